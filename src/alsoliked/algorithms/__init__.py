@@ -1,0 +1,1 @@
+"""One file per algorithm, and the scorer families that they share."""

@@ -1,0 +1,1 @@
+"""Ids, interactions, the catalogue, and reading and writing tables."""

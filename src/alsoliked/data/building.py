@@ -1,0 +1,220 @@
+"""From rows to Interactions: numbering, sorting, and the rules for repeated pairs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.ids import Ids, encode, normalise, same_type
+from alsoliked.data.interactions import Feedback, Interactions, count
+from alsoliked.data.report import ReadReport
+from alsoliked.data.scale import Scale
+from alsoliked.errors import AlsoLikedError
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Interactions by position, in any order, perhaps with repeats."""
+
+    users: NDArray[np.int32]
+    items: NDArray[np.int32]
+    values: NDArray[np.floating]
+    times: NDArray[np.float64] | None = None
+    repeats: NDArray[np.float32] | None = None
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, which: NDArray[np.integer] | NDArray[np.bool_]) -> "Rows":
+        times = None if self.times is None else self.times[which]
+        repeats = None if self.repeats is None else self.repeats[which]
+        return Rows(self.users[which], self.items[which], self.values[which], times, repeats)
+
+
+def build(
+    frame: pl.DataFrame,
+    feedback: Feedback,
+    *,
+    scale: Scale | None = None,
+    catalogue: Catalogue | None = None,
+    report: ReadReport | None = None,
+) -> Interactions:
+    """Interactions from the columns user, item and, if present, value and time (seconds since 1970).
+
+    Values must be finite, and on `scale`; a null rating means seen, but not rated. The result may be empty.
+    """
+    report = report or ReadReport(rows=len(frame))
+    users, user_codes = encode(frame["user"])
+    items, item_codes = encode(frame["item"])
+    rows = _rows(frame, user_codes, item_codes)
+    dropped = {}
+    if min(user_codes.min(initial=0), item_codes.min(initial=0)) < 0:
+        dropped["rows without a user"] = int((user_codes < 0).sum())
+        dropped["rows without an item"] = int(((item_codes < 0) & (user_codes >= 0)).sum())
+        rows = rows.take((user_codes >= 0) & (item_codes >= 0))
+    del user_codes, item_codes
+
+    users, items, rows = _numbered(users, items, rows)
+    pairs, merged = combine_repeats(rows, feedback)
+    log = None
+    if len(pairs) < len(rows):
+        log = _log(users, items, rows) if feedback == "implicit" else None
+        users, items, pairs = _numbered(users, items, pairs)
+    if feedback == "ratings" and scale is None:
+        scale = _scale_of(pairs.values)
+    counts = {reason: n for reason, n in (report.dropped | dropped | merged).items() if n}
+    data = _assemble(users, items, pairs, feedback)
+    scale = scale if feedback == "ratings" else None
+    return replace(data, scale=scale, log=log, catalogue=catalogue, report=replace(report, dropped=counts))
+
+
+def merge(old: Interactions, new: Interactions) -> Interactions:
+    """`old` with the rows of `new` added. Known users and items keep their numbers."""
+    if new.feedback != old.feedback:
+        raise AlsoLikedError(
+            f"the model holds {old.feedback} feedback and the new data {new.feedback}; "
+            f"read it with --feedback {old.feedback}"
+        )
+    if old.scale and (off := new.values[(new.values < old.scale.low) | (new.values > old.scale.high)]).size:
+        raise AlsoLikedError(
+            f"the new rating {off[0]:g} is off the model's scale of {old.scale}; correct it, or train again"
+        )
+    frame = _stacked(old.events(), new.events(), old.feedback)
+    users, items = old.users.extended(new.users), old.items.extended(new.items)
+    rows = _rows(frame, users.positions(frame["user"]), items.positions(frame["item"]))
+    # A pair that was netted away stays in the log, though its user or item may have no number.
+    rows = _sorted(rows.take((rows.users >= 0) & (rows.items >= 0)), len(users), len(items))
+    pairs, _ = combine_repeats(rows, old.feedback)
+    log = frame.sort(frame.columns) if old.feedback == "implicit" and len(pairs) < len(frame) else None
+    catalogue = old.catalogue or new.catalogue
+    if old.catalogue and new.catalogue:
+        catalogue = old.catalogue.updated(new.catalogue)
+    data = _assemble(users, items, pairs, old.feedback)
+    return replace(data, scale=old.scale, log=log, catalogue=catalogue)
+
+
+def combine_repeats(rows: Rows, feedback: Feedback) -> tuple[Rows, dict[str, int]]:
+    """One row per pair, and counts of what went. `rows` is sorted by pair, in input order within each."""
+    starts_pair = np.ones(len(rows), np.bool_)
+    starts_pair[1:] = (rows.items[1:] != rows.items[:-1]) | (rows.users[1:] != rows.users[:-1])
+    if starts_pair.all() and (feedback == "ratings" or (rows.values > 0).all()):
+        return rows, {}
+    starts = np.flatnonzero(starts_pair)
+    repeated = len(rows) - len(starts)
+    if feedback == "ratings":
+        return _latest(rows, starts), {"repeated ratings, of which the latest was kept": repeated}
+    pairs = _summed(rows, starts)
+    netted = len(starts) - len(pairs)
+    return pairs, {"repeated rows added to their pair": repeated, "pairs whose total is 0 or less": netted}
+
+
+def _latest(rows: Rows, starts: NDArray[np.int64]) -> Rows:
+    sizes = np.diff(starts, append=len(rows))
+    # Seeing an item again does not take back its rating.
+    eligible = ~np.isnan(rows.values)
+    eligible |= ~np.repeat(np.logical_or.reduceat(eligible, starts), sizes)
+    if rows.times is not None:
+        # A row without a time cannot be placed among the others, so it is settled by row order.
+        newest = np.fmax.reduceat(np.where(eligible, rows.times, np.nan), starts)
+        eligible &= ~(rows.times < np.repeat(newest, sizes))
+    return rows.take(np.maximum.reduceat(np.where(eligible, np.arange(len(rows)), -1), starts))
+
+
+def _summed(rows: Rows, starts: NDArray[np.int64]) -> Rows:
+    values = rows.values.astype(np.float64)
+    totals = np.add.reduceat(values, starts)
+    bought = values > 0
+    repeats = np.add.reduceat(bought * (1.0 if rows.repeats is None else rows.repeats), starts)
+    times = None if rows.times is None else np.fmax.reduceat(np.where(bought, rows.times, np.nan), starts)
+    pairs = Rows(rows.users[starts], rows.items[starts], totals, times, repeats.astype(np.float32))
+    # 0.1 + 0.2 - 0.3 is a full return, whatever floating point says.
+    return pairs.take(totals > 1e-7 * np.add.reduceat(np.abs(values), starts))
+
+
+def _rows(frame: pl.DataFrame, users: NDArray[np.int32], items: NDArray[np.int32]) -> Rows:
+    if "value" in frame.columns:
+        column = frame["value"]
+        values = (column if column.dtype == pl.Float32 else column.cast(pl.Float64)).to_numpy()
+    else:
+        values = np.ones(len(frame), np.float32)
+    times = frame["time"].cast(pl.Float64).to_numpy() if "time" in frame.columns else None
+    return Rows(users, items, values, times)
+
+
+def _numbered(users: Ids, items: Ids, rows: Rows) -> tuple[Ids, Ids, Rows]:
+    """Sorted rows under the numbering that Interactions promises, without the ids that no row uses."""
+    user_counts, item_counts = count(rows.users, len(users)), count(rows.items, len(items))
+    users, user_codes = _renumbered(users, np.minimum(user_counts, 1), rows.users)
+    items, item_codes = _renumbered(items, item_counts, rows.items)
+    return users, items, _sorted(replace(rows, users=user_codes, items=item_codes), len(users), len(items))
+
+
+def _renumbered(
+    ids: Ids, priority: NDArray[np.int64], codes: NDArray[np.int32]
+) -> tuple[Ids, NDArray[np.int32]]:
+    used = np.flatnonzero(priority)
+    # The ids that remain may all be integers, though the dropped ones were not.
+    table = pl.DataFrame({"priority": -priority[used], "id": normalise(ids.take(used)), "old": used})
+    table = table.sort("priority", "id")
+    old = table["old"].to_numpy()
+    if not np.array_equal(old, np.arange(len(ids))):
+        new = np.zeros(len(ids), np.int32)
+        new[old] = np.arange(len(old))
+        codes = new[codes]
+    return Ids(table["id"]), codes
+
+
+def _sorted(rows: Rows, n_users: int, n_items: int) -> Rows:
+    row_bits, item_bits = len(rows).bit_length(), n_items.bit_length()
+    if n_users.bit_length() + item_bits + row_bits > 64:
+        return rows.take(np.lexsort((rows.items, rows.users)))
+    # Sorting packed (user, item, row) keys is several times faster than an indirect sort.
+    keys = rows.users.astype(np.uint64)
+    keys <<= item_bits
+    keys |= rows.items.view(np.uint32)
+    keys <<= row_bits
+    keys |= np.arange(len(rows), dtype=np.uint32)
+    keys.sort()
+    keys &= (1 << row_bits) - 1
+    return rows.take(keys.view(np.int64))
+
+
+def _assemble(users: Ids, items: Ids, pairs: Rows, feedback: Feedback) -> Interactions:
+    return Interactions(
+        users=users,
+        items=items,
+        indptr=np.searchsorted(pairs.users, np.arange(len(users) + 1, dtype=np.int32)),
+        indices=pairs.items.view(np.uint32),
+        values=pairs.values.astype(np.float32, copy=False),
+        feedback=feedback,
+        times=pairs.times,
+        repeats=pairs.repeats,
+    )
+
+
+def _scale_of(ratings: NDArray[np.floating]) -> Scale:
+    lowest, highest = np.fmin.reduce(ratings, initial=np.nan), np.fmax.reduce(ratings, initial=np.nan)
+    return Scale(0.0, 1.0) if np.isnan(lowest) else Scale.covering(float(lowest), float(highest))
+
+
+def _log(users: Ids, items: Ids, rows: Rows) -> pl.DataFrame:
+    log = pl.DataFrame({"user": users.take(rows.users), "item": items.take(rows.items), "value": rows.values})
+    if rows.times is not None:
+        log = log.with_columns(time=pl.Series(rows.times).fill_nan(None))
+    return log.sort(log.columns)
+
+
+def _stacked(old: pl.DataFrame, new: pl.DataFrame, feedback: Feedback) -> pl.DataFrame:
+    """The rows of both, less the timed implicit rows of `new` that `old` already holds."""
+    for role in ("user", "item"):
+        old_ids, new_ids = same_type(old[role], new[role])
+        old, new = old.with_columns(old_ids), new.with_columns(new_ids)
+    old, new = (frame.with_columns(pl.col("value").cast(pl.Float32)) for frame in (old, new))
+    if feedback == "implicit" and "time" in old.columns and "time" in new.columns:
+        # Two equal rows in one file are two purchases, so the nth copy matches only the nth copy.
+        nth = pl.int_range(pl.len()).over(new.columns).alias("nth")
+        held = old.join(new.select("user").unique(), on="user", how="semi").with_columns(nth)
+        new = new.with_columns(nth).join(held, on=[*new.columns, "nth"], how="anti").drop("nth")
+    return pl.concat([old, new], how="diagonal")

@@ -1,0 +1,127 @@
+"""Users' own ids, and their positions inside the model.
+
+An id is text. `196`, `"196"` and `196.0` all spell "196"; `"007"` and `"7"` differ. A column whose ids
+all spell 64-bit integers is held, and given back, as integers.
+"""
+
+import re
+from functools import cached_property
+from numbers import Integral, Real
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from alsoliked.errors import AlsoLikedError
+
+Id = int | str
+
+_INTEGER = r"^(0|-?[1-9][0-9]*)$"
+_FLOAT_EXPORT = r"^(0|-?[1-9][0-9]*)\.0+$"
+
+
+def spell(value: object) -> str:
+    """The one spelling of an id."""
+    if isinstance(value, str):
+        text = value.strip()
+        return match[1] if "." in text and (match := re.match(_FLOAT_EXPORT, text)) else text
+    if isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer()):
+        return str(int(value))  # type: ignore[call-overload]
+    return str(value)
+
+
+def normalise(column: pl.Series) -> pl.Series:
+    """A column of ids as Int64 (UInt64 where needed) or else as text. Blank and NaN become null."""
+    if column.dtype == pl.Int64:
+        return column
+    if column.dtype.is_nested():
+        raise AlsoLikedError(f"column {column.name!r} holds lists or records, not ids; give one id per row")
+    if column.dtype == pl.Object:
+        column = pl.Series(column.name, [None if v is None else spell(v) for v in column], pl.String)
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    if column.dtype.is_integer() or (column.dtype.is_float() and (column == column.floor()).all()):
+        whole = column.cast(pl.Int64, strict=False)
+        if whole.null_count() == column.null_count():
+            return whole
+    text = column.cast(pl.String).str.strip_chars().str.replace(_FLOAT_EXPORT, "${1}").replace("", None)
+    if text.str.contains(_INTEGER).all():
+        for dtype in (pl.Int64, pl.UInt64):
+            whole = text.cast(dtype, strict=False)
+            if whole.null_count() == text.null_count():
+                return whole
+    return text
+
+
+def same_type(*columns: pl.Series) -> list[pl.Series]:
+    """Normalised id columns in one dtype, so that they can be joined or stacked."""
+    if len({column.dtype for column in columns}) == 1:
+        return list(columns)
+    return [column.cast(pl.String) for column in columns]
+
+
+class Ids:
+    """Distinct, normalised ids in a fixed order."""
+
+    def __init__(self, values: pl.Series) -> None:
+        self.values = values.rename("id")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, position: int) -> Id:
+        return self._listed[position]
+
+    @property
+    def are_integers(self) -> bool:
+        return self.values.dtype.is_integer()
+
+    def position(self, key: object) -> int:
+        """Where one id stands, or -1."""
+        return self._position_of.get(spell(key), -1)
+
+    def positions(self, keys: pl.Series) -> NDArray[np.int32]:
+        """Where each id stands, or -1."""
+        own, asked = same_type(self.values, normalise(keys))
+        return _look_up(asked, own, np.arange(len(own), dtype=np.int32))
+
+    def take(self, positions: NDArray[np.integer]) -> pl.Series:
+        return self.values.gather(positions)
+
+    def extended(self, other: "Ids") -> "Ids":
+        """These ids in their places, followed by those of `other` that are new."""
+        if not len(other):
+            return self
+        return Ids(normalise(pl.concat(same_type(self.values, other.values)).unique(maintain_order=True)))
+
+    @cached_property
+    def _listed(self) -> list[Id]:
+        return self.values.to_list()
+
+    @cached_property
+    def _position_of(self) -> dict[str, int]:
+        return dict(zip(self.values.cast(pl.String).to_list(), range(len(self)), strict=True))
+
+
+def encode(column: pl.Series) -> tuple[Ids, NDArray[np.int32]]:
+    """The sorted distinct ids of a raw column, and each row's position among them (-1 where blank)."""
+    if column.dtype == pl.Object:
+        column = normalise(column)
+    if column.dtype.is_integer() and column.dtype != pl.Int128 and len(column) and not column.has_nulls():
+        numbers = column.to_numpy()
+        # Small integers, the usual case, index a table directly: several times faster than hashing.
+        if numbers.min() >= 0 and (highest := int(numbers.max())) < 4 * len(numbers) + 1024:
+            present = np.zeros(highest + 1, np.bool_)
+            present[numbers] = True
+            position = np.cumsum(present, dtype=np.int32) - 1
+            return Ids(pl.Series(np.flatnonzero(present), dtype=pl.Int64)), position[numbers]
+    spellings = column.drop_nulls().unique()
+    meanings = normalise(spellings)
+    ids = Ids(meanings.drop_nulls().unique().sort())
+    return ids, _look_up(column, spellings, ids.positions(meanings))
+
+
+def _look_up(asked: pl.Series, keys: pl.Series, found: NDArray[np.int32]) -> NDArray[np.int32]:
+    table = pl.DataFrame({"key": keys, "found": found})
+    joined = asked.to_frame("key").join(table, on="key", how="left", maintain_order="left")
+    return joined["found"].fill_null(-1).to_numpy(writable=True)

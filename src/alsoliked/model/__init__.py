@@ -1,0 +1,1 @@
+"""A fitted model: ids, filters, the fallback, explanations and the file."""

@@ -1,0 +1,37 @@
+"""Notices and progress. The library reports them; whoever runs it decides how they look.
+
+Notices go to the `alsoliked` logger: warnings for what a user must know, info for the rest.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+
+log = logging.getLogger("alsoliked")
+
+Advance = Callable[[float], None]
+Display = Callable[[str, float | None], AbstractContextManager[Advance]]
+
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+
+@contextmanager
+def shown_by(display: Display | None) -> Iterator[None]:
+    """Send the tasks begun inside this block to `display`; None hides them."""
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)
+
+
+@contextmanager
+def task(label: str | None, total: float | None = None) -> Iterator[Advance]:
+    """A piece of long work. Call the yielded function with each amount done. No label, no display."""
+    display = _display.get()
+    if display is None or label is None:
+        yield lambda _amount: None
+    else:
+        with display(label, total) as advance:
+            yield advance

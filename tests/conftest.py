@@ -1,0 +1,33 @@
+"""Settings and fixtures that every test shares."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+
+# Numba's cache misses edits to helpers in other files, so each state of the kernels gets its own.
+_kernels = b"".join(path.read_bytes() for path in sorted(ROOT.glob("src/alsoliked/kernels/*.py")))
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / hashlib.sha256(_kernels).hexdigest()[:12])
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets, which the project may not redistribute."""
+    folder = Path(os.environ.get("ALSOLIKED_DATA", ROOT.parent / "shared" / "data")).resolve()
+    if not folder.is_dir():
+        pytest.skip(f"no public data at {folder}; set ALSOLIKED_DATA")
+    return folder
