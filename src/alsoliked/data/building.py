@@ -1,5 +1,6 @@
 """From rows to Interactions: numbering, sorting, and the rules for repeated pairs."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,12 +12,16 @@ from alsoliked.data.ids import Ids, encode, normalise, same_type
 from alsoliked.data.interactions import Feedback, Interactions, count
 from alsoliked.data.report import ReadReport
 from alsoliked.data.scale import Scale
+from alsoliked.data.slices import SLICE, gather, in_slices
 from alsoliked.errors import AlsoLikedError
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
-    """Interactions by position, in any order, perhaps with repeats."""
+    """Interactions by position, in any order, perhaps with repeats.
+
+    Sorting replaces the arrays one at a time, so that only one of them is ever held twice.
+    """
 
     users: NDArray[np.int32]
     items: NDArray[np.int32]
@@ -55,19 +60,37 @@ def build(
         dropped["rows without an item"] = int(((item_codes < 0) & (user_codes >= 0)).sum())
         rows = rows.take((user_codes >= 0) & (item_codes >= 0))
     del user_codes, item_codes
+    report = replace(report, dropped=_added(report.dropped, dropped))
+    return build_rows(users, items, rows, feedback, scale=scale, catalogue=catalogue, report=report)
 
-    users, items, rows = _numbered(users, items, rows)
+
+def build_rows(
+    users: Ids,
+    items: Ids,
+    rows: Rows,
+    feedback: Feedback,
+    *,
+    scale: Scale | None,
+    catalogue: Catalogue | None,
+    report: ReadReport,
+) -> Interactions:
+    """As `build`, from rows that already hold positions in `users` and `items`. Uses `rows` up."""
+    users, items = _number(users, items, rows)
     pairs, merged = combine_repeats(rows, feedback)
     log = None
     if len(pairs) < len(rows):
         log = _log(users, items, rows) if feedback == "implicit" else None
-        users, items, pairs = _numbered(users, items, pairs)
+        users, items = _number(users, items, pairs)
     if feedback == "ratings" and scale is None:
         scale = _scale_of(pairs.values)
-    counts = {reason: n for reason, n in (report.dropped | dropped | merged).items() if n}
+    report = replace(report, dropped=_added(report.dropped, merged))
     data = _assemble(users, items, pairs, feedback)
     scale = scale if feedback == "ratings" else None
-    return replace(data, scale=scale, log=log, catalogue=catalogue, report=replace(report, dropped=counts))
+    return replace(data, scale=scale, log=log, catalogue=catalogue, report=report)
+
+
+def _added(counts: dict[str, int], more: dict[str, int]) -> dict[str, int]:
+    return dict(Counter(counts) + Counter(more))
 
 
 def merge(old: Interactions, new: Interactions) -> Interactions:
@@ -85,7 +108,8 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
     users, items = old.users.extended(new.users), old.items.extended(new.items)
     rows = _rows(frame, users.positions(frame["user"]), items.positions(frame["item"]))
     # A pair that was netted away stays in the log, though its user or item may have no number.
-    rows = _sorted(rows.take((rows.users >= 0) & (rows.items >= 0)), len(users), len(items))
+    rows = rows.take((rows.users >= 0) & (rows.items >= 0))
+    _sort(rows, len(users), len(items))
     pairs, _ = combine_repeats(rows, old.feedback)
     log = frame.sort(frame.columns) if old.feedback == "implicit" and len(pairs) < len(frame) else None
     catalogue = old.catalogue or new.catalogue
@@ -143,12 +167,14 @@ def _rows(frame: pl.DataFrame, users: NDArray[np.int32], items: NDArray[np.int32
     return Rows(users, items, values, times)
 
 
-def _numbered(users: Ids, items: Ids, rows: Rows) -> tuple[Ids, Ids, Rows]:
-    """Sorted rows under the numbering that Interactions promises, without the ids that no row uses."""
-    user_counts, item_counts = count(rows.users, len(users)), count(rows.items, len(items))
-    users, user_codes = _renumbered(users, np.minimum(user_counts, 1), rows.users)
-    items, item_codes = _renumbered(items, item_counts, rows.items)
-    return users, items, _sorted(replace(rows, users=user_codes, items=item_codes), len(users), len(items))
+def _number(users: Ids, items: Ids, rows: Rows) -> tuple[Ids, Ids]:
+    """Renumber and sort `rows` as Interactions promises. The ids returned lack those that no row uses."""
+    is_used = np.zeros(len(users), np.int64)
+    in_slices(len(rows), lambda part: is_used.put(rows.users[part], 1))
+    users, rows.users = _renumbered(users, is_used, rows.users)
+    items, rows.items = _renumbered(items, count(rows.items, len(items)), rows.items)
+    _sort(rows, len(users), len(items))
+    return users, items
 
 
 def _renumbered(
@@ -162,23 +188,47 @@ def _renumbered(
     if not np.array_equal(old, np.arange(len(ids))):
         new = np.zeros(len(ids), np.int32)
         new[old] = np.arange(len(old))
-        codes = new[codes]
+        codes = gather(new, codes)
     return Ids(table["id"]), codes
 
 
-def _sorted(rows: Rows, n_users: int, n_items: int) -> Rows:
+def _sort(rows: Rows, n_users: int, n_items: int) -> None:
+    """Order by user and item, keeping the order within each pair."""
+    is_by_user = bool((rows.users[1:] >= rows.users[:-1]).all())
+    order = _order(rows, n_users, n_items, is_by_user)
+    for name in ("times", "values", "repeats", "items", *([] if is_by_user else ["users"])):
+        if getattr(rows, name) is not None:
+            setattr(rows, name, gather(getattr(rows, name), order))
+
+
+def _order(rows: Rows, n_users: int, n_items: int, is_by_user: bool) -> NDArray[np.integer]:
     row_bits, item_bits = len(rows).bit_length(), n_items.bit_length()
-    if n_users.bit_length() + item_bits + row_bits > 64:
-        return rows.take(np.lexsort((rows.items, rows.users)))
+    if n_users.bit_length() + item_bits + row_bits > 64 or row_bits > 32:
+        return np.lexsort((rows.items, rows.users))
+    order = np.empty(len(rows), np.uint32)
+
     # Sorting packed (user, item, row) keys is several times faster than an indirect sort.
-    keys = rows.users.astype(np.uint64)
-    keys <<= item_bits
-    keys |= rows.items.view(np.uint32)
-    keys <<= row_bits
-    keys |= np.arange(len(rows), dtype=np.uint32)
-    keys.sort()
-    keys &= (1 << row_bits) - 1
-    return rows.take(keys.view(np.int64))
+    def packed(part: slice) -> NDArray[np.uint64]:
+        keys = rows.users[part].astype(np.uint64)
+        keys <<= item_bits
+        keys |= rows.items[part].view(np.uint32)
+        keys <<= row_bits
+        keys |= np.arange(part.start, part.stop, dtype=np.uint64)
+        return keys
+
+    def sort(part: slice, keys: NDArray[np.uint64]) -> None:
+        keys.sort()
+        np.bitwise_and(keys, (1 << row_bits) - 1, out=order[part], casting="unsafe")
+
+    if is_by_user:  # as most files are: each run of users can be sorted on its own
+        cuts = np.unique(np.searchsorted(rows.users, rows.users[::SLICE])).tolist()
+        in_slices(len(rows), lambda part: sort(part, packed(part)), cuts)
+    else:
+        keys = np.empty(len(rows), np.uint64)
+        in_slices(len(rows), lambda part: np.copyto(keys[part], packed(part)))
+        keys.partition(half := len(rows) // 2)
+        in_slices(len(rows), lambda part: sort(part, keys[part]), [0, half])
+    return order
 
 
 def _assemble(users: Ids, items: Ids, pairs: Rows, feedback: Feedback) -> Interactions:
@@ -196,7 +246,8 @@ def _assemble(users: Ids, items: Ids, pairs: Rows, feedback: Feedback) -> Intera
 
 def _scale_of(ratings: NDArray[np.floating]) -> Scale:
     lowest, highest = np.fmin.reduce(ratings, initial=np.nan), np.fmax.reduce(ratings, initial=np.nan)
-    return Scale(0.0, 1.0) if np.isnan(lowest) else Scale.covering(float(lowest), float(highest))
+    # By way of text, a 32-bit 0.1 becomes 0.1 and not 0.10000000149.
+    return Scale(0.0, 1.0) if np.isnan(lowest) else Scale.covering(float(str(lowest)), float(str(highest)))
 
 
 def _log(users: Ids, items: Ids, rows: Rows) -> pl.DataFrame:

@@ -5,6 +5,7 @@ all spell 64-bit integers is held, and given back, as integers.
 """
 
 import re
+from decimal import Decimal
 from functools import cached_property
 from numbers import Integral, Real
 
@@ -12,6 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from alsoliked.data.slices import gather, in_slices
 from alsoliked.errors import AlsoLikedError
 
 Id = int | str
@@ -25,8 +27,13 @@ def spell(value: object) -> str:
     if isinstance(value, str):
         text = value.strip()
         return match[1] if "." in text and (match := re.match(_FLOAT_EXPORT, text)) else text
+    if isinstance(value, bytes):  # a UUID in Parquet, or text from an old writer
+        text = value.decode(errors="replace")
+        return spell(text) if text.isprintable() and "\ufffd" not in text else value.hex()
     if isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer()):
         return str(int(value))  # type: ignore[call-overload]
+    if isinstance(value, Decimal):
+        return spell(f"{value:f}")
     return str(value)
 
 
@@ -36,21 +43,43 @@ def normalise(column: pl.Series) -> pl.Series:
         return column
     if column.dtype.is_nested():
         raise AlsoLikedError(f"column {column.name!r} holds lists or records, not ids; give one id per row")
-    if column.dtype == pl.Object:
-        column = pl.Series(column.name, [None if v is None else spell(v) for v in column], pl.String)
+    if column.dtype in (pl.Object, pl.Binary, pl.Duration):
+        column = pl.Series(
+            column.name, [None if v is None or v != v else spell(v) for v in column], pl.String
+        )
+    if column.dtype == pl.String and (whole := _plain_integers(column)) is not None:
+        return whole
     if column.dtype.is_float():
         column = column.fill_nan(None)
     if column.dtype.is_integer() or (column.dtype.is_float() and (column == column.floor()).all()):
         whole = column.cast(pl.Int64, strict=False)
         if whole.null_count() == column.null_count():
             return whole
-    text = column.cast(pl.String).str.strip_chars().str.replace(_FLOAT_EXPORT, "${1}").replace("", None)
+    text = column.cast(pl.String).str.strip_chars()
+    if text.str.contains(".0", literal=True).any():
+        text = text.str.replace(_FLOAT_EXPORT, "${1}")
+    if (text == "").any():
+        text = text.replace("", None)
     if text.str.contains(_INTEGER).all():
         for dtype in (pl.Int64, pl.UInt64):
             whole = text.cast(dtype, strict=False)
             if whole.null_count() == text.null_count():
                 return whole
     return text
+
+
+def _plain_integers(text: pl.Series) -> pl.Series | None:
+    """The usual case, at speed: the integers that a column spells, if no cell has a sign or a leading 0."""
+    if text.head(1).cast(pl.Int64, strict=False).has_nulls():
+        return None
+    whole = text.cast(pl.Int64, strict=False)
+    if whole.null_count() != text.null_count():
+        return None
+    numbers = whole.drop_nulls().to_numpy()
+    # Any other spelling of a number is longer than its digits, so the total length gives it away.
+    powers = range(1, len(str(numbers.max(initial=0))))
+    digits = len(numbers) + sum(int(np.count_nonzero(numbers >= 10**power)) for power in powers)
+    return whole if text.str.len_bytes().cast(pl.Int64).sum() == digits else None
 
 
 def same_type(*columns: pl.Series) -> list[pl.Series]:
@@ -112,9 +141,9 @@ def encode(column: pl.Series) -> tuple[Ids, NDArray[np.int32]]:
         # Small integers, the usual case, index a table directly: several times faster than hashing.
         if numbers.min() >= 0 and (highest := int(numbers.max())) < 4 * len(numbers) + 1024:
             present = np.zeros(highest + 1, np.bool_)
-            present[numbers] = True
+            in_slices(len(numbers), lambda part: present.put(numbers[part], True))
             position = np.cumsum(present, dtype=np.int32) - 1
-            return Ids(pl.Series(np.flatnonzero(present), dtype=pl.Int64)), position[numbers]
+            return Ids(pl.Series(np.flatnonzero(present), dtype=pl.Int64)), gather(position, numbers)
     spellings = column.drop_nulls().unique()
     meanings = normalise(spellings)
     ids = Ids(meanings.drop_nulls().unique().sort())

@@ -10,6 +10,8 @@ class Scale(NamedTuple):
     @classmethod
     def covering(cls, lowest: float, highest: float) -> "Scale":
         """The scale that these extremes suggest: a file of only 3s and 4s is still on 1 to 5."""
+        if lowest == highest and not 0 <= lowest <= 10:  # a scale needs two ends
+            return cls(min(lowest, 0.0), max(highest, 0.0))
         if lowest < 0 or highest > 10:
             return cls(lowest, highest)
         if highest <= 1:

@@ -1,0 +1,142 @@
+"""What columns and events are usually called."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Meaning(NamedTuple):
+    role: str
+    rank: int
+    """0 is the surest. A column is a candidate only if none has a lower rank."""
+    stem: str = ""
+    """What an id identifies, so that product_id can win over product. For a value, its kind of feedback."""
+    is_id: bool = False
+
+
+_ID_ENDINGS = [
+    "id",
+    "ids",
+    "no",
+    "number",
+    "num",
+    "code",
+    "key",
+    "idx",
+    "index",
+    "uuid",
+    "编号",
+    "编码",
+    "号",
+    "代码",
+]
+_NAME_ENDINGS = ["name", "title", "description", "名称", "名", "标题"]
+_USERS = [
+    "user customer cust reviewer member buyer shopper visitor listener viewer rater critic person client "
+    "用户 客户 顾客 会员 买家 用戶",
+    "player reader student learner subscriber account profile respondent guest author benutzer kunde usuario "
+    "utilisateur cliente",
+    "session basket cart order invoice transaction receipt 订单 会话",
+]
+_ITEMS = [
+    "item movie product prod film book song track artist game article goods anime video "
+    "商品 物品 电影 产品 图书 书 歌曲 视频 項目",
+    "stock show course recipe joke business restaurant hotel place venue poi location app album content news "
+    "post page listing offer artikel produkt producto produit pelicula 项目 课程 文章",
+]
+_PLAIN = {
+    Meaning("user", 0, "user", True): "uid",
+    Meaning("user", 1, "user"): "email customeremail useremail login",
+    Meaning("item", 0, "item", True): "iid",
+    Meaning("item", 0, "sku", True): "sku stockcode productsku itemsku lineitemsku 货号",
+    Meaning("item", 0, "asin", True): "asin",
+    Meaning("item", 1, "barcode", True): "isbn isbn13 ean upc gtin barcode parentasin mid pid",
+    Meaning("value", 0, "ratings"): "rating ratings stars star overall rate 评分 打分 星级 評分 bewertung",
+    Meaning("value", 1, "ratings"): "score grade 分数 得分 分值",
+    Meaning(
+        "value", 0, "implicit"
+    ): "plays playcount quantity qty count counts clicks views purchases listens "
+    "listencount viewcount clickcount purchasecount visits frequency freq units lineitemquantity "
+    "数量 次数 播放次数 购买数量 购买次数 点击次数 播放量 menge",
+    Meaning(
+        "value", 2, "implicit"
+    ): "weight hours hoursplayed playtime minutes watchtime confidence strength times 权重 时长",
+    Meaning("value", 2): "value preference pref label liked feedback 值",
+    Meaning("value", 3, "implicit"): "amount duration",
+    Meaning("time", 0): "timestamp ts unixtime unixreviewtime unixtimestamp epoch tstamp timestampms 时间戳",
+    Meaning("time", 1): "time date datetime eventtime eventdate invoicedate orderdate ordertime purchasedate "
+    "transactiondate reviewtime reviewdate ratingdate ratedat 时间 日期 评分时间 购买时间 下单时间 時間",
+    Meaning("time", 2): "createdat created updatedat updated when day datum fecha",
+    Meaning("title", 0): "title 标题 片名 titel",
+    Meaning("title", 1): "name 名称 lineitemname",
+    Meaning("title", 2): "description 描述",
+    Meaning("event", 0): "event eventtype eventname action actiontype behavior behaviour behaviortype "
+    "behaviourtype behaviorname interactiontype 行为 行为类型 事件 事件类型",
+    Meaning("index", 0): "index unnamed0 row rowid rownumber level0 indexlevel0 序号",
+    Meaning("other", 0): "genre genres category categories tag tags brand price unitprice cost total year "
+    "country city age gender sex zip zipcode url comment comments notes review text imdbid tmdbid "
+    "类别 分类 类型 价格 单价 金额 年龄 性别",
+}
+_NOT_OF_THE_ROW = re.compile(
+    r"avg|average|mean|total|num|release|birth|signup|regist|join|ship|deliver|expir|publi"
+)
+# Endings that make a candidate of a name that is not listed.
+_ENDINGS = {
+    re.compile(r".+(rating|stars|评分)|reviewscore"): Meaning("value", 1, "ratings"),
+    re.compile(r".+(quantity|qty|plays|数量|次数)"): Meaning("value", 1, "implicit"),
+    re.compile(r".+(date|time|timestamp|edat|edon|时间|日期)|(date|timestamp).+"): Meaning("time", 3),
+}
+
+EVENTS = re.compile(
+    r"(pv|buy|cart|fav|view|click|purchase|play|like|order|watch|transaction|add.?to.?cart|浏览|点击|购买|收藏|加购)"
+    r"(s|e?d)?"
+)
+NEGATIVE_EVENTS = re.compile(
+    r"remove|return|refund|cancel|dislike|unlike|unfav|unfollow|unsub|skip|delete|thumbs?.?down|退|取消|删除"
+)
+
+
+def _meanings() -> dict[str, Meaning]:
+    known = {}
+    for role, ranks in (("user", _USERS), ("item", _ITEMS)):
+        for rank, stems in enumerate(ranks):
+            for stem in stems.split():
+                known[stem] = known[stem + "s"] = Meaning(role, 2 * rank, stem)
+                for ending in _ID_ENDINGS:
+                    known[stem + ending] = known[ending + stem] = Meaning(role, 2 * rank, stem, True)
+                for ending in _NAME_ENDINGS:
+                    named = (
+                        Meaning("user", 2 * rank + 1, stem)
+                        if role == "user"
+                        else Meaning("title", 3 * rank, stem)
+                    )
+                    known[stem + ending] = named
+    return known | {name: meaning for meaning, names in _PLAIN.items() for name in names.split()}
+
+
+_KNOWN = _meanings()
+
+
+def squeezed(name: str) -> str:
+    """A name without case, punctuation or a remark in brackets: "User-ID (int)" is "userid"."""
+    folded = unicodedata.normalize("NFKC", name[:200]).casefold()
+    return re.sub(r"(?<=.)[(\[].*[)\]]|[\W_]", "", folded)
+
+
+@lru_cache(maxsize=4096)
+def meaning(name: str) -> Meaning | None:
+    """What a column of this name usually holds."""
+    word = squeezed(name)
+    # review/userId, or a nested JSON key.
+    if known := _KNOWN.get(word) or _KNOWN.get(squeezed(re.split(r"[/.]", name[:200])[-1])):
+        return known
+    for ending, guess in _ENDINGS.items():
+        if ending.fullmatch(word):
+            return Meaning("other", 0) if _NOT_OF_THE_ROW.search(word) else guess
+    return None
+
+
+def role_of(name: str) -> str | None:
+    found = meaning(name)
+    return found.role if found else None

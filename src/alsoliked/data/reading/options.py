@@ -1,0 +1,198 @@
+"""The input options: one list for Python, the command line and the docs. Imports nothing heavy."""
+
+import codecs
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from typing import Any, Literal
+
+from alsoliked.errors import AlsoLikedError, unknown
+
+Column = str | int
+"""A name, a position from 1, or NO_COLUMN."""
+
+NO_COLUMN = "none"
+BLANK = "blank"
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " ", "comma": ",", "semicolon": ";"}
+_DATE_ORDERS = {"dmy": "day-first", "mdy": "month-first"}
+
+
+def flag(name: str) -> str:
+    """An option as the command line spells it."""
+    return "--" + name.replace("_", "-")
+
+
+def _column(value: Any) -> Column:
+    if value is False:
+        return NO_COLUMN
+    if value is True or not isinstance(value, str | Integral):
+        raise ValueError
+    return value.strip() if isinstance(value, str) else int(value)
+
+
+def _number(value: Any) -> float:
+    if not math.isfinite(number := float(value)):
+        raise ValueError
+    return number
+
+
+def _weights(value: Any) -> dict[str, float]:
+    if isinstance(value, str):
+        value = dict(part.rsplit("=", 1) for part in value.split(",") if part.strip())
+    if not value:
+        raise ValueError
+    return {str(event).strip().casefold(): _number(weight) for event, weight in dict(value).items()}
+
+
+def _scale(value: Any) -> tuple[float, float]:
+    if isinstance(value, str):
+        value = re.split(r",|\.\.|\bto\b|(?<=\d)-", value)
+    low, high = map(_number, value)
+    if low >= high:
+        raise ValueError
+    return low, high
+
+
+def _one_of(*choices: str) -> Callable[[Any], str]:
+    return lambda value: choices[choices.index(str(value).strip().lower())]
+
+
+def _yes_or_no(value: Any) -> bool:
+    return _one_of("yes", "true", "1", "no", "false", "0")(value) in ("yes", "true", "1")
+
+
+def _marker(value: Any) -> str:
+    return str(value).strip().casefold() or BLANK
+
+
+def _separator(value: Any) -> str:
+    if not isinstance(value, str) or not value or set(value) & set('"\r\n\0'):
+        raise ValueError
+    return _SEPARATOR_NAMES.get(value.lower(), value)
+
+
+def _encoding(value: Any) -> str:
+    "".encode(value)  # refuses codecs that are not for text, such as zip
+    return codecs.lookup(value).name
+
+
+def _date_format(value: Any) -> str:
+    if isinstance(value, str) and "%" in value:
+        return value
+    return _one_of("day-first", "month-first", "seconds")(_DATE_ORDERS.get(str(value).lower(), value))
+
+
+def _option(
+    parse: Callable[[Any], Any], metavar: str, text: str, expects: str = "", default: Any = None
+) -> Any:
+    metadata = {"parse": parse, "metavar": metavar, "help": text, "expects": expects or metavar}
+    return field(default=default, metadata=metadata)
+
+
+def _column_option(text: str) -> Any:
+    return _option(_column, "COLUMN", text, "a column's name, or its position from 1")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read an input. Each field takes its Python value or the command line's text; None: find out.
+
+    Each field's metadata holds its `help` and `metavar`.
+    """
+
+    items: Any = _option(lambda value: value, "CATALOGUE", "A file of item ids, titles and other columns.")
+    user_col: Column | None = _column_option("The column of user ids: a name, or a position from 1.")
+    item_col: Column | None = _column_option("The column of item ids.")
+    value_col: Column | None = _column_option("The column of ratings or counts, or 'none'.")
+    time_col: Column | None = _column_option("The column of dates or epoch times, or 'none'.")
+    title_col: Column | None = _column_option("The column of item titles, or 'none'.")
+    event_col: Column | None = _column_option("The column of event types, such as view and buy, or 'none'.")
+    event_weights: Mapping[str, float] | None = _option(
+        _weights,
+        "EVENT=WEIGHT,...",
+        "What each event counts, times its value if it has one: view=1,buy=5. 0 leaves it out.",
+        "like view=1,buy=5",
+    )
+    feedback: Literal["ratings", "implicit"] | None = _option(
+        _one_of("ratings", "implicit"),
+        "ratings|implicit",
+        "Whether values are ratings, or counts that add up.",
+        "ratings or implicit",
+    )
+    scale: tuple[float, float] | None = _option(
+        _scale, "LOW,HIGH", "The rating scale. A rating off it is an error.", "LOW,HIGH, such as 1,5"
+    )
+    unrated: str | None = _option(
+        _marker, "VALUE", "The value that means seen, but not rated, such as 0; 'blank' for an empty cell."
+    )
+    layout: Literal["long", "wide"] | None = _option(
+        _one_of("long", "wide"),
+        "long|wide",
+        "long: a row per interaction. wide: a row per user, a column per item.",
+        "long or wide",
+    )
+    missing: str | None = _option(_marker, "VALUE", "The value that means no interaction, as a blank does.")
+    sep: str | None = _option(
+        _separator,
+        "TEXT",
+        "What separates the cells of a line: ';', '::', tab, space.",
+        "a separator like ';'",
+    )
+    encoding: str | None = _option(
+        _encoding,
+        "NAME",
+        "The encoding of text files, such as cp1251.",
+        "an encoding such as utf-8 or cp1251",
+    )
+    header: bool | None = _option(
+        _yes_or_no, "yes|no", "Whether the first row names the columns.", "yes or no"
+    )
+    sheet: str | int | None = _option(
+        _column, "SHEET", "The sheet of a workbook: a name, or a position from 1.", "a name or a position"
+    )
+    date_format: str | None = _option(
+        _date_format,
+        "FORMAT",
+        "day-first, month-first, seconds, or a pattern such as %d/%m/%Y.",
+        "day-first, month-first, seconds, or a pattern such as %d/%m/%Y",
+    )
+    decimal: str | None = _option(
+        lambda value: _one_of(".", ",")({"point": ".", "comma": ","}.get(value, value)),
+        "point|comma",
+        "The decimal mark, where 1,234 or 1.234 could be read two ways.",
+        "point or comma",
+    )
+    skip_bad_rows: bool = _option(
+        _yes_or_no, "", "Leave out rows that cannot be read, and count them.", "true or false", default=False
+    )
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            if (value := getattr(self, option.name)) is None:
+                continue
+            try:
+                object.__setattr__(self, option.name, option.metadata["parse"](value))
+            except (ValueError, TypeError, LookupError, OverflowError):
+                raise AlsoLikedError(
+                    f"{flag(option.name)} must be {option.metadata['expects']}, not {value!r}"
+                ) from None
+        if self.scale and self.feedback == "implicit":
+            raise AlsoLikedError("--scale is for ratings, and --feedback implicit has none; leave one out")
+        if self.event_weights and (self.scale or self.feedback == "ratings"):
+            raise AlsoLikedError("--event-weights makes implicit feedback, not ratings; leave one option out")
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "ReadOptions":
+        """Options from keywords, with our own error for an unknown one."""
+        names = [option.name for option in fields(cls)]
+        for name in keywords:
+            if name not in names:
+                raise unknown("input option", name, names)
+        return cls(**keywords)
+
+    def column(self, role: str) -> Column | None:
+        """The column that was asked for in a role."""
+        asked: Column | None = getattr(self, f"{role}_col")
+        return asked

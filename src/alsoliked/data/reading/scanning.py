@@ -1,0 +1,203 @@
+"""Going through all the tables of a source, batch by batch, with progress."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import NamedTuple
+
+from alsoliked import progress
+from alsoliked.data.reading.conversion import Conversion, Converted
+from alsoliked.data.reading.formats import open_file
+from alsoliked.data.reading.frames import open_object
+from alsoliked.data.reading.numbers import UndecidedError
+from alsoliked.data.reading.roles import Roles, detect_roles, find_column
+from alsoliked.data.reading.sources import File, is_file_source, located
+from alsoliked.data.reading.table import BadRows, Batch, Request, Table
+from alsoliked.data.reading.wide import lengthened
+from alsoliked.errors import AlsoLikedError
+
+_WORTH_A_BAR = 2 << 20  # bytes
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The files of a source, or its one table in memory."""
+
+    name: str
+    request: Request
+    files: Sequence[File] = ()
+    catalogues: Sequence[File] = ()
+    in_memory: Table | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(file.path.stat().st_size for file in self.files)
+
+    def tables(self) -> Iterator[tuple[Table, float]]:
+        """Each table that has any columns, and its share of the whole."""
+        if self.in_memory and self.in_memory.columns:
+            yield self.in_memory, 1.0
+        size = self.size
+        for file in self.files:
+            if (table := open_file(file, self.request)) and table.columns:
+                yield table, file.path.stat().st_size / size
+
+
+@contextmanager
+def opened(source: object, request: Request, name: str = "the data") -> Iterator[Parts]:
+    if not is_file_source(source):
+        yield Parts(name, request, in_memory=open_object(source, request, name))
+        return
+    with located(source) as found:
+        first, more = found.files[0].name, len(found.files) - 1
+        name = f"{first} and {more:,} more file{'s' * (more > 1)}" if more else first
+        yield Parts(name, request, found.files, found.catalogues)
+
+
+class Step(NamedTuple):
+    table: Table
+    batch: Batch
+    converted: Converted
+    done: float
+    """The share of the whole source that has been read."""
+
+    def place(self, row: int) -> str:
+        """Where a row of the converted frame came from."""
+        keep = self.converted.keep
+        return self.table.place(self.batch.line(row if keep is None else keep.arg_true()[row]))
+
+
+@dataclass
+class Scan:
+    """Converts a source's rows, and counts what becomes of them."""
+
+    parts: Parts
+    bad_rows: BadRows
+    ids_only: bool = False
+    title_is_optional: bool = False
+    """Set where --title-col may mean a column of the catalogue instead."""
+    n_rows: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    first: tuple[Table, Roles] | None = None
+    how: dict[str, str] = field(default_factory=dict)
+    _conversions: dict[tuple[object, ...], Conversion] = field(default_factory=dict)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        return dict(self.dropped) | ({"bad rows": self.bad_rows.count} if self.bad_rows.count else {})
+
+    def __iter__(self) -> Iterator[Step]:
+        is_long = self.parts.size > _WORTH_A_BAR or len(self.parts.files) > 20
+        with progress.task("Reading" if is_long else None, 1.0) as advance, ThreadPoolExecutor(1) as pool:
+            before = shown = 0.0
+            for table, share in self._tables():
+                conversion = self._conversion(table)
+                batches = table.batches(conversion.columns, conversion.plain_numbers)
+                batch = next(batches, None)
+                while batch is not None:
+                    # The next batch is parsed while this one is converted.
+                    coming = pool.submit(next, batches, None)
+                    converted = self._converted(table, batch)
+                    done = before + share * batch.done
+                    yield Step(table, batch, converted, done)
+                    advance(done - shown)
+                    batch, shown = coming.result(), done
+                before += share
+                self.how = table.how | self.how
+
+    def _tables(self) -> Iterator[tuple[Table, float]]:
+        named: Table | None = None
+        for table, share in self.parts.tables():
+            if table.has_header:
+                named = named or table
+                if table.sample.is_empty() and not any(len(b.frame) or b.faults for b in _all_batches(table)):
+                    continue
+            elif named and len(named.columns) == len(table.columns):
+                table = _renamed(table, named.columns)  # a file cut into parts has its header in the first
+            is_wide = self.parts.request.purpose == "wide"
+            yield lengthened(table, self.parts.request.options) if is_wide else table, share
+
+    def _conversion(self, table: Table) -> Conversion:
+        if (key := _kind(table)) not in self._conversions:
+            roles = self._roles(table)
+            self.first = self.first or (table, roles)
+            _check_alike(self.first, (table, roles))
+            self._conversions[key] = Conversion.of(table.sample, roles, self.parts.request.options, table.sep)
+        return self._conversions[key]
+
+    def _roles(self, table: Table) -> Roles:
+        options = self.parts.request.options
+        if self.parts.request.purpose == "wide":
+            return Roles("user", "item", None if self.ids_only else "value")
+        if self.title_is_optional and find_column(options.title_col or "", table.columns) is None:
+            options = replace(options, title_col=None)
+        return detect_roles(
+            table.sample, options, has_header=table.has_header, name=table.name, ids_only=self.ids_only
+        )
+
+    def _converted(self, table: Table, batch: Batch) -> Converted:
+        try:
+            converted = self._conversion(table)(batch.frame)
+        except UndecidedError as doubt:
+            if not self._settle(table, batch, doubt.role):
+                raise AlsoLikedError(f"{table.place(batch.line(doubt.row))}: {doubt}") from None
+            return self._converted(table, batch)
+        bad = list(batch.faults[:1])
+        if converted.first_bad:
+            bad.append((batch.line(converted.first_bad[0]), converted.first_bad[1]))
+        if bad:
+            line, problem = min(bad)
+            self.bad_rows.add(table.place(line), problem, len(batch.faults) + converted.n_bad)
+        self.n_rows += converted.n_rows + len(batch.faults)
+        self.dropped.update(converted.dropped)
+        return converted
+
+    def _settle(self, table: Table, batch: Batch, role: str) -> bool:
+        """Look through the whole source for a cell that says how its dates or numbers are written."""
+        conversion = self._conversion(table)
+        alike = (other for other, _ in self._tables() if _kind(other) == _kind(table))
+        everywhere = (each for other in alike for each in other.batches(conversion.columns, ()))
+        for each in chain([batch], everywhere):
+            if settled := conversion.settled(role, each.frame):
+                self._conversions[_kind(table)] = settled
+                if role == "time":
+                    self.how["dates"] = str(settled.options.date_format)
+                return True
+        return False
+
+
+def _kind(table: Table) -> tuple[object, ...]:
+    return (table.sep, *table.columns)
+
+
+def _all_batches(table: Table) -> Iterator[Batch]:
+    return table.batches(table.columns[:1], ())
+
+
+def _renamed(table: Table, names: list[str]) -> Table:
+    own = dict(zip(names, table.columns, strict=True))
+
+    def batches(columns: Sequence[str], numbers: Collection[str]) -> Iterator[Batch]:
+        for batch in table.batches([own[name] for name in columns], [own[name] for name in numbers]):
+            batch.frame.columns = list(columns)
+            yield batch
+
+    sample = table.sample.clone()
+    sample.columns = names
+    return replace(table, sample=sample, batches=batches, has_header=True)
+
+
+def _check_alike(first: tuple[Table, Roles], later: tuple[Table, Roles]) -> None:
+    def holds(roles: Roles) -> str:
+        return "no values" if roles.value is None else "counts" if roles.feedback == "implicit" else "ratings"
+
+    (first_table, first_roles), (table, roles) = first, later
+    is_unnamed = all(each.value and not each.feedback for each in (first_roles, roles))
+    if holds(first_roles) != holds(roles) and not is_unnamed:
+        raise AlsoLikedError(
+            f"{first_table.name} holds {holds(first_roles)} and {table.name} {holds(roles)}; "
+            "read only files of one kind, or give --value-col none"
+        )

@@ -1,0 +1,81 @@
+"""Excel workbooks."""
+
+import io
+import re
+import zipfile
+import zlib
+from dataclasses import replace
+
+import polars as pl
+
+from alsoliked.data.reading.header import SEARCHED_ROWS, find_start, named_row, roles_named
+from alsoliked.data.reading.options import Column
+from alsoliked.data.reading.table import Request, Table, frame_table, listed, shown
+from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.machine import require_memory
+
+_INSTEAD = "save the sheet as CSV"
+
+
+def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
+    import fastexcel
+
+    try:
+        _require_room(name, content)
+        book = fastexcel.read_excel(content)
+        asked = None if request.purpose == "catalogue" else request.options.sheet
+        grids = {}
+        for title in book.sheet_names if asked is None else [_sheet(asked, book.sheet_names)]:
+            sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+            if sheet.width and (asked is not None or sheet.visible == "visible"):
+                grids[title] = pl.DataFrame(sheet)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+        reason = str(error).partition("\n")[0]
+        raise AlsoLikedError(f"{name} is not a workbook that can be read ({reason}); {_INSTEAD}") from error
+    heads = {title: head for title, grid in grids.items() if any(map(any, head := _head(grid)))}
+    if not heads:
+        return None
+    fitting = list(heads) if len(heads) == 1 else [title for title in heads if _fits(heads[title], request)]
+    if len(fitting) != 1:
+        advice = _INSTEAD if request.purpose == "catalogue" else "choose one with --sheet"
+        raise AlsoLikedError(f"{name} has the sheets {listed(heads)}; {advice}")
+    start = find_start(heads[fitting[0]], request)
+    frame = grids[fitting[0]].slice(start.row)
+    frame.columns = start.columns
+    table = frame_table(name, frame, has_header=start.has_header, first_row=start.row + 1)
+    sample = table.sample.filter(pl.any_horizontal(pl.all().is_not_null()))
+    return replace(table, sample=sample, how={"format": f"workbook, sheet {shown(fitting[0])}"})
+
+
+def _sheet(asked: Column, titles: list[str]) -> str:
+    for title in titles:
+        if isinstance(asked, str) and title.strip().casefold() == asked.casefold():
+            return title
+    if str(asked).isdecimal() and 1 <= int(asked) <= len(titles):
+        return titles[int(asked) - 1]
+    raise unknown("--sheet", asked, titles)
+
+
+def _head(grid: pl.DataFrame) -> list[list[str]]:
+    return [[(cell or "").strip() for cell in row] for row in grid.head(5 * SEARCHED_ROWS).rows()]
+
+
+def _fits(head: list[list[str]], request: Request) -> bool:
+    if (at := named_row(head, request)) is None:
+        return False
+    return ("user" in roles_named(head[at], request)) == (request.purpose != "catalogue")
+
+
+def _require_room(name: str, content: bytes) -> None:
+    """A sheet is held as a full rectangle, so one cell in a far corner costs as much as all before it."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        require_memory(6 * sum(part.file_size for part in archive.infolist()), f"reading {name}", _INSTEAD)
+        for part in archive.namelist():
+            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
+                xml = archive.read(part)
+                letters = set(re.findall(rb'c r="([A-Z]{1,3})\d+"[^>/]*>', xml))
+                width = max(
+                    (sum((c - 64) * 26**at for at, c in enumerate(s[::-1])) for s in letters), default=0
+                )
+                last = re.findall(rb'c r="[A-Z]+(\d{1,9})"', xml[: xml.rfind(b"</c>")][-(1 << 16) :])
+                require_memory(50 * width * max(map(int, last), default=0), f"reading {name}", _INSTEAD)
