@@ -1,6 +1,5 @@
 """Settings and fixtures that every test shares."""
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -8,10 +7,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parent.parent
-
-# Numba's cache misses edits to helpers in other files, so each state of the kernels gets its own.
-_kernels = b"".join(path.read_bytes() for path in sorted(ROOT.glob("src/alsoliked/kernels/*.py")))
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / hashlib.sha256(_kernels).hexdigest()[:12])
 
 settings.register_profile(
     "seeded",

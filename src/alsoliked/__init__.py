@@ -13,7 +13,9 @@ _HOMES = {
     "algorithms.registry": "ALS Bias BayesianMF BuyAgain EASE ImplicitALS ItemKNN PersonalRank Popular "
     "RP3Beta SVD UserKNN",
     "model.model": "Model load",
-    "fitting": "fit",
+    "machine": "use_threads",
+    "evaluation.auto": "Auto",
+    "evaluation.fitting": "fit",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
@@ -35,7 +37,9 @@ if TYPE_CHECKING:
     from alsoliked.data.interactions import Interactions
     from alsoliked.data.reading import read
     from alsoliked.errors import AlsoLikedError
-    from alsoliked.fitting import fit
+    from alsoliked.evaluation.auto import Auto
+    from alsoliked.evaluation.fitting import fit
+    from alsoliked.machine import use_threads
     from alsoliked.model.model import Model, load
 
 __all__ = [
@@ -43,6 +47,7 @@ __all__ = [
     "EASE",
     "SVD",
     "AlsoLikedError",
+    "Auto",
     "BayesianMF",
     "Bias",
     "BuyAgain",
@@ -57,6 +62,7 @@ __all__ = [
     "fit",
     "load",
     "read",
+    "use_threads",
 ]
 
 

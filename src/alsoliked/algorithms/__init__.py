@@ -1,1 +1,1 @@
-"""One file per algorithm, and the scorer families that they share."""
+"""The methods. Each is one file: a frozen dataclass of parameters, what it learns, and how it scores."""

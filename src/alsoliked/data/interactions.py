@@ -41,6 +41,10 @@ class Interactions:
     """The implicit rows before they were added up; None where the pairs say it all."""
     catalogue: Catalogue | None = None
     report: ReadReport = field(default_factory=ReadReport)
+    learnt: dict[str, int] = field(default_factory=dict)
+    """For each event database among the sources, its id and the number of the last event that is in here."""
+    complete: bool = True
+    """False in a model exported from a cluster, which was fitted on rows that it does not hold."""
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -88,7 +92,7 @@ class Interactions:
         return f"<Interactions: {len(self):,} {kind}, {self.n_users:,} users, {self.n_items:,} items>"
 
 
-def count(positions: NDArray[np.integer], size: int, weights: NDArray[np.generic] | None = None) -> NDArray:  # type: ignore[type-arg]
+def count(positions: NDArray[np.integer], size: int, weights: NDArray[np.generic] | None = None) -> NDArray:
     """`np.bincount` in slices, since it widens its whole input to 64 bits first."""
     totals = np.zeros(size, np.int64 if weights is None else np.float64)
     step = max(1 << 18, 4 * size)

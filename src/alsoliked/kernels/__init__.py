@@ -1,1 +1,1 @@
-"""Compiled loops, arrays in and arrays out. The only package that imports Numba."""
+"""Compiled loops: arrays in, arrays out. Nothing here checks bounds, so callers validate first."""

@@ -1,1 +1,1 @@
-"""A fitted model: ids, filters, the fallback, explanations and the file."""
+"""A fitted model as users meet it: their own ids, filters, the fallback, explanations and the file."""

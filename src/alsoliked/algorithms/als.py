@@ -1,0 +1,78 @@
+"""Alternating least squares on ratings, with a penalty weighted by each row's count (Zhou et al. 2008)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.factors import factor_count, random_start, require_room
+from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.parameters import flag, number, seed
+from alsoliked.algorithms.rating_factors import Layout, RatingFactors
+from alsoliked.algorithms.scorer import Scorer, State
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.least_squares import Problem, solve
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.progress import task
+
+
+@dataclass(frozen=True, kw_only=True)
+class ALS(Algorithm):
+    """Matrix factorisation for predicting ratings (ALS-WR), with user and item biases."""
+
+    name = "als"
+    can_predict = needs_ratings = True
+    factors: int = factor_count(30)
+    iterations: int = number(15, "The most sweeps over items and users.", 1, 10_000, whole=True)
+    regularization: float = number(
+        0.05, "Penalty for each of a row's ratings.", tune=(0.01, 0.02, 0.035, 0.05, 0.07, 0.1, 0.15)
+    )
+    constant_penalty: float = number(5.0, "Penalty for each row, whatever its count.")
+    biases: bool = flag(True, "false fits the ratings as they are, with no mean and no biases.")
+    tolerance: float = number(1e-4, "Stop when the loss per rating, or its change, falls below this.")
+    seed: int = seed()
+
+    def penalties(self, table: Sparse) -> Array:
+        return self.constant_penalty + self.regularization * table.lengths
+
+    def problem(self, table: Sparse, layout: Layout, fixed: Array, offsets: Array) -> Problem:
+        return Problem.of(table, fixed, layout.unknowns, self.penalties(table), offsets=offsets)
+
+    def start(self, by_user: Sparse) -> Array:
+        """The users' first tastes, with a bias of 0."""
+        return np.pad(random_start(by_user, self.factors, self.seed)[:, : self.factors], ((0, 0), (0, 1)))
+
+    def has_converged(self, losses: list[float]) -> bool:
+        return losses[-1] < self.tolerance or (
+            len(losses) > 1 and abs(losses[-2] - losses[-1]) < self.tolerance
+        )
+
+    def learn(self, data: Interactions) -> State:
+        require_room(data, self.factors + 2, copies=4)
+        ratings = Histories.of(data).rated()
+        layout = Layout.standardising(self.factors, ratings)
+        layout = layout if self.biases else Layout(self.factors, biases=False)
+        by_user = layout.standardised(ratings)
+        by_item, users = by_user.transposed(), self.start(by_user)
+        losses: list[float] = []
+        with task("Factorising", self.iterations) as advance:
+            while len(losses) < self.iterations and not (losses and self.has_converged(losses)):
+                items, _ = solve(self.problem(by_item, layout, *layout.as_fixed(users)))
+                users, user_losses = solve(self.problem(by_user, layout, *layout.as_fixed(items)))
+                item_penalty = self.penalties(by_item) @ np.einsum("ij,ij->i", items, items)
+                losses.append(max(0.0, float(user_losses.sum() + item_penalty) / len(ratings.values)))
+                advance(1)
+        return layout.state(items, users) | {"losses": np.array(losses)}
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return _Tastes(state, data, self)
+
+
+class _Tastes(RatingFactors):
+    def __init__(self, state: State, data: Interactions, algorithm: ALS) -> None:
+        super().__init__(state, data, algorithm.biases)
+        self._algorithm = algorithm
+
+    def posed(self, ratings: Sparse, histories: Histories) -> tuple[Problem, Array | None]:
+        return self._algorithm.problem(ratings, self.layout, *self.fixed), None

@@ -1,0 +1,54 @@
+"""A user's own regulars: the baseline wherever people buy or play the same things again."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Ageing
+from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.parameters import choice
+from alsoliked.algorithms.scorer import Scorer, Shares, State
+from alsoliked.algorithms.weighting import Weighting
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import Shortlist, offer_sparse
+from alsoliked.kernels.sparse import Sparse
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuyAgain(Ageing):
+    """A user's own most frequent items. It has something to list only under include_seen."""
+
+    name = "buy-again"
+    by: str = choice("auto", "Count a pair's rows (where pairs repeat), or take its value.", "rows", "value")
+
+    def resolved(self, data: Interactions) -> Self:
+        usual = "rows" if data.repeats is not None and data.repeats.max(initial=0) > 1 else "value"
+        return replace(super().resolved(data), by=usual if self.by == "auto" else self.by)
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return _Regulars(data, self)
+
+
+class _Regulars(Scorer):
+    def __init__(self, data: Interactions, algorithm: BuyAgain) -> None:
+        super().__init__(data)
+        self._by_rows = algorithm.by == "rows"
+        self._weighting = Weighting.of("signed" if data.scale else "raw", algorithm.half_life, data)
+
+    def _frequencies(self, histories: Histories) -> Sparse:
+        if not self._by_rows:
+            return self._weighting.table(histories)
+        rows = np.ones_like(histories.table.values) if histories.repeats is None else histories.repeats
+        return histories.table.with_values(self._weighting.aged(rows, histories.times))
+
+    def scores(self, histories: Histories) -> Array:
+        return self._frequencies(histories).to_dense()
+
+    def rank(self, histories: Histories, shortlist: Shortlist) -> None:
+        offer_sparse(shortlist, self._frequencies(histories), self.above)
+
+    def shares(self, history: Histories, item: int) -> list[Shares]:
+        items, frequencies = self._frequencies(history).row(0)
+        return [Shares("item", items, frequencies * (items == item))]

@@ -1,0 +1,87 @@
+"""Comparing items with items, or users with users, by their interactions. Everything is found on demand."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from alsoliked.algorithms.baseline import Baseline
+from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.weighting import Weighting
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels import similarity as kinds
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.similarity import Measure, SimilarityIndex, Vectors
+from alsoliked.kernels.sparse import Sparse, tidy
+
+SIMILARITIES = {
+    "cosine": kinds.SCALED_DOT,
+    "adjusted-cosine": kinds.SCALED_DOT,
+    "jaccard": kinds.JACCARD,
+    "pearson": kinds.PEARSON,
+    "spearman": kinds.SPEARMAN,
+    "euclidean": kinds.EUCLIDEAN,
+    "pearson-baseline": kinds.CORATED_COSINE,
+}
+OF_WEIGHTS = ("cosine", "jaccard")
+"""These compare weights. The others compare the values themselves, so age does not enter them."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    similarity: str
+    weighting: Weighting
+    min_overlap: int = 1
+    shrink: float = 0.0
+    positive_only: bool = True
+
+    @classmethod
+    def ordinary(cls, data: Interactions) -> "Comparison":
+        """For methods that have no notion of similarity of their own."""
+        return cls("cosine", Weighting("signed" if data.scale else "binary", data.scale), shrink=10.0)
+
+    @property
+    def measure(self) -> Measure:
+        return Measure(
+            SIMILARITIES[self.similarity], self.min_overlap, float(self.shrink), self.positive_only
+        )
+
+    def values(self, histories: Histories) -> Sparse:
+        """What is compared, before any mean is taken off."""
+        if self.similarity in OF_WEIGHTS:
+            return self.weighting.table(histories)
+        if self.weighting.scale:
+            return histories.rated()
+        return replace(self.weighting, half_life=None).table(histories)
+
+    def vectors(self, table: Sparse, own: Array) -> Vectors:
+        sizes = table.lengths if self.similarity == "jaccard" else table.row_norms()
+        return Vectors(table, tidy(sizes, np.float64), tidy(own, np.int32))
+
+
+class Neighbours:
+    """An index of one side of the data, with each of its vectors as a query."""
+
+    def __init__(self, data: Interactions, comparison: Comparison, *, of_users: bool) -> None:
+        self._comparison = comparison
+        everyone = Histories.of(data)
+        values = comparison.values(everyone)
+        self._centre = None
+        if comparison.similarity == "pearson-baseline":
+            self._centre = Baseline.fitted(values)
+        elif comparison.similarity == "adjusted-cosine":
+            self._centre = Baseline.item_means(values) if of_users else Baseline.user_means(values)
+        by_user = self._centred(values)
+        rows, self._by_dimension = (by_user, by_user.transposed())[:: 1 if of_users else -1]
+        self.vectors = comparison.vectors(rows, np.arange(rows.n_rows))
+
+    @cached_property
+    def index(self) -> SimilarityIndex:
+        return SimilarityIndex(self._by_dimension, self.vectors.sizes, self._comparison.measure)
+
+    def of_histories(self, histories: Histories) -> Vectors:
+        """Histories as queries for an index of users."""
+        return self._comparison.vectors(self._centred(self._comparison.values(histories)), histories.users)
+
+    def _centred(self, values: Sparse) -> Sparse:
+        return values if self._centre is None else self._centre.residuals(values)[0]

@@ -1,0 +1,74 @@
+"""Item-based neighbours (Sarwar et al. 2001; Deshpande and Karypis 2004)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from alsoliked.algorithms.comparison import Comparison, Neighbours
+from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.item_weights import SparseWeights, sparse_state
+from alsoliked.algorithms.knn import Neighbourhood, Voting
+from alsoliked.algorithms.scorer import Scorer, State
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.neighbours import mutual_nearest
+from alsoliked.kernels.ranking import Shortlist
+from alsoliked.kernels.similarity import Vectors
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.progress import log
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemKNN(Neighbourhood):
+    """Items that resemble the ones in a user's history. Quick, and easy to explain."""
+
+    name = "item-knn"
+    usual = {  # noqa: RUF012
+        "sum": {"similarity": "cosine", "k": 100, "shrink": 10.0},
+        "prediction": {"similarity": "pearson-baseline", "k": 40, "shrink": 100.0},
+    }
+
+    def learn(self, data: Interactions) -> State:
+        if self.rank_by == "prediction":
+            return {}
+        items = Neighbours(data, self.comparison_for("sum", data), of_users=False)
+        weights = mutual_nearest(items.index, items.vectors, self.neighbours_for("sum"), "Comparing items")
+        if not len(weights.indices):
+            log.warning(
+                "No two items are similar under these settings, so lists will hold popular items only."
+            )
+        return sparse_state(weights)
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return _ItemVotes(data, self) if self.rank_by == "prediction" else _ItemSums(state, data, self)
+
+
+class _ItemVotes(Voting):
+    voter = "item"
+
+    def ballots(self, histories: Histories, residuals: Sparse) -> tuple[Neighbours, Vectors, Sparse]:
+        return self.item_neighbours, self.item_neighbours.vectors, residuals
+
+
+class _ItemSums(SparseWeights):
+    def __init__(self, state: State, data: Interactions, algorithm: ItemKNN) -> None:
+        super().__init__(state, data, lambda histories, n: algorithm.summed(histories, data).first_columns(n))
+        self._algorithm = algorithm
+
+    @property
+    def comparison(self) -> Comparison:
+        return self._algorithm.comparison_for("sum", self.data)
+
+    @cached_property
+    def _votes(self) -> Voting:
+        return _ItemVotes(self.data, self._algorithm)
+
+    def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
+        if not self.data.complete:
+            return np.full(len(rows), np.nan)
+        return self._votes.predict(histories, rows, items)
+
+    def similar_items(self, items: Array, shortlist: Shortlist) -> None:
+        # From the data, where the model holds it, so that k does not cut a long or a filtered list short.
+        (Scorer if self.data.complete else SparseWeights).similar_items(self, items, shortlist)

@@ -1,0 +1,145 @@
+"""What item-knn and user-knn share: their parameters, and predicting a rating by a vote of neighbours."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Weighted
+from alsoliked.algorithms.baseline import Baseline
+from alsoliked.algorithms.comparison import OF_WEIGHTS, SIMILARITIES, Comparison, Neighbours
+from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.parameters import Automatic, choice, flag, number
+from alsoliked.algorithms.scorer import Scorer, Shares
+from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.neighbours import nearest, votes
+from alsoliked.kernels.similarity import Vectors
+from alsoliked.kernels.sparse import Sparse
+
+Job = Literal["sum", "prediction"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbourhood(Weighted):
+    can_predict = True
+    usual: ClassVar[dict[Job, dict[str, Any]]]
+    """What `auto` means for similarity, k and shrink. Lists and ratings are best served by different ones."""
+
+    similarity: str = choice("auto", "auto: cosine for lists, pearson-baseline for ratings.", *SIMILARITIES)
+    k: int | Literal["all", "auto"] = number(
+        "auto", "Neighbours used.", 1, whole=True, words=("all",), tune=(0.125, 0.25, 0.5, 1, 2, 4, 8)
+    )
+    min_overlap: int = number(1, "Pairs with fewer co-ratings have no similarity.", 1, whole=True)
+    shrink: float | Automatic = number(
+        "auto", "similarity × overlap / (overlap + shrink); 0 turns it off.", tune=(0, 0.25, 1, 4, 16)
+    )
+    positive_only: bool = flag(True, "false keeps similarities of 0 and below.")
+    predictor: str = choice(
+        "baseline", "Average the ratings, or their residuals from the mean or the bias model.",
+        "mean", "centered", "baseline",
+    )  # fmt: skip
+    rank_by: Job = choice(
+        "sum", "Rank by Σ similarity × rating, or by predicted rating.", "sum", "prediction"
+    )
+    dislike_at: float | Automatic | None = number(
+        "auto", "Under sum, ratings up to this are dislikes; auto: 2 of 5.", -1e9, words=("none",)
+    )
+    dislike_weight: float = number(1.0, "A dislike adds -dislike_weight × similarity.")
+
+    def resolved(self, data: Interactions) -> Self:
+        if self.rank_by == "prediction" and data.scale is None:
+            raise AlsoLikedError(f"{self.name}: rank_by=prediction needs ratings; use rank_by=sum")
+        checked, scale = super().resolved(data), data.scale
+        if self.dislike_at != "auto":
+            return checked
+        return replace(checked, dislike_at=scale.disliked_at if scale and scale.low < scale.high else None)
+
+    def usual_weighting(self, data: Interactions) -> str:
+        if data.scale:  # the textbook sum is of ratings, unless even likes are negative on this scale
+            return "raw" if data.scale.disliked_at >= 0 else "signed"
+        return "binary" if self.similarity in ("auto", *OF_WEIGHTS) else "log"
+
+    def setting(self, name: str, job: Job) -> Any:
+        return self.usual[job][name] if getattr(self, name) == "auto" else getattr(self, name)
+
+    def neighbours_for(self, job: Job) -> int | None:
+        return None if self.k == "all" else int(self.setting("k", job))
+
+    def comparison_for(self, job: Job, data: Interactions) -> Comparison:
+        weighting = self.weights_for(data)
+        if self.similarity == "auto" and data.scale and weighting.kind == "raw":
+            weighting = replace(weighting, kind="signed")  # or a 1 and a 5 would count as agreement
+        similarity, shrink = self.setting("similarity", job), self.setting("shrink", job)
+        return Comparison(similarity, weighting, self.min_overlap, shrink, self.positive_only)
+
+    def summed(self, histories: Histories, data: Interactions) -> Sparse:
+        """What each entry adds to a sum, for each unit of similarity."""
+        weighting, values = self.weights_for(data), histories.table.values
+        weights = weighting.weights(values)
+        if data.scale and self.dislike_at is not None:
+            weights = np.where(
+                values <= np.float32(self.dislike_at), np.float32(-self.dislike_weight), weights
+            )
+        return histories.table.with_values(weighting.aged(weights, histories.times))
+
+
+class Voting(Scorer):
+    """Predicts ratings, and ranks by them. Similarities are found on demand, so none is lost to pruning."""
+
+    above = -np.inf
+    remainder = "baseline"
+    voter: ClassVar[Literal["item", "user"]]
+
+    def __init__(self, data: Interactions, algorithm: Neighbourhood) -> None:
+        super().__init__(data)
+        self._algorithm, self._k = algorithm, algorithm.neighbours_for("prediction")
+
+    @abstractmethod
+    def ballots(self, histories: Histories, residuals: Sparse) -> tuple[Neighbours, Vectors, Sparse]:
+        """Who may vote; the vectors that they must resemble; and rows of their residuals."""
+
+    @property
+    def comparison(self) -> Comparison:
+        return self._algorithm.comparison_for("prediction", self.data)
+
+    @cached_property
+    def centre(self) -> Baseline:
+        means = Baseline.item_means if self.voter == "item" else Baseline.user_means
+        make = {"mean": Baseline.zero, "centered": means, "baseline": Baseline.fitted}[
+            self._algorithm.predictor
+        ]
+        return make(Histories.of(self.data).rated())
+
+    @property
+    def batch_size(self) -> int:
+        return max(1, 1_000_000 // self.data.n_items)
+
+    def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
+        residuals, biases = self.centre.residuals(histories.rated())
+        neighbours, queries, ballots = self.ballots(histories, residuals)
+        asked, ballot_rows = (items, rows) if self.voter == "item" else (rows, items)
+        index = neighbours.index
+        if self.voter == "item" and len(items) > 4 * len(residuals.indices):
+            index = index.among(np.bincount(residuals.indices, minlength=index.size) > 0)
+        voted = votes(index, queries, asked, ballots, ballot_rows, self._k)
+        return voted + self.centre.expected[items] + biases[rows]  # type: ignore[no-any-return]
+
+    def scores(self, histories: Histories) -> Array:
+        rows, items = np.divmod(np.arange(len(histories) * self.data.n_items), self.data.n_items)
+        predicted = np.clip(self.predict(histories, rows, items), *(self.data.scale or (None, None)))
+        return predicted.astype(np.float32).reshape(len(histories), -1)
+
+    def shares(self, history: Histories, item: int) -> list[Shares]:
+        neighbours, queries, ballots = self.ballots(history, self.centre.residuals(history.rated())[0])
+        asked, ballot_row = (item, 0) if self.voter == "item" else (0, item)
+        similar, similarities = nearest(neighbours.index, queries.take(np.array([asked])), None).row(0)
+        candidates, residuals = ballots.row(ballot_row)
+        voters, among_similar, among_candidates = np.intersect1d(similar, candidates, return_indices=True)
+        chosen = np.argsort(-similarities[among_similar], kind="stable")[: self._k]
+        weights = similarities[among_similar][chosen].astype(np.float64)
+        amounts = weights * residuals[among_candidates][chosen] / max(np.abs(weights).sum(), 1e-300)
+        return [Shares(self.voter, voters[chosen], amounts)]

@@ -1,0 +1,107 @@
+"""A random walk on the user-item graph that keeps restarting at the user (Haveliwala 2002)."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Weighted
+from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.item_weights import one_each
+from alsoliked.algorithms.parameters import number
+from alsoliked.algorithms.scorer import Scorer, Shares, State
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.dense import padded, times_dense
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import Shortlist, offer_dense, part_of
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.threads import even_ranges, run
+
+
+@dataclass(frozen=True, kw_only=True)
+class PersonalRank(Weighted):
+    """Personalised PageRank on the user-item graph. Nothing to fit; each list walks the whole graph."""
+
+    name = "personal-rank"
+    restart: float = number(
+        0.7, "Chance of going back to the user at each step.", 0.01, 0.99, tune=(0.15, 0.4, 0.7)
+    )
+    discount: float = number(
+        0.6,
+        "Scores are divided by popularity to this power; 0 turns it off.",
+        0,
+        2,
+        tune=(0, 0.2, 0.4, 0.6, 0.8),
+    )
+    tolerance: float = number(1e-6, "Relative error at which the walk stops.", 1e-12, 0.1)
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return _Walk(data, self)
+
+
+class _Walk(Scorer):
+    def __init__(self, data: Interactions, algorithm: PersonalRank) -> None:
+        super().__init__(data)
+        self._algorithm, self._weighting = algorithm, algorithm.weights_for(data)
+
+    @cached_property
+    def _graph(self) -> tuple[Sparse, Sparse, Array]:
+        """Tables whose product takes two steps, from items to items, and each item's degree."""
+        edges = self._weighting.likes(Histories.of(self.data))
+        to_items = edges.transposed()
+        degrees = to_items.row_sums().astype(np.float32)
+        degrees[degrees == 0] = 1
+        users = edges.spread(edges.row_sums().astype(np.float32))
+        return edges.with_values(edges.values / degrees[edges.indices] / users), to_items, degrees
+
+    @property
+    def batch_size(self) -> int:
+        return 64  # walks that share each pass over the graph
+
+    def _visits(self, first_step: Sparse) -> Array:
+        """The share of its time that each walk spends at each item: x = α(1 - α)·h + α²·x·P.
+
+        Chebyshev iteration needs a third of the passes of plain iteration. Their number follows from the
+        tolerance alone, so a walk's result does not depend on the rest of its batch.
+        """
+        to_users, to_items, _ = self._graph
+        onward = 1 - self._algorithm.restart
+        # The eigenvalues of I - α²·P lie within `radius` of `centre`.
+        centre, radius = 1 - onward**2 / 2, onward**2 / 2
+        passes = math.ceil(math.acosh(1 / self._algorithm.tolerance) / math.acosh(centre / radius))
+        residual = padded(first_step.to_dense().T * np.float32(onward * (1 - onward)))
+        step, ratio = residual / np.float32(centre), radius / centre
+        visits = step.copy()
+        for _ in range(passes):
+            residual += np.float32(onward**2) * times_dense(to_items, times_dense(to_users, step)) - step
+            earlier, ratio = ratio, 1 / (2 * centre / radius - ratio)
+            step *= np.float32(earlier * ratio)
+            step += np.float32(2 * ratio / radius) * residual
+            visits += step
+        return visits[:, : first_step.n_rows].T
+
+    def _first_step(self, histories: Histories) -> Sparse:
+        table = self._weighting.evidence(histories, self.data.n_items)
+        likes = table.row_sums(np.maximum(table.values, 0))
+        return table.with_values(table.values / table.spread(np.where(likes > 0, likes, 1)))
+
+    def _discounted(self, first_step: Sparse) -> Array:
+        return self._visits(first_step) / self._graph[2] ** np.float32(self._algorithm.discount)
+
+    def scores(self, histories: Histories) -> Array:
+        return self._discounted(self._first_step(histories))
+
+    def shares(self, history: Histories, item: int) -> list[Shares]:
+        # The walk is reversible, so one walk from the item tells what each history item sends to it.
+        items, chances = self._first_step(history).row(0)
+        back, degrees = self._visits(one_each(np.array([item]), self.data.n_items))[0], self._graph[2]
+        reach = degrees[item] ** (1 - self._algorithm.discount)
+        return [Shares("item", items, chances * back[items] * reach / degrees[items])]
+
+    def similar_items(self, items: Array, shortlist: Shortlist) -> None:
+        def job(start: int, stop: int) -> None:
+            scores = self._discounted(one_each(items[start:stop], self.data.n_items))
+            offer_dense(part_of(shortlist, start, stop), scores, self.above)
+
+        run(job, even_ranges(len(items), self.batch_size))

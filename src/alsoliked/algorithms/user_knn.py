@@ -1,0 +1,94 @@
+"""User-based neighbours (Resnick et al. 1994). Nothing is fitted: neighbours are found when asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from alsoliked.algorithms.comparison import Comparison, Neighbours
+from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.knn import Neighbourhood, Voting
+from alsoliked.algorithms.scorer import Scorer, Shares, State
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.neighbours import nearest, use_nearest
+from alsoliked.kernels.ranking import Shortlist, dense_product, offer_product, part_of
+from alsoliked.kernels.similarity import Vectors
+from alsoliked.kernels.sparse import Sparse
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserKNN(Neighbourhood):
+    """What the most similar users liked. Always up to date, and slower to ask on large data."""
+
+    name = "user-knn"
+    usual = {  # noqa: RUF012
+        "sum": {"similarity": "cosine", "k": 50, "shrink": 10.0},
+        "prediction": {"similarity": "pearson-baseline", "k": 40, "shrink": 100.0},
+    }
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return _UserVotes(data, self) if self.rank_by == "prediction" else _UserSums(data, self)
+
+
+class _UserVotes(Voting):
+    voter = "user"
+
+    def ballots(self, histories: Histories, residuals: Sparse) -> tuple[Neighbours, Vectors, Sparse]:
+        return self.user_neighbours, self.user_neighbours.of_histories(histories), self._by_item
+
+    @cached_property
+    def _by_item(self) -> Sparse:
+        return self.centre.residuals(Histories.of(self.data).rated())[0].transposed()
+
+
+class _UserSums(Scorer):
+    def __init__(self, data: Interactions, algorithm: UserKNN) -> None:
+        super().__init__(data)
+        self._algorithm, self._k = algorithm, algorithm.neighbours_for("sum")
+
+    @property
+    def comparison(self) -> Comparison:
+        return self._algorithm.comparison_for("sum", self.data)
+
+    @cached_property
+    def _summed(self) -> Sparse:
+        return self._algorithm.summed(Histories.of(self.data), self.data)
+
+    @cached_property
+    def _votes(self) -> Voting:
+        return _UserVotes(self.data, self._algorithm)
+
+    def _with_neighbours(
+        self, histories: Histories, use: Callable[[int, int, Sparse, Sparse], object]
+    ) -> None:
+        users, summed = self.user_neighbours, self._summed
+        queries = users.of_histories(histories)
+        use_nearest(
+            users.index, queries, self._k, lambda first, near: use(first, first + near.n_rows, near, summed)
+        )
+
+    def scores(self, histories: Histories) -> Array:
+        scores = np.zeros((len(histories), self.data.n_items), np.float32)
+
+        def keep(start: int, stop: int, near: Sparse, summed: Sparse) -> None:
+            scores[start:stop] = dense_product(near, summed)
+
+        self._with_neighbours(histories, keep)
+        return scores
+
+    def rank(self, histories: Histories, shortlist: Shortlist) -> None:
+        def offer(start: int, stop: int, near: Sparse, summed: Sparse) -> None:
+            offer_product(part_of(shortlist, start, stop), near, summed)
+
+        self._with_neighbours(histories, offer)
+
+    def shares(self, history: Histories, item: int) -> list[Shares]:
+        queries = self.user_neighbours.of_histories(history)
+        users, similarities = nearest(self.user_neighbours.index, queries, self._k).row(0)
+        rows = self._summed.take(users.astype(np.int64))
+        return [Shares("user", users, similarities * rows.where(rows.indices == item).row_sums())]
+
+    def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
+        return self._votes.predict(histories, rows, items)

@@ -1,0 +1,83 @@
+"""How much each interaction counts: by its value, and by its age."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from alsoliked.algorithms.histories import Histories
+from alsoliked.data import durations
+from alsoliked.data.interactions import Interactions, count
+from alsoliked.data.scale import Scale
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse
+
+_MOST_HALVINGS = 30  # products of older weights would fall out of float32's range
+_HEAVIEST = 1e9  # and those of heavier ones would overflow it
+
+
+@dataclass(frozen=True)
+class Weighting:
+    kind: str
+    """binary, log, raw or signed."""
+    scale: Scale | None = None
+    half_life: float | None = None
+    """In seconds."""
+    now: float | None = None
+
+    @classmethod
+    def of(cls, kind: str, half_life: str | None, data: Interactions) -> "Weighting":
+        if half_life is None:
+            return cls(kind, data.scale)
+        return cls(kind, data.scale, durations.seconds(half_life, "half_life"), data.latest)
+
+    def table(self, histories: Histories) -> Sparse:
+        return histories.table.with_values(self.aged(self.weights(histories.table.values), histories.times))
+
+    def evidence(self, histories: Histories, n_items: int) -> Sparse:
+        """What to recommend from, among the first `n_items`. A history of dislikes alone gives nothing."""
+        table = self.table(histories).first_columns(n_items)
+        if table.values.min(initial=0) < 0:
+            likes = table.row_sums(table.values > 0)
+            if likes.min() == 0:
+                return table.with_values(table.values * table.spread(likes > 0))
+        return table
+
+    def likes(self, histories: Histories) -> Sparse:
+        """Only the positive weights: the edges of the user-item graph."""
+        table = self.table(histories)
+        return table.where(table.values > 0)
+
+    def weights(self, values: Array) -> Array:
+        scale = self.scale
+        if self.kind == "binary" or (scale and self.kind == "signed" and scale.liked_at <= scale.disliked_at):
+            return np.ones(len(values), np.float32)
+        if scale and np.isnan(values.sum()):
+            # Seen but not rated: halfway between a dislike and a like.
+            values = np.where(np.isnan(values), np.float32((scale.disliked_at + scale.liked_at) / 2), values)
+        if scale and self.kind == "signed":
+            weights = values - np.float32(scale.disliked_at)
+            weights /= np.float32(scale.liked_at - scale.disliked_at)
+            return weights
+        if self.kind == "log":
+            return np.log1p(np.maximum(values, 0)) / np.float32(np.log(2))
+        return values if values.max(initial=0) <= _HEAVIEST else np.minimum(values, _HEAVIEST)
+
+    def aged(self, weights: Array, times: Array | None) -> Array:
+        """`weights` halved for each half-life of age. An unknown time is now."""
+        if self.half_life is None or self.now is None or times is None:
+            return weights
+        halvings = np.subtract(times, self.now, out=np.empty(len(times), np.float32), casting="same_kind")
+        halvings /= np.float32(self.half_life)
+        np.fmin(halvings, 0, out=halvings)
+        decay = np.exp2(np.maximum(halvings, -_MOST_HALVINGS, out=halvings), out=halvings)
+        decay *= weights
+        return decay
+
+
+def popularity(data: Interactions, half_life: str | None) -> Array:
+    """Each item's number of users who liked it (for implicit feedback: who have it), less with age."""
+    if data.scale is None and half_life is None:
+        return data.item_counts.astype(np.float32)
+    liked = data.values >= np.float32(data.scale.liked_at) if data.scale else np.ones(len(data), np.bool_)
+    weights = Weighting.of("binary", half_life, data).aged(liked, data.times)
+    return count(data.indices, data.n_items, weights).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Fitting by name, and evidence: splits, metrics, reports, and the search behind `auto`."""

@@ -1,0 +1,102 @@
+"""Dense float32 matrices with padded rows, and their products with sparse tables."""
+
+import numpy as np
+
+from alsoliked.kernels.jit import Array, kernel
+from alsoliked.kernels.simd import LANES, at, fma, load, splat, store
+from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.kernels.threads import balanced_ranges, even_ranges, run
+
+PAD = 16
+"""Rows are a whole number of cache lines, so that kernels have no remainders to handle."""
+
+
+def padded_width(columns: int) -> int:
+    return max(PAD, -(-columns // PAD) * PAD)
+
+
+def zeros(rows: int, columns: int) -> Array:
+    """A matrix with padded rows, each of which starts on a cache line."""
+    width = padded_width(columns)
+    memory = np.zeros(rows * width + PAD, np.float32)
+    return memory[-memory.ctypes.data // 4 % PAD :][: rows * width].reshape(rows, width)
+
+
+def padded(matrix: Array) -> Array:
+    """`matrix` with zero columns added; itself, if it needs none."""
+    if matrix.shape[1] == padded_width(matrix.shape[1]):
+        return tidy(matrix, np.float32)
+    result = zeros(*matrix.shape)
+    result[:, : matrix.shape[1]] = matrix
+    return result
+
+
+def gram(matrix: Array) -> Array:
+    """matrixᵀ × matrix in float64, summed in the same order on any number of threads."""
+    ranges = even_ranges(len(matrix), max(4096, len(matrix) // 32))
+    parts = {}
+
+    def job(start: int, stop: int) -> None:
+        parts[start] = matrix[start:stop].T @ matrix[start:stop]
+
+    run(job, ranges)
+    return sum((parts[start] for start, _ in ranges), np.zeros((matrix.shape[1],) * 2))
+
+
+def times_dense(table: Sparse, matrix: Array) -> Array:
+    """table × matrix, for a padded matrix. A row's result does not depend on the rest of the batch."""
+    product = zeros(table.n_rows, matrix.shape[1])
+    # Ranges are long, because each strip of the matrix stays in cache only while one range uses it.
+    ranges = balanced_ranges(table.indptr, min(matrix.shape[1] / 16, 100), matrix.shape[1] / 16)
+    run(lambda start, stop: _times_dense(table, matrix, start, stop, product), ranges)
+    return product
+
+
+def times_vector(table: Sparse, vector: Array) -> Array:
+    """table × vector, in float64."""
+    product, vector = np.empty(table.n_rows), tidy(vector.ravel(), np.float64)
+    run(lambda start, stop: _times_vector(table, vector, start, stop, product), balanced_ranges(table.indptr))
+    return product
+
+
+def paired_dots(left: Array, left_rows: Array, right: Array, right_rows: Array) -> Array:
+    """The dot product of each pair of rows, in float64."""
+    dots = np.empty(len(left_rows))
+
+    def job(start: int, stop: int) -> None:
+        dots[start:stop] = np.einsum("ij,ij->i", left[left_rows[start:stop]], right[right_rows[start:stop]])
+
+    run(job, even_ranges(len(dots), 1 + (1 << 18) // left.shape[1]))
+    return dots
+
+
+@kernel
+def _times_dense(table: Sparse, matrix: Array, start: int, stop: int, product: Array) -> None:
+    width, strip = matrix.shape[1], 0
+    while strip < width:
+        wide = strip + 4 * LANES <= width
+        for row in range(start, stop):
+            a = b = c = d = splat(0.0)
+            for entry in range(table.indptr[row], table.indptr[row + 1]):
+                weight, source = splat(at(table.values, entry)), at(table.indices, entry) * width + strip
+                a = fma(weight, load(matrix, source), a)
+                if wide:
+                    b = fma(weight, load(matrix, source + LANES), b)
+                    c = fma(weight, load(matrix, source + 2 * LANES), c)
+                    d = fma(weight, load(matrix, source + 3 * LANES), d)
+            target = row * width + strip
+            store(product, target, a)
+            if wide:
+                store(product, target + LANES, b)
+                store(product, target + 2 * LANES, c)
+                store(product, target + 3 * LANES, d)
+        strip += 4 * LANES if wide else LANES
+
+
+@kernel
+def _times_vector(table: Sparse, vector: Array, start: int, stop: int, product: Array) -> None:
+    for row in range(start, stop):
+        total = 0.0
+        for entry in range(table.indptr[row], table.indptr[row + 1]):
+            total += at(table.values, entry) * vector[at(table.indices, entry)]
+        product[row] = total

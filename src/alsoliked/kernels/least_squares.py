@@ -1,0 +1,267 @@
+"""The half-step of every factorisation: a small least-squares problem for each row of a sparse table.
+
+With y the fixed side's vectors, row r solves
+    (base + penalty[r]·I + Σ a·y·yᵀ) x = pull[r] + Σ b·y        over the row's entries.
+For a rating v, a = 1 and b = v - offset[column]. For an implicit weight v, the confidence is 1 + |v| and
+the preference is 1 where v > 0, so a = |v|, b = (1 + v) or 0, and `base` holds YᵀY.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked.kernels.dense import PAD, padded_width, zeros
+from alsoliked.kernels.jit import Array, float32, helper, inlined, kernel
+from alsoliked.kernels.simd import LANES, at, fma, load, prefetch, splat, store, times, total
+from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.kernels.threads import balanced_ranges, run_with
+
+_GATHERED = 64  # entries whose vectors are copied side by side before they are multiplied
+_TILE = 8  # matrix rows updated at once
+_AHEAD = 12  # entries to prefetch ahead
+
+
+class Problem(NamedTuple):
+    table: Sparse
+    fixed: Array
+    """A padded row for each column of the table, zero from `unknowns` on."""
+    unknowns: int
+    base: Array
+    penalties: Array
+    implicit: bool
+    offsets: Array
+
+    @classmethod
+    def of(
+        cls,
+        table: Sparse,
+        fixed: Array,
+        unknowns: int,
+        penalties: Array | float,
+        *,
+        base: Array | None = None,
+        offsets: Array | None = None,
+    ) -> "Problem":
+        """Ratings where there are `offsets`, else implicit weights."""
+        # A spare column carries the right-hand side through the factorisation.
+        square = zeros(padded_width(unknowns + 1), unknowns + 1)
+        if base is not None:
+            square[:unknowns, :unknowns] = base[:unknowns, :unknowns]
+        per_row = np.full(table.n_rows, penalties, np.float32)
+        per_column = tidy(np.empty(0) if offsets is None else offsets, np.float32)
+        return cls(table, fixed, unknowns, square, per_row, offsets is None, per_column)
+
+
+def solve(problem: Problem, pull: Array | None = None, noise: Array | None = None) -> tuple[Array, Array]:
+    """Exact solutions, by Cholesky, and each row's squared error plus penalty (for ratings with no base).
+
+    `noise` (standard normal) turns each into a draw from the normal whose precision is the row's matrix.
+    An unknown that the data leave undetermined is 0.
+    """
+    table, width = problem.table, problem.base.shape[1]
+    solutions, losses = zeros(table.n_rows, problem.unknowns), np.empty(table.n_rows)
+    if pull is not None:
+        solutions[:, : problem.unknowns] = pull
+    draws = tidy(np.empty((0, 0)) if noise is None else noise, np.float32)
+    run_with(
+        lambda: (zeros(width, width), zeros(_GATHERED, width), zeros(1, width)[0]),
+        lambda start, stop, work: _solve(problem, start, stop, draws, solutions, losses, *work),
+        balanced_ranges(table.indptr, width**2 / 64, width**3 / 64),
+    )
+    return solutions, losses
+
+
+def improve(problem: Problem, solutions: Array, steps: int) -> None:
+    """Move implicit `solutions` towards the exact ones, in place, by a few steps of conjugate gradient."""
+    width = solutions.shape[1]
+    run_with(
+        lambda: tuple(zeros(3, width)),
+        lambda start, stop, work: _improve(problem, start, stop, steps, solutions, *work),
+        balanced_ranges(problem.table.indptr, steps * width / 16, steps * width**2 / 32),
+    )
+
+
+@inlined
+def _fetch(problem: Problem, entry: int) -> None:
+    table, width = problem.table, problem.fixed.shape[1]
+    first = at(table.indices, min(entry, len(table.indices) - 1)) * width
+    for line in range(0, width, PAD):
+        prefetch(problem.fixed, first + line)
+
+
+@helper
+def _add_products(matrix: Array, top: int, vectors: Array, count: int, sign: float) -> None:
+    """Add sign × Σ v·vᵀ, over the first `count` vectors, to a tile's rows of the upper triangle."""
+    width = matrix.shape[1]
+    for left in range(top - top % LANES, width, LANES):
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
+        for vector in range(count):
+            v, first = load(vectors, vector * width + left), vector * width + top
+            s0, s1 = fma(splat(at(vectors, first)), v, s0), fma(splat(at(vectors, first + 1)), v, s1)
+            s2, s3 = fma(splat(at(vectors, first + 2)), v, s2), fma(splat(at(vectors, first + 3)), v, s3)
+            s4, s5 = fma(splat(at(vectors, first + 4)), v, s4), fma(splat(at(vectors, first + 5)), v, s5)
+            s6, s7 = fma(splat(at(vectors, first + 6)), v, s6), fma(splat(at(vectors, first + 7)), v, s7)
+        for row, added in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+            place = (top + row) * width + left
+            store(matrix, place, fma(splat(sign), added, load(matrix, place)))
+
+
+@helper
+def _factorise(matrix: Array, unknowns: int, diagonal: Array) -> None:
+    """Replace the upper triangle by U, where UᵀU is the matrix, and `diagonal` by 1 / U's diagonal."""
+    width = matrix.shape[1]
+    for top in range(0, unknowns, _TILE):
+        _add_products(matrix, top, matrix, top, -1.0)
+        for row in range(top, min(top + _TILE, unknowns)):
+            pivot = at(matrix, row * width + row)
+            for earlier in range(top, row):
+                pivot -= at(matrix, earlier * width + row) * at(matrix, earlier * width + row)
+            determined = pivot > float32(1e-6) * diagonal[row]
+            diagonal[row] = float32(1) / np.sqrt(pivot) if determined else float32(0)
+            for left in range(top - top % LANES, width, LANES):
+                rest = load(matrix, row * width + left)
+                for earlier in range(top, row):
+                    above = load(matrix, earlier * width + left)
+                    rest = fma(splat(-at(matrix, earlier * width + row)), above, rest)
+                store(matrix, row * width + left, times(rest, splat(diagonal[row])))
+
+
+@kernel
+def _solve(
+    problem: Problem,
+    start: int,
+    stop: int,
+    noise: Array,
+    solutions: Array,
+    losses: Array,
+    matrix: Array,
+    gathered: Array,
+    diagonal: Array,
+) -> None:
+    table, fixed, unknowns, width = problem.table, problem.fixed, problem.unknowns, matrix.shape[1]
+    for row in range(start, stop):
+        for place in range(0, matrix.size, LANES):
+            store(matrix, place, load(problem.base, place))
+        loss = 0.0
+        for first in range(table.indptr[row], table.indptr[row + 1], _GATHERED):
+            count = min(_GATHERED, table.indptr[row + 1] - first)
+            for slot in range(count):
+                _fetch(problem, first + slot + _AHEAD)
+                column, value = at(table.indices, first + slot), at(table.values, first + slot)
+                root, target = float32(1), float32(0)
+                if not problem.implicit:
+                    target = value - at(problem.offsets, column)
+                else:
+                    root = np.sqrt(abs(value))
+                    target = (float32(1) + value) / root if value > 0 else target
+                for left in range(0, fixed.shape[1], LANES):
+                    vector = load(fixed, column * fixed.shape[1] + left)
+                    store(gathered, slot * width + left, times(vector, splat(root)))
+                gathered[slot, unknowns] = target
+                loss += target * target
+            for top in range(0, unknowns, _TILE):
+                _add_products(matrix, top, gathered, count, 1.0)
+        solution = solutions[row]
+        for unknown in range(unknowns):
+            matrix[unknown, unknown] += problem.penalties[row]
+            matrix[unknown, unknowns] += solution[unknown]
+            diagonal[unknown], solution[unknown] = matrix[unknown, unknown], 0
+        _factorise(matrix, unknowns, diagonal)
+        for unknown in range(unknowns):
+            solution[unknown] = matrix[unknown, unknowns]
+            loss -= solution[unknown] * solution[unknown]
+            if len(noise):
+                solution[unknown] += noise[row, unknown]
+        for unknown in range(unknowns - 1, -1, -1):
+            value = solution[unknown] = solution[unknown] * diagonal[unknown]
+            for earlier in range(unknown):
+                solution[earlier] -= at(matrix, earlier * width + unknown) * value
+        losses[row] = loss
+
+
+@inlined
+def _coefficient(value: float, score: float, start: float) -> float:
+    """b·start - a·score: an entry's share of the residual (start = 1) or of minus the product (start = 0)."""
+    return (start + start * value if value > 0 else start - start) - abs(value) * score
+
+
+@helper
+def _apply(problem: Problem, row: int, vector: Array, start: float, result: Array) -> None:
+    """result = start × (the right-hand side) - (the row's matrix) × vector."""
+    table, fixed, base, width = problem.table, problem.fixed, problem.base, len(vector)
+    stride = base.shape[1]
+    for left in range(0, width, LANES):
+        a = times(load(vector, left), splat(problem.penalties[row]))
+        b = c = d = splat(0.0)
+        for k in range(0, problem.unknowns, 4):
+            a = fma(splat(at(vector, k)), load(base, k * stride + left), a)
+            b = fma(splat(at(vector, k + 1)), load(base, (k + 1) * stride + left), b)
+            c = fma(splat(at(vector, k + 2)), load(base, (k + 2) * stride + left), c)
+            d = fma(splat(at(vector, k + 3)), load(base, (k + 3) * stride + left), d)
+        minus = splat(-1.0)
+        store(result, left, fma(a, minus, fma(b, minus, fma(c, minus, times(d, minus)))))
+    last, nothing = table.indptr[row + 1] - 1, float32(0)
+    # The first pass brings a short row's vectors into cache, where they stay for the later ones.
+    fetching = start != 0 or (last - table.indptr[row]) * width > 100_000
+    for entry in range(table.indptr[row], last + 1, 4):
+        if fetching:
+            for ahead in range(_AHEAD, _AHEAD + 4):
+                _fetch(problem, entry + ahead)
+        e1, e2, e3 = min(entry + 1, last), min(entry + 2, last), min(entry + 3, last)
+        y0, y1 = at(table.indices, entry) * width, at(table.indices, e1) * width
+        y2, y3 = at(table.indices, e2) * width, at(table.indices, e3) * width
+        a = b = c = d = splat(0.0)
+        for left in range(0, width, LANES):
+            v = load(vector, left)
+            a, b = fma(v, load(fixed, y0 + left), a), fma(v, load(fixed, y1 + left), b)
+            c, d = fma(v, load(fixed, y2 + left), c), fma(v, load(fixed, y3 + left), d)
+        a = splat(_coefficient(at(table.values, entry), total(a), start))
+        b = splat(_coefficient(at(table.values, e1) if entry + 1 <= last else nothing, total(b), start))
+        c = splat(_coefficient(at(table.values, e2) if entry + 2 <= last else nothing, total(c), start))
+        d = splat(_coefficient(at(table.values, e3) if entry + 3 <= last else nothing, total(d), start))
+        for left in range(0, width, LANES):
+            v = fma(b, load(fixed, y1 + left), fma(a, load(fixed, y0 + left), load(result, left)))
+            store(result, left, fma(d, load(fixed, y3 + left), fma(c, load(fixed, y2 + left), v)))
+
+
+@helper
+def _dot(a: Array, b: Array) -> float:
+    sums = splat(0.0)
+    for left in range(0, len(a), LANES):
+        sums = fma(load(a, left), load(b, left), sums)
+    dot: float = total(sums)
+    return dot
+
+
+@kernel
+def _improve(
+    problem: Problem,
+    start: int,
+    stop: int,
+    steps: int,
+    solutions: Array,
+    residual: Array,
+    direction: Array,
+    product: Array,
+) -> None:
+    width = len(residual)
+    for row in range(start, stop):
+        solution = solutions[row]
+        _apply(problem, row, solution, float32(1), residual)
+        for left in range(0, width, LANES):
+            store(direction, left, load(residual, left))
+        size = _dot(residual, residual)
+        for _ in range(steps):
+            _apply(problem, row, direction, float32(0), product)
+            curvature = -_dot(direction, product)
+            if not (size > 1e-20 and curvature > 1e-25):  # solved; another step would divide by 0
+                break
+            stride = splat(size / curvature)
+            for left in range(0, width, LANES):
+                store(solution, left, fma(stride, load(direction, left), load(solution, left)))
+                store(residual, left, fma(stride, load(product, left), load(residual, left)))
+            earlier, size = size, _dot(residual, residual)
+            for left in range(0, width, LANES):
+                store(
+                    direction, left, fma(splat(size / earlier), load(direction, left), load(residual, left))
+                )

@@ -1,0 +1,161 @@
+"""What is made of similarities: each vector's nearest, and neighbours' votes on a rating."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from alsoliked.kernels.heap import EMPTY, Shortlist, pack, position_of, replace_worst, score_of
+from alsoliked.kernels.jit import Array, helper, int64, kernel
+from alsoliked.kernels.ranking import close, new_shortlist, offer_sparse, part_of
+from alsoliked.kernels.simd import at, try_lock, unlock
+from alsoliked.kernels.similarity import SimilarityIndex, Vectors
+from alsoliked.kernels.sparse import Sparse, starts, tidy
+from alsoliked.machine import require_memory
+
+
+def offer_similar(shortlist: Shortlist, index: SimilarityIndex, queries: Vectors) -> None:
+    """Offer each query's similarities to its row."""
+    index.compare(
+        queries, lambda first, block: offer_sparse(part_of(shortlist, first, first + block.n_rows), block)
+    )
+
+
+def use_nearest(
+    index: SimilarityIndex,
+    queries: Vectors,
+    k: int | None,
+    use: Callable[[int, Sparse], object],
+    label: str | None = None,
+) -> None:
+    """As `index.compare`, with each row cut to its k most similar, best first. None keeps all."""
+    anyone = np.ones(index.size, np.bool_)
+
+    def cut(first: int, block: Sparse) -> None:
+        shortlist = new_shortlist(block.n_rows, min(k or 0, int(block.lengths.max())), anyone)
+        offer_sparse(shortlist, block)
+        use(first, close(shortlist).as_sparse(index.size))
+
+    index.compare(queries, use if k is None else cut, label=label)
+
+
+def nearest(index: SimilarityIndex, queries: Vectors, k: int | None, label: str | None = None) -> Sparse:
+    """A row for each query, as `use_nearest` gives it."""
+    blocks = {}
+
+    def keep(first: int, block: Sparse) -> None:
+        blocks[first] = block._replace(indices=block.indices.copy(), values=block.values.copy())
+
+    use_nearest(index, queries, k, keep, label)
+    return Sparse.stacked([blocks[first] for first in sorted(blocks)], index.size)
+
+
+def mutual_nearest(
+    index: SimilarityIndex, vectors: Vectors, k: int | None, label: str | None = None
+) -> Sparse:
+    """`nearest` where the queries are the index's own vectors, in order. Each pair is measured once."""
+    job, instead = (
+        f"keeping {k or 'all'} neighbours of each of {index.size:,} items",
+        "set a smaller k, or use ials",
+    )
+    if k is None or (k > 1000 and k >= index.size - 1):
+        require_memory(16.0 * np.minimum(index.terms(vectors), index.size).sum(), job, instead)
+        return nearest(index, vectors, None, label)
+    require_memory(40.0 * index.size * min(k, index.size), job, instead)
+    shortlist = new_shortlist(index.size, k, np.ones(index.size, np.bool_))
+    floors, locks = np.full(index.size, -np.inf, np.float32), np.zeros(index.size, np.int32)
+    index.compare(
+        vectors,
+        lambda first, block: _offer_both_ways(block, first, shortlist.heaps, floors, locks),
+        earlier_only=True,
+        label=label,
+    )
+    return close(shortlist).as_sparse(index.size)
+
+
+def votes(
+    index: SimilarityIndex, queries: Vectors, asked: Array, ballots: Sparse, ballot_rows: Array, k: int | None
+) -> Array:
+    """Σ sim·value / Σ |sim| for each pair of a query (`asked`) and a row of `ballots`; NaN if nobody votes.
+
+    The voters are the k vectors most similar to the query among those that have a value in that row.
+    """
+    order = np.argsort(asked, kind="stable")
+    counts = np.bincount(asked, minlength=queries.table.n_rows)
+    wanted = np.flatnonzero(counts)
+    pairs_from, rows = starts(counts[wanted]), tidy(ballot_rows[order], np.int64)
+    longest = int(ballots.lengths.max(initial=0))
+    in_order = np.empty(len(asked))
+
+    def vote(first: int, block: Sparse) -> None:
+        similarities, keys = np.full(index.size, np.nan, np.float32), np.empty((2, longest + 1), np.int64)
+        _vote(
+            block, pairs_from[first:], ballots, rows, min(k or longest, longest), similarities, keys, in_order
+        )
+
+    index.compare(queries.take(wanted), vote, label="Predicting")
+    result = np.empty(len(asked))
+    result[order] = in_order
+    return result
+
+
+@helper
+def _push(heaps: Array, floors: Array, locks: Array, row: int, position: int, score: float) -> None:
+    while not try_lock(locks, row):
+        pass
+    heap, key = heaps[row], pack(score, position)
+    if key > heap[0]:
+        replace_worst(heap, len(heap), key)
+        floors[row] = score_of(heap[0])
+    unlock(locks, row)
+
+
+@kernel
+def _offer_both_ways(block: Sparse, first: int, heaps: Array, floors: Array, locks: Array) -> None:
+    # Floors are read without the lock. They only rise, so a stale one can only let more through.
+    for row in range(len(block.indptr) - 1):
+        vector = first + row
+        for entry in range(block.indptr[row], block.indptr[row + 1]):
+            other, score = int64(at(block.indices, entry)), at(block.values, entry)
+            if score >= at(floors, vector):
+                _push(heaps, floors, locks, vector, other, score)
+            if score >= at(floors, other):
+                _push(heaps, floors, locks, other, vector, score)
+
+
+@kernel
+def _vote(
+    block: Sparse,
+    pairs_from: Array,
+    ballots: Sparse,
+    ballot_rows: Array,
+    k: int,
+    similarities: Array,
+    keys: Array,
+    result: Array,
+) -> None:
+    voters, heap = keys[0], keys[1]
+    for query in range(len(block.indptr) - 1):
+        for entry in range(block.indptr[query], block.indptr[query + 1]):
+            similarities[at(block.indices, entry)] = at(block.values, entry)
+        for pair in range(pairs_from[query], pairs_from[query + 1]):
+            first, count = ballots.indptr[ballot_rows[pair]], 0
+            for place in range(ballots.indptr[ballot_rows[pair] + 1] - first):
+                similarity = similarities[at(ballots.indices, first + place)]
+                voters[np.uint64(count)] = pack(similarity, place)
+                count += similarity == similarity
+            chosen = voters
+            if count > k:
+                for place in range(k):
+                    heap[place] = EMPTY
+                for place in range(count):
+                    if voters[place] > heap[0]:
+                        replace_worst(heap, k, voters[place])
+                chosen, count = heap, k
+            weighted = weight = 0.0
+            for place in range(count):
+                similarity = np.float64(score_of(chosen[place]))
+                weighted += similarity * at(ballots.values, first + position_of(chosen[place]))
+                weight += abs(similarity)
+            result[pair] = weighted / weight
+        for entry in range(block.indptr[query], block.indptr[query + 1]):
+            similarities[at(block.indices, entry)] = np.nan

@@ -1,0 +1,174 @@
+"""From scores to lists. Every list in the project is a Shortlist that was offered scores and then closed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked.kernels.heap import EMPTY, Shortlist, offer, passes, score_of
+from alsoliked.kernels.jit import Array, helper, inlined, int64, kernel
+from alsoliked.kernels.simd import LANES, any_above, at, load
+from alsoliked.kernels.sparse import Sparse, starts, tidy
+from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, run_with
+
+__all__ = ["Lists", "Shortlist"]
+
+
+class Lists(NamedTuple):
+    """A row per list, best first. Past the end of a short list, the position is -1."""
+
+    positions: Array
+    scores: Array
+    own: Array
+    """How many of each row came from scores; those after them were filled in."""
+
+    def as_sparse(self, n_cols: int) -> Sparse:
+        listed = self.positions >= 0
+        return Sparse.of(starts(listed.sum(axis=1)), self.positions[listed], self.scores[listed], n_cols)
+
+
+def new_shortlist(rows: int, n: int, allowed: Array, barred: tuple[Array, Array] | None = None) -> Shortlist:
+    """Room for `n` in each row. `barred` is an indptr and its positions, ascending within each row."""
+    indptr, positions = barred or (np.zeros(rows + 1, np.int64), np.empty(0, np.uint32))
+    heaps = np.full((rows, max(1, min(n, len(allowed)))), EMPTY, np.int64)
+    return Shortlist(heaps, allowed, tidy(indptr, np.int64), tidy(positions, np.uint32))
+
+
+def each_barring(positions: Array) -> tuple[Array, Array]:
+    """For `new_shortlist`: each row bars one position, itself (-1 bars nothing)."""
+    return np.arange(len(positions) + 1), positions.astype(np.uint32)
+
+
+def part_of(shortlist: Shortlist, start: int, stop: int) -> Shortlist:
+    """A range of rows; what is offered to it lands in the whole."""
+    heaps, allowed, indptr, barred = shortlist
+    return Shortlist(heaps[start:stop], allowed, indptr[start : stop + 1], barred)
+
+
+def close(shortlist: Shortlist) -> Lists:
+    keys = np.sort(shortlist.heaps, axis=1)[:, ::-1]
+    ordered = (keys >> 32).astype(np.int32)
+    scores = np.copysign(np.abs(ordered).view(np.float32), ordered, dtype=np.float32)
+    return Lists((~keys).astype(np.int32), scores, (keys != EMPTY).sum(axis=1))
+
+
+def fill(lists: Lists, shortlist: Shortlist, order: Array, scores: Array) -> None:
+    """Complete the short lists, in place, with the positions in `order` that pass the same filters."""
+    order = tidy(order[shortlist.allowed[order]], np.int32)
+    size = len(shortlist.allowed)
+    run_with(
+        lambda: np.full(size, -1, np.int64),
+        lambda start, stop, listed_by: _fill(lists, shortlist, start, stop, order, scores, listed_by),
+        even_ranges(len(lists.own), 4096),
+    )
+
+
+def offer_dense(shortlist: Shortlist, scores: Array, above: float = -np.inf) -> None:
+    """Offer a row of scores to each row of an empty shortlist: those that are `above`, so never NaN."""
+    scores = tidy(scores, np.float32)
+    ranges = even_ranges(len(scores), 1 + 4_000_000 // (scores.shape[1] + 1))
+    run(lambda start, stop: _offer_dense(shortlist, scores, start, stop, float(above)), ranges)
+
+
+def offer_sparse(shortlist: Shortlist, scores: Sparse, above: float = -np.inf) -> None:
+    _offer_sparse(shortlist, scores, float(above))
+
+
+def offer_product(shortlist: Shortlist, left: Sparse, right: Sparse) -> None:
+    """Offer the positive entries of left × right to an empty shortlist, without ever holding the product."""
+    run_with(
+        lambda: np.zeros(right.n_cols, np.float32),
+        lambda start, stop, sums: _offer_product(shortlist, left, right, start, stop, sums),
+        balanced_ranges(left.indptr, len(right.indices) / (right.n_rows or 1) + 8, 2000),
+    )
+
+
+def dense_product(left: Sparse, right: Sparse) -> Array:
+    """left × right as a dense array, summed as `offer_product` sums it."""
+    product = np.zeros((left.n_rows, right.n_cols), np.float32)
+    ranges = balanced_ranges(left.indptr, len(right.indices) / (right.n_rows or 1) + 8)
+    run(lambda start, stop: _dense_product(left, right, start, stop, product), ranges)
+    return product
+
+
+@helper
+def _offer_row(shortlist: Shortlist, row: int, scores: Array, above: float) -> None:
+    # Positions ascend, so a score that only equals the floor has already lost its tie.
+    floor = above
+    for block in range(0, len(scores), LANES):
+        if block + LANES > len(scores) or any_above(load(scores, block), floor):
+            for position in range(block, min(block + LANES, len(scores))):
+                if at(scores, position) > floor:
+                    floor = max(above, offer(shortlist, row, position, at(scores, position)))
+
+
+@kernel
+def _offer_dense(shortlist: Shortlist, scores: Array, start: int, stop: int, above: float) -> None:
+    for row in range(start, stop):
+        _offer_row(shortlist, row, scores[row], above)
+
+
+@kernel
+def _offer_sparse(shortlist: Shortlist, scores: Sparse, above: float) -> None:
+    for row in range(len(scores.indptr) - 1):
+        floor = score_of(shortlist.heaps[row, 0])
+        for entry in range(scores.indptr[row], scores.indptr[row + 1]):
+            score = at(scores.values, entry)
+            if score >= floor and score > above:
+                floor = offer(shortlist, row, int64(at(scores.indices, entry)), score)
+
+
+@inlined
+def _add_row(left: Sparse, right: Sparse, row: int, sums: Array) -> int:
+    """Add a row of left × right to `sums`. Returns the number of terms."""
+    terms = 0
+    for entry in range(left.indptr[row], left.indptr[row + 1]):
+        through, weight = int64(at(left.indices, entry)), at(left.values, entry)
+        first, last = at(right.indptr, through), at(right.indptr, through + 1)
+        terms += last - first
+        for term in range(first, last):
+            sums[at(right.indices, term)] += weight * at(right.values, term)
+    return terms
+
+
+@kernel
+def _offer_product(
+    shortlist: Shortlist, left: Sparse, right: Sparse, start: int, stop: int, sums: Array
+) -> None:
+    for row in range(start, stop):
+        if _add_row(left, right, row, sums) * 24 > len(sums):
+            _offer_row(shortlist, row, sums, 0.0)
+            for position in range(len(sums)):
+                sums[position] = 0
+            continue
+        # Few terms in a wide catalogue: walking them again is quicker than scanning every item.
+        floor = 0.0
+        for entry in range(left.indptr[row], left.indptr[row + 1]):
+            through = int64(at(left.indices, entry))
+            for term in range(right.indptr[through], right.indptr[through + 1]):
+                column = at(right.indices, term)
+                if sums[column] >= floor and sums[column] > 0:
+                    floor = offer(shortlist, row, int64(column), sums[column])
+                sums[column] = 0
+
+
+@kernel
+def _dense_product(left: Sparse, right: Sparse, start: int, stop: int, product: Array) -> None:
+    for row in range(start, stop):
+        _add_row(left, right, row, product[row])
+
+
+@kernel
+def _fill(
+    lists: Lists, shortlist: Shortlist, start: int, stop: int, order: Array, scores: Array, listed_by: Array
+) -> None:
+    for row in range(start, stop):
+        place = lists.own[row]
+        for earlier in range(place):
+            listed_by[lists.positions[row, earlier]] = row
+        for position in order:
+            if place == lists.positions.shape[1]:
+                break
+            if listed_by[position] != row and passes(shortlist, row, position):
+                lists.positions[row, place] = position
+                lists.scores[row, place] = scores[position]
+                place += 1

@@ -1,0 +1,201 @@
+"""Machine operations that Numba has no words for: vectors, unchecked loads, prefetching and locks.
+
+LLVM lowers each to what the CPU has (AVX-512, AVX2, SSE or NEON). Offsets count elements from the start
+of a C-ordered array, whatever its shape. Each function's body below only tells LLVM what to emit.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic, models, register_model
+
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES else 8
+"""float32 values in a vector. Rows are padded to a multiple of 16, which suits either."""
+
+_INT = ir.IntType(32)
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_vector = _VectorType("Float32Vector")
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+class _Emitter:
+    """The arguments of one call, and the builder to emit its instructions with."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.context, self.builder, self.types, self.values = context, builder, signature.args, values
+
+    def argument(self, position: int, kind: Any) -> Any:
+        return self.context.cast(self.builder, self.values[position], self.types[position], kind)
+
+    def address(self, pointee: Any = None, stride: int = 1) -> Any:
+        """Of the element that the first two arguments, an array and an offset, name."""
+        data = self.context.make_array(self.types[0])(self.context, self.builder, self.values[0]).data
+        offset = self.builder.mul(self.argument(1, types.int64), ir.IntType(64)(stride))
+        address = self.builder.gep(data, [offset], inbounds=True)
+        return address if pointee is None else self.builder.bitcast(address, pointee.as_pointer())
+
+    def call(self, name: str, returns: Any, *values: Any, **options: Any) -> Any:
+        signature = ir.FunctionType(returns, [value.type for value in values])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, values, **options)
+
+    def vector(self, lanes: list[Any]) -> Any:
+        vector = ir.VectorType(lanes[0].type, len(lanes))(None)
+        for position, lane in enumerate(lanes):
+            vector = self.builder.insert_element(vector, lane, _INT(position))
+        return vector
+
+    def fma(self, a: Any, b: Any, c: Any) -> Any:
+        return self.call(f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}", a.type, a, b, c)
+
+
+def _emits(signature: Any, emit: Callable[[_Emitter], Any]) -> Any:
+    def generate(context: Any, *call: Any) -> Any:
+        result = emit(_Emitter(context, *call))
+        return context.get_dummy_value() if signature.return_type == types.none else result
+
+    return signature, generate
+
+
+# The decorator drops each function's first parameter, Numba's typing context.
+_operation: Callable[[Any], Callable[..., Any]] = intrinsic
+
+
+@_operation
+def at(_: Any, array: Any, offset: Any) -> Any:
+    """`array[offset]` without the test for a negative index."""
+    return _emits(array.dtype(array, offset), lambda e: e.builder.load(e.address()))
+
+
+@_operation
+def load(_: Any, array: Any, offset: Any) -> Any:
+    return _emits(_vector(array, offset), lambda e: e.builder.load(e.address(_VECTOR), align=4))
+
+
+@_operation
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    signature = types.none(array, offset, vector)
+    return _emits(signature, lambda e: e.builder.store(e.values[2], e.address(_VECTOR), align=4))
+
+
+@_operation
+def splat(_: Any, value: Any) -> Any:
+    """A vector with `value` in every lane."""
+    return _emits(_vector(value), lambda e: e.vector([e.argument(0, types.float32)] * LANES))
+
+
+@_operation
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a × b + c, lane by lane."""
+    return _emits(_vector(a, b, c), lambda e: e.fma(*e.values))
+
+
+@_operation
+def times(_: Any, a: Any, b: Any) -> Any:
+    return _emits(_vector(a, b), lambda e: e.builder.fmul(*e.values))
+
+
+@_operation
+def total(_: Any, vector: Any) -> Any:
+    def emit(e: _Emitter) -> Any:
+        name, start = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()(-0.0)
+        return e.call(name, ir.FloatType(), start, e.values[0], fastmath=("reassoc",))
+
+    return _emits(types.float32(vector), emit)
+
+
+@_operation
+def any_above(_: Any, vector: Any, floor: Any) -> Any:
+    def emit(e: _Emitter) -> Any:
+        above = e.builder.fcmp_ordered(">", e.values[0], e.vector([e.argument(1, types.float32)] * LANES))
+        return e.builder.icmp_unsigned(
+            "!=", e.builder.bitcast(above, ir.IntType(LANES)), ir.IntType(LANES)(0)
+        )
+
+    return _emits(types.boolean(vector, floor), emit)
+
+
+@_operation
+def add_moments(_: Any, sums: Any, row: Any, x: Any, y: Any) -> Any:
+    """Add the pair (x, y) to a row of `sums` in one vector operation.
+
+    A float32 row holds (n, Σxy); a float64 row holds (n, Σxy, Σx, Σy, Σx², Σy²) and two of padding.
+    """
+
+    def emit(e: _Emitter) -> Any:
+        x, y = e.argument(2, sums.dtype), e.argument(3, sums.dtype)
+        one, zero = x.type(1), x.type(0)
+        # A polynomial in y, whose coefficients the compiler lifts out of a loop with a fixed x.
+        if sums.dtype == types.float32:
+            terms = e.fma(e.vector([y] * 2), e.vector([zero, x]), e.vector([one, zero]))
+        else:
+            ys = e.vector([y] * 8)
+            squared = e.vector([zero] * 5 + [one, zero, zero])
+            linear = e.vector([zero, x, zero, one] + [zero] * 4)
+            constant = e.vector([one, zero, x, zero, e.builder.fmul(x, x)] + [zero] * 3)
+            terms = e.fma(ys, e.fma(ys, squared, linear), constant)
+        address = e.address(terms.type, terms.type.count)
+        return e.builder.store(e.builder.fadd(e.builder.load(address, align=4), terms), address, align=4)
+
+    return _emits(types.none(sums, row, x, y), emit)
+
+
+@_operation
+def clear_moments(_: Any, sums: Any, row: Any) -> Any:
+    def emit(e: _Emitter) -> Any:
+        kind = ir.VectorType(e.context.get_data_type(sums.dtype), 2 if sums.dtype == types.float32 else 8)
+        return e.builder.store(kind(None), e.address(kind, kind.count), align=4)
+
+    return _emits(types.none(sums, row), emit)
+
+
+@_operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start fetching an element's cache line. Harmless past the end of the array."""
+
+    def emit(e: _Emitter) -> Any:
+        return e.call("llvm.prefetch.p0", ir.VoidType(), e.address(ir.IntType(8)), _INT(0), _INT(3), _INT(1))
+
+    return _emits(types.none(array, offset), emit)
+
+
+@_operation
+def bits_of(_: Any, value: Any) -> Any:
+    """The bits of a float32, as an int32."""
+    return _emits(types.int32(value), lambda e: e.builder.bitcast(e.argument(0, types.float32), _INT))
+
+
+@_operation
+def float_of(_: Any, bits: Any) -> Any:
+    return _emits(
+        types.float32(bits), lambda e: e.builder.bitcast(e.argument(0, types.int32), ir.FloatType())
+    )
+
+
+@_operation
+def try_lock(_: Any, locks: Any, offset: Any) -> Any:
+    """Take one of an int32 array of locks, if it is free."""
+
+    def emit(e: _Emitter) -> Any:
+        return e.builder.icmp_signed(
+            "==", e.builder.atomic_rmw("xchg", e.address(), _INT(1), "acquire"), _INT(0)
+        )
+
+    return _emits(types.boolean(locks, offset), emit)
+
+
+@_operation
+def unlock(_: Any, locks: Any, offset: Any) -> Any:
+    return _emits(
+        types.none(locks, offset), lambda e: e.builder.store_atomic(_INT(0), e.address(), "release", 4)
+    )

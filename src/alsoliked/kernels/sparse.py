@@ -1,0 +1,168 @@
+"""A sparse table in the one layout that kernels take, and ways to rearrange it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked.kernels.jit import Array, kernel
+from alsoliked.kernels.simd import at
+from alsoliked.kernels.threads import balanced_ranges, run
+from alsoliked.machine import thread_count
+
+
+class Sparse(NamedTuple):
+    """Compressed rows: int64 `indptr` from 0, uint32 `indices`, float32 `values`. A stored 0 is an entry."""
+
+    indptr: Array
+    indices: Array
+    values: Array
+    n_cols: int
+
+    @classmethod
+    def of(cls, indptr: Array, indices: Array, values: Array, n_cols: int) -> "Sparse":
+        """From arrays of any type or layout, each of which would otherwise compile the kernels again."""
+        return cls(tidy(indptr, np.int64), tidy(indices, np.uint32), tidy(values, np.float32), int(n_cols))
+
+    @classmethod
+    def stacked(cls, blocks: list["Sparse"], n_cols: int) -> "Sparse":
+        """The rows of each block in turn."""
+        blocks = [cls.of(np.zeros(1), np.empty(0), np.empty(0), n_cols), *blocks]
+        return cls(
+            starts(np.concatenate([block.lengths for block in blocks])),
+            np.concatenate([block.indices for block in blocks]),
+            np.concatenate([block.values for block in blocks]),
+            n_cols,
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def lengths(self) -> Array:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    def row(self, row: int) -> tuple[Array, Array]:
+        entries = slice(self.indptr[row], self.indptr[row + 1])
+        return self.indices[entries], self.values[entries]
+
+    def rows(self, start: int, stop: int) -> "Sparse":
+        """A range of rows, sharing this table's memory."""
+        entries = slice(self.indptr[start], self.indptr[stop])
+        indptr = self.indptr[start : stop + 1] - entries.start
+        return Sparse(indptr, self.indices[entries], self.values[entries], self.n_cols)
+
+    def take(self, rows: Array) -> "Sparse":
+        indptr, entries = entries_of(self.indptr, rows)
+        return Sparse(indptr, self.indices[entries], self.values[entries], self.n_cols)
+
+    def with_values(self, values: Array) -> "Sparse":
+        return Sparse(self.indptr, self.indices, tidy(values, np.float32), self.n_cols)
+
+    def where(self, keep: Array) -> "Sparse":
+        """Only the entries that `keep` marks."""
+        if keep.all():
+            return self
+        kept = self.row_sums(keep).astype(np.int64)
+        return Sparse(starts(kept), self.indices[keep], self.values[keep], self.n_cols)
+
+    def first_columns(self, n_cols: int) -> "Sparse":
+        table = self if n_cols >= self.n_cols else self.where(self.indices < n_cols)
+        return Sparse(table.indptr, table.indices, table.values, n_cols)
+
+    def row_sums(self, values: Array | None = None) -> Array:
+        """In float64, of the values or of another array with an element for each entry."""
+        sums = np.empty(self.n_rows)
+        table = self if values is None else self.with_values(values)
+        run(lambda start, stop: _row_sums(table, start, stop, False, sums), balanced_ranges(self.indptr))
+        return sums
+
+    def row_norms(self) -> Array:
+        squares = np.empty(self.n_rows)
+        run(lambda start, stop: _row_sums(self, start, stop, True, squares), balanced_ranges(self.indptr))
+        return np.sqrt(squares)
+
+    def spread(self, per_row: Array) -> Array:
+        """Each row's value, once for each of its entries."""
+        return np.repeat(per_row, self.lengths)
+
+    def to_dense(self) -> Array:
+        dense = np.zeros((self.n_rows, self.n_cols), np.float32)
+        dense[self.spread(np.arange(self.n_rows)), self.indices] = self.values
+        return dense
+
+    def transposed(self) -> "Sparse":
+        """With each new row in ascending order."""
+        # Each part counts its own columns, and then knows where to write. More parts cost more counters.
+        size = len(self.indices)
+        parts = max(1, min(max(thread_count(), size >> 23), size // (4 * self.n_cols + 50_000)))
+        cuts = np.searchsorted(self.indptr, np.linspace(0, size, parts + 1))
+        each = [(part, part + 1) for part in range(parts)]
+        counts = np.zeros((parts, self.n_cols), np.int64)
+        run(lambda part, _: _count_columns(self, cuts[part], cuts[part + 1], counts[part]), each)
+        indptr = starts(counts.sum(axis=0))
+        places = counts.cumsum(axis=0) - counts + indptr[:-1]
+        result = Sparse(indptr, np.empty(size, np.uint32), np.empty(size, np.float32), self.n_rows)
+        run(lambda part, _: _scatter(self, cuts[part], cuts[part + 1], places[part], result), each)
+        return result
+
+    def is_sound(self) -> bool:
+        """Whether kernels can walk it safely: to be asked of anything that was read from a file."""
+        return bool(
+            self.indptr.ndim == self.indices.ndim == self.values.ndim == 1
+            and len(self.indptr) > 0
+            and self.indptr[0] == 0
+            and self.indptr[-1] == len(self.indices) == len(self.values)
+            and self.lengths.min(initial=0) >= 0
+            and (len(self.indices) == 0 or self.indices.max() < self.n_cols)
+        )
+
+
+def tidy(array: Array, dtype: type) -> Array:
+    """`array` as a writable C-ordered array of `dtype`, copied only if it is not one already."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()
+
+
+def starts(lengths: Array) -> Array:
+    """The indptr of rows with these lengths."""
+    indptr = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=indptr[1:])
+    return indptr
+
+
+def entries_of(indptr: Array, rows: Array) -> tuple[Array, Array | slice]:
+    """The indptr of the chosen rows on their own, and where their entries stand in the whole table."""
+    if len(rows) == 1 or (len(rows) > 1 and (np.diff(rows) == 1).all()):
+        own = indptr[rows[0] : rows[-1] + 2]
+        return own - own[0], slice(own[0], own[-1])
+    lengths = indptr[rows + 1] - indptr[rows]
+    own = starts(lengths)
+    return own, np.repeat(indptr[rows] - own[:-1], lengths) + np.arange(own[-1])
+
+
+@kernel
+def _row_sums(table: Sparse, start: int, stop: int, squared: bool, sums: Array) -> None:
+    for row in range(start, stop):
+        total = 0.0
+        for entry in range(table.indptr[row], table.indptr[row + 1]):
+            value = np.float64(at(table.values, entry))
+            total += value * value if squared else value
+        sums[row] = total
+
+
+@kernel
+def _count_columns(table: Sparse, start: int, stop: int, counts: Array) -> None:
+    for entry in range(table.indptr[start], table.indptr[stop]):
+        counts[at(table.indices, entry)] += 1
+
+
+@kernel
+def _scatter(table: Sparse, start: int, stop: int, places: Array, result: Sparse) -> None:
+    for row in range(start, stop):
+        for entry in range(table.indptr[row], table.indptr[row + 1]):
+            column = at(table.indices, entry)
+            place = np.uint64(places[column])
+            places[column] += 1
+            result.indices[place] = row
+            result.values[place] = at(table.values, entry)

@@ -1,0 +1,111 @@
+"""Running a kernel over short ranges of rows on all cores.
+
+Threads are started for each run, so there is no pool for a fork to break. Each range writes its own
+output, so the result does not depend on the number of threads.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from alsoliked.kernels.jit import Array
+from alsoliked.machine import thread_count
+from alsoliked.progress import task
+
+Range = tuple[int, int]
+Scratch = TypeVar("Scratch")
+
+_GRAIN = 4e6  # inner-loop steps in a range: a few milliseconds, so Ctrl-C and progress are prompt
+_nested: ContextVar[bool] = ContextVar("nested", default=False)
+
+
+def even_ranges(rows: int, size: int) -> list[Range]:
+    return [(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def balanced_ranges(work_before: Array, steps_each: float = 1, steps_per_row: float = 0) -> list[Range]:
+    """Ranges of about equal work. `work_before` is a running total from 0, such as a table's indptr."""
+    rows = len(work_before) - 1
+    total = float(work_before[-1]) * steps_each + rows * steps_per_row
+    if rows <= 1 or total <= _GRAIN / 8:
+        return [(0, rows)] if rows else []
+    steps = work_before * float(steps_each) + np.arange(rows + 1) * float(steps_per_row)
+    count = min(rows, max(4, int(total / _GRAIN)))
+    cuts = np.searchsorted(steps, np.linspace(0, total, count + 1)[1:-1]).clip(0, rows)
+    return list(pairwise(np.unique([0, *cuts, rows]).tolist()))
+
+
+def run(job: Callable[[int, int], object], ranges: list[Range], label: str | None = None) -> None:
+    """Call `job(start, stop)` for each range."""
+    run_with(lambda: None, lambda start, stop, _: job(start, stop), ranges, label)
+
+
+def run_with(
+    scratch: Callable[[], Scratch],
+    job: Callable[[int, int, Scratch], object],
+    ranges: list[Range],
+    label: str | None = None,
+) -> None:
+    """As `run`, and pass each call the working memory that `scratch()` made for its thread."""
+    if len(ranges) == 1:
+        job(*ranges[0], scratch())
+        return
+    waiting = ranges[::-1]
+    failures: list[BaseException] = []
+    with task(label, len(ranges)) as advance:
+
+        def work() -> None:
+            _nested.set(True)
+            try:
+                memory = scratch()
+                while not failures and (taken := _take(waiting)):
+                    job(*taken, memory)
+                    advance(1)
+            except BaseException as error:  # Ctrl-C too: the other threads must stop
+                failures.append(error)
+
+        others = 0 if _nested.get() else min(thread_count(), len(ranges)) - 1
+        threads = [
+            threading.Thread(target=copy_context().run, args=[work], daemon=True) for _ in range(others)
+        ]
+        try:
+            for thread in threads:
+                thread.start()
+            copy_context().run(work)
+            for thread in threads:
+                thread.join(0.5 if failures else None)  # one may be compiling, which cannot be stopped
+        finally:
+            waiting.clear()
+    if failures:
+        raise failures[0]
+
+
+def _take(waiting: list[Range]) -> Range | None:
+    try:
+        return waiting.pop()
+    except IndexError:
+        return None
+
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread: its own would fight ours, and their number would change the rounding."""
+    from threadpoolctl import threadpool_limits
+
+    # The setting is the whole process's, so overlapping fits undo it in the reverse order of setting it.
+    with _blas_lock:
+        _blas_limits.append(threadpool_limits(1, "blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()

@@ -1,0 +1,174 @@
+"""Finding items by what people call them: an id, a title, or some words of one."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.ids import Ids, spell
+from alsoliked.errors import AlsoLikedError, NotFoundError, closest, unknown
+from alsoliked.kernels.jit import Array
+from alsoliked.progress import log
+
+_COMPARED = 20_000  # spelling mistakes are sought among this many of the most popular names
+_NAMED = 5  # unknown items that a message names
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
+
+
+def _unaccented(texts: pl.Series) -> pl.Series:
+    return texts.str.normalize("NFKD").str.replace_all(r"[\x{300}-\x{36f}]", "").str.to_lowercase()
+
+
+class ItemNames:
+    def __init__(self, items: Ids, catalogue: Catalogue | None) -> None:
+        self.ids, self._catalogue = items, catalogue
+        self.has_titles = bool(catalogue and catalogue.has_titles)
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """A row for each of the model's items: `item`, then the catalogue's columns."""
+        return self._catalogue.aligned(self.ids) if self._catalogue else self.ids.values.to_frame("item")
+
+    @cached_property
+    def titles(self) -> list[str | None]:
+        return self.table["title"].to_list() if self.has_titles else [None] * len(self.ids)
+
+    def find(self, name: object) -> int:
+        """The position of an id, else of a title in any letter case, else -1."""
+        position = self.ids.position(name)
+        if position >= 0 or not self.has_titles:
+            return position
+        matches = self._by_title.get(_folded(spell(name)), [])
+        if len(matches) > 1:
+            matches = [match for match in matches if self.titles[match] == str(name).strip()] or matches
+        if len(matches) > 1:
+            listed = " or ".join(str(self.ids[match]) for match in matches[:_NAMED])
+            raise AlsoLikedError(f"{len(matches)} items are called {name!r}; name one by its id: {listed}")
+        return matches[0] if matches else -1
+
+    def require(self, name: object) -> int:
+        if (position := self.find(name)) < 0:
+            raise self._not_found(name)
+        return position
+
+    def find_each(self, names: Iterable[object], fate: str) -> Array:
+        """Positions, with -1 and a notice of their `fate` for the unknown. A mistyped title is an error."""
+        names = list(names)
+        positions = np.array([self.find(name) for name in names], np.int64)
+        missing = [name for name, position in zip(names, positions, strict=True) if position < 0]
+        for name in missing[:_NAMED]:
+            if self._is_mistyped_title(spell(name), alone=len(missing) == len(names)):
+                raise self._not_found(name)
+        if missing:
+            listed = ", ".join(map(repr, missing[:_NAMED])) + (", ..." if len(missing) > _NAMED else "")
+            what = "1 item is" if len(missing) == 1 else f"{len(missing):,} items are"
+            log.warning(f"{what} unknown to the model and {fate}: {listed}")
+        return positions
+
+    def search(self, text: str, allowed: Array | None = None) -> Array:
+        """Items whose title (or id) has every word of `text`: the id itself, whole words, then the rest."""
+        words = re.findall(r"\w+", _unaccented(pl.Series([text]))[0])[:20]
+        exact = [position] if (position := self.ids.position(text)) >= 0 else []
+        found = self._searchable if words else self._searchable.clear()
+        for word in words:
+            found = found.filter(pl.col("text").str.contains(word, literal=True))
+        if words:
+            starts = [pl.col("text").str.contains(rf"\b{pl.escape_regex(word)}") for word in words]
+            found = found.sort(~pl.all_horizontal(starts), "position")
+        positions = np.array(list(dict.fromkeys([*exact, *found["position"]])), np.int64)
+        return positions if allowed is None else positions[allowed[positions]]
+
+    def matching(self, column: str, values: tuple[str, ...]) -> Array:
+        """Which items have one of `values` in a catalogue column, alone or within an `A|B` list."""
+        columns = {name.lower(): name for name in self.table.columns}
+        if len(columns) == 1:
+            raise AlsoLikedError(
+                "where needs a catalogue, and the model has none; train it with --items FILE"
+            )
+        if column.lower() not in columns:
+            raise unknown("catalogue column", column, columns.values())
+        cells = self.table[columns[column.lower()]].cast(pl.String).fill_null("")
+        parts = cells.str.split("|").list.eval(pl.element().str.strip_chars())
+        wanted = [value.lower() for value in values]
+        found = parts.list.eval(pl.element().str.to_lowercase().is_in(wanted)).list.any().to_numpy()
+        if not found.any():
+            present = parts.explode().drop_nulls().unique(maintain_order=True).head(_COMPARED)
+            near = [] if values[0].isdigit() else closest(values[0], present, cutoff=0.75)
+            if near:
+                raise AlsoLikedError(f"no item has {column}={values[0]!r}; did you mean {' or '.join(near)}?")
+            log.warning(f"No item has {column}={'|'.join(values)!r}.")
+        return found
+
+    @cached_property
+    def _by_title(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, title in enumerate(self.titles):
+            if title:
+                positions.setdefault(_folded(title), []).append(position)
+        return positions
+
+    @cached_property
+    def _shown(self) -> pl.Series:
+        ids = self.ids.values.cast(pl.String)
+        return self.table["title"].fill_null(ids) if self.has_titles else ids
+
+    @cached_property
+    def _searchable(self) -> pl.DataFrame:
+        return _unaccented(self._shown).to_frame("text").with_row_index("position")
+
+    def _only_catalogued(self, name: str) -> bool:
+        if not self._catalogue:
+            return False
+        titled = self.has_titles and (self._catalogue.table["title"].str.to_lowercase() == name.lower()).any()
+        return titled or self._catalogue.ids.position(name) >= 0
+
+    def _nearest(self, name: str, cutoff: float) -> list[str]:
+        by_words = self._shown.gather(self.search(name)[:3]).to_list()
+        return list(
+            dict.fromkeys(by_words or closest(name[:200], self._shown.head(_COMPARED), cutoff=cutoff))
+        )
+
+    def _is_mistyped_title(self, name: str, alone: bool) -> bool:
+        if not self.has_titles or name.lstrip("-").isdigit() or self._only_catalogued(name):
+            return False
+        return (alone and self.ids.are_integers) or bool(self._nearest(name, 0.75))
+
+    def _not_found(self, name: object) -> NotFoundError:
+        text = spell(name)
+        if self._only_catalogued(text):
+            return NotFoundError(f"item {name!r} is in the catalogue, but nobody in the model's data has it")
+        numbered = self.ids.are_integers and text.lstrip("-").isdigit()
+        near = (
+            nearest_ids(self.ids, text)
+            if numbered
+            else self._nearest(text, 0.5) or nearest_ids(self.ids, text)
+        )
+        examples = near or self._shown.head(3).to_list()
+        hint = "the closest are" if near else "known ones include"
+        return NotFoundError(f"unknown item {name!r}; {hint} {', '.join(map(repr, examples))}")
+
+
+def nearest_ids(ids: Ids, text: str) -> list[object]:
+    if ids.are_integers and re.fullmatch(r"-?[0-9]{1,30}", text):
+        distances = np.abs(ids.values.to_numpy() - float(text))
+        return list(ids.take(np.argsort(distances, kind="stable")[:3]))
+    return list(closest(text[:200], ids.values.head(_COMPARED).cast(pl.String)))
+
+
+def require_user(users: Ids, user: object) -> int:
+    if (position := users.position(user)) >= 0:
+        return position
+    near = nearest_ids(users, spell(user))
+    hint = (
+        f"; the closest are {', '.join(map(repr, near))}"
+        if near
+        else "; they have no interactions in the model"
+    )
+    raise NotFoundError(f"unknown user {user!r}{hint}")

@@ -1,0 +1,52 @@
+"""Predicted ratings: the scorer's where it has an opinion, else the baseline's, and always on the scale."""
+
+import numpy as np
+import polars as pl
+
+from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.baseline import Baseline
+from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.registry import ALGORITHMS
+from alsoliked.algorithms.scorer import Scorer
+from alsoliked.data.ids import Ids, normalise
+from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.jit import Array
+
+
+def require_predictor(algorithm: Algorithm, data: Interactions) -> None:
+    if data.scale is None:
+        raise AlsoLikedError(
+            "the model was trained on implicit feedback, so there are no ratings to predict; use recommend"
+        )
+    if not algorithm.predicts_ratings:
+        able = ", ".join(name for name, kind in ALGORITHMS.items() if kind.can_predict)
+        name = algorithm.spec().partition(":")[0]
+        raise AlsoLikedError(
+            f"{name} ranks items but cannot predict ratings; train one that can: auto, {able}"
+        )
+
+
+def opinions(scorer: Scorer, histories: Histories, rows: Array, items: Array) -> Array:
+    """The scorer's rating for each pair of a row and an item (-1: unknown), or NaN."""
+    ratings = np.full(len(rows), np.nan)
+    known = np.flatnonzero((items >= 0) & (histories.table.lengths[rows] > 0))
+    if len(known):
+        ratings[known] = scorer.predict(histories, rows[known], items[known])
+    return ratings
+
+
+def completed(ratings: Array, baseline: Baseline, histories: Histories, rows: Array, items: Array) -> Array:
+    lacking = np.isnan(ratings)
+    ratings = ratings.copy()
+    ratings[lacking] = baseline.predict(histories.rated(), rows[lacking], items[lacking])
+    return ratings
+
+
+def as_answered(asked: pl.Series, positions: Array, ids: Ids) -> pl.Series:
+    """The ids that were asked for, spelt as the model spells those that it knows."""
+    known = ids.values.gather(pl.Series(positions).replace(-1, None))
+    if not known.has_nulls():
+        return known.rename(asked.name)
+    both = known.cast(pl.String).fill_null(asked.cast(pl.String)).rename(asked.name)
+    return normalise(both) if ids.are_integers else both

@@ -1,0 +1,135 @@
+"""What a model answers with, and how it looks at a prompt and in a notebook."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import polars as pl
+
+from alsoliked.data.ids import Id
+
+
+class Reason(NamedTuple):
+    """One part of a score."""
+
+    kind: Literal["item", "user", "other"]
+    """An item of the history, a similar user, or the rest, which `title` names."""
+    id: Id | None
+    title: str | None
+    value: float | None
+    """The history's value for that item, or that user's value for the recommended item."""
+    contribution: float
+
+
+class Recommendation(NamedTuple):
+    item: Id
+    score: float
+    title: str | None
+    source: Literal["model", "popular"]
+    reasons: tuple[Reason, ...] = ()
+    """Given under `explain=True`; the largest first."""
+
+
+class Neighbor(NamedTuple):
+    neighbor: Id
+    score: float
+    title: str | None
+
+    @property
+    def item(self) -> Id:
+        return self.neighbor
+
+    @property
+    def user(self) -> Id:
+        return self.neighbor
+
+    @property
+    def source(self) -> str:
+        return "model"
+
+
+Record = TypeVar("Record", Recommendation, Neighbor, Reason)
+
+
+class Records(list[Record]):
+    """A list that shows as a table."""
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        """With a rank from 1, and without the fields that no record fills."""
+        names = (
+            [name for name in self[0]._fields if any(getattr(r, name) not in (None, ()) for r in self)]
+            if self
+            else []
+        )
+        rows = [{"rank": rank} | {name: getattr(r, name) for name in names} for rank, r in enumerate(self, 1)]
+        if "reasons" in names:
+            for row in rows:
+                row["reasons"] = [reason._asdict() for reason in row["reasons"]]
+        return rows
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame(self.to_dicts(), strict=False, infer_schema_length=None)
+
+    def _cells(self) -> list[list[str]]:
+        rows = self.to_dicts()
+        for row, record in zip(rows, self, strict=True):
+            if "reasons" in row and isinstance(record, Recommendation):
+                row["reasons"] = because(record.reasons)
+        return [list(rows[0]), *([_text(value) for value in row.values()] for row in rows)]
+
+    def __repr__(self) -> str:
+        if not self:
+            return "[]"
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+    def _repr_html_(self) -> str:
+        cells = self._cells() if self else [["Nothing to list"]]
+        body = "".join(_html_row("td", row) for row in cells[1:])
+        return f"<table><thead>{_html_row('th', cells[0])}</thead><tbody>{body}</tbody></table>"
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """A list's score for an item, and the reasons whose contributions add up to it."""
+
+    item: Id
+    score: float
+    title: str | None
+    source: Literal["model", "popular"]
+    reasons: Records[Reason]
+
+    def __iter__(self) -> Iterator[Reason]:
+        return iter(self.reasons)
+
+    def __len__(self) -> int:
+        return len(self.reasons)
+
+    def _heading(self) -> str:
+        return f"{_text(self.title or self.item)} scores {_text(self.score)} ({self.source})"
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.reasons!r}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self._heading())}</p>{self.reasons._repr_html_()}"
+
+
+def because(reasons: Sequence[Reason], most: int = 3) -> str:
+    """The largest positive reasons in a few words."""
+    positive = [reason for reason in reasons if reason.contribution > 0]
+    largest = ([reason for reason in positive if reason.kind != "other"] or positive)[:most]
+    return "; ".join(f"user {r.id}" if r.kind == "user" else str(r.title or r.id) for r in largest)
+
+
+def _text(value: object) -> str:
+    text = "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _html_row(tag: str, cells: list[str]) -> str:
+    # A notebook typesets what stands between two dollar signs, unless they are in different elements.
+    safe = (escape(cell).replace("$", "<span>$</span>") for cell in cells)
+    return "<tr>" + "".join(f'<{tag} style="text-align:left">{cell}</{tag}>' for cell in safe) + "</tr>"

@@ -1,0 +1,111 @@
+"""What a model file holds, within the container."""
+
+import io
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from alsoliked import __version__
+from alsoliked.algorithms.algorithm import Algorithm, sound
+from alsoliked.algorithms.baseline import Baseline
+from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.registry import parse
+from alsoliked.algorithms.scorer import State
+from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.ids import Ids
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.scale import Scale
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import tidy
+from alsoliked.model import container
+from alsoliked.model.filters import Filters
+from alsoliked.model.stats import ItemStats
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Everything that makes a model."""
+
+    algorithm: Algorithm
+    """With its `auto` values worked out."""
+    state: State
+    data: Interactions
+    filters: Filters = field(default_factory=Filters)
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Plain JSON about how the model was chosen."""
+    stats: ItemStats | None = None
+    """None: to be counted from the data."""
+    baseline: Baseline | None = None
+    """None: to be fitted on the data."""
+
+
+def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> None:
+    data, baseline = contents.data, contents.baseline
+    header = {
+        "written_by": __version__,
+        "algorithm": contents.algorithm.spec(
+            full=True
+        ),  # in full, so that a new default changes no old model
+        "feedback": data.feedback,
+        "scale": data.scale,
+        "learnt": data.learnt,
+        "complete": data.complete,
+        "filters": contents.filters.to_json(),
+        "notes": contents.notes,
+        "baseline": baseline and {"damping": baseline.damping, "mean": baseline.mean},
+    }
+    tables = {
+        "users": data.users.values.to_frame(),
+        "items": data.items.values.to_frame(),
+        "log": data.log,
+        "catalogue": data.catalogue.table if data.catalogue else None,
+    }
+    arrays = {
+        f"data/{name}": getattr(data, name) for name in ("indptr", "indices", "values", "times", "repeats")
+    }
+    arrays |= {f"stats/{name}": getattr(stats, name) for name in ("counts", "popularity", "last_seen")}
+    arrays |= {"baseline/expected": baseline and baseline.expected}
+    arrays |= {f"state/{name}": array for name, array in contents.state.items()}
+    arrays |= {f"table/{name}": _parquet(table) for name, table in tables.items() if table is not None}
+    container.write(path, header, {name: array for name, array in arrays.items() if array is not None})
+
+
+def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
+    header, arrays = container.read(path, memory_map)
+
+    def section(name: str) -> dict[str, Array]:
+        return {key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{name}/")}
+
+    tables = {name: pl.read_parquet(array.tobytes()) for name, array in section("table").items()}
+    data = Interactions(
+        users=Ids(tables["users"].to_series()),
+        items=Ids(tables["items"].to_series()),
+        feedback=header["feedback"],
+        scale=header["scale"] and Scale(*header["scale"]),
+        log=tables.get("log"),
+        catalogue=Catalogue(tables["catalogue"]) if "catalogue" in tables else None,
+        learnt=header["learnt"],
+        complete=header["complete"],
+        **section("data"),  # type: ignore[arg-type]
+    )
+    stats = ItemStats(**section("stats"))
+    baseline = header["baseline"] and Baseline(
+        tidy(arrays["baseline/expected"], np.float64), **header["baseline"]
+    )
+    table = Histories.of(data).table
+    sound(table.is_sound() and table.n_rows == data.n_users and data.n_items > 0)
+    sound(all(array is None or array.shape == data.values.shape for array in (data.times, data.repeats)))
+    sound(stats.counts.shape == stats.popularity.shape == stats.last_seen.shape == (data.n_items,))
+    filters = Filters().changed(header["filters"])
+    return Contents(
+        parse(header["algorithm"]), section("state"), data, filters, header["notes"], stats, baseline
+    )
+
+
+def _parquet(table: pl.DataFrame) -> Array:
+    buffer = io.BytesIO()
+    table.rechunk().write_parquet(buffer, statistics=False)
+    return np.frombuffer(buffer.getbuffer(), np.uint8)

@@ -1,0 +1,40 @@
+"""Adding interactions to a fitted model without fitting it again."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from alsoliked.algorithms.histories import Histories
+from alsoliked.data.building import merge
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.model.saving import Contents
+
+
+def updated(contents: Contents, new: Interactions) -> Contents:
+    old, algorithm = contents.data, contents.algorithm
+    learnt = {
+        source: max(old.learnt.get(source, 0), last) for source, last in (old.learnt | new.learnt).items()
+    }
+    data = replace(merge(old, new), learnt=learnt, complete=old.complete)
+    with single_threaded_blas():
+        state = contents.state | algorithm.scorer(contents.state, data).relearnt(_changed_users(old, data))
+    stats = None
+    if contents.stats and not old.complete:
+        stats = contents.stats.moved(old, data, algorithm.fallback_half_life)
+    return replace(contents, state=state, data=data, stats=stats)
+
+
+def _changed_users(old: Interactions, data: Interactions) -> Array:
+    """Only these are folded in again, so that rows which the model already holds change nothing."""
+    changed = np.ones(data.n_users, np.bool_)
+    same_length = np.flatnonzero(np.diff(old.indptr) == np.diff(data.indptr[: old.n_users + 1]))
+    for users in np.array_split(same_length, 1 + len(old) // 2_000_000):
+        before, after = Histories.of(old, users), Histories.of(data, users)
+        differs = before.table.indices != after.table.indices
+        for a, b in ((before.table.values, after.table.values), (before.times, after.times)):
+            if a is not None and b is not None:
+                differs |= (a != b) & ~(np.isnan(a) & np.isnan(b))
+        changed[users] = before.table.row_sums(differs) > 0
+    return np.flatnonzero(changed)
