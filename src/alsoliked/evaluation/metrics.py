@@ -1,0 +1,115 @@
+"""What a list should have held, and how well it did. docs/evaluation.md has the definitions."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from alsoliked.data.interactions import Interactions
+from alsoliked.evaluation.splits import Fold, holds
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse, starts
+
+LIST_METRICS = ("ndcg", "recall", "precision", "map", "mrr", "hit_rate")
+NEW_USERS = "not in the training data"
+NOTHING_RELEVANT = "with nothing relevant held out"
+NOT_SAMPLED = "outside the random sample"
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """A row for each training user with a relevant held-out item."""
+
+    users: Array
+    """Their positions in the training side, ascending."""
+    relevant: Sparse
+    """Their relevant items that the training side knows, as its positions, ascending."""
+    counts: Array
+    """Their numbers of relevant items, with those that the training side lacks."""
+    left_out: dict[str, int]
+    """The other users of either side, by reason. Each reason reads on from "12 users"."""
+
+    @classmethod
+    def of(cls, fold: Fold, liked_at: float | None = None, include_seen: bool = False) -> "Truth":
+        """Relevant: a value of `liked_at` or more; by default a like on the scale, or anything implicit."""
+        train, test = fold.train, fold.test
+        users, items = train.users.positions(test["user"]), train.items.positions(test["item"])
+        newcomers = test["user"].filter(users < 0).n_unique()
+        wanted = (users >= 0) & is_liked(test["value"].to_numpy(), train, liked_at)
+        users, items = users[wanted], items[wanted]
+        if not include_seen:
+            unseen = ~holds(train, users, items)
+            users, items = users[unseen], items[unseen]
+        counts = np.bincount(users, minlength=train.n_users)
+        judged = np.flatnonzero(counts).astype(np.int32)
+        users, items = users[items >= 0], items[items >= 0]
+        indptr = starts(np.bincount(users, minlength=train.n_users)[judged])
+        ordered = np.sort(users.astype(np.int64) << 32 | items) & 0xFFFFFFFF
+        relevant = Sparse.of(indptr, ordered, np.ones(len(items), np.float32), train.n_items)
+        left_out = {NEW_USERS: newcomers, NOTHING_RELEVANT: train.n_users - len(judged)}
+        return cls(judged, relevant, counts[judged], {why: count for why, count in left_out.items() if count})
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def sample(self, n: int, seed: int = 0) -> "Truth":
+        """At most `n` of the users. With one seed, a smaller sample lies within a larger one."""
+        if n >= len(self):
+            return self
+        chosen = self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:n]))
+        passed_over = self.left_out.get(NOT_SAMPLED, 0) + len(self) - n
+        return replace(chosen, left_out=self.left_out | {NOT_SAMPLED: passed_over})
+
+    def take(self, rows: Array) -> "Truth":
+        return Truth(self.users[rows], self.relevant.take(rows), self.counts[rows], self.left_out)
+
+    def hits(self, positions: Array) -> Array:
+        """Which places of the lists, a row for each of `users`, hold a relevant item."""
+        asked = (np.arange(len(self))[:, None] << 32) + positions
+        return self._keys[np.searchsorted(self._keys, asked)] == asked  # type: ignore[no-any-return]
+
+    @cached_property
+    def _keys(self) -> Array:
+        rows = self.relevant.spread(np.arange(len(self)))
+        return np.append(rows << 32 | self.relevant.indices, np.iinfo(np.int64).max)
+
+
+def is_liked(values: Array, data: Interactions, liked_at: float | None) -> Array:
+    if liked_at is None:
+        if data.scale is None:
+            return np.ones(len(values), np.bool_)
+        liked_at = data.scale.liked_at
+    # Values are held in 32 bits, in which a rating of 0.7 is less than the 64-bit 0.7.
+    return values.astype(np.float32, copy=False) >= np.float32(liked_at)
+
+
+def ndcg(positions: Array, truth: Truth, n: int) -> Array:
+    """Each user's NDCG at `n`, from `Lists.positions` for `truth.users`."""
+    return _ndcg(truth.hits(positions[:, :n]), truth.counts, n)
+
+
+def list_metrics(positions: Array, truth: Truth, n: int) -> dict[str, Array]:
+    """Each of LIST_METRICS at `n`, for each user."""
+    hits = truth.hits(positions[:, :n])
+    found, reciprocals = hits.sum(axis=1), hits / np.arange(1, hits.shape[1] + 1)
+    return {
+        "ndcg": _ndcg(hits, truth.counts, n),
+        "recall": found / truth.counts,
+        "precision": found / n,
+        "map": (reciprocals * hits.cumsum(axis=1)).sum(axis=1) / np.minimum(truth.counts, n),
+        "mrr": reciprocals.max(axis=1, initial=0),
+        "hit_rate": (found > 0).astype(np.float64),
+    }
+
+
+def self_information(train: Interactions) -> Array:
+    """Each item's novelty in bits: -log2 of the share of users who have it."""
+    return np.log2(train.n_users / np.maximum(train.item_counts, 1))
+
+
+def _ndcg(hits: Array, counts: Array, n: int) -> Array:
+    possible = np.minimum(counts, n)
+    discounts = 1 / np.log2(np.arange(max(hits.shape[1], possible.max(initial=0))) + 2)
+    gains = (hits * discounts[: hits.shape[1]]).sum(axis=1)
+    # Two orders of adding up can leave a perfect list a rounding error above 1.
+    return np.minimum(gains / discounts.cumsum()[possible - 1], 1)  # type: ignore[no-any-return]
