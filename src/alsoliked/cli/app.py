@@ -1,0 +1,46 @@
+"""The program: every command, in the order of its help page."""
+
+from functools import cache
+from typing import Annotated, Any
+
+import typer
+
+from alsoliked import __version__
+from alsoliked.cli import terminal
+from alsoliked.cli.commands import add_command, new_app
+from alsoliked.cli.train import train, update
+
+app = new_app(
+    """People who liked this also liked: recommendations from a file of ratings, plays or purchases.
+
+    Examples:
+        alsoliked demo
+        alsoliked train ratings.csv --items movies.csv -o movies.model
+        alsoliked recommend movies.model --user 1 --explain
+        alsoliked recommend --help
+    """
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        terminal.say(f"alsoliked {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+add_command(app, train)
+add_command(app, update)
+
+
+@cache
+def program() -> Any:
+    return typer.main.get_command(app)

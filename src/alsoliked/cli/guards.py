@@ -1,0 +1,64 @@
+"""Checks on a file that a command will write, made before the work that leads to it."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from alsoliked.errors import AlsoLikedError
+
+Inputs = str | Sequence[str] | None
+
+_DATA_SUFFIXES = ".csv .tsv .txt .dat .data .json .jsonl .parquet .xlsx .gz .zip .db .sqlite"
+_MODEL_MARK = b"\x89alsoliked"  # as in `model.container`, which cannot be imported without Numba
+
+
+def check_output(path: str, *inputs: Inputs) -> None:
+    """Refuse a path that cannot be written, or that is a file among `inputs` (paths, globs or folders)."""
+    from alsoliked.data.reading import input_files
+
+    target = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for an unknown ~name
+    if not path or path == "-" or target.is_dir() or path.endswith(("/", os.sep)):
+        what = "a folder" if path not in ("", "-") else "not the name of a file"
+        raise AlsoLikedError(f"cannot write {path!r}: it is {what}; name a file")
+    if target.exists() and not target.is_file():
+        return  # a device or a pipe
+    folder = Path(os.path.realpath(target)).parent
+    if not folder.is_dir():
+        raise AlsoLikedError(f"cannot write {path}: there is no folder {target.parent}; make it first")
+    if not os.access(folder, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+        raise AlsoLikedError(f"cannot write {path}: permission denied; choose another place")
+    sources = [one for each in inputs if each for one in ([each] if isinstance(each, str) else each)]
+    if target.exists() and (
+        any(map(target.samefile, input_files(sources))) or ("-" in sources and _is_piped_in(target))
+    ):
+        raise AlsoLikedError(f"{path} is an input of this command, and would be lost; write to another file")
+
+
+def check_model_output(path: str, *inputs: Inputs) -> None:
+    """As `check_output`. A model never replaces any data file: `-o *.csv` is an easy slip."""
+    check_output(path, *inputs)
+    target = Path(os.path.expanduser(path))  # noqa: PTH111
+    holds_data = (
+        target.suffix.lower() in _DATA_SUFFIXES.split() and target.is_file() and target.stat().st_size
+    )
+    if holds_data and not is_model_file(path):
+        raise AlsoLikedError(
+            f"{path} holds data, not a model, and would be lost; write to a file like my.model"
+        )
+
+
+def is_model_file(path: str) -> bool:
+    file = Path(os.path.expanduser(path))  # noqa: PTH111
+    with suppress(OSError):
+        if file.is_file():  # reading from a pipe would use it up
+            with file.open("rb") as stream:
+                return stream.read(len(_MODEL_MARK)) == _MODEL_MARK
+    return False
+
+
+def _is_piped_in(file: Path) -> bool:
+    with suppress(OSError, AttributeError):
+        return os.path.samestat(file.stat(), os.fstat(sys.stdin.fileno()))
+    return False

@@ -1,0 +1,151 @@
+"""Where results go: a table, CSV or JSON on standard output, or the file named by -o."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from alsoliked.cli import terminal
+from alsoliked.cli.commands import Group, misused
+from alsoliked.cli.guards import Inputs, check_output
+from alsoliked.cli.tables import Columns, show_paragraph, table_text
+from alsoliked.files import atomic_write
+from alsoliked.progress import log
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_TABLE_ROWS = 20_000  # that are laid out at once
+_KIN = {"jsonl": "json", "tsv": "csv"}
+
+
+def _option(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Output", **more)
+
+
+@dataclass(frozen=True)
+class Output(Group):
+    """Call `check` before the work, and `emit` with its results."""
+
+    format: Annotated[
+        Literal["table", "csv", "tsv", "json", "jsonl"] | None,
+        _option("table (the default), csv, tsv, json or jsonl.", metavar="FORMAT", case_sensitive=False),
+    ] = None
+    output: Annotated[
+        str | None,
+        _option("Write to a .csv, .tsv, .json, .jsonl or .parquet file.", "--output", "-o", metavar="FILE"),
+    ] = None
+    exact_csv: Annotated[
+        bool, _option("In CSV, leave alone text that a spreadsheet or terminal would run.", "--exact-csv")
+    ] = False
+
+    @property
+    def path(self) -> str | None:
+        """None for standard output."""
+        return None if self.output == "-" else self.output
+
+    @property
+    def kind(self) -> str:
+        """The format. A file's extension decides it; `--format` does for a name without a known one."""
+        if self.path is None:
+            return self.format or "table"
+        from alsoliked.data.writing import format_named_by, require_format
+
+        if self.format is None:
+            return require_format(self.path)
+        named = format_named_by(self.path) or self.format
+        if self.format not in (named, _KIN.get(named)):
+            misused(
+                f"--format {self.format} does not match the name {self.path}; change one, or drop --format"
+            )
+        return named
+
+    @property
+    def is_for_reading(self) -> bool:
+        """Whether the results are a table on standard output."""
+        return self.path is None and self.kind == "table"
+
+    def check(self, *inputs: Inputs) -> None:
+        """Fail now, rather than after the work, if the file is one of `inputs` or cannot be written."""
+        if self.path is not None:
+            check_output(self.path, *inputs)
+            _ = self.kind
+
+    def emit(
+        self, frames: Iterable["pl.DataFrame"], *, heading: str = "", hidden: Sequence[str] = ()
+    ) -> None:
+        """Write frames as they come. A table has the `heading`, and lacks the `hidden` columns."""
+        import polars as pl
+
+        from alsoliked.data.writing import encoded, write_frames
+
+        kind = self.kind
+        if kind in ("table", "csv", "tsv"):
+            frames = (frame.drop(pl.selectors.nested()) for frame in frames)
+        if kind == "table":
+            self._emit_table(_batches(frames, hidden), heading)
+        elif self.path is not None:
+            rows = write_frames(frames, self.path, format=kind, exact_csv=self.exact_csv)
+            log.info(f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to {self.path}")
+        else:
+            if kind in ("csv", "tsv") and not self.exact_csv:
+                frames = _without_controls(frames)
+            for piece in encoded(frames, kind, exact_csv=self.exact_csv):
+                terminal.write(piece)
+
+    def emit_object(self, facts: Mapping[str, Any]) -> None:
+        """One JSON object; in the other formats, one row of its plain values."""
+        if self.kind in ("json", "jsonl"):
+            self._emit_text([json.dumps(facts, indent=2 if self.kind == "json" else None) + "\n"])
+        else:
+            import polars as pl
+
+            row = {
+                name: [value] for name, value in facts.items() if not isinstance(value, dict | list | tuple)
+            }
+            self.emit([pl.DataFrame(row)])
+
+    def _emit_table(self, batches: Iterator[Columns], heading: str) -> None:
+        first = next(batches, None)
+        if first is None:
+            log.warning("There is nothing to list.")
+        elif heading and self.path is None:
+            show_paragraph(heading)
+        width = terminal.width() if self.path is None else None
+        self._emit_text(table_text(chain([first] if first else [], batches), width, below="because"))
+
+    def _emit_text(self, pieces: Iterable[str]) -> None:
+        if self.path is None:
+            for piece in pieces:
+                terminal.write(piece)
+        else:
+            with atomic_write(self.path) as stream:
+                stream.writelines(piece.encode() for piece in pieces)
+            log.info(f"Wrote {self.path}")
+
+
+def _batches(frames: Iterable["pl.DataFrame"], hidden: Sequence[str]) -> Iterator[Columns]:
+    for frame in frames:
+        names = [name for name in frame.columns if name not in hidden]
+        ids = [name for name in names if name in ("item", "neighbor")]
+        if ids and "title" in names:  # a reader wants it beside its id
+            names.remove("title")
+            names.insert(names.index(ids[-1]) + 1, "title")
+        for rows in frame.select(names).iter_slices(_TABLE_ROWS):
+            yield rows.to_dict(as_series=False)
+
+
+def _without_controls(frames: Iterable["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
+    """Standard output may end on a terminal, even through a pipe."""
+    import polars as pl
+
+    control, changed = f"[{terminal.CONTROLS}]", False
+    for frame in frames:
+        if any(column.str.contains(control).any() for column in frame.select(pl.col(pl.String))):
+            frame, changed = frame.with_columns(pl.col(pl.String).str.replace_all(control, "\ufffd")), True
+        yield frame
+    if changed:
+        log.warning("Replaced control characters. For the exact text, add --exact-csv, or use -o or JSON.")
