@@ -7,7 +7,14 @@ import typer
 
 from alsoliked import __version__
 from alsoliked.cli import terminal
+from alsoliked.cli.algorithms import algorithms
 from alsoliked.cli.commands import add_command, new_app
+from alsoliked.cli.demo import demo
+from alsoliked.cli.download import download
+from alsoliked.cli.inspect import inspect
+from alsoliked.cli.predict import predict
+from alsoliked.cli.recommend import recommend
+from alsoliked.cli.similar import similar
 from alsoliked.cli.train import train, update
 
 app = new_app(
@@ -37,8 +44,15 @@ def _options(
     pass
 
 
+add_command(app, demo)
+add_command(app, download, threads=False)
+add_command(app, inspect)
 add_command(app, train)
+add_command(app, recommend)
+add_command(app, similar)
+add_command(app, predict)
 add_command(app, update)
+add_command(app, algorithms, threads=False)
 
 
 @cache

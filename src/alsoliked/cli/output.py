@@ -113,7 +113,7 @@ class Output(Group):
         if first is None:
             log.warning("There is nothing to list.")
         elif heading and self.path is None:
-            show_paragraph(heading)
+            show_paragraph(heading, terminal.BOLD)
         width = terminal.width() if self.path is None else None
         self._emit_text(table_text(chain([first] if first else [], batches), width, below="because"))
 

@@ -65,7 +65,7 @@ def _invoke(arguments: list[str]) -> int:
     from alsoliked.cli.app import program
 
     try:
-        with program().make_context("alsoliked", arguments or ["--help"]) as context:
+        with program().make_context("alsoliked", arguments) as context:
             program().invoke(context)
     except typer.Exit as stop:
         return stop.exit_code

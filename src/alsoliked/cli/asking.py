@@ -1,0 +1,75 @@
+"""What the commands that ask a saved model share: opening it, and saying who is asking."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from alsoliked.cli.card import filters_in_words
+from alsoliked.cli.options import ListFilters
+from alsoliked.errors import AlsoLikedError
+from alsoliked.progress import log
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from alsoliked.model.model import Model
+
+User = Annotated[str | None, typer.Option(metavar="ID", help="A user of the data.")]
+Likes = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ITEM[=RATING]",
+        help="An id or title that somebody new, or the --user, has had. Without a rating, the top one. "
+        "Repeatable.",
+    ),
+]
+
+
+def open_model(path: str, filters: ListFilters | None = None) -> "Model":
+    from alsoliked.model.filters import Filters
+    from alsoliked.model.model import Model, load
+
+    model = load(path, mmap=True)
+    if filters is None or model.filters == Filters():
+        return model
+    if filters.no_model_filters:
+        return Model(replace(model.contents, filters=Filters()))
+    log.info(f"The model was trained with {filters_in_words(model.filters)}; --no-model-filters lifts that.")
+    return model
+
+
+def history_of(
+    model: "Model", user: str | None, likes: list[str] | None
+) -> list[tuple[str, float | None]] | None:
+    if not likes:
+        return None
+    if user is not None and model.data.users.position(user) < 0:
+        log.warning(f"User {user!r} is unknown to the model, so only --like counts.")
+    return [_item_and_value(model, like) for like in likes]
+
+
+def user_column(model: "Model", user: str | None) -> "pl.Series":
+    """One cell: the user as the model spells them, or null for somebody new."""
+    import polars as pl
+
+    from alsoliked.data.ids import spell
+    from alsoliked.model.predicting import as_answered
+
+    users = model.data.users
+    if user is None:
+        return pl.Series("user", [None], users.values.dtype)
+    asked = pl.Series("user", [spell(user)])
+    return as_answered(asked, users.positions(asked), users)
+
+
+def _item_and_value(model: "Model", like: str) -> tuple[str, float | None]:
+    item, equals, value = like.rpartition("=")
+    if not equals or model.names.find(like) >= 0:  # a title may hold "=", and even end in "=2"
+        return like, None
+    try:
+        return item, float(value.replace(",", ".") if model.data.scale else value)
+    except ValueError:
+        if model.names.find(item) < 0:
+            return like, None
+        raise AlsoLikedError(f"--like {like!r}: what follows the last = must be a number") from None
