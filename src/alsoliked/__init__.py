@@ -15,7 +15,9 @@ _HOMES = {
     "model.model": "Model load",
     "machine": "use_threads",
     "evaluation.auto": "Auto",
+    "evaluation.evaluating": "evaluate",
     "evaluation.fitting": "fit",
+    "evaluation.report": "Report",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
@@ -38,7 +40,9 @@ if TYPE_CHECKING:
     from alsoliked.data.reading import read
     from alsoliked.errors import AlsoLikedError
     from alsoliked.evaluation.auto import Auto
+    from alsoliked.evaluation.evaluating import evaluate
     from alsoliked.evaluation.fitting import fit
+    from alsoliked.evaluation.report import Report
     from alsoliked.machine import use_threads
     from alsoliked.model.model import Model, load
 
@@ -58,7 +62,9 @@ __all__ = [
     "PersonalRank",
     "Popular",
     "RP3Beta",
+    "Report",
     "UserKNN",
+    "evaluate",
     "fit",
     "load",
     "read",
