@@ -14,6 +14,7 @@ from alsoliked.cli.download import download
 from alsoliked.cli.inspect import inspect
 from alsoliked.cli.predict import predict
 from alsoliked.cli.recommend import recommend
+from alsoliked.cli.serve import serve
 from alsoliked.cli.similar import similar
 from alsoliked.cli.train import train, update
 
@@ -52,6 +53,7 @@ add_command(app, recommend)
 add_command(app, similar)
 add_command(app, predict)
 add_command(app, update)
+add_command(app, serve)
 add_command(app, algorithms, threads=False)
 
 

@@ -1,0 +1,155 @@
+"""The model being served: loaded, warmed, and swapped when its file is replaced."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from pathlib import Path
+
+import numpy as np
+
+from alsoliked.data.events import EventDatabase, StorageError, View
+from alsoliked.errors import AlsoLikedError
+from alsoliked.model.model import Model, load
+from alsoliked.progress import log, task
+from alsoliked.server.card import card_of, typical_user
+from alsoliked.server.limits import MAX_HISTORY
+from alsoliked.server.metrics import Metrics
+
+Rows = list[tuple[str, float, float]]
+"""Item, value and time, as `Model.recommend` takes a history."""
+
+_POLL = 0.25  # seconds between looks at the model's file
+_QUICK = 0.004  # seconds for which the longest history may hold up other requests
+
+is_answering: ContextVar[bool] = ContextVar("is_answering", default=False)
+"""Set while the model is being asked, whose notices about unknown users and items would flood the log."""
+
+
+class Served:
+    """One warm model, and the events that it has yet to learn. A request keeps to the one it began with."""
+
+    def __init__(self, model: Model, name: str, events: EventDatabase) -> None:
+        self.model, self.events = model, events
+        self.view = View(model.data.feedback, model.data.scale, model.data.learnt.get(events.id, 0))
+        self.card = card_of(model, name)
+        token = is_answering.set(True)
+        try:
+            with task("Warming up"):
+                _warm(model)
+                self.is_quick = _slowest_list(model) < _QUICK
+        finally:
+            is_answering.reset(token)
+        events.prepare_for(self.view)
+        if misfits := events.count_misfits(self.view):
+            log.warning(
+                f"The value of {misfits:,} of the events in {events.path} was meant for another scale or "
+                "kind of feedback, so they count as events without one."
+            )
+
+    def unlearnt(self, user: str, most: int = MAX_HISTORY) -> Rows:
+        found = self.events.of_user(user, self.view, most)
+        return [(item, math.nan if value is None else value, moment) for item, value, moment in found]
+
+    def usable(self, rows: Rows) -> Rows:
+        """Without items that are new to the model, which it might take for titles."""
+        position = self.model.data.items.position
+        return [row for row in rows if position(row[0]) >= 0]
+
+
+def _warm(model: Model) -> None:
+    """Ask one question of each kind, which compiles the kernels and builds the indexes."""
+    data = model.data
+    item, user = data.items[0], data.users[typical_user(model)] if data.n_users else None
+    model.recommend(history=[])
+    model.recommend(user, 2, history=[], explain=True)
+    model.recommend(user, 2, history=[item], explain=True)
+    model.explain(user, item, history=[item])
+    model.names.search("a")
+    model.names.find(" ")
+    # Not every model has an answer to these.
+    with suppress(AlsoLikedError):
+        model.similar_items(item)
+    with suppress(AlsoLikedError):
+        model.similar_users(user)
+    with suppress(AlsoLikedError):
+        model.predict_for(user, [item], history=[])
+        model.predict_for(user, [item], history=[item])
+
+
+def _slowest_list(model: Model) -> float:
+    """CPU seconds to fold in the longest history. Unlike the clock, they do not depend on the load."""
+    data = model.data
+    user = data.users[int(np.diff(data.indptr).argmax())] if data.n_users else None
+    started = time.thread_time()
+    model.recommend(user, history=[data.items[0]])
+    return time.thread_time() - started
+
+
+class Current:
+    """Holds the model that new requests get."""
+
+    def __init__(self, path: Path, events_path: Path, metrics: Metrics) -> None:
+        self._path, self._metrics = path, metrics
+        self._tried = self._signature()
+        model = load(path)
+        try:  # events are as private as the histories in the model
+            self.events = EventDatabase(events_path, create_with_mode=path.stat().st_mode & 0o666 | 0o600)
+        except StorageError as error:
+            raise StorageError(f"{error} (--events says where events are kept)") from error
+        try:
+            self.served = Served(model, path.name, self.events)
+        except BaseException:
+            self.events.close()
+            raise
+
+    @contextmanager
+    def kept_current(self) -> Iterator[None]:
+        """Watch the model's file for the length of the block, and close the database after it."""
+        stop = threading.Event()
+        watcher = threading.Thread(target=copy_context().run, args=[self._watch, stop], daemon=True)
+        log.addFilter(_is_not_about_a_request)
+        watcher.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            watcher.join()
+            log.removeFilter(_is_not_about_a_request)
+            self.events.close()
+
+    def _watch(self, stop: threading.Event) -> None:
+        before = self._tried
+        while not stop.wait(_POLL):
+            now = self._signature()
+            if now == before != self._tried:  # a file that is still being copied is left until it rests
+                self._tried = now
+                self._swap()
+            before = now
+            with suppress(StorageError):  # the next write will report it
+                self.events.checkpoint()
+
+    def _swap(self) -> None:
+        try:
+            self.served = Served(load(self._path), self._path.name, self.events)
+        except Exception as error:
+            self._metrics.totals["model_swap_failures"] += 1
+            is_expected = isinstance(error, AlsoLikedError)
+            log.error(f"Still serving the previous model: {error}", exc_info=not is_expected)
+        else:
+            self._metrics.totals["model_swaps"] += 1
+            log.info(f"Now serving the new {self._path}: {self.served.model.spec}")
+
+    def _signature(self) -> tuple[int, ...] | None:
+        try:
+            status = self._path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _is_not_about_a_request(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.WARNING or not is_answering.get()

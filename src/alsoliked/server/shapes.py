@@ -1,0 +1,127 @@
+"""What responses hold. These types make the OpenAPI schema, and mypy holds the answers to them."""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict  # pydantic cannot read the standard one before Python 3.12
+
+from alsoliked.data.ids import Id
+
+
+class Problem(TypedDict):
+    detail: str
+
+
+class Reason(TypedDict):
+    """Part of a score: an item of the history, or something else, which the title names."""
+
+    kind: Literal["item", "other"]
+    id: Id | None
+    title: str | None
+    value: float | None
+    contribution: float
+
+
+class Recommendation(TypedDict):
+    user: Id | None
+    rank: int
+    item: Id
+    score: float
+    source: Literal["model", "popular"]
+    title: NotRequired[str | None]
+    reasons: NotRequired[list[Reason]]
+
+
+class SimilarItem(TypedDict):
+    item: Id
+    rank: int
+    neighbor: Id
+    score: float
+    title: NotRequired[str | None]
+
+
+class SimilarUser(TypedDict):
+    user: Id
+    rank: int
+    neighbor: Id
+    score: float
+
+
+class Prediction(TypedDict):
+    user: Id
+    item: Id
+    prediction: float
+    source: Literal["model", "baseline"]
+
+
+class Explanation(TypedDict):
+    """The contributions of the reasons add up to the score."""
+
+    user: Id
+    item: Id
+    score: float
+    source: Literal["model", "popular"]
+    title: NotRequired[str | None]
+    reasons: list[Reason]
+
+
+class Item(TypedDict):
+    item: Id
+    title: NotRequired[str | None]
+    interactions: int
+    attributes: dict[str, str]
+
+
+class Interaction(TypedDict):
+    item: Id
+    title: NotRequired[str | None]
+    value: float | None
+    time: float | None
+    live: bool
+
+
+class UserHistory(TypedDict):
+    """The latest `n` of `total` items. A `live` one has events that the model has yet to learn."""
+
+    user: Id
+    total: int
+    items: list[Interaction]
+
+
+class Receipt(TypedDict):
+    """Events for `unknown_items` are kept, and count once a model has learnt them."""
+
+    stored: int
+    duplicates: int
+    unknown_items: list[Id]
+
+
+class RatingScale(TypedDict):
+    low: float
+    high: float
+    liked_at: float
+    disliked_at: float
+
+
+class Card(TypedDict):
+    """`facets` are the catalogue's values to filter by, and `notes` tell how `auto` chose."""
+
+    name: str
+    spec: str
+    feedback: Literal["ratings", "implicit"]
+    scale: RatingScale | None
+    users: int
+    items: int
+    interactions: int
+    complete: bool
+    has_titles: bool
+    latest: float | None
+    predicts_ratings: bool
+    filters: dict[str, Any]
+    facets: dict[str, list[str]]
+    notes: dict[str, Any]
+    example_user: Id | None
+    loaded_at: float
+
+
+class Health(TypedDict):
+    status: Literal["ready"]

@@ -1,0 +1,90 @@
+// Building the page. Text only ever goes in as text nodes, so no title can become markup.
+
+export function h(tag, properties = {}, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const element = document.createElement(name);
+  element.classList.add(...classes);
+  for (const [key, value] of Object.entries(properties)) {
+    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    else if (value != null && value !== false) element.setAttribute(key, value === true ? "" : value);
+  }
+  element.append(...present(children));
+  return element;
+}
+
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+// Replaces an element's children, and leaves the keyboard on the control with the same `data-key`.
+export function fill(element, ...children) {
+  const controls = () => [...element.querySelectorAll("[data-key]")];
+  const place = controls().indexOf(document.activeElement);
+  const key = document.activeElement?.dataset.key;
+  element.replaceChildren(...present(children));
+  if (place < 0) return;
+  const now = controls();
+  const same = now.find((control) => control.dataset.key === key);
+  (same ?? now[Math.min(place, now.length - 1)] ?? document.querySelector("main")).focus({ preventScroll: true });
+}
+
+const ICONS = {
+  like: "M7 11v9H4v-9zM7 11l4-7c1.7 0 2.6 1.2 2.3 3L13 9.5h5a2 2 0 0 1 2 2.4l-1.2 6.4a2 2 0 0 1-2 1.7H7",
+  add: "M12 5v14M5 12h14",
+  remove: "M7 7l10 10M17 7L7 17",
+  search: "M4 11a7 7 0 1 0 14 0 7 7 0 1 0-14 0M16 16l4 4",
+  star: "M12 3.5l2.6 5.5 5.9.8-4.3 4.1 1.1 5.9-5.3-2.9-5.3 2.9 1.1-5.9L3.5 9.8l5.9-.8z",
+};
+
+export function icon(name) {
+  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  svg.setAttribute("viewBox", "0 0 24 24");
+  svg.setAttribute("aria-hidden", "true");
+  path.setAttribute("d", ICONS[name]);
+  svg.append(path);
+  return svg;
+}
+
+export function bar(share) {
+  const filled = h("span");
+  filled.style.width = `${100 * Math.max(0, Math.min(1, share || 0))}%`;
+  return h("span.bar", { "aria-hidden": "true" }, filled);
+}
+
+export const panel = (title, aside, ...children) =>
+  h("section.panel", {}, h("header", {}, h("h2", {}, title), aside), children);
+
+export const blank = (title, ...advice) => h("div.blank", {}, h("strong", {}, title), h("p", {}, advice));
+
+export function failure(error, retry, ...actions) {
+  const isMissing = error.status === 404;
+  return h(
+    "div.blank.failed",
+    { role: "alert" },
+    h("strong", {}, isMissing ? "Not found" : "That did not work"),
+    h("p", {}, error.message.charAt(0).toUpperCase() + error.message.slice(1)),
+    h("div.choices", {}, !isMissing && h("button.plain", { onclick: retry }, "Try again"), actions),
+  );
+}
+
+// An area that shows what `load` gives. `refresh` asks again; an earlier answer never overtakes a later one.
+export function region(load, actionsOnFailure = () => []) {
+  const element = h("div.region", {}, h("div.waiting", { "aria-label": "Loading", role: "img" }));
+  let latest;
+  element.refresh = async () => {
+    latest?.abort();
+    const { signal } = (latest = new AbortController());
+    element.setAttribute("aria-busy", "true");
+    const content = await load(signal).catch((error) => failure(error, element.refresh, actionsOnFailure(error)));
+    if (signal.aborted) return;
+    fill(element, content);
+    element.removeAttribute("aria-busy");
+  };
+  element.refresh();
+  return element;
+}
+
+export const announce = (text) => (document.getElementById("announcer").textContent = text);
+export const whole = (number) => Number(number).toLocaleString("en");
+export const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const short = (number) => Number(number).toLocaleString("en", { maximumSignificantDigits: 3 });
+export const day = (seconds) =>
+  new Date(1000 * seconds).toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: "UTC" });
