@@ -1,7 +1,7 @@
 """From rows to Interactions: numbering, sorting, and the rules for repeated pairs."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,31 +11,11 @@ from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.ids import Ids, encode, normalise, same_type
 from alsoliked.data.interactions import Feedback, Interactions, count
 from alsoliked.data.report import ReadReport
+from alsoliked.data.rows import Rows as Rows
+from alsoliked.data.rows import joined, sort_rows, user_slices
 from alsoliked.data.scale import Scale
-from alsoliked.data.slices import SLICE, gather, in_slices
+from alsoliked.data.slices import gather, in_slices
 from alsoliked.errors import AlsoLikedError
-
-
-@dataclass
-class Rows:
-    """Interactions by position, in any order, perhaps with repeats.
-
-    Sorting replaces the arrays one at a time, so that only one of them is ever held twice.
-    """
-
-    users: NDArray[np.int32]
-    items: NDArray[np.int32]
-    values: NDArray[np.floating]
-    times: NDArray[np.float64] | None = None
-    repeats: NDArray[np.float32] | None = None
-
-    def __len__(self) -> int:
-        return len(self.users)
-
-    def take(self, which: NDArray[np.integer] | NDArray[np.bool_]) -> "Rows":
-        times = None if self.times is None else self.times[which]
-        repeats = None if self.repeats is None else self.repeats[which]
-        return Rows(self.users[which], self.items[which], self.values[which], times, repeats)
 
 
 def build(
@@ -109,7 +89,7 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
     rows = _rows(frame, users.positions(frame["user"]), items.positions(frame["item"]))
     # A pair that was netted away stays in the log, though its user or item may have no number.
     rows = rows.take((rows.users >= 0) & (rows.items >= 0))
-    _sort(rows, len(users), len(items))
+    sort_rows(rows, len(users), len(items))
     pairs, _ = combine_repeats(rows, old.feedback)
     log = frame.sort(frame.columns) if old.feedback == "implicit" and len(pairs) < len(frame) else None
     catalogue = old.catalogue or new.catalogue
@@ -123,14 +103,16 @@ def combine_repeats(rows: Rows, feedback: Feedback) -> tuple[Rows, dict[str, int
     """One row per pair, and counts of what went. `rows` is sorted by pair, in input order within each."""
     starts_pair = np.ones(len(rows), np.bool_)
     starts_pair[1:] = (rows.items[1:] != rows.items[:-1]) | (rows.users[1:] != rows.users[:-1])
-    if starts_pair.all() and (feedback == "ratings" or (rows.values > 0).all()):
+    n_pairs = int(np.count_nonzero(starts_pair))
+    if n_pairs == len(rows) and (feedback == "ratings" or (rows.values > 0).all()):
         return rows, {}
-    starts = np.flatnonzero(starts_pair)
-    repeated = len(rows) - len(starts)
+    # A few users at a time, since the rules need several times the memory of the rows that they work on.
+    combine = _latest if feedback == "ratings" else _summed
+    parts = (combine(rows.take(part), np.flatnonzero(starts_pair[part])) for part in user_slices(rows))
+    pairs = joined(parts, n_pairs)
+    repeated, netted = len(rows) - n_pairs, n_pairs - len(pairs)
     if feedback == "ratings":
-        return _latest(rows, starts), {"repeated ratings, of which the latest was kept": repeated}
-    pairs = _summed(rows, starts)
-    netted = len(starts) - len(pairs)
+        return pairs, {"repeated ratings, of which the latest was kept": repeated}
     return pairs, {"repeated rows added to their pair": repeated, "pairs whose total is 0 or less": netted}
 
 
@@ -152,7 +134,9 @@ def _summed(rows: Rows, starts: NDArray[np.int64]) -> Rows:
     bought = values > 0
     repeats = np.add.reduceat(bought * (1.0 if rows.repeats is None else rows.repeats), starts)
     times = None if rows.times is None else np.fmax.reduceat(np.where(bought, rows.times, np.nan), starts)
-    pairs = Rows(rows.users[starts], rows.items[starts], totals, times, repeats.astype(np.float32))
+    pairs = Rows(
+        rows.users[starts], rows.items[starts], totals.astype(np.float32), times, repeats.astype(np.float32)
+    )
     # 0.1 + 0.2 - 0.3 is a full return, whatever floating point says.
     return pairs.take(totals > 1e-7 * np.add.reduceat(np.abs(values), starts))
 
@@ -173,7 +157,7 @@ def _number(users: Ids, items: Ids, rows: Rows) -> tuple[Ids, Ids]:
     in_slices(len(rows), lambda part: is_used.put(rows.users[part], 1))
     users, rows.users = _renumbered(users, is_used, rows.users)
     items, rows.items = _renumbered(items, count(rows.items, len(items)), rows.items)
-    _sort(rows, len(users), len(items))
+    sort_rows(rows, len(users), len(items))
     return users, items
 
 
@@ -190,45 +174,6 @@ def _renumbered(
         new[old] = np.arange(len(old))
         codes = gather(new, codes)
     return Ids(table["id"]), codes
-
-
-def _sort(rows: Rows, n_users: int, n_items: int) -> None:
-    """Order by user and item, keeping the order within each pair."""
-    is_by_user = bool((rows.users[1:] >= rows.users[:-1]).all())
-    order = _order(rows, n_users, n_items, is_by_user)
-    for name in ("times", "values", "repeats", "items", *([] if is_by_user else ["users"])):
-        if getattr(rows, name) is not None:
-            setattr(rows, name, gather(getattr(rows, name), order))
-
-
-def _order(rows: Rows, n_users: int, n_items: int, is_by_user: bool) -> NDArray[np.integer]:
-    row_bits, item_bits = len(rows).bit_length(), n_items.bit_length()
-    if n_users.bit_length() + item_bits + row_bits > 64 or row_bits > 32:
-        return np.lexsort((rows.items, rows.users))
-    order = np.empty(len(rows), np.uint32)
-
-    # Sorting packed (user, item, row) keys is several times faster than an indirect sort.
-    def packed(part: slice) -> NDArray[np.uint64]:
-        keys = rows.users[part].astype(np.uint64)
-        keys <<= item_bits
-        keys |= rows.items[part].view(np.uint32)
-        keys <<= row_bits
-        keys |= np.arange(part.start, part.stop, dtype=np.uint64)
-        return keys
-
-    def sort(part: slice, keys: NDArray[np.uint64]) -> None:
-        keys.sort()
-        np.bitwise_and(keys, (1 << row_bits) - 1, out=order[part], casting="unsafe")
-
-    if is_by_user:  # as most files are: each run of users can be sorted on its own
-        cuts = np.unique(np.searchsorted(rows.users, rows.users[::SLICE])).tolist()
-        in_slices(len(rows), lambda part: sort(part, packed(part)), cuts)
-    else:
-        keys = np.empty(len(rows), np.uint64)
-        in_slices(len(rows), lambda part: np.copyto(keys[part], packed(part)))
-        keys.partition(half := len(rows) // 2)
-        in_slices(len(rows), lambda part: sort(part, keys[part]), [0, half])
-    return order
 
 
 def _assemble(users: Ids, items: Ids, pairs: Rows, feedback: Feedback) -> Interactions:
@@ -251,10 +196,15 @@ def _scale_of(ratings: NDArray[np.floating]) -> Scale:
 
 
 def _log(users: Ids, items: Ids, rows: Rows) -> pl.DataFrame:
-    log = pl.DataFrame({"user": users.take(rows.users), "item": items.take(rows.items), "value": rows.values})
-    if rows.times is not None:
-        log = log.with_columns(time=pl.Series(rows.times).fill_nan(None))
-    return log.sort(log.columns)
+    def logged(part: Rows) -> pl.DataFrame:
+        log = pl.DataFrame(
+            {"user": users.take(part.users), "item": items.take(part.items), "value": part.values}
+        )
+        if part.times is not None:
+            log = log.with_columns(time=pl.Series(part.times).fill_nan(None))
+        return log.sort(log.columns)
+
+    return pl.concat(logged(rows.take(part)) for part in user_slices(rows))
 
 
 def _stacked(old: pl.DataFrame, new: pl.DataFrame, feedback: Feedback) -> pl.DataFrame:

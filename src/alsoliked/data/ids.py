@@ -5,6 +5,7 @@ all spell 64-bit integers is held, and given back, as integers.
 """
 
 import re
+import unicodedata
 from decimal import Decimal
 from functools import cached_property
 from numbers import Integral, Real
@@ -20,12 +21,17 @@ Id = int | str
 
 _INTEGER = r"^(0|-?[1-9][0-9]*)$"
 _FLOAT_EXPORT = r"^(0|-?[1-9][0-9]*)\.0+$"
+_FULL_WIDTH = r"^[０-９]+$"  # digits typed with an input method
+_NO_BREAK_SPACE = "\u00a0"
 
 
 def spell(value: object) -> str:
     """The one spelling of an id."""
     if isinstance(value, str):
         text = value.strip()
+        if not text.isascii():
+            text = unicodedata.normalize("NFC", text).replace(_NO_BREAK_SPACE, " ")
+            text = unicodedata.normalize("NFKC", text) if re.match(_FULL_WIDTH, text) else text
         return match[1] if "." in text and (match := re.match(_FLOAT_EXPORT, text)) else text
     if isinstance(value, bytes):  # a UUID in Parquet, or text from an old writer
         text = value.decode(errors="replace")
@@ -56,6 +62,10 @@ def normalise(column: pl.Series) -> pl.Series:
         if whole.null_count() == column.null_count():
             return whole
     text = column.cast(pl.String).str.strip_chars()
+    if text.str.contains(r"[^\x00-\x7f]").any():
+        text = text.str.normalize("NFC").str.replace_all(_NO_BREAK_SPACE, " ", literal=True)
+        if (is_typed := text.str.contains(_FULL_WIDTH).fill_null(False)).any():
+            text = text.str.normalize("NFKC").zip_with(is_typed, text)
     if text.str.contains(".0", literal=True).any():
         text = text.str.replace(_FLOAT_EXPORT, "${1}")
     if (text == "").any():
@@ -79,7 +89,7 @@ def _plain_integers(text: pl.Series) -> pl.Series | None:
     # Any other spelling of a number is longer than its digits, so the total length gives it away.
     powers = range(1, len(str(numbers.max(initial=0))))
     digits = len(numbers) + sum(int(np.count_nonzero(numbers >= 10**power)) for power in powers)
-    return whole if text.str.len_bytes().cast(pl.Int64).sum() == digits else None
+    return whole if text.str.len_bytes().drop_nulls().to_numpy().sum(dtype=np.int64) == digits else None
 
 
 def same_type(*columns: pl.Series) -> list[pl.Series]:

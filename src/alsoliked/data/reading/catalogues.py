@@ -6,18 +6,22 @@ import polars as pl
 
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.ids import Ids, normalise, same_type
+from alsoliked.data.reading.columns import asked_column, best_named, find_column
 from alsoliked.data.reading.limits import MAX_CELL
 from alsoliked.data.reading.names import role_of, squeezed
 from alsoliked.data.reading.numbers import as_text
 from alsoliked.data.reading.options import NO_COLUMN, ReadOptions
-from alsoliked.data.reading.roles import asked_column, best_named, find_column
 from alsoliked.data.reading.scanning import opened
 from alsoliked.data.reading.table import BadRows, Request, Table, labels, listed
 from alsoliked.errors import AlsoLikedError
 from alsoliked.machine import require_memory
 
 # MovieLens 100K's u.item ends in a flag for each of these.
-_FLAGGED_GENRES = ["unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"]
+_GENRES = (
+    "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror "
+    "Musical Mystery Romance Sci-Fi Thriller War Western"
+)
+_FLAGGED_GENRES = _GENRES.split()
 
 
 def read_catalogue(
@@ -38,14 +42,21 @@ def read_catalogue(
         return catalogue, parts.name
 
 
-def most_frequent_titles(counts: list[pl.DataFrame]) -> Catalogue:
-    """A catalogue from counts of (item, title); a tie goes to the first title in the alphabet."""
+def most_frequent_titles(counts: list[pl.DataFrame], *, is_sure: bool) -> Catalogue | None:
+    """A catalogue from counts of (item, title); a tie goes to the first title in the alphabet.
+
+    Unless `is_sure`, None where an item's rows seldom agree: those are the titles of reviews, not of items.
+    """
     ids = same_type(*(part["item"] for part in counts))
     titles = pl.concat([part.with_columns(each) for part, each in zip(counts, ids, strict=True)])
-    titles = titles.group_by("item", "title").agg(pl.col("len").sum())
+    titles = titles.group_by("item", "title").sum()
+    items = titles.select("item").unique()
     titles = titles.with_columns(_tidied(titles["title"])).drop_nulls().group_by("item", "title").sum()
     best = titles.sort("len", "title", descending=[True, False]).unique("item", keep="first")
-    return Catalogue(best.drop("len"))
+    later_rows, agreeing = (int(frame["len"].sum()) - len(best) for frame in (titles, best))
+    if best.is_empty() or (not is_sure and later_rows >= 5 and agreeing < later_rows / 4):
+        return None
+    return Catalogue(items.join(best.drop("len"), on="item", how="left"))
 
 
 def whole(table: Table, bad_rows: BadRows) -> pl.DataFrame:
@@ -82,15 +93,13 @@ def _catalogue(
     )
     table = replace(table, sample=frame.head(0))
     if frame.width < 2:
-        raise AlsoLikedError(
-            f"{table.name} has one column; --items needs ids beside titles or other columns, such as item,title"
-        )
+        raise AlsoLikedError(f"{table.name} has one column; --items needs ids and titles, such as item,title")
     candidates = id_columns(table, item_column)
     if items is not None and len(frame):
         candidates = [column for column in candidates if (items.positions(frame[column]) >= 0).any()]
         if not candidates:
             raise AlsoLikedError(
-                f"{table.name} has none of the items in the data (such as {listed(items.values.head(3), 3)}); "
+                f"{table.name} has none of the items in the data ({listed(items.values.head(4), 3)}); "
                 "check that --items names the right file, with the ids in its first column"
             )
     if not table.has_header:

@@ -6,7 +6,7 @@ import polars as pl
 
 from alsoliked.data.ids import normalise
 from alsoliked.data.reading.limits import MAX_CELL, MAX_VALUE
-from alsoliked.data.reading.names import NEGATIVE_EVENTS
+from alsoliked.data.reading.names import NEGATIVE_EVENTS, TOTALS
 from alsoliked.data.reading.numbers import as_text, decimal_mark, parse_numbers
 from alsoliked.data.reading.options import BLANK, ReadOptions
 from alsoliked.data.reading.roles import Roles
@@ -14,6 +14,7 @@ from alsoliked.data.reading.table import listed, shown
 from alsoliked.data.reading.times import comes_day_first, number_style, parse_times
 from alsoliked.errors import AlsoLikedError
 
+_SPREADSHEET_ERROR = r"^#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL)!)$"
 _EXPONENT_ID = r"^[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,2}$"
 
 
@@ -121,7 +122,7 @@ class Conversion:
             pairs = pl.DataFrame({"item": columns["item"], "title": batch[self.roles.title]})
             if pairs["title"].dtype != pl.String:
                 pairs = pairs.with_columns(as_text(pairs["title"]))
-            sieve.result.titles = pairs.drop_nulls().group_by("item", "title").len()
+            sieve.result.titles = pairs.drop_nulls("item").group_by("item", "title").len()
         if self.roles.value:
             columns["value"] = self._values(sieve, self.roles.value)
         if self.roles.event:
@@ -143,6 +144,9 @@ class Conversion:
             sieve.drop(
                 (ids["user"] == names["user"]) & (ids["item"] == names["item"]), "repeated header rows"
             )
+        for column in ids.values() if self.options.layout == "wide" else ():
+            if column.dtype == pl.String:
+                sieve.drop(column.str.contains(TOTALS), "cells of totals or averages")
         for role, article in (("user", "a"), ("item", "an")):
             if ids[role].has_nulls():
                 sieve.drop(ids[role].is_null(), f"rows without {article} {role}")
@@ -174,7 +178,8 @@ class Conversion:
                 sieve.ignore(is_blank)
             sieve.drop(is_blank, "rows without a value")
         if not values.is_between(-MAX_VALUE, MAX_VALUE).all():
-            sieve.refuse(values.is_nan(), name, "value", "is not a number; correct it, check --value-col")
+            option = "--missing" if options.layout == "wide" else "--value-col"
+            sieve.refuse(values.is_nan(), name, "value", f"is not a number; correct it, check {option}")
             sieve.refuse(values.abs() > MAX_VALUE, name, "value", "is infinite or too large; correct it")
         if options.scale:
             low, high = options.scale
@@ -240,6 +245,8 @@ def _checked_text_ids(sieve: _Sieve, ids: pl.Series, name: str, role: str) -> pl
     if (ids.str.len_bytes() > MAX_CELL).any():
         problem = f"is longer than the limit of {MAX_CELL:,} characters; check --{role}-col"
         sieve.refuse(ids.str.len_chars() > MAX_CELL, name, role, problem)
+    # A failed look-up would otherwise make one busy user out of many.
+    sieve.refuse(ids.str.contains(_SPREADSHEET_ERROR), name, role, "is a spreadsheet's error; correct it")
     has_exponent = ids.str.contains(_EXPONENT_ID)
     if not has_exponent.any():
         return ids

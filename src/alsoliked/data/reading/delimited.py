@@ -13,7 +13,7 @@ from alsoliked.data.reading.header import find_start
 from alsoliked.data.reading.limits import check_columns
 from alsoliked.data.reading.sources import File
 from alsoliked.data.reading.splitting import STAND_IN, find_separator, records
-from alsoliked.data.reading.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, shown
+from alsoliked.data.reading.table import BATCH_CELLS, Batch, Request, Table, shown
 from alsoliked.data.reading.text import HEAD, Block, Text
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
@@ -27,7 +27,7 @@ def open_text(file: File, request: Request) -> Text:
 
 
 def open_delimited(file: File, request: Request) -> Table | None:
-    first_line, lines = _head(open_text(file, request))
+    first_line, lines = _head(open_text(file, request), request.sample_rows)
     sep = request.options.sep if request.purpose != "catalogue" else None
     if lines and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):  # a hint for Excel
         sep, lines[0] = sep or told[1].replace('"', ","), ""
@@ -53,7 +53,7 @@ def open_delimited(file: File, request: Request) -> Table | None:
     return Table(file.name, sample, body.batches, start.has_header, "line", sep, how)
 
 
-def _head(text: Text) -> tuple[int, list[str]]:
+def _head(text: Text, n_lines: int) -> tuple[int, list[str]]:
     """The first lines from the first block that is not blank, and the number of the first."""
     first_line, size = 1, 0
     lines: list[str] = []
@@ -69,7 +69,7 @@ def _head(text: Text) -> tuple[int, list[str]]:
             if sum(not line.isspace() and line != "" for line in lines) >= 50:
                 break
     start = next((at for at, line in enumerate(lines) if line.strip()), 0)
-    return first_line + start, lines[start : start + SAMPLE_ROWS]
+    return first_line + start, lines[start : start + n_lines]
 
 
 def _prepared(line: str, mark: str) -> str:

@@ -92,6 +92,8 @@ FORMATS = [
 def opener_of(file: File) -> Opener:
     with file.open() as stream:
         head = stream.read(512)
+    if file.plain_name.endswith((".json", ".jsonl", ".ndjson")) and head.strip():
+        return open_json  # whose errors say what is wrong with it
     return next(form.open for form in FORMATS if re.match(form.start, head))
 
 

@@ -68,7 +68,7 @@ def _is_nan(value: object) -> bool:
 
 def flattened(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     """A record with nested keys joined: user.id."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= flattened(value, f"{prefix}{key}.")
@@ -90,7 +90,8 @@ def _from_rows(rows: list[Any], name: str, request: Request) -> pl.DataFrame:
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list | tuple | np.ndarray):
             raise AlsoLikedError(
-                f"{name}, row {number:,}: {type(row).__name__!r} is not a row; give each as (user, item, value)"
+                f"{name}, row {number:,}: {type(row).__name__!r} is not a row; "
+                "give each as (user, item, value)"
             )
     width = max(map(len, rows))
     check_columns(width, name)
@@ -125,7 +126,7 @@ def _from_mapping(source: Mapping[Any, Any], name: str, request: Request) -> pl.
         are_columns
         or request.purpose == "wide"
         or any(role_of(str(key)) for key in source)
-        or len(values) <= 4
+        or request.options.user_col
     ):
         raise AlsoLikedError(
             f"the lists in {name} are not named columns of one length; give {{'user': [...], 'item': [...]}}"

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
-from alsoliked.data.building import Rows
 from alsoliked.data.ids import Ids, encode
 from alsoliked.data.reading.limits import BYTES_PER_ROW
+from alsoliked.data.rows import Rows
 from alsoliked.machine import require_memory
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from alsoliked.data.reading.names import meaning, squeezed
+from alsoliked.data.reading.names import ROLES, meaning, squeezed
 from alsoliked.data.reading.table import Request, labels
 
 Row = Sequence[str]
@@ -39,13 +39,18 @@ def find_start(rows: Sequence[Row], request: Request) -> Start:
     return Start(top + 1, labels(names), has_header=True)
 
 
-def roles_named(row: Row, request: Request) -> set[str]:
-    """The roles that the cells of a row would name, if it were the header."""
-    asked = {
+def _asked(request: Request) -> dict[str, str]:
+    """The role of each column name that an option gives."""
+    return {
         squeezed(name): role
-        for role in ("user", "item", "value", "time", "title", "event")
+        for role in ROLES
         if isinstance(name := request.options.column(role), str) and not name.isdecimal()
     }
+
+
+def roles_named(row: Row, request: Request) -> set[str]:
+    """The roles that the cells of a row would name, if it were the header."""
+    asked = _asked(request)
     if request.purpose == "catalogue":
         asked["id"] = "item"
     roles = set()
@@ -61,12 +66,15 @@ def named_row(rows: Sequence[Row], request: Request) -> int | None:
     seen_data = False
     for index, row in enumerate(rows[:SEARCHED_ROWS]):
         roles = roles_named(row, request)
-        has_numbers = any(map(_NUMBER_OR_DATE.fullmatch, row))
-        if len(roles) >= 2 and not has_numbers:
-            is_sure = {"user", "item"} <= roles
-            if is_sure or not _recurs(row, rows[index + 1 : index + 100]):
-                # Under rows that are as wide as it, a header is a stray one among the data.
-                return None if seen_data and not (is_sure and not any(rows[index - 1])) else index
+        n_numbers = sum(bool(_NUMBER_OR_DATE.fullmatch(cell)) for cell in row)
+        has_numbers = n_numbers > 0
+        is_sure = {"user", "item"} <= roles or any(
+            squeezed(cell) in _asked(request) for cell in row[:100] if cell
+        )
+        is_named = len(roles) >= 2 and n_numbers < (len(roles) if is_sure else 1)
+        if is_named and (is_sure or not _recurs(row, rows[index + 1 : index + 100])):
+            # Under rows that are as wide as it, a header is a stray one among the data.
+            return None if seen_data and not (is_sure and not any(rows[index - 1])) else index
         seen_data |= has_numbers and _filled(row) >= max(
             3, _usual([_filled(row) for row in rows[index:][:50]])
         )
@@ -80,6 +88,10 @@ def _below_titles(rows: Sequence[Row], request: Request) -> int:
     top = 0
     for index, count in enumerate(counts[:SEARCHED_ROWS]):
         is_title = count == 1 and usual > 1 and not _NUMBER_OR_DATE.fullmatch("".join(rows[index]))
+        # A header may have nothing but an empty corner and one name.
+        is_title = is_title and (
+            bool(rows[index][0]) or not any(row[0] for row in rows[index + 1 : index + 2] if row)
+        )
         if not count or (index == top and (is_title or _is_comment(rows[index]))):
             top = index + 1
         elif count >= usual and not (request.purpose == "wide" and count < max(counts) - 1):
@@ -102,6 +114,8 @@ def _differs(first: Row, below: Sequence[Row]) -> bool:
         )
     if any(map(_NUMBER_OR_DATE.fullmatch, first)) or _recurs(first, below):
         return False
+    if not first[0] and columns[0] == [str(at) for at in range(len(below))] and below:  # an unnamed index
+        return True
     for cell, cells in zip(first, columns, strict=False):
         if cell and (known := meaning(cell[:200])) and (known.is_id or known.role == "user"):
             return True

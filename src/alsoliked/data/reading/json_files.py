@@ -69,7 +69,8 @@ def _document(file: File, request: Request) -> Any:
         return _DECODER.decode(b"".join(parts).decode())
     except json.JSONDecodeError as error:
         raise AlsoLikedError(
-            f"{file.name}, line {error.lineno:,}, column {error.colno:,}: not valid JSON ({error.msg}); correct it"
+            f"{file.name}, line {error.lineno:,}, column {error.colno:,}: "
+            f"not valid JSON ({error.msg}); correct it"
         ) from None
     except RecursionError:
         raise AlsoLikedError(

@@ -5,6 +5,8 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
+ROLES = ("user", "item", "value", "time", "title", "event")
+
 
 class Meaning(NamedTuple):
     role: str
@@ -58,7 +60,7 @@ _PLAIN = {
         "value", 0, "implicit"
     ): "plays playcount quantity qty count counts clicks views purchases listens "
     "listencount viewcount clickcount purchasecount visits frequency freq units lineitemquantity "
-    "数量 次数 播放次数 购买数量 购买次数 点击次数 播放量 menge",
+    "orders sessions 数量 次数 播放次数 购买数量 购买次数 点击次数 播放量 menge",
     Meaning(
         "value", 2, "implicit"
     ): "weight hours hoursplayed playtime minutes watchtime confidence strength times 权重 时长",
@@ -75,7 +77,7 @@ _PLAIN = {
     "behaviourtype behaviorname interactiontype 行为 行为类型 事件 事件类型",
     Meaning("index", 0): "index unnamed0 row rowid rownumber level0 indexlevel0 序号",
     Meaning("other", 0): "genre genres category categories tag tags brand price unitprice cost total year "
-    "country city age gender sex zip zipcode url comment comments notes review text imdbid tmdbid "
+    "country city age gender sex zip zipcode postcode url comment comments notes review text imdbid tmdbid "
     "类别 分类 类型 价格 单价 金额 年龄 性别",
 }
 _NOT_OF_THE_ROW = re.compile(
@@ -88,6 +90,7 @@ _ENDINGS = {
     re.compile(r".+(date|time|timestamp|edat|edon|时间|日期)|(date|timestamp).+"): Meaning("time", 3),
 }
 
+TOTALS = r"(?i)^(?:(?:grand )?totals?|sum|average|avg|mean|合计|总计|平均)[.:]?$"
 EVENTS = re.compile(
     r"(pv|buy|cart|fav|view|click|purchase|play|like|order|watch|transaction|add.?to.?cart|浏览|点击|购买|收藏|加购)"
     r"(s|e?d)?"
@@ -102,7 +105,9 @@ def _meanings() -> dict[str, Meaning]:
     for role, ranks in (("user", _USERS), ("item", _ITEMS)):
         for rank, stems in enumerate(ranks):
             for stem in stems.split():
-                known[stem] = known[stem + "s"] = Meaning(role, 2 * rank, stem)
+                known[stem] = Meaning(role, 2 * rank, stem)
+                if not rank:
+                    known[stem + "s"] = known[stem]
                 for ending in _ID_ENDINGS:
                     known[stem + ending] = known[ending + stem] = Meaning(role, 2 * rank, stem, True)
                 for ending in _NAME_ENDINGS:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import polars as pl
 
@@ -11,7 +12,7 @@ from alsoliked.data.reading.scanning import Scan
 from alsoliked.data.reading.table import listed, shown
 from alsoliked.progress import log
 
-_SINGULAR = {"rows": "row", "ratings": "rating", "pairs": "pair"}
+_SINGULAR = {"rows": "row", "ratings": "rating", "pairs": "pair", "cells": "cell"}
 
 
 def counted(counts: Mapping[str, int]) -> str:
@@ -27,6 +28,7 @@ def describe(scan: Scan, data: Interactions) -> dict[str, str]:
     """The facts for `ReadReport.how`."""
     assert scan.first is not None
     table, roles = scan.first
+    roles = roles if data.catalogue else replace(roles, title=None)
     how = {"source": scan.parts.name} | dict(sorted(scan.how.items(), key=lambda fact: fact[0] != "format"))
     if "layout" not in how:
         how["header"] = "yes" if table.has_header else "no"
@@ -38,7 +40,8 @@ def describe(scan: Scan, data: Interactions) -> dict[str, str]:
         how["event weights"] = ", ".join(f"{e}={w:g}" for e, w in weights.items()) if weights else "1 each"
     if scan.bad_rows.count:
         how["first bad row"] = scan.bad_rows.first
-    for role, ids in (("user", data.users), ("item", data.items)):
+    # Titles come from every row, so a catalogue made of them also knows the items of the rows dropped.
+    for role, ids in (("user", data.users), ("item", data.catalogue.ids if data.catalogue else data.items)):
         if twins := _differing_in_case(ids):
             how[f"{role} ids that differ only in case"] = twins
     return how
@@ -49,13 +52,13 @@ def announce(data: Interactions, scan: Scan) -> None:
     assert scan.first is not None
     table, roles = scan.first
     how = data.report.how
-    facts = [f"{role} = {_plain(name)}" for role, name in roles.columns().items()]
+    facts = [f"{role} = {_plain(name)}" for role, name in roles.columns().items() if f"{role} column" in how]
     facts = ["a row per user, a column per item"] if "layout" in how else [", ".join(facts)]
     if not table.has_header:
         facts.insert(0, "no header")
     if not how.get("encoding", "utf").startswith("utf"):
         facts.insert(0, how["encoding"])
-    if not roles.value and "columns not used" in how:
+    if "value column" not in how and "columns not used" in how:
         facts.append(f"not used: {how['columns not used']}")
     facts += [
         f"{fact}: {_plain(how[fact])}" for fact in ("dates", "event weights", "catalogue") if fact in how
@@ -69,7 +72,8 @@ def announce(data: Interactions, scan: Scan) -> None:
     if data.report.dropped:
         first = f" (the first bad row: {scan.bad_rows.first})" if scan.bad_rows.count else ""
         log.warning(
-            f"Dropped or merged, of {_amount(data.report.rows, 'rows')}: {counted(data.report.dropped)}{first}"
+            f"Dropped or merged, of {_amount(data.report.rows, 'rows')}: "
+            f"{counted(data.report.dropped)}{first}"
         )
 
 

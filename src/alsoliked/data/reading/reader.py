@@ -98,7 +98,7 @@ def _interactions(scan: Scan, options: ReadOptions) -> Interactions:
             rows,
             feedback,
             scale=Scale(*options.scale) if options.scale else None,
-            catalogue=most_frequent_titles(titles) if any(map(len, titles)) else None,
+            catalogue=most_frequent_titles(titles, is_sure=options.title_col is not None) if titles else None,
             report=ReadReport(scan.n_rows, scan.left_out),
         )
 

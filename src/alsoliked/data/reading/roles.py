@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from alsoliked.data.reading.names import EVENTS, Meaning, meaning, role_of, squeezed
-from alsoliked.data.reading.numbers import as_text, is_blank, parse_numbers
-from alsoliked.data.reading.options import NO_COLUMN, Column, ReadOptions
+from alsoliked.data.reading.columns import Sample, asked_column, best_named
+from alsoliked.data.reading.names import EVENTS, ROLES, Meaning, meaning, role_of, squeezed
+from alsoliked.data.reading.numbers import parse_numbers
+from alsoliked.data.reading.options import ReadOptions
 from alsoliked.data.reading.table import listed, shown
 from alsoliked.data.reading.times import looks_like_clock, looks_like_times
-from alsoliked.errors import AlsoLikedError, closest
-
-ROLES = ("user", "item", "value", "time", "title", "event")
+from alsoliked.errors import AlsoLikedError
 
 
 @dataclass(frozen=True)
@@ -50,48 +49,12 @@ def detect_roles(
     return _Casting(sample, options, has_header, name).roles(ids_only)
 
 
-def find_column(asked: Column, columns: list[str]) -> str | None:
-    """The column with this name, in any letter case, or else at this position from 1."""
-    text = str(asked)
-    if text in columns:
-        return text
-    if text.isdecimal():
-        return columns[int(text) - 1] if len(text) < 9 and 1 <= int(text) <= len(columns) else None
-    for fold in (str.casefold, squeezed):
-        if len(same := [column for column in columns if fold(column) == fold(text)]) == 1:
-            return same[0]
-    return None
-
-
-def asked_column(role: str, options: ReadOptions, columns: list[str], name: str) -> str | None:
-    """The column that an option names; None if it says that there is none."""
-    asked = options.column(role)
-    found = None if asked is None else find_column(asked, columns)
-    if found is None and str(asked).lower() != NO_COLUMN:
-        near = closest(str(asked), columns)
-        advice = f"did you mean {listed(near)}?" if near else f"it has {listed(columns, 20)}, numbered from 1"
-        raise AlsoLikedError(f"--{role}-col: {name} has no column {shown(asked)}; {advice}")
-    return found
-
-
-def best_named(role: str, columns: list[str]) -> list[str]:
-    """The columns whose names suit a role best."""
-    known = {column: found for column in columns if (found := meaning(column)) and found.role == role}
-    best = min((found.rank for found in known.values()), default=0)
-    known = {column: found for column, found in known.items() if found.rank == best}
-    identified = {found.stem for found in known.values() if found.is_id}
-    # Beside product_id or sku, product is a name.
-    is_coded = bool(identified & {"sku", "asin"})
-    return [
-        column for column, found in known.items() if found.is_id or not (is_coded or found.stem in identified)
-    ]
-
-
-class _Casting:
+class _Casting(Sample):
     """Hands out the roles, from the surest evidence to the weakest."""
 
     def __init__(self, sample: pl.DataFrame, options: ReadOptions, has_header: bool, name: str) -> None:
-        self.sample, self.options, self.has_header, self.name = sample, options, has_header, name
+        super().__init__(sample, has_header, name)
+        self.options = options
         self.cast: dict[str, str | None] = {}
 
     def roles(self, ids_only: bool) -> Roles:
@@ -109,7 +72,7 @@ class _Casting:
             if role not in self.cast and self.has_header:
                 self._by_name(role)
         if "item" not in self.cast and self.options.layout is None:
-            self._refuse_wide()
+            self.refuse_wide()
         for role in ROLES[:2]:
             if role not in self.cast:
                 self._id_by_position(role)
@@ -127,20 +90,7 @@ class _Casting:
     def _unknown(self) -> list[str]:
         """Free columns whose names say nothing, and that are not empty."""
         free = self._free()[:100]
-        return [c for c in free if meaning(c) is None and (self.sample.is_empty() or len(self._cells(c)))]
-
-    def _cells(self, column: str) -> pl.Series:
-        text = as_text(self.sample[column])
-        return text.filter(~is_blank(text))
-
-    def _numbers(self, column: str) -> pl.Series | None:
-        """A column's numbers, if at least half of its cells are numbers."""
-        numbers = parse_numbers(self._cells(column), ".")
-        return numbers.drop_nans() if 2 * numbers.is_nan().sum() <= len(numbers) else None
-
-    def _describe(self, column: str) -> str:
-        label = shown(column) if self.has_header else f"column {self.sample.columns.index(column) + 1}"
-        return f"{label} ({listed(self._cells(column).unique(maintain_order=True), 3)})"
+        return [c for c in free if meaning(c) is None and (self.sample.is_empty() or len(self.cells(c)))]
 
     def _by_option(self, role: str) -> None:
         column = asked_column(role, self.options, self.sample.columns, self.name)
@@ -160,6 +110,12 @@ class _Casting:
             free = [column for column in free if column not in clocks and self._could_be_time(column)]
         elif role == "value":
             free = [c for c in free if (m := meaning(c)) and m.role == "value" and self._could_be_value(c, m)]
+        elif role == "title" and self.cast.get("user"):  # the name beside a user's id is the user's
+            free = [
+                c
+                for c in free
+                if squeezed(c) != "name" or c != self._follows("user") or "item" not in self.cast
+            ]
         best = best_named(role, free)
         if len(best) > 1 and role != "title":
             none = "" if role in ROLES[:2] else f", or give --{role}-col none"
@@ -168,31 +124,14 @@ class _Casting:
             )
         if best:
             self.cast[role] = best[0]
-            if len(clocks) == 1 and not self._cells(best[0]).str.contains(r":|^[0-9.]{9,}$").any():
+            if len(clocks) == 1 and not self.cells(best[0]).str.contains(r":|^[0-9.]{9,}$").any():
                 self.cast["clock"] = clocks[0]
 
     def _could_be_time(self, column: str) -> bool:
         return (meaning(column) or Meaning("", 0)).rank < 2 or looks_like_times(self.sample[column])
 
     def _could_be_value(self, column: str, known: Meaning) -> bool:
-        return known.rank < 2 or (len(self._cells(column)) > 0 and self._numbers(column) is not None)
-
-    def _refuse_wide(self) -> None:
-        first, *rest = self.sample.columns[:30]
-        if len(rest) < 2 or len(self.sample) < 2 or as_text(self.sample[first]).is_duplicated().any():
-            return
-        if sum(role_of(column) in ROLES for column in rest) > len(rest) / 4:
-            return
-        numbers = [self._numbers(column) for column in rest]
-        if all(each is not None and (each.abs() <= 100).all() for each in numbers):
-            filled = [len(each) for each in numbers if each is not None]
-            is_small = all(each is not None and (each.abs() <= 10).all() for each in numbers)
-            has_gaps = sum(0 < count < len(self.sample) for count in filled) > 1
-            if has_gaps or len(rest) > 4 or (self.has_header and is_small):
-                raise AlsoLikedError(
-                    f"{self.name} looks like a table with a row per user and a column per item; "
-                    "give --layout wide, or --layout long if each row is one interaction"
-                )
+        return known.rank < 2 or (len(self.cells(column)) > 0 and self.numbers(column) is not None)
 
     def _id_by_position(self, role: str) -> None:
         columns = [column for column in self.sample.columns if not self._is_index(column)]
@@ -200,11 +139,16 @@ class _Casting:
         free = [column for column in free if column in columns] or free
         title = self.cast.get("title") if self.options.title_col is None else None
         in_place = columns[ROLES.index(role) :][:1]
-        if free and (free[0] in in_place or not self.has_header):
-            column = free[0]
-        elif title and (role == "item" or (squeezed(title) == "name" and "item" in self.cast)):
+        is_in_place = bool(free) and (free[0] in in_place or not self.has_header)
+        is_first_guess = role == "user" and "item" not in self.cast
+        follows_user = role == "item" and free[:1] == [self._follows("user")]
+        if (
+            not is_in_place
+            and title
+            and (role == "item" or (squeezed(title) == "name" and "item" in self.cast))
+        ):
             column, self.cast["title"] = title, None
-        elif len(free) == 1 or (free and not self.cast.keys() & {"user", "item"} and role == "user") or (free and role == "item" and self._follows("user") == free[0]):
+        elif free and (is_in_place or len(free) == 1 or is_first_guess or follows_user):
             column = free[0]
         else:
             is_catalogue = role == "user" and "title" in self.cast and "value" not in self.cast
@@ -212,12 +156,12 @@ class _Casting:
                 f"{self.name}: cannot tell which of {listed(self.sample.columns)} is the {role}; "
                 f"name it with --{role}-col" + (", or pass a catalogue with --items" if is_catalogue else "")
             )
-        cells = self._cells(column)
+        cells = self.cells(column)
         if len(cells) and cells.str.contains(r"^[0-9]+[ \t;|][0-9]+\b").all():
-            raise AlsoLikedError(f"{self.name}: {self._describe(column)} holds several cells; give --sep")
-        if cells.str.contains(r"^-?[0-9]{1,2}[.,][0-9]*[1-9]$").sum() > len(cells) / 5:
+            raise AlsoLikedError(f"{self.name}: {self.describe(column)} holds several cells; give --sep")
+        if self.has_fractions(column):
             raise AlsoLikedError(
-                f"{self.name}: {self._describe(column)} does not look like {role} ids; "
+                f"{self.name}: {self.describe(column)} does not look like {role} ids; "
                 "name the columns with --user-col, --item-col and --value-col"
             )
         self.cast[role] = column
@@ -228,12 +172,7 @@ class _Casting:
             return False
         if column == "column 1" or role_of(column) == "index":
             return True
-        return squeezed(column) == "id" and len(self._unknown()) > 1 and self._counts_rows(column)
-
-    def _counts_rows(self, column: str) -> bool:
-        numbers = self._cells(column).cast(pl.Int64, strict=False)
-        is_long = len(numbers) >= 10 or (len(numbers) >= 3 and numbers[0] == 0)
-        return is_long and not numbers.has_nulls() and (numbers.diff() == 1).all()
+        return squeezed(column) == "id" and len(self._unknown()) > 1 and self.counts_rows(column)
 
     def _follows(self, *roles: str) -> str | None:
         columns = self.sample.columns
@@ -245,7 +184,7 @@ class _Casting:
         if not weights or self.cast.get("event"):
             return
         holders = [
-            c for c in self._free()[:100] if self._cells(c).str.to_lowercase().is_in(list(weights)).any()
+            c for c in self._free()[:100] if self.cells(c).str.to_lowercase().is_in(list(weights)).any()
         ]
         if len(holders) != 1 or "event" in self.cast:
             raise AlsoLikedError(
@@ -260,7 +199,7 @@ class _Casting:
         times = [c for c in free if looks_like_times(self.sample[c], as_text_only=self._is_far(c))]
         if "time" not in self.cast and len(times) > 1 and not self.has_header:
             raise AlsoLikedError(
-                f"{self.name}: the time could be {' or '.join(map(self._describe, times[:3]))}; "
+                f"{self.name}: the time could be {' or '.join(map(self.describe, times[:3]))}; "
                 "choose with --time-col"
             )
         if "time" not in self.cast and len(times) == 1:
@@ -270,11 +209,11 @@ class _Casting:
             return
         if not self.has_header:
             self._refuse_unclear(third, free)
-        if third in free and third is not None and self._numbers(third) is not None:
+        if third in free and third is not None and self.numbers(third) is not None:
             self.cast["value"] = third
             fourth = self._follows("value")
             if not self.has_header and "time" not in self.cast and fourth in free and fourth is not None:
-                self.cast["time"] = fourth if self._numbers(fourth) is not None else None
+                self.cast["time"] = fourth if self.numbers(fourth) is not None else None
 
     def _is_far(self, column: str) -> bool:
         """Whether a named column stands too far from the ids for its big numbers to be taken as times."""
@@ -283,8 +222,8 @@ class _Casting:
     def _refuse_unclear(self, third: str | None, free: list[str]) -> None:
         """Without a header, only user, item, value, time can be told from position alone."""
         for column in free:
-            cells, at = self._cells(column), self.sample.columns.index(column) + 1
-            is_text = self._numbers(column) is None
+            cells, at = self.cells(column), self.sample.columns.index(column) + 1
+            is_text = self.numbers(column) is None
             if (
                 is_text
                 and cells.str.to_lowercase().str.contains(f"^(?:{EVENTS.pattern})$").sum() > len(cells) / 2
@@ -293,20 +232,21 @@ class _Casting:
                     continue
                 weights = ",".join(f"{event}=1" for event in cells.unique().sort().head(6) if event.isalnum())
                 raise AlsoLikedError(
-                    f"{self.name} has no header, and {self._describe(column)} holds event types; give "
+                    f"{self.name} has no header, and {self.describe(column)} holds event types; give "
                     f"--event-col {at} --event-weights {weights} with your own weights, and --value-col if a "
                     "column holds amounts"
                 )
             if is_text and column == third:
                 raise AlsoLikedError(
-                    f"{self.name} has no header, and {self._describe(column)} holds text where a rating would "
+                    f"{self.name} has no header, and {self.describe(column)} holds text where a rating would "
                     f"be; say what it is with --event-col {at} or --title-col {at}, or give --value-col with "
                     "the position of the values, or none"
                 )
-        numeric = [column for column in free if self._numbers(column) is not None]
+        numeric = [column for column in free if self.numbers(column) is not None]
         if len(numeric) > 1 and not self._are_value_and_time(numeric):
             raise AlsoLikedError(
-                f"{self.name} has no header, and the value could be {' or '.join(map(self._describe, numeric[:3]))}; "
+                f"{self.name} has no header, and the value could be "
+                f"{' or '.join(map(self.describe, numeric[:3]))}; "
                 "give --value-col, and --user-col and --item-col if they are not the first two"
             )
         if len(numeric) == 1 and third not in numeric and third is not None:
@@ -314,9 +254,11 @@ class _Casting:
             self.cast["value"] = numeric[0]
 
     def _are_value_and_time(self, numeric: list[str]) -> bool:
-        if len(numeric) > 2 or self.cast.get("time") or self._counts_rows(self.sample.columns[0]):
+        if len(numeric) > 2 or self.cast.get("time") or self.counts_rows(self.sample.columns[0]):
             return False
-        values, times = (parse_numbers(self._cells(column), ".").drop_nans() for column in numeric)
+        values, times = (parse_numbers(self.cells(column), ".").drop_nans() for column in numeric)
+        if len(times) > 2 and times.is_in([0.0, 5.0]).all():  # 4,5 and 3,0 cut at their decimal commas
+            return False
         is_small = (times.abs() <= 10).all()
         return not is_small or ((values.abs() <= 10).all() and (times == times.floor()).all())
 
@@ -328,5 +270,5 @@ class _Casting:
                 for c in self._free()
                 if (m := meaning(c)) and m.role == "item" and not m.is_id and not m.rank
             ]
-            if len(spare) == 1 and self._numbers(spare[0]) is None:
+            if len(spare) == 1 and self.numbers(spare[0]) is None:
                 self.cast["title"] = spare[0]

@@ -8,18 +8,22 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
+import polars as pl
+
 from alsoliked import progress
+from alsoliked.data.reading.columns import find_column
 from alsoliked.data.reading.conversion import Conversion, Converted
 from alsoliked.data.reading.formats import open_file
 from alsoliked.data.reading.frames import open_object
 from alsoliked.data.reading.numbers import UndecidedError
-from alsoliked.data.reading.roles import Roles, detect_roles, find_column
+from alsoliked.data.reading.roles import Roles, detect_roles
 from alsoliked.data.reading.sources import File, is_file_source, located
 from alsoliked.data.reading.table import BadRows, Batch, Request, Table
 from alsoliked.data.reading.wide import lengthened
 from alsoliked.errors import AlsoLikedError
 
 _WORTH_A_BAR = 2 << 20  # bytes
+_WORTH_CONVERTING = 50_000  # rows
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,11 @@ class Parts:
         """Each table that has any columns, and its share of the whole."""
         if self.in_memory and self.in_memory.columns:
             yield self.in_memory, 1.0
-        size = self.size
+        size, request = self.size, self.request
         for file in self.files:
-            if (table := open_file(file, self.request)) and table.columns:
+            if (table := open_file(file, request)) and table.columns:
+                if len(table.sample):  # later files are most likely of the same kind
+                    request = replace(request, sample_rows=100)
                 yield table, file.path.stat().st_size / size
 
 
@@ -57,17 +63,38 @@ def opened(source: object, request: Request, name: str = "the data") -> Iterator
         yield Parts(name, request, found.files, found.catalogues)
 
 
-class Step(NamedTuple):
-    table: Table
-    batch: Batch
-    converted: Converted
+class _Run(NamedTuple):
+    """Batches that are converted as one, since converting has a cost that hundreds of small files add up."""
+
+    pieces: list[tuple[Table, Batch]]
     done: float
     """The share of the whole source that has been read."""
+
+    def locate(self, row: int) -> tuple[int, int]:
+        """The piece that holds a row, and the row's line."""
+        at = 0
+        while row >= len(self.pieces[at][1].frame):
+            row -= len(self.pieces[at][1].frame)
+            at += 1
+        return at, self.pieces[at][1].line(row)
+
+    def place(self, row: int) -> str:
+        at, line = self.locate(row)
+        return self.pieces[at][0].place(line)
+
+
+class Step(NamedTuple):
+    run: _Run
+    converted: Converted
+
+    @property
+    def done(self) -> float:
+        return self.run.done
 
     def place(self, row: int) -> str:
         """Where a row of the converted frame came from."""
         keep = self.converted.keep
-        return self.table.place(self.batch.line(row if keep is None else keep.arg_true()[row]))
+        return self.run.place(row if keep is None else keep.arg_true()[row])
 
 
 @dataclass
@@ -92,21 +119,37 @@ class Scan:
     def __iter__(self) -> Iterator[Step]:
         is_long = self.parts.size > _WORTH_A_BAR or len(self.parts.files) > 20
         with progress.task("Reading" if is_long else None, 1.0) as advance, ThreadPoolExecutor(1) as pool:
-            before = shown = 0.0
-            for table, share in self._tables():
-                conversion = self._conversion(table)
-                batches = table.batches(conversion.columns, conversion.plain_numbers)
-                batch = next(batches, None)
-                while batch is not None:
-                    # The next batch is parsed while this one is converted.
-                    coming = pool.submit(next, batches, None)
-                    converted = self._converted(table, batch)
-                    done = before + share * batch.done
-                    yield Step(table, batch, converted, done)
-                    advance(done - shown)
-                    batch, shown = coming.result(), done
-                before += share
-                self.how = table.how | self.how
+            runs, shown = self._runs(), 0.0
+            run = next(runs, None)
+            while run is not None:
+                coming = pool.submit(next, runs, None)  # parsed while this one is converted
+                yield Step(run, self._converted(run))
+                advance(run.done - shown)
+                shown, run = run.done, coming.result()
+
+    def _runs(self) -> Iterator[_Run]:
+        pieces: list[tuple[Table, Batch]] = []
+        before = done = 0.0
+        n_rows = 0
+        for table, share in self._tables():
+            conversion = self._conversion(table)
+            for batch in table.batches(conversion.columns, conversion.plain_numbers):
+                if pieces and (_kind(table), batch.frame.schema) != (
+                    _kind(pieces[0][0]),
+                    pieces[0][1].frame.schema,
+                ):
+                    yield _Run(pieces, done)
+                    pieces, n_rows = [], 0
+                pieces.append((table, batch))
+                done, n_rows = before + share * batch.done, n_rows + len(batch.frame)
+                if n_rows >= _WORTH_CONVERTING or batch.faults:
+                    yield _Run(pieces, done)
+                    pieces, n_rows = [], 0
+            before += share
+            for fact, text in table.how.items():
+                self.how.setdefault(fact, text)
+        if pieces:
+            yield _Run(pieces, done)
 
     def _tables(self) -> Iterator[tuple[Table, float]]:
         named: Table | None = None
@@ -138,30 +181,33 @@ class Scan:
             table.sample, options, has_header=table.has_header, name=table.name, ids_only=self.ids_only
         )
 
-    def _converted(self, table: Table, batch: Batch) -> Converted:
+    def _converted(self, run: _Run) -> Converted:
+        table = run.pieces[0][0]
+        frame = pl.concat([batch.frame for _, batch in run.pieces])
         try:
-            converted = self._conversion(table)(batch.frame)
+            converted = self._conversion(table)(frame)
         except UndecidedError as doubt:
-            if not self._settle(table, batch, doubt.role):
-                raise AlsoLikedError(f"{table.place(batch.line(doubt.row))}: {doubt}") from None
-            return self._converted(table, batch)
-        bad = list(batch.faults[:1])
+            if not self._settle(table, frame, doubt.role):
+                raise AlsoLikedError(f"{run.place(doubt.row)}: {doubt}") from None
+            return self._converted(run)
+        bad = [(at, *fault) for at, (_, batch) in enumerate(run.pieces) for fault in batch.faults]
+        n_faults = len(bad)
         if converted.first_bad:
-            bad.append((batch.line(converted.first_bad[0]), converted.first_bad[1]))
+            bad.append((*run.locate(converted.first_bad[0]), converted.first_bad[1]))
         if bad:
-            line, problem = min(bad)
-            self.bad_rows.add(table.place(line), problem, len(batch.faults) + converted.n_bad)
-        self.n_rows += converted.n_rows + len(batch.faults)
+            at, line, problem = min(bad)
+            self.bad_rows.add(run.pieces[at][0].place(line), problem, n_faults + converted.n_bad)
+        self.n_rows += converted.n_rows + n_faults
         self.dropped.update(converted.dropped)
         return converted
 
-    def _settle(self, table: Table, batch: Batch, role: str) -> bool:
+    def _settle(self, table: Table, frame: pl.DataFrame, role: str) -> bool:
         """Look through the whole source for a cell that says how its dates or numbers are written."""
         conversion = self._conversion(table)
         alike = (other for other, _ in self._tables() if _kind(other) == _kind(table))
-        everywhere = (each for other in alike for each in other.batches(conversion.columns, ()))
-        for each in chain([batch], everywhere):
-            if settled := conversion.settled(role, each.frame):
+        everywhere = (each.frame for other in alike for each in other.batches(conversion.columns, ()))
+        for each in chain([frame], everywhere):
+            if settled := conversion.settled(role, each):
                 self._conversions[_kind(table)] = settled
                 if role == "time":
                     self.how["dates"] = str(settled.options.date_format)

@@ -107,7 +107,7 @@ def input_files(source: object) -> list[Path]:
 
 @contextmanager
 def located(source: Any) -> Iterator[Found]:
-    """The files of `source`, each once. Piped input is kept in a temporary file for the length of the block."""
+    """The files of `source`, each once. Piped input is kept in a temporary file until the block ends."""
     with ExitStack() as stack:
         found = Found()
         for part in source if isinstance(source, list | tuple) else [source]:

@@ -22,6 +22,7 @@ class Request:
 
     options: ReadOptions
     purpose: Literal["long", "wide", "catalogue"] = "long"
+    sample_rows: int = SAMPLE_ROWS
 
 
 @dataclass(frozen=True)

@@ -68,10 +68,7 @@ def parse_times(column: pl.Series, date_format: str | None, numbers: str = "epoc
         values = column.cast(pl.Float64)
         return _from_numbers(values.fill_nan(None) if values.is_nan().any() else values, numbers)
     text = as_text(column)
-    if has_pattern:
-        seconds = _by_pattern(text, str(date_format))
-    else:
-        seconds = _from_text(text, date_format, numbers)
+    seconds = _by_pattern(text, str(date_format)) if has_pattern else _from_text(text, date_format, numbers)
     if seconds.null_count() == text.null_count():
         return seconds
     unread = ~(is_blank(text) | text.str.starts_with("0000-00-00")) & seconds.is_null()

@@ -7,30 +7,38 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from alsoliked.data.reading.names import role_of
-from alsoliked.data.reading.numbers import as_text
+from alsoliked.data.reading.columns import Sample, asked_column
+from alsoliked.data.reading.names import ROLES, role_of
+from alsoliked.data.reading.numbers import as_text, is_blank, parse_numbers
 from alsoliked.data.reading.options import ReadOptions
-from alsoliked.data.reading.roles import asked_column
-from alsoliked.data.reading.table import Batch, Table, shown
+from alsoliked.data.reading.table import Batch, Table, listed, shown
 from alsoliked.errors import AlsoLikedError
 
 
 def lengthened(table: Table, options: ReadOptions) -> Table:
     """A table of user, item and value, with a row for each cell that is not empty."""
-    for role in ("item", "value", "time", "title", "event"):
+    for role in ROLES[1:]:
         if options.column(role) is not None:
             raise AlsoLikedError(
                 f"--{role}-col does not apply to --layout wide, where each column is an item"
             )
     user = _user_column(table, options)
     names = [name for name in table.columns if name != user and not _is_unnamed(name, table)]
+    if notes := _notes(table.sample[names]) if table.has_header else []:
+        names = [name for name in names if name not in notes]
+        table.how["columns not used"] = listed(notes)
+    if user and options.user_col is None and Sample(table.sample, True, table.name).has_fractions(user):
+        raise AlsoLikedError(
+            f"{table.name}: {shown(user)} holds ratings, not users; "
+            "give --user-col, or --user-col none to number the rows"
+        )
     items = names if table.has_header else [str(number) for number in range(1, len(names) + 1)]
     if not items:
         raise AlsoLikedError(f"{table.name} has no columns of items; check --sep and --header")
     for name in names:
-        if (twin := re.fullmatch(r"(.*) \((\d+)\)", name)) and twin[1] in names:
-            if table.columns.index(name) + 1 == int(twin[2]):
-                raise AlsoLikedError(f"{table.name} has two columns called {shown(twin[1])}; rename one")
+        twin = re.fullmatch(r"(.*) \((\d+)\)", name)
+        if twin and table.columns[int(twin[2]) - 1 :][:1] == [name] and twin[1] in names:
+            raise AlsoLikedError(f"{table.name} has two columns called {shown(twin[1])}; rename one")
 
     def cells(frame: pl.DataFrame, rows_before: int) -> tuple[pl.DataFrame, pl.Series]:
         """The cells in reading order, and the row of each."""
@@ -65,6 +73,19 @@ def _user_column(table: Table, options: ReadOptions) -> str | None:
         return asked_column("user", options, table.columns, table.name)
     named = [name for name in table.columns[:2] + table.columns[-1:] if role_of(name) == "user"]
     return next(iter(named or table.columns))
+
+
+def _notes(sample: pl.DataFrame) -> list[str]:
+    """The columns at either end that hold words only, beside columns of numbers."""
+
+    def is_words(name: str) -> bool:
+        cells = as_text(sample[name])
+        cells = cells.filter(~is_blank(cells))
+        return len(cells) > 1 and parse_numbers(cells, ".").is_nan().all()
+
+    ends = list(dict.fromkeys(sample.columns[:5] + sample.columns[-5:]))
+    words = [name for name in ends if is_words(name)]
+    return words if 2 * len(words) < sample.width else []
 
 
 def _is_unnamed(name: str, table: Table) -> bool:
