@@ -11,6 +11,7 @@ from alsoliked.cli.algorithms import algorithms
 from alsoliked.cli.commands import add_command, new_app
 from alsoliked.cli.demo import demo
 from alsoliked.cli.download import download
+from alsoliked.cli.evaluate import evaluate
 from alsoliked.cli.inspect import inspect
 from alsoliked.cli.predict import predict
 from alsoliked.cli.recommend import recommend
@@ -53,6 +54,7 @@ add_command(app, recommend)
 add_command(app, similar)
 add_command(app, predict)
 add_command(app, update)
+add_command(app, evaluate)
 add_command(app, serve)
 add_command(app, algorithms, threads=False)
 

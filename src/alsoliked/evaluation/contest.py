@@ -81,7 +81,7 @@ class Contest:
         truth, names = questions.truth, ItemNames(train.items, train.catalogue)
         self.left_out.update(truth.left_out)
         self.counts.update(held=len(fold.test), seen_before=fold.seen_before)
-        if not len(truth) and not len(questions.ratings.values):
+        if not len(train) or not (len(truth) or len(questions.ratings.values)):
             self.counts.update(empty_folds=1)
             return
         allowed = rules.filters.allowed(names, ItemStats.of(train, None))

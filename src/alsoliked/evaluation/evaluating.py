@@ -83,7 +83,7 @@ def evaluate(
         if not contest.labels:
             raise _nothing_to_judge(contest, plan)
         if plan and plan.kind == "time":
-            notes[0] = f"{notes[0][:-1]} ({', '.join(contest.labels)}), each against all that came before."
+            notes.insert(1, f"Tested {', '.join(contest.labels)}; fitted on all that came before.")
         result = Report(Summary.of(whole, contest, notes))
     if not any(row["ndcg"] is not None or row["rmse"] is not None for row in result):
         raise _nothing_to_judge(contest, plan)
@@ -159,7 +159,10 @@ def _given_fold(train: Interactions, source: Any, include_seen: bool, options: d
                 f"the rating {test.values[is_off][0]:g} in {name} is off the training data's scale of "
                 f"{scale}; correct it, or set --scale"
             )
-    return splits.given(train, test, name, include_seen=include_seen)
+    fold = splits.given(train, test, name, include_seen=include_seen)
+    if fold.seen_before and len(fold.test):
+        log.warning(f"Left out {amount(fold.seen_before, 'pair')} of {name} that the training data also has.")
+    return fold
 
 
 def _nothing_to_judge(contest: Contest, plan: Plan | None) -> AlsoLikedError:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from alsoliked.data.writing import write_frames
 from alsoliked.evaluation import tables
 from alsoliked.evaluation.page import document
 from alsoliked.evaluation.standings import SCHEMA, Row
@@ -53,9 +54,7 @@ class Report:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page (.html), or the rows (.csv, .json, .jsonl, .parquet)."""
         if Path(path).suffix.lower() not in PAGE_SUFFIXES:
-            from alsoliked.data.writing import write_frames
-
-            write_frames(iter([self.to_frame()]), path)
+            write_frames([self.to_frame()], path)
             return
         with atomic_write(path) as stream:
             stream.write(self.to_html().encode())

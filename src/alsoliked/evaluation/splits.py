@@ -112,7 +112,7 @@ def has_own_scale(data: Interactions) -> bool:
 
 
 def _at_cut_off(data: Interactions, cut_off: float, end: float, include_seen: bool) -> Fold:
-    moment = pl.Series([int(cut_off * 1000)]).cast(pl.Datetime("ms")).dt.strftime("%Y-%m-%d %H:%M")[0]
+    moment = str(np.datetime64(int(cut_off // 60), "m")).replace("T", " ")
     label = f"after {moment.removesuffix(' 00:00')}"
     if data.log is None:
         assert data.times is not None

@@ -28,16 +28,16 @@ def verdict(standings: Standings, n: int) -> Verdict:
     if best["lead"] <= 0:
         caveat = f", though {few}" if few else ""
         return Verdict(
-            "behind", f"Nothing beats the baseline {base}: the closest, {name}, has {scores}{caveat}."
+            "behind", f"Nothing beats the {base} baseline: the closest, {name}, has {scores}{caveat}."
         )
     if few or best["lead_low"] <= 0:
         doubt = few or "the lead is within its margin of error"
         return Verdict(
-            "unclear", f"No clear winner: {name} is ahead of the baseline {base} ({scores}), but {doubt}."
+            "unclear", f"No clear winner: {name} is ahead of the {base} baseline ({scores}), but {doubt}."
         )
     ratio = best["ndcg"] / baseline["ndcg"] if baseline["ndcg"] else None
     size = "ahead of" if ratio is None else f"{ratio:.1f}×" if ratio >= 1.5 else f"{ratio - 1:.1%} above"
-    return Verdict("ahead", f"{name} makes the best lists, {size} the baseline {base} ({scores}).")
+    return Verdict("ahead", f"{name} makes the best lists, {size} the {base} baseline ({scores}).")
 
 
 def findings(standings: Standings, outcome: str) -> list[str]:
@@ -49,7 +49,7 @@ def findings(standings: Standings, outcome: str) -> list[str]:
         )
     if predictors := standings.predictors:
         best, bias = predictors[0], [row for row in predictors[1:] if row["spec"] == "bias"]
-        against = f", against {bias[0]['rmse']:.3f} for the baseline, bias" if bias else ""
+        against = f", against {bias[0]['rmse']:.3f} for the bias baseline" if bias else ""
         how = "best, with" if len(predictors) > 1 else "with"
         found.append(f"{best['algorithm']} predicts ratings {how} RMSE {best['rmse']:.3f}{against}.")
     found += [
@@ -85,7 +85,7 @@ def notes(contest: Contest, standings: Standings, split_notes: list[str], are_ra
     beyond = {"unknown_items": "missing from training", "filtered": "removed by the filters"}
     if parts := [f"{counts[name]:,} {why}" for name, why in beyond.items() if counts[name]]:
         total = amount(counts["relevant"], "relevant item")
-        found.append(f"Of {total}, no list could hold {_series(parts)}; they count as misses.")
+        found.append(f"Of {total}, these count as misses in every list: {_series(parts)}.")
     if standings.predictors:
         others = counts["ratings_passed_over"]
         sample = f", from a random sample of users ({others:,} more were held out)" if others else ""

@@ -1,5 +1,6 @@
 """The report's sections, as a whole page or as a piece of a notebook."""
 
+import re
 from importlib.resources import files
 
 from alsoliked import __version__
@@ -89,10 +90,18 @@ def _table(rows: list[Row], ranked: list[Row], columns: tuple[tables.Column, ...
         number = tag("i", place, class_=tint(row, ranked))
         cells = [tag("td", column.cell(row)) for column in columns]
         body.append(
-            tag("tr", tag("th", tag("div", number, tag("span", row["algorithm"])), scope="row"), *cells)
+            tag(
+                "tr",
+                tag("th", tag("div", number, tag("span", _breakable(row["algorithm"]))), scope="row"),
+                *cells,
+            )
         )
     head = tag("thead", tag("tr", tag("th", "Algorithm", scope="col"), *headings))
     return tag("div", tag("table", head, tag("tbody", *body)), class_="card scroll", tabindex=0)
+
+
+def _breakable(spec: str) -> Markup:
+    return joined(*(joined(piece, Markup("<wbr>")) for piece in re.split(r"(?<=[:,+/])", spec)))
 
 
 def _examples(summary: Summary) -> Markup:

@@ -28,17 +28,22 @@ def tint(row: Row, rows: list[Row]) -> str:
 def figures(summary: Summary) -> list[Markup]:
     rows, measure = summary.standings.rows, f"NDCG@{summary.contest.rules.n}"
     accuracy = [_series(row, rows, [row["ndcg"], row["ndcg_low"], row["ndcg_high"]]) for row in rows]
+    leads = [_series(row, rows, [row["lead"], row["lead_low"], row["lead_high"]]) for row in rows]
     times = [math.log10(max(1e-3, row["fit_seconds"] + row["score_seconds"])) for row in rows]
     speed = [_series(row, rows, [time, row["ndcg"]]) for row, time in zip(rows, times, strict=True)]
     reach = [_series(row, rows, [row["coverage"], row["ndcg"]]) for row in rows]
-    coverage = Axis.linear(max(row["coverage"] for row in rows), lambda share: f"{100 * share:g}%")
+    coverage = Axis.linear((row["coverage"] for row in rows), lambda share: f"{100 * share:g}%")
     return [
         _figure(
             "Accuracy",
             "Each bar is a 95% interval. The dashed line is the best baseline.",
             plots.intervals(accuracy, summary.standings.baseline["ndcg"], measure),
         ),
-        _long_tail(summary),
+        _figure(
+            "Lead over the best baseline",
+            "The same users on both sides. A bar that touches the dashed line may be chance.",
+            plots.intervals(leads, 0.0, f"difference in {measure}"),
+        ),
         _figure(
             "Accuracy against time",
             "Higher and further left is better.",
@@ -50,6 +55,7 @@ def figures(summary: Summary) -> list[Markup]:
             plots.scatter(reach, coverage, "items in somebody's list", measure),
         ),
         _by_activity(summary, measure),
+        _long_tail(summary),
     ]
 
 
@@ -58,8 +64,6 @@ def _by_activity(summary: Summary, measure: str) -> Markup:
     starts = np.unique(np.quantile(sizes, [0, 0.25, 0.5, 0.75], method="lower"))
     group = np.searchsorted(starts, sizes, "right") - 1
     names = [f"{low}–{high - 1}" if high - low > 1 else str(low) for low, high in pairwise(starts)]
-    if max(map(len, names), default=0) > 8:  # no room for both ends
-        names = [f"{low}+" for low in starts[:-1]]
     leaders = [row for row in standings.rows if not row["is_baseline"]][:_MOST_LINES]
     series = []
     for row in [*leaders, standings.baseline]:
@@ -69,7 +73,7 @@ def _by_activity(summary: Summary, measure: str) -> Markup:
         )
     return _figure(
         "By user activity",
-        "The leaders and the best baseline. Busier users often have more held out, which makes hits easier.",
+        "The leaders and the best baseline. Compare within a group: groups differ in how much is held out.",
         plots.lines(series, [*names, f"{starts[-1]}+"], "items in the user's history", measure),
     )
 

@@ -1,7 +1,7 @@
 """Four kinds of plot. They fit a phone, and their names stand in a column, so that none can overlap."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -10,10 +10,12 @@ from alsoliked.evaluation.page.markup import Markup, tag
 WIDTH = 400.0
 LONGEST_NAME = 21
 _LETTER = 6.7  # the width of a letter of the names' fixed-width font, at most
+_DIGIT = 7.0
 _LINE = 16.0
 _ROW = 24.0
 _TOP = 12.0
-_LEFT = 42.0
+_FOOT = 53.0
+_LEFT = 48.0
 
 
 class Series(NamedTuple):
@@ -29,18 +31,21 @@ class Axis(NamedTuple):
     ticks: dict[float, str]
 
     @classmethod
-    def linear(cls, highest: float, style: Callable[[float], str] = "{:g}".format) -> "Axis":
-        """From 0, in at most five round steps."""
-        highest = max(highest, 0.004)
-        power = 10.0 ** math.floor(math.log10(highest / 5))
-        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor * 5 >= highest * (1 - 1e-9))
-        return cls({step * at: style(step * at) for at in range(math.ceil(highest / step - 1e-9) + 1)})
+    def linear(cls, values: Iterable[float], style: Callable[[float], str] = "{:g}".format) -> "Axis":
+        """Over `values` and 0, in at most four round steps."""
+        lowest, highest = min(ends := [0, *values]), max(0.004, *ends)
+        power = 10.0 ** math.floor(math.log10((highest - lowest) / 4))
+        for step in (power * factor for factor in (1, 2, 2.5, 5, 10, 20)):
+            steps = range(math.floor(lowest / step + 1e-9), math.ceil(highest / step - 1e-9) + 1)
+            if len(steps) <= 5:
+                break
+        return cls({step * at: style(step * at) for at in steps})
 
     @classmethod
     def of_seconds(cls, lowest: float, highest: float) -> "Axis":
         """For the logarithms of times, given as such."""
         low, high = math.floor(lowest), max(math.ceil(highest), math.floor(lowest) + 1)
-        step = math.ceil((high - low) / 4)
+        step = math.ceil((high - low) / 3)
         powers = range(low, high + step, step)
         return cls({at: f"{10.0**at:g} s" if at >= 0 else f"{10.0 ** (at + 3):g} ms" for at in powers})
 
@@ -52,14 +57,14 @@ class Axis(NamedTuple):
 def intervals(series: list[Series], baseline: float, measure: str) -> Markup:
     """A row for each series of (value, low, high), and a line at `baseline`."""
     left, bottom = _names_width(series) + 10, _TOP + _ROW * len(series)
-    axis = Axis.linear(max(max(each.values) for each in series))
-    x = axis.onto(left, WIDTH - 48)
+    axis = Axis.linear(value for each in series for value in each.values)
+    x = axis.onto(left, WIDTH - 50)
     parts = [*_upright_grid(axis, x, bottom, measure), _line(x(baseline), _TOP, x(baseline), bottom, "mark")]
     for place, each in enumerate(series):
         y, (value, low, high) = _TOP + _ROW * (place + 0.5), each.values
         name, figure = _name(each, left - 10, y, "end"), _text(f"{value:.3f}", WIDTH - 2, y, "end", "figure")
         parts.append(_group(each, name, _line(x(low), y, x(high), y, "range"), _dot(x(value), y), figure))
-    return _drawing(parts, bottom + 42, f"{measure} of each algorithm, with its 95% interval")
+    return _drawing(parts, bottom + _FOOT, f"{measure} of each algorithm, with its 95% interval")
 
 
 def scatter(series: list[Series], across: Axis, x_label: str, y_label: str) -> Markup:
@@ -89,7 +94,7 @@ def stacks(series: list[Series], bands: list[str], measure: str) -> Markup:
             parts.append(tag("rect", tip, x=x(start), y=y - 9, width=width, height=18, class_=f"band{band}"))
             if width > 36:
                 parts.append(_text(f"{stop - start:.0%}", x(start) + width / 2, y, "middle", f"on{band}"))
-    return _drawing(parts, bottom + 42, f"{measure}, by the popularity of the item")
+    return _drawing(parts, bottom + _FOOT, f"{measure}, by the popularity of the item")
 
 
 def spread(wanted: Sequence[float], gap: float, low: float, high: float) -> list[float]:
@@ -114,7 +119,7 @@ def _labelled(
 ) -> Markup:
     names_at, top = WIDTH - _names_width(series), _TOP + 14
     right, bottom = names_at - 24, top + max(200, _LINE * len(series))
-    up = Axis.linear(max(y for each in points for _, y in each))
+    up = Axis.linear(y for each in points for _, y in each)
     x, y = across.onto(_LEFT, right), up.onto(bottom, top)
     parts = [*_upright_grid(across, x, bottom, x_label, top), _text(y_label, 2.0, 8.0, "start")]
     for value, label in up.ticks.items():
@@ -128,18 +133,20 @@ def _labelled(
         parts.append(
             _group(each, leader, _path(drawn, "trend"), *dots, _name(each, names_at, place, "start"))
         )
-    return _drawing(parts, bottom + 42, f"{y_label} against {x_label}")
+    return _drawing(parts, bottom + _FOOT, f"{y_label} against {x_label}")
 
 
 def _upright_grid(
     axis: Axis, x: Callable[[float], float], bottom: float, label: str, top: float = _TOP
 ) -> list[Markup]:
-    parts = [_text(label, (x(min(axis.ticks)) + x(max(axis.ticks))) / 2, bottom + 32, "middle")]
-    for value, text in axis.ticks.items():
-        parts += [
-            _line(x(value), top, x(value), bottom, "grid"),
-            _text(text, x(value), bottom + 14, "middle"),
-        ]
+    parts = []
+    room = abs(x(max(axis.ticks)) - x(min(axis.ticks))) / max(1, len(axis.ticks) - 1)
+    is_crowded = any(_DIGIT * (len(a) + len(b)) / 2 + 4 > room for a, b in pairwise(axis.ticks.values()))
+    for place, (value, text) in enumerate(axis.ticks.items()):
+        y = bottom + 15 + 13 * (is_crowded and place % 2)
+        parts += [_line(x(value), top, x(value), bottom, "grid"), _text(text, x(value), y, "middle")]
+    middle = (x(min(axis.ticks)) + x(max(axis.ticks))) / 2
+    parts.append(_text(label, middle, bottom + (44 if is_crowded else 34), "middle"))
     return parts
 
 
