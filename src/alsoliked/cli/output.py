@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _TABLE_ROWS = 20_000  # that are laid out at once
+_SHORT_TABLE = 100
 _KIN = {"jsonl": "json", "tsv": "csv"}
 
 
@@ -128,12 +129,15 @@ class Output(Group):
 
 
 def _batches(frames: Iterable["pl.DataFrame"], hidden: Sequence[str]) -> Iterator[Columns]:
+    names: list[str] = []
     for frame in frames:
-        names = [name for name in frame.columns if name not in hidden]
-        ids = [name for name in names if name in ("item", "neighbor")]
-        if ids and "title" in names:  # a reader wants it beside its id
-            names.remove("title")
-            names.insert(names.index(ids[-1]) + 1, "title")
+        if not names:
+            names = [name for name in frame.columns if name not in hidden]
+            ids = [name for name in names if name in ("item", "neighbor")]
+            # A title reads best beside its id; in a long table, the longest would push the rest far off.
+            if ids and "title" in names and len(frame) <= _SHORT_TABLE:
+                names.remove("title")
+                names.insert(names.index(ids[-1]) + 1, "title")
         for rows in frame.select(names).iter_slices(_TABLE_ROWS):
             yield rows.to_dict(as_series=False)
 

@@ -27,8 +27,13 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    _enforce_interrupts()
-    code = run(sys.argv[1:])
+    interrupted = _enforce_interrupts()
+    try:
+        code = run(sys.argv[1:])
+    except BaseException:
+        if not interrupted.wait(0.05):  # libraries pass an interrupt on as errors of their own
+            raise
+        code = _interrupted()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
@@ -51,8 +56,7 @@ def run(arguments: Sequence[str]) -> int:
     except MemoryError:
         return _failed("out of memory; use a smaller k or fewer factors, less data, or a larger machine")
     except KeyboardInterrupt:
-        terminal.notice("Interrupted.")
-        return INTERRUPTED
+        return _interrupted()
     except BrokenPipeError:
         return PIPE_CLOSED
     except OSError as error:
@@ -85,9 +89,14 @@ def _failed(message: str, code: int = FAILED) -> int:
     return code
 
 
-def _enforce_interrupts() -> None:
+def _interrupted() -> int:
+    terminal.notice("Interrupted.")
+    return INTERRUPTED
+
+
+def _enforce_interrupts() -> threading.Event:
     """End the process soon after Ctrl-C, even inside a compiler or library that does not return to Python."""
-    listener, alarm = socket.socketpair()
+    interrupted, (listener, alarm) = threading.Event(), socket.socketpair()
     alarm.setblocking(False)
     signal.set_wakeup_fd(alarm.fileno(), warn_on_full_buffer=False)
 
@@ -96,15 +105,16 @@ def _enforce_interrupts() -> None:
             while True:
                 # A server or a Spark session sets its own handler, and takes the time that it needs.
                 if signal.SIGINT in listener.recv(64) and _is_python_handler():
+                    interrupted.set()
                     time.sleep(_GRACE)
-                    terminal.notice("Interrupted.")
-                    os._exit(INTERRUPTED)
+                    os._exit(_interrupted())
 
     threading.Thread(target=watch, daemon=True).start()
     # Raised inside a callback of the compiler, the interrupt is printed and then lost.
     sys.unraisablehook = lambda lost: (
         None if lost.exc_type is KeyboardInterrupt else sys.__unraisablehook__(lost)
     )
+    return interrupted
 
 
 def _is_python_handler() -> bool:
