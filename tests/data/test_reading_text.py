@@ -31,6 +31,7 @@ SAVED_AS = {
     "title": "Ratings, March; final\n\n" + CLEAN,
     "title without header": "My ratings\n\n" + BODY,
     "details": "Exported,2024-01-31\nBy,Ann\n\n" + CLEAN,
+    "code fence": f"```csv\n{CLEAN}```\n",
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": "\n" + CLEAN.replace("3\n", "3\n\n  \n,,\n") + ",,\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -65,6 +66,13 @@ def test_an_encoding_can_be_given(rows_of, refusal):
 def test_ids_stay_as_given(rows_of):
     ids = [str(2**53), str(2**53 + 1), "007", "7", "NA", "null", "+7", "1e3"]
     assert {user for user, *_ in rows_of("user,item\n" + "".join(f"{i},1\n" for i in ids))} == set(ids)
+
+
+@pytest.mark.parametrize("odd", ["07", "+7", "-0", "00", '"07"', " 07", "7e0", "0x7", "7.5", "7_0", "9" * 30])
+@pytest.mark.parametrize("line", ["{}|1\n", "1|{}\n"])
+def test_an_odd_id_below_plain_integers_is_kept(rows_of, odd, line):
+    found = rows_of("user|item\n" + "7|7\n" * 600 + line.format(odd))
+    assert odd.strip(' "') in {cell for row in found for cell in row}
 
 
 def test_late_surprises_keep_the_rules(saved, monkeypatch):

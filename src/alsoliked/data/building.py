@@ -12,10 +12,14 @@ from alsoliked.data.ids import Ids, encode, normalise, same_type
 from alsoliked.data.interactions import Feedback, Interactions, count
 from alsoliked.data.report import ReadReport
 from alsoliked.data.rows import Rows as Rows
-from alsoliked.data.rows import joined, sort_rows, user_slices
+from alsoliked.data.rows import ScratchRows, joined, sort_rows, user_slices
 from alsoliked.data.scale import Scale
-from alsoliked.data.slices import gather, in_slices
+from alsoliked.data.slices import SLICE, gather, occurs
 from alsoliked.errors import AlsoLikedError
+from alsoliked.machine import require_memory
+
+# At the peak of combining repeats: the rows, the pairs and, for implicit feedback, the log.
+_BYTES_PER_ROW = {"ratings": 45, "implicit": 80}
 
 
 def build(
@@ -106,6 +110,8 @@ def combine_repeats(rows: Rows, feedback: Feedback) -> tuple[Rows, dict[str, int
     n_pairs = int(np.count_nonzero(starts_pair))
     if n_pairs == len(rows) and (feedback == "ratings" or (rows.values > 0).all()):
         return rows, {}
+    if len(rows) > SLICE:
+        require_memory(len(rows) * _BYTES_PER_ROW[feedback], f"combining {len(rows):,} rows", "use fewer")
     # A few users at a time, since the rules need several times the memory of the rows that they work on.
     combine = _latest if feedback == "ratings" else _summed
     parts = (combine(rows.take(part), np.flatnonzero(starts_pair[part])) for part in user_slices(rows))
@@ -153,16 +159,16 @@ def _rows(frame: pl.DataFrame, users: NDArray[np.int32], items: NDArray[np.int32
 
 def _number(users: Ids, items: Ids, rows: Rows) -> tuple[Ids, Ids]:
     """Renumber and sort `rows` as Interactions promises. The ids returned lack those that no row uses."""
-    is_used = np.zeros(len(users), np.int64)
-    in_slices(len(rows), lambda part: is_used.put(rows.users[part], 1))
-    users, rows.users = _renumbered(users, is_used, rows.users)
-    items, rows.items = _renumbered(items, count(rows.items, len(items)), rows.items)
+    in_place = isinstance(rows, ScratchRows)
+    is_used = occurs(rows.users, len(users)).astype(np.int64)
+    users, rows.users = _renumbered(users, is_used, rows.users, in_place)
+    items, rows.items = _renumbered(items, count(rows.items, len(items)), rows.items, in_place)
     sort_rows(rows, len(users), len(items))
     return users, items
 
 
 def _renumbered(
-    ids: Ids, priority: NDArray[np.int64], codes: NDArray[np.int32]
+    ids: Ids, priority: NDArray[np.int64], codes: NDArray[np.int32], in_place: bool
 ) -> tuple[Ids, NDArray[np.int32]]:
     used = np.flatnonzero(priority)
     # The ids that remain may all be integers, though the dropped ones were not.
@@ -172,7 +178,7 @@ def _renumbered(
     if not np.array_equal(old, np.arange(len(ids))):
         new = np.zeros(len(ids), np.int32)
         new[old] = np.arange(len(old))
-        codes = gather(new, codes)
+        codes = gather(new, codes, out=codes if in_place else None)
     return Ids(table["id"]), codes
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from alsoliked.data.slices import gather, in_slices
+from alsoliked.data.slices import gather, occurs
 from alsoliked.errors import AlsoLikedError
 
 Id = int | str
@@ -142,18 +142,20 @@ class Ids:
         return dict(zip(self.values.cast(pl.String).to_list(), range(len(self)), strict=True))
 
 
-def encode(column: pl.Series) -> tuple[Ids, NDArray[np.int32]]:
-    """The sorted distinct ids of a raw column, and each row's position among them (-1 where blank)."""
+def encode(column: pl.Series, out: NDArray[np.int32] | None = None) -> tuple[Ids, NDArray[np.int32]]:
+    """The sorted distinct ids of a raw column, and each row's position among them (-1 where blank).
+
+    `out` is room that may be used for the positions.
+    """
     if column.dtype == pl.Object:
         column = normalise(column)
     if column.dtype.is_integer() and column.dtype != pl.Int128 and len(column) and not column.has_nulls():
         numbers = column.to_numpy()
         # Small integers, the usual case, index a table directly: several times faster than hashing.
         if numbers.min() >= 0 and (highest := int(numbers.max())) < 4 * len(numbers) + 1024:
-            present = np.zeros(highest + 1, np.bool_)
-            in_slices(len(numbers), lambda part: present.put(numbers[part], True))
+            present = occurs(numbers, highest + 1)
             position = np.cumsum(present, dtype=np.int32) - 1
-            return Ids(pl.Series(np.flatnonzero(present), dtype=pl.Int64)), gather(position, numbers)
+            return Ids(pl.Series(np.flatnonzero(present), dtype=pl.Int64)), gather(position, numbers, out)
     spellings = column.drop_nulls().unique()
     meanings = normalise(spellings)
     ids = Ids(meanings.drop_nulls().unique().sort())

@@ -33,6 +33,10 @@ class Rows:
         return Rows(self.users[which], self.items[which], self.values[which], times, repeats)
 
 
+class ScratchRows(Rows):
+    """Rows whose arrays nothing else holds. They are changed in place, which spares new memory."""
+
+
 def user_slices(rows: Rows) -> list[slice]:
     """Short slices of rows that are in order of user, each of whole users."""
     cuts = np.unique(np.searchsorted(rows.users, rows.users[::SLICE])).tolist()
@@ -49,23 +53,15 @@ def joined(parts: Iterable[Rows], at_most: int) -> Rows:
                     whole[name] = np.empty(at_most, array.dtype)
                 whole[name][size : size + len(part)] = array
         size += len(part)
-    return Rows(**{name: array[:size] for name, array in whole.items()})
+    return ScratchRows(**{name: array[:size] for name, array in whole.items()})
 
 
 def sort_rows(rows: Rows, n_users: int, n_items: int) -> None:
     """Order by user and item, keeping the order within each pair."""
     is_by_user = bool((rows.users[1:] >= rows.users[:-1]).all())
-    order = _order(rows, n_users, n_items, is_by_user)
-    for name in ("times", "values", "repeats", "items", *([] if is_by_user else ["users"])):
-        if getattr(rows, name) is not None:
-            setattr(rows, name, gather(getattr(rows, name), order))
-
-
-def _order(rows: Rows, n_users: int, n_items: int, is_by_user: bool) -> NDArray[np.integer]:
+    held = [name for name, array in vars(rows).items() if array is not None]
+    names = [name for name in held if name != "users" or not is_by_user]
     row_bits, item_bits = len(rows).bit_length(), n_items.bit_length()
-    if n_users.bit_length() + item_bits + row_bits > 64 or row_bits > 32:
-        return np.lexsort((rows.items, rows.users))
-    order = np.empty(len(rows), np.uint32)
 
     # Sorting packed (user, item, row) keys is several times faster than an indirect sort.
     def packed(part: slice) -> NDArray[np.uint64]:
@@ -76,17 +72,30 @@ def _order(rows: Rows, n_users: int, n_items: int, is_by_user: bool) -> NDArray[
         keys |= np.arange(part.start, part.stop, dtype=np.uint64)
         return keys
 
-    def sort(part: slice, keys: NDArray[np.uint64]) -> None:
+    def unpacked(keys: NDArray[np.uint64]) -> NDArray[np.int64]:
         keys.sort()
-        np.bitwise_and(keys, (1 << row_bits) - 1, out=order[part], casting="unsafe")
+        keys &= (1 << row_bits) - 1
+        return keys.view(np.int64)
 
-    if is_by_user:  # as most files are: each run of users can be sorted on its own
-        in_slices(
-            len(rows), lambda part: sort(part, packed(part)), [part.start for part in user_slices(rows)]
-        )
+    if n_users.bit_length() + item_bits + row_bits > 64:
+        order = np.lexsort((rows.items, rows.users))
+    elif is_by_user:  # as most files are: each run of users is sorted on its own, within the cache
+        old = {name: np.ascontiguousarray(getattr(rows, name)) for name in names}
+        new = old if isinstance(rows, ScratchRows) else {name: np.empty_like(old[name]) for name in names}
+
+        def sort(part: slice) -> None:
+            within = unpacked(packed(part))
+            for name in names:
+                new[name][part] = old[name].take(within)
+
+        in_slices(len(rows), sort, [part.start for part in user_slices(rows)])
+        vars(rows).update(new)
+        return
     else:
         keys = np.empty(len(rows), np.uint64)
         in_slices(len(rows), lambda part: np.copyto(keys[part], packed(part)))
         keys.partition(half := len(rows) // 2)
-        in_slices(len(rows), lambda part: sort(part, keys[part]), [0, half])
-    return order
+        in_slices(len(rows), lambda part: unpacked(keys[part]), [0, half])
+        order = keys.view(np.int64)
+    for name in names:
+        setattr(rows, name, gather(getattr(rows, name), order))

@@ -26,9 +26,22 @@ def in_slices(length: int, work: Callable[[slice], object], cuts: Sequence[int] 
         list(pool.map(work, parts))
 
 
-def gather(table: NDArray[_Kind], positions: NDArray[Any]) -> NDArray[_Kind]:
-    """`table[positions]`, for positions that are known to be in range."""
+def occurs(positions: NDArray[Any], size: int) -> NDArray[np.bool_]:
+    """Which of the numbers below `size` are among `positions`."""
+    present = np.zeros(size, np.bool_)
+
+    def mark(part: slice) -> None:
+        present[positions[part].astype(np.intp, copy=False)] = True
+
+    in_slices(len(positions), mark)
+    return present
+
+
+def gather(
+    table: NDArray[_Kind], positions: NDArray[Any], out: NDArray[_Kind] | None = None
+) -> NDArray[_Kind]:
+    """`table[positions]`, for positions that are known to be in range. `out` may be `positions` itself."""
     table = np.ascontiguousarray(table)
-    found = np.empty(len(positions), table.dtype)
+    found = np.empty(len(positions), table.dtype) if out is None else out
     in_slices(len(positions), lambda part: table.take(positions[part], out=found[part], mode="clip"))
     return found

@@ -62,7 +62,7 @@ def most_frequent_titles(counts: list[pl.DataFrame], *, is_sure: bool) -> Catalo
 def whole(table: Table, bad_rows: BadRows) -> pl.DataFrame:
     """All rows of a small table, as text."""
     frames, size = [pl.DataFrame(schema=dict.fromkeys(table.columns, pl.String))], 0.0
-    for batch in table.batches(table.columns, ()):
+    for batch in table.batches(table.columns, {}):
         bad_rows.add_faults(table, batch)
         frames.append(pl.DataFrame([as_text(column) for column in batch.frame.get_columns()]))
         size += batch.frame.estimated_size() + 16 * batch.frame.height * batch.frame.width

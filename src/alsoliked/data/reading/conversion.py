@@ -10,7 +10,7 @@ from alsoliked.data.reading.names import NEGATIVE_EVENTS, TOTALS
 from alsoliked.data.reading.numbers import as_text, decimal_mark, parse_numbers
 from alsoliked.data.reading.options import BLANK, ReadOptions
 from alsoliked.data.reading.roles import Roles
-from alsoliked.data.reading.table import listed, shown
+from alsoliked.data.reading.table import Types, listed, shown
 from alsoliked.data.reading.times import comes_day_first, number_style, parse_times
 from alsoliked.errors import AlsoLikedError
 
@@ -74,13 +74,20 @@ class Conversion:
     time_numbers: str = "epoch"
     trust_points: bool = True
     """Whether 1.234 is a fraction, failing other evidence. Not so in a file with semicolons."""
+    integer_ids: tuple[str, ...] = ()
+    """The id columns that start out as integers."""
 
     @classmethod
     def of(
         cls, sample: pl.DataFrame, roles: Roles, options: ReadOptions, sep: str | None = None
     ) -> "Conversion":
         """The rules that a table's first rows suggest."""
-        conversion = cls(roles, replace(options, items=None), trust_points=sep != ";")
+        ids = (
+            name
+            for name in (roles.user, roles.item)
+            if sep and as_text(sample[name]).str.contains("^[0-9]+$").all()
+        )
+        conversion = cls(roles, replace(options, items=None), trust_points=sep != ";", integer_ids=tuple(ids))
         if roles.time:
             conversion = replace(conversion, time_numbers=number_style(sample[roles.time].head(100)))
         if roles.value and not options.decimal:
@@ -104,15 +111,15 @@ class Conversion:
         return list(dict.fromkeys(self.roles.columns().values()))
 
     @property
-    def plain_numbers(self) -> list[str]:
-        """The columns that a parser may read as floats without changing their meaning."""
+    def types(self) -> Types:
         options, roles = self.options, self.roles
-        plain = []
-        if roles.value and (options.decimal == "." or (self.trust_points and not options.decimal)):
-            plain += [roles.value] if options.missing is None and options.unrated is None else []
+        types: dict[str, type[pl.DataType]] = dict.fromkeys(self.integer_ids, pl.Int64)
+        has_points = options.decimal == "." or (self.trust_points and not options.decimal)
+        if roles.value and has_points and options.missing is None and options.unrated is None:
+            types[roles.value] = pl.Float64
         if roles.time and self.time_numbers != "none" and not options.date_format:
-            plain.append(roles.time)
-        return plain
+            types[roles.time] = pl.Float64
+        return types
 
     def __call__(self, batch: pl.DataFrame) -> Converted:
         """Raises UndecidedError for a date or number that needs `settled` rules or an option."""

@@ -1,7 +1,7 @@
 """CSV and its relatives. Polars parses the blocks that are regular; the rest are split line by line."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
@@ -13,7 +13,7 @@ from alsoliked.data.reading.header import find_start
 from alsoliked.data.reading.limits import check_columns
 from alsoliked.data.reading.sources import File
 from alsoliked.data.reading.splitting import STAND_IN, find_separator, records
-from alsoliked.data.reading.table import BATCH_CELLS, Batch, Request, Table, shown
+from alsoliked.data.reading.table import BATCH_CELLS, Batch, Request, Table, Types, shown
 from alsoliked.data.reading.text import HEAD, Block, Text
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
@@ -87,6 +87,20 @@ def _frame(rows: Sequence[Sequence[str]], names: Sequence[str], wanted: Sequence
     return pl.DataFrame(columns)
 
 
+def _has_plain_integers(data: bytes, mark: str) -> bool:
+    """Whether no number in these lines has a sign or a leading zero."""
+    if b"+" in data or b"-" in data or re.match(rb"0\d", data):
+        return False
+    codes = np.frombuffer(data, np.uint8)
+    for start in range(0, len(codes), HEAD):
+        part = codes[start : start + HEAD + 2]
+        before, after = part[:-2], part[2:]
+        starts_cell = (before < ord(".")) | (before == ord(mark))
+        if (starts_cell & (part[1:-1] == ord("0")) & (after - ord("0") < 10)).any():
+            return False
+    return True
+
+
 class _Body:
     """The rows below the header."""
 
@@ -98,14 +112,14 @@ class _Body:
         code = rf"\x{ord(mark):02x}"
         self._regular = rf'\A(?:(?:"(?:[^"\n]|"")*"|[^"\n{code}]*)(?:{code}|\r?\n))*\z'
 
-    def batches(self, columns: Sequence[str], numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str], types: Types) -> Iterator[Batch]:
         unfinished: list[str] = []
         end = self._first_line
         for block in self._blocks():
             end = block.line + block.n_lines
             if not unfinished and block.data.isspace():
                 continue
-            if not unfinished and (frame := self._parsed(block, numbers)) is not None:
+            if not unfinished and (frame := self._parsed(block, types)) is not None:
                 yield Batch(frame[list(columns)], block.line, block.done)
                 continue
             lines = unfinished + [
@@ -130,7 +144,7 @@ class _Body:
                 block = replace(block, data=block.data.replace(self._sep.encode(), self._mark.encode()))
             yield block
 
-    def _parsed(self, block: Block, numbers: Collection[str]) -> pl.DataFrame | None:
+    def _parsed(self, block: Block, types: Types) -> pl.DataFrame | None:
         """The block as Polars reads it, if each line is a row that it is sure to read rightly."""
         data, has_quotes = block.data, b'"' in block.data
         if block.n_lines * len(self._names) > len(data):  # short rows would be padded out of all proportion
@@ -139,16 +153,17 @@ class _Body:
             return None
         if has_quotes and not pl.Series([data]).cast(pl.String).str.contains(self._regular).item():
             return None
-        # Ids stay text: parsed as numbers, "007" would become 7. And every column is read, because
-        # Polars does not otherwise notice a row with too many cells.
-        for typed in (numbers, ()) if numbers else ((),):
+        if pl.Int64 in types.values() and not _has_plain_integers(data, self._mark):
+            types = {name: kind for name, kind in types.items() if kind != pl.Int64}  # "007" is not 7
+        # Every column is read, because Polars does not otherwise notice a row with too many cells.
+        for typed in (types, {}) if types else ({},):
             with suppress(pl.exceptions.PolarsError, OSError):  # OSError: "x^" is taken for zlib
                 frame = pl.read_csv(
                     data,
                     has_header=False,
                     separator=self._mark,
                     quote_char='"' if has_quotes else None,
-                    schema={name: pl.Float64 if name in typed else pl.String for name in self._names},
+                    schema={name: typed.get(name, pl.String) for name in self._names},
                     missing_columns="insert",
                 )
                 return frame if len(frame) == block.n_lines else None

@@ -1,7 +1,7 @@
 """Which format a file has, going by its first bytes, and the tables of a source."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from alsoliked.data.reading.delimited import open_delimited
 from alsoliked.data.reading.json_files import open_json
 from alsoliked.data.reading.limits import check_columns
 from alsoliked.data.reading.sources import File
-from alsoliked.data.reading.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, labels
+from alsoliked.data.reading.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, Types, labels
 from alsoliked.data.reading.text import BLOCK
 from alsoliked.data.reading.workbooks import open_workbook
 from alsoliked.errors import AlsoLikedError
@@ -55,7 +55,7 @@ def _open_parquet(file: File, _request: Request) -> Table:
         scan = scan.rename(dict(zip(names, labels(names), strict=True)))
         height, sample = scan.select(pl.len()).collect().item(), scan.head(SAMPLE_ROWS).collect()
 
-    def batches(columns: Sequence[str], _numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(columns: Sequence[str], _types: Types) -> Iterator[Batch]:
         step = max(1, BATCH_CELLS // len(columns))
         for start in range(0, height, step):
             with readable():

@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from alsoliked.data.ids import Ids, encode
 from alsoliked.data.reading.limits import BYTES_PER_ROW
-from alsoliked.data.rows import Rows
+from alsoliked.data.rows import Rows, ScratchRows
+from alsoliked.data.slices import gather
 from alsoliked.machine import require_memory
 
 
@@ -61,9 +62,9 @@ class _IdColumn:
     def encoded(self) -> tuple[Ids, NDArray[np.int32]]:
         numbers, self._numbers = self._numbers.values, _Growing(np.int32)
         if self._kept is None:
-            return encode(pl.Series(numbers))
+            return encode(pl.Series(numbers), out=numbers if numbers.dtype == np.int32 else None)
         ids, positions = encode(self._categories.to_series())
-        return ids, positions[numbers]
+        return ids, gather(positions, numbers, out=numbers)
 
 
 class Gathered:
@@ -111,6 +112,6 @@ class Gathered:
             self._pad_times(self.n_rows, self.n_rows)
             times = self._times.values
         (users, user_codes), (items, item_codes) = self._users.encoded(), self._items.encoded()
-        rows = Rows(user_codes, item_codes, self.values, times)
+        rows = ScratchRows(user_codes, item_codes, self.values, times)
         self._values, self._times = _Growing(np.float32), _Growing(np.float64)
         return users, items, rows

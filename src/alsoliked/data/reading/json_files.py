@@ -1,7 +1,7 @@
 """JSON and JSON Lines. Numbers are kept as they are spelled, so that long ids lose no digits."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -14,7 +14,7 @@ from alsoliked.data.reading.delimited import open_text
 from alsoliked.data.reading.frames import flattened, open_object, series
 from alsoliked.data.reading.limits import check_columns
 from alsoliked.data.reading.sources import File
-from alsoliked.data.reading.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, labels, shown
+from alsoliked.data.reading.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, Types, labels, shown
 from alsoliked.data.reading.text import BLOCK, HEAD, Block
 from alsoliked.errors import AlsoLikedError
 from alsoliked.machine import memory_limit, require_memory
@@ -35,7 +35,12 @@ def _has_record_per_line(file: File, request: Request) -> bool:
     with closing(open_text(file, request).blocks(HEAD, longest_line=memory_limit())) as blocks:
         head = b"".join(block.data for block in islice(blocks, 2))
     lines = [line for line in head.split(b"\n", 100)[:100] if line.strip()][:2]
-    return len(lines) == 2 and lines[0].rstrip()[-1:] not in b"[{," and any(map(_record, lines))
+    return (
+        len(lines) == 2
+        and lines[0].lstrip()[:1] in b"[{"
+        and lines[0].rstrip()[-1:] not in b"[{,"
+        and any(map(_record, lines))
+    )
 
 
 def _require_room(file: File) -> None:
@@ -124,7 +129,7 @@ def _open_lines(file: File, request: Request) -> Table:
                     numbers.append(number)
             yield Batch(frame(rows, columns), np.array(numbers, np.int64), block.done, faults)
 
-    def batches(columns: Sequence[str], _numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(columns: Sequence[str], _types: Types) -> Iterator[Batch]:
         for block in open_text(file, request).blocks():
             yield from batches_of(block, columns)
 

@@ -1,7 +1,7 @@
 """Going through all the tables of a source, batch by batch, with progress."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ from alsoliked.data.reading.frames import open_object
 from alsoliked.data.reading.numbers import UndecidedError
 from alsoliked.data.reading.roles import Roles, detect_roles
 from alsoliked.data.reading.sources import File, is_file_source, located
-from alsoliked.data.reading.table import BadRows, Batch, Request, Table
+from alsoliked.data.reading.table import BadRows, Batch, Request, Table, Types
 from alsoliked.data.reading.wide import lengthened
 from alsoliked.errors import AlsoLikedError
 
@@ -133,7 +133,7 @@ class Scan:
         n_rows = 0
         for table, share in self._tables():
             conversion = self._conversion(table)
-            for batch in table.batches(conversion.columns, conversion.plain_numbers):
+            for batch in table.batches(conversion.columns, conversion.types):
                 if pieces and (_kind(table), batch.frame.schema) != (
                     _kind(pieces[0][0]),
                     pieces[0][1].frame.schema,
@@ -205,7 +205,7 @@ class Scan:
         """Look through the whole source for a cell that says how its dates or numbers are written."""
         conversion = self._conversion(table)
         alike = (other for other, _ in self._tables() if _kind(other) == _kind(table))
-        everywhere = (each.frame for other in alike for each in other.batches(conversion.columns, ()))
+        everywhere = (each.frame for other in alike for each in other.batches(conversion.columns, {}))
         for each in chain([frame], everywhere):
             if settled := conversion.settled(role, each):
                 self._conversions[_kind(table)] = settled
@@ -220,14 +220,16 @@ def _kind(table: Table) -> tuple[object, ...]:
 
 
 def _all_batches(table: Table) -> Iterator[Batch]:
-    return table.batches(table.columns[:1], ())
+    return table.batches(table.columns[:1], {})
 
 
 def _renamed(table: Table, names: list[str]) -> Table:
     own = dict(zip(names, table.columns, strict=True))
 
-    def batches(columns: Sequence[str], numbers: Collection[str]) -> Iterator[Batch]:
-        for batch in table.batches([own[name] for name in columns], [own[name] for name in numbers]):
+    def batches(columns: Sequence[str], types: Types) -> Iterator[Batch]:
+        for batch in table.batches(
+            [own[name] for name in columns], {own[name]: types[name] for name in types}
+        ):
             batch.frame.columns = list(columns)
             yield batch
 

@@ -1,6 +1,6 @@
 """What every format gives: named columns, a sample, and batches of rows that know where they came from."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,6 +14,9 @@ from alsoliked.errors import AlsoLikedError
 
 SAMPLE_ROWS = 500
 BATCH_CELLS = 4_000_000
+
+Types = Mapping[str, type[pl.DataType]]
+"""Columns that a parser of text may, for speed, read as Float64, or as Int64 if they are plainly spelled."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,8 @@ class Table:
     name: str
     sample: pl.DataFrame
     """The first rows, under distinct column names."""
-    batches: Callable[[Sequence[str], Collection[str]], Iterator[Batch]]
-    """Given the columns wanted, and those of them that may be parsed as numbers on the way."""
+    batches: Callable[[Sequence[str], Types], Iterator[Batch]]
+    """Given the columns wanted, and the types that some of them may be given on the way."""
     has_header: bool = True
     unit: str = "row"
     sep: str | None = None
@@ -103,7 +106,7 @@ def frame_table(name: str, frame: pl.DataFrame, *, has_header: bool = True, firs
     frame = frame.clone()
     frame.columns = labels(frame.columns)
 
-    def batches(columns: Sequence[str], _numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(columns: Sequence[str], _types: Types) -> Iterator[Batch]:
         chosen, step = frame[list(columns)], max(1, BATCH_CELLS // len(columns))
         for start in range(0, len(frame), step):
             yield Batch(chosen.slice(start, step), first_row + start, min(1, (start + step) / len(frame)))

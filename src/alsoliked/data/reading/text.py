@@ -1,6 +1,7 @@
 """A file's bytes as blocks of whole lines in UTF-8."""
 
 import codecs
+import re
 from collections.abc import Generator
 from dataclasses import dataclass
 
@@ -47,13 +48,14 @@ class Text:
                 unpacked += len(raw)
                 if stream.packed and unpacked >= BLOCK:
                     check_unpacked(unpacked / stream.done(), self.file.name)
-                data = rest + (self._decoded(decoder, raw, line) if decoder else raw)
-                if raw:
-                    # A CR at the very end may be half of a CRLF.
-                    end = (data.rfind(b"\n") + 1) or (data.rfind(b"\r", 0, -1) + 1)
-                    data, rest = data[:end], data[end:]
-                elif data := data.rstrip(b"\x1a"):  # the end-of-file mark of DOS
-                    data += b"\n"
+                data = self._decoded(decoder, raw, line) if decoder else raw
+                # A CR at the very end may be half of a CRLF.
+                if end := (data.rfind(b"\n") + 1) or (data.rfind(b"\r", 0, -1) + 1):
+                    data, rest = b"".join((rest, memoryview(data)[:end])), data[end:]
+                else:
+                    data, rest = b"", rest + data
+                if not raw and (rest := rest.rstrip(b"\x1a")):  # the end-of-file mark of DOS
+                    data += rest + b"\n"
                 if len(rest) > longest_line:
                     raise AlsoLikedError(
                         f"{self.file.name}, line {line:,}: longer than the limit of {MAX_LINE >> 20} MB; "
@@ -97,11 +99,14 @@ class Text:
 
 
 def _tidied(data: bytes) -> tuple[bytes, int]:
-    """The lines without NUL padding or lone CRs, and their number."""
+    """The lines without NUL padding, code fences or lone CRs, and their number."""
     if b"\0" in data:
         data = data.replace(b"\0", b"")
+    if b"`" in data:  # a table pasted from Markdown
+        data = re.sub(rb"(?m)^```\w*(?=\r?$)", b"", data)
     codes = np.frombuffer(data, np.uint8)
     if b"\r" in data and (data.endswith(b"\r") or ((codes[:-1] == 13) & (codes[1:] != 10)).any()):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         codes = np.frombuffer(data, np.uint8)
-    return data, int(np.count_nonzero(codes == 10))
+    starts = range(0, len(codes), 4 * HEAD)  # slices stay within the cache
+    return data, sum(int(np.count_nonzero(codes[at : at + 4 * HEAD] == 10)) for at in starts)

@@ -1,7 +1,7 @@
 """The users × items table of textbooks and spreadsheets, as a row per interaction."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from alsoliked.data.reading.columns import Sample, asked_column
 from alsoliked.data.reading.names import ROLES, role_of
 from alsoliked.data.reading.numbers import as_text, is_blank, parse_numbers
 from alsoliked.data.reading.options import ReadOptions
-from alsoliked.data.reading.table import Batch, Table, listed, shown
+from alsoliked.data.reading.table import Batch, Table, Types, listed, shown
 from alsoliked.errors import AlsoLikedError
 
 
@@ -57,9 +57,9 @@ def lengthened(table: Table, options: ReadOptions) -> Table:
             {"user": users, "item": pl.Series(items).gather(positions), "value": values}
         ), rows
 
-    def batches(_columns: Sequence[str], _numbers: Collection[str]) -> Iterator[Batch]:
+    def batches(_columns: Sequence[str], _types: Types) -> Iterator[Batch]:
         rows_before = 0
-        for batch in table.batches([user, *names] if user else names, ()):
+        for batch in table.batches([user, *names] if user else names, {}):
             long, rows = cells(batch.frame, rows_before)
             rows_before += len(batch.frame)
             yield replace(batch, frame=long, lines=batch.all_lines()[rows.to_numpy().astype(np.int64)])
