@@ -161,7 +161,7 @@ def test_the_demo_shows_tastes_and_its_next_steps_run(cli):
     for step in steps:
         name, *arguments = shlex.split(step)
         if name in ("serve", "evaluate"):  # these have tests of their own
-            program().commands[name].make_context(name, arguments[:])
+            program().commands[name].make_context(name, arguments[:], program().make_context("", [name]))
             assert Path(arguments[0]).is_file()
         else:
             assert cli(step).code == 0
