@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from alsoliked.data.interactions import Feedback
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
+from alsoliked.progress import log
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"ALSO")
@@ -130,11 +131,11 @@ class EventDatabase:
         except sqlite3.Error as error:
             raise self._failure("read", error) from error
 
-    def batches(self, view: View, last: int) -> Iterator[list[tuple[int, str, str, float | None, float]]]:
-        """Number, user, item, value and time of each event up to the number `last`."""
+    def batches(self, view: View, last: int) -> Iterator[list[tuple[str, str, float | None, float]]]:
+        """User, item, value and time of each event up to the number `last`."""
         with self._reported("read"):
             rows = self._connection.execute(
-                f"SELECT number, user, item, {_VALUE}, time FROM events "
+                f"SELECT user, item, {_VALUE}, time FROM events "
                 "WHERE number > :after AND number <= :last ORDER BY number",
                 view.parameters(last=last),
             )
@@ -144,10 +145,13 @@ class EventDatabase:
     def last_number(self) -> int:
         return int(self._one("SELECT max(number) FROM events") or 0)
 
-    def count_misfits(self, view: View) -> int:
-        """The events whose value has to be ignored."""
+    def warn_of_misfits(self, view: View) -> None:
         query = f"SELECT count(*) FROM events WHERE number > :after AND value IS NOT NULL AND NOT {_FITS}"
-        return int(self._one(query, view.parameters()))
+        if count := self._one(query, view.parameters()):
+            log.warning(
+                f"The value of {count:,} of the events in {self.path} was meant for another scale or kind "
+                "of feedback, so they count as events without one."
+            )
 
     def own_view(self) -> View:
         """How to read the events where no model or file says: as the latest one with a value was meant."""

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from fastapi import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from alsoliked.server.limits import BODY_TOO_LARGE, MAX_BODY
+from alsoliked.server.limits import BODY_TOO_LARGE, MAX_BODY, MAX_IN_QUERY, MAX_QUERY, QUERY_TOO_LONG
 from alsoliked.server.metrics import Metrics
 from alsoliked.server.replies import problem
 from alsoliked.server.served import is_answering
@@ -62,6 +62,8 @@ class Gate:
             return problem(403, f"the Host header is not this machine; to allow others, set {KEY_VARIABLE}")
         elif is_write and _is_cross_site(headers):
             return problem(403, "pages of other sites may not post to this server")
+        if len(query := scope["query_string"]) > MAX_QUERY or query.count(b"&") > 3 * MAX_IN_QUERY:
+            return problem(414, QUERY_TOO_LONG)
         if is_write and int(headers.get(b"content-length", 0)) > MAX_BODY:
             return problem(413, BODY_TOO_LARGE)
         media_type = headers.get(b"content-type", b"").partition(b";")[0] if is_write else None

@@ -20,7 +20,15 @@ from pydantic import (
 )
 
 from alsoliked.data.ids import spell
-from alsoliked.server.limits import MAX_BATCH, MAX_CONDITIONS, MAX_EXPLAINED, MAX_HISTORY, MAX_N, MAX_TEXT
+from alsoliked.server.limits import (
+    MAX_BATCH,
+    MAX_CONDITIONS,
+    MAX_EXPLAINED,
+    MAX_HISTORY,
+    MAX_IN_QUERY,
+    MAX_N,
+    MAX_TEXT,
+)
 
 
 def spelled_id(value: object) -> str:
@@ -61,7 +69,8 @@ def _one_or_many(value: object) -> object:
     return [value] if isinstance(value, str | int) else value
 
 
-Ids = Annotated[list[Id], Field(max_length=MAX_HISTORY, fail_fast=True), BeforeValidator(_one_or_many)]
+Ids = Annotated[list[Id], Field(max_length=MAX_IN_QUERY, fail_fast=True), BeforeValidator(_one_or_many)]
+ManyIds = Annotated[list[Id], Field(max_length=MAX_HISTORY, fail_fast=True), BeforeValidator(_one_or_many)]
 Conditions = Annotated[list[Text], Field(max_length=MAX_CONDITIONS), BeforeValidator(_one_or_many)]
 
 
@@ -135,6 +144,8 @@ History = Annotated[
 
 class Visitor(ListOptions):
     history: History = Field(description="A list of items or of entries, or {item: value}.")
+    exclude: ManyIds | None = None
+    only: ManyIds | None = None
 
     def entries(self) -> list[tuple[str, Any, Any]]:
         if isinstance(self.history, dict):

@@ -18,6 +18,7 @@ from alsoliked.progress import log, shown_by
 from alsoliked.server.app import build_app
 from alsoliked.server.desk import Desk
 from alsoliked.server.gate import KEY_VARIABLE, Gate, is_loopback
+from alsoliked.server.limits import MAX_BODY
 from alsoliked.server.metrics import Metrics
 from alsoliked.server.served import Current
 
@@ -63,6 +64,7 @@ class _Server(uvicorn.Server):
             access_log=False,  # paths hold users' ids
             proxy_headers=False,
             server_header=False,
+            h11_max_incomplete_event_size=MAX_BODY,  # so that the gate can tell why a query is too long
             timeout_graceful_shutdown=_GRACE,
         )
         super().__init__(config)

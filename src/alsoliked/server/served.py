@@ -44,11 +44,7 @@ class Served:
         finally:
             is_answering.reset(token)
         events.prepare_for(self.view)
-        if misfits := events.count_misfits(self.view):
-            log.warning(
-                f"The value of {misfits:,} of the events in {events.path} was meant for another scale or "
-                "kind of feedback, so they count as events without one."
-            )
+        events.warn_of_misfits(self.view)
 
     def unlearnt(self, user: str, most: int = MAX_HISTORY) -> Rows:
         found = self.events.of_user(user, self.view, most)

@@ -61,7 +61,9 @@ def announce(data: Interactions, scan: Scan) -> None:
     if "value column" not in how and "columns not used" in how:
         facts.append(f"not used: {how['columns not used']}")
     facts += [
-        f"{fact}: {_plain(how[fact])}" for fact in ("dates", "event weights", "catalogue") if fact in how
+        f"{fact}: {_plain(how[fact])}"
+        for fact in ("dates", "event weights", "database", "catalogue")
+        if fact in how
     ]
     kind = "ratings" if data.scale else "implicit interactions"
     amounts = [_amount(len(data), kind), _amount(data.n_users, "users"), _amount(data.n_items, "items")]

@@ -12,6 +12,7 @@ from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.reading.catalogues import most_frequent_titles, read_catalogue
+from alsoliked.data.reading.event_databases import EventSources
 from alsoliked.data.reading.feedback import Values, decide_feedback
 from alsoliked.data.reading.gathering import Gathered
 from alsoliked.data.reading.notices import announce, counted, describe
@@ -29,35 +30,37 @@ def read(source: Any, **options: Any) -> Interactions:
 
     The keywords are the fields of `ReadOptions`, such as `items="movies.csv"`; an ordinary file needs none.
     """
-    return _read(source, ReadOptions.of(options), is_addition=False)
+    return _read(source, ReadOptions.of(options), like=None)
 
 
 def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
     """Read further rows for data that exists. The kind of feedback and the scale are those of `like`."""
     given = ReadOptions.of(options)
     if isinstance(source, Interactions):
-        return _read(source, given, is_addition=True)
+        return _read(source, given, like)
     if given.event_weights and like.feedback == "ratings" and not given.feedback:
         raise AlsoLikedError(
             "--event-weights makes implicit feedback, and the model holds ratings; leave it out"
         )
     feedback = given.feedback or ("ratings" if given.scale else like.feedback)
     scale = given.scale or (like.scale if feedback == "ratings" else None)
-    return _read(source, replace(given, feedback=feedback, scale=scale), is_addition=True)
+    return _read(source, replace(given, feedback=feedback, scale=scale), like)
 
 
-def _read(source: Any, options: ReadOptions, is_addition: bool) -> Interactions:
+def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Interactions:
     if isinstance(source, Interactions):
         return _passed_through(source, options)
-    with opened(source, Request(options, options.layout or "long")) as parts:
+    is_addition = like is not None
+    with opened(source, Request(options, options.layout or "long")) as everything:
+        parts, events = EventSources.set_apart(everything, {} if like is None else like.learnt)
         scan = Scan(parts, BadRows(options.skip_bad_rows), title_is_optional=options.items is not None)
-        data = _interactions(scan, options)
-        # New rows may be nothing but returns.
-        if not len(data) and not (is_addition and data.log is not None):
+        data = _interactions(scan, options, events)
+        # New rows may be nothing but returns, and a server may have had no events since the last update.
+        if not len(data) and not (is_addition and (data.log is not None or events.paths)):
             raise _nothing(scan, data.report.dropped)
         assert scan.first is not None
         report = replace(data.report, how=describe(scan, data))
-        data = replace(data, report=report)
+        data = replace(data, report=report, learnt=events.learnt)
         if (
             items := options.items if options.items is not None else list(parts.catalogues[:1]) or None
         ) is not None:
@@ -66,7 +69,7 @@ def _read(source: Any, options: ReadOptions, is_addition: bool) -> Interactions:
     return data
 
 
-def _interactions(scan: Scan, options: ReadOptions) -> Interactions:
+def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Interactions:
     gathered = Gathered(scan.parts.name)
     titles: list[pl.DataFrame] = []
     highest, place, has_values = -np.inf, scan.parts.name, False
@@ -79,16 +82,22 @@ def _interactions(scan: Scan, options: ReadOptions) -> Interactions:
             has_values = True
             if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]
                 highest, place = top, step.place(frame["value"].arg_max() or 0)  # type: ignore[assignment]
-    if not gathered.n_rows or scan.first is None:
+    if not gathered.n_rows and not events.paths:
         raise _nothing(scan, scan.left_out)
-    values = Values(gathered.values, scan.parts.name, scan.first[1].feedback, place) if has_values else None
+    values, feedback = None, None
+    if scan.first and has_values and gathered.n_rows:
+        values = Values(gathered.values, scan.parts.name, scan.first[1].feedback, place)
+    if events.paths:
+        options = options if gathered.n_rows else events.implied(options)
+        feedback = decide_feedback(values, options) if gathered.n_rows else options.feedback or "implicit"
+        events.add_to(gathered, scan, feedback, options)
     with progress.task("Sorting" if gathered.n_rows > 2_000_000 else None):
         users, items, rows = gathered.take()
         if values and options.layout == "wide":
             values = replace(
                 values, fills_table=options.missing is None and len(rows) == len(users) * len(items)
             )
-        feedback = decide_feedback(values, options)
+        feedback = feedback or decide_feedback(values, options)
         del values
         if feedback == "implicit" and options.unrated is not None:
             np.nan_to_num(rows.values, copy=False, nan=1.0)

@@ -56,7 +56,10 @@ export async function ask(path, { query = {}, body, signal } = {}) {
   if (response.ok) return parse(text);
   if (response.status === 401) dispatchEvent(new Event("keyneeded"));
   const isOurs = response.headers.get("Content-Type") === "application/json";
-  throw new ApiError(response.status, isOurs ? parse(text).detail : `The server answered ${response.status}.`);
+  throw new ApiError(
+    response.status,
+    isOurs ? parse(text).detail : `The server answered ${response.status}.`,
+  );
 }
 
 // The catalogue's rows for these ids, by id.

@@ -39,7 +39,10 @@ export function discoverView(card) {
       return row({ entry: pick, lines, aside: h("button.round.quiet", properties, icon("remove")) });
     });
     const advice = `Search above, or ${card.scale ? "like" : "add"} something in the list. Your picks stay in this tab.`;
-    fill(taste, rows.length ? h("ul.rows", { "aria-label": "Your picks" }, rows) : blank("Nothing picked yet", advice));
+    fill(
+      taste,
+      rows.length ? h("ul.rows", { "aria-label": "Your picks" }, rows) : blank("Nothing picked yet", advice),
+    );
     fill(clear, rows.length > 0 && startOver("Clear"));
   }
 
@@ -49,7 +52,12 @@ export function discoverView(card) {
   return h(
     "div",
     { onpicked: () => (showPicks(), list.refresh()) },
-    h("div.intro", {}, h("h1", {}, "What would you also like?"), h("p", {}, `${lead}, and watch the list change.`)),
+    h(
+      "div.intro",
+      {},
+      h("h1", {}, "What would you also like?"),
+      h("p", {}, `${lead}, and watch the list change.`),
+    ),
     h(
       "div.columns",
       {},

@@ -23,7 +23,9 @@ export function fill(element, ...children) {
   if (place < 0) return;
   const now = controls();
   const same = now.find((control) => control.dataset.key === key);
-  (same ?? now[Math.min(place, now.length - 1)] ?? document.querySelector("main")).focus({ preventScroll: true });
+  (same ?? now[Math.min(place, now.length - 1)] ?? document.querySelector("main")).focus({
+    preventScroll: true,
+  });
 }
 
 const ICONS = {
@@ -35,7 +37,9 @@ const ICONS = {
 };
 
 export function icon(name) {
-  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  const [svg, path] = ["svg", "path"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
   svg.setAttribute("viewBox", "0 0 24 24");
   svg.setAttribute("aria-hidden", "true");
   path.setAttribute("d", ICONS[name]);
@@ -73,7 +77,9 @@ export function region(load, actionsOnFailure = () => []) {
     latest?.abort();
     const { signal } = (latest = new AbortController());
     element.setAttribute("aria-busy", "true");
-    const content = await load(signal).catch((error) => failure(error, element.refresh, actionsOnFailure(error)));
+    const content = await load(signal).catch((error) =>
+      failure(error, element.refresh, actionsOnFailure(error)),
+    );
     if (signal.aborted) return;
     fill(element, content);
     element.removeAttribute("aria-busy");

@@ -11,19 +11,35 @@ export function itemView(card, id) {
     const [item] = (await itemsById([id], signal)).values();
     fill(heading, h("bdi", {}, item ? nameOf(item) : "Unknown item"));
     if (!item) return blank("Not in this model", "Search for it by name instead.");
-    const cells = Object.entries(item.attributes).map(([column, cell]) => [column, cell.replaceAll("|", ", ")]);
+    const cells = Object.entries(item.attributes).map(([column, cell]) => [
+      column,
+      cell.replaceAll("|", ", "),
+    ]);
     const pairs = [["id", item.item], [card.scale ? "ratings" : "users", whole(item.interactions)], ...cells];
     return [
-      h("dl.pairs", {}, pairs.map(([name, value]) => [h("dt", {}, name), h("dd", {}, String(value))])),
-      h("div.row", {}, h("div.text.facts", {}, card.scale ? "Your verdict" : "Add to your picks"), verdicts(card, item)),
+      h(
+        "dl.pairs",
+        {},
+        pairs.map(([name, value]) => [h("dt", {}, name), h("dd", {}, String(value))]),
+      ),
+      h(
+        "div.row",
+        {},
+        h("div.text.facts", {}, card.scale ? "Your verdict" : "Add to your picks"),
+        verdicts(card, item),
+      ),
     ];
   });
 
   const filters = filterBar(card, () => neighbours.refresh());
   const neighbours = region(async (signal) => {
     const found = await ask(`items/${segment(id)}/similar`, { query: filters.values(), signal });
-    if (!found.length) return blank("No neighbours", "Too few people have this item, or none passes the filters.");
-    const details = await itemsById(found.map((each) => each.neighbor), signal);
+    if (!found.length)
+      return blank("No neighbours", "Too few people have this item, or none passes the filters.");
+    const details = await itemsById(
+      found.map((each) => each.neighbor),
+      signal,
+    );
     const rows = found.map(({ rank, neighbor, title, score: similarity }) => {
       const entry = { item: neighbor, title };
       const aside = [score(similarity, found[0].score, "Similarity"), verdicts(card, entry)];
@@ -39,8 +55,17 @@ export function itemView(card, id) {
     h(
       "div.columns",
       {},
-      panel("About this item", null, searchBox(card, { target: "a" }), about),
-      panel(card.scale ? "People who liked this also liked" : "People who chose this also chose", filters, neighbours),
+      h(
+        "div.stack",
+        {},
+        panel("About this item", null, about),
+        panel("Find another", null, searchBox(card, { target: "a" })),
+      ),
+      panel(
+        card.scale ? "People who liked this also liked" : "People who chose this also chose",
+        filters,
+        neighbours,
+      ),
     ),
   );
 }

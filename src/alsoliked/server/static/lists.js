@@ -1,14 +1,21 @@
 // The parts that the views share: rows of items, their reasons, the search box and the filters.
 
 import { ask, itemsById } from "./api.js";
-import { announce, bar, blank, counted, h, icon, region, short } from "./dom.js";
+import { announce, bar, blank, counted, h, icon, region, whole } from "./dom.js";
 import { nameOf, verdicts } from "./picks.js";
 
-export const itemLink = (entry) =>
-  h("a", { href: `#/item/${encodeURIComponent(entry.item)}`, "data-key": `open ${entry.item}` }, h("bdi", {}, nameOf(entry)));
+const ROOM_FOR_REASONS = 64; // characters of titles that fit on one line
+
+const itemLink = (entry, properties) =>
+  h("a", { href: `#/item/${encodeURIComponent(entry.item)}`, ...properties }, h("bdi", {}, nameOf(entry)));
 
 export function row({ rank, entry, lines = [], aside }) {
-  const text = h("div.text", {}, h("div.name", {}, itemLink(entry)), lines);
+  const text = h(
+    "div.text",
+    {},
+    h("div.name", {}, itemLink(entry, { "data-key": `open ${entry.item}` })),
+    lines,
+  );
   return h("li.row", { "data-item": entry.item }, rank && h("span.rank", {}, rank), text, aside);
 }
 
@@ -17,8 +24,15 @@ export function facts(card, details) {
   return values.length > 0 && h("div.facts", {}, values.slice(0, 5).join(" · "));
 }
 
-export const score = (value, best, label = "Score") =>
-  h("div.score", { title: label }, h("span", {}, value == null ? "" : short(value)), bar(value / best));
+const digits = new Intl.NumberFormat("en", { minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
+
+export const score = (value, best, label) =>
+  h(
+    "div.score",
+    { title: label },
+    Number.isInteger(value) ? whole(value) : digits.format(value),
+    bar(value / best),
+  );
 
 // `who` is "you" or "they".
 function because({ scale }, entry, who) {
@@ -35,23 +49,28 @@ function because({ scale }, entry, who) {
     return value >= scale.liked_at ? "liked" : value <= scale.disliked_at ? "disliked" : "rated";
   };
   const verb = verbOf(items[0]);
-  const named = items.filter((reason) => verbOf(reason) === verb).slice(0, 2);
-  const names = named.map((reason, place) => [place > 0 && " and ", h("bdi", {}, nameOf({ ...reason, item: reason.id }))]);
+  const alike = items.filter((reason) => verbOf(reason) === verb).slice(0, 2);
+  const both = alike.map(({ id, title }) => ({ item: id, title }));
+  const named = both.map(nameOf).join("").length <= ROOM_FOR_REASONS ? both : both.slice(0, 1);
+  const names = named.map((each, place) => [place > 0 && " and ", itemLink(each, { tabindex: -1 })]);
   return h("div.why", {}, `Because ${who} ${verb} `, names);
 }
 
 export async function recommendations(card, entries, { who, signal }) {
   announce(counted(entries.length, "recommendation"));
-  if (!entries.length) return blank("Nothing to recommend", "No item passes these filters. Try loosening them.");
-  const details = await itemsById(entries.map((entry) => entry.item), signal);
-  const own = entries.filter((entry) => entry.source === "model");
+  if (!entries.length)
+    return blank("Nothing to recommend", "No item passes these filters. Try loosening them.");
+  const details = await itemsById(
+    entries.map((entry) => entry.item),
+    signal,
+  );
+  const isPersonal = entries[0].source === "model";
   const rows = entries.map((entry) => {
     const item = details.get(String(entry.item));
-    const lines = [facts(card, item), own.length > 0 && because(card, entry, who)];
+    const lines = [facts(card, item), isPersonal && because(card, entry, who)];
     const measure =
-      entry.source === "model"
-        ? score(entry.score, own[0].score)
-        : item && h("div.amount", {}, counted(item.interactions, card.scale ? "rating" : "user"));
+      entry.source === entries[0].source &&
+      score(entry.score, entries[0].score, isPersonal ? "Score" : "Popularity");
     return row({ rank: entry.rank, entry, lines, aside: [measure, who === "you" && verdicts(card, entry)] });
   });
   return h("ol.rows", {}, rows);
@@ -76,7 +95,9 @@ export function searchBox(card, { target, withVerdicts }) {
     announce(`${counted(found.length, "result")} shown`);
     if (!found.length) return blank("No match", "Nothing in this model matches ", h("q", {}, q), ".");
     const line = (item) => facts(card, item) || h("div.facts", {}, counted(item.interactions, "user"));
-    const rows = found.map((entry) => row({ entry, lines: line(entry), aside: withVerdicts && verdicts(card, entry) }));
+    const rows = found.map((entry) =>
+      row({ entry, lines: line(entry), aside: withVerdicts && verdicts(card, entry) }),
+    );
     return h("ul.rows", { "aria-label": "Search results" }, rows);
   });
   const reset = () => {
@@ -89,7 +110,10 @@ export function searchBox(card, { target, withVerdicts }) {
     if (event.isComposing) return;
     if (step) {
       event.preventDefault();
-      const stops = [input, ...[...results.querySelectorAll(".row")].map((each) => each.querySelector(target))];
+      const stops = [
+        input,
+        ...[...results.querySelectorAll(".row")].map((each) => each.querySelector(target)),
+      ];
       const at = stops.findIndex((stop) => stop.closest(".row")?.contains(event.target));
       stops[Math.max(at, 0) + step]?.focus();
     } else if (event.key === "Escape") {
@@ -115,22 +139,38 @@ export function filterBar(card, onchange) {
       "aria-label": key.replace(/^where /, "").replace("_", " "),
       onchange: ({ target }) => (chosen.set(key, target.value), onchange()),
     };
-    const choices = all.map(([value, text]) => h("option", { value, selected: value === chosen.get(key) }, text));
+    const choices = all.map(([value, text]) =>
+      h("option", { value, selected: value === chosen.get(key) }, text),
+    );
     return [key, h("select", properties, choices)];
   };
   const usual = (text, isSet) => (isSet ? "The model's default" : text);
   const noun = card.scale ? "ratings" : "users";
   const selects = Object.entries(card.facets).map(([column, values]) => {
-    const isSet = card.filters.where?.some((each) => each.toLowerCase().startsWith(`${column.toLowerCase()}=`));
-    return select(`where ${column}`, usual(`All ${column}`, isSet), values.map((v) => [`${column}=${v}`, v]));
+    const isSet = card.filters.where?.some((each) =>
+      each.toLowerCase().startsWith(`${column.toLowerCase()}=`),
+    );
+    return select(
+      `where ${column}`,
+      usual(`All ${column}`, isSet),
+      values.map((v) => [`${column}=${v}`, v]),
+    );
   });
   const counts = ["5", "20", "100"].map((count) => [count, `${count}+ ${noun}`]);
   selects.push(select("min_ratings", usual("Any popularity", card.filters.min_ratings), counts));
   if (card.latest != null) {
-    const spans = [["7d", "week"], ["30d", "month"], ["365d", "year"]].map(([span, name]) => [span, `Active in the last ${name}`]);
+    const spans = [
+      ["7d", "week"],
+      ["30d", "month"],
+      ["365d", "year"],
+    ].map(([span, name]) => [span, `Active in the last ${name}`]);
     selects.push(select("active_within", usual("Any time", card.filters.active_within), spans));
   }
-  const element = h("div.filters", { role: "group", "aria-label": "Filters" }, selects.map(([, control]) => control));
+  const element = h(
+    "div.filters",
+    { role: "group", "aria-label": "Filters" },
+    selects.map(([, control]) => control),
+  );
   element.values = () => {
     const filters = {};
     for (const [key, { value }] of selects.filter(([, control]) => control.value)) {

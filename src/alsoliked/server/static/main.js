@@ -8,7 +8,11 @@ import { modelView } from "./model.js";
 import { userView } from "./user.js";
 
 const main = document.querySelector("main");
-const VIEWS = new Map([["item", itemView], ["user", userView], ["model", modelView]]);
+const VIEWS = new Map([
+  ["item", itemView],
+  ["user", userView],
+  ["model", modelView],
+]);
 let latest;
 
 async function show(event) {
@@ -35,7 +39,12 @@ async function show(event) {
 }
 
 function askForKey() {
-  const input = h("input", { type: "password", "aria-label": "API key", placeholder: "API key", required: true });
+  const input = h("input", {
+    type: "password",
+    "aria-label": "API key",
+    placeholder: "API key",
+    required: true,
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     memory.set("key", input.value.trim());
@@ -45,7 +54,13 @@ function askForKey() {
     "div.blank",
     {},
     h("h1", {}, "This server needs its API key"),
-    h("p", {}, "It is the value of ", h("code", {}, "ALSOLIKED_API_KEY"), " where the server runs. It is kept until you close this tab."),
+    h(
+      "p",
+      {},
+      "It is the value of ",
+      h("code", {}, "ALSOLIKED_API_KEY"),
+      " where the server runs. It is kept until you close this tab.",
+    ),
     h("form.inline", { onsubmit }, h("label.field", {}, input), h("button.strong", {}, "Unlock")),
     memory.get("key") && h("p.wrong", { role: "alert" }, "That key was refused."),
   );

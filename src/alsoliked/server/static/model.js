@@ -16,7 +16,10 @@ export function modelView(card) {
   });
   const pairs = [
     ["algorithm", spec(card.spec)],
-    ["feedback", scale ? `Ratings from ${scale.low} to ${scale.high}` : "Implicit: purchases, plays or views"],
+    [
+      "feedback",
+      scale ? `Ratings from ${scale.low} to ${scale.high}` : "Implicit: purchases, plays or views",
+    ],
     ["predicts ratings", card.predicts_ratings ? "Yes" : "No"],
     ["default filters", filters.join("; ") || "None"],
     card.latest != null && ["newest data", day(card.latest)],
@@ -29,7 +32,11 @@ export function modelView(card) {
     board(notes.predictors, "Rating predictor", "rmse", "RMSE, lower is better"),
     notes.validation && h("p.note", {}, `Validation: ${notes.validation}`),
   ].filter(Boolean);
-  const advice = ["Train without ", h("code", {}, "-a"), ", and the methods that were compared are listed here."];
+  const advice = [
+    "Train without ",
+    h("code", {}, "-a"),
+    ", and the methods that were compared are listed here.",
+  ];
   return h(
     "div",
     {},
@@ -40,8 +47,16 @@ export function modelView(card) {
       panel(
         "The model",
         null,
-        h("div.figures", {}, figures.map(([count, name]) => h("div", {}, h("strong", {}, whole(count)), name))),
-        h("dl.pairs", {}, pairs.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])),
+        h(
+          "div.figures",
+          {},
+          figures.map(([count, name]) => h("div", {}, h("strong", {}, whole(count)), name)),
+        ),
+        h(
+          "dl.pairs",
+          {},
+          pairs.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+        ),
       ),
       panel("Leaderboard", null, boards.length ? boards : blank("No comparison was made", advice)),
     ),
@@ -50,7 +65,7 @@ export function modelView(card) {
 
 // The methods' names in full ink, their settings in less, and a chance to break the line after each.
 function spec(text) {
-  const pieces = text.split(/(?<=[,/]|\+(?!\d))|(?=:)/).map((piece) => {
+  const pieces = text.split(/(?<=[,/:]|\+(?!\d))/).map((piece) => {
     const isSetting = piece.includes("=");
     return [h(isSetting ? "span.setting" : "b", {}, piece), h("wbr")];
   });

@@ -63,7 +63,12 @@ export function ratingControl({ scale }, pick) {
         "data-key": `${value} ${pick.item}`,
         onchange: () => picks.set(pick, value),
       };
-      return h(value <= Math.max(1, pick.value) ? "label.lit" : "label", {}, h("input", properties), icon("star"));
+      return h(
+        value <= Math.max(1, pick.value) ? "label.lit" : "label",
+        {},
+        h("input", properties),
+        icon("star"),
+      );
     });
     return h("div.stars", { role: "radiogroup", "aria-label": label }, stars);
   }

@@ -7,7 +7,13 @@ import { filterBar, recommendations, row } from "./lists.js";
 const addressOf = (id) => `#/user/${encodeURIComponent(id)}`;
 
 export function userView(card, id) {
-  const input = h("input", { "aria-label": "User id", placeholder: "User id", value: id, required: true, autocomplete: "off" });
+  const input = h("input", {
+    "aria-label": "User id",
+    placeholder: "User id",
+    value: id,
+    required: true,
+    autocomplete: "off",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     if (location.hash === addressOf(input.value.trim())) dispatchEvent(new Event("hashchange"));
@@ -16,7 +22,12 @@ export function userView(card, id) {
   const intro = h(
     "div.intro.split",
     {},
-    h("div", {}, h("h1", {}, id ? ["User ", h("bdi", {}, id)] : "Look up a user"), h("p", {}, "What they did, and what they would be shown.")),
+    h(
+      "div",
+      {},
+      h("h1", {}, id ? ["User ", h("bdi", {}, id)] : "Look up a user"),
+      h("p", {}, "What they did, and what they would be shown."),
+    ),
     h("form.inline", { onsubmit }, h("label.field", {}, input), h("button.strong", {}, "Show")),
   );
   if (id) return h("div", {}, intro, h("div.columns", {}, historyPanel(card, id), listPanel(card, id)));
@@ -34,14 +45,25 @@ function historyPanel({ scale }, id) {
   const history = region(async (signal) => {
     const found = await ask(`users/${segment(id)}/history`, { query: { n }, signal });
     fill(total, found.total > 0 && counted(found.total, "item"));
-    if (!found.total) return blank("No history", "Nothing is known of this user, so they get the popular items.");
+    if (!found.total)
+      return blank("No history", "Nothing is known of this user, so they get the popular items.");
     const rows = found.items.map((entry) => {
-      const when = [entry.live && h("span.tag.live", { title: "Not yet learnt by the model" }, "Live"), entry.time != null && day(entry.time)];
-      return row({ entry, lines: when.some(Boolean) && h("div.facts", {}, when), aside: valueOf(scale, entry.value) });
+      const when = [
+        entry.live && h("span.tag.live", { title: "Not yet learnt by the model" }, "Live"),
+        entry.time != null && day(entry.time),
+      ];
+      return row({
+        entry,
+        lines: when.some(Boolean) && h("div.facts", {}, when),
+        aside: valueOf(scale, entry.value),
+      });
     });
     const more = { "data-key": "more", onclick: () => ((n = Math.min(1000, 5 * n)), history.refresh()) };
     const hasMore = found.total > n && n < 1000;
-    return [h("ul.rows", { "aria-label": "History" }, rows), hasMore && h("button.plain.more", more, "Show more")];
+    return [
+      h("ul.rows", { "aria-label": "History" }, rows),
+      hasMore && h("button.plain.more", more, "Show more"),
+    ];
   });
   return panel("History", total, history);
 }

@@ -1,0 +1,191 @@
+"""Real server processes on loopback. Each takes a second or two to start, so tests share them."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from urllib.parse import quote
+
+import httpx
+import polars as pl
+import pytest
+
+import alsoliked as al
+from alsoliked.data.sample import write_sample
+
+NOTES = {
+    "verdict": "A made-up verdict, for the tests.",
+    "validation": "a fifth of each user's ratings",
+    "metric": "NDCG@10",
+    "leaderboard": [
+        {"spec": "item-knn:" + ",".join(["a_long_setting=1"] * 9), "ndcg": 0.25, "chosen": True},
+        {"spec": "popular", "ndcg": 0.125, "chosen": False},
+    ],
+    "predictors": [{"spec": "bias", "rmse": 0.9, "chosen": True}],
+}
+
+
+class Server:
+    def __init__(self, model_file, *options, key=None):
+        self.model_file, self.key = model_file, key
+        self.events_file = model_file.with_name(f"{model_file.name}.events.db")
+        self._log = model_file.with_name(f"{time.monotonic_ns()}.log")
+        command = [sys.executable, "-c", "from alsoliked.cli import main; main()", "serve", model_file]
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, "--port", "0", *options],
+                stderr=log,
+                env=os.environ | {"ALSOLIKED_API_KEY": key or ""},
+            )
+        self.url = self.wait_for_log(r"(http://127\.0\.0\.1:\d+)/")[1]
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self.http = httpx.Client(
+            base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=False
+        )
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_log(self, pattern, start=0):
+        deadline = time.monotonic() + 180  # the first run compiles
+        while not (found := re.search(pattern, self.log[start:])):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.process.kill()
+                pytest.fail(f"no {pattern!r} in the log:\n{self.log}")
+            time.sleep(0.02)
+        return found
+
+    def get(self, path, *ids, **query):
+        """The answer of `path`, with the ids in place of its braces."""
+        # Clients resolve ".." themselves; the server trims the space.
+        segments = ["%20.." if each == ".." else quote(str(each), safe="") for each in ids]
+        response = self.http.get(path.format(*segments), params=query)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def post(self, path, body):
+        response = self.http.post(path, json=body)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def list_of(self, user, **query):
+        return self.get("/v1/users/{}/recommendations", user, **query)
+
+    def swap_to(self, model):
+        start = len(self.log)
+        model.save(self.model_file)
+        self.wait_for_log("Now serving", start)
+
+    def stop(self):
+        self.http.close()
+        self.process.terminate()
+        try:
+            return self.process.wait(30)
+        finally:
+            self.process.kill()
+
+
+@pytest.fixture(scope="session")
+def sample_files(tmp_path_factory):
+    return write_sample(tmp_path_factory.mktemp("sample"))
+
+
+@pytest.fixture(scope="session")
+def movies_model(sample_files):
+    model = al.fit(sample_files[0], "item-knn", items=sample_files[1])
+    return al.Model(replace(model.contents, notes=NOTES))
+
+
+@pytest.fixture(scope="session")
+def shop_model():
+    """Implicit feedback, with awkward ids and titles, and reasons that are other users."""
+    titles = {
+        "AC/DC": "Loud & clear",
+        "a b": "<img src=x onerror=\"document.title='hacked'\"> <b>Bold</b> kettle",
+        "100%": "Crème brûlée torch",
+        "%2F": "Escape room",
+        "全脂牛奶": "全脂牛奶 一升",
+        "x/similar": "Lookalike",
+        "..": "Two dots",
+        "what?#": "Question time",
+        "007": "Spy kit",
+        "7": "Lucky seven",
+    }
+    items = list(titles)
+    rows = [
+        (f"secret-{user}/é", items[(user + step) % len(items)], 1 + step, 1.7e9 + user)
+        for user in range(30)
+        for step in range(3 + user % 2)
+    ]
+    frame = pl.DataFrame(rows, ["user", "item", "quantity", "timestamp"], orient="row")
+    catalogue = pl.DataFrame({"item": items, "title": list(titles.values())})
+    return al.fit(frame, "user-knn:weighting=log", items=catalogue)
+
+
+def _shared(model, folder, **options):
+    model.save(folder / "served.model")
+    server = Server(folder / "served.model", **options)
+    yield server
+    server.stop()
+    assert "Traceback" not in server.log
+
+
+@pytest.fixture(scope="session")
+def movies(movies_model, tmp_path_factory):
+    """Tests may post events to it for new users, or for users from 300 up."""
+    yield from _shared(movies_model, tmp_path_factory.mktemp("movies"))
+
+
+@pytest.fixture(scope="session")
+def shop(shop_model, tmp_path_factory):
+    """It needs a key."""
+    yield from _shared(shop_model, tmp_path_factory.mktemp("shop"), key="open-sesame-0123456789")
+
+
+@pytest.fixture(scope="session")
+def changing(movies_model, tmp_path_factory):
+    """For tests that swap in a model of their own."""
+    yield from _shared(movies_model, tmp_path_factory.mktemp("changing"))
+
+
+@pytest.fixture
+def start(movies_model, tmp_path):
+    """Starts a server of this test's own, each time on the same files."""
+    servers = []
+    movies_model.save(tmp_path / "own.model")
+
+    def started(*options):
+        servers.append(Server(tmp_path / "own.model", *options))
+        return servers[-1]
+
+    yield started
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture(scope="session")
+def as_served():
+    """What the API should answer, given the library's list."""
+
+    def objects(user, records, titled=True):
+        return [
+            {"user": user, "rank": rank, "item": each.item, "score": each.score, "source": each.source}
+            | ({"title": each.title} if titled else {})
+            for rank, each in enumerate(records, 1)
+        ]
+
+    return objects
+
+
+@pytest.fixture(scope="session")
+def chromium_path():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        (pytest.fail if os.environ.get("ALSOLIKED_REQUIRE_ALL") == "1" else pytest.skip)(
+            "no chromium on PATH"
+        )
+    return path
