@@ -17,6 +17,7 @@ from alsoliked.cli.predict import predict
 from alsoliked.cli.recommend import recommend
 from alsoliked.cli.serve import serve
 from alsoliked.cli.similar import similar
+from alsoliked.cli.spark import app as spark
 from alsoliked.cli.train import train, update
 
 app = new_app(
@@ -57,6 +58,7 @@ add_command(app, update)
 add_command(app, evaluate)
 add_command(app, serve)
 add_command(app, algorithms, threads=False)
+app.add_typer(spark, name="spark")
 
 
 @cache

@@ -1,0 +1,42 @@
+"""The same fits on Apache Spark: Spark moves the data, and the ordinary kernels do the arithmetic.
+
+The input is read once (`sources`, `ingesting`) into `blocks`, each the histories of a range of users. A fit
+maps and exchanges them as `cells`, and brings only item-sized results back to the driver.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from alsoliked.errors import AlsoLikedError
+
+if TYPE_CHECKING:
+    from alsoliked.spark.fitting import fit
+    from alsoliked.spark.model import SparkModel, load
+    from alsoliked.spark.scoring import recommend
+    from alsoliked.spark.starting import session
+
+__all__ = ["SparkModel", "fit", "load", "recommend", "session"]
+
+# These load on first use, so that a missing PySpark is one clear error, and only for whoever needs it.
+_MODULE_OF = {
+    "fit": "fitting",
+    "SparkModel": "model",
+    "load": "model",
+    "recommend": "scoring",
+    "session": "starting",
+}
+
+
+def require_pyspark() -> None:
+    if not (find_spec("pyspark") and find_spec("pyarrow")):
+        raise AlsoLikedError(
+            "Spark support is not installed; install it with pip install 'alsoliked[spark]', and Java 17"
+        )
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require_pyspark()
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -1,0 +1,214 @@
+"""Blocks: the histories of a range of users, which is the most that any task holds of them.
+
+Users are in the order of their ids, within and across blocks. So they have the numbers that one machine
+gives them, and ties between them break the same way.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from alsoliked.algorithms.histories import Histories
+from alsoliked.data.building import Rows, combine_repeats
+from alsoliked.data.ids import Ids, encode, same_type
+from alsoliked.data.interactions import Feedback, Interactions, count
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.spark.cells import Cells, exchange
+from alsoliked.spark.cluster import require_shareable
+from alsoliked.spark.ingesting import Ingested, Piece, Tally, extremes_of
+
+_MOST_ROWS, _MOST_USERS = 2_000_000, 100_000  # in a block, about
+_WORTH_A_TASK = 50_000  # rows
+_BYTES_PER_ITEM = 40  # counts, times and positions, besides its id
+
+
+@dataclass(frozen=True)
+class Block:
+    number: int
+    first: int
+    """The number of its first user among all users."""
+    users: pl.Series
+    table: Sparse
+    times: Array | None
+    repeats: Array | None
+    vectors: Array | None = None
+    """What a factorisation knows of each user."""
+
+    @property
+    def histories(self) -> Histories:
+        rows = np.arange(self.table.n_rows, dtype=np.int32)
+        return Histories(self.table, self.times, self.repeats, rows, stored=self.vectors is not None)
+
+    def part(self, start: int, stop: int) -> "Block":
+        part, vectors = (
+            self.histories.part(start, stop),
+            None if self.vectors is None else self.vectors[start:stop],
+        )
+        users = self.users[start:stop]
+        return Block(self.number, self.first + start, users, part.table, part.times, part.repeats, vectors)
+
+    def as_data(self, like: Interactions) -> Interactions:
+        """These users, with the items and the clock of `like`."""
+        indptr, indices, values, _ = self.table
+        data = replace(like, users=Ids(self.users), indptr=indptr, indices=indices, values=values)
+        return dated(replace(data, times=self.times, repeats=self.repeats), like.latest)
+
+
+def dated(data: Interactions, latest: float | None) -> Interactions:
+    """`data`, whose "now" is that of rows which it does not hold."""
+    vars(data)["latest"] = latest
+    return data
+
+
+class Extent(NamedTuple):
+    """How much a block holds."""
+
+    users: int
+    pairs: int
+    squares: float
+    """The sum of its histories' squared lengths: how many pairs of items they bring together, at most."""
+
+
+class Draft(NamedTuple):
+    """A block before the items have their numbers: `pairs` holds positions in its own `users` and `items`."""
+
+    address: int
+    users: pl.Series
+    items: pl.Series
+    pairs: Rows
+    dropped: dict[str, int]
+
+
+@dataclass
+class Census:
+    """What the drafts hold, once repeated pairs have been combined."""
+
+    items: pl.DataFrame
+    """item, and its number of users."""
+    blocks: dict[int, tuple[pl.Series, Extent]]
+    """For each draft that is not empty, its first user and its extent."""
+    dropped: Counter[str]
+    user_extremes: set[str]
+    lowest: float
+    highest: float
+    latest: float
+
+    @classmethod
+    def of(cls, draft: Draft) -> "Census":
+        pairs = draft.pairs
+        items = pl.DataFrame({"item": draft.items, "users": count(pairs.items, len(draft.items))})
+        squares = float(np.square(count(pairs.users, len(draft.users)), dtype=np.float64).sum())
+        extent = Extent(len(draft.users), len(pairs), squares)
+        return cls(
+            items.filter(pl.col("users") > 0),
+            {draft.address: (draft.users.gather([0]), extent)} if len(pairs) else {},
+            Counter(draft.dropped),
+            extremes_of(draft.users),
+            # By way of text, a 32-bit 0.1 becomes 0.1 and not 0.10000000149.
+            float(str(np.fmin.reduce(pairs.values, initial=np.nan))),
+            float(str(np.fmax.reduce(pairs.values, initial=np.nan))),
+            np.nan if pairs.times is None else float(np.fmax.reduce(pairs.times, initial=np.nan)),
+        )
+
+    def merged(self, other: "Census", limit: float) -> "Census":
+        ids = same_type(self.items["item"], other.items["item"])
+        both = pl.concat([self.items.with_columns(ids[0]), other.items.with_columns(ids[1])])
+        items = both.group_by("item").sum()
+        size = items.estimated_size() + _BYTES_PER_ITEM * len(items)
+        require_shareable(size, limit, f"the ids of {len(items):,} items or more", "check --item-col")
+        return Census(
+            items,
+            self.blocks | other.blocks,
+            self.dropped + other.dropped,
+            self.user_extremes | other.user_extremes,
+            float(np.fmin(self.lowest, other.lowest)),
+            float(np.fmax(self.highest, other.highest)),
+            float(np.fmax(self.latest, other.latest)),
+        )
+
+
+def block_count(tally: Tally, cores: int, fewest: int) -> int:
+    """Enough to bound a task's memory and to use the cluster; no more, since each task has a price."""
+    for_memory = max(tally.n_kept / _MOST_ROWS, tally.about_users / _MOST_USERS)
+    blocks = int(np.ceil(max(for_memory, min(cores, tally.n_kept / _WORTH_A_TASK), fewest)))
+    return blocks if blocks <= cores else -(-blocks // cores) * cores
+
+
+def block_of(users: pl.Series, bounds: pl.Series) -> Array:
+    """Where each user belongs, given the id with which each block after the first begins."""
+    found = bounds.search_sorted(users.cast(bounds.dtype, strict=False), side="right")
+    return found.to_numpy().astype(np.int32)
+
+
+def by_address(addresses: Array, rows: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+    for (address,), part in rows.with_columns(to=addresses).partition_by("to", as_dict=True).items():
+        yield address, part.drop("to")
+
+
+def drafts_of(read: Ingested, feedback: Feedback, blocks: int, blank: float) -> Cells[Draft]:
+    """Bring each user's rows together, in about equal blocks. `blank` stands for a value where none is read."""
+    bounds, has_times = _bounds(read.tally, blocks), read.tally.has_times
+
+    def sent(piece: Piece) -> Iterator[tuple[int, Piece]]:
+        for address, rows in by_address(block_of(piece.rows["user"], bounds), piece.rows):
+            yield address, Piece(piece.order, rows, None)
+
+    def draft(received: tuple[Any, ...]) -> Draft:
+        address, pieces = received
+        frames = [piece.rows for piece in sorted(pieces, key=lambda piece: piece.order)]
+
+        def whole(name: str) -> pl.Series:
+            return pl.concat(same_type(*(frame[name] for frame in frames)), rechunk=True)
+
+        (users, user_codes), (items, item_codes) = (
+            _in_order(whole("user"), bounds.dtype),
+            encode(whole("item")),
+        )
+        if "value" in frames[0].columns:
+            values = whole("value").fill_null(np.nan if feedback == "ratings" else 1.0).to_numpy()
+        else:
+            values = np.full(len(user_codes), blank, np.float32)
+        rows = Rows(user_codes, item_codes, values, whole("time").to_numpy() if has_times else None)
+        pairs, dropped = combine_repeats(_sorted(rows), feedback)
+        remains = count(pairs.users, len(users)) > 0
+        pairs.users = (np.cumsum(remains, dtype=np.int32) - 1)[pairs.users]
+        return Draft(address, users.filter(remains), items.values, pairs, dropped)
+
+    return exchange(len(bounds) + 1, read.pieces.flat_map(sent)).map(draft)
+
+
+def numbered(draft: Draft, number: int, first: int, items: Ids) -> Block:
+    """With the numbers of `items`. Other items are left out."""
+    pairs = replace(draft.pairs, items=items.positions(draft.items)[draft.pairs.items])
+    pairs = _sorted(pairs if pairs.items.min() >= 0 else pairs.take(pairs.items >= 0))
+    table = Sparse.of(starts(count(pairs.users, len(draft.users))), pairs.items, pairs.values, len(items))
+    return Block(number, first, draft.users, table, pairs.times, pairs.repeats)
+
+
+def _bounds(tally: Tally, blocks: int) -> pl.Series:
+    kind = tally.id_type("user")
+    users = pl.concat([users.cast(kind) for users, _ in tally.sample])
+    weights = np.concatenate([np.full(len(users), weight) for users, weight in tally.sample])
+    order = users.arg_sort().to_numpy()
+    before = np.cumsum(weights[order])
+    chosen = np.searchsorted(before, before[-1] * np.arange(1, blocks) / blocks, side="right")
+    return users.gather(order[chosen]).unique().sort()
+
+
+def _in_order(users: pl.Series, kind: Any) -> tuple[pl.Series, Array]:
+    """As `encode`. A block of users that look like integers is still sorted as text, if other blocks are."""
+    ids, codes = encode(users)
+    if ids.values.dtype == kind:
+        return ids.values, codes
+    own = ids.values.cast(kind)
+    return own.sort(), (own.rank("ordinal").to_numpy().astype(np.int32) - 1)[codes]
+
+
+def _sorted(rows: Rows) -> Rows:
+    """By user and item, keeping the order within each pair."""
+    return rows.take(np.argsort(rows.users.astype(np.int64) << 32 | rows.items, kind="stable"))

@@ -1,0 +1,119 @@
+"""What a job needs of Spark besides its frames: broadcasts, and a scratch folder that outlives executors."""
+
+import secrets
+import tempfile
+from functools import cached_property
+from typing import Any, TypeVar
+
+from pyspark import Broadcast
+from pyspark.sql import DataFrame, SparkSession
+
+from alsoliked.errors import AlsoLikedError
+from alsoliked.spark.cells import CELLS, Cells
+from alsoliked.spark.places import Location, Place
+
+Value = TypeVar("Value")
+
+LIMIT_SETTING, USUAL_LIMIT_MB = "spark.alsoliked.maxBroadcastMB", 1000
+
+# Parquet's defaults suit small values: it would index each cell, and hold a hundred at once.
+_LARGE_CELLS = {
+    "compression": "none",
+    "parquet.block.size": str(4 << 20),
+    "parquet.page.size.row.check.min": "1",
+    "parquet.page.size.row.check.max": "1",
+    "parquet.enable.dictionary": "false",
+    "parquet.column.statistics.enabled#cell": "false",
+    "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
+}
+
+
+def write_cells(frame: DataFrame, folder: Place) -> dict[str, int]:
+    """Returns the files that the executors wrote, with their sizes."""
+    frame.write.options(**_LARGE_CELLS).parquet(folder.uri)
+    return written_parts(folder)
+
+
+def written_parts(folder: Place) -> dict[str, int]:
+    files = {name: size for name, size in folder.entries().items() if name.startswith("part-")}
+    if not files:
+        raise AlsoLikedError(
+            f"the driver cannot see what the executors wrote to {folder.uri}; "
+            "give --scratch and outputs on a file system that all machines share"
+        )
+    return files
+
+
+class Cluster:
+    def __init__(self, spark: SparkSession, scratch: Location | None = None) -> None:
+        self.spark, self._scratch_in = spark, scratch
+
+    @cached_property
+    def cores(self) -> int:
+        """Tasks that run at once."""
+        context = self.spark.sparkContext
+        return max(1, int(context.defaultParallelism / float(self._setting("spark.task.cpus", 1))))
+
+    def place(self, location: Location) -> Place:
+        return Place.of(self.spark, location)
+
+    def numbers(self, count: int) -> Cells[int]:
+        """0 to `count` - 1, a task each."""
+        frame = self.spark.range(0, count, 1, count)
+        return Cells(frame, count, lambda batches: (n for batch in batches for n in batch["id"].to_pylist()))
+
+    def share(self, value: Value) -> Broadcast[Value]:
+        """Send item-sized state to every executor."""
+        return self.spark.sparkContext.broadcast(value)
+
+    @cached_property
+    def limit(self) -> float:
+        """Bytes of item-sized state."""
+        try:
+            return 1e6 * float(self._setting(LIMIT_SETTING, USUAL_LIMIT_MB))
+        except ValueError:
+            raise AlsoLikedError(f"{LIMIT_SETTING} must be a number, such as {USUAL_LIMIT_MB}") from None
+
+    def read(self, folder: Place) -> Cells[Any]:
+        frame = self.spark.read.schema(CELLS).parquet(folder.pattern)
+        return Cells(frame, frame._jdf.queryExecution().toRdd().getNumPartitions())
+
+    def stored(self, frame: DataFrame) -> Cells[Any]:
+        """Work out a frame of cells once, into the scratch folder. What is returned has no lineage."""
+        folder = self._scratch / secrets.token_hex(6)
+        write_cells(frame, folder)
+        return self.read(folder)
+
+    def discard(self, stored: Cells[Any]) -> None:
+        """Delete what `stored` made."""
+        folder = stored.frame.inputFiles()[0].split("/")[-2]
+        (self._scratch / folder).delete()
+
+    def close(self) -> None:
+        if (scratch := vars(self).pop("_scratch", None)) is not None:
+            scratch.delete()
+
+    @cached_property
+    def _scratch(self) -> Place:
+        parent = self._scratch_in or self.spark.sparkContext.getCheckpointDir()
+        if parent is None:
+            home = self.place(".")  # on HDFS, the user's own folder
+            parent = f"file:{tempfile.gettempdir()}" if home.is_local else home.uri
+        folder = self.place(parent) / f"alsoliked-scratch-{secrets.token_hex(8)}"
+        folder.system.mkdirs(folder.path)
+        if self._scratch_in is None:  # it holds users' histories, perhaps in a folder that anyone can read
+            private = getattr(folder.jvm, "org.apache.hadoop.fs.permission.FsPermission")("700")
+            folder.system.setPermission(folder.path, private)
+        folder.path.getFileSystem(folder.conf).deleteOnExit(folder.path)
+        return folder
+
+    def _setting(self, name: str, default: int) -> str:
+        return self.spark.conf.get(name, str(default)) or str(default)
+
+
+def require_shareable(size: float, limit: float, what: str, instead: str) -> None:
+    if size > limit:
+        raise AlsoLikedError(
+            f"{what} would take about {size / 1e6:,.1f} MB on every executor, and the limit is "
+            f"{limit / 1e6:,g} MB; {instead}, or raise {LIMIT_SETTING} and spark.driver.maxResultSize"
+        )

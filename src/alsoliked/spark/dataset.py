@@ -1,0 +1,196 @@
+"""Interactions on a cluster: blocks of users on the executors, and what is known of the items on the driver."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pyspark.sql import DataFrame
+
+from alsoliked.algorithms.baseline import ITEM_DAMPING, SWEEPS, USER_DAMPING, Baseline
+from alsoliked.algorithms.histories import Histories
+from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.ids import Ids, normalise, same_type
+from alsoliked.data.interactions import Feedback, Interactions, count
+from alsoliked.data.reading.catalogues import most_frequent_titles, read_catalogue
+from alsoliked.data.reading.notices import counted
+from alsoliked.data.reading.table import BadRows, shown
+from alsoliked.data.scale import Scale
+from alsoliked.kernels import biases
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.progress import log, task
+from alsoliked.spark.blocks import Block, Census, Draft, Extent, block_count, dated, drafts_of, numbered
+from alsoliked.spark.cells import Cells
+from alsoliked.spark.cluster import Cluster, require_shareable
+from alsoliked.spark.ingesting import Ingested, type_of
+
+Values = Callable[[Histories], Sparse]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    cluster: Cluster
+    blocks: Cells[Block]
+    extents: list[Extent]
+    bounds: pl.Series
+    """The id with which each block after the first begins."""
+    user_type: Any
+    data: Interactions
+    """With the items, the scale and the clock, and no users."""
+
+    @property
+    def n_users(self) -> int:
+        return sum(extent.users for extent in self.extents)
+
+    @property
+    def n_pairs(self) -> int:
+        return sum(extent.pairs for extent in self.extents)
+
+    @property
+    def firsts(self) -> Array:
+        """Each block's first user, and then the number of users."""
+        return starts(np.array([extent.users for extent in self.extents]))
+
+    def total(self, of: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """The sum over all blocks of each of some numbers or item-sized arrays."""
+        return self.blocks.map(of).reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)))
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        return self.fitted_baseline(Histories.rated)
+
+    def fitted_baseline(self, values: Values) -> Baseline:
+        """`Baseline.fitted`, with each sweep's totals added up over the blocks."""
+        raters, totals = self._columns(values)
+        mean = float(totals.sum() / max(raters.sum(), 1))
+        expected = np.full(len(raters), mean)
+        with task("Fitting the baseline", SWEEPS) as advance:
+            for _ in range(SWEEPS):
+                (totals,) = self.total(partial(_less_user_biases, values, expected))
+                expected = mean + (totals - raters * mean) / np.maximum(raters + ITEM_DAMPING, 1)
+                advance(1)
+        return Baseline(expected, USER_DAMPING, mean)
+
+    def item_means(self, values: Values) -> Baseline:
+        raters, totals = self._columns(values)
+        return Baseline(totals / np.maximum(raters, 1), np.inf)
+
+    def _columns(self, values: Values) -> tuple[Any, ...]:
+        def of(block: Block) -> tuple[Array, Array]:
+            table = values(block.histories)
+            return count(table.indices, table.n_cols), count(table.indices, table.n_cols, table.values)
+
+        return self.total(of)
+
+
+def _less_user_biases(values: Values, expected: Array, block: Block) -> tuple[Array]:
+    return (biases.column_totals(values(block.histories), expected, USER_DAMPING),)
+
+
+def without_users(data: Interactions) -> Interactions:
+    return dated(
+        replace(_items_only(data.items, data.feedback, data.scale), catalogue=data.catalogue), data.latest
+    )
+
+
+def _items_only(items: Ids, feedback: Feedback, scale: Scale | None) -> Interactions:
+    nobody, nothing = Ids(pl.Series([], dtype=pl.Int64)), Sparse.stacked([], len(items))
+    return Interactions(nobody, items, *nothing[:3], feedback, scale, complete=False)
+
+
+def assemble(
+    cluster: Cluster, read: Ingested, blocks: int | None, fewest: int = 2, like: Interactions | None = None
+) -> tuple[Dataset, Cells[Draft]]:
+    """The dataset, and the cached drafts that it is made from. With `like`, the items are that model's."""
+    if not read.tally.n_kept:
+        raise read.nothing_left(read.left_out)
+    feedback = read.feedback() if like is None else like.feedback
+    blank = like.scale.high if like is not None and like.scale else 1.0
+    drafts = drafts_of(read, feedback, blocks or block_count(read.tally, cluster.cores, fewest), blank).kept()
+    with task("Sorting"):
+        census = drafts.map(Census.of).reduce(partial(Census.merged, limit=cluster.limit))
+    if not census.blocks:
+        raise read.nothing_left(read.left_out + census.dropped)
+    data = _described(cluster, read, feedback, census) if like is None else like
+    addresses = sorted(census.blocks)
+    extents = [census.blocks[address][1] for address in addresses]
+    firsts = starts(np.array([extent.users for extent in extents])).tolist()
+    places = {address: (number, firsts[number]) for number, address in enumerate(addresses)}
+    items = cluster.share(Ids(data.items.values))
+
+    def block(draft: Draft) -> Iterator[Block]:
+        if draft.address in places:
+            yield numbered(draft, *places[draft.address], items.value)
+
+    bounds = pl.concat([census.blocks[address][0] for address in addresses])[1:]
+    dataset = Dataset(cluster, drafts.flat_map(block), extents, bounds, type_of(census.user_extremes), data)
+    _announce(read, dataset, census)
+    return dataset, drafts
+
+
+def _described(cluster: Cluster, read: Ingested, feedback: Feedback, census: Census) -> Interactions:
+    counts = census.items.with_columns(normalise(census.items["item"]))
+    items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
+    scale = None
+    if feedback == "ratings":
+        seen = (0.0, 1.0) if np.isnan(census.lowest) else (census.lowest, census.highest)
+        scale = Scale(*read.options.scale) if read.options.scale else Scale.covering(*seen)
+    data = replace(_items_only(items, feedback, scale), catalogue=_catalogue(cluster, read, items))
+    return dated(data, None if np.isnan(census.latest) else census.latest)
+
+
+def _catalogue(cluster: Cluster, read: Ingested, items: Ids) -> Catalogue | None:
+    options, beside = read.options, None
+    if read.roles.title:
+        titles = read.pieces.map(lambda piece: piece.titles).reduce(partial(_titles, cluster.limit))
+        beside = most_frequent_titles([titles], is_sure=options.title_col is not None)
+        options = replace(options, title_col=None)
+    if (source := options.items) is None:
+        return beside
+    bad_rows = BadRows(options.skip_bad_rows)
+    with ExitStack() as stack:
+        if isinstance(source, DataFrame):
+            source = source.toArrow()
+        elif isinstance(source, str) and ":/" in source:
+            place = cluster.place(source)
+            is_table = place.is_folder() and not place.is_local
+            source = (
+                cluster.spark.read.parquet(place.pattern).toArrow()
+                if is_table
+                else stack.enter_context(place.downloaded())
+            )
+        given, _ = read_catalogue(source, options, items, read.roles.item, bad_rows)
+    if bad_rows.count:
+        log.warning(f"Left out {counted({'bad rows': bad_rows.count})} of the catalogue: {bad_rows.first}")
+    return beside.updated(given) if beside else given
+
+
+def _titles(limit: float, *counts: Any) -> pl.DataFrame:
+    ids = same_type(*(part["item"] for part in counts))
+    both = pl.concat(
+        [
+            part.with_columns(each, pl.col("len").cast(pl.Int64))
+            for part, each in zip(counts, ids, strict=True)
+        ]
+    )
+    titles = both.group_by("item", "title").sum()
+    require_shareable(titles.estimated_size(), limit, "the titles", "give --title-col none")
+    return titles
+
+
+def _announce(read: Ingested, dataset: Dataset, census: Census) -> None:
+    scale = dataset.data.scale
+    kind = f"ratings from {scale}" if scale else "implicit interactions"
+    roles = ", ".join(f"{role} = {shown(name)[1:-1]}" for role, name in read.roles.columns().items())
+    log.info(
+        f"Read {read.source.table.name}: {dataset.n_pairs:,} {kind}, {dataset.n_users:,} users, "
+        f"{len(census.items):,} items ({roles}; {len(dataset.extents):,} blocks)"
+    )
+    read.warn_of(read.left_out + census.dropped)
+    if unknown := int((dataset.data.items.positions(census.items["item"]) < 0).sum()):
+        what = "1 item is" if unknown == 1 else f"{unknown:,} items are"
+        log.warning(f"{what} unknown to the model and left out of the histories.")

@@ -1,0 +1,129 @@
+"""A model folder. Like a model file, it holds no code.
+
+model.json    the format, and how the users are cut into blocks
+items.model   an ordinary model file that holds no users
+users/        Parquet, a block to a row: each a zip of NumPy arrays, with their checksums
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from alsoliked import __version__
+from alsoliked.algorithms.algorithm import sound
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.model.container import damaged
+from alsoliked.model.model import Model, load
+from alsoliked.progress import task
+from alsoliked.spark.blocks import Block, Extent, dated
+from alsoliked.spark.cells import cell_batch, contents
+from alsoliked.spark.cluster import Cluster, write_cells
+from alsoliked.spark.dataset import Dataset
+from alsoliked.spark.places import Place, replacing
+
+FORMAT = 1
+_ID_TYPES = {str(kind): kind for kind in (pl.Int64, pl.UInt64, pl.String)}
+
+
+def write_folder(model: Model, dataset: Dataset, target: Place, inputs: Iterable[Place]) -> None:
+    with replacing(target, "model", inputs) as folder, task("Saving"):
+        files = write_cells(
+            dataset.blocks.arrow(lambda block: [cell_batch(0, packed(block))]), folder / "users"
+        )
+        with (folder / "items.model").uploaded() as path:
+            model.save(path)
+        manifest = {
+            "format": FORMAT,
+            "written_by": __version__,
+            "algorithm": model.spec,
+            "latest": dataset.data.latest,
+            "user_type": str(dataset.user_type),
+            "bounds": {"type": str(dataset.bounds.dtype), "ids": dataset.bounds.to_list()},
+            "blocks": [extent._asdict() for extent in dataset.extents],
+            "files": files,
+        }
+        (folder / "model.json").write(json.dumps(manifest, indent=1).encode())
+
+
+def read_folder(cluster: Cluster, folder: Place) -> tuple[Model, Dataset]:
+    if not folder.exists():
+        raise AlsoLikedError(f"cannot read {folder.name}: there is no such file or folder")
+    if not folder.is_folder():
+        raise AlsoLikedError(
+            f"{folder.name} is a file, not a model folder; to score it on Spark, give a table of histories too"
+        )
+    if not (folder / "model.json").exists():
+        raise AlsoLikedError(
+            f"{folder.name} is not a model folder; make one with: alsoliked spark train FILE -o FOLDER"
+        )
+    try:
+        manifest = json.loads((folder / "model.json").head(1 << 28))
+        if manifest["format"] > FORMAT:
+            raise AlsoLikedError(
+                f"{folder.name} has format {manifest['format']}, which is newer than this release's {FORMAT}; "
+                "upgrade alsoliked"
+            )
+        return _opened(cluster, folder, manifest)
+    except (LookupError, TypeError, ValueError) as error:
+        if isinstance(error, AlsoLikedError):
+            raise
+        raise damaged(folder.name, "its model.json cannot be read") from error
+
+
+def _opened(cluster: Cluster, folder: Place, manifest: dict[str, Any]) -> tuple[Model, Dataset]:
+    users = folder / "users"
+    present = users.entries() if users.exists() else {}
+    if {name: size for name, size in present.items() if name[0] not in "._"} != manifest["files"]:
+        raise damaged(folder.name, "files of its users are missing, added or cut short")
+    with (folder / "items.model").downloaded() as path:
+        saved = load(path).contents
+    data = dated(saved.data, manifest["latest"])
+    blocks = replace(cluster.read(users), values=partial(_blocks, folder.name, data.n_items))
+    extents = [Extent(**each) for each in manifest["blocks"]]
+    bounds = pl.Series(manifest["bounds"]["ids"], dtype=_ID_TYPES[manifest["bounds"]["type"]])
+    dataset = Dataset(cluster, blocks, extents, bounds, _ID_TYPES[manifest["user_type"]], data)
+    if saved.baseline is not None:
+        vars(dataset)["baseline"] = saved.baseline
+    return Model(saved), dataset
+
+
+def packed(block: Block) -> bytes:
+    users, content = io.BytesIO(), io.BytesIO()
+    block.users.to_frame("user").write_parquet(users)
+    indptr, indices, values, _ = block.table
+    arrays: dict[str, Any] = {"indptr": indptr, "indices": indices, "values": values}
+    arrays |= {
+        "place": np.array([block.number, block.first]),
+        "users": np.frombuffer(users.getvalue(), np.uint8),
+    }
+    arrays |= {name: getattr(block, name) for name in ("times", "repeats", "vectors")}
+    np.savez(content, **{name: array for name, array in arrays.items() if array is not None})
+    return content.getvalue()
+
+
+def unpacked(content: Any, n_items: int) -> Block:
+    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        table = Sparse.of(arrays["indptr"], arrays["indices"], arrays["values"], n_items)
+        users = pl.read_parquet(arrays["users"].tobytes())["user"]
+        times, repeats, vectors = (arrays.get(name) for name in ("times", "repeats", "vectors"))
+        number, first = arrays["place"].tolist()
+    sound(table.is_sound() and table.n_rows == len(users) and (vectors is None or len(vectors) == len(users)))
+    sound(all(array is None or array.shape == table.values.shape for array in (times, repeats)))
+    return Block(number, first, users, table, times, repeats, vectors)
+
+
+def _blocks(name: str, n_items: int, batches: Iterator[Any]) -> Iterator[Block]:
+    for _, content in contents(batches):
+        try:
+            block = unpacked(content, n_items)
+        except (zipfile.BadZipFile, LookupError, ValueError, EOFError, pl.exceptions.PolarsError) as error:
+            raise damaged(name, "a block of its users cannot be read") from error
+        yield block

@@ -1,0 +1,176 @@
+"""Items, or users, as groups of whole vectors. Comparing all with all is then a task for each two groups."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from alsoliked.algorithms.baseline import Baseline
+from alsoliked.algorithms.comparison import Comparison
+from alsoliked.algorithms.histories import Histories
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.neighbours import nearest
+from alsoliked.kernels.similarity import Measure, SimilarityIndex, Vectors
+from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.spark.blocks import Block
+from alsoliked.spark.cells import Cells, exchange
+from alsoliked.spark.dataset import Dataset, Values
+from alsoliked.spark.tables import Keyed, best, column_ranges, even_cuts, shares_of, side_by_side
+
+FEWEST_GROUPS = 4  # so that two of them are not most of the data
+_GROUP = 8_000_000  # entries in a group of items, about
+_CANDIDATES = 24_000_000  # similarities or scores that one task is sent, about
+_MOST_ROUNDS = 256
+
+
+class Group(NamedTuple):
+    number: int
+    first: int
+    """The number of its first member among all items or users."""
+    compared: Keyed
+    """A row for each dimension, a column for each member."""
+    sizes: Array
+    ballots: Keyed | None
+    """In the same layout, what each member says when a rating is predicted."""
+
+    def against(self, others: "Group", measure: Measure) -> tuple[SimilarityIndex, Vectors]:
+        """`others` as an index, and these members as its queries."""
+        rows = others.compared.find(self.compared.keys)
+        index = SimilarityIndex(others.compared.table.take(rows[rows >= 0]), others.sizes, measure)
+        queries = self.compared.table.take(np.flatnonzero(rows >= 0)).transposed()
+        own = np.arange(queries.n_rows) if others.number == self.number else np.full(queries.n_rows, -1)
+        return index, Vectors(queries, self.sizes, tidy(own, np.int32))
+
+
+@dataclass(frozen=True)
+class Groups:
+    cells: Cells[Group]
+    cuts: list[int]
+    measure: Measure
+
+    def __len__(self) -> int:
+        return len(self.cuts) - 1
+
+    @property
+    def largest(self) -> int:
+        return int(np.diff(self.cuts).max())
+
+
+class Near(NamedTuple):
+    """The nearest neighbours, by their numbers among all, of the members from `first` on."""
+
+    address: int
+    """The group's number × rounds + the round."""
+    first: int
+    table: Sparse
+
+
+def rounds_for(candidates: float, job: str, instead: str) -> int:
+    """Into how many parts a task's queries are cut, so that what comes back for each part fits in memory."""
+    rounds = max(1, int(np.ceil(candidates / _CANDIDATES)))
+    if rounds > _MOST_ROUNDS:
+        raise AlsoLikedError(f"{job} would send one task {candidates:,.0f} numbers, far too many; {instead}")
+    return rounds
+
+
+def residuals_of(dataset: Dataset, centre: Baseline, values: Values) -> Values:
+    shared = dataset.cluster.share(centre)
+    return lambda histories: shared.value.residuals(values(histories))[0]
+
+
+def compared(
+    dataset: Dataset, comparison: Comparison, counts: Array, *, of_users: bool, ballots: Values | None = None
+) -> Groups:
+    """The groups whose similarities are those of `Neighbours` on one machine."""
+    values: Values = comparison.values
+    if comparison.similarity == "pearson-baseline":
+        fitted = dataset.baseline if dataset.data.scale else dataset.fitted_baseline(values)
+        values = residuals_of(dataset, fitted, values)
+    elif comparison.similarity == "adjusted-cosine":
+        no_rows = Histories.of(dataset.data).table
+        values = residuals_of(
+            dataset, dataset.item_means(values) if of_users else Baseline.user_means(no_rows), values
+        )
+
+    def sizes(_first: int, members: Sparse) -> Array:
+        return comparison.vectors(members, np.arange(members.n_rows)).sizes
+
+    if not of_users:
+        return item_groups(dataset, counts, comparison.measure, values, sizes, ballots)
+
+    def group(block: Block) -> Group:
+        table = values(block.histories)
+        said = ballots and Keyed.of(ballots(block.histories).transposed())
+        return Group(block.number, block.first, Keyed.of(table.transposed()), sizes(0, table), said)
+
+    return Groups(dataset.blocks.map(group), dataset.firsts.tolist(), comparison.measure)
+
+
+def item_groups(
+    dataset: Dataset,
+    counts: Array,
+    measure: Measure,
+    values: Values,
+    sizes: Callable[[int, Sparse], Array],
+    ballots: Values | None = None,
+) -> Groups:
+    """Ranges of items with about as many entries, and as many items. A very popular item is one on its own."""
+    busy = np.sqrt(2 * min(dataset.cluster.cores, len(dataset.extents) ** 2))
+    cuts = even_cuts(counts + counts.mean() / 2, int(max(FEWEST_GROUPS, busy, dataset.n_pairs / _GROUP)))
+
+    def sent(block: Block) -> Iterator[tuple[int, Any]]:
+        tables = [each(block.histories).transposed() for each in (values, ballots) if each]
+        for number, parts in enumerate(
+            zip(*(column_ranges(t, cuts, block.first) for t in tables), strict=True)
+        ):
+            yield number, (block.number, parts)
+
+    def group(received: tuple[Any, ...]) -> Group:
+        number, slices = received
+        in_order = [parts for _, parts in sorted(slices, key=lambda each: each[0])]
+        table, *said = map(Keyed.stacked, zip(*in_order, strict=True))
+        own = tidy(sizes(cuts[number], table.table.transposed()), np.float64)
+        return Group(number, cuts[number], table, own, said[0] if said else None)
+
+    return Groups(exchange(len(cuts) - 1, dataset.blocks.flat_map(sent)).map(group), cuts, measure)
+
+
+def nearest_of(groups: Groups, k: int | None, rounds: int, allowed: Array | None = None) -> Cells[Near]:
+    """Each member's k most similar, best first, among those that are `allowed`. None keeps all."""
+    count, cuts = len(groups), groups.cuts
+
+    def to_meetings(group: Group) -> Iterator[tuple[int, Group]]:
+        for other in range(count):
+            low, high = sorted((group.number, other))
+            yield high * (high + 1) // 2 + low, group
+
+    def merged(received: tuple[Any, ...]) -> Near:
+        # In the order of the groups, so that of two equal neighbours the lower number comes first.
+        address, found = received
+        found.sort(key=lambda each: each[0])
+        table = side_by_side([each[2] for each in found])
+        indptr, entries = best(table, k)
+        return Near(
+            address, found[0][1], Sparse(indptr, table.indices[entries], table.values[entries], cuts[-1])
+        )
+
+    meetings = exchange(count * (count + 1) // 2, groups.cells.flat_map(to_meetings))
+    found = meetings.flat_map(partial(_candidates, groups.measure, k, rounds, allowed))
+    return exchange(count * rounds, found).map(merged)
+
+
+def _candidates(
+    measure: Measure, k: int | None, rounds: int, allowed: Array | None, meeting: tuple[Any, ...]
+) -> Iterator[tuple[int, Any]]:
+    met: list[Group] = meeting[1]
+    for asking, others in zip(met, reversed(met), strict=True):
+        index, queries = asking.against(others, measure)
+        if allowed is not None:
+            index = index.among(allowed[others.first : others.first + index.size])
+        for part, start, stop in shares_of(queries.table.n_rows, rounds):
+            near = nearest(index, queries.take(np.arange(start, stop)), k)
+            near = near._replace(indices=near.indices + np.uint32(others.first))
+            yield asking.number * rounds + part, (others.number, asking.first + start, near)

@@ -1,0 +1,258 @@
+"""Reading the input once: converted rows go to the scratch folder, and a tally of them to the driver.
+
+Everything later starts from those files, so input that differs at each reading does no harm.
+"""
+
+import pickle
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data.ids import normalise
+from alsoliked.data.interactions import Feedback
+from alsoliked.data.reading.conversion import Conversion
+from alsoliked.data.reading.feedback import Values, decide_feedback
+from alsoliked.data.reading.notices import counted
+from alsoliked.data.reading.numbers import UndecidedError
+from alsoliked.data.reading.options import ReadOptions
+from alsoliked.data.reading.roles import Roles, detect_roles
+from alsoliked.data.reading.table import BadRows, Batch
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.jit import Array
+from alsoliked.progress import log, task
+from alsoliked.spark.cells import Cells, cell_batch
+from alsoliked.spark.cluster import Cluster
+from alsoliked.spark.sources import Order, Run, Source, shown_file
+
+_ROWS, _TALLIES = 0, 1  # the addresses of the two kinds of cell
+_SAMPLED = 128  # users of each piece, from whom the blocks' bounds are chosen
+_SKETCH = 256  # the smallest hashes of the users, which tell their number to within a tenth
+_LEVELS = 1024  # distinct values that are counted exactly
+_SHOWN = 500_000  # values that stand for them all when the kind of feedback is decided
+
+PieceOrder = tuple[Order, int]
+
+
+class Piece(NamedTuple):
+    order: PieceOrder
+    rows: pl.DataFrame
+    titles: pl.DataFrame | None
+
+
+class Spot(NamedTuple):
+    """A line of the input, and what there is to say about it. The earliest is the least."""
+
+    order: Order
+    line: int
+    text: str = ""
+    role: str = ""
+
+
+@dataclass
+class Tally:
+    """What the driver needs to know about all the rows."""
+
+    rows: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    n_bad: int = 0
+    bad: list[Spot] = field(default_factory=list)
+    doubts: list[Spot] = field(default_factory=list)
+    highest: list[tuple[float, Spot]] = field(default_factory=list)
+    lengths: dict[Order, int] = field(default_factory=dict)
+    kept: dict[PieceOrder, int] = field(default_factory=dict)
+    values: Counter[float] = field(default_factory=Counter)
+    has_times: bool = False
+    extremes: dict[str, set[str]] = field(default_factory=dict)
+    """For users and for items, the few ids that decide the type of them all."""
+    sample: list[tuple[pl.Series, float]] = field(default_factory=list)
+    """Users, and how many rows each stands for."""
+    hashes: Array = field(default_factory=lambda: np.empty(0, np.uint64))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        roles = self.extremes.keys() | other.extremes.keys()
+        return Tally(
+            self.rows + other.rows,
+            self.dropped + other.dropped,
+            self.n_bad + other.n_bad,
+            sorted(self.bad + other.bad)[:1],
+            sorted(self.doubts + other.doubts)[:1],
+            sorted(self.highest + other.highest, key=lambda top: (-top[0], top[1]))[:1],
+            self.lengths | other.lengths,
+            self.kept | other.kept,
+            _levels(*map(np.array, _unzipped(self.values + other.values))),
+            self.has_times or other.has_times,
+            {role: self.extremes.get(role, set()) | other.extremes.get(role, set()) for role in roles},
+            self.sample + other.sample,
+            np.union1d(self.hashes, other.hashes)[:_SKETCH],
+        )
+
+    @property
+    def n_kept(self) -> int:
+        return sum(self.kept.values())
+
+    @property
+    def about_users(self) -> float:
+        return len(self.hashes) if len(self.hashes) < _SKETCH else _SKETCH * 2.0**64 / float(self.hashes[-1])
+
+    def id_type(self, role: str) -> Any:
+        return type_of(self.extremes.get(role, set()))
+
+
+def extremes_of(ids: pl.Series) -> set[str]:
+    """A few ids that give a column the same type as all of these do."""
+    ids = normalise(ids)
+    if ids.is_empty():
+        return set()
+    if ids.dtype == pl.String:
+        return {"text"}
+    return ({"-1"} if ids.min() < 0 else set()) | ({str(2**63)} if ids.dtype == pl.UInt64 else set())  # type: ignore[operator]
+
+
+def type_of(extremes: set[str]) -> Any:
+    return normalise(pl.Series(["0", *extremes])).dtype.base_type()
+
+
+def _unzipped(counts: Counter[float]) -> tuple[list[float], list[int]]:
+    levels = sorted(counts)
+    return levels, [counts[level] for level in levels]
+
+
+def _levels(values: Array, counts: Array) -> Counter[float]:
+    """Ascending values' counts. Where there are too many, quantiles stand for them, with both extremes."""
+    if len(values) > _LEVELS:
+        totals = np.cumsum(counts)
+        chosen = np.union1d(
+            np.searchsorted(totals, np.linspace(0, totals[-1], _LEVELS - 2)), [len(values) - 2]
+        )
+        values, counts = values[chosen], np.diff(totals[chosen], prepend=0)
+    return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
+
+
+@dataclass(frozen=True)
+class Ingested:
+    source: Source
+    roles: Roles
+    options: ReadOptions
+    pieces: Cells[Piece]
+    tally: Tally
+
+    @property
+    def left_out(self) -> Counter[str]:
+        return self.tally.dropped + Counter({"bad rows": self.tally.n_bad})
+
+    def place(self, spot: Spot) -> str:
+        lengths, table = self.tally.lengths.items(), self.source.table
+        line = spot.line + sum(
+            n for order, n in lengths if order < spot.order and order[:2] == spot.order[:2]
+        )
+        return f"{shown_file(spot.order.file) or table.name}, {table.unit} {line:,}"
+
+    def feedback(self) -> Feedback:
+        if not self.roles.value and not (self.roles.event and self.options.event_weights):
+            return decide_feedback(None, self.options)
+        levels, counts = map(np.array, _unzipped(self.tally.values))
+        counts = np.maximum(np.rint(counts * min(1, _SHOWN / self.tally.n_kept)), 1).astype(np.int64)
+        unrated = min(_SHOWN, self.tally.n_kept) - int(counts.sum())
+        numbers = np.append(np.repeat(levels, counts), np.full(max(unrated, 0), np.nan)).astype(np.float32)
+        place = self.place(self.tally.highest[0][1]) if self.tally.highest else None
+        return decide_feedback(
+            Values(numbers, self.source.table.name, self.roles.feedback, place), self.options
+        )
+
+    def nothing_left(self, dropped: Counter[str]) -> AlsoLikedError:
+        name = self.source.table.name
+        if not dropped:
+            return AlsoLikedError(f"{name} is empty: it has no rows of data; check the export")
+        return AlsoLikedError(
+            f"{name} leaves no interactions, after {counted(dropped)}; "
+            "check --user-col, --item-col and --value-col (none, if rows have no value)"
+        )
+
+    def warn_of(self, dropped: Counter[str]) -> None:
+        if dropped:
+            spots = [f"{self.place(bad)}: {bad.text.rpartition('; ')[0]}" for bad in self.tally.bad]
+            first = f" (the first bad row: {spots[0]})" if spots else ""
+            log.warning(f"Dropped or merged, of {self.tally.rows:,} rows: {counted(dropped)}{first}")
+
+
+def ingest(cluster: Cluster, source: Source, options: ReadOptions, *, ids_only: bool = False) -> Ingested:
+    table = source.table
+    roles = detect_roles(
+        table.sample, options, has_header=table.has_header, name=table.name, ids_only=ids_only
+    )
+    conversion = Conversion.of(table.sample, roles, options, table.sep)
+    while True:
+        with task("Reading"):
+            pieces, tally = _converted(cluster, source, conversion)
+        read = Ingested(source, roles, options, pieces, tally)
+        if not tally.doubts:
+            break
+        cluster.discard(pieces)
+        conversion = _settled(read, conversion, tally.doubts[0])
+    for spot in tally.bad:
+        BadRows(options.skip_bad_rows).add(read.place(spot), spot.text)
+    return read
+
+
+def _settled(read: Ingested, conversion: Conversion, doubt: Spot) -> Conversion:
+    """Look through the whole input for a cell that says how its dates or numbers are written."""
+
+    def evidence(run: Run) -> list[tuple[Order, Conversion]]:
+        found = (conversion.settled(doubt.role, batch.frame) for batch in run.batches)
+        return [(run.order, each) for each in found if each is not None][:1]
+
+    runs = read.source.runs(conversion.columns, {})
+    found = runs.flat_map(evidence).per_task(lambda each: sorted(each, key=lambda one: one[0])[:1]).collect()
+    if not found or (settled := min(found, key=lambda one: one[0])[1]) == conversion:
+        raise AlsoLikedError(f"{read.place(doubt)}: {doubt.text}")
+    return settled
+
+
+def _converted(cluster: Cluster, source: Source, conversion: Conversion) -> tuple[Cells[Piece], Tally]:
+    def converted(runs: Iterator[Run]) -> Iterator[tuple[int, Any]]:
+        total = Tally()
+        for run in runs:
+            total.lengths[run.order] = run.length
+            for number, batch in enumerate(run.batches):
+                piece, tally = _piece(conversion, (run.order, number), batch)
+                total += tally
+                if piece is not None:
+                    yield _ROWS, piece
+        yield _TALLIES, total
+
+    cells = source.runs(conversion.columns, conversion.types).per_task(converted)
+    stored = cluster.stored(cells.arrow(lambda cell: [cell_batch(cell[0], pickle.dumps(cell[1], 5))]))
+    pieces, tallies = (replace(stored, frame=stored.frame.where(f"`to` = {to}")) for to in (_ROWS, _TALLIES))
+    return pieces, tallies.reduce(Tally.__add__, Tally())
+
+
+def _piece(conversion: Conversion, order: PieceOrder, batch: Batch) -> tuple[Piece | None, Tally]:
+    def spot(row: int, text: str = "", role: str = "") -> Spot:
+        return Spot(order[0], batch.line(row), text, role)
+
+    try:
+        converted = conversion(batch.frame)
+    except UndecidedError as doubt:
+        return None, Tally(doubts=[spot(doubt.row, str(doubt), doubt.role)])
+    bad = [Spot(order[0], *fault) for fault in batch.faults[:1]]
+    bad += [spot(*converted.first_bad)] if converted.first_bad else []
+    faults, rows = len(batch.faults), converted.frame
+    tally = Tally(converted.n_rows + faults, Counter(converted.dropped), converted.n_bad + faults, bad)
+    if "value" in rows.columns:
+        rows = rows.with_columns(pl.col("value").cast(pl.Float32))
+    if len(rows):
+        rows = rows.with_columns(normalise(rows["user"]), normalise(rows["item"]))
+        sampled = rows["user"].gather_every(-(-len(rows) // _SAMPLED))
+        tally.kept, tally.sample = {order: len(rows)}, [(sampled, len(rows) / len(sampled))]
+        tally.hashes = rows["user"].unique().cast(pl.String).hash().bottom_k(_SKETCH).to_numpy()
+        tally.extremes = {role: extremes_of(rows[role]) for role in ("user", "item")}
+        tally.has_times = "time" in rows.columns and rows["time"].count() > 0
+    if "value" in rows.columns and (top := rows["value"].arg_max()) is not None:
+        tally.values = _levels(*np.unique(rows["value"].drop_nulls().to_numpy(), return_counts=True))
+        row = top if converted.keep is None else converted.keep.arg_true()[top]
+        tally.highest = [(rows["value"][top], spot(row))]
+    return Piece(order, rows, converted.titles), tally

@@ -1,0 +1,189 @@
+"""A model whose users stay on the cluster."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self, overload
+
+import numpy as np
+from pyspark import Broadcast
+from pyspark.sql import DataFrame, SparkSession
+
+from alsoliked.algorithms.factors import Factors
+from alsoliked.algorithms.item_knn import ItemKNN
+from alsoliked.algorithms.rp3beta import RP3Beta
+from alsoliked.data.reading import ReadOptions, read_pairs
+from alsoliked.errors import AlsoLikedError
+from alsoliked.model.filters import whole_number
+from alsoliked.model.model import Model
+from alsoliked.model.predicting import require_predictor
+from alsoliked.model.saving import Contents
+from alsoliked.progress import task
+from alsoliked.spark import listing
+from alsoliked.spark.blocks import dated
+from alsoliked.spark.cells import to_frame
+from alsoliked.spark.cluster import Cluster, written_parts
+from alsoliked.spark.dataset import Dataset
+from alsoliked.spark.failures import plain_failures
+from alsoliked.spark.folders import read_folder, write_folder
+from alsoliked.spark.ingesting import ingest
+from alsoliked.spark.listing import ItemSide, Request
+from alsoliked.spark.places import Location, Place, replacing
+from alsoliked.spark.predicting import predictions
+from alsoliked.spark.sources import is_spark_source, open_source
+from alsoliked.spark.starting import session
+
+
+class SparkModel:
+    """Made by `fit` and `load`. Its answers are lazy DataFrames, which can be used until it is closed.
+
+    `**filters` are those of `Model`, on top of the ones that this model was fitted with.
+    """
+
+    def __init__(self, items: Model, dataset: Dataset, inputs: Sequence[Place] = ()) -> None:
+        self.items, self.dataset, self._inputs = items, dataset, inputs
+        self.algorithm = items.algorithm
+
+    @overload
+    def recommend_all(self, n: int = ..., *, output: None = ..., **filters: Any) -> DataFrame: ...
+    @overload
+    def recommend_all(self, n: int = ..., *, output: Location, **filters: Any) -> None: ...
+    def recommend_all(
+        self, n: int = 10, *, output: Location | None = None, **filters: Any
+    ) -> DataFrame | None:
+        """user, rank, item, score, source and title, for everyone; or written as the Parquet folder `output`."""
+        with plain_failures():
+            lists = listing.recommendations(self.items, self.dataset, self._request(n, filters))
+            frame = to_frame(lists, listing.list_columns(self.dataset.user_type, self.items))
+            return delivered(frame, output, self._inputs)
+
+    def similar_items(self, item: object = None, n: int = 10, **filters: Any) -> DataFrame:
+        """item, rank, neighbor, score and title: for every item, or for the one with this id or title."""
+        with plain_failures():
+            model, request = self.items, self._request(n, filters)
+            items = np.arange(model.data.n_items) if item is None else np.array([model.names.require(item)])
+            if self._state_has_neighbours(request):
+                lists = listing.similar_from_state(self.dataset, request, items)
+            else:
+                comparison, counts = model.scorer.comparison, model.stats.counts
+                lists = listing.similar_from_data(self.dataset, comparison, counts, request, items)
+            return to_frame(lists, listing.neighbour_columns(model))
+
+    def predict(self, pairs: Any, **options: Any) -> DataFrame:
+        """user, item, prediction and source for each pair of a DataFrame, files or a list, in the order asked."""
+        require_predictor(self.algorithm, self.items.data)
+        cluster = self.dataset.cluster
+        with plain_failures():
+            if not is_spark_source(pairs):
+                pairs, options = cluster.spark.createDataFrame(_as_arrow(pairs, options)), {}
+            given = ReadOptions.of(options)
+            read = ingest(cluster, open_source(cluster, pairs, given), given, ids_only=True)
+            read.warn_of(read.left_out)
+            return to_frame(*predictions(self.items, self._predicting_side, self.dataset, read))
+
+    predict_many = predict
+
+    def save(self, path: Location) -> None:
+        """Write a model folder, which replaces an earlier one only once it is whole. It holds the histories."""
+        with plain_failures():
+            write_folder(self._with_baseline, self.dataset, self.dataset.cluster.place(path), self._inputs)
+
+    def to_local(self) -> Model:
+        """The item side, as an ordinary model that answers for histories. It knows no user by id."""
+        require_item_side(self.items, "cannot be exported")
+        with plain_failures():
+            return self._with_baseline
+
+    def export(self, path: Location) -> None:
+        """Write `to_local()` as an ordinary model file, on the driver."""
+        self.to_local().save(path)
+
+    def close(self) -> None:
+        """Free the executors' memory and the scratch folder."""
+        self.dataset.blocks.release()
+        self.dataset.cluster.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def spec(self) -> str:
+        return self.items.spec
+
+    @property
+    def losses(self) -> list[float]:
+        return self.items.losses
+
+    def __repr__(self) -> str:
+        sizes = f"{self.dataset.n_users:,} users, {self.items.data.n_items:,} items"
+        return f"<SparkModel {self.spec}: {sizes}, {self.dataset.n_pairs:,} interactions>"
+
+    @cached_property
+    def _with_baseline(self) -> Model:
+        if not (self.algorithm.predicts_ratings and self.items.data.scale):
+            return self.items
+        return Model(replace(self.items.contents, baseline=self.dataset.baseline))
+
+    @cached_property
+    def _side(self) -> Broadcast[ItemSide]:
+        return self.dataset.cluster.share(ItemSide(_for_executors(self.items)))
+
+    @cached_property
+    def _predicting_side(self) -> Broadcast[ItemSide]:
+        return self.dataset.cluster.share(ItemSide(_for_executors(self._with_baseline)))
+
+    def _request(self, n: int, filters: dict[str, Any]) -> Request:
+        selection = self.items.selection(**filters)
+        return Request(self._side, whole_number("n", n, 1), selection.allowed, selection.include_seen)
+
+    def _state_has_neighbours(self, request: Request) -> bool:
+        algorithm = self.algorithm
+        if isinstance(algorithm, ItemKNN) and algorithm.rank_by == "sum":
+            # k must not cut a long or a filtered list short, and the state has no similarities below 0.
+            k = algorithm.neighbours_for("sum")
+            is_whole = k is None or (request.n <= k and bool(request.allowed.all()))
+            return is_whole and algorithm.positive_only
+        return isinstance(algorithm, RP3Beta) or isinstance(self.items.scorer, Factors)
+
+
+def load(path: Location, spark: SparkSession | None = None, *, scratch: Location | None = None) -> SparkModel:
+    """Open a model folder. Its users are read when they are needed, so it must stay in place."""
+    with plain_failures():
+        cluster = Cluster(spark or session(), scratch)
+        folder = cluster.place(path)
+        return SparkModel(*read_folder(cluster, folder), [folder])
+
+
+def require_item_side(model: Model, outcome: str) -> None:
+    if listing.needs_everyone(model.algorithm):
+        name = model.algorithm.name + (
+            "" if model.algorithm.name == "user-knn" else " with rank_by=prediction"
+        )
+        raise AlsoLikedError(
+            f"{name} works from all users' histories, so it {outcome}; use item-knn, rp3beta, als or ials"
+        )
+
+
+def delivered(frame: DataFrame, output: Location | None, inputs: Iterable[Place]) -> DataFrame | None:
+    if output is None:
+        return frame
+    with replacing(Place.of(frame.sparkSession, output), "lists", inputs) as folder, task("Recommending"):
+        frame.write.parquet(folder.uri)
+        written_parts(folder)
+    return None
+
+
+def _for_executors(model: Model) -> Contents:
+    if not isinstance(model.scorer, Factors):
+        return model.contents
+    # A factor model doubts the vectors of items with few users, but only if it can count them.
+    data = dated(replace(model.data, complete=True), model.data.latest)
+    vars(data)["item_counts"] = model.stats.counts
+    return replace(model.contents, data=data)
+
+
+def _as_arrow(pairs: Any, options: dict[str, Any]) -> Any:
+    return read_pairs(pairs, **options).cast(str).to_arrow()

@@ -1,0 +1,103 @@
+"""Ratings for a table of pairs: each goes to its user's block, and comes back in the order asked."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pyspark import Broadcast
+
+from alsoliked.algorithms.knn import Neighbourhood
+from alsoliked.data.ids import Ids
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import starts
+from alsoliked.model.model import Model
+from alsoliked.spark.blocks import Block, block_of, by_address
+from alsoliked.spark.cells import Cells, Columns, exchange
+from alsoliked.spark.dataset import Dataset
+from alsoliked.spark.groups import rounds_for
+from alsoliked.spark.ingesting import Ingested, Piece
+from alsoliked.spark.listing import ItemSide
+from alsoliked.spark.voting import Answers, Electorate, Sheet
+
+_PAIRS_PER_TASK = 2_000_000
+
+
+def predictions(
+    model: Model, side: Broadcast[ItemSide], dataset: Dataset, read: Ingested
+) -> tuple[Cells[pl.DataFrame], Columns]:
+    """`side` must hold the baseline."""
+    algorithm, total, blocks = model.algorithm, read.tally.n_kept, len(dataset.extents)
+    kinds = {"user": (read.tally.id_type("user"), dataset.user_type)}
+    kinds["item"] = (read.tally.id_type("item"), model.data.items.values.dtype)
+    id_types = {role: pl.String if known == pl.String else asked for role, (asked, known) in kinds.items()}
+    electorate, cost = None, 12.0
+    if isinstance(algorithm, Neighbourhood):
+        electorate = Electorate.of(algorithm, dataset, model.stats.counts)
+        cost += electorate.voters_per_question
+    rounds = rounds_for(
+        total / blocks * cost, f"predicting {total:,} ratings at once", "ask for them in parts"
+    )
+    sheets = _sheets(side, dataset, read, id_types, rounds)
+
+    def by_votes(answered: tuple[Sheet, Array]) -> pl.DataFrame:
+        assert isinstance(algorithm, Neighbourhood)
+        sheet, ratings = answered
+        voted = copy.copy(side.value.model)
+        voted.scorer = Answers(voted.data, algorithm, sheet.questions(), ratings)
+        return _rated(voted, sheet)
+
+    if electorate is None:
+        answers = sheets.map(lambda sheet: _rated(side.value.model_for(sheet.block), sheet))
+    else:
+        answers = electorate.answer(sheets, rounds).map(by_votes)
+    sent = answers.flat_map(lambda rows: by_address((rows["asked"] // _PAIRS_PER_TASK).to_numpy(), rows))
+    in_order = exchange(total // _PAIRS_PER_TASK + 1, sent).map(lambda got: pl.concat(got[1]).sort("asked"))
+    return in_order, id_types | {"prediction": pl.Float64, "source": pl.String}
+
+
+def _sheets(
+    side: Broadcast[ItemSide], dataset: Dataset, read: Ingested, id_types: Columns, rounds: int
+) -> Cells[Sheet]:
+    orders, bounds = sorted(read.tally.kept), dataset.bounds
+    before = dict(
+        zip(orders, accumulate((read.tally.kept[each] for each in orders), initial=0), strict=False)
+    )
+
+    def pairs_sent(piece: Piece) -> Iterator[tuple[int, pl.DataFrame]]:
+        asked = before.get(piece.order, 0) + np.arange(len(piece.rows))
+        rows = piece.rows.cast(id_types).with_columns(asked=asked)  # type: ignore[arg-type]
+        return by_address(block_of(rows["user"], bounds) * rounds + asked % rounds, rows)
+
+    def sheet(received: tuple[Any, ...]) -> Iterator[Sheet]:
+        address, (block,), parts = received
+        if parts:
+            pairs = pl.concat(parts).sort("asked")
+            rows, items = (
+                Ids(block.users).positions(pairs["user"]),
+                side.value.model.data.items.positions(pairs["item"]),
+            )
+            keys = np.unique((rows.astype(np.int64) * block.table.n_cols + items)[(rows >= 0) & (items >= 0)])
+            yield Sheet(address, block, keys, pairs.with_columns(row=rows, position=items))
+
+    blocks = dataset.blocks.flat_map(
+        lambda block: ((block.number * rounds + at, block) for at in range(rounds))
+    )
+    return exchange(len(dataset.extents) * rounds, blocks, read.pieces.flat_map(pairs_sent)).flat_map(sheet)
+
+
+def _rated(model: Model, sheet: Sheet) -> pl.DataFrame:
+    pairs: pl.DataFrame = sheet.extra
+    rows = pairs["row"].replace(-1, sheet.block.table.n_rows).to_numpy()
+    answers = model.ratings(_with_a_stranger(sheet.block), rows, pairs["position"].to_numpy())
+    return pairs.select("asked", "user", "item").hstack(answers)
+
+
+def _with_a_stranger(block: Block) -> Any:
+    """The block's histories and, last, an empty one for any user that it does not know."""
+    histories = block.histories
+    table = histories.table._replace(indptr=starts(np.append(histories.table.lengths, 0)))
+    return replace(histories, table=table, users=np.append(histories.users, -1))

@@ -1,0 +1,86 @@
+"""Finding or starting a Spark session."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from alsoliked.errors import AlsoLikedError
+from alsoliked.machine import memory_limit
+from alsoliked.spark.failures import plain_failures
+
+_LOOPBACK = "127.0.0.1"
+_ON_THIS_MACHINE = {
+    "spark.driver.host": _LOOPBACK,
+    "spark.driver.bindAddress": _LOOPBACK,
+    "spark.ui.enabled": "false",
+}
+_JAVA = "install Java 17 or later (on Debian: apt install openjdk-17-jre-headless), or set JAVA_HOME"
+
+
+def session(
+    master: str | None = None, settings: Mapping[str, str] | None = None, *, show_log: bool = False
+) -> SparkSession:
+    """The session in force, else a new one: on `master`, or as spark-submit says, or in local mode.
+
+    `settings` are Spark's own, for a new session. Its log is hidden unless `show_log`.
+    """
+    if (running := running_session()) is not None:
+        if master not in (None, running.sparkContext.master):
+            raise AlsoLikedError(
+                f"a Spark session is already running on {running.sparkContext.master}; "
+                "stop it first, or leave the master out"
+            )
+        return running
+    given = dict(settings or {}) | ({"spark.master": master} if master else {})
+    with plain_failures():
+        if SparkContext._gateway is None:
+            _launch(given, show_log)
+        conf = SparkConf().setAll(list(given.items()))
+        if conf.get("spark.master", "local").startswith("local"):
+            for name, value in _ON_THIS_MACHINE.items():
+                conf.setIfMissing(name, value)
+            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        if conf.get("spark.app.name") in (None, "pyspark-shell"):
+            conf.setAppName("alsoliked")
+        return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+def running_session() -> SparkSession | None:
+    if SparkContext._active_spark_context is None:
+        return None
+    return SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
+
+
+def has_java() -> bool:
+    home = os.environ.get("JAVA_HOME")
+    return shutil.which("java", path=Path(home, "bin") if home else None) is not None
+
+
+def _launch(settings: dict[str, str], show_log: bool) -> None:
+    """Start the JVM, or join spark-submit's. Only then can the settings in force be seen."""
+    if "PYSPARK_GATEWAY_PORT" not in os.environ and not has_java():
+        raise AlsoLikedError(f"Spark needs Java, and none was found; {_JAVA}")
+    if settings.get("spark.master", "").startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", _LOOPBACK)
+    # Spark's 1 GB is too little where the driver is also the executor. Any setting of the user's wins.
+    os.environ.setdefault("SPARK_DRIVER_MEMORY", f"{min(8192, max(1024, memory_limit() >> 22))}m")
+    conf = SparkConf(loadDefaults=False).setAll(list(settings.items()))
+    with tempfile.TemporaryFile() as log:
+        try:
+            gateway = launch_gateway(conf, {} if show_log else {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
+        except PySparkRuntimeError as error:
+            log.seek(0)
+            lines = [line.strip() for line in log.read().decode(errors="replace").splitlines()]
+            said = " ".join(line for line in lines if line and not line.startswith(("at ", "WARNING")))
+            advice = "check --master and --conf" if "spark" in said.lower() else _JAVA
+            advice = _JAVA if "ClassVersion" in said else advice
+            raise AlsoLikedError(f"Spark did not start ({said[:300] or 'see its log'}); {advice}") from error
+    SparkContext._ensure_initialized(gateway=gateway)

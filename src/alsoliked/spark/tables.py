@@ -1,0 +1,78 @@
+"""Cutting sparse tables up to send them, and putting the pieces together."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import close, new_shortlist, offer_sparse
+from alsoliked.kernels.sparse import Sparse, starts
+
+
+class Keyed(NamedTuple):
+    """Only the rows of a table that are not empty, so that its size does not follow the number of users."""
+
+    keys: Array
+    """Their numbers in the whole table, ascending."""
+    table: Sparse
+
+    @classmethod
+    def of(cls, table: Sparse, first: int = 0) -> "Keyed":
+        rows = np.flatnonzero(table.lengths)
+        return cls(rows + first, table._replace(indptr=starts(table.lengths[rows])))
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Keyed"]) -> "Keyed":
+        tables = [part.table for part in parts]
+        return cls(np.concatenate([part.keys for part in parts]), Sparse.stacked(tables, tables[0].n_cols))
+
+    def find(self, keys: Array) -> Array:
+        """The row of each key, or -1."""
+        rows = np.searchsorted(self.keys, keys)
+        return np.where(np.append(self.keys, -1)[rows] == keys, rows, -1)
+
+
+def even_cuts(weights: Array, parts: int) -> list[int]:
+    """Where up to `parts` ranges of about equal weight begin, and where the last ends."""
+    middles = np.cumsum(weights, dtype=np.float64) - weights / 2
+    inner = np.searchsorted(middles, weights.sum() * np.arange(1, parts) / parts)
+    return np.unique([0, *inner, len(weights)]).tolist()  # type: ignore[no-any-return]
+
+
+def shares_of(rows: int, parts: int) -> Iterator[tuple[int, int, int]]:
+    """The number, start and stop of each of `parts` even ranges that is not empty."""
+    for part, (start, stop) in enumerate(pairwise(rows * at // parts for at in range(parts + 1))):
+        if stop > start:
+            yield part, start, stop
+
+
+def column_ranges(by_column: Sparse, cuts: Sequence[int], first: int = 0) -> Iterator[Keyed]:
+    """From a transposed table, each range of the table's columns."""
+    for start, stop in pairwise(cuts):
+        yield Keyed.of(by_column.rows(start, stop).transposed(), first)
+
+
+def side_by_side(parts: Sequence[Sparse]) -> Sparse:
+    """Each row of the first table followed by the same row of the others. Columns stay as they are."""
+    order = np.arange(len(parts) * parts[0].n_rows).reshape(len(parts), -1).T.ravel()
+    mixed = Sparse.stacked(list(parts), parts[0].n_cols).take(order)
+    return Sparse.of(mixed.indptr[:: len(parts)], *mixed[1:])
+
+
+def slotted(table: Sparse) -> Sparse:
+    """With each entry's place in its row for a column."""
+    slots = np.arange(len(table.values)) - table.spread(table.indptr[:-1])
+    return Sparse.of(table.indptr, slots, table.values, int(table.lengths.max(initial=1)))
+
+
+def best(table: Sparse, k: int | None) -> tuple[Array, Array]:
+    """An indptr, and which entries are each row's k largest. Of equal ones, the earlier comes first."""
+    if k is None:
+        return table.indptr, np.arange(len(table.values))
+    slots = slotted(table)
+    shortlist = new_shortlist(table.n_rows, k, np.ones(slots.n_cols, np.bool_))
+    offer_sparse(shortlist, slots)
+    kept = close(shortlist).as_sparse(slots.n_cols)
+    return kept.indptr, kept.indices + kept.spread(table.indptr[:-1])

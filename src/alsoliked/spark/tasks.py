@@ -1,0 +1,49 @@
+"""What surrounds our code in an executor's Python worker."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from typing import Any
+from zipimport import zipimporter
+
+from pyspark import TaskContext
+
+from alsoliked.machine import use_threads
+
+# Polars sizes its pool once. This module is the first that a task imports.
+if (_first_task := TaskContext.get()) is not None:
+    os.environ.setdefault("POLARS_MAX_THREADS", str(max(1, int(_first_task.cpus()))))
+
+_modules_when_frozen = 0
+
+
+def run_task(work: Callable[[Iterator[Any]], Iterator[Any]], batches: Iterator[Any]) -> Iterator[Any]:
+    """`work`, held to the cores that Spark gave the task."""
+    from alsoliked.kernels.threads import single_threaded_blas
+
+    task = TaskContext.get()
+    cores = max(1, int(task.cpus())) if task else 1
+    # Spark has already held BLAS to the task's cores, and looking for it takes a while.
+    with use_threads(cores), single_threaded_blas() if cores > 1 else nullcontext():
+        yield from work(batches)
+    if "PYTHON_WORKER_FACTORY_SECRET" in os.environ:
+        _spare_the_next_task()
+
+
+def task_number() -> int:
+    task = TaskContext.get()
+    return task.partitionId() if task else 0
+
+
+def _spare_the_next_task() -> None:
+    """Between tasks, a worker rereads its zip files' lists and collects garbage: longer than a small task."""
+    global _modules_when_frozen
+    for path, finder in list(sys.path_importer_cache.items()):
+        if isinstance(finder, zipimporter):  # an import makes it again, if one needs it
+            del sys.path_importer_cache[path]
+    if len(sys.modules) > _modules_when_frozen:
+        _modules_when_frozen = len(sys.modules)
+        gc.collect()
+        gc.freeze()

@@ -1,0 +1,207 @@
+"""Ratings predicted by neighbours, with no similarity lost to pruning.
+
+A question is a member (an item under item-knn, else a user) and a dimension (the other of the pair). Every
+group offers its k best voters for it, and the ordinary kernel then takes the vote among those.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from alsoliked.algorithms.baseline import Baseline
+from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.knn import Neighbourhood, Voting
+from alsoliked.algorithms.user_knn import UserKNN
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.neighbours import nearest, votes
+from alsoliked.kernels.similarity import SCALED_DOT, Measure, SimilarityIndex, Vectors
+from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.spark.blocks import Block
+from alsoliked.spark.cells import Cells, exchange
+from alsoliked.spark.dataset import Dataset
+from alsoliked.spark.groups import Group, Groups, compared, residuals_of
+from alsoliked.spark.tables import best, side_by_side, slotted
+
+_AT_ONCE = 4_000_000  # similarities, and ballots, that are looked at together
+
+
+class Sheet(NamedTuple):
+    """Some users of one block, and the ratings that are wanted of them."""
+
+    address: int
+    """The block's number × rounds + the round."""
+    block: Block
+    pairs: Array | None
+    """row × the number of items + item, distinct and ascending. None is every pair."""
+    extra: Any = None
+
+    def questions(self) -> Array:
+        table = self.block.table
+        return np.arange(table.n_rows * table.n_cols) if self.pairs is None else self.pairs
+
+
+class _Voters(NamedTuple):
+    """A row for each of some questions: the voters' similarities, and beside them what they say."""
+
+    similarities: Sparse
+    ballots: Array
+
+
+class Answers(Voting):
+    """The scorer of one sheet, whose predictions have been found."""
+
+    def __init__(self, data: Interactions, algorithm: Neighbourhood, pairs: Array, ratings: Array) -> None:
+        super().__init__(data, algorithm)
+        self._pairs, self._ratings = pairs, ratings
+
+    def ballots(self, histories: Histories, residuals: Sparse) -> Any:
+        raise NotImplementedError
+
+    def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
+        asked = histories.users[rows].astype(np.int64) * self.data.n_items + items
+        return self._ratings[np.searchsorted(self._pairs, asked)]
+
+
+@dataclass(frozen=True)
+class Electorate:
+    dataset: Dataset
+    groups: Groups
+    centre: Baseline
+    of_users: bool
+    k: int | None
+
+    @classmethod
+    def of(cls, algorithm: Neighbourhood, dataset: Dataset, counts: Array) -> "Electorate":
+        of_users, no_rows = isinstance(algorithm, UserKNN), Histories.of(dataset.data).table
+        if algorithm.predictor == "baseline":
+            centre = dataset.baseline
+        elif algorithm.predictor == "mean":
+            centre = Baseline.zero(no_rows)
+        else:
+            centre = Baseline.user_means(no_rows) if of_users else dataset.item_means(Histories.rated)
+        comparison = algorithm.comparison_for("prediction", dataset.data)
+        ballots = residuals_of(dataset, centre, Histories.rated)
+        groups = compared(dataset, comparison, counts, of_users=of_users, ballots=ballots)
+        return cls(dataset, groups, centre, of_users, algorithm.neighbours_for("prediction"))
+
+    @property
+    def voters_per_question(self) -> float:
+        """Roughly, and with what a question costs by itself."""
+        dimensions = self.dataset.data.n_items if self.of_users else self.dataset.n_users
+        usual = 4 * self.dataset.n_pairs / dimensions
+        return 2 * len(self.groups) + min((self.k or np.inf) * len(self.groups), usual)
+
+    def answer(self, sheets: Cells[Sheet], rounds: int) -> Cells[tuple[Sheet, Array]]:
+        """Each sheet with the rating of each of its questions; NaN where nobody votes."""
+        count, cuts, measure, k, of_users = (
+            len(self.groups),
+            self.groups.cuts,
+            self.groups.measure,
+            self.k,
+            self.of_users,
+        )
+        centre = self.dataset.cluster.share(self.centre)
+
+        def address(asking: int, voting: int, part: int) -> int:
+            return (asking * count + voting) * rounds + part
+
+        def groups_sent(group: Group) -> Iterator[tuple[int, Group]]:
+            meetings = {
+                pair for other in range(count) for pair in ((group.number, other), (other, group.number))
+            }
+            return ((address(*pair, part), group) for pair in meetings for part in range(rounds))
+
+        def questions_sent(sheet: Sheet) -> Iterator[tuple[int, Any]]:
+            rows, items = np.divmod(sheet.questions(), sheet.block.table.n_cols)
+            members, keys = (rows + sheet.block.first, items)[:: 1 if of_users else -1]
+            for asking, (start, stop) in enumerate(pairwise(cuts)):
+                if len(which := np.flatnonzero((members >= start) & (members < stop))):
+                    asked = (sheet.address, which, members[which] - start, keys[which])
+                    for voting in range(count):
+                        yield address(asking, voting, sheet.address % rounds), asked
+
+        def counted(received: tuple[Any, ...]) -> tuple[Sheet, Array]:
+            _, (sheet,), offers = received
+            rows, items = np.divmod(sheet.questions(), sheet.block.table.n_cols)
+            voted = np.full(len(rows), np.nan)
+            for asking in {each[0] for each in offers}:
+                own = sorted((each for each in offers if each[0] == asking), key=lambda each: each[1])
+                voted[own[0][2]] = _vote([each[3] for each in own], measure, k)
+            _, biases = centre.value.residuals(sheet.block.histories.rated())
+            return sheet, voted + centre.value.expected[items] + biases[rows]
+
+        meetings = exchange(
+            count**2 * rounds, self.groups.cells.flat_map(groups_sent), sheets.flat_map(questions_sent)
+        )
+        offers = meetings.flat_map(partial(_offers, measure, k, count, rounds))
+        returned = sheets.map(lambda sheet: (sheet.address, sheet))
+        return exchange(len(self.dataset.extents) * rounds, returned, offers).map(counted)
+
+
+def _offers(
+    measure: Measure, k: int | None, count: int, rounds: int, meeting: tuple[Any, ...]
+) -> Iterator[tuple[int, Any]]:
+    address, met, asked = meeting
+    if not asked:
+        return
+    asking, voting = divmod(address // rounds, count)
+    by_number = {group.number: group for group in met}
+    members, keys = (np.concatenate([each[at] for each in asked]) for at in (2, 3))
+    found, start = _best_voters(by_number[asking], by_number[voting], members, keys, measure, k), 0
+    for sheet, which, _, _ in asked:
+        stop = start + len(which)
+        entries = slice(found.similarities.indptr[start], found.similarities.indptr[stop])
+        yield (
+            sheet,
+            (asking, voting, which, _Voters(found.similarities.rows(start, stop), found.ballots[entries])),
+        )
+        start = stop
+
+
+def _best_voters(
+    asking: Group, voting: Group, members: Array, keys: Array, measure: Measure, k: int | None
+) -> _Voters:
+    assert voting.ballots is not None
+    index, queries = asking.against(voting, measure)
+    ballots, rows = voting.ballots.table, voting.ballots.find(keys)
+    # By member, so that each one's similarities are found once.
+    answerable = np.flatnonzero(rows >= 0)
+    order = answerable[np.argsort(members[answerable], kind="stable")]
+    height = max(1, min(_AT_ONCE // index.size, queries.table.n_rows))
+    batch = np.cumsum(np.diff(members[order], prepend=members[order[:1]]) > 0) // height
+    batch += np.cumsum(ballots.lengths[rows[order]]) // _AT_ONCE
+    dense = np.full((height, index.size), np.nan, np.float32)
+    similarities, said = [], []
+    for questions in np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(order) else ():
+        distinct, row_of = np.unique(members[questions], return_inverse=True)
+        near = nearest(index, queries.take(distinct), None)
+        cells = near.spread(np.arange(near.n_rows)), near.indices
+        dense[cells] = near.values
+        offered = ballots.take(rows[questions])
+        similar = offered.with_values(dense[offered.spread(row_of), offered.indices])
+        dense[cells] = np.nan
+        indptr, entries = best(similar, k or index.size)  # NaN is never listed
+        similarities.append(Sparse(indptr, similar.indices[entries], similar.values[entries], index.size))
+        said.append(Sparse(indptr, similar.indices[entries], offered.values[entries], index.size))
+    # Back in the order asked. The last row is empty, for the questions that nobody here can answer.
+    back = np.full(len(members), len(order))
+    back[order] = np.arange(len(order))
+    empty = Sparse.of(np.zeros(2), np.empty(0), np.empty(0), index.size)
+    in_order = [Sparse.stacked([*parts, empty], index.size).take(back) for parts in (similarities, said)]
+    return _Voters(in_order[0], in_order[1].values)
+
+
+def _vote(offers: list[_Voters], measure: Measure, k: int | None) -> Array:
+    """The ordinary vote, on an index whose only dimensions are the questions, and so gives these similarities."""
+    similarities = slotted(side_by_side([each.similarities for each in offers]))
+    ballots = side_by_side([each.similarities.with_values(each.ballots) for each in offers]).values
+    as_given = measure._replace(kind=SCALED_DOT, min_overlap=1, shrink=0.0, positive_only=False, rounding=0.0)
+    index, n = SimilarityIndex(similarities, np.ones(similarities.n_cols), as_given), similarities.n_rows
+    each = Sparse.of(starts(np.ones(n, np.int64)), np.arange(n), np.ones(n), n)
+    queries = Vectors(each, np.ones(n), np.full(n, -1, np.int32))
+    return votes(index, queries, np.arange(n), similarities.with_values(ballots), np.arange(n), k)

@@ -1,0 +1,298 @@
+"""On two executor processes: the same answers as one machine, whatever befalls the cluster."""
+
+import gzip
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+pytest.importorskip("pyspark", reason="PySpark is not installed")
+
+from pyspark.sql import functions
+
+import alsoliked as al
+import alsoliked.spark
+from alsoliked import progress
+from alsoliked.cli import run
+from alsoliked.data.sample import write_sample
+from alsoliked.spark import places
+from alsoliked.spark.model import delivered
+from tests.spark.comparing import (
+    SIMILARITIES,
+    assert_same_lists,
+    assert_same_predictions,
+    gathered,
+    pairs_to_predict,
+    plays_of,
+    shared_entries,
+)
+
+pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning:pyspark")]
+
+
+@pytest.fixture(scope="module")
+def table(spark, ratings):
+    return spark.createDataFrame(ratings.to_arrow())
+
+
+@pytest.fixture(scope="module")
+def saved(table, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved") / "model [1]"
+    with al.spark.fit(table, "ials:factors=4,iterations=1", exclude=[4]) as model:
+        model.save(folder)
+    return folder
+
+
+@pytest.fixture
+def cli(spark, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, *more):
+        capsys.readouterr()
+        return run([*shlex.split(line), *map(str, more)]), *capsys.readouterr()
+
+    return call
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def held_by(model):
+    return pl.concat([block.as_data(model.items.data).to_frame() for block in model.dataset.blocks.collect()])
+
+
+def test_tasks_run_in_other_processes_on_their_own_cores(spark):
+    from alsoliked.machine import thread_count
+    from alsoliked.spark.cluster import Cluster
+
+    seen = (
+        Cluster(spark)
+        .numbers(2)
+        .map(lambda _: (os.getpid(), thread_count(), pl.thread_pool_size()))
+        .collect()
+    )
+    assert [(pid != os.getpid(), *threads) for pid, *threads in seen] == [(True, 1, 1)] * 2
+    assert spark.sparkContext.uiWebUrl is None
+    assert spark.conf.get("spark.driver.bindAddress") == "127.0.0.1"
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        *(
+            f"{('item', 'user')[at % 2]}-knn:similarity={name},k=7"
+            for at, name in enumerate(SIMILARITIES[:-1])
+        ),
+        "rp3beta:half_life=30d",
+        "popular",
+    ],
+)
+def test_lists_equal_the_local_ones(table, ratings, spec):
+    local = al.fit(ratings, spec)
+    with al.spark.fit(table, spec) as model:
+        assert_same_lists(model.recommend_all(10, min_ratings=15), local.recommend_all(10, min_ratings=15))
+        if spec.startswith(("item-knn", "rp3beta")):
+            assert_same_lists(model.similar_items(n=5), local.similar_all(5))
+
+
+@pytest.mark.parametrize("spec", ["item-knn", "user-knn:similarity=pearson,predictor=centered"])
+def test_neighbours_predict_as_they_do_locally(spark, table, ratings, spec):
+    """The first predicts by pearson-baseline."""
+    pairs = pairs_to_predict(ratings)
+    with al.spark.fit(table, spec, blocks=2) as model:
+        found = gathered(model.predict(spark.createDataFrame(pairs.to_arrow())))
+    assert_same_predictions(found, al.fit(ratings, spec).predict_many(pairs))
+
+
+def test_als_equals_the_local_one_after_saving(spark, table, ratings, tmp_path):
+    local, pairs = al.fit(ratings, "als:factors=4,iterations=2", seed=5), pairs_to_predict(ratings)
+    with al.spark.fit(table, "als:factors=4,iterations=2", seed=5, blocks=3) as model:
+        model.save(tmp_path / "als")
+    with al.spark.load(tmp_path / "als") as model:
+        assert shared_entries(model.recommend_all(), local.recommend_all()) >= 0.98
+        assert_same_predictions(gathered(model.predict(pairs.rows())), local.predict_many(pairs), 1e-3)
+        assert_same_lists(model.similar_items(n=3), local.similar_all(3), 1e-3)
+
+
+@pytest.mark.parametrize(("partitions", "blocks"), [(1, 5), (5, 1)])
+def test_ials_equals_the_local_one_for_any_partitioning(spark, ratings, partitions, blocks):
+    plays = plays_of(ratings).with_columns(
+        pl.col("user").cast(pl.UInt64).add(pl.lit(2**63, pl.UInt64)).cast(pl.Decimal(20, 0)),
+        pl.col("item").cast(pl.String).replace("1", "007"),
+        pl.from_epoch(pl.col("timestamp").cast(pl.Int64)),
+    )
+    spec = "ials:factors=8,iterations=2,half_life=50d"
+    with al.spark.fit(
+        spark.createDataFrame(plays.to_arrow()).repartition(partitions), spec, blocks=blocks
+    ) as model:
+        found = gathered(model.recommend_all()).cast({"user": pl.UInt64})
+    assert shared_entries(found, al.fit(plays, spec).recommend_all()) >= 0.98
+
+
+def test_input_that_differs_at_each_reading_and_50_sweeps(spark, table, tmp_path):
+    assert spark.sparkContext.getCheckpointDir() is None
+    restless = table.repartition(3).sample(0.9).where("double(reflect('java.lang.Math', 'random')) < 0.9")
+    spec = "ials:factors=4,iterations=50,regularization=3"
+    with al.spark.fit(restless, spec, scratch=tmp_path) as model:
+        assert shared_entries(model.recommend_all(), al.fit(held_by(model), spec).recommend_all()) >= 0.98
+        (scratch,) = tmp_path.iterdir()
+        assert len(list(scratch.iterdir())) == 2  # the input, and the last copy of the users' vectors
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_files_in_the_order_named_and_written_as_people_write_them(spark, tmp_path):
+    (tmp_path / "b.csv").write_bytes(
+        'Export\n\nuser;item;rating\n1;"Café; noir";2\n007;b;3,5\n'.encode("cp1252")
+    )
+    later = "user;item;rating\r\n" + "2;b;1\r\n" * 40 + '1.0;"Café; noir";5\r\n2;b;4\r\n;b;1\r\n'
+    (tmp_path / "a.csv").write_bytes(later.encode("cp1252"))
+    (tmp_path / "c.csv.gz").write_bytes(gzip.compress(b"user;item;rating\n007;b;1\n"))
+    files = [tmp_path / name for name in ("b.csv", "a.csv", "c.csv.gz")]
+    spark.conf.set("spark.sql.files.maxPartitionBytes", "200")
+    try:
+        with al.spark.fit(files, "popular") as model:
+            assert held_by(model).rows() == [("007", "b", 1.0), ("1", "Café; noir", 5.0), ("2", "b", 4.0)]
+        (tmp_path / "a.csv").write_bytes(later.replace("2;b;4", "2;b;five").encode("cp1252"))
+        with pytest.raises(al.AlsoLikedError, match=r"a\.csv, line 43: the value 'five' is not a number"):
+            al.spark.fit(files, "popular")
+    finally:
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+
+
+def test_the_examples_in_the_docs_run(cli, tmp_path):
+    ratings, movies = write_sample(tmp_path)
+    al.fit(ratings, "ease", items=movies).save("movies.model")
+    page = (Path(__file__).parents[2] / "docs" / "spark.md").read_text(encoding="utf-8")
+    commands = re.findall(r"^\$ alsoliked (.*)", page, re.MULTILINE)
+    assert len(commands) >= 5
+    for command in commands:
+        code, _, err = cli(command)
+        assert code == 0, err
+    expected = al.fit(ratings, "item-knn", items=movies)
+    assert_same_lists(pl.read_parquet("lists_dir"), expected.recommend_all(10))
+    assert_same_lists(pl.read_parquet("scored_dir"), al.load("movies.model").recommend_all(10))
+    liked = json.loads(cli("recommend items.model --like 1 --format json")[1])
+    assert [row["item"] for row in liked] == [each.item for each in expected.recommend(history=[1])]
+    (code,) = re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    exec(code, {})
+
+
+def test_a_failed_job_leaves_earlier_output_whole(cli, saved, table, tmp_path, monkeypatch):
+    assert cli("spark recommend --all -n 2 -o lists", saved)[0] == 0
+    assert 4 not in pl.read_parquet("lists")["item"]
+    before = files_of(tmp_path), files_of(saved.parent)
+
+    failing = table.repartition(2).select(
+        functions.assert_true(functions.spark_partition_id() == 0).cast("int")
+    )
+    with pytest.raises(Exception, match="is not true"):
+        delivered(failing, "lists", [])
+
+    def refuse(*_):
+        raise al.AlsoLikedError("the disk is full")
+
+    model = al.spark.fit(table, "popular")
+    with monkeypatch.context() as patch:
+        patch.setattr(type(model.items), "save", refuse)  # once the users have been written
+        with pytest.raises(al.AlsoLikedError, match="the disk is full"):
+            model.save(saved)
+    with monkeypatch.context() as patch:
+        rename = places.Place.rename
+        patch.setattr(
+            places.Place, "rename", lambda a, b: refuse() if a.name.endswith("partial") else rename(a, b)
+        )
+        with pytest.raises(al.AlsoLikedError, match="the disk is full"):
+            model.recommend_all(output="lists")
+    assert (files_of(tmp_path), files_of(saved.parent)) == before
+
+    assert cli("spark recommend --all -n 40 --no-model-filters -o lists", saved)[0] == 0
+    assert 4 in pl.read_parquet("lists")["item"]
+    assert [path.name for path in tmp_path.iterdir()] == ["lists"]
+
+
+def test_refusals_are_one_line_and_lose_nothing(cli, saved, ratings, tmp_path):
+    (tmp_path / "data").mkdir()
+    ratings.write_parquet("data/part-00000.parquet")
+    Path("a.csv").write_text("user,item\n1,2\n")
+    Path("b.csv").write_text("item,user\n3,4\n")
+    Path("a.json").write_text('[{"user": 1, "item": 2}]')
+    before, model = (files_of(tmp_path), files_of(saved)), shlex.quote(str(saved))
+    for line, message in {
+        "train a.csv -o data": "not a model folder of alsoliked",
+        "train data -o data": "holds an input",
+        "train data -o data/model": "inside the input",
+        "train data -o a.csv": "is a file",
+        "train nothing*.csv -o new": "no such file",
+        "train a.json -o new": "not CSV or Parquet",
+        "train data --layout wide -o new": "--layout wide is not for Spark",
+        "train data --sep , -o new": "--sep is for text files",
+        "train a.csv b.csv -o new": "b.csv has the columns 'item', 'user'",  # found by an executor
+        "train a.csv --master local[7] -o new": "already running",
+        f"recommend {model} --all -o data": "not a lists folder",
+        f"recommend {model} --all -o {model}": "holds an input",
+        f"recommend {model} --all --where a=b -o new": "needs a catalogue",
+        f"recommend {model} data --feedback implicit -o new": "the model holds ratings",
+        "recommend data --all -o new": "not a model folder",
+        "recommend a.csv data -o new": "not an alsoliked model file",
+    }.items():
+        code, out, err = cli(f"spark {line}")
+        assert (code, out) == (1, ""), line
+        assert re.fullmatch(f"Error: .*{re.escape(message)}.*", err.splitlines()[-1]), err
+    assert (files_of(tmp_path), files_of(saved)) == before
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: next((folder / "users").glob("part-*")).unlink(), "files of its users are missing"),
+        (lambda folder: (folder / "model.json").write_text('{"format": 99}'), "newer than this release"),
+        (lambda folder: (folder / "model.json").write_text("{"), "model.json cannot be read"),
+        (lambda folder: (folder / "items.model").write_bytes(b"\x89also"), "truncated"),
+    ],
+)
+def test_a_damaged_folder_is_named(saved, tmp_path, damage, message):
+    damage(shutil.copytree(saved, tmp_path / "copy"))
+    with pytest.raises(al.AlsoLikedError, match=message):
+        al.spark.load(tmp_path / "copy")
+
+
+def test_a_killed_executor_changes_nothing(spark, table):
+    """Last, since the executor that takes its place starts cold."""
+    if not spark.sparkContext.master.startswith("local-cluster") or not Path("/proc/self").exists():
+        pytest.skip("needs executors of its own, and /proc to find one")
+    from alsoliked.spark.cluster import Cluster
+
+    def executor(_):
+        # This worker's parent is Spark's Python daemon, whose parent is the executor.
+        return int(Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()[1])
+
+    (victim,) = Cluster(spark).numbers(1).map(executor).collect()
+    assert b"CoarseGrainedExecutorBackend" in Path(f"/proc/{victim}/cmdline").read_bytes()
+    killing, sweeps = threading.Timer(0.2, os.kill, (victim, signal.SIGKILL)), []
+
+    @contextmanager
+    def display(label, _total):
+        def advance(_amount):
+            sweeps.append(label)
+            if sweeps.count("Factorising") == 2:  # in the third sweep, with the users' vectors only in caches
+                killing.start()
+
+        yield advance
+
+    spec = "ials:factors=8,iterations=4"
+    with al.spark.fit(table, spec, blocks=4) as calm:
+        expected, items = gathered(calm.recommend_all()), calm.items.contents.state["items"]
+    with progress.shown_by(display), al.spark.fit(table, spec, blocks=4) as shaken:
+        assert killing.finished.is_set()
+        assert np.array_equal(shaken.items.contents.state["items"], items)
+        assert gathered(shaken.recommend_all()).sort("user", "rank").equals(expected.sort("user", "rank"))
