@@ -174,17 +174,20 @@ def measure(model: al.Model, model_file: Path, requests: int) -> str:
     strangers = (next(lists) if number % 2 else list_of(f"stranger {number}") for number in count())
     with started(EMPTY_ROUTE) as empty, started(SERVE, "serve", str(model_file), "--port", "0") as server:
         load(empty, root, up_to(requests // 50))
-        load(server, lists, up_to(requests // 50))
-        baseline, ours = Load(), Load()
-        for _ in range(ROUNDS):  # in turns, so that both meet the same moods of the machine
-            baseline += load(empty, root, up_to(requests // 25))
-            ours += load(server, lists, up_to(requests // 25))
+        load(server, (list_of(f"early {number}") for number in count()), up_to(requests // 50))
+        # The server keeps recent lists, so making one and finding it again are measured apart.
+        baseline, first, again = Load(), Load(), Load()
+        for some in np.array_split(users.head(requests // 5).to_list(), min(ROUNDS, len(users))):
+            baseline += load(empty, root, up_to(len(some)))  # in turns, to meet the same moods of the machine
+            first += load(server, map(list_of, some), up_to(len(some)))
+            again += load(server, map(list_of, some), up_to(len(some)))
         before = server.memory()
         long_run = load(server, strangers, up_to(requests))
         after = server.memory()
         rows = {
             "empty FastAPI route": baseline,
-            "a user's top 10": ours,
+            "a user's top 10, the first time": first,
+            "the same, asked again": again,
             "half of them for new users": long_run,
             "top 10, during a model swap": during_swap(server, model_file, lists),
             "top 10 with 500 events, one at a time": with_events(server, model, requests // 100),

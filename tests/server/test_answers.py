@@ -1,7 +1,11 @@
 """The API answers as the library and the command line do."""
 
+import asyncio
 import json
 import re
+import threading
+import time
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +17,9 @@ import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.data.ids import Ids
 from alsoliked.server import shapes
+from alsoliked.server.desk import Desk
+from alsoliked.server.metrics import Metrics
+from alsoliked.server.served import Current
 
 
 @pytest.mark.parametrize(
@@ -157,6 +164,25 @@ def test_metrics(movies):
     movies.list_of(1)
     movies.list_of(1, explain=True)
     assert counted() == [count + 2 for count in before]
+
+
+def test_a_slow_list_does_not_hold_up_other_requests(movies_model, tmp_path, monkeypatch):
+    threads, recommend = [], al.Model.recommend
+
+    def slowly(*arguments, **options):
+        threads.append(threading.current_thread())
+        until = time.thread_time() + 0.01
+        while time.thread_time() < until:
+            pass
+        return recommend(*arguments, **options)
+
+    monkeypatch.setattr(al.Model, "recommend", slowly)
+    movies_model.save(tmp_path / "slow.model")
+    current = Current(tmp_path / "slow.model", tmp_path / "events.db", Metrics())
+    request = {"method": "GET", "path": "/v1/users/1/recommendations", "query_string": b""}
+    with current.kept_current(), closing(Desk(current)) as desk:
+        assert asyncio.run(desk.shortcut(request)).status_code == 200
+    assert threads[-1] is not threading.current_thread()
 
 
 def test_a_model_without_users_or_titles(changing, sample_files, as_served):

@@ -57,6 +57,13 @@ def test_a_new_user_gets_a_list_of_their_own(movies, movies_model, as_served):
     assert movies.list_of("ann") == as_served("ann", movies_model.recommend(history=history))
 
 
+def test_a_list_that_was_just_given_still_follows_the_next_event(movies):
+    before = movies.list_of(301)
+    assert movies.list_of(301) == before != movies.list_of(301, min_ratings=120)
+    movies.post("/v1/events", [{"user": 301, "item": before[0]["item"], "value": 1}])
+    assert before[0]["item"] not in [each["item"] for each in movies.list_of(301)]
+
+
 def test_an_event_item_is_an_id_and_never_a_title(movies):
     names = ["Space Llamas in Orbit", "Space Lamas in Orbit", 4040]
     receipt = movies.post("/v1/events", [{"user": "cy", "item": name, "value": 5} for name in names])

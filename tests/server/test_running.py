@@ -118,4 +118,4 @@ def test_kill_9_loses_and_doubles_nothing(start):
 def test_the_benchmark_runs(capsys):
     serving.main(["--quick"])
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
-    assert [row[-2].strip() for row in rows] == ["errors", "0", "0", "0", "0", "0"]
+    assert [row[-2].strip() for row in rows] == ["errors", *"000000"]

@@ -21,7 +21,9 @@ from alsoliked.server.served import Current, Served
 Answer = TypeVar("Answer")
 
 _USUAL_PATH = re.compile(r"/v1/users/([^/]+)/recommendations")
-_FEW = 100  # events to fold in, or entries to list, without holding up other requests
+_FEW_EVENTS = 100  # to fold in without holding up other requests
+_SHORT_LIST = 25
+_LISTS_KEPT = 10_000  # of a kilobyte or two each
 
 
 class Desk:
@@ -44,24 +46,40 @@ class Desk:
     async def answer(self, function: Callable[..., object], *arguments: Any) -> Response:
         return await self.work(lambda served: reply(function(served, *arguments)))
 
-    def shortcut(self, scope: Scope) -> Response | None:
-        """A user's plain list, which costs less to make than to route, validate and hand to a thread.
+    async def shortcut(self, scope: Scope) -> Response | None:
+        """A user's plain list, which can cost less to make than to route, validate and hand to a thread.
 
-        None leaves the request to its route: anything unusual, slow or wrong goes that way.
+        None leaves the request to its route: anything unusual or wrong goes that way.
         """
-        served = self.current.served
-        if not (
-            served.is_quick and scope["method"] == "GET" and (path := _USUAL_PATH.fullmatch(scope["path"]))
-        ):
+        if scope["method"] != "GET" or not (path := _USUAL_PATH.fullmatch(scope["path"])):
             return None
         try:
             user, options = id_in_path(path[1]), _plain_options(scope["query_string"])
-            if options is None or len(unlearnt := served.unlearnt(user, _FEW + 1)) > _FEW:
+            if options is None:
                 return None
-            response = reply(answers.for_user(served, user, options, unlearnt))
+            response = await self._plain_list(self.current.served, user, options)
         except ValueError:
             return None
         scope["route"] = self.usual_route
+        return response
+
+    async def _plain_list(self, served: Served, user: str, options: ListOptions) -> Response:
+        if len(unlearnt := served.unlearnt(user, _FEW_EVENTS + 1)) > _FEW_EVENTS:
+            return await self.answer(answers.for_user, user, options)
+        # Until they have an event, a user's list is settled by the model.
+        is_settled, key = not unlearnt and served.model.data.users.position(user) >= 0, (user, options)
+        if is_settled and key in served.recent_lists:
+            served.recent_lists.move_to_end(key)
+            return Response(served.recent_lists[key], media_type="application/json")
+
+        def job(_latest: Served) -> Response:
+            return reply(answers.for_user(served, user, options, unlearnt))
+
+        response = job(served) if served.is_quick_for(user) else await self.work(job)
+        if is_settled:
+            served.recent_lists[key] = bytes(response.body)
+            if len(served.recent_lists) > _LISTS_KEPT:
+                served.recent_lists.popitem(last=False)
         return response
 
 
@@ -71,4 +89,4 @@ def _plain_options(query: bytes) -> ListOptions | None:
     if given.keys() - {"n", "min_ratings", "include_seen", "active_within"}:
         return None
     options = ListOptions.model_validate(given)
-    return options if options.n <= _FEW else None
+    return options if options.n <= _SHORT_LIST else None

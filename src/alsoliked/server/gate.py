@@ -3,7 +3,7 @@
 import hmac
 import ipaddress
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -16,7 +16,7 @@ from alsoliked.server.replies import problem
 from alsoliked.server.served import is_answering
 
 KEY_VARIABLE = "ALSOLIKED_API_KEY"
-Shortcut = Callable[[Scope], Response | None]
+Shortcut = Callable[[Scope], Awaitable[Response | None]]
 
 # Lists change with each event and are one user's business: nothing may keep or embed them.
 _ALWAYS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
@@ -43,7 +43,7 @@ class Gate:
         scope["path"] = scope["raw_path"].decode("latin-1")  # see `questions.id_in_path`
         is_answering.set(True)
         try:
-            responder = self._refusal(scope) or self._shortcut(scope) or self._app
+            responder = self._refusal(scope) or await self._shortcut(scope) or self._app
             await responder(scope, receive, sending)
         finally:
             route = getattr(scope.get("route"), "path_format", "none")

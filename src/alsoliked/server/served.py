@@ -4,10 +4,13 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
+from functools import partial
 from pathlib import Path
+from timeit import repeat
 
 import numpy as np
 
@@ -23,7 +26,7 @@ Rows = list[tuple[str, float, float]]
 """Item, value and time, as `Model.recommend` takes a history."""
 
 _POLL = 0.25  # seconds between looks at the model's file
-_QUICK = 0.004  # seconds for which the longest history may hold up other requests
+_QUICK = 0.003  # seconds for which one list may hold up other requests
 
 is_answering: ContextVar[bool] = ContextVar("is_answering", default=False)
 """Set while the model is being asked, whose notices about unknown users and items would flood the log."""
@@ -36,15 +39,22 @@ class Served:
         self.model, self.events = model, events
         self.view = View(model.data.feedback, model.data.scale, model.data.learnt.get(events.id, 0))
         self.card = card_of(model, name)
+        self.recent_lists: OrderedDict[Hashable, bytes] = OrderedDict()
+        """Kept here so that they go when the model does. Only the event loop touches them."""
         token = is_answering.set(True)
         try:
             with task("Warming up"):
                 _warm(model)
-                self.is_quick = _slowest_list(model) < _QUICK
+                self._longest_quick = _longest_quick_history(model)
         finally:
             is_answering.reset(token)
         events.prepare_for(self.view)
         events.warn_of_misfits(self.view)
+
+    def is_quick_for(self, user: str) -> bool:
+        data = self.model.data
+        at = data.users.position(user)
+        return bool((data.indptr[at + 1] - data.indptr[at] if at >= 0 else 0) <= self._longest_quick)
 
     def unlearnt(self, user: str, most: int = MAX_HISTORY) -> Rows:
         found = self.events.of_user(user, self.view, most)
@@ -76,13 +86,19 @@ def _warm(model: Model) -> None:
         model.predict_for(user, [item], history=[item])
 
 
-def _slowest_list(model: Model) -> float:
-    """CPU seconds to fold in the longest history. Unlike the clock, they do not depend on the load."""
-    data = model.data
-    user = data.users[int(np.diff(data.indptr).argmax())] if data.n_users else None
-    started = time.thread_time()
-    model.recommend(user, history=[data.items[0]])
-    return time.thread_time() - started
+def _longest_quick_history(model: Model) -> float:
+    """The length up to which a history's list is quick to make, going by a typical one and the longest."""
+    data, lengths = model.data, np.diff(model.data.indptr)
+
+    def seconds(user: int | None) -> float:
+        ask = partial(model.recommend, None if user is None else data.users[user], history=[data.items[0]])
+        return min(repeat(ask, timer=time.thread_time, repeat=2, number=1))  # CPU time ignores the load
+
+    if not data.n_users:
+        return math.inf if seconds(None) < _QUICK else -1
+    if seconds(typical_user(model)) > _QUICK:
+        return -1
+    return float(max(np.median(lengths), lengths.max() * _QUICK / max(seconds(int(lengths.argmax())), 1e-6)))
 
 
 class Current:

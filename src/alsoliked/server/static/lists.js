@@ -49,7 +49,8 @@ function because({ scale }, entry, who) {
     return value >= scale.liked_at ? "liked" : value <= scale.disliked_at ? "disliked" : "rated";
   };
   const verb = verbOf(items[0]);
-  const alike = items.filter((reason) => verbOf(reason) === verb).slice(0, 2);
+  const weighty = items.filter((reason) => reason.contribution >= items[0].contribution / 3);
+  const alike = weighty.filter((reason) => verbOf(reason) === verb).slice(0, 2);
   const both = alike.map(({ id, title }) => ({ item: id, title }));
   const named = both.map(nameOf).join("").length <= ROOM_FOR_REASONS ? both : both.slice(0, 1);
   const names = named.map((each, place) => [place > 0 && " and ", itemLink(each, { tabindex: -1 })]);

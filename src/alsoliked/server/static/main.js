@@ -41,6 +41,7 @@ async function show(event) {
 function askForKey() {
   const input = h("input", {
     type: "password",
+    autocomplete: "off",
     "aria-label": "API key",
     placeholder: "API key",
     required: true,

@@ -28,9 +28,9 @@ export function modelView(card) {
   ].filter(Boolean);
   const boards = [
     notes.verdict && h("p.verdict", {}, notes.verdict),
-    board(notes.leaderboard, "Ranker", "ndcg", `${notes.metric ?? "NDCG"}, higher is better`),
+    board(notes.leaderboard, "Ranker", "ndcg", `${notes.metric?.toUpperCase() ?? "NDCG"}, higher is better`),
     board(notes.predictors, "Rating predictor", "rmse", "RMSE, lower is better"),
-    notes.validation && h("p.note", {}, `Validation: ${notes.validation}`),
+    notes.validation && h("p.note", {}, notes.validation),
   ].filter(Boolean);
   const advice = [
     "Train without ",
