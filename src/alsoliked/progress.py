@@ -4,6 +4,8 @@ Notices go to the `alsoliked` logger: warnings for what a user must know, info f
 """
 
 import logging
+import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -35,3 +37,22 @@ def task(label: str | None, total: float | None = None) -> Iterator[Advance]:
     else:
         with display(label, total) as advance:
             yield advance
+
+
+@contextmanager
+def notices(*, shown: bool = True) -> Iterator[None]:
+    """Let each of this thread's notices through once, or not at all: many fits would repeat them."""
+    thread, said = threading.get_ident(), Counter[str]()
+
+    def passes(record: logging.LogRecord) -> bool:
+        if record.thread != thread:
+            return True
+        said[record.getMessage()] += 1
+        return shown and (said[record.getMessage()] == 1 or record.levelno < logging.WARNING)
+
+    # First in line, or an outer block would count a notice that this one hides.
+    log.filters.insert(0, passes)
+    try:
+        yield
+    finally:
+        log.removeFilter(passes)

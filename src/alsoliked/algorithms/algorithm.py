@@ -2,13 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from alsoliked.algorithms.parameters import Parameters, choice, span
 from alsoliked.algorithms.scorer import Scorer, State
 from alsoliked.algorithms.weighting import Weighting
+from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
+
+_HALF_LIVES = ("1h", "3h", "8h", "1d", "3d", "7d", "14d", "30d", "60d", "120d", "1y", "3y", "10y")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +40,15 @@ class Algorithm(Parameters, ABC):
     def scorer(self, state: State, data: Interactions) -> Scorer:
         """Cheap to call. After an update, `data` may hold more users and items than `state` knows."""
 
+    @classmethod
+    def ladders(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
+        """The values that `auto` may try for each parameter, in order."""
+        return {name: parameter.tune for name, parameter, _ in cls.declared() if parameter.tune}
+
+    def usual_value(self, name: str, data: Interactions) -> Any:
+        """What a parameter that is `auto` comes to, for lists."""
+        return getattr(self.resolved(data), name)
+
     @property
     def predicts_ratings(self) -> bool:
         return self.can_predict
@@ -54,6 +68,14 @@ class Ageing(Algorithm):
         if self.half_life is not None and data.latest is None:
             raise AlsoLikedError(f"{self.name}: half_life needs times; name their column with --time-col")
         return super().resolved(data)
+
+    @classmethod
+    def ladders(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
+        if data.times is None or data.latest is None:
+            return super().ladders(data)
+        covered = data.latest - float(np.nanmin(data.times))
+        spans = [each for each in _HALF_LIVES if covered / 200 <= durations.seconds(each, "") <= covered / 2]
+        return super().ladders(data) | {"half_life": (*spans, None)}
 
     @property
     def fallback_half_life(self) -> str | None:
@@ -76,6 +98,12 @@ class Weighted(Ageing):
             raise AlsoLikedError(f"{self.name}: weighting=signed needs ratings; use binary, log or raw")
         checked = super().resolved(data)
         return replace(checked, weighting=self.usual_weighting(data)) if self.weighting == "auto" else checked
+
+    @classmethod
+    def ladders(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
+        # Ratings stay signed, or dislikes would promote their neighbours; raw counts let one binge rule.
+        varied = data.scale is None and len(data) and data.values.min() < data.values.max()
+        return ({"weighting": ("binary", "log")} if varied else {}) | super().ladders(data)
 
     def usual_weighting(self, data: Interactions) -> str:
         return "signed" if data.scale else "binary"

@@ -32,7 +32,7 @@ class BayesianMF(Algorithm):
 
     name = "bayes-mf"
     can_predict = needs_ratings = True
-    factors: int = factor_count(14)
+    factors: int = factor_count(30)
     iterations: int = number(100, "Sweeps; the first fifth are not averaged.", 1, 10_000, whole=True)
     seed: int = seed()
 
@@ -191,9 +191,4 @@ class _Posterior(RatingFactors):
         pull += np.log1p(seen.lengths)[:, None] / 4 * activity + constant
         # An item's posterior variance acts as a penalty on each user who rated it.
         doubts = ratings.row_sums(self._state["doubts"][ratings.indices])
-        return Problem.of(
-            ratings, fixed, unknowns, doubts * DOUBT, base=self._state["prior"], offsets=offsets
-        ), pull
-
-
-DOUBT = 0.5
+        return Problem.of(ratings, fixed, unknowns, doubts, base=self._state["prior"], offsets=offsets), pull

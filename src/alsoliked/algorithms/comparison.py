@@ -34,6 +34,7 @@ class Comparison:
     min_overlap: int = 1
     shrink: float = 0.0
     positive_only: bool = True
+    damping: float = 0.0
 
     @classmethod
     def ordinary(cls, data: Interactions) -> "Comparison":
@@ -42,9 +43,8 @@ class Comparison:
 
     @property
     def measure(self) -> Measure:
-        return Measure(
-            SIMILARITIES[self.similarity], self.min_overlap, float(self.shrink), self.positive_only
-        )
+        kind, shrink = SIMILARITIES[self.similarity], float(self.shrink)
+        return Measure(kind, self.min_overlap, shrink, self.positive_only, damping=float(self.damping))
 
     def values(self, histories: Histories) -> Sparse:
         """What is compared, before any mean is taken off."""

@@ -38,7 +38,7 @@ class EASE(Weighted):
         if self.regularization != "auto":
             return checked
         energy = float(np.sum(checked.weights_for(data).table(Histories.of(data)).row_norms() ** 2))
-        return replace(checked, regularization=max(1e-6, rounded(1.0 * energy / math.sqrt(len(data)))))
+        return replace(checked, regularization=max(1e-6, rounded(0.8 * energy / math.sqrt(len(data)))))
 
     def size(self, data: Interactions) -> int:
         if self.max_items == "all":

@@ -14,8 +14,9 @@ from alsoliked.algorithms.parameters import Automatic, number, rounded, seed
 from alsoliked.algorithms.scorer import Scorer, Shares, State
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import gram, padded, zeros
+from alsoliked.kernels.gradients import improve
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.least_squares import Problem, improve, solve
+from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
 
@@ -25,16 +26,16 @@ class ImplicitALS(Weighted):
     """Matrix factorisation for clicks, plays and purchases. Scales to any catalogue."""
 
     name = "ials"
-    factors: int | Automatic = factor_count("auto", tune=(0.5, 1, 2, 4))
+    factors: int | Automatic = factor_count("auto", tune=(0.5, 1, 2))
     iterations: int = number(12, "Sweeps over items and users.", 1, 10_000, whole=True)
     alpha: float | Automatic = number(
         "auto", "Confidence is 1 + alpha × weight; auto grows as the data thins.", 0, 1e6,
-        tune=(0.125, 0.25, 0.5, 1, 2, 4, 8),
+        tune=(0.06, 0.16, 0.4, 1, 2.5, 6),
     )  # fmt: skip
     regularization: float | Automatic = number(
         "auto",
         "Penalty on the vectors' squares; auto grows with the data.",
-        tune=(0.25, 0.5, 0.7, 1, 1.4, 2, 4),
+        tune=(0.25, 0.45, 0.7, 1, 1.3, 1.7, 2.5),
     )
     cg_steps: int = number(
         3, "Conjugate-gradient steps for each vector; 0 solves exactly.", 0, 100, whole=True
@@ -53,13 +54,13 @@ class ImplicitALS(Weighted):
         mean_weight = mean_weight or 1.0
         factors = (64 if pairs < 500_000 else 128) if self.factors == "auto" else self.factors
         alpha = (
-            min(1e6, rounded(0.4 * math.sqrt(users * items / pairs) / mean_weight))
+            min(1e6, rounded(0.6 * math.sqrt(users * items / pairs) / mean_weight))
             if self.alpha == "auto"
             else self.alpha
         )
         # The penalty drops the directions whose singular value is below it. Noise reaches about this far.
         noise = math.sqrt(pairs / users) + math.sqrt(pairs / items)
-        usual = rounded(min(1e9, 0.7 * noise * (1 + alpha * mean_weight)))
+        usual = rounded(min(1e9, 0.6 * noise * (1 + alpha * mean_weight)))
         penalty = usual if self.regularization == "auto" else self.regularization
         return replace(self, factors=factors, alpha=alpha, regularization=penalty)
 

@@ -25,8 +25,8 @@ class ItemKNN(Neighbourhood):
 
     name = "item-knn"
     usual = {  # noqa: RUF012
-        "sum": {"similarity": "cosine", "k": 100, "shrink": 10.0},
-        "prediction": {"similarity": "pearson-baseline", "k": 40, "shrink": 100.0},
+        "sum": {"similarity": "cosine", "k": 100, "shrink": 5.0},
+        "prediction": {"similarity": "pearson-baseline", "k": 25, "shrink": 500.0, "damping": 0.05},
     }
 
     def learn(self, data: Interactions) -> State:

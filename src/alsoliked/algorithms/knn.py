@@ -21,27 +21,34 @@ from alsoliked.kernels.similarity import Vectors
 from alsoliked.kernels.sparse import Sparse
 
 Job = Literal["sum", "prediction"]
+_CORRELATION_SHRINK = (
+    100.0  # a few co-ratings agree perfectly by chance, so these need far more than a cosine
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Neighbourhood(Weighted):
     can_predict = True
     usual: ClassVar[dict[Job, dict[str, Any]]]
-    """What `auto` means for similarity, k and shrink. Lists and ratings are best served by different ones."""
+    """What each `auto` means. Lists and ratings are best served by different settings."""
 
     similarity: str = choice("auto", "auto: cosine for lists, pearson-baseline for ratings.", *SIMILARITIES)
     k: int | Literal["all", "auto"] = number(
-        "auto", "Neighbours used.", 1, whole=True, words=("all",), tune=(0.125, 0.25, 0.5, 1, 2, 4, 8)
+        "auto", "Neighbours used.", 1, whole=True, words=("all",), tune=(0.15, 0.4, 1, 2, 5)
     )
     min_overlap: int = number(1, "Pairs with fewer co-ratings have no similarity.", 1, whole=True)
     shrink: float | Automatic = number(
-        "auto", "similarity × overlap / (overlap + shrink); 0 turns it off.", tune=(0, 0.25, 1, 4, 16)
+        "auto", "similarity × overlap / (overlap + shrink); 0 turns it off.", tune=(0, 1, 4, 16)
     )
     positive_only: bool = flag(True, "false keeps similarities of 0 and below.")
     predictor: str = choice(
         "baseline", "Average the ratings, or their residuals from the mean or the bias model.",
         "mean", "centered", "baseline",
     )  # fmt: skip
+    damping: float | Automatic = number(
+        "auto",
+        "Added to a prediction's Σ |similarity|; auto: 0 unless similarity and predictor are defaults.",
+    )
     rank_by: Job = choice(
         "sum", "Rank by Σ similarity × rating, or by predicted rating.", "sum", "prediction"
     )
@@ -63,7 +70,12 @@ class Neighbourhood(Weighted):
             return "raw" if data.scale.disliked_at >= 0 else "signed"
         return "binary" if self.similarity in ("auto", *OF_WEIGHTS) else "log"
 
+    def usual_value(self, name: str, data: Interactions) -> Any:
+        return self.usual["sum"].get(name) or super().usual_value(name, data)
+
     def setting(self, name: str, job: Job) -> Any:
+        if name == "shrink" and self.shrink == "auto" and self.similarity not in ("auto", *OF_WEIGHTS):
+            return _CORRELATION_SHRINK
         return self.usual[job][name] if getattr(self, name) == "auto" else getattr(self, name)
 
     def neighbours_for(self, job: Job) -> int | None:
@@ -74,7 +86,9 @@ class Neighbourhood(Weighted):
         if self.similarity == "auto" and data.scale and weighting.kind == "raw":
             weighting = replace(weighting, kind="signed")  # or a 1 and a 5 would count as agreement
         similarity, shrink = self.setting("similarity", job), self.setting("shrink", job)
-        return Comparison(similarity, weighting, self.min_overlap, shrink, self.positive_only)
+        textbook = self.damping == "auto" and (self.similarity != "auto" or self.predictor != "baseline")
+        damping = 0.0 if textbook else self.setting("damping", "prediction")
+        return Comparison(similarity, weighting, self.min_overlap, shrink, self.positive_only, damping)
 
     def summed(self, histories: Histories, data: Interactions) -> Sparse:
         """What each entry adds to a sum, for each unit of similarity."""
@@ -141,5 +155,5 @@ class Voting(Scorer):
         voters, among_similar, among_candidates = np.intersect1d(similar, candidates, return_indices=True)
         chosen = np.argsort(-similarities[among_similar], kind="stable")[: self._k]
         weights = similarities[among_similar][chosen].astype(np.float64)
-        amounts = weights * residuals[among_candidates][chosen] / max(np.abs(weights).sum(), 1e-300)
-        return [Shares(self.voter, voters[chosen], amounts)]
+        total = max(neighbours.index.measure.damping + np.abs(weights).sum(), 1e-300)
+        return [Shares(self.voter, voters[chosen], weights * residuals[among_candidates][chosen] / total)]

@@ -25,14 +25,14 @@ class PersonalRank(Weighted):
 
     name = "personal-rank"
     restart: float = number(
-        0.7, "Chance of going back to the user at each step.", 0.01, 0.99, tune=(0.15, 0.4, 0.7)
+        0.8, "Chance of going back to the user at each step.", 0.01, 0.99, tune=(0.15, 0.5, 0.8)
     )
     discount: float = number(
-        0.6,
+        0.35,
         "Scores are divided by popularity to this power; 0 turns it off.",
         0,
         2,
-        tune=(0, 0.2, 0.4, 0.6, 0.8),
+        tune=(0, 0.2, 0.35, 0.5, 0.65),
     )
     tolerance: float = number(1e-6, "Relative error at which the walk stops.", 1e-12, 0.1)
 

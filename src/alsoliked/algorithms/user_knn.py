@@ -24,8 +24,8 @@ class UserKNN(Neighbourhood):
 
     name = "user-knn"
     usual = {  # noqa: RUF012
-        "sum": {"similarity": "cosine", "k": 50, "shrink": 10.0},
-        "prediction": {"similarity": "pearson-baseline", "k": 40, "shrink": 100.0},
+        "sum": {"similarity": "cosine", "k": 50, "shrink": 5.0},
+        "prediction": {"similarity": "pearson-baseline", "k": 40, "shrink": 100.0, "damping": 0.3},
     }
 
     def scorer(self, state: State, data: Interactions) -> Scorer:

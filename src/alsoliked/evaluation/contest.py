@@ -1,7 +1,5 @@
 """Fitting and scoring every entry on every fold, and keeping what the report needs."""
 
-import logging
-import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,7 +30,7 @@ from alsoliked.model import queries
 from alsoliked.model.filters import Filters
 from alsoliked.model.names import ItemNames
 from alsoliked.model.stats import ItemStats
-from alsoliked.progress import log, shown_by, task
+from alsoliked.progress import log, notices, shown_by, task
 
 
 @dataclass(frozen=True)
@@ -131,25 +129,6 @@ class Contest:
             self.trials.pop(entry.label, None)
             self.skipped[entry.label] = str(error) or "it ran out of memory"
             log.warning(f"Skipped {entry.label}: {self.skipped[entry.label]}")
-
-
-@contextmanager
-def notices(*, shown: bool = True) -> Iterator[None]:
-    """Let each of this thread's notices through once, or not at all: every fit would repeat them."""
-    thread, said = threading.get_ident(), Counter[str]()
-
-    def passes(record: logging.LogRecord) -> bool:
-        if record.thread != thread:
-            return True
-        said[record.getMessage()] += 1
-        return shown and (said[record.getMessage()] == 1 or record.levelno < logging.WARNING)
-
-    # First in line, or an outer block would count a notice that this one hides.
-    log.filters.insert(0, passes)
-    try:
-        yield
-    finally:
-        log.removeFilter(passes)
 
 
 def _warm_up(algorithm: Algorithm, train: Interactions) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation import lineup, splits
-from alsoliked.evaluation.contest import Contest, Rules, notices
+from alsoliked.evaluation.contest import Contest, Rules
 from alsoliked.evaluation.fitting import Spec, data_and_filters
 from alsoliked.evaluation.plans import Plan, choose_plan
 from alsoliked.evaluation.report import PAGE_SUFFIXES, Report
@@ -23,7 +23,7 @@ from alsoliked.evaluation.summary import Summary
 from alsoliked.evaluation.wording import amount, without_folders
 from alsoliked.machine import use_threads
 from alsoliked.model.filters import FILTER_NAMES, whole_number
-from alsoliked.progress import log, task
+from alsoliked.progress import log, notices, task
 
 MAX_USERS = 50_000
 _LONGEST_LIST = 10**9

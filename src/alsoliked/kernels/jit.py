@@ -20,7 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's cache notices edits to a kernel's own file only. Helpers that several files call live in these,
 # and their checksum is part of every kernel's cached name.
-_SHARED = ("jit.py", "simd.py", "heap.py")
+_SHARED = ("jit.py", "simd.py", "heap.py", "measures.py")
 _SHARED_STAMP = zlib.crc32(b"".join((files(__package__) / name).read_bytes() for name in _SHARED))
 
 # Kernels allocate nothing, so they can do without reference counts, which slow both them and the compiler.

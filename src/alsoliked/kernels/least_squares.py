@@ -12,7 +12,7 @@ import numpy as np
 
 from alsoliked.kernels.dense import PAD, padded_width, zeros
 from alsoliked.kernels.jit import Array, float32, helper, inlined, kernel
-from alsoliked.kernels.simd import LANES, at, fma, load, prefetch, splat, store, times, total
+from alsoliked.kernels.simd import LANES, at, fma, load, prefetch, splat, store, times
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.kernels.threads import balanced_ranges, run_with
 
@@ -69,16 +69,6 @@ def solve(problem: Problem, pull: Array | None = None, noise: Array | None = Non
         balanced_ranges(table.indptr, width**2 / 64, width**3 / 64),
     )
     return solutions, losses
-
-
-def improve(problem: Problem, solutions: Array, steps: int) -> None:
-    """Move implicit `solutions` towards the exact ones, in place, by a few steps of conjugate gradient."""
-    width = solutions.shape[1]
-    run_with(
-        lambda: tuple(zeros(3, width)),
-        lambda start, stop, work: _improve(problem, start, stop, steps, solutions, *work),
-        balanced_ranges(problem.table.indptr, steps * width / 16, steps * width**2 / 32),
-    )
 
 
 @inlined
@@ -177,91 +167,3 @@ def _solve(
             for earlier in range(unknown):
                 solution[earlier] -= at(matrix, earlier * width + unknown) * value
         losses[row] = loss
-
-
-@inlined
-def _coefficient(value: float, score: float, start: float) -> float:
-    """b·start - a·score: an entry's share of the residual (start = 1) or of minus the product (start = 0)."""
-    return (start + start * value if value > 0 else start - start) - abs(value) * score
-
-
-@helper
-def _apply(problem: Problem, row: int, vector: Array, start: float, result: Array) -> None:
-    """result = start × (the right-hand side) - (the row's matrix) × vector."""
-    table, fixed, base, width = problem.table, problem.fixed, problem.base, len(vector)
-    stride = base.shape[1]
-    for left in range(0, width, LANES):
-        a = times(load(vector, left), splat(problem.penalties[row]))
-        b = c = d = splat(0.0)
-        for k in range(0, problem.unknowns, 4):
-            a = fma(splat(at(vector, k)), load(base, k * stride + left), a)
-            b = fma(splat(at(vector, k + 1)), load(base, (k + 1) * stride + left), b)
-            c = fma(splat(at(vector, k + 2)), load(base, (k + 2) * stride + left), c)
-            d = fma(splat(at(vector, k + 3)), load(base, (k + 3) * stride + left), d)
-        minus = splat(-1.0)
-        store(result, left, fma(a, minus, fma(b, minus, fma(c, minus, times(d, minus)))))
-    last, nothing = table.indptr[row + 1] - 1, float32(0)
-    # The first pass brings a short row's vectors into cache, where they stay for the later ones.
-    fetching = start != 0 or (last - table.indptr[row]) * width > 100_000
-    for entry in range(table.indptr[row], last + 1, 4):
-        if fetching:
-            for ahead in range(_AHEAD, _AHEAD + 4):
-                _fetch(problem, entry + ahead)
-        e1, e2, e3 = min(entry + 1, last), min(entry + 2, last), min(entry + 3, last)
-        y0, y1 = at(table.indices, entry) * width, at(table.indices, e1) * width
-        y2, y3 = at(table.indices, e2) * width, at(table.indices, e3) * width
-        a = b = c = d = splat(0.0)
-        for left in range(0, width, LANES):
-            v = load(vector, left)
-            a, b = fma(v, load(fixed, y0 + left), a), fma(v, load(fixed, y1 + left), b)
-            c, d = fma(v, load(fixed, y2 + left), c), fma(v, load(fixed, y3 + left), d)
-        a = splat(_coefficient(at(table.values, entry), total(a), start))
-        b = splat(_coefficient(at(table.values, e1) if entry + 1 <= last else nothing, total(b), start))
-        c = splat(_coefficient(at(table.values, e2) if entry + 2 <= last else nothing, total(c), start))
-        d = splat(_coefficient(at(table.values, e3) if entry + 3 <= last else nothing, total(d), start))
-        for left in range(0, width, LANES):
-            v = fma(b, load(fixed, y1 + left), fma(a, load(fixed, y0 + left), load(result, left)))
-            store(result, left, fma(d, load(fixed, y3 + left), fma(c, load(fixed, y2 + left), v)))
-
-
-@helper
-def _dot(a: Array, b: Array) -> float:
-    sums = splat(0.0)
-    for left in range(0, len(a), LANES):
-        sums = fma(load(a, left), load(b, left), sums)
-    dot: float = total(sums)
-    return dot
-
-
-@kernel
-def _improve(
-    problem: Problem,
-    start: int,
-    stop: int,
-    steps: int,
-    solutions: Array,
-    residual: Array,
-    direction: Array,
-    product: Array,
-) -> None:
-    width = len(residual)
-    for row in range(start, stop):
-        solution = solutions[row]
-        _apply(problem, row, solution, float32(1), residual)
-        for left in range(0, width, LANES):
-            store(direction, left, load(residual, left))
-        size = _dot(residual, residual)
-        for _ in range(steps):
-            _apply(problem, row, direction, float32(0), product)
-            curvature = -_dot(direction, product)
-            if not (size > 1e-20 and curvature > 1e-25):  # solved; another step would divide by 0
-                break
-            stride = splat(size / curvature)
-            for left in range(0, width, LANES):
-                store(solution, left, fma(stride, load(direction, left), load(solution, left)))
-                store(residual, left, fma(stride, load(product, left), load(residual, left)))
-            earlier, size = size, _dot(residual, residual)
-            for left in range(0, width, LANES):
-                store(
-                    direction, left, fma(splat(size / earlier), load(direction, left), load(residual, left))
-                )

@@ -35,7 +35,7 @@ def use_nearest(
         offer_sparse(shortlist, block)
         use(first, close(shortlist).as_sparse(index.size))
 
-    index.compare(queries, use if k is None else cut, label=label)
+    index.compare(queries, use if k is None else cut, best=k, label=label)
 
 
 def nearest(index: SimilarityIndex, queries: Vectors, k: int | None, label: str | None = None) -> Sparse:
@@ -62,11 +62,12 @@ def mutual_nearest(
         return nearest(index, vectors, None, label)
     require_memory(40.0 * index.size * min(k, index.size), job, instead)
     shortlist = new_shortlist(index.size, k, np.ones(index.size, np.bool_))
-    floors, locks = np.full(index.size, -np.inf, np.float32), np.zeros(index.size, np.int32)
+    floors, locks = np.full(index.size + 16, -np.inf, np.float32), np.zeros(index.size, np.int32)
     index.compare(
         vectors,
         lambda first, block: _offer_both_ways(block, first, shortlist.heaps, floors, locks),
-        earlier_only=True,
+        best=k,
+        floors=floors,
         label=label,
     )
     return close(shortlist).as_sparse(index.size)
@@ -75,22 +76,21 @@ def mutual_nearest(
 def votes(
     index: SimilarityIndex, queries: Vectors, asked: Array, ballots: Sparse, ballot_rows: Array, k: int | None
 ) -> Array:
-    """Σ sim·value / Σ |sim| for each pair of a query (`asked`) and a row of `ballots`; NaN if nobody votes.
+    """Σ sim·value / (damping + Σ |sim|) for each pair of a query (`asked`) and a row of `ballots`.
 
     The voters are the k vectors most similar to the query among those that have a value in that row.
+    Where nobody votes, NaN.
     """
     order = np.argsort(asked, kind="stable")
     counts = np.bincount(asked, minlength=queries.table.n_rows)
     wanted = np.flatnonzero(counts)
     pairs_from, rows = starts(counts[wanted]), tidy(ballot_rows[order], np.int64)
     longest = int(ballots.lengths.max(initial=0))
-    in_order = np.empty(len(asked))
+    in_order, k, damping = np.empty(len(asked)), min(k or longest, longest), index.measure.damping
 
     def vote(first: int, block: Sparse) -> None:
         similarities, keys = np.full(index.size, np.nan, np.float32), np.empty((2, longest + 1), np.int64)
-        _vote(
-            block, pairs_from[first:], ballots, rows, min(k or longest, longest), similarities, keys, in_order
-        )
+        _vote(block, pairs_from[first:], ballots, rows, k, damping, similarities, keys, in_order)
 
     index.compare(queries.take(wanted), vote, label="Predicting")
     result = np.empty(len(asked))
@@ -100,9 +100,11 @@ def votes(
 
 @helper
 def _push(heaps: Array, floors: Array, locks: Array, row: int, position: int, score: float) -> None:
+    heap, key = heaps[row], pack(score, position)
+    if key < heap[0]:
+        return
     while not try_lock(locks, row):
         pass
-    heap, key = heaps[row], pack(score, position)
     if key > heap[0]:
         replace_worst(heap, len(heap), key)
         floors[row] = score_of(heap[0])
@@ -129,6 +131,7 @@ def _vote(
     ballots: Sparse,
     ballot_rows: Array,
     k: int,
+    damping: float,
     similarities: Array,
     keys: Array,
     result: Array,
@@ -156,6 +159,6 @@ def _vote(
                 similarity = np.float64(score_of(chosen[place]))
                 weighted += similarity * at(ballots.values, first + position_of(chosen[place]))
                 weight += abs(similarity)
-            result[pair] = weighted / weight
+            result[pair] = weighted / (damping + weight) if weight else np.nan
         for entry in range(block.indptr[query], block.indptr[query + 1]):
             similarities[at(block.indices, entry)] = np.nan

@@ -126,17 +126,43 @@ def any_above(_: Any, vector: Any, floor: Any) -> Any:
 
 
 @_operation
-def add_moments(_: Any, sums: Any, row: Any, x: Any, y: Any) -> Any:
-    """Add the pair (x, y) to a row of `sums` in one vector operation.
+def greater(_: Any, a: Any, b: Any) -> Any:
+    """The greater of each pair of lanes; b's where a's is NaN."""
+    return _emits(
+        _vector(a, b), lambda e: e.builder.select(e.builder.fcmp_ordered(">", *e.values), *e.values)
+    )
 
-    A float32 row holds (n, Σxy); a float64 row holds (n, Σxy, Σx, Σy, Σx², Σy²) and two of padding.
-    """
+
+@_operation
+def lanes_at_least(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which a >= b."""
+
+    def emit(e: _Emitter) -> Any:
+        bits = e.builder.bitcast(e.builder.fcmp_ordered(">=", *e.values), ir.IntType(LANES))
+        return e.builder.zext(bits, ir.IntType(64))
+
+    return _emits(types.int64(a, b), emit)
+
+
+@_operation
+def lowest_lane(_: Any, bits: Any) -> Any:
+    return _emits(types.int64(bits), lambda e: e.builder.cttz(e.argument(0, types.int64), ir.IntType(1)(1)))
+
+
+def _moment_count(sums: Any) -> int:
+    """An n × 2 array holds (n, Σxy); an n × 2 × 4 one holds (n, Σxy, Σx, Σy, Σx², Σy²) and two of padding."""
+    return 2 if sums.ndim == 2 else 8
+
+
+@_operation
+def add_moments(_: Any, sums: Any, row: Any, x: Any, y: Any) -> Any:
+    """Add the pair (x, y) to a row of `sums` in one vector operation."""
 
     def emit(e: _Emitter) -> Any:
         x, y = e.argument(2, sums.dtype), e.argument(3, sums.dtype)
         one, zero = x.type(1), x.type(0)
         # A polynomial in y, whose coefficients the compiler lifts out of a loop with a fixed x.
-        if sums.dtype == types.float32:
+        if _moment_count(sums) == 2:
             terms = e.fma(e.vector([y] * 2), e.vector([zero, x]), e.vector([one, zero]))
         else:
             ys = e.vector([y] * 8)
@@ -151,10 +177,26 @@ def add_moments(_: Any, sums: Any, row: Any, x: Any, y: Any) -> Any:
 
 
 @_operation
-def clear_moments(_: Any, sums: Any, row: Any) -> Any:
+def moment(_: Any, sums: Any, row: Any, which: Any) -> Any:
+    """One of a row's sums, as a float64."""
+
     def emit(e: _Emitter) -> Any:
-        kind = ir.VectorType(e.context.get_data_type(sums.dtype), 2 if sums.dtype == types.float32 else 8)
-        return e.builder.store(kind(None), e.address(kind, kind.count), align=4)
+        address = e.builder.gep(
+            e.address(stride=_moment_count(sums)), [e.argument(2, types.int64)], inbounds=True
+        )
+        return e.context.cast(e.builder, e.builder.load(address), sums.dtype, types.float64)
+
+    return _emits(types.float64(sums, row, which), emit)
+
+
+@_operation
+def clear_moments(_: Any, sums: Any, row: Any) -> Any:
+    def emit(e: _Emitter) -> None:
+        first = e.address(stride=_moment_count(sums))
+        for which in range(_moment_count(sums)):  # one by one, or a loop around this would not be vectorised
+            e.builder.store(
+                e.context.get_constant(sums.dtype, 0), e.builder.gep(first, [_INT(which)], inbounds=True)
+            )
 
     return _emits(types.none(sums, row), emit)
 

@@ -63,19 +63,28 @@ class Filters:
 
     def allowed(self, names: ItemNames, stats: ItemStats) -> Array:
         """Whether each item passes. Seen items differ by user, and are barred when a list is made."""
-        allowed = stats.counts >= min(self.min_ratings, 1 << 62)
+        return self.named(names) & self.counted(stats)  # type: ignore[no-any-return]
+
+    def named(self, names: ItemNames) -> Array:
+        """The filters that go by id and catalogue."""
+        allowed = np.ones(len(names.ids), np.bool_)
         if self.only is not None:
             allowed &= _marked(names, self.only, "cannot be listed")
         if self.exclude:
             allowed &= ~_marked(names, self.exclude, "need not be excluded")
+        for column, values in self.where:
+            allowed &= names.matching(column, values)
+        return allowed
+
+    def counted(self, stats: ItemStats) -> Array:
+        """The filters that go by interactions."""
+        allowed = stats.counts >= min(self.min_ratings, 1 << 62)
         if self.active_within is not None:
             if np.isnan(latest := np.fmax.reduce(stats.last_seen)):
                 raise AlsoLikedError(
                     "active_within needs times, and the data has none; name them with --time-col"
                 )
             allowed &= stats.last_seen >= latest - durations.seconds(self.active_within, "active_within")
-        for column, values in self.where:
-            allowed &= names.matching(column, values)
         return allowed
 
     def to_json(self) -> dict[str, Any]:

@@ -1,0 +1,39 @@
+"""Every test in this folder runs on every registered algorithm, and on the other ways to score."""
+
+from functools import cache
+
+import pytest
+
+import alsoliked as al
+from alsoliked.algorithms.registry import ALGORITHMS
+from tests.reference.tables import catalogue, tastes
+
+OTHER_WAYS = [
+    "item-knn:rank_by=prediction",
+    "user-knn:rank_by=prediction",
+    "rp3beta:half_life=90d",
+    "ease@0.6+ials@0.4/als",
+    "auto:effort=0.1",
+]
+
+
+@pytest.fixture(params=[*ALGORITHMS, *OTHER_WAYS])
+def spec(request):
+    return request.param
+
+
+@cache
+def _fitted(spec):
+    return al.fit(tastes(), spec, items=catalogue())
+
+
+@pytest.fixture
+def model(spec):
+    return _fitted(spec)
+
+
+@pytest.fixture
+def personal_model(spec, model):
+    if spec in ("popular", "bias", "buy-again"):
+        pytest.skip("a baseline knows nothing of taste")
+    return model

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from alsoliked.kernels import dense as kernels
+from alsoliked.kernels import gradients
+from alsoliked.kernels.inversion import invert_in_place, lower_gram
+from alsoliked.kernels.least_squares import Problem, solve
+from alsoliked.kernels.sparse import Sparse
+from tests.reference import least_squares as reference
+from tests.reference.tables import dense_tables, sparse
+
+widths = st.sampled_from([1, 7, 15, 16, 17, 40, 64, 100])
+
+
+def vectors(rows, width):
+    return np.random.default_rng(width).normal(size=(rows, width)).astype(np.float32) / np.sqrt(width)
+
+
+def implicit_problem(weights, fixed, penalty):
+    padded = kernels.padded(fixed)
+    return Problem.of(sparse(weights), padded, fixed.shape[1], penalty, base=kernels.gram(padded))
+
+
+@given(dense_tables())
+def test_rearranging_a_sparse_table(dense):
+    table, whole = sparse(dense), np.nan_to_num(dense).astype(np.float32)
+    for found, expected in zip(table.transposed(), sparse(dense.T), strict=True):
+        assert_array_equal(found, expected)
+    assert_array_equal(table.take(np.array([1, 0, 1])).to_dense(), whole[[1, 0, 1]])
+    assert_array_equal(table.first_columns(1).to_dense(), whole[:, :1])
+    assert_array_equal(
+        Sparse.stacked([table.rows(1, len(dense)), table], table.n_cols).to_dense()[-len(dense) :], whole
+    )
+    assert_allclose(table.row_sums(), whole.sum(axis=1), atol=1e-4)
+    assert_allclose(table.row_norms(), np.linalg.norm(whole, axis=1), rtol=1e-5)
+
+
+def test_transposing_in_several_parts():
+    dense = np.where(np.random.default_rng(0).random((3000, 100)) < 0.6, np.arange(3000.0)[:, None], np.nan)
+    dense[[0, 1500, -1]] = np.nan
+    for found, expected in zip(sparse(dense).transposed(), sparse(dense.T), strict=True):
+        assert_array_equal(found, expected)
+
+
+@given(dense_tables(), widths)
+def test_products(dense, width):
+    matrix, whole = vectors(dense.shape[1], width), np.nan_to_num(dense)
+    assert_allclose(
+        kernels.times_dense(sparse(dense), kernels.padded(matrix))[:, :width], whole @ matrix, atol=1e-4
+    )
+    assert_allclose(kernels.times_vector(sparse(dense), matrix[:, 0]), whole @ matrix[:, 0], atol=1e-9)
+    assert_allclose(
+        np.tril(lower_gram(sparse(dense))[:, : dense.shape[1]]), np.tril(whole.T @ whole), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("size", [1, 5, 256, 257, 600])
+def test_inverting_in_place(size):
+    columns = vectors(size + 20, size).astype(float)
+    matrix = columns.T @ columns + np.eye(size)
+    inverse = np.tril(matrix).astype(np.float32)
+    invert_in_place(inverse)
+    assert_allclose(inverse, np.linalg.inv(matrix), atol=1e-5)
+
+
+@given(dense_tables(10, 200), widths)
+def test_a_half_step_on_ratings_is_the_exact_solution(ratings, width):
+    fixed, offsets = vectors(ratings.shape[1], width), np.linspace(0, 1, ratings.shape[1])
+    penalties = 0.5 + 0.1 * (~np.isnan(ratings)).sum(axis=1)
+    found, losses = solve(
+        Problem.of(sparse(ratings), kernels.padded(fixed), width, penalties, offsets=offsets)
+    )
+    exact = reference.explicit(ratings, fixed.astype(float), offsets, penalties)
+    assert_allclose(found[:, :width], exact, atol=1e-3)
+    errors = np.nansum((ratings - offsets - exact @ fixed.T) ** 2, axis=1)
+    assert_allclose(losses, errors + penalties * np.sum(exact**2, axis=1), rtol=1e-3, atol=1e-3)
+
+
+@given(dense_tables(10, 200), widths)
+def test_implicit_half_steps_reach_the_exact_solution(weights, width):
+    fixed = vectors(weights.shape[1], width)
+    problem, exact = (
+        implicit_problem(weights, fixed, 0.7),
+        reference.implicit(weights, fixed.astype(float), 0.7),
+    )
+    assert_allclose(solve(problem)[0][:, :width], exact, atol=1e-3)
+    found = kernels.zeros(len(weights), width)
+    gradients.improve(problem, found, 40)
+    assert_allclose(found[:, :width], exact, atol=1e-3)
+
+
+def test_long_rows_that_step_together_reach_the_same_solution():
+    random = np.random.default_rng(0)
+    weights = np.where(random.random((5, 60_000)) < [[0.5], [0.3], [0.001], [0.2], [0.2]], 2.0, np.nan)
+    fixed, found = vectors(60_000, 64), kernels.zeros(5, 64)
+    gradients.improve(implicit_problem(weights, fixed, 5.0), found, 10)
+    assert_allclose(found, reference.implicit(weights, fixed.astype(float), 5.0), atol=1e-4)
+
+
+def test_noise_gives_draws_with_the_inverse_matrix_as_covariance():
+    fixed, draws = vectors(6, 3), 20_000
+    problem = Problem.of(sparse(np.ones((draws, 6))), kernels.padded(fixed), 3, 0.5, offsets=np.zeros(6))
+    found, _ = solve(problem, noise=np.random.default_rng(0).normal(size=(draws, 3)))
+    assert_allclose(np.cov(found[:, :3].T), np.linalg.inv(fixed.T @ fixed + 0.5 * np.eye(3)), atol=0.03)
+
+
+def test_what_the_data_leave_open_is_zero():
+    fixed = kernels.padded(np.array([[1.0, 1.0, 0.0]]))
+    found, _ = solve(Problem.of(sparse(np.array([[4.0], [np.nan]])), fixed, 3, 0.0, offsets=np.zeros(1)))
+    assert found[:, :3].tolist() == [[4, 0, 0], [0, 0, 0]]

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from alsoliked.kernels import ranking
+from alsoliked.kernels.panels import Panels
+from tests.reference.neighbourhood import best
+from tests.reference.tables import dense_tables, sparse
+
+seeds, lengths = st.integers(0, 2**32), st.integers(1, 40)
+
+
+def check(offer, scores, n, seed, above=-np.inf):
+    """`offer` must list what sorting the filtered `scores` would."""
+    random = np.random.default_rng(seed)
+    allowed, seen = random.random(scores.shape[1]) < 0.8, random.random(scores.shape) < 0.2
+    barred = sparse(np.where(seen, 1.0, np.nan))
+    shortlist = ranking.new_shortlist(len(scores), n, allowed, (barred.indptr, barred.indices))
+    offer(shortlist)
+    lists = ranking.close(shortlist)
+    for row, own in enumerate(np.where(allowed & ~seen & (scores > above), scores, np.nan)):
+        expected = best(own, n)
+        assert lists.positions[row].tolist() == expected + [-1] * (lists.positions.shape[1] - len(expected))
+        assert_array_equal(lists.scores[row, : lists.own[row]], own[expected].astype(np.float32))
+    return lists, shortlist, allowed & ~seen
+
+
+@given(dense_tables(8, 150), lengths, seeds, st.sampled_from([-np.inf, 0.0]))
+def test_dense_and_sparse_offers(scores, n, seed, above):
+    check(lambda shortlist: ranking.offer_dense(shortlist, scores, above), scores, n, seed, above)
+    check(lambda shortlist: ranking.offer_sparse(shortlist, sparse(scores), above), scores, n, seed, above)
+
+
+@given(dense_tables(12, 10, ["signed"]), st.sampled_from([(30, 0.5), (3000, 0.002)]), lengths, seeds)
+def test_products_both_scanned_and_walked_again(left, shape, n, seed):
+    random, (width, density) = np.random.default_rng(seed), shape
+    right = np.where(random.random((left.shape[1], width)) < density, random.integers(-3, 4, width), np.nan)
+    product = np.nan_to_num(left) @ np.nan_to_num(right)
+    assert_array_equal(ranking.dense_product(sparse(left), sparse(right)), product)
+    check(
+        lambda shortlist: ranking.offer_product(shortlist, sparse(left), sparse(right)), product, n, seed, 0
+    )
+
+
+@given(st.integers(1, 150), st.integers(1, 300), st.integers(1, 20), lengths, seeds)
+def test_panels_skip_nothing_that_belongs(queries, size, factors, n, seed):
+    random = np.random.default_rng(seed)
+    vectors = (
+        random.normal(size=(size, factors)) / np.arange(1, size + 1)[:, None]
+    )  # so that most are skipped
+    asked = random.normal(size=(queries, factors))
+    asked[0] = np.nan
+    panels = Panels(vectors)
+    assert_allclose(panels.scores(asked), asked @ vectors.T, atol=1e-5)
+    check(lambda shortlist: panels.offer(shortlist, asked), panels.scores(asked), n, seed)
+
+
+@given(dense_tables(8, 40), lengths, seeds)
+def test_filling_keeps_to_the_filters_and_repeats_nothing(scores, n, seed):
+    lists, shortlist, passing = check(
+        lambda shortlist: ranking.offer_dense(shortlist, scores), scores, n, seed
+    )
+    order, before = np.random.default_rng(seed).permutation(scores.shape[1]), lists.positions.copy()
+    ranking.fill(lists, shortlist, order, np.ones(len(order), np.float32))
+    for row, own in enumerate(lists.own):
+        kept = before[row, :own].tolist()
+        expected = (kept + [at for at in order if passing[row, at] and at not in kept])[:n]
+        assert [at for at in lists.positions[row] if at >= 0] == expected
+
+
+@pytest.mark.parametrize("scores", [[0.0, -0.0], [-0.0, 0.0]])
+def test_the_two_zeros_tie(scores):
+    shortlist = ranking.new_shortlist(1, 2, np.ones(2, bool))
+    ranking.offer_sparse(shortlist, sparse(np.array([scores])))
+    assert ranking.close(shortlist).positions.tolist() == [[0, 1]]

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from alsoliked.algorithms.comparison import Comparison, Neighbours
+from alsoliked.algorithms.weighting import Weighting
+from alsoliked.kernels.neighbours import mutual_nearest, nearest, votes
+from tests.reference import neighbourhood as reference
+from tests.reference.tables import LEVELS, by_position, dense_tables, ratings, sparse
+
+KINDS = ["cosine", "adjusted-cosine", "jaccard", "pearson", "spearman", "euclidean"]
+
+
+def compared(dense, kind, of_users=False, **settings):
+    data = ratings(dense)
+    neighbours = Neighbours(
+        data, Comparison(kind, Weighting("raw", data.scale), **settings), of_users=of_users
+    )
+    return neighbours, by_position(data) if of_users else by_position(data).T
+
+
+def as_dense(table):
+    dense = np.full((table.n_rows, table.n_cols), np.nan)
+    dense[table.spread(np.arange(table.n_rows)), table.indices] = table.values
+    return dense
+
+
+def all_of(neighbours):
+    return as_dense(nearest(neighbours.index, neighbours.vectors, None))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(dense_tables(), st.booleans(), st.integers(1, 4), st.sampled_from([0, 2.5]), st.booleans())
+def test_agrees_with_pandas_and_scikit_learn(kind, dense, of_users, min_overlap, shrink, positive_only):
+    settings = {"min_overlap": min_overlap, "shrink": shrink, "positive_only": positive_only}
+    neighbours, vectors = compared(dense, kind, of_users, **settings)
+    assert_allclose(all_of(neighbours), reference.similarities(vectors, kind, **settings), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "pearson-baseline"])
+@given(dense_tables(30, 300), st.sampled_from([1, 3, 20, 400]), st.booleans())
+def test_pruning_early_and_measuring_each_pair_once_lose_nothing(kind, dense, k, positive_only):
+    neighbours, _ = compared(dense, kind, positive_only=positive_only)
+    expected = [reference.best(row, k) for row in all_of(neighbours)]
+    for find in (nearest, mutual_nearest):
+        found = find(neighbours.index, neighbours.vectors, k)
+        assert [found.row(row)[0].tolist() for row in range(found.n_rows)] == expected
+
+
+@given(dense_tables())
+def test_pearson_baseline_is_the_cosine_of_co_rated_residuals(dense):
+    neighbours, vectors = compared(dense, "pearson-baseline", positive_only=False)
+    residuals, present = np.nan_to_num(vectors - reference.baseline(vectors.T).T), ~np.isnan(vectors)
+    squares = residuals**2 @ present.T
+    clear = (np.minimum(squares, squares.T) > 1e-4) & ~np.eye(len(vectors), dtype=bool)
+    expected = (residuals @ residuals.T)[clear] / np.sqrt(squares * squares.T)[clear]
+    assert_allclose(all_of(neighbours)[clear], expected, atol=1e-3)
+
+
+def test_sums_too_large_for_float32_stay_exact():
+    random = np.random.default_rng(0)
+    dense = 100_000 + LEVELS["stars"](random, (400, 4))
+    neighbours, vectors = compared(dense, "pearson", positive_only=False)
+    assert_allclose(all_of(neighbours), reference.similarities(vectors, "pearson"), atol=1e-6)
+
+
+def test_more_similarities_than_one_block_holds():
+    dense = LEVELS["stars"](np.random.default_rng(0), (6, 700))
+    for kind in ("cosine", "spearman"):
+        neighbours, vectors = compared(dense, kind, positive_only=False)
+        assert_allclose(all_of(neighbours), reference.similarities(vectors, kind), atol=1e-5)
+
+
+@given(dense_tables(), st.sampled_from([1, 3, None]), st.booleans())
+def test_votes(dense, k, positive_only):
+    neighbours, vectors = compared(dense, "pearson", positive_only=positive_only)
+    items, users = (each.ravel() for each in np.indices(vectors.shape)[:, ::-1])
+    found = votes(neighbours.index, neighbours.vectors, items, sparse(vectors.T), users, k)
+    table = all_of(neighbours)
+    assert_allclose(
+        found,
+        [reference.vote(table[i], vectors[:, u], k) for i, u in zip(items, users, strict=True)],
+        atol=1e-9,
+    )
+
+
+@given(dense_tables())
+def test_an_index_of_some_vectors_gives_their_similarities(dense):
+    neighbours, vectors = compared(dense, "spearman")
+    wanted = np.arange(len(vectors)) % 2 == 0
+    found = as_dense(nearest(neighbours.index.among(wanted), neighbours.vectors, None))
+    assert_array_equal(found, np.where(wanted, all_of(neighbours), np.nan))

@@ -1,0 +1,74 @@
+"""Made-up tables for tests, dense (NaN: no interaction) and as Interactions."""
+
+import numpy as np
+import polars as pl
+from hypothesis import strategies as st
+
+import alsoliked as al
+from alsoliked.kernels.sparse import Sparse, starts
+
+DAY = 86_400
+LEVELS = {
+    "stars": lambda random, shape: random.integers(1, 6, shape).astype(float),
+    "half stars": lambda random, shape: random.integers(1, 11, shape) / 2,
+    "signed": lambda random, shape: random.integers(-10, 11, shape).astype(float),
+    "continuous": lambda random, shape: random.uniform(0, 1, shape).astype(np.float32).astype(float),
+}
+
+
+@st.composite
+def dense_tables(draw, most_rows=25, most_columns=25, levels=tuple(LEVELS)):
+    """With an entry in every row and column."""
+    rows, columns = draw(st.integers(2, most_rows)), draw(st.integers(2, most_columns))
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    present = random.random((rows, columns)) < draw(st.sampled_from([0.05, 0.3, 0.6, 1.0]))
+    present[np.arange(rows), random.integers(columns, size=rows)] = True
+    present[random.integers(rows, size=columns), np.arange(columns)] = True
+    return np.where(present, LEVELS[draw(st.sampled_from(levels))](random, present.shape), np.nan)
+
+
+def sparse(dense):
+    present = ~np.isnan(dense)
+    return Sparse.of(starts(present.sum(axis=1)), np.nonzero(present)[1], dense[present], dense.shape[1])
+
+
+def frame(dense):
+    """Users and items are named by their row and column."""
+    users, items = np.nonzero(~np.isnan(dense))
+    return pl.DataFrame({"user": users, "item": items, "value": dense[users, items]})
+
+
+def ratings(dense):
+    low, high = np.nanmin(dense), np.nanmax(dense)
+    return al.read(frame(dense), scale=(min(low, 0), max(high, 1)))
+
+
+def rows(*triples, **options):
+    names = ["user", "item", "value", "time"][: len(triples[0])]
+    return al.read(pl.DataFrame(triples, names, orient="row", strict=False), **options)
+
+
+def tastes(users=90, items=48, seed=0):
+    """Ratings with times: user u likes the items of group u % 3, and dislikes those of the next group."""
+    random = np.random.default_rng(seed)
+    relation = (np.arange(items) - np.arange(users)[:, None]) % 3
+    seen = random.random((users, items)) < np.choose(relation, [0.6, 0.15, 0.1]) * random.uniform(
+        0.6, 1.3, items
+    )
+    stars = np.clip(np.choose(relation, [4.6, 1.3, 3]) + random.normal(0, 0.5, seen.shape), 1, 5).round()
+    table = frame(np.where(seen, stars, np.nan)).rename({"value": "rating"})
+    return table.with_columns(time=1_600_000_000 + random.integers(300 * DAY, size=len(table)))
+
+
+def catalogue(items=48):
+    genres = [["Comedy", "Drama|War", "Comedy|Horror"][item % 3] for item in range(items)]
+    return pl.DataFrame(
+        {"item": range(items), "title": [f"Made-up Film {n}" for n in range(items)], "genres": genres}
+    )
+
+
+def by_position(data):
+    """The values as a dense table in the model's own numbering."""
+    dense = np.full((data.n_users, data.n_items), np.nan)
+    dense[data.pair_users(), data.indices] = data.values
+    return dense
