@@ -1,4 +1,6 @@
-"""ials beside Spark MLlib's implicit ALS, on the same two executors: python -m benchmarks.spark TABLE.parquet...
+"""ials beside Spark MLlib's implicit ALS, on the same two executors.
+
+    python -m benchmarks.spark TABLE.parquet...
 
 A table's first two columns are integer users and items. One pair in 50 is held out to compare quality; the
 rest is cached before the clocks start. Both sides are warmed up, and the best of the runs counts. MLlib gets
@@ -126,10 +128,8 @@ def measure(path, runs):
     # MLlib multiplies its penalty by each row's count. This gives it the same penalty in all.
     penalty = model.algorithm.regularization * sum(shape) / (2 * rows)
     blocks = len(model.dataset.extents)
-    peer = ALS(
-        rank=FACTORS, maxIter=SWEEPS, implicitPrefs=True, alpha=model.algorithm.alpha, regParam=penalty, seed=0,
-        numUserBlocks=blocks, numItemBlocks=blocks,
-    )  # fmt: skip
+    peer = ALS(rank=FACTORS, maxIter=SWEEPS, implicitPrefs=True, alpha=model.algorithm.alpha, seed=0)
+    peer.setRegParam(penalty).setNumBlocks(blocks)
 
     def fit_peer(data):
         return peer.fit(data.withColumn("rating", functions.lit(1.0)))
@@ -162,7 +162,11 @@ def measure(path, runs):
         ),
         line(f"held-out NDCG@{N}", *(f"{each:.4f}" for each in quality)),
         line("native BLAS", "", f"{'yes' if names.count('JNI') == 2 else 'NO'} ({names})"),
-        line("peak driver memory", ", ".join(f"{name} {mb:,.0f} MB" for name, mb in peaks.items()), ""),
+        line(
+            "peak driver memory (1 GB of heap)",
+            ", ".join(f"{name} {mb:,.0f} MB" for name, mb in peaks.items()),
+            "",
+        ),
         line("shuffled by the fit", f"{own[0][1] / 1e6:,.1f} MB", f"{theirs[0][1] / 1e6:,.1f} MB"),
         line(f"of which to read {rows:,} rows into {blocks} blocks", f"{reading / 1e6:,.1f} MB", ""),
         line("shuffled by the lists", f"{own[1][1] / 1e6:,.1f} MB", f"{theirs[1][1] / 1e6:,.1f} MB"),
@@ -174,7 +178,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tables", nargs="+", type=Path)
-    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=3, help="the JVMs keep getting faster for about three")
     given = parser.parse_args()
     print("| table | measure | alsoliked | MLlib | faster by |\n|---|---|---|---|---|", flush=True)
     for path in given.tables:

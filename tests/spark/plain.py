@@ -7,6 +7,7 @@ import pickle
 import random
 from types import SimpleNamespace
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,86 +16,110 @@ from pyspark import TaskContext, cloudpickle
 from alsoliked.data.reading.table import frame_table
 from alsoliked.model.filters import Filters
 from alsoliked.spark import scoring
-from alsoliked.spark.cells import Cells, to_frame
-from alsoliked.spark.cluster import Cluster
+from alsoliked.spark.cluster import Cluster, Stored
 from alsoliked.spark.fitting import fit_source, split_options, supported
+from alsoliked.spark.frames import frame_of_rows
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.predicting import predictions
-from alsoliked.spark.sources import Source, runs_of_rows
+from alsoliked.spark.runs import runs_of_rows
+from alsoliked.spark.sources import Source
 
 
-class Frame:
-    """A list of Arrow batches for each task, worked out at once."""
+class Parts:
+    """An RDD, worked out at once: a list of elements for each task."""
 
     watch = None
-    """Called with the batches that each task is given."""
+    """Called with the elements that each task is given."""
 
     def __init__(self, parts):
         self.parts = parts
 
     def __reduce__(self):
-        raise TypeError("a DataFrame cannot be sent to the executors")
+        raise TypeError("an RDD cannot be sent to the executors")
 
-    def mapInArrow(self, function, _schema):
+    def mapPartitions(self, function):
         parts, sent = [], cloudpickle.dumps(function)
-        for number, batches in enumerate(self.parts):
-            if Frame.watch:
-                Frame.watch(batches)
+        for number, elements in enumerate(self.parts):
+            if Parts.watch:
+                Parts.watch(elements)
             TaskContext._setTaskContext(SimpleNamespace(cpus=lambda: 1, partitionId=lambda n=number: n))
             try:
-                parts.append(list(pickle.loads(sent)(iter(batches))))
+                work, own = pickle.loads(sent), pickle.loads(pickle.dumps(elements))
+                parts.append(list(work(iter(own))))
             finally:
                 TaskContext._setTaskContext(None)
-        return Frame(parts)
+        return type(self)(parts)
 
-    def repartitionById(self, count, column):
-        parts, cells = [[] for _ in range(count)], [cell for part in self.parts for cell in part]
-        random.Random(len(cells)).shuffle(cells)
-        for cell in cells:
-            parts[cell[column][0].as_py()].append(cell)
-        return Frame(parts)
+    def partitionBy(self, count, address):
+        parts, letters = [[] for _ in range(count)], self.collect()
+        random.Random(len(letters)).shuffle(letters)
+        for letter in letters:
+            parts[address(letter[0])].append(letter)
+        return Parts(parts)
 
     def union(self, other):
-        return Frame(self.parts + other.parts)
+        return Parts(self.parts + other.parts)
 
-    def where(self, condition):
-        wanted = int(condition.rpartition("=")[2])
-        return Frame([[cell.filter(pc.equal(cell["to"], wanted)) for cell in part] for part in self.parts])
+    def getNumPartitions(self):
+        return len(self.parts)
 
-    def persist(self):
+    def persist(self, *_):
         return self
 
     unpersist = persist
 
     def collect(self):
-        return [row for part in self.parts for batch in part for row in batch.to_pylist()]
+        return [element for part in self.parts for element in part]
+
+
+class Frame(Parts):
+    """A DataFrame, whose elements are Arrow batches."""
+
+    def mapInArrow(self, function, _schema):
+        return self.mapPartitions(function)
+
+    def where(self, condition):
+        wanted = int(condition.rpartition("=")[2])
+        return Frame(
+            [[cells.filter(pc.equal(cells["kind"], wanted)) for cells in part] for part in self.parts]
+        )
+
+    @property
+    def rdd(self):
+        return Parts(
+            [[tuple(row.values()) for batch in part for row in batch.to_pylist()] for part in self.parts]
+        )
 
     def toArrow(self):
-        return pa.Table.from_batches([batch for part in self.parts for batch in part])
+        return pa.Table.from_batches(self.collect())
+
+
+class Session:
+    sparkContext = SimpleNamespace(parallelize=lambda values, _count: Parts([[value] for value in values]))
+
+    def createDataFrame(self, rdd, _schema, verifySchema):
+        return Frame(
+            [[pa.record_batch({"kind": [k], "cell": [cell]}) for k, cell in part] for part in rdd.parts]
+        )
 
 
 class PlainCluster(Cluster):
     def __init__(self, limit=1e9):
-        numbers = lambda start, stop, *_: Frame([[pa.record_batch({"id": [n]})] for n in range(start, stop)])  # noqa: E731
-        super().__init__(SimpleNamespace(range=numbers))
+        super().__init__(Session())
         self.cores, self.limit, self.shared = 2, limit, []
 
     def share(self, value):
         self.shared.append(len(pickle.dumps(value)))
-        return SimpleNamespace(value=value)
+        return SimpleNamespace(value=value, unpersist=lambda: None)
 
-    def stored(self, frame):
-        return Cells(frame, len(frame.parts))
-
-    def discard(self, stored):
-        pass
+    def stored(self, cells):
+        return Stored(cells, lambda: None)
 
 
 def source_of(rows, parts=3):
-    size = -(-len(rows) // parts) or 1
-
     def runs(columns, _numbers):
-        pieces = [rows[list(columns)].slice(at * size, size).to_arrow().to_batches() for at in range(parts)]
+        table = rows[list(columns)].to_arrow()
+        pieces = [table.take(own).to_batches() for own in np.array_split(np.arange(len(rows)), parts)]
         return runs_of_rows(Frame(pieces), columns, [])
 
     return Source(frame_table("the data", rows), runs)
@@ -110,7 +135,9 @@ def predict(model, pairs):
     cluster, options = model.dataset.cluster, split_options({})[0]
     read = ingest(cluster, source_of(pairs), options, ids_only=True)
     return pl.DataFrame(
-        to_frame(*predictions(model.items, model._predicting_side, model.dataset, read)).toArrow()
+        frame_of_rows(
+            cluster.spark, *predictions(model.items, model._predicting_side, model.dataset, read)
+        ).toArrow()
     )
 
 

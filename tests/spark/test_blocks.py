@@ -1,6 +1,7 @@
 """Every algorithm and option, block by block in plain Python, against the fit on one machine."""
 
 import logging
+import pickle
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 pytest.importorskip("pyspark", reason="PySpark is not installed")
 
 import alsoliked as al
-from alsoliked.spark import cells, factorising, folders, groups, sources, voting
+from alsoliked.spark import cells, factorising, folders, groups, runs, voting
 from tests.spark import plain
 from tests.spark.comparing import (
     SIMILARITIES,
@@ -79,7 +80,7 @@ def test_walks_and_counts(ratings, spec):
 @pytest.mark.parametrize(
     "spec",
     [
-        "ials:factors=8,iterations=6,regularization=3",
+        "ials:factors=8,iterations=10,regularization=3",
         "ials:factors=5,iterations=2,cg_steps=0,half_life=30d,seed=3",
         "als:factors=4,iterations=4",
         "als:factors=3,iterations=3,biases=false",
@@ -200,7 +201,7 @@ def test_the_smallest_inputs(spec, pairs):
     ],
 )
 def test_bad_input_gets_the_ordinary_message(ratings, change, options, monkeypatch):
-    monkeypatch.setattr(sources, "_RUN", 100)
+    monkeypatch.setattr(runs, "RUN", 100)
     with pytest.raises(al.AlsoLikedError) as expected:
         al.fit(change(ratings), "popular", **options)
     with pytest.raises(al.AlsoLikedError) as found:
@@ -268,7 +269,7 @@ def test_broadcasts_and_tasks_do_not_grow_with_the_users(spec, monkeypatch):
     for times in (1, 4):
         rows, cluster, sizes = made_up(400 * times, 100, 1600 * times), plain.PlainCluster(), []
         monkeypatch.setattr(
-            plain.Frame, "watch", lambda got, sizes=sizes: sizes.append(sum(b.nbytes for b in got))
+            plain.Parts, "watch", lambda got, sizes=sizes: sizes.append(len(pickle.dumps(got)))
         )
         small = spec if ":" in spec or spec == "popular" else f"{spec}:k=2"
         plain.fit(rows, small, blocks=4 * times, parts=4 * times, cluster=cluster).recommend_all(1)
@@ -282,15 +283,12 @@ def test_broadcasts_and_tasks_do_not_grow_with_the_users(spec, monkeypatch):
 def test_an_item_that_everyone_has_is_not_sent_everyones_vector(spec, monkeypatch):
     sent = []
 
-    def watch(batches):
-        values = [value[1] for value in cells.unpickled(batches) if type(value) is tuple]
-        sent.append(sum(len(value.fixed) for value in values if isinstance(value, factorising.Slice)))
+    def watch(elements):
+        letters = [each[1][1] for each in elements if type(each) is tuple and type(each[1]) is tuple]
+        sent.append(sum(len(each.fixed) for each in letters if isinstance(each, factorising.Slice)))
 
-    rows = made_up(users=4000, items=300, rows=4000)
-    monkeypatch.setattr(
-        plain.Frame, "watch", lambda got: got and "cell" in got[0].schema.names and watch(got)
-    )
-    plain.fit(rows, spec, blocks=8)
+    monkeypatch.setattr(plain.Parts, "watch", watch)
+    plain.fit(made_up(users=4000, items=300, rows=4000), spec, blocks=8)
     assert 0 < max(sent) < 4000 / 4
 
 
@@ -315,7 +313,7 @@ def test_other_algorithms_are_refused_with_the_list(spec):
 
 def test_many_partial_results_are_merged_in_a_tree(monkeypatch):
     most = []
-    monkeypatch.setattr(plain.Frame, "watch", lambda batches: most.append(len(batches)))
+    monkeypatch.setattr(plain.Parts, "watch", lambda batches: most.append(len(batches)))
     assert plain.PlainCluster().numbers(300).reduce(int.__add__) == sum(range(300))
     assert max(most) == cells._FAN_IN
 
@@ -323,7 +321,7 @@ def test_many_partial_results_are_merged_in_a_tree(monkeypatch):
 def test_a_damaged_block_is_noticed(ratings):
     block = plain.fit(ratings, "ials:factors=4,iterations=1").dataset.blocks.collect()[0]
     content = bytearray(folders.packed(block))
-    assert np.array_equal(folders.unpacked(content, 40).vectors, block.vectors)
+    assert np.array_equal(folders.unpacked("model_dir", 40, content).vectors, block.vectors)
     content[len(content) // 2] ^= 1
     with pytest.raises(al.AlsoLikedError, match="model_dir is damaged"):
-        list(folders._blocks("model_dir", 40, iter([cells.cell_batch(0, bytes(content))])))
+        folders.unpacked("model_dir", 40, content)

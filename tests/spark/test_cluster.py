@@ -89,10 +89,7 @@ def test_tasks_run_in_other_processes_on_their_own_cores(spark):
 @pytest.mark.parametrize(
     "spec",
     [
-        *(
-            f"{('item', 'user')[at % 2]}-knn:similarity={name},k=7"
-            for at, name in enumerate(SIMILARITIES[:-1])
-        ),
+        *(f"{side}-knn:similarity={name},k=7" for side in ("item", "user") for name in SIMILARITIES),
         "rp3beta:half_life=30d",
         "popular",
     ],
@@ -107,7 +104,6 @@ def test_lists_equal_the_local_ones(table, ratings, spec):
 
 @pytest.mark.parametrize("spec", ["item-knn", "user-knn:similarity=pearson,predictor=centered"])
 def test_neighbours_predict_as_they_do_locally(spark, table, ratings, spec):
-    """The first predicts by pearson-baseline."""
     pairs = pairs_to_predict(ratings)
     with al.spark.fit(table, spec, blocks=2) as model:
         found = gathered(model.predict(spark.createDataFrame(pairs.to_arrow())))
@@ -184,10 +180,11 @@ def test_the_examples_in_the_docs_run(cli, tmp_path):
     liked = json.loads(cli("recommend items.model --like 1 --format json")[1])
     assert [row["item"] for row in liked] == [each.item for each in expected.recommend(history=[1])]
     (code,) = re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    exec(code, {})
+    # The JVM's working folder is not this one.
+    exec(code.replace('"ratings.csv"', repr(str(ratings))), {})
 
 
-def test_a_failed_job_leaves_earlier_output_whole(cli, saved, table, tmp_path, monkeypatch):
+def test_a_failed_job_leaves_earlier_output_whole(spark, cli, saved, table, tmp_path, monkeypatch):
     assert cli("spark recommend --all -n 2 -o lists", saved)[0] == 0
     assert 4 not in pl.read_parquet("lists")["item"]
     before = files_of(tmp_path), files_of(saved.parent)
@@ -213,6 +210,8 @@ def test_a_failed_job_leaves_earlier_output_whole(cli, saved, table, tmp_path, m
         )
         with pytest.raises(al.AlsoLikedError, match="the disk is full"):
             model.recommend_all(output="lists")
+    with pytest.raises(al.AlsoLikedError, match="holds an input"):
+        al.spark.recommend(model, spark.read.parquet(str(tmp_path / "lists")), output="lists")
     assert (files_of(tmp_path), files_of(saved.parent)) == before
 
     assert cli("spark recommend --all -n 40 --no-model-filters -o lists", saved)[0] == 0

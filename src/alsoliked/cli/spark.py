@@ -76,7 +76,7 @@ def _scratch_for(spark: "SparkSession", output: str, scratch: str | None) -> str
     """The output must be where every machine can write, so its neighbourhood will do."""
     from alsoliked.spark.places import Place
 
-    if scratch is not None or spark.sparkContext.master.startswith("local"):
+    if scratch is not None or str(spark.sparkContext.master).startswith("local"):
         return scratch
     return str(Place.of(spark, output).path.getParent().toString())
 

@@ -151,7 +151,7 @@ def by_address(addresses: Array, rows: pl.DataFrame) -> Iterator[tuple[int, pl.D
 
 
 def drafts_of(read: Ingested, feedback: Feedback, blocks: int, blank: float) -> Cells[Draft]:
-    """Bring each user's rows together, in about equal blocks. `blank` stands for a value where none is read."""
+    """Bring each user's rows together, in about equal blocks. `blank` is the value where none is read."""
     bounds, has_times = _bounds(read.tally, blocks), read.tally.has_times
 
     def sent(piece: Piece) -> Iterator[tuple[int, Piece]]:

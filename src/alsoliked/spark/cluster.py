@@ -2,14 +2,16 @@
 
 import secrets
 import tempfile
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 from pyspark import Broadcast
 from pyspark.sql import DataFrame, SparkSession
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.spark.cells import CELLS, Cells
+from alsoliked.spark.cells import Cells
+from alsoliked.spark.frames import CELLS
 from alsoliked.spark.places import Location, Place
 
 Value = TypeVar("Value")
@@ -44,6 +46,12 @@ def written_parts(folder: Place) -> dict[str, int]:
     return files
 
 
+class Stored(NamedTuple):
+    cells: DataFrame
+    """With no lineage but its files."""
+    delete: Callable[[], None]
+
+
 class Cluster:
     def __init__(self, spark: SparkSession, scratch: Location | None = None) -> None:
         self.spark, self._scratch_in = spark, scratch
@@ -59,8 +67,7 @@ class Cluster:
 
     def numbers(self, count: int) -> Cells[int]:
         """0 to `count` - 1, a task each."""
-        frame = self.spark.range(0, count, 1, count)
-        return Cells(frame, count, lambda batches: (n for batch in batches for n in batch["id"].to_pylist()))
+        return Cells(self.spark.sparkContext.parallelize(range(count), count))
 
     def share(self, value: Value) -> Broadcast[Value]:
         """Send item-sized state to every executor."""
@@ -74,20 +81,27 @@ class Cluster:
         except ValueError:
             raise AlsoLikedError(f"{LIMIT_SETTING} must be a number, such as {USUAL_LIMIT_MB}") from None
 
-    def read(self, folder: Place) -> Cells[Any]:
-        frame = self.spark.read.schema(CELLS).parquet(folder.pattern)
-        return Cells(frame, frame._jdf.queryExecution().toRdd().getNumPartitions())
+    def read(self, folder: Place) -> DataFrame:
+        return self.spark.read.schema(CELLS).parquet(folder.pattern)
 
-    def stored(self, frame: DataFrame) -> Cells[Any]:
-        """Work out a frame of cells once, into the scratch folder. What is returned has no lineage."""
+    def stored(self, cells: DataFrame) -> Stored:
+        """Work out a frame of cells once, into the scratch folder."""
         folder = self._scratch / secrets.token_hex(6)
-        write_cells(frame, folder)
-        return self.read(folder)
+        self._require_shared_scratch()
+        write_cells(cells, folder)
+        self._require_shared_scratch()  # executors may have joined since
+        return Stored(self.read(folder), folder.delete)
 
-    def discard(self, stored: Cells[Any]) -> None:
-        """Delete what `stored` made."""
-        folder = stored.frame.inputFiles()[0].split("/")[-2]
-        (self._scratch / folder).delete()
+    def _require_shared_scratch(self) -> None:
+        """Spark would lose, without a word, what other machines write to their own temporary folders."""
+        context = self.spark.sparkContext
+        if self._scratch_in or context.getCheckpointDir() or not self._scratch.is_local:
+            return
+        if len({each.host() for each in context._jsc.sc().statusTracker().getExecutorInfos()}) > 1:
+            raise AlsoLikedError(
+                "the executors are on other machines, so the fit needs a folder that they all can reach; "
+                "give it as scratch=, or with SparkContext.setCheckpointDir"
+            )
 
     def close(self) -> None:
         if (scratch := vars(self).pop("_scratch", None)) is not None:

@@ -1,4 +1,4 @@
-"""Interactions on a cluster: blocks of users on the executors, and what is known of the items on the driver."""
+"""Interactions on a cluster: blocks of users on the executors, and the items on the driver."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -146,7 +146,8 @@ def _described(cluster: Cluster, read: Ingested, feedback: Feedback, census: Cen
 def _catalogue(cluster: Cluster, read: Ingested, items: Ids) -> Catalogue | None:
     options, beside = read.options, None
     if read.roles.title:
-        titles = read.pieces.map(lambda piece: piece.titles).reduce(partial(_titles, cluster.limit))
+        counts = read.pieces.flat_map(lambda piece: [] if piece.titles is None else [piece.titles])
+        titles = counts.reduce(partial(_titles, cluster.limit))
         beside = most_frequent_titles([titles], is_sure=options.title_col is not None)
         options = replace(options, title_col=None)
     if (source := options.items) is None:
@@ -169,7 +170,7 @@ def _catalogue(cluster: Cluster, read: Ingested, items: Ids) -> Catalogue | None
     return beside.updated(given) if beside else given
 
 
-def _titles(limit: float, *counts: Any) -> pl.DataFrame:
+def _titles(limit: float, *counts: pl.DataFrame) -> pl.DataFrame:
     ids = same_type(*(part["item"] for part in counts))
     both = pl.concat(
         [

@@ -4,6 +4,7 @@ The items' vectors are broadcast, and each block improves its own users. It then
 the entries and the users' vectors that the group needs, and the group's new vectors go to the driver.
 """
 
+import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from pyspark import Broadcast
 
 from alsoliked.algorithms.als import ALS
 from alsoliked.algorithms.factors import random_start
@@ -25,12 +27,13 @@ from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import task
 from alsoliked.spark.blocks import Block
 from alsoliked.spark.cells import Cells, exchange
-from alsoliked.spark.cluster import require_shareable
+from alsoliked.spark.cluster import Stored, require_shareable
 from alsoliked.spark.dataset import Dataset
+from alsoliked.spark.frames import cells_of_frame, frame_of_cells
 from alsoliked.spark.tables import column_ranges, even_cuts
 
 _VECTORS_PER_GROUP = 512e6  # bytes of users' vectors that a group of items may be sent
-_LONGEST_LINEAGE = 4  # sweeps between two copies of the users' vectors in the scratch folder
+_LONGEST_LINEAGE = 8  # sweeps between two copies of the users' vectors in the scratch folder
 _NO_CONFIDENCE = 1e-24  # an implicit entry of this weight pulls on the solution, and adds nothing else
 
 
@@ -118,7 +121,7 @@ class _Rated:
         return table.with_values(table.values - table.spread(offsets)), fixed, progress.loss
 
     def stand_ins(self, users: Array, targets: Array) -> tuple[Array, Array]:
-        root = np.linalg.qr(np.column_stack([users, targets]), mode="r")
+        root = np.asarray(np.linalg.qr(np.column_stack([users, targets]), mode="r"))
         return root[:, :-1], root[:, -1]
 
     def items(self, posed: Slice, earlier: Array | None) -> tuple[Array, float, float]:
@@ -144,7 +147,9 @@ def factorise(algorithm: ImplicitALS | ALS, dataset: Dataset, counts: Array) -> 
     steps, n_ratings = _steps_for(algorithm, dataset)
     cuts, n_heavy = _item_groups(dataset, counts, width)
     users, held = dataset.blocks.map(steps.start), _Held(dataset)
-    fixed, items, penalty, losses = None, np.empty(0), 0.0, []
+    fixed: Broadcast[tuple[Array, Array]] | None = None
+    items, penalty = np.empty(0), 0.0
+    losses: list[float] = []
     with task("Factorising", algorithm.iterations + 1) as advance:
         for sweep in range(algorithm.iterations):
             slices = exchange(len(cuts) - 1, users.flat_map(partial(_slices, steps, cuts, n_heavy)))
@@ -157,6 +162,8 @@ def factorise(algorithm: ImplicitALS | ALS, dataset: Dataset, counts: Array) -> 
                     break
                 losses.append(loss)
             items, penalty = np.concatenate([g[1] for g in groups]), sum(g[2] for g in groups)
+            if fixed is not None:
+                fixed.unpersist()  # an executor that needs it again is sent it again
             fixed = cluster.share(steps.for_users(items))
             earlier = users.map(lambda progress: progress.block) if steps.remembers else dataset.blocks
             users = earlier.map(partial(_users, steps, fixed))
@@ -179,17 +186,18 @@ class _Held:
     def __init__(self, dataset: Dataset) -> None:
         self._cluster = dataset.cluster
         self._cached: list[Cells[Progress]] = []
-        self._stored: Cells[Progress] | None = None
+        self._stored: Stored | None = None
 
     def hold(self, users: Cells[Progress], durably: bool) -> Cells[Progress]:
         if not durably:
             self._cached.append(users.kept())
             return self._cached[-1]
-        earlier, self._stored = self._stored, self._cluster.stored(users.pickled())
+        cells = frame_of_cells(self._cluster.spark, users.map(pickle.dumps))
+        earlier, self._stored = self._stored, self._cluster.stored(cells)
         self.drop_all()
         if earlier is not None:
-            self._cluster.discard(earlier)
-        return self._stored
+            earlier.delete()
+        return cells_of_frame(self._stored.cells, pickle.loads)
 
     def drop_earlier(self) -> None:
         while len(self._cached) > 1:
@@ -274,8 +282,7 @@ def _items(
     entries = Sparse.stacked([each.entries for each in slices], slices[0].entries.n_cols).transposed()
     fixed = zeros(entries.n_cols, slices[0].fixed.shape[1])
     np.concatenate([each.fixed for each in slices], out=fixed)
-    posed = Slice(
-        0, entries, fixed, sum(each.lengths for each in slices), sum(each.common for each in slices)
-    )
+    lengths = np.sum([each.lengths for each in slices], axis=0)
+    posed = Slice(0, entries, fixed, lengths, sum(each.common for each in slices))
     own = earlier.value[0][cuts[group] : cuts[group + 1]] if earlier is not None else None
     return group, *steps.items(posed, own)

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from py4j.protocol import Py4JError
+from py4j.protocol import Py4JError  # type: ignore[import-untyped]
 from pyspark.errors import PySparkException
 
 from alsoliked.errors import AlsoLikedError
+
+SPARK_ERRORS: tuple[type[Exception], ...] = (Py4JError, PySparkException)
 
 _OURS = re.compile(r"^\s*alsoliked\.[\w.]+Error: (.+)$", re.MULTILINE)
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
@@ -20,7 +22,7 @@ def plain_failures() -> Iterator[None]:
     """Raise what fails on the cluster as AlsoLikedError. The original stays as its cause."""
     try:
         yield
-    except (Py4JError, PySparkException) as error:
+    except SPARK_ERRORS as error:
         if isinstance(interrupt := error.__cause__ or error.__context__, KeyboardInterrupt):
             raise interrupt from None
         raise AlsoLikedError(one_line(str(error))) from error

@@ -6,7 +6,6 @@ from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
-from py4j.protocol import Py4JError
 
 from alsoliked.algorithms.algorithm import Algorithm, Weighted
 from alsoliked.algorithms.item_weights import sparse_state
@@ -29,7 +28,7 @@ from alsoliked.spark.blocks import Block, dated
 from alsoliked.spark.cluster import Cluster, require_shareable
 from alsoliked.spark.dataset import Dataset, assemble
 from alsoliked.spark.factorising import factorise
-from alsoliked.spark.failures import plain_failures
+from alsoliked.spark.failures import SPARK_ERRORS, plain_failures
 from alsoliked.spark.groups import FEWEST_GROUPS, Groups, compared, item_groups, nearest_of, rounds_for
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.model import SparkModel
@@ -89,7 +88,7 @@ def closed_on_failure(cluster: Cluster) -> Iterator[Cluster]:
     try:
         yield cluster
     except BaseException:
-        with suppress(Py4JError):
+        with suppress(*SPARK_ERRORS):
             cluster.close()
         raise
 
@@ -117,7 +116,7 @@ def fit_source(
         else:
             state = _learnt(algorithm, dataset, stats)
     except BaseException:
-        with suppress(Py4JError):
+        with suppress(*SPARK_ERRORS):
             drafts.release()
             dataset.blocks.release()
         raise
@@ -129,8 +128,10 @@ def fit_source(
 def _resolved(algorithm: Algorithm, dataset: Dataset) -> tuple[Algorithm, ItemStats]:
     """The parameters with each `auto` worked out, and the items' statistics, in one pass."""
     data = dataset.data
-    is_sized = isinstance(algorithm, ImplicitALS)  # by the data's shape, which the driver's data lacks
-    checked = Weighted.resolved(algorithm, data) if is_sized else algorithm.resolved(data)  # type: ignore[arg-type]
+    # ials is also sized by the shape of the data, which the driver's part of it does not have.
+    checked = (
+        Weighted.resolved(algorithm, data) if isinstance(algorithm, ImplicitALS) else algorithm.resolved(data)
+    )
     weighting = checked.weights_for(data) if isinstance(checked, ImplicitALS) else None
     like = dataset.cluster.share(dated(replace(data, catalogue=None), data.latest))
 

@@ -8,8 +8,7 @@ users/        Parquet, a block to a row: each a zip of NumPy arrays, with their 
 import io
 import json
 import zipfile
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -24,9 +23,9 @@ from alsoliked.model.container import damaged
 from alsoliked.model.model import Model, load
 from alsoliked.progress import task
 from alsoliked.spark.blocks import Block, Extent, dated
-from alsoliked.spark.cells import cell_batch, contents
 from alsoliked.spark.cluster import Cluster, write_cells
 from alsoliked.spark.dataset import Dataset
+from alsoliked.spark.frames import cells_of_frame, frame_of_cells
 from alsoliked.spark.places import Place, replacing
 
 FORMAT = 1
@@ -36,7 +35,7 @@ _ID_TYPES = {str(kind): kind for kind in (pl.Int64, pl.UInt64, pl.String)}
 def write_folder(model: Model, dataset: Dataset, target: Place, inputs: Iterable[Place]) -> None:
     with replacing(target, "model", inputs) as folder, task("Saving"):
         files = write_cells(
-            dataset.blocks.arrow(lambda block: [cell_batch(0, packed(block))]), folder / "users"
+            frame_of_cells(dataset.cluster.spark, dataset.blocks.map(packed)), folder / "users"
         )
         with (folder / "items.model").uploaded() as path:
             model.save(path)
@@ -58,7 +57,7 @@ def read_folder(cluster: Cluster, folder: Place) -> tuple[Model, Dataset]:
         raise AlsoLikedError(f"cannot read {folder.name}: there is no such file or folder")
     if not folder.is_folder():
         raise AlsoLikedError(
-            f"{folder.name} is a file, not a model folder; to score it on Spark, give a table of histories too"
+            f"{folder.name} is a file, not a model folder; a model file needs a table of histories too"
         )
     if not (folder / "model.json").exists():
         raise AlsoLikedError(
@@ -68,8 +67,8 @@ def read_folder(cluster: Cluster, folder: Place) -> tuple[Model, Dataset]:
         manifest = json.loads((folder / "model.json").head(1 << 28))
         if manifest["format"] > FORMAT:
             raise AlsoLikedError(
-                f"{folder.name} has format {manifest['format']}, which is newer than this release's {FORMAT}; "
-                "upgrade alsoliked"
+                f"{folder.name} has format {manifest['format']}, which is newer than this release's "
+                f"{FORMAT}; upgrade alsoliked"
             )
         return _opened(cluster, folder, manifest)
     except (LookupError, TypeError, ValueError) as error:
@@ -86,7 +85,7 @@ def _opened(cluster: Cluster, folder: Place, manifest: dict[str, Any]) -> tuple[
     with (folder / "items.model").downloaded() as path:
         saved = load(path).contents
     data = dated(saved.data, manifest["latest"])
-    blocks = replace(cluster.read(users), values=partial(_blocks, folder.name, data.n_items))
+    blocks = cells_of_frame(cluster.read(users), partial(unpacked, folder.name, data.n_items))
     extents = [Extent(**each) for each in manifest["blocks"]]
     bounds = pl.Series(manifest["bounds"]["ids"], dtype=_ID_TYPES[manifest["bounds"]["type"]])
     dataset = Dataset(cluster, blocks, extents, bounds, _ID_TYPES[manifest["user_type"]], data)
@@ -109,7 +108,14 @@ def packed(block: Block) -> bytes:
     return content.getvalue()
 
 
-def unpacked(content: Any, n_items: int) -> Block:
+def unpacked(folder: str, n_items: int, content: bytes) -> Block:
+    try:
+        return _checked(content, n_items)
+    except (zipfile.BadZipFile, LookupError, ValueError, EOFError, pl.exceptions.PolarsError) as error:
+        raise damaged(folder, "a block of its users cannot be read") from error
+
+
+def _checked(content: bytes, n_items: int) -> Block:
     with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
         table = Sparse.of(arrays["indptr"], arrays["indices"], arrays["values"], n_items)
         users = pl.read_parquet(arrays["users"].tobytes())["user"]
@@ -118,12 +124,3 @@ def unpacked(content: Any, n_items: int) -> Block:
     sound(table.is_sound() and table.n_rows == len(users) and (vectors is None or len(vectors) == len(users)))
     sound(all(array is None or array.shape == table.values.shape for array in (times, repeats)))
     return Block(number, first, users, table, times, repeats, vectors)
-
-
-def _blocks(name: str, n_items: int, batches: Iterator[Any]) -> Iterator[Block]:
-    for _, content in contents(batches):
-        try:
-            block = unpacked(content, n_items)
-        except (zipfile.BadZipFile, LookupError, ValueError, EOFError, pl.exceptions.PolarsError) as error:
-            raise damaged(name, "a block of its users cannot be read") from error
-        yield block

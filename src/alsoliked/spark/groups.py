@@ -117,7 +117,7 @@ def item_groups(
     sizes: Callable[[int, Sparse], Array],
     ballots: Values | None = None,
 ) -> Groups:
-    """Ranges of items with about as many entries, and as many items. A very popular item is one on its own."""
+    """Ranges of items with about as many entries, and as many items. A very popular one is on its own."""
     busy = np.sqrt(2 * min(dataset.cluster.cores, len(dataset.extents) ** 2))
     cuts = even_cuts(counts + counts.mean() / 2, int(max(FEWEST_GROUPS, busy, dataset.n_pairs / _GROUP)))
 

@@ -14,6 +14,7 @@ import polars as pl
 
 from alsoliked.data.ids import normalise
 from alsoliked.data.interactions import Feedback
+from alsoliked.data.reading.columns import find_column
 from alsoliked.data.reading.conversion import Conversion
 from alsoliked.data.reading.feedback import Values, decide_feedback
 from alsoliked.data.reading.notices import counted
@@ -24,12 +25,14 @@ from alsoliked.data.reading.table import BadRows, Batch
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
 from alsoliked.progress import log, task
-from alsoliked.spark.cells import Cells, cell_batch
-from alsoliked.spark.cluster import Cluster
-from alsoliked.spark.sources import Order, Run, Source, shown_file
+from alsoliked.spark.cells import Cells
+from alsoliked.spark.cluster import Cluster, Stored
+from alsoliked.spark.frames import cells_of_frame
+from alsoliked.spark.runs import Order, Run, shown_file
+from alsoliked.spark.sources import Source
 
-_ROWS, _TALLIES = 0, 1  # the addresses of the two kinds of cell
-_SAMPLED = 128  # users of each piece, from whom the blocks' bounds are chosen
+_ROWS, _TALLIES = 0, 1  # the two kinds of cell
+_SAMPLED = 128  # users of each piece at most, from whom the blocks' bounds are chosen
 _SKETCH = 256  # the smallest hashes of the users, which tell their number to within a tenth
 _LEVELS = 1024  # distinct values that are counted exactly
 _SHOWN = 500_000  # values that stand for them all when the kind of feedback is decided
@@ -180,18 +183,19 @@ class Ingested:
 
 
 def ingest(cluster: Cluster, source: Source, options: ReadOptions, *, ids_only: bool = False) -> Ingested:
-    table = source.table
-    roles = detect_roles(
-        table.sample, options, has_header=table.has_header, name=table.name, ids_only=ids_only
-    )
+    table, asked = source.table, options
+    if options.items is not None and find_column(options.title_col or "", table.columns) is None:
+        asked = replace(options, title_col=None)  # it may name a column of the catalogue
+    roles = detect_roles(table.sample, asked, has_header=table.has_header, name=table.name, ids_only=ids_only)
     conversion = Conversion.of(table.sample, roles, options, table.sep)
     while True:
         with task("Reading"):
-            pieces, tally = _converted(cluster, source, conversion)
-        read = Ingested(source, roles, options, pieces, tally)
+            stored = _converted(cluster, source, conversion)
+            tally = cells_of_frame(stored.cells, pickle.loads, _TALLIES).reduce(Tally.__add__, Tally())
+        read = Ingested(source, roles, options, cells_of_frame(stored.cells, pickle.loads, _ROWS), tally)
         if not tally.doubts:
             break
-        cluster.discard(pieces)
+        stored.delete()
         conversion = _settled(read, conversion, tally.doubts[0])
     for spot in tally.bad:
         BadRows(options.skip_bad_rows).add(read.place(spot), spot.text)
@@ -201,18 +205,20 @@ def ingest(cluster: Cluster, source: Source, options: ReadOptions, *, ids_only: 
 def _settled(read: Ingested, conversion: Conversion, doubt: Spot) -> Conversion:
     """Look through the whole input for a cell that says how its dates or numbers are written."""
 
-    def evidence(run: Run) -> list[tuple[Order, Conversion]]:
-        found = (conversion.settled(doubt.role, batch.frame) for batch in run.batches)
-        return [(run.order, each) for each in found if each is not None][:1]
+    def evidence(runs: Iterator[Run]) -> list[tuple[int, Any]]:
+        seen = (
+            (run.order, conversion.settled(doubt.role, batch.frame)) for run in runs for batch in run.batches
+        )
+        return [(0, each) for each in seen if each[1] is not None][:1]
 
-    runs = read.source.runs(conversion.columns, {})
-    found = runs.flat_map(evidence).per_task(lambda each: sorted(each, key=lambda one: one[0])[:1]).collect()
+    cells = read.source.runs(conversion.columns, {}).cells(evidence)
+    found: list[tuple[Order, Conversion]] = cells_of_frame(cells, pickle.loads).collect()
     if not found or (settled := min(found, key=lambda one: one[0])[1]) == conversion:
         raise AlsoLikedError(f"{read.place(doubt)}: {doubt.text}")
     return settled
 
 
-def _converted(cluster: Cluster, source: Source, conversion: Conversion) -> tuple[Cells[Piece], Tally]:
+def _converted(cluster: Cluster, source: Source, conversion: Conversion) -> Stored:
     def converted(runs: Iterator[Run]) -> Iterator[tuple[int, Any]]:
         total = Tally()
         for run in runs:
@@ -224,10 +230,7 @@ def _converted(cluster: Cluster, source: Source, conversion: Conversion) -> tupl
                     yield _ROWS, piece
         yield _TALLIES, total
 
-    cells = source.runs(conversion.columns, conversion.types).per_task(converted)
-    stored = cluster.stored(cells.arrow(lambda cell: [cell_batch(cell[0], pickle.dumps(cell[1], 5))]))
-    pieces, tallies = (replace(stored, frame=stored.frame.where(f"`to` = {to}")) for to in (_ROWS, _TALLIES))
-    return pieces, tallies.reduce(Tally.__add__, Tally())
+    return cluster.stored(source.runs(conversion.columns, conversion.types).cells(converted))
 
 
 def _piece(conversion: Conversion, order: PieceOrder, batch: Batch) -> tuple[Piece | None, Tally]:
@@ -246,7 +249,7 @@ def _piece(conversion: Conversion, order: PieceOrder, batch: Batch) -> tuple[Pie
         rows = rows.with_columns(pl.col("value").cast(pl.Float32))
     if len(rows):
         rows = rows.with_columns(normalise(rows["user"]), normalise(rows["item"]))
-        sampled = rows["user"].gather_every(-(-len(rows) // _SAMPLED))
+        sampled = rows["user"].gather_every(max(16, -(-len(rows) // _SAMPLED)))
         tally.kept, tally.sample = {order: len(rows)}, [(sampled, len(rows) / len(sampled))]
         tally.hashes = rows["user"].unique().cast(pl.String).hash().bottom_k(_SKETCH).to_numpy()
         tally.extremes = {role: extremes_of(rows[role]) for role in ("user", "item")}

@@ -34,8 +34,9 @@ from alsoliked.model.model import Model
 from alsoliked.model.ranking import Selection, neighbour_frame, rank, recommendation_frame
 from alsoliked.model.saving import Contents
 from alsoliked.spark.blocks import Block
-from alsoliked.spark.cells import Cells, Columns, exchange
+from alsoliked.spark.cells import Cells, exchange
 from alsoliked.spark.dataset import Dataset
+from alsoliked.spark.frames import Columns
 from alsoliked.spark.groups import Near, compared, nearest_of, rounds_for
 from alsoliked.spark.tables import shares_of
 from alsoliked.spark.voting import Answers, Electorate, Sheet

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self, overload
 
 import numpy as np
+import polars as pl
 from pyspark import Broadcast
 from pyspark.sql import DataFrame, SparkSession
 
@@ -21,17 +22,17 @@ from alsoliked.model.saving import Contents
 from alsoliked.progress import task
 from alsoliked.spark import listing
 from alsoliked.spark.blocks import dated
-from alsoliked.spark.cells import to_frame
 from alsoliked.spark.cluster import Cluster, written_parts
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.failures import plain_failures
 from alsoliked.spark.folders import read_folder, write_folder
+from alsoliked.spark.frames import frame_of_rows
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.listing import ItemSide, Request
 from alsoliked.spark.places import Location, Place, replacing
 from alsoliked.spark.predicting import predictions
 from alsoliked.spark.sources import is_spark_source, open_source
-from alsoliked.spark.starting import session
+from alsoliked.spark.starting import running_session, session
 
 
 class SparkModel:
@@ -51,10 +52,12 @@ class SparkModel:
     def recommend_all(
         self, n: int = 10, *, output: Location | None = None, **filters: Any
     ) -> DataFrame | None:
-        """user, rank, item, score, source and title, for everyone; or written as the Parquet folder `output`."""
+        """user, rank, item, score, source and title for everyone: returned, or written to `output`."""
         with plain_failures():
             lists = listing.recommendations(self.items, self.dataset, self._request(n, filters))
-            frame = to_frame(lists, listing.list_columns(self.dataset.user_type, self.items))
+            frame = frame_of_rows(
+                self.dataset.cluster.spark, lists, listing.list_columns(self.dataset.user_type, self.items)
+            )
             return delivered(frame, output, self._inputs)
 
     def similar_items(self, item: object = None, n: int = 10, **filters: Any) -> DataFrame:
@@ -67,10 +70,10 @@ class SparkModel:
             else:
                 comparison, counts = model.scorer.comparison, model.stats.counts
                 lists = listing.similar_from_data(self.dataset, comparison, counts, request, items)
-            return to_frame(lists, listing.neighbour_columns(model))
+            return frame_of_rows(self.dataset.cluster.spark, lists, listing.neighbour_columns(model))
 
     def predict(self, pairs: Any, **options: Any) -> DataFrame:
-        """user, item, prediction and source for each pair of a DataFrame, files or a list, in the order asked."""
+        """user, item, prediction and source for each pair of a table or list, in the order asked."""
         require_predictor(self.algorithm, self.items.data)
         cluster = self.dataset.cluster
         with plain_failures():
@@ -79,12 +82,14 @@ class SparkModel:
             given = ReadOptions.of(options)
             read = ingest(cluster, open_source(cluster, pairs, given), given, ids_only=True)
             read.warn_of(read.left_out)
-            return to_frame(*predictions(self.items, self._predicting_side, self.dataset, read))
+            return frame_of_rows(
+                cluster.spark, *predictions(self.items, self._predicting_side, self.dataset, read)
+            )
 
     predict_many = predict
 
     def save(self, path: Location) -> None:
-        """Write a model folder, which replaces an earlier one only once it is whole. It holds the histories."""
+        """Write a model folder, with the histories. It replaces an earlier one only once it is whole."""
         with plain_failures():
             write_folder(self._with_baseline, self.dataset, self.dataset.cluster.place(path), self._inputs)
 
@@ -100,7 +105,8 @@ class SparkModel:
 
     def close(self) -> None:
         """Free the executors' memory and the scratch folder."""
-        self.dataset.blocks.release()
+        if running_session() is not None:
+            self.dataset.blocks.release()
         self.dataset.cluster.close()
 
     def __enter__(self) -> Self:
@@ -186,4 +192,4 @@ def _for_executors(model: Model) -> Contents:
 
 
 def _as_arrow(pairs: Any, options: dict[str, Any]) -> Any:
-    return read_pairs(pairs, **options).cast(str).to_arrow()
+    return read_pairs(pairs, **options).cast(pl.String).to_arrow()

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from py4j.protocol import Py4JError
 from pyspark.sql import SparkSession
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.spark.failures import SPARK_ERRORS
 
 Location = str | os.PathLike[str]
 
@@ -45,7 +45,7 @@ class Place:
         if system.getUri().getScheme() == "file":
             # Python's working folder may not be the JVM's; and a link is written through, not over.
             path = make(os.path.realpath(os.path.expanduser(path.toUri().getPath())))  # noqa: PTH111
-            with suppress(Py4JError):
+            with suppress(*SPARK_ERRORS):
                 system = system.getRawFileSystem()  # which leaves no checksum files about
         return cls(name, system.makeQualified(path), system, jvm, conf)
 
@@ -194,5 +194,5 @@ def replacing(target: Place, kind: str, inputs: Iterable[Place]) -> Iterator[Pla
             raise
         earlier.delete()
     finally:
-        with suppress(Py4JError):
+        with suppress(*SPARK_ERRORS):
             partial.delete()

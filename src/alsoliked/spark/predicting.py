@@ -16,8 +16,9 @@ from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import starts
 from alsoliked.model.model import Model
 from alsoliked.spark.blocks import Block, block_of, by_address
-from alsoliked.spark.cells import Cells, Columns, exchange
+from alsoliked.spark.cells import Cells, exchange
 from alsoliked.spark.dataset import Dataset
+from alsoliked.spark.frames import Columns
 from alsoliked.spark.groups import rounds_for
 from alsoliked.spark.ingesting import Ingested, Piece
 from alsoliked.spark.listing import ItemSide

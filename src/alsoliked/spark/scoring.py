@@ -16,12 +16,12 @@ from alsoliked.model.model import Model, load
 from alsoliked.model.saving import Contents
 from alsoliked.progress import log
 from alsoliked.spark.blocks import dated
-from alsoliked.spark.cells import to_frame
 from alsoliked.spark.cluster import Cluster, require_shareable
 from alsoliked.spark.dataset import assemble, without_users
 from alsoliked.spark.failures import plain_failures
 from alsoliked.spark.fitting import checked_blocks, closed_on_failure, split_options
 from alsoliked.spark.folders import read_folder
+from alsoliked.spark.frames import frame_of_rows
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.listing import ItemSide, Request, list_columns, needs_everyone
 from alsoliked.spark.model import SparkModel, delivered, require_item_side
@@ -93,7 +93,9 @@ def score_source(
     dataset, drafts = assemble(cluster, ingest(cluster, source, reading), blocks, like=model.data)
     drafts.release()  # nothing would free them later, and the lists take one more pass at most
     request = Request(cluster.share(ItemSide(contents)), n, selection.allowed, selection.include_seen)
-    return to_frame(dataset.blocks.flat_map(request.lists), list_columns(dataset.user_type, model))
+    return frame_of_rows(
+        cluster.spark, dataset.blocks.flat_map(request.lists), list_columns(dataset.user_type, model)
+    )
 
 
 def _as_the_model_reads(options: ReadOptions, model: Model) -> ReadOptions:

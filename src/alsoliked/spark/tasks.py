@@ -3,8 +3,8 @@
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from typing import Any
 from zipimport import zipimporter
 
@@ -19,15 +19,16 @@ if (_first_task := TaskContext.get()) is not None:
 _modules_when_frozen = 0
 
 
-def run_task(work: Callable[[Iterator[Any]], Iterator[Any]], batches: Iterator[Any]) -> Iterator[Any]:
+def run_task(work: Callable[[Iterator[Any]], Iterator[Any]], given: Iterable[Any]) -> Iterator[Any]:
     """`work`, held to the cores that Spark gave the task."""
-    from alsoliked.kernels.threads import single_threaded_blas
-
     task = TaskContext.get()
     cores = max(1, int(task.cpus())) if task else 1
-    # Spark has already held BLAS to the task's cores, and looking for it takes a while.
-    with use_threads(cores), single_threaded_blas() if cores > 1 else nullcontext():
-        yield from work(batches)
+    with use_threads(cores), ExitStack() as stack:
+        if cores > 1:  # else Spark has already held BLAS to one thread, and looking for it takes a while
+            from alsoliked.kernels.threads import single_threaded_blas
+
+            stack.enter_context(single_threaded_blas())
+        yield from work(iter(given))
     if "PYTHON_WORKER_FACTORY_SECRET" in os.environ:
         _spare_the_next_task()
 

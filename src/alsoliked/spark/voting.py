@@ -197,7 +197,7 @@ def _best_voters(
 
 
 def _vote(offers: list[_Voters], measure: Measure, k: int | None) -> Array:
-    """The ordinary vote, on an index whose only dimensions are the questions, and so gives these similarities."""
+    """The ordinary vote, on an index that gives back these similarities: each question is a dimension."""
     similarities = slotted(side_by_side([each.similarities for each in offers]))
     ballots = side_by_side([each.similarities.with_values(each.ballots) for each in offers]).values
     as_given = measure._replace(kind=SCALED_DOT, min_overlap=1, shrink=0.0, positive_only=False, rounding=0.0)

@@ -1,0 +1,63 @@
+"""Between Spark's DataFrames and cells."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import polars as pl
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from alsoliked.spark.cells import Cells
+from alsoliked.spark.tasks import run_task
+
+Value = TypeVar("Value")
+Columns = dict[str, Any]
+"""Names and Polars types."""
+
+CELLS = "kind int, cell binary"
+"""How values are kept in Parquet. The kind tells apart several collections that one job writes."""
+
+_TYPES: dict[Any, tuple[str, Any]] = {
+    pl.Int64: ("bigint", pa.int64()),
+    pl.UInt64: ("decimal(20,0)", pa.decimal128(20, 0)),
+    pl.Float64: ("double", pa.float64()),
+    pl.String: ("string", pa.string()),
+}
+
+
+def frame_of_batches(
+    frame: DataFrame, work: Callable[[Iterator[Any]], Iterator[tuple[int, bytes]]]
+) -> DataFrame:
+    """The cells, each with its kind, that `work` makes of a task's Arrow batches."""
+
+    def batches(given: Iterator[Any]) -> Iterator[Any]:
+        for kind, cell in work(given):
+            yield pa.record_batch(
+                {"kind": pa.array([kind], pa.int32()), "cell": pa.array([cell], pa.binary())}
+            )
+
+    return frame.mapInArrow(partial(run_task, batches), CELLS)
+
+
+def frame_of_cells(spark: SparkSession, cells: Cells[bytes]) -> DataFrame:
+    return spark.createDataFrame(cells.map(lambda cell: (0, cell)).rdd(), CELLS, verifySchema=False)
+
+
+def cells_of_frame(frame: DataFrame, decode: Callable[[bytes], Value], kind: int = 0) -> Cells[Value]:
+    return Cells(frame.where(f"kind = {kind}").rdd).map(lambda row: decode(row[1]))
+
+
+def frame_of_rows(spark: SparkSession, frames: Cells[pl.DataFrame], columns: Columns) -> DataFrame:
+    """Polars frames as the rows of one Spark DataFrame."""
+    schema = pa.schema([(name, _TYPES[kind][1]) for name, kind in columns.items()])
+
+    def encoded(frame: pl.DataFrame) -> Iterator[bytes]:
+        table = frame.select(list(columns)).cast(columns).to_arrow().cast(schema)  # type: ignore[arg-type]
+        return (batch.serialize().to_pybytes() for batch in table.to_batches(1 << 16))
+
+    def decoded(batches: Iterator[Any]) -> Iterator[Any]:
+        return (pa.ipc.read_record_batch(cell.as_py(), schema) for batch in batches for cell in batch["cell"])
+
+    declared = ", ".join(f"`{name}` {_TYPES[kind][0]}" for name, kind in columns.items())
+    return frame_of_cells(spark, frames.flat_map(encoded)).mapInArrow(partial(run_task, decoded), declared)
