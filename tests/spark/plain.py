@@ -66,7 +66,7 @@ class Parts:
     def persist(self, *_):
         return self
 
-    unpersist = persist
+    unpersist = cleanShuffleDependencies = persist
 
     def collect(self):
         return [element for part in self.parts for element in part]
@@ -110,7 +110,7 @@ class PlainCluster(Cluster):
 
     def share(self, value):
         self.shared.append(len(pickle.dumps(value)))
-        return SimpleNamespace(value=value, unpersist=lambda: None)
+        return SimpleNamespace(value=value)
 
     def stored(self, cells):
         return Stored(cells, lambda: None)

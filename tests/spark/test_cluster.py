@@ -184,6 +184,22 @@ def test_the_examples_in_the_docs_run(cli, tmp_path):
     exec(code.replace('"ratings.csv"', repr(str(ratings))), {})
 
 
+def test_a_file_system_that_is_not_the_local_one(spark, ratings, tmp_path):
+    """Hadoop's viewfs, over a folder of ours, stands in for HDFS."""
+    spark.conf.set("fs.viewfs.mounttable.made-up.link./data", tmp_path.as_uri())
+    ratings.write_csv(tmp_path / "ratings.csv")
+    (tmp_path / "items.csv").write_text("item,title\n1,Everybody's film\n")
+    root, local = "viewfs://made-up/data", al.fit(ratings, "popular", items=tmp_path / "items.csv")
+    with al.spark.fit(f"{root}/rat*.csv", "popular", items=f"{root}/items.csv", scratch=root) as model:
+        model.save(f"{root}/model")
+        model.save(f"{root}/model")
+    al.spark.load(f"{root}/model").recommend_all(3, include_seen=True, output=f"{root}/lists")
+    assert_same_lists(
+        pl.read_parquet(tmp_path / "lists" / "*.parquet"), local.recommend_all(3, include_seen=True)
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["items.csv", "lists", "model", "ratings.csv"]
+
+
 def test_a_failed_job_leaves_earlier_output_whole(spark, cli, saved, table, tmp_path, monkeypatch):
     assert cli("spark recommend --all -n 2 -o lists", saved)[0] == 0
     assert 4 not in pl.read_parquet("lists")["item"]

@@ -29,9 +29,11 @@ _MODULE_OF = {
 
 
 def require_pyspark() -> None:
-    if not (find_spec("pyspark") and find_spec("pyarrow")):
+    # PySpark asks for pandas before it hands out Arrow batches, though none of them passes through it.
+    if missing := [name for name in ("pyspark", "pyarrow", "pandas") if not find_spec(name)]:
         raise AlsoLikedError(
-            "Spark support is not installed; install it with pip install 'alsoliked[spark]', and Java 17"
+            f"Spark support is not installed (missing: {', '.join(missing)}); "
+            "install it with pip install 'alsoliked[spark]', and Java 17"
         )
 
 

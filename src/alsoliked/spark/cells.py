@@ -48,6 +48,10 @@ class Cells(Generic[Value]):
     def release(self) -> None:
         self.source.unpersist()
 
+    def delete_shuffled(self) -> None:
+        """Free the executors' disks now. Spark would wait for the driver's next full garbage collection."""
+        self.source.cleanShuffleDependencies()
+
     def collect(self) -> list[Value]:
         return self.rdd().collect()
 

@@ -154,6 +154,7 @@ def factorise(algorithm: ImplicitALS | ALS, dataset: Dataset, counts: Array) -> 
         for sweep in range(algorithm.iterations):
             slices = exchange(len(cuts) - 1, users.flat_map(partial(_slices, steps, cuts, n_heavy)))
             groups = sorted(slices.map(partial(_items, steps, cuts, fixed)).collect(), key=lambda g: g[0])
+            slices.delete_shuffled()
             held.drop_earlier()
             advance(1)
             if sweep and isinstance(algorithm, ALS):
@@ -162,8 +163,7 @@ def factorise(algorithm: ImplicitALS | ALS, dataset: Dataset, counts: Array) -> 
                     break
                 losses.append(loss)
             items, penalty = np.concatenate([g[1] for g in groups]), sum(g[2] for g in groups)
-            if fixed is not None:
-                fixed.unpersist()  # an executor that needs it again is sent it again
+            # Earlier broadcasts stay: a lost executor's users are worked out again from them.
             fixed = cluster.share(steps.for_users(items))
             earlier = users.map(lambda progress: progress.block) if steps.remembers else dataset.blocks
             users = earlier.map(partial(_users, steps, fixed))

@@ -1,6 +1,7 @@
 """Finding or starting a Spark session."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -78,9 +79,10 @@ def _launch(settings: dict[str, str], show_log: bool) -> None:
             gateway = launch_gateway(conf, {} if show_log else {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
         except PySparkRuntimeError as error:
             log.seek(0)
-            lines = [line.strip() for line in log.read().decode(errors="replace").splitlines()]
-            said = " ".join(line for line in lines if line and not line.startswith(("at ", "WARNING")))
-            advice = "check --master and --conf" if "spark" in said.lower() else _JAVA
-            advice = _JAVA if "ClassVersion" in said else advice
-            raise AlsoLikedError(f"Spark did not start ({said[:300] or 'see its log'}); {advice}") from error
+            said = re.findall(r"(?:Exception|Error): (.+)", log.read().decode(errors="replace"))
+            reason = said[0].strip()[:300] if said else "see its log, with --spark-log"
+            advice = "check --master and --conf"
+            if not said or "ClassVersion" in reason or "class file version" in " ".join(said):
+                advice = _JAVA
+            raise AlsoLikedError(f"Spark did not start ({reason}); {advice}") from error
     SparkContext._ensure_initialized(gateway=gateway)
