@@ -1,5 +1,6 @@
 """Settings and fixtures that every test shares."""
 
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -26,3 +27,24 @@ def public_data():
     if not folder.is_dir():
         pytest.skip(f"no public data at {folder}; set ALSOLIKED_DATA")
     return folder
+
+
+@pytest.fixture
+def in_a_fork():
+    """Call a function in a forked child, and give its result. A hang is a failure."""
+    if "fork" not in multiprocessing.get_all_start_methods():
+        pytest.skip("this system cannot fork")
+
+    def call(function, seconds=30):
+        context = multiprocessing.get_context("fork")
+        results, sender = context.Pipe(duplex=False)
+        child = context.Process(target=lambda: sender.send(function()), daemon=True)
+        child.start()
+        sender.close()
+        try:
+            assert results.poll(seconds), "the child hangs"
+            return results.recv()
+        finally:
+            child.kill()
+
+    return call

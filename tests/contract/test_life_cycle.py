@@ -1,6 +1,5 @@
 """Reproducibility, threads and forks, the file, and updates."""
 
-import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -48,19 +47,18 @@ def test_many_threads_may_ask_one_fresh_model(model):
         assert list(pool.map(answers, [fresh] * 8)) == [answers(model)] * 8
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system cannot fork")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_can_recommend_and_fit(spec, model):
-    fresh, context = al.Model(model.contents), multiprocessing.get_context("fork")
-    results = context.Queue()
-    child = context.Process(
-        target=lambda: results.put((answers(fresh), answers(al.fit(model.data, spec)))), daemon=True
-    )
-    child.start()
-    try:
-        assert results.get(timeout=60) == (answers(model), answers(model))
-    finally:
-        child.kill()
+def test_a_forked_child_can_recommend_and_fit(spec, model, in_a_fork):
+    def ask(model):
+        filtered = model.recommend(history=["made-up film 4"], where="genres=Comedy", explain=True)
+        return (
+            answers(model),
+            filtered,
+            model.recommend_all(users=[1, "nobody"]).rows(),
+            model.names.search("film 3").tolist(),
+        )
+
+    fresh, expected = al.Model(model.contents), ask(model)
+    assert in_a_fork(lambda: (ask(fresh), ask(al.fit(model.data, spec)))) == (expected, expected)
 
 
 @pytest.mark.parametrize("mmap", [False, True])

@@ -71,7 +71,7 @@ class Ageing(Algorithm):
 
     @classmethod
     def ladders(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
-        if data.times is None or data.latest is None:
+        if data.times is None or data.latest is None or not data.is_timed:
             return super().ladders(data)
         covered = data.latest - float(np.nanmin(data.times))
         spans = [each for each in _HALF_LIVES if covered / 200 <= durations.seconds(each, "") <= covered / 2]

@@ -58,8 +58,10 @@ class Factors(Scorer):
         """A vector for each history, with the items' vectors held fixed."""
 
     def vectors(self, histories: Histories) -> Array:
-        if histories.stored and self._users is not None:
-            return self._users[histories.users]
+        if histories.stored and self._users is not None and len(self._users):
+            vectors: Array = self._users[histories.users]
+            vectors[histories.users < 0] = 0
+            return vectors
         return self.fold_in(histories)
 
     def scores(self, histories: Histories) -> Array:

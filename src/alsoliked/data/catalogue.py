@@ -28,8 +28,13 @@ class Catalogue:
 
     def aligned(self, items: Ids) -> pl.DataFrame:
         """A row for each of `items`, in their order; null where the catalogue lacks one."""
-        rows = pl.Series(self.ids.positions(items.values)).replace(-1, None)
-        return self.table.select(pl.all().gather(rows)).with_columns(item=items.values)
+        # Column by column, with no join: this runs in forked children too.
+        row_of = {name: row for row, name in enumerate(self.ids.spellings())}
+        rows = pl.Series(list(map(row_of.get, items.spellings())), dtype=pl.UInt32)
+        columns = self.table.get_columns()
+        return pl.DataFrame(
+            [items.values.rename("item") if c.name == "item" else c.gather(rows) for c in columns]
+        )
 
     def updated(self, newer: "Catalogue") -> "Catalogue":
         """Both catalogues in one; where both fill a cell, `newer` wins."""

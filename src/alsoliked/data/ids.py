@@ -124,6 +124,9 @@ class Ids:
         own, asked = same_type(self.values, normalise(keys))
         return _look_up(asked, own, np.arange(len(own), dtype=np.int32))
 
+    def spellings(self) -> list[str]:
+        return self.values.cast(pl.String).to_list()
+
     def take(self, positions: NDArray[np.integer]) -> pl.Series:
         return self.values.gather(positions)
 
@@ -139,7 +142,7 @@ class Ids:
 
     @cached_property
     def _position_of(self) -> dict[str, int]:
-        return dict(zip(self.values.cast(pl.String).to_list(), range(len(self)), strict=True))
+        return dict(zip(self.spellings(), range(len(self)), strict=True))
 
 
 def encode(column: pl.Series, out: NDArray[np.int32] | None = None) -> tuple[Ids, NDArray[np.int32]]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -45,6 +45,8 @@ class Interactions:
     """For each event database among the sources, its id and the number of the last event that is in here."""
     complete: bool = True
     """False in a model exported from a cluster, which was fitted on rows that it does not hold."""
+    now: float | None = None
+    """Where `latest` is not to be taken from `times`."""
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -65,8 +67,15 @@ class Interactions:
     @cached_property
     def latest(self) -> float | None:
         """The time of the newest interaction: "now", wherever age matters."""
+        if self.now is not None:
+            return self.now
         newest = np.nan if self.times is None else np.fmax.reduce(self.times, initial=np.nan)
         return None if np.isnan(newest) else float(newest)
+
+    @cached_property
+    def is_timed(self) -> bool:
+        """Whether most pairs have a time. A few timed events on top of an untimed file tell nothing of age."""
+        return self.times is not None and 2 * np.count_nonzero(np.isnan(self.times)) < len(self)
 
     def pair_users(self) -> NDArray[np.int32]:
         """Each pair's user, as `indices` gives its item."""
@@ -92,11 +101,11 @@ class Interactions:
         return f"<Interactions: {len(self):,} {kind}, {self.n_users:,} users, {self.n_items:,} items>"
 
 
-def count(positions: NDArray[np.integer], size: int, weights: NDArray[np.generic] | None = None) -> NDArray:
+def count(positions: NDArray[np.integer], size: int, weights: NDArray[Any] | None = None) -> NDArray[Any]:
     """`np.bincount` in slices, since it widens its whole input to 64 bits first."""
     totals = np.zeros(size, np.int64 if weights is None else np.float64)
     step = max(1 << 18, 4 * size)
     for start in range(0, len(positions), step):
         part = slice(start, start + step)
-        totals += np.bincount(positions[part], None if weights is None else weights[part], size)  # type: ignore[arg-type]
+        totals += np.bincount(positions[part], None if weights is None else weights[part], size)
     return totals

@@ -20,6 +20,7 @@ from alsoliked.evaluation.search import pairing
 from alsoliked.evaluation.search.blending import best_blend
 from alsoliked.evaluation.search.climbing import Candidate, Climber, Result
 from alsoliked.evaluation.search.validation import N, Validation, leads
+from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
 from alsoliked.model.filters import Filters
 from alsoliked.progress import notices, task
@@ -40,6 +41,7 @@ class Auto(Parameters):
     effort: float = number(1.0, "How much to search: 0.3 is quick, 3 is thorough.", 0.01, 100)
     seed: int = seed()
 
+    @needs_polars_threads
     def choose(self, data: Interactions, filters: Filters) -> tuple[Algorithm, Notes]:
         """The algorithm to fit on all of `data`, and the evidence for it."""
         with notices(shown=False):

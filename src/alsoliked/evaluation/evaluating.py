@@ -21,6 +21,7 @@ from alsoliked.evaluation.report import PAGE_SUFFIXES, Report
 from alsoliked.evaluation.splits import Fold
 from alsoliked.evaluation.summary import Summary
 from alsoliked.evaluation.wording import amount, without_folders
+from alsoliked.forks import needs_polars_threads
 from alsoliked.machine import use_threads
 from alsoliked.model.filters import FILTER_NAMES, whole_number
 from alsoliked.progress import log, notices, task
@@ -29,6 +30,7 @@ MAX_USERS = 50_000
 _LONGEST_LIST = 10**9
 
 
+@needs_polars_threads
 def evaluate(
     data: Any,
     algorithms: Spec | Iterable[Spec] | None = None,

@@ -46,7 +46,7 @@ def completed(
 ) -> list[Entry]:
     """The baselines, then `entries` or else the usual set. Only a training side has a say in either."""
     specs = ["popular"]
-    if train.latest is not None:
+    if train.is_timed:
         specs.append(f"popular:half_life={test_period or _half_life(_recent_span(train))}")
     if include_seen:
         specs.append("buy-again")
@@ -65,7 +65,7 @@ def _usual(train: Interactions, test_period: str | None) -> list[str]:
         specs.append("ease")
     elif train.item_counts[:_EASE_ITEMS].sum() >= len(train) / 2:
         specs.append(f"ease:max_items={_EASE_ITEMS}")
-    if test_period and train.latest is not None:
+    if test_period and train.is_timed:
         # A method without decay would meet the recent bestsellers on unequal terms.
         half_life = _half_life(4 * durations.seconds(test_period, "test_period"))
         specs.append(f"{'ease' if 'ease' in specs else 'rp3beta'}:half_life={half_life}")

@@ -79,8 +79,12 @@ def choose_plan(
         return Plan(kind)
     if kind == "kfold":
         return Plan(kind, folds or 5)
-    if kind is None and test_period is None and data.latest is None:
-        return Plan("kfold" if several else "random", folds or 1, why="The data has no times.")
+    if kind is None and test_period is None and not data.is_timed:
+        return Plan(
+            "kfold" if several else "random",
+            folds or 1,
+            why=f"{'The' if data.latest is None else 'Most of the'} data has no times.",
+        )
     splits.require_times(data, "time")
     count = folds or (3 if len(data) < _ONE_FOLD_FROM else 1)
     if test_period is not None:

@@ -1,8 +1,8 @@
 """The fitted model. It never changes, so any number of threads may ask it at once."""
 
 import os
-from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache, reduce
 from typing import Any, overload
 
 import numpy as np
@@ -10,9 +10,9 @@ import polars as pl
 
 from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.histories import Histories
-from alsoliked.data.ids import normalise, spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
+from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import Lists, close, each_barring, new_shortlist
 from alsoliked.kernels.threads import even_ranges
@@ -30,6 +30,7 @@ from alsoliked.model.updating import updated
 from alsoliked.progress import log, task
 
 Path = str | os.PathLike[str]
+_Batches = Callable[..., Iterator[pl.DataFrame]]
 
 
 class Model:
@@ -80,7 +81,7 @@ class Model:
         self, n: int = 10, *, output: Path | None = None, **options: Any
     ) -> pl.DataFrame | None:
         """Lists for everyone (or `users=`) as one frame, or streamed to the file `output`."""
-        return _gathered(self.recommend_batches(n, **options), output)
+        return _gathered(self.recommend_batches, n, output, options)
 
     def recommend_batches(
         self, n: int = 10, *, users: Iterable[object] | None = None, **filters: Any
@@ -89,9 +90,9 @@ class Model:
         selection, asked = self.selection(**filters), self.data.users.values
         positions = np.arange(len(asked), dtype=np.int32)
         if users is not None:
-            asked = normalise(pl.Series(list(map(spell, users)), dtype=pl.String))
-            positions = self.data.users.positions(asked)
-            asked = predicting.as_answered(asked, positions, self.data.users)
+            listed = [users] if isinstance(users, str) else list(users)
+            positions = np.array([self.data.users.position(user) for user in listed], np.int32)
+            asked = predicting.as_listed("user", listed, positions, self.data.users)
         for start, stop in self._batches(len(positions), n, "Recommending"):
             lists = rank(self.scorer, queries.of_users(self.data, positions[start:stop]), n, selection)
             yield recommendation_frame(asked[start:stop], lists, self.names)
@@ -115,7 +116,7 @@ class Model:
     def similar_all(self, n: int = ..., *, output: Path, **filters: Any) -> None: ...
     def similar_all(self, n: int = 10, *, output: Path | None = None, **filters: Any) -> pl.DataFrame | None:
         """Every item's neighbours as one frame, or streamed to the file `output`."""
-        return _gathered(self.similar_batches(n, **filters), output)
+        return _gathered(self.similar_batches, n, output, filters)
 
     def similar_batches(self, n: int = 10, **filters: Any) -> Iterator[pl.DataFrame]:
         selection = self.selection(**filters)
@@ -136,11 +137,11 @@ class Model:
         if any(item is None for item in items):
             raise AlsoLikedError("predict needs an item")
         positions = self.names.find_each(items, "predicted by the baseline")
-        asked = pl.Series("item", list(map(spell, items)), pl.String)
         histories = self._question(user, history, "the prediction is the item's baseline")
         answers = self.ratings(histories, np.zeros(len(items), np.int64), positions)
-        return answers.insert_column(0, predicting.as_answered(asked, positions, self.data.items))
+        return answers.insert_column(0, predicting.as_listed("item", items, positions, self.data.items))
 
+    @needs_polars_threads
     def predict_many(self, pairs: Any, **options: Any) -> pl.DataFrame:
         """user, item, prediction and source for each pair of a list, frame or file, in the order asked."""
         from alsoliked.data.reading import read_pairs
@@ -172,6 +173,7 @@ class Model:
         source = "model" if own else "popular"
         return Explanation(self.names.ids[position], score, self.names.titles[position], source, reasons)  # type: ignore[arg-type]
 
+    @needs_polars_threads
     def update(self, new_data: Any, **options: Any) -> "Model":
         """A new model that also holds these interactions, without a refit. Takes what `read` takes."""
         from alsoliked.data.reading import read_more
@@ -261,6 +263,9 @@ class Model:
                 yield start, stop
                 advance(stop - start)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.contents,)
+
     def __repr__(self) -> str:
         data = self.data
         return (
@@ -288,10 +293,15 @@ def _neighbours(lists: Lists, names: ItemNames) -> Records[Neighbor]:
     )
 
 
-def _gathered(frames: Iterator[pl.DataFrame], output: Path | None) -> pl.DataFrame | None:
+def _gathered(batches: _Batches, n: int, output: Path | None, options: dict[str, Any]) -> pl.DataFrame | None:
     if output is None:
-        return pl.concat(frames)
+        return reduce(pl.DataFrame.vstack, batches(n, **options))
+    _write(batches, n, output, **options)
+    return None
+
+
+@needs_polars_threads
+def _write(batches: _Batches, n: int, output: Path, exact_csv: bool = False, **options: Any) -> None:
     from alsoliked.data.writing import write_frames
 
-    write_frames(frames, output)
-    return None
+    write_frames(batches(n, **options), output, exact_csv=exact_csv)

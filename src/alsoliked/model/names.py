@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -16,14 +17,15 @@ from alsoliked.progress import log
 
 _COMPARED = 20_000  # spelling mistakes are sought among this many of the most popular names
 _NAMED = 5  # unknown items that a message names
+_ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
-def _unaccented(texts: pl.Series) -> pl.Series:
-    return texts.str.normalize("NFKD").str.replace_all(r"[\x{300}-\x{36f}]", "").str.to_lowercase()
+def _unaccented(text: str) -> str:
+    return (text if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).lower()
 
 
 class ItemNames:
@@ -72,18 +74,16 @@ class ItemNames:
             log.warning(f"{what} unknown to the model and {fate}: {listed}")
         return positions
 
-    def search(self, text: str, allowed: Array | None = None) -> Array:
-        """Items whose title (or id) has every word of `text`: the id itself, whole words, then the rest."""
-        words = re.findall(r"\w+", _unaccented(pl.Series([text]))[0])[:20]
-        exact = [position] if (position := self.ids.position(text)) >= 0 else []
-        found = self._searchable if words else self._searchable.clear()
+    def search(self, text: str) -> Array:
+        """Items whose title (or id) has every word of `text`: the id itself, words that begin so, the rest."""
+        words, texts = re.findall(r"\w+", _unaccented(text))[:20], self._searchable
+        found = list(range(len(texts))) if words else []
         for word in words:
-            found = found.filter(pl.col("text").str.contains(word, literal=True))
-        if words:
-            starts = [pl.col("text").str.contains(rf"\b{pl.escape_regex(word)}") for word in words]
-            found = found.sort(~pl.all_horizontal(starts), "position")
-        positions = np.array(list(dict.fromkeys([*exact, *found["position"]])), np.int64)
-        return positions if allowed is None else positions[allowed[positions]]
+            found = [position for position in found if word in texts[position]]
+        begin = re.compile("".join(rf"(?=.*\b{re.escape(word)})" for word in words), re.DOTALL)
+        found.sort(key=lambda position: not begin.match(texts[position]))
+        exact = [position] if (position := self.ids.position(text)) >= 0 else []
+        return np.array(list(dict.fromkeys(exact + found)), np.int64)
 
     def matching(self, column: str, values: tuple[str, ...]) -> Array:
         """Which items have one of `values` in a catalogue column, alone or within an `A|B` list."""
@@ -94,17 +94,16 @@ class ItemNames:
             )
         if column.lower() not in columns:
             raise unknown("catalogue column", column, columns.values())
-        cells = self.table[columns[column.lower()]].cast(pl.String).fill_null("")
-        parts = cells.str.split("|").list.eval(pl.element().str.strip_chars())
-        wanted = [value.lower() for value in values]
-        found = parts.list.eval(pl.element().str.to_lowercase().is_in(wanted)).list.any().to_numpy()
-        if not found.any():
-            present = parts.explode().drop_nulls().unique(maintain_order=True).head(_COMPARED)
-            near = [] if values[0].isdigit() else closest(values[0], present, cutoff=0.75)
-            if near:
+        cells = self.table[columns[column.lower()]].cast(pl.String).to_list()
+        parts = {cell: [part.strip() for part in (cell or "").split("|")] for cell in dict.fromkeys(cells)}
+        wanted = {value.lower() for value in values}
+        matches = {cell for cell, own in parts.items() if any(part.lower() in wanted for part in own)}
+        if not matches:
+            present = list(dict.fromkeys(chain.from_iterable(parts.values())))[:_COMPARED]
+            if not values[0].isdigit() and (near := closest(values[0], present, cutoff=0.75)):
                 raise AlsoLikedError(f"no item has {column}={values[0]!r}; did you mean {' or '.join(near)}?")
             log.warning(f"No item has {column}={'|'.join(values)!r}.")
-        return found
+        return np.array([cell in matches for cell in cells])
 
     @cached_property
     def _by_title(self) -> dict[str, list[int]]:
@@ -115,25 +114,27 @@ class ItemNames:
         return positions
 
     @cached_property
-    def _shown(self) -> pl.Series:
-        ids = self.ids.values.cast(pl.String)
-        return self.table["title"].fill_null(ids) if self.has_titles else ids
+    def _shown(self) -> list[str]:
+        return [title or name for title, name in zip(self.titles, self.ids.spellings(), strict=True)]
 
     @cached_property
-    def _searchable(self) -> pl.DataFrame:
-        return _unaccented(self._shown).to_frame("text").with_row_index("position")
+    def _searchable(self) -> list[str]:
+        return list(map(_unaccented, self._shown))
+
+    @cached_property
+    def _catalogued_titles(self) -> set[str]:
+        titles = self._catalogue.table["title"].to_list() if self._catalogue and self.has_titles else []
+        return {_folded(title) for title in titles if title}
 
     def _only_catalogued(self, name: str) -> bool:
-        if not self._catalogue:
-            return False
-        titled = self.has_titles and (self._catalogue.table["title"].str.to_lowercase() == name.lower()).any()
-        return titled or self._catalogue.ids.position(name) >= 0
+        catalogue = self._catalogue
+        return catalogue is not None and (
+            catalogue.ids.position(name) >= 0 or _folded(name) in self._catalogued_titles
+        )
 
     def _nearest(self, name: str, cutoff: float) -> list[str]:
-        by_words = self._shown.gather(self.search(name)[:3]).to_list()
-        return list(
-            dict.fromkeys(by_words or closest(name[:200], self._shown.head(_COMPARED), cutoff=cutoff))
-        )
+        by_words = [self._shown[position] for position in self.search(name)[:3]]
+        return list(dict.fromkeys(by_words or closest(name[:200], self._shown[:_COMPARED], cutoff=cutoff)))
 
     def _is_mistyped_title(self, name: str, alone: bool) -> bool:
         if not self.has_titles or name.lstrip("-").isdigit() or self._only_catalogued(name):
@@ -150,7 +151,7 @@ class ItemNames:
             if numbered
             else self._nearest(text, 0.5) or nearest_ids(self.ids, text)
         )
-        examples = near or self._shown.head(3).to_list()
+        examples = near or self._shown[:3]
         hint = "the closest are" if near else "known ones include"
         return NotFoundError(f"unknown item {name!r}; {hint} {', '.join(map(repr, examples))}")
 

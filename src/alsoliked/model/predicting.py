@@ -1,5 +1,7 @@
 """Predicted ratings: the scorer's where it has an opinion, else the baseline's, and always on the scale."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -8,7 +10,7 @@ from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.registry import ALGORITHMS
 from alsoliked.algorithms.scorer import Scorer
-from alsoliked.data.ids import Ids, normalise
+from alsoliked.data.ids import Ids, normalise, spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
@@ -50,3 +52,12 @@ def as_answered(asked: pl.Series, positions: Array, ids: Ids) -> pl.Series:
         return known.rename(asked.name)
     both = known.cast(pl.String).fill_null(asked.cast(pl.String)).rename(asked.name)
     return normalise(both) if ids.are_integers else both
+
+
+def as_listed(name: str, asked: list[object], positions: Array, ids: Ids) -> pl.Series:
+    """`as_answered` for ids in a Python list, and without Polars' threads."""
+    listed = [ids[at] if at >= 0 else spell(key) for key, at in zip(asked, positions.tolist(), strict=True)]
+    whole = ids.are_integers and all(
+        re.fullmatch(r"0|[1-9][0-9]{0,17}", k) for k in listed if isinstance(k, str)
+    )
+    return pl.Series(name, list(map(int if whole else str, listed)), ids.values.dtype if whole else pl.String)

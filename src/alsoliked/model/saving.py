@@ -18,6 +18,7 @@ from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.scale import Scale
+from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import tidy
 from alsoliked.model import container
@@ -42,6 +43,7 @@ class Contents:
     """None: to be fitted on the data."""
 
 
+@needs_polars_threads
 def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> None:
     data, baseline = contents.data, contents.baseline
     header = {
@@ -53,6 +55,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
         "scale": data.scale,
         "learnt": data.learnt,
         "complete": data.complete,
+        "now": data.now,
         "filters": contents.filters.to_json(),
         "notes": contents.notes,
         "baseline": baseline and {"damping": baseline.damping, "mean": baseline.mean},
@@ -73,6 +76,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
     container.write(path, header, {name: array for name, array in arrays.items() if array is not None})
 
 
+@needs_polars_threads
 def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
     header, arrays = container.read(path, memory_map)
 
@@ -89,6 +93,7 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
         catalogue=Catalogue(tables["catalogue"]) if "catalogue" in tables else None,
         learnt=header["learnt"],
         complete=header["complete"],
+        now=header["now"],
         **section("data"),  # type: ignore[arg-type]
     )
     stats = ItemStats(**section("stats"))

@@ -26,6 +26,7 @@ class ItemStats:
             for start in range(0, len(data), 1 << 20):
                 part = slice(start, start + (1 << 20))
                 np.fmax.at(last_seen, data.indices[part], data.times[part])
+            np.minimum(last_seen, data.latest or np.inf, out=last_seen)
         return cls(data.item_counts, popularity(data, half_life), last_seen)
 
     def moved(self, old: Interactions, new: Interactions, half_life: str | None) -> "ItemStats":

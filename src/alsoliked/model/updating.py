@@ -17,13 +17,26 @@ def updated(contents: Contents, new: Interactions) -> Contents:
     learnt = {
         source: max(old.learnt.get(source, 0), last) for source, last in (old.learnt | new.learnt).items()
     }
-    data = replace(merge(old, new), learnt=learnt, complete=old.complete)
+    data = merge(old, new)
+    data = replace(data, learnt=learnt, complete=old.complete, now=_present(old, data))
     with single_threaded_blas():
         state = contents.state | algorithm.scorer(contents.state, data).relearnt(_changed_users(old, data))
     stats = None
     if contents.stats and not old.complete:
         stats = contents.stats.moved(old, data, algorithm.fallback_half_life)
     return replace(contents, state=state, data=data, stats=stats)
+
+
+def _present(old: Interactions, data: Interactions) -> float | None:
+    """The time from which ages count.
+
+    It moves on once a thousandth of the pairs have, so that one click today, or a mistyped year, does not
+    age everything else in a model of older data.
+    """
+    if old.latest is None or data.times is None:
+        return old.latest
+    later, enough = np.sort(data.times[data.times > old.latest]), 1 + len(data) // 1000
+    return float(later[-enough]) if len(later) >= enough else old.latest
 
 
 def _changed_users(old: Interactions, data: Interactions) -> Array:

@@ -20,6 +20,7 @@ from alsoliked.data.reading.sources import File, located
 from alsoliked.data.reading.table import BadRows, Request
 from alsoliked.data.reading.text import Text
 from alsoliked.errors import AlsoLikedError
+from alsoliked.forks import needs_polars_threads
 from alsoliked.machine import require_memory
 from alsoliked.progress import log
 
@@ -62,6 +63,7 @@ def read_pairs(source: Any, **options: Any) -> pl.DataFrame:
     )
 
 
+@needs_polars_threads
 def read_ids(path: Any) -> list[str]:
     """The ids or titles in a file: one per line, or the id column of a table with a header."""
     with located(path) as found:

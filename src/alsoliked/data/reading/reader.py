@@ -23,8 +23,10 @@ from alsoliked.data.reading.table import BadRows, Request
 from alsoliked.data.report import ReadReport
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
+from alsoliked.forks import needs_polars_threads
 
 
+@needs_polars_threads
 def read(source: Any, **options: Any) -> Interactions:
     """Read interactions from a path, glob, folder, zip, "-", frame, sparse matrix, rows or columns.
 
@@ -33,6 +35,7 @@ def read(source: Any, **options: Any) -> Interactions:
     return _read(source, ReadOptions.of(options), like=None)
 
 
+@needs_polars_threads
 def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
     """Read further rows for data that exists. The kind of feedback and the scale are those of `like`."""
     given = ReadOptions.of(options)

@@ -69,7 +69,7 @@ class Validation:
         exams = []
         for fold in folds:
             truth = Truth.of(fold, None, filters.include_seen).sample(round(_MOST_USERS * effort) + 100, seed)
-            if len(truth) and (fold.train.latest is None) == (data.latest is None):
+            if len(truth) and (fold.train.latest is not None or not data.is_timed):
                 allowed = counted.counted(ItemStats.of(fold.train, None))
                 allowed &= listed[whole.items.positions(fold.train.items.values)]
                 exams.append(Exam(fold, truth, allowed, filters.include_seen))

@@ -1,0 +1,112 @@
+"""Naming items, bad questions, and what the answers look like."""
+
+import pickle
+
+import polars as pl
+import pytest
+
+import alsoliked as al
+from tests.reference.tables import DAY, catalogue, rows, tastes
+
+TITLES = {
+    0: "Harbour, The (1999)",
+    1: "Twins",
+    2: "Twins",
+    3: "7",
+    4: "Amélie <b>$5 & $6</b>\x1b[31m",
+    99: "Unseen",
+}
+
+
+@pytest.fixture(scope="module")
+def model():
+    films = pl.concat(
+        [catalogue(), pl.DataFrame({"item": list(TITLES), "title": list(TITLES.values())})], how="diagonal"
+    )
+    return al.fit(tastes(), "item-knn", items=films.unique("item", keep="last"))
+
+
+def test_an_id_wins_over_a_title(model):
+    assert model.similar_items("7") == model.similar_items(7) != model.similar_items(3)
+
+
+def test_search_ignores_case_accents_and_word_order(model):
+    assert [model.names.ids[at] for at in model.names.search("the HARBOUR")] == [0]
+    assert [model.names.ids[at] for at in model.names.search("amelie")] == [4]
+    assert model.names.search("(*").tolist() == []
+
+
+@pytest.mark.parametrize(
+    ("ask", "words"),
+    [
+        (lambda m: m.similar_items("twins"), "2 items are called 'twins'; name one by its id: . or ."),
+        (lambda m: m.similar_items("The Harbour"), r"closest are 'Harbour, The \(1999\)'"),
+        (lambda m: m.recommend(history=[5, "Harbor, The (1999)"]), r"closest are 'Harbour, The"),
+        (lambda m: m.recommend(1, exclude="Harbour"), r"closest are 'Harbour, The"),
+        (lambda m: m.similar_items(48), "unknown item 48; the closest are 47, 46"),
+        (lambda m: m.similar_items("Unseen"), "in the catalogue, but nobody"),
+        (lambda m: m.similar_users(900), "unknown user 900; the closest are 89"),
+        (lambda m: m.recommend(), "give a user, a history, or both"),
+        (lambda m: m.recommend(1, 0), "n must be a whole number of 1 or more"),
+        (lambda m: m.recommend(1, min_rating=3), "did you mean min_ratings"),
+        (lambda m: m.recommend(1, where="genre=Drama"), "did you mean genres"),
+        (lambda m: m.recommend(1, where="genres=Comdy"), "did you mean Comedy"),
+        (lambda m: m.recommend(1, where="Drama"), "COLUMN=VALUE"),
+        (lambda m: m.recommend(1, active_within=60), "such as 30d"),
+        (lambda m: m.recommend(history={5: 10}), "off the model's scale of 1 to 5"),
+        (lambda m: m.recommend(history={5: "five"}), "must be a number"),
+        (lambda m: m.update([(1, 1, 9)]), "scale"),
+        (lambda m: al.fit(m.data, "ease", min_rating=3), "did you mean min_ratings"),
+    ],
+)
+def test_a_bad_question_is_named(model, ask, words):
+    with pytest.raises(al.AlsoLikedError, match=words):
+        ask(model)
+
+
+def test_a_history_adds_to_a_users_own(model):
+    own = dict(tastes().filter(user=1).select("item", "rating").rows())
+    changes = {next(iter(own)): 1, 47: 5}
+    assert model.recommend(1, history=changes) == model.recommend(history=own | changes) != model.recommend(1)
+
+
+def test_a_return_in_a_history_takes_the_item_back():
+    model = al.fit(rows((1, "a", 2), (1, "b", 1), (2, "a", 1), (2, "c", 1), feedback="implicit"), "item-knn")
+    assert [record.item for record in model.recommend(1, history={"b": -1})] == ["b", "c"]
+
+
+def test_answers_show_titles_as_text(model):
+    records = model.recommend("nobody", only=[4])
+    assert "\x1b" not in repr(records) and "Amélie <b>" in repr(records)
+    assert "<b>" not in records._repr_html_() and "&lt;b&gt;" in records._repr_html_()
+    assert records.to_frame().columns == ["rank", "item", "score", "title", "source"]
+    assert "<b>" not in model.explain("nobody", 4)._repr_html_()
+
+
+def test_a_model_can_be_sent_to_another_process(model):
+    assert pickle.loads(pickle.dumps(model)).recommend(1) == model.recommend(1)
+
+
+def test_one_click_years_later_does_not_age_a_model():
+    table = tastes(200)
+    model = al.fit(table, "ease:half_life=60d", active_within="30d")
+    later = table["time"].max() + 5000 * DAY
+    clicked = model.update(pl.DataFrame({"user": 900, "item": 1, "rating": 3, "time": later}))
+    assert (clicked.recommend(1), clicked.recommend("nobody")) == (
+        model.recommend(1),
+        model.recommend("nobody"),
+    )
+    moved_on = model.update(pl.DataFrame({"user": range(900, 920), "item": 1, "rating": 5, "time": later}))
+    assert [record.item for record in moved_on.recommend("nobody")] == [1]
+
+
+def test_a_forked_child_can_read_save_and_load(model, tmp_path, in_a_fork):
+    tastes(3000, 300).write_csv(tmp_path / "ratings.csv")
+
+    def work():
+        al.fit(tmp_path / "ratings.csv", "popular").update([(1, 1, 5)]).save(tmp_path / "model")
+        with pytest.raises(al.AlsoLikedError, match="missing"):
+            al.load(tmp_path / "missing")
+        return al.load(tmp_path / "model").recommend(1), model.predict_many([(1, 2)]).rows()
+
+    assert in_a_fork(work, seconds=90) == work()
