@@ -49,6 +49,18 @@ def test_pruning_early_and_measuring_each_pair_once_lose_nothing(kind, dense, k,
         assert [found.row(row)[0].tolist() for row in range(found.n_rows)] == expected
 
 
+@pytest.mark.parametrize("kind", ["cosine", "jaccard"])
+@given(dense_tables(30, 200), st.sampled_from([64, 128, 1000]), st.sampled_from([2, 30]), st.booleans())
+def test_the_dense_head_changes_no_bit(monkeypatch, kind, dense, head, k, positive_only):
+    monkeypatch.setattr(
+        "alsoliked.kernels.neighbours.head_size", lambda vectors, _: min(head, vectors.n_rows)
+    )
+    monkeypatch.setattr("alsoliked.kernels.head._BLOCK", 8)
+    neighbours, _ = compared(dense, kind, shrink=2, min_overlap=1 + (k > 2), positive_only=positive_only)
+    found, expected = (find(neighbours.index, neighbours.vectors, k) for find in (mutual_nearest, nearest))
+    assert_array_equal(as_dense(found), as_dense(expected))
+
+
 @given(dense_tables())
 def test_pearson_baseline_is_the_cosine_of_co_rated_residuals(dense):
     neighbours, vectors = compared(dense, "pearson-baseline", positive_only=False)

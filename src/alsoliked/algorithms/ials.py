@@ -44,8 +44,8 @@ class ImplicitALS(Weighted):
 
     def resolved(self, data: Interactions) -> Self:
         checked = super().resolved(data)
-        if "auto" not in (self.factors, self.alpha, self.regularization):
-            return checked
+        if "auto" not in (self.alpha, self.regularization):
+            return checked.sized_for(data.n_users, data.n_items, len(data), 1.0)
         weights = checked.weights_for(data).table(Histories.of(data)).values
         return checked.sized_for(data.n_users, data.n_items, len(data), float(np.abs(weights).mean()))
 

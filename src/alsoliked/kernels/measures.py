@@ -54,3 +54,12 @@ def shrunk(measure: Measure, above: float, below: float, overlap: float) -> floa
     similarity = above * overlap / (below * (overlap + measure.shrink))
     qualifies = (overlap >= measure.min_overlap) & (below > 0) & ((above > 0) | (not measure.positive_only))
     return similarity if qualifies else np.nan
+
+
+@inlined
+def from_dot(measure: Measure, dot: float, overlap: float, size: float, other_size: float) -> float:
+    """For SCALED_DOT and JACCARD."""
+    sets = measure.kind == JACCARD
+    return shrunk(
+        measure, overlap if sets else dot, size + other_size - overlap if sets else size * other_size, overlap
+    )

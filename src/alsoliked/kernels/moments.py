@@ -6,7 +6,7 @@ import numpy as np
 
 from alsoliked.kernels.heap import replace_worst
 from alsoliked.kernels.jit import Array, float32, helper, inlined, int64, kernel
-from alsoliked.kernels.measures import CORATED_COSINE, EUCLIDEAN, JACCARD, SCALED_DOT, Walk, shrunk
+from alsoliked.kernels.measures import CORATED_COSINE, EUCLIDEAN, JACCARD, SCALED_DOT, Walk, from_dot, shrunk
 from alsoliked.kernels.simd import (
     LANES,
     add_moments,
@@ -25,7 +25,7 @@ from alsoliked.kernels.simd import (
 )
 from alsoliked.kernels.sparse import Sparse
 
-_AHEAD = 4  # dimensions to prefetch ahead
+_AHEAD = 8  # dimensions to prefetch ahead
 _LOWEST = -3e38
 
 
@@ -57,20 +57,19 @@ def _similarity(walk: Walk, sums: Array, vector: int, size: float) -> float:
     """From a vector's sums, which it clears."""
     kind, n, xy = walk.measure.kind, moment(sums, vector, 0), moment(sums, vector, 1)
     if sums.ndim == 2:
-        other = at(walk.sizes, vector)
-        above, below = n if kind == JACCARD else xy, size + other - n if kind == JACCARD else size * other
-    else:
-        x, y = moment(sums, vector, 2), moment(sums, vector, 3)
-        xx, yy = moment(sums, vector, 4), moment(sums, vector, 5)
-        if kind == EUCLIDEAN:
-            above, below = 1.0, 1 + np.sqrt(max(0.0, xx + yy - 2 * xy))
-        elif kind == CORATED_COSINE:
-            above, below = xy, np.sqrt(xx * yy)
-        else:
-            x_spread, y_spread = n * xx - x * x, n * yy - y * y
-            varies = (x_spread > 1e-13 * n * xx) & (y_spread > 1e-13 * n * yy)
-            above, below = n * xy - x * y, np.sqrt(abs(x_spread * y_spread)) * varies
+        clear_moments(sums, vector)
+        return from_dot(walk.measure, xy, n, size, at(walk.sizes, vector))
+    x, y = moment(sums, vector, 2), moment(sums, vector, 3)
+    xx, yy = moment(sums, vector, 4), moment(sums, vector, 5)
     clear_moments(sums, vector)
+    if kind == EUCLIDEAN:
+        above, below = 1.0, 1 + np.sqrt(max(0.0, xx + yy - 2 * xy))
+    elif kind == CORATED_COSINE:
+        above, below = xy, np.sqrt(xx * yy)
+    else:
+        x_spread, y_spread = n * xx - x * x, n * yy - y * y
+        varies = (x_spread > 1e-13 * n * xx) & (y_spread > 1e-13 * n * yy)
+        above, below = n * xy - x * y, np.sqrt(abs(x_spread * y_spread)) * varies
     return shrunk(walk.measure, above, below, n)
 
 
@@ -82,7 +81,7 @@ def _add_up(walk: Walk, query: int, sums: Array, touched: Array, met: int, notin
     for entry in range(table.indptr[query], last_entry):
         prefetch(index.indptr, at(table.indices, min(entry + 2 * _AHEAD, last_entry - 1)))
         coming = at(index.indptr, at(table.indices, min(entry + _AHEAD, last_entry - 1)))
-        for line in range(0, 48, 16):
+        for line in range(0, 96, 16):
             prefetch(index.indices, coming + line)
             prefetch(index.values, coming + line)
         dimension, x = int64(at(table.indices, entry)), at(table.values, entry)

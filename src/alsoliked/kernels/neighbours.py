@@ -1,14 +1,26 @@
 """What is made of similarities: each vector's nearest, and neighbours' votes on a rating."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from alsoliked.kernels.head import STRIP, compare_head, head_size
 from alsoliked.kernels.heap import EMPTY, Shortlist, pack, position_of, replace_worst, score_of
 from alsoliked.kernels.jit import Array, helper, int64, kernel
 from alsoliked.kernels.ranking import close, new_shortlist, offer_sparse, part_of
-from alsoliked.kernels.simd import at, try_lock, unlock
-from alsoliked.kernels.similarity import SimilarityIndex, Vectors
+from alsoliked.kernels.simd import (
+    LANES,
+    at,
+    lanes_at_least,
+    load,
+    lowest_lane,
+    prefetch,
+    splat,
+    try_lock,
+    unlock,
+)
+from alsoliked.kernels.similarity import JACCARD, SCALED_DOT, SimilarityIndex, Vectors
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.machine import require_memory
 
@@ -62,10 +74,17 @@ def mutual_nearest(
         return nearest(index, vectors, None, label)
     require_memory(40.0 * index.size * min(k, index.size), job, instead)
     shortlist = new_shortlist(index.size, k, np.ones(index.size, np.bool_))
-    floors, locks = np.full(index.size + 16, -np.inf, np.float32), np.zeros(index.size, np.int32)
+    floors, locks = np.full(index.size + STRIP, -np.inf, np.float32), np.zeros(index.size, np.int32)
+    heaps, head = shortlist.heaps, 0
+    if index.measure.kind in (SCALED_DOT, JACCARD) and (
+        head := head_size(vectors.table, index.terms(vectors))
+    ):
+        offer_strip = partial(_offer_strip, heaps, floors, locks)
+        compare_head(index.by_dimension, index.sizes, index.measure, head, offer_strip, label)
+        index, vectors = index.among(np.arange(index.size) >= head), vectors.take(np.arange(head, index.size))
     index.compare(
         vectors,
-        lambda first, block: _offer_both_ways(block, first, shortlist.heaps, floors, locks),
+        lambda first, block: _offer_both_ways(block, head + first, heaps, floors, locks),
         best=k,
         floors=floors,
         label=label,
@@ -122,6 +141,23 @@ def _offer_both_ways(block: Sparse, first: int, heaps: Array, floors: Array, loc
                 _push(heaps, floors, locks, vector, other, score)
             if score >= at(floors, other):
                 _push(heaps, floors, locks, other, vector, score)
+
+
+@kernel
+def _offer_strip(heaps: Array, floors: Array, locks: Array, first: int, table: Array) -> None:
+    for vector in range(first, len(table)):
+        for line in range(0, min(heaps.shape[1], 128), 8):
+            prefetch(heaps, (vector + 2) * heaps.shape[1] + line)
+        for lane in range(0, STRIP, LANES):
+            scores = load(table, vector * table.shape[1] + lane)
+            for_vector = lanes_at_least(scores, splat(floors[vector]))
+            for_strip = lanes_at_least(scores, load(floors, first + lane))
+            while for_vector:
+                other, for_vector = lane + lowest_lane(for_vector), for_vector & (for_vector - 1)
+                _push(heaps, floors, locks, vector, first + other, table[vector, other])
+            while for_strip:
+                other, for_strip = lane + lowest_lane(for_strip), for_strip & (for_strip - 1)
+                _push(heaps, floors, locks, first + other, vector, table[vector, other])
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from alsoliked.kernels.heap import EMPTY, Shortlist, offer, passes, score_of
 from alsoliked.kernels.jit import Array, helper, inlined, int64, kernel
-from alsoliked.kernels.simd import LANES, any_above, at, load
+from alsoliked.kernels.simd import LANES, any_above, at, load, prefetch
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, run_with
 
@@ -122,10 +122,24 @@ def _add_row(left: Sparse, right: Sparse, row: int, sums: Array) -> int:
     """Add a row of left × right to `sums`. Returns the number of terms."""
     terms = 0
     for entry in range(left.indptr[row], left.indptr[row + 1]):
+        coming = at(right.indptr, at(left.indices, min(entry + 3, len(left.indices) - 1)))
+        for line in range(0, 112, 16):
+            prefetch(right.indices, coming + line)
+            prefetch(right.values, coming + line)
         through, weight = int64(at(left.indices, entry)), at(left.values, entry)
         first, last = at(right.indptr, through), at(right.indptr, through + 1)
         terms += last - first
-        for term in range(first, last):
+        # A row's columns are distinct, so four sums can be read before any is written.
+        for term in range(first, last - 3, 4):
+            a, b = at(right.indices, term), at(right.indices, term + 1)
+            c, d = at(right.indices, term + 2), at(right.indices, term + 3)
+            sums[a], sums[b], sums[c], sums[d] = (
+                sums[a] + weight * at(right.values, term),
+                sums[b] + weight * at(right.values, term + 1),
+                sums[c] + weight * at(right.values, term + 2),
+                sums[d] + weight * at(right.values, term + 3),
+            )
+        for term in range(last - (last - first) % 4, last):
             sums[at(right.indices, term)] += weight * at(right.values, term)
     return terms
 

@@ -134,6 +134,18 @@ def greater(_: Any, a: Any, b: Any) -> Any:
 
 
 @_operation
+def counted(_: Any, counts: Any, vector: Any) -> Any:
+    """`counts`, with 1 added in each lane where `vector` has any bit set."""
+
+    def emit(e: _Emitter) -> Any:
+        bits = e.builder.bitcast(e.values[1], ir.VectorType(_INT, LANES))
+        more = e.builder.fadd(e.values[0], e.vector([ir.FloatType()(1)] * LANES))
+        return e.builder.select(e.builder.icmp_unsigned("!=", bits, bits.type(None)), more, e.values[0])
+
+    return _emits(_vector(counts, vector), emit)
+
+
+@_operation
 def lanes_at_least(_: Any, a: Any, b: Any) -> Any:
     """A bit for each lane in which a >= b."""
 
@@ -161,17 +173,17 @@ def add_moments(_: Any, sums: Any, row: Any, x: Any, y: Any) -> Any:
     def emit(e: _Emitter) -> Any:
         x, y = e.argument(2, sums.dtype), e.argument(3, sums.dtype)
         one, zero = x.type(1), x.type(0)
+        address = e.address(ir.VectorType(x.type, _moment_count(sums)), _moment_count(sums))
         # A polynomial in y, whose coefficients the compiler lifts out of a loop with a fixed x.
+        ys = e.vector([y] * _moment_count(sums))
         if _moment_count(sums) == 2:
-            terms = e.fma(e.vector([y] * 2), e.vector([zero, x]), e.vector([one, zero]))
+            slope, constant = e.vector([zero, x]), e.vector([one, zero])
         else:
-            ys = e.vector([y] * 8)
             squared = e.vector([zero] * 5 + [one, zero, zero])
-            linear = e.vector([zero, x, zero, one] + [zero] * 4)
+            slope = e.fma(ys, squared, e.vector([zero, x, zero, one] + [zero] * 4))
             constant = e.vector([one, zero, x, zero, e.builder.fmul(x, x)] + [zero] * 3)
-            terms = e.fma(ys, e.fma(ys, squared, linear), constant)
-        address = e.address(terms.type, terms.type.count)
-        return e.builder.store(e.builder.fadd(e.builder.load(address, align=4), terms), address, align=4)
+        added = e.fma(ys, slope, e.builder.fadd(e.builder.load(address, align=4), constant))
+        return e.builder.store(added, address, align=4)
 
     return _emits(types.none(sums, row, x, y), emit)
 

@@ -5,11 +5,11 @@ compared with every indexed vector at once, by walking the vectors that share ea
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from alsoliked.kernels.jit import Array, int64, kernel
+from alsoliked.kernels.jit import Array, kernel
 from alsoliked.kernels.measures import (
     CORATED_COSINE,
     EUCLIDEAN,
@@ -25,7 +25,7 @@ from alsoliked.kernels.moments import Workspace, moment_rows
 from alsoliked.kernels.simd import at
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.kernels.spearman import Ranking, levels, spearman_rows
-from alsoliked.kernels.threads import balanced_ranges, even_ranges, run_with
+from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, run_with
 
 __all__ = [
     "CORATED_COSINE",
@@ -53,18 +53,20 @@ class SimilarityIndex:
             measure = measure._replace(rounding=0.0)
         self.measure = measure
         self.size = by_dimension.n_cols
-        self._by_dimension = levels(by_dimension) if measure.kind == SPEARMAN else by_dimension
-        self._sizes = tidy(sizes, np.float64)
+        self.by_dimension = levels(by_dimension) if measure.kind == SPEARMAN else by_dimension
+        self._lengths = by_dimension.lengths.astype(np.int32)
+        self.sizes = tidy(sizes, np.float64)
 
     def among(self, wanted: Array) -> "SimilarityIndex":
         """The same index, quicker because it holds only the `wanted` vectors."""
-        table = self._by_dimension.where(wanted[self._by_dimension.indices])
-        return SimilarityIndex(table, self._sizes, self.measure)
+        table = self.by_dimension.where(wanted[self.by_dimension.indices])
+        return SimilarityIndex(table, self.sizes, self.measure)
 
     def terms(self, queries: Vectors) -> Array:
         """Each query's work: the entries that it shares a dimension with."""
         terms = np.empty(queries.table.n_rows, np.int64)
-        _count_terms(self._by_dimension, queries.table, self.measure.min_overlap, terms)
+        count = partial(_count_terms, self._lengths, queries.table, self.measure.min_overlap, terms)
+        run(count, balanced_ranges(queries.table.indptr))
         return terms
 
     def compare(
@@ -87,7 +89,7 @@ class SimilarityIndex:
         if kind == SPEARMAN:
             queries = queries._replace(table=levels(queries.table))
         limits = tidy(np.full(len(terms), self.size) if floors is None else queries.own, np.int32)
-        walk = Walk(self._by_dimension, self._sizes, self.measure, queries, limits, terms)
+        walk = Walk(self.by_dimension, self.sizes, self.measure, queries, limits, terms)
         room = self.size + 1 + min(_BLOCK, int(terms.sum()))
         narrow = kind == CORATED_COSINE or (
             kind in (PEARSON, EUCLIDEAN) and self._adds_exactly(queries.table)
@@ -121,7 +123,7 @@ class SimilarityIndex:
 
     @cached_property
     def _most_halves(self) -> float:
-        return _most_halves(self._by_dimension.values)
+        return _most_halves(self.by_dimension.values)
 
 
 def _most_halves(values: Array) -> float:
@@ -138,10 +140,11 @@ def _most_halves(values: Array) -> float:
 
 
 @kernel
-def _count_terms(index: Sparse, queries: Sparse, min_overlap: int, terms: Array) -> None:
-    for query in range(len(terms)):
-        terms[query] = 0
-        if queries.indptr[query + 1] - queries.indptr[query] >= min_overlap:
-            for entry in range(queries.indptr[query], queries.indptr[query + 1]):
-                dimension = int64(at(queries.indices, entry))
-                terms[query] += at(index.indptr, dimension + 1) - at(index.indptr, dimension)
+def _count_terms(
+    lengths: Array, queries: Sparse, min_overlap: int, terms: Array, start: int, stop: int
+) -> None:
+    for query in range(start, stop):
+        first, last, count = queries.indptr[query], queries.indptr[query + 1], 0
+        for entry in range(first, last if last - first >= min_overlap else 0):
+            count += lengths[at(queries.indices, entry)]
+        terms[query] = count

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from alsoliked.kernels.jit import Array, kernel
-from alsoliked.kernels.simd import at
+from alsoliked.kernels.simd import at, prefetch
 from alsoliked.kernels.threads import balanced_ranges, run
 from alsoliked.machine import thread_count
 
@@ -63,8 +63,15 @@ class Sparse(NamedTuple):
         """Only the entries that `keep` marks."""
         if keep.all():
             return self
-        kept = self.row_sums(keep).astype(np.int64)
-        return Sparse(starts(kept), self.indices[keep], self.values[keep], self.n_cols)
+        size = np.count_nonzero(keep)
+        kept = Sparse(
+            np.zeros_like(self.indptr),
+            np.empty(size + 1, np.uint32),
+            np.empty(size + 1, np.float32),
+            self.n_cols,
+        )
+        _keep(self, tidy(keep, np.bool_), kept)
+        return kept._replace(indices=kept.indices[:size], values=kept.values[:size])
 
     def first_columns(self, n_cols: int) -> "Sparse":
         table = self if n_cols >= self.n_cols else self.where(self.indices < n_cols)
@@ -152,6 +159,17 @@ def _row_sums(table: Sparse, start: int, stop: int, squared: bool, sums: Array) 
 
 
 @kernel
+def _keep(table: Sparse, keep: Array, kept: Sparse) -> None:
+    end = 0
+    for row in range(len(table.indptr) - 1):
+        for entry in range(table.indptr[row], table.indptr[row + 1]):
+            kept.indices[np.uint64(end)] = at(table.indices, entry)
+            kept.values[np.uint64(end)] = at(table.values, entry)
+            end += keep[np.uint64(entry)]
+        kept.indptr[row + 1] = end
+
+
+@kernel
 def _count_columns(table: Sparse, start: int, stop: int, counts: Array) -> None:
     for entry in range(table.indptr[start], table.indptr[stop]):
         counts[at(table.indices, entry)] += 1
@@ -159,8 +177,12 @@ def _count_columns(table: Sparse, start: int, stop: int, counts: Array) -> None:
 
 @kernel
 def _scatter(table: Sparse, start: int, stop: int, places: Array, result: Sparse) -> None:
+    last = len(table.indices) - 1
     for row in range(start, stop):
         for entry in range(table.indptr[row], table.indptr[row + 1]):
+            coming = places[at(table.indices, min(entry + 24, last))]
+            prefetch(result.indices, coming)
+            prefetch(result.values, coming)
             column = at(table.indices, entry)
             place = np.uint64(places[column])
             places[column] += 1

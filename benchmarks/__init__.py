@@ -1,0 +1,1 @@
+"""Measurements beside the peers. docs/performance.md and docs/accuracy.md hold the commands and the figures."""

@@ -1,0 +1,32 @@
+"""The benchmarks run, on the made-up sample and with the peers that are at hand. No time is asserted."""
+
+import sys
+
+from alsoliked.data.sample import write_sample
+from benchmarks import accuracy, commands, speed
+from benchmarks.jobs import JOBS
+
+
+def test_speed(tmp_path, capsys):
+    write_sample(tmp_path)
+    speed.main([str(tmp_path / "ratings.csv"), "--peers", sys.executable, "--budget", "0"])
+    table = capsys.readouterr().out
+    assert all(job.title in table for job in JOBS.values())
+    assert "100.0% the same entries" in table and "differ by" in table
+
+
+def test_accuracy(tmp_path, capsys):
+    (tmp_path / "ml-latest-small").mkdir()
+    write_sample(tmp_path / "ml-latest-small")
+    accuracy.main([str(tmp_path), "--sets", "ml-latest-small", "--peers", sys.executable])
+    lines = capsys.readouterr().out.splitlines()
+    popular, auto = (
+        next(line for line in lines if line.startswith(f"| {name} ")) for name in ("popular", "auto")
+    )
+    assert float(auto.split()[3]) > 1.3 * float(popular.split()[3])
+
+
+def test_commands(tmp_path, capsys):
+    write_sample(tmp_path)
+    commands.main([str(tmp_path / "ratings.csv"), "-a", "popular"])
+    assert "| ratings.csv | popular |" in capsys.readouterr().out
