@@ -41,7 +41,8 @@ def test_agrees_with_pandas_and_scikit_learn(kind, dense, of_users, min_overlap,
 
 @pytest.mark.parametrize("kind", [*KINDS, "pearson-baseline"])
 @given(dense_tables(30, 300), st.sampled_from([1, 3, 20, 400]), st.booleans())
-def test_pruning_early_and_measuring_each_pair_once_lose_nothing(kind, dense, k, positive_only):
+def test_pruning_early_and_measuring_each_pair_once_lose_nothing(monkeypatch, kind, dense, k, positive_only):
+    monkeypatch.setattr("alsoliked.kernels.neighbours._TERMS_PER_NEIGHBOUR", 0)
     neighbours, _ = compared(dense, kind, positive_only=positive_only)
     expected = [reference.best(row, k) for row in all_of(neighbours)]
     for find in (nearest, mutual_nearest):
@@ -56,6 +57,7 @@ def test_the_dense_head_changes_no_bit(monkeypatch, kind, dense, head, k, positi
         "alsoliked.kernels.neighbours.head_size", lambda vectors, _: min(head, vectors.n_rows)
     )
     monkeypatch.setattr("alsoliked.kernels.head._BLOCK", 8)
+    monkeypatch.setattr("alsoliked.kernels.neighbours._TERMS_PER_NEIGHBOUR", 0)
     neighbours, _ = compared(dense, kind, shrink=2, min_overlap=1 + (k > 2), positive_only=positive_only)
     found, expected = (find(neighbours.index, neighbours.vectors, k) for find in (mutual_nearest, nearest))
     assert_array_equal(as_dense(found), as_dense(expected))

@@ -25,7 +25,6 @@ class RP3Beta(Weighted):
     """A three-step walk on the user-item graph. Strong on sparse data with many items."""
 
     name = "rp3beta"
-    alpha: float = number(0.7, "Power of each step's probability.", 0, 2, tune=(0.1, 0.3, 0.5, 0.7, 0.9, 1.2))
     beta: float = number(
         0.4,
         "Scores are divided by popularity to this power.",
@@ -33,6 +32,7 @@ class RP3Beta(Weighted):
         2,
         tune=(0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7),
     )
+    alpha: float = number(0.7, "Power of each step's probability.", 0, 2, tune=(0.1, 0.3, 0.5, 0.7, 0.9, 1.2))
     k: int = number(200, "Neighbours kept for each item.", 1, whole=True, tune=(25, 75, 200, 500))
 
     def learn(self, data: Interactions) -> State:

@@ -67,10 +67,7 @@ class Auto(Parameters):
         results = sorted(baselines + rankers, key=lambda result: -result.ndcg)
         board = [(result.candidate.on(data), result.marks) for result in results]
         chosen = board[0]
-        if (
-            data.n_users * data.n_items <= _MOST_STEPS * self.effort
-            and len(parts := _blendable(results, again)) > 1
-        ):
+        if data.n_users * data.n_items <= _MOST_STEPS * self.effort and len(parts := _blendable(results)) > 1:
             shares, marks = best_blend(validation, parts)
             used = sorted((-share, place) for place, share in enumerate(shares) if share)
             mixed = tuple(parts[place].candidate.on(data) for _, place in used)
@@ -111,11 +108,9 @@ class Auto(Parameters):
             with suppress(AlsoLikedError):  # it does not fit in memory, and the others may
                 results.append(climber.measured(Candidate(family, results[0].candidate.rungs)))
         results.sort(key=lambda result: -result.ndcg)
-        finalists = [
-            r for r in results[: round(3 * self.effort**0.5)] if r.ndcg >= _CONTENDING * results[0].ndcg
-        ]
+        finalists = _contenders(results, round(3 * self.effort**0.5))
         passes = 1 + (self.effort >= 1) + (self.effort >= 3)
-        return [climber.climbed(result, passes) for result in finalists] + results[len(finalists) :]
+        return [climber.climbed(result, passes) if result in finalists else result for result in results]
 
     def _predictor(self, data: Interactions, validation: Validation) -> tuple[Algorithm, list[Notes]]:
         candidates, errors = pairing.predictors(data, self.effort, self.seed), {}
@@ -135,11 +130,28 @@ class Auto(Parameters):
         ]
 
 
-def _blendable(results: list[Result], again: bool) -> list[Result]:
-    """The best few; and where seen items may be listed, the user's own regulars."""
-    best = [result for result in results[:3] if result.ndcg >= _CONTENDING * results[0].ndcg or again]
-    regulars = [result for result in results[3:] if isinstance(result.candidate.base, known.BuyAgain)]
-    return best + regulars
+def _contenders(results: list[Result], most: int) -> list[Result]:
+    """The best few of `results`, which are in order.
+
+    Factors get a place on easier terms: they see what neighbours cannot, so even weaker ones add to a blend.
+    """
+    best = results[0].ndcg
+    factors = [
+        r for r in _of_kind(results, known.ImplicitALS) if most > 1 and r.ndcg >= _CONTENDING**2 * best
+    ]
+    others = [r for r in results if r not in factors and r.ndcg >= _CONTENDING * best][: most - len(factors)]
+    return [result for result in results if result in factors + others]
+
+
+def _blendable(results: list[Result]) -> list[Result]:
+    """Where seen items may be listed, a user's regulars and a method that finds new things need each other."""
+    regulars = _of_kind(results, known.BuyAgain)
+    chosen = regulars + _contenders([result for result in results if result not in regulars], 3)
+    return [result for result in results if result in chosen]
+
+
+def _of_kind(results: list[Result], kind: type[Algorithm]) -> list[Result]:
+    return [result for result in results if isinstance(result.candidate.base, kind)]
 
 
 def _verdict(chosen: Algorithm, marks: Array, baseline: Result) -> str:

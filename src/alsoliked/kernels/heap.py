@@ -44,10 +44,16 @@ def position_of(key: int) -> int:
     return ~key & 0xFFFFFFFF
 
 
-@helper
+@inlined
 def replace_worst(heap: Array, size: int, key: int) -> None:
     """Put `key` in the place of the worst of the first `size` keys."""
-    parent, child = 0, 1
+    sink(heap, size, int64(0), key)
+
+
+@helper
+def sink(heap: Array, size: int, parent: int, key: int) -> None:
+    """Put `key` at `parent`, or as far below it as it belongs."""
+    child = 2 * parent + 1
     while child < size:
         child += at(heap, min(child + 1, size - 1)) < at(heap, child)
         if at(heap, child) >= key:

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from alsoliked.kernels.head import STRIP, compare_head, head_size
-from alsoliked.kernels.heap import EMPTY, Shortlist, pack, position_of, replace_worst, score_of
+from alsoliked.kernels.heap import EMPTY, Shortlist, pack, position_of, replace_worst, score_of, sink
 from alsoliked.kernels.jit import Array, helper, int64, kernel
-from alsoliked.kernels.ranking import close, new_shortlist, offer_sparse, part_of
+from alsoliked.kernels.ranking import close, new_shortlist, offer_sparse, part_of, sorted_lists
 from alsoliked.kernels.simd import (
     LANES,
     at,
@@ -23,6 +23,8 @@ from alsoliked.kernels.simd import (
 from alsoliked.kernels.similarity import JACCARD, SCALED_DOT, SimilarityIndex, Vectors
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.machine import require_memory
+
+_TERMS_PER_NEIGHBOUR = 200
 
 
 def offer_similar(shortlist: Shortlist, index: SimilarityIndex, queries: Vectors) -> None:
@@ -40,12 +42,11 @@ def use_nearest(
     label: str | None = None,
 ) -> None:
     """As `index.compare`, with each row cut to its k most similar, best first. None keeps all."""
-    anyone = np.ones(index.size, np.bool_)
 
     def cut(first: int, block: Sparse) -> None:
-        shortlist = new_shortlist(block.n_rows, min(k or 0, int(block.lengths.max())), anyone)
-        offer_sparse(shortlist, block)
-        use(first, close(shortlist).as_sparse(index.size))
+        keys = np.full((block.n_rows, min(k or 0, int(block.lengths.max()))), EMPTY)
+        _best_keys(block, keys)
+        use(first, sorted_lists(keys).as_sparse(index.size))
 
     index.compare(queries, use if k is None else cut, best=k, label=label)
 
@@ -64,21 +65,22 @@ def nearest(index: SimilarityIndex, queries: Vectors, k: int | None, label: str 
 def mutual_nearest(
     index: SimilarityIndex, vectors: Vectors, k: int | None, label: str | None = None
 ) -> Sparse:
-    """`nearest` where the queries are the index's own vectors, in order. Each pair is measured once."""
+    """`nearest` where the queries are the index's own vectors. On large data, each pair is measured once."""
     job, instead = (
         f"keeping {k or 'all'} neighbours of each of {index.size:,} items",
         "set a smaller k, or use ials",
     )
-    if k is None or (k > 1000 and k >= index.size - 1):
-        require_memory(16.0 * np.minimum(index.terms(vectors), index.size).sum(), job, instead)
-        return nearest(index, vectors, None, label)
-    require_memory(40.0 * index.size * min(k, index.size), job, instead)
+    terms = index.terms(vectors)
+    kept = np.minimum(terms, min(k or index.size, index.size)).sum()
+    require_memory(16.0 * kept, job, instead)
+    # Handing a similarity to another vector's heap costs as much as measuring a hundred terms again.
+    if k is None or terms.sum() < _TERMS_PER_NEIGHBOUR * index.size * k:
+        return nearest(index, vectors, k, label)
+    require_memory(40.0 * index.size * k, job, instead)
     shortlist = new_shortlist(index.size, k, np.ones(index.size, np.bool_))
     floors, locks = np.full(index.size + STRIP, -np.inf, np.float32), np.zeros(index.size, np.int32)
     heaps, head = shortlist.heaps, 0
-    if index.measure.kind in (SCALED_DOT, JACCARD) and (
-        head := head_size(vectors.table, index.terms(vectors))
-    ):
+    if index.measure.kind in (SCALED_DOT, JACCARD) and (head := head_size(vectors.table, terms)):
         offer_strip = partial(_offer_strip, heaps, floors, locks)
         compare_head(index.by_dimension, index.sizes, index.measure, head, offer_strip, label)
         index, vectors = index.among(np.arange(index.size) >= head), vectors.take(np.arange(head, index.size))
@@ -115,6 +117,21 @@ def votes(
     result = np.empty(len(asked))
     result[order] = in_order
     return result
+
+
+@kernel
+def _best_keys(block: Sparse, keys: Array) -> None:
+    for row in range(len(keys)):
+        heap, first, count = keys[row], block.indptr[row], block.indptr[row + 1] - block.indptr[row]
+        for place in range(count):
+            key = pack(at(block.values, first + place), at(block.indices, first + place))
+            if place == len(heap):  # only now need they be in a heap's order
+                for parent in range(place // 2 - 1, -1, -1):
+                    sink(heap, place, parent, heap[parent])
+            if place < len(heap):
+                heap[place] = key
+            elif key > heap[0]:
+                replace_worst(heap, len(heap), key)
 
 
 @helper

@@ -45,7 +45,11 @@ def part_of(shortlist: Shortlist, start: int, stop: int) -> Shortlist:
 
 
 def close(shortlist: Shortlist) -> Lists:
-    keys = np.sort(shortlist.heaps, axis=1)[:, ::-1]
+    return sorted_lists(shortlist.heaps)
+
+
+def sorted_lists(keys: Array) -> Lists:
+    keys = np.sort(keys, axis=1)[:, ::-1]
     ordered = (keys >> 32).astype(np.int32)
     scores = np.copysign(np.abs(ordered).view(np.float32), ordered, dtype=np.float32)
     return Lists((~keys).astype(np.int32), scores, (keys != EMPTY).sum(axis=1))
