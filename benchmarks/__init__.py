@@ -1,1 +1,1 @@
-"""Measurements beside the peers. docs/performance.md and docs/accuracy.md hold the commands and the figures."""
+"""Measurements beside the peers. docs/performance.md and docs/accuracy.md hold commands and figures."""

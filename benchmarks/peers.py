@@ -179,9 +179,8 @@ def similaripy_top_ten(table, kind):
 
 def implicit_one_user(table):
     model = _implicit_factors(table)
-    rows = [
-        (user, table.matrix[user]) for user in table.asked(1000)
-    ]  # it knows no ids, and is handed the rows
+    # It knows no ids, and is handed the rows.
+    rows = [(user, table.matrix[user]) for user in table.asked(1000)]
     return lambda: [model.recommend(user, row, 10)[0] for user, row in rows], lambda lists: {"lists": lists}
 
 
@@ -189,9 +188,8 @@ def similaripy_user_lists(table):
     import similaripy
 
     def work(matrix=table.matrix):
-        near = similaripy.cosine(
-            matrix, k=51, verbose=False, format_output="csr"
-        )  # with oneself, whose items are seen
+        # 50 and oneself, whose items are seen.
+        near = similaripy.cosine(matrix, k=51, verbose=False, format_output="csr")
         return similaripy.dot_product(near, matrix, k=10, filter_cols=matrix, verbose=False)
 
     return work, _top_ten

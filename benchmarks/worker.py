@@ -37,14 +37,14 @@ class Table:
         return self.sparse("matrix")
 
     def split(self):
-        """(users, items, ratings) to fit on, and to predict. The first of a user or item is never held out."""
+        """(users, items, ratings) to fit on, and to predict. A user's or item's first is never held out."""
         pairs = self.matrix.tocoo()
         held = np.arange(pairs.nnz) % HELD_EVERY == 0
         held[self.matrix.indptr[:-1]] = held[np.unique(pairs.col, return_index=True)[1]] = False
         return [(pairs.row[part], pairs.col[part], pairs.data[part]) for part in (~held, held)]
 
     def asked(self, most=None):
-        """Everyone, or evenly spread users where a dense score for every pair would take the peers minutes."""
+        """Everyone, or evenly spread users where a dense score for every pair takes the peers minutes."""
         users, items = self.matrix.shape
         return np.arange(0, users, -(-users // (most or int(4e9 / items))))
 

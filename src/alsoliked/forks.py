@@ -1,7 +1,7 @@
 """Working in a forked child, such as a `multiprocessing` or gunicorn worker.
 
 Polars' threads do not survive a fork, and whatever waits for them there hangs for ever. Asking a model and
-fitting a named algorithm keep clear of them. What cannot (reading, splitting, files) runs in a new interpreter.
+fitting a named algorithm keep clear of them. What cannot (reading, splitting, files) gets a new interpreter.
 """
 
 import os

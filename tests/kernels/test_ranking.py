@@ -47,9 +47,8 @@ def test_products_both_scanned_and_walked_again(left, shape, n, seed):
 @given(st.integers(1, 150), st.integers(1, 300), st.integers(1, 20), lengths, seeds)
 def test_panels_skip_nothing_that_belongs(queries, size, factors, n, seed):
     random = np.random.default_rng(seed)
-    vectors = (
-        random.normal(size=(size, factors)) / np.arange(1, size + 1)[:, None]
-    )  # so that most are skipped
+    # Falling norms, so that most are skipped.
+    vectors = random.normal(size=(size, factors)) / np.arange(1, size + 1)[:, None]
     asked = random.normal(size=(queries, factors))
     asked[0] = np.nan
     panels = Panels(vectors)

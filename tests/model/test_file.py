@@ -99,7 +99,8 @@ def test_arrays_that_would_send_a_kernel_out_of_bounds(saved, name):
 )
 def test_a_mishap_while_saving_leaves_the_old_file(saved, mishap, code):
     before = saved.read_bytes()
-    program = f"import os, resource, sys, alsoliked as al; m = al.load(sys.argv[1]); m.stats; {mishap}; m.save(sys.argv[1])"
+    program = f"import os, resource, sys, alsoliked as al; m = al.load(sys.argv[1]); m.stats; {mishap}"
+    program += "; m.save(sys.argv[1])"
     result = subprocess.run([sys.executable, "-c", program, saved], capture_output=True, text=True)
     assert (result.returncode, saved.read_bytes()) == (code, before)
     assert code < 0 or ("cannot write" in result.stderr and list(saved.parent.iterdir()) == [saved])

@@ -14,7 +14,8 @@ CAPPED = """
 import resource; resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
 import numpy as np, polars as pl, alsoliked as al
 users = np.arange(300_000) // 2
-few = pl.DataFrame({"user": users, "item": np.random.default_rng(0).integers(50, size=len(users)), "rating": 4})
+items = np.random.default_rng(0).integers(50, size=len(users))
+few = pl.DataFrame({"user": users, "item": items, "rating": 4})
 assert len(al.fit(few, "user-knn").recommend(7)) == 10
 turned = al.read(few.rename({"user": "item", "item": "user"}))
 for spec in ("item-knn:k=all", "ease:max_items=all"):

@@ -102,8 +102,8 @@ class Factors(Scorer):
 
     @cached_property
     def _item_directions(self) -> tuple[Array, Panels]:
-        counts = self.data.item_counts[: len(self.items)] if self.data.complete else None
-        return _directions(self.items[:, : self._tastes], counts)
+        counts = self.data.item_counts if self.data.fitted_counts is None else self.data.fitted_counts
+        return _directions(self.items[:, : self._tastes], counts[: len(self.items)])
 
     @cached_property
     def _user_directions(self) -> tuple[Array, Panels]:
@@ -111,10 +111,10 @@ class Factors(Scorer):
         return _directions(self.vectors(everyone)[:, : self._tastes], everyone.table.lengths)
 
 
-def _directions(vectors: Array, counts: Array | None) -> tuple[Array, Panels]:
+def _directions(vectors: Array, counts: Array) -> tuple[Array, Panels]:
     units = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-15)
     # Vectors fitted to one or two interactions point anywhere, and would crowd out the real neighbours.
-    return units, Panels(units if counts is None else units * (counts / (counts + _DOUBT))[:, None])
+    return units, Panels(units * (counts / (counts + _DOUBT))[:, None])
 
 
 def _offer_cosines(shortlist: Shortlist, asked: Array, units: Array, candidates: Panels) -> None:

@@ -45,6 +45,8 @@ class Interactions:
     """For each event database among the sources, its id and the number of the last event that is in here."""
     complete: bool = True
     """False in a model exported from a cluster, which was fitted on rows that it does not hold."""
+    fitted_counts: NDArray[np.int64] | None = None
+    """Where the rows are not complete, each item's number of users among all of them."""
     now: float | None = None
     """Where `latest` is not to be taken from `times`."""
 
@@ -74,8 +76,8 @@ class Interactions:
 
     @cached_property
     def is_timed(self) -> bool:
-        """Whether most pairs have a time. A few timed events on top of an untimed file tell nothing of age."""
-        return self.times is not None and 2 * np.count_nonzero(np.isnan(self.times)) < len(self)
+        """Whether most pairs have a time. A few timed events added to an untimed file tell nothing of age."""
+        return self.times is not None and 2 * int(np.count_nonzero(np.isnan(self.times))) < len(self)
 
     def pair_users(self) -> NDArray[np.int32]:
         """Each pair's user, as `indices` gives its item."""

@@ -81,7 +81,7 @@ class Auto(Parameters):
             "verdict": _verdict(*chosen, baseline),
             "validation": f"{validation.description} Tried {climber.tried} settings.",
             "metric": f"ndcg@{N}",
-            "leaderboard": sorted(rows, key=lambda row: -row["ndcg"]),  # type: ignore[operator]
+            "leaderboard": sorted(rows, key=lambda row: -row["ndcg"]),
         }
 
     def _families(self, data: Interactions, searched: Interactions) -> list[Algorithm]:
@@ -144,7 +144,7 @@ def _contenders(results: list[Result], most: int) -> list[Result]:
 
 
 def _blendable(results: list[Result]) -> list[Result]:
-    """Where seen items may be listed, a user's regulars and a method that finds new things need each other."""
+    """Where seen items may be listed, a user's regulars and a finder of new things need each other."""
     regulars = _of_kind(results, known.BuyAgain)
     chosen = regulars + _contenders([result for result in results if result not in regulars], 3)
     return [result for result in results if result in chosen]

@@ -134,7 +134,8 @@ class Contest:
 def _warm_up(algorithm: Algorithm, train: Interactions) -> None:
     """Load or compile the kernels on a made-up table, so that the times reported are the work's own."""
     users, items = np.nonzero(np.add.outer(np.arange(12), np.arange(12)) % 3)
-    values = np.resize(np.linspace(*(train.scale or (1, 1)), 5), len(users))
+    low, high = train.scale or (1.0, 1.0)
+    values = np.resize(np.linspace(low, high, 5), len(users))
     frame = pl.DataFrame({"user": users, "item": items, "value": values, "time": 0.0})
     toy = build(frame, train.feedback, scale=train.scale)
     with notices(shown=False), shown_by(None), suppress(AlsoLikedError):

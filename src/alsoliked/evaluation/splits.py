@@ -188,4 +188,4 @@ def _latest(data: Interactions, share: float, seed: int) -> Array:
 
     cuts = np.unique(indptr[np.searchsorted(indptr, np.arange(0, len(data), SLICE), "right") - 1])
     in_slices(len(data), mark, cuts.tolist())
-    return held & ~np.isnan(times)  # type: ignore[no-any-return]
+    return held & ~np.isnan(times)

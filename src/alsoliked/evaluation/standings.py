@@ -39,7 +39,7 @@ class Standings:
     @classmethod
     def of(cls, contest: Contest) -> "Standings":
         ids, users = encode(pl.concat(contest.users))
-        rows = [
+        rows: list[Row] = [
             dict.fromkeys(SCHEMA)
             | _averages(contest.trials[entry.label])
             | {"algorithm": entry.label, "is_baseline": entry.is_baseline, "users": len(ids)}

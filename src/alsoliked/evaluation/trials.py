@@ -104,7 +104,8 @@ def by_band(per_item: Array, train: Interactions) -> Array:
     """The totals of each of POPULARITY_BANDS."""
     ends = np.ceil(np.array(list(POPULARITY_BANDS.values())) * train.n_items).astype(np.int64)
     running = per_item[np.argsort(-train.item_counts, kind="stable")].cumsum()
-    return np.diff(running[ends - 1], prepend=0)
+    totals: Array = np.diff(running[ends - 1], prepend=0)
+    return totals
 
 
 def item_name(names: ItemNames, item: int) -> str:

@@ -30,9 +30,8 @@ def head_size(vectors: Sparse, terms: Array) -> int:
         return 0
     firsts = np.arange(0, size, STRIP)
     later = entries - vectors.indptr[firsts]
-    sparse = (
-        np.add.reduceat(terms, firsts) * (later / entries) ** 0.7
-    )  # heavy users reach further into the tail
+    # Heavy users reach further into the tail.
+    sparse = np.add.reduceat(terms, firsts) * (later / entries) ** 0.7
     dense = later * _ENTRY_COST + (size - firsts) * (vectors.n_cols / _BLOCK + 8) * _VISIT_COST
     return min(size, STRIP * int(np.argmin(np.append(dense < sparse, False))))
 

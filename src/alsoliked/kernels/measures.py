@@ -36,8 +36,8 @@ class Vectors(NamedTuple):
 class Walk(NamedTuple):
     """Queries, and the index that they are compared with."""
 
-    index: Sparse
-    """A row per dimension, ascending within each."""
+    postings: Sparse
+    """The index: a row per dimension, ascending within each."""
     sizes: Array
     measure: Measure
     queries: Vectors

@@ -42,6 +42,7 @@ class Workspace(NamedTuple):
     @classmethod
     def sized(cls, size: int, kind: int, narrow: bool, best: int, floors: Array) -> "Workspace":
         """`narrow`: whether float32 is enough for the six sums."""
+        sums: Array
         if kind in (SCALED_DOT, JACCARD):
             sums = np.zeros((size, 2), np.float32)
         else:
@@ -75,8 +76,8 @@ def _similarity(walk: Walk, sums: Array, vector: int, size: float) -> float:
 
 @helper
 def _add_up(walk: Walk, query: int, sums: Array, touched: Array, met: int, noting: bool) -> int:
-    """Add up the query's moments. If `noting`, list each vector in `touched` from `met` as it is first met."""
-    index, table, limit = walk.index, walk.queries.table, walk.limits[query]
+    """Add up the query's moments. If `noting`, list each vector in `touched` from `met` when first met."""
+    index, table, limit = walk.postings, walk.queries.table, walk.limits[query]
     last_entry = table.indptr[query + 1]
     for entry in range(table.indptr[query], last_entry):
         prefetch(index.indptr, at(table.indices, min(entry + 2 * _AHEAD, last_entry - 1)))

@@ -174,15 +174,18 @@ def add_moments(_: Any, sums: Any, row: Any, x: Any, y: Any) -> Any:
         x, y = e.argument(2, sums.dtype), e.argument(3, sums.dtype)
         one, zero = x.type(1), x.type(0)
         address = e.address(ir.VectorType(x.type, _moment_count(sums)), _moment_count(sums))
-        # A polynomial in y, whose coefficients the compiler lifts out of a loop with a fixed x.
-        ys = e.vector([y] * _moment_count(sums))
-        if _moment_count(sums) == 2:
-            slope, constant = e.vector([zero, x]), e.vector([one, zero])
+        count, sums_now = _moment_count(sums), e.builder.load(address, align=4)
+        ys = e.vector([y] * count)
+        # Every sum is one fused a × b + sum, so x and y round alike, and a similarity is symmetric to the
+        # bit. The parts without y are lifted out of a loop with a fixed x.
+        if count == 2:
+            added = e.fma(ys, e.vector([zero, x]), e.builder.fadd(sums_now, e.vector([one, zero])))
         else:
-            squared = e.vector([zero] * 5 + [one, zero, zero])
-            slope = e.fma(ys, squared, e.vector([zero, x, zero, one] + [zero] * 4))
-            constant = e.vector([one, zero, x, zero, e.builder.fmul(x, x)] + [zero] * 3)
-        added = e.fma(ys, slope, e.builder.fadd(e.builder.load(address, align=4), constant))
+            a = e.fma(
+                ys, e.vector([zero] * 5 + [one, zero, zero]), e.vector([one, x, x, one, x] + [zero] * 3)
+            )
+            with_y, without = [zero, one] * 3 + [zero] * 2, [one, zero, one, zero, x] + [zero] * 3
+            added = e.fma(a, e.fma(ys, e.vector(with_y), e.vector(without)), sums_now)
         return e.builder.store(added, address, align=4)
 
     return _emits(types.none(sums, row, x, y), emit)

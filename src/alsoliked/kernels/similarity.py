@@ -99,7 +99,7 @@ class SimilarityIndex:
             indptr = np.zeros(min(len(terms), _BLOCK) + 1, np.int64)
             block = Sparse(indptr, np.empty(room, np.uint32), np.empty(room, np.float32), self.size)
             if kind == SPEARMAN:
-                return block, Ranking.sized(walk.index, queries.table, int(terms.max(initial=0)))
+                return block, Ranking.sized(walk.postings, queries.table, int(terms.max(initial=0)))
             return block, Workspace.sized(
                 self.size, kind, narrow, best or 0, _NO_FLOORS if floors is None else floors
             )

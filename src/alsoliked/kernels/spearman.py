@@ -71,7 +71,7 @@ def _rank(work: Ranking, side: int, first: int, n: int) -> None:
 @kernel
 def spearman_rows(walk: Walk, start: int, stop: int, work: Ranking, block: Sparse) -> int:
     """Fill `block` with rows from `start` on, while another is sure to fit. Returns how many."""
-    index, measure, queries, limits = walk.index, walk.measure, walk.queries, walk.limits
+    index, measure, queries, limits = walk.postings, walk.measure, walk.queries, walk.limits
     table, touched, overlaps, places, rows = queries.table, block.indices, work.overlaps, work.places, 0
     while start + rows < stop and rows + 1 < len(block.indptr):
         query, end = start + rows, block.indptr[rows]

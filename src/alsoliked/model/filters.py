@@ -63,7 +63,7 @@ class Filters:
 
     def allowed(self, names: ItemNames, stats: ItemStats) -> Array:
         """Whether each item passes. Seen items differ by user, and are barred when a list is made."""
-        return self.named(names) & self.counted(stats)  # type: ignore[no-any-return]
+        return self.named(names) & self.counted(stats)
 
     def named(self, names: ItemNames) -> Array:
         """The filters that go by id and catalogue."""

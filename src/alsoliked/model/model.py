@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
 from typing import Any, overload
 
@@ -43,6 +44,8 @@ class Model:
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
         self.algorithm, self.data, self.filters = contents.algorithm, contents.data, contents.filters
+        if contents.stats and not self.data.complete:
+            self.data = replace(self.data, fitted_counts=contents.stats.counts)
         self.scorer = self.algorithm.scorer(contents.state, self.data)
         self.names = ItemNames(self.data.items, self.data.catalogue)
         self._allowed = lru_cache(32)(Filters.allowed)
@@ -90,7 +93,7 @@ class Model:
         selection, asked = self.selection(**filters), self.data.users.values
         positions = np.arange(len(asked), dtype=np.int32)
         if users is not None:
-            listed = [users] if isinstance(users, str) else list(users)
+            listed: list[object] = [users] if isinstance(users, str) else list(users)
             positions = np.array([self.data.users.position(user) for user in listed], np.int32)
             asked = predicting.as_listed("user", listed, positions, self.data.users)
         for start, stop in self._batches(len(positions), n, "Recommending"):

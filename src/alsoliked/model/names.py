@@ -75,7 +75,7 @@ class ItemNames:
         return positions
 
     def search(self, text: str) -> Array:
-        """Items whose title (or id) has every word of `text`: the id itself, words that begin so, the rest."""
+        """Items whose title or id has every word of `text`: the id itself, words that begin so, the rest."""
         words, texts = re.findall(r"\w+", _unaccented(text))[:20], self._searchable
         found = list(range(len(texts))) if words else []
         for word in words:

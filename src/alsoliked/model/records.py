@@ -57,12 +57,11 @@ class Records(list[Record]):
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """With a rank from 1, and without the fields that no record fills."""
-        names = (
-            [name for name in self[0]._fields if any(getattr(r, name) not in (None, ()) for r in self)]
-            if self
-            else []
-        )
-        rows = [{"rank": rank} | {name: getattr(r, name) for name in names} for rank, r in enumerate(self, 1)]
+        fields = self[0]._fields if self else ()
+        names = [name for name in fields if any(getattr(r, name) not in (None, ()) for r in self)]
+        rows: list[dict[str, Any]] = [
+            {"rank": rank} | {name: getattr(r, name) for name in names} for rank, r in enumerate(self, 1)
+        ]
         if "reasons" in names:
             for row in rows:
                 row["reasons"] = [reason._asdict() for reason in row["reasons"]]
@@ -72,7 +71,7 @@ class Records(list[Record]):
         return pl.DataFrame(self.to_dicts(), strict=False, infer_schema_length=None)
 
     def _cells(self) -> list[list[str]]:
-        rows = self.to_dicts()
+        rows: list[dict[str, Any]] = self.to_dicts()
         for row, record in zip(rows, self, strict=True):
             if "reasons" in row and isinstance(record, Recommendation):
                 row["reasons"] = because(record.reasons)

@@ -48,9 +48,8 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
     data, baseline = contents.data, contents.baseline
     header = {
         "written_by": __version__,
-        "algorithm": contents.algorithm.spec(
-            full=True
-        ),  # in full, so that a new default changes no old model
+        # In full, so that a new default changes no old model.
+        "algorithm": contents.algorithm.spec(full=True),
         "feedback": data.feedback,
         "scale": data.scale,
         "learnt": data.learnt,

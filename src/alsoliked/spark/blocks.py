@@ -56,13 +56,7 @@ class Block:
         """These users, with the items and the clock of `like`."""
         indptr, indices, values, _ = self.table
         data = replace(like, users=Ids(self.users), indptr=indptr, indices=indices, values=values)
-        return dated(replace(data, times=self.times, repeats=self.repeats), like.latest)
-
-
-def dated(data: Interactions, latest: float | None) -> Interactions:
-    """`data`, whose "now" is that of rows which it does not hold."""
-    vars(data)["latest"] = latest
-    return data
+        return replace(data, times=self.times, repeats=self.repeats, now=like.latest)
 
 
 class Extent(NamedTuple):

@@ -23,7 +23,7 @@ from alsoliked.kernels import biases
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import log, task
-from alsoliked.spark.blocks import Block, Census, Draft, Extent, block_count, dated, drafts_of, numbered
+from alsoliked.spark.blocks import Block, Census, Draft, Extent, block_count, drafts_of, numbered
 from alsoliked.spark.cells import Cells
 from alsoliked.spark.cluster import Cluster, require_shareable
 from alsoliked.spark.ingesting import Ingested, type_of
@@ -92,8 +92,8 @@ def _less_user_biases(values: Values, expected: Array, block: Block) -> tuple[Ar
 
 
 def without_users(data: Interactions) -> Interactions:
-    return dated(
-        replace(_items_only(data.items, data.feedback, data.scale), catalogue=data.catalogue), data.latest
+    return replace(
+        _items_only(data.items, data.feedback, data.scale), catalogue=data.catalogue, now=data.latest
     )
 
 
@@ -140,7 +140,7 @@ def _described(cluster: Cluster, read: Ingested, feedback: Feedback, census: Cen
         seen = (0.0, 1.0) if np.isnan(census.lowest) else (census.lowest, census.highest)
         scale = Scale(*read.options.scale) if read.options.scale else Scale.covering(*seen)
     data = replace(_items_only(items, feedback, scale), catalogue=_catalogue(cluster, read, items))
-    return dated(data, None if np.isnan(census.latest) else census.latest)
+    return replace(data, now=None if np.isnan(census.latest) else census.latest)
 
 
 def _catalogue(cluster: Cluster, read: Ingested, items: Ids) -> Catalogue | None:

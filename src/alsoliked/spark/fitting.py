@@ -24,7 +24,7 @@ from alsoliked.model.names import ItemNames
 from alsoliked.model.saving import Contents
 from alsoliked.model.stats import ItemStats
 from alsoliked.progress import log, task
-from alsoliked.spark.blocks import Block, dated
+from alsoliked.spark.blocks import Block
 from alsoliked.spark.cluster import Cluster, require_shareable
 from alsoliked.spark.dataset import Dataset, assemble
 from alsoliked.spark.factorising import factorise
@@ -133,7 +133,7 @@ def _resolved(algorithm: Algorithm, dataset: Dataset) -> tuple[Algorithm, ItemSt
         Weighted.resolved(algorithm, data) if isinstance(algorithm, ImplicitALS) else algorithm.resolved(data)
     )
     weighting = checked.weights_for(data) if isinstance(checked, ImplicitALS) else None
-    like = dataset.cluster.share(dated(replace(data, catalogue=None), data.latest))
+    like = dataset.cluster.share(replace(data, catalogue=None, now=data.latest))
 
     def facts(block: Block) -> tuple[Any, ...]:
         stats = ItemStats.of(block.as_data(like.value), checked.fallback_half_life)

@@ -22,7 +22,7 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.container import damaged
 from alsoliked.model.model import Model, load
 from alsoliked.progress import task
-from alsoliked.spark.blocks import Block, Extent, dated
+from alsoliked.spark.blocks import Block, Extent
 from alsoliked.spark.cluster import Cluster, write_cells
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.frames import cells_of_frame, frame_of_cells
@@ -43,7 +43,6 @@ def write_folder(model: Model, dataset: Dataset, target: Place, inputs: Iterable
             "format": FORMAT,
             "written_by": __version__,
             "algorithm": model.spec,
-            "latest": dataset.data.latest,
             "user_type": str(dataset.user_type),
             "bounds": {"type": str(dataset.bounds.dtype), "ids": dataset.bounds.to_list()},
             "blocks": [extent._asdict() for extent in dataset.extents],
@@ -84,7 +83,7 @@ def _opened(cluster: Cluster, folder: Place, manifest: dict[str, Any]) -> tuple[
         raise damaged(folder.name, "files of its users are missing, added or cut short")
     with (folder / "items.model").downloaded() as path:
         saved = load(path).contents
-    data = dated(saved.data, manifest["latest"])
+    data = saved.data
     blocks = cells_of_frame(cluster.read(users), partial(unpacked, folder.name, data.n_items))
     extents = [Extent(**each) for each in manifest["blocks"]]
     bounds = pl.Series(manifest["bounds"]["ids"], dtype=_ID_TYPES[manifest["bounds"]["type"]])

@@ -18,10 +18,8 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.model.filters import whole_number
 from alsoliked.model.model import Model
 from alsoliked.model.predicting import require_predictor
-from alsoliked.model.saving import Contents
 from alsoliked.progress import task
 from alsoliked.spark import listing
-from alsoliked.spark.blocks import dated
 from alsoliked.spark.cluster import Cluster, written_parts
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.failures import plain_failures
@@ -135,11 +133,11 @@ class SparkModel:
 
     @cached_property
     def _side(self) -> Broadcast[ItemSide]:
-        return self.dataset.cluster.share(ItemSide(_for_executors(self.items)))
+        return self.dataset.cluster.share(ItemSide(self.items.contents))
 
     @cached_property
     def _predicting_side(self) -> Broadcast[ItemSide]:
-        return self.dataset.cluster.share(ItemSide(_for_executors(self._with_baseline)))
+        return self.dataset.cluster.share(ItemSide(self._with_baseline.contents))
 
     def _request(self, n: int, filters: dict[str, Any]) -> Request:
         selection = self.items.selection(**filters)
@@ -180,15 +178,6 @@ def delivered(frame: DataFrame, output: Location | None, inputs: Iterable[Place]
         frame.write.parquet(folder.uri)
         written_parts(folder)
     return None
-
-
-def _for_executors(model: Model) -> Contents:
-    if not isinstance(model.scorer, Factors):
-        return model.contents
-    # A factor model doubts the vectors of items with few users, but only if it can count them.
-    data = dated(replace(model.data, complete=True), model.data.latest)
-    vars(data)["item_counts"] = model.stats.counts
-    return replace(model.contents, data=data)
 
 
 def _as_arrow(pairs: Any, options: dict[str, Any]) -> Any:

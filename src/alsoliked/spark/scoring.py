@@ -15,7 +15,6 @@ from alsoliked.model.filters import whole_number
 from alsoliked.model.model import Model, load
 from alsoliked.model.saving import Contents
 from alsoliked.progress import log
-from alsoliked.spark.blocks import dated
 from alsoliked.spark.cluster import Cluster, require_shareable
 from alsoliked.spark.dataset import assemble, without_users
 from alsoliked.spark.failures import plain_failures
@@ -119,7 +118,7 @@ def _to_broadcast(model: Model) -> Contents:
         if not model.data.complete:
             require_item_side(model, "cannot score other histories")
         log.info("This method works from the model file's own histories, so every executor is sent them.")
-        data = dated(replace(model.data, log=None), model.data.latest)
+        data = replace(model.data, log=None)
     return replace(model.contents, state=state, data=data, stats=model.stats, notes={})
 
 

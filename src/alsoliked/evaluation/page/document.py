@@ -31,7 +31,7 @@ def page(summary: Summary) -> str:
 def fragment(summary: Summary) -> str:
     """Every style in it is bound to its own outer element."""
     standings, sections = summary.standings, [_opening(summary)]
-    columns = tables.ACCURACY + tables.DETAIL if standings.users else ()
+    columns: tuple[tables.Column, ...] = tables.ACCURACY + tables.DETAIL if standings.users else ()
     if standings.users:
         sections += [
             _section(f"Top-{summary.contest.rules.n} lists", _table(standings.rows, standings.rows, columns)),

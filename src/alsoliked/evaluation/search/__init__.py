@@ -1,1 +1,1 @@
-"""The search behind `auto`: `validation` holds data out, `climbing` tunes, `blending` and `pairing` combine."""
+"""`auto`'s search: `validation` holds data out, `climbing` tunes, `blending` and `pairing` combine."""
