@@ -129,9 +129,10 @@ def test_svd_is_the_dense_one(shape):
     assert_allclose(predictions(data, algorithm), expected, atol=1e-3)
 
 
-def test_plain_als_wr_ends_on_an_exact_half_step_and_reports_its_loss():
-    data = al.read(tastes())
-    model = al.fit(data, "als:factors=5,biases=false,constant_penalty=0,regularization=0.1,iterations=3")
+@pytest.mark.parametrize("cg_steps", [0, 1])
+def test_plain_als_wr_ends_on_an_exact_half_step_and_reports_its_loss(cg_steps):
+    data, plain = al.read(tastes()), "biases=false,constant_penalty=0,regularization=0.1"
+    model = al.fit(data, f"als:factors=5,{plain},iterations=3,cg_steps={cg_steps}")
     values, (users, items) = (
         by_position(data),
         (model.contents.state[side][:, :5] for side in ("users", "items")),
@@ -147,13 +148,19 @@ def test_plain_als_wr_ends_on_an_exact_half_step_and_reports_its_loss():
     assert_allclose(scores(data, model.algorithm), users @ items.T, atol=1e-5)
 
 
-@given(dense_tables(), st.booleans())
-def test_the_als_loss_never_rises(dense, biases):
+@given(dense_tables(), st.booleans(), st.integers(0, 3))
+def test_the_als_loss_never_rises(dense, biases, cg_steps):
     losses = al.fit(
-        ratings(dense), al.ALS(factors=4, constant_penalty=0.5, tolerance=0, biases=biases)
+        ratings(dense), al.ALS(factors=4, constant_penalty=0.5, tolerance=0, biases=biases, cg_steps=cg_steps)
     ).losses
     assert len(losses) == 15
     assert np.diff(losses).max() <= 1e-4 * max(losses[0], 1)
+
+
+def test_als_with_many_factors_predicts_as_exact_half_steps_would():
+    data = al.read(tastes())
+    quick, exact = (predictions(data, al.ALS(factors=64, cg_steps=steps)) for steps in ("auto", 0))
+    assert 0 < np.abs(quick - exact).mean() < 0.01
 
 
 def test_als_stops_when_the_loss_settles_or_is_small():

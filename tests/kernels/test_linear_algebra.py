@@ -92,6 +92,21 @@ def test_implicit_half_steps_reach_the_exact_solution(weights, width):
     assert_allclose(found[:, :width], exact, atol=1e-3)
 
 
+@given(dense_tables(10, 200), widths)
+def test_descending_on_ratings_reports_each_loss_and_reaches_the_exact_solution(ratings, width):
+    fixed, offsets = vectors(ratings.shape[1], width), np.linspace(0, 1, ratings.shape[1])
+    penalties = 0.5 + 0.1 * (~np.isnan(ratings)).sum(axis=1)
+    problem = Problem.of(sparse(ratings), kernels.padded(fixed), width, penalties, offsets=offsets)
+    found = kernels.zeros(len(ratings), width)
+    for steps in (1, 2, 100):
+        losses = gradients.descend(problem, found, steps)
+        errors = np.nansum((ratings - offsets - found[:, :width] @ fixed.T) ** 2, axis=1)
+        assert_allclose(losses, errors + penalties * np.sum(found**2, axis=1), rtol=1e-3, atol=1e-3)
+    assert_allclose(
+        found[:, :width], reference.explicit(ratings, fixed.astype(float), offsets, penalties), atol=1e-3
+    )
+
+
 def test_long_rows_that_step_together_reach_the_same_solution():
     random = np.random.default_rng(0)
     weights = np.where(random.random((5, 60_000)) < [[0.5], [0.3], [0.001], [0.2], [0.2]], 2.0, np.nan)

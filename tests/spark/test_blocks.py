@@ -84,6 +84,8 @@ def test_walks_and_counts(ratings, spec):
         "ials:factors=5,iterations=2,cg_steps=0,half_life=30d,seed=3",
         "als:factors=4,iterations=4",
         "als:factors=3,iterations=3,biases=false",
+        "als:factors=6,iterations=10,cg_steps=2,tolerance=0",
+        "als:factors=16,iterations=3,cg_steps=3,biases=false",
     ],
 )
 def test_factors_for_any_partitioning(spec, blocks):
@@ -96,8 +98,9 @@ def test_factors_for_any_partitioning(spec, blocks):
     assert spread.losses == pytest.approx(local.losses, rel=1e-4)
 
 
-def test_als_stops_at_the_same_sweep_and_predicts_alike(ratings):
-    spread, local = both(ratings, "als:factors=4,tolerance=0.002")
+@pytest.mark.parametrize("cg_steps", [0, 2])
+def test_als_stops_at_the_same_sweep_and_predicts_alike(ratings, cg_steps):
+    spread, local = both(ratings, f"als:factors=4,tolerance=0.002,cg_steps={cg_steps}")
     assert 1 < len(local.losses) < 15
     assert spread.losses == pytest.approx(local.losses, rel=1e-4)
     pairs = pairs_to_predict(ratings)

@@ -7,14 +7,18 @@ import numpy as np
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.factors import factor_count, random_start, require_room
 from alsoliked.algorithms.histories import Histories
-from alsoliked.algorithms.parameters import flag, number, seed
+from alsoliked.algorithms.parameters import Automatic, flag, number, seed
 from alsoliked.algorithms.rating_factors import Layout, RatingFactors
 from alsoliked.algorithms.scorer import Scorer, State
 from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.dense import zeros
+from alsoliked.kernels.gradients import descend
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
+
+_MOST_SOLVED = 32  # up to this many factors, an exact half-step costs little more than an approximate one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +35,16 @@ class ALS(Algorithm):
     constant_penalty: float = number(5.0, "Penalty for each row, whatever its count.")
     biases: bool = flag(True, "false fits the ratings as they are, with no mean and no biases.")
     tolerance: float = number(1e-4, "Stop when the loss per rating, or its change, falls below this.")
+    cg_steps: int | Automatic = number(
+        "auto",
+        f"Conjugate-gradient steps for each vector; 0 is exact, as auto is up to {_MOST_SOLVED} factors.",
+        0, 100, whole=True,
+    )  # fmt: skip
     seed: int = seed()
+
+    @property
+    def steps(self) -> int:
+        return 3 * (self.factors > _MOST_SOLVED) if self.cg_steps == "auto" else self.cg_steps
 
     def penalties(self, table: Sparse) -> Array:
         return self.constant_penalty + self.regularization * table.lengths
@@ -39,9 +52,18 @@ class ALS(Algorithm):
     def problem(self, table: Sparse, layout: Layout, fixed: Array, offsets: Array) -> Problem:
         return Problem.of(table, fixed, layout.unknowns, self.penalties(table), offsets=offsets)
 
-    def start(self, by_user: Sparse) -> Array:
+    def start(self, by_user: Sparse, layout: Layout) -> Array:
         """The users' first tastes, with a bias of 0."""
-        return np.pad(random_start(by_user, self.factors, self.seed)[:, : self.factors], ((0, 0), (0, 1)))
+        users = zeros(by_user.n_rows, layout.unknowns)
+        users[:, : self.factors] = random_start(by_user, self.factors, self.seed)[:, : self.factors]
+        return users
+
+    def half_step(self, problem: Problem, vectors: Array, last: bool = False) -> Array:
+        """Update `vectors` in place, and return each row's loss. The last is exact, as folding in is."""
+        if self.steps and not last:
+            return descend(problem, vectors, self.steps)
+        vectors[:], losses = solve(problem)
+        return losses
 
     def has_converged(self, losses: list[float]) -> bool:
         return losses[-1] < self.tolerance or (
@@ -54,12 +76,14 @@ class ALS(Algorithm):
         layout = Layout.standardising(self.factors, ratings)
         layout = layout if self.biases else Layout(self.factors, biases=False)
         by_user = layout.standardised(ratings)
-        by_item, users = by_user.transposed(), self.start(by_user)
+        by_item = by_user.transposed()
+        users, items = self.start(by_user, layout), zeros(by_item.n_rows, layout.unknowns)
         losses: list[float] = []
         with task("Factorising", self.iterations) as advance:
             while len(losses) < self.iterations and not (losses and self.has_converged(losses)):
-                items, _ = solve(self.problem(by_item, layout, *layout.as_fixed(users)))
-                users, user_losses = solve(self.problem(by_user, layout, *layout.as_fixed(items)))
+                self.half_step(self.problem(by_item, layout, *layout.as_fixed(users)), items)
+                problem = self.problem(by_user, layout, *layout.as_fixed(items))
+                user_losses = self.half_step(problem, users, last=len(losses) + 1 == self.iterations)
                 item_penalty = self.penalties(by_item) @ np.einsum("ij,ij->i", items, items)
                 losses.append(max(0.0, float(user_losses.sum() + item_penalty) / len(ratings.values)))
                 advance(1)

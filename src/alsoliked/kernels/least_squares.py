@@ -80,10 +80,10 @@ def _fetch(problem: Problem, entry: int) -> None:
 
 
 @helper
-def _add_products(matrix: Array, top: int, vectors: Array, count: int, sign: float) -> None:
+def _add_products(matrix: Array, unknowns: int, top: int, vectors: Array, count: int, sign: float) -> None:
     """Add sign × Σ v·vᵀ, over the first `count` vectors, to a tile's rows of the upper triangle."""
     width = matrix.shape[1]
-    for left in range(top - top % LANES, width, LANES):
+    for left in range(top - top % LANES, unknowns + 1, LANES):
         s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
         for vector in range(count):
             v, first = load(vectors, vector * width + left), vector * width + top
@@ -101,14 +101,14 @@ def _factorise(matrix: Array, unknowns: int, diagonal: Array) -> None:
     """Replace the upper triangle by U, where UᵀU is the matrix, and `diagonal` by 1 / U's diagonal."""
     width = matrix.shape[1]
     for top in range(0, unknowns, _TILE):
-        _add_products(matrix, top, matrix, top, -1.0)
+        _add_products(matrix, unknowns, top, matrix, top, -1.0)
         for row in range(top, min(top + _TILE, unknowns)):
             pivot = at(matrix, row * width + row)
             for earlier in range(top, row):
                 pivot -= at(matrix, earlier * width + row) * at(matrix, earlier * width + row)
             determined = pivot > float32(1e-6) * diagonal[row]
             diagonal[row] = float32(1) / np.sqrt(pivot) if determined else float32(0)
-            for left in range(top - top % LANES, width, LANES):
+            for left in range(top - top % LANES, unknowns + 1, LANES):
                 rest = load(matrix, row * width + left)
                 for earlier in range(top, row):
                     above = load(matrix, earlier * width + left)
@@ -150,7 +150,7 @@ def _solve(
                 gathered[slot, unknowns] = target
                 loss += target * target
             for top in range(0, unknowns, _TILE):
-                _add_products(matrix, top, gathered, count, 1.0)
+                _add_products(matrix, unknowns, top, gathered, count, 1.0)
         solution = solutions[row]
         for unknown in range(unknowns):
             matrix[unknown, unknown] += problem.penalties[row]

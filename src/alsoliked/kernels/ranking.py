@@ -6,11 +6,13 @@ import numpy as np
 
 from alsoliked.kernels.heap import EMPTY, Shortlist, offer, passes, score_of
 from alsoliked.kernels.jit import Array, helper, inlined, int64, kernel
-from alsoliked.kernels.simd import LANES, any_above, at, load, prefetch
+from alsoliked.kernels.simd import LANES, any_above, at, greater, load, prefetch, splat, store
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, run_with
 
 __all__ = ["Lists", "Shortlist"]
+
+_BLOCK = 4 * LANES  # sums that are skipped with one comparison
 
 
 class Lists(NamedTuple):
@@ -80,7 +82,7 @@ def offer_sparse(shortlist: Shortlist, scores: Sparse, above: float = -np.inf) -
 def offer_product(shortlist: Shortlist, left: Sparse, right: Sparse) -> None:
     """Offer the positive entries of left × right to an empty shortlist, without ever holding the product."""
     run_with(
-        lambda: np.zeros(right.n_cols, np.float32),
+        lambda: np.zeros(right.n_cols + -right.n_cols % _BLOCK, np.float32),
         lambda start, stop, sums: _offer_product(shortlist, left, right, start, stop, sums),
         balanced_ranges(left.indptr, len(right.indices) / (right.n_rows or 1) + 8, 2000),
     )
@@ -148,15 +150,32 @@ def _add_row(left: Sparse, right: Sparse, row: int, sums: Array) -> int:
     return terms
 
 
+@helper
+def _offer_and_clear(shortlist: Shortlist, row: int, sums: Array) -> None:
+    """Offer the positive `sums`, which are a whole number of blocks, and leave them all 0."""
+    # What the user has seen scores high, and would be turned down one search at a time.
+    for entry in range(shortlist.barred_indptr[row], shortlist.barred_indptr[row + 1]):
+        if at(shortlist.barred, entry) < len(sums):
+            sums[at(shortlist.barred, entry)] = 0
+    floor = 0.0
+    for block in range(0, len(sums), _BLOCK):
+        first = greater(load(sums, block), load(sums, block + LANES))
+        second = greater(load(sums, block + 2 * LANES), load(sums, block + 3 * LANES))
+        if any_above(greater(first, second), floor):
+            for position in range(block, block + _BLOCK):
+                if at(sums, position) > floor:
+                    floor = max(0.0, offer(shortlist, row, position, at(sums, position)))
+        for place in range(block, block + _BLOCK, LANES):
+            store(sums, place, splat(0.0))
+
+
 @kernel
 def _offer_product(
     shortlist: Shortlist, left: Sparse, right: Sparse, start: int, stop: int, sums: Array
 ) -> None:
     for row in range(start, stop):
         if _add_row(left, right, row, sums) * 24 > len(sums):
-            _offer_row(shortlist, row, sums, 0.0)
-            for position in range(len(sums)):
-                sums[position] = 0
+            _offer_and_clear(shortlist, row, sums)
             continue
         # Few terms in a wide catalogue: walking them again is quicker than scanning every item.
         floor = 0.0

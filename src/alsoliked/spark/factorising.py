@@ -22,7 +22,6 @@ from alsoliked.algorithms.scorer import State
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.kernels.dense import gram, padded_width, zeros
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.least_squares import solve
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import task
 from alsoliked.spark.blocks import Block
@@ -73,7 +72,7 @@ class _Implicit:
     def for_users(self, items: Array) -> tuple[Array, Array]:
         return items, gram(items)
 
-    def users(self, block: Block, fixed: tuple[Array, Array]) -> Progress:
+    def users(self, block: Block, fixed: tuple[Array, Array], last: bool) -> Progress:
         assert block.vectors is not None
         self.algorithm.half_step(self.algorithm.problem(self.table(block), *fixed), block.vectors)
         return Progress(block)
@@ -86,10 +85,12 @@ class _Implicit:
         pull = ((1 + weights) * (weights > 0)) @ users
         return np.vstack([root, pull]), np.append(np.full(len(root), -1.0), _NO_CONFIDENCE)
 
-    def items(self, posed: Slice, earlier: Array | None) -> tuple[Array, float, float]:
+    def item_vectors(self, fixed: tuple[Array, Array], items: slice) -> Array:
+        return fixed[0][items]
+
+    def items(self, posed: Slice, earlier: Array | float) -> tuple[Array, float, float]:
         vectors = zeros(posed.entries.n_rows, int(self.algorithm.factors))
-        if earlier is not None:
-            vectors[:] = earlier
+        vectors[:] = earlier
         self.algorithm.half_step(self.algorithm.problem(posed.entries, posed.fixed, posed.common), vectors)
         return vectors, 0.0, 0.0
 
@@ -101,19 +102,24 @@ class _Implicit:
 class _Rated:
     algorithm: ALS
     layout: Layout
-    remembers = False
+
+    @property
+    def remembers(self) -> bool:
+        return self.algorithm.steps > 0
 
     def table(self, block: Block) -> Sparse:
         return self.layout.standardised(block.histories.rated())
 
     def start(self, block: Block) -> Progress:
-        return Progress(replace(block, vectors=self.algorithm.start(self.table(block))))
+        return Progress(replace(block, vectors=self.algorithm.start(self.table(block), self.layout)))
 
     def for_users(self, items: Array) -> tuple[Array, Array]:
         return self.layout.as_fixed(items)
 
-    def users(self, block: Block, fixed: tuple[Array, Array]) -> Progress:
-        vectors, losses = solve(self.algorithm.problem(self.table(block), self.layout, *fixed))
+    def users(self, block: Block, fixed: tuple[Array, Array], last: bool) -> Progress:
+        problem = self.algorithm.problem(self.table(block), self.layout, *fixed)
+        vectors = zeros(problem.table.n_rows, problem.unknowns) if block.vectors is None else block.vectors
+        losses = self.algorithm.half_step(problem, vectors, last)
         return Progress(replace(block, vectors=vectors), float(losses.sum()))
 
     def for_items(self, progress: Progress, users: Array) -> tuple[Sparse, Array, Any]:
@@ -124,11 +130,20 @@ class _Rated:
         root = np.asarray(np.linalg.qr(np.column_stack([users, targets]), mode="r"))
         return root[:, :-1], root[:, -1]
 
-    def items(self, posed: Slice, earlier: Array | None) -> tuple[Array, float, float]:
+    def item_vectors(self, fixed: tuple[Array, Array], items: slice) -> Array:
+        """The reverse of `for_users`."""
+        vectors = fixed[0][items].copy()
+        if self.layout.biases:
+            vectors[:, self.layout.factors] = fixed[1][items]
+        return vectors
+
+    def items(self, posed: Slice, earlier: Array | float) -> tuple[Array, float, float]:
         """The vectors, their penalty, and the loss of the users that they were fitted to."""
         problem = self.algorithm.problem(posed.entries, self.layout, posed.fixed, np.zeros(len(posed.fixed)))
         penalties = self.algorithm.penalties(posed.entries._replace(indptr=starts(posed.lengths)))
-        vectors, _ = solve(problem._replace(penalties=penalties.astype(np.float32)))
+        vectors = zeros(posed.entries.n_rows, problem.unknowns)
+        vectors[:] = earlier
+        self.algorithm.half_step(problem._replace(penalties=penalties.astype(np.float32)), vectors)
         return vectors, float(penalties @ np.einsum("ij,ij->i", vectors, vectors)), posed.common
 
     def user_state(self, users: Array) -> Array:
@@ -166,7 +181,7 @@ def factorise(algorithm: ImplicitALS | ALS, dataset: Dataset, counts: Array) -> 
             # Earlier broadcasts stay: a lost executor's users are worked out again from them.
             fixed = cluster.share(steps.for_users(items))
             earlier = users.map(lambda progress: progress.block) if steps.remembers else dataset.blocks
-            users = earlier.map(partial(_users, steps, fixed))
+            users = earlier.map(partial(_users, steps, fixed, sweep + 1 == algorithm.iterations))
             if steps.remembers and sweep + 1 < algorithm.iterations:
                 users = held.hold(users, durably=(sweep + 1) % _LONGEST_LINEAGE == 0)
         finished = users.map(partial(_finished, steps)).kept()
@@ -237,8 +252,8 @@ def _item_groups(dataset: Dataset, counts: Array, width: int) -> tuple[list[int]
     return even_cuts(entries + min(width / 2, entries.mean()), groups), int(is_heavy.sum())
 
 
-def _users(steps: _Steps, fixed: Any, block: Block) -> Progress:
-    return steps.users(block, fixed.value)
+def _users(steps: _Steps, fixed: Any, last: bool, block: Block) -> Progress:
+    return steps.users(block, fixed.value, last)
 
 
 def _finished(steps: _Steps, progress: Progress) -> Progress:
@@ -284,5 +299,5 @@ def _items(
     np.concatenate([each.fixed for each in slices], out=fixed)
     lengths = np.sum([each.lengths for each in slices], axis=0)
     posed = Slice(0, entries, fixed, lengths, sum(each.common for each in slices))
-    own = earlier.value[0][cuts[group] : cuts[group + 1]] if earlier is not None else None
+    own = 0.0 if earlier is None else steps.item_vectors(earlier.value, slice(cuts[group], cuts[group + 1]))
     return group, *steps.items(posed, own)
