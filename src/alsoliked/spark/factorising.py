@@ -23,6 +23,7 @@ from alsoliked.algorithms.weighting import Weighting
 from alsoliked.kernels.dense import gram, padded_width, zeros
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.progress import task
 from alsoliked.spark.blocks import Block
 from alsoliked.spark.cells import Cells, exchange
@@ -165,7 +166,7 @@ def factorise(algorithm: ImplicitALS | ALS, dataset: Dataset, counts: Array) -> 
     fixed: Broadcast[tuple[Array, Array]] | None = None
     items, penalty = np.empty(0), 0.0
     losses: list[float] = []
-    with task("Factorising", algorithm.iterations + 1) as advance:
+    with task("Factorising", algorithm.iterations + 1) as advance, single_threaded_blas():
         for sweep in range(algorithm.iterations):
             slices = exchange(len(cuts) - 1, users.flat_map(partial(_slices, steps, cuts, n_heavy)))
             groups = sorted(slices.map(partial(_items, steps, cuts, fixed)).collect(), key=lambda g: g[0])
