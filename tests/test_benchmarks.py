@@ -3,7 +3,7 @@
 import sys
 
 from alsoliked.data.sample import write_sample
-from benchmarks import accuracy, commands, speed
+from benchmarks import accuracy, chart, commands, speed
 from benchmarks.jobs import JOBS
 
 
@@ -24,6 +24,11 @@ def test_accuracy(tmp_path, capsys):
         next(line for line in lines if line.startswith(f"| {name} ")) for name in ("popular", "auto")
     )
     assert float(auto.split()[3]) > 1.3 * float(popular.split()[3])
+
+
+def test_the_chart_shows_the_figures_on_its_page():
+    expected = chart.drawn(chart.leads(chart.PAGE.read_text(encoding="utf-8")))
+    assert chart.IMAGE.read_text(encoding="utf-8") == expected, "run python -m benchmarks.chart"
 
 
 def test_commands(tmp_path, capsys):
