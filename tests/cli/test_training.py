@@ -181,3 +181,48 @@ def test_the_demo_serves_its_model_on_loopback(cli, quick_auto, monkeypatch):
     assert cli("demo --serve --port 8123").code == 0
     options = {"host": "127.0.0.1", "port": 8123, "events": None, "open_browser": True}
     assert calls == [(Path("alsoliked-demo/movies.model"), options)]
+
+
+def test_update_does_not_forget_the_weights_of_events(cli):
+    Path("old.csv").write_text("user,item,event\n1,1,buy\n2,2,buy\n2,1,view\n")
+    Path("new.csv").write_text("user,item,event\n1,2,view\n3,2,buy\n")
+    Path("plain.csv").write_text("user,item\n4,1\n")
+    assert cli("train old.csv --event-weights view=0,buy=5 -a popular -o m").code == 0
+    assert cli("update m plain.csv -o m").code == 0
+    assert "give --event-weights view=0,buy=5" in cli("update m new.csv -o m").error
+    assert cli("update m new.csv --event-weights view=0,buy=5 -o m").code == 0
+    assert sorted(al.load("m").data.to_frame().rows()) == [(1, 1, 5), (2, 2, 5), (3, 2, 5), (4, 1, 1)]
+
+
+def test_no_output_replaces_a_file_of_another_kind(cli):
+    Path("events").write_bytes(b"SQLite format 3\0...")
+    Path("other").write_bytes(Path("movies.model").read_bytes())
+    before, model = snapshot(), al.load("movies.model")
+    assert "holds a database" in cli("recommend movies.model --user 1 --format csv -o events").error
+    assert "holds a model" in cli("recommend movies.model --user 1 --format csv -o other").error
+    for path in ("movies.csv", "events"):
+        with pytest.raises(al.AlsoLikedError, match="holds data"):
+            model.save(path)
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("train ratings.csv -a popular -a bias -o m", "--algorithm can be given only once"),
+        ("recommend movies.model --user 1 --user 2", "--user can be given only once"),
+        ("similar movies.model --item 1 --item 2", "--item can be given only once"),
+        ("recommend movies.model --user 1 --where genres=Comedy,Horror", "write 'Comedy|Horror'"),
+        ("spark recommend folder --all -o lists.csv", "a folder of Parquet files"),
+    ],
+)
+def test_what_would_be_misunderstood_is_refused(cli, line, words):
+    assert words in cli(line).error
+
+
+@pytest.mark.parametrize("line", ["inspect folder", "recommend folder --user 1"])
+def test_a_spark_model_is_named_as_one(cli, line):
+    Path("folder").mkdir()
+    Path("movies.model").rename("folder/items.model")
+    Path("folder/model.json").write_text("{}")
+    assert "is a Spark model" in cli(line).error

@@ -219,3 +219,20 @@ frame = pandas.DataFrame({{"user": ["a", None], "item": [1, 2], "date": dates}})
 assert reading.read(frame).to_frame().rows() == [("a", 1, 1.0, 5.0)]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "merged.xlsx") as book:
+        book.add_worksheet("notes").merge_range("B3:B5", "a note")
+        sheet = book.add_worksheet("ratings")
+        sheet.write_row("B2", ["user", "item", "rating"])
+        sheet.write("B3", 1)
+        sheet.merge_range("B4:B5", 2)
+        for row, (_, *rest) in enumerate(ROWS, 3):
+            sheet.write_row(f"C{row}", rest)
+    assert sorted(read(tmp_path / "merged.xlsx").to_frame().rows()) == ROWS
+
+
+def test_a_column_of_nothing_but_na_and_null_is_still_the_items(rows_of):
+    rows = [("a", "NA", 5.0), ("b", "null", 3.0), ("c", "NA", 1.0)]
+    assert rows_of("a,NA,5\nb,null,3\nc,NA,1\n") == sorted(read(rows).to_frame().rows()) == rows

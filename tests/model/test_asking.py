@@ -30,6 +30,27 @@ def test_an_id_wins_over_a_title(model):
     assert model.similar_items("7") == model.similar_items(7) != model.similar_items(3)
 
 
+def test_a_title_may_have_its_article_first(model):
+    assert model.similar_items("the Harbour (1999)") == model.similar_items(0)
+
+
+def test_update_takes_titles_for_their_ids(model):
+    by_title, by_id = (model.update([(900, item, 5), (900, 6, 4)]) for item in (TITLES[0], 0))
+    assert by_title.data.to_frame().equals(by_id.data.to_frame())
+
+
+def test_one_user_need_not_be_in_a_list(model):
+    assert model.recommend_all(users=1).equals(model.recommend_all(users=[1]))
+
+
+def test_items_too_rare_for_ease_have_the_neighbours_of_the_data():
+    data = al.read(tastes())
+    small, plain = (al.fit(data, spec).similar_all(3) for spec in ("ease:max_items=10", "rp3beta"))
+    assert set(small["item"]) == set(plain["item"])
+    rare, model = data.items[data.n_items - 1], al.fit(data, "ease:max_items=10")
+    assert model.similar_items(rare) == al.fit(data, "popular").similar_items(rare) != []
+
+
 def test_search_ignores_case_accents_and_word_order(model):
     assert [model.names.ids[at] for at in model.names.search("the HARBOUR")] == [0]
     assert [model.names.ids[at] for at in model.names.search("amelie")] == [4]
@@ -40,9 +61,12 @@ def test_search_ignores_case_accents_and_word_order(model):
     ("ask", "words"),
     [
         (lambda m: m.similar_items("twins"), "2 items are called 'twins'; name one by its id: . or ."),
-        (lambda m: m.similar_items("The Harbour"), r"closest are 'Harbour, The \(1999\)'"),
-        (lambda m: m.recommend(history=[5, "Harbor, The (1999)"]), r"closest are 'Harbour, The"),
-        (lambda m: m.recommend(1, exclude="Harbour"), r"closest are 'Harbour, The"),
+        (lambda m: m.similar_items("Harbour The"), r"closest is 'Harbour, The \(1999\)'"),
+        (lambda m: m.recommend(history=[5, "Harbor, The (1999)"]), r"closest is 'Harbour, The"),
+        (lambda m: m.recommend(1, exclude="Harbour"), r"closest is 'Harbour, The"),
+        (lambda m: m.recommend(1, exclude="5,6"), "name each item by itself"),
+        (lambda m: m.recommend([1, 2]), "user must be one id"),
+        (lambda m: m.predict(1, [1, 2]), "use predict_for"),
         (lambda m: m.similar_items(48), "unknown item 48; the closest are 47, 46"),
         (lambda m: m.similar_items("Unseen"), "in the catalogue, but nobody"),
         (lambda m: m.similar_users(900), "unknown user 900; the closest are 89"),

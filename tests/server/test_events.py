@@ -13,6 +13,7 @@ import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.data.events import Event, EventDatabase, StorageError, View
 from alsoliked.data.scale import Scale
+from alsoliked.server.questions import NewEvent
 
 RATINGS, IMPLICIT = View("ratings", Scale(1, 5)), View("implicit")
 
@@ -197,3 +198,10 @@ def test_a_batch_that_fails_halfway_leaves_nothing(tmp_path):
             database.add([Event("a", "x", 1, 1e9), Event("a", None, 1, 1e9)], "implicit")
         assert database.add([Event("a", "y", 1, 1e9)], "implicit") == 1
         assert database.of_user("a", IMPLICIT, 10) == [("y", 1, 1e9)]
+
+
+@pytest.mark.parametrize(
+    "time", [20240131, "20240131", 202401310000, "2024-01-31", 1706659200, 1706659200000]
+)
+def test_a_time_is_read_as_in_a_file(time):
+    assert NewEvent.model_validate({"user": 1, "item": 1, "time": time}).time == 1706659200

@@ -39,6 +39,13 @@ def assert_same_answers(spread, local, tolerance=1e-4):
     assert_same_lists(spread.similar_items(n=5), local.similar_all(5), tolerance)
 
 
+def test_a_stray_time_is_not_now():
+    rows = pl.DataFrame({"user": np.arange(2000) // 20, "item": np.arange(2000) % 23})
+    rows = rows.with_columns(time=np.append(1.6e9 + 3600 * np.arange(1999), 1.9e9))
+    spread, local = both(rows, "popular:half_life=7d")
+    assert spread.items.data.latest == local.data.latest == 1.6e9 + 3600 * 1998
+
+
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("name", KNN)
 def test_every_similarity(ratings, name, similarity):

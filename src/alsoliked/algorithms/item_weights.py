@@ -10,7 +10,7 @@ from alsoliked.algorithms.scorer import Scorer, Shares, State
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded_width, times_dense
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Shortlist, dense_product, offer_dense, offer_product
+from alsoliked.kernels.ranking import Shortlist, dense_product, offer_dense, offer_product, part_of
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 
 Evidence = Callable[[Histories, int], Sparse]
@@ -62,6 +62,10 @@ class DenseWeights(Scorer):
 
     def similar_items(self, items: Array, shortlist: Shortlist) -> None:
         offer_dense(shortlist, times_dense(one_each(items, self._size), self._weights)[:, : self._size], 0.0)
+        if self.data.complete:  # items too rare to have weights are compared in the data
+            edges = np.flatnonzero(np.diff(items >= self._size, prepend=False, append=False))
+            for start, stop in edges.reshape(-1, 2):
+                super().similar_items(items[start:stop], part_of(shortlist, start, stop))
 
 
 def one_each(items: Array, n_items: int) -> Sparse:

@@ -91,6 +91,14 @@ def _parameter(name: str, annotation: Any, default: Any) -> inspect.Parameter:
 
 
 class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # The last of a repeated setting wins, as usual. But a second user or item is meant as well.
+        given = self.make_parser(ctx).parse_args(args[:])[2]
+        for each in given:
+            if each.name in ("user", "item", "algorithm") and not each.multiple and given.count(each) > 1:
+                misused(f"--{each.name} can be given only once here")
+        return super().parse_args(ctx, args)
+
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         arguments = [each for each in self.params if isinstance(each, TyperArgument)]
         return [*(_argument_name(each) for each in arguments), "[OPTIONS]"]

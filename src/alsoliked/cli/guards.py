@@ -7,14 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.files import require_replaceable
 
 Inputs = str | Sequence[str] | None
 
-_DATA_SUFFIXES = ".csv .tsv .txt .dat .data .json .jsonl .parquet .xlsx .gz .zip .db .sqlite"
-_MODEL_MARK = b"\x89alsoliked"  # as in `model.container`, which cannot be imported without Numba
 
-
-def check_output(path: str, *inputs: Inputs) -> None:
+def check_output(path: str, *inputs: Inputs, is_model: bool = False) -> None:
     """Refuse a path that cannot be written, or that is a file among `inputs` (paths, globs or folders)."""
     from alsoliked.data.reading import input_files
 
@@ -34,28 +32,7 @@ def check_output(path: str, *inputs: Inputs) -> None:
         any(map(target.samefile, input_files(sources))) or ("-" in sources and _is_piped_in(target))
     ):
         raise AlsoLikedError(f"{path} is an input of this command, and would be lost; write to another file")
-
-
-def check_model_output(path: str, *inputs: Inputs) -> None:
-    """As `check_output`. A model never replaces any data file: `-o *.csv` is an easy slip."""
-    check_output(path, *inputs)
-    target = Path(os.path.expanduser(path))  # noqa: PTH111
-    holds_data = (
-        target.suffix.lower() in _DATA_SUFFIXES.split() and target.is_file() and target.stat().st_size
-    )
-    if holds_data and not is_model_file(path):
-        raise AlsoLikedError(
-            f"{path} holds data, not a model, and would be lost; write to a file like my.model"
-        )
-
-
-def is_model_file(path: str) -> bool:
-    file = Path(os.path.expanduser(path))  # noqa: PTH111
-    with suppress(OSError):
-        if file.is_file():  # reading from a pipe would use it up
-            with file.open("rb") as stream:
-                return stream.read(len(_MODEL_MARK)) == _MODEL_MARK
-    return False
+    require_replaceable(path, by_model=is_model)
 
 
 def _is_piped_in(file: Path) -> bool:

@@ -8,11 +8,11 @@ import typer
 from alsoliked.cli.asking import open_model
 from alsoliked.cli.card import filters_in_words, show_choice
 from alsoliked.cli.commands import misused
-from alsoliked.cli.guards import is_model_file
 from alsoliked.cli.options import InputOptions
 from alsoliked.cli.output import Output
 from alsoliked.cli.tables import show_facts, show_table
 from alsoliked.cli.terminal import BOLD, say
+from alsoliked.files import is_model_file, is_spark_model
 
 if TYPE_CHECKING:
     from alsoliked.data.summary import Histogram
@@ -35,7 +35,7 @@ def inspect(
         alsoliked inspect movies.model
     """
     output.check(files, reading.items)
-    if any(file.endswith(".model") or is_model_file(file) for file in files):
+    if any(file.endswith(".model") or is_model_file(file) or is_spark_model(file) for file in files):
         if len(files) > 1 or reading.given():
             misused("inspect a model by itself, without other files or input options")
         _inspect_model(files[0], output)
@@ -94,8 +94,8 @@ def _contents(summary: dict[str, Any]) -> dict[str, str]:
     facts = {
         "feedback": f"ratings from {scale[0]:g} to {scale[1]:g}" if scale else "implicit",
         "interactions": f"{summary['interactions']:,}",
-        "users": f"{summary['users']:,} (the median has {summary['median_per_user']:g} items)",
-        "items": f"{summary['items']:,} (the median has {summary['median_per_item']:g} users)",
+        "users": f"{summary['users']:,} (median items each: {summary['median_per_user']:g})",
+        "items": f"{summary['items']:,} (median users each: {summary['median_per_item']:g})",
         "density": f"{100 * summary['density']:.3g}%",
     }
     if summary["unrated"]:

@@ -9,7 +9,7 @@ from alsoliked.cli.asking import Likes, User, history_of, open_model, user_colum
 from alsoliked.cli.commands import misused
 from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
-from alsoliked.progress import task
+from alsoliked.progress import log, task
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,6 +62,8 @@ def show_list(
 ) -> None:
     records = model.recommend(user, n, history=history, explain=explain, **filters)
     all_own = all(record.source == "model" for record in records)
+    if history and records and records[0].source != "model":
+        log.info("The model has nothing to go on in that history, so these are the popular items.")
     frame = _frame(model, user_column(model, user), [records], explain)
     output.emit([frame], hidden=["user", "source"] if all_own else ["user"])
 

@@ -8,7 +8,7 @@ import typer
 
 from alsoliked.cli.card import filters_in_words
 from alsoliked.cli.commands import Group, add_command, misused, new_app
-from alsoliked.cli.guards import check_model_output
+from alsoliked.cli.guards import check_output
 from alsoliked.cli.options import Count, FilterOptions, ListFilters, ModelOutput, Seed, input_group
 from alsoliked.data.reading.options import ReadOptions, flag
 from alsoliked.progress import log
@@ -179,6 +179,8 @@ def recommend(
         misused("Give --all for the users of a model folder, or tables of histories after the model.")
     if not tables and (unused := [*reading.given(), *["blocks"] * (blocks is not None)]):
         misused(f"{flag(unused[0])} is for tables of histories, and none is given.")
+    if output.lower().endswith((".csv", ".tsv", ".json", ".jsonl")):
+        misused(f"Spark writes a folder of Parquet files, not {output}; give -o a folder's name.")
     _load_pyspark()
     from alsoliked.spark import scoring
     from alsoliked.spark.cluster import Cluster
@@ -214,7 +216,7 @@ def export(
     Examples:
         alsoliked spark export model_dir -o items.model
     """
-    check_model_output(output)
+    check_output(output, is_model=True)
     _load_pyspark()
     from alsoliked.spark.model import load
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from alsoliked.cli.card import show_choice
-from alsoliked.cli.guards import check_model_output
+from alsoliked.cli.guards import check_output
 from alsoliked.cli.options import Files, FilterOptions, InputOptions, ModelFile, ModelOutput, Seed, Spec
 from alsoliked.progress import log
 
@@ -29,7 +29,7 @@ def train(
         alsoliked train ratings.csv -a item-knn:similarity=pearson,k=50 -o knn.model
         alsoliked train ratings.csv --min-ratings 11 --active-within 1y -o recent.model
     """
-    check_model_output(output, files, reading.items, filters.files)
+    check_output(output, files, reading.items, filters.files, is_model=True)
     from alsoliked.evaluation.fitting import fit
 
     model = fit(files, algorithm, seed=seed, **reading.given(), **filters.given())
@@ -45,7 +45,7 @@ def update(model_file: ModelFile, files: Files, output: ModelOutput, reading: In
     Examples:
         alsoliked update movies.model ratings.csv -o movies.model
     """
-    check_model_output(output, files, reading.items)
+    check_output(output, files, reading.items, is_model=True)
     from alsoliked.model.model import load
 
     old = load(model_file)

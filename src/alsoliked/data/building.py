@@ -100,7 +100,7 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
     if old.catalogue and new.catalogue:
         catalogue = old.catalogue.updated(new.catalogue)
     data = _assemble(users, items, pairs, old.feedback)
-    return replace(data, scale=old.scale, log=log, catalogue=catalogue)
+    return replace(data, scale=old.scale, log=log, catalogue=catalogue, event_weights=old.event_weights)
 
 
 def combine_repeats(rows: Rows, feedback: Feedback) -> tuple[Rows, dict[str, int]]:

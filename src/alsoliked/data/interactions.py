@@ -1,5 +1,6 @@
 """Who did what with which item: the one form in which every algorithm gets its data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -9,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.clock import Clock
 from alsoliked.data.ids import Ids
 from alsoliked.data.report import ReadReport
 from alsoliked.data.scale import Scale
@@ -49,6 +51,8 @@ class Interactions:
     """Where the rows are not complete, each item's number of users among all of them."""
     now: float | None = None
     """Where `latest` is not to be taken from `times`."""
+    event_weights: Mapping[str, float] | None = None
+    """What each kind of event was read as counting."""
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -68,11 +72,8 @@ class Interactions:
 
     @cached_property
     def latest(self) -> float | None:
-        """The time of the newest interaction: "now", wherever age matters."""
-        if self.now is not None:
-            return self.now
-        newest = np.nan if self.times is None else np.fmax.reduce(self.times, initial=np.nan)
-        return None if np.isnan(newest) else float(newest)
+        """The time of the newest interaction that is not a stray: "now", wherever age matters."""
+        return Clock.of(self.times).now if self.now is None else self.now
 
     @cached_property
     def is_timed(self) -> bool:

@@ -20,7 +20,9 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def summarise(data: Interactions) -> dict[str, Any]:
     """Plain JSON."""
     rated = pl.Series(data.values).drop_nans()
-    first = None if data.times is None or data.latest is None else float(np.nanmin(data.times))
+    first = last = None
+    if data.times is not None and data.latest is not None:
+        first, last = float(np.nanmin(data.times)), float(np.nanmax(data.times))
     per_user, per_item = np.diff(data.indptr), data.item_counts
     return {
         "users": data.n_users,
@@ -31,7 +33,7 @@ def summarise(data: Interactions) -> dict[str, Any]:
         "unrated": len(data) - len(rated),
         "density": len(data) / max(1, data.n_users * data.n_items),
         "first_time": _moment(first),
-        "last_time": _moment(data.latest),
+        "last_time": _moment(last),
         "median_per_user": float(np.median(per_user)),
         "median_per_item": float(np.median(per_item)),
         "catalogue_columns": data.catalogue.table.columns[:] if data.catalogue else [],

@@ -46,8 +46,9 @@ def understood(algorithm: Spec, seed: int | None = None) -> Algorithm | Auto:
         algorithm = parse_one(algorithm, {Auto.name: Auto}) if is_auto else parse(algorithm)
     chosen = algorithm() if isinstance(algorithm, type) and issubclass(algorithm, Parameters) else algorithm
     if not isinstance(chosen, Algorithm | Auto):
+        kind = type(chosen).__name__
         raise AlsoLikedError(
-            f"an algorithm is a SPEC such as 'item-knn:k=50', or al.ItemKNN(k=50), not {chosen!r}"
+            f"an algorithm is a SPEC such as 'item-knn:k=50', or al.ItemKNN(k=50), not {kind}"
         )
     return chosen if seed is None else _seeded(chosen, seed)
 

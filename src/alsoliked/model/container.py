@@ -18,14 +18,13 @@ from typing import Any
 import numpy as np
 
 from alsoliked.errors import AlsoLikedError, closest
-from alsoliked.files import atomic_write
+from alsoliked.files import MODEL_MARK, atomic_write, is_spark_model, require_replaceable
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import even_ranges, run
 from alsoliked.machine import require_memory
 from alsoliked.progress import task
 
 FORMAT = 1
-_MAGIC = b"\x89alsoliked\r\n"
 _PREAMBLE = struct.Struct("<12sIQQ")
 _CRC = struct.Struct("<I")
 _HEADER_AT = _PREAMBLE.size + _CRC.size
@@ -34,6 +33,7 @@ _DTYPES = ("<f4", "<f8", "<i8", "<u4", "|u1")
 
 
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    require_replaceable(path, by_model=True)
     arrays = {name: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for name, a in arrays.items()}
     index, size = {}, 0
     for name, array in arrays.items():
@@ -41,7 +41,7 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str
         size += array.nbytes + -array.nbytes % _ALIGN
     text = json.dumps(header | {"arrays": index}, allow_nan=False).encode()
     text += b" " * (-(_HEADER_AT + len(text)) % _ALIGN)
-    preamble = _PREAMBLE.pack(_MAGIC, FORMAT, _HEADER_AT + len(text) + size + _CRC.size, len(text))
+    preamble = _PREAMBLE.pack(MODEL_MARK, FORMAT, _HEADER_AT + len(text) + size + _CRC.size, len(text))
     parts = [np.frombuffer(text, np.uint8)]
     for array in arrays.values():
         parts += [array.reshape(-1).view(np.uint8), np.zeros(-array.nbytes % _ALIGN, np.uint8)]
@@ -56,6 +56,10 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str
 
 def read(path: str | os.PathLike[str], memory_map: bool) -> tuple[dict[str, Any], dict[str, Array]]:
     file = Path(path).expanduser()
+    if is_spark_model(file):
+        raise AlsoLikedError(
+            f"{path} is a Spark model; use `alsoliked spark recommend`, or `spark export` it first"
+        )
     try:
         with file.open("rb") as stream:
             size = os.fstat(stream.fileno()).st_size
@@ -90,7 +94,7 @@ def damaged(path: object, why: object) -> AlsoLikedError:
 
 
 def _header_size(path: object, start: bytes, actual_size: int) -> int:
-    if not start or not _MAGIC.startswith(start[: len(_MAGIC)]):
+    if not start or not MODEL_MARK.startswith(start[: len(MODEL_MARK)]):
         what = "not an alsoliked model file" if start else "empty, not a model file"
         raise AlsoLikedError(f"{path} is {what}; make one with: alsoliked train FILE -o MODEL")
     if len(start) < _HEADER_AT:

@@ -27,7 +27,7 @@ from alsoliked.model.reasons import popular_reason, reasons_for
 from alsoliked.model.records import Explanation, Neighbor, Recommendation, Records
 from alsoliked.model.saving import Contents
 from alsoliked.model.stats import ItemStats
-from alsoliked.model.updating import updated
+from alsoliked.model.updating import updated, with_ids
 from alsoliked.progress import log, task
 
 Path = str | os.PathLike[str]
@@ -93,7 +93,8 @@ class Model:
         selection, asked = self.selection(**filters), self.data.users.values
         positions = np.arange(len(asked), dtype=np.int32)
         if users is not None:
-            listed: list[object] = [users] if isinstance(users, str) else list(users)
+            are_several = isinstance(users, Iterable) and not isinstance(users, str)
+            listed: list[object] = list(users) if are_several else [users]
             positions = np.array([self.data.users.position(user) for user in listed], np.int32)
             asked = predicting.as_listed("user", listed, positions, self.data.users)
         for start, stop in self._batches(len(positions), n, "Recommending"):
@@ -139,6 +140,8 @@ class Model:
         items = list(items)
         if any(item is None for item in items):
             raise AlsoLikedError("predict needs an item")
+        if any(isinstance(item, list | tuple | set) for item in items):
+            raise AlsoLikedError("item must be one id or title; for several, use predict_for")
         positions = self.names.find_each(items, "predicted by the baseline")
         histories = self._question(user, history, "the prediction is the item's baseline")
         answers = self.ratings(histories, np.zeros(len(items), np.int64), positions)
@@ -182,7 +185,7 @@ class Model:
         from alsoliked.data.reading import read_more
 
         new = new_data if isinstance(new_data, Interactions) else read_more(new_data, self.data, **options)
-        return Model(updated(self.contents, new))
+        return Model(updated(self.contents, with_ids(new, self.data, self.names)))
 
     def save(self, path: Path) -> None:
         """Write one file, atomically. It holds every user's history: guard it as you guard the data."""
@@ -246,6 +249,8 @@ class Model:
     ) -> Histories:
         if user is None and history is None:
             raise AlsoLikedError("give a user, a history, or both")
+        if isinstance(user, list | tuple | set | dict):
+            raise AlsoLikedError("user must be one id; give items as history=, or users to recommend_all")
         position = -1 if user is None else self.data.users.position(user)
         if position < 0 and history is None:
             log.warning(f"User {user!r} is unknown to the model, so {outcome}.")

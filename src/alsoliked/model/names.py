@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -17,6 +17,7 @@ from alsoliked.progress import log
 
 _COMPARED = 20_000  # spelling mistakes are sought among this many of the most popular names
 _NAMED = 5  # unknown items that a message names
+_ARTICLE_FIRST = re.compile(r"^(the|an?) ([^(]*[^( ])( \(.*|)$")  # catalogues file "Matrix, The (1999)"
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 
@@ -47,7 +48,8 @@ class ItemNames:
         position = self.ids.position(name)
         if position >= 0 or not self.has_titles:
             return position
-        matches = self._by_title.get(_folded(spell(name)), [])
+        title = _folded(spell(name))
+        matches = self._by_title.get(title) or self._by_title.get(_ARTICLE_FIRST.sub(r"\2, \1\3", title), [])
         if len(matches) > 1:
             matches = [match for match in matches if self.titles[match] == str(name).strip()] or matches
         if len(matches) > 1:
@@ -100,6 +102,11 @@ class ItemNames:
         matches = {cell for cell, own in parts.items() if any(part.lower() in wanted for part in own)}
         if not matches:
             present = list(dict.fromkeys(chain.from_iterable(parts.values())))[:_COMPARED]
+            if {part.strip().lower() for part in values[0].split(",")} <= {each.lower() for each in present}:
+                either = values[0].replace(",", "|")
+                raise AlsoLikedError(
+                    f"no item has {column}={values[0]!r}; for either value, write {either!r}"
+                )
             if not values[0].isdigit() and (near := closest(values[0], present, cutoff=0.75)):
                 raise AlsoLikedError(f"no item has {column}={values[0]!r}; did you mean {' or '.join(near)}?")
             log.warning(f"No item has {column}={'|'.join(values)!r}.")
@@ -145,15 +152,22 @@ class ItemNames:
         text = spell(name)
         if self._only_catalogued(text):
             return NotFoundError(f"item {name!r} is in the catalogue, but nobody in the model's data has it")
+        if "," in text and all(self.find(part.strip()) >= 0 for part in text.split(",")):
+            return NotFoundError(
+                f"unknown item {name!r}; name each item by itself, as by repeating the option"
+            )
         numbered = self.ids.are_integers and text.lstrip("-").isdigit()
         near = (
             nearest_ids(self.ids, text)
             if numbered
             else self._nearest(text, 0.5) or nearest_ids(self.ids, text)
         )
-        examples = near or self._shown[:3]
-        hint = "the closest are" if near else "known ones include"
-        return NotFoundError(f"unknown item {name!r}; {hint} {', '.join(map(repr, examples))}")
+        hint = _closest_in_words(near) or f"known ones include {', '.join(map(repr, self._shown[:3]))}"
+        return NotFoundError(f"unknown item {name!r}; {hint}")
+
+
+def _closest_in_words(near: Sequence[object]) -> str:
+    return f"the closest {'are' if len(near) > 1 else 'is'} {', '.join(map(repr, near))}" if near else ""
 
 
 def nearest_ids(ids: Ids, text: str) -> list[object]:
@@ -166,10 +180,5 @@ def nearest_ids(ids: Ids, text: str) -> list[object]:
 def require_user(users: Ids, user: object) -> int:
     if (position := users.position(user)) >= 0:
         return position
-    near = nearest_ids(users, spell(user))
-    hint = (
-        f"; the closest are {', '.join(map(repr, near))}"
-        if near
-        else "; they have no interactions in the model"
-    )
-    raise NotFoundError(f"unknown user {user!r}{hint}")
+    hint = _closest_in_words(nearest_ids(users, spell(user))) or "they have no interactions in the model"
+    raise NotFoundError(f"unknown user {user!r}; {hint}")

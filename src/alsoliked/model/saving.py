@@ -55,6 +55,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
         "learnt": data.learnt,
         "complete": data.complete,
         "now": data.now,
+        "event_weights": data.event_weights,
         "filters": contents.filters.to_json(),
         "notes": contents.notes,
         "baseline": baseline and {"damping": baseline.damping, "mean": baseline.mean},
@@ -93,6 +94,7 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
         learnt=header["learnt"],
         complete=header["complete"],
         now=header["now"],
+        event_weights=header["event_weights"],
         **section("data"),  # type: ignore[arg-type]
     )
     stats = ItemStats(**section("stats"))

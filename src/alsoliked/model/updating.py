@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from alsoliked.algorithms.histories import Histories
-from alsoliked.data.building import merge
+from alsoliked.data.building import build, merge
+from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.model.names import ItemNames
 from alsoliked.model.saving import Contents
 
 
@@ -25,6 +28,19 @@ def updated(contents: Contents, new: Interactions) -> Contents:
     if contents.stats and not old.complete:
         stats = contents.stats.moved(old, data, algorithm.fallback_half_life)
     return replace(contents, state=state, data=data, stats=stats)
+
+
+def with_ids(new: Interactions, old: Interactions, names: ItemNames) -> Interactions:
+    """`new`, with the items that it names by title under their ids. An event database holds ids only."""
+    if new.learnt or new.items.are_integers or not names.has_titles or old.catalogue is None:
+        return new
+    given = new.items.values
+    strange = given.filter((old.items.positions(given) < 0) & (old.catalogue.ids.positions(given) < 0))
+    ids = {title: spell(old.items[at]) for title in strange if (at := names.find(title)) >= 0}
+    if not ids:
+        return new
+    rows = new.events().with_columns(pl.col("item").replace(ids))
+    return build(rows, new.feedback, scale=new.scale, catalogue=new.catalogue)
 
 
 def _present(old: Interactions, data: Interactions) -> float | None:

@@ -1,5 +1,7 @@
 """What requests may hold. Unknown fields are refused: a misspelt filter must not be silently dropped."""
 
+import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -51,6 +53,16 @@ def _seconds(moment: datetime) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
+def _compact_date(value: object) -> object:
+    """20240131 is a date, as it is in files, and not a moment in 1970."""
+    if isinstance(value, str | int) and re.fullmatch(
+        r"(19|20)[0-9]{6}([0-9]{4}|[0-9]{6})?", text := str(value)
+    ):
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}")
+    return value
+
+
 _TEXT = {"type": "string", "minLength": 1, "maxLength": MAX_TEXT}
 Id = Annotated[str, PlainValidator(spelled_id), WithJsonSchema({"anyOf": [_TEXT, {"type": "integer"}]})]
 PathId = Annotated[str, AfterValidator(id_in_path)]
@@ -59,6 +71,7 @@ Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Time = Annotated[
     float,
     GetPydanticSchema(lambda _, schema_of: schema_of(datetime)),
+    BeforeValidator(_compact_date),
     AfterValidator(_seconds),
     WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string", "format": "date-time"}]}),
 ]

@@ -14,6 +14,7 @@ import polars as pl
 
 from alsoliked.algorithms.histories import Histories
 from alsoliked.data.building import Rows, combine_repeats
+from alsoliked.data.clock import Clock
 from alsoliked.data.ids import Ids, encode, same_type
 from alsoliked.data.interactions import Feedback, Interactions, count
 from alsoliked.kernels.jit import Array
@@ -90,7 +91,7 @@ class Census:
     user_extremes: set[str]
     lowest: float
     highest: float
-    latest: float
+    clock: Clock
 
     @classmethod
     def of(cls, draft: Draft) -> "Census":
@@ -106,7 +107,7 @@ class Census:
             # By way of text, a 32-bit 0.1 becomes 0.1 and not 0.10000000149.
             float(str(np.fmin.reduce(pairs.values, initial=np.nan))),
             float(str(np.fmax.reduce(pairs.values, initial=np.nan))),
-            np.nan if pairs.times is None else float(np.fmax.reduce(pairs.times, initial=np.nan)),
+            Clock.of(pairs.times),
         )
 
     def merged(self, other: "Census", limit: float) -> "Census":
@@ -122,7 +123,7 @@ class Census:
             self.user_extremes | other.user_extremes,
             float(np.fmin(self.lowest, other.lowest)),
             float(np.fmax(self.highest, other.highest)),
-            float(np.fmax(self.latest, other.latest)),
+            self.clock.merged(other.clock),
         )
 
 

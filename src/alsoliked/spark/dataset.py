@@ -140,7 +140,7 @@ def _described(cluster: Cluster, read: Ingested, feedback: Feedback, census: Cen
         seen = (0.0, 1.0) if np.isnan(census.lowest) else (census.lowest, census.highest)
         scale = Scale(*read.options.scale) if read.options.scale else Scale.covering(*seen)
     data = replace(_items_only(items, feedback, scale), catalogue=_catalogue(cluster, read, items))
-    return replace(data, now=None if np.isnan(census.latest) else census.latest)
+    return replace(data, now=census.clock.now, event_weights=read.options.event_weights)
 
 
 def _catalogue(cluster: Cluster, read: Ingested, items: Ids) -> Catalogue | None:

@@ -135,7 +135,9 @@ class _Casting(Sample):
 
     def _id_by_position(self, role: str) -> None:
         columns = [column for column in self.sample.columns if not self._is_index(column)]
-        free = [c for c in self._unknown() if not looks_like_times(self.sample[c], as_text_only=True)]
+        unknown = self._unknown()
+        free = [c for c in self._free()[:100] if c in unknown or (not self.has_header and self._has_text(c))]
+        free = [c for c in free if not looks_like_times(self.sample[c], as_text_only=True)]
         free = [column for column in free if column in columns] or free
         title = self.cast.get("title") if self.options.title_col is None else None
         in_place = columns[ROLES.index(role) :][:1]
@@ -165,6 +167,11 @@ class _Casting(Sample):
                 "name the columns with --user-col, --item-col and --value-col"
             )
         self.cast[role] = column
+
+    def _has_text(self, column: str) -> bool:
+        """Even if only NA or null, which are ids like any other."""
+        cells = self.sample[column]
+        return cells.dtype == pl.String and bool((cells.str.strip_chars() != "").any())
 
     def _is_index(self, column: str) -> bool:
         """Whether a column only numbers the rows, as pandas and databases do."""

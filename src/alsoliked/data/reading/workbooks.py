@@ -4,8 +4,12 @@ import io
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from dataclasses import replace
+from typing import Any
+from xml.etree import ElementTree
 
+import numpy as np
 import polars as pl
 
 from alsoliked.data.reading.header import SEARCHED_ROWS, find_start, named_row, roles_named
@@ -15,6 +19,7 @@ from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.machine import require_memory
 
 _INSTEAD = "save the sheet as CSV"
+_DAMAGE = zipfile.BadZipFile, zlib.error, ElementTree.ParseError, RuntimeError, EOFError
 
 
 def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
@@ -24,12 +29,13 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
         _require_room(name, content)
         book = fastexcel.read_excel(content)
         asked = None if request.purpose == "catalogue" else request.options.sheet
-        grids = {}
+        grids, lefts = {}, {}
         for title in book.sheet_names if asked is None else [_sheet(asked, book.sheet_names)]:
             sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
             if sheet.width and (asked is not None or sheet.visible == "visible"):
-                grids[title] = pl.DataFrame(sheet)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+                grids[title], lefts[title] = pl.DataFrame(sheet), sheet.selected_columns[0].absolute_index
+        merged = {title: _merged_downwards(content, title) for title in grids}
+    except (fastexcel.FastExcelError, *_DAMAGE) as error:
         reason = str(error).partition("\n")[0]
         raise AlsoLikedError(f"{name} is not a workbook that can be read ({reason}); {_INSTEAD}") from error
     heads = {title: head for title, grid in grids.items() if any(map(any, head := _head(grid)))}
@@ -40,7 +46,7 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
         advice = _INSTEAD if request.purpose == "catalogue" else "choose one with --sheet"
         raise AlsoLikedError(f"{name} has the sheets {listed(heads)}; {advice}")
     start = find_start(heads[fitting[0]], request)
-    frame = grids[fitting[0]].slice(start.row)
+    frame = _filled(grids[fitting[0]], merged[fitting[0]], lefts[fitting[0]], start.row).slice(start.row)
     frame.columns = start.columns
     table = frame_table(name, frame, has_header=start.has_header, first_row=start.row + 1)
     sample = table.sample.filter(pl.any_horizontal(pl.all().is_not_null()))
@@ -66,6 +72,34 @@ def _fits(head: list[list[str]], request: Request) -> bool:
     return ("user" in roles_named(head[at], request)) == (request.purpose != "catalogue")
 
 
+def _column_number(letters: bytes) -> int:
+    return sum(int((letter - 64) * 26**at) for at, letter in enumerate(letters[::-1]))
+
+
+def _merged_downwards(content: bytes, title: str) -> list[tuple[int, int, int]]:
+    """The column, first row and last row, all from 0, of each of a sheet's merged cells."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        parts = set(archive.namelist())
+        if not parts >= set(indexes := ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")):
+            return []
+        book, links = (ElementTree.fromstring(archive.read(part)) for part in indexes)
+        sheets = [sheet for sheet in book.findall(".//{*}sheet") if sheet.get("name") == title]
+        ids = [value for sheet in sheets for key, value in sheet.items() if key.endswith("}id")]
+        targets = {link.get("Target", "").removeprefix("/xl/") for link in links if link.get("Id") in ids}
+        xml = b"".join(archive.read(part) for part in parts & {f"xl/{target}" for target in targets})
+    found = re.findall(rb'mergeCell ref="([A-Z]{1,3})(\d{1,9}):[A-Z]{1,3}(\d{1,9})"', xml)
+    return [(_column_number(letters) - 1, int(first) - 1, int(last) - 1) for letters, first, last in found]
+
+
+def _filled(grid: pl.DataFrame, merged: list[tuple[int, int, int]], left: int, top: int) -> pl.DataFrame:
+    """A merged cell, such as one user beside all their rows, keeps its value in its first row alone."""
+    sources: dict[str, Any] = defaultdict(lambda: np.arange(len(grid)))
+    for column, first, last in merged:
+        if first >= top and 0 <= column - left < grid.width:
+            sources[grid.columns[column - left]][first : last + 1] = first
+    return grid.with_columns(grid[name].gather(rows) for name, rows in sources.items())
+
+
 def _require_room(name: str, content: bytes) -> None:
     """A sheet is held as a full rectangle, so one cell in a far corner costs as much as all before it."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -74,8 +108,6 @@ def _require_room(name: str, content: bytes) -> None:
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
                 xml = archive.read(part)
                 letters = set(re.findall(rb'c r="([A-Z]{1,3})\d+"[^>/]*>', xml))
-                width = max(
-                    (sum((c - 64) * 26**at for at, c in enumerate(s[::-1])) for s in letters), default=0
-                )
+                width = max(map(_column_number, letters), default=0)
                 last = re.findall(rb'c r="[A-Z]+(\d{1,9})"', xml[: xml.rfind(b"</c>")][-(1 << 16) :])
                 require_memory(50 * width * max(map(int, last), default=0), f"reading {name}", _INSTEAD)
