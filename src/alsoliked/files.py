@@ -11,7 +11,7 @@ from typing import BinaryIO
 from alsoliked.errors import AlsoLikedError
 
 MODEL_MARK = b"\x89alsoliked\r\n"
-_DATABASE_MARK = b"SQLite format 3\0"
+DATABASE_MARK = b"SQLite format 3\0"
 _DATA_SUFFIXES = ".csv .tsv .txt .dat .data .json .jsonl .parquet .xlsx .gz .zip .db .sqlite"
 
 
@@ -25,15 +25,16 @@ def is_spark_model(path: str | os.PathLike[str]) -> bool:
 
 def require_replaceable(path: str | os.PathLike[str], *, by_model: bool) -> None:
     """A model never replaces data, lists never a model, and nothing a database: each is an easy slip."""
-    head, is_model = _head(path), is_model_file(path)
+    head = _head(path)
+    is_model = head.startswith(MODEL_MARK)
     if is_model and not by_model:
         raise AlsoLikedError(f"{path} holds a model, and would be lost; write to another file")
     is_named_as_data = Path(path).suffix.lower() in _DATA_SUFFIXES.split()
-    if by_model and not is_model and head and (is_named_as_data or head == _DATABASE_MARK):
+    if by_model and not is_model and head and (is_named_as_data or head == DATABASE_MARK):
         raise AlsoLikedError(
             f"{path} holds data, not a model, and would be lost; write to a file like my.model"
         )
-    if head == _DATABASE_MARK:
+    if head == DATABASE_MARK:
         raise AlsoLikedError(f"{path} holds a database, and would be lost; write to another file")
 
 
@@ -42,13 +43,14 @@ def _head(path: str | os.PathLike[str]) -> bytes:
     with suppress(OSError):
         if file.is_file():  # reading from a pipe would use it up
             with file.open("rb") as stream:
-                return stream.read(len(_DATABASE_MARK))
+                return stream.read(len(DATABASE_MARK))
     return b""
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def atomic_write(path: str | os.PathLike[str], *, is_model: bool = False) -> Iterator[BinaryIO]:
     """Yield a new file that replaces `path` only once the block has finished and the bytes are on disk."""
+    require_replaceable(path, by_model=is_model)
     named = Path(path).expanduser()
     target = named.resolve()  # write through a link, not over it
     partial = target.parent / f".{target.name[:100]}.{secrets.token_hex(4)}.partial"

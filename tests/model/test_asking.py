@@ -61,7 +61,7 @@ def test_search_ignores_case_accents_and_word_order(model):
     ("ask", "words"),
     [
         (lambda m: m.similar_items("twins"), "2 items are called 'twins'; name one by its id: . or ."),
-        (lambda m: m.similar_items("Harbour The"), r"closest is 'Harbour, The \(1999\)'"),
+        (lambda m: m.similar_items("The Harbour"), r"closest is 'Harbour, The \(1999\)'"),
         (lambda m: m.recommend(history=[5, "Harbor, The (1999)"]), r"closest is 'Harbour, The"),
         (lambda m: m.recommend(1, exclude="Harbour"), r"closest is 'Harbour, The"),
         (lambda m: m.recommend(1, exclude="5,6"), "name each item by itself"),

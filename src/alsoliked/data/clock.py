@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from alsoliked.data.slices import SLICE
+
 _MOST_STRAYS = 10_000
 _DAY = 86_400
-_SLICE = 1 << 20
 
 
 class Clock(NamedTuple):
@@ -21,7 +22,7 @@ class Clock(NamedTuple):
     @classmethod
     def of(cls, times: NDArray[np.float64] | None) -> "Clock":
         clock = cls(0, np.inf, np.empty(0))
-        for part in () if times is None else np.split(times, range(_SLICE, len(times), _SLICE)):
+        for part in () if times is None else np.split(times, range(SLICE, len(times), SLICE)):
             known = part[~np.isnan(part)]
             floor = clock.newest[0] if len(clock.newest) > _MOST_STRAYS else -np.inf
             clock = clock.merged(cls(len(known), known.min(initial=np.inf), known[known > floor]))

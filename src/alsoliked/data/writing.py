@@ -12,7 +12,7 @@ from typing import BinaryIO
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.files import atomic_write, require_replaceable
+from alsoliked.files import atomic_write
 from alsoliked.progress import log
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "parquet")
@@ -63,7 +63,6 @@ def write_frames(
     # Most failures, and any compiling, come with the first frame: before there is a file to clear away.
     waiting = counted()
     everything = chain([next(waiting, pl.DataFrame())], waiting)
-    require_replaceable(path, by_model=False)
     with atomic_write(path) as stream:
         if format == "parquet":
             _write_parquet(everything, stream, Path(path).expanduser().resolve().parent)

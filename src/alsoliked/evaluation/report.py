@@ -12,7 +12,7 @@ from alsoliked.evaluation import tables
 from alsoliked.evaluation.page import document
 from alsoliked.evaluation.standings import SCHEMA, Row
 from alsoliked.evaluation.summary import Summary
-from alsoliked.files import atomic_write, require_replaceable
+from alsoliked.files import atomic_write
 
 PAGE_SUFFIXES = (".html", ".htm")
 
@@ -56,7 +56,6 @@ class Report:
         if Path(path).suffix.lower() not in PAGE_SUFFIXES:
             write_frames([self.to_frame()], path)
             return
-        require_replaceable(path, by_model=False)
         with atomic_write(path) as stream:
             stream.write(self.to_html().encode())
 

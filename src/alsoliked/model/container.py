@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from alsoliked.errors import AlsoLikedError, closest
-from alsoliked.files import MODEL_MARK, atomic_write, is_spark_model, require_replaceable
+from alsoliked.files import MODEL_MARK, atomic_write, is_spark_model
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import even_ranges, run
 from alsoliked.machine import require_memory
@@ -33,7 +33,6 @@ _DTYPES = ("<f4", "<f8", "<i8", "<u4", "|u1")
 
 
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]) -> None:
-    require_replaceable(path, by_model=True)
     arrays = {name: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for name, a in arrays.items()}
     index, size = {}, 0
     for name, array in arrays.items():
@@ -45,7 +44,7 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str
     parts = [np.frombuffer(text, np.uint8)]
     for array in arrays.values():
         parts += [array.reshape(-1).view(np.uint8), np.zeros(-array.nbytes % _ALIGN, np.uint8)]
-    with atomic_write(path) as stream, task("Saving", size) as advance:
+    with atomic_write(path, is_model=True) as stream, task("Saving", size) as advance:
         stream.write(preamble + _CRC.pack(zlib.crc32(preamble)))
         for part in parts:
             for start, stop in even_ranges(len(part), _PIECE):

@@ -103,7 +103,7 @@ def whole_number(name: str, value: object, lowest: int) -> int:
     return int(value)
 
 
-def _listed(value: Any) -> list[Any]:
+def one_or_many(value: Any) -> list[Any]:
     return (
         list(value) if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike) else [value]
     )
@@ -112,8 +112,8 @@ def _listed(value: Any) -> list[Any]:
 def _items(given: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
     if name not in given and f"{name}_file" not in given:
         return None
-    items = _listed(given.get(name, []))
-    for path in _listed(given.get(f"{name}_file", [])):
+    items = one_or_many(given.get(name, []))
+    for path in one_or_many(given.get(f"{name}_file", [])):
         from alsoliked.data.reading import read_ids
 
         items += read_ids(path)
@@ -122,9 +122,9 @@ def _items(given: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
 
 def _conditions(where: Any) -> tuple[Condition, ...]:
     if isinstance(where, Mapping):
-        where = [f"{column}={'|'.join(map(spell, _listed(values)))}" for column, values in where.items()]
+        where = [f"{column}={'|'.join(map(spell, one_or_many(values)))}" for column, values in where.items()]
     conditions = []
-    for text in _listed(where):
+    for text in one_or_many(where):
         column, equals, values = str(text).partition("=")
         if not (equals and column.strip()):
             raise AlsoLikedError(f"where must be COLUMN=VALUE, such as genres=Comedy, not {text!r}")

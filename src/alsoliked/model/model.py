@@ -19,7 +19,7 @@ from alsoliked.kernels.ranking import Lists, close, each_barring, new_shortlist
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model import predicting, queries, saving
 from alsoliked.model.container import damaged
-from alsoliked.model.filters import Filters, whole_number
+from alsoliked.model.filters import Filters, one_or_many, whole_number
 from alsoliked.model.names import ItemNames, require_user
 from alsoliked.model.queries import History
 from alsoliked.model.ranking import Selection, neighbour_frame, rank, recommendation_frame
@@ -93,8 +93,7 @@ class Model:
         selection, asked = self.selection(**filters), self.data.users.values
         positions = np.arange(len(asked), dtype=np.int32)
         if users is not None:
-            are_several = isinstance(users, Iterable) and not isinstance(users, str)
-            listed: list[object] = list(users) if are_several else [users]
+            listed = one_or_many(users)
             positions = np.array([self.data.users.position(user) for user in listed], np.int32)
             asked = predicting.as_listed("user", listed, positions, self.data.users)
         for start, stop in self._batches(len(positions), n, "Recommending"):

@@ -22,6 +22,7 @@ from alsoliked.data.reading.scanning import Parts, Scan
 from alsoliked.data.reading.sources import File
 from alsoliked.data.reading.table import frame_table
 from alsoliked.data.scale import Scale
+from alsoliked.files import DATABASE_MARK
 
 _COLUMNS = pl.Schema({"user": pl.String, "item": pl.String, "value": pl.Float64, "time": pl.Float64})
 
@@ -79,4 +80,4 @@ def _is_off(column: object) -> bool:
 
 def _is_database(file: File) -> bool:
     with file.open() as stream:
-        return not stream.packed and stream.read(16) == b"SQLite format 3\0"
+        return not stream.packed and stream.read(len(DATABASE_MARK)) == DATABASE_MARK

@@ -62,9 +62,10 @@ def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Inter
         if not len(data) and not (is_addition and (data.log is not None or events.paths)):
             raise _nothing(scan, data.report.dropped)
         assert scan.first is not None
+        roles = scan.first[1]
         report = replace(data.report, how=describe(scan, data))
         data = replace(data, report=report, learnt=events.learnt, event_weights=options.event_weights)
-        if like is not None and like.event_weights and not options.event_weights and _has_events(scan):
+        if like is not None and like.event_weights and not options.event_weights and roles and roles.event:
             weights = ",".join(f"{event}={weight:g}" for event, weight in like.event_weights.items())
             raise AlsoLikedError(
                 f"{scan.parts.name} has event types, which the model weighs; give --event-weights {weights}"
@@ -72,7 +73,7 @@ def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Inter
         if (
             items := options.items if options.items is not None else list(parts.catalogues[:1]) or None
         ) is not None:
-            data = _with_catalogue(data, items, options, scan.first[1], must_match=not is_addition)
+            data = _with_catalogue(data, items, options, roles, must_match=not is_addition)
     announce(data, scan)
     return data
 
@@ -118,11 +119,6 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Int
             catalogue=most_frequent_titles(titles, is_sure=options.title_col is not None) if titles else None,
             report=ReadReport(scan.n_rows, scan.left_out),
         )
-
-
-def _has_events(scan: Scan) -> bool:
-    roles = scan.first[1] if scan.first else None
-    return roles is not None and roles.event is not None
 
 
 def _nothing(scan: Scan, dropped: dict[str, int]) -> AlsoLikedError:

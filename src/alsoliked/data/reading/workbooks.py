@@ -5,6 +5,8 @@ import re
 import zipfile
 import zlib
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
@@ -22,10 +24,21 @@ _INSTEAD = "save the sheet as CSV"
 _DAMAGE = zipfile.BadZipFile, zlib.error, ElementTree.ParseError, RuntimeError, EOFError
 
 
-def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
+@contextmanager
+def _plain_failures(name: str) -> Iterator[None]:
     import fastexcel
 
     try:
+        yield
+    except (fastexcel.FastExcelError, *_DAMAGE) as error:
+        reason = str(error).partition("\n")[0]
+        raise AlsoLikedError(f"{name} is not a workbook that can be read ({reason}); {_INSTEAD}") from error
+
+
+def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
+    import fastexcel
+
+    with _plain_failures(name):
         _require_room(name, content)
         book = fastexcel.read_excel(content)
         asked = None if request.purpose == "catalogue" else request.options.sheet
@@ -34,10 +47,6 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
             sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
             if sheet.width and (asked is not None or sheet.visible == "visible"):
                 grids[title], lefts[title] = pl.DataFrame(sheet), sheet.selected_columns[0].absolute_index
-        merged = {title: _merged_downwards(content, title) for title in grids}
-    except (fastexcel.FastExcelError, *_DAMAGE) as error:
-        reason = str(error).partition("\n")[0]
-        raise AlsoLikedError(f"{name} is not a workbook that can be read ({reason}); {_INSTEAD}") from error
     heads = {title: head for title, grid in grids.items() if any(map(any, head := _head(grid)))}
     if not heads:
         return None
@@ -45,12 +54,15 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
     if len(fitting) != 1:
         advice = _INSTEAD if request.purpose == "catalogue" else "choose one with --sheet"
         raise AlsoLikedError(f"{name} has the sheets {listed(heads)}; {advice}")
-    start = find_start(heads[fitting[0]], request)
-    frame = _filled(grids[fitting[0]], merged[fitting[0]], lefts[fitting[0]], start.row).slice(start.row)
+    (chosen,) = fitting
+    with _plain_failures(name):
+        merged = _merged_downwards(content, chosen)
+    start = find_start(heads[chosen], request)
+    frame = _filled(grids[chosen], merged, lefts[chosen], start.row).slice(start.row)
     frame.columns = start.columns
     table = frame_table(name, frame, has_header=start.has_header, first_row=start.row + 1)
     sample = table.sample.filter(pl.any_horizontal(pl.all().is_not_null()))
-    return replace(table, sample=sample, how={"format": f"workbook, sheet {shown(fitting[0])}"})
+    return replace(table, sample=sample, how={"format": f"workbook, sheet {shown(chosen)}"})
 
 
 def _sheet(asked: Column, titles: list[str]) -> str:
