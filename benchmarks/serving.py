@@ -29,7 +29,7 @@ from urllib.parse import quote
 import numpy as np
 
 import alsoliked as al
-from alsoliked.data.sample import write_sample
+from alsoliked.io.sample import write_sample
 
 CONNECTIONS = 8
 ROUNDS = 5

@@ -58,7 +58,7 @@ def consume(frame):
     frame.write.format("noop").mode("overwrite").save()
 
 
-def contest(meter, fit, lists, free, train, runs):
+def cross_validation(meter, fit, lists, free, train, runs):
     """The last model, and the best (seconds, bytes) of its fit and of its lists."""
     warm = fit(train.sample(0.05, seed=0))
     consume(lists(warm))
@@ -115,7 +115,7 @@ def measure(path, runs):
     shape = popular.dataset.n_users, popular.items.data.n_items
     popular.close()
     spec = f"ials:factors={FACTORS},iterations={SWEEPS}"
-    model, *own = contest(
+    model, *own = cross_validation(
         meter,
         lambda data: ours.fit(data, spec),
         lambda m: m.recommend_all(N),
@@ -134,7 +134,7 @@ def measure(path, runs):
     def fit_peer(data):
         return peer.fit(data.withColumn("rating", functions.lit(1.0)))
 
-    peer_model, *theirs = contest(
+    peer_model, *theirs = cross_validation(
         meter, fit_peer, lambda m: m.recommendForAllUsers(N), lambda m: None, train, runs
     )
     libraries = [

@@ -12,7 +12,7 @@ import polars as pl
 import scipy.sparse
 
 import alsoliked as al
-from alsoliked.data.sample import write_sample
+from alsoliked.io.sample import write_sample
 from benchmarks import environment, ours
 from benchmarks.jobs import JOBS
 from benchmarks.proofs import ALPHA, PENALTY

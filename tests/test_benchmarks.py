@@ -2,7 +2,7 @@
 
 import sys
 
-from alsoliked.data.sample import write_sample
+from alsoliked.io.sample import write_sample
 from benchmarks import accuracy, chart, commands, speed
 from benchmarks.jobs import JOBS
 

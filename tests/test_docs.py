@@ -13,7 +13,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.data.sample import write_sample
+from alsoliked.io.sample import write_sample
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

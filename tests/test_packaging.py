@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import alsoliked as al
-from alsoliked.data.sample import write_sample
+from alsoliked.io.sample import write_sample
 
 ROOT = Path(__file__).parent.parent
 

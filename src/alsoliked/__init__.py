@@ -11,15 +11,14 @@ __version__ = "0.1.0"
 _HOMES = {
     "errors": "AlsoLikedError",
     "data.interactions": "Interactions",
-    "data.reading": "read",
+    "io": "read",
     "algorithms.registry": "ALS Bias BayesianMF BuyAgain EASE ImplicitALS ItemKNN PersonalRank Popular "
     "RP3Beta SVD UserKNN",
     "model.model": "Model load",
     "machine": "use_threads",
-    "evaluation.auto": "Auto",
-    "evaluation.evaluating": "evaluate",
-    "evaluation.fitting": "fit",
-    "evaluation.report": "Report",
+    "tuning.auto": "Auto",
+    "api": "evaluate fit",
+    "evaluation.report.report": "Report",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
@@ -38,15 +37,14 @@ if TYPE_CHECKING:
         RP3Beta,
         UserKNN,
     )
+    from alsoliked.api import evaluate, fit
     from alsoliked.data.interactions import Interactions
-    from alsoliked.data.reading import read
     from alsoliked.errors import AlsoLikedError
-    from alsoliked.evaluation.auto import Auto
-    from alsoliked.evaluation.evaluating import evaluate
-    from alsoliked.evaluation.fitting import fit
-    from alsoliked.evaluation.report import Report
+    from alsoliked.evaluation.report.report import Report
+    from alsoliked.io import read
     from alsoliked.machine import use_threads
     from alsoliked.model.model import Model, load
+    from alsoliked.tuning.auto import Auto
 
 __all__ = [
     "ALS",

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 
 import alsoliked as al
-from alsoliked.algorithms.histories import Histories
+from alsoliked.data.histories import Histories
 from tests.reference import least_squares
 from tests.reference import neighbourhood as reference
 from tests.reference.tables import DAY, by_position, dense_tables, frame, ratings, rows, tastes

@@ -71,9 +71,9 @@ def test_a_spec_that_does_not_suit_the_data(spec, words):
 
 @pytest.mark.parametrize("kind", ALGORITHMS.values())
 def test_every_rung_that_auto_may_try_is_valid_and_the_default_is_one(kind):
-    from alsoliked.evaluation.search.climbing import Candidate
+    from alsoliked.tuning.coordinate_search import Candidate
 
     data, start = al.read(tastes()), Candidate(kind())
-    for name, ladder in kind.ladders(data).items():
+    for name, ladder in kind.search_space(data).items():
         assert start.rung(name, data) in ladder
         assert len({start.at(**{name: rung}).on(data).spec() for rung in ladder}) > 1

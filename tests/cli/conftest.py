@@ -9,7 +9,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.data.sample import write_sample
+from alsoliked.io.sample import write_sample
 
 
 class Result(NamedTuple):

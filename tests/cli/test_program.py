@@ -17,7 +17,7 @@ from alsoliked import progress
 from alsoliked.cli import bars, terminal
 from alsoliked.cli.app import program
 from alsoliked.cli.options import FilterOptions
-from alsoliked.model.filters import FILTER_NAMES
+from alsoliked.ranking.filters import FILTER_NAMES
 
 PROGRAM = [sys.executable, "-m", "alsoliked"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -8,8 +8,8 @@ import pytest
 
 import alsoliked as al
 from alsoliked.algorithms.registry import ALGORITHMS
+from alsoliked.api import parse_spec
 from alsoliked.cli.app import program
-from alsoliked.evaluation.fitting import understood
 
 
 def snapshot():
@@ -37,7 +37,7 @@ def test_train_prints_a_spec_that_fits_the_same_model(cli):
     assert "Read ratings.csv" in result.err
     assert "holds users' histories" in result.err
     spec = shlex.split(result.out)[-1]
-    assert understood(spec).seed == 3
+    assert parse_spec(spec).seed == 3
     assert cli("train ratings.csv --quiet -o b.model -a", spec).err == ""
     assert Path("a.model").read_bytes() == Path("b.model").read_bytes()
 
@@ -143,7 +143,7 @@ def test_inspect_knows_a_model_under_any_name(cli):
 def test_algorithms_lists_every_name_and_parameter(cli):
     assert [row["name"] for row in cli("algorithms --format json").json] == ["auto", *ALGORITHMS]
     forms = cli("algorithms").out.split("A SPEC")[1].splitlines()[1:4]
-    assert [type(understood(line.split()[0])).__name__ for line in forms] == ["ItemKNN", "Blend", "Paired"]
+    assert [type(parse_spec(line.split()[0])).__name__ for line in forms] == ["ItemKNN", "Blend", "Paired"]
     for name, kind in {"auto": al.Auto, **ALGORITHMS}.items():
         listed = {line.split()[0] for line in cli("algorithms", name).out.splitlines() if line}
         assert {each.name for each in fields(kind)} <= listed

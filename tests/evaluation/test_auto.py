@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.evaluation.search import validation
-from alsoliked.model.filters import Filters
+from alsoliked.ranking.filters import Filters
+from alsoliked.tuning import validation
 from tests.reference.tables import DAY, catalogue, rows, tastes
 
 

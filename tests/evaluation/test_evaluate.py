@@ -10,8 +10,8 @@ import pytest
 from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
 import alsoliked as al
-from alsoliked.evaluation import contest
-from alsoliked.evaluation.plans import KINDS, choose_plan
+from alsoliked.evaluation import cross_validation
+from alsoliked.evaluation.split_plans import KINDS, choose_plan
 
 DAY = 86_400
 
@@ -61,7 +61,7 @@ def fitted(monkeypatch):
     """Run `evaluate`, and give all that each model of its first fold holds."""
 
     def run(data, **options):
-        models, real = [], contest.run_trial
+        models, real = [], cross_validation.run_trial
 
         def watched(model, *others):
             arrays = model.contents.state | vars(model.stats) | {"allowed": model.selection().allowed}
@@ -70,7 +70,7 @@ def fitted(monkeypatch):
             return real(model, *others)
 
         with monkeypatch.context() as patch:
-            patch.setattr(contest, "run_trial", watched)
+            patch.setattr(cross_validation, "run_trial", watched)
             report = al.evaluate(
                 data, ["rp3beta:half_life=9d"], min_ratings=18, active_within="9d", **options
             )

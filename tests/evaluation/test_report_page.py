@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import alsoliked as al
-from alsoliked.evaluation.page.plots import Axis, spread
+from alsoliked.evaluation.report.plots import Axis, spread
 
 TITLE = '<script>alert(1)</script> & "$5" <img src=x> ' + "W" * 60
 

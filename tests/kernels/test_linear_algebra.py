@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from alsoliked.kernels import conjugate_gradient
 from alsoliked.kernels import dense as kernels
-from alsoliked.kernels import gradients
 from alsoliked.kernels.inversion import invert_in_place, lower_gram
 from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
@@ -88,7 +88,7 @@ def test_implicit_half_steps_reach_the_exact_solution(weights, width):
     )
     assert_allclose(solve(problem)[0][:, :width], exact, atol=1e-3)
     found = kernels.zeros(len(weights), width)
-    gradients.improve(problem, found, 40)
+    conjugate_gradient.improve(problem, found, 40)
     assert_allclose(found[:, :width], exact, atol=1e-3)
 
 
@@ -99,7 +99,7 @@ def test_descending_on_ratings_reports_each_loss_and_reaches_the_exact_solution(
     problem = Problem.of(sparse(ratings), kernels.padded(fixed), width, penalties, offsets=offsets)
     found = kernels.zeros(len(ratings), width)
     for steps in (1, 2, 100):
-        losses = gradients.descend(problem, found, steps)
+        losses = conjugate_gradient.descend(problem, found, steps)
         errors = np.nansum((ratings - offsets - found[:, :width] @ fixed.T) ** 2, axis=1)
         assert_allclose(losses, errors + penalties * np.sum(found**2, axis=1), rtol=1e-3, atol=1e-3)
     assert_allclose(
@@ -111,7 +111,7 @@ def test_long_rows_that_step_together_reach_the_same_solution():
     random = np.random.default_rng(0)
     weights = np.where(random.random((5, 60_000)) < [[0.5], [0.3], [0.001], [0.2], [0.2]], 2.0, np.nan)
     fixed, found = vectors(60_000, 64), kernels.zeros(5, 64)
-    gradients.improve(implicit_problem(weights, fixed, 5.0), found, 10)
+    conjugate_gradient.improve(implicit_problem(weights, fixed, 5.0), found, 10)
     assert_allclose(found, reference.implicit(weights, fixed.astype(float), 5.0), atol=1e-4)
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from alsoliked.kernels import ranking
-from alsoliked.kernels.panels import Panels
+from alsoliked.kernels.topk_dot import Panels
 from tests.reference.neighbourhood import best
 from tests.reference.tables import dense_tables, sparse
 
@@ -17,20 +17,20 @@ def check(offer, scores, n, seed, above=-np.inf):
     random = np.random.default_rng(seed)
     allowed, seen = random.random(scores.shape[1]) < 0.8, random.random(scores.shape) < 0.2
     barred = sparse(np.where(seen, 1.0, np.nan))
-    shortlist = ranking.new_shortlist(len(scores), n, allowed, (barred.indptr, barred.indices))
-    offer(shortlist)
-    lists = ranking.close(shortlist)
+    top = ranking.new_top_k(len(scores), n, allowed, (barred.indptr, barred.indices))
+    offer(top)
+    lists = ranking.close(top)
     for row, own in enumerate(np.where(allowed & ~seen & (scores > above), scores, np.nan)):
         expected = best(own, n)
         assert lists.positions[row].tolist() == expected + [-1] * (lists.positions.shape[1] - len(expected))
         assert_array_equal(lists.scores[row, : lists.own[row]], own[expected].astype(np.float32))
-    return lists, shortlist, allowed & ~seen
+    return lists, top, allowed & ~seen
 
 
 @given(dense_tables(8, 150), lengths, seeds, st.sampled_from([-np.inf, 0.0]))
 def test_dense_and_sparse_offers(scores, n, seed, above):
-    check(lambda shortlist: ranking.offer_dense(shortlist, scores, above), scores, n, seed, above)
-    check(lambda shortlist: ranking.offer_sparse(shortlist, sparse(scores), above), scores, n, seed, above)
+    check(lambda top: ranking.offer_dense(top, scores, above), scores, n, seed, above)
+    check(lambda top: ranking.offer_sparse(top, sparse(scores), above), scores, n, seed, above)
 
 
 @given(dense_tables(12, 10, ["signed"]), st.sampled_from([(30, 0.5), (3000, 0.002)]), lengths, seeds)
@@ -39,9 +39,7 @@ def test_products_both_scanned_and_walked_again(left, shape, n, seed):
     right = np.where(random.random((left.shape[1], width)) < density, random.integers(-3, 4, width), np.nan)
     product = np.nan_to_num(left) @ np.nan_to_num(right)
     assert_array_equal(ranking.dense_product(sparse(left), sparse(right)), product)
-    check(
-        lambda shortlist: ranking.offer_product(shortlist, sparse(left), sparse(right)), product, n, seed, 0
-    )
+    check(lambda top: ranking.offer_product(top, sparse(left), sparse(right)), product, n, seed, 0)
 
 
 @given(st.integers(1, 150), st.integers(1, 300), st.integers(1, 20), lengths, seeds)
@@ -53,16 +51,14 @@ def test_panels_skip_nothing_that_belongs(queries, size, factors, n, seed):
     asked[0] = np.nan
     panels = Panels(vectors)
     assert_allclose(panels.scores(asked), asked @ vectors.T, atol=1e-5)
-    check(lambda shortlist: panels.offer(shortlist, asked), panels.scores(asked), n, seed)
+    check(lambda top: panels.offer(top, asked), panels.scores(asked), n, seed)
 
 
 @given(dense_tables(8, 40), lengths, seeds)
 def test_filling_keeps_to_the_filters_and_repeats_nothing(scores, n, seed):
-    lists, shortlist, passing = check(
-        lambda shortlist: ranking.offer_dense(shortlist, scores), scores, n, seed
-    )
+    lists, top, passing = check(lambda top: ranking.offer_dense(top, scores), scores, n, seed)
     order, before = np.random.default_rng(seed).permutation(scores.shape[1]), lists.positions.copy()
-    ranking.fill(lists, shortlist, order, np.ones(len(order), np.float32))
+    ranking.fill(lists, top, order, np.ones(len(order), np.float32))
     for row, own in enumerate(lists.own):
         kept = before[row, :own].tolist()
         expected = (kept + [at for at in order if passing[row, at] and at not in kept])[:n]
@@ -71,6 +67,6 @@ def test_filling_keeps_to_the_filters_and_repeats_nothing(scores, n, seed):
 
 @pytest.mark.parametrize("scores", [[0.0, -0.0], [-0.0, 0.0]])
 def test_the_two_zeros_tie(scores):
-    shortlist = ranking.new_shortlist(1, 2, np.ones(2, bool))
-    ranking.offer_sparse(shortlist, sparse(np.array([scores])))
-    assert ranking.close(shortlist).positions.tolist() == [[0, 1]]
+    top = ranking.new_top_k(1, 2, np.ones(2, bool))
+    ranking.offer_sparse(top, sparse(np.array([scores])))
+    assert ranking.close(top).positions.tolist() == [[0, 1]]

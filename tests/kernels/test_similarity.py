@@ -56,7 +56,7 @@ def test_the_dense_head_changes_no_bit(monkeypatch, kind, dense, head, k, positi
     monkeypatch.setattr(
         "alsoliked.kernels.neighbours.head_size", lambda vectors, _: min(head, vectors.n_rows)
     )
-    monkeypatch.setattr("alsoliked.kernels.head._BLOCK", 8)
+    monkeypatch.setattr("alsoliked.kernels.dense_similarity._BLOCK", 8)
     monkeypatch.setattr("alsoliked.kernels.neighbours._TERMS_PER_NEIGHBOUR", 0)
     neighbours, _ = compared(dense, kind, shrink=2, min_overlap=1 + (k > 2), positive_only=positive_only)
     found, expected = (find(neighbours.index, neighbours.vectors, k) for find in (mutual_nearest, nearest))

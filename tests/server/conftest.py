@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.data.sample import write_sample
+from alsoliked.io.sample import write_sample
 
 NOTES = {
     "verdict": "A made-up verdict, for the tests.",

@@ -16,10 +16,10 @@ from pydantic import TypeAdapter
 import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.data.ids import Ids
-from alsoliked.server import shapes
-from alsoliked.server.desk import Desk
+from alsoliked.server import responses
+from alsoliked.server.dispatcher import Dispatcher
+from alsoliked.server.loaded_model import ModelReloader
 from alsoliked.server.metrics import Metrics
-from alsoliked.server.served import Current
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_a_history_is_listed_latest_first(movies, movies_model):
 
 
 def test_the_card(movies, movies_model, shop):
-    card = TypeAdapter(shapes.Card).validate_python(movies.get("/v1/model"), strict=True)
+    card = TypeAdapter(responses.Card).validate_python(movies.get("/v1/model"), strict=True)
     assert (card["spec"], card["notes"], card["users"]) == (movies_model.spec, movies_model.notes, 400)
     assert "Western" in card["facets"]["genres"]
     assert shop.get("/v1/model")["scale"] is None
@@ -178,10 +178,10 @@ def test_a_slow_list_does_not_hold_up_other_requests(movies_model, tmp_path, mon
 
     monkeypatch.setattr(al.Model, "recommend", slowly)
     movies_model.save(tmp_path / "slow.model")
-    current = Current(tmp_path / "slow.model", tmp_path / "events.db", Metrics())
+    current = ModelReloader(tmp_path / "slow.model", tmp_path / "events.db", Metrics())
     request = {"method": "GET", "path": "/v1/users/1/recommendations", "query_string": b""}
-    with current.kept_current(), closing(Desk(current)) as desk:
-        assert asyncio.run(desk.shortcut(request)).status_code == 200
+    with current.kept_current(), closing(Dispatcher(current)) as dispatcher:
+        assert asyncio.run(dispatcher.shortcut(request)).status_code == 200
     assert threads[-1] is not threading.current_thread()
 
 

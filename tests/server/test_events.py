@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.data.events import Event, EventDatabase, StorageError, View
 from alsoliked.data.scale import Scale
-from alsoliked.server.questions import NewEvent
+from alsoliked.io.event_store import Event, EventDatabase, PendingEvents, StorageError
+from alsoliked.server.requests import NewEvent
 
-RATINGS, IMPLICIT = View("ratings", Scale(1, 5)), View("implicit")
+RATINGS, IMPLICIT = PendingEvents("ratings", Scale(1, 5)), PendingEvents("implicit")
 
 
 def write(path, view, *events):
@@ -129,20 +129,20 @@ def test_each_event_counts_once_whatever_the_order(plays, steps):
     path = plays.with_name("events.db")
     path.unlink(missing_ok=True)
     write(path, IMPLICIT)
-    model, learnt, unlearnt, in_database = al.fit(plays, "popular"), 0, 0, 0
+    model, event_offsets, unlearnt, in_database = al.fit(plays, "popular"), 0, 0, 0
     for moment, step in enumerate([*steps, "update"]):
         if step == "post":
             write(path, IMPLICIT, ("a", "x", None, 1e9 + moment))
             unlearnt, in_database = unlearnt + 1, in_database + 1
         elif step == "update":
-            model, learnt, unlearnt = model.update(path), learnt + unlearnt, 0
+            model, event_offsets, unlearnt = model.update(path), event_offsets + unlearnt, 0
         elif step == "train":
-            model, learnt, unlearnt = al.fit([path, plays], "popular"), in_database, 0
+            model, event_offsets, unlearnt = al.fit([path, plays], "popular"), in_database, 0
         else:
             path.unlink()
             write(path, IMPLICIT)
             unlearnt = in_database = 0
-        assert pairs(model.data, "a") == {"x": 3 + learnt, "y": 1}
+        assert pairs(model.data, "a") == {"x": 3 + event_offsets, "y": 1}
 
 
 def test_a_restored_backup_does_not_hide_new_events(plays, tmp_path):
@@ -152,7 +152,7 @@ def test_a_restored_backup_does_not_hide_new_events(plays, tmp_path):
     model = al.fit([plays, tmp_path / "backup.db", path], "popular")
     assert pairs(model.data, "c") == {"x": 1, "y": 1}
     shutil.copy(tmp_path / "backup.db", path)
-    (last,) = model.data.learnt.values()
+    (last,) = model.data.event_offsets.values()
     write(path, IMPLICIT._replace(after=last), ("c", "z", 1, 1e9))
     assert pairs(model.update(path).data, "c") == {"x": 1, "y": 1, "z": 1}
 
@@ -166,7 +166,7 @@ def test_options_for_the_file_do_not_touch_the_events(tmp_path):
 
 
 def test_a_database_alone_says_what_it_holds(tmp_path, capsys):
-    rated = al.read(write(tmp_path / "r.db", View("ratings", Scale(0, 100)), ("a", "x", 1, 1e9)))
+    rated = al.read(write(tmp_path / "r.db", PendingEvents("ratings", Scale(0, 100)), ("a", "x", 1, 1e9)))
     assert (rated.feedback, rated.scale, pairs(rated, "a")) == ("ratings", (0, 100), {"x": 1})
     bought = write(tmp_path / "i.db", IMPLICIT, ("a", "x", 4, 1e9), ("a", "x", 5, 1e9))
     assert pairs(al.read(bought), "a") == {"x": 9}
@@ -180,7 +180,7 @@ def test_a_database_alone_says_what_it_holds(tmp_path, capsys):
 
 def test_values_for_another_model_are_ignored_with_a_warning(movies_model, tmp_path, caplog):
     path = write(tmp_path / "events.db", IMPLICIT, ("e", "1", 1, 1e9))
-    write(path, View("ratings", Scale(1, 10)), ("e", "2", 9, 1e9), ("e", "3", 4, 1e9))
+    write(path, PendingEvents("ratings", Scale(1, 10)), ("e", "2", 9, 1e9), ("e", "3", 4, 1e9))
     assert pairs(movies_model.update(path).data, "e") == {1: None, 2: None, 3: 4}
     assert "The value of 2 of the events" in caplog.text
 

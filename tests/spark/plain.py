@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import TaskContext, cloudpickle
 
-from alsoliked.data.reading.table import frame_table
-from alsoliked.model.filters import Filters
+from alsoliked.io.table import frame_table
+from alsoliked.ranking.filters import Filters
 from alsoliked.spark import scoring
 from alsoliked.spark.cluster import Cluster, Stored
 from alsoliked.spark.fitting import fit_source, split_options, supported

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 pytest.importorskip("pyspark", reason="PySpark is not installed")
 
 import alsoliked as al
-from alsoliked.spark import cells, factorising, folders, groups, runs, voting
+from alsoliked.spark import factorising, folders, groups, lazy_rdd, runs, voting
 from tests.spark import plain
 from tests.spark.comparing import (
     SIMILARITIES,
@@ -325,7 +325,7 @@ def test_many_partial_results_are_merged_in_a_tree(monkeypatch):
     most = []
     monkeypatch.setattr(plain.Parts, "watch", lambda batches: most.append(len(batches)))
     assert plain.PlainCluster().numbers(300).reduce(int.__add__) == sum(range(300))
-    assert max(most) == cells._FAN_IN
+    assert max(most) == lazy_rdd._FAN_IN
 
 
 def test_a_damaged_block_is_noticed(ratings):

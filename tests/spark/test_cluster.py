@@ -23,8 +23,8 @@ import alsoliked as al
 import alsoliked.spark
 from alsoliked import progress
 from alsoliked.cli import run
-from alsoliked.data.sample import write_sample
-from alsoliked.spark import places
+from alsoliked.io.sample import write_sample
+from alsoliked.spark import hadoop_fs
 from alsoliked.spark.model import delivered
 from tests.spark.comparing import (
     SIMILARITIES,
@@ -220,9 +220,9 @@ def test_a_failed_job_leaves_earlier_output_whole(spark, cli, saved, table, tmp_
         with pytest.raises(al.AlsoLikedError, match="the disk is full"):
             model.save(saved)
     with monkeypatch.context() as patch:
-        rename = places.Place.rename
+        rename = hadoop_fs.Place.rename
         patch.setattr(
-            places.Place, "rename", lambda a, b: refuse() if a.name.endswith("partial") else rename(a, b)
+            hadoop_fs.Place, "rename", lambda a, b: refuse() if a.name.endswith("partial") else rename(a, b)
         )
         with pytest.raises(al.AlsoLikedError, match="the disk is full"):
             model.recommend_all(output="lists")

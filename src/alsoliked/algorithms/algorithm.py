@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from alsoliked.algorithms.parameters import Parameters, choice, span
-from alsoliked.algorithms.scorer import Scorer, State
+from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
@@ -41,7 +41,7 @@ class Algorithm(Parameters, ABC):
         """Cheap to call. After an update, `data` may hold more users and items than `state` knows."""
 
     @classmethod
-    def ladders(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
+    def search_space(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
         """The values that `auto` may try for each parameter, in order."""
         return {name: parameter.tune for name, parameter, _ in cls.declared() if parameter.tune}
 
@@ -70,12 +70,12 @@ class Ageing(Algorithm):
         return super().resolved(data)
 
     @classmethod
-    def ladders(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
+    def search_space(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
         if data.times is None or data.latest is None or not data.is_timed:
-            return super().ladders(data)
+            return super().search_space(data)
         covered = data.latest - float(np.nanmin(data.times))
         spans = [each for each in _HALF_LIVES if covered / 200 <= durations.seconds(each, "") <= covered / 2]
-        return super().ladders(data) | {"half_life": (*spans, None)}
+        return super().search_space(data) | {"half_life": (*spans, None)}
 
     @property
     def fallback_half_life(self) -> str | None:
@@ -100,10 +100,10 @@ class Weighted(Ageing):
         return replace(checked, weighting=self.usual_weighting(data)) if self.weighting == "auto" else checked
 
     @classmethod
-    def ladders(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
+    def search_space(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
         # Ratings stay signed, or dislikes would promote their neighbours; raw counts let one binge rule.
         varied = data.scale is None and len(data) and data.values.min() < data.values.max()
-        return ({"weighting": ("binary", "log")} if varied else {}) | super().ladders(data)
+        return ({"weighting": ("binary", "log")} if varied else {}) | super().search_space(data)
 
     def usual_weighting(self, data: Interactions) -> str:
         return "signed" if data.scale else "binary"
@@ -112,7 +112,7 @@ class Weighted(Ageing):
         return Weighting.of(self.weighting, self.half_life, data)
 
 
-def sound(condition: object) -> None:
+def check_state(condition: object) -> None:
     """Refuse a state that would send a kernel out of bounds. Only a file from elsewhere can hold one."""
     if not condition:
         raise AlsoLikedError("its arrays do not fit together")

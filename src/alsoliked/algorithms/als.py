@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.algorithms.factors import factor_count, random_start, require_room
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.parameters import Automatic, flag, number, seed
-from alsoliked.algorithms.rating_factors import Layout, RatingFactors
-from alsoliked.algorithms.scorer import Scorer, State
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.factors import factor_count, random_start, require_room
+from alsoliked.algorithms.scorers.rating_factors import Layout, RatingFactors
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.conjugate_gradient import descend
 from alsoliked.kernels.dense import zeros
-from alsoliked.kernels.gradients import descend
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse

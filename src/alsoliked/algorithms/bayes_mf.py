@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Algorithm, sound
-from alsoliked.algorithms.factors import factor_count, random_start, require_room
-from alsoliked.algorithms.histories import Histories
+from alsoliked.algorithms.algorithm import Algorithm, check_state
 from alsoliked.algorithms.parameters import number, seed
-from alsoliked.algorithms.rating_factors import Layout, RatingFactors
-from alsoliked.algorithms.scorer import Scorer, State
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.factors import factor_count, random_start, require_room
+from alsoliked.algorithms.scorers.rating_factors import Layout, RatingFactors
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import gram, padded, paired_dots, times_dense
 from alsoliked.kernels.jit import Array
@@ -171,7 +171,7 @@ class _Posterior(RatingFactors):
     def __init__(self, state: State, data: Interactions) -> None:
         super().__init__(state, data, biases=True)
         self._state, unknowns = state, self.layout.unknowns
-        sound(
+        check_state(
             state["item_pulls"].shape == (len(self.items), unknowns)
             and len(state["doubts"]) == len(self.items)
         )

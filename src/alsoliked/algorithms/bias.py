@@ -6,10 +6,10 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.baseline import ITEM_DAMPING, SWEEPS, USER_DAMPING, Baseline
-from alsoliked.algorithms.factors import Factors
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.parameters import number
-from alsoliked.algorithms.scorer import Scorer, State
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.factors import Factors
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
 
@@ -37,7 +37,7 @@ class Bias(Algorithm):
 class _Offsets(Factors):
     """(expected, 1) · (1, the user's bias)."""
 
-    above = -np.inf
+    min_score = -np.inf
     remainder = "baseline"
     similar_items = Scorer.similar_items
     similar_users = Scorer.similar_users

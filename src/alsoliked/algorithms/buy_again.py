@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Ageing
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.parameters import choice
-from alsoliked.algorithms.scorer import Scorer, Shares, State
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.algorithms.weighting import Weighting
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Shortlist, offer_sparse
+from alsoliked.kernels.ranking import TopKHeaps, offer_sparse
 from alsoliked.kernels.sparse import Sparse
 
 
@@ -46,9 +46,9 @@ class _Regulars(Scorer):
     def scores(self, histories: Histories) -> Array:
         return self._frequencies(histories).to_dense()
 
-    def rank(self, histories: Histories, shortlist: Shortlist) -> None:
-        offer_sparse(shortlist, self._frequencies(histories), self.above)
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
+        offer_sparse(top, self._frequencies(histories), self.min_score)
 
-    def shares(self, history: Histories, item: int) -> list[Shares]:
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
         items, frequencies = self._frequencies(history).row(0)
-        return [Shares("item", items, frequencies * (items == item))]
+        return [Contributions("item", items, frequencies * (items == item))]

@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.parameters import spell
-from alsoliked.algorithms.scorer import Scorer, Shares, State
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Shortlist
+from alsoliked.kernels.ranking import TopKHeaps
 
 
 def joined(states: list[State]) -> State:
@@ -84,29 +84,29 @@ class _Led(Scorer):
         super().__init__(parts[0].data)
         self._parts = parts
 
-    def similar_items(self, items: Array, shortlist: Shortlist) -> None:
-        self._parts[0].similar_items(items, shortlist)
+    def similar_items(self, items: Array, top: TopKHeaps) -> None:
+        self._parts[0].similar_items(items, top)
 
-    def similar_users(self, users: Array, shortlist: Shortlist) -> None:
-        self._parts[0].similar_users(users, shortlist)
+    def similar_users(self, users: Array, top: TopKHeaps) -> None:
+        self._parts[0].similar_users(users, top)
 
-    def relearnt(self, users: Array) -> State:
-        return joined([part.relearnt(users) for part in self._parts])
+    def update_users(self, users: Array) -> State:
+        return joined([part.update_users(users) for part in self._parts])
 
 
 class _Pair(_Led):
     def __init__(self, parts: list[Scorer]) -> None:
         super().__init__(parts)
-        self.above, self.remainder = parts[0].above, parts[0].remainder
+        self.min_score, self.remainder = parts[0].min_score, parts[0].remainder
 
     def scores(self, histories: Histories) -> Array:
         return self._parts[0].scores(histories)
 
-    def rank(self, histories: Histories, shortlist: Shortlist) -> None:
-        self._parts[0].rank(histories, shortlist)
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
+        self._parts[0].rank(histories, top)
 
-    def shares(self, history: Histories, item: int) -> list[Shares]:
-        return self._parts[0].shares(history, item)
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
+        return self._parts[0].contributions(history, item)
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         return self._parts[1].predict(histories, rows, items)
@@ -127,7 +127,7 @@ class _Blended(_Led):
 
     def _scaled(self, part: int, histories: Histories) -> tuple[Array, Array]:
         scores = self._parts[part].scores(histories)
-        if self._parts[part].above < 0:
+        if self._parts[part].min_score < 0:
             scores = np.nan_to_num(scores)
         return scores, scaling(scores) * np.float32(self._shares[part])
 
@@ -139,12 +139,13 @@ class _Blended(_Led):
             total[:, : scores.shape[1]] += scores
         return total
 
-    def shares(self, history: Histories, item: int) -> list[Shares]:
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
         found = []
         for part, scorer in enumerate(self._parts):
             scores, factors = self._scaled(part, history)
             if item < scores.shape[1]:
                 found += [
-                    each._replace(amounts=each.amounts * factors[0]) for each in scorer.shares(history, item)
+                    each._replace(amounts=each.amounts * factors[0])
+                    for each in scorer.contributions(history, item)
                 ]
         return found

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from alsoliked.algorithms.baseline import Baseline
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.weighting import Weighting
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels import similarity as kinds
 from alsoliked.kernels.jit import Array

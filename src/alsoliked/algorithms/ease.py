@@ -7,10 +7,10 @@ from typing import Literal, Self
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
-from alsoliked.algorithms.histories import Histories
-from alsoliked.algorithms.item_weights import DenseWeights
 from alsoliked.algorithms.parameters import Automatic, number, rounded
-from alsoliked.algorithms.scorer import Scorer, State
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.item_weights import DenseWeights
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.inversion import invert_in_place, lower_gram

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
-from alsoliked.algorithms.factors import Factors, factor_count, random_start, require_room
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.parameters import Automatic, number, rounded, seed
-from alsoliked.algorithms.scorer import Scorer, Shares, State
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.algorithms.scorers.factors import Factors, factor_count, random_start, require_room
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.conjugate_gradient import improve
 from alsoliked.kernels.dense import gram, padded, zeros
-from alsoliked.kernels.gradients import improve
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
@@ -113,12 +113,14 @@ class _Preferences(Factors):
     def fold_in(self, histories: Histories) -> Array:
         return solve(self._problem(histories))[0][:, : self.items.shape[1]]
 
-    def shares(self, history: Histories, item: int) -> list[Shares]:
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
         # The score is y·A⁻¹·Σ b·y over the history. With every entry a dislike, b is 0 and A is the same.
         problem = self._problem(history)
         items, confidences = problem.table.row(0)
         unpulled = problem._replace(table=problem.table.with_values(-np.abs(confidences)))
         direction = solve(unpulled, self.items[item])[0][0]
         return [
-            Shares("item", items, (problem.fixed[items] @ direction) * (1 + confidences) * (confidences > 0))
+            Contributions(
+                "item", items, (problem.fixed[items] @ direction) * (1 + confidences) * (confidences > 0)
+            )
         ]

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from alsoliked.algorithms.comparison import Comparison, Neighbours
-from alsoliked.algorithms.histories import Histories
-from alsoliked.algorithms.item_weights import SparseWeights, sparse_state
 from alsoliked.algorithms.knn import Neighbourhood, Voting
-from alsoliked.algorithms.scorer import Scorer, State
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.neighbours import mutual_nearest
-from alsoliked.kernels.ranking import Shortlist
+from alsoliked.kernels.ranking import TopKHeaps
 from alsoliked.kernels.similarity import Vectors
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import log
@@ -69,6 +69,6 @@ class _ItemSums(SparseWeights):
             return np.full(len(rows), np.nan)
         return self._votes.predict(histories, rows, items)
 
-    def similar_items(self, items: Array, shortlist: Shortlist) -> None:
+    def similar_items(self, items: Array, top: TopKHeaps) -> None:
         # From the data, where the model holds it, so that k does not cut a long or a filtered list short.
-        (Scorer if self.data.complete else SparseWeights).similar_items(self, items, shortlist)
+        (Scorer if self.data.complete else SparseWeights).similar_items(self, items, top)

@@ -10,9 +10,9 @@ import numpy as np
 from alsoliked.algorithms.algorithm import Weighted
 from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.comparison import OF_WEIGHTS, SIMILARITIES, Comparison, Neighbours
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.parameters import Automatic, choice, flag, number
-from alsoliked.algorithms.scorer import Scorer, Shares
+from alsoliked.algorithms.scorers.base import Contributions, Scorer
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
@@ -104,7 +104,7 @@ class Neighbourhood(Weighted):
 class Voting(Scorer):
     """Predicts ratings, and ranks by them. Similarities are found on demand, so none is lost to pruning."""
 
-    above = -np.inf
+    min_score = -np.inf
     remainder = "baseline"
     voter: ClassVar[Literal["item", "user"]]
 
@@ -147,7 +147,7 @@ class Voting(Scorer):
         predicted = np.clip(self.predict(histories, rows, items), *(self.data.scale or (None, None)))
         return predicted.astype(np.float32).reshape(len(histories), -1)
 
-    def shares(self, history: Histories, item: int) -> list[Shares]:
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
         neighbours, queries, ballots = self.ballots(history, self.centre.residuals(history.rated())[0])
         asked, ballot_row = (item, 0) if self.voter == "item" else (0, item)
         similar, similarities = nearest(neighbours.index, queries.take(np.array([asked])), None).row(0)
@@ -156,4 +156,6 @@ class Voting(Scorer):
         chosen = np.argsort(-similarities[among_similar], kind="stable")[: self._k]
         weights = similarities[among_similar][chosen].astype(np.float64)
         total = max(neighbours.index.measure.damping + np.abs(weights).sum(), 1e-300)
-        return [Shares(self.voter, voters[chosen], weights * residuals[among_candidates][chosen] / total)]
+        return [
+            Contributions(self.voter, voters[chosen], weights * residuals[among_candidates][chosen] / total)
+        ]

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
-from alsoliked.algorithms.histories import Histories
-from alsoliked.algorithms.item_weights import one_each
 from alsoliked.algorithms.parameters import number
-from alsoliked.algorithms.scorer import Scorer, Shares, State
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.algorithms.scorers.item_weights import one_each
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded, times_dense
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Shortlist, offer_dense, part_of
+from alsoliked.kernels.ranking import TopKHeaps, offer_dense, part_of
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import even_ranges, run
 
@@ -92,16 +92,16 @@ class _Walk(Scorer):
     def scores(self, histories: Histories) -> Array:
         return self._discounted(self._first_step(histories))
 
-    def shares(self, history: Histories, item: int) -> list[Shares]:
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
         # The walk is reversible, so one walk from the item tells what each history item sends to it.
         items, chances = self._first_step(history).row(0)
         back, degrees = self._visits(one_each(np.array([item]), self.data.n_items))[0], self._graph[2]
         reach = degrees[item] ** (1 - self._algorithm.discount)
-        return [Shares("item", items, chances * back[items] * reach / degrees[items])]
+        return [Contributions("item", items, chances * back[items] * reach / degrees[items])]
 
-    def similar_items(self, items: Array, shortlist: Shortlist) -> None:
+    def similar_items(self, items: Array, top: TopKHeaps) -> None:
         def job(start: int, stop: int) -> None:
             scores = self._discounted(one_each(items[start:stop], self.data.n_items))
-            offer_dense(part_of(shortlist, start, stop), scores, self.above)
+            offer_dense(part_of(top, start, stop), scores, self.min_score)
 
         run(job, even_ranges(len(items), self.batch_size))

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Ageing, sound
-from alsoliked.algorithms.histories import Histories
-from alsoliked.algorithms.scorer import Scorer, State
+from alsoliked.algorithms.algorithm import Ageing, check_state
+from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.weighting import popularity
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.panels import Panels
-from alsoliked.kernels.ranking import Shortlist
+from alsoliked.kernels.ranking import TopKHeaps
+from alsoliked.kernels.topk_dot import Panels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,14 +32,14 @@ class _Likes(Scorer):
 
     def __init__(self, likes: Array, data: Interactions, algorithm: Popular) -> None:
         super().__init__(data)
-        sound(likes.ndim == 1 and len(likes) <= data.n_items)
+        check_state(likes.ndim == 1 and len(likes) <= data.n_items)
         self._panels, self._algorithm = Panels(likes[:, None]), algorithm
 
     def scores(self, histories: Histories) -> Array:
         return self._panels.scores(np.minimum(histories.table.lengths, 1)[:, None])
 
-    def rank(self, histories: Histories, shortlist: Shortlist) -> None:
-        self._panels.offer(shortlist, np.minimum(histories.table.lengths, 1)[:, None], self.above)
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
+        self._panels.offer(top, np.minimum(histories.table.lengths, 1)[:, None], self.min_score)
 
-    def relearnt(self, users: Array) -> State:
+    def update_users(self, users: Array) -> State:
         return self._algorithm.learn(self.data) if self.data.complete else {}

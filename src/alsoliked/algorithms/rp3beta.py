@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
-from alsoliked.algorithms.histories import Histories
-from alsoliked.algorithms.item_weights import SparseWeights, sparse_state
 from alsoliked.algorithms.parameters import number
-from alsoliked.algorithms.scorer import Scorer, State
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.neighbours import mutual_nearest

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Weighted, sound
+from alsoliked.algorithms.algorithm import Weighted, check_state
 from alsoliked.algorithms.baseline import USER_DAMPING, Baseline
-from alsoliked.algorithms.factors import Factors, factor_count, require_room
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.parameters import Automatic, seed
-from alsoliked.algorithms.scorer import Scorer, Shares, State
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.algorithms.scorers.factors import Factors, factor_count, require_room
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded, paired_dots, times_dense
 from alsoliked.kernels.jit import Array
@@ -46,12 +46,12 @@ class SVD(Weighted):
 
 
 class _Projection(Factors):
-    above = 1e-7  # an item that the directions do not reach scores 0, but for rounding
+    min_score = 1e-7  # an item that the directions do not reach scores 0, but for rounding
 
     def __init__(self, state: State, data: Interactions, algorithm: SVD) -> None:
         super().__init__(state, data)
         self._state, self._weighting = state, algorithm.weights_for(data)
-        sound(not data.scale or len(state["expected"]) == len(state["residual"]) == len(self.items))
+        check_state(not data.scale or len(state["expected"]) == len(state["residual"]) == len(self.items))
 
     @cached_property
     def _directions(self) -> Array:
@@ -65,9 +65,9 @@ class _Projection(Factors):
         vectors = times_dense(self._weighting.evidence(histories, len(self.items)), self._directions)
         return vectors[:, : self.items.shape[1]]
 
-    def shares(self, history: Histories, item: int) -> list[Shares]:
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
         items, weights = self._weighting.evidence(history, len(self.items)).row(0)
-        return [Shares("item", items, weights * (self.items[items] @ self.items[item]))]
+        return [Contributions("item", items, weights * (self.items[items] @ self.items[item]))]
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         baseline, directions = Baseline(self._state["expected"], USER_DAMPING), self._residual_directions

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from alsoliked.algorithms.comparison import Comparison, Neighbours
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.knn import Neighbourhood, Voting
-from alsoliked.algorithms.scorer import Scorer, Shares, State
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.neighbours import nearest, use_nearest
-from alsoliked.kernels.ranking import Shortlist, dense_product, offer_product, part_of
+from alsoliked.kernels.ranking import TopKHeaps, dense_product, offer_product, part_of
 from alsoliked.kernels.similarity import Vectors
 from alsoliked.kernels.sparse import Sparse
 
@@ -78,17 +78,17 @@ class _UserSums(Scorer):
         self._with_neighbours(histories, keep)
         return scores
 
-    def rank(self, histories: Histories, shortlist: Shortlist) -> None:
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
         def offer(start: int, stop: int, near: Sparse, summed: Sparse) -> None:
-            offer_product(part_of(shortlist, start, stop), near, summed)
+            offer_product(part_of(top, start, stop), near, summed)
 
         self._with_neighbours(histories, offer)
 
-    def shares(self, history: Histories, item: int) -> list[Shares]:
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
         queries = self.user_neighbours.of_histories(history)
         users, similarities = nearest(self.user_neighbours.index, queries, self._k).row(0)
         rows = self._summed.take(users.astype(np.int64))
-        return [Shares("user", users, similarities * rows.where(rows.indices == item).row_sums())]
+        return [Contributions("user", users, similarities * rows.where(rows.indices == item).row_sums())]
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         return self._votes.predict(histories, rows, items)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alsoliked.algorithms.histories import Histories
 from alsoliked.data import durations
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions, count
 from alsoliked.data.scale import Scale
 from alsoliked.kernels.jit import Array

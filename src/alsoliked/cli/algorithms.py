@@ -32,7 +32,7 @@ def algorithms(
     """
     output.check()
     from alsoliked.algorithms.registry import ALGORITHMS
-    from alsoliked.evaluation.auto import Auto
+    from alsoliked.tuning.auto import Auto
 
     kinds: dict[str, type[Parameters]] = {Auto.name: Auto, **ALGORITHMS}
     if name is None:

@@ -27,8 +27,8 @@ Likes = Annotated[
 
 
 def open_model(path: str, filters: ListFilters | None = None) -> "Model":
-    from alsoliked.model.filters import Filters
     from alsoliked.model.model import Model, load
+    from alsoliked.ranking.filters import Filters
 
     model = load(path, mmap=True)
     if filters is None or model.filters == Filters():

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from alsoliked.cli.tables import show_paragraph, show_table
 from alsoliked.cli.terminal import BOLD, say
-from alsoliked.data.reading.options import flag
+from alsoliked.io.options import flag
 
 if TYPE_CHECKING:
-    from alsoliked.model.filters import Filters
     from alsoliked.model.model import Model
+    from alsoliked.ranking.filters import Filters
 
 _NAMED = 5  # values of one filter
 

@@ -87,8 +87,8 @@ def _checksum(file: Path) -> bytes:
 
 
 def _trained(place: Path) -> "Model":
-    from alsoliked.data.sample import write_sample
-    from alsoliked.evaluation.fitting import fit
+    from alsoliked.api import fit
+    from alsoliked.io.sample import write_sample
 
     try:
         ratings, movies = write_sample(place)

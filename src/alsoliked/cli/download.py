@@ -28,7 +28,7 @@ def download(
         alsoliked download
         alsoliked download ml-latest-small data
     """
-    from alsoliked.data import download as sets
+    from alsoliked.io import download as sets
 
     if name is None:
         show_table({"name": list(sets.DATA_SETS), "what it is": list(sets.DATA_SETS.values())})

@@ -60,9 +60,9 @@ def evaluate(
     results.check(*inputs)
     if report is not None:
         check_output(report, *inputs)
-    from alsoliked.evaluation import evaluating
+    from alsoliked import api
 
-    found = evaluating.evaluate(
+    found = api.evaluate(
         files,
         algorithms or None,
         split=split,
@@ -71,7 +71,7 @@ def evaluate(
         folds=folds,
         liked_at=liked_at,
         n=n,
-        max_users=max_users or evaluating.MAX_USERS,
+        max_users=max_users or api.MAX_USERS,
         seed=seed,
         report=report,
         **reading.given(),

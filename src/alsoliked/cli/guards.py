@@ -14,7 +14,7 @@ Inputs = str | Sequence[str] | None
 
 def check_output(path: str, *inputs: Inputs, is_model: bool = False) -> None:
     """Refuse a path that cannot be written, or that is a file among `inputs` (paths, globs or folders)."""
-    from alsoliked.data.reading import input_files
+    from alsoliked.io import input_files
 
     target = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for an unknown ~name
     if not path or path == "-" or target.is_dir() or path.endswith(("/", os.sep)):

@@ -44,9 +44,9 @@ def inspect(
 
 
 def _inspect_data(files: list[str], reading: InputOptions, output: Output) -> None:
-    from alsoliked.data.reading import read
-    from alsoliked.data.reading.notices import counted
     from alsoliked.data.summary import summarise
+    from alsoliked.io import read
+    from alsoliked.io.notices import counted
 
     data = read(files, **reading.given())
     summary, report = summarise(data), data.report

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from alsoliked.cli.commands import Group
-from alsoliked.data.reading.options import ReadOptions, flag
+from alsoliked.io.options import ReadOptions, flag
 
 Files = Annotated[
     list[str],

@@ -53,7 +53,7 @@ class Output(Group):
         """The format. A file's extension decides it; `--format` does for a name without a known one."""
         if self.path is None:
             return self.format or "table"
-        from alsoliked.data.writing import format_named_by, require_format
+        from alsoliked.io.sinks import format_named_by, require_format
 
         if self.format is None:
             return require_format(self.path)
@@ -81,7 +81,7 @@ class Output(Group):
         """Write frames as they come. A table has the `heading`, and lacks the `hidden` columns."""
         import polars as pl
 
-        from alsoliked.data.writing import encoded, write_frames
+        from alsoliked.io.sinks import encoded, write_frames
 
         kind = self.kind
         if kind in ("table", "csv", "tsv"):

@@ -9,7 +9,7 @@ from alsoliked.cli.asking import User, open_model, user_column
 from alsoliked.cli.commands import misused
 from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
-from alsoliked.data.reading.options import flag
+from alsoliked.io.options import flag
 
 if TYPE_CHECKING:
     import polars as pl

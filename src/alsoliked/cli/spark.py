@@ -10,7 +10,7 @@ from alsoliked.cli.card import filters_in_words
 from alsoliked.cli.commands import Group, add_command, misused, new_app
 from alsoliked.cli.guards import check_output
 from alsoliked.cli.options import Count, FilterOptions, ListFilters, ModelOutput, Seed, input_group
-from alsoliked.data.reading.options import ReadOptions, flag
+from alsoliked.io.options import ReadOptions, flag
 from alsoliked.progress import log
 from alsoliked.spark import require_pyspark
 
@@ -74,7 +74,7 @@ def _load_pyspark() -> None:
 
 def _scratch_for(spark: "SparkSession", output: str, scratch: str | None) -> str | None:
     """The output must be where every machine can write, so its neighbourhood will do."""
-    from alsoliked.spark.places import Place
+    from alsoliked.spark.hadoop_fs import Place
 
     if scratch is not None or str(spark.sparkContext.master).startswith("local"):
         return scratch
@@ -82,8 +82,8 @@ def _scratch_for(spark: "SparkSession", output: str, scratch: str | None) -> str
 
 
 def _under(filters: ListFilters, model: "Model") -> "Model":
-    from alsoliked.model.filters import Filters
     from alsoliked.model.model import Model
+    from alsoliked.ranking.filters import Filters
 
     if filters.no_model_filters:
         return Model(replace(model.contents, filters=Filters()))
@@ -131,7 +131,7 @@ def train(
     _load_pyspark()
     from alsoliked.spark.failures import plain_failures
     from alsoliked.spark.fitting import fit, split_options, supported
-    from alsoliked.spark.places import Place, check_replaceable
+    from alsoliked.spark.hadoop_fs import Place, check_replaceable
     from alsoliked.spark.sources import places_of
 
     # Whatever can be refused without Spark, which is slow to start.
@@ -185,8 +185,8 @@ def recommend(
     from alsoliked.spark import scoring
     from alsoliked.spark.cluster import Cluster
     from alsoliked.spark.failures import plain_failures
+    from alsoliked.spark.hadoop_fs import Place, check_replaceable
     from alsoliked.spark.model import load
-    from alsoliked.spark.places import Place, check_replaceable
 
     spark = cluster.start()
     with plain_failures():

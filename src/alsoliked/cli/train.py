@@ -30,7 +30,7 @@ def train(
         alsoliked train ratings.csv --min-ratings 11 --active-within 1y -o recent.model
     """
     check_output(output, files, reading.items, filters.files, is_model=True)
-    from alsoliked.evaluation.fitting import fit
+    from alsoliked.api import fit
 
     model = fit(files, algorithm, seed=seed, **reading.given(), **filters.given())
     _save(model, output)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.ids import Ids, encode, normalise, same_type
 from alsoliked.data.interactions import Feedback, Interactions, count
-from alsoliked.data.report import ReadReport
+from alsoliked.data.read_report import ReadReport
 from alsoliked.data.rows import Rows as Rows
 from alsoliked.data.rows import ScratchRows, joined, sort_rows, user_slices
 from alsoliked.data.scale import Scale

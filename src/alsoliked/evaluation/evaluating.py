@@ -11,20 +11,21 @@ from typing import Any
 
 import numpy as np
 
+from alsoliked.data import splits
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits import Fold
 from alsoliked.errors import AlsoLikedError
-from alsoliked.evaluation import lineup, splits
-from alsoliked.evaluation.contest import Contest, Rules
-from alsoliked.evaluation.fitting import Spec, data_and_filters
-from alsoliked.evaluation.plans import Plan, choose_plan
-from alsoliked.evaluation.report import PAGE_SUFFIXES, Report
-from alsoliked.evaluation.splits import Fold
-from alsoliked.evaluation.summary import Summary
-from alsoliked.evaluation.wording import amount, without_folders
+from alsoliked.evaluation import default_models
+from alsoliked.evaluation.cross_validation import CrossValidation, Rules
+from alsoliked.evaluation.report.report import PAGE_SUFFIXES, Report
+from alsoliked.evaluation.report.summary import Summary
+from alsoliked.evaluation.report.wording import amount, without_folders
+from alsoliked.evaluation.split_plans import Plan, choose_plan
 from alsoliked.forks import needs_polars_threads
 from alsoliked.machine import use_threads
-from alsoliked.model.filters import FILTER_NAMES, whole_number
+from alsoliked.model.fitting import Spec, data_and_filters
 from alsoliked.progress import log, notices, task
+from alsoliked.ranking.filters import FILTER_NAMES, whole_number
 
 MAX_USERS = 50_000
 _LONGEST_LIST = 10**9
@@ -52,7 +53,7 @@ def evaluate(
     `split` is time, last, random or kfold, and by default suits the data; or `test` holds the test side.
     `report` is a path for the page. `options` are input options and filters.
     """
-    entries = lineup.named(algorithms, seed)
+    entries = default_models.named(algorithms, seed)
     n, max_users = min(whole_number("n", n, 1), _LONGEST_LIST), whole_number("max_users", max_users, 1)
     split_seed = 0 if seed is None else whole_number("seed", seed, 0)
     if test is not None and (split, test_period, folds) != (None, None, None):
@@ -74,21 +75,21 @@ def evaluate(
         else:
             given = _given_fold(whole, test, seen, options)
             each_fold, notes = iter([given]), [f"Held out: {given.label}."]
-        contest = Contest(rules)
+        cross_validation = CrossValidation(rules)
         for fold in each_fold:
-            if not contest.entries and len(fold.train):
-                contest.entries = lineup.completed(
+            if not cross_validation.entries and len(fold.train):
+                cross_validation.entries = default_models.completed(
                     entries, fold.train, plan.test_period if plan else None, seen, seed
                 )
-            contest.play(fold)
+            cross_validation.play(fold)
             del fold  # or two training sides would be held at once
-        if not contest.labels:
-            raise _nothing_to_judge(contest, plan)
+        if not cross_validation.labels:
+            raise _nothing_to_judge(cross_validation, plan)
         if plan and plan.kind == "time":
-            notes.insert(1, f"Tested {', '.join(contest.labels)}; fitted on all that came before.")
-        result = Report(Summary.of(whole, contest, notes))
+            notes.insert(1, f"Tested {', '.join(cross_validation.labels)}; fitted on all that came before.")
+        result = Report(Summary.of(whole, cross_validation, notes))
     if not any(row["ndcg"] is not None or row["rmse"] is not None for row in result):
-        raise _nothing_to_judge(contest, plan)
+        raise _nothing_to_judge(cross_validation, plan)
     if report is not None:
         result.save(report)
         log.info(f"Wrote {report}. It shows a few users' histories, without their ids.")
@@ -133,7 +134,7 @@ def _split_notes(data: Interactions, plan: Plan, include_seen: bool) -> list[str
 
 
 def _given_fold(train: Interactions, source: Any, include_seen: bool, options: dict[str, Any]) -> Fold:
-    from alsoliked.data.reading import read, read_more
+    from alsoliked.io import read, read_more
 
     reading = {
         name: value for name, value in options.items() if name not in (*FILTER_NAMES, "items", "title_col")
@@ -167,15 +168,15 @@ def _given_fold(train: Interactions, source: Any, include_seen: bool, options: d
     return fold
 
 
-def _nothing_to_judge(contest: Contest, plan: Plan | None) -> AlsoLikedError:
-    if contest.counts["seen_before"] and not contest.counts["held"]:
+def _nothing_to_judge(cross_validation: CrossValidation, plan: Plan | None) -> AlsoLikedError:
+    if cross_validation.counts["seen_before"] and not cross_validation.counts["held"]:
         return AlsoLikedError(
             "every held-out pair is also in the training data; keep the two apart, "
             "or measure repeats with --include-seen"
         )
-    left_out = "; ".join(f"{amount(count, 'user')} {why}" for why, count in contest.left_out.items())
+    left_out = "; ".join(f"{amount(count, 'user')} {why}" for why, count in cross_validation.left_out.items())
     advice = "give more data, or try another --split" if plan else "check that both sides use the same ids"
-    if contest.rules.liked_at is not None:
+    if cross_validation.rules.liked_at is not None:
         advice = f"lower --liked-at, or {advice}"
     return AlsoLikedError(
         f"there is nothing to evaluate on ({left_out or 'no rows were held out'}); {advice}"

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from alsoliked.data.interactions import Interactions
-from alsoliked.evaluation.splits import Fold, holds
+from alsoliked.data.splits import Fold, holds
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 

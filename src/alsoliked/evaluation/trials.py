@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from alsoliked.data.interactions import Interactions, count
+from alsoliked.data.item_names import ItemNames
+from alsoliked.data.splits import Fold, holds
 from alsoliked.evaluation.metrics import LIST_METRICS, Truth, list_metrics, self_information
-from alsoliked.evaluation.splits import Fold, holds
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model import queries
 from alsoliked.model.model import Model
-from alsoliked.model.names import ItemNames
 from alsoliked.progress import task
 
 POPULARITY_BANDS = {"top 1%": 0.01, "next 9%": 0.1, "next 40%": 0.5, "bottom 50%": 1.0}

@@ -13,7 +13,7 @@ EMPTY = -0x7F800000 << 32
 """A score of minus infinity at position -1."""
 
 
-class Shortlist(NamedTuple):
+class TopKHeaps(NamedTuple):
     """The best candidates so far for each of a batch of rows, and the filters that a candidate must pass."""
 
     heaps: Array
@@ -64,25 +64,25 @@ def sink(heap: Array, size: int, parent: int, key: int) -> None:
 
 
 @inlined
-def passes(shortlist: Shortlist, row: int, position: int) -> bool:
+def passes(top: TopKHeaps, row: int, position: int) -> bool:
     """The filter rule of every list."""
-    if not shortlist.allowed[position]:
+    if not top.allowed[position]:
         return False
-    low, size = shortlist.barred_indptr[row], shortlist.barred_indptr[row + 1] - shortlist.barred_indptr[row]
+    low, size = top.barred_indptr[row], top.barred_indptr[row + 1] - top.barred_indptr[row]
     if size == 0:
         return True
     while size > 1:  # a binary search with no branch to mispredict
         half = size >> 1
-        low += half * (at(shortlist.barred, low + half) <= position)
+        low += half * (at(top.barred, low + half) <= position)
         size -= half
-    return bool(at(shortlist.barred, low) != position)
+    return bool(at(top.barred, low) != position)
 
 
 @helper
-def offer(shortlist: Shortlist, row: int, position: int, score: float) -> float:
+def offer(top: TopKHeaps, row: int, position: int, score: float) -> float:
     """List a candidate if it passes and is good enough. Returns the worst score that is now listed."""
-    heap = shortlist.heaps[row]
+    heap = top.heaps[row]
     key = pack(score, position)
-    if key > heap[0] and passes(shortlist, row, position):
+    if key > heap[0] and passes(top, row, position):
         replace_worst(heap, len(heap), key)
     return score_of(heap[0])

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from alsoliked.kernels.head import STRIP, compare_head, head_size
-from alsoliked.kernels.heap import EMPTY, Shortlist, pack, position_of, replace_worst, score_of, sink
+from alsoliked.kernels.dense_similarity import STRIP, compare_head, head_size
+from alsoliked.kernels.heap import EMPTY, TopKHeaps, pack, position_of, replace_worst, score_of, sink
 from alsoliked.kernels.jit import Array, helper, int64, kernel
-from alsoliked.kernels.ranking import close, new_shortlist, offer_sparse, part_of, sorted_lists
+from alsoliked.kernels.ranking import close, new_top_k, offer_sparse, part_of, sorted_lists
 from alsoliked.kernels.simd import (
     LANES,
     at,
@@ -27,10 +27,10 @@ from alsoliked.machine import require_memory
 _TERMS_PER_NEIGHBOUR = 200
 
 
-def offer_similar(shortlist: Shortlist, index: SimilarityIndex, queries: Vectors) -> None:
+def offer_similar(top: TopKHeaps, index: SimilarityIndex, queries: Vectors) -> None:
     """Offer each query's similarities to its row."""
     index.compare(
-        queries, lambda first, block: offer_sparse(part_of(shortlist, first, first + block.n_rows), block)
+        queries, lambda first, block: offer_sparse(part_of(top, first, first + block.n_rows), block)
     )
 
 
@@ -77,9 +77,9 @@ def mutual_nearest(
     if k is None or terms.sum() < _TERMS_PER_NEIGHBOUR * index.size * k:
         return nearest(index, vectors, k, label)
     require_memory(40.0 * index.size * k, job, instead)
-    shortlist = new_shortlist(index.size, k, np.ones(index.size, np.bool_))
+    top = new_top_k(index.size, k, np.ones(index.size, np.bool_))
     floors, locks = np.full(index.size + STRIP, -np.inf, np.float32), np.zeros(index.size, np.int32)
-    heaps, head = shortlist.heaps, 0
+    heaps, head = top.heaps, 0
     if index.measure.kind in (SCALED_DOT, JACCARD) and (head := head_size(vectors.table, terms)):
         offer_strip = partial(_offer_strip, heaps, floors, locks)
         compare_head(index.by_dimension, index.sizes, index.measure, head, offer_strip, label)
@@ -91,7 +91,7 @@ def mutual_nearest(
         floors=floors,
         label=label,
     )
-    return close(shortlist).as_sparse(index.size)
+    return close(top).as_sparse(index.size)
 
 
 def votes(

@@ -1,16 +1,16 @@
-"""From scores to lists. Every list in the project is a Shortlist that was offered scores and then closed."""
+"""From scores to lists. Every list in the project is a TopKHeaps that was offered scores and then closed."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.kernels.heap import EMPTY, Shortlist, offer, passes, score_of
+from alsoliked.kernels.heap import EMPTY, TopKHeaps, offer, passes, score_of
 from alsoliked.kernels.jit import Array, helper, inlined, int64, kernel
 from alsoliked.kernels.simd import LANES, any_above, at, greater, load, prefetch, splat, store
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, run_with
 
-__all__ = ["Lists", "Shortlist"]
+__all__ = ["Lists", "TopKHeaps"]
 
 _BLOCK = 4 * LANES  # sums that are skipped with one comparison
 
@@ -28,26 +28,26 @@ class Lists(NamedTuple):
         return Sparse.of(starts(listed.sum(axis=1)), self.positions[listed], self.scores[listed], n_cols)
 
 
-def new_shortlist(rows: int, n: int, allowed: Array, barred: tuple[Array, Array] | None = None) -> Shortlist:
+def new_top_k(rows: int, n: int, allowed: Array, barred: tuple[Array, Array] | None = None) -> TopKHeaps:
     """Room for `n` in each row. `barred` is an indptr and its positions, ascending within each row."""
     indptr, positions = barred or (np.zeros(rows + 1, np.int64), np.empty(0, np.uint32))
     heaps = np.full((rows, max(1, min(n, len(allowed)))), EMPTY, np.int64)
-    return Shortlist(heaps, allowed, tidy(indptr, np.int64), tidy(positions, np.uint32))
+    return TopKHeaps(heaps, allowed, tidy(indptr, np.int64), tidy(positions, np.uint32))
 
 
 def each_barring(positions: Array) -> tuple[Array, Array]:
-    """For `new_shortlist`: each row bars one position, itself (-1 bars nothing)."""
+    """For `new_top_k`: each row bars one position, itself (-1 bars nothing)."""
     return np.arange(len(positions) + 1), positions.astype(np.uint32)
 
 
-def part_of(shortlist: Shortlist, start: int, stop: int) -> Shortlist:
+def part_of(top: TopKHeaps, start: int, stop: int) -> TopKHeaps:
     """A range of rows; what is offered to it lands in the whole."""
-    heaps, allowed, indptr, barred = shortlist
-    return Shortlist(heaps[start:stop], allowed, indptr[start : stop + 1], barred)
+    heaps, allowed, indptr, barred = top
+    return TopKHeaps(heaps[start:stop], allowed, indptr[start : stop + 1], barred)
 
 
-def close(shortlist: Shortlist) -> Lists:
-    return sorted_lists(shortlist.heaps)
+def close(top: TopKHeaps) -> Lists:
+    return sorted_lists(top.heaps)
 
 
 def sorted_lists(keys: Array) -> Lists:
@@ -57,33 +57,33 @@ def sorted_lists(keys: Array) -> Lists:
     return Lists((~keys).astype(np.int32), scores, (keys != EMPTY).sum(axis=1))
 
 
-def fill(lists: Lists, shortlist: Shortlist, order: Array, scores: Array) -> None:
+def fill(lists: Lists, top: TopKHeaps, order: Array, scores: Array) -> None:
     """Complete the short lists, in place, with the positions in `order` that pass the same filters."""
-    order = tidy(order[shortlist.allowed[order]], np.int32)
-    size = len(shortlist.allowed)
+    order = tidy(order[top.allowed[order]], np.int32)
+    size = len(top.allowed)
     run_with(
         lambda: np.full(size, -1, np.int64),
-        lambda start, stop, listed_by: _fill(lists, shortlist, start, stop, order, scores, listed_by),
+        lambda start, stop, listed_by: _fill(lists, top, start, stop, order, scores, listed_by),
         even_ranges(len(lists.own), 4096),
     )
 
 
-def offer_dense(shortlist: Shortlist, scores: Array, above: float = -np.inf) -> None:
+def offer_dense(top: TopKHeaps, scores: Array, above: float = -np.inf) -> None:
     """Offer a row of scores to each row of an empty shortlist: those that are `above`, so never NaN."""
     scores = tidy(scores, np.float32)
     ranges = even_ranges(len(scores), 1 + 4_000_000 // (scores.shape[1] + 1))
-    run(lambda start, stop: _offer_dense(shortlist, scores, start, stop, float(above)), ranges)
+    run(lambda start, stop: _offer_dense(top, scores, start, stop, float(above)), ranges)
 
 
-def offer_sparse(shortlist: Shortlist, scores: Sparse, above: float = -np.inf) -> None:
-    _offer_sparse(shortlist, scores, float(above))
+def offer_sparse(top: TopKHeaps, scores: Sparse, above: float = -np.inf) -> None:
+    _offer_sparse(top, scores, float(above))
 
 
-def offer_product(shortlist: Shortlist, left: Sparse, right: Sparse) -> None:
+def offer_product(top: TopKHeaps, left: Sparse, right: Sparse) -> None:
     """Offer the positive entries of left × right to an empty shortlist, without ever holding the product."""
     run_with(
         lambda: np.zeros(right.n_cols + -right.n_cols % _BLOCK, np.float32),
-        lambda start, stop, sums: _offer_product(shortlist, left, right, start, stop, sums),
+        lambda start, stop, sums: _offer_product(top, left, right, start, stop, sums),
         balanced_ranges(left.indptr, len(right.indices) / (right.n_rows or 1) + 8, 2000),
     )
 
@@ -97,30 +97,30 @@ def dense_product(left: Sparse, right: Sparse) -> Array:
 
 
 @helper
-def _offer_row(shortlist: Shortlist, row: int, scores: Array, above: float) -> None:
+def _offer_row(top: TopKHeaps, row: int, scores: Array, above: float) -> None:
     # Positions ascend, so a score that only equals the floor has already lost its tie.
     floor = above
     for block in range(0, len(scores), LANES):
         if block + LANES > len(scores) or any_above(load(scores, block), floor):
             for position in range(block, min(block + LANES, len(scores))):
                 if at(scores, position) > floor:
-                    floor = max(above, offer(shortlist, row, position, at(scores, position)))
+                    floor = max(above, offer(top, row, position, at(scores, position)))
 
 
 @kernel
-def _offer_dense(shortlist: Shortlist, scores: Array, start: int, stop: int, above: float) -> None:
+def _offer_dense(top: TopKHeaps, scores: Array, start: int, stop: int, above: float) -> None:
     for row in range(start, stop):
-        _offer_row(shortlist, row, scores[row], above)
+        _offer_row(top, row, scores[row], above)
 
 
 @kernel
-def _offer_sparse(shortlist: Shortlist, scores: Sparse, above: float) -> None:
+def _offer_sparse(top: TopKHeaps, scores: Sparse, above: float) -> None:
     for row in range(len(scores.indptr) - 1):
-        floor = score_of(shortlist.heaps[row, 0])
+        floor = score_of(top.heaps[row, 0])
         for entry in range(scores.indptr[row], scores.indptr[row + 1]):
             score = at(scores.values, entry)
             if score >= floor and score > above:
-                floor = offer(shortlist, row, int64(at(scores.indices, entry)), score)
+                floor = offer(top, row, int64(at(scores.indices, entry)), score)
 
 
 @inlined
@@ -151,12 +151,12 @@ def _add_row(left: Sparse, right: Sparse, row: int, sums: Array) -> int:
 
 
 @helper
-def _offer_and_clear(shortlist: Shortlist, row: int, sums: Array) -> None:
+def _offer_and_clear(top: TopKHeaps, row: int, sums: Array) -> None:
     """Offer the positive `sums`, which are a whole number of blocks, and leave them all 0."""
     # What the user has seen scores high, and would be turned down one search at a time.
-    for entry in range(shortlist.barred_indptr[row], shortlist.barred_indptr[row + 1]):
-        if at(shortlist.barred, entry) < len(sums):
-            sums[at(shortlist.barred, entry)] = 0
+    for entry in range(top.barred_indptr[row], top.barred_indptr[row + 1]):
+        if at(top.barred, entry) < len(sums):
+            sums[at(top.barred, entry)] = 0
     floor = 0.0
     for block in range(0, len(sums), _BLOCK):
         first = greater(load(sums, block), load(sums, block + LANES))
@@ -164,18 +164,16 @@ def _offer_and_clear(shortlist: Shortlist, row: int, sums: Array) -> None:
         if any_above(greater(first, second), floor):
             for position in range(block, block + _BLOCK):
                 if at(sums, position) > floor:
-                    floor = max(0.0, offer(shortlist, row, position, at(sums, position)))
+                    floor = max(0.0, offer(top, row, position, at(sums, position)))
         for place in range(block, block + _BLOCK, LANES):
             store(sums, place, splat(0.0))
 
 
 @kernel
-def _offer_product(
-    shortlist: Shortlist, left: Sparse, right: Sparse, start: int, stop: int, sums: Array
-) -> None:
+def _offer_product(top: TopKHeaps, left: Sparse, right: Sparse, start: int, stop: int, sums: Array) -> None:
     for row in range(start, stop):
         if _add_row(left, right, row, sums) * 24 > len(sums):
-            _offer_and_clear(shortlist, row, sums)
+            _offer_and_clear(top, row, sums)
             continue
         # Few terms in a wide catalogue: walking them again is quicker than scanning every item.
         floor = 0.0
@@ -184,7 +182,7 @@ def _offer_product(
             for term in range(right.indptr[through], right.indptr[through + 1]):
                 column = at(right.indices, term)
                 if sums[column] >= floor and sums[column] > 0:
-                    floor = offer(shortlist, row, int64(column), sums[column])
+                    floor = offer(top, row, int64(column), sums[column])
                 sums[column] = 0
 
 
@@ -196,7 +194,7 @@ def _dense_product(left: Sparse, right: Sparse, start: int, stop: int, product: 
 
 @kernel
 def _fill(
-    lists: Lists, shortlist: Shortlist, start: int, stop: int, order: Array, scores: Array, listed_by: Array
+    lists: Lists, top: TopKHeaps, start: int, stop: int, order: Array, scores: Array, listed_by: Array
 ) -> None:
     for row in range(start, stop):
         place = lists.own[row]
@@ -205,7 +203,7 @@ def _fill(
         for position in order:
             if place == lists.positions.shape[1]:
                 break
-            if listed_by[position] != row and passes(shortlist, row, position):
+            if listed_by[position] != row and passes(top, row, position):
                 lists.positions[row, place] = position
                 lists.scores[row, place] = scores[position]
                 place += 1

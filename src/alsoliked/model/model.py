@@ -10,25 +10,25 @@ import numpy as np
 import polars as pl
 
 from alsoliked.algorithms.baseline import Baseline
-from alsoliked.algorithms.histories import Histories
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_names import ItemNames, require_user
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists, close, each_barring, new_shortlist
+from alsoliked.kernels.ranking import Lists, close, each_barring, new_top_k
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model import predicting, queries, saving
 from alsoliked.model.container import damaged
-from alsoliked.model.filters import Filters, one_or_many, whole_number
-from alsoliked.model.names import ItemNames, require_user
 from alsoliked.model.queries import History
-from alsoliked.model.ranking import Selection, neighbour_frame, rank, recommendation_frame
 from alsoliked.model.reasons import popular_reason, reasons_for
 from alsoliked.model.records import Explanation, Neighbor, Recommendation, Records
 from alsoliked.model.saving import Contents
-from alsoliked.model.stats import ItemStats
 from alsoliked.model.updating import updated, with_ids
 from alsoliked.progress import log, task
+from alsoliked.ranking.filters import Filters, one_or_many, whole_number
+from alsoliked.ranking.item_stats import ItemStats
+from alsoliked.ranking.pipeline import Selection, neighbour_frame, rank, recommendation_frame
 
 Path = str | os.PathLike[str]
 _Batches = Callable[..., Iterator[pl.DataFrame]]
@@ -109,9 +109,9 @@ class Model:
         """The `n` users most like this one, among those with `min_ratings` interactions or more."""
         users = np.array([require_user(self.data.users, user)])
         enough = np.diff(self.data.indptr) >= min(whole_number("min_ratings", min_ratings, 0), 1 << 62)
-        shortlist = new_shortlist(1, whole_number("n", n, 1), enough, each_barring(users))
-        self.scorer.similar_users(users, shortlist)
-        return _neighbours(close(shortlist), ItemNames(self.data.users, None))
+        top = new_top_k(1, whole_number("n", n, 1), enough, each_barring(users))
+        self.scorer.similar_users(users, top)
+        return _neighbours(close(top), ItemNames(self.data.users, None))
 
     @overload
     def similar_all(self, n: int = ..., *, output: None = ..., **filters: Any) -> pl.DataFrame: ...
@@ -149,7 +149,7 @@ class Model:
     @needs_polars_threads
     def predict_many(self, pairs: Any, **options: Any) -> pl.DataFrame:
         """user, item, prediction and source for each pair of a list, frame or file, in the order asked."""
-        from alsoliked.data.reading import read_pairs
+        from alsoliked.io import read_pairs
 
         predicting.require_predictor(self.algorithm, self.data)
         asked = read_pairs(pairs, **options)
@@ -181,7 +181,7 @@ class Model:
     @needs_polars_threads
     def update(self, new_data: Any, **options: Any) -> "Model":
         """A new model that also holds these interactions, without a refit. Takes what `read` takes."""
-        from alsoliked.data.reading import read_more
+        from alsoliked.io import read_more
 
         new = new_data if isinstance(new_data, Interactions) else read_more(new_data, self.data, **options)
         return Model(updated(self.contents, with_ids(new, self.data, self.names)))
@@ -259,9 +259,9 @@ class Model:
         return reasons_for(self.scorer, self.names, history, item, score)
 
     def _similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
-        shortlist = new_shortlist(len(items), whole_number("n", n, 1), selection.allowed, each_barring(items))
-        self.scorer.similar_items(items, shortlist)
-        return close(shortlist)
+        top = new_top_k(len(items), whole_number("n", n, 1), selection.allowed, each_barring(items))
+        self.scorer.similar_items(items, top)
+        return close(top)
 
     def _batches(self, rows: int, n: int, label: str, most: int = 16_384) -> Iterator[tuple[int, int]]:
         size = max(1, min(most, 1_000_000 // min(whole_number("n", n, 1), self.data.n_items)))
@@ -309,6 +309,6 @@ def _gathered(batches: _Batches, n: int, output: Path | None, options: dict[str,
 
 @needs_polars_threads
 def _write(batches: _Batches, n: int, output: Path, exact_csv: bool = False, **options: Any) -> None:
-    from alsoliked.data.writing import write_frames
+    from alsoliked.io.sinks import write_frames
 
     write_frames(batches(n, **options), output, exact_csv=exact_csv)

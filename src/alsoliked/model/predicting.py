@@ -7,9 +7,9 @@ import polars as pl
 
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.baseline import Baseline
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.registry import ALGORITHMS
-from alsoliked.algorithms.scorer import Scorer
+from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, normalise, spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError

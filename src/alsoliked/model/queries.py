@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from alsoliked.algorithms.histories import Histories
 from alsoliked.data.building import Rows, combine_repeats
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
-from alsoliked.model.names import ItemNames
 
 History = Mapping[Any, Any] | Iterable[Any]
 """{item: value}, or a list of items, of (item, value) or of (item, value, seconds since 1970).

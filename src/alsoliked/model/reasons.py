@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from alsoliked.algorithms.histories import Histories
-from alsoliked.algorithms.scorer import Scorer
+from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.data.histories import Histories
+from alsoliked.data.item_names import ItemNames
 from alsoliked.kernels.jit import Array
-from alsoliked.model.names import ItemNames
 from alsoliked.model.records import Reason
 
 
@@ -20,7 +20,7 @@ def reasons_for(
 ) -> list[Reason]:
     """The largest first. Whatever the shares leave over is a reason too."""
     amounts: dict[tuple[str, int], float] = Counter()  # type: ignore[assignment]
-    for kind, positions, shares in scorer.shares(history, item):
+    for kind, positions, shares in scorer.contributions(history, item):
         for position, share in zip(positions.tolist(), shares.tolist(), strict=True):
             amounts[kind, position] += share
     data, reasons = scorer.data, []

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from alsoliked import __version__
-from alsoliked.algorithms.algorithm import Algorithm, sound
+from alsoliked.algorithms.algorithm import Algorithm, check_state
 from alsoliked.algorithms.baseline import Baseline
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.registry import parse
-from alsoliked.algorithms.scorer import State
+from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.scale import Scale
@@ -22,8 +22,8 @@ from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import tidy
 from alsoliked.model import container
-from alsoliked.model.filters import Filters
-from alsoliked.model.stats import ItemStats
+from alsoliked.ranking.filters import Filters
+from alsoliked.ranking.item_stats import ItemStats
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
         "algorithm": contents.algorithm.spec(full=True),
         "feedback": data.feedback,
         "scale": data.scale,
-        "learnt": data.learnt,
+        "learnt": data.event_offsets,
         "complete": data.complete,
         "now": data.now,
         "event_weights": data.event_weights,
@@ -91,7 +91,7 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
         scale=header["scale"] and Scale(*header["scale"]),
         log=tables.get("log"),
         catalogue=Catalogue(tables["catalogue"]) if "catalogue" in tables else None,
-        learnt=header["learnt"],
+        event_offsets=header["learnt"],
         complete=header["complete"],
         now=header["now"],
         event_weights=header["event_weights"],
@@ -102,9 +102,11 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
         tidy(arrays["baseline/expected"], np.float64), **header["baseline"]
     )
     table = Histories.of(data).table
-    sound(table.is_sound() and table.n_rows == data.n_users and data.n_items > 0)
-    sound(all(array is None or array.shape == data.values.shape for array in (data.times, data.repeats)))
-    sound(stats.counts.shape == stats.popularity.shape == stats.last_seen.shape == (data.n_items,))
+    check_state(table.is_sound() and table.n_rows == data.n_users and data.n_items > 0)
+    check_state(
+        all(array is None or array.shape == data.values.shape for array in (data.times, data.repeats))
+    )
+    check_state(stats.counts.shape == stats.popularity.shape == stats.last_seen.shape == (data.n_items,))
     filters = Filters().changed(header["filters"])
     return Contents(
         parse(header["algorithm"]), section("state"), data, filters, header["notes"], stats, baseline

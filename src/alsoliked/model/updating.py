@@ -5,25 +5,28 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from alsoliked.algorithms.histories import Histories
 from alsoliked.data.building import build, merge
+from alsoliked.data.histories import Histories
 from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_names import ItemNames
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import single_threaded_blas
-from alsoliked.model.names import ItemNames
 from alsoliked.model.saving import Contents
 
 
 def updated(contents: Contents, new: Interactions) -> Contents:
     old, algorithm = contents.data, contents.algorithm
-    learnt = {
-        source: max(old.learnt.get(source, 0), last) for source, last in (old.learnt | new.learnt).items()
+    event_offsets = {
+        source: max(old.event_offsets.get(source, 0), last)
+        for source, last in (old.event_offsets | new.event_offsets).items()
     }
     data = merge(old, new)
-    data = replace(data, learnt=learnt, complete=old.complete, now=_present(old, data))
+    data = replace(data, event_offsets=event_offsets, complete=old.complete, now=_present(old, data))
     with single_threaded_blas():
-        state = contents.state | algorithm.scorer(contents.state, data).relearnt(_changed_users(old, data))
+        state = contents.state | algorithm.scorer(contents.state, data).update_users(
+            _changed_users(old, data)
+        )
     stats = None
     if contents.stats and not old.complete:
         stats = contents.stats.moved(old, data, algorithm.fallback_half_life)
@@ -32,7 +35,7 @@ def updated(contents: Contents, new: Interactions) -> Contents:
 
 def with_ids(new: Interactions, old: Interactions, names: ItemNames) -> Interactions:
     """`new`, with the items that it names by title under their ids. An event database holds ids only."""
-    if new.learnt or new.items.are_integers or not names.has_titles or old.catalogue is None:
+    if new.event_offsets or new.items.are_integers or not names.has_titles or old.catalogue is None:
         return new
     given = new.items.values
     strange = given.filter((old.items.positions(given) < 0) & (old.catalogue.ids.positions(given) < 0))

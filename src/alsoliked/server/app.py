@@ -10,34 +10,34 @@ from fastapi.responses import PlainTextResponse
 from pydantic import ValidationError
 
 from alsoliked import __version__
-from alsoliked.server import answers, questions, shapes
-from alsoliked.server.desk import Desk
+from alsoliked.server import requests, responses, service
+from alsoliked.server.dispatcher import Dispatcher
 from alsoliked.server.limits import MAX_BODY
+from alsoliked.server.loaded_model import LoadedModel
 from alsoliked.server.metrics import MEDIA_TYPE, Metrics
 from alsoliked.server.replies import ERRORS, UNKNOWN_ITEMS, reply, to_error
-from alsoliked.server.served import Served
 
-User = Annotated[questions.PathId, Path(description="A user's id, percent-encoded.")]
-Item = Annotated[questions.PathId, Path(description="An item's id or title, percent-encoded.")]
-ListOptions = Annotated[questions.ListOptions, Query()]
+User = Annotated[requests.PathId, Path(description="A user's id, percent-encoded.")]
+Item = Annotated[requests.PathId, Path(description="An item's id or title, percent-encoded.")]
+ListOptions = Annotated[requests.ListOptions, Query()]
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": shapes.Problem, "description": "The request is refused; `detail` says why."},
-    503: {"model": shapes.Problem, "description": "The event database cannot be used."},
+    "4XX": {"model": responses.Problem, "description": "The request is refused; `detail` says why."},
+    503: {"model": responses.Problem, "description": "The event database cannot be used."},
 }
 _LEFT_OUT = {
     "description": "A JSON array of the first items of `history` and `only` that the model does not know.",
     "schema": {"type": "string"},
 }
 _LIST: dict[str, Any] = {
-    "response_model": list[shapes.Recommendation],
+    "response_model": list[responses.Recommendation],
     "responses": {200: {"headers": {UNKNOWN_ITEMS: _LEFT_OUT}}},
 }
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 
-def build_app(desk: Desk, metrics: Metrics, needs_key: bool) -> FastAPI:
+def build_app(dispatcher: Dispatcher, metrics: Metrics, needs_key: bool) -> FastAPI:
     app = FastAPI(
         title="alsoliked",
         version=__version__,
@@ -56,104 +56,104 @@ def build_app(desk: Desk, metrics: Metrics, needs_key: bool) -> FastAPI:
 
     for kind in ERRORS:
         app.add_exception_handler(kind, refuse)
-    _add_questions(app, desk, metrics)
-    _add_operations(app, desk, metrics)
+    _add_questions(app, dispatcher, metrics)
+    _add_operations(app, dispatcher, metrics)
     _add_page(app)
     if needs_key:
         _declare_key(app.openapi())
     return app
 
 
-def _add_questions(app: FastAPI, desk: Desk, metrics: Metrics) -> None:
+def _add_questions(app: FastAPI, dispatcher: Dispatcher, metrics: Metrics) -> None:
     # First, or the routes below would take the explanation of an item called "similar".
-    @app.get("/v1/users/{id:path}/explanations/{item:path}", response_model=shapes.Explanation)
+    @app.get("/v1/users/{id:path}/explanations/{item:path}", response_model=responses.Explanation)
     async def explain(id: User, item: Item) -> Response:
         """The score that the user's list gives an item, and its reasons. Other users are never named."""
-        return await desk.answer(answers.explanation, id, item)
+        return await dispatcher.answer(service.explanation, id, item)
 
     @app.get("/v1/users/{id:path}/recommendations", **_LIST)
     async def recommend_for_user(id: User, options: ListOptions) -> Response:
         """A user's list, with their latest events folded in. An unknown user gets the popular items."""
 
-        def job(served: Served) -> Response:
-            found = answers.for_user(served, id, options)
-            return reply(found, answers.unknown_among(served, options.only or []))
+        def job(served: LoadedModel) -> Response:
+            found = service.for_user(served, id, options)
+            return reply(found, service.unknown_among(served, options.only or []))
 
-        return await desk.work(job)
+        return await dispatcher.work(job)
 
-    desk.usual_route = app.routes[-1]
+    dispatcher.usual_route = app.routes[-1]
 
     @app.post("/v1/recommendations", **_LIST)
-    async def recommend_for_history(body: questions.Visitor, query: ListOptions) -> Response:
+    async def recommend_for_history(body: requests.Visitor, query: ListOptions) -> Response:
         """A list for a basket or some ratings; nothing is stored. Options go in the body or the query."""
         visitor = _with_options(body, query)
 
-        def job(served: Served) -> Response:
+        def job(served: LoadedModel) -> Response:
             named = [item for item, _, _ in visitor.entries()] + (visitor.only or [])
-            return reply(answers.for_visitor(served, visitor), answers.unknown_among(served, named))
+            return reply(service.for_visitor(served, visitor), service.unknown_among(served, named))
 
-        return await desk.work(job)
+        return await dispatcher.work(job)
 
-    @app.get("/v1/items/{id:path}/similar", response_model=list[shapes.SimilarItem])
-    async def similar_items(id: Item, options: Annotated[questions.ItemFilters, Query()]) -> Response:
+    @app.get("/v1/items/{id:path}/similar", response_model=list[responses.SimilarItem])
+    async def similar_items(id: Item, options: Annotated[requests.ItemFilters, Query()]) -> Response:
         """The items most like this one."""
-        return await desk.answer(answers.similar_items, id, options)
+        return await dispatcher.answer(service.similar_items, id, options)
 
-    @app.get("/v1/users/{id:path}/similar", response_model=list[shapes.SimilarUser])
-    async def similar_users(id: User, options: Annotated[questions.UserFilters, Query()]) -> Response:
+    @app.get("/v1/users/{id:path}/similar", response_model=list[responses.SimilarUser])
+    async def similar_users(id: User, options: Annotated[requests.UserFilters, Query()]) -> Response:
         """The users most like this one, by what the model has learnt."""
-        return await desk.answer(answers.similar_users, id, options)
+        return await dispatcher.answer(service.similar_users, id, options)
 
-    @app.get("/v1/users/{id:path}/history", response_model=shapes.UserHistory)
-    async def history(id: User, options: Annotated[questions.Counted, Query()]) -> Response:
+    @app.get("/v1/users/{id:path}/history", response_model=responses.UserHistory)
+    async def history(id: User, options: Annotated[requests.Counted, Query()]) -> Response:
         """What a user's list is made from, the latest first."""
-        return await desk.answer(answers.history, id, options.n)
+        return await dispatcher.answer(service.history, id, options.n)
 
-    @app.get("/v1/items", response_model=list[shapes.Item])
-    async def search_items(search: Annotated[questions.Search, Query()]) -> Response:
+    @app.get("/v1/items", response_model=list[responses.Item])
+    async def search_items(search: Annotated[requests.Search, Query()]) -> Response:
         """Items whose title holds every word of `q`, with their catalogue columns."""
-        return await desk.answer(answers.items, search)
+        return await dispatcher.answer(service.items, search)
 
-    @app.post("/v1/predictions", response_model=list[shapes.Prediction])
-    async def predict(pairs: Annotated[questions.Pairs, Body()]) -> Response:
+    @app.post("/v1/predictions", response_model=list[responses.Prediction])
+    async def predict(pairs: Annotated[requests.Pairs, Body()]) -> Response:
         """The rating that each user would give each item, in the order asked."""
-        return await desk.answer(answers.predictions, pairs)
+        return await dispatcher.answer(service.predictions, pairs)
 
-    @app.post("/v1/events", response_model=shapes.Receipt)
-    async def store_events(events: Annotated[questions.NewEvents, Body()]) -> Response:
+    @app.post("/v1/events", response_model=responses.Receipt)
+    async def store_events(events: Annotated[requests.NewEvents, Body()]) -> Response:
         """Store a batch of events, whole or not at all. They are on disk when the answer comes."""
-        receipt = await desk.work(lambda served: answers.store(served, events), writes=True)
+        receipt = await dispatcher.work(lambda served: service.store(served, events), writes=True)
         metrics.totals["events_stored"] += receipt["stored"]
         return reply(receipt)
 
 
-def _with_options(body: questions.Visitor, query: questions.ListOptions) -> questions.Visitor:
+def _with_options(body: requests.Visitor, query: requests.ListOptions) -> requests.Visitor:
     given = query.model_dump(exclude_defaults=True)
     if twice := sorted(given.keys() & body.model_fields_set):
         raise HTTPException(422, f"{twice[0]} is in both the query and the body; give it once")
     visitor = body.model_copy(update=given)
     try:
-        questions.ListOptions(n=visitor.n, explain=visitor.explain)
+        requests.ListOptions(n=visitor.n, explain=visitor.explain)
     except ValidationError as error:
         raise RequestValidationError([fault | {"loc": ("query",)} for fault in error.errors()]) from error
     return visitor
 
 
-def _add_operations(app: FastAPI, desk: Desk, metrics: Metrics) -> None:
-    @app.get("/v1/model", response_model=shapes.Card)
+def _add_operations(app: FastAPI, dispatcher: Dispatcher, metrics: Metrics) -> None:
+    @app.get("/v1/model", response_model=responses.Card)
     async def describe_model() -> Response:
         """The model that is being served."""
-        return reply(desk.current.served.card)
+        return reply(dispatcher.current.served.card)
 
-    @app.get("/healthz", response_model=shapes.Health)
+    @app.get("/healthz", response_model=responses.Health)
     async def health() -> Response:
         """The server takes no connection until its model is warm, so any answer means ready."""
-        return reply(shapes.Health(status="ready"))
+        return reply(responses.Health(status="ready"))
 
     @app.get("/metrics", responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}})
     async def prometheus_metrics() -> PlainTextResponse:
         """Counts and timings, in Prometheus's text format."""
-        return PlainTextResponse(metrics.text(desk.current.served.card), media_type=MEDIA_TYPE)
+        return PlainTextResponse(metrics.text(dispatcher.current.served.card), media_type=MEDIA_TYPE)
 
 
 def _add_page(app: FastAPI) -> None:

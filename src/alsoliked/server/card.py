@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked.model.model import Model
-from alsoliked.server.shapes import Card, RatingScale
+from alsoliked.server.responses import Card, RatingScale
 
 _MOST_FACETS = 4
 _MOST_CHOICES = 300

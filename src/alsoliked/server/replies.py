@@ -9,9 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
-from alsoliked.data.events import StorageError
 from alsoliked.data.ids import Id
 from alsoliked.errors import AlsoLikedError, NotFoundError
+from alsoliked.io.event_store import StorageError
 from alsoliked.progress import log
 from alsoliked.server.limits import BODY_TOO_LARGE
 

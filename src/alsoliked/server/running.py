@@ -16,11 +16,11 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.progress import log, shown_by
 from alsoliked.server.app import build_app
-from alsoliked.server.desk import Desk
-from alsoliked.server.gate import KEY_VARIABLE, Gate, is_loopback
+from alsoliked.server.dispatcher import Dispatcher
 from alsoliked.server.limits import MAX_BODY
+from alsoliked.server.loaded_model import ModelReloader
 from alsoliked.server.metrics import Metrics
-from alsoliked.server.served import Current
+from alsoliked.server.middleware import KEY_VARIABLE, Middleware, is_loopback
 
 _GRACE = 10  # seconds in which requests may finish after a signal to stop
 
@@ -41,9 +41,11 @@ def serve(
     metrics = Metrics()
     # The port is claimed first, so that a mistake need not wait for the model, and opened once that is warm.
     with _claimed(host, port, has_key=bool(key)) as listener, single_threaded_blas():
-        current = Current(path, events_path, metrics)
-        with shown_by(None), current.kept_current(), closing(Desk(current)) as desk:
-            gate = Gate(build_app(desk, metrics, needs_key=bool(key)), desk.shortcut, metrics, host, key)
+        current = ModelReloader(path, events_path, metrics)
+        with shown_by(None), current.kept_current(), closing(Dispatcher(current)) as dispatcher:
+            gate = Middleware(
+                build_app(dispatcher, metrics, needs_key=bool(key)), dispatcher.shortcut, metrics, host, key
+            )
             try:
                 listener.listen()
             except OSError as error:
@@ -54,7 +56,7 @@ def serve(
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, gate: Gate, news: str, page_to_open: str | None) -> None:
+    def __init__(self, gate: Middleware, news: str, page_to_open: str | None) -> None:
         config = uvicorn.Config(
             gate,
             lifespan="off",

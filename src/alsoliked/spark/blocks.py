@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from alsoliked.algorithms.histories import Histories
 from alsoliked.data.building import Rows, combine_repeats
 from alsoliked.data.clock import Clock
+from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, encode, same_type
 from alsoliked.data.interactions import Feedback, Interactions, count
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
-from alsoliked.spark.cells import Cells, exchange
 from alsoliked.spark.cluster import require_shareable
 from alsoliked.spark.ingesting import Ingested, Piece, Tally, extremes_of
+from alsoliked.spark.lazy_rdd import LazyRDD, exchange
 
 _MOST_ROWS, _MOST_USERS = 2_000_000, 100_000  # in a block, about
 _WORTH_A_TASK = 50_000  # rows
@@ -80,7 +80,7 @@ class Draft(NamedTuple):
 
 
 @dataclass
-class Census:
+class BlockStats:
     """What the drafts hold, once repeated pairs have been combined."""
 
     items: pl.DataFrame
@@ -94,7 +94,7 @@ class Census:
     clock: Clock
 
     @classmethod
-    def of(cls, draft: Draft) -> "Census":
+    def of(cls, draft: Draft) -> "BlockStats":
         pairs = draft.pairs
         items = pl.DataFrame({"item": draft.items, "users": count(pairs.items, len(draft.items))})
         squares = float(np.square(count(pairs.users, len(draft.users)), dtype=np.float64).sum())
@@ -110,13 +110,13 @@ class Census:
             Clock.of(pairs.times),
         )
 
-    def merged(self, other: "Census", limit: float) -> "Census":
+    def merged(self, other: "BlockStats", limit: float) -> "BlockStats":
         ids = same_type(self.items["item"], other.items["item"])
         both = pl.concat([self.items.with_columns(ids[0]), other.items.with_columns(ids[1])])
         items = both.group_by("item").sum()
         size = items.estimated_size() + _BYTES_PER_ITEM * len(items)
         require_shareable(size, limit, f"the ids of {len(items):,} items or more", "check --item-col")
-        return Census(
+        return BlockStats(
             items,
             self.blocks | other.blocks,
             self.dropped + other.dropped,
@@ -145,7 +145,7 @@ def by_address(addresses: Array, rows: pl.DataFrame) -> Iterator[tuple[int, pl.D
         yield address, part.drop("to")
 
 
-def drafts_of(read: Ingested, feedback: Feedback, blocks: int, blank: float) -> Cells[Draft]:
+def drafts_of(read: Ingested, feedback: Feedback, blocks: int, blank: float) -> LazyRDD[Draft]:
     """Bring each user's rows together, in about equal blocks. `blank` is the value where none is read."""
     bounds, has_times = _bounds(read.tally, blocks), read.tally.has_times
 

@@ -10,9 +10,9 @@ from pyspark import Broadcast
 from pyspark.sql import DataFrame, SparkSession
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.spark.cells import Cells
 from alsoliked.spark.frames import CELLS
-from alsoliked.spark.places import Location, Place
+from alsoliked.spark.hadoop_fs import Location, Place
+from alsoliked.spark.lazy_rdd import LazyRDD
 
 Value = TypeVar("Value")
 
@@ -65,9 +65,9 @@ class Cluster:
     def place(self, location: Location) -> Place:
         return Place.of(self.spark, location)
 
-    def numbers(self, count: int) -> Cells[int]:
+    def numbers(self, count: int) -> LazyRDD[int]:
         """0 to `count` - 1, a task each."""
-        return Cells(self.spark.sparkContext.parallelize(range(count), count))
+        return LazyRDD(self.spark.sparkContext.parallelize(range(count), count))
 
     def share(self, value: Value) -> Broadcast[Value]:
         """Send item-sized state to every executor."""

@@ -11,22 +11,22 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from alsoliked.algorithms.baseline import ITEM_DAMPING, SWEEPS, USER_DAMPING, Baseline
-from alsoliked.algorithms.histories import Histories
 from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, normalise, same_type
 from alsoliked.data.interactions import Feedback, Interactions, count
-from alsoliked.data.reading.catalogues import most_frequent_titles, read_catalogue
-from alsoliked.data.reading.notices import counted
-from alsoliked.data.reading.table import BadRows, shown
 from alsoliked.data.scale import Scale
+from alsoliked.io.catalogues import most_frequent_titles, read_catalogue
+from alsoliked.io.notices import counted
+from alsoliked.io.table import BadRows, shown
 from alsoliked.kernels import biases
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import log, task
-from alsoliked.spark.blocks import Block, Census, Draft, Extent, block_count, drafts_of, numbered
-from alsoliked.spark.cells import Cells
+from alsoliked.spark.blocks import Block, BlockStats, Draft, Extent, block_count, drafts_of, numbered
 from alsoliked.spark.cluster import Cluster, require_shareable
 from alsoliked.spark.ingesting import Ingested, type_of
+from alsoliked.spark.lazy_rdd import LazyRDD
 
 Values = Callable[[Histories], Sparse]
 
@@ -34,7 +34,7 @@ Values = Callable[[Histories], Sparse]
 @dataclass(frozen=True)
 class Dataset:
     cluster: Cluster
-    blocks: Cells[Block]
+    blocks: LazyRDD[Block]
     extents: list[Extent]
     bounds: pl.Series
     """The id with which each block after the first begins."""
@@ -104,7 +104,7 @@ def _items_only(items: Ids, feedback: Feedback, scale: Scale | None) -> Interact
 
 def assemble(
     cluster: Cluster, read: Ingested, blocks: int | None, fewest: int = 2, like: Interactions | None = None
-) -> tuple[Dataset, Cells[Draft]]:
+) -> tuple[Dataset, LazyRDD[Draft]]:
     """The dataset, and the cached drafts that it is made from. With `like`, the items are that model's."""
     if not read.tally.n_kept:
         raise read.nothing_left(read.left_out)
@@ -112,7 +112,7 @@ def assemble(
     blank = like.scale.high if like is not None and like.scale else 1.0
     drafts = drafts_of(read, feedback, blocks or block_count(read.tally, cluster.cores, fewest), blank).kept()
     with task("Sorting"):
-        census = drafts.map(Census.of).reduce(partial(Census.merged, limit=cluster.limit))
+        census = drafts.map(BlockStats.of).reduce(partial(BlockStats.merged, limit=cluster.limit))
     if not census.blocks:
         raise read.nothing_left(read.left_out + census.dropped)
     data = _described(cluster, read, feedback, census) if like is None else like
@@ -132,7 +132,7 @@ def assemble(
     return dataset, drafts
 
 
-def _described(cluster: Cluster, read: Ingested, feedback: Feedback, census: Census) -> Interactions:
+def _described(cluster: Cluster, read: Ingested, feedback: Feedback, census: BlockStats) -> Interactions:
     counts = census.items.with_columns(normalise(census.items["item"]))
     items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
     scale = None
@@ -183,7 +183,7 @@ def _titles(limit: float, *counts: pl.DataFrame) -> pl.DataFrame:
     return titles
 
 
-def _announce(read: Ingested, dataset: Dataset, census: Census) -> None:
+def _announce(read: Ingested, dataset: Dataset, census: BlockStats) -> None:
     scale = dataset.data.scale
     kind = f"ratings from {scale}" if scale else "implicit interactions"
     roles = ", ".join(f"{role} = {shown(name)[1:-1]}" for role, name in read.roles.columns().items())

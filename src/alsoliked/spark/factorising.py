@@ -15,10 +15,10 @@ import numpy as np
 from pyspark import Broadcast
 
 from alsoliked.algorithms.als import ALS
-from alsoliked.algorithms.factors import random_start
 from alsoliked.algorithms.ials import ImplicitALS
-from alsoliked.algorithms.rating_factors import Layout
-from alsoliked.algorithms.scorer import State
+from alsoliked.algorithms.scorers.base import State
+from alsoliked.algorithms.scorers.factors import random_start
+from alsoliked.algorithms.scorers.rating_factors import Layout
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.kernels.dense import gram, padded_width, zeros
 from alsoliked.kernels.jit import Array
@@ -26,10 +26,10 @@ from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.progress import task
 from alsoliked.spark.blocks import Block
-from alsoliked.spark.cells import Cells, exchange
 from alsoliked.spark.cluster import Stored, require_shareable
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.frames import cells_of_frame, frame_of_cells
+from alsoliked.spark.lazy_rdd import LazyRDD, exchange
 from alsoliked.spark.tables import column_ranges, even_cuts
 
 _VECTORS_PER_GROUP = 512e6  # bytes of users' vectors that a group of items may be sent
@@ -154,7 +154,7 @@ class _Rated:
 _Steps = _Implicit | _Rated
 
 
-def factorise(algorithm: ImplicitALS | ALS, dataset: Dataset, counts: Array) -> tuple[State, Cells[Block]]:
+def factorise(algorithm: ImplicitALS | ALS, dataset: Dataset, counts: Array) -> tuple[State, LazyRDD[Block]]:
     """The items' state, and the blocks with their users' vectors. `counts` are each item's users."""
     cluster, factors = dataset.cluster, int(algorithm.factors)
     width = padded_width(factors + isinstance(algorithm, ALS))
@@ -201,10 +201,10 @@ class _Held:
 
     def __init__(self, dataset: Dataset) -> None:
         self._cluster = dataset.cluster
-        self._cached: list[Cells[Progress]] = []
+        self._cached: list[LazyRDD[Progress]] = []
         self._stored: Stored | None = None
 
-    def hold(self, users: Cells[Progress], durably: bool) -> Cells[Progress]:
+    def hold(self, users: LazyRDD[Progress], durably: bool) -> LazyRDD[Progress]:
         if not durably:
             self._cached.append(users.kept())
             return self._cached[-1]

@@ -8,31 +8,31 @@ from typing import Any
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm, Weighted
-from alsoliked.algorithms.item_weights import sparse_state
 from alsoliked.algorithms.registry import ALS, ImplicitALS, ItemKNN, Popular, RP3Beta, UserKNN
 from alsoliked.algorithms.rp3beta import PATHS
-from alsoliked.algorithms.scorer import State
+from alsoliked.algorithms.scorers.base import State
+from alsoliked.algorithms.scorers.item_weights import sparse_state
+from alsoliked.api import Spec, parse_spec
 from alsoliked.data.interactions import count
-from alsoliked.data.reading import ReadOptions
+from alsoliked.data.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, unknown
-from alsoliked.evaluation.fitting import Spec, understood
+from alsoliked.io import ReadOptions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.model.filters import FILTER_NAMES, Filters, whole_number
 from alsoliked.model.model import Model
-from alsoliked.model.names import ItemNames
 from alsoliked.model.saving import Contents
-from alsoliked.model.stats import ItemStats
 from alsoliked.progress import log, task
+from alsoliked.ranking.filters import FILTER_NAMES, Filters, whole_number
+from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.spark.blocks import Block
 from alsoliked.spark.cluster import Cluster, require_shareable
 from alsoliked.spark.dataset import Dataset, assemble
 from alsoliked.spark.factorising import factorise
 from alsoliked.spark.failures import SPARK_ERRORS, plain_failures
 from alsoliked.spark.groups import FEWEST_GROUPS, Groups, compared, item_groups, nearest_of, rounds_for
+from alsoliked.spark.hadoop_fs import Location
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.model import SparkModel
-from alsoliked.spark.places import Location
 from alsoliked.spark.sources import Source, open_source, session_for
 
 SUPPORTED = (ItemKNN, UserKNN, RP3Beta, ALS, ImplicitALS, Popular)
@@ -60,7 +60,7 @@ def fit(
 
 
 def supported(algorithm: Spec, seed: int | None = None) -> Algorithm:
-    if not isinstance(chosen := understood(algorithm, seed), SUPPORTED):
+    if not isinstance(chosen := parse_spec(algorithm, seed), SUPPORTED):
         *others, last = (kind.name for kind in SUPPORTED)
         raise AlsoLikedError(f"{chosen.name} does not run on Spark; choose {', '.join(others)} or {last}")
     return chosen

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked import __version__
-from alsoliked.algorithms.algorithm import sound
+from alsoliked.algorithms.algorithm import check_state
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.container import damaged
@@ -26,7 +26,7 @@ from alsoliked.spark.blocks import Block, Extent
 from alsoliked.spark.cluster import Cluster, write_cells
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.frames import cells_of_frame, frame_of_cells
-from alsoliked.spark.places import Place, replacing
+from alsoliked.spark.hadoop_fs import Place, replacing
 
 FORMAT = 1
 _ID_TYPES = {str(kind): kind for kind in (pl.Int64, pl.UInt64, pl.String)}
@@ -120,6 +120,8 @@ def _checked(content: bytes, n_items: int) -> Block:
         users = pl.read_parquet(arrays["users"].tobytes())["user"]
         times, repeats, vectors = (arrays.get(name) for name in ("times", "repeats", "vectors"))
         number, first = arrays["place"].tolist()
-    sound(table.is_sound() and table.n_rows == len(users) and (vectors is None or len(vectors) == len(users)))
-    sound(all(array is None or array.shape == table.values.shape for array in (times, repeats)))
+    check_state(
+        table.is_sound() and table.n_rows == len(users) and (vectors is None or len(vectors) == len(users))
+    )
+    check_state(all(array is None or array.shape == table.values.shape for array in (times, repeats)))
     return Block(number, first, users, table, times, repeats, vectors)

@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from alsoliked.spark.cells import Cells
+from alsoliked.spark.lazy_rdd import LazyRDD
 from alsoliked.spark.tasks import run_task
 
 Value = TypeVar("Value")
@@ -40,15 +40,15 @@ def frame_of_batches(
     return frame.mapInArrow(partial(run_task, batches), CELLS)
 
 
-def frame_of_cells(spark: SparkSession, cells: Cells[bytes]) -> DataFrame:
+def frame_of_cells(spark: SparkSession, cells: LazyRDD[bytes]) -> DataFrame:
     return spark.createDataFrame(cells.map(lambda cell: (0, cell)).rdd(), CELLS, verifySchema=False)
 
 
-def cells_of_frame(frame: DataFrame, decode: Callable[[bytes], Value], kind: int = 0) -> Cells[Value]:
-    return Cells(frame.where(f"kind = {kind}").rdd).map(lambda row: decode(row[1]))
+def cells_of_frame(frame: DataFrame, decode: Callable[[bytes], Value], kind: int = 0) -> LazyRDD[Value]:
+    return LazyRDD(frame.where(f"kind = {kind}").rdd).map(lambda row: decode(row[1]))
 
 
-def frame_of_rows(spark: SparkSession, frames: Cells[pl.DataFrame], columns: Columns) -> DataFrame:
+def frame_of_rows(spark: SparkSession, frames: LazyRDD[pl.DataFrame], columns: Columns) -> DataFrame:
     """Polars frames as the rows of one Spark DataFrame."""
     schema = pa.schema([(name, _TYPES[kind][1]) for name, kind in columns.items()])
 

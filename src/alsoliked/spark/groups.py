@@ -9,15 +9,15 @@ import numpy as np
 
 from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.comparison import Comparison
-from alsoliked.algorithms.histories import Histories
+from alsoliked.data.histories import Histories
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.neighbours import nearest
 from alsoliked.kernels.similarity import Measure, SimilarityIndex, Vectors
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.spark.blocks import Block
-from alsoliked.spark.cells import Cells, exchange
 from alsoliked.spark.dataset import Dataset, Values
+from alsoliked.spark.lazy_rdd import LazyRDD, exchange
 from alsoliked.spark.tables import Keyed, best, column_ranges, even_cuts, shares_of, side_by_side
 
 FEWEST_GROUPS = 4  # so that two of them are not most of the data
@@ -47,7 +47,7 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class Groups:
-    cells: Cells[Group]
+    cells: LazyRDD[Group]
     cuts: list[int]
     measure: Measure
 
@@ -138,7 +138,7 @@ def item_groups(
     return Groups(exchange(len(cuts) - 1, dataset.blocks.flat_map(sent)).map(group), cuts, measure)
 
 
-def nearest_of(groups: Groups, k: int | None, rounds: int, allowed: Array | None = None) -> Cells[Near]:
+def nearest_of(groups: Groups, k: int | None, rounds: int, allowed: Array | None = None) -> LazyRDD[Near]:
     """Each member's k most similar, best first, among those that are `allowed`. None keeps all."""
     count, cuts = len(groups), groups.cuts
 

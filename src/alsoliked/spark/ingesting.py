@@ -14,20 +14,20 @@ import polars as pl
 
 from alsoliked.data.ids import normalise
 from alsoliked.data.interactions import Feedback
-from alsoliked.data.reading.columns import find_column
-from alsoliked.data.reading.conversion import Conversion
-from alsoliked.data.reading.feedback import Values, decide_feedback
-from alsoliked.data.reading.notices import counted
-from alsoliked.data.reading.numbers import UndecidedError
-from alsoliked.data.reading.options import ReadOptions
-from alsoliked.data.reading.roles import Roles, detect_roles
-from alsoliked.data.reading.table import BadRows, Batch
 from alsoliked.errors import AlsoLikedError
+from alsoliked.io.columns import find_column
+from alsoliked.io.conversion import Conversion
+from alsoliked.io.feedback import Values, decide_feedback
+from alsoliked.io.notices import counted
+from alsoliked.io.numbers import UndecidedError
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.roles import Roles, detect_roles
+from alsoliked.io.table import BadRows, Batch
 from alsoliked.kernels.jit import Array
 from alsoliked.progress import log, task
-from alsoliked.spark.cells import Cells
 from alsoliked.spark.cluster import Cluster, Stored
 from alsoliked.spark.frames import cells_of_frame
+from alsoliked.spark.lazy_rdd import LazyRDD
 from alsoliked.spark.runs import Order, Run, shown_file
 from alsoliked.spark.sources import Source
 
@@ -46,7 +46,7 @@ class Piece(NamedTuple):
     titles: pl.DataFrame | None
 
 
-class Spot(NamedTuple):
+class SourceLocation(NamedTuple):
     """A line of the input, and what there is to say about it. The earliest is the least."""
 
     order: Order
@@ -62,9 +62,9 @@ class Tally:
     rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     n_bad: int = 0
-    bad: list[Spot] = field(default_factory=list)
-    doubts: list[Spot] = field(default_factory=list)
-    highest: list[tuple[float, Spot]] = field(default_factory=list)
+    bad: list[SourceLocation] = field(default_factory=list)
+    doubts: list[SourceLocation] = field(default_factory=list)
+    highest: list[tuple[float, SourceLocation]] = field(default_factory=list)
     lengths: dict[Order, int] = field(default_factory=dict)
     kept: dict[PieceOrder, int] = field(default_factory=dict)
     values: Counter[float] = field(default_factory=Counter)
@@ -140,14 +140,14 @@ class Ingested:
     source: Source
     roles: Roles
     options: ReadOptions
-    pieces: Cells[Piece]
+    pieces: LazyRDD[Piece]
     tally: Tally
 
     @property
     def left_out(self) -> Counter[str]:
         return self.tally.dropped + Counter({"bad rows": self.tally.n_bad})
 
-    def place(self, spot: Spot) -> str:
+    def place(self, spot: SourceLocation) -> str:
         lengths, table = self.tally.lengths.items(), self.source.table
         line = spot.line + sum(
             n for order, n in lengths if order < spot.order and order[:2] == spot.order[:2]
@@ -202,7 +202,7 @@ def ingest(cluster: Cluster, source: Source, options: ReadOptions, *, ids_only: 
     return read
 
 
-def _settled(read: Ingested, conversion: Conversion, doubt: Spot) -> Conversion:
+def _settled(read: Ingested, conversion: Conversion, doubt: SourceLocation) -> Conversion:
     """Look through the whole input for a cell that says how its dates or numbers are written."""
 
     def evidence(runs: Iterator[Run]) -> list[tuple[int, Any]]:
@@ -234,14 +234,14 @@ def _converted(cluster: Cluster, source: Source, conversion: Conversion) -> Stor
 
 
 def _piece(conversion: Conversion, order: PieceOrder, batch: Batch) -> tuple[Piece | None, Tally]:
-    def spot(row: int, text: str = "", role: str = "") -> Spot:
-        return Spot(order[0], batch.line(row), text, role)
+    def spot(row: int, text: str = "", role: str = "") -> SourceLocation:
+        return SourceLocation(order[0], batch.line(row), text, role)
 
     try:
         converted = conversion(batch.frame)
     except UndecidedError as doubt:
         return None, Tally(doubts=[spot(doubt.row, str(doubt), doubt.role)])
-    bad = [Spot(order[0], *fault) for fault in batch.faults[:1]]
+    bad = [SourceLocation(order[0], *fault) for fault in batch.faults[:1]]
     bad += [spot(*converted.first_bad)] if converted.first_bad else []
     faults, rows = len(batch.faults), converted.frame
     tally = Tally(converted.n_rows + faults, Counter(converted.dropped), converted.n_bad + faults, bad)

@@ -10,17 +10,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from alsoliked.data.reading.delimited import open_delimited
-from alsoliked.data.reading.formats import opener_of
-from alsoliked.data.reading.options import ReadOptions
-from alsoliked.data.reading.sources import File
-from alsoliked.data.reading.table import (
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.delimited import open_delimited
+from alsoliked.io.formats import opener_of
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.sources import File
+from alsoliked.io.table import (
     Request,
     Table,
     Types,
     listed,
 )
-from alsoliked.errors import AlsoLikedError
 from alsoliked.spark.runs import RUN, Order, Run, shown_file
 
 HEAD = 1 << 20  # bytes of the first file, from which its format is told

@@ -13,33 +13,33 @@ from scipy.sparse import csr_array
 
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.comparison import Comparison
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.knn import Neighbourhood
-from alsoliked.algorithms.scorer import Scorer
+from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.algorithms.user_knn import UserKNN
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import (
-    Shortlist,
+    TopKHeaps,
     close,
     dense_product,
     each_barring,
-    new_shortlist,
+    new_top_k,
     offer_product,
     offer_sparse,
 )
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model.model import Model
-from alsoliked.model.ranking import Selection, neighbour_frame, rank, recommendation_frame
 from alsoliked.model.saving import Contents
+from alsoliked.ranking.pipeline import Selection, neighbour_frame, rank, recommendation_frame
 from alsoliked.spark.blocks import Block
-from alsoliked.spark.cells import Cells, exchange
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.frames import Columns
 from alsoliked.spark.groups import Near, compared, nearest_of, rounds_for
+from alsoliked.spark.lazy_rdd import LazyRDD, exchange
 from alsoliked.spark.tables import shares_of
-from alsoliked.spark.voting import Answers, Electorate, Sheet
+from alsoliked.spark.voting import Answers, KnnPredictor, QueryBatch
 
 _ROWS_AT_ONCE = 500_000  # of output
 
@@ -84,12 +84,12 @@ class Request:
         model = self.side.value.model
         for start, stop in self._batches(len(items)):
             asked = items[start:stop]
-            shortlist = new_shortlist(len(asked), self.n, self.allowed, each_barring(asked))
+            top = new_top_k(len(asked), self.n, self.allowed, each_barring(asked))
             if near is None:
-                model.scorer.similar_items(asked, shortlist)
+                model.scorer.similar_items(asked, top)
             else:
-                offer_sparse(shortlist, near.rows(start, stop))
-            yield neighbour_frame(model.data.items.take(asked).rename("item"), close(shortlist), model.names)
+                offer_sparse(top, near.rows(start, stop))
+            yield neighbour_frame(model.data.items.take(asked).rename("item"), close(top), model.names)
 
     def _batches(self, rows: int) -> list[tuple[int, int]]:
         return even_ranges(rows, max(1, _ROWS_AT_ONCE // min(self.n, len(self.allowed))))
@@ -115,7 +115,7 @@ def needs_everyone(algorithm: Algorithm) -> bool:
     return is_voted or isinstance(algorithm, UserKNN)
 
 
-def recommendations(model: Model, dataset: Dataset, request: Request) -> Cells[pl.DataFrame]:
+def recommendations(model: Model, dataset: Dataset, request: Request) -> LazyRDD[pl.DataFrame]:
     algorithm = model.algorithm
     if not isinstance(algorithm, Neighbourhood) or not needs_everyone(algorithm):
         return dataset.blocks.flat_map(request.lists)
@@ -123,14 +123,14 @@ def recommendations(model: Model, dataset: Dataset, request: Request) -> Cells[p
     return by(algorithm, dataset, model.stats.counts, request)
 
 
-def similar_from_state(dataset: Dataset, request: Request, items: Array) -> Cells[pl.DataFrame]:
+def similar_from_state(dataset: Dataset, request: Request, items: Array) -> LazyRDD[pl.DataFrame]:
     parts = min(dataset.cluster.cores, -(-len(items) // 2048))
     return dataset.cluster.numbers(parts).flat_map(lambda part: request.neighbours(items[part::parts]))
 
 
 def similar_from_data(
     dataset: Dataset, comparison: Comparison, counts: Array, request: Request, items: Array
-) -> Cells[pl.DataFrame]:
+) -> LazyRDD[pl.DataFrame]:
     groups = compared(dataset, comparison, counts, of_users=False)
     candidates = groups.largest * min(request.n * len(groups), len(counts))
     rounds = rounds_for(candidates, f"listing {request.n:,} neighbours of each item", "ask for a smaller n")
@@ -142,7 +142,7 @@ def similar_from_data(
     return nearest_of(groups, request.n, rounds, request.allowed).flat_map(listed)
 
 
-def _parts(dataset: Dataset, rounds: int) -> Cells[tuple[int, Block]]:
+def _parts(dataset: Dataset, rounds: int) -> LazyRDD[tuple[int, Block]]:
     def parts(block: Block) -> Iterator[tuple[int, Block]]:
         for part, start, stop in shares_of(block.table.n_rows, rounds):
             yield block.number * rounds + part, block.part(start, stop)
@@ -152,24 +152,24 @@ def _parts(dataset: Dataset, rounds: int) -> Cells[tuple[int, Block]]:
 
 def _by_prediction(
     algorithm: Neighbourhood, dataset: Dataset, counts: Array, request: Request
-) -> Cells[pl.DataFrame]:
-    electorate = Electorate.of(algorithm, dataset, counts)
+) -> LazyRDD[pl.DataFrame]:
+    electorate = KnnPredictor.of(algorithm, dataset, counts)
     questions = max(extent.users for extent in dataset.extents) * len(counts)
     job = "predicting every user's rating of every item"
     rounds = rounds_for(questions * electorate.voters_per_question, job, "use rank_by=sum, or als")
 
-    def listed(answered: tuple[Sheet, Array]) -> Iterator[pl.DataFrame]:
+    def listed(answered: tuple[QueryBatch, Array]) -> Iterator[pl.DataFrame]:
         sheet, ratings = answered
         data = request.side.value.model.data
         return request.lists(sheet.block, Answers(data, algorithm, sheet.questions(), ratings))
 
-    sheets = _parts(dataset, rounds).map(lambda part: Sheet(*part, None))
+    sheets = _parts(dataset, rounds).map(lambda part: QueryBatch(*part, None))
     return electorate.answer(sheets, rounds).flat_map(listed)
 
 
 def _by_neighbours(
     algorithm: Neighbourhood, dataset: Dataset, counts: Array, request: Request
-) -> Cells[pl.DataFrame]:
+) -> LazyRDD[pl.DataFrame]:
     """user-knn. Neighbours' histories stay in their blocks, each of which sends its share of the sums."""
     groups = compared(dataset, algorithm.comparison_for("sum", dataset.data), counts, of_users=True)
     k, count, cuts = algorithm.neighbours_for("sum"), len(groups), groups.cuts
@@ -190,7 +190,7 @@ def _by_neighbours(
         summed = algorithm.summed(block.histories, request.side.value.model.data)
         return ((block.number * rounds + part, summed) for part in range(rounds))
 
-    def shares(received: tuple[Any, ...]) -> Iterator[tuple[int, Any]]:
+    def contributions(received: tuple[Any, ...]) -> Iterator[tuple[int, Any]]:
         address, (summed,), wanted = received
         return ((to, (address, _product(near, summed))) for to, near in wanted)
 
@@ -200,7 +200,7 @@ def _by_neighbours(
         return request.lists(block, _Sums(request.side.value.model.data, in_order))
 
     wanted = nearest_of(groups, k, rounds).flat_map(asked)
-    found = exchange(count * rounds, dataset.blocks.flat_map(offered), wanted).flat_map(shares)
+    found = exchange(count * rounds, dataset.blocks.flat_map(offered), wanted).flat_map(contributions)
     return exchange(count * rounds, _parts(dataset, rounds), found).flat_map(listed)
 
 
@@ -228,5 +228,5 @@ class _Sums(Scorer):
     def scores(self, histories: Histories) -> Array:
         return dense_product(self._rows(histories), self._shares)
 
-    def rank(self, histories: Histories, shortlist: Shortlist) -> None:
-        offer_product(shortlist, self._rows(histories), self._shares)
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
+        offer_product(top, self._rows(histories), self._shares)

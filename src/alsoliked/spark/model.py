@@ -10,24 +10,24 @@ import polars as pl
 from pyspark import Broadcast
 from pyspark.sql import DataFrame, SparkSession
 
-from alsoliked.algorithms.factors import Factors
 from alsoliked.algorithms.item_knn import ItemKNN
 from alsoliked.algorithms.rp3beta import RP3Beta
-from alsoliked.data.reading import ReadOptions, read_pairs
+from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.errors import AlsoLikedError
-from alsoliked.model.filters import whole_number
+from alsoliked.io import ReadOptions, read_pairs
 from alsoliked.model.model import Model
 from alsoliked.model.predicting import require_predictor
 from alsoliked.progress import task
+from alsoliked.ranking.filters import whole_number
 from alsoliked.spark import listing
 from alsoliked.spark.cluster import Cluster, written_parts
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.failures import plain_failures
 from alsoliked.spark.folders import read_folder, write_folder
 from alsoliked.spark.frames import frame_of_rows
+from alsoliked.spark.hadoop_fs import Location, Place, replacing
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.listing import ItemSide, Request
-from alsoliked.spark.places import Location, Place, replacing
 from alsoliked.spark.predicting import predictions
 from alsoliked.spark.sources import is_spark_source, open_source
 from alsoliked.spark.starting import running_session, session

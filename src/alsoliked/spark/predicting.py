@@ -16,20 +16,20 @@ from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import starts
 from alsoliked.model.model import Model
 from alsoliked.spark.blocks import Block, block_of, by_address
-from alsoliked.spark.cells import Cells, exchange
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.frames import Columns
 from alsoliked.spark.groups import rounds_for
 from alsoliked.spark.ingesting import Ingested, Piece
+from alsoliked.spark.lazy_rdd import LazyRDD, exchange
 from alsoliked.spark.listing import ItemSide
-from alsoliked.spark.voting import Answers, Electorate, Sheet
+from alsoliked.spark.voting import Answers, KnnPredictor, QueryBatch
 
 _PAIRS_PER_TASK = 2_000_000
 
 
 def predictions(
     model: Model, side: Broadcast[ItemSide], dataset: Dataset, read: Ingested
-) -> tuple[Cells[pl.DataFrame], Columns]:
+) -> tuple[LazyRDD[pl.DataFrame], Columns]:
     """`side` must hold the baseline."""
     algorithm, total, blocks = model.algorithm, read.tally.n_kept, len(dataset.extents)
     kinds = {"user": (read.tally.id_type("user"), dataset.user_type)}
@@ -37,14 +37,14 @@ def predictions(
     id_types = {role: pl.String if known == pl.String else asked for role, (asked, known) in kinds.items()}
     electorate, cost = None, 12.0
     if isinstance(algorithm, Neighbourhood):
-        electorate = Electorate.of(algorithm, dataset, model.stats.counts)
+        electorate = KnnPredictor.of(algorithm, dataset, model.stats.counts)
         cost += electorate.voters_per_question
     rounds = rounds_for(
         total / blocks * cost, f"predicting {total:,} ratings at once", "ask for them in parts"
     )
     sheets = _sheets(side, dataset, read, id_types, rounds)
 
-    def by_votes(answered: tuple[Sheet, Array]) -> pl.DataFrame:
+    def by_votes(answered: tuple[QueryBatch, Array]) -> pl.DataFrame:
         assert isinstance(algorithm, Neighbourhood)
         sheet, ratings = answered
         voted = copy.copy(side.value.model)
@@ -62,7 +62,7 @@ def predictions(
 
 def _sheets(
     side: Broadcast[ItemSide], dataset: Dataset, read: Ingested, id_types: Columns, rounds: int
-) -> Cells[Sheet]:
+) -> LazyRDD[QueryBatch]:
     orders, bounds = sorted(read.tally.kept), dataset.bounds
     before = dict(
         zip(orders, accumulate((read.tally.kept[each] for each in orders), initial=0), strict=False)
@@ -73,7 +73,7 @@ def _sheets(
         rows = piece.rows.cast(id_types).with_columns(asked=asked)  # type: ignore[arg-type]
         return by_address(block_of(rows["user"], bounds) * rounds + asked % rounds, rows)
 
-    def sheet(received: tuple[Any, ...]) -> Iterator[Sheet]:
+    def sheet(received: tuple[Any, ...]) -> Iterator[QueryBatch]:
         address, (block,), parts = received
         if parts:
             pairs = pl.concat(parts).sort("asked")
@@ -82,7 +82,7 @@ def _sheets(
                 side.value.model.data.items.positions(pairs["item"]),
             )
             keys = np.unique((rows.astype(np.int64) * block.table.n_cols + items)[(rows >= 0) & (items >= 0)])
-            yield Sheet(address, block, keys, pairs.with_columns(row=rows, position=items))
+            yield QueryBatch(address, block, keys, pairs.with_columns(row=rows, position=items))
 
     blocks = dataset.blocks.flat_map(
         lambda block: ((block.number * rounds + at, block) for at in range(rounds))
@@ -90,7 +90,7 @@ def _sheets(
     return exchange(len(dataset.extents) * rounds, blocks, read.pieces.flat_map(pairs_sent)).flat_map(sheet)
 
 
-def _rated(model: Model, sheet: Sheet) -> pl.DataFrame:
+def _rated(model: Model, sheet: QueryBatch) -> pl.DataFrame:
     pairs: pl.DataFrame = sheet.extra
     rows = pairs["row"].replace(-1, sheet.block.table.n_rows).to_numpy()
     answers = model.ratings(_with_a_stranger(sheet.block), rows, pairs["position"].to_numpy())

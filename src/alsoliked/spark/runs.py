@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from alsoliked.data.reading.table import (
+from alsoliked.io.table import (
     Batch,
 )
 from alsoliked.spark.frames import frame_of_batches

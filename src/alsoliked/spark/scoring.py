@@ -9,22 +9,22 @@ from pyspark.sql import DataFrame
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.combined import Blend, Paired
 from alsoliked.algorithms.registry import PersonalRank
-from alsoliked.data.reading import ReadOptions
 from alsoliked.errors import AlsoLikedError
-from alsoliked.model.filters import whole_number
+from alsoliked.io import ReadOptions
 from alsoliked.model.model import Model, load
 from alsoliked.model.saving import Contents
 from alsoliked.progress import log
+from alsoliked.ranking.filters import whole_number
 from alsoliked.spark.cluster import Cluster, require_shareable
 from alsoliked.spark.dataset import assemble, without_users
 from alsoliked.spark.failures import plain_failures
 from alsoliked.spark.fitting import checked_blocks, closed_on_failure, split_options
 from alsoliked.spark.folders import read_folder
 from alsoliked.spark.frames import frame_of_rows
+from alsoliked.spark.hadoop_fs import Location, Place, check_replaceable
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.listing import ItemSide, Request, list_columns, needs_everyone
 from alsoliked.spark.model import SparkModel, delivered, require_item_side
-from alsoliked.spark.places import Location, Place, check_replaceable
 from alsoliked.spark.sources import Source, open_source, session_for
 
 AnyModel = Model | SparkModel | Location

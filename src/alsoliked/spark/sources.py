@@ -11,19 +11,19 @@ import polars as pl
 from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql import types as sql
 
-from alsoliked.data.reading.frames import series
-from alsoliked.data.reading.options import ReadOptions, flag
-from alsoliked.data.reading.table import (
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.frames import series
+from alsoliked.io.options import ReadOptions, flag
+from alsoliked.io.table import (
     SAMPLE_ROWS,
     Table,
     Types,
     frame_table,
     labels,
 )
-from alsoliked.errors import AlsoLikedError
 from alsoliked.spark.cluster import Cluster
+from alsoliked.spark.hadoop_fs import Place
 from alsoliked.spark.lines import HEAD, Lines, ends_outside_quotes, first_table
-from alsoliked.spark.places import Place
 from alsoliked.spark.runs import Runs, in_runs, runs_of_rows
 from alsoliked.spark.starting import session
 

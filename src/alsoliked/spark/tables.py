@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import close, new_shortlist, offer_sparse
+from alsoliked.kernels.ranking import close, new_top_k, offer_sparse
 from alsoliked.kernels.sparse import Sparse, starts
 
 
@@ -72,7 +72,7 @@ def best(table: Sparse, k: int | None) -> tuple[Array, Array]:
     if k is None:
         return table.indptr, np.arange(len(table.values))
     slots = slotted(table)
-    shortlist = new_shortlist(table.n_rows, k, np.ones(slots.n_cols, np.bool_))
-    offer_sparse(shortlist, slots)
-    kept = close(shortlist).as_sparse(slots.n_cols)
+    top = new_top_k(table.n_rows, k, np.ones(slots.n_cols, np.bool_))
+    offer_sparse(top, slots)
+    kept = close(top).as_sparse(slots.n_cols)
     return kept.indptr, kept.indices + kept.spread(table.indptr[:-1])

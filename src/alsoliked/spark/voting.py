@@ -13,24 +13,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from alsoliked.algorithms.baseline import Baseline
-from alsoliked.algorithms.histories import Histories
 from alsoliked.algorithms.knn import Neighbourhood, Voting
 from alsoliked.algorithms.user_knn import UserKNN
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.neighbours import nearest, votes
 from alsoliked.kernels.similarity import SCALED_DOT, Measure, SimilarityIndex, Vectors
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.spark.blocks import Block
-from alsoliked.spark.cells import Cells, exchange
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.groups import Group, Groups, compared, residuals_of
+from alsoliked.spark.lazy_rdd import LazyRDD, exchange
 from alsoliked.spark.tables import best, side_by_side, slotted
 
 _AT_ONCE = 4_000_000  # similarities, and ballots, that are looked at together
 
 
-class Sheet(NamedTuple):
+class QueryBatch(NamedTuple):
     """Some users of one block, and the ratings that are wanted of them."""
 
     address: int
@@ -68,7 +68,7 @@ class Answers(Voting):
 
 
 @dataclass(frozen=True)
-class Electorate:
+class KnnPredictor:
     dataset: Dataset
     groups: Groups
     centre: Baseline
@@ -76,7 +76,7 @@ class Electorate:
     k: int | None
 
     @classmethod
-    def of(cls, algorithm: Neighbourhood, dataset: Dataset, counts: Array) -> "Electorate":
+    def of(cls, algorithm: Neighbourhood, dataset: Dataset, counts: Array) -> "KnnPredictor":
         of_users, no_rows = isinstance(algorithm, UserKNN), Histories.of(dataset.data).table
         if algorithm.predictor == "baseline":
             centre = dataset.baseline
@@ -96,7 +96,7 @@ class Electorate:
         usual = 4 * self.dataset.n_pairs / dimensions
         return 2 * len(self.groups) + min((self.k or np.inf) * len(self.groups), usual)
 
-    def answer(self, sheets: Cells[Sheet], rounds: int) -> Cells[tuple[Sheet, Array]]:
+    def answer(self, sheets: LazyRDD[QueryBatch], rounds: int) -> LazyRDD[tuple[QueryBatch, Array]]:
         """Each sheet with the rating of each of its questions; NaN where nobody votes."""
         count, cuts, measure, k, of_users = (
             len(self.groups),
@@ -116,7 +116,7 @@ class Electorate:
             }
             return ((address(*pair, part), group) for pair in meetings for part in range(rounds))
 
-        def questions_sent(sheet: Sheet) -> Iterator[tuple[int, Any]]:
+        def questions_sent(sheet: QueryBatch) -> Iterator[tuple[int, Any]]:
             rows, items = np.divmod(sheet.questions(), sheet.block.table.n_cols)
             members, keys = (rows + sheet.block.first, items)[:: 1 if of_users else -1]
             for asking, (start, stop) in enumerate(pairwise(cuts)):
@@ -125,7 +125,7 @@ class Electorate:
                     for voting in range(count):
                         yield address(asking, voting, sheet.address % rounds), asked
 
-        def counted(received: tuple[Any, ...]) -> tuple[Sheet, Array]:
+        def counted(received: tuple[Any, ...]) -> tuple[QueryBatch, Array]:
             _, (sheet,), offers = received
             rows, items = np.divmod(sheet.questions(), sheet.block.table.n_cols)
             voted = np.full(len(rows), np.nan)

@@ -1,0 +1,1 @@
+"""The families of scorers that several algorithms share."""

@@ -1,0 +1,122 @@
+"""The family whose score is a dot product of a user's and an item's vector: als, ials, svd and bayes-mf."""
+
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import check_state
+from alsoliked.algorithms.parameters import number
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.dense import padded, padded_width, paired_dots, times_dense
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import TopKHeaps
+from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.kernels.topk_dot import Panels
+from alsoliked.machine import require_memory
+
+MOST_FACTORS = 2048
+_DOUBT = 5.0  # a vector fitted to this many interactions is half believed, when it is offered as similar
+
+
+def factor_count(default: object, tune: tuple[float, ...] = ()) -> int:
+    return number(default, "Length of each vector.", 1, MOST_FACTORS, whole=True, tune=tune)  # type: ignore[no-any-return]
+
+
+def require_room(data: Interactions, factors: int, copies: int = 3) -> None:
+    needed = 4.0 * copies * padded_width(factors) * (data.n_users + data.n_items)
+    require_memory(needed, f"a fit with {factors} factors", "ask for fewer factors")
+
+
+def random_start(table: Sparse, factors: int, seed: int) -> Array:
+    """Each row's first vector: its entries times random column vectors, scaled to a length of about 1.
+
+    Users with like histories start alike, and a user's start does not depend on how users are numbered.
+    """
+    directions = np.random.default_rng(seed).standard_normal((table.n_cols, factors), np.float32)
+    vectors = times_dense(table, padded(directions))
+    vectors /= np.maximum(table.row_norms() * np.sqrt(factors), 1e-30).astype(np.float32)[:, None]
+    return vectors
+
+
+class Factors(Scorer):
+    """State: `items`, and `users` where folding in would be slower or less exact than remembering."""
+
+    def __init__(self, state: State, data: Interactions, extras: int = 0) -> None:
+        """The last `extras` columns hold biases, which say nothing about taste."""
+        super().__init__(data)
+        self.items = tidy(state["items"], np.float32)
+        self._users = state.get("users")
+        check_state(self.items.ndim == 2 and len(self.items) <= data.n_items and self.items.shape[1] > extras)
+        check_state(self._users is None or self._users.shape[1:] == self.items.shape[1:])
+        self._tastes = self.items.shape[1] - extras
+
+    @abstractmethod
+    def fold_in(self, histories: Histories) -> Array:
+        """A vector for each history, with the items' vectors held fixed."""
+
+    def vectors(self, histories: Histories) -> Array:
+        if histories.stored and self._users is not None and len(self._users):
+            vectors: Array = self._users[histories.users]
+            vectors[histories.users < 0] = 0
+            return vectors
+        return self.fold_in(histories)
+
+    def scores(self, histories: Histories) -> Array:
+        return self._panels.scores(self._opinions(histories))
+
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
+        self._panels.offer(top, self._opinions(histories), self.min_score)
+
+    def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
+        known = items < len(self.items)
+        return np.where(
+            known, paired_dots(self._opinions(histories), rows, self.items, items * known), np.nan
+        )
+
+    def similar_items(self, items: Array, top: TopKHeaps) -> None:
+        _offer_cosines(top, items, *self._item_directions)
+
+    def similar_users(self, users: Array, top: TopKHeaps) -> None:
+        _offer_cosines(top, users, *self._user_directions)
+
+    def update_users(self, users: Array) -> State:
+        if self._users is None:
+            return {}
+        vectors = np.zeros((self.data.n_users, self.items.shape[1]), np.float32)
+        vectors[: len(self._users)] = self._users
+        vectors[users] = self.fold_in(Histories.of(self.data, users))
+        return {"users": vectors}
+
+    def _opinions(self, histories: Histories) -> Array:
+        vectors = self.vectors(histories)
+        if self.min_score < 0:  # biases would give a list even where nothing is known of the user
+            vectors[histories.rated().first_columns(len(self.items)).lengths == 0] = np.nan
+        return vectors
+
+    @cached_property
+    def _panels(self) -> Panels:
+        return Panels(self.items)
+
+    @cached_property
+    def _item_directions(self) -> tuple[Array, Panels]:
+        counts = self.data.item_counts if self.data.fitted_counts is None else self.data.fitted_counts
+        return _directions(self.items[:, : self._tastes], counts[: len(self.items)])
+
+    @cached_property
+    def _user_directions(self) -> tuple[Array, Panels]:
+        everyone = Histories.of(self.data)
+        return _directions(self.vectors(everyone)[:, : self._tastes], everyone.table.lengths)
+
+
+def _directions(vectors: Array, counts: Array) -> tuple[Array, Panels]:
+    units = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-15)
+    # Vectors fitted to one or two interactions point anywhere, and would crowd out the real neighbours.
+    return units, Panels(units * (counts / (counts + _DOUBT))[:, None])
+
+
+def _offer_cosines(top: TopKHeaps, asked: Array, units: Array, candidates: Panels) -> None:
+    known = asked < len(units)
+    candidates.offer(top, units[asked * known] * known[:, None], 1e-6)

@@ -1,0 +1,78 @@
+"""The family whose score for an item is a weighted sum over the history: item-knn, rp3beta and ease."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import check_state
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.dense import padded_width, times_dense
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import TopKHeaps, dense_product, offer_dense, offer_product, part_of
+from alsoliked.kernels.sparse import Sparse, starts, tidy
+
+Evidence = Callable[[Histories, int], Sparse]
+"""Histories as weights over the first so many items."""
+
+
+def sparse_state(weights: Sparse) -> State:
+    """The state of a table with a row per history item and a column per recommended item."""
+    return {"indptr": weights.indptr, "indices": weights.indices, "weights": weights.values}
+
+
+class SparseWeights(Scorer):
+    def __init__(self, state: State, data: Interactions, evidence: Evidence) -> None:
+        super().__init__(data)
+        self._weights = Sparse.of(
+            state["indptr"], state["indices"], state["weights"], len(state["indptr"]) - 1
+        )
+        self._evidence = evidence
+        check_state(self._weights.is_sound() and self._weights.n_rows <= data.n_items)
+
+    def scores(self, histories: Histories) -> Array:
+        return dense_product(self._evidence(histories, self._weights.n_rows), self._weights)
+
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
+        offer_product(top, self._evidence(histories, self._weights.n_rows), self._weights)
+
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
+        items, weights = self._evidence(history, self._weights.n_rows).row(0)
+        rows = self._weights.take(items.astype(np.int64))
+        return [Contributions("item", items, weights * rows.where(rows.indices == item).row_sums())]
+
+    def similar_items(self, items: Array, top: TopKHeaps) -> None:
+        offer_product(top, one_each(items, self._weights.n_rows), self._weights)
+
+
+class DenseWeights(Scorer):
+    def __init__(self, state: State, data: Interactions, evidence: Evidence) -> None:
+        super().__init__(data)
+        self._weights, self._evidence = tidy(state["weights"], np.float32), evidence
+        self._size = len(self._weights)
+        check_state(
+            self._weights.shape == (self._size, padded_width(self._size)) and self._size <= data.n_items
+        )
+
+    def scores(self, histories: Histories) -> Array:
+        return times_dense(self._evidence(histories, self._size), self._weights)[:, : self._size]
+
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
+        items, weights = self._evidence(history, self._size).row(0)
+        return (
+            [Contributions("item", items, weights * self._weights[items, item])] if item < self._size else []
+        )
+
+    def similar_items(self, items: Array, top: TopKHeaps) -> None:
+        offer_dense(top, times_dense(one_each(items, self._size), self._weights)[:, : self._size], 0.0)
+        if self.data.complete:  # items too rare to have weights are compared in the data
+            edges = np.flatnonzero(np.diff(items >= self._size, prepend=False, append=False))
+            for start, stop in edges.reshape(-1, 2):
+                super().similar_items(items[start:stop], part_of(top, start, stop))
+
+
+def one_each(items: Array, n_items: int) -> Sparse:
+    """For each item, a history of it alone; an empty one if it is not among the first `n_items`."""
+    known = items < n_items
+    return Sparse.of(starts(known), items[known], np.ones(known.sum()), n_items)

@@ -1,0 +1,115 @@
+"""Factors for ratings, as als and bayes-mf share them.
+
+A side's unknowns are its tastes and, last, its bias. Ratings are standardised first, so that penalties
+mean the same on any scale.
+"""
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import check_state
+from alsoliked.algorithms.scorers.base import Contributions, State
+from alsoliked.algorithms.scorers.factors import Factors
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.dense import padded
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.least_squares import Problem, solve
+from alsoliked.kernels.sparse import Sparse
+
+
+class Layout(NamedTuple):
+    factors: int
+    biases: bool
+    mean: float = 0.0
+    unit: float = 1.0
+
+    @classmethod
+    def standardising(cls, factors: int, ratings: Sparse) -> "Layout":
+        if not len(ratings.values):
+            raise AlsoLikedError("every row is marked as not rated, so there are no ratings to fit; use ials")
+        mean = ratings.row_sums().sum() / len(ratings.values)
+        variance = np.sum(ratings.row_norms() ** 2) / len(ratings.values) - mean**2
+        return cls(
+            factors, True, float(mean), float(np.sqrt(variance)) if variance > 1e-12 * mean**2 else 1.0
+        )
+
+    @property
+    def unknowns(self) -> int:
+        return self.factors + self.biases
+
+    def standardised(self, ratings: Sparse) -> Sparse:
+        values = ratings.values - np.float32(self.mean)
+        values /= np.float32(self.unit)
+        return ratings.with_values(values)
+
+    def as_fixed(self, side: Array) -> tuple[Array, Array]:
+        """What the other side is fitted to: these tastes with a 1 for its own bias, and these biases."""
+        fixed = padded(side[:, : self.unknowns].copy())
+        if not self.biases:
+            return fixed, np.zeros(len(side), np.float32)
+        fixed[:, self.factors] = 1
+        return fixed, side[:, self.factors].copy()
+
+    def user_vectors(self, users: Array) -> Array:
+        """With `item_vectors`, such that a dot product is the rating on its own scale."""
+        vectors = np.ones((len(users), self.factors + 2), np.float32)
+        vectors[:, : self.unknowns] = users[:, : self.unknowns]
+        vectors[:, self.unknowns : -1] = 0
+        return vectors
+
+    def item_vectors(self, items: Array) -> Array:
+        fixed, offsets = self.as_fixed(items)
+        vectors = np.zeros((len(items), self.factors + 2), np.float32)
+        vectors[:, : self.unknowns] = fixed[:, : self.unknowns] * self.unit
+        vectors[:, -1] = self.mean + offsets * self.unit
+        return vectors
+
+    def state(self, items: Array, users: Array | None = None) -> State:
+        state = {"items": self.item_vectors(items), "standard": np.array([self.mean, self.unit])}
+        return state if users is None else state | {"users": self.user_vectors(users)}
+
+
+class RatingFactors(Factors):
+    min_score = -np.inf
+    remainder = "baseline"
+
+    def __init__(self, state: State, data: Interactions, biases: bool) -> None:
+        super().__init__(state, data, extras=2)
+        check_state(state["standard"].shape == (2,))
+        self.layout = Layout(self.items.shape[1] - 2, biases, *map(float, state["standard"]))
+
+    @abstractmethod
+    def posed(self, ratings: Sparse, histories: Histories) -> tuple[Problem, Array | None]:
+        """The least-squares problem of these standardised ratings, and the prior's pull on it."""
+
+    @cached_property
+    def fixed(self) -> tuple[Array, Array]:
+        layout = self.layout
+        return padded(self.items[:, : layout.unknowns] / layout.unit), (
+            self.items[:, -1] - layout.mean
+        ) / layout.unit
+
+    def _posed(self, histories: Histories) -> tuple[Problem, Array | None]:
+        return self.posed(
+            self.layout.standardised(histories.rated().first_columns(len(self.items))), histories
+        )
+
+    def fold_in(self, histories: Histories) -> Array:
+        return self.layout.user_vectors(solve(*self._posed(histories))[0])
+
+    def contributions(self, history: Histories, item: int) -> list[Contributions]:
+        # The score is linear in the ratings' surprises. With no surprise, only the pull is solved for.
+        problem, _ = self._posed(history)
+        items, ratings = problem.table.row(0)
+        unsurprising = problem._replace(table=problem.table.with_values(problem.offsets[items]))
+        direction = solve(unsurprising, self.items[item, : problem.unknowns])[0][0]
+        return [
+            Contributions(
+                "item", items, (problem.fixed[items] @ direction) * (ratings - problem.offsets[items])
+            )
+        ]

@@ -1,1 +1,0 @@
-"""`auto`'s search: `validation` holds data out, `climbing` tunes, `blending` and `pairing` combine."""

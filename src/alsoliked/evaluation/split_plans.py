@@ -1,0 +1,155 @@
+"""Which split suits the data and the options."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data import durations, splits
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits import TEST_SHARE, Fold
+from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.evaluation.metrics import is_liked
+from alsoliked.kernels.jit import Array
+from alsoliked.ranking.filters import whole_number
+
+KINDS = ("time", "last", "random", "kfold")
+MOST_FOLDS = 100
+_PERIODS = ("1h", "6h", "1d", "3d", "7d", "14d", "30d", "90d", "180d", "1y", "2y")
+_ENOUGH_USERS = 200  # in each period; or, of few users, a quarter
+_FEWEST_USERS = 30
+_ONE_FOLD_FROM = 2_000_000  # interactions: a single period then holds users enough
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: str
+    folds: int = 1
+    test_period: str | None = None
+    why: str = ""
+    """A sentence on why this kind was chosen; empty where it was asked for."""
+
+    def split(
+        self, data: Interactions, seed: int = 0, *, include_seen: bool = False, share: float = TEST_SHARE
+    ) -> Iterator[Fold]:
+        if self.test_period is not None:
+            return splits.by_time(data, self.test_period, self.folds, include_seen=include_seen)
+        if self.kind == "kfold":
+            return splits.k_fold(data, self.folds, seed)
+        return (splits.by_last if self.kind == "last" else splits.at_random)(data, share, seed)
+
+    def __str__(self) -> str:
+        """What is held out."""
+        if self.kind == "time":
+            each = f"each of the last {self.folds} periods of" if self.folds > 1 else "the last"
+            return f"{each} {self.test_period}"
+        return {
+            "last": f"each user's latest {TEST_SHARE:.0%}",
+            "random": f"a random {TEST_SHARE:.0%}",
+            "kfold": f"each of {self.folds} random folds",
+        }[self.kind]
+
+
+def choose_plan(
+    data: Interactions,
+    split: str | None = None,
+    *,
+    test_period: str | timedelta | None = None,
+    folds: int | None = None,
+    liked_at: float | None = None,
+    include_seen: bool = False,
+) -> Plan:
+    """By time where enough users return, else each user's latest; at random where there are no times."""
+    kind = None if split is None else str(split).strip().lower().replace("-", "")
+    if kind is not None and kind not in KINDS:
+        raise unknown("split", split, KINDS)
+    if folds is not None and whole_number("folds", folds, 2 if kind == "kfold" else 1) > MOST_FOLDS:
+        raise AlsoLikedError(f"folds must be at most {MOST_FOLDS}, not {folds}")
+    several = (folds or 1) > 1
+    if test_period is not None and kind not in (None, "time"):
+        raise AlsoLikedError(f"--test-period is for --split time, not {kind}; leave one of them out")
+    if kind in ("last", "random"):
+        if several:
+            raise AlsoLikedError(f"--split {kind} makes one fold; for {folds}, use --split time or kfold")
+        if kind == "last":
+            splits.require_times(data, kind)
+        return Plan(kind)
+    if kind == "kfold":
+        return Plan(kind, folds or 5)
+    if kind is None and test_period is None and not data.is_timed:
+        return Plan(
+            "kfold" if several else "random",
+            folds or 1,
+            why=f"{'The' if data.latest is None else 'Most of the'} data has no times.",
+        )
+    splits.require_times(data, "time")
+    count = folds or (3 if len(data) < _ONE_FOLD_FROM else 1)
+    if test_period is not None:
+        return _asked_period(data, test_period, count, may_be_fewer=folds is None)
+    return _by_returning_users(data, count, liked_at, include_seen, insist=kind == "time" or several)
+
+
+def _asked_period(data: Interactions, test_period: str | timedelta, folds: int, may_be_fewer: bool) -> Plan:
+    period = durations.spelled(test_period, "test_period")
+    times = data.times if data.log is None else data.log["time"].to_numpy()
+    assert times is not None and data.latest is not None
+    if may_be_fewer:
+        folds = max(1, int((splits.period_edges(data, period, folds)[:-1] >= _halfway(times)).sum()))
+    if splits.period_edges(data, period, folds)[0] < (first := np.nanmin(times)):
+        raise AlsoLikedError(
+            f"{Plan('time', folds, period)} cannot be held out of data that covers "
+            f"{(data.latest - first) / 86_400:,.1f} days; shorten --test-period, or lower --folds"
+        )
+    return Plan("time", folds, period)
+
+
+def _by_returning_users(
+    data: Interactions, folds: int, liked_at: float | None, include_seen: bool, insist: bool
+) -> Plan:
+    users, times, relevant = _arrivals(data, liked_at, include_seen)
+    halfway, first_seen = _halfway(times), np.full(data.n_users, np.inf)
+    np.minimum.at(first_seen, users, np.nan_to_num(times, nan=-np.inf))
+    # A period is at least a few percent of the later half, so that years of data are not judged on an hour.
+    shortest = min(((data.latest or 0) - halfway) / 25, 30 * 86_400)
+    returning: dict[str, float] = {}
+    for period in _PERIODS:
+        edges = splits.period_edges(data, period, folds)
+        if durations.seconds(period, "") < shortest or edges[0] < halfway:
+            continue
+        later = np.flatnonzero(relevant & (times > edges[0]))
+        fold = np.searchsorted(edges, times[later]) - 1
+        is_known = first_seen[users[later]] <= edges[fold]
+        returning[period] = len(np.unique((fold * data.n_users + users[later])[is_known])) / folds
+        if returning[period] >= max(_FEWEST_USERS, min(_ENOUGH_USERS, data.n_users / 4)):
+            return Plan("time", folds, period, "" if insist else "Enough users return after a cut-off.")
+    best = max(returning, key=returning.__getitem__, default=None)
+    # No other kind of split can show what is bought again.
+    if best and returning[best] and (insist or (include_seen and data.log is not None)):
+        return Plan("time", folds, best)
+    if insist:
+        raise AlsoLikedError(
+            "no user comes back after a cut-off in the later half of the data, so it cannot be split by "
+            "time; use --split last or kfold, or set --test-period"
+        )
+    return Plan("last", why="Too few users return after a cut-off in time.")
+
+
+def _arrivals(data: Interactions, liked_at: float | None, include_seen: bool) -> tuple[Array, Array, Array]:
+    """For whatever could be on a test side: its user, its time, and whether it would be relevant."""
+    if data.log is None:
+        assert data.times is not None
+        return data.pair_users(), data.times, is_liked(data.values, data, liked_at)
+    rows = data.log.filter(pl.col("value") > 0)
+    if not include_seen:
+        rows = rows.group_by("user", "item").agg(pl.col("time").min(), pl.col("value").sum())
+    users = data.users.positions(rows["user"])
+    times, values = (rows[name].to_numpy()[users >= 0] for name in ("time", "value"))
+    return users[users >= 0], times, is_liked(values, data, liked_at)
+
+
+def _halfway(times: Array) -> float:
+    """The median time: no cut-off of our own choosing leaves less than half of the rows to train on."""
+    known = times[~np.isnan(times)]
+    return float(np.median(known, overwrite_input=True)) if len(known) else np.inf

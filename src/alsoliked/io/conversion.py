@@ -1,0 +1,267 @@
+"""From a batch of raw columns to user, item, value and time."""
+
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from alsoliked.data.ids import normalise
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.limits import MAX_CELL, MAX_VALUE
+from alsoliked.io.names import NEGATIVE_EVENTS, TOTALS
+from alsoliked.io.numbers import as_text, decimal_mark, parse_numbers
+from alsoliked.io.options import BLANK, ReadOptions
+from alsoliked.io.roles import Roles
+from alsoliked.io.table import Types, listed, shown
+from alsoliked.io.times import comes_day_first, number_style, parse_times
+
+_SPREADSHEET_ERROR = r"^#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL)!)$"
+_EXPONENT_ID = r"^[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,2}$"
+
+
+@dataclass
+class Converted:
+    frame: pl.DataFrame
+    """The rows kept: user, item and, if there are such, value (null: seen, but not rated) and time."""
+    keep: pl.Series | None = None
+    """Which rows of the batch those are; None for all."""
+    n_rows: int = 0
+    """The rows of the batch, less the empty ones."""
+    dropped: dict[str, int] = field(default_factory=dict)
+    n_bad: int = 0
+    first_bad: tuple[int, str] | None = None
+    """The first bad row of the batch, and what is wrong with it."""
+    titles: pl.DataFrame | None = None
+    """item, title, and the number of rows that say so."""
+
+
+class _Sieve:
+    """Takes rows out of a batch, each for the first reason that applies to it."""
+
+    def __init__(self, batch: pl.DataFrame) -> None:
+        self.batch = batch
+        self.result = Converted(batch, n_rows=len(batch))
+
+    def _take_out(self, rows: pl.Series) -> tuple[pl.Series, int]:
+        keep = self.result.keep
+        if not rows.any():
+            return rows, 0
+        rows = rows.fill_null(False) if keep is None else rows.fill_null(False) & keep
+        self.result.keep = ~rows if keep is None else keep & ~rows
+        return rows, int(rows.sum())
+
+    def ignore(self, rows: pl.Series) -> None:
+        self.result.n_rows -= self._take_out(rows)[1]
+
+    def drop(self, rows: pl.Series, reason: str) -> None:
+        if count := self._take_out(rows)[1]:
+            self.result.dropped[reason] = self.result.dropped.get(reason, 0) + count
+
+    def refuse(self, rows: pl.Series, column: str, what: str, problem: str) -> None:
+        rows, count = self._take_out(rows)
+        if count:
+            self.result.n_bad += count
+            row = int(rows.arg_true()[0])
+            if self.result.first_bad is None or row < self.result.first_bad[0]:
+                self.result.first_bad = (row, f"the {what} {shown(self.batch[column][row])} {problem}")
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """The rules for one table's cells. Plain data, so that it can be sent to other processes."""
+
+    roles: Roles
+    options: ReadOptions
+    time_numbers: str = "epoch"
+    trust_points: bool = True
+    """Whether 1.234 is a fraction, failing other evidence. Not so in a file with semicolons."""
+    integer_ids: tuple[str, ...] = ()
+    """The id columns that start out as integers."""
+
+    @classmethod
+    def of(
+        cls, sample: pl.DataFrame, roles: Roles, options: ReadOptions, sep: str | None = None
+    ) -> "Conversion":
+        """The rules that a table's first rows suggest."""
+        ids = (
+            name
+            for name in (roles.user, roles.item)
+            if sep and as_text(sample[name]).str.contains("^[0-9]+$").all()
+        )
+        conversion = cls(roles, replace(options, items=None), trust_points=sep != ";", integer_ids=tuple(ids))
+        if roles.time:
+            conversion = replace(conversion, time_numbers=number_style(sample[roles.time].head(100)))
+        if roles.value and not options.decimal:
+            conversion = conversion.settled("value", sample) or conversion
+            if sep == "," and not conversion.options.decimal:
+                conversion = replace(conversion, options=replace(conversion.options, decimal="."))
+        return conversion
+
+    def settled(self, role: str, rows: pl.DataFrame) -> "Conversion | None":
+        """These rules, with what `rows` say about decimal marks ("value") or the order of dates ("time")."""
+        column = rows[self.roles.columns()[role]]
+        if role == "value":
+            mark = decimal_mark(column)
+            return None if mark is None else replace(self, options=replace(self.options, decimal=mark))
+        if (day_first := comes_day_first(column)) is None:
+            return None
+        return replace(self, options=replace(self.options, date_format="dmy" if day_first else "mdy"))
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(self.roles.columns().values()))
+
+    @property
+    def types(self) -> Types:
+        options, roles = self.options, self.roles
+        types: dict[str, type[pl.DataType]] = dict.fromkeys(self.integer_ids, pl.Int64)
+        has_points = options.decimal == "." or (self.trust_points and not options.decimal)
+        if roles.value and has_points and options.missing is None and options.unrated is None:
+            types[roles.value] = pl.Float64
+        if roles.time and self.time_numbers != "none" and not options.date_format:
+            types[roles.time] = pl.Float64
+        return types
+
+    def __call__(self, batch: pl.DataFrame) -> Converted:
+        """Raises UndecidedError for a date or number that needs `settled` rules or an option."""
+        sieve = _Sieve(batch)
+        columns = self._ids(sieve)
+        if self.roles.title:
+            pairs = pl.DataFrame({"item": columns["item"], "title": batch[self.roles.title]})
+            if pairs["title"].dtype != pl.String:
+                pairs = pairs.with_columns(as_text(pairs["title"]))
+            sieve.result.titles = pairs.drop_nulls("item").group_by("item", "title").len()
+        if self.roles.value:
+            columns["value"] = self._values(sieve, self.roles.value)
+        if self.roles.event:
+            weights = self._weights(sieve, self.roles.event)
+            if weights is not None:
+                columns["value"] = weights * columns["value"] if self.roles.value else weights
+        if self.roles.time:
+            columns["time"] = self._times(sieve, self.roles.time)
+        frame, keep = pl.DataFrame(columns), sieve.result.keep
+        return replace(sieve.result, frame=frame if keep is None else frame.filter(keep))
+
+    def _ids(self, sieve: _Sieve) -> dict[str, pl.Series]:
+        names = {"user": self.roles.user, "item": self.roles.item}
+        ids = {role: normalise(sieve.batch[name]) for role, name in names.items()}
+        if ids["user"].has_nulls() and ids["item"].has_nulls():
+            blank = pl.DataFrame([as_text(sieve.batch[name]).is_null() for name in self.columns])
+            sieve.ignore(blank.select(pl.all_horizontal(pl.all())).to_series())
+        if ids["user"].dtype == ids["item"].dtype == pl.String:
+            sieve.drop(
+                (ids["user"] == names["user"]) & (ids["item"] == names["item"]), "repeated header rows"
+            )
+        for column in ids.values() if self.options.layout == "wide" else ():
+            if column.dtype == pl.String:
+                sieve.drop(column.str.contains(TOTALS), "cells of totals or averages")
+        for role, article in (("user", "a"), ("item", "an")):
+            if ids[role].has_nulls():
+                sieve.drop(ids[role].is_null(), f"rows without {article} {role}")
+        for role, name in names.items():
+            raw = sieve.batch[name]
+            if raw.dtype.is_float():
+                exact_to = 2.0 ** (24 if raw.dtype == pl.Float32 else 53)
+                sieve.refuse(raw.abs() > exact_to, name, role, "is too long for a float; load ids as text")
+            elif ids[role].dtype == pl.String:
+                ids[role] = _checked_text_ids(sieve, ids[role], name, role)
+        return ids
+
+    def _values(self, sieve: _Sieve, name: str) -> pl.Series:
+        options, raw = self.options, sieve.batch[name]
+        values = parse_numbers(raw, options.decimal, trust_points=self.trust_points)
+        if options.missing is not None:
+            is_missing = _is_marker(raw, values, options.missing)
+            if options.layout == "wide":
+                sieve.ignore(is_missing)
+            sieve.drop(is_missing, "rows without a value")
+        is_unrated = None if options.unrated is None else _is_marker(raw, values, options.unrated)
+        if is_unrated is not None:
+            values = values.set(is_unrated, None)
+        if self.roles.event and self._counts_events:
+            values = values.fill_null(1.0)  # a view has no quantity
+        elif values.has_nulls():
+            is_blank = values.is_null() if is_unrated is None else values.is_null() & ~is_unrated
+            if options.layout == "wide":
+                sieve.ignore(is_blank)
+            sieve.drop(is_blank, "rows without a value")
+        if not values.is_between(-MAX_VALUE, MAX_VALUE).all():
+            option = "--missing" if options.layout == "wide" else "--value-col"
+            sieve.refuse(values.is_nan(), name, "value", f"is not a number; correct it, check {option}")
+            sieve.refuse(values.abs() > MAX_VALUE, name, "value", "is infinite or too large; correct it")
+        if options.scale:
+            low, high = options.scale
+            # A scale that a model found in its data has been through 32-bit floats.
+            slack = 1e-6 * max(abs(low), abs(high))
+            problem = f"is off the scale of {low:g} to {high:g}; correct it, check --scale and --unrated"
+            sieve.refuse(~values.is_between(low - slack, high + slack), name, "rating", problem)
+            values = values.clip(low, high)
+        return values
+
+    @property
+    def _counts_events(self) -> bool:
+        options = self.options
+        is_rated = options.feedback == "ratings" or options.scale or self.roles.feedback == "ratings"
+        return bool(options.event_weights) or options.feedback == "implicit" or not is_rated
+
+    def _weights(self, sieve: _Sieve, name: str) -> pl.Series | None:
+        if not self._counts_events:
+            return None
+        raw = sieve.batch[name]
+        spellings = raw.drop_nulls().unique().sort()
+        events = [None if event is None else str(event).casefold() for event in normalise(spellings)]
+        if not (given := self.options.event_weights):
+            if against := [event for event in events if event and NEGATIVE_EVENTS.search(event)]:
+                raise AlsoLikedError(
+                    f"the event {shown(against[0])} should not count as interest; weigh each of "
+                    f"{listed(filter(None, events))} with --event-weights, such as view=1,buy=5,return=-5"
+                )
+            return None
+        known = pl.Series([given.get(event or "") for event in events], dtype=pl.Float64)
+        weights = raw.to_frame("event").join(
+            pl.DataFrame({"event": spellings, "weight": known}), on="event", how="left", maintain_order="left"
+        )["weight"]
+        if weights.has_nulls():
+            sieve.drop(as_text(raw).is_null(), "rows without an event")
+            sieve.refuse(
+                weights.is_null(), name, "event", "has no weight; add it to --event-weights (0 ignores it)"
+            )
+        sieve.drop(weights == 0, "rows whose event has weight 0")
+        return weights
+
+    def _times(self, sieve: _Sieve, name: str) -> pl.Series:
+        raw = sieve.batch[name]
+        if self.roles.clock:
+            dates = as_text(raw)
+            raw = dates + " " + as_text(sieve.batch[self.roles.clock]).fill_null("")
+        times = parse_times(raw, self.options.date_format, self.time_numbers)
+        problem = "is not a date or an epoch time; correct it, give --date-format or --time-col none"
+        sieve.refuse(times.is_nan(), name, "time", problem)
+        return times
+
+
+def _is_marker(raw: pl.Series, values: pl.Series, marker: str) -> pl.Series:
+    if marker == BLANK:
+        return values.is_null()
+    try:
+        return (values == float(marker)).fill_null(False)
+    except ValueError:
+        return (as_text(raw).str.to_lowercase() == marker).fill_null(False)
+
+
+def _checked_text_ids(sieve: _Sieve, ids: pl.Series, name: str, role: str) -> pl.Series:
+    if (ids.str.len_bytes() > MAX_CELL).any():
+        problem = f"is longer than the limit of {MAX_CELL:,} characters; check --{role}-col"
+        sieve.refuse(ids.str.len_chars() > MAX_CELL, name, role, problem)
+    # A failed look-up would otherwise make one busy user out of many.
+    sieve.refuse(ids.str.contains(_SPREADSHEET_ERROR), name, role, "is a spreadsheet's error; correct it")
+    has_exponent = ids.str.contains(_EXPONENT_ID)
+    if not has_exponent.any():
+        return ids
+    # R writes 100000 as 1e+05 and NumPy 12 as 1.200e+01. Excel's 9.78031E+12 has lost digits for good.
+    numbers = ids.cast(pl.Float64, strict=False)
+    is_lossy = ids.str.contains("E") & (numbers >= 1e11) & (ids.str.len_bytes() < 17)
+    is_lossy |= (numbers > 2.0**53) | (numbers != numbers.floor())
+    problem = "was rounded by a spreadsheet; export the column as text"
+    sieve.refuse(has_exponent & is_lossy, name, role, problem)
+    whole = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+    return normalise(whole.zip_with((has_exponent & ~is_lossy).fill_null(False), ids))

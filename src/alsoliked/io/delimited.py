@@ -1,0 +1,198 @@
+"""CSV and its relatives. Polars parses the blocks that are regular; the rest are split line by line."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from alsoliked.io.header import find_start
+from alsoliked.io.limits import check_columns
+from alsoliked.io.sources import File
+from alsoliked.io.splitting import STAND_IN, find_separator, records
+from alsoliked.io.table import BATCH_CELLS, Batch, Request, Table, Types, shown
+from alsoliked.io.text import HEAD, Block, Text
+
+_SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
+
+
+def open_text(file: File, request: Request) -> Text:
+    # A catalogue often has another origin than the interactions, so their options are only hints for it.
+    if request.purpose == "catalogue":
+        return Text(file, legacy_encoding=request.options.encoding)
+    return Text(file, request.options.encoding)
+
+
+def open_delimited(file: File, request: Request) -> Table | None:
+    first_line, lines = _head(open_text(file, request), request.sample_rows)
+    sep = request.options.sep if request.purpose != "catalogue" else None
+    if lines and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):  # a hint for Excel
+        sep, lines[0] = sep or told[1].replace('"', ","), ""
+    sep = sep or find_separator(lines, request)
+    mark = sep if len(sep) == 1 and sep.isascii() else STAND_IN
+    check_columns(max((line.count(mark) for line in lines[:2] if mark in ",;\t|"), default=0), file.name)
+    head = list(records([_prepared(line.replace(sep, mark), mark) for line in lines], mark))
+    rows = [[cell.strip() for cell in record.cells or ()] for record in head]
+    if not any(map(any, rows)):
+        if not any(record.cells is None for record in head):
+            return None
+        rows = [["?", "?"] for _ in rows]  # reading on reports the first quote that is not closed
+    start = find_start(rows, request)
+    width = len(start.columns)
+    check_columns(width, file.name)
+    usable = (row for row in rows[start.row :] if any(row))
+    sample = _frame(list(islice(usable, max(2, BATCH_CELLS // 20 // width))), start.columns, start.columns)
+    how = {"format": f"text separated by {_SEPARATOR_NAMES.get(sep, shown(sep))}"}
+    if skipped := sum(map(any, rows[: start.row - start.has_header])):
+        how["lines above the table"] = str(skipped)
+    first_line += head[start.row].at if start.row < len(head) else len(lines)
+    body = _Body(open_text(file, request), sep, mark, start.columns, first_line, how)
+    return Table(file.name, sample, body.batches, start.has_header, "line", sep, how)
+
+
+def _head(text: Text, n_lines: int) -> tuple[int, list[str]]:
+    """The first lines from the first block that is not blank, and the number of the first."""
+    first_line, size = 1, 0
+    lines: list[str] = []
+    with closing(text.blocks(HEAD)) as blocks:
+        for block in blocks:
+            if not lines and block.data.isspace():
+                first_line += block.n_lines
+                continue
+            lines += block.data.decode().split("\n")[:-1]
+            size += len(block.data)
+            if size > 64 * HEAD and len(lines) > 2:
+                break
+            if sum(not line.isspace() and line != "" for line in lines) >= 50:
+                break
+    start = next((at for at, line in enumerate(lines) if line.strip()), 0)
+    return first_line + start, lines[start : start + n_lines]
+
+
+def _prepared(line: str, mark: str) -> str:
+    return (line.replace("\t", " ").strip() if mark == " " else line.rstrip("\r")) + "\n"
+
+
+def _frame(rows: Sequence[Sequence[str]], names: Sequence[str], wanted: Sequence[str]) -> pl.DataFrame:
+    position = {name: at for at, name in enumerate(names)}
+    columns = {}
+    for name in wanted:
+        at = position[name]
+        columns[name] = pl.Series(
+            name, [row[at] or None if at < len(row) else None for row in rows], pl.String
+        )
+    return pl.DataFrame(columns)
+
+
+def _has_plain_integers(data: bytes, mark: str) -> bool:
+    """Whether no number in these lines has a sign or a leading zero."""
+    if b"+" in data or b"-" in data or re.match(rb"0\d", data):
+        return False
+    codes = np.frombuffer(data, np.uint8)
+    for start in range(0, len(codes), HEAD):
+        part = codes[start : start + HEAD + 2]
+        before, after = part[:-2], part[2:]
+        starts_cell = (before < ord(".")) | (before == ord(mark))
+        if (starts_cell & (part[1:-1] == ord("0")) & (after - ord("0") < 10)).any():
+            return False
+    return True
+
+
+class _Body:
+    """The rows below the header."""
+
+    def __init__(
+        self, text: Text, sep: str, mark: str, names: list[str], first_line: int, how: dict[str, str]
+    ) -> None:
+        self._text, self._sep, self._mark = text, sep, mark
+        self._names, self._first_line, self._how = names, first_line, how
+        code = rf"\x{ord(mark):02x}"
+        self._regular = rf'\A(?:(?:"(?:[^"\n]|"")*"|[^"\n{code}]*)(?:{code}|\r?\n))*\z'
+
+    def batches(self, columns: Sequence[str], types: Types) -> Iterator[Batch]:
+        unfinished: list[str] = []
+        end = self._first_line
+        for block in self._blocks():
+            end = block.line + block.n_lines
+            if not unfinished and block.data.isspace():
+                continue
+            if not unfinished and (frame := self._parsed(block, types)) is not None:
+                yield Batch(frame[list(columns)], block.line, block.done)
+                continue
+            lines = unfinished + [
+                _prepared(line, self._mark) for line in block.data.decode().split("\n")[:-1]
+            ]
+            unfinished = []
+            yield from self._split(lines, end - len(lines), columns, block.done, unfinished)
+        if unfinished:
+            yield from self._split(unfinished, end - len(unfinished), columns, 1.0, None)
+        if self._text.encoding:
+            self._how["encoding"] = self._text.encoding.removesuffix("-sig")
+
+    def _blocks(self) -> Iterator[Block]:
+        for block in self._text.blocks():
+            if (above := self._first_line - block.line) >= block.n_lines:
+                continue
+            if above > 0:
+                block = Block(
+                    block.data.split(b"\n", above)[-1], self._first_line, block.n_lines - above, block.done
+                )
+            if self._sep != self._mark:
+                block = replace(block, data=block.data.replace(self._sep.encode(), self._mark.encode()))
+            yield block
+
+    def _parsed(self, block: Block, types: Types) -> pl.DataFrame | None:
+        """The block as Polars reads it, if each line is a row that it is sure to read rightly."""
+        data, has_quotes = block.data, b'"' in block.data
+        if block.n_lines * len(self._names) > len(data):  # short rows would be padded out of all proportion
+            return None
+        if self._mark == " " and (data[:1] == b" " or any(gap in data for gap in (b"  ", b"\n ", b"\t"))):
+            return None
+        if has_quotes and not pl.Series([data]).cast(pl.String).str.contains(self._regular).item():
+            return None
+        if pl.Int64 in types.values() and not _has_plain_integers(data, self._mark):
+            types = {name: kind for name, kind in types.items() if kind != pl.Int64}  # "007" is not 7
+        # Every column is read, because Polars does not otherwise notice a row with too many cells.
+        for typed in (types, {}) if types else ({},):
+            with suppress(pl.exceptions.PolarsError, OSError):  # OSError: "x^" is taken for zlib
+                frame = pl.read_csv(
+                    data,
+                    has_header=False,
+                    separator=self._mark,
+                    quote_char='"' if has_quotes else None,
+                    schema={name: typed.get(name, pl.String) for name in self._names},
+                    missing_columns="insert",
+                )
+                return frame if len(frame) == block.n_lines else None
+        return None
+
+    def _split(
+        self, lines: list[str], first: int, columns: Sequence[str], done: float, unfinished: list[str] | None
+    ) -> Iterator[Batch]:
+        """Batches of `lines`. A last record that goes on in the next block is put into `unfinished`."""
+        width, used = len(self._names), 0
+        found = records(lines, self._mark, is_last=unfinished is None)
+        while part := list(islice(found, max(1, min(100_000, BATCH_CELLS // width)))):
+            rows, numbers, faults = [], [], []
+            for at, cells, _ in part:
+                if cells is None:
+                    faults.append(
+                        (first + at, f"a quote in {shown(lines[at].strip())} is never closed; close it")
+                    )
+                elif len(cells) > width and "".join(cells[width:]).strip():
+                    problem = (
+                        f"{shown(lines[at].strip())} has {len(cells)} cells, and the table {width} columns"
+                    )
+                    faults.append(
+                        (first + at, f"{problem}; quote cells that hold {shown(self._sep)}, check --sep")
+                    )
+                elif cells:
+                    rows.append(cells)
+                    numbers.append(first + at)
+            used = part[-1].at + part[-1].n_lines
+            yield Batch(_frame(rows, self._names, columns), np.array(numbers, np.int64), done, faults)
+        if unfinished is not None:
+            unfinished += lines[used:]

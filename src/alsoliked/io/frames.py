@@ -1,0 +1,190 @@
+"""Data that is already in memory: frames, sparse matrices, rows and columns."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.header import roles_named
+from alsoliked.io.limits import check_columns
+from alsoliked.io.names import role_of
+from alsoliked.io.table import Request, Table, frame_table, labels
+
+
+def open_object(source: Any, request: Request, name: str = "the data") -> Table:
+    # Whoever passes an object of pandas or SciPy has imported it; nobody else should wait for it.
+    pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
+    if isinstance(source, pl.LazyFrame):
+        frame = source.collect()
+    elif isinstance(source, pl.DataFrame):
+        frame = source
+    elif pandas and isinstance(source, pandas.DataFrame | pandas.Series):
+        frame = _from_pandas(pandas.DataFrame(source), request)
+    elif sparse and sparse.issparse(source):
+        frame = _from_sparse(source)
+    elif isinstance(source, np.ndarray):
+        frame = _from_array(source, request)
+    elif hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
+        frame = pl.DataFrame(source)
+    elif isinstance(source, Mapping):
+        frame = _from_mapping(source, name, request)
+    elif isinstance(source, Iterable) and not isinstance(source, str | bytes):
+        frame = _from_rows(list(source), name, request)
+    else:
+        raise AlsoLikedError(
+            f"cannot read {type(source).__name__!r}; give a path, a frame, a sparse matrix or a list of rows"
+        )
+    is_numbered = all(name.removeprefix("column_") == str(at) for at, name in enumerate(frame.columns))
+    is_unnamed = is_numbered or frame.columns == labels([""] * frame.width)
+    table = frame_table(name, frame, has_header=request.purpose == "wide" or not is_unnamed)
+    return replace(table, how={"format": type(source).__name__})
+
+
+def series(name: str, values: Sequence[Any]) -> pl.Series:
+    """A column of Python values. Mixed types become text, which loses nothing."""
+    kinds = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, list | tuple | set | np.ndarray) for kind in kinds):
+        lists = [v if isinstance(v, list | tuple | set | np.ndarray) else [v] for v in values]
+        return pl.Series(
+            name, [[str(v) for v in each if v is not None] for each in lists], pl.List(pl.String)
+        )
+    if kinds in ({str}, {int}, {float}, {bool}, {date}):
+        with suppress(OverflowError, TypeError, UnicodeError):
+            return pl.Series(name, values)
+    texts = [None if v is None or _is_nan(v) else str(v).encode(errors="replace").decode() for v in values]
+    return pl.Series(name, texts, pl.String)
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float | np.floating) and value != value
+
+
+def flattened(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """A record with nested keys joined: user.id."""
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _from_columns(names: Iterable[object], columns: Iterable[Sequence[Any]]) -> pl.DataFrame:
+    return pl.DataFrame([series(name, values) for name, values in zip(labels(names), columns, strict=True)])
+
+
+def _from_rows(rows: list[Any], name: str, request: Request) -> pl.DataFrame:
+    if all(isinstance(row, Mapping) for row in rows):
+        flat = [flattened(row) for row in rows]
+        keys = list(dict.fromkeys(key for row in flat for key in row))
+        check_columns(len(keys), name)
+        return _from_columns(keys, ([row.get(key) for row in flat] for key in keys))
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list | tuple | np.ndarray):
+            raise AlsoLikedError(
+                f"{name}, row {number:,}: {type(row).__name__!r} is not a row; "
+                "give each as (user, item, value)"
+            )
+    width = max(map(len, rows))
+    check_columns(width, name)
+    names = list(getattr(rows[0], "_fields", ()))
+    is_header = request.options.header
+    if is_header is None and all(isinstance(cell, str) for cell in rows[0]):
+        is_header = request.purpose == "wide" or {"user", "item"} <= roles_named(rows[0], request)
+    if is_header and not names:
+        names, rows = list(rows[0]), rows[1:]
+    columns = list(zip_longest(*rows))
+    return _from_columns(
+        names + [""] * (width - len(names)), columns + [[None] * len(rows)] * (width - len(columns))
+    )
+
+
+def _from_mapping(source: Mapping[Any, Any], name: str, request: Request) -> pl.DataFrame:
+    values = list(source.values())
+    is_nested = all(isinstance(value, Mapping) for value in values)
+    are_columns = len(roles_named([str(key) for key in source], request)) >= 2
+    if request.purpose == "catalogue" and not are_columns:  # {item: title}, or {item: {column: value}}
+        rows = [{"item": key, **(value if is_nested else {"title": value})} for key, value in source.items()]
+        return _from_rows(rows, name, request)
+    if is_nested and are_columns:  # {column: {row: value}}, as pandas writes
+        index = list(dict.fromkeys(key for column in values for key in column))
+        return _from_columns(source, ([column.get(key) for key in index] for column in values))
+    if is_nested:  # {user: {item: value}}, as textbooks write
+        triples = [(user, item, value) for user, row in source.items() for item, value in row.items()]
+        return _from_columns(("user", "item", "value"), list(zip(*triples, strict=True)) or [()] * 3)
+    if any(isinstance(value, str) or not hasattr(value, "__len__") for value in values):
+        return _from_rows([source], name, request)
+    if len({len(value) for value in values}) > 1 or not (
+        are_columns
+        or request.purpose == "wide"
+        or any(role_of(str(key)) for key in source)
+        or request.options.user_col
+    ):
+        raise AlsoLikedError(
+            f"the lists in {name} are not named columns of one length; give {{'user': [...], 'item': [...]}}"
+        )
+    return _from_columns(source, (v.tolist() if _has_plain_values(v) else list(v) for v in values))
+
+
+def _has_plain_values(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype.kind != "M"
+
+
+def _from_pandas(frame: Any, request: Request) -> pl.DataFrame:
+    levels = frame.index.names
+    # An index holds ids if it is named or has levels, or if it labels the rows of a wide table.
+    is_wide = request.purpose == "wide" and request.options.user_col is None
+    labels_rows = is_wide and not (frame.shape[1] and _is_label_column(frame.iloc[:, 0]))
+    columns = []
+    if labels_rows or len(levels) > 1 or (levels[0] is not None and levels[0] not in frame.columns):
+        columns = [(name, frame.index.get_level_values(at).to_series()) for at, name in enumerate(levels)]
+    columns += [(name[-1] if isinstance(name, tuple) else name, values) for name, values in frame.items()]
+    names = labels(name for name, _ in columns)
+    return pl.DataFrame(
+        [_pandas_column(name, values) for name, (_, values) in zip(names, columns, strict=True)]
+    )
+
+
+def _is_label_column(column: Any) -> bool:
+    return role_of(str(column.name)) == "user" or (
+        column.dtype.kind == "O" and column.index.dtype.kind == "i"
+    )
+
+
+def _pandas_column(name: str, column: Any) -> pl.Series:
+    if column.dtype != object:
+        with suppress(ImportError, TypeError, ValueError):  # most types need pyarrow, which pandas does not
+            return pl.Series(pl.from_pandas(column)).rename(name)
+    return series(name, column.astype(object).where(column.notna(), None).tolist())
+
+
+def _from_sparse(matrix: Any) -> pl.DataFrame:
+    if matrix.ndim != 2 or matrix.dtype.kind == "c":
+        raise AlsoLikedError("a sparse matrix must hold real numbers, a row per user and a column per item")
+    tidy = matrix.astype(np.float64, copy=True).tocsr()
+    tidy.sum_duplicates()
+    tidy.eliminate_zeros()
+    cells = tidy.tocoo()
+    return pl.DataFrame({"user": cells.row, "item": cells.col, "value": cells.data})
+
+
+def _from_array(array: Any, request: Request) -> pl.DataFrame:
+    if array.dtype.names:
+        return _from_mapping({name: array[name] for name in array.dtype.names}, "the array", request)
+    if array.ndim != 2 or (request.options.layout is None and array.shape[1] > 2):
+        raise AlsoLikedError(
+            "an array needs two dimensions and a layout: layout='wide' for users × items, "
+            "or layout='long' for rows of user, item, value"
+        )
+    columns = np.asarray(array).T.tolist()
+    if request.purpose == "wide":
+        return _from_columns(["user", *range(len(columns))], [range(len(array)), *columns])
+    return _from_columns([""] * len(columns), columns)

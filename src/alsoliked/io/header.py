@@ -1,0 +1,154 @@
+"""Finding where a table starts in a grid of text, and whether its first row names the columns."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from alsoliked.io.names import ROLES, meaning, squeezed
+from alsoliked.io.table import Request, labels
+
+Row = Sequence[str]
+
+SEARCHED_ROWS = 40
+_NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[\d\s.,:/TZeE+-]*")
+_CODE = re.compile(r"[\w-]*\d[\w-]*")
+
+
+class Start(NamedTuple):
+    row: int
+    """The index of the first row of data."""
+    columns: list[str]
+    has_header: bool
+
+
+def find_start(rows: Sequence[Row], request: Request) -> Start:
+    """`rows` are the first rows, with stripped cells; at least one is not empty."""
+    told = request.options.header
+    named = None if told is False or request.purpose == "wide" else named_row(rows, request)
+    top = _below_titles(rows, request) if named is None else named
+    below = [row for row in rows[top + 1 :] if any(row)]
+    if told is None:
+        told = named is not None or request.purpose == "wide" or _differs(rows[top], below[:100])
+    if not told:
+        width = max(_used_width(rows[top]), _usual([len(row) for row in [rows[top], *below]]))
+        return Start(top, labels([""] * width), has_header=False)
+    names = list(rows[top])
+    if _lacks_corner(names, below, request):
+        names.insert(0, "")
+    return Start(top + 1, labels(names), has_header=True)
+
+
+def _asked(request: Request) -> dict[str, str]:
+    """The role of each column name that an option gives."""
+    return {
+        squeezed(name): role
+        for role in ROLES
+        if isinstance(name := request.options.column(role), str) and not name.isdecimal()
+    }
+
+
+def roles_named(row: Row, request: Request) -> set[str]:
+    """The roles that the cells of a row would name, if it were the header."""
+    asked = _asked(request)
+    if request.purpose == "catalogue":
+        asked["id"] = "item"
+    roles = set()
+    for cell in row[:100]:
+        if cell and not cell[0].isdigit():
+            known = meaning(cell[:200])
+            roles.add(asked.get(squeezed(cell)) or (known.role if known else ""))
+    return roles - {"", "index"} - (set() if request.purpose == "catalogue" else {"other"})
+
+
+def named_row(rows: Sequence[Row], request: Request) -> int | None:
+    """The first row that names two roles, unless it reads as data that happens to hold such words."""
+    seen_data = False
+    for index, row in enumerate(rows[:SEARCHED_ROWS]):
+        roles = roles_named(row, request)
+        n_numbers = sum(bool(_NUMBER_OR_DATE.fullmatch(cell)) for cell in row)
+        has_numbers = n_numbers > 0
+        is_sure = {"user", "item"} <= roles or any(
+            squeezed(cell) in _asked(request) for cell in row[:100] if cell
+        )
+        is_named = len(roles) >= 2 and n_numbers < (len(roles) if is_sure else 1)
+        if is_named and (is_sure or not _recurs(row, rows[index + 1 : index + 100])):
+            # Under rows that are as wide as it, a header is a stray one among the data.
+            return None if seen_data and not (is_sure and not any(rows[index - 1])) else index
+        seen_data |= has_numbers and _filled(row) >= max(
+            3, _usual([_filled(row) for row in rows[index:][:50]])
+        )
+    return None
+
+
+def _below_titles(rows: Sequence[Row], request: Request) -> int:
+    """The first row after any title, comments, or details of the export that an empty row sets apart."""
+    counts = [_filled(row) for row in rows]
+    usual = _usual([count for count in counts if count])
+    top = 0
+    for index, count in enumerate(counts[:SEARCHED_ROWS]):
+        is_title = count == 1 and usual > 1 and not _NUMBER_OR_DATE.fullmatch("".join(rows[index]))
+        # A header may have nothing but an empty corner and one name.
+        is_title = is_title and (
+            bool(rows[index][0]) or not any(row[0] for row in rows[index + 1 : index + 2] if row)
+        )
+        if not count or (index == top and (is_title or _is_comment(rows[index]))):
+            top = index + 1
+        elif count >= usual and not (request.purpose == "wide" and count < max(counts) - 1):
+            break
+    return top if any(counts[top:]) else next(index for index, count in enumerate(counts) if count)
+
+
+def _is_comment(row: Row) -> bool:
+    return row[0].startswith(("# ", "// ", "% "))
+
+
+def _differs(first: Row, below: Sequence[Row]) -> bool:
+    """Whether a row of unknown words is a header, judging by the rows below it."""
+    columns = [[row[at] for row in below if at < len(row) and row[at]] for at in range(min(len(first), 100))]
+    # pandas numbers the columns that have no name.
+    numbers = list(first[1:] if not first[0] else first)
+    if len(numbers) >= 2 and numbers == [str(at) for at in range(len(numbers))]:
+        return not first[0] or any(
+            cells and not any(re.fullmatch(r"\d{1,8}", c) for c in cells) for cells in columns
+        )
+    if any(map(_NUMBER_OR_DATE.fullmatch, first)) or _recurs(first, below):
+        return False
+    if not first[0] and columns[0] == [str(at) for at in range(len(below))] and below:  # an unnamed index
+        return True
+    for cell, cells in zip(first, columns, strict=False):
+        if cell and (known := meaning(cell[:200])) and (known.is_id or known.role == "user"):
+            return True
+        if cell and cells and cell.casefold() not in ("na", "n/a", "nan", "null", "none"):
+            if sum(bool(_NUMBER_OR_DATE.fullmatch(c)) for c in cells) >= 0.8 * len(cells):
+                return True
+            if len(cells) >= 3 and not _CODE.fullmatch(cell) and all(map(_CODE.fullmatch, cells)):
+                return True
+    return False
+
+
+def _recurs(first: Row, below: Sequence[Row]) -> bool:
+    others = (row for row in below if row != first)
+    return any(cell and cell == other for row in others for cell, other in zip(first, row, strict=False))
+
+
+def _lacks_corner(names: Row, below: Sequence[Row], request: Request) -> bool:
+    """R, and tables set out with spaces, leave the column of row names without even an empty name."""
+    if not below or not names[0] or any(len(row) != len(names) + 1 for row in below):
+        return False
+    if request.purpose == "wide":
+        return any(row[-1] for row in below)
+    return len(below) > 1 and all(row[-1] and row[0] == str(at) for at, row in enumerate(below, 1))
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _used_width(row: Row) -> int:
+    return max((at for at, cell in enumerate(row, 1) if cell), default=0)
+
+
+def _usual(counts: Sequence[int]) -> int:
+    """The most common count; the larger in a tie."""
+    return max(Counter(counts).items(), key=lambda pair: (pair[1], pair[0]))[0]

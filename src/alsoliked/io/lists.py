@@ -1,0 +1,121 @@
+"""Reading lists that are not interactions: pairs to predict, and items to leave in or out."""
+
+import re
+from typing import Any
+
+import polars as pl
+
+from alsoliked.data.ids import normalise, same_type
+from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError
+from alsoliked.forks import needs_polars_threads
+from alsoliked.io.catalogues import id_columns, whole
+from alsoliked.io.delimited import open_delimited
+from alsoliked.io.formats import opener_of
+from alsoliked.io.header import roles_named
+from alsoliked.io.json_files import open_json, scalars
+from alsoliked.io.names import meaning, squeezed
+from alsoliked.io.notices import counted
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.scanning import Scan, opened
+from alsoliked.io.sources import File, located
+from alsoliked.io.table import BadRows, Request
+from alsoliked.io.text import Text
+from alsoliked.machine import require_memory
+from alsoliked.progress import log
+
+# Not "book" or "game", which could well be the first item of a list.
+_LIST_HEADERS = {
+    "id",
+    "ids",
+    "item",
+    "items",
+    "product",
+    "products",
+    "movie",
+    "movies",
+    "titles",
+    "商品",
+    "电影",
+}
+_AS_CATALOGUE = Request(ReadOptions(), "catalogue")
+
+
+def read_pairs(source: Any, **options: Any) -> pl.DataFrame:
+    """The columns user and item of a source, in its order and with its repeats."""
+    given = ReadOptions.of(options)
+    if isinstance(source, Interactions):
+        return source.to_frame().select("user", "item")
+    with opened(source, Request(given, given.layout or "long"), "the pairs") as parts:
+        scan = Scan(parts, BadRows(given.skip_bad_rows), ids_only=True)
+        frames = [step.converted.frame for step in scan]
+    if dropped := scan.left_out:
+        log.warning(f"Left out of {parts.name}: {counted(dropped)}")
+    if not any(map(len, frames)):
+        if parts.files or dropped:
+            raise AlsoLikedError(f"{parts.name} holds no pairs; give a user and an item on each row")
+        return pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64})
+    return pl.DataFrame(
+        {
+            role: normalise(pl.concat(same_type(*(frame[role] for frame in frames))))
+            for role in ("user", "item")
+        }
+    )
+
+
+@needs_polars_threads
+def read_ids(path: Any) -> list[str]:
+    """The ids or titles in a file: one per line, or the id column of a table with a header."""
+    with located(path) as found:
+        return [entry for file in found.files for entry in _entries(file)]
+
+
+def _entries(file: File) -> list[str]:
+    opener = opener_of(file)
+    if opener is open_delimited:
+        lines = _lines(file)
+        if not any(map(_heads_table, lines[:5])):
+            return _below_header(_without_padding(lines))
+    elif opener is open_json and (entries := scalars(file, _AS_CATALOGUE)) is not None:
+        return entries
+    if (table := opener(file, _AS_CATALOGUE)) is None or not table.columns:
+        return []
+    entries = whole(table, BadRows(skip=False))[id_columns(table, None)[0]].drop_nulls().to_list()
+    return entries if table.has_header else _below_header(entries)
+
+
+def _lines(file: File) -> list[str]:
+    lines: list[str] = []
+    for block in Text(file).blocks():
+        needed = 100 * (len(lines) + block.n_lines) / block.done
+        require_memory(needed, f"reading {file.name}", "give a shorter list")
+        lines += [line.strip() for line in block.data.decode().split("\n")[:-1]]
+    return lines
+
+
+def _is_header(cell: str) -> bool:
+    known = meaning(cell)
+    is_known = known is not None and (known.role == "title" or (known.role == "item" and known.is_id))
+    return is_known or squeezed(cell) in _LIST_HEADERS
+
+
+def _heads_table(line: str) -> bool:
+    cells = [cell.strip(' "') for cell in re.split(r"[,;\t|]", line[:2000])]
+    is_indexed = len(cells) == 2 and not cells[0]
+    return any(map(_is_header, cells)) and (is_indexed or len(roles_named(cells, _AS_CATALOGUE)) >= 2)
+
+
+def _without_padding(lines: list[str]) -> list[str]:
+    """Lines without the quotes, and the empty cells to the right, that a spreadsheet adds."""
+    cells = [line.rstrip(",;\t ") for line in lines]
+    return [
+        cell[1:-1].replace('""', '"').strip() if re.fullmatch(r'"(?:[^"]|"")*+"', cell) else cell
+        for cell in cells
+    ]
+
+
+def _below_header(cells: list[str]) -> list[str]:
+    for at, cell in enumerate(cells[:10]):
+        if _is_header(cell) and (at == 0 or not cells[at - 1]):
+            return [cell for cell in cells[at + 1 :] if cell]
+    return [cell for cell in cells if cell]

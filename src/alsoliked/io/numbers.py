@@ -1,0 +1,115 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+import unicodedata
+
+import polars as pl
+
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.table import shown
+
+BLANKS = [
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "nil",
+    "\\n",
+    "-",
+    "–",
+    "—",
+    "?",
+    ".",
+]
+_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_TWO_WAYS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_SPELLINGS = {
+    ".": re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?(e[-+]?\d+)?", re.ASCII),
+    ",": re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?(e[-+]?\d+)?", re.ASCII),
+}
+
+
+class UndecidedError(AlsoLikedError):
+    """A cell that can be read in two ways, until another cell of its column or an option says which."""
+
+    def __init__(self, role: str, row: int, problem: str) -> None:
+        super().__init__(problem)
+        self.role, self.row = role, row
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any column as stripped text, with blanks as null."""
+    if isinstance(column.dtype, pl.List | pl.Array) and not column.dtype.inner.is_nested():
+        column = column.cast(pl.List(pl.String)).list.join("|")
+    elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Duration):
+        column = pl.Series(column.name, [None if v is None else str(v) for v in column.to_list()], pl.String)
+    elif column.dtype == pl.Binary:
+        cells = [None if v is None else v.decode(errors="backslashreplace") for v in column]
+        column = pl.Series(column.name, cells, pl.String)
+    elif column.dtype.is_float():
+        column = column.fill_nan(None)
+    return column.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def is_blank(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().is_in(BLANKS).fill_null(True)
+
+
+def parse_numbers(column: pl.Series, decimal: str | None, *, trust_points: bool = True) -> pl.Series:
+    """Float64, with null for a blank and NaN for what is not a number.
+
+    `decimal` settles 1,234 and 1.234; without it the second is taken as written if `trust_points`.
+    """
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        numbers = column.cast(pl.Float64)
+        return numbers.fill_nan(None) if numbers.is_nan().any() else numbers
+    text = column if column.dtype == pl.String else as_text(column)
+    numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
+    unsure = numbers.is_null() & text.is_not_null()
+    if decimal == "," or not (decimal or trust_points):
+        unsure |= text.str.contains(_TWO_WAYS).fill_null(False)
+    if not unsure.any():
+        return numbers
+    meanings = {}
+    for cell in text.filter(unsure).unique(maintain_order=True):
+        tidy = _tidied(cell)
+        if not decimal and re.match(_TWO_WAYS, tidy) and ("," in tidy or not trust_points):
+            raise UndecidedError(
+                "value",
+                text.index_of(cell) or 0,
+                f"{shown(cell)} may have a decimal mark or a thousands separator; "
+                "give --decimal point or --decimal comma",
+            )
+        meanings[cell] = _number(tidy, decimal or ".")
+    return text.replace_strict(meanings, default=numbers, return_dtype=pl.Float64)
+
+
+def decimal_mark(column: pl.Series) -> str | None:
+    """The decimal mark of the first cell that can be read in only one way."""
+    if column.dtype != pl.String:
+        return None
+    for cell in column.filter(column.str.contains("[.,]")).unique(maintain_order=True).head(10_000):
+        marks = [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(_tidied(cell))]
+        if len(marks) == 1 and cell.strip() != ".":
+            return marks[0]
+    return None
+
+
+def _tidied(cell: str) -> str:
+    text = unicodedata.normalize("NFKC", cell).strip().lower().replace("−", "-").replace("’", "'")
+    # Accounts write a negative number as (5) or 5-.
+    return re.sub(r"^\((\d[\d.,]*)\)$|^(\d[\d.,]*)-$", r"-\1\2", text)
+
+
+def _number(text: str, decimal: str) -> float | None:
+    if text in BLANKS:
+        return None
+    for mark in (decimal, "," if decimal == "." else "."):
+        if _SPELLINGS[mark].fullmatch(text) and re.match(r"[^e]*\d", text):
+            return float(re.sub(rf"[^\de{mark}+-]", "", text).replace(",", "."))
+    return _TRUTHS.get(text, float("nan"))

@@ -1,0 +1,165 @@
+"""`read`: from any source to Interactions, with a report of how."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from alsoliked import progress
+from alsoliked.data.building import build_rows
+from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.ids import Ids
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.read_report import ReadReport
+from alsoliked.data.scale import Scale
+from alsoliked.errors import AlsoLikedError
+from alsoliked.forks import needs_polars_threads
+from alsoliked.io.catalogues import most_frequent_titles, read_catalogue
+from alsoliked.io.event_source import EventSources
+from alsoliked.io.feedback import Values, decide_feedback
+from alsoliked.io.gathering import Gathered
+from alsoliked.io.notices import announce, counted, describe
+from alsoliked.io.options import ReadOptions, flag
+from alsoliked.io.roles import Roles
+from alsoliked.io.scanning import Scan, opened
+from alsoliked.io.table import BadRows, Request
+
+
+@needs_polars_threads
+def read(source: Any, **options: Any) -> Interactions:
+    """Read interactions from a path, glob, folder, zip, "-", frame, sparse matrix, rows or columns.
+
+    The keywords are the fields of `ReadOptions`, such as `items="movies.csv"`; an ordinary file needs none.
+    """
+    return _read(source, ReadOptions.of(options), like=None)
+
+
+@needs_polars_threads
+def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
+    """Read further rows for data that exists. The kind of feedback and the scale are those of `like`."""
+    given = ReadOptions.of(options)
+    if isinstance(source, Interactions):
+        return _read(source, given, like)
+    if given.event_weights and like.feedback == "ratings" and not given.feedback:
+        raise AlsoLikedError(
+            "--event-weights makes implicit feedback, and the model holds ratings; leave it out"
+        )
+    feedback = given.feedback or ("ratings" if given.scale else like.feedback)
+    scale = given.scale or (like.scale if feedback == "ratings" else None)
+    return _read(source, replace(given, feedback=feedback, scale=scale), like)
+
+
+def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Interactions:
+    if isinstance(source, Interactions):
+        return _passed_through(source, options)
+    is_addition = like is not None
+    with opened(source, Request(options, options.layout or "long")) as everything:
+        parts, events = EventSources.set_apart(everything, {} if like is None else like.event_offsets)
+        scan = Scan(parts, BadRows(options.skip_bad_rows), title_is_optional=options.items is not None)
+        data = _interactions(scan, options, events)
+        # New rows may be nothing but returns, and a server may have had no events since the last update.
+        if not len(data) and not (is_addition and (data.log is not None or events.paths)):
+            raise _nothing(scan, data.report.dropped)
+        assert scan.first is not None
+        roles = scan.first[1]
+        report = replace(data.report, how=describe(scan, data))
+        data = replace(
+            data, report=report, event_offsets=events.event_offsets, event_weights=options.event_weights
+        )
+        if like is not None and like.event_weights and not options.event_weights and roles and roles.event:
+            weights = ",".join(f"{event}={weight:g}" for event, weight in like.event_weights.items())
+            raise AlsoLikedError(
+                f"{scan.parts.name} has event types, which the model weighs; give --event-weights {weights}"
+            )
+        if (
+            items := options.items if options.items is not None else list(parts.catalogues[:1]) or None
+        ) is not None:
+            data = _with_catalogue(data, items, options, roles, must_match=not is_addition)
+    announce(data, scan)
+    return data
+
+
+def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Interactions:
+    gathered = Gathered(scan.parts.name)
+    titles: list[pl.DataFrame] = []
+    highest, place, has_values = -np.inf, scan.parts.name, False
+    for step in scan:
+        frame = step.converted.frame
+        gathered.add(frame, step.done)
+        if step.converted.titles is not None:
+            titles.append(step.converted.titles)
+        if "value" in frame.columns:
+            has_values = True
+            if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]
+                highest, place = top, step.place(frame["value"].arg_max() or 0)  # type: ignore[assignment]
+    if not gathered.n_rows and not events.paths:
+        raise _nothing(scan, scan.left_out)
+    values, feedback = None, None
+    if scan.first and has_values and gathered.n_rows:
+        values = Values(gathered.values, scan.parts.name, scan.first[1].feedback, place)
+    if events.paths:
+        options = options if gathered.n_rows else events.implied(options)
+        feedback = decide_feedback(values, options) if gathered.n_rows else options.feedback or "implicit"
+        events.add_to(gathered, scan, feedback, options)
+    with progress.task("Sorting" if gathered.n_rows > 2_000_000 else None):
+        users, items, rows = gathered.take()
+        if values and options.layout == "wide":
+            values = replace(
+                values, fills_table=options.missing is None and len(rows) == len(users) * len(items)
+            )
+        feedback = feedback or decide_feedback(values, options)
+        del values
+        if feedback == "implicit" and options.unrated is not None:
+            np.nan_to_num(rows.values, copy=False, nan=1.0)
+        return build_rows(
+            users,
+            items,
+            rows,
+            feedback,
+            scale=Scale(*options.scale) if options.scale else None,
+            catalogue=most_frequent_titles(titles, is_sure=options.title_col is not None) if titles else None,
+            report=ReadReport(scan.n_rows, scan.left_out),
+        )
+
+
+def _nothing(scan: Scan, dropped: dict[str, int]) -> AlsoLikedError:
+    if not dropped:
+        return AlsoLikedError(f"{scan.parts.name} is empty: it has no rows of data; check the export")
+    first = f" (the first: {scan.bad_rows.first})" if scan.bad_rows.count else ""
+    return AlsoLikedError(
+        f"{scan.parts.name} leaves no interactions, after {counted(dropped)}{first}; "
+        "check --user-col, --item-col and --value-col (none, if rows have no value)"
+    )
+
+
+def _with_catalogue(
+    data: Interactions, source: object, options: ReadOptions, roles: Roles | None, must_match: bool
+) -> Interactions:
+    if roles and roles.title:
+        options = replace(options, title_col=None)
+    bad_rows = BadRows(options.skip_bad_rows)
+    items: Ids | None = data.items if must_match else None
+    catalogue, name = read_catalogue(source, options, items, roles.item if roles else None, bad_rows)
+    if bad_rows.count:
+        progress.log.warning(
+            f"Left out {counted({'bad rows': bad_rows.count})} of the catalogue: {bad_rows.first}"
+        )
+    covered = int((catalogue.ids.positions(data.items.values) >= 0).sum())
+    how = data.report.how | {"catalogue": f"{name}, with {covered:,} of the {data.n_items:,} items"}
+    merged: Catalogue = data.catalogue.updated(catalogue) if data.catalogue else catalogue
+    return replace(data, catalogue=merged, report=replace(data.report, how=how))
+
+
+def _passed_through(data: Interactions, options: ReadOptions) -> Interactions:
+    settled = {"feedback": data.feedback, "scale": data.scale, "skip_bad_rows": options.skip_bad_rows}
+    for name, value in vars(options).items():
+        if name != "items" and value is not None and value != settled.get(name):
+            raise AlsoLikedError(
+                f"{flag(name)} cannot change data that has been read; give it to `read` instead"
+            )
+    return (
+        data
+        if options.items is None
+        else _with_catalogue(data, options.items, options, None, must_match=True)
+    )

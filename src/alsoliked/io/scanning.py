@@ -1,0 +1,251 @@
+"""Going through all the tables of a source, batch by batch, with progress."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import NamedTuple
+
+import polars as pl
+
+from alsoliked import progress
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.columns import find_column
+from alsoliked.io.conversion import Conversion, Converted
+from alsoliked.io.formats import open_file
+from alsoliked.io.frames import open_object
+from alsoliked.io.numbers import UndecidedError
+from alsoliked.io.roles import Roles, detect_roles
+from alsoliked.io.sources import File, is_file_source, located
+from alsoliked.io.table import BadRows, Batch, Request, Table, Types
+from alsoliked.io.wide import lengthened
+
+_WORTH_A_BAR = 2 << 20  # bytes
+_WORTH_CONVERTING = 50_000  # rows
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The files of a source, or its one table in memory."""
+
+    name: str
+    request: Request
+    files: Sequence[File] = ()
+    catalogues: Sequence[File] = ()
+    in_memory: Table | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(file.path.stat().st_size for file in self.files)
+
+    def tables(self) -> Iterator[tuple[Table, float]]:
+        """Each table that has any columns, and its share of the whole."""
+        if self.in_memory and self.in_memory.columns:
+            yield self.in_memory, 1.0
+        size, request = self.size, self.request
+        for file in self.files:
+            if (table := open_file(file, request)) and table.columns:
+                if len(table.sample):  # later files are most likely of the same kind
+                    request = replace(request, sample_rows=100)
+                yield table, file.path.stat().st_size / size
+
+
+@contextmanager
+def opened(source: object, request: Request, name: str = "the data") -> Iterator[Parts]:
+    if not is_file_source(source):
+        yield Parts(name, request, in_memory=open_object(source, request, name))
+        return
+    with located(source) as found:
+        first, more = found.files[0].name, len(found.files) - 1
+        name = f"{first} and {more:,} more file{'s' * (more > 1)}" if more else first
+        yield Parts(name, request, found.files, found.catalogues)
+
+
+class _Run(NamedTuple):
+    """Batches that are converted as one, since converting has a cost that hundreds of small files add up."""
+
+    pieces: list[tuple[Table, Batch]]
+    done: float
+    """The share of the whole source that has been read."""
+
+    def locate(self, row: int) -> tuple[int, int]:
+        """The piece that holds a row, and the row's line."""
+        at = 0
+        while row >= len(self.pieces[at][1].frame):
+            row -= len(self.pieces[at][1].frame)
+            at += 1
+        return at, self.pieces[at][1].line(row)
+
+    def place(self, row: int) -> str:
+        at, line = self.locate(row)
+        return self.pieces[at][0].place(line)
+
+
+class Step(NamedTuple):
+    run: _Run
+    converted: Converted
+
+    @property
+    def done(self) -> float:
+        return self.run.done
+
+    def place(self, row: int) -> str:
+        """Where a row of the converted frame came from."""
+        keep = self.converted.keep
+        return self.run.place(row if keep is None else keep.arg_true()[row])
+
+
+@dataclass
+class Scan:
+    """Converts a source's rows, and counts what becomes of them."""
+
+    parts: Parts
+    bad_rows: BadRows
+    ids_only: bool = False
+    title_is_optional: bool = False
+    """Set where --title-col may mean a column of the catalogue instead."""
+    n_rows: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    first: tuple[Table, Roles] | None = None
+    how: dict[str, str] = field(default_factory=dict)
+    _conversions: dict[tuple[object, ...], Conversion] = field(default_factory=dict)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        return dict(self.dropped) | ({"bad rows": self.bad_rows.count} if self.bad_rows.count else {})
+
+    def __iter__(self) -> Iterator[Step]:
+        is_long = self.parts.size > _WORTH_A_BAR or len(self.parts.files) > 20
+        with progress.task("Reading" if is_long else None, 1.0) as advance, ThreadPoolExecutor(1) as pool:
+            runs, shown = self._runs(), 0.0
+            run = next(runs, None)
+            while run is not None:
+                coming = pool.submit(next, runs, None)  # parsed while this one is converted
+                yield Step(run, self._converted(run))
+                advance(run.done - shown)
+                shown, run = run.done, coming.result()
+
+    def _runs(self) -> Iterator[_Run]:
+        pieces: list[tuple[Table, Batch]] = []
+        before = done = 0.0
+        n_rows = 0
+        for table, share in self._tables():
+            conversion = self._conversion(table)
+            for batch in table.batches(conversion.columns, conversion.types):
+                if pieces and (_kind(table), batch.frame.schema) != (
+                    _kind(pieces[0][0]),
+                    pieces[0][1].frame.schema,
+                ):
+                    yield _Run(pieces, done)
+                    pieces, n_rows = [], 0
+                pieces.append((table, batch))
+                done, n_rows = before + share * batch.done, n_rows + len(batch.frame)
+                if n_rows >= _WORTH_CONVERTING or batch.faults:
+                    yield _Run(pieces, done)
+                    pieces, n_rows = [], 0
+            before += share
+            for fact, text in table.how.items():
+                self.how.setdefault(fact, text)
+        if pieces:
+            yield _Run(pieces, done)
+
+    def _tables(self) -> Iterator[tuple[Table, float]]:
+        named: Table | None = None
+        for table, share in self.parts.tables():
+            if table.has_header:
+                named = named or table
+                if table.sample.is_empty() and not any(len(b.frame) or b.faults for b in _all_batches(table)):
+                    continue
+            elif named and len(named.columns) == len(table.columns):
+                table = _renamed(table, named.columns)  # a file cut into parts has its header in the first
+            is_wide = self.parts.request.purpose == "wide"
+            yield lengthened(table, self.parts.request.options) if is_wide else table, share
+
+    def _conversion(self, table: Table) -> Conversion:
+        if (key := _kind(table)) not in self._conversions:
+            roles = self._roles(table)
+            self.first = self.first or (table, roles)
+            _check_alike(self.first, (table, roles))
+            self._conversions[key] = Conversion.of(table.sample, roles, self.parts.request.options, table.sep)
+        return self._conversions[key]
+
+    def _roles(self, table: Table) -> Roles:
+        options = self.parts.request.options
+        if self.parts.request.purpose == "wide":
+            return Roles("user", "item", None if self.ids_only else "value")
+        if self.title_is_optional and find_column(options.title_col or "", table.columns) is None:
+            options = replace(options, title_col=None)
+        return detect_roles(
+            table.sample, options, has_header=table.has_header, name=table.name, ids_only=self.ids_only
+        )
+
+    def _converted(self, run: _Run) -> Converted:
+        table = run.pieces[0][0]
+        frame = pl.concat([batch.frame for _, batch in run.pieces])
+        try:
+            converted = self._conversion(table)(frame)
+        except UndecidedError as doubt:
+            if not self._settle(table, frame, doubt.role):
+                raise AlsoLikedError(f"{run.place(doubt.row)}: {doubt}") from None
+            return self._converted(run)
+        bad = [(at, *fault) for at, (_, batch) in enumerate(run.pieces) for fault in batch.faults]
+        n_faults = len(bad)
+        if converted.first_bad:
+            bad.append((*run.locate(converted.first_bad[0]), converted.first_bad[1]))
+        if bad:
+            at, line, problem = min(bad)
+            self.bad_rows.add(run.pieces[at][0].place(line), problem, n_faults + converted.n_bad)
+        self.n_rows += converted.n_rows + n_faults
+        self.dropped.update(converted.dropped)
+        return converted
+
+    def _settle(self, table: Table, frame: pl.DataFrame, role: str) -> bool:
+        """Look through the whole source for a cell that says how its dates or numbers are written."""
+        conversion = self._conversion(table)
+        alike = (other for other, _ in self._tables() if _kind(other) == _kind(table))
+        everywhere = (each.frame for other in alike for each in other.batches(conversion.columns, {}))
+        for each in chain([frame], everywhere):
+            if settled := conversion.settled(role, each):
+                self._conversions[_kind(table)] = settled
+                if role == "time":
+                    self.how["dates"] = str(settled.options.date_format)
+                return True
+        return False
+
+
+def _kind(table: Table) -> tuple[object, ...]:
+    return (table.sep, *table.columns)
+
+
+def _all_batches(table: Table) -> Iterator[Batch]:
+    return table.batches(table.columns[:1], {})
+
+
+def _renamed(table: Table, names: list[str]) -> Table:
+    own = dict(zip(names, table.columns, strict=True))
+
+    def batches(columns: Sequence[str], types: Types) -> Iterator[Batch]:
+        for batch in table.batches(
+            [own[name] for name in columns], {own[name]: types[name] for name in types}
+        ):
+            batch.frame.columns = list(columns)
+            yield batch
+
+    sample = table.sample.clone()
+    sample.columns = names
+    return replace(table, sample=sample, batches=batches, has_header=True)
+
+
+def _check_alike(first: tuple[Table, Roles], later: tuple[Table, Roles]) -> None:
+    def holds(roles: Roles) -> str:
+        return "no values" if roles.value is None else "counts" if roles.feedback == "implicit" else "ratings"
+
+    (first_table, first_roles), (table, roles) = first, later
+    is_unnamed = all(each.value and not each.feedback for each in (first_roles, roles))
+    if holds(first_roles) != holds(roles) and not is_unnamed:
+        raise AlsoLikedError(
+            f"{first_table.name} holds {holds(first_roles)} and {table.name} {holds(roles)}; "
+            "read only files of one kind, or give --value-col none"
+        )

@@ -1,0 +1,214 @@
+"""From paths, globs, folders, zips and standard input to the files that they stand for."""
+
+import bz2
+import glob
+import gzip
+import lzma
+import os
+import re
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from alsoliked.errors import AlsoLikedError, closest
+from alsoliked.io.limits import check_unpacked
+
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+}
+_PACKED_SUFFIX = re.compile(r"\.(gz|bz2|xz)$")
+_DATA_NAME = re.compile(
+    r".*\.(csv|tsv|psv|tab|txt|dat|data|json|jsonl|ndjson|parquet|pq|xlsx)|part-[\d-]+|u\.item"
+)
+_NOT_DATA = re.compile(r"[._]|~\$|(readme|licen[cs]e|checksums?|changelog)\b", re.IGNORECASE)
+_CATALOGUE = re.compile(r"u\.item|(movies|items|products|artists|books|catalog|catalogue)\.\w+")
+# What the MovieLens and Last.fm sets ship beside their interactions.
+_COMPANION = re.compile(r"(tags|links|users|genome-\w+|user_friends|user_tagged[\w-]+)\.\w+")
+# An encrypted zip raises RuntimeError, and an unknown compression method a subclass of it.
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, UnicodeDecodeError)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A file's unpacked bytes."""
+
+    read: Callable[[int], bytes]
+    done: Callable[[], float]
+    """The share of the file that has been read."""
+    packed: bool
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    """What messages call it."""
+    path: Path
+    member: str | None = None
+    """Its place inside the zip at `path`."""
+
+    @property
+    def plain_name(self) -> str:
+        """In lower case, without folders or a compression suffix."""
+        return _PACKED_SUFFIX.sub("", PurePosixPath(self.member or self.path.name).name.lower())
+
+    @contextmanager
+    def open(self) -> Iterator[Stream]:
+        with _readable(self.name), ExitStack() as stack:
+            raw: IO[bytes]
+            if self.member is None:
+                raw, size = stack.enter_context(self.path.open("rb")), self.path.stat().st_size
+            else:
+                archive = stack.enter_context(zipfile.ZipFile(self.path))
+                size = archive.getinfo(self.member).file_size
+                check_unpacked(size, self.name)
+                raw = stack.enter_context(archive.open(self.member))
+            magic = raw.read(10)
+            raw.seek(0)
+            unpack = next((opener for mark, opener in _UNPACKERS.items() if re.match(mark, magic)), None)
+            stream = stack.enter_context(unpack(raw)) if unpack else raw
+            yield Stream(stream.read, lambda: raw.tell() / max(size, 1), bool(unpack or self.member))
+
+
+@dataclass
+class Found:
+    files: list[File] = field(default_factory=list)
+    catalogues: list[File] = field(default_factory=list)
+    """Catalogues that lay in a folder or zip beside the data."""
+
+
+def is_file_source(source: object) -> bool:
+    """Whether `source` is one or several paths or open files, and not data in memory."""
+    if isinstance(source, list | tuple):
+        return bool(source) and all(
+            is_file_source(part) and not isinstance(part, list | tuple) for part in source
+        )
+    return isinstance(source, str | os.PathLike | File) or callable(getattr(type(source), "read", None))
+
+
+def input_files(source: object) -> list[Path]:
+    """The files on disk that reading `source` would open. What does not exist is left to `read` to report."""
+    paths: list[Path] = []
+    for part in source if isinstance(source, list | tuple) else [source]:
+        if isinstance(part, str | os.PathLike) and os.fspath(part) != "-":
+            with suppress(AlsoLikedError):
+                for path in _matches(part):
+                    found = _in_folder(path) if path.is_dir() else Found([File(str(path), path)])
+                    paths += [file.path for file in found.files + found.catalogues]
+    return list(dict.fromkeys(paths))
+
+
+@contextmanager
+def located(source: Any) -> Iterator[Found]:
+    """The files of `source`, each once. Piped input is kept in a temporary file until the block ends."""
+    with ExitStack() as stack:
+        found = Found()
+        for part in source if isinstance(source, list | tuple) else [source]:
+            for file in _files(part, stack):
+                inside = _in_folder(file.path) if file.path.is_dir() else _in_zip(file)
+                found.files += inside.files
+                found.catalogues += inside.catalogues
+        found.files = list({(file.path.resolve(), file.member): file for file in found.files}.values())
+        yield found
+
+
+def _files(part: Any, stack: ExitStack) -> Iterator[File]:
+    if isinstance(part, File):
+        yield part
+    elif not isinstance(part, str | os.PathLike):
+        yield _spooled(part, str(getattr(part, "name", "the open file")), stack)
+    elif os.fspath(part) == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise AlsoLikedError("'-' means standard input, and nothing is piped in; name a file instead")
+        yield _spooled(getattr(sys.stdin, "buffer", sys.stdin), "standard input", stack)
+    else:
+        for path in _matches(part):
+            if path.is_file() or path.is_dir():
+                yield File(str(path), path)
+            else:
+                with _readable(str(path)), path.open("rb") as pipe:
+                    spooled = _spooled(pipe, str(path), stack)
+                yield spooled
+
+
+def _matches(pattern: str | os.PathLike[str]) -> list[Path]:
+    text = os.fspath(pattern)
+    if re.match(r"[a-z][a-z0-9]+://", text):
+        raise AlsoLikedError(f"{text} is an address; download it, and give the path of the file")
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises for an unknown ~name
+    if text and os.path.exists(path):  # noqa: PTH110 - Path's own raises for an overlong name
+        return [path]
+    if re.search(r"[*?\[]", text) and "\0" not in text:
+        if matches := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207
+            return [Path(match) for match in matches]
+        raise AlsoLikedError(f"no file matches {text!r}; check the folder and the pattern")
+    near = []
+    with suppress(OSError, ValueError):
+        near = [
+            str(path.parent / name) for name in closest(path.name, (p.name for p in path.parent.iterdir()))
+        ]
+    advice = f"did you mean {' or '.join(near)}?" if near else "check the path"
+    raise AlsoLikedError(f"there is no file {text[:300]!r}; {advice}")
+
+
+def _spooled(pipe: IO[Any], name: str, stack: ExitStack) -> File:
+    with _readable(name):
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="alsoliked-"))) / "piped"
+        with path.open("wb") as copy:
+            while block := pipe.read(1 << 20):
+                copy.write(block.encode() if isinstance(block, str) else block)
+                check_unpacked(copy.tell(), name)
+    return File(name, path)
+
+
+def _in_folder(folder: Path) -> Found:
+    files: list[File] = []
+    for parent, folders, names in os.walk(folder):
+        paths = [Path(parent, name) for name in names]
+        here = [File(str(path), path) for path in paths if path.is_file()]
+        files += here
+        # Partitions are looked into; what lies below a folder that has data of its own is something else.
+        folders[:] = [] if any(map(_is_data, here)) else [f for f in folders if not _NOT_DATA.match(f)]
+    return _chosen(files, str(folder))
+
+
+def _in_zip(file: File) -> Found:
+    with _readable(file.name):
+        with file.path.open("rb") as stream:
+            if file.member or stream.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
+                return Found([file])
+        with zipfile.ZipFile(file.path) as archive:
+            members = archive.namelist()
+    if "xl/workbook.xml" in members:
+        return Found([file])
+    return _chosen([File(f"{file.name}/{member}", file.path, member) for member in members], file.name)
+
+
+def _is_data(file: File) -> bool:
+    return bool(_DATA_NAME.fullmatch(file.plain_name)) and not _NOT_DATA.match(file.plain_name)
+
+
+def _chosen(files: list[File], holder: str) -> Found:
+    files = sorted(filter(_is_data, files), key=lambda file: file.name)
+    if not files:
+        raise AlsoLikedError(f"{holder} holds no CSV, Parquet, JSON or xlsx file; name the file to read")
+    catalogues = [file for file in files if _CATALOGUE.fullmatch(file.plain_name)]
+    data = [file for file in files if file not in catalogues and not _COMPANION.fullmatch(file.plain_name)]
+    return Found(data, catalogues) if data else Found(files)
+
+
+@contextmanager
+def _readable(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, *_DAMAGE) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise AlsoLikedError(f"cannot read {name}: {error.strerror}") from error
+        raise AlsoLikedError(f"{name} is damaged or cut short ({error}); get a fresh copy") from error

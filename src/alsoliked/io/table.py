@@ -1,0 +1,127 @@
+"""What every format gives: named columns, a sample, and batches of rows that know where they came from."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.limits import check_columns
+from alsoliked.io.options import ReadOptions
+
+SAMPLE_ROWS = 500
+BATCH_CELLS = 4_000_000
+
+Types = Mapping[str, type[pl.DataType]]
+"""Columns that a parser of text may, for speed, read as Float64, or as Int64 if they are plainly spelled."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a table is opened for, since that decides which row or sheet looks like its header."""
+
+    options: ReadOptions
+    purpose: Literal["long", "wide", "catalogue"] = "long"
+    sample_rows: int = SAMPLE_ROWS
+
+
+@dataclass(frozen=True)
+class Batch:
+    frame: pl.DataFrame
+    lines: int | NDArray[np.int64]
+    """Each row's line in its source or, where they run on without gaps, the first row's."""
+    done: float
+    """The share of the table that has been read."""
+    faults: Sequence[tuple[int, str]] = ()
+    """Lines that could not be split into cells, and why."""
+
+    def line(self, row: int) -> int:
+        return self.lines + row if isinstance(self.lines, int) else int(self.lines[row])
+
+    def all_lines(self) -> NDArray[np.int64]:
+        return np.arange(len(self.frame)) + self.lines if isinstance(self.lines, int) else self.lines
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    sample: pl.DataFrame
+    """The first rows, under distinct column names."""
+    batches: Callable[[Sequence[str], Types], Iterator[Batch]]
+    """Given the columns wanted, and the types that some of them may be given on the way."""
+    has_header: bool = True
+    unit: str = "row"
+    sep: str | None = None
+    how: dict[str, str] = field(default_factory=dict)
+    """Facts for the report. Complete once the batches have been read."""
+
+    @property
+    def columns(self) -> list[str]:
+        return self.sample.columns
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, {self.unit} {line:,}"
+
+
+class BadRows:
+    """Stops at the first bad row or, if told to skip them, counts them."""
+
+    def __init__(self, skip: bool) -> None:
+        self.skip = skip
+        self.count = 0
+        self.first = ""
+
+    def add(self, place: str, problem: str, count: int = 1) -> None:
+        if not self.skip:
+            raise AlsoLikedError(f"{place}: {problem}, or leave such rows out with --skip-bad-rows")
+        self.count += count
+        self.first = self.first or f"{place}: {problem.rpartition('; ')[0]}"
+
+    def add_faults(self, table: Table, batch: Batch) -> None:
+        if batch.faults:
+            line, problem = batch.faults[0]
+            self.add(table.place(line), problem, len(batch.faults))
+
+
+def labels(names: Iterable[object]) -> list[str]:
+    """Distinct column names: "column 3" for a blank one, "rating (2)" for a second "rating"."""
+    taken: dict[str, None] = {}
+    for position, name in enumerate(names, 1):
+        label = " ".join(str("" if name is None else name).split()) or f"column {position}"
+        # Polars would take these for patterns.
+        if label == "*" or (label.startswith("^") and label.endswith("$")):
+            label += " "
+        while label in taken:
+            label += f" ({position})"
+        taken[label] = None
+    return list(taken)
+
+
+def frame_table(name: str, frame: pl.DataFrame, *, has_header: bool = True, first_row: int = 1) -> Table:
+    """A table that is already in memory."""
+    check_columns(frame.width, name)
+    frame = frame.clone()
+    frame.columns = labels(frame.columns)
+
+    def batches(columns: Sequence[str], _types: Types) -> Iterator[Batch]:
+        chosen, step = frame[list(columns)], max(1, BATCH_CELLS // len(columns))
+        for start in range(0, len(frame), step):
+            yield Batch(chosen.slice(start, step), first_row + start, min(1, (start + step) / len(frame)))
+
+    return Table(name, frame.head(SAMPLE_ROWS), batches, has_header)
+
+
+def shown(value: object) -> str:
+    """A user's cell or column name for a message: quoted, escaped and short."""
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(values: Iterable[object], limit: int = 8) -> str:
+    items = list(values)
+    return ", ".join(map(shown, items[:limit])) + (", ..." if len(items) > limit else "")

@@ -1,0 +1,125 @@
+"""Excel workbooks."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import polars as pl
+
+from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.io.header import SEARCHED_ROWS, find_start, named_row, roles_named
+from alsoliked.io.options import Column
+from alsoliked.io.table import Request, Table, frame_table, listed, shown
+from alsoliked.machine import require_memory
+
+_INSTEAD = "save the sheet as CSV"
+_DAMAGE = zipfile.BadZipFile, zlib.error, ElementTree.ParseError, RuntimeError, EOFError
+
+
+@contextmanager
+def _plain_failures(name: str) -> Iterator[None]:
+    import fastexcel
+
+    try:
+        yield
+    except (fastexcel.FastExcelError, *_DAMAGE) as error:
+        reason = str(error).partition("\n")[0]
+        raise AlsoLikedError(f"{name} is not a workbook that can be read ({reason}); {_INSTEAD}") from error
+
+
+def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
+    import fastexcel
+
+    with _plain_failures(name):
+        _require_room(name, content)
+        book = fastexcel.read_excel(content)
+        asked = None if request.purpose == "catalogue" else request.options.sheet
+        grids, lefts = {}, {}
+        for title in book.sheet_names if asked is None else [_sheet(asked, book.sheet_names)]:
+            sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+            if sheet.width and (asked is not None or sheet.visible == "visible"):
+                grids[title], lefts[title] = pl.DataFrame(sheet), sheet.selected_columns[0].absolute_index
+    heads = {title: head for title, grid in grids.items() if any(map(any, head := _head(grid)))}
+    if not heads:
+        return None
+    fitting = list(heads) if len(heads) == 1 else [title for title in heads if _fits(heads[title], request)]
+    if len(fitting) != 1:
+        advice = _INSTEAD if request.purpose == "catalogue" else "choose one with --sheet"
+        raise AlsoLikedError(f"{name} has the sheets {listed(heads)}; {advice}")
+    (chosen,) = fitting
+    with _plain_failures(name):
+        merged = _merged_downwards(content, chosen)
+    start = find_start(heads[chosen], request)
+    frame = _filled(grids[chosen], merged, lefts[chosen], start.row).slice(start.row)
+    frame.columns = start.columns
+    table = frame_table(name, frame, has_header=start.has_header, first_row=start.row + 1)
+    sample = table.sample.filter(pl.any_horizontal(pl.all().is_not_null()))
+    return replace(table, sample=sample, how={"format": f"workbook, sheet {shown(chosen)}"})
+
+
+def _sheet(asked: Column, titles: list[str]) -> str:
+    for title in titles:
+        if isinstance(asked, str) and title.strip().casefold() == asked.casefold():
+            return title
+    if str(asked).isdecimal() and 1 <= int(asked) <= len(titles):
+        return titles[int(asked) - 1]
+    raise unknown("--sheet", asked, titles)
+
+
+def _head(grid: pl.DataFrame) -> list[list[str]]:
+    return [[(cell or "").strip() for cell in row] for row in grid.head(5 * SEARCHED_ROWS).rows()]
+
+
+def _fits(head: list[list[str]], request: Request) -> bool:
+    if (at := named_row(head, request)) is None:
+        return False
+    return ("user" in roles_named(head[at], request)) == (request.purpose != "catalogue")
+
+
+def _column_number(letters: bytes) -> int:
+    return sum(int((letter - 64) * 26**at) for at, letter in enumerate(letters[::-1]))
+
+
+def _merged_downwards(content: bytes, title: str) -> list[tuple[int, int, int]]:
+    """The column, first row and last row, all from 0, of each of a sheet's merged cells."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        parts = set(archive.namelist())
+        if not parts >= set(indexes := ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")):
+            return []
+        book, links = (ElementTree.fromstring(archive.read(part)) for part in indexes)
+        sheets = [sheet for sheet in book.findall(".//{*}sheet") if sheet.get("name") == title]
+        ids = [value for sheet in sheets for key, value in sheet.items() if key.endswith("}id")]
+        targets = {link.get("Target", "").removeprefix("/xl/") for link in links if link.get("Id") in ids}
+        xml = b"".join(archive.read(part) for part in parts & {f"xl/{target}" for target in targets})
+    found = re.findall(rb'mergeCell ref="([A-Z]{1,3})(\d{1,9}):[A-Z]{1,3}(\d{1,9})"', xml)
+    return [(_column_number(letters) - 1, int(first) - 1, int(last) - 1) for letters, first, last in found]
+
+
+def _filled(grid: pl.DataFrame, merged: list[tuple[int, int, int]], left: int, top: int) -> pl.DataFrame:
+    """A merged cell, such as one user beside all their rows, keeps its value in its first row alone."""
+    sources: dict[str, Any] = defaultdict(lambda: np.arange(len(grid)))
+    for column, first, last in merged:
+        if first >= top and 0 <= column - left < grid.width:
+            sources[grid.columns[column - left]][first : last + 1] = first
+    return grid.with_columns(grid[name].gather(rows) for name, rows in sources.items())
+
+
+def _require_room(name: str, content: bytes) -> None:
+    """A sheet is held as a full rectangle, so one cell in a far corner costs as much as all before it."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        require_memory(6 * sum(part.file_size for part in archive.infolist()), f"reading {name}", _INSTEAD)
+        for part in archive.namelist():
+            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
+                xml = archive.read(part)
+                letters = set(re.findall(rb'c r="([A-Z]{1,3})\d+"[^>/]*>', xml))
+                width = max(map(_column_number, letters), default=0)
+                last = re.findall(rb'c r="[A-Z]+(\d{1,9})"', xml[: xml.rfind(b"</c>")][-(1 << 16) :])
+                require_memory(50 * width * max(map(int, last), default=0), f"reading {name}", _INSTEAD)

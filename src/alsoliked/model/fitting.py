@@ -1,0 +1,78 @@
+"""From data and a SPEC to a model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.combined import Blend, Paired
+from alsoliked.algorithms.parameters import Parameters
+from alsoliked.algorithms.registry import parse, parse_one
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_names import ItemNames
+from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.model.model import Model
+from alsoliked.model.saving import Contents
+from alsoliked.ranking.filters import FILTER_NAMES, Filters
+from alsoliked.ranking.item_stats import ItemStats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuner(Parameters, ABC):
+    """Stands where an algorithm would, and chooses one from the data. `auto` is the only one."""
+
+    @abstractmethod
+    def choose(self, data: Interactions, filters: Filters) -> tuple[Algorithm, dict[str, Any]]:
+        """The algorithm to fit on all of `data`, and the evidence for it."""
+
+
+Spec = str | Algorithm | Tuner | type[Parameters]
+
+
+def parse_spec(algorithm: Spec, seed: int | None = None) -> Algorithm | Tuner:
+    """The parameters that a SPEC stands for, with `seed` wherever one is taken."""
+    if isinstance(algorithm, str):
+        tuners = {kind.name: kind for kind in Tuner.__subclasses__()}
+        is_tuner = algorithm.partition(":")[0].strip().lower() in tuners
+        algorithm = parse_one(algorithm, tuners) if is_tuner else parse(algorithm)
+    chosen = algorithm() if isinstance(algorithm, type) and issubclass(algorithm, Parameters) else algorithm
+    if not isinstance(chosen, Algorithm | Tuner):
+        kind = type(chosen).__name__
+        raise AlsoLikedError(
+            f"an algorithm is a SPEC such as 'item-knn:k=50', or al.ItemKNN(k=50), not {kind}"
+        )
+    return chosen if seed is None else _seeded(chosen, seed)
+
+
+def data_and_filters(source: Any, options: dict[str, Any]) -> tuple[Interactions, Filters]:
+    """Read `source` under the input options among `options`; the rest are filters."""
+    filters = Filters().changed({name: options[name] for name in FILTER_NAMES if name in options})
+    reading = {name: value for name, value in options.items() if name not in FILTER_NAMES}
+    if isinstance(source, Interactions) and not reading:
+        return source, filters
+    from alsoliked.io import ReadOptions, read
+
+    known = [each.name for each in fields(ReadOptions)]
+    for name in reading.keys() - known:
+        raise unknown("option", name, [*FILTER_NAMES, *known])
+    return read(source, **reading), filters
+
+
+def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters) -> Model:
+    if not len(data):
+        raise AlsoLikedError("there are no interactions to fit")
+    if filters != Filters():  # a mistake in a filter should not have to wait for the fit
+        filters.allowed(ItemNames(data.items, data.catalogue), ItemStats.of(data, None))
+    notes: dict[str, Any] = {}
+    with single_threaded_blas():
+        if isinstance(algorithm, Tuner):
+            algorithm, notes = algorithm.choose(data, filters)
+        resolved = algorithm.resolved(data)
+        return Model(Contents(resolved, resolved.learn(data), data, filters, notes))
+
+
+def _seeded(parameters: Any, seed: int) -> Any:
+    if isinstance(parameters, Blend | Paired):
+        return replace(parameters, parts=tuple(_seeded(part, seed) for part in parameters.parts))
+    return replace(parameters, seed=seed) if hasattr(parameters, "seed") else parameters

@@ -1,0 +1,138 @@
+"""Which items may be listed."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from alsoliked.data import durations
+from alsoliked.data.ids import spell
+from alsoliked.data.item_names import ItemNames
+from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.kernels.jit import Array
+from alsoliked.ranking.item_stats import ItemStats
+
+Condition = tuple[str, tuple[str, ...]]
+"""A catalogue column, and the values of which it must hold one."""
+
+
+@dataclass(frozen=True)
+class Filters:
+    min_ratings: int = 0
+    include_seen: bool = False
+    exclude: tuple[str, ...] = ()
+    only: tuple[str, ...] | None = None
+    active_within: str | None = None
+    where: tuple[Condition, ...] = ()
+
+    def changed(self, options: Mapping[str, Any]) -> "Filters":
+        """These defaults under a call's keywords, of which None means "not given".
+
+        Exclusions add up, and so do conditions on different columns, so that narrowing one list never
+        brings back what the model was told to leave out. An empty list lifts them.
+        """
+        for name in options.keys() - set(FILTER_NAMES):
+            raise unknown("option", name, FILTER_NAMES)
+        given = {name: value for name, value in options.items() if value is not None}
+        changes: dict[str, Any] = {}
+        if "min_ratings" in given:
+            changes["min_ratings"] = whole_number("min_ratings", given["min_ratings"], 0)
+        if "include_seen" in given:
+            if given["include_seen"] not in (True, False):
+                raise AlsoLikedError(f"include_seen must be True or False, not {given['include_seen']!r}")
+            changes["include_seen"] = bool(given["include_seen"])
+        if (excluded := _items(given, "exclude")) is not None:
+            kept = self.exclude if excluded or "exclude_file" in given else ()
+            changes["exclude"] = tuple(dict.fromkeys(kept + excluded))
+        if (only := _items(given, "only")) is not None:
+            changes["only"] = only
+        if "active_within" in given:
+            lifted = str(given["active_within"]).lower() == "none"
+            changes["active_within"] = (
+                None if lifted else durations.spelled(given["active_within"], "active_within")
+            )
+        if "where" in given:
+            conditions = _conditions(given["where"])
+            named = {column.lower() for column, _ in conditions}
+            others = tuple(each for each in self.where if conditions and each[0].lower() not in named)
+            changes["where"] = others + conditions
+        return replace(self, **changes)
+
+    def allowed(self, names: ItemNames, stats: ItemStats) -> Array:
+        """Whether each item passes. Seen items differ by user, and are barred when a list is made."""
+        return self.named(names) & self.counted(stats)
+
+    def named(self, names: ItemNames) -> Array:
+        """The filters that go by id and catalogue."""
+        allowed = np.ones(len(names.ids), np.bool_)
+        if self.only is not None:
+            allowed &= _marked(names, self.only, "cannot be listed")
+        if self.exclude:
+            allowed &= ~_marked(names, self.exclude, "need not be excluded")
+        for column, values in self.where:
+            allowed &= names.matching(column, values)
+        return allowed
+
+    def counted(self, stats: ItemStats) -> Array:
+        """The filters that go by interactions."""
+        allowed = stats.counts >= min(self.min_ratings, 1 << 62)
+        if self.active_within is not None:
+            if np.isnan(latest := np.fmax.reduce(stats.last_seen)):
+                raise AlsoLikedError(
+                    "active_within needs times, and the data has none; name them with --time-col"
+                )
+            allowed &= stats.last_seen >= latest - durations.seconds(self.active_within, "active_within")
+        return allowed
+
+    def to_json(self) -> dict[str, Any]:
+        """What differs from no filter at all, as keywords that `changed` takes."""
+        given = {each.name: getattr(self, each.name) for each in fields(self)}
+        given["where"] = tuple(f"{column}={'|'.join(values)}" for column, values in self.where)
+        return {name: value for name, value in given.items() if value != getattr(Filters, name)}
+
+
+FILTER_NAMES = (*(each.name for each in fields(Filters)), "exclude_file", "only_file")
+
+
+def whole_number(name: str, value: object, lowest: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
+        raise AlsoLikedError(f"{name} must be a whole number of {lowest} or more, not {value!r}")
+    return int(value)
+
+
+def one_or_many(value: Any) -> list[Any]:
+    return (
+        list(value) if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike) else [value]
+    )
+
+
+def _items(given: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
+    if name not in given and f"{name}_file" not in given:
+        return None
+    items = one_or_many(given.get(name, []))
+    for path in one_or_many(given.get(f"{name}_file", [])):
+        from alsoliked.io import read_ids
+
+        items += read_ids(path)
+    return tuple(dict.fromkeys(map(spell, items)))
+
+
+def _conditions(where: Any) -> tuple[Condition, ...]:
+    if isinstance(where, Mapping):
+        where = [f"{column}={'|'.join(map(spell, one_or_many(values)))}" for column, values in where.items()]
+    conditions = []
+    for text in one_or_many(where):
+        column, equals, values = str(text).partition("=")
+        if not (equals and column.strip()):
+            raise AlsoLikedError(f"where must be COLUMN=VALUE, such as genres=Comedy, not {text!r}")
+        conditions.append((column.strip(), tuple(value.strip() for value in values.split("|"))))
+    return tuple(conditions)
+
+
+def _marked(names: ItemNames, items: tuple[str, ...], fate: str) -> Array:
+    positions, marked = names.find_each(items, fate), np.zeros(len(names.ids), np.bool_)
+    marked[positions[positions >= 0]] = True
+    return marked
