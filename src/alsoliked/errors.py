@@ -1,15 +1,86 @@
-"""The errors that users are meant to read, and help with wording them."""
+"""The errors that users are meant to read, and help with wording them.
 
-from collections.abc import Iterable
+An error or notice names an option as its caller spells it. Write the option once, with dashes, and join any
+value to it with an equals sign. What stands in quotes or backticks is left as it is.
+
+    written                  in a shell          in Python and over HTTP
+    --time-col               --time-col          time_col=
+    --layout=wide            --layout wide       layout="wide"
+    --skip-bad-rows=True     --skip-bad-rows     skip_bad_rows=True
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`"""
+_OPTION = re.compile(
+    rf"(?<!\w)(?:{_QUOTED})"
+    rf"|(?<![^\s(])--(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w-]|\.\w)(?:=(?P<value>{_QUOTED}|\S*[^\s,;.:?)]))?"
+)
+# Numbers, truth values, placeholders such as FILE, and text that has its quotes.
+_NEEDS_NO_QUOTES = re.compile(rf"-?[0-9]+(\.[0-9]+)?|True|False|[A-Z]+|{_QUOTED}")
+
+# For the whole process and not for a context, since messages are also made in worker threads.
+_caller_is_shell = False
 
 
 class AlsoLikedError(ValueError):
     """Bad input. The message is one line that says what is wrong, where, and what to do."""
 
+    @property
+    def template(self) -> str:
+        """The message as it was written, before its options are spelled for the caller."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return for_caller(self.template)
+
 
 class NotFoundError(AlsoLikedError):
     """A user, item or title that the model does not know."""
+
+
+@contextmanager
+def called_from_shell() -> Iterator[None]:
+    """Within this block, messages spell options as the command line does."""
+    global _caller_is_shell
+    before, _caller_is_shell = _caller_is_shell, True
+    try:
+        yield
+    finally:
+        _caller_is_shell = before
+
+
+def for_caller(message: str) -> str:
+    """`message`, with its options spelled as whoever is running the library would type them."""
+    return with_flags(message) if _caller_is_shell else with_keywords(message)
+
+
+def with_flags(message: str) -> str:
+    """`message`, with its options spelled for a shell."""
+
+    def spelled(option: re.Match[str]) -> str:
+        if option["value"] is None:
+            return option[0]
+        return f"--{option['name']}" + ("" if option["value"] == "True" else f" {option['value']}")
+
+    return _OPTION.sub(spelled, message)
+
+
+def with_keywords(message: str) -> str:
+    """`message`, with its options spelled as Python keywords, which are also the names of HTTP fields."""
+
+    def spelled(option: re.Match[str]) -> str:
+        if option["name"] is None:
+            return option[0]
+        value = option["value"] or ""
+        if value and not _NEEDS_NO_QUOTES.fullmatch(value):
+            value = f'"{value}"'
+        return f"{option['name'].replace('-', '_')}={value}"
+
+    return _OPTION.sub(spelled, message)
 
 
 def closest(name: str, choices: Iterable[str], limit: int = 3, cutoff: float = 0.6) -> list[str]:

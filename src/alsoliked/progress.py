@@ -10,7 +10,17 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
+from alsoliked.errors import for_caller
+
 log = logging.getLogger("alsoliked")
+
+
+def _spell_options(record: logging.LogRecord) -> bool:
+    record.msg = for_caller(str(record.msg))
+    return True
+
+
+log.addFilter(_spell_options)
 
 Advance = Callable[[float], None]
 Display = Callable[[str, float | None], AbstractContextManager[Advance]]

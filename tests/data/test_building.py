@@ -110,5 +110,5 @@ def test_likes_and_dislikes(scale, marks):
 
 def test_spans_of_time():
     assert seconds(" 1.5 D", "x") == seconds(spelled(timedelta(hours=36), "x"), "x") == 129_600
-    with pytest.raises(AlsoLikedError, match="--half-life must be a span"):
+    with pytest.raises(AlsoLikedError, match="half_life= must be a span"):
         seconds("30", "--half-life")

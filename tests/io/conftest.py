@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from alsoliked.errors import AlsoLikedError
+from alsoliked.errors import AlsoLikedError, with_flags
 from alsoliked.io import read
 
 
@@ -28,12 +28,12 @@ def rows_of(saved):
 
 @pytest.fixture
 def refusal(saved):
-    """The one-line message with which the content of a file is refused."""
+    """The one-line message with which the content of a file is refused, as a shell gets it."""
 
     def refuse(content, **options):
         with pytest.raises(AlsoLikedError) as caught:
             read(saved(content), **options)
         assert "\n" not in str(caught.value)
-        return str(caught.value)
+        return with_flags(caught.value.template)
 
     return refuse

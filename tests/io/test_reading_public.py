@@ -42,7 +42,7 @@ def test_steam_keeps_the_game_called_140(public_data):
 
 @pytest.mark.parametrize(
     ("source", "option"),
-    [("steam-200k", "--event-col 3"), ("taobao", "--event-col 4"), ("book-crossing", "--unrated 0")],
+    [("steam-200k", "event_col=3"), ("taobao", "event_col=4"), ("book-crossing", "unrated=0")],
 )
 def test_the_ambiguous_sets_name_their_option(public_data, source, option):
     with pytest.raises(AlsoLikedError, match=option):

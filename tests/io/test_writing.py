@@ -86,7 +86,7 @@ def test_formulas_are_made_inert_and_numbers_are_not(tmp_path, caplog):
     assert read_back(path) == [(-5, text, -0.5) for text in [f"'{each}" for each in formulas] + others]
     (notice,) = caplog.messages
     assert "8 cells" in notice
-    assert "--exact-csv" in notice
+    assert "exact_csv=True" in notice
 
 
 def test_json_holds_no_raw_control_character():

@@ -188,7 +188,7 @@ def test_a_foreign_or_newer_database_is_left_as_it_is(model_file, tmp_path):
         with pytest.raises(AlsoLikedError, match=cause):
             serve(model_file, port=0, events=path)
         assert path.read_bytes() == before
-    with pytest.raises(AlsoLikedError, match=r"No such file.*--events"):
+    with pytest.raises(AlsoLikedError, match=r"No such file.*events="):
         serve(model_file, port=0, events=tmp_path / "absent" / "events.db")
 
 

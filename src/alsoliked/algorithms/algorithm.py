@@ -28,7 +28,7 @@ class Algorithm(Parameters, ABC):
         if self.needs_ratings and data.scale is None:
             raise AlsoLikedError(
                 f"{self.name} needs ratings, and the data is implicit feedback; use ials or auto, "
-                "or read it with --feedback ratings"
+                "or read it with --feedback=ratings"
             )
         return self
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from alsoliked.cli import terminal
-from alsoliked.errors import AlsoLikedError
+from alsoliked.errors import AlsoLikedError, called_from_shell, with_flags
 
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 _GRACE = 0.8  # seconds that an interrupted command gets to clear up
@@ -49,10 +49,10 @@ def main() -> NoReturn:
 def run(arguments: Sequence[str]) -> int:
     """Run a command line in this process, and give its exit code."""
     try:
-        with terminal.reporting():
+        with called_from_shell(), terminal.reporting():
             return _invoke(list(arguments))
     except AlsoLikedError as error:
-        return _failed(str(error))
+        return _failed(with_flags(error.template))
     except MemoryError:
         return _failed("out of memory; use a smaller k or fewer factors, less data, or a larger machine")
     except KeyboardInterrupt:

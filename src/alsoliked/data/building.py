@@ -82,7 +82,7 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
     if new.feedback != old.feedback:
         raise AlsoLikedError(
             f"the model holds {old.feedback} feedback and the new data {new.feedback}; "
-            f"read it with --feedback {old.feedback}"
+            f"read it with --feedback={old.feedback}"
         )
     if old.scale and (off := new.values[(new.values < old.scale.low) | (new.values > old.scale.high)]).size:
         raise AlsoLikedError(

@@ -92,7 +92,7 @@ class ItemNames:
         columns = {name.lower(): name for name in self.table.columns}
         if len(columns) == 1:
             raise AlsoLikedError(
-                "where needs a catalogue, and the model has none; train it with --items FILE"
+                "where needs a catalogue, and the model has none; train it with --items=FILE"
             )
         if column.lower() not in columns:
             raise unknown("catalogue column", column, columns.values())

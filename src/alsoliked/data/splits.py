@@ -82,8 +82,8 @@ def period_edges(data: Interactions, test_period: str | timedelta, folds: int) -
 def require_times(data: Interactions, kind: str) -> None:
     if data.latest is None:
         raise AlsoLikedError(
-            f"--split {kind} needs times, and the data has none; name them with --time-col, "
-            "or use --split random"
+            f"--split={kind} needs times, and the data has none; name them with --time-col, "
+            "or use --split=random"
         )
 
 

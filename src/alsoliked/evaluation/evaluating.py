@@ -109,7 +109,7 @@ def _threshold(liked_at: object, data: Interactions) -> float | None:
     if isinstance(liked_at, bool) or not isinstance(liked_at, Real) or not math.isfinite(liked_at):
         raise AlsoLikedError(f"liked_at must be a number, not {liked_at!r}")
     if data.scale and float(liked_at) > data.scale.high:
-        raise AlsoLikedError(f"no rating from {data.scale} reaches --liked-at {float(liked_at):g}; lower it")
+        raise AlsoLikedError(f"no rating from {data.scale} reaches --liked-at={float(liked_at):g}; lower it")
     return float(liked_at)
 
 
@@ -128,7 +128,7 @@ def _split_notes(data: Interactions, plan: Plan, include_seen: bool) -> list[str
     if include_seen and (plan.kind != "time" or data.log is None):
         notes.append(
             "Here no pair is both before and after the split, so a seen item in a list is always a miss. "
-            "Measuring repeats takes repeated rows and --split time."
+            "Measuring repeats takes repeated rows and --split=time."
         )
     return notes
 
@@ -150,7 +150,7 @@ def _given_fold(train: Interactions, source: Any, include_seen: bool, options: d
     if test.feedback != train.feedback:
         raise AlsoLikedError(
             f"the training data holds {train.feedback} feedback and {name} {test.feedback}; "
-            f"read it with --feedback {train.feedback}"
+            f"read it with --feedback={train.feedback}"
         )
     if scale := train.scale:
         margin = (scale.high - scale.low) / 2 if is_guessed else 0

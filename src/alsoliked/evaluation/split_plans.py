@@ -69,10 +69,10 @@ def choose_plan(
         raise AlsoLikedError(f"folds must be at most {MOST_FOLDS}, not {folds}")
     several = (folds or 1) > 1
     if test_period is not None and kind not in (None, "time"):
-        raise AlsoLikedError(f"--test-period is for --split time, not {kind}; leave one of them out")
+        raise AlsoLikedError(f"--test-period is for --split=time, not {kind}; leave one of them out")
     if kind in ("last", "random"):
         if several:
-            raise AlsoLikedError(f"--split {kind} makes one fold; for {folds}, use --split time or kfold")
+            raise AlsoLikedError(f"--split={kind} makes one fold; for {folds}, use --split=time or kfold")
         if kind == "last":
             splits.require_times(data, kind)
         return Plan(kind)
@@ -131,7 +131,7 @@ def _by_returning_users(
     if insist:
         raise AlsoLikedError(
             "no user comes back after a cut-off in the later half of the data, so it cannot be split by "
-            "time; use --split last or kfold, or set --test-period"
+            "time; use --split=last or kfold, or set --test-period"
         )
     return Plan("last", why="Too few users return after a cut-off in time.")
 

@@ -89,5 +89,5 @@ class Sample:
             if has_gaps or len(rest) > 4 or (self.has_header and is_small):
                 raise AlsoLikedError(
                     f"{self.name} looks like a table with a row per user and a column per item; "
-                    "give --layout wide, or --layout long if each row is one interaction"
+                    "give --layout=wide, or --layout=long if each row is one interaction"
                 )

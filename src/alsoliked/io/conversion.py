@@ -234,7 +234,7 @@ class Conversion:
             dates = as_text(raw)
             raw = dates + " " + as_text(sieve.batch[self.roles.clock]).fill_null("")
         times = parse_times(raw, self.options.date_format, self.time_numbers)
-        problem = "is not a date or an epoch time; correct it, give --date-format or --time-col none"
+        problem = "is not a date or an epoch time; correct it, give --date-format or --time-col=none"
         sieve.refuse(times.is_nan(), name, "time", problem)
         return times
 

@@ -69,7 +69,7 @@ def _are_counts(values: Values, low: float, high: float) -> bool:
     if is_unclear:
         raise AlsoLikedError(
             f"{values.name}: values from {low:g} to {high:g} could be ratings or counts; "
-            "give --feedback ratings or --feedback implicit"
+            "give --feedback=ratings or --feedback=implicit"
         )
     return False
 
@@ -84,9 +84,9 @@ def _refuse_placeholders(values: Values, options: ReadOptions, low: float, high:
         is_suspect = is_suspect and not ((values.numbers > low) & (values.numbers <= 0)).any()
     if is_suspect:
         meanings = [
-            f"--unrated {low:g} if that means seen but not rated",
-            f"--missing {low:g} if it means nothing",
-            f"--scale {low:g},{high:g} if it is a rating",
+            f"--unrated={low:g} if that means seen but not rated",
+            f"--missing={low:g} if it means nothing",
+            f"--scale={low:g},{high:g} if it is a rating",
         ]
         if options.layout == "wide":
             meanings[:2] = reversed(meanings[:2])
@@ -115,5 +115,5 @@ def _refuse_strays(values: Values, high: float, is_told: bool) -> None:
         others = f"most are at most {bound}" if bound else "no usual scale goes so high"
         raise AlsoLikedError(
             f"{place}: the rating {high:.10g} stands out, as {others}; correct it, state the scale with "
-            "--scale LOW,HIGH (--skip-bad-rows then leaves out what is off it), or give --feedback implicit"
+            "--scale=LOW,HIGH (--skip-bad-rows then leaves out what is off it), or give --feedback=implicit"
         )

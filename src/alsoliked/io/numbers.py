@@ -83,7 +83,7 @@ def parse_numbers(column: pl.Series, decimal: str | None, *, trust_points: bool 
                 "value",
                 text.index_of(cell) or 0,
                 f"{shown(cell)} may have a decimal mark or a thousands separator; "
-                "give --decimal point or --decimal comma",
+                "give --decimal=point or --decimal=comma",
             )
         meanings[cell] = _number(tidy, decimal or ".")
     return text.replace_strict(meanings, default=numbers, return_dtype=pl.Float64)

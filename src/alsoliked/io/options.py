@@ -179,7 +179,7 @@ class ReadOptions:
                     f"{flag(option.name)} must be {option.metadata['expects']}, not {value!r}"
                 ) from None
         if self.scale and self.feedback == "implicit":
-            raise AlsoLikedError("--scale is for ratings, and --feedback implicit has none; leave one out")
+            raise AlsoLikedError("--scale is for ratings, and --feedback=implicit has none; leave one out")
         if self.event_weights and (self.scale or self.feedback == "ratings"):
             raise AlsoLikedError("--event-weights makes implicit feedback, not ratings; leave one option out")
 

@@ -70,7 +70,7 @@ def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Inter
         if like is not None and like.event_weights and not options.event_weights and roles and roles.event:
             weights = ",".join(f"{event}={weight:g}" for event, weight in like.event_weights.items())
             raise AlsoLikedError(
-                f"{scan.parts.name} has event types, which the model weighs; give --event-weights {weights}"
+                f"{scan.parts.name} has event types, which the model weighs; give --event-weights={weights}"
             )
         if (
             items := options.items if options.items is not None else list(parts.catalogues[:1]) or None

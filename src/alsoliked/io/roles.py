@@ -118,7 +118,7 @@ class _Casting(Sample):
             ]
         best = best_named(role, free)
         if len(best) > 1 and role != "title":
-            none = "" if role in ROLES[:2] else f", or give --{role}-col none"
+            none = "" if role in ROLES[:2] else f", or give --{role}-col=none"
             raise AlsoLikedError(
                 f"{self.name}: the {role} could be any of {listed(best)}; choose with --{role}-col{none}"
             )
@@ -240,13 +240,13 @@ class _Casting(Sample):
                 weights = ",".join(f"{event}=1" for event in cells.unique().sort().head(6) if event.isalnum())
                 raise AlsoLikedError(
                     f"{self.name} has no header, and {self.describe(column)} holds event types; give "
-                    f"--event-col {at} --event-weights {weights} with your own weights, and --value-col if a "
+                    f"--event-col={at} --event-weights={weights} with your own weights, and --value-col if a "
                     "column holds amounts"
                 )
             if is_text and column == third:
                 raise AlsoLikedError(
                     f"{self.name} has no header, and {self.describe(column)} holds text where a rating would "
-                    f"be; say what it is with --event-col {at} or --title-col {at}, or give --value-col with "
+                    f"be; say what it is with --event-col={at} or --title-col={at}, or give --value-col with "
                     "the position of the values, or none"
                 )
         numeric = [column for column in free if self.numbers(column) is not None]

@@ -188,7 +188,7 @@ class Scan:
             converted = self._conversion(table)(frame)
         except UndecidedError as doubt:
             if not self._settle(table, frame, doubt.role):
-                raise AlsoLikedError(f"{run.place(doubt.row)}: {doubt}") from None
+                raise AlsoLikedError(f"{run.place(doubt.row)}: {doubt.template}") from None
             return self._converted(run)
         bad = [(at, *fault) for at, (_, batch) in enumerate(run.pieces) for fault in batch.faults]
         n_faults = len(bad)
@@ -247,5 +247,5 @@ def _check_alike(first: tuple[Table, Roles], later: tuple[Table, Roles]) -> None
     if holds(first_roles) != holds(roles) and not is_unnamed:
         raise AlsoLikedError(
             f"{first_table.name} holds {holds(first_roles)} and {table.name} {holds(roles)}; "
-            "read only files of one kind, or give --value-col none"
+            "read only files of one kind, or give --value-col=none"
         )

@@ -106,7 +106,7 @@ def _without_formulas(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     if changed:
         log.warning(
             f"Put ' before {changed:,} {'cell' if changed == 1 else 'cells'} that a spreadsheet would run as "
-            "a formula. For the exact text, add --exact-csv, or write JSON or Parquet."
+            "a formula. For the exact text, add --exact-csv=True, or write JSON or Parquet."
         )
 
 

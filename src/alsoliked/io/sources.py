@@ -31,7 +31,7 @@ _DATA_NAME = re.compile(
 _NOT_DATA = re.compile(r"[._]|~\$|(readme|licen[cs]e|checksums?|changelog)\b", re.IGNORECASE)
 _CATALOGUE = re.compile(r"u\.item|(movies|items|products|artists|books|catalog|catalogue)\.\w+")
 # What the MovieLens and Last.fm sets ship beside their interactions.
-_COMPANION = re.compile(r"(tags|links|users|genome-\w+|user_friends|user_tagged[\w-]+)\.\w+")
+_COMPANION = re.compile(r"(tags|links|users|sequences|genome-\w+|user_friends|user_tagged[\w-]+)\.\w+")
 # An encrypted zip raises RuntimeError, and an unknown compression method a subclass of it.
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, UnicodeDecodeError)
 

@@ -76,7 +76,7 @@ class BadRows:
 
     def add(self, place: str, problem: str, count: int = 1) -> None:
         if not self.skip:
-            raise AlsoLikedError(f"{place}: {problem}, or leave such rows out with --skip-bad-rows")
+            raise AlsoLikedError(f"{place}: {problem}, or leave such rows out with --skip-bad-rows=True")
         self.count += count
         self.first = self.first or f"{place}: {problem.rpartition('; ')[0]}"
 

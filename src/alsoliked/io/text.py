@@ -94,7 +94,7 @@ class Text:
             line += raw.count(b"\n", 0, getattr(error, "start", 0))
             raise AlsoLikedError(
                 f"{self.file.name}, line {line:,}: not {self.encoding} text; "
-                "give the file's encoding, such as --encoding latin-1"
+                "give the file's encoding, such as --encoding=latin-1"
             ) from None
 
 

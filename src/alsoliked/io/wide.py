@@ -20,7 +20,7 @@ def lengthened(table: Table, options: ReadOptions) -> Table:
     for role in ROLES[1:]:
         if options.column(role) is not None:
             raise AlsoLikedError(
-                f"--{role}-col does not apply to --layout wide, where each column is an item"
+                f"--{role}-col does not apply to --layout=wide, where each column is an item"
             )
     user = _user_column(table, options)
     names = [name for name in table.columns if name != user and not _is_unnamed(name, table)]
@@ -30,7 +30,7 @@ def lengthened(table: Table, options: ReadOptions) -> Table:
     if user and options.user_col is None and Sample(table.sample, True, table.name).has_fractions(user):
         raise AlsoLikedError(
             f"{table.name}: {shown(user)} holds ratings, not users; "
-            "give --user-col, or --user-col none to number the rows"
+            "give --user-col, or --user-col=none to number the rows"
         )
     items = names if table.has_header else [str(number) for number in range(1, len(names) + 1)]
     if not items:

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
 from alsoliked.data.ids import Id
-from alsoliked.errors import AlsoLikedError, NotFoundError
+from alsoliked.errors import AlsoLikedError, NotFoundError, with_keywords
 from alsoliked.io.event_store import StorageError
 from alsoliked.progress import log
 from alsoliked.server.limits import BODY_TOO_LARGE
@@ -45,7 +45,8 @@ def to_error(error: Exception) -> Response:
     if isinstance(error, StorageError):
         log.error(str(error))
         return problem(503, "the event database cannot be used just now; the server's log says why")
-    return problem(404 if isinstance(error, NotFoundError) else 422, str(error))
+    message = with_keywords(error.template) if isinstance(error, AlsoLikedError) else str(error)
+    return problem(404 if isinstance(error, NotFoundError) else 422, message)
 
 
 def _worded(fault: dict[str, Any]) -> str:

@@ -179,7 +179,7 @@ def _titles(limit: float, *counts: pl.DataFrame) -> pl.DataFrame:
         ]
     )
     titles = both.group_by("item", "title").sum()
-    require_shareable(titles.estimated_size(), limit, "the titles", "give --title-col none")
+    require_shareable(titles.estimated_size(), limit, "the titles", "give --title-col=none")
     return titles
 
 

@@ -52,7 +52,7 @@ def is_spark_source(data: object) -> bool:
 
 def open_source(cluster: Cluster, data: Any, options: ReadOptions) -> Source:
     if options.layout == "wide" or options.sheet is not None:
-        refused = "--layout wide" if options.layout == "wide" else flag("sheet")
+        refused = "--layout=wide" if options.layout == "wide" else flag("sheet")
         raise AlsoLikedError(
             f"{refused} is not for Spark, which reads CSV or Parquet with a row per interaction"
         )
