@@ -2,14 +2,15 @@
 
 import zlib
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from importlib.resources import files
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
+from numba.core import event
 from numpy.typing import NDArray
 
+from alsoliked.kernels.cache import enable_cache
 from alsoliked.progress import task
 
 Array = NDArray[Any]
@@ -27,22 +28,11 @@ _SHARED_STAMP = zlib.crc32(b"".join((files(__package__) / name).read_bytes() for
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-class _DirectCache(caching.FunctionCache):  # type: ignore[misc]
-    """Loads machine code without first importing all that Numba can compile: a third of a short command."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(OSError):
-            return self._load_overload(signature, context)
-
-
 def kernel(function: Function) -> Function:
     """A loop that Python calls."""
     function.__qualname__ += f"_{_SHARED_STAMP:08x}"
     compiled = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # no folder is writable: compile in each process
-        compiled.enable_caching()
-        if hasattr(caching.FunctionCache, "_load_overload"):
-            compiled._cache = _DirectCache(function)
+    enable_cache(compiled)
     return cast(Function, compiled)
 
 
