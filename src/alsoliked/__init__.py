@@ -12,8 +12,23 @@ _HOMES = {
     "errors": "AlsoLikedError",
     "data.interactions": "Interactions",
     "io": "read",
-    "algorithms.registry": "ALS Bias BayesianMF BuyAgain EASE ImplicitALS ItemKNN PersonalRank Popular "
-    "RP3Beta SVD UserKNN",
+    "algorithms.algorithm": "Algorithm",
+    "algorithms.scorers.base": "Contributions Scorer",
+    "algorithms.registry": "register",
+    "algorithms.parameters": "choice flag number",
+    "algorithms.als": "ALS",
+    "algorithms.bayes_mf": "BayesianMF",
+    "algorithms.bias": "Bias",
+    "algorithms.buy_again": "BuyAgain",
+    "algorithms.ease": "EASE",
+    "algorithms.ials": "ImplicitALS",
+    "algorithms.item_knn": "ItemKNN",
+    "algorithms.personal_rank": "PersonalRank",
+    "algorithms.popular": "Popular",
+    "algorithms.rp3beta": "RP3Beta",
+    "algorithms.svd": "SVD",
+    "algorithms.user_knn": "UserKNN",
+    "data.histories": "Histories",
     "model.model": "Model load",
     "machine": "use_threads",
     "tuning.auto": "Auto",
@@ -23,21 +38,24 @@ _HOMES = {
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
 if TYPE_CHECKING:
-    from alsoliked.algorithms.registry import (
-        ALS,
-        EASE,
-        SVD,
-        BayesianMF,
-        Bias,
-        BuyAgain,
-        ImplicitALS,
-        ItemKNN,
-        PersonalRank,
-        Popular,
-        RP3Beta,
-        UserKNN,
-    )
+    from alsoliked.algorithms.algorithm import Algorithm
+    from alsoliked.algorithms.als import ALS
+    from alsoliked.algorithms.bayes_mf import BayesianMF
+    from alsoliked.algorithms.bias import Bias
+    from alsoliked.algorithms.buy_again import BuyAgain
+    from alsoliked.algorithms.ease import EASE
+    from alsoliked.algorithms.ials import ImplicitALS
+    from alsoliked.algorithms.item_knn import ItemKNN
+    from alsoliked.algorithms.parameters import choice, flag, number
+    from alsoliked.algorithms.personal_rank import PersonalRank
+    from alsoliked.algorithms.popular import Popular
+    from alsoliked.algorithms.registry import register
+    from alsoliked.algorithms.rp3beta import RP3Beta
+    from alsoliked.algorithms.scorers.base import Contributions, Scorer
+    from alsoliked.algorithms.svd import SVD
+    from alsoliked.algorithms.user_knn import UserKNN
     from alsoliked.api import evaluate, fit
+    from alsoliked.data.histories import Histories
     from alsoliked.data.interactions import Interactions
     from alsoliked.errors import AlsoLikedError
     from alsoliked.evaluation.report.report import Report
@@ -50,11 +68,14 @@ __all__ = [
     "ALS",
     "EASE",
     "SVD",
+    "Algorithm",
     "AlsoLikedError",
     "Auto",
     "BayesianMF",
     "Bias",
     "BuyAgain",
+    "Contributions",
+    "Histories",
     "ImplicitALS",
     "Interactions",
     "ItemKNN",
@@ -63,11 +84,16 @@ __all__ = [
     "Popular",
     "RP3Beta",
     "Report",
+    "Scorer",
     "UserKNN",
+    "choice",
     "evaluate",
     "fit",
+    "flag",
     "load",
+    "number",
     "read",
+    "register",
     "use_threads",
 ]
 

@@ -1,10 +1,12 @@
 import dataclasses
+import json
 import pickle
 
 import pytest
 
 import alsoliked as al
-from alsoliked.algorithms.registry import ALGORITHMS, parse
+from alsoliked.algorithms.algorithm import algorithm_classes
+from alsoliked.algorithms.spec import parse
 from tests.reference.tables import rows, tastes
 
 
@@ -18,11 +20,12 @@ def test_a_spec_is_the_same_as_the_class():
 
 
 @pytest.mark.parametrize(
-    "spec", [*ALGORITHMS, "ease:regularization=1e+06@0.25+ials:alpha=1e-07@0.75/als:seed=3"]
+    "spec", [*algorithm_classes(), "ease:regularization=1e+06@0.25+ials:alpha=1e-07@0.75/als:seed=3"]
 )
 def test_a_spec_reads_back(spec):
     for algorithm in (parse(spec), parse(spec).resolved(al.read(tastes()))):
-        assert parse(algorithm.spec()) == parse(algorithm.spec(full=True)) == algorithm
+        assert parse(algorithm.spec()) == algorithm
+        assert al.Algorithm.from_config(json.loads(json.dumps(algorithm.to_config()))) == algorithm
         assert pickle.loads(pickle.dumps(algorithm)) == algorithm
 
 
@@ -45,6 +48,9 @@ def test_parameters_are_frozen():
         ("ease:regularization=nan", "regularization must be a number"),
         ("ease:half_life=30", "a span such as"),
         ("als:biases=maybe", "true or false"),
+        ("auto+ease", "auto cannot be part of another"),
+        ("[ease+ials", "brackets"),
+        ("ease/als/bias", "more than one /"),
         ("als/ease", "must predict ratings"),
         ("ease@-1+ials", "share must be a number"),
         ("auto:effort=0", "effort must be a number from 0.01 to 100"),
@@ -69,7 +75,7 @@ def test_a_spec_that_does_not_suit_the_data(spec, words):
         al.fit(rows((1, "a"), (2, "b")), spec)
 
 
-@pytest.mark.parametrize("kind", ALGORITHMS.values())
+@pytest.mark.parametrize("kind", algorithm_classes().values())
 def test_every_rung_that_auto_may_try_is_valid_and_the_default_is_one(kind):
     from alsoliked.tuning.coordinate_search import Candidate
 

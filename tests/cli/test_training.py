@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import alsoliked as al
-from alsoliked.algorithms.registry import ALGORITHMS
+from alsoliked.algorithms.algorithm import algorithm_classes
 from alsoliked.api import parse_spec
 from alsoliked.cli.app import program
 
@@ -141,10 +141,10 @@ def test_inspect_knows_a_model_under_any_name(cli):
 
 
 def test_algorithms_lists_every_name_and_parameter(cli):
-    assert [row["name"] for row in cli("algorithms --format json").json] == ["auto", *ALGORITHMS]
+    assert [row["name"] for row in cli("algorithms --format json").json] == ["auto", *algorithm_classes()]
     forms = cli("algorithms").out.split("A SPEC")[1].splitlines()[1:4]
     assert [type(parse_spec(line.split()[0])).__name__ for line in forms] == ["ItemKNN", "Blend", "Paired"]
-    for name, kind in {"auto": al.Auto, **ALGORITHMS}.items():
+    for name, kind in {"auto": al.Auto, **algorithm_classes()}.items():
         listed = {line.split()[0] for line in cli("algorithms", name).out.splitlines() if line}
         assert {each.name for each in fields(kind)} <= listed
 

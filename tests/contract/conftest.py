@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 import alsoliked as al
-from alsoliked.algorithms.registry import ALGORITHMS
+from alsoliked.algorithms.algorithm import algorithm_classes
 from tests.reference.tables import catalogue, tastes
 
 OTHER_WAYS = [
@@ -16,7 +16,7 @@ OTHER_WAYS = [
 ]
 
 
-@pytest.fixture(params=[*ALGORITHMS, *OTHER_WAYS])
+@pytest.fixture(params=[*algorithm_classes(), *OTHER_WAYS])
 def spec(request):
     return request.param
 

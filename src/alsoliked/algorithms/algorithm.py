@@ -1,65 +1,160 @@
-"""What every algorithm declares, and the parameters that the rankers share."""
+"""The base class of every algorithm, and the parameters that most rankers share."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
+from alsoliked.algorithms import registry
+from alsoliked.algorithms.half_lives import half_lives_for
 from alsoliked.algorithms.parameters import Parameters, choice, span
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.weighting import Weighting
-from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 
-_HALF_LIVES = ("1h", "3h", "8h", "1d", "3d", "7d", "14d", "30d", "60d", "120d", "1y", "3y", "10y")
+MOST_STEPS = 5e9
+"""A method that is slow to ask is not tried by default where lists for everyone would take more steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Algorithm(Parameters, ABC):
-    """The first line of a subclass's docstring is its entry in `alsoliked algorithms`."""
+    """A method and its parameters. It holds no data: `learn` returns a state, and `scorer` uses that state.
 
-    can_predict: ClassVar[bool] = False
+    The fields of a subclass are its parameters. The first line of its docstring is its entry in
+    `alsoliked algorithms`. `auto`, `evaluate`, `forget` and Spark go by the declarations below.
+    """
+
     needs_ratings: ClassVar[bool] = False
+    """It cannot be fitted to implicit feedback."""
+    needs_order: ClassVar[bool] = False
+    """It needs to know the order of each user's interactions."""
+    needs_catalogue: ClassVar[bool] = False
+    """It needs a catalogue of the items."""
+    can_predict: ClassVar[bool] = False
+    """Its scorer has `predict`, for ratings."""
+    is_baseline: ClassVar[bool] = False
+    """It knows nothing of taste, and is what other methods are compared with."""
+    runs_on_spark: ClassVar[bool] = False
+    """`alsoliked.spark` can fit it. This is not inherited, since Spark would not call a subclass's code."""
+    per_user_state: ClassVar[tuple[str, ...]] = ()
+    """The names of the state's arrays that have a row for each user."""
 
-    def resolved(self, data: Interactions) -> Self:
-        """These parameters, checked against the data, with each `auto` that depends on it worked out."""
-        if self.needs_ratings and data.scale is None:
-            raise AlsoLikedError(
-                f"{self.name} needs ratings, and the data is implicit feedback; use ials or auto, "
-                "or read it with --feedback=ratings"
-            )
-        return self
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.runs_on_spark = vars(cls).get("runs_on_spark", False)
 
     def learn(self, data: Interactions) -> State:
-        """The fit. Nothing, for a method that works from the data itself."""
+        """Fit the method, and return what it learnt as NumPy arrays by name. By default, nothing.
+
+        Args:
+            data: The training data.
+        """
         return {}
 
     @abstractmethod
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        """Cheap to call. After an update, `data` may hold more users and items than `state` knows."""
+        """Make the scorer of a fitted model. This runs at every load and update, so it should be quick.
+
+        Args:
+            state: What `learn` returned. The arrays may be read-only.
+            data: The model's data. After an update it may hold more users and items than `state` knows.
+        """
+
+    def resolved(self, data: Interactions) -> Self:
+        """These parameters, checked against the data, with each "auto" that depends on it worked out.
+
+        Args:
+            data: The training data.
+        """
+        if problem := self.unmet_need(data):
+            raise AlsoLikedError(f"{self.name} {problem}")
+        return self
+
+    @classmethod
+    def unmet_need(cls, data: Interactions) -> str | None:
+        """What the method needs and the data lacks, in words, or None if it can be fitted.
+
+        Args:
+            data: The training data.
+        """
+        if cls.needs_ratings and data.scale is None:
+            return (
+                "needs ratings, and the data is implicit feedback; use ials or auto, "
+                "or read it with --feedback ratings"
+            )
+        if cls.needs_order and not data.is_timed:
+            return "needs the order of the interactions; name their times with --time-col, or give --ordered"
+        if cls.needs_catalogue and data.catalogue is None:
+            return "needs a catalogue; give one with --items"
+        return None
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        """The settings that `auto` and `evaluate` try for lists. By default none. It is not inherited.
+
+        Args:
+            data: The training data. Return nothing where the method would be too slow on it.
+            effort: How much time the user will spend; 1 is the default.
+        """
+        return []
+
+    @classmethod
+    def default_rating_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        """As `default_variants`, but the settings to try for predicting ratings.
+
+        Args:
+            data: The training data, which holds ratings.
+            effort: How much time the user will spend; 1 is the default.
+        """
+        return []
 
     @classmethod
     def search_space(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
-        """The values that `auto` may try for each parameter, in order."""
+        """The values that `auto` may try for each parameter, in order. By default, each one's `tune`.
+
+        Args:
+            data: The data that is searched on.
+        """
         return {name: parameter.tune for name, parameter, _ in cls.declared() if parameter.tune}
 
-    def usual_value(self, name: str, data: Interactions) -> Any:
-        """What a parameter that is `auto` comes to, for lists."""
+    def default_value(self, name: str, data: Interactions) -> Any:
+        """The value that a parameter has for lists, once "auto" is worked out.
+
+        Args:
+            name: The parameter.
+            data: The training data.
+        """
         return getattr(self.resolved(data), name)
+
+    def user_state_keys(self) -> tuple[str, ...]:
+        """`per_user_state`, and that of any child algorithms, as keys of the whole state."""
+        return self.per_user_state
 
     @property
     def predicts_ratings(self) -> bool:
+        """Whether a model with these parameters can predict ratings."""
         return self.can_predict
 
     @property
+    def lists_only_seen(self) -> bool:
+        """Whether it scores nothing but the history's own items. Then `include_seen` is the default."""
+        return False
+
+    @property
+    def needs_all_histories(self) -> bool:
+        """Whether a list is made from other users' histories, and not from the state alone."""
+        return False
+
+    @property
     def fallback_half_life(self) -> str | None:
+        """The half-life by which the popular items that fill a short list are ranked."""
         return None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ageing(Algorithm):
+    """An algorithm in which old interactions may count less."""
+
     half_life: str | None = span(
         "An interaction of this age counts half, in the fit, the history and the fallback."
     )
@@ -71,11 +166,8 @@ class Ageing(Algorithm):
 
     @classmethod
     def search_space(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
-        if data.times is None or data.latest is None or not data.is_timed:
-            return super().search_space(data)
-        covered = data.latest - float(np.nanmin(data.times))
-        spans = [each for each in _HALF_LIVES if covered / 200 <= durations.seconds(each, "") <= covered / 2]
-        return super().search_space(data) | {"half_life": (*spans, None)}
+        ages = {"half_life": (*half_lives_for(data), None)} if data.is_timed else {}
+        return super().search_space(data) | ages
 
     @property
     def fallback_half_life(self) -> str | None:
@@ -84,6 +176,8 @@ class Ageing(Algorithm):
 
 @dataclass(frozen=True, kw_only=True)
 class Weighted(Ageing):
+    """An algorithm that turns each interaction's value and age into a weight."""
+
     weighting: str = choice(
         "auto",
         "A value counts as 1, as log2(1 + value), as itself, or (signed) 0 at a dislike and 1 at a like.",
@@ -97,19 +191,43 @@ class Weighted(Ageing):
         if self.weighting == "signed" and data.scale is None:
             raise AlsoLikedError(f"{self.name}: weighting=signed needs ratings; use binary, log or raw")
         checked = super().resolved(data)
-        return replace(checked, weighting=self.usual_weighting(data)) if self.weighting == "auto" else checked
+        if self.weighting != "auto":
+            return checked
+        return replace(checked, weighting=self.default_weighting(data))
 
     @classmethod
     def search_space(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
-        # Ratings stay signed, or dislikes would promote their neighbours; raw counts let one binge rule.
-        varied = data.scale is None and len(data) and data.values.min() < data.values.max()
-        return ({"weighting": ("binary", "log")} if varied else {}) | super().search_space(data)
+        # Ratings stay signed, or dislikes would promote their neighbours.
+        if data.scale or not len(data) or data.values.min() == data.values.max():
+            return super().search_space(data)
+        # binary would discard the weights that the user gave. Without those, raw lets one binge dominate.
+        weightings = ("log", "raw") if data.event_weights else ("binary", "log")
+        return {"weighting": weightings} | super().search_space(data)
 
-    def usual_weighting(self, data: Interactions) -> str:
-        return "signed" if data.scale else "binary"
+    def default_weighting(self, data: Interactions) -> str:
+        """What `weighting=auto` means on this data."""
+        return "signed" if data.scale else "log" if data.event_weights else "binary"
 
     def weights_for(self, data: Interactions) -> Weighting:
+        """The weighting that these parameters describe, on this data's scale and clock."""
         return Weighting.of(self.weighting, self.half_life, data)
+
+
+def algorithm_classes() -> dict[str, type[Algorithm]]:
+    """Every algorithm by name, plug-ins included."""
+    classes = {name: registry.require(name) for name in registry.names()}
+    return {name: cls for name, cls in classes.items() if issubclass(cls, Algorithm)}
+
+
+def default_algorithms(data: Interactions, effort: float = 1.0, *, ratings: bool = False) -> list[Algorithm]:
+    """The default variants, for lists or for `ratings`, of every algorithm whose needs the data meets."""
+    method = "default_rating_variants" if ratings else "default_variants"
+    return [
+        variant
+        for cls in algorithm_classes().values()
+        if method in vars(cls) and cls.unmet_need(data) is None and (data.scale or not ratings)
+        for variant in getattr(cls, method)(data, effort)
+    ]
 
 
 def check_state(condition: object) -> None:

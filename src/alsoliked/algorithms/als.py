@@ -1,11 +1,13 @@
 """Alternating least squares on ratings, with a penalty weighted by each row's count (Zhou et al. 2008)."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.parameters import Automatic, flag, number, seed
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.factors import factor_count, random_start, require_room
 from alsoliked.algorithms.scorers.rating_factors import Layout, RatingFactors
@@ -21,12 +23,14 @@ from alsoliked.progress import task
 _MOST_SOLVED = 32  # up to this many factors, an exact half-step costs little more than an approximate one
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class ALS(Algorithm):
     """Matrix factorisation for predicting ratings (ALS-WR), with user and item biases."""
 
     name = "als"
-    can_predict = needs_ratings = True
+    can_predict = needs_ratings = runs_on_spark = True
+    per_user_state = ("users",)
     factors: int = factor_count(30)
     iterations: int = number(15, "The most sweeps over items and users.", 1, 10_000, whole=True)
     regularization: float = number(
@@ -41,6 +45,10 @@ class ALS(Algorithm):
         0, 100, whole=True,
     )  # fmt: skip
     seed: int = seed()
+
+    @classmethod
+    def default_rating_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
 
     @property
     def steps(self) -> int:

@@ -6,11 +6,13 @@ the choice of films says much about a user before any star does.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm, check_state
 from alsoliked.algorithms.parameters import number, seed
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.factors import factor_count, random_start, require_room
 from alsoliked.algorithms.scorers.rating_factors import Layout, RatingFactors
@@ -23,18 +25,26 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
 
 _TRAITS = 62  # directions of who rated what that the prior may use
+_RATINGS_TIMES_SWEEPS = 800_000_000  # the default budget: more data needs fewer samples
 _NOISE_SAMPLE = 50_000  # ratings from which the noise is estimated
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class BayesianMF(Algorithm):
     """Gibbs-sampled matrix factorisation: the most accurate ratings, with nothing to tune."""
 
     name = "bayes-mf"
     can_predict = needs_ratings = True
+    per_user_state = ("users",)
     factors: int = factor_count(30)
     iterations: int = number(100, "Sweeps; the first fifth are not averaged.", 1, 10_000, whole=True)
     seed: int = seed()
+
+    @classmethod
+    def default_rating_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        sweeps = min(100 * effort, _RATINGS_TIMES_SWEEPS * effort / len(data))
+        return [cls(iterations=int(np.clip(sweeps, 25, 400)))]
 
     def learn(self, data: Interactions) -> State:
         require_room(data, self.factors + _TRAITS, copies=4)

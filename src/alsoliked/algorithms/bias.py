@@ -1,12 +1,14 @@
 """Ratings from who rates high and what is rated high, with no taste at all."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.baseline import ITEM_DAMPING, SWEEPS, USER_DAMPING, Baseline
 from alsoliked.algorithms.parameters import number
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.data.histories import Histories
@@ -14,15 +16,20 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class Bias(Algorithm):
     """The mean rating plus a user's and an item's offset: the baseline for ratings."""
 
     name = "bias"
-    can_predict = needs_ratings = True
+    can_predict = needs_ratings = is_baseline = True
     user_damping: float = number(USER_DAMPING, "Imaginary average ratings added to each user.")
     item_damping: float = number(ITEM_DAMPING, "Imaginary average ratings added to each item.")
     iterations: int = number(SWEEPS, "Times that the two offsets are solved in turn.", 1, 1000, whole=True)
+
+    @classmethod
+    def default_rating_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
 
     def learn(self, data: Interactions) -> State:
         fitted = Baseline.fitted(

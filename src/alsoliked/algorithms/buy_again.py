@@ -7,6 +7,7 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import Ageing
 from alsoliked.algorithms.parameters import choice
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.data.histories import Histories
@@ -16,16 +17,26 @@ from alsoliked.kernels.ranking import TopKHeaps, offer_sparse
 from alsoliked.kernels.sparse import Sparse
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class BuyAgain(Ageing):
     """A user's own most frequent items. It has something to list only under include_seen."""
 
     name = "buy-again"
+    is_baseline = True
     by: str = choice("auto", "Count a pair's rows (where pairs repeat), or take its value.", "rows", "value")
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
 
     def resolved(self, data: Interactions) -> Self:
         usual = "rows" if data.repeats is not None and data.repeats.max(initial=0) > 1 else "value"
         return replace(super().resolved(data), by=usual if self.by == "auto" else self.by)
+
+    @property
+    def lists_only_seen(self) -> bool:
+        return True
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _Regulars(data, self)

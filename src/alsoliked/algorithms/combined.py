@@ -1,12 +1,14 @@
 """Algorithms made of others: a blend of rankers, and a ranker paired with a rating predictor."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from types import UnionType
 
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.algorithms.parameters import spell
+from alsoliked.algorithms.composite import Composite, children, joined
+from alsoliked.algorithms.parameters import declare, number, spell
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -14,67 +16,72 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import TopKHeaps
 
-
-def joined(states: list[State]) -> State:
-    return {f"{part}/{name}": array for part, state in enumerate(states) for name, array in state.items()}
+_SHARE = number(1.0, "", 1e-6, 1e6).metadata["parameter"]
 
 
-def _within(state: State, part: int) -> State:
-    return {name.partition("/")[2]: array for name, array in state.items() if name.startswith(f"{part}/")}
-
-
+@register
 @dataclass(frozen=True, kw_only=True)
-class _Combined(Algorithm):
-    parts: tuple[Algorithm, ...]
-
-    def resolved(self, data: Interactions) -> Self:
-        return replace(self, parts=tuple(part.resolved(data) for part in self.parts))
-
-    def learn(self, data: Interactions) -> State:
-        return joined([part.learn(data) for part in self.parts])
-
-    def _scorers(self, state: State, data: Interactions) -> list[Scorer]:
-        return [part.scorer(_within(state, place), data) for place, part in enumerate(self.parts)]
-
-    @property
-    def fallback_half_life(self) -> str | None:
-        return self.parts[0].fallback_half_life
-
-
-@dataclass(frozen=True, kw_only=True)
-class Blend(_Combined):
+class Blend(Composite):
     """`ease@0.6+ials@0.4`: each part's scores, scaled to the same size for each user, in these shares."""
 
     name = "blend"
-    shares: tuple[float, ...]
+    parts: tuple[Algorithm, ...] = children((), "The rankers. Neighbours come from the first.")
+    shares: tuple[float, ...] = declare(
+        (), "Each part's weight.", "numbers", lambda v: tuple(_SHARE.read(s, "a blend's share") for s in v)
+    )
 
-    def spec(self, *, full: bool = False) -> str:
-        return "+".join(
-            f"{p.spec(full=full)}@{spell(s)}" for p, s in zip(self.parts, self.shares, strict=True)
-        )
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.parts or len(self.parts) != len(self.shares):
+            raise AlsoLikedError("a blend needs one share for each of its parts")
+
+    def spec(self) -> str:
+        pairs = zip(self.parts, self.shares, strict=True)
+        return "+".join(f"{_operand(part, Blend | Paired)}@{spell(share)}" for part, share in pairs)
+
+    @property
+    def lists_only_seen(self) -> bool:
+        return all(part.lists_only_seen for part in self.parts)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Blended(self._scorers(state, data), self.shares)
+        return _Blended(self.child_scorers(state, data), self.shares)
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
-class Paired(_Combined):
+class Paired(Composite):
     """`ease/bayes-mf`: lists from the first, ratings from the second."""
 
     name = "paired"
     can_predict = True
+    parts: tuple[Algorithm, ...] = children((), "The ranker and the rating predictor.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.parts) != 2:
+            raise AlsoLikedError("a pair needs a ranker and a rating predictor")
         if not self.parts[1].predicts_ratings:
             raise AlsoLikedError(
                 f"what follows / in a SPEC must predict ratings, and {self.parts[1].name} cannot"
             )
 
-    def spec(self, *, full: bool = False) -> str:
-        return "/".join(part.spec(full=full) for part in self.parts)
+    def spec(self) -> str:
+        return "/".join(_operand(part, Paired) for part in self.parts)
+
+    @property
+    def lists_only_seen(self) -> bool:
+        return self.parts[0].lists_only_seen
+
+    @property
+    def needs_all_histories(self) -> bool:
+        return self.parts[0].needs_all_histories
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Pair(self._scorers(state, data))
+        return _Pair(self.child_scorers(state, data))
+
+
+def _operand(part: Algorithm, bracketed: type | UnionType) -> str:
+    return spell(part) if isinstance(part, bracketed) else part.spec()
 
 
 class _Led(Scorer):

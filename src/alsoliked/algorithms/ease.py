@@ -8,6 +8,7 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
 from alsoliked.algorithms.parameters import Automatic, number, rounded
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import DenseWeights
 from alsoliked.data.histories import Histories
@@ -19,6 +20,7 @@ from alsoliked.machine import require_memory
 from alsoliked.progress import log
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class EASE(Weighted):
     """Item-to-item regression in closed form. Often the most accurate, up to some 10,000 items."""
@@ -32,6 +34,14 @@ class EASE(Weighted):
         1, whole=True, words=("all",),
     )  # fmt: skip
     memory_mb: float = number(512.0, "Budget for the items × items table, where max_items is auto.", 1)
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        # Its time grows with the cube of the number of items, and rare items add little.
+        modelled = int(rounded(min(10 * math.sqrt(len(data)), 4500) * effort ** (1 / 3)))
+        if modelled >= data.n_items:
+            return [cls() if cls().size(data) == data.n_items else cls(max_items="all")]
+        return [cls(max_items=modelled)] if 2 * data.item_counts[:modelled].sum() >= len(data) else []
 
     def resolved(self, data: Interactions) -> Self:
         checked = super().resolved(data)

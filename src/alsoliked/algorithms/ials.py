@@ -9,6 +9,7 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
 from alsoliked.algorithms.parameters import Automatic, number, rounded, seed
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.algorithms.scorers.factors import Factors, factor_count, random_start, require_room
 from alsoliked.data.histories import Histories
@@ -21,11 +22,14 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class ImplicitALS(Weighted):
     """Matrix factorisation for clicks, plays and purchases. Scales to any catalogue."""
 
     name = "ials"
+    runs_on_spark = True
+    per_user_state = ("users",)
     factors: int | Automatic = factor_count("auto", tune=(0.5, 1, 2))
     iterations: int = number(12, "Sweeps over items and users.", 1, 10_000, whole=True)
     alpha: float | Automatic = number(
@@ -41,6 +45,10 @@ class ImplicitALS(Weighted):
         3, "Conjugate-gradient steps for each vector; 0 solves exactly.", 0, 100, whole=True
     )
     seed: int = seed()
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
 
     def resolved(self, data: Interactions) -> Self:
         checked = super().resolved(data)

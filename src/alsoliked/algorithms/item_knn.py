@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from alsoliked.algorithms.comparison import Comparison, Neighbours
 from alsoliked.algorithms.knn import Neighbourhood, Voting
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
 from alsoliked.data.histories import Histories
@@ -19,15 +21,29 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import log
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class ItemKNN(Neighbourhood):
     """Items that resemble the ones in a user's history. Quick, and easy to explain."""
 
     name = "item-knn"
+    runs_on_spark = True
     usual = {  # noqa: RUF012
         "sum": {"similarity": "cosine", "k": 100, "shrink": 5.0},
         "prediction": {"similarity": "pearson-baseline", "k": 25, "shrink": 500.0, "damping": 0.05},
     }
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
+
+    @classmethod
+    def default_rating_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls(rank_by="prediction")]  # which skips the neighbours that only lists would use
+
+    @property
+    def needs_all_histories(self) -> bool:
+        return self.rank_by == "prediction"
 
     def learn(self, data: Interactions) -> State:
         if self.rank_by == "prediction":

@@ -65,13 +65,13 @@ class Neighbourhood(Weighted):
             return checked
         return replace(checked, dislike_at=scale.disliked_at if scale and scale.low < scale.high else None)
 
-    def usual_weighting(self, data: Interactions) -> str:
+    def default_weighting(self, data: Interactions) -> str:
         if data.scale:  # the textbook sum is of ratings, unless even likes are negative on this scale
             return "raw" if data.scale.disliked_at >= 0 else "signed"
-        return "binary" if self.similarity in ("auto", *OF_WEIGHTS) else "log"
+        return super().default_weighting(data) if self.similarity in ("auto", *OF_WEIGHTS) else "log"
 
-    def usual_value(self, name: str, data: Interactions) -> Any:
-        return self.usual["sum"].get(name) or super().usual_value(name, data)
+    def default_value(self, name: str, data: Interactions) -> Any:
+        return self.usual["sum"].get(name) or super().default_value(name, data)
 
     def setting(self, name: str, job: Job) -> Any:
         if name == "shrink" and self.shrink == "auto" and self.similarity not in ("auto", *OF_WEIGHTS):

@@ -1,49 +1,66 @@
-"""Declaring a parameter once, for Python, SPEC, help, tuning and the model file."""
+"""Declaring a parameter once, for Python, SPECs, help texts, tuning and the model file."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Literal, Self
 
+from alsoliked.algorithms import registry
 from alsoliked.data import durations
 from alsoliked.errors import AlsoLikedError, closest, unknown
 
 Automatic = Literal["auto"]
 """The value is worked out from the data."""
 
+Config = dict[str, Any]
+"""Plain JSON: `{"name": ..., "parameters": {...}}`. A child algorithm is a Config among the parameters."""
+
+_LIMIT = 1e9
+
+
+class UnsupportedConfigError(AlsoLikedError):
+    """A stored configuration needs an algorithm, parameter or value that this installation lacks."""
+
 
 @dataclass(frozen=True)
 class Parameter:
+    """The declaration of one parameter."""
+
     help: str
     allowed: str
     """What it takes, in words."""
-    convert: Callable[[object], Any]
-    """Raises ValueError for what it does not take."""
-    words: tuple[str, ...]
-    """Taken as they are, beside what `convert` takes; "none" stands for None."""
-    tune: tuple[Any, ...]
-    """The ladder of values that `auto` climbs. Where the default is `auto`, multiples of its value."""
+    convert: Callable[[Any], Any]
+    """Turns a given value, or its text, into the stored one. Raises ValueError if it is not allowed."""
+    words: tuple[str, ...] = ()
+    """Keywords that are allowed beside what `convert` takes. "none" stands for None."""
+    tune: tuple[Any, ...] = ()
+    """The values that `auto` may try, in order. Where the default is `auto`, they are multiples of it."""
 
     def read(self, value: object, name: str) -> Any:
-        word = spell(value).strip().lower().replace("_", "-")
+        """`value` in its stored form. `name` names the parameter in an error."""
+        word = spell(value).strip().lower().replace("_", "-") if self.words else ""
         if word in self.words:
             return None if word == "none" else word
         try:
             return self.convert(value)
+        except AlsoLikedError:
+            raise  # from a child algorithm, whose own message is more exact
         except (ValueError, OverflowError):
             near = f"; did you mean {' or '.join(close)}?" if (close := closest(word, self.words)) else ""
             raise AlsoLikedError(f"{name} must be {self.allowed}, not {value!r}{near}") from None
 
 
-def _declare(
+def declare(
     default: object,
     text: str,
     kind: str | None,
-    convert: Callable[[object], Any],
-    words: tuple[str, ...],
-    tune: tuple[Any, ...],
+    convert: Callable[[Any], Any],
+    words: tuple[str, ...] = (),
+    tune: tuple[Any, ...] = (),
 ) -> Any:
+    """A dataclass field that carries a `Parameter`. `kind` says in words what `convert` takes."""
     if default in ("auto", None):
         words = (spell(default), *words)
     *others, last = filter(None, [kind, *words])
@@ -55,12 +72,24 @@ def number(
     default: object,
     text: str,
     low: float = 0,
-    high: float = 1e9,
+    high: float = _LIMIT,
     *,
     whole: bool = False,
     words: tuple[str, ...] = (),
     tune: tuple[Any, ...] = (),
 ) -> Any:
+    """Declare a numeric parameter.
+
+    Args:
+        default: A number, or "auto" for one that `Algorithm.resolved` works out from the data.
+        text: What it means, for `alsoliked algorithms NAME`.
+        low: The lowest value allowed.
+        high: The highest value allowed.
+        whole: Allow whole numbers only.
+        words: Keywords that are allowed too, such as "all".
+        tune: The values that `auto` may try, in order. With a default of "auto", multiples of it.
+    """
+
     def convert(value: object) -> float:
         if isinstance(value, bool) or not isinstance(value, str | Real):
             raise ValueError
@@ -70,30 +99,55 @@ def number(
         return int(given) if whole else given
 
     kind = "a whole number" if whole else "a number"
-    if low > -1e9:
-        kind += f" from {low:g}" + (f" to {high:g}" if high < 1e9 else " to a billion")
-    return _declare(default, text, kind, convert, words, tune)
+    if low > -_LIMIT:
+        kind += f" from {low:g}" + (f" to {high:g}" if high < _LIMIT else " to a billion")
+    return declare(default, text, kind, convert, words, tune)
 
 
 def choice(default: str, text: str, *words: str, tune: tuple[Any, ...] = ()) -> Any:
+    """Declare a parameter that takes one of a few words.
+
+    Args:
+        default: One of `words`, or "auto".
+        text: What it means, for `alsoliked algorithms NAME`.
+        words: The choices, in lower case.
+        tune: The choices that `auto` may try, in order.
+    """
+
     def refuse(_: object) -> None:
         raise ValueError
 
-    return _declare(default, text, None, refuse, words, tune)
+    return declare(default, text, None, refuse, words, tune)
 
 
-def flag(default: bool, text: str) -> Any:
+def flag(default: bool | Automatic, text: str) -> Any:
+    """Declare a parameter that is true or false.
+
+    Args:
+        default: Its value where it is not given.
+        text: What it means, for `alsoliked algorithms NAME`.
+    """
+
     def convert(value: object) -> bool:
         return ("false", "true", "no", "yes", "0", "1").index(spell(value).strip().lower()) % 2 == 1
 
-    return _declare(default, text, "true or false", convert, (), ())
+    return declare(default, text, "true or false", convert)
 
 
 def span(text: str, tune: tuple[Any, ...] = ()) -> Any:
-    return _declare(None, text, "a span such as 12h, 30d or 1y", lambda v: durations.spelled(v, ""), (), tune)
+    """Declare a span of time such as 30d, which is None by default. The arguments are those of `number`."""
+
+    def convert(value: object) -> str:
+        try:
+            return durations.spelled(value, "")
+        except AlsoLikedError:
+            raise ValueError from None
+
+    return declare(None, text, "a span such as 12h, 30d or 1y", convert, tune=tune)
 
 
 def seed() -> Any:
+    """Declare the parameter `seed`, which `fit(..., seed=)` sets."""
     return number(0, "Seed of the random numbers.", whole=True)
 
 
@@ -101,19 +155,27 @@ def spell(value: object) -> str:
     """A value as a SPEC writes it."""
     if value is None or isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, tuple | Parameters):
+        values = value if isinstance(value, tuple) else (value,)
+        return "[" + ";".join(v.spec() if isinstance(v, Parameters) else spell(v) for v in values) + "]"
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def rounded(value: float) -> float:
-    """To two significant digits, so that a worked-out value reads well in a SPEC."""
+    """`value` to two significant digits, so that a worked-out parameter reads well in a SPEC."""
     return round(value, 1 - math.floor(math.log10(value))) if value > 0 else 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters:
-    """Subclasses declare their fields with the functions above. Values may be given as text."""
+    """A named, frozen set of checked parameters. Every value may also be given as text."""
 
     name: ClassVar[str]
+    """The name in a SPEC and in a model file. It is never inherited, and defaults to the class's name."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|_", "-", cls.__name__.strip("_")).lower()
 
     def __new__(cls, *_: object, **given: object) -> Self:
         names = [each.name for each in fields(cls)]
@@ -127,23 +189,89 @@ class Parameters:
 
     @classmethod
     def declared(cls) -> Iterator[tuple[str, Parameter, Any]]:
-        """Each parameter's name, declaration and default; the class's own before those that it shares."""
-        order = [name for kind in cls.__mro__ for name in vars(kind).get("__annotations__", ())]
+        """Each parameter's name, declaration and default. A class's own come before those it inherits."""
+        order = [name for base in cls.__mro__ for name in getattr(base, "__annotations__", ())]
         for each in sorted(fields(cls), key=lambda each: order.index(each.name)):
-            if "parameter" in each.metadata:
-                yield each.name, each.metadata["parameter"], each.default
+            yield each.name, each.metadata.get("parameter") or _inferred(cls, each), each.default
 
     @classmethod
     def summary(cls) -> str:
+        """The first line of the class's docstring."""
         return (cls.__doc__ or "").partition("\n")[0]
 
-    def spec(self, *, full: bool = False) -> str:
-        """The text that gives these parameters back. `full` spells out the defaults too."""
+    def spec(self) -> str:
+        """The SPEC of these parameters. It leaves out those that have their default."""
         given = [(name, getattr(self, name), default) for name, _, default in self.declared()]
-        listed = ",".join(
-            f"{name}={spell(value)}" for name, value, default in given if full or value != default
-        )
+        listed = ",".join(f"{name}={spell(value)}" for name, value, default in given if value != default)
         return f"{self.name}:{listed}" if listed else self.name
+
+    def to_config(self) -> Config:
+        """The configuration as plain JSON. Defaults are included, so a new default changes no old model."""
+        registry.require_own_name(type(self))
+        parameters = {name: _to_json(getattr(self, name)) for name, _, _ in self.declared()}
+        return {"name": self.name, "parameters": parameters}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """The algorithm that a configuration describes.
+
+        Args:
+            config: What `to_config` returned. Parameters that it lacks get their defaults.
+        """
+        name, given = config["name"], config.get("parameters", {})
+        found = registry.find(name)
+        if found is None or not issubclass(found, cls):
+            raise UnsupportedConfigError(
+                f"it needs the algorithm {name!r}, which this installation lacks; import the module that "
+                "registers it, install its package, or upgrade alsoliked"
+            )
+        advice = "upgrade alsoliked, or the package that the algorithm comes from"
+        for parameter in sorted(given.keys() - {each.name for each in fields(found)}):
+            raise UnsupportedConfigError(
+                f"it needs the parameter {parameter!r} of {name}, which this installation lacks; {advice}"
+            )
+        try:
+            return found(**given)
+        except UnsupportedConfigError:
+            raise
+        except AlsoLikedError as error:
+            raise UnsupportedConfigError(
+                f"it needs a setting that this installation lacks ({error}); {advice}"
+            ) from error
+
+    def with_seed(self, seed: int) -> Self:
+        """A copy with this seed, if there is a parameter `seed`.
+
+        Args:
+            seed: The seed of the random numbers, for child algorithms too.
+        """
+        changes: dict[str, Any] = {"seed": seed}
+        return replace(self, **changes) if any(each.name == "seed" for each in fields(self)) else self
 
     def __str__(self) -> str:
         return self.spec()
+
+
+def _inferred(cls: type[Parameters], plain: Field[Any]) -> Parameter:
+    """The declaration of a plain field such as `power: float = 0.5`, from the type of its default."""
+    default = plain.default
+    if isinstance(default, bool):
+        declared = flag(default, "")
+    elif isinstance(default, int | float):
+        whole = isinstance(default, int) and plain.type not in (float, "float")
+        declared = number(default, "", -math.inf, math.inf, whole=whole)
+    elif isinstance(default, str):
+        declared = declare("", "", "text", str)
+    else:
+        has = "no default" if default is MISSING else f"the default {default!r}"
+        raise AlsoLikedError(
+            f"{cls.__name__}.{plain.name} has {has}; a parameter needs a number, text, True or False"
+        )
+    parameter: Parameter = declared.metadata["parameter"]
+    return parameter
+
+
+def _to_json(value: object) -> object:
+    if isinstance(value, tuple):
+        return [_to_json(each) for each in value]
+    return value.to_config() if isinstance(value, Parameters) else value

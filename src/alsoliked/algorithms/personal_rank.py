@@ -3,11 +3,13 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Weighted
+from alsoliked.algorithms.algorithm import MOST_STEPS, Weighted
 from alsoliked.algorithms.parameters import number
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.algorithms.scorers.item_weights import one_each
 from alsoliked.data.histories import Histories
@@ -19,6 +21,7 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import even_ranges, run
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class PersonalRank(Weighted):
     """Personalised PageRank on the user-item graph. Nothing to fit; each list walks the whole graph."""
@@ -35,6 +38,14 @@ class PersonalRank(Weighted):
         tune=(0, 0.2, 0.35, 0.5, 0.65),
     )
     tolerance: float = number(1e-6, "Relative error at which the walk stops.", 1e-12, 0.1)
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()] if effort > 1 and data.n_users * len(data) <= MOST_STEPS else []
+
+    @property
+    def needs_all_histories(self) -> bool:
+        return True
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _Walk(data, self)

@@ -1,10 +1,12 @@
 """The bestsellers: the baseline that every other method has to beat."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Ageing, check_state
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.weighting import popularity
 from alsoliked.data.histories import Histories
@@ -14,11 +16,17 @@ from alsoliked.kernels.ranking import TopKHeaps
 from alsoliked.kernels.topk_dot import Panels
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class Popular(Ageing):
     """The items that most users liked: the same list for everyone."""
 
     name = "popular"
+    is_baseline = runs_on_spark = True
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
 
     def learn(self, data: Interactions) -> State:
         return {"likes": popularity(data, self.half_life)}

@@ -1,11 +1,13 @@
 """The three-step walk from a user to items, discounted by popularity (Paudel et al. 2016)."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
 from alsoliked.algorithms.parameters import number
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
 from alsoliked.data.histories import Histories
@@ -20,11 +22,13 @@ from alsoliked.kernels.sparse import Sparse
 PATHS = Measure(SCALED_DOT, rounding=0.0)
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class RP3Beta(Weighted):
     """A three-step walk on the user-item graph. Strong on sparse data with many items."""
 
     name = "rp3beta"
+    runs_on_spark = True
     beta: float = number(
         0.4,
         "Scores are divided by popularity to this power.",
@@ -34,6 +38,10 @@ class RP3Beta(Weighted):
     )
     alpha: float = number(0.7, "Power of each step's probability.", 0, 2, tune=(0.1, 0.3, 0.5, 0.7, 0.9, 1.2))
     k: int = number(200, "Neighbours kept for each item.", 1, whole=True, tune=(25, 75, 200, 500))
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
 
     def learn(self, data: Interactions) -> State:
         edges = self.weights_for(data).likes(Histories.of(data))

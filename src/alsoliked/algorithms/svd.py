@@ -9,6 +9,7 @@ import numpy as np
 from alsoliked.algorithms.algorithm import Weighted, check_state
 from alsoliked.algorithms.baseline import USER_DAMPING, Baseline
 from alsoliked.algorithms.parameters import Automatic, seed
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.algorithms.scorers.factors import Factors, factor_count, require_room
 from alsoliked.data.histories import Histories
@@ -18,6 +19,7 @@ from alsoliked.kernels.jit import Array
 from alsoliked.kernels.singular import right_vectors
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class SVD(Weighted):
     """A history projected on the data's strongest directions. Quick, with one parameter."""
@@ -26,6 +28,10 @@ class SVD(Weighted):
     can_predict = True
     factors: int | Automatic = factor_count("auto", tune=(0.25, 0.5, 1, 2, 4))
     seed: int = seed()
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()] if effort > 1 else []
 
     def resolved(self, data: Interactions) -> Self:
         usual = min(64, max(2, round(len(data) ** 0.25)))

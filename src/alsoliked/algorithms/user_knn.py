@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from alsoliked.algorithms.algorithm import MOST_STEPS
 from alsoliked.algorithms.comparison import Comparison, Neighbours
 from alsoliked.algorithms.knn import Neighbourhood, Voting
+from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -18,15 +21,25 @@ from alsoliked.kernels.similarity import Vectors
 from alsoliked.kernels.sparse import Sparse
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class UserKNN(Neighbourhood):
     """What the most similar users liked. Always up to date, and slower to ask on large data."""
 
     name = "user-knn"
+    runs_on_spark = True
     usual = {  # noqa: RUF012
         "sum": {"similarity": "cosine", "k": 50, "shrink": 5.0},
         "prediction": {"similarity": "pearson-baseline", "k": 40, "shrink": 100.0, "damping": 0.3},
     }
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()] if np.square(data.item_counts, dtype=np.float64).sum() <= MOST_STEPS else []
+
+    @property
+    def needs_all_histories(self) -> bool:
+        return True
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _UserVotes(data, self) if self.rank_by == "prediction" else _UserSums(data, self)

@@ -8,7 +8,6 @@ import typer
 from alsoliked.cli.output import Output
 from alsoliked.cli.tables import show_facts, show_paragraph, show_table
 from alsoliked.cli.terminal import BOLD, say
-from alsoliked.errors import unknown
 
 if TYPE_CHECKING:
     from alsoliked.algorithms.parameters import Parameters
@@ -31,16 +30,12 @@ def algorithms(
         alsoliked algorithms item-knn
     """
     output.check()
-    from alsoliked.algorithms.registry import ALGORITHMS
-    from alsoliked.tuning.auto import Auto
+    from alsoliked.algorithms import registry
 
-    kinds: dict[str, type[Parameters]] = {Auto.name: Auto, **ALGORITHMS}
     if name is None:
-        _show_all(list(kinds.values()), output)
-    elif kind := kinds.get(name.strip().lower().replace("_", "-")):
-        _show_one(kind, output)
+        _show_all([registry.require(each) for each in registry.names()], output)
     else:
-        raise unknown("algorithm", name, kinds)
+        _show_one(registry.require(name), output)
 
 
 def _show_all(kinds: list[type["Parameters"]], output: Output) -> None:

@@ -1,13 +1,12 @@
 """From data and a SPEC to a model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.algorithms.combined import Blend, Paired
 from alsoliked.algorithms.parameters import Parameters
-from alsoliked.algorithms.registry import parse, parse_one
+from alsoliked.algorithms.spec import parse
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, unknown
@@ -33,16 +32,17 @@ Spec = str | Algorithm | Tuner | type[Parameters]
 def parse_spec(algorithm: Spec, seed: int | None = None) -> Algorithm | Tuner:
     """The parameters that a SPEC stands for, with `seed` wherever one is taken."""
     if isinstance(algorithm, str):
-        tuners = {kind.name: kind for kind in Tuner.__subclasses__()}
-        is_tuner = algorithm.partition(":")[0].strip().lower() in tuners
-        algorithm = parse_one(algorithm, tuners) if is_tuner else parse(algorithm)
-    chosen = algorithm() if isinstance(algorithm, type) and issubclass(algorithm, Parameters) else algorithm
+        chosen: object = parse(algorithm)
+    else:
+        chosen = (
+            algorithm() if isinstance(algorithm, type) and issubclass(algorithm, Parameters) else algorithm
+        )
     if not isinstance(chosen, Algorithm | Tuner):
         kind = type(chosen).__name__
         raise AlsoLikedError(
             f"an algorithm is a SPEC such as 'item-knn:k=50', or al.ItemKNN(k=50), not {kind}"
         )
-    return chosen if seed is None else _seeded(chosen, seed)
+    return chosen if seed is None else chosen.with_seed(seed)
 
 
 def data_and_filters(source: Any, options: dict[str, Any]) -> tuple[Interactions, Filters]:
@@ -70,9 +70,3 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
             algorithm, notes = algorithm.choose(data, filters)
         resolved = algorithm.resolved(data)
         return Model(Contents(resolved, resolved.learn(data), data, filters, notes))
-
-
-def _seeded(parameters: Any, seed: int) -> Any:
-    if isinstance(parameters, Blend | Paired):
-        return replace(parameters, parts=tuple(_seeded(part, seed) for part in parameters.parts))
-    return replace(parameters, seed=seed) if hasattr(parameters, "seed") else parameters

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked.algorithms.baseline import Baseline
+from alsoliked.algorithms.parameters import UnsupportedConfigError
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames, require_user
@@ -284,6 +285,8 @@ def load(path: Path, *, mmap: bool = False) -> Model:
     """Open a saved model. `mmap` is quicker, but then the file must not be overwritten in place."""
     try:
         return Model(saving.load(path, mmap))
+    except UnsupportedConfigError as error:
+        raise AlsoLikedError(f"{path} cannot be opened: {error}") from error
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
         if isinstance(error, AlsoLikedError) and str(path) in str(error):
             raise

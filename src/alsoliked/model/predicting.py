@@ -5,9 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
-from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.algorithm import Algorithm, algorithm_classes
 from alsoliked.algorithms.baseline import Baseline
-from alsoliked.algorithms.registry import ALGORITHMS
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, normalise, spell
@@ -22,7 +21,7 @@ def require_predictor(algorithm: Algorithm, data: Interactions) -> None:
             "the model was trained on implicit feedback, so there are no ratings to predict; use recommend"
         )
     if not algorithm.predicts_ratings:
-        able = ", ".join(name for name, kind in ALGORITHMS.items() if kind.can_predict)
+        able = ", ".join(name for name, kind in algorithm_classes().items() if kind.can_predict)
         name = algorithm.spec().partition(":")[0]
         raise AlsoLikedError(
             f"{name} ranks items but cannot predict ratings; train one that can: auto, {able}"

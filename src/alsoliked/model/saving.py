@@ -11,7 +11,7 @@ import polars as pl
 from alsoliked import __version__
 from alsoliked.algorithms.algorithm import Algorithm, check_state
 from alsoliked.algorithms.baseline import Baseline
-from alsoliked.algorithms.registry import parse
+from alsoliked.algorithms.composite import as_algorithm
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.histories import Histories
@@ -49,7 +49,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
     header = {
         "written_by": __version__,
         # In full, so that a new default changes no old model.
-        "algorithm": contents.algorithm.spec(full=True),
+        "algorithm": contents.algorithm.to_config(),
         "feedback": data.feedback,
         "scale": data.scale,
         "learnt": data.event_offsets,
@@ -109,7 +109,7 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
     check_state(stats.counts.shape == stats.popularity.shape == stats.last_seen.shape == (data.n_items,))
     filters = Filters().changed(header["filters"])
     return Contents(
-        parse(header["algorithm"]), section("state"), data, filters, header["notes"], stats, baseline
+        as_algorithm(header["algorithm"]), section("state"), data, filters, header["notes"], stats, baseline
     )
 
 

@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm, Weighted
-from alsoliked.algorithms.registry import ALS, ImplicitALS, ItemKNN, Popular, RP3Beta, UserKNN
-from alsoliked.algorithms.rp3beta import PATHS
+from alsoliked.algorithms.als import ALS
+from alsoliked.algorithms.ials import ImplicitALS
+from alsoliked.algorithms.item_knn import ItemKNN
+from alsoliked.algorithms.popular import Popular
+from alsoliked.algorithms.rp3beta import PATHS, RP3Beta
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.scorers.item_weights import sparse_state
+from alsoliked.algorithms.user_knn import UserKNN
 from alsoliked.api import Spec, parse_spec
 from alsoliked.data.interactions import count
 from alsoliked.data.item_names import ItemNames

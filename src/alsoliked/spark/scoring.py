@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.combined import Blend, Paired
-from alsoliked.algorithms.registry import PersonalRank
+from alsoliked.algorithms.personal_rank import PersonalRank
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io import ReadOptions
 from alsoliked.model.model import Model, load

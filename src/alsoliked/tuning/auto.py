@@ -8,12 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from alsoliked.algorithms import registry as known
-from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.algorithm import MOST_STEPS, Algorithm, default_algorithms
+from alsoliked.algorithms.bias import Bias
 from alsoliked.algorithms.combined import Blend, Paired
-from alsoliked.algorithms.parameters import number, rounded, seed
+from alsoliked.algorithms.ials import ImplicitALS
+from alsoliked.algorithms.item_knn import ItemKNN
+from alsoliked.algorithms.parameters import number, seed
+from alsoliked.algorithms.registry import register
+from alsoliked.algorithms.rp3beta import RP3Beta
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
@@ -28,12 +30,11 @@ from alsoliked.tuning.validation import N, Validation, leads
 
 _FEWEST_PAIRS, _FEWEST_CASES = 200, 30
 _CONTENDING = 0.8  # of the best NDCG, before tuning
-# Methods that are slow to ask are left out where lists for everyone would take more steps than this.
-_MOST_STEPS = 5e9
 
 Notes = dict[str, Any]
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class Auto(Tuner):
     """The default: tries the others on held-out data, tunes the best, and refits it on everything."""
@@ -52,7 +53,7 @@ class Auto(Tuner):
                     validation = Validation.of(data, filters, self.effort, self.seed)
             if validation is None or validation.cases < _FEWEST_CASES:
                 verdict = "There is too little data to compare methods on, so this is item-knn, untuned."
-                return known.ItemKNN(), {"verdict": verdict}
+                return ItemKNN(), {"verdict": verdict}
             ranker, notes = self._ranker(data, validation, filters.include_seen)
             if data.scale is None:
                 return ranker, notes
@@ -62,13 +63,18 @@ class Auto(Tuner):
     def _ranker(self, data: Interactions, validation: Validation, again: bool) -> tuple[Algorithm, Notes]:
         with task("Comparing methods") as advance:
             search = CoordinateSearch(validation, advance)
-            simple = [known.Popular(), *([known.BuyAgain()] if again else [])]
+            found = [each.with_seed(self.seed) for each in default_algorithms(data, self.effort)]
+            simple = [each for each in found if each.is_baseline and (again or not each.lists_only_seen)]
             baselines = [search.scanned(search.measured(Candidate(each)), "half_life") for each in simple]
-            rankers = self._tuned(search, self._families(data, validation.data))
+            # The half-life is found on the first of these, so that is the quickest.
+            families = sorted(
+                (e for e in found if not e.is_baseline), key=lambda e: not isinstance(e, RP3Beta)
+            )
+            rankers = self._tuned(search, families)
         results = sorted(baselines + rankers, key=lambda result: -result.ndcg)
         board = [(result.candidate.on(data), result.per_user_ndcg) for result in results]
         chosen = board[0]
-        if data.n_users * data.n_items <= _MOST_STEPS * self.effort and len(parts := _blendable(results)) > 1:
+        if data.n_users * data.n_items <= MOST_STEPS * self.effort and len(parts := _blendable(results)) > 1:
             shares, per_user_ndcg = best_blend(validation, parts)
             used = sorted((-share, place) for place, share in enumerate(shares) if share)
             mixed = tuple(parts[place].candidate.on(data) for _, place in used)
@@ -85,24 +91,6 @@ class Auto(Tuner):
             "metric": f"ndcg@{N}",
             "leaderboard": sorted(rows, key=lambda row: -row["ndcg"]),
         }
-
-    def _families(self, data: Interactions, searched: Interactions) -> list[Algorithm]:
-        """The first is the one on which the half-life is found."""
-        # EASE's time grows with the cube of its items, and rare ones add little.
-        head = int(rounded(min(10 * math.sqrt(len(searched)), 4500) * self.effort ** (1 / 3)))
-        families: list[Algorithm] = [
-            known.RP3Beta(),
-            known.ItemKNN(),
-            known.EASE(max_items=head) if head < data.n_items else known.EASE(max_items="all"),
-            known.ImplicitALS(seed=self.seed),
-        ]
-        if np.square(data.item_counts, dtype=np.float64).sum() <= _MOST_STEPS:
-            families.append(known.UserKNN())
-        if self.effort > 1:
-            families.append(known.SVD(seed=self.seed))
-            if data.n_users * len(data) <= _MOST_STEPS:
-                families.append(known.PersonalRank())
-        return families
 
     def _tuned(self, search: CoordinateSearch, families: list[Algorithm]) -> list[Result]:
         results = [search.scanned(search.measured(Candidate(families[0])), "half_life", step=2)]
@@ -123,7 +111,7 @@ class Auto(Tuner):
                         errors[candidate] = found
                 advance(1)
         if not errors:
-            return known.Bias(), []
+            return Bias(), []
         chosen = rating_predictors.most_accurate(errors)
         ranked = sorted(errors, key=lambda each: errors[each].mean())
         return chosen, [
@@ -138,16 +126,14 @@ def _contenders(results: list[Result], most: int) -> list[Result]:
     Factors get a place on easier terms: they see what neighbours cannot, so even weaker ones add to a blend.
     """
     best = results[0].ndcg
-    factors = [
-        r for r in _of_kind(results, known.ImplicitALS) if most > 1 and r.ndcg >= _CONTENDING**2 * best
-    ]
+    factors = [r for r in _of_kind(results, ImplicitALS) if most > 1 and r.ndcg >= _CONTENDING**2 * best]
     others = [r for r in results if r not in factors and r.ndcg >= _CONTENDING * best][: most - len(factors)]
     return [result for result in results if result in factors + others]
 
 
 def _blendable(results: list[Result]) -> list[Result]:
     """Where seen items may be listed, a user's regulars and a finder of new things need each other."""
-    regulars = _of_kind(results, known.BuyAgain)
+    regulars = [result for result in results if result.candidate.base.lists_only_seen]
     chosen = regulars + _contenders([result for result in results if result not in regulars], 3)
     return [result for result in results if result in chosen]
 

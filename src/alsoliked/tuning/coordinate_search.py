@@ -34,7 +34,7 @@ class Candidate:
         algorithm = replace(self.base, **{n: rung for n, rung in self.params.items() if n not in multiples})
         for name, _, _ in algorithm.declared():  # in this order, since one default may follow from another
             if multiples.get(name, 1) != 1:
-                usual = algorithm.usual_value(name, data)
+                usual = algorithm.default_value(name, data)
                 value = usual * multiples[name]
                 algorithm = replace(
                     algorithm, **{name: max(1, round(value)) if isinstance(usual, int) else rounded(value)}
@@ -44,7 +44,7 @@ class Candidate:
     def rung(self, name: str, data: Interactions) -> Any:
         if name in self.params:
             return self.params[name]
-        return 1 if self._is_multiple(name) else self.base.usual_value(name, data)
+        return 1 if self._is_multiple(name) else self.base.default_value(name, data)
 
     def _is_multiple(self, name: str) -> bool:
         return name != "weighting" and getattr(self.base, name) == "auto"

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.algorithms.registry import ALS, BayesianMF, Bias, ItemKNN
+from alsoliked.algorithms.algorithm import Algorithm, default_algorithms
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
@@ -12,14 +11,12 @@ from alsoliked.model.saving import Contents
 from alsoliked.tuning.validation import ValidationFold, leads
 
 _MOST_RATINGS = 200_000
-_RATINGS_TIMES_SWEEPS = 800_000_000  # at an effort of 1; much data needs few samples
 
 
 def predictors(data: Interactions, effort: float, seed: int) -> list[Algorithm]:
-    """The quickest first."""
-    sweeps = int(np.clip(min(100 * effort, _RATINGS_TIMES_SWEEPS * effort / len(data)), 25, 400))
-    # rank_by=prediction spares item-knn the neighbours that only its lists would use.
-    return [Bias(), ALS(seed=seed), ItemKNN(rank_by="prediction"), BayesianMF(iterations=sweeps, seed=seed)]
+    """The baseline first, so that another predictor has to beat it."""
+    found = default_algorithms(data, effort, ratings=True)
+    return [each.with_seed(seed) for each in sorted(found, key=lambda each: not each.is_baseline)]
 
 
 def squared_errors(algorithm: Algorithm, exam: ValidationFold) -> Array:
