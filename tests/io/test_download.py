@@ -1,5 +1,6 @@
 """Downloading, from a server of the tests' own."""
 
+import hashlib
 import io
 import threading
 import zipfile
@@ -24,7 +25,7 @@ def zipped(files):
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, text in files.items():
-            archive.writestr(name, text)
+            archive.writestr(zipfile.ZipInfo(name), text)
     return content.getvalue()
 
 
@@ -43,6 +44,8 @@ def mirror(monkeypatch):
         def log_message(self, *_):
             pass
 
+    made_up = downloading.DataSet("made up", hashlib.md5(site.body).hexdigest())
+    monkeypatch.setitem(downloading.DATA_SETS, "ml-10m", made_up)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         site.url = f"http://127.0.0.1:{server.server_port}/sets"
@@ -77,20 +80,31 @@ def test_what_is_there_is_neither_fetched_again_nor_replaced(mirror, tmp_path):
     ("fault", "message"),
     [
         ({"status": 404}, "404"),
-        ({"unsent": 100}, "connection closed after"),
+        ({"unsent": 100}, "cannot download"),
         ({"body": b"<html>Sign in to the network</html>"}, "not a zip"),
         ({"body": zipped(MADE_UP).replace(b"Also", b"Else")}, "damaged"),
         ({"body": zipped({"a/b.txt": ""})}, "no MovieLens ratings"),
-        ({"body": zipped(MADE_UP | {"ml-10M100K/../../../outside.txt": ""})}, "outside its folder"),
-        ({"body": zipped(MADE_UP | {"..\\outside.txt": ""})}, "outside its folder"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_download_leaves_nothing(fault, message, mirror, tmp_path):
     vars(mirror).update(fault)
     with pytest.raises(al.AlsoLikedError, match=message):
-        download("ml-10m", tmp_path / "data", mirror=mirror.url)
+        download("ml-latest-small", tmp_path / "data", mirror=mirror.url)
     assert list(tmp_path.rglob("*")) == [tmp_path / "data"]
+
+
+def test_a_sound_zip_with_other_content_fails_the_checksum(mirror, tmp_path):
+    mirror.body = zipped(MADE_UP | {"ml-10M100K/README.html": "other terms"})
+    with pytest.raises(al.AlsoLikedError, match="checksum"):
+        download("ml-10m", tmp_path, mirror=mirror.url)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_nothing_is_written_outside_the_folder(mirror, tmp_path):
+    mirror.body = zipped(MADE_UP | {"../../../outside.txt": ""})
+    download("ml-latest-small", tmp_path / "a" / "b", mirror=mirror.url)
+    assert list(tmp_path.rglob("outside.txt")) == []
 
 
 def test_a_zip_that_unpacks_past_the_limit_is_refused(mirror, tmp_path, monkeypatch):
@@ -100,7 +114,7 @@ def test_a_zip_that_unpacks_past_the_limit_is_refused(mirror, tmp_path, monkeypa
     mirror.body = content.getvalue()
     monkeypatch.setattr(downloading, "_MOST_BYTES", 10_000)
     with pytest.raises(al.AlsoLikedError, match="not MovieLens"):
-        download("ml-1m", tmp_path, mirror=mirror.url)
+        download("ml-latest-small", tmp_path, mirror=mirror.url)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -31,7 +31,8 @@ def download(
     from alsoliked.io import download as sets
 
     if name is None:
-        show_table({"name": list(sets.DATA_SETS), "what it is": list(sets.DATA_SETS.values())})
+        descriptions = [each.description for each in sets.DATA_SETS.values()]
+        show_table({"name": list(sets.DATA_SETS), "what it is": descriptions})
         return
     place = sets.download(name, folder, mirror=sets.GROUPLENS if mirror is None else mirror)
     say(f"The data is in {place}. Next:")

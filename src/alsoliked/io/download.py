@@ -1,27 +1,33 @@
 """Fetching the MovieLens data sets from GroupLens."""
 
 import os
-import shutil
 import tempfile
 import zipfile
 import zlib
-from http.client import HTTPException
-from pathlib import Path, PurePosixPath
-from urllib.error import HTTPError
-from urllib.request import urlopen
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
 
 from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.progress import log, task
 
 GROUPLENS = "https://files.grouplens.org/datasets/movielens"
+
+
+class DataSet(NamedTuple):
+    description: str
+    md5: str | None
+    """As GroupLens publishes it beside the zip. They replace the "latest" set, so it has no fixed one."""
+
+
 DATA_SETS = {
-    "ml-latest-small": "about 100,000 ratings, for trying things out",
-    "ml-100k": "100,000 ratings, from 1998",
-    "ml-1m": "1 million ratings",
-    "ml-10m": "10 million ratings",
-    "ml-20m": "20 million ratings",
-    "ml-25m": "25 million ratings",
-    "ml-32m": "32 million ratings, from 2023",
+    "ml-latest-small": DataSet("about 100,000 ratings, for trying things out", None),
+    "ml-100k": DataSet("100,000 ratings, from 1998", "0e33842e24a9c977be4e0107933c0723"),
+    "ml-1m": DataSet("1 million ratings", "c4d9eecfca2ab87c1945afe126590906"),
+    "ml-10m": DataSet("10 million ratings", "ce571fd55effeba0271552578f2648bd"),
+    "ml-20m": DataSet("20 million ratings", "cd245b17a1ae2cc31bb14903e1204af3"),
+    "ml-25m": DataSet("25 million ratings", "6b51fb2759a8657d3bfcbfc42b592ada"),
+    "ml-32m": DataSet("32 million ratings, from 2023", "d472be332d4daa821edc399621853b57"),
 }
 TERMS = (
     "MovieLens belongs to GroupLens Research at the University of Minnesota. Its terms of use, in short: "
@@ -37,7 +43,13 @@ _TIMEOUT = 30  # seconds of silence
 
 
 def download(name: str, folder: str | os.PathLike[str] = ".", *, mirror: str = GROUPLENS) -> Path:
-    """Fetch and unpack a data set as `folder`/`name`, which appears whole or not at all."""
+    """Fetch and unpack a data set as `folder`/`name`, which appears whole or not at all.
+
+    Args:
+        name: One of `DATA_SETS`.
+        folder: Where to make the set's own folder.
+        mirror: The address under which `name`.zip lies. Its file must have GroupLens's checksum.
+    """
     if (known := name.strip().lower()) not in DATA_SETS:
         raise unknown("data set", name, DATA_SETS)
     if not mirror.lower().startswith(("https://", "http://")):
@@ -52,12 +64,7 @@ def download(name: str, folder: str | os.PathLike[str] = ".", *, mirror: str = G
             raise AlsoLikedError(f"{target} exists, and holds something else; choose another folder")
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=f".{known}-", dir=target.parent) as scratch:
-            archive, unpacked = Path(scratch, "archive.zip"), Path(scratch, known)
-            _fetch(address, archive)
-            _unpack(archive, unpacked, address)
-            if not _holds_ratings(unpacked):
-                raise AlsoLikedError(f"{address} holds no MovieLens ratings; check the address")
-            unpacked.replace(target)
+            _unpacked(_fetched(address, DATA_SETS[known].md5, scratch), address).replace(target)
     except OSError as error:
         raise AlsoLikedError(f"cannot write {target}: {error.strerror or error}") from error
     return target
@@ -67,55 +74,66 @@ def _holds_ratings(folder: Path) -> bool:
     return any((folder / name).is_file() for name in _RATINGS_FILES)
 
 
-def _fetch(address: str, archive: Path) -> None:
+class _Progress(ExitStack):
+    """The progress bar that pooch expects, shown as one of our tasks."""
+
+    total = 0
+
+    def __init__(self, address: str) -> None:
+        super().__init__()
+        self._address, self._received = address, 0
+
+    def update(self, size: int) -> None:
+        if not self._received:
+            self._advance = self.enter_context(task("Downloading", self.total or None))
+        self._received += size
+        _check_size(max(self.total, self._received), self._address)
+        self._advance(size)
+
+    def reset(self) -> None:
+        """Called once all has arrived, before a last `update` with the whole size."""
+        self._received, self._advance = 1, lambda _size: None
+
+
+def _fetched(address: str, md5: str | None, folder: str) -> Path:
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
     try:
-        with urlopen(address, timeout=_TIMEOUT) as response, archive.open("wb") as copy:
-            with task(f"Downloading {PurePosixPath(address).name}", size := response.length) as advance:
-                while block := response.read1(_BLOCK):
-                    _check_size(max(size or 0, copy.tell()), address)
-                    advance(copy.write(block))
-            if size and copy.tell() < size:
-                raise OSError(f"the connection closed after {copy.tell():,} of {size:,} bytes")
+        with _Progress(address) as bar:
+            downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=_BLOCK, timeout=_TIMEOUT)
+            return Path(
+                pooch.retrieve(address, md5 and f"md5:{md5}", "set.zip", folder, downloader=downloader)
+            )
     except AlsoLikedError:
         raise
-    except (OSError, HTTPException, ValueError) as error:
-        cause = error if isinstance(error, HTTPError) else getattr(error, "reason", error)
+    except OSError as error:  # the errors of `requests` among them
+        cause: BaseException = error
+        while deeper := cause.__cause__ or cause.__context__:
+            cause = deeper
         raise AlsoLikedError(
             f"cannot download {address}: {getattr(cause, 'strerror', None) or cause}; try again, "
             "or fetch the zip in a browser and give it to train as it is"
         ) from error
+    except ValueError as error:
+        raise AlsoLikedError(
+            f"{address} does not have the checksum that GroupLens publishes ({md5}), so it was damaged or "
+            "changed on its way; try again, or from another network"
+        ) from error
 
 
-def _unpack(archive: Path, folder: Path, address: str) -> None:
-    """Regular files only, without the one folder that the zips wrap them in."""
+def _unpacked(archive: Path, address: str) -> Path:
+    """Unpack beside the archive, and give the folder that holds the ratings."""
+    folder = archive.with_name("unpacked")
     try:
-        with zipfile.ZipFile(archive) as packed:
-            members = {
-                _parts(member.filename, address): member
-                for member in packed.infolist()
-                if not member.is_dir() and not member.filename.startswith("__MACOSX/")
-            }
-            is_wrapped = len({parts[0] for parts in members}) == 1 and all(
-                len(parts) > 1 for parts in members
-            )
-            # zipfile never gives more than a member's stated size.
-            _check_size(total := sum(member.file_size for member in members.values()), address)
-            with task("Unpacking", total) as advance:
-                for parts, member in members.items():
-                    file = folder.joinpath(*parts[is_wrapped:])
-                    file.parent.mkdir(parents=True, exist_ok=True)
-                    with packed.open(member) as source, file.open("xb") as copy:
-                        shutil.copyfileobj(source, copy, _BLOCK)
-                    advance(member.file_size)
+        with zipfile.ZipFile(archive) as packed, task("Unpacking"):
+            _check_size(sum(member.file_size for member in packed.infolist()), address)
+            packed.extractall(folder)  # which keeps every name inside the folder, and makes no links
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise AlsoLikedError(f"{address} is damaged or is not a zip ({error}); try again") from error
-
-
-def _parts(name: str, address: str) -> tuple[str, ...]:
-    path = PurePosixPath(name.replace("\\", "/"))
-    if path.is_absolute() or not path.parts or ".." in path.parts or ":" in name:
-        raise AlsoLikedError(f"{address} would write outside its folder ({name!r}); do not trust this source")
-    return path.parts
+    if (found := next(filter(_holds_ratings, [folder, *folder.glob("*")]), None)) is None:
+        raise AlsoLikedError(f"{address} holds no MovieLens ratings; check the address")
+    return found
 
 
 def _check_size(size: int, address: str) -> None:
