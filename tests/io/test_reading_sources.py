@@ -115,6 +115,36 @@ def test_workbooks(rows_of, refusal):
     assert "row 6: the value 'x'" in refusal(workbook(A=table, B=[*table, [1, 2, "x"]]), sheet="b")
 
 
+def with_cell(xml):
+    """A workbook whose second user is this cell, as other programs than our writer would store it."""
+    source = zipfile.ZipFile(io.BytesIO(workbook(A=[["user", "item"], [1, 2], [777, 3]])))
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as changed:
+        for part in source.namelist():
+            changed.writestr(part, source.read(part).replace(b'<c r="B3"><v>777</v>', xml.encode()))
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        ('<c r="B3"><v>1234567890123456789</v>', "was rounded"),
+        ('<c r="B3" t="n" s="0"><v>1.23456789012346E+018</v>', "was rounded"),
+        ('<c r="B3"><f>A1*2</f><v>1234567890123450</v>', "was rounded"),
+        ('<c r="B3" t="e"><f>NA()</f><v>#N/A</v>', "'#N/A' is a spreadsheet's error"),
+        ('<c r="B3" t="e" vm="1"><v>#SPILL!</v>', "'#SPILL!' is a spreadsheet's error"),
+    ],
+)
+def test_an_id_that_a_workbook_has_lost_is_a_bad_row(rows_of, refusal, cell, words):
+    assert all(part in refusal(with_cell(cell)) for part in ("row 3: the user", words))
+    assert rows_of(with_cell(cell), skip_bad_rows=True) == [(1, 2, 1.0)]
+
+
+def test_long_numbers_that_a_workbook_holds_well_enough(rows_of):
+    assert rows_of(with_cell('<c r="B3"><v>1234567890123456</v>'))[1][0] == 1234567890123456
+    assert rows_of(with_cell('<c r="B3" t="str"><v>1234567890123456789</v>'))[1][0] == 1234567890123456789
+    assert rows_of(workbook(A=[["user", "item", "ts"], [1, 2, 1706702400 * 10**6]]))[0][3] == 1706702400
+
+
 def test_several_files_a_glob_and_a_folder(saved, tmp_path):
     first = saved("item,user,rating\na,1,4.5\n", "days [1]/1.csv")
     saved("user,item,rating\n", "days [1]/2.csv")
@@ -179,6 +209,14 @@ def test_a_catalogue_in_memory_with_its_title_column_named():
     assert read(ROWS, items={"a": "Up"}).catalogue.table.rows() == [("a", "Up")]
     with pytest.raises(AlsoLikedError, match="none of the items"):
         read(ROWS, items={"z": "Up"})
+
+
+def test_a_catalogue_may_repeat_an_id_only_where_its_rows_agree(saved):
+    agreeing = saved("item,title,shelf\na,Up,\na,Up,top\nb,Up,low\na,,top\n")
+    assert read(ROWS, items=agreeing).catalogue.table.rows() == [("a", "Up", "top"), ("b", "Up", "low")]
+    orders = saved("item,title,Country\na,Up,France\nb,Heat,Peru\na,Up,Chile\n")
+    with pytest.raises(AlsoLikedError, match="'a' has 'France' and 'Chile' in 'Country'"):
+        read(ROWS, items=orders, skip_bad_rows=True)
 
 
 def test_pairs_keep_order_and_repeats(saved):

@@ -7,6 +7,7 @@ import logging
 import pytest
 
 from alsoliked.io import read, text
+from alsoliked.io.times import compact_date
 
 CLEAN = "user,item,rating\n1,Amélie,4.5\n2,Heat,3\n2,Amélie,5\n"
 BODY = CLEAN.partition("\n")[2]
@@ -55,6 +56,23 @@ def test_each_form_reads_as_the_clean_file(rows_of, monkeypatch, form, block):
 
 def test_chinese_headers_in_gbk(rows_of):
     assert rows_of("评分,用户,商品\n4,张三,牛奶\n".encode("gbk")) == [("张三", "牛奶", 4.0)]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "title"),
+    [
+        ("cp1251", "Брат"),
+        ("cp1250", "Człowiek z żelaza"),
+        ("cp1252", "Gift voucher £40.00"),
+        ("cp1252", "Crème brûlée"),
+        ("cp1253", "Κυνόδοντας"),
+        ("big5", "臥虎藏龍"),
+        ("euc-kr", "기생충"),
+        ("shift-jis", "千と千尋の神隠し"),
+    ],
+)
+def test_encodings_are_recognised(rows_of, encoding, title):
+    assert rows_of(f"user,item\n1,{title}\n".encode(encoding)) == [(1, title, 1.0)]
 
 
 def test_an_encoding_can_be_given(rows_of, refusal):
@@ -172,7 +190,10 @@ MIDNIGHT = NOON - 12 * 3600
     ]
     + [(cell, NOON) for cell in ("2024-01-31 12:00", "2024-01-31T13:30:00+01:30", "2024-01-31T12:00:00.000Z")]
     + [(cell, NOON) for cell in ("1/31/24 12:00 PM", "31.01.2024 12:00", "Wed, 31 Jan 2024 07:00:00 -0500")]
-    + [(cell, NOON) for cell in ("2024年1月31日 12:00", "2024-01-31 12:00:00 UTC")]
+    + [
+        (cell, NOON)
+        for cell in ("2024年1月31日 12:00", "2024-01-31 12:00:00 UTC", "2024-01-31 12", "1/31/2024 12 PM")
+    ]
     + [
         (cell, MIDNIGHT)
         for cell in ("2024/1/31", "20240131", "January 31st, 2024", "31-Jan-24", "01 31, 2024")
@@ -181,6 +202,15 @@ MIDNIGHT = NOON - 12 * 3600
 )
 def test_time_spellings(rows_of, cell, seconds):
     assert rows_of(f"user\titem\tdate\n1\t1\t{cell}\n1\t2\t\n") == [(1, 1, 1.0, seconds), (1, 2, 1.0, None)]
+
+
+def test_a_pattern_may_end_at_the_hour(rows_of):
+    assert rows_of("user,item,date\n1,1,2024-01-31 12\n", date_format="%Y-%m-%d %H") == [(1, 1, 1.0, NOON)]
+
+
+def test_one_compact_date():
+    values = [20240131, "202401311200", 20240230, 1706702400, "2024-1-1", True]
+    assert list(map(compact_date, values)) == [MIDNIGHT, NOON, None, None, None, None]
 
 
 def test_date_and_time_in_two_columns(rows_of):

@@ -13,7 +13,7 @@ from alsoliked.io.names import role_of, squeezed
 from alsoliked.io.numbers import as_text
 from alsoliked.io.options import NO_COLUMN, ReadOptions
 from alsoliked.io.scanning import opened
-from alsoliked.io.table import BadRows, Request, Table, labels, listed
+from alsoliked.io.table import BadRows, Request, Table, labels, listed, shown
 from alsoliked.machine import require_memory
 
 # MovieLens 100K's u.item ends in a flag for each of these.
@@ -109,9 +109,26 @@ def _catalogue(
     others = [c for c in frame.columns if c not in (key, title) and c != "column 1" and role_of(c) != "index"]
     names = labels(["item", "title", *("genres" if squeezed(c) == "genres" else c for c in others)])[2:]
     columns = {"item": normalise(frame[key])} | ({"title": _tidied(frame[title])} if title else {})
-    return Catalogue(
-        pl.DataFrame(columns | {name: _tidied(frame[c]) for name, c in zip(names, others, strict=True)})
-    )
+    columns |= {name: _tidied(frame[c]) for name, c in zip(names, others, strict=True)}
+    return Catalogue(_one_row_each(pl.DataFrame(columns), table.name))
+
+
+def _one_row_each(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+    """Merge the rows that share the id in the first column. Rows that contradict each other are an error."""
+    key, *others = frame.columns
+    frame = frame.drop_nulls(key)
+    if not frame[key].is_duplicated().any():
+        return frame
+    for column in others:
+        cells = frame[[key, column]].drop_nulls().unique(maintain_order=True)
+        if len(clashes := cells.filter(cells[key].is_duplicated())):
+            first, second = clashes.filter(clashes[key] == clashes[key][0])[column].head(2)
+            raise AlsoLikedError(
+                f"{name} needs one row per {key}, and {shown(clashes[key][0])} has {shown(first)} and "
+                f"{shown(second)} in {shown(column)}; keep only columns that describe the {key}, and join "
+                "several values in one cell, as in A|B"
+            )
+    return frame.group_by(key).agg(pl.all().drop_nulls().first())
 
 
 def _title_column(table: Table, frame: pl.DataFrame, key: str, options: ReadOptions) -> str | None:

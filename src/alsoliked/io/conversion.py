@@ -14,8 +14,11 @@ from alsoliked.io.roles import Roles
 from alsoliked.io.table import Types, listed, shown
 from alsoliked.io.times import comes_day_first, number_style, parse_times
 
-_SPREADSHEET_ERROR = r"^#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL)!)$"
-_EXPONENT_ID = r"^[0-9](?:\.[0-9]+)?[eE]\+[0-9]{1,2}$"
+_SPREADSHEET_ERROR = (
+    r"^#(?:N/A|NAME\?|GETTING_DATA"
+    r"|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON|ERROR)!)$"
+)
+_EXPONENT_ID = r"^[0-9](?:[.,][0-9]+)?[eE]\+[0-9]{1,2}$"
 
 
 @dataclass
@@ -258,8 +261,8 @@ def _checked_text_ids(sieve: _Sieve, ids: pl.Series, name: str, role: str) -> pl
     if not has_exponent.any():
         return ids
     # R writes 100000 as 1e+05 and NumPy 12 as 1.200e+01. Excel's 9.78031E+12 has lost digits for good.
-    numbers = ids.cast(pl.Float64, strict=False)
-    is_lossy = ids.str.contains("E") & (numbers >= 1e11) & (ids.str.len_bytes() < 17)
+    numbers = ids.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    is_lossy = ids.str.contains("E") & ((numbers >= 1e11) & (ids.str.len_bytes() < 17) | (numbers >= 1e15))
     is_lossy |= (numbers > 2.0**53) | (numbers != numbers.floor())
     problem = "was rounded by a spreadsheet; export the column as text"
     sieve.refuse(has_exponent & is_lossy, name, role, problem)

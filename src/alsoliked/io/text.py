@@ -13,8 +13,13 @@ from alsoliked.io.sources import File
 
 BLOCK = 8 << 20
 HEAD = 1 << 16
-# With every encoding to choose from, short Latin-1 and GBK texts are taken for rarer ones.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030"]
+# Unicode and the usual Windows code pages. With every encoding to choose from, short texts in these are
+# taken for rarer ones.
+_ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("gb18030", "big5hkscs", "cp932", "cp949"),
+]
 _CONTROL_CODES = bytes([*range(9), *range(14, 32)])
 
 

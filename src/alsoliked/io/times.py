@@ -1,5 +1,7 @@
 """Dates and epoch times, as seconds since 1970. A time without a zone is taken as UTC."""
 
+import re
+
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError
@@ -15,6 +17,7 @@ _CLOCK = (
     r"(?<early>上午|下午)?\s*(?<h>[0-9]{1,2})[:时](?<m>[0-9]{2})分?(?::?(?<s>[0-9]{2}(?:[.,][0-9]+)?)秒?)?"
     r"\s*(?<late>[ap]\.?m\.?)?\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<zh>[0-9]{1,2}):?(?<zm>[0-9]{2})?)?"
 )
+_BARE_HOUR = r"^([0-9]+[-/.][0-9]+[-/.][0-9]+ [0-9]{1,2})( ?[ap]m)?$"  # 2024-01-31 09
 _WEEKDAY = r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?:星期|周)."
 _DAY_AND_MONTH = r"^([0-9]{1,2}) ([0-9]{1,2}) (?:[0-9]{2}|[0-9]{4})$"
 
@@ -43,6 +46,14 @@ def looks_like_times(sample: pl.Series, *, as_text_only: bool = False) -> bool:
     if not _mostly(text.str.contains(r"[0-9].*[0-9]{2}")):
         return False
     return _mostly(_from_words(text, True).is_not_null() | _from_words(text, False).is_not_null())
+
+
+def compact_date(value: object) -> float | None:
+    """The seconds since 1970 of a date written as digits alone, such as 20240131; None for anything else."""
+    if len(text := str(value)) not in _COMPACT or not text.isdecimal():
+        return None
+    seconds: float | None = _compact(pl.Series([text]))[0]
+    return seconds
 
 
 def looks_like_clock(sample: pl.Series) -> bool:
@@ -105,8 +116,11 @@ def _from_text(text: pl.Series, date_format: str | None, numbers: str) -> pl.Ser
 
 
 def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
+    # Polars reads an hour only with its minutes.
+    is_hourly = bool(re.search("%[HI]", pattern)) and "%M" not in pattern
+    text, full = (text + " 00", pattern + " %M") if is_hourly else (text, pattern)
     try:
-        return _seconds(text.str.to_datetime(pattern, time_unit="us", strict=False))
+        return _seconds(text.str.to_datetime(full, time_unit="us", strict=False))
     except pl.exceptions.PolarsError as error:
         reason = str(error).partition("\n")[0]
         raise AlsoLikedError(f"--date-format {pattern!r} cannot be used ({reason}); try %d/%m/%Y") from error
@@ -152,7 +166,8 @@ def _compact(values: pl.Series) -> pl.Series:
 
 
 def _lowered(text: pl.Series) -> pl.Series:
-    return text.str.normalize("NFKC").str.to_lowercase().str.replace(r"([0-9])t([0-9])", "${1} ${2}")
+    text = text.str.normalize("NFKC").str.to_lowercase().str.replace(r"([0-9])t([0-9])", "${1} ${2}")
+    return text.str.replace(_BARE_HOUR, "${1}:00${2}")
 
 
 def _date_words(text: pl.Series) -> pl.Series:

@@ -23,6 +23,15 @@ from alsoliked.machine import require_memory
 _INSTEAD = "save the sheet as CSV"
 _DAMAGE = zipfile.BadZipFile, zlib.error, ElementTree.ParseError, RuntimeError, EOFError
 
+_SHEET = re.compile(r"xl/worksheets/[^/]+\.xml")
+_ERROR_CELL = re.compile(rb'(c [^<>]*\bt=)"e"')
+_LONG_NUMBER = rb"v>([0-9]{16,}(?:\.0*)?|[0-9][.0-9]*[eE]\+?0?(?:1[5-9]|[2-9][0-9]))<"
+# A cell of no type or of type n; then any formula, and the value.
+_LONG_NUMBER_CELL = re.compile(
+    rb'(<(?:\w+:)?c)((?: (?!t=)[\w:]+="[^"]*")*)(?: t="n")?((?: (?!t=)[\w:]+="[^"]*")*>'
+    rb"(?:<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*<[^>]*>))?<(?:\w+:)?)" + _LONG_NUMBER
+)
+
 
 @contextmanager
 def _plain_failures(name: str) -> Iterator[None]:
@@ -40,7 +49,7 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
 
     with _plain_failures(name):
         _require_room(name, content)
-        book = fastexcel.read_excel(content)
+        book = fastexcel.read_excel(_with_faults_as_text(content))
         asked = None if request.purpose == "catalogue" else request.options.sheet
         grids, lefts = {}, {}
         for title in book.sheet_names if asked is None else [_sheet(asked, book.sheet_names)]:
@@ -63,6 +72,42 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
     table = frame_table(name, frame, has_header=start.has_header, first_row=start.row + 1)
     sample = table.sample.filter(pl.any_horizontal(pl.all().is_not_null()))
     return replace(table, sample=sample, how={"format": f"workbook, sheet {shown(chosen)}"})
+
+
+def _with_faults_as_text(content: bytes) -> bytes:
+    """The workbook, with its errors and rounded numbers turned into the text that a CSV export would hold.
+
+    The library reads an error such as #N/A as a blank, fails on newer ones such as #SPILL!, and prints a
+    rounded number as if all its digits were known. As text, they meet the same rules as in any other file.
+    """
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        changed = {}
+        for part in filter(_SHEET.fullmatch, archive.namelist()):
+            xml = archive.read(part)
+            marked = _with_rounded_numbers_as_text(xml)
+            if b't="e"' in marked:
+                marked = _ERROR_CELL.sub(rb'\1"str"', marked)
+            if marked != xml:
+                changed[part] = marked
+        if not changed:
+            return content
+        with zipfile.ZipFile(copy := io.BytesIO(), "w") as rewritten:
+            for part in dict.fromkeys(archive.namelist()):
+                rewritten.writestr(part, changed.get(part) or archive.read(part))
+    return copy.getvalue()
+
+
+def _with_rounded_numbers_as_text(xml: bytes) -> bytes:
+    numbers = [float(digits) for digits in re.findall(_LONG_NUMBER, xml)]
+    # Spreadsheet programs keep 15 digits. Libraries keep what a float does, which a 16th digit gives away.
+    exact_below = 2.0**53 if any(number < 2.0**53 and number % 10 for number in numbers) else 1e15
+
+    def as_text(cell: re.Match[bytes]) -> bytes:
+        if (number := float(cell[4])) < exact_below:
+            return cell[0]
+        return b'%s%s t="str"%sv>%.14E<' % (cell[1], cell[2], cell[3], number)
+
+    return _LONG_NUMBER_CELL.sub(as_text, xml) if numbers else xml
 
 
 def _sheet(asked: Column, titles: list[str]) -> str:
@@ -117,7 +162,7 @@ def _require_room(name: str, content: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         require_memory(6 * sum(part.file_size for part in archive.infolist()), f"reading {name}", _INSTEAD)
         for part in archive.namelist():
-            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
+            if _SHEET.fullmatch(part):
                 xml = archive.read(part)
                 letters = set(re.findall(rb'c r="([A-Z]{1,3})\d+"[^>/]*>', xml))
                 width = max(map(_column_number, letters), default=0)
