@@ -154,6 +154,32 @@ def test_more_rows_keep_the_feedback_and_scale(saved):
         read_more(saved("2,1,1\n2,2,11\n"), rated)
 
 
+@pytest.mark.parametrize(
+    ("yes", "no"),
+    [("buy", ""), ("✓", ""), ("X", "-"), ("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("y", "n")],
+)
+def test_a_wide_table_of_ticks_is_purchases(saved, yes, no):
+    rows = [[yes, no, yes], [no, yes.lower(), no], [yes, yes, no]]
+    named = "name,A,B,C\n" + "".join(f"{n},{','.join(row)}\n" for n, row in enumerate(rows, 1))
+    one_hot = "A,B,C\n" + "".join(f"{','.join(row)}\n" for row in rows)
+    for content in (named, one_hot):
+        data = read(saved(content), layout="wide")
+        assert data.feedback == "implicit"
+        assert sorted(data.to_frame().rows()) == [
+            (1, "A", 1),
+            (1, "C", 1),
+            (2, "B", 1),
+            (3, "A", 1),
+            (3, "B", 1),
+        ]
+
+
+def test_ticks_that_say_more_than_yes_are_not_purchases(saved, refusal):
+    assert read(saved("u,A,B\nAnn,yes,\nBob,no,yes\n"), layout="wide").feedback == "ratings"
+    assert "is not a number" in refusal("u,A,B\nAnn,like,like\nBob,dislike,like\n", layout="wide")
+    assert len(read(saved("u,A,B\nAnn,✓,x\nBob,x,✓\n"), layout="wide", missing="x")) == 2
+
+
 def test_wide_tables(rows_of, refusal):
     rows = [("Ann", 10, 5.0), ("Ann", 30, 1.0), ("Bob", 20, 2.5)]
     assert rows_of("Ratings\n\n,10,20,30\nAnn,5,,1\nBob,?,2.5\n", layout="wide") == rows

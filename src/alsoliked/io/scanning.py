@@ -174,7 +174,7 @@ class Scan:
     def _roles(self, table: Table) -> Roles:
         options = self.parts.request.options
         if self.parts.request.purpose == "wide":
-            return Roles("user", "item", None if self.ids_only else "value")
+            return Roles("user", "item", None if self.ids_only else table.columns[2])
         if self.title_is_optional and find_column(options.title_col or "", table.columns) is None:
             options = replace(options, title_col=None)
         return detect_roles(

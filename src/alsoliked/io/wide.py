@@ -9,10 +9,12 @@ import polars as pl
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.columns import Sample, asked_column
-from alsoliked.io.names import ROLES, role_of
+from alsoliked.io.names import NEGATIVE_EVENTS, ROLES, TOTALS, role_of
 from alsoliked.io.numbers import as_text, is_blank, parse_numbers
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.table import Batch, Table, Types, listed, shown
+
+_NO = ("0", "no", "n", "false", "f", "✗", "✘", "❌", "否")
 
 
 def lengthened(table: Table, options: ReadOptions) -> Table:
@@ -24,7 +26,9 @@ def lengthened(table: Table, options: ReadOptions) -> Table:
             )
     user = _user_column(table, options)
     names = [name for name in table.columns if name != user and not _is_unnamed(name, table)]
-    if notes := _notes(table.sample[names]) if table.has_header else []:
+    rows = table.sample.filter(~_is_total(table.sample, user))
+    tick = _tick(rows[[name for name in names if not re.match(TOTALS, name)]], options)
+    if notes := _notes(table.sample[names]) if table.has_header and tick is None else []:
         names = [name for name in names if name not in notes]
         table.how["columns not used"] = listed(notes)
     if user and options.user_col is None and Sample(table.sample, True, table.name).has_fractions(user):
@@ -49,13 +53,14 @@ def lengthened(table: Table, options: ReadOptions) -> Table:
         else:
             columns = [column if column.dtype == pl.String else as_text(column) for column in columns]
         values = pl.concat(columns, rechunk=True)
+        if tick is not None:
+            values = _as_counts(values, tick)
         at = values.is_not_null().arg_true().sort()
         found = pl.DataFrame({"row": at % len(frame), "column": at // len(frame), "value": values.gather(at)})
         rows, positions, values = found.sort("row", "column").get_columns()
         users = frame[user].gather(rows) if user else rows.cast(pl.Int64) + (rows_before + 1)
-        return pl.DataFrame(
-            {"user": users, "item": pl.Series(items).gather(positions), "value": values}
-        ), rows
+        long = {"user": users, "item": pl.Series(items).gather(positions)}
+        return pl.DataFrame(long | {"value" if tick is None else "count": values}), rows
 
     def batches(_columns: Sequence[str], _types: Types) -> Iterator[Batch]:
         rows_before = 0
@@ -72,7 +77,44 @@ def _user_column(table: Table, options: ReadOptions) -> str | None:
     if options.user_col is not None:
         return asked_column("user", options, table.columns, table.name)
     named = [name for name in table.columns[:2] + table.columns[-1:] if role_of(name) == "user"]
-    return next(iter(named or table.columns))
+    if named:
+        return named[0]
+    # In one-hot baskets the first column is an item like the others, and the rows have no names.
+    return None if _tick(table.sample, options) is not None else table.columns[0]
+
+
+def _tick(cells: pl.DataFrame, options: ReadOptions) -> str | None:
+    """The one mark, such as "buy", "✓" or 1, with which these cells say yes; None if they hold values."""
+    if options.feedback == "ratings" or options.scale or options.unrated is not None or cells.is_empty():
+        return None
+    cells = cells.head(max(10, 100_000 // cells.width))
+    marks = pl.DataFrame([_marks(column) for column in cells.get_columns()[:1000]])
+    marks = marks.filter(pl.any_horizontal(pl.all().is_not_null()))
+    found = set(pl.concat(marks.get_columns()).unique()) - {options.missing or ""}
+    yes = found - {None, *_NO}
+    # Yes, no and blank are three answers, and so ratings.
+    if len(yes) != 1 or (None in found and found & set(_NO)):
+        return None
+    tick = str(yes.pop())
+    is_word = parse_numbers(pl.Series([tick]), ".")[0] == 1 or not re.search(r"\d", tick)
+    return tick if is_word and not NEGATIVE_EVENTS.search(tick) else None
+
+
+def _marks(cells: pl.Series) -> pl.Series:
+    text = as_text(cells).str.to_lowercase().str.replace(r"^([01])[.,]0+$", "${1}")
+    return text.set(is_blank(text), None)
+
+
+def _as_counts(cells: pl.Series, tick: str) -> pl.Series:
+    """1 for the tick, and a blank for a no. Any other cell is left for the rules on values to judge."""
+    if cells.dtype.is_numeric():
+        return cells.replace(0, None)
+    return _marks(cells).replace({tick: "1"} | dict.fromkeys(_NO))
+
+
+def _is_total(sample: pl.DataFrame, user: str | None) -> pl.Series:
+    names = as_text(sample[user]) if user else pl.Series([""] * len(sample), dtype=pl.String)
+    return names.str.contains(TOTALS).fill_null(False)
 
 
 def _notes(sample: pl.DataFrame) -> list[str]:
