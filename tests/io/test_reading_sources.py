@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 from datetime import datetime
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io import input_files, read, read_ids, read_pairs
+from alsoliked.io import input_files, json_files, read, read_ids, read_pairs
 
 ROWS = [(1, "a", 4.5), (2, "a", 5.0), (2, "b", 3.0)]
 FRAME = pl.DataFrame(ROWS, ["user", "item", "rating"], orient="row")
@@ -106,6 +109,38 @@ def test_json_lines(rows_of, refusal):
     assert [row[0] for row in rows_of(lines)] == [str(2**70), str(2**70 + 1)]
     assert "line 3" in refusal(lines + '{"user": \n')
     assert "nested too deeply" in refusal("[" * 100_000)
+
+
+CELLS = st.one_of(
+    st.integers(-(2**70), 2**70),
+    st.sampled_from([1, 2, 2.0, 4.5, "007", "7", "a.b", "é", "", None, 1e20, [1]]),
+)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=2, max_size=6), st.booleans())
+def test_json_lines_read_the_same_in_bulk_and_line_by_line(saved, cells, is_nested):
+    records = [
+        ({"user": {"id": u}} if is_nested else {"user.id": u}) | {"item": i, "plays": v} for u, i, v in cells
+    ]
+    file = saved("".join(json.dumps(record) + "\n" for record in records), "a.jsonl")
+
+    def outcome():
+        try:
+            return rows(file, skip_bad_rows=True)
+        except AlsoLikedError:
+            return None
+
+    in_bulk = outcome()
+    with mock.patch.object(json_files, "_parsed", return_value=None):
+        assert in_bulk == outcome()
+
+
+def test_regular_json_lines_are_not_parsed_line_by_line(saved, monkeypatch):
+    monkeypatch.setattr(json_files, "HEAD", 16)
+    lines = "".join(json.dumps({"user": {"id": n}, "item": "a", "rating": 4}) + "\n" for n in range(500))
+    with mock.patch.object(json_files, "_record", wraps=json_files._record) as one_by_one:
+        assert len(read(saved(lines))) == 500
+    assert one_by_one.call_count < 50
 
 
 def test_workbooks(rows_of, refusal):

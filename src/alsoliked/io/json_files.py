@@ -1,9 +1,15 @@
-"""JSON and JSON Lines. Numbers are kept as they are spelled, so that long ids lose no digits."""
+"""JSON and JSON Lines. Long ids lose no digits.
+
+Polars parses the blocks of JSON Lines that are regular; the rest are parsed line by line, which finds the
+line of a fault.
+"""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
+from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -20,6 +26,9 @@ from alsoliked.io.text import BLOCK, HEAD, Block
 from alsoliked.machine import memory_limit, require_memory
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
+# What Polars makes, as text, of a list, an object, or half a surrogate pair; and of a float like 1e+20.
+_CHANGED_BY_POLARS = r'^(?:\[["\d\]]|\{["}])|\x00'
+_EXPANDED_BY_POLARS = r"^[0-9]{17,}$"
 _MEMORY_PER_BYTE = 15  # of a document that is parsed whole
 
 
@@ -113,11 +122,14 @@ def _open_lines(file: File, request: Request) -> Table:
     keys = list(dict.fromkeys(key for record in head for key in record))
     check_columns(len(keys), file.name)
     key_of = dict(zip(labels(keys), keys, strict=True))
+    has_header = keys != labels([""] * len(keys))
 
     def frame(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> pl.DataFrame:
         return pl.DataFrame([series(name, [row.get(key_of[name]) for row in rows]) for name in columns])
 
-    def batches_of(block: Block, columns: Sequence[str]) -> Iterator[Batch]:
+    sample = frame(head[:SAMPLE_ROWS], list(key_of))
+
+    def line_by_line(block: Block, columns: Sequence[str]) -> Iterator[Batch]:
         lines = ((at, line) for at, line in enumerate(block.data.split(b"\n"), block.line) if line.strip())
         while part := list(islice(lines, max(1, min(100_000, BATCH_CELLS // len(columns))))):
             rows, numbers, faults = [], [], []
@@ -129,11 +141,62 @@ def _open_lines(file: File, request: Request) -> Table:
                     numbers.append(number)
             yield Batch(frame(rows, columns), np.array(numbers, np.int64), block.done, faults)
 
-    def batches(columns: Sequence[str], _types: Types) -> Iterator[Batch]:
+    def batches(columns: Sequence[str], types: Types) -> Iterator[Batch]:
+        paths = {name: _path(key_of[name], first.data) for name in columns}
+        numeric = {
+            name: kind
+            for name in columns
+            if not _is_quoted(paths[name][-1], first.data) and (kind := _number_type(sample[name], types))
+        }
+        is_regular = has_header and not any(sample[name].dtype.is_nested() for name in columns)
         for block in open_text(file, request).blocks():
-            yield from batches_of(block, columns)
+            if is_regular and (parsed := _parsed(block, paths, numeric)) is not None:
+                yield Batch(parsed, block.line, block.done)
+            else:
+                yield from line_by_line(block, columns)
 
-    sample = frame(head[:SAMPLE_ROWS], list(key_of))
-    return Table(
-        file.name, sample, batches, keys != labels([""] * len(keys)), "line", how={"format": "JSON Lines"}
-    )
+    return Table(file.name, sample, batches, has_header, "line", how={"format": "JSON Lines"})
+
+
+def _path(key: str, lines: bytes) -> list[str]:
+    """The keys that lead to a column: "user.id" is nested, unless the lines have that very key."""
+    spellings = (json.dumps(key, ensure_ascii=escapes).encode(errors="replace") for escapes in (True, False))
+    return [key] if any(spelling in lines for spelling in spellings) else key.split(".")
+
+
+def _is_quoted(key: str, lines: bytes) -> bool:
+    return bool(re.search(re.escape(json.dumps(key).encode()) + rb'\s*:\s*"', lines[:HEAD]))
+
+
+def _number_type(cells: pl.Series, types: Types) -> type[pl.DataType] | None:
+    is_whole = cells.dtype == pl.String and cells.count() and cells.str.contains("^[0-9]{1,18}$").all()
+    return types.get(cells.name) or (pl.Int64 if is_whole else None)
+
+
+def _parsed(block: Block, paths: Mapping[str, list[str]], numeric: Types) -> pl.DataFrame | None:
+    """The block as Polars reads it, if each line is an object whose cells it is sure to read rightly."""
+    for types in (numeric, {}) if numeric else ({},):
+        tree: dict[str, Any] = {}
+        with suppress(pl.exceptions.PolarsError, TypeError):  # TypeError: a key is both a cell and a parent
+            for name, (*parents, last) in paths.items():
+                reduce(lambda node, key: node.setdefault(key, {}), parents, tree)[last] = types.get(
+                    name, pl.String
+                )
+            found = pl.read_ndjson(block.data, schema=_schema(tree))
+            columns = [
+                reduce(lambda cells, key: cells.struct.field(key), inner, found[top]).rename(name)
+                for name, (top, *inner) in paths.items()
+            ]
+            texts = (cells for cells in columns if cells.dtype == pl.String)
+            is_sure = not any(_was_changed(cells, block.data) for cells in texts)
+            return pl.DataFrame(columns) if is_sure and len(found) == block.n_lines else None
+    return None
+
+
+def _was_changed(cells: pl.Series, lines: bytes) -> bool:
+    has_exponents = cells.str.contains(_EXPANDED_BY_POLARS).any() and (b"e+" in lines or b"E+" in lines)
+    return has_exponents or cells.str.contains(_CHANGED_BY_POLARS).any()
+
+
+def _schema(tree: dict[str, Any]) -> dict[str, Any]:
+    return {key: pl.Struct(_schema(node)) if isinstance(node, dict) else node for key, node in tree.items()}
