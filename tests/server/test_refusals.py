@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis.specs.openapi import checks
 
 from alsoliked import AlsoLikedError
-from alsoliked.io.event_store import EventDatabase
+from alsoliked.io.event_store import EventStore
 from alsoliked.server import limits, serve
 
 JSON = {"Content-Type": "application/json"}
@@ -175,8 +175,8 @@ def test_a_bad_model_leaves_no_database(model_file):
 
 def test_a_foreign_or_newer_database_is_left_as_it_is(model_file, tmp_path):
     foreign, newer = tmp_path / "foreign.db", tmp_path / "newer.db"
-    EventDatabase(newer, create_with_mode=0o600).close()
-    for path, statement in ((foreign, "CREATE TABLE events (a)"), (newer, "PRAGMA user_version = 2")):
+    EventStore(newer, private_like=model_file).close()
+    for path, statement in ((foreign, "CREATE TABLE events (a)"), (newer, "PRAGMA user_version = 3")):
         with closing(sqlite3.connect(path)) as connection:
             connection.execute(statement)
     for path, cause in (

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.clock import Clock
 from alsoliked.data.ids import Ids
+from alsoliked.data.ledger import EventLedger
 from alsoliked.data.read_report import ReadReport
 from alsoliked.data.scale import Scale
 
@@ -43,8 +44,8 @@ class Interactions:
     """The implicit rows before they were added up; None where the pairs say it all."""
     catalogue: Catalogue | None = None
     report: ReadReport = field(default_factory=ReadReport)
-    event_offsets: dict[str, int] = field(default_factory=dict)
-    """For each event database among the sources, its id and the number of the last event that is in here."""
+    ledger: EventLedger = field(default_factory=EventLedger)
+    """The posted events that are in here, and the users who have been erased."""
     complete: bool = True
     """False in a model exported from a cluster, which was fitted on rows that it does not hold."""
     fitted_counts: NDArray[np.int64] | None = None

@@ -1,75 +1,100 @@
-"""A server's event databases among the inputs.
+"""Event databases among the inputs of `read`.
 
 Their rows were checked when they were posted, and their columns are fixed, so the options that describe a
-file pass them by. They follow the rows of any files, being newer.
+file do not apply to them. They follow the rows of any files, being newer.
 """
 
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from alsoliked import progress
 from alsoliked.data.ids import normalise
-from alsoliked.data.interactions import Feedback
+from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.data.ledger import EventLedger
 from alsoliked.data.scale import Scale
-from alsoliked.files import DATABASE_MARK
-from alsoliked.io.event_store import EventDatabase, PendingEvents
+from alsoliked.io.event_store import is_event_database, open_for_reading
 from alsoliked.io.gathering import Gathered
 from alsoliked.io.options import NO_COLUMN, ReadOptions
+from alsoliked.io.pending_events import PendingEvents
 from alsoliked.io.roles import Roles
 from alsoliked.io.scanning import Parts, Scan
-from alsoliked.io.sources import File
 from alsoliked.io.table import frame_table
 
 _COLUMNS = pl.Schema({"user": pl.String, "item": pl.String, "value": pl.Float64, "time": pl.Float64})
+_ROW = pl.Schema(
+    {
+        **_COLUMNS,
+        **dict.fromkeys(("id", "kind", "basket"), pl.String),
+        "received": pl.Float64,
+        "key": pl.Int64,
+    }
+)
+
+
+class _Learner(NamedTuple):
+    feedback: Feedback
+    scale: Scale | None
+    event_weights: Mapping[str, float] | None
+    ledger: EventLedger
 
 
 @dataclass
 class EventSources:
+    """The event databases of one reading. An event that several of them hold is read once."""
+
     paths: list[Path]
-    known: Mapping[str, int]
-    """The events to skip, as in `Interactions.learnt`."""
-    event_offsets: dict[str, int] = field(default_factory=dict)
+    like: Interactions | None
+    """The data that the events are to be added to. Those that it holds already are skipped."""
+    ledger: EventLedger = field(default_factory=EventLedger)
+    """What has been read."""
 
     @classmethod
-    def set_apart(cls, parts: Parts, known: Mapping[str, int]) -> tuple[Parts, "EventSources"]:
-        """The other parts, and the databases."""
-        databases = [file for file in parts.files if _is_database(file)]
+    def set_apart(cls, parts: Parts, like: Interactions | None) -> tuple[Parts, "EventSources"]:
+        """The other parts, and the event databases."""
+        databases = [file for file in parts.files if not file.member and is_event_database(file.path)]
         others = [file for file in parts.files if file not in databases]
-        return replace(parts, files=others), cls([file.path for file in databases], known)
+        return replace(parts, files=others), cls([file.path for file in databases], like)
 
     def implied(self, options: ReadOptions) -> ReadOptions:
-        """`options`, with the kind of feedback and the scale that the events alone suggest."""
-        with closing(EventDatabase(self.paths[0])) as database:
-            own = PendingEvents("implicit") if _is_off(options.value_col) else database.own_view()
-        if options.scale or options.event_weights or options.feedback not in (None, own.feedback):
+        """`options`, with the feedback and scale for which the latest event with a value was posted."""
+        with open_for_reading(self.paths[0]) as database:
+            latest = database.rows(
+                "SELECT feedback, low, high FROM events, about WHERE value IS NOT NULL "
+                "ORDER BY number DESC LIMIT 1"
+            )
+        feedback, low, high = latest[0] if latest and not _is_off(options.value_col) else ("implicit", 0, 0)
+        if options.scale or options.event_weights or options.feedback not in (None, feedback):
             return replace(options, feedback=options.feedback or ("ratings" if options.scale else "implicit"))
-        return replace(options, feedback=own.feedback, scale=own.scale)
+        has_scale = feedback == "ratings" and low is not None
+        return replace(options, feedback=feedback, scale=(low, high) if has_scale else None)
 
     def add_to(self, gathered: Gathered, scan: Scan, feedback: Feedback, options: ReadOptions) -> None:
-        view = PendingEvents(feedback, Scale(*options.scale) if options.scale else None)
+        """Add the events to the rows of the files, and count them in `scan`."""
+        scale = Scale(*options.scale) if options.scale else None
+        weights = options.event_weights or (self.like.event_weights if self.like is not None else None)
+        known = EventLedger() if self.like is None else self.like.ledger
         unused = [role for role in ("value", "time") if _is_off(options.column(role))]
+        for path in self.paths:  # an erasure in any of them holds for all
+            with open_for_reading(path) as database:
+                self.ledger = self.ledger.merged(EventLedger(erasures=database.erasures()))
         before = gathered.n_rows
         for path in self.paths:
-            with closing(EventDatabase(path)) as database, progress.task("Reading events"):
-                # A database and its copy share an id, and the events that they both hold.
-                view = view._replace(
-                    after=self.event_offsets.get(database.id, self.known.get(database.id, 0))
-                )
-                last = max(view.after, database.last_number())
+            with open_for_reading(path) as database, progress.task("Reading events"):
+                learner = _Learner(feedback, scale, weights, known.merged(self.ledger))
+                pending = PendingEvents(database, learner)
                 if "value" not in unused:
-                    database.warn_of_misfits(view)
-                for rows in database.batches(view, last):
-                    frame = pl.DataFrame(rows, _COLUMNS, orient="row").drop(unused)
+                    pending.warn_of_misfits()
+                for rows in pending.batches():
+                    frame = pl.DataFrame(rows, _ROW, orient="row").drop("id", "received", "key", *unused)
                     gathered.add(frame.with_columns(normalise(frame["user"]), normalise(frame["item"])), 1.0)
-                self.event_offsets[database.id] = last
+                self.ledger = self.ledger.merged(pending.ledger())
         count = gathered.n_rows - before
-        is_resumed = self.event_offsets.keys() & self.known.keys()
         scan.n_rows += count
-        scan.how["database"] = f"{count:,} {'new ' * bool(is_resumed)}event{'s' * (count != 1)}"
+        scan.how["database"] = f"{count:,} {'new ' * (self.like is not None)}event{'s' * (count != 1)}"
         if scan.first is None:
             roles = Roles(**{role: role for role in _COLUMNS if role not in unused})
             scan.first = frame_table(scan.parts.name, _COLUMNS.to_frame()), roles
@@ -78,8 +103,3 @@ class EventSources:
 
 def _is_off(column: object) -> bool:
     return str(column).lower() == NO_COLUMN and column is not None
-
-
-def _is_database(file: File) -> bool:
-    with file.open() as stream:
-        return not stream.packed and stream.read(len(DATABASE_MARK)) == DATABASE_MARK

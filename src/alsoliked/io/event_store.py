@@ -1,224 +1,277 @@
-"""The SQLite database in which a server keeps its events, and from which `train` and `update` read them.
+"""The SQLite database in which a server keeps posted events. `event_format` has its tables."""
 
-Events are numbered as they arrive, and a database has a random id. A model remembers, for each id, the
-last number that it has learnt, so no event counts twice, and a database made anew starts afresh.
-"""
-
-import math
 import os
 import sqlite3
 import threading
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Feedback
+from alsoliked.data.ledger import user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
-from alsoliked.progress import log
+from alsoliked.files import beside_database, is_database
+from alsoliked.io import event_format, sqlite_files
+from alsoliked.locks import LockedError, locked
+from alsoliked.permissions import Permissions
 
-VERSION = 1
-_APPLICATION = int.from_bytes(b"ALSO")
-_SCHEMA = (
-    "CREATE TABLE about (id TEXT NOT NULL, low REAL, high REAL)",
-    """CREATE TABLE events (
-        number INTEGER PRIMARY KEY AUTOINCREMENT,
-        id TEXT UNIQUE,
-        user TEXT NOT NULL,
-        item TEXT NOT NULL,
-        value REAL,
-        time REAL NOT NULL,
-        feedback TEXT NOT NULL CHECK (feedback IN ('ratings', 'implicit'))
-    )""",
-    "CREATE INDEX events_of_user ON events (user)",
-    "INSERT INTO sqlite_sequence VALUES ('events', 0)",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {VERSION}",
-)
-# A value that was given to another kind of model, or on another scale, means nothing to this one.
-_FITS = "(feedback = :feedback AND value BETWEEN :low AND :high)"
-_VALUE = f"CASE WHEN {_FITS} THEN value WHEN :feedback = 'implicit' THEN 1.0 END"
+_IDLE = 0.2  # seconds without a write, after which the log is emptied
+_QUICK_TO_SCRUB = 100 << 20  # bytes; rewriting this much holds up other writes for a second or two
 
 
 class StorageError(AlsoLikedError):
-    """The database cannot be read or written."""
+    """The event database cannot be read or written."""
 
 
 class Event(NamedTuple):
+    """Something that a user did."""
+
     user: str
     item: str
     value: float | None
     time: float
     """Seconds since 1970."""
     id: str | None = None
+    """The sender's own. An event with the id of a stored one is a repeat of it."""
+    kind: str | None = None
+    """Such as view or buy, in lower case."""
+    basket: str | None = None
 
 
-class PendingEvents(NamedTuple):
-    """The events that one model has yet to learn, and the values that it can take.
+class Erased(NamedTuple):
+    """What `EventStore.erase` did."""
 
-    An event without such a value is one interaction or, among ratings, seen but not rated (None).
+    events: int
+    """How many were deleted."""
+    is_scrubbed: bool
+    """Whether the ids are gone from the unused parts of the files too. If not, `scrub` has yet to do that."""
+
+
+class EventReader:
+    """Queries on an event database, whose failures name the file."""
+
+    def __init__(self, path: Path, connection: Callable[[], sqlite3.Connection]) -> None:
+        self.path = path
+        self.connection = connection
+
+    def rows(self, query: str, parameters: Any = ()) -> list[Any]:
+        """All the rows of a query."""
+        try:  # not through `reported`, since every list that a server makes comes this way
+            return self.connection().execute(query, parameters).fetchall()
+        except (sqlite3.Error, OSError) as error:
+            raise _failure("read", self.path, error) from error
+
+    def batches(self, query: str, parameters: Any = (), size: int = 50_000) -> Generator[list[Any]]:
+        """The rows of a query, `size` at a time."""
+        with reported("read", self.path), closing(self.connection().execute(query, parameters)) as cursor:
+            while batch := cursor.fetchmany(size):
+                yield batch
+
+    def erasures(self) -> dict[int, float]:
+        """When each erased user was erased, as in `EventLedger.erasures`."""
+        return dict(self.rows("SELECT user_digest, time FROM erasures"))
+
+
+@contextmanager
+def open_for_reading(path: Path) -> Iterator[EventReader]:
+    """The database as it is at this moment. Nothing is written, and no writer is held up."""
+    with reported("read", path), sqlite_files.reading(path) as connection:
+        connection.execute("BEGIN")
+        if _checked_format(connection, path, may_be_empty=False) == 1:
+            event_format.show_as_upgraded(connection)
+        yield EventReader(path, lambda: connection)
+
+
+def is_event_database(path: Path) -> bool:
+    """Whether this is a database of posted events, and not some other file or another program's database."""
+    if not is_database(path):
+        return False
+    with reported("read", path), sqlite_files.reading(path) as connection:
+        return bool(event_format.format_of(connection))
+
+
+class EventStore(EventReader):
+    """An event database that is open for writing. Any number of threads and processes may use one file.
+
+    Every write and checkpoint holds the file's lock, besides SQLite's own. SQLite before 3.51.3 can corrupt
+    a database in which one connection checkpoints while another commits.
     """
 
-    feedback: Feedback
-    scale: Scale | None = None
-    after: int = 0
+    def __init__(self, path: Path, *, private_like: Path | None = None) -> None:
+        """Open a database, upgrading an older format.
 
-    def parameters(self, **more: object) -> dict[str, object]:
-        low, high = self.scale or (-math.inf, math.inf)
-        return {"feedback": self.feedback, "low": low, "high": high, "after": self.after, **more}
-
-
-class EventDatabase:
-    """Any thread may use it; each gets a connection of its own."""
-
-    def __init__(self, path: Path, *, create_with_mode: int | None = None) -> None:
-        """Open a database. Given permissions for it, make one where there is none."""
-        self.path = path
+        Args:
+            path: The database.
+            private_like: Makes the database if there is none, no more readable than this file.
+        """
+        super().__init__(path, self._connection_of_thread)
         self._local = threading.local()
         self._connections: list[sqlite3.Connection] = []
         try:
-            with self._reported("open"):
-                if create_with_mode is not None:
-                    self._create(create_with_mode)
-                self._check_format()
-                self._file = path.stat()
-                self.id: str = self._one("SELECT id FROM about")
-                if create_with_mode is not None:  # so that reading for `train` never holds up a write
-                    self._connection.execute("PRAGMA journal_mode = WAL")
+            with reported("open", path):
+                self._open(private_like)
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
+        """Close the connections of all threads. The last to close moves SQLite's log into the file."""
         while self._connections:
             self._connections.pop().close()
 
-    def add(self, events: Sequence[Event], feedback: Feedback) -> int:
-        """Store all or none, on disk before this returns. Gives how many had an id not seen before."""
+    def check(self) -> None:
+        """Raise `StorageError` if the database is gone or cannot be read."""
+        self._require_same_file()
+        self.rows("SELECT max(number) FROM events")
+
+    def add(self, events: Sequence[Event], feedback: Feedback, scale: Scale | None = None) -> int:
+        """Store all of the events or none, on disk before this returns.
+
+        Args:
+            events: In the order of their arrival.
+            feedback: What their values mean to the model that is being served.
+            scale: That model's rating scale, for whoever reads the database without it.
+
+        Returns:
+            How many were stored: all but those whose id is there already.
+        """
+        keys = [event_format.event_key(event.id, event.user, event.item) for event in events]
         with self._writing() as connection:
+            if scale:
+                connection.execute("UPDATE about SET low = ?, high = ?", scale)
+            now = time.time()
             stored = connection.executemany(
-                "INSERT INTO events (user, item, value, time, id, feedback) VALUES (?, ?, ?, ?, ?, ?) "
-                "ON CONFLICT (id) DO NOTHING",
-                [(*event, feedback) for event in events],
+                "INSERT INTO events (user, item, value, time, id, kind, basket, key, feedback, received) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) WHERE id IS NOT NULL DO NOTHING",
+                [(*event, key, feedback, now) for event, key in zip(events, keys, strict=True)],
             ).rowcount
         return max(stored, 0)
 
-    def prepare_for(self, view: PendingEvents) -> None:
-        """Note the scale of the model that is about to be served, and number new events past its own.
+    def erase(self, users: Iterable[object]) -> Erased:
+        """Delete the events of these users, and record a digest of each id so that models drop them too.
 
-        Without that, a database restored from a backup would hand out numbers that count as learnt.
+        A small database is scrubbed at once. A large one waits for `scrub`, which holds up other writes.
         """
+        ids = [spell(user) for user in users]
         with self._writing() as connection:
-            connection.execute("UPDATE sqlite_sequence SET seq = max(seq, ?)", [view.after])
-            if view.scale:
-                connection.execute("UPDATE about SET low = ?, high = ?", view.scale)
+            now = time.time()
+            connection.executemany(
+                "INSERT OR REPLACE INTO erasures VALUES (?, ?, FALSE)", [(user_digest(u), now) for u in ids]
+            )
+            deleted = connection.executemany("DELETE FROM events WHERE user = ?", zip(ids)).rowcount
+        is_scrubbed = False
+        with suppress(StorageError):  # the erasure stands, and the result says what is left to do
+            is_scrubbed = self.path.stat().st_size <= _QUICK_TO_SCRUB and self.scrub()
+        return Erased(max(deleted, 0), is_scrubbed)
+
+    def scrub(self) -> bool:
+        """Rewrite the database and empty its log, if they may still hold the bytes of an erased user.
+
+        SQLite zeroes a deleted row, but not the copies that it left behind when it moved that row.
+
+        Returns:
+            False if a reader kept the old pages in use, so that this has to be done again.
+        """
+        if not self.rows("SELECT 1 FROM erasures WHERE NOT is_scrubbed LIMIT 1"):
+            return True
+        with self._locked() as connection:
+            connection.execute("VACUUM")
+            is_blocked = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+            if not is_blocked:
+                connection.execute("UPDATE erasures SET is_scrubbed = TRUE WHERE NOT is_scrubbed")
+        return not is_blocked
 
     def checkpoint(self) -> None:
-        """Move recent events from SQLite's log into the file itself, so that a copy of it has them."""
-        with self._reported("write"):
-            self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        """Move recent events from SQLite's log into the file, so that a plain copy of the file has them.
 
-    def of_user(self, user: str, view: PendingEvents, most: int) -> list[tuple[str, float | None, float]]:
-        """Item, value and time of a user's last `most` events, oldest first."""
-        try:  # spelt out, as every list comes through here
-            return self._connection.execute(
-                f"SELECT item, {_VALUE}, time FROM events WHERE user = :user AND number > :after "
-                "ORDER BY number DESC LIMIT :most",
-                view.parameters(user=user, most=most),
-            ).fetchall()[::-1]
-        except sqlite3.Error as error:
-            raise self._failure("read", error) from error
+        Once writes pause, the log is emptied too, so that a crash leaves none to spoil a copy that is put
+        back by hand. This does nothing, and does not wait, while somebody else is writing.
+        """
+        with reported("write", self.path), suppress(FileNotFoundError):
+            log = beside_database(self.path, "-wal").stat()
+            if not log.st_size:
+                return
+            mode = "TRUNCATE" if time.time() - log.st_mtime > _IDLE else "PASSIVE"
+            with suppress(LockedError), locked(self.path, timeout=0):
+                self._require_same_file()
+                self.rows("PRAGMA busy_timeout = 0")
+                try:
+                    self.rows(f"PRAGMA wal_checkpoint({mode})")
+                finally:
+                    self.rows(f"PRAGMA busy_timeout = {sqlite_files.BUSY_TIMEOUT * 1000:.0f}")
 
-    def batches(self, view: PendingEvents, last: int) -> Iterator[list[tuple[str, str, float | None, float]]]:
-        """User, item, value and time of each event up to the number `last`."""
-        with self._reported("read"):
-            rows = self._connection.execute(
-                f"SELECT user, item, {_VALUE}, time FROM events "
-                "WHERE number > :after AND number <= :last ORDER BY number",
-                view.parameters(last=last),
-            )
-            while batch := rows.fetchmany(50_000):
-                yield batch
+    def _open(self, private_like: Path | None) -> None:
+        if private_like is not None:
+            with suppress(FileExistsError):
+                os.close(Permissions().create(self.path, like=private_like.stat()))
+                self.path.chmod(self.path.stat().st_mode & 0o666 | 0o600)  # the model may be read-only
+        self._file = self.path.stat()
+        connection = self.connection()
+        version = _checked_format(connection, self.path, may_be_empty=private_like is not None)
+        if version == event_format.FORMAT and self.rows("PRAGMA journal_mode") == [("wal",)]:
+            return
+        with locked(self.path):
+            self.rows("PRAGMA journal_mode = WAL")  # so that readers and the writer never wait for each other
+            if event_format.format_of(connection) != event_format.FORMAT:
+                event_format.upgrade(connection)
 
-    def last_number(self) -> int:
-        return int(self._one("SELECT max(number) FROM events") or 0)
-
-    def warn_of_misfits(self, view: PendingEvents) -> None:
-        query = f"SELECT count(*) FROM events WHERE number > :after AND value IS NOT NULL AND NOT {_FITS}"
-        if count := self._one(query, view.parameters()):
-            log.warning(
-                f"The value of {count:,} of the events in {self.path} was meant for another scale or kind "
-                "of feedback, so they count as events without one."
-            )
-
-    def own_view(self) -> PendingEvents:
-        """How to read the events where no model or file says: as the latest one with a value was meant."""
-        latest = self._one("SELECT feedback FROM events WHERE value IS NOT NULL ORDER BY number DESC LIMIT 1")
-        if latest != "ratings":
-            return PendingEvents("implicit")
-        return PendingEvents(
-            "ratings", Scale(self._one("SELECT low FROM about"), self._one("SELECT high FROM about"))
-        )
-
-    @property
-    def _connection(self) -> sqlite3.Connection:
+    def _connection_of_thread(self) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
         if connection is None:
-            address = f"{self.path.absolute().as_uri()}?mode=rw"
-            connection = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+            self._require_same_file()
+            connection = sqlite_files.connect(self.path)
             self._connections.append(connection)
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")  # macOS does not reach the disk without it
+            connection.execute("PRAGMA secure_delete = ON")
             self._local.connection = connection
         return connection
 
-    def _one(self, query: str, parameters: Any = ()) -> Any:
-        with self._reported("read"):
-            rows = self._connection.execute(query, parameters).fetchall()
-        return rows[0][0] if rows else None
+    def _require_same_file(self) -> None:
+        """SQLite would go on writing to a deleted file, and all of that would be lost."""
+        with suppress(OSError):
+            if os.path.samestat(self.path.stat(), self._file):
+                return
+        raise StorageError(f"{self.path} was deleted or replaced while in use; restart the server")
+
+    @contextmanager
+    def _locked(self) -> Iterator[sqlite3.Connection]:
+        with reported("write", self.path), locked(self.path, sqlite_files.BUSY_TIMEOUT):
+            self._require_same_file()
+            yield self.connection()
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._reported("write"):
-            # SQLite would go on writing to the deleted file, and all of it would be lost.
-            if not (self.path.exists() and os.path.samestat(self.path.stat(), self._file)):
-                raise StorageError(f"{self.path} was deleted or replaced while in use; restart the server")
-            with self._connection as connection:
-                connection.execute("BEGIN IMMEDIATE")
-                yield connection
-
-    def _create(self, mode: int) -> None:
-        if not self.path.exists():
-            self.path.touch(mode)
-        with self._connection as connection:
+        with self._locked() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
-            if self._one("SELECT count(*) FROM sqlite_master") or self._one("PRAGMA user_version"):
-                return
-            for statement in _SCHEMA:
-                connection.execute(statement)
-            connection.execute("INSERT INTO about (id) VALUES (?)", [uuid.uuid4().hex])
+            yield connection
 
-    def _check_format(self) -> None:
-        if self._one("PRAGMA application_id") != _APPLICATION:
-            raise StorageError(
-                f"{self.path} is a SQLite database, but not one of alsoliked's events; "
-                "name another file, or export its table as CSV"
-            )
-        if (version := self._one("PRAGMA user_version")) > VERSION:
-            raise StorageError(
-                f"{self.path} has format {version}, which is newer than this release's {VERSION}; "
-                "upgrade alsoliked"
-            )
 
-    @contextmanager
-    def _reported(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            raise self._failure(verb, error) from error
+@contextmanager
+def reported(verb: str, path: Path) -> Iterator[None]:
+    """Turn a failure inside the block into a `StorageError` that says what could not be done to `path`."""
+    try:
+        yield
+    except (sqlite3.Error, OSError, LockedError) as error:
+        raise _failure(verb, path, error) from error
 
-    def _failure(self, verb: str, error: Exception) -> StorageError:
-        reason = getattr(error, "strerror", None) or error
-        return StorageError(f"cannot {verb} the event database {self.path}: {reason}")
+
+def _failure(verb: str, path: Path, error: Exception) -> StorageError:
+    reason = getattr(error, "strerror", None) or error
+    return StorageError(f"cannot {verb} the event database {path}: {reason}")
+
+
+def _checked_format(connection: sqlite3.Connection, path: Path, *, may_be_empty: bool) -> int:
+    version = event_format.format_of(connection)
+    if version is None or not (version or may_be_empty):
+        raise StorageError(f"{path} is not one of alsoliked's event databases; name another file")
+    if version > event_format.FORMAT:
+        raise StorageError(
+            f"{path} has format {version}, which is newer than this release's {event_format.FORMAT}; "
+            "upgrade alsoliked"
+        )
+    return version

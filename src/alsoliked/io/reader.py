@@ -55,7 +55,7 @@ def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Inter
         return _passed_through(source, options)
     is_addition = like is not None
     with opened(source, Request(options, options.layout or "long")) as everything:
-        parts, events = EventSources.set_apart(everything, {} if like is None else like.event_offsets)
+        parts, events = EventSources.set_apart(everything, like)
         scan = Scan(parts, BadRows(options.skip_bad_rows), title_is_optional=options.items is not None)
         data = _interactions(scan, options, events)
         # New rows may be nothing but returns, and a server may have had no events since the last update.
@@ -64,9 +64,7 @@ def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Inter
         assert scan.first is not None
         roles = scan.first[1]
         report = replace(data.report, how=describe(scan, data))
-        data = replace(
-            data, report=report, event_offsets=events.event_offsets, event_weights=options.event_weights
-        )
+        data = replace(data, report=report, ledger=events.ledger, event_weights=options.event_weights)
         if like is not None and like.event_weights and not options.event_weights and roles and roles.event:
             weights = ",".join(f"{event}={weight:g}" for event, weight in like.event_weights.items())
             raise AlsoLikedError(

@@ -17,6 +17,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from alsoliked.errors import AlsoLikedError, closest
+from alsoliked.files import is_database
 from alsoliked.io.limits import check_unpacked
 
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
@@ -180,6 +181,8 @@ def _in_folder(folder: Path) -> Found:
 
 
 def _in_zip(file: File) -> Found:
+    if is_database(file.path):
+        return Found([file])
     with _readable(file.name):
         with file.path.open("rb") as stream:
             if file.member or stream.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):

@@ -17,6 +17,7 @@ from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.ledger import EventLedger
 from alsoliked.data.scale import Scale
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
@@ -52,7 +53,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
         "algorithm": contents.algorithm.to_config(),
         "feedback": data.feedback,
         "scale": data.scale,
-        "learnt": data.event_offsets,
+        "learnt": dict(data.ledger.offsets),
         "complete": data.complete,
         "now": data.now,
         "event_weights": data.event_weights,
@@ -70,6 +71,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
         f"data/{name}": getattr(data, name) for name in ("indptr", "indices", "values", "times", "repeats")
     }
     arrays |= {f"stats/{name}": getattr(stats, name) for name in ("counts", "popularity", "last_seen")}
+    arrays |= {f"ledger/{name}": array for name, array in data.ledger.to_arrays().items()}
     arrays |= {"baseline/expected": baseline and baseline.expected}
     arrays |= {f"state/{name}": array for name, array in contents.state.items()}
     arrays |= {f"table/{name}": _parquet(table) for name, table in tables.items() if table is not None}
@@ -91,7 +93,9 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
         scale=header["scale"] and Scale(*header["scale"]),
         log=tables.get("log"),
         catalogue=Catalogue(tables["catalogue"]) if "catalogue" in tables else None,
-        event_offsets=header["learnt"],
+        ledger=EventLedger.from_arrays(stored)
+        if (stored := section("ledger"))
+        else EventLedger(offsets=header["learnt"]),
         complete=header["complete"],
         now=header["now"],
         event_weights=header["event_weights"],

@@ -17,12 +17,8 @@ from alsoliked.model.saving import Contents
 
 def updated(contents: Contents, new: Interactions) -> Contents:
     old, algorithm = contents.data, contents.algorithm
-    event_offsets = {
-        source: max(old.event_offsets.get(source, 0), last)
-        for source, last in (old.event_offsets | new.event_offsets).items()
-    }
     data = merge(old, new)
-    data = replace(data, event_offsets=event_offsets, complete=old.complete, now=_present(old, data))
+    data = replace(data, ledger=old.ledger.merged(new.ledger), complete=old.complete, now=_present(old, data))
     with single_threaded_blas():
         state = contents.state | algorithm.scorer(contents.state, data).update_users(
             _changed_users(old, data)
@@ -35,7 +31,7 @@ def updated(contents: Contents, new: Interactions) -> Contents:
 
 def with_ids(new: Interactions, old: Interactions, names: ItemNames) -> Interactions:
     """`new`, with the items that it names by title under their ids. An event database holds ids only."""
-    if new.event_offsets or new.items.are_integers or not names.has_titles or old.catalogue is None:
+    if len(new.ledger.keys) or new.items.are_integers or not names.has_titles or old.catalogue is None:
         return new
     given = new.items.values
     strange = given.filter((old.items.positions(given) < 0) & (old.catalogue.ids.positions(given) < 0))

@@ -15,7 +15,8 @@ from timeit import repeat
 import numpy as np
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.event_store import EventDatabase, PendingEvents, StorageError
+from alsoliked.io.event_store import EventStore, StorageError
+from alsoliked.io.pending_events import PendingEvents
 from alsoliked.model.model import Model, load
 from alsoliked.progress import log, task
 from alsoliked.server.card import card_of, typical_user
@@ -35,11 +36,9 @@ is_answering: ContextVar[bool] = ContextVar("is_answering", default=False)
 class LoadedModel:
     """One warm model, and the events that it has yet to learn. A request keeps to the one it began with."""
 
-    def __init__(self, model: Model, name: str, events: EventDatabase) -> None:
+    def __init__(self, model: Model, name: str, events: EventStore) -> None:
         self.model, self.events = model, events
-        self.view = PendingEvents(
-            model.data.feedback, model.data.scale, model.data.event_offsets.get(events.id, 0)
-        )
+        self.pending = PendingEvents(events, model.data)
         self.card = card_of(model, name)
         self.recent_lists: OrderedDict[Hashable, bytes] = OrderedDict()
         """Kept here so that they go when the model does. Only the event loop touches them."""
@@ -50,8 +49,7 @@ class LoadedModel:
                 self._longest_quick = _longest_quick_history(model)
         finally:
             is_answering.reset(token)
-        events.prepare_for(self.view)
-        events.warn_of_misfits(self.view)
+        self.pending.warn_of_misfits()
 
     def is_quick_for(self, user: str) -> bool:
         data = self.model.data
@@ -59,8 +57,8 @@ class LoadedModel:
         return bool((data.indptr[at + 1] - data.indptr[at] if at >= 0 else 0) <= self._longest_quick)
 
     def unlearnt(self, user: str, most: int = MAX_HISTORY) -> Rows:
-        found = self.events.of_user(user, self.view, most)
-        return [(item, math.nan if value is None else value, moment) for item, value, moment in found]
+        found = self.pending.of_user(user, most)
+        return [(event.item, math.nan if event.value is None else event.value, event.time) for event in found]
 
     def usable(self, rows: Rows) -> Rows:
         """Without items that are new to the model, which it might take for titles."""
@@ -111,7 +109,7 @@ class ModelReloader:
         self._tried = self._signature()
         model = load(path)
         try:  # events are as private as the histories in the model
-            self.events = EventDatabase(events_path, create_with_mode=path.stat().st_mode & 0o666 | 0o600)
+            self.events = EventStore(events_path, private_like=path)
         except StorageError as error:
             raise StorageError(f"{error} (--events says where events are kept)") from error
         try:

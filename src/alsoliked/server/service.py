@@ -186,7 +186,7 @@ def store(served: LoadedModel, events: list[requests.NewEvent]) -> responses.Rec
         if moment > now + MAX_AHEAD:
             raise _refusal(place, "time: it is more than a day in the future")
         checked.append(Event(event.user, event.item, value, moment, event.id))
-    stored = served.events.add(checked, data.feedback)
+    stored = served.events.add(checked, data.feedback, data.scale)
     new = [item for item in dict.fromkeys(event.item for event in events) if data.items.position(item) < 0]
     return responses.Receipt(
         stored=stored, duplicates=len(events) - stored, unknown_items=[_echoed(data.items, i) for i in new]

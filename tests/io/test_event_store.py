@@ -1,0 +1,219 @@
+"""The event database: each event counts once, whatever is copied, and reading changes nothing."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import alsoliked as al
+from alsoliked.cli import run
+from alsoliked.data.scale import Scale
+from alsoliked.io.event_store import Event, StorageError
+from alsoliked.io.pending_events import PendingEvents
+from tests.reference.shop import history, opened, post
+
+FORMATS = Path(__file__).parent / "formats"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX locks and permissions")
+
+
+@pytest.fixture
+def plays(tmp_path):
+    (tmp_path / "plays.csv").write_text("listener;song;plays\na;x;3\na;y;1\nb;x;2\nb;z;7\n")
+    return tmp_path / "plays.csv"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def in_another_process(program, *arguments):
+    return subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+
+
+def test_copies_that_went_their_own_ways(plays, tmp_path):
+    first = post(tmp_path / "first.db", ("c", "x", 1, 1e9))
+    second = shutil.copy(first, tmp_path / "second.db")
+    post(first, ("c", "y", 1, 1e9), ("c", "w", 1, 1e9, "sent to both"))
+    post(second, ("c", "z", 1, 1e9), ("c", "w", 1, 2e9, "sent to both"))
+    model, everything = al.fit(plays, "popular"), dict.fromkeys("wxyz", 1)
+    assert history(al.read([plays, first, second]), "c") == everything
+    assert history(model.update([second, first]).data, "c") == everything
+    assert history(model.update(first).update(second).update(first).data, "c") == everything
+
+
+def test_events_after_a_restore_reach_a_model_that_learnt_later_ones(plays, tmp_path):
+    path = post(tmp_path / "events.db", ("c", "x", 1, 1e9))
+    shutil.copy(path, tmp_path / "backup.db")
+    model = al.fit([plays, post(path, ("c", "y", 1, 1e9, "order-1"))], "popular")
+    shutil.copy(tmp_path / "backup.db", path)
+    post(path, ("c", "z", 1, 1e9), ("c", "y", 1, 1e9, "order-1"))
+    with opened(path) as store:
+        pending = PendingEvents(store, model.data)
+        assert [event.item for event in pending.of_user("c", 1)] == ["z"]
+        assert (pending.of_users(["b", "c"]), pending.count()) == ({"c": pending.of_user("c", 9)}, 1)
+    assert history(model.update(path).data, "c") == {"x": 1, "y": 1, "z": 1}
+
+
+def test_two_shops_may_number_their_events_alike(tmp_path):
+    paths = [post(tmp_path / f"{item}.db", ("c", item, 1, 1e9, "1")) for item in "xy"]
+    assert history(al.read(paths), "c") == {"x": 1, "y": 1}
+
+
+def test_a_kind_is_weighed_as_in_a_file(tmp_path, caplog):
+    events = [
+        ("c", item, 2, 1e9, None, kind)
+        for item, kind in {"w": "view", "x": "buy", "y": "ad", "z": None}.items()
+    ]
+    path = post(tmp_path / "events.db", *events)
+    assert history(al.read(path, event_weights="view=1,buy=5,ad=0"), "c") == {"w": 2, "x": 10, "z": 2}
+    assert "has no weight" not in caplog.text
+    assert history(al.read(path, event_weights="view=1,buy=5"), "c")["y"] == 2
+    assert "The kind of 1 of the events" in caplog.text
+
+
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_what_the_first_release_stored(plays, tmp_path, is_upgraded):
+    path, copy = (Path(shutil.copy(FORMATS / name, tmp_path)) for name in ("events-1.db", "events-1-copy.db"))
+    model = al.load(FORMATS / "events-1-model.bin")
+    assert history(model.data, "c") == {"x": 2, "y": 2}
+    if is_upgraded:
+        with opened(path) as store:
+            assert store.add([Event("c", "y", 2, 2e9, "order-1")], "implicit") == 0
+            assert [event.item for event in PendingEvents(store, model.data).of_user("c", 9)] == ["x", "z"]
+    before = contents(tmp_path)
+    for data in (model.update(path).update(copy).update(path).data, al.read([plays, copy, path])):
+        assert (history(data, "c"), history(data, "d")) == ({"x": 3, "y": 2, "z": 1}, {"y": 5})
+    assert contents(tmp_path) == before
+
+
+def test_an_event_keeps_its_key_through_the_upgrade(plays, tmp_path):
+    path = Path(shutil.copy(FORMATS / "events-1.db", tmp_path))
+    al.fit([plays, path], "popular").save(tmp_path / "m.model")
+    post(path, ("c", "w", 1, 1e9))
+    assert history(al.load(tmp_path / "m.model").update(path).data, "c") == {"w": 1, "x": 3, "y": 2, "z": 1}
+
+
+def test_a_copy_with_its_log_is_read_whole_and_left_as_it_is(tmp_path):
+    (copies := tmp_path / "copies").mkdir()
+    with opened(tmp_path / "events.db") as store:
+        store.add([Event("c", "x", 1, 1e9)], "implicit")
+        for name in ("events.db", "events.db-wal"):
+            shutil.copy(tmp_path / name, copies)
+    before = contents(copies)
+    assert history(al.read(copies / "events.db"), "c") == {"x": 1}
+    assert contents(copies) == before
+
+
+@posix_only
+def test_a_database_in_a_read_only_folder(tmp_path):
+    program = (
+        "import os, sys, alsoliked as al\n"
+        "al.read(sys.argv[1])\n"  # the imports, while they can still be read
+        "os.chdir(sys.argv[2]); os.getuid() or os.setreuid(65534, 65534)\n"
+        "print(len(al.read('events.db')))"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        path = post(Path(name, "events.db"), ("c", "x", 1, 1e9), ("c", "y", 1, 1e9))
+        warm_up = shutil.copy(path, tmp_path)
+        path.chmod(0o444)
+        path.parent.chmod(0o555)
+        result = in_another_process(program, warm_up, name)
+    assert result.stdout == "2\n", result.stderr
+
+
+@posix_only
+def test_reading_in_the_serving_process_keeps_its_locks(plays, tmp_path):
+    """Without them, the next process to close the database would delete the log that is in use."""
+    with opened(tmp_path / "events.db") as store:
+        store.add([Event("c", "x", 1, 1e9)], "implicit")
+        model = al.fit([plays, store.path], "popular")
+        with pytest.raises(al.AlsoLikedError, match="would be lost"):
+            model.save(store.path)
+        program = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute('VACUUM'); c.close()"
+        assert in_another_process(program, store.path).returncode == 0
+        assert (tmp_path / "events.db-wal").exists()
+
+
+def test_several_processes_write_and_checkpoint_at_once(tmp_path):
+    program = (
+        "import sys, pathlib; from alsoliked.io.event_store import Event, EventStore\n"
+        "store = EventStore(pathlib.Path(sys.argv[1]), private_like=pathlib.Path(sys.executable))\n"
+        "for n in range(50):\n"
+        "    store.add([Event('c', 'own', 1, 1e9), Event('c', 'shared', 1, 1e9, str(n))], 'implicit')\n"
+        "    store.checkpoint()\n"
+    )
+    writers = [subprocess.Popen([sys.executable, "-c", program, tmp_path / "events.db"]) for _ in range(2)]
+    assert [writer.wait() for writer in writers] == [0, 0]
+    assert history(al.read(tmp_path / "events.db"), "c") == {"own": 100, "shared": 50}
+
+
+def test_an_idle_database_has_everything_in_its_own_file(tmp_path):
+    with opened(tmp_path / "events.db") as store:
+        store.add([Event("c", "x", 1, 1e9)], "implicit")
+        time.sleep(0.25)
+        store.checkpoint()
+        assert (tmp_path / "events.db-wal").stat().st_size == 0
+        assert len(al.read(shutil.copy(store.path, tmp_path / "copy.db"))) == 1
+
+
+def test_a_locked_database_can_be_opened_and_read(plays, tmp_path):
+    path = post(tmp_path / "events.db", ("c", "x", 1, 1e9))
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with opened(path) as store:
+            assert PendingEvents(store, al.read(plays)).count() == 1
+            store.checkpoint()
+
+
+@posix_only
+def test_a_deleted_database_is_noticed(tmp_path):
+    with opened(tmp_path / "events.db") as store:
+        store.check()
+        store.path.unlink()
+        for use in (store.check, lambda: store.add([Event("c", "x", 1, 1e9)], "implicit")):
+            with pytest.raises(StorageError, match="deleted or replaced"):
+                use()
+
+
+def test_a_batch_that_fails_halfway_leaves_nothing(tmp_path):
+    with opened(tmp_path / "events.db") as store:
+        with pytest.raises(StorageError):
+            store.add([Event("a", "x", 1, 1e9), Event("a", None, 1, 1e9)], "implicit")
+        assert store.add([Event("a", "y", 1, 1e9)], "implicit") == 1
+    assert history(al.read(store.path), "a") == {"y": 1}
+
+
+def test_options_for_the_file_do_not_touch_the_events(tmp_path):
+    (tmp_path / "wide.csv").write_text("who,x,y,z\na,5,0,3\nb,0,4,1\n")
+    path = post(tmp_path / "e.db", ("a", "x", 2, 1e9), ("1e+05", "y", None, 20240131.0), scale=Scale(1, 5))
+    data = al.read([path, tmp_path / "wide.csv"], layout="wide", missing=0)
+    assert (history(data, "a"), history(data, "1e+05")) == ({"x": 2, "z": 3}, {"y": None})
+    assert data.to_frame()["time"].min() == 20240131.0
+
+
+def test_a_database_alone_says_what_it_holds(tmp_path, capsys):
+    rated = al.read(post(tmp_path / "r.db", ("a", "x", 1, 1e9), scale=Scale(0, 100)))
+    assert (rated.feedback, rated.scale, history(rated, "a")) == ("ratings", (0, 100), {"x": 1})
+    bought = post(tmp_path / "i.db", ("a", "x", 4, 1e9), ("a", "x", 5, 1e9))
+    assert history(al.read(bought), "a") == {"x": 9}
+    assert history(al.read(bought, value_col="none"), "a") == {"x": 2}
+    assert al.read(bought, time_col="none").times is None
+    assert run(["inspect", str(bought)]) == 0
+    assert "2 events" in capsys.readouterr().err
+    with pytest.raises(al.AlsoLikedError, match="is empty"):
+        al.read(post(tmp_path / "empty.db"))
+
+
+def test_values_for_another_model_are_ignored_with_a_warning(tmp_path, caplog):
+    model = al.fit([("a", 1, 1), ("a", 2, 5), ("b", 3, 4)], "popular", scale=(1, 5))
+    path = post(tmp_path / "events.db", ("e", "1", 1, 1e9))
+    post(path, ("e", "2", 9, 1e9), ("e", "3", 4, 1e9), scale=Scale(1, 10))
+    assert history(model.update(path).data, "e") == {1: None, 2: None, 3: 4}
+    assert "The value of 2 of the events" in caplog.text
