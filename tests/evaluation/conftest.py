@@ -28,3 +28,10 @@ def ratings():
 @pytest.fixture(scope="session")
 def purchases():
     return _tastes(2, repeats=True)
+
+
+@pytest.fixture(scope="session")
+def halves(ratings):
+    """A test side with a user and an item that training lacks."""
+    held = (pl.int_range(pl.len()) % 4 == 0) | (pl.col("user") == "person-7") | (pl.col("item") == 13)
+    return ratings.filter(~held), ratings.filter(held)

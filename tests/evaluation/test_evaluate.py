@@ -24,13 +24,6 @@ def timeless(report):
     return report.to_frame().drop(pl.selectors.ends_with("_seconds")).rows()
 
 
-@pytest.fixture(scope="module")
-def halves(ratings):
-    """A test side with a user and an item that training lacks."""
-    held = (pl.int_range(pl.len()) % 4 == 0) | (pl.col("user") == "person-7") | (pl.col("item") == 13)
-    return ratings.filter(~held), ratings.filter(held)
-
-
 @pytest.mark.parametrize("filters", [{}, {"min_ratings": 20, "exclude": [1, 2]}, {"only": [1, 2, 3]}])
 def test_the_figures_are_those_of_recommend_and_predict(halves, filters):
     train, test = halves
@@ -61,7 +54,7 @@ def fitted(monkeypatch):
     """Run `evaluate`, and give all that each model of its first fold holds."""
 
     def run(data, **options):
-        models, real = [], cross_validation.run_trial
+        models, real = [], cross_validation.score_lists
 
         def watched(model, *others):
             arrays = model.contents.state | vars(model.stats) | {"allowed": model.selection().allowed}
@@ -70,7 +63,7 @@ def fitted(monkeypatch):
             return real(model, *others)
 
         with monkeypatch.context() as patch:
-            patch.setattr(cross_validation, "run_trial", watched)
+            patch.setattr(cross_validation, "score_lists", watched)
             report = al.evaluate(
                 data, ["rp3beta:half_life=9d"], min_ratings=18, active_within="9d", **options
             )

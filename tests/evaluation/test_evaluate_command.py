@@ -2,6 +2,7 @@
 
 import json
 
+import polars as pl
 import pytest
 
 import alsoliked as al
@@ -33,7 +34,21 @@ def test_the_table_and_the_page(evaluate, tmp_path):
     assert (tmp_path / "out.html").read_text(encoding="utf-8").startswith("<!DOCTYPE html>")
 
 
-@pytest.mark.parametrize("line", ["--test test.csv -o test.csv", "--test test.csv --report test.csv"])
+def test_saved_models_at_several_lengths_with_per_user_results(evaluate, capsys):
+    for name in ("rp3beta", "ease"):
+        al.fit("train.csv", name, user_col="who").save(f"{name}.model")
+    line = "--model rp3beta.model ease.model --test test.csv --user-col who -n 5,2 -n 9 --per-user users.csv"
+    assert run(["evaluate", *line.split(), "--format", "json"]) == 0
+    rows = {row["algorithm"]: row for row in json.loads(capsys.readouterr().out)}
+    assert rows.keys() == {"rp3beta.model", "ease.model", "popular"}
+    per_user = pl.read_csv("users.csv").filter(algorithm="ease.model")
+    assert per_user["recall@9"].mean() == pytest.approx(rows["ease.model"]["recall@9"])
+    assert evaluate("-n 5,x")[0] == run(["evaluate"]) == 2
+
+
+@pytest.mark.parametrize(
+    "line", [f"--test test.csv {to} test.csv" for to in ("-o", "--report", "--per-user")]
+)
 def test_an_input_is_never_overwritten(evaluate, tmp_path, line):
     before = (tmp_path / "test.csv").read_bytes()
     code, out, err = evaluate(line)

@@ -28,6 +28,11 @@ CLASHES = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
     ]);
 })"""
 
+SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("svg text")].map(
+    text => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a))"""
+UNHINTED_TABLES = """() => [...document.querySelectorAll(".scroll")].filter(
+    table => table.scrollWidth > table.clientWidth && !table.previousSibling.offsetHeight).length"""
+
 
 @pytest.fixture(scope="module")
 def report(ratings):
@@ -40,6 +45,27 @@ def test_text_is_escaped_and_users_are_not_named(report):
     page = report.to_html()
     assert "&lt;script&gt;" in page
     assert not re.search(r"<script|<img|person-|https?:|url\(|@import", page)
+
+
+def examples_in(page):
+    """For each example, the items that are shown as its history."""
+    return [
+        set(map(int, re.findall(r"<li>(\d+)", shown))) for shown in re.findall(r"</h4><ul>(.*?)</ul>", page)
+    ]
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_the_examples_point_to_nobody_unless_real_ones_are_asked_for(ratings, real):
+    page = al.evaluate(ratings, "rp3beta", split="last", real_examples=real).to_html()
+    histories = [set(items) for items in ratings.group_by("user").agg("item")["item"]]
+    matches = [sum(shown <= history for history in histories) for shown in examples_in(page)]
+    assert len(matches) == 3 and ("are made up" in page) != real
+    assert max(matches) == 1 if real else min(matches) >= 5
+
+
+def test_there_are_no_examples_where_every_item_would_point_to_somebody():
+    train = [("a", "x", 5), ("b", "x", 4), ("b", "y", 5)]
+    assert "Example lists" not in al.evaluate(train, "bias", test=[("a", "y", 5)]).to_html()
 
 
 def test_a_folder_is_not_named(ratings, tmp_path):
@@ -86,6 +112,8 @@ def test_the_page_in_a_browser(report, tmp_path):
             page.emulate_media(media=media, color_scheme=scheme)
             assert page.evaluate(CLASHES) == []
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+            if width == 360:
+                assert page.evaluate(SMALLEST_TEXT) >= 11.5 and page.evaluate(UNHINTED_TABLES) == 0
             papers.add(
                 page.evaluate("getComputedStyle(document.querySelector('.alsoliked-report')).background")
             )

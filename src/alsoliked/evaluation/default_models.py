@@ -11,7 +11,9 @@ from alsoliked.algorithms.buy_again import BuyAgain
 from alsoliked.algorithms.popular import Popular
 from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
+from alsoliked.evaluation.split_plans import Plan
 from alsoliked.model.fitting import Spec, Tuner, parse_spec
+from alsoliked.model.model import Model
 
 _HALF_LIVES = ("1h", "6h", "1d", "3d", "7d", "14d", "30d", "60d", "90d", "180d", "1y", "2y", "5y")
 _EASE_ITEMS = 5_000  # its time grows with the cube of this
@@ -21,16 +23,18 @@ _SMALL = 2_000_000  # interactions
 @dataclass(frozen=True)
 class Entry:
     label: str
-    """The SPEC, as the user gave it."""
-    algorithm: Algorithm | Tuner
+    """The SPEC as the user gave it, or the name of a saved model."""
+    algorithm: Algorithm | Tuner | Model
     is_named: bool
+    """Whether the user asked for it."""
 
     @property
     def is_baseline(self) -> bool:
         return isinstance(self.algorithm, Popular | BuyAgain)
 
 
-def named(algorithms: Spec | Iterable[Spec] | None, seed: int | None) -> list[Entry]:
+def named_entries(algorithms: Spec | Iterable[Spec] | None, seed: int | None) -> list[Entry]:
+    """An entry for each of `algorithms`, with `seed` wherever one is taken."""
     if algorithms is None:
         return []
     specs = (
@@ -40,11 +44,11 @@ def named(algorithms: Spec | Iterable[Spec] | None, seed: int | None) -> list[En
     return [Entry(label, parse_spec(spec, seed), True) for label, spec in labels.items()]
 
 
-def completed(
-    entries: list[Entry], train: Interactions, test_period: str | None, include_seen: bool, seed: int | None
+def with_defaults(
+    entries: list[Entry], train: Interactions, plan: Plan | None, include_seen: bool, seed: int | None
 ) -> list[Entry]:
     """The baselines, then `entries` or else the usual set. Only a training side has a say in either."""
-    specs = ["popular"]
+    specs, test_period = ["popular"], plan.test_period if plan else None
     if train.is_timed:
         specs.append(f"popular:half_life={test_period or _half_life(_recent_span(train))}")
     if include_seen:

@@ -1,4 +1,4 @@
-"""What a list should have held, and how well it did. docs/evaluation.md has the definitions."""
+"""The relevant held-out items, and the metrics of lists. docs/evaluation.md has the definitions."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +18,7 @@ NOT_SAMPLED = "outside the random sample"
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """A row for each training user with a relevant held-out item."""
+    """The ground truth: a row for each training user with a relevant held-out item."""
 
     users: Array
     """Their positions in the training side, ascending."""
@@ -27,11 +27,17 @@ class Truth:
     counts: Array
     """Their numbers of relevant items, with those that the training side lacks."""
     left_out: dict[str, int]
-    """The other users of either side, by reason. Each reason reads on from "12 users"."""
+    """How many users have no row, by reason. A reason is worded to follow a count, such as "12 users"."""
 
     @classmethod
     def of(cls, fold: Fold, liked_at: float | None = None, include_seen: bool = False) -> "Truth":
-        """Relevant: a value of `liked_at` or more; by default a like on the scale, or anything implicit."""
+        """The ground truth of a fold.
+
+        Args:
+            fold: The training and test sides.
+            liked_at: The lowest relevant value. By default a like on the rating scale, or any implicit value.
+            include_seen: Whether an item that the user has in training can be relevant.
+        """
         train, test = fold.train, fold.test
         users, items = train.users.positions(test["user"]), train.items.positions(test["item"])
         newcomers = test["user"].filter(users < 0).n_unique()
@@ -61,12 +67,13 @@ class Truth:
         return replace(chosen, left_out=self.left_out | {NOT_SAMPLED: passed_over})
 
     def take(self, rows: Array) -> "Truth":
+        """Only these `rows`, in this order."""
         return Truth(self.users[rows], self.relevant.take(rows), self.counts[rows], self.left_out)
 
     def hits(self, positions: Array) -> Array:
-        """Which places of the lists, a row for each of `users`, hold a relevant item."""
-        asked = (np.arange(len(self))[:, None] << 32) + positions
-        return self._keys[np.searchsorted(self._keys, asked)] == asked  # type: ignore[no-any-return]
+        """Whether each entry of `positions`, which has a list for each of `users`, is a relevant item."""
+        listed = (np.arange(len(self))[:, None] << 32) + positions
+        return self._keys[np.searchsorted(self._keys, listed)] == listed  # type: ignore[no-any-return]
 
     @cached_property
     def _keys(self) -> Array:
@@ -75,6 +82,7 @@ class Truth:
 
 
 def is_liked(values: Array, data: Interactions, liked_at: float | None) -> Array:
+    """Whether each of `values` reaches `liked_at`, which defaults to a like on the scale of `data`."""
     if liked_at is None:
         if data.scale is None:
             return np.ones(len(values), np.bool_)
@@ -84,12 +92,12 @@ def is_liked(values: Array, data: Interactions, liked_at: float | None) -> Array
 
 
 def ndcg(positions: Array, truth: Truth, n: int) -> Array:
-    """Each user's NDCG at `n`, from `Lists.positions` for `truth.users`."""
+    """Each user's NDCG at `n`. `positions` has a list of items for each of `truth.users`, padded with -1."""
     return _ndcg(truth.hits(positions[:, :n]), truth.counts, n)
 
 
 def list_metrics(positions: Array, truth: Truth, n: int) -> dict[str, Array]:
-    """Each of LIST_METRICS at `n`, for each user."""
+    """Each of LIST_METRICS at `n`, for each user. `positions` and `truth` are as in `ndcg`."""
     hits = truth.hits(positions[:, :n])
     found, reciprocals = hits.sum(axis=1), hits / np.arange(1, hits.shape[1] + 1)
     return {
@@ -103,7 +111,7 @@ def list_metrics(positions: Array, truth: Truth, n: int) -> dict[str, Array]:
 
 
 def self_information(train: Interactions) -> Array:
-    """Each item's novelty in bits: -log2 of the share of users who have it."""
+    """Each item's novelty in bits: -log2 of the share of the users of `train` who have it."""
     return np.log2(train.n_users / np.maximum(train.item_counts, 1))
 
 

@@ -1,97 +1,173 @@
-"""From a contest's totals to one row for each algorithm."""
+"""From the scores of every fold to one row for each algorithm, with confidence intervals."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from alsoliked.data.ids import encode
+from alsoliked.data.ids import encode, normalise
 from alsoliked.evaluation.bootstrap import interval, resampled_means
-from alsoliked.evaluation.cross_validation import CrossValidation
+from alsoliked.evaluation.cross_validation import CrossValidation, FoldScores
 from alsoliked.evaluation.metrics import LIST_METRICS
-from alsoliked.evaluation.trials import Trial
+from alsoliked.evaluation.scoring import metric_keys
 
 Row = dict[str, Any]
 
 _NUMBERS = (
     *LIST_METRICS,
     *("coverage", "novelty", "list_fallback", "rmse", "mae", "rating_fallback"),
-    *("ndcg_low", "ndcg_high", "lead", "lead_low", "lead_high"),
+    *("ndcg_low", "ndcg_high", "lead", "lead_low", "lead_high", "rmse_low", "rmse_high"),
     *("fit_seconds", "score_seconds", "predict_seconds"),
 )
-SCHEMA = pl.Schema(
+_COLUMNS: dict[str, Any] = (
     {"algorithm": pl.String}
     | dict.fromkeys(_NUMBERS, pl.Float64)
     | {"lead_over": pl.String, "is_baseline": pl.Boolean, "users": pl.Int64, "spec": pl.String}
 )
+COLUMN_NAMES = (*_COLUMNS, "fold", "user", "history", "relevant", "ratings")
+"""Of the results and the per-user results. A caller's own metric cannot have one of these names."""
 
 
 @dataclass(frozen=True)
 class Results:
     rows: list[Row]
-    """The best first; of equals, a baseline first."""
+    """The best first. Of equal ones, a baseline comes first."""
+    schema: dict[str, Any]
     users: int
-    close_behind: list[str]
-    """The algorithms whose gap to the first is within its own interval."""
+    """How many distinct users got lists."""
+    tied_on_lists: list[str]
+    """The algorithms whose NDCG is behind the best by no more than chance."""
+    rated_users: int
+    """How many distinct users had ratings predicted."""
+    tied_on_ratings: list[str]
+    """The algorithms whose RMSE is behind the best by no more than chance."""
 
     @classmethod
-    def of(cls, cross_validation: CrossValidation) -> "Results":
-        ids, users = encode(pl.concat(cross_validation.users))
+    def of(cls, validation: CrossValidation) -> "Results":
+        """The results of a finished `validation`."""
+        keys = list(metric_keys(validation.settings))
+        schema = _COLUMNS | dict.fromkeys(keys, pl.Float64)
+        ids, users = encode(_user_ids(validation.users))
         rows: list[Row] = [
-            dict.fromkeys(SCHEMA)
-            | _averages(cross_validation.trials[entry.label])
+            dict.fromkeys(schema)
+            | _averages(validation.scores[entry.label], keys)
             | {"algorithm": entry.label, "is_baseline": entry.is_baseline, "users": len(ids)}
-            for entry in cross_validation.entries
+            for entry in validation.entries
         ]
+        rated_users, tied_on_ratings = _add_rmse_intervals(_by_rmse(rows), validation)
         if not len(ids):
-            return cls(sorted(rows, key=lambda row: np.inf if row["rmse"] is None else row["rmse"]), 0, [])
+            rows.sort(key=lambda row: np.inf if row["rmse"] is None else row["rmse"])
+            return cls(rows, schema, 0, [], rated_users, tied_on_ratings)
         rows.sort(key=lambda row: (-row["ndcg"], not row["is_baseline"]))
-        scores = [
-            np.concatenate([trial.ndcg for trial in cross_validation.trials[row["algorithm"]]])
-            for row in rows
-        ]
-        means = resampled_means(np.array(scores).T, users, cross_validation.rules.seed).T
-        baseline = next(place for place, row in enumerate(rows) if row["is_baseline"])
-        for row, mean in zip(rows, means, strict=True):
-            row["ndcg_low"], row["ndcg_high"] = interval(mean)
-            row["lead_low"], row["lead_high"] = interval(mean - means[baseline])
-            row["lead"], row["lead_over"] = row["ndcg"] - rows[baseline]["ndcg"], rows[baseline]["algorithm"]
-        close = [
-            rows[at]["algorithm"] for at in range(1, len(rows)) if interval(means[0] - means[at])[0] <= 0
-        ]
-        return cls(rows, len(ids), close)
+        tied_on_lists = _add_ndcg_intervals(rows, users, validation)
+        return cls(rows, schema, len(ids), tied_on_lists, rated_users, tied_on_ratings)
 
     @property
     def baseline(self) -> Row:
+        """The best baseline."""
         return next(row for row in self.rows if row["is_baseline"])
 
     @property
     def challenger(self) -> Row | None:
-        """The best that is no baseline."""
+        """The best algorithm that is not a baseline."""
         return next((row for row in self.rows if not row["is_baseline"]), None)
 
     @property
     def predictors(self) -> list[Row]:
-        return sorted((row for row in self.rows if row["rmse"] is not None), key=lambda row: row["rmse"])
+        """The algorithms that predicted ratings, the lowest RMSE first."""
+        return _by_rmse(self.rows)
 
 
-def _averages(trials: list[Trial]) -> Row:
-    totals: Any = Counter()
-    for trial in trials:
-        totals.update(trial.totals)
-    lists, listed = sum(len(trial.ndcg) for trial in trials), sum(int(trial.listed.sum()) for trial in trials)
-    row: Row = {"spec": trials[-1].spec, "fit_seconds": sum(t.fit_seconds for t in trials) / len(trials)}
-    if lists:
-        scored_folds = sum(len(trial.ndcg) > 0 for trial in trials)
-        row |= {name: totals[name] / lists for name in LIST_METRICS}
-        row["coverage"] = totals["covered"] / scored_folds
-        row["score_seconds"] = totals["score_seconds"] / scored_folds
-    if listed:
-        row["novelty"], row["list_fallback"] = totals["bits"] / listed, totals["filled"] / listed
-    if ratings := totals["ratings"]:
-        row["rmse"], row["mae"] = (totals["squared"] / ratings) ** 0.5, totals["absolute"] / ratings
-        row["rating_fallback"] = totals["from_baseline"] / ratings
-        row["predict_seconds"] = totals["predict_seconds"] / len(trials)
+def per_user_metric(folds: list[FoldScores], key: str) -> Any:
+    """The metric `key` of every list of these `folds`, as one array."""
+    return np.concatenate([fold.lists.per_user[key] for fold in folds])
+
+
+def per_user_results(validation: CrossValidation, labels: list[str]) -> pl.DataFrame:
+    """A row for each of the algorithms `labels`, each fold of `validation`, and each user scored in it."""
+    parts = []
+    for label in labels:
+        for fold, users, scores in zip(
+            validation.folds, validation.users, validation.scores[label], strict=True
+        ):
+            rows = users.cast({"user": pl.String}).hstack(pl.DataFrame(scores.lists.per_user).fill_nan(None))
+            if scores.ratings:
+                errors = scores.ratings.per_user.select(
+                    pl.col("user").cast(pl.String),
+                    "ratings",
+                    rmse=(pl.col("squared_error") / pl.col("ratings")).sqrt(),
+                    mae=pl.col("absolute_error") / pl.col("ratings"),
+                )
+                rows = rows.join(errors, on="user", how="full", coalesce=True, maintain_order="left_right")
+            parts.append(rows.select(pl.lit(label).alias("algorithm"), pl.lit(fold).alias("fold"), pl.all()))
+    everyone = pl.concat(parts, how="diagonal")
+    return everyone.with_columns(normalise(everyone["user"]))
+
+
+def _user_ids(frames: list[pl.DataFrame]) -> pl.Series:
+    """As text, since one fold's ids may all be integers while another's are not."""
+    return pl.concat([frame["user"].cast(pl.String) for frame in frames])
+
+
+def _by_rmse(rows: list[Row]) -> list[Row]:
+    return sorted((row for row in rows if row["rmse"] is not None), key=lambda row: row["rmse"])
+
+
+def _averages(folds: list[FoldScores], keys: list[str]) -> Row:
+    row: Row = {"spec": folds[-1].spec, "fit_seconds": _mean([fold.fit_seconds for fold in folds])}
+    row |= {key: _mean(per_user_metric(folds, key)) for key in keys}
+    lists = [fold.lists for fold in folds if len(fold.lists.per_user["ndcg"])]
+    row["coverage"] = _mean([each.coverage for each in lists])
+    row["score_seconds"] = _mean([each.seconds for each in lists])
+    if entries := sum(int(each.by_popularity.sum()) for each in lists):
+        row["novelty"] = sum(each.novelty_bits for each in lists) / entries
+        row["list_fallback"] = sum(each.from_fallback for each in lists) / entries
+    if errors := [fold.ratings for fold in folds if fold.ratings]:
+        ratings, squared, absolute = (
+            sum(float(each.per_user[name].to_numpy().sum()) for each in errors)
+            for name in ("ratings", "squared_error", "absolute_error")
+        )
+        row["rmse"], row["mae"] = (squared / ratings) ** 0.5, absolute / ratings
+        row["rating_fallback"] = sum(each.from_fallback for each in errors) / ratings
+        row["predict_seconds"] = _mean([each.seconds for each in errors])
     return row
+
+
+def _mean(values: Any) -> float | None:
+    """Leaves out None and NaN."""
+    numbers = np.asarray(values, np.float64)
+    return None if np.isnan(numbers).all() else float(np.nanmean(numbers))
+
+
+def _add_ndcg_intervals(rows: list[Row], users: Any, validation: CrossValidation) -> list[str]:
+    """Add NDCG's interval and the lead to `rows`, which are best first. Returns those tied with the best."""
+    scores = np.array([per_user_metric(validation.scores[row["algorithm"]], "ndcg") for row in rows])
+    means = resampled_means(scores.T, users, validation.settings.seed).T
+    baseline = next(at for at, row in enumerate(rows) if row["is_baseline"])
+    for row, mean in zip(rows, means, strict=True):
+        row["ndcg_low"], row["ndcg_high"] = interval(mean)
+        row["lead_low"], row["lead_high"] = interval(mean - means[baseline])
+        row["lead"], row["lead_over"] = row["ndcg"] - rows[baseline]["ndcg"], rows[baseline]["algorithm"]
+    return _tied_with_first(rows, means)
+
+
+def _add_rmse_intervals(rows: list[Row], validation: CrossValidation) -> tuple[int, list[str]]:
+    """Add RMSE's interval to `rows`, which are best first. Returns the user count, and those tied."""
+    if not rows:
+        return 0, []
+    errors = [
+        [fold.ratings.per_user for fold in validation.scores[row["algorithm"]] if fold.ratings]
+        for row in rows
+    ]
+    ids, users = encode(_user_ids(errors[0]))
+    counts = np.concatenate([each["ratings"] for each in errors[0]])
+    squared = np.array([np.concatenate([each["squared_error"] for each in folds]) for folds in errors])
+    rmse = np.sqrt(resampled_means(squared.T, users, validation.settings.seed, counts).T)
+    for row, samples in zip(rows, rmse, strict=True):
+        row["rmse_low"], row["rmse_high"] = interval(samples)
+    return len(ids), _tied_with_first(rows, -rmse)
+
+
+def _tied_with_first(rows: list[Row], samples: Any) -> list[str]:
+    return [rows[at]["algorithm"] for at in range(1, len(rows)) if interval(samples[0] - samples[at])[0] <= 0]

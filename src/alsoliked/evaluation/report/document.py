@@ -4,12 +4,11 @@ import re
 from importlib.resources import files
 
 from alsoliked import __version__
-from alsoliked.evaluation.cross_validation import Person
-from alsoliked.evaluation.report import tables
-from alsoliked.evaluation.report.figures import figures, tint
+from alsoliked.evaluation.examples import Example
+from alsoliked.evaluation.report.figures import colour_class, figures
 from alsoliked.evaluation.report.markup import Markup, joined, tag
 from alsoliked.evaluation.report.summary import Summary
-from alsoliked.evaluation.report.wording import amount
+from alsoliked.evaluation.report.tables import Table
 from alsoliked.evaluation.results import Row
 
 _HEAD = Markup(
@@ -19,47 +18,41 @@ _HEAD = Markup(
     'img-src data:">'
     "<style>body { margin: 0 } .alsoliked-report { min-height: 100vh }</style>"
 )
+_FEW_COLUMNS = 6
 _OUTCOMES = {"ahead": "Beats the baseline", "unclear": "Not settled", "behind": "The baseline wins"}
 
 
 def page(summary: Summary) -> str:
+    """`summary` as a whole HTML document."""
     title = tag("title", " · ".join(filter(None, ["Evaluation", summary.source, "alsoliked"])))
     body = tag("body", tag("main", Markup(fragment(summary))))
     return f"<!DOCTYPE html>\n{tag('html', tag('head', _HEAD, title), body, lang='en')}\n"
 
 
 def fragment(summary: Summary) -> str:
-    """Every style in it is bound to its own outer element."""
-    results, sections = summary.results, [_opening(summary)]
-    columns: tuple[tables.Column, ...] = tables.ACCURACY + tables.DETAIL if results.users else ()
-    if results.users:
-        sections += [
-            _section(
-                f"Top-{summary.cross_validation.rules.n} lists", _table(results.rows, results.rows, columns)
-            ),
-            _section("Plots", tag("div", *figures(summary), class_="cards")),
-        ]
-    if results.predictors:
-        columns += tables.RATINGS
-        sections.append(
-            _section("Predicted ratings", _table(results.predictors, results.rows, tables.RATINGS))
-        )
-    if results.users:
-        sections.append(_examples(summary))
-    meanings = [
-        tag("div", tag("dt", each.heading), tag("dd", each.meaning)) for each in dict.fromkeys(columns)
+    """`summary` as one element, whose styles reach nothing outside it."""
+    results = summary.results
+    sections = [
+        _opening(summary),
+        *(_section(each.title, _table(each, results.rows)) for each in summary.tables),
     ]
+    if results.users:
+        sections.insert(2, _section("Plots", tag("div", *figures(summary), class_="cards")))
+    if summary.validation.examples:
+        sections.append(_examples(summary))
+    meaning_of = {column.heading: column.meaning for table in summary.tables for column in table.columns}
+    meanings = [tag("div", tag("dt", heading), tag("dd", text)) for heading, text in meaning_of.items()]
     sections += [
         _section(
             "How it was measured", tag("ul", *(tag("li", note) for note in summary.notes), class_="notes")
         ),
         _section("What the columns mean", tag("dl", *meanings)),
-        tag("footer", f"alsoliked {__version__} · seed {summary.cross_validation.rules.seed}"),
+        tag("footer", f"alsoliked {__version__} · seed {summary.validation.settings.seed}"),
     ]
     style = tag("style", Markup(files(__package__).joinpath("style.css").read_text(encoding="utf-8")))
     # The last two classes keep a notebook from typesetting what stands between dollar signs in titles.
     classes = "alsoliked-report tex2jax_ignore mathjax_ignore"
-    return str(tag("div", style, tag("div", *sections, class_="sheet"), class_=classes))
+    return str(tag("div", style, tag("div", *sections, class_="content"), class_=classes))
 
 
 def _opening(summary: Summary) -> Markup:
@@ -85,21 +78,19 @@ def _section(title: str, *parts: Markup) -> Markup:
     return tag("section", tag("h2", title), *parts)
 
 
-def _table(rows: list[Row], ranked: list[Row], columns: tuple[tables.Column, ...]) -> Markup:
-    headings = [tag("th", column.heading, title=column.meaning, scope="col") for column in columns]
+def _table(table: Table, ranked: list[Row]) -> Markup:
+    headings = [tag("th", column.heading, title=column.meaning, scope="col") for column in table.columns]
     body = []
-    for place, row in enumerate(rows, 1):
-        number = tag("i", place, class_=tint(row, ranked))
-        cells = [tag("td", column.cell(row)) for column in columns]
-        body.append(
-            tag(
-                "tr",
-                tag("th", tag("div", number, tag("span", _breakable(row["algorithm"]))), scope="row"),
-                *cells,
-            )
-        )
+    for row in table.rows:
+        badge = tag("i", ranked.index(row) + 1, class_=colour_class(row, ranked))
+        name = tag("th", tag("div", badge, tag("span", _breakable(row["algorithm"]))), scope="row")
+        body.append(tag("tr", name, *(tag("td", column.cell(row)) for column in table.columns)))
     head = tag("thead", tag("tr", tag("th", "Algorithm", scope="col"), *headings))
-    return tag("div", tag("table", head, tag("tbody", *body)), class_="card scroll", tabindex=0)
+    size = "wide" if len(headings) > _FEW_COLUMNS else "narrow"
+    return joined(
+        tag("p", f"Scroll sideways for all {len(headings)} columns →", class_=f"hint {size}"),
+        tag("div", tag("table", head, tag("tbody", *body)), class_="card scroll", tabindex=0),
+    )
 
 
 def _breakable(spec: str) -> Markup:
@@ -107,29 +98,25 @@ def _breakable(spec: str) -> Markup:
 
 
 def _examples(summary: Summary) -> Markup:
-    cross_validation, results = summary.cross_validation, summary.results
-    compared = [row["algorithm"] for row in (results.challenger, results.baseline) if row]
+    compared = [row["algorithm"] for row in (summary.results.challenger, summary.results.baseline) if row]
     cards = []
-    for at, person in enumerate(cross_validation.people):
-        lists = [
-            _list(name, cross_validation.trials[name][cross_validation.people_fold].examples[at])
-            for name in compared
-        ]
-        held = f"{amount(person.size, 'item')} in the history, {person.relevant:,} relevant held out"
-        heading = joined(tag("h3", f"User {'ABC'[at]}"), tag("p", held))
-        cards.append(
-            tag("div", heading, tag("div", _history(person), *lists, class_="lists"), class_="card example")
-        )
-    about = "Users with a short, a middling and a long history, not picked for their results. ✓ marks a hit."
+    for example in summary.validation.examples:
+        lists = tag("div", _history(example), *(_list(n, example.lists[n]) for n in compared), class_="lists")
+        cards.append(tag("div", tag("h3", example.heading), lists, class_="card example"))
+    about = (
+        "Real users with a short, a middling and a long history, not picked for results. ✓ marks a hit."
+        if summary.validation.settings.real_examples
+        else "These users are made up, so that the report holds no real person's history."
+    )
     return _section("Example lists", tag("p", about, class_="about"), *cards)
 
 
-def _history(person: Person) -> Markup:
+def _history(example: Example) -> Markup:
     items = [
         tag("li", name, None if rating is None else tag("small", f" ★{rating:g}"))
-        for name, rating in person.history
+        for name, rating in example.history
     ]
-    return tag("div", tag("h4", "From the history"), tag("ul", *items))
+    return tag("div", tag("h4", "Likes" if example.row is None else "From the history"), tag("ul", *items))
 
 
 def _list(algorithm: str, items: list[tuple[str, bool]]) -> Markup:

@@ -10,7 +10,10 @@ class Markup(str):
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
-    """An element. `class_` is written class, and `text_anchor` text-anchor; None is left out."""
+    """The element `name`, with its `children` escaped unless they are Markup.
+
+    Of the `attributes`, `class_` is written class and `text_anchor` text-anchor. None is left out.
+    """
     written = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{_text(value)}"'
         for key, value in attributes.items()
@@ -20,6 +23,7 @@ def tag(name: str, /, *children: object, **attributes: object) -> Markup:
 
 
 def joined(*children: object) -> Markup:
+    """The `children` one after another, escaped as in `tag`."""
     return Markup(
         "".join(each if isinstance(each, Markup) else _text(each) for each in children if each is not None)
     )

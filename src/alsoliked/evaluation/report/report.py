@@ -9,7 +9,7 @@ import polars as pl
 
 from alsoliked.evaluation.report import document, tables
 from alsoliked.evaluation.report.summary import Summary
-from alsoliked.evaluation.results import SCHEMA, Row
+from alsoliked.evaluation.results import Row, per_user_results
 from alsoliked.files import atomic_write
 from alsoliked.io.sinks import write_frames
 
@@ -17,7 +17,7 @@ PAGE_SUFFIXES = (".html", ".htm")
 
 
 class Report:
-    """Shows as a table at a prompt, and as a page in a notebook."""
+    """The results of `evaluate`. It shows as tables at a prompt, and as a page in a notebook."""
 
     def __init__(self, summary: Summary) -> None:
         self._summary = summary
@@ -44,14 +44,27 @@ class Report:
         return len(self._summary.results.rows)
 
     def to_frame(self) -> pl.DataFrame:
-        return pl.DataFrame(self.rows, schema=SCHEMA)
+        """`rows` as a Polars frame."""
+        return pl.DataFrame(self.rows, schema=self._summary.results.schema)
+
+    def per_user(self) -> pl.DataFrame:
+        """A row for each algorithm, fold and user, with that user's metrics.
+
+        The columns are algorithm, fold, user, history (its length), relevant (a count), every list metric
+        and, for an algorithm that predicts them, ratings (a count), rmse and mae.
+        """
+        return per_user_results(self._summary.validation, [row["algorithm"] for row in self])
 
     def to_html(self) -> str:
-        """One page that needs no other file. It shows a few users' histories, without their ids."""
+        """The report as one web page that needs no other file."""
         return document.page(self._summary)
 
+    def save_per_user(self, path: str | os.PathLike[str]) -> None:
+        """Write `per_user()` to `path`: .csv, .json, .jsonl or .parquet. It holds users' ids."""
+        write_frames([self.per_user()], path)
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page (.html), or the rows (.csv, .json, .jsonl, .parquet)."""
+        """Write the page or the rows, as the ending of `path` says: .html, or .csv, .json or .parquet."""
         if Path(path).suffix.lower() not in PAGE_SUFFIXES:
             write_frames([self.to_frame()], path)
             return
@@ -63,13 +76,8 @@ class Report:
 
     def __repr__(self) -> str:
         summary = self._summary
-        results, title = summary.results, f"Top {summary.cross_validation.rules.n}"
-        blocks = [_wrapped([self.verdict, *summary.findings])]
-        if results.users:
-            blocks += [tables.as_text(title, results.rows, each) for each in (tables.ACCURACY, tables.DETAIL)]
-        if results.predictors:
-            blocks.append(tables.as_text("Ratings", results.predictors, tables.RATINGS))
-        return "\n\n".join([*blocks, _wrapped(summary.notes)])
+        opening, notes = _wrapped([self.verdict, *summary.findings]), _wrapped(summary.notes)
+        return "\n\n".join([opening, *map(tables.as_text, summary.tables), notes])
 
 
 def _wrapped(sentences: list[str]) -> str:

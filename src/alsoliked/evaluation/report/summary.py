@@ -1,27 +1,32 @@
-"""Everything that a report shows, in whatever form."""
+"""Everything that a report shows, whether as text or as a page."""
 
 from dataclasses import dataclass
 
 from alsoliked.data.interactions import Interactions
 from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.report import wording
+from alsoliked.evaluation.report.tables import Table, tables_of
 from alsoliked.evaluation.results import Results
+from alsoliked.evaluation.split_plans import Plan
 
 
 @dataclass(frozen=True)
 class Summary:
     source: str | None
+    """The input's name, without its folders."""
     sizes: dict[str, int]
-    cross_validation: CrossValidation
+    validation: CrossValidation
     results: Results
+    tables: list[Table]
     verdict: wording.Verdict
     findings: list[str]
     notes: list[str]
 
     @classmethod
-    def of(cls, data: Interactions, cross_validation: CrossValidation, split_notes: list[str]) -> "Summary":
-        results = Results.of(cross_validation)
-        verdict = wording.verdict(results, cross_validation.rules.n)
+    def of(cls, data: Interactions, validation: CrossValidation, plan: Plan | None) -> "Summary":
+        """The summary of a finished `validation` on `data`. `plan` is None where a test file was given."""
+        results = Results.of(validation)
+        verdict = wording.verdict(results, validation.settings.n)
         return cls(
             source=wording.without_folders(data.report.how.get("source")),
             sizes={
@@ -29,9 +34,10 @@ class Summary:
                 "users": data.n_users,
                 "items": data.n_items,
             },
-            cross_validation=cross_validation,
+            validation=validation,
             results=results,
+            tables=tables_of(results, validation.settings),
             verdict=verdict,
             findings=wording.findings(results, verdict.outcome),
-            notes=wording.notes(cross_validation, results, split_notes, data.scale is not None),
+            notes=wording.split_notes(data, validation, plan) + wording.notes(data, validation, results),
         )

@@ -1,9 +1,10 @@
-"""The rows as cells of text, for the terminal and the page alike."""
+"""Which tables a report has, and how their cells are written, for the terminal and the page alike."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from alsoliked.evaluation.results import Row
+from alsoliked.evaluation.results import Results, Row
+from alsoliked.evaluation.settings import Settings
 
 
 class Column(NamedTuple):
@@ -12,50 +13,81 @@ class Column(NamedTuple):
     cell: Callable[[Row], str]
 
 
+class Table(NamedTuple):
+    title: str
+    rows: list[Row]
+    columns: tuple[Column, ...]
+
+
 def _column(key: str, heading: str, meaning: str, style: str = "{:.3f}") -> Column:
     return Column(heading, meaning, lambda row: "-" if row[key] is None else style.format(row[key]))
 
 
-def _against_baseline(style: str, itself: str) -> Callable[[Row], str]:
-    return lambda row: itself if row["algorithm"] == row["lead_over"] else style.format_map(row)
+def _against_baseline(style: str, for_baseline: str) -> Callable[[Row], str]:
+    return lambda row: for_baseline if row["algorithm"] == row["lead_over"] else style.format_map(row)
 
 
-_FIT = _column("fit_seconds", "Fit", "Seconds to fit one fold.", "{:.2f} s")
-ACCURACY = (
-    _column("ndcg", "NDCG", "How much of the best possible list was found; early places count more."),
-    Column("Lead", "NDCG, less that of the best baseline.", _against_baseline("{lead:+.3f}", "baseline")),
+_LIST_METRICS = {
+    "ndcg": ("NDCG", "How near the list is to the best possible one. Hits near the top count more."),
+    "recall": ("Recall", "The share of a user's relevant items that are in the list."),
+    "precision": ("Precision", "The share of the list that is relevant."),
+    "map": ("MAP", "The precision at each hit, averaged over the hits that were possible."),
+    "mrr": ("MRR", "1 divided by the rank of the first hit."),
+    "hit_rate": ("Hit rate", "The share of lists with at least one hit."),
+}
+_LEAD = (
+    Column("Lead", "NDCG minus that of the best baseline.", _against_baseline("{lead:+.3f}", "baseline")),
     Column(
         "95% interval",
         "Where the lead falls when users are drawn again at random. If it spans 0, it may be chance.",
         _against_baseline("{lead_low:+.3f} to {lead_high:+.3f}", ""),
     ),
-    _column("recall", "Recall", "The share of a user's relevant items that the list holds."),
-    _column("precision", "Precision", "The share of the list's places that hold a relevant item."),
 )
-DETAIL = (
-    _column("map", "MAP", "The precision at each hit, averaged over the hits that were possible."),
-    _column("mrr", "MRR", "1 divided by the place of the first hit."),
-    _column("hit_rate", "Hit rate", "The share of lists with at least one hit."),
+_FIT = _column("fit_seconds", "Fit", "Seconds to fit one fold.", "{:.2f} s")
+_BEYOND_ACCURACY = (
     _column("coverage", "Coverage", "The share of all items that are in somebody's list.", "{:.1%}"),
     _column("novelty", "Novelty", "How rare the listed items are; 1 more is half as many users.", "{:.1f}"),
     _FIT,
     _column("score_seconds", "Score", "Seconds to make one fold's lists.", "{:.2f} s"),
 )
-RATINGS = (
+_RATINGS = (
     _column("rmse", "RMSE", "The root of the mean squared error of the predicted ratings."),
     _column("mae", "MAE", "The mean size of their errors."),
     _column("rating_fallback", "Fell back", "The share of ratings that were left to the baseline.", "{:.1%}"),
     _FIT,
     _column("predict_seconds", "Predict", "Seconds to predict one fold's ratings.", "{:.2f} s"),
 )
+_TERMINAL_WIDTH = 80
 
 
-def as_text(title: str, rows: list[Row], columns: tuple[Column, ...]) -> str:
-    lines = [[title, *(column.heading for column in columns)]]
-    lines += [[printable(row["algorithm"]), *(column.cell(row) for column in columns)] for row in rows]
-    first, *widths = (max(map(len, cells)) for cells in zip(*lines, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines)
+def tables_of(results: Results, settings: Settings) -> list[Table]:
+    """A table of `results` for each list length in `settings`, then one of the predicted ratings."""
+    metrics = _LIST_METRICS | {name: (printable(name), "Your own metric.") for name in settings.metrics}
+    tables = []
+    for n in settings.lengths if results.users else ():
+        suffix = "" if n == settings.n else f"@{n}"
+        ndcg, *others = (_column(name + suffix, *words) for name, words in metrics.items())
+        columns = (ndcg, *others) if suffix else (ndcg, *_LEAD, *others, *_BEYOND_ACCURACY)
+        tables.append(Table(f"Top {n}", results.rows, columns))
+    return tables + ([Table("Ratings", results.predictors, _RATINGS)] if results.predictors else [])
+
+
+def as_text(table: Table) -> str:
+    """`table` for a terminal. Columns that would not fit its width continue in another block."""
+
+    def aligned(cells: list[str], justify: Callable[[str, int], str]) -> list[str]:
+        return [justify(cell, max(map(len, cells))) for cell in cells]
+
+    names = aligned([table.title, *(printable(row["algorithm"]) for row in table.rows)], str.ljust)
+    room, blocks = max(_TERMINAL_WIDTH, len(names[0]) + 60), [names]
+    for column in table.columns:
+        cells = aligned([column.heading, *map(column.cell, table.rows)], str.rjust)
+        if blocks[-1] is not names and len(blocks[-1][0]) + 2 + len(cells[0]) > room:
+            blocks.append(names)
+        blocks[-1] = [f"{line}  {cell}" for line, cell in zip(blocks[-1], cells, strict=True)]
+    return "\n\n".join("\n".join(lines) for lines in blocks)
 
 
 def printable(text: str) -> str:
+    """`text` with a space for each control character."""
     return "".join(character if character.isprintable() else " " for character in text)

@@ -3,10 +3,11 @@
 import re
 from typing import Literal, NamedTuple
 
+from alsoliked.data.interactions import Interactions
+from alsoliked.evaluation.bootstrap import FEWEST_USERS
 from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.results import Results
-
-FEWEST_USERS = 20  # a bootstrap over fewer gives intervals that are far too narrow
+from alsoliked.evaluation.split_plans import Plan
 
 
 class Verdict(NamedTuple):
@@ -15,6 +16,7 @@ class Verdict(NamedTuple):
 
 
 def verdict(results: Results, n: int) -> Verdict:
+    """Whether the best algorithm in `results` beats the best baseline, on lists of length `n`."""
     if not results.users:
         return Verdict("unclear", "Lists could not be judged: no known user has a relevant held-out item.")
     best, baseline = results.challenger, results.baseline
@@ -41,17 +43,14 @@ def verdict(results: Results, n: int) -> Verdict:
 
 
 def findings(results: Results, outcome: str) -> list[str]:
-    """What else the table shows."""
+    """What else `results` show, after a verdict with this `outcome`."""
     found = []
-    if outcome == "ahead" and (close := results.close_behind):
+    if outcome == "ahead" and (close := results.tied_on_lists):
         found.append(
             f"{_series(close)} {'is' if len(close) == 1 else 'are'} within the margin of error of it."
         )
-    if predictors := results.predictors:
-        best, bias = predictors[0], [row for row in predictors[1:] if row["spec"] == "bias"]
-        against = f", against {bias[0]['rmse']:.3f} for the bias baseline" if bias else ""
-        how = "best, with" if len(predictors) > 1 else "with"
-        found.append(f"{best['algorithm']} predicts ratings {how} RMSE {best['rmse']:.3f}{against}.")
+    if results.predictors:
+        found.append(_rating_verdict(results))
     found += [
         f"{row['algorithm']} chose {row['spec']}"
         for row in results.rows
@@ -60,47 +59,81 @@ def findings(results: Results, outcome: str) -> list[str]:
     return found
 
 
-def notes(
-    cross_validation: CrossValidation, results: Results, split_notes: list[str], are_ratings: bool
-) -> list[str]:
-    """What was measured, and who and what was left out."""
-    rules, counts, folds = cross_validation.rules, cross_validation.counts, len(cross_validation.labels)
-    value = "rated" if are_ratings else "with a value of"
+def _rating_verdict(results: Results) -> str:
+    best, *others = results.predictors
+    name, rmse = best["algorithm"], f"RMSE {best['rmse']:.3f}"
+    bias = [row for row in others if row["spec"] == "bias"]
+    against = f", against {bias[0]['rmse']:.3f} for the bias baseline" if bias else ""
+    if not others:
+        return f"{name} predicts ratings with {rmse}."
+    if results.rated_users < FEWEST_USERS:
+        doubt = f"{amount(results.rated_users, 'user')} cannot settle it"
+    elif tied := results.tied_on_ratings:
+        doubt = f"{_series(tied)} {'is' if len(tied) == 1 else 'are'} within the margin of error of it"
+    else:
+        return f"{name} predicts ratings best, with {rmse}{against}."
+    return f"No clear winner on ratings: {name} is ahead ({rmse}{against}), but {doubt}."
+
+
+def split_notes(data: Interactions, validation: CrossValidation, plan: Plan | None) -> list[str]:
+    """What `plan` held out of `data` for `validation`, and what that kind of split cannot show."""
+    if plan is None:
+        return [f"Held out: {validation.folds[0]}."]
+    found = [f"Held out: {plan}."]
+    if plan.kind == "time":
+        found.append(f"Tested {', '.join(validation.folds)}; fitted on all that came before.")
+    elif plan.why:
+        found.append(plan.why)
+    if plan.kind in ("random", "kfold"):
+        found.append("A random split lets a model see the future, so live results are usually lower.")
+    if validation.settings.filters.include_seen and (plan.kind != "time" or data.log is None):
+        found.append(
+            "Here no pair is both before and after the split, so a seen item in a list is always a miss. "
+            "Measuring repeats takes repeated rows and --split=time."
+        )
+    return found
+
+
+def notes(data: Interactions, validation: CrossValidation, results: Results) -> list[str]:
+    """What `validation` measured on `data`, and who and what is left out of `results`."""
+    settings, counts, folds = validation.settings, validation.counts, len(validation.folds)
+    value = "rated" if data.scale else "with a value of"
     relevant = (
         "every held-out item"
-        if rules.liked_at is None
-        else f"held-out items {value} {rules.liked_at:g} or more"
+        if settings.liked_at is None
+        else f"held-out items {value} {settings.liked_at:g} or more"
     )
-    seen = "whether the user had it before or not" if rules.filters.include_seen else "if new to the user"
-    lists = sum(map(len, cross_validation.users))
+    seen = "whether the user had it before or not" if settings.filters.include_seen else "if new to the user"
+    lists = sum(map(len, validation.users))
     scored = amount(results.users, "user") + (f", {lists:,} times in all" if lists > results.users else "")
-    found = [*split_notes, f"Relevant: {relevant}, {seen}.", f"Scored: {scored}."]
-    if cross_validation.left_out:
-        each = "; ".join(f"{amount(count, 'user')} {why}" for why, count in cross_validation.left_out.items())
+    found = [f"Relevant: {relevant}, {seen}.", f"Scored: {scored}."]
+    if validation.left_out:
+        each = "; ".join(f"{amount(count, 'user')} {why}" for why, count in validation.left_out.items())
         found.append(f"Left out{', added up over the folds' if folds > 1 else ''}: {each}.")
     if counts["seen_before"]:
         found.append(f"Not counted: {amount(counts['seen_before'], 'held-out pair')} that training also has.")
-    if chosen := rules.filters.to_json():
+    if chosen := settings.filters.to_json():
         found.append(f"Filters: {'; '.join(_filter(name, value) for name, value in chosen.items())}.")
     beyond = {"unknown_items": "missing from training", "filtered": "removed by the filters"}
     if parts := [f"{counts[name]:,} {why}" for name, why in beyond.items() if counts[name]]:
         total = amount(counts["relevant"], "relevant item")
         found.append(f"Of {total}, these count as misses in every list: {_series(parts)}.")
     if results.predictors:
-        others = counts["ratings_passed_over"]
+        others = counts["unsampled_ratings"]
         sample = f", from a random sample of users ({others:,} more were held out)" if others else ""
         found.append(f"Predicted: {amount(counts['ratings'], 'held-out rating')}{sample}.")
     if counts["empty_folds"]:
-        found.append(f"Passed over: {amount(counts['empty_folds'], 'fold')} with nothing to judge.")
-    return found + [f"Skipped {label}: {why}." for label, why in cross_validation.skipped.items()]
+        found.append(f"Not scored: {amount(counts['empty_folds'], 'fold')} with nothing to test on.")
+    return found + [f"Skipped {label}: {why}." for label, why in validation.skipped.items()]
 
 
 def amount(count: int, noun: str) -> str:
+    """`count` and `noun`, such as "1 user" or "1,200 users"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def without_folders(source: str | None) -> str | None:
-    """A report is passed on, and a path may hold a person's or a client's name."""
+    """The file name in `source`. A report is passed on, and a path may hold a person's or client's name."""
     return source and re.sub(r".*[/\\](?=.)", "", source)
 
 

@@ -1,0 +1,103 @@
+"""Testing on a file that the caller gives: algorithms fitted on other data, or models that were saved."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from alsoliked.data import splits
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits import Fold
+from alsoliked.errors import AlsoLikedError
+from alsoliked.evaluation.holdout import is_in
+from alsoliked.evaluation.report.wording import amount, without_folders
+from alsoliked.model.model import Model, load
+from alsoliked.progress import log
+from alsoliked.ranking.filters import FILTER_NAMES, one_or_many
+
+SavedModel = Model | str | os.PathLike[str]
+
+
+def saved_models(models: SavedModel | Iterable[SavedModel], options: dict[str, Any]) -> dict[str, Model]:
+    """Each of `models` by its label, under its own filters and those among `options`."""
+    filters = {name: value for name, value in options.items() if name in FILTER_NAMES}
+    loaded: dict[str, Model] = {}
+    for number, given in enumerate(one_or_many(models), 1):
+        if not isinstance(given, Model | str | os.PathLike):
+            raise AlsoLikedError(f"model takes models or their files, not {type(given).__name__}")
+        model = given if isinstance(given, Model) else load(given)
+        label = given.spec if isinstance(given, Model) else str(without_folders(os.fspath(given)))
+        if not model.data.complete:
+            raise AlsoLikedError(f"{label} was exported without its users' histories, so it cannot be tested")
+        label = f"{label} ({number})" if label in loaded else label
+        loaded[label] = Model(replace(model.contents, filters=model.filters.changed(filters)))
+    if not loaded:
+        raise AlsoLikedError("model is empty; give at least one")
+    if len({model.data.feedback for model in loaded.values()}) > 1:
+        raise AlsoLikedError("some of the models hold ratings and some implicit feedback; test them apart")
+    return loaded
+
+
+def given_fold(
+    trained_on: list[Interactions], source: Any, include_seen: bool, options: dict[str, Any]
+) -> Fold:
+    """The fold whose test side is read from `source`, and whose training side is the first of `trained_on`.
+
+    Args:
+        trained_on: The training data of each model. So that all are judged on the same unseen cases, the
+            test side loses the pairs that any of them has, and the users that only some of them know.
+        source: Anything that `read` takes.
+        include_seen: Whether pairs that a model has seen stay on the test side.
+        options: Input options and filters.
+    """
+    train, *others = trained_on
+    test = _read_test(train, source, options)
+    name = without_folders(test.report.how.get("source")) or "the test data"
+    _require_same_kind(train, test, name, is_scale_guessed=_is_scale_guessed(train, options))
+    fold = splits.given(train, test, name, include_seen=include_seen)
+    for data in () if include_seen else others:
+        is_seen = is_in(data, fold.test)
+        fold = replace(
+            fold, test=fold.test.filter(~is_seen), seen_before=fold.seen_before + int(is_seen.sum())
+        )
+    if fold.seen_before and len(fold.test):
+        log.warning(f"Left out {amount(fold.seen_before, 'pair')} of {name} that the training data also has.")
+    is_known = np.array([data.users.positions(fold.test["user"]) >= 0 for data in trained_on])
+    is_disputed = is_known.any(axis=0) & ~is_known.all(axis=0)
+    if disputed := fold.test["user"].filter(is_disputed).n_unique():
+        log.warning(f"Left out {amount(disputed, 'user')} of {name} whom only some of the models know.")
+    return replace(fold, test=fold.test.filter(~is_disputed))
+
+
+def _is_scale_guessed(train: Interactions, options: dict[str, Any]) -> bool:
+    return train.scale is not None and options.get("scale") is None and splits.has_own_scale(train)
+
+
+def _read_test(train: Interactions, source: Any, options: dict[str, Any]) -> Interactions:
+    from alsoliked.io import read, read_more
+
+    if isinstance(source, Interactions):
+        return source
+    not_for_test = (*FILTER_NAMES, "items", "title_col")
+    reading = {name: value for name, value in options.items() if name not in not_for_test}
+    if _is_scale_guessed(train, options):  # the only half star may well be in the test file
+        return read(source, **reading | {"feedback": "ratings"})
+    return read_more(source, train, **reading)
+
+
+def _require_same_kind(train: Interactions, test: Interactions, name: str, is_scale_guessed: bool) -> None:
+    if test.feedback != train.feedback:
+        raise AlsoLikedError(
+            f"the training data holds {train.feedback} feedback and {name} {test.feedback}; "
+            f"read it with --feedback={train.feedback}"
+        )
+    if scale := train.scale:
+        margin = (scale.high - scale.low) / 2 if is_scale_guessed else 0
+        low, high = np.float32(scale.low - margin), np.float32(scale.high + margin)
+        if len(off_scale := test.values[(test.values < low) | (test.values > high)]):
+            raise AlsoLikedError(
+                f"the rating {off_scale[0]:g} in {name} is off the training data's scale of "
+                f"{scale}; correct it, or set --scale"
+            )
