@@ -29,7 +29,7 @@ def by_checksum(path):
 
 
 def by_date(path):
-    rows, cut_off = al.read(path).events(), datetime(2011, 11, 18, tzinfo=UTC)
+    rows, cut_off = al.read(path).to_event_frame(), datetime(2011, 11, 18, tzinfo=UTC)
     period = pl.col("time").is_between(
         cut_off.timestamp(), (cut_off + timedelta(14)).timestamp(), closed="left"
     )

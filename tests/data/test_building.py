@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alsoliked.data.building import build, merge
+from alsoliked.data.building import build
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.durations import seconds, spelled
 from alsoliked.data.ids import encode, normalise, spell
+from alsoliked.data.merging import merge
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
 
@@ -65,7 +66,7 @@ def test_implicit_values_add_up_in_any_order(rows):
     assert values(data) == dict(+totals)
     assert sum(data.report.dropped.values()) + len(data) == len(rows)
     assert data.to_frame().equals(backwards.to_frame())
-    assert data.events().equals(backwards.events())
+    assert data.to_event_frame().equals(backwards.to_event_frame())
 
 
 @given(events, events, st.sampled_from(["ratings", "implicit"]))
@@ -94,7 +95,7 @@ def test_a_table_of_many_slices_is_sorted_rightly(by_user):
     assert (np.diff(data.item_counts) <= 0).all()
     summed = build(rows.with_columns(value=1.0), "implicit")
     assert (len(summed), summed.values.sum(), len(summed.log)) == (len(data), len(rows), len(rows))
-    assert summed.log.equals(summed.log.sort("user", "item"))
+    assert np.array_equal(summed.events.items, summed.indices.repeat(summed.repeats.astype(int)))
 
 
 def test_a_newer_catalogue_fills_in_and_overrides():

@@ -59,7 +59,7 @@ def fitted(monkeypatch):
         def watched(model, *others):
             arrays = model.contents.state | vars(model.stats) | {"allowed": model.selection().allowed}
             held = {name: array.tobytes() for name, array in arrays.items()}
-            models.append((model.spec, model.data.scale, model.data.events().rows(), held))
+            models.append((model.spec, model.data.scale, model.data.to_event_frame().rows(), held))
             return real(model, *others)
 
         with monkeypatch.context() as patch:

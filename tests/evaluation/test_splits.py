@@ -57,7 +57,7 @@ def test_sides_are_apart_whole_and_blind_to_row_order(plan, rows, feedback, rand
         train, test = pairs(fold.train.to_frame()), pairs(fold.test)
         assert not train.keys() & test.keys()
         assert plan.kind == "time" or train | test == everything
-        alone = build(fold.train.events(), feedback)
+        alone = build(fold.train.to_event_frame(), feedback)
         assert (alone.to_frame().rows(), alone.scale) == (fold.train.to_frame().rows(), fold.train.scale)
     if plan.kind == "kfold":
         assert Counter(pair for fold in folds for pair in pairs(fold.test)) == Counter(everything.keys())
@@ -113,7 +113,7 @@ def test_one_pair_ten_times_is_never_on_both_sides(plan):
     data = made([(1, 1, 1, day) for day in range(10)] + [(1, item, 1, item) for item in range(2, 6)])
     for seed in range(5):
         for fold in plan.split(data, seed):
-            assert (("1", "1") in pairs(fold.test)) != (("1", "1") in pairs(fold.train.events()))
+            assert (("1", "1") in pairs(fold.test)) != (("1", "1") in pairs(fold.train.to_event_frame()))
 
 
 def test_a_later_return_or_repeat_stays_in_the_future():

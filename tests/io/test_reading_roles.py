@@ -22,7 +22,7 @@ from alsoliked.io.roles import Roles, detect_roles
         (
             "order_id,customer,product_id,product,price",
             "1,2,3,Tea,4",
-            Roles("customer", "product_id", title="product"),
+            Roles("customer", "product_id", title="product", basket="order_id"),
         ),
         ("order_id,sku,qty", "1,2,3", Roles("order_id", "sku", "qty")),
         ("User-ID,ISBN,Book-Rating", "1,2,3", Roles("User-ID", "ISBN", "Book-Rating")),
@@ -149,7 +149,7 @@ def test_more_rows_keep_the_feedback_and_scale(saved):
     more = read_more(saved("2,1,1\n2,2,1\n"), rated)
     assert (more.feedback, more.scale) == ("ratings", (1, 10))
     assert read_more([(2, 1, 5), (2, 2, 5)], played).feedback == "implicit"
-    assert read_more([(1, 1, -1)], played).events().rows() == [(1, 1, -1.0)]
+    assert read_more([(1, 1, -1)], played).to_event_frame().rows() == [(1, 1, -1.0)]
     with pytest.raises(AlsoLikedError, match="line 2: the rating 11 is off the scale of 1 to 10"):
         read_more(saved("2,1,1\n2,2,11\n"), rated)
 

@@ -82,7 +82,7 @@ class Algorithm(Parameters, ABC):
                 "needs ratings, and the data is implicit feedback; use ials or auto, "
                 "or read it with --feedback ratings"
             )
-        if cls.needs_order and not data.is_timed:
+        if cls.needs_order and not data.has_order:
             return "needs the order of the interactions; name their times with --time-col, or give --ordered"
         if cls.needs_catalogue and data.catalogue is None:
             return "needs a catalogue; give one with --items"

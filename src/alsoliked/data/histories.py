@@ -1,15 +1,20 @@
 """What a scorer is asked about: a batch of users' histories."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
+from alsoliked.data.events import Events
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.ordering import event_order, steps_of
+from alsoliked.data.rows import Rows
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, entries_of
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Histories:
     table: Sparse
     """A row per history, with ascending items and values as in Interactions."""
@@ -19,24 +24,45 @@ class Histories:
     """Each history's user in the model's data, or -1 for somebody new."""
     stored: bool
     """Whether these are exactly the data's rows, so that what was learnt about the users still holds."""
+    make_events: Callable[[], Events] | None = field(default=None, repr=False, compare=False)
+    """Gives `events` when they are first needed. None: they follow from the table and its times."""
 
     @classmethod
     def of(cls, data: Interactions, users: Array | None = None) -> "Histories":
         """The rows of `users` (positions), or of everyone."""
         if users is None:
             table = Sparse.of(data.indptr, data.indices, data.values, data.n_items)
-            return cls(table, data.times, data.repeats, np.arange(data.n_users, dtype=np.int32), True)
+            everyone = np.arange(data.n_users, dtype=np.int32)
+            return cls(table, data.times, data.repeats, everyone, True, partial(getattr, data, "events"))
         indptr, entries = entries_of(data.indptr, users)
         table = Sparse.of(indptr, data.indices[entries], data.values[entries], data.n_items)
-        return cls(table, _at(data.times, entries), _at(data.repeats, entries), users, True)
+        times, repeats = _at(data.times, entries), _at(data.repeats, entries)
+        return cls(table, times, repeats, users, True, partial(data.events_of, users))
+
+    @cached_property
+    def events(self) -> Events:
+        """The same histories in order, oldest first. An algorithm that never asks pays nothing for them."""
+        if self.make_events is not None:
+            return self.make_events()
+        table = self.table
+        owners = table.spread(np.arange(table.n_rows, dtype=np.int32))
+        rows = Rows(owners, table.indices.view(np.int32), table.values, self.times)
+        rows = rows.take(event_order(rows, ordered=False))
+        return Events.of(rows, steps_of(rows, ordered=False), table.n_rows)
 
     def __len__(self) -> int:
         return len(self.users)
 
     def part(self, start: int, stop: int) -> "Histories":
+        """The histories from `start` up to `stop`, sharing this batch's memory."""
         entries = slice(self.table.indptr[start], self.table.indptr[stop])
         times, repeats = _at(self.times, entries), _at(self.repeats, entries)
-        return Histories(self.table.rows(start, stop), times, repeats, self.users[start:stop], self.stored)
+        events = None if self.make_events is None else partial(self._events_between, start, stop)
+        users = self.users[start:stop]
+        return Histories(self.table.rows(start, stop), times, repeats, users, self.stored, events)
+
+    def _events_between(self, start: int, stop: int) -> Events:
+        return self.events.part(start, stop)
 
     def rated(self) -> Sparse:
         """Without the items that were seen but not rated."""

@@ -136,6 +136,20 @@ class Ids:
             return self
         return Ids(normalise(pl.concat(same_type(self.values, other.values)).unique(maintain_order=True)))
 
+    def with_spellings(self, spellings: set[str]) -> "Ids":
+        """These ids in their places, followed in order by the new ones among `spellings`.
+
+        Unlike `extended`, it needs none of Polars' threads.
+        """
+        new = sorted(spellings - self._position_of.keys()) if spellings else []
+        if not new:
+            return self
+        if self.are_integers and all(re.match(_INTEGER, text) and len(text) < 19 for text in new):
+            numbers = sorted(map(int, new))
+            if self.values.dtype == pl.Int64 or numbers[0] >= 0:
+                return Ids(pl.Series([*self._listed, *numbers], dtype=self.values.dtype))
+        return Ids(pl.Series([*self._position_of, *new], dtype=pl.String))
+
     @cached_property
     def _listed(self) -> list[Id]:
         return self.values.to_list()
@@ -143,6 +157,10 @@ class Ids:
     @cached_property
     def _position_of(self) -> dict[str, int]:
         return dict(zip(self.spellings(), range(len(self)), strict=True))
+
+
+def no_ids() -> Ids:
+    return Ids(pl.Series([], dtype=pl.Int64))
 
 
 def encode(column: pl.Series, out: NDArray[np.int32] | None = None) -> tuple[Ids, NDArray[np.int32]]:

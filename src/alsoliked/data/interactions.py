@@ -1,9 +1,9 @@
 """Who did what with which item: the one form in which every algorithm gets its data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,20 +11,27 @@ from numpy.typing import NDArray
 
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.clock import Clock
+from alsoliked.data.combining import Feedback as Feedback
+from alsoliked.data.combining import combine_repeats
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.events import Events, entries_of_rows
 from alsoliked.data.ids import Ids
 from alsoliked.data.ledger import EventLedger
+from alsoliked.data.ordering import counted, event_order, guest_baskets, steps_of
 from alsoliked.data.read_report import ReadReport
+from alsoliked.data.rows import Rows, sort_rows
 from alsoliked.data.scale import Scale
-
-Feedback = Literal["ratings", "implicit"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Interactions:
-    """Distinct (user, item) pairs as a CSR table, a row per user, sorted within each row. Never modified.
+    """Each user's events in order (`events`), and the matrix of distinct pairs that they add up to.
+
+    The matrix is a CSR table, a row per user, sorted within each row. The events are stored, in `log`, only
+    where they say more than the matrix does. Nothing here is ever modified.
 
     Users are numbered by id, and items by falling number of users and then by id, so the numbering does
-    not depend on the order of the input. `building.merge` keeps the numbers and appends newcomers.
+    not depend on the order of the input. `merging.merge` keeps the numbers and appends newcomers.
     """
 
     users: Ids
@@ -40,8 +47,11 @@ class Interactions:
     """Each pair's latest time, in seconds since 1970 UTC (NaN: unknown)."""
     repeats: NDArray[np.float32] | None = None
     """How many implicit rows each pair stands for; None where that is always 1."""
-    log: pl.DataFrame | None = None
-    """The implicit rows before they were added up; None where the pairs say it all."""
+    log: EventTable | None = None
+    """Every row in order, with returns and guests; None where the matrix says it all.
+
+    Its ids begin with `users` and `items`, and go on to those that only returns or guests have.
+    """
     catalogue: Catalogue | None = None
     report: ReadReport = field(default_factory=ReadReport)
     ledger: EventLedger = field(default_factory=EventLedger)
@@ -51,9 +61,14 @@ class Interactions:
     fitted_counts: NDArray[np.int64] | None = None
     """Where the rows are not complete, each item's number of users among all of them."""
     now: float | None = None
-    """Where `latest` is not to be taken from `times`."""
+    """Overrides the time from which ages are measured."""
     event_weights: Mapping[str, float] | None = None
     """What each kind of event was read as counting."""
+
+    @classmethod
+    def from_pairs(cls, users: Ids, items: Ids, pairs: Rows, feedback: Feedback) -> "Interactions":
+        """The matrix of `pairs`, which are distinct, sorted, and hold positions in `users` and `items`."""
+        return cls(users, items, feedback=feedback, **_matrix(pairs, len(users)))
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -81,6 +96,122 @@ class Interactions:
         """Whether most pairs have a time. A few timed events added to an untimed file tell nothing of age."""
         return self.times is not None and 2 * int(np.count_nonzero(np.isnan(self.times))) < len(self)
 
+    @property
+    def ordered(self) -> bool:
+        """Whether the rows were declared to be in the order in which they happened."""
+        return self.log is not None and self.log.ordered
+
+    @property
+    def has_order(self) -> bool:
+        """Whether the steps of `events` mean anything."""
+        return self.ordered or self.is_timed
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether some implicit rows were added up, or cancelled by a return."""
+        return self.repeats is not None
+
+    @property
+    def kind_names(self) -> list[str]:
+        """The kinds of event, such as view and buy, to which `events.kinds` refers."""
+        return [] if self.log is None else self.log.kinds.spellings()
+
+    @cached_property
+    def events(self) -> Events:
+        """Each user's events, oldest first.
+
+        Implicit repeats are kept. Returns are left out, and so are the events of a pair that was returned
+        in full. A rating that a later one replaced is no event.
+        """
+        return self._events(self.rows(), self.n_users)
+
+    def events_of(self, users: NDArray[np.integer]) -> Events:
+        """`events.take(users)`, at a cost that follows those users' events alone. -1 gives an empty row."""
+        if "events" in vars(self):
+            return self.events.take(users)
+        return self._events(self.rows(users), len(users))
+
+    def _events(self, rows: Rows, n_rows: int) -> Events:
+        if self.log is None and rows.times is not None:
+            rows = rows.take(event_order(rows, ordered=False))
+        elif self.feedback == "implicit" and not (keep := counted(rows)).all():
+            rows = rows.take(keep)
+        return Events.of(rows, steps_of(rows, self.ordered), n_rows)
+
+    @cached_property
+    def guests(self) -> Events | None:
+        """The baskets that have no user, a row for each, with items as positions in `all_items`."""
+        if self.log is None or not len(rows := self.log.rows.take(slice(self.log.indptr[0]))):
+            return None
+        rows, n_baskets = guest_baskets(rows, self.feedback)
+        used, rows.items = np.unique(rows.items, return_inverse=True)  # type: ignore[assignment]
+        positions = np.array([self.all_items.position(self.log.items[at]) for at in used], np.int32)
+        rows.items = positions[rows.items]
+        return Events.of(rows, np.zeros(len(rows), np.int32), n_baskets)
+
+    @cached_property
+    def all_items(self) -> Ids:
+        """`items`, followed in order of id by those that only the catalogue or guests have."""
+        others = set(self.catalogue.ids.spellings() if self.catalogue else ())
+        if self.log is not None:
+            of_guests = np.unique(self.log.rows.items[: self.log.indptr[0]])
+            others.update(str(self.log.items[at]) for at in of_guests[of_guests >= self.n_items])
+        return self.items.with_spellings(others)
+
+    def rows(self, users: NDArray[np.integer] | None = None) -> Rows:
+        """The rows of `log` or, without one, the pairs: of everyone, or of `users` (-1: nobody).
+
+        The result's `users` are places in the argument. Returns are among the rows, and guests are not.
+        """
+        if self.log is None:
+            # The users are filled in below, so that asking about one does not list them for every pair.
+            indptr, items = self.indptr, self.indices.view(np.int32)
+            stored = Rows(items, items, self.values, self.times, self.repeats)
+        else:
+            indptr, stored = self.log.indptr[: self.n_users + 1], self.log.rows
+        if users is None:
+            lengths, rows = np.diff(indptr), stored.take(slice(indptr[0], indptr[-1]))
+        else:
+            lengths, entries = entries_of_rows(indptr, users)
+            rows = stored.take(entries)
+        rows.users = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+        return rows
+
+    def event_table(self) -> EventTable:
+        """`log` or, without one, the pairs in the same form: what to split, or to add new rows to."""
+        return EventTable(self.users, self.items, self.pairs()) if self.log is None else self.log
+
+    def with_events(self, keep: NDArray[np.bool_]) -> "Interactions":
+        """Only the entries of `events` that `keep` marks. Users and items keep their numbers."""
+        rows = self.events.to_rows().take(keep)
+        if self.log is None:
+            return self.with_rows(EventTable(self.users, self.items, rows))
+        return self.with_rows(replace(self.log, rows=rows), in_order=True)
+
+    def with_rows(self, table: EventTable, *, in_order: bool = False) -> "Interactions":
+        """The same users, items and settings, with other rows. Users and items may be left with no pair.
+
+        Args:
+            table: The rows. Its ids begin with `users` and `items`.
+            in_order: Whether the table is known to be as `EventTable.in_order` leaves it.
+        """
+        rows, guests = table.rows.take(slice(None)), None
+        if rows.users.min(initial=0) < 0:
+            guests, rows = rows.take(rows.users < 0), rows.take(rows.users >= 0)
+        sort_rows(rows, len(table.users), len(table.items))
+        pairs, _ = combine_repeats(rows, self.feedback)
+        if self.feedback == "ratings" and len(pairs) < len(rows):
+            table, in_order = (
+                replace(table, rows=pairs if guests is None else pairs.followed_by(guests)),
+                False,
+            )
+        log = (table if in_order else table.in_order()) if table.says_more_than(pairs) else None
+        return replace(self, log=log, **_matrix(pairs, self.n_users))
+
+    def pairs(self) -> Rows:
+        """The matrix as rows, sorted by user and item."""
+        return Rows(self.pair_users(), self.indices.view(np.int32), self.values, self.times, self.repeats)
+
     def pair_users(self) -> NDArray[np.int32]:
         """Each pair's user, as `indices` gives its item."""
         return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.indptr))
@@ -96,13 +227,23 @@ class Interactions:
             columns["time"] = pl.Series(self.times).fill_nan(None)
         return pl.DataFrame(columns)
 
-    def events(self) -> pl.DataFrame:
-        """As `to_frame`, but with implicit rows not yet added up: what to split, or to add new rows to."""
-        return self.to_frame() if self.log is None else self.log
+    def to_event_frame(self) -> pl.DataFrame:
+        """As `to_frame`, but a row for each event or return, with kind and basket where they are known."""
+        return self.event_table().to_frame()
 
     def __repr__(self) -> str:
         kind = f"ratings from {self.scale}" if self.scale else "implicit interactions"
         return f"<Interactions: {len(self):,} {kind}, {self.n_users:,} users, {self.n_items:,} items>"
+
+
+def _matrix(pairs: Rows, n_users: int) -> dict[str, Any]:
+    return {
+        "indptr": np.searchsorted(pairs.users, np.arange(n_users + 1, dtype=np.int32)),
+        "indices": pairs.items.view(np.uint32),
+        "values": pairs.values.astype(np.float32, copy=False),
+        "times": pairs.times,
+        "repeats": pairs.repeats,
+    }
 
 
 def count(positions: NDArray[np.integer], size: int, weights: NDArray[Any] | None = None) -> NDArray[Any]:

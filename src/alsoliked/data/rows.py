@@ -10,27 +10,57 @@ from numpy.typing import NDArray
 
 from alsoliked.data.slices import SLICE, gather, in_slices
 
+FROM_FILE, POSTED = 1, 2
+"""The bits of `Rows.origins`. A purchase that was both posted and exported has both."""
+
+_WHEN_ABSENT = {"times": np.nan, "repeats": 1, "kinds": -1, "baskets": -1, "origins": FROM_FILE}
+
 
 @dataclass
 class Rows:
-    """Interactions by position, in any order, perhaps with repeats.
+    """Interactions by position, in any order, perhaps with repeats. An array that says nothing is None.
 
     Sorting replaces the arrays one at a time, so that only one of them is ever held twice.
     """
 
     users: NDArray[np.int32]
+    """-1 for a guest: a row with a basket and no user."""
     items: NDArray[np.int32]
     values: NDArray[np.floating]
     times: NDArray[np.float64] | None = None
     repeats: NDArray[np.float32] | None = None
+    """How many rows each stands for, once repeats have been added up."""
+    kinds: NDArray[np.signedinteger] | None = None
+    """-1 where a row has none."""
+    baskets: NDArray[np.int32] | None = None
+    """-1 where a row has none."""
+    origins: NDArray[np.uint8] | None = None
+    """FROM_FILE, POSTED or both. None if every row is from a file."""
+    sequence: NDArray[np.int32] | None = None
+    """Each row's place in the input, where that is the order in which things happened."""
 
     def __len__(self) -> int:
         return len(self.users)
 
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The arrays that are not None, by name."""
+        return {name: array for name, array in vars(self).items() if array is not None}
+
     def take(self, which: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Rows":
-        times = None if self.times is None else self.times[which]
-        repeats = None if self.repeats is None else self.repeats[which]
-        return Rows(self.users[which], self.items[which], self.values[which], times, repeats)
+        """The rows that `which` indexes."""
+        return Rows(**{name: array[which] for name, array in vars(self).items() if array is not None})
+
+    def followed_by(self, more: "Rows") -> "Rows":
+        """These rows and then `more`. An array that only one side has is filled in for the other."""
+        first, second = self.arrays(), more.arrays()
+        if "sequence" in first or "sequence" in second:
+            first.setdefault("sequence", np.arange(len(self), dtype=np.int32))
+            own = second.get("sequence", np.arange(len(more), dtype=np.int32))
+            second["sequence"] = own + (first["sequence"].max(initial=-1) + 1)
+        for side, size, other in ((first, len(self), second), (second, len(more), first)):
+            for name in other.keys() - side.keys():
+                side[name] = np.full(size, _WHEN_ABSENT[name], other[name].dtype)
+        return Rows(**{name: np.concatenate([first[name], second[name]]) for name in first})
 
 
 class ScratchRows(Rows):
@@ -44,14 +74,14 @@ def user_slices(rows: Rows) -> list[slice]:
 
 
 def joined(parts: Iterable[Rows], at_most: int) -> Rows:
+    """The `parts` end to end, given that they have `at_most` rows, holding only one of them at a time."""
     whole: dict[str, NDArray[Any]] = {}
     size = 0
     for part in parts:
-        for name, array in vars(part).items():
-            if array is not None:
-                if name not in whole:
-                    whole[name] = np.empty(at_most, array.dtype)
-                whole[name][size : size + len(part)] = array
+        for name, array in part.arrays().items():
+            if name not in whole:
+                whole[name] = np.empty(at_most, array.dtype)
+            whole[name][size : size + len(part)] = array
         size += len(part)
     return ScratchRows(**{name: array[:size] for name, array in whole.items()})
 
@@ -59,8 +89,7 @@ def joined(parts: Iterable[Rows], at_most: int) -> Rows:
 def sort_rows(rows: Rows, n_users: int, n_items: int) -> None:
     """Order by user and item, keeping the order within each pair."""
     is_by_user = bool((rows.users[1:] >= rows.users[:-1]).all())
-    held = [name for name, array in vars(rows).items() if array is not None]
-    names = [name for name in held if name != "users" or not is_by_user]
+    names = [name for name in rows.arrays() if name != "users" or not is_by_user]
     row_bits, item_bits = len(rows).bit_length(), n_items.bit_length()
 
     # Sorting packed (user, item, row) keys is several times faster than an indirect sort.

@@ -1,6 +1,6 @@
 """Dividing interactions into a side to fit on and a side to test on.
 
-Every kind yields its folds one at a time. `plans.choose_plan` picks the kind that suits the data.
+Every kind yields its folds one at a time. `choose_plan`, in evaluation, picks the one that suits the data.
 """
 
 from collections.abc import Iterator
@@ -11,10 +11,12 @@ import numpy as np
 import polars as pl
 
 from alsoliked.data import durations
-from alsoliked.data.building import Rows, build, build_rows
-from alsoliked.data.ids import normalise, same_type
+from alsoliked.data.building import build_table
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.read_report import ReadReport
+from alsoliked.data.ordering import counted, event_order, steps_of
+from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
 from alsoliked.data.shuffling import pair_draws
 from alsoliked.data.slices import SLICE, in_slices
@@ -48,6 +50,42 @@ def by_last(data: Interactions, share: float = TEST_SHARE, seed: int = 0) -> Ite
     """Each user's latest `share`: at least one pair and never all. The seed settles equal times."""
     require_times(data, "last")
     return iter([_without(data, _latest(data, share, seed), f"each user's latest {share:.0%}")])
+
+
+def by_next(data: Interactions, *, include_seen: bool = False) -> Iterator[Fold]:
+    """Each user's last step (an event, or a basket), unless it is their only one.
+
+    Args:
+        data: Interactions with times, or in order.
+        include_seen: Whether an item that the user had before stays on the test side.
+    """
+    if not data.ordered and data.latest is None:
+        raise AlsoLikedError(
+            "--split next needs an order, and the data has none; name its times with --time-col, "
+            "give --ordered if the rows are in the order in which they happened, or use --split random"
+        )
+    table = data.event_table()
+    if data.log is None:
+        table = table.where(event_order(table.rows, ordered=False))
+    rows = table.rows
+    # Returns have steps here too, so that one which follows the held-out step stays in the future.
+    steps, is_event = steps_of(rows, table.ordered), rows.users >= 0
+    if data.feedback == "implicit":
+        is_event &= counted(rows)
+    first, last = np.full(len(table.users), len(rows), np.int32), np.zeros(len(table.users), np.int32)
+    np.minimum.at(first, rows.users[is_event], steps[is_event])
+    np.maximum.at(last, rows.users[is_event], steps[is_event])
+    held_step = np.append(np.where(first < last, last, len(rows)), len(rows))[rows.users]  # guests: never
+    test = build_table(table.where(is_event & (steps == held_step)), data.feedback)
+    train = _trained_on(data, table.where(steps < held_step))
+    return iter([given(train, test, "each user's last step", include_seen=include_seen)])
+
+
+def of_users(data: Interactions, users: Array) -> Interactions:
+    """The rows of `users` (ascending positions), as if they had been read alone, on the scale of `data`."""
+    ids, rows = Ids(data.users.take(users)), data.rows(users)
+    table = EventTable(ids, data.items, rows) if data.log is None else replace(data.log, users=ids, rows=rows)
+    return replace(build_table(table, data.feedback, scale=data.scale), event_weights=data.event_weights)
 
 
 def at_random(data: Interactions, share: float = TEST_SHARE, seed: int = 0) -> Iterator[Fold]:
@@ -117,36 +155,38 @@ def _at_cut_off(data: Interactions, cut_off: float, end: float, include_seen: bo
     if data.log is None:
         assert data.times is not None
         later = data.times > cut_off
-        return Fold(_only(data, ~later), _pairs(data, later & (data.times <= end)), label)
+        train = _trained_on(data, data.event_table().where(~later))
+        return Fold(train, _pairs(data, later & (data.times <= end)), label)
     # Rows are divided before they are added up, so that a later repeat or return stays in the future.
-    is_later = (pl.col("time") > cut_off).fill_null(False)
-    train = build(data.log.filter(~is_later), "implicit", catalogue=data.catalogue)
-    test = build(data.log.filter(is_later, pl.col("time") <= end).drop("time"), "implicit")
-    return given(train, test, label, include_seen=include_seen)
+    times = data.log.rows.times
+    assert times is not None
+    later = times > cut_off
+    test = build_table(data.log.where(later & (times <= end) & (data.log.rows.users >= 0)), data.feedback)
+    return given(_trained_on(data, data.log.where(~later)), test, label, include_seen=include_seen)
 
 
 def _without(data: Interactions, held: Array, label: str) -> Fold:
-    train, test = _only(data, ~held), _pairs(data, held)
+    kept = ~held
     if data.log is not None:
-        # The training side keeps its rows, so that it can be split by time in its turn.
-        keys = [same_type(normalise(data.log[role]), normalise(test[role])) for role in ("user", "item")]
-        logged, tested = (pl.DataFrame(side) for side in zip(*keys, strict=True))
-        kept = logged.with_row_index().join(tested, on=["user", "item"], how="anti", maintain_order="left")
-        log = data.log[kept["index"]]
-        log = log.with_columns(normalise(log["user"]), normalise(log["item"]))
-        train = replace(train, log=log if len(log) > len(train) else None)
-    return Fold(train, test, label)
+        rows = data.log.rows
+        held_pairs = Interactions.from_pairs(data.users, data.items, data.pairs().take(held), data.feedback)
+        kept = ~holds(held_pairs, *_known(data, rows))
+    train = _trained_on(data, data.event_table().where(kept))
+    return Fold(train, _pairs(data, held), label)
 
 
-def _only(data: Interactions, kept: Array) -> Interactions:
-    rows = Rows(data.pair_users(), data.indices.view(np.int32), data.values, data.times, data.repeats).take(
-        kept
+def _known(data: Interactions, rows: Rows) -> tuple[Array, Array]:
+    """The users and items of rows of the log, with -1 for those that the matrix lacks."""
+    return (
+        np.where(rows.users < data.n_users, rows.users, -1),
+        np.where(rows.items < data.n_items, rows.items, -1),
     )
+
+
+def _trained_on(data: Interactions, table: EventTable) -> Interactions:
     scale = None if has_own_scale(data) else data.scale
-    report = ReadReport(rows=len(rows))
-    return build_rows(
-        data.users, data.items, rows, data.feedback, scale=scale, catalogue=data.catalogue, report=report
-    )
+    train = build_table(table, data.feedback, scale=scale, catalogue=data.catalogue)
+    return replace(train, event_weights=data.event_weights)
 
 
 def _pairs(data: Interactions, chosen: Array) -> pl.DataFrame:

@@ -93,7 +93,7 @@ def choose_plan(
 
 def _asked_period(data: Interactions, test_period: str | timedelta, folds: int, may_be_fewer: bool) -> Plan:
     period = durations.spelled(test_period, "test_period")
-    times = data.times if data.log is None else data.log["time"].to_numpy()
+    times = data.times if data.log is None else data.log.rows.times
     assert times is not None and data.latest is not None
     if may_be_fewer:
         folds = max(1, int((splits.period_edges(data, period, folds)[:-1] >= _halfway(times)).sum()))
@@ -126,7 +126,7 @@ def _by_returning_users(
             return Plan("time", folds, period, "" if insist else "Enough users return after a cut-off.")
     best = max(returning, key=returning.__getitem__, default=None)
     # No other kind of split can show what is bought again.
-    if best and returning[best] and (insist or (include_seen and data.log is not None)):
+    if best and returning[best] and (insist or (include_seen and data.has_repeats)):
         return Plan("time", folds, best)
     if insist:
         raise AlsoLikedError(
@@ -138,10 +138,10 @@ def _by_returning_users(
 
 def _arrivals(data: Interactions, liked_at: float | None, include_seen: bool) -> tuple[Array, Array, Array]:
     """For whatever could be on a test side: its user, its time, and whether it would be relevant."""
-    if data.log is None:
+    if not data.has_repeats:
         assert data.times is not None
         return data.pair_users(), data.times, is_liked(data.values, data, liked_at)
-    rows = data.log.filter(pl.col("value") > 0)
+    rows = data.to_event_frame().drop_nulls("user").filter(pl.col("value") > 0)
     if not include_seen:
         rows = rows.group_by("user", "item").agg(pl.col("time").min(), pl.col("value").sum())
     users = data.users.positions(rows["user"])

@@ -24,7 +24,7 @@ _EXPONENT_ID = r"^[0-9](?:[.,][0-9]+)?[eE]\+[0-9]{1,2}$"
 @dataclass
 class Converted:
     frame: pl.DataFrame
-    """The rows kept: user, item and, if there are such, value (null: seen, but not rated) and time."""
+    """The rows kept: user, item and, if there are such, value (null: not rated), time, kind and basket."""
     keep: pl.Series | None = None
     """Which rows of the batch those are; None for all."""
     n_rows: int = 0
@@ -35,6 +35,8 @@ class Converted:
     """The first bad row of the batch, and what is wrong with it."""
     titles: pl.DataFrame | None = None
     """item, title, and the number of rows that say so."""
+    guests: pl.DataFrame | None = None
+    """The rows with a basket and no user, as in `frame` but for that column. `dropped` counts them."""
 
 
 class _Sieve:
@@ -135,14 +137,24 @@ class Conversion:
             sieve.result.titles = pairs.drop_nulls("item").group_by("item", "title").len()
         if self.roles.value:
             columns["value"] = self._values(sieve, self.roles.value)
-        if self.roles.event:
-            weights = self._weights(sieve, self.roles.event)
+        if self.roles.event and self._counts_events:
+            columns["kind"], weights = self._kinds_and_weights(sieve, self.roles.event)
             if weights is not None:
                 columns["value"] = weights * columns["value"] if self.roles.value else weights
         if self.roles.time:
             columns["time"] = self._times(sieve, self.roles.time)
+        if self.roles.basket:
+            columns["basket"] = normalise(batch[self.roles.basket])
+            if columns["user"].has_nulls():
+                sieve.result.guests = self._guests(batch.filter(columns["user"].is_null()))
         frame, keep = pl.DataFrame(columns), sieve.result.keep
         return replace(sieve.result, frame=frame if keep is None else frame.filter(keep))
+
+    def _guests(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """The rows of `batch`, which has no users, that have a basket and can be read."""
+        assert self.roles.basket is not None
+        roles = replace(self.roles, user=self.roles.basket, basket=None, title=None)
+        return replace(self, roles=roles)(batch).frame.rename({"user": "basket"})
 
     def _ids(self, sieve: _Sieve) -> dict[str, pl.Series]:
         names = {"user": self.roles.user, "item": self.roles.item}
@@ -206,30 +218,31 @@ class Conversion:
         is_rated = options.feedback == "ratings" or options.scale or self.roles.feedback == "ratings"
         return bool(options.event_weights) or options.feedback == "implicit" or not is_rated
 
-    def _weights(self, sieve: _Sieve, name: str) -> pl.Series | None:
-        if not self._counts_events:
-            return None
+    def _kinds_and_weights(self, sieve: _Sieve, name: str) -> tuple[pl.Series, pl.Series | None]:
         raw = sieve.batch[name]
         spellings = raw.drop_nulls().unique().sort()
         events = [None if event is None else str(event).casefold() for event in normalise(spellings)]
-        if not (given := self.options.event_weights):
-            if against := [event for event in events if event and NEGATIVE_EVENTS.search(event)]:
-                raise AlsoLikedError(
-                    f"the event {shown(against[0])} should not count as interest; weigh each of "
-                    f"{listed(filter(None, events))} with --event-weights, such as view=1,buy=5,return=-5"
-                )
-            return None
-        known = pl.Series([given.get(event or "") for event in events], dtype=pl.Float64)
-        weights = raw.to_frame("event").join(
-            pl.DataFrame({"event": spellings, "weight": known}), on="event", how="left", maintain_order="left"
-        )["weight"]
+        given = self.options.event_weights or {}
+        if not given and (against := [event for event in events if event and NEGATIVE_EVENTS.search(event)]):
+            raise AlsoLikedError(
+                f"the event {shown(against[0])} should not count as interest; weigh each of "
+                f"{listed(filter(None, events))} with --event-weights, such as view=1,buy=5,return=-5"
+            )
+        known = pl.DataFrame(
+            {"event": spellings, "kind": events, "weight": [given.get(event or "") for event in events]},
+            schema_overrides={"kind": pl.String, "weight": pl.Float64},
+        )
+        found = raw.to_frame("event").join(known, on="event", how="left", maintain_order="left")
+        kinds, weights = found["kind"], found["weight"]
+        if not given:
+            return kinds, None
         if weights.has_nulls():
             sieve.drop(as_text(raw).is_null(), "rows without an event")
             sieve.refuse(
                 weights.is_null(), name, "event", "has no weight; add it to --event-weights (0 ignores it)"
             )
         sieve.drop(weights == 0, "rows whose event has weight 0")
-        return weights
+        return kinds, weights
 
     def _times(self, sieve: _Sieve, name: str) -> pl.Series:
         raw = sieve.batch[name]

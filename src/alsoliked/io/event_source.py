@@ -12,6 +12,7 @@ from typing import NamedTuple
 import polars as pl
 
 from alsoliked import progress
+from alsoliked.data.event_table import ID_COLUMNS
 from alsoliked.data.ids import normalise
 from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.ledger import EventLedger
@@ -90,7 +91,8 @@ class EventSources:
                     pending.warn_of_misfits()
                 for rows in pending.batches():
                     frame = pl.DataFrame(rows, _ROW, orient="row").drop("id", "received", "key", *unused)
-                    gathered.add(frame.with_columns(normalise(frame["user"]), normalise(frame["item"])), 1.0)
+                    ids = [normalise(frame[name]) for name in ID_COLUMNS]
+                    gathered.add(frame.with_columns(ids), 1.0, posted=True)
                 self.ledger = self.ledger.merged(pending.ledger())
         count = gathered.n_rows - before
         scan.n_rows += count

@@ -1,13 +1,15 @@
 """Collecting converted batches in as little memory as their rows need."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
-from alsoliked.data.ids import Ids, encode
-from alsoliked.data.rows import Rows, ScratchRows
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.ids import Ids, encode, no_ids
+from alsoliked.data.rows import FROM_FILE, POSTED, ScratchRows
 from alsoliked.data.slices import gather
 from alsoliked.io.limits import BYTES_PER_ROW
 from alsoliked.machine import require_memory
@@ -33,6 +35,10 @@ class _Growing:
             self._room = room
         self._room[self._size : end] = values
         self._size = end
+
+    def pad(self, value: float, length: int, expected: int) -> None:
+        """Repeat `value` until there are `length` values."""
+        self.extend(np.broadcast_to(value, length - self._size), expected)
 
 
 class _IdColumn:
@@ -67,21 +73,56 @@ class _IdColumn:
         return ids, gather(positions, numbers, out=numbers)
 
 
+class _OptionalIdColumn:
+    """A column of ids that some rows, or all, may lack."""
+
+    def __init__(self) -> None:
+        self._ids, self._is_present = _IdColumn(), _Growing(np.bool_)
+
+    def extend(self, ids: pl.Series, start: int, expected: int) -> None:
+        """Add the `ids` of the rows from `start` on."""
+        if ids.count():
+            self._ids.extend(ids.drop_nulls(), expected)
+            self._is_present.pad(False, start, expected)
+            self._is_present.extend(ids.is_not_null().to_numpy(), expected)
+
+    def encoded(self, n_rows: int) -> tuple[Ids, NDArray[np.int32] | None]:
+        """The ids, and each of the rows' position among them (-1: none)."""
+        if not len(self._is_present.values):
+            return no_ids(), None
+        ids, present = self._ids.encoded()
+        if len(present) == n_rows:
+            return ids, present
+        self._is_present.pad(False, n_rows, n_rows)
+        positions = np.full(n_rows, -1, np.int32)
+        positions[self._is_present.values] = present
+        return ids, positions
+
+
 class Gathered:
     """The rows read so far."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._users, self._items = _IdColumn(), _IdColumn()
+        self._kinds, self._baskets = _OptionalIdColumn(), _OptionalIdColumn()
         self._values, self._times = _Growing(np.float32), _Growing(np.float64)
+        self._origins = _Growing(np.uint8)
+        self._guests: Gathered | None = None
         self.n_rows = 0
 
     @property
     def values(self) -> NDArray[np.float32]:
         return self._values.values
 
-    def add(self, frame: pl.DataFrame, done: float) -> None:
-        """Add converted rows. `done`, the share of the input read, says how many more to expect."""
+    def add(self, frame: pl.DataFrame, done: float, *, posted: bool = False) -> None:
+        """Add converted rows.
+
+        Args:
+            frame: user and item, and any of value, time, kind and basket, with ids normalised.
+            done: The share of the input that has been read, which says how many more rows to expect.
+            posted: Whether these are events that a server received, and not the rows of a file.
+        """
         if frame.is_empty():
             return
         before, self.n_rows = self.n_rows, self.n_rows + len(frame)
@@ -99,19 +140,35 @@ class Gathered:
             frame["value"].to_numpy() if "value" in frame.columns else np.ones(len(frame)), expected
         )
         if "time" in frame.columns and frame["time"].count():
-            self._pad_times(before, expected)
+            self._times.pad(np.nan, before, expected)
             self._times.extend(frame["time"].to_numpy(), expected)
+        for name, column in (("kind", self._kinds), ("basket", self._baskets)):
+            if name in frame.columns:
+                column.extend(frame[name], before, expected)
+        if posted:
+            self._origins.pad(FROM_FILE, before, expected)
+            self._origins.pad(POSTED, self.n_rows, expected)
 
-    def _pad_times(self, length: int, expected: int) -> None:
-        self._times.extend(np.broadcast_to(np.nan, length - len(self._times.values)), expected)
+    def add_guests(self, frame: pl.DataFrame) -> None:
+        """Add converted rows that have a basket and no user. They do not count in `n_rows` or `values`."""
+        if len(frame):
+            self._guests = self._guests or Gathered(self._name)
+            self._guests.add(frame.with_columns(user=pl.lit(0, pl.Int64)), 1.0)
 
-    def take(self) -> tuple[Ids, Ids, Rows]:
+    def take(self, ordered: bool) -> EventTable:
         """Hand the rows over, keeping nothing, so that each array can be freed as soon as it is sorted."""
-        times = None
-        if len(self._times.values):
-            self._pad_times(self.n_rows, self.n_rows)
-            times = self._times.values
         (users, user_codes), (items, item_codes) = self._users.encoded(), self._items.encoded()
-        rows = ScratchRows(user_codes, item_codes, self.values, times)
+        rows = ScratchRows(user_codes, item_codes, self.values)
+        for name, array, filler in (("times", self._times, np.nan), ("origins", self._origins, FROM_FILE)):
+            if len(array.values):
+                array.pad(filler, self.n_rows, self.n_rows)
+                setattr(rows, name, array.values)
+        kinds, rows.kinds = self._kinds.encoded(self.n_rows)
+        baskets, rows.baskets = self._baskets.encoded(self.n_rows)
         self._values, self._times = _Growing(np.float32), _Growing(np.float64)
-        return users, items, rows
+        table = EventTable(users, items, rows, kinds, baskets, ordered)
+        if self._guests is None:
+            return table
+        guests = self._guests.take(ordered)
+        guests.rows.users[:] = -1
+        return table.followed_by(replace(guests, users=no_ids()))

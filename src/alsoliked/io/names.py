@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-ROLES = ("user", "item", "value", "time", "title", "event")
+ROLES = ("user", "item", "value", "time", "title", "event", "basket")
 
 
 class Meaning(NamedTuple):
@@ -34,12 +34,24 @@ _ID_ENDINGS = [
     "代码",
 ]
 _NAME_ENDINGS = ["name", "title", "description", "名称", "名", "标题"]
+_BASKETS = (
+    "basket",
+    "order",
+    "订单",
+    "invoice",
+    "receipt",
+    "transaction",
+    "cart",
+    "session",
+    "visit",
+    "会话",
+)
 _USERS = [
     "user customer cust reviewer member buyer shopper visitor listener viewer rater critic person client "
     "用户 客户 顾客 会员 买家 用戶",
     "player reader student learner subscriber account profile respondent guest author benutzer kunde usuario "
     "utilisateur cliente",
-    "session basket cart order invoice transaction receipt 订单 会话",
+    " ".join(_BASKETS),
 ]
 _ITEMS = [
     "item movie product prod film book song track artist game article goods anime video "
@@ -140,6 +152,17 @@ def meaning(name: str) -> Meaning | None:
         if ending.fullmatch(word):
             return Meaning("other", 0) if _NOT_OF_THE_ROW.search(word) else guess
     return None
+
+
+def basket_column(columns: list[str]) -> str | None:
+    """The one of `columns` whose name most surely means a basket. An order comes before its visit."""
+    ranked = []
+    for place, column in enumerate(columns):
+        known = meaning(column)
+        # A column called just "cart" is more often a yes or a no.
+        if known and known.stem in _BASKETS and (known.is_id or known.stem != "cart"):
+            ranked.append((_BASKETS.index(known.stem), not known.is_id, place))
+    return columns[min(ranked)[-1]] if ranked else None
 
 
 def role_of(name: str) -> str | None:

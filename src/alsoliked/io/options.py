@@ -109,6 +109,14 @@ class ReadOptions:
     time_col: Column | None = _column_option("The column of dates or epoch times, or 'none'.")
     title_col: Column | None = _column_option("The column of item titles, or 'none'.")
     event_col: Column | None = _column_option("The column of event types, such as view and buy, or 'none'.")
+    basket_col: Column | None = _column_option("The column of each row's order, invoice or visit, or 'none'.")
+    ordered: bool = _option(
+        _yes_or_no,
+        "",
+        "The rows are in the order in which they happened. It settles equal or absent times.",
+        "true or false",
+        default=False,
+    )
     event_weights: Mapping[str, float] | None = _option(
         _weights,
         "EVENT=WEIGHT,...",

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked import progress
-from alsoliked.data.building import build_rows
+from alsoliked.data.building import build_table
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
@@ -37,7 +37,13 @@ def read(source: Any, **options: Any) -> Interactions:
 
 @needs_polars_threads
 def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
-    """Read further rows for data that exists. The kind of feedback and the scale are those of `like`."""
+    """Read further rows for data that exists. The kind of feedback and the scale are those of `like`.
+
+    Args:
+        source: Anything that `read` takes.
+        like: The data that the rows are for.
+        options: The fields of `ReadOptions`.
+    """
     given = ReadOptions.of(options)
     if isinstance(source, Interactions):
         return _read(source, given, like)
@@ -47,7 +53,8 @@ def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
         )
     feedback = given.feedback or ("ratings" if given.scale else like.feedback)
     scale = given.scale or (like.scale if feedback == "ratings" else None)
-    return _read(source, replace(given, feedback=feedback, scale=scale), like)
+    given = replace(given, feedback=feedback, scale=scale, ordered=given.ordered or like.ordered)
+    return _read(source, given, like)
 
 
 def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Interactions:
@@ -85,6 +92,8 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Int
     for step in scan:
         frame = step.converted.frame
         gathered.add(frame, step.done)
+        if step.converted.guests is not None:
+            gathered.add_guests(step.converted.guests)
         if step.converted.titles is not None:
             titles.append(step.converted.titles)
         if "value" in frame.columns:
@@ -101,19 +110,16 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Int
         feedback = decide_feedback(values, options) if gathered.n_rows else options.feedback or "implicit"
         events.add_to(gathered, scan, feedback, options)
     with progress.task("Sorting" if gathered.n_rows > 2_000_000 else None):
-        users, items, rows = gathered.take()
+        table = gathered.take(options.ordered)
         if values and options.layout == "wide":
-            values = replace(
-                values, fills_table=options.missing is None and len(rows) == len(users) * len(items)
-            )
+            is_full = len(table) == len(table.users) * len(table.items)
+            values = replace(values, fills_table=options.missing is None and is_full)
         feedback = feedback or decide_feedback(values, options)
         del values
         if feedback == "implicit" and options.unrated is not None:
-            np.nan_to_num(rows.values, copy=False, nan=1.0)
-        return build_rows(
-            users,
-            items,
-            rows,
+            np.nan_to_num(table.rows.values, copy=False, nan=1.0)
+        return build_table(
+            table,
             feedback,
             scale=Scale(*options.scale) if options.scale else None,
             catalogue=most_frequent_titles(titles, is_sure=options.title_col is not None) if titles else None,
@@ -151,6 +157,7 @@ def _with_catalogue(
 
 def _passed_through(data: Interactions, options: ReadOptions) -> Interactions:
     settled = {"feedback": data.feedback, "scale": data.scale, "skip_bad_rows": options.skip_bad_rows}
+    settled["ordered"] = options.ordered and data.ordered
     for name, value in vars(options).items():
         if name != "items" and value is not None and value != settled.get(name):
             raise AlsoLikedError(

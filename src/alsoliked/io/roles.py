@@ -7,11 +7,13 @@ import polars as pl
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.columns import Sample, asked_column, best_named
-from alsoliked.io.names import EVENTS, ROLES, Meaning, meaning, role_of, squeezed
+from alsoliked.io.names import EVENTS, ROLES, Meaning, basket_column, meaning, role_of, squeezed
 from alsoliked.io.numbers import parse_numbers
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.table import listed, shown
 from alsoliked.io.times import looks_like_clock, looks_like_times
+
+_MAY_SHARE = (("item", "title"), ("user", "basket"))
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Roles:
     event: str | None = None
     clock: str | None = None
     """The time of day, where it stands apart from the date."""
+    basket: str | None = None
 
     def columns(self) -> dict[str, str]:
         return {role: name for role, name in vars(self).items() if name is not None}
@@ -69,7 +72,7 @@ class _Casting(Sample):
             if self.options.column(role) is not None:
                 self._by_option(role)
         for role in wanted:
-            if role not in self.cast and self.has_header:
+            if role not in self.cast and self.has_header and role != "basket":
                 self._by_name(role)
         if "item" not in self.cast and self.options.layout is None:
             self.refuse_wide()
@@ -80,6 +83,7 @@ class _Casting(Sample):
             self._event_by_weights()
             self._rest_by_position()
             self._title_from_spare_name()
+            self._settle_basket()
         found = {role: column for role, column in self.cast.items() if column is not None}
         return Roles(**found)
 
@@ -97,14 +101,16 @@ class _Casting(Sample):
         if column is None and role in ROLES[:2]:
             raise AlsoLikedError(f"--{role}-col must name a column: every row needs its {role}")
         for other, taken in self.cast.items():
-            if column is not None and taken == column and (other, role) != ("item", "title"):
+            if column is not None and taken == column and (other, role) not in _MAY_SHARE:
                 raise AlsoLikedError(f"--{other}-col and --{role}-col both name {shown(column)}; change one")
         self.cast[role] = column
 
     def _by_name(self, role: str) -> None:
         free = self._free()
         clocks: list[str] = []
-        if role == "time":
+        if role == "user" and (basket := self.cast.get("basket")):  # with no customers, baskets are users
+            free = free if best_named(role, free) else [basket, *free]
+        elif role == "time":
             free = [column for column in free if role_of(column) == "time"]
             clocks = [column for column in free if looks_like_clock(self.sample[column])]
             free = [column for column in free if column not in clocks and self._could_be_time(column)]
@@ -268,6 +274,12 @@ class _Casting(Sample):
             return False
         is_small = (times.abs() <= 10).all()
         return not is_small or ((values.abs() <= 10).all() and (times == times.floor()).all())
+
+    def _settle_basket(self) -> None:
+        if "basket" not in self.cast and self.has_header:
+            self.cast["basket"] = basket_column(self._free())
+        if self.cast.get("basket") == self.cast["user"]:
+            self.cast["basket"] = None
 
     def _title_from_spare_name(self) -> None:
         item = meaning(str(self.cast["item"]))

@@ -29,7 +29,7 @@ _PREAMBLE = struct.Struct("<12sIQQ")
 _CRC = struct.Struct("<I")
 _HEADER_AT = _PREAMBLE.size + _CRC.size
 _ALIGN, _PIECE = 64, 8 << 20
-_DTYPES = ("<f4", "<f8", "<i8", "<u4", "|u1")
+_PLAIN_KINDS = "biuf"  # NumPy's letters for booleans, integers and floats
 
 
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]) -> None:
@@ -127,6 +127,6 @@ def _checksum(parts: list[Array]) -> bytes:
 
 
 def _array(content: Array, dtype: str, shape: list[int], offset: int) -> Array:
-    if dtype not in _DTYPES:
+    if np.dtype(dtype).kind not in _PLAIN_KINDS:
         raise ValueError(f"it holds an array of type {dtype}")
     return np.frombuffer(content, dtype, math.prod(shape), offset).reshape(shape)

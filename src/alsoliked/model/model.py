@@ -12,7 +12,6 @@ import polars as pl
 from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.parameters import UnsupportedConfigError
 from alsoliked.data.histories import Histories
-from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames, require_user
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
@@ -184,7 +183,7 @@ class Model:
         """A new model that also holds these interactions, without a refit. Takes what `read` takes."""
         from alsoliked.io import read_more
 
-        new = new_data if isinstance(new_data, Interactions) else read_more(new_data, self.data, **options)
+        new = read_more(new_data, self.data, **options)
         return Model(updated(self.contents, with_ids(new, self.data, self.names)))
 
     def save(self, path: Path) -> None:

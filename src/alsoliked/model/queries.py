@@ -3,62 +3,166 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from alsoliked.data.building import Rows, combine_repeats
+from alsoliked.data.combining import combine_repeats
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
+from alsoliked.data.ids import Ids, no_ids, spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames
-from alsoliked.errors import AlsoLikedError
+from alsoliked.data.matching import without_exported_events
+from alsoliked.data.ordering import counted, event_order, steps_of
+from alsoliked.data.rows import POSTED, Rows
+from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 
+
+class HistoryEntry(NamedTuple):
+    """One thing that somebody did. A plain tuple with these fields, or the first few, serves as well."""
+
+    item: Any
+    """An id or a title."""
+    value: float | None = None
+    """A rating (NaN: seen, but not rated) or an amount. None means a top rating, or one interaction."""
+    time: float | None = None
+    """Seconds since 1970. An entry without one follows everything before it."""
+    kind: str | None = None
+    """Such as view or buy. The value is multiplied by the weight that the model was trained with."""
+    basket: Any = None
+    """Any id. The entries of one basket have no order among them."""
+
+
 History = Mapping[Any, Any] | Iterable[Any]
-"""{item: value}, or a list of items, of (item, value) or of (item, value, seconds since 1970).
+"""{item: value}, or a list of items or of `HistoryEntry`s, oldest first."""
 
-No value means a top rating, or one interaction. A rating of NaN means seen, but not rated.
-"""
-
+_ABSENT = (None,) * len(HistoryEntry._fields)
 _LARGEST = 1e30
+_BEFORE_ALL_TIMES = -1e300
 
 
 def of_users(data: Interactions, users: Array) -> Histories:
-    """The stored histories of these positions; an empty one for each -1."""
+    """The stored histories of `users`, which are positions in `data`; an empty one for each -1."""
     known = users >= 0
     if known.all():
         return Histories.of(data, users)
     found = Histories.of(data, users[known])
     lengths = np.zeros(len(users), np.int64)
     lengths[known] = found.table.lengths
-    return replace(found, table=found.table._replace(indptr=starts(lengths)), users=users)
+    table = found.table._replace(indptr=starts(lengths))
+    return replace(found, table=table, users=users, make_events=partial(data.events_of, users))
 
 
 def of_question(data: Interactions, names: ItemNames, user: int, history: History | None) -> Histories:
-    """The stored history of `user` (a position, or -1), with `history` added as new rows would be."""
-    stored = of_users(data, np.array([user], np.int32))
-    entries = [] if history is None else [_entry(entry, data) for entry in _entries(history)]
-    items = names.find_each([item for item, _, _ in entries], "left out") if entries else np.empty(0)
-    if not (items >= 0).any():
-        return stored
-    values, times = np.array([entry[1:] for entry in entries], np.float64)[items >= 0].T
-    held = len(stored.table.indices)
-    rows = Rows(
-        users=np.zeros(held + len(values), np.int32),
-        items=np.concatenate([stored.table.indices, items[items >= 0]]).astype(np.int32),
-        values=np.concatenate([stored.table.values, values]),
-        times=np.concatenate([np.full(held, np.nan) if stored.times is None else stored.times, times]),
-        repeats=np.concatenate(
-            [np.ones(held) if stored.repeats is None else stored.repeats, np.ones(len(values))]
-        ),
-    )
+    """One history: what `data` holds of a user, with more added as `update` would add posted events.
+
+    Args:
+        data: The model's data.
+        names: Finds the items of `history`. Those that it does not know are left out.
+        user: A position in `data`, or -1 for somebody new.
+        history: What to add.
+    """
+    users = np.array([user], np.int32)
+    entries = [] if history is None else [_checked(entry, data) for entry in _entries(history)]
+    items = names.find_each([entry.item for entry in entries], "left out") if entries else np.empty(0)
+    entries = [entry for entry, item in zip(entries, items.tolist(), strict=True) if item >= 0]
+    if not entries:
+        return of_users(data, users)
+    rows = _added_rows(data, entries, items[items >= 0])
+    if user >= 0:
+        stored = data.rows(users)
+        # A pair that the matrix lacks was returned in full, and nothing here can add to it.
+        rows = (stored if data.log is None else stored.take(stored.items < data.n_items)).followed_by(rows)
+        if data.feedback == "implicit" and any(entry.time is not None for entry in entries):
+            rows = without_exported_events(rows)
+    assert rows.times is not None and rows.origins is not None
+    if rows.sequence is None:
+        rows.sequence = np.arange(len(rows), dtype=np.int32)
+    is_untimed = np.isnan(rows.times) & (rows.origins == POSTED)
+    dated = rows
     if data.feedback == "implicit" and data.latest is not None:
         # Or buying something again would leave it as old as it was.
-        rows.times[held:] = np.where(np.isnan(times), data.latest, times)  # type: ignore[index]
-    pairs, _ = combine_repeats(rows.take(np.argsort(rows.items, kind="stable")), data.feedback)
+        dated = replace(rows, times=np.where(is_untimed, data.latest, rows.times))
+    pairs, _ = combine_repeats(dated.take(np.argsort(rows.items, kind="stable")), data.feedback)
     table = Sparse.of(np.array([0, len(pairs)]), pairs.items, pairs.values, data.n_items)
-    return Histories(table, pairs.times, pairs.repeats, stored.users, stored=False)
+    events = partial(_events, data, dated, is_untimed, pairs)
+    return Histories(table, pairs.times, pairs.repeats, users, stored=False, make_events=events)
+
+
+def of_table(data: Interactions, other: Interactions, *, ordered: bool) -> Histories:
+    """A history for each user of `other`, from its rows alone, with items numbered as in `data`.
+
+    Args:
+        data: The model's data. Items that it lacks are left out.
+        other: The histories, with the same kind of feedback.
+        ordered: Whether the order in which `other` holds its rows settles equal or absent times.
+    """
+    table, rows = other.event_table(), other.rows()
+    rows.sequence = rows.sequence if ordered else None
+    rows.items = data.items.positions(table.items.values)[rows.items]
+    kinds = no_ids() if data.log is None else data.log.kinds
+    if rows.kinds is not None:
+        rows.kinds = np.append(kinds.positions(table.kinds.values), np.int32(-1))[rows.kinds]
+    known = EventTable(other.users, data.items, rows.take(rows.items >= 0), kinds, table.baskets, ordered)
+    histories = Histories.of(replace(data, users=other.users).with_rows(known))
+    return replace(histories, users=np.full(other.n_users, -1, np.int32), stored=False)
+
+
+def _added_rows(data: Interactions, entries: list[HistoryEntry], items: Array) -> Rows:
+    _, values, times, kinds, baskets = zip(*entries, strict=True)
+    rows = Rows(
+        users=np.zeros(len(entries), np.int32),
+        items=items.astype(np.int32),
+        values=np.array(values, np.float32),
+        times=np.array(times, np.float64),
+        origins=np.full(len(entries), POSTED, np.uint8),
+    )
+    log = data.log
+    if data.ordered and log is not None:
+        rows.sequence = np.arange(len(log), len(log) + len(entries), dtype=np.int32)
+    if log is not None and log.rows.kinds is not None:
+        found = [-1 if kind is None else log.kinds.position(kind) for kind in kinds]
+        rows.kinds = np.array(found, log.rows.kinds.dtype)
+    if any(basket is not None for basket in baskets):
+        rows.baskets = _basket_positions(no_ids() if log is None else log.baskets, baskets)
+    return rows
+
+
+def _basket_positions(known: Ids, baskets: Iterable[Any]) -> Array:
+    """-1 for no basket, and numbers past those of `known` for new ones."""
+    new: dict[str, int] = {}
+
+    def position(basket: object) -> int:
+        found = known.position(basket)
+        return found if found >= 0 else new.setdefault(spell(basket), len(known) + len(new))
+
+    return np.array([-1 if basket is None else position(basket) for basket in baskets], np.int32)
+
+
+def _events(data: Interactions, rows: Rows, is_untimed: Array, pairs: Rows) -> Events:
+    """One user's `rows` as events. `pairs` is what they add up to, and `is_untimed` marks bare entries."""
+    assert rows.times is not None
+    # For sorting only, an entry without a time gets the very next moment after all that came before it.
+    moments = np.where(is_untimed, np.nan, rows.times)
+    if is_untimed.any():
+        latest = np.fmax.accumulate(np.fmax(moments, _BEFORE_ALL_TIMES)).tolist()
+        moment = _BEFORE_ALL_TIMES
+        for place in np.flatnonzero(is_untimed).tolist():
+            moments[place] = moment = math.nextafter(max(moment, latest[place]), math.inf)
+    sortable = replace(rows, times=moments)
+    if data.feedback == "implicit":
+        order = event_order(sortable, data.ordered)
+        order = order[counted(rows)[order]]
+    else:
+        latest_ratings = np.flatnonzero(np.isin(rows.sequence, pairs.sequence))  # type: ignore[arg-type]
+        order = latest_ratings[event_order(sortable.take(latest_ratings), data.ordered)]
+    events = Events.of(rows.take(order), steps_of(sortable.take(order), data.ordered), 1)
+    return events if data.ordered else replace(events, rows=None)
 
 
 def _entries(history: History) -> Iterable[Any]:
@@ -71,20 +175,34 @@ def _entries(history: History) -> Iterable[Any]:
     return history if isinstance(history, Iterable) and not isinstance(history, str) else [history]
 
 
-def _entry(entry: Any, data: Interactions) -> tuple[object, float, float]:
-    item, value, time, *_ = (
-        (*entry, None, None, None) if isinstance(entry, tuple | list) else (entry, None, None)
-    )
+def _checked(given: Any, data: Interactions) -> HistoryEntry:
+    """An entry of a history, with its value filled in, checked and weighed."""
+    item, value, time, kind, basket, *_ = (*(given if isinstance(given, tuple | list) else [given]), *_ABSENT)
     scale = data.scale
-    try:
-        amount = (scale.high if scale else 1.0) if value is None else float(value)
-        moment = math.nan if time is None else float(time)
-    except (TypeError, ValueError, OverflowError):
-        raise AlsoLikedError(
-            f"the value of {item!r} in the history must be a number, not {value!r}"
-        ) from None
+    amount = (scale.high if scale else 1.0) if value is None else _number(value, "value", item)
     if scale and not (math.isnan(amount) or scale.low - 1e-6 <= amount <= scale.high + 1e-6):
         raise AlsoLikedError(f"the rating {amount:g} of {item!r} is off the model's scale of {scale}")
     if not (scale or abs(amount) <= _LARGEST):
         raise AlsoLikedError(f"the value of {item!r} in the history must be a finite number, not {value!r}")
-    return item, amount, moment
+    if kind is not None:
+        kind = spell(kind).casefold()
+        amount *= weight_of_kind(data, kind)
+    return HistoryEntry(item, amount, None if time is None else _number(time, "time", item), kind, basket)
+
+
+def weight_of_kind(data: Interactions, kind: str) -> float:
+    """What an event of this `kind` counts in `data`. If `data` has weights, they must name the kind."""
+    if not data.event_weights:
+        return 1.0
+    if (weight := data.event_weights.get(spell(kind).casefold())) is None:
+        raise unknown("kind of event", kind, list(data.event_weights))
+    return weight
+
+
+def _number(given: Any, what: str, item: object) -> float:
+    try:
+        return float(given)
+    except (TypeError, ValueError, OverflowError):
+        raise AlsoLikedError(
+            f"the {what} of {item!r} in the history must be a number, not {given!r}"
+        ) from None

@@ -2,7 +2,7 @@
 
 import io
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.composite import as_algorithm
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.event_table import ID_COLUMNS, EventTable
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ledger import EventLedger
+from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
@@ -64,12 +66,15 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
     tables = {
         "users": data.users.values.to_frame(),
         "items": data.items.values.to_frame(),
-        "log": data.log,
         "catalogue": data.catalogue.table if data.catalogue else None,
     }
     arrays = {
         f"data/{name}": getattr(data, name) for name in ("indptr", "indices", "values", "times", "repeats")
     }
+    if data.log is not None:
+        header["ordered"] = data.log.ordered
+        tables |= {f"log/{name}": getattr(data.log, name).values.to_frame() for name in ID_COLUMNS.values()}
+        arrays |= {f"log/{name}": array for name, array in data.log.rows.arrays().items()}
     arrays |= {f"stats/{name}": getattr(stats, name) for name in ("counts", "popularity", "last_seen")}
     arrays |= {f"ledger/{name}": array for name, array in data.ledger.to_arrays().items()}
     arrays |= {"baseline/expected": baseline and baseline.expected}
@@ -91,7 +96,6 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
         items=Ids(tables["items"].to_series()),
         feedback=header["feedback"],
         scale=header["scale"] and Scale(*header["scale"]),
-        log=tables.get("log"),
         catalogue=Catalogue(tables["catalogue"]) if "catalogue" in tables else None,
         ledger=EventLedger.from_arrays(stored)
         if (stored := section("ledger"))
@@ -101,6 +105,12 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
         event_weights=header["event_weights"],
         **section("data"),  # type: ignore[arg-type]
     )
+    if "log" in tables:
+        log = EventTable.from_frame(tables["log"]).renumbered(data.users, data.items)
+        data = replace(data, log=log.in_order())
+    elif rows := section("log"):
+        ids = {name: Ids(tables[f"log/{name}"].to_series()) for name in ID_COLUMNS.values()}
+        data = replace(data, log=EventTable(rows=Rows(**rows), ordered=header["ordered"], **ids))
     stats = ItemStats(**section("stats"))
     baseline = header["baseline"] and Baseline(
         tidy(arrays["baseline/expected"], np.float64), **header["baseline"]

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from alsoliked.data.building import build, merge
+from alsoliked.data.building import build
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames
+from alsoliked.data.merging import merge
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.model.saving import Contents
@@ -18,7 +19,7 @@ from alsoliked.model.saving import Contents
 def updated(contents: Contents, new: Interactions) -> Contents:
     old, algorithm = contents.data, contents.algorithm
     data = merge(old, new)
-    data = replace(data, ledger=old.ledger.merged(new.ledger), complete=old.complete, now=_present(old, data))
+    data = replace(data, ledger=old.ledger.merged(new.ledger), now=_present(old, data))
     with single_threaded_blas():
         state = contents.state | algorithm.scorer(contents.state, data).update_users(
             _changed_users(old, data)
@@ -38,8 +39,8 @@ def with_ids(new: Interactions, old: Interactions, names: ItemNames) -> Interact
     ids = {title: spell(old.items[at]) for title in strange if (at := names.find(title)) >= 0}
     if not ids:
         return new
-    rows = new.events().with_columns(pl.col("item").replace(ids))
-    return build(rows, new.feedback, scale=new.scale, catalogue=new.catalogue)
+    rows = new.to_event_frame().with_columns(pl.col("item").replace(ids))
+    return build(rows, new.feedback, ordered=new.ordered, scale=new.scale, catalogue=new.catalogue)
 
 
 def _present(old: Interactions, data: Interactions) -> float | None:

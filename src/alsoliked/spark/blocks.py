@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from alsoliked.data.building import Rows, combine_repeats
 from alsoliked.data.clock import Clock
+from alsoliked.data.combining import combine_repeats
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, encode, same_type
 from alsoliked.data.interactions import Feedback, Interactions, count
+from alsoliked.data.rows import Rows
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.spark.cluster import require_shareable

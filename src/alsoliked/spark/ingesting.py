@@ -243,7 +243,7 @@ def _piece(conversion: Conversion, order: PieceOrder, batch: Batch) -> tuple[Pie
         return None, Tally(doubts=[spot(doubt.row, str(doubt), doubt.role)])
     bad = [SourceLocation(order[0], *fault) for fault in batch.faults[:1]]
     bad += [spot(*converted.first_bad)] if converted.first_bad else []
-    faults, rows = len(batch.faults), converted.frame
+    faults, rows = len(batch.faults), converted.frame.drop("kind", "basket", strict=False)
     tally = Tally(converted.n_rows + faults, Counter(converted.dropped), converted.n_bad + faults, bad)
     if "value" in rows.columns:
         rows = rows.with_columns(pl.col("value").cast(pl.Float32))

@@ -6,17 +6,13 @@ from itertools import islice
 import numpy as np
 
 from alsoliked.algorithms.scorers.base import Scorer
-from alsoliked.data.building import Rows, build, build_rows
 from alsoliked.data.histories import Histories
-from alsoliked.data.ids import same_type
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames
-from alsoliked.data.read_report import ReadReport
-from alsoliked.data.splits import Fold
+from alsoliked.data.splits import Fold, of_users
 from alsoliked.evaluation.metrics import Truth, ndcg
 from alsoliked.evaluation.split_plans import Plan, choose_plan
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.sparse import entries_of
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.pipeline import Selection, rank
@@ -108,16 +104,4 @@ def _sample(data: Interactions, pairs: float, seed: int) -> Interactions:
     users = np.sort(
         np.random.default_rng(seed).permutation(data.n_users)[: 1 + int(data.n_users * pairs / len(data))]
     )
-    if data.log is not None:
-        logged, chosen = same_type(data.log["user"], data.users.take(users))
-        return build(data.log.filter(logged.is_in(chosen.implode())), "implicit")
-    indptr, entries = entries_of(data.indptr, users)
-    rows = Rows(
-        np.repeat(users, np.diff(indptr)).astype(np.int32),
-        data.indices[entries].astype(np.int32),
-        data.values[entries].copy(),
-        None if data.times is None else data.times[entries].copy(),
-    )
-    return build_rows(
-        data.users, data.items, rows, data.feedback, scale=data.scale, catalogue=None, report=ReadReport()
-    )
+    return of_users(data, users)

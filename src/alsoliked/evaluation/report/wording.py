@@ -86,7 +86,7 @@ def split_notes(data: Interactions, validation: CrossValidation, plan: Plan | No
         found.append(plan.why)
     if plan.kind in ("random", "kfold"):
         found.append("A random split lets a model see the future, so live results are usually lower.")
-    if validation.settings.filters.include_seen and (plan.kind != "time" or data.log is None):
+    if validation.settings.filters.include_seen and (plan.kind != "time" or not data.has_repeats):
         found.append(
             "Here no pair is both before and after the split, so a seen item in a list is always a miss. "
             "Measuring repeats takes repeated rows and --split=time."

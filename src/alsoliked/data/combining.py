@@ -1,0 +1,67 @@
+"""The rules for a repeated pair: the latest rating wins, and implicit values add up."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alsoliked.data.rows import Rows, joined, user_slices
+from alsoliked.data.slices import SLICE
+from alsoliked.machine import require_memory
+
+Feedback = Literal["ratings", "implicit"]
+
+# At the peak of combining repeats: the rows, the pairs and, for implicit feedback, the log.
+_BYTES_PER_ROW = {"ratings": 45, "implicit": 80}
+
+
+def combine_repeats(rows: Rows, feedback: Feedback) -> tuple[Rows, dict[str, int]]:
+    """One row per pair, and counts of what went. `rows` is sorted by pair, in input order within each."""
+    starts_pair = np.ones(len(rows), np.bool_)
+    starts_pair[1:] = (rows.items[1:] != rows.items[:-1]) | (rows.users[1:] != rows.users[:-1])
+    n_pairs = int(np.count_nonzero(starts_pair))
+    if n_pairs == len(rows) and (feedback == "ratings" or (rows.values > 0).all()):
+        return rows, {}
+    if len(rows) > SLICE:
+        require_memory(len(rows) * _BYTES_PER_ROW[feedback], f"combining {len(rows):,} rows", "use fewer")
+    # A few users at a time, since the rules need several times the memory of the rows that they work on.
+    combine = _latest if feedback == "ratings" else _summed
+    if len(rows) <= SLICE:
+        pairs = combine(rows, np.flatnonzero(starts_pair))
+    else:
+        parts = (combine(rows.take(part), np.flatnonzero(starts_pair[part])) for part in user_slices(rows))
+        pairs = joined(parts, n_pairs)
+    repeated, netted = len(rows) - n_pairs, n_pairs - len(pairs)
+    if feedback == "ratings":
+        return pairs, {"repeated ratings, of which the latest was kept": repeated}
+    return pairs, {"repeated rows added to their pair": repeated, "pairs whose total is 0 or less": netted}
+
+
+def _latest(rows: Rows, starts: NDArray[np.int64]) -> Rows:
+    sizes = np.diff(starts, append=len(rows))
+    # Seeing an item again does not take back its rating.
+    eligible = ~np.isnan(rows.values)
+    eligible |= ~np.repeat(np.logical_or.reduceat(eligible, starts), sizes)
+    if rows.times is not None:
+        # A row without a time cannot be placed among the others, so it is settled by row order.
+        newest = np.fmax.reduceat(np.where(eligible, rows.times, np.nan), starts)
+        eligible &= ~(rows.times < np.repeat(newest, sizes))
+    return rows.take(np.maximum.reduceat(np.where(eligible, np.arange(len(rows)), -1), starts))
+
+
+def _summed(rows: Rows, starts: NDArray[np.int64]) -> Rows:
+    values = rows.values.astype(np.float64)
+    totals = np.add.reduceat(values, starts)
+    bought = values > 0
+    repeats = np.add.reduceat(bought * (1.0 if rows.repeats is None else rows.repeats), starts)
+    times = None if rows.times is None else np.fmax.reduceat(np.where(bought, rows.times, np.nan), starts)
+    pairs = Rows(
+        rows.users[starts], rows.items[starts], totals.astype(np.float32), times, repeats.astype(np.float32)
+    )
+    return pairs if bought.all() else pairs.take(is_positive_total(values, starts))
+
+
+def is_positive_total(values: NDArray[np.float64], starts: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Whether anything is left after returns, in each run of `values` that begins at one of `starts`."""
+    # 0.1 + 0.2 - 0.3 is a full return, whatever floating point says.
+    return np.greater(np.add.reduceat(values, starts), 1e-7 * np.add.reduceat(np.abs(values), starts))

@@ -1,0 +1,111 @@
+"""Rows together with the ids that their positions stand for: what is read, split, merged and stored."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from alsoliked.data.ids import Ids, encode, no_ids, normalise
+from alsoliked.data.ordering import event_order
+from alsoliked.data.rows import Rows
+from alsoliked.data.slices import gather
+
+ID_COLUMNS = {"user": "users", "item": "items", "kind": "kinds", "basket": "baskets"}
+"""For each column of ids in a frame, the name of its ids in a table and of its positions in the rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class EventTable:
+    """Rows before repeats are added up and returns subtracted. Some ids may be used by no row."""
+
+    users: Ids
+    items: Ids
+    rows: Rows
+    kinds: Ids = field(default_factory=no_ids)
+    baskets: Ids = field(default_factory=no_ids)
+    ordered: bool = False
+    """Whether the rows are in the order in which they happened."""
+
+    @classmethod
+    def from_frame(cls, frame: pl.DataFrame, *, ordered: bool = False) -> "EventTable":
+        """From the columns user and item, and any of value, time (seconds since 1970), kind and basket.
+
+        A null value means seen, but not rated. A null id gets the position -1.
+        """
+        ids: dict[str, Any] = {}
+        arrays: dict[str, Any] = {"values": np.ones(len(frame), np.float32)}
+        for column, name in ID_COLUMNS.items():
+            if column in frame.columns:
+                ids[name], arrays[name] = encode(frame[column])
+        if "value" in frame.columns:
+            values = frame["value"]
+            arrays["values"] = (values if values.dtype == pl.Float32 else values.cast(pl.Float64)).to_numpy()
+        if "time" in frame.columns:
+            arrays["times"] = frame["time"].cast(pl.Float64).to_numpy()
+        return cls(rows=Rows(**arrays), ordered=ordered, **ids)
+
+    def to_frame(self) -> pl.DataFrame:
+        """The columns that `from_frame` takes."""
+        arrays, frame = self.rows.arrays(), {}
+        for column in ("user", "item", "value", "time", "kind", "basket"):
+            name = f"{column}s"
+            if name in arrays and column in ID_COLUMNS:
+                positions = pl.Series(arrays[name]).replace(-1, None)
+                frame[column] = normalise(getattr(self, name).values.gather(positions))
+            elif name in arrays:
+                frame[column] = pl.Series(arrays[name]).fill_nan(None)
+        return pl.DataFrame(frame)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def indptr(self) -> NDArray[np.int64]:
+        """Where each user's rows start, once the table is in order. Guests' rows come before the first."""
+        return np.searchsorted(self.rows.users, np.arange(len(self.users) + 1, dtype=np.int32))
+
+    def says_more_than(self, pairs: Rows) -> bool:
+        """Whether anything would be lost by keeping only `pairs`, which these rows add up to."""
+        labels = (self.rows.kinds, self.rows.baskets, self.rows.origins)
+        return self.ordered or len(pairs) < len(self) or any(array is not None for array in labels)
+
+    def where(self, which: NDArray[np.integer] | NDArray[np.bool_]) -> "EventTable":
+        """Only the rows that `which` indexes, with the same ids."""
+        return replace(self, rows=self.rows.take(which))
+
+    def in_order(self) -> "EventTable":
+        """Sorted by user, and each user's rows from the oldest, in the types that a model stores."""
+        order, arrays = event_order(self.rows, self.ordered), self.rows.arrays()
+        arrays["values"] = arrays["values"].astype(np.float32, copy=False)
+        if "kinds" in arrays:
+            arrays["kinds"] = arrays["kinds"].astype(np.int16 if len(self.kinds) < 1 << 15 else np.int32)
+        return replace(self, rows=Rows(**{name: gather(array, order) for name, array in arrays.items()}))
+
+    def renumbered(self, users: Ids, items: Ids) -> "EventTable":
+        """The same rows, with ids that begin with `users` and `items` and go on to this table's others."""
+        return self._with_ids(users=users.extended(self.users), items=items.extended(self.items))
+
+    def followed_by(self, more: "EventTable") -> "EventTable":
+        """These rows and then those of `more`, whose new ids come after this table's."""
+        ids = {name: getattr(self, name).extended(getattr(more, name)) for name in ID_COLUMNS.values()}
+        rows = self.rows.followed_by(more._with_ids(**ids).rows)
+        return EventTable(rows=rows, ordered=self.ordered or more.ordered, **ids)
+
+    def without_unused_ids(self) -> "EventTable":
+        """The same rows, with only the ids that they use."""
+        ids = {}
+        for name, positions in self.rows.arrays().items():
+            if name in ID_COLUMNS.values():
+                used = np.unique(positions)
+                ids[name] = Ids(normalise(getattr(self, name).take(used[used >= 0])))
+        return self._with_ids(**ids)
+
+    def _with_ids(self, **ids: Any) -> "EventTable":
+        arrays = self.rows.arrays()
+        for name, new in ids.items():
+            if name in arrays and new is not (old := getattr(self, name)):
+                arrays[name] = np.append(new.positions(old.values), np.int32(-1))[arrays[name]]
+        return replace(self, rows=Rows(**arrays), **ids)

@@ -1,0 +1,108 @@
+"""Events in order, a row per user: what an algorithm that cares about order reads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alsoliked.data.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """A row per user, with each user's events oldest first. Row `u` is `indptr[u] : indptr[u + 1]`."""
+
+    indptr: NDArray[np.int64]
+    items: NDArray[np.uint32]
+    """Positions. An item may occur many times in a row."""
+    values: NDArray[np.float32]
+    """A rating (NaN: seen, but not rated), or an implicit value times the weight of its kind."""
+    steps: NDArray[np.int32]
+    """0, 1, 2 and so on within a row. Events that share a step have no order among them."""
+    times: NDArray[np.float64] | None = None
+    """Seconds since 1970 (NaN: unknown)."""
+    kinds: NDArray[np.signedinteger] | None = None
+    """Positions in `Interactions.kind_names` (-1: none)."""
+    baskets: NDArray[np.int32] | None = None
+    """Equal for the events of one basket, which are adjacent (-1: none). Compare them only within a row."""
+    rows: NDArray[np.int32] | None = None
+    """For ordered data, each event's place among all the rows of the input: an order across users."""
+
+    @classmethod
+    def of(cls, rows: Rows, steps: NDArray[np.int32], n_rows: int) -> "Events":
+        """From `rows` that are already in order, their `steps`, and the number of users."""
+        indptr = np.searchsorted(rows.users, np.arange(n_rows + 1, dtype=np.int32))
+        values = rows.values.astype(np.float32, copy=False)
+        items = rows.items.view(np.uint32)
+        return cls(indptr, items, values, steps, rows.times, rows.kinds, rows.baskets, rows.sequence)
+
+    def __len__(self) -> int:
+        """The number of events, over all rows."""
+        return len(self.items)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """Each row's number of events."""
+        return self.indptr[1:] - self.indptr[:-1]
+
+    def owners(self) -> NDArray[np.int32]:
+        """Each event's row."""
+        return np.arange(self.n_rows, dtype=np.int32).repeat(self.lengths)
+
+    def to_rows(self) -> Rows:
+        """The same events as plain rows."""
+        items = self.items.view(np.int32)
+        return Rows(
+            self.owners(), items, self.values, self.times, None, self.kinds, self.baskets, None, self.rows
+        )
+
+    def take(self, users: NDArray[np.integer]) -> "Events":
+        """The rows of `users`, in that order. -1 gives an empty row."""
+        lengths, entries = entries_of_rows(self.indptr, users)
+        return Events(np.append(0, lengths.cumsum()), **self._at(entries))
+
+    def part(self, start: int, stop: int) -> "Events":
+        """The rows from `start` up to `stop`, sharing this table's memory."""
+        entries = slice(self.indptr[start], self.indptr[stop])
+        return Events(self.indptr[start : stop + 1] - entries.start, **self._at(entries))
+
+    def where(self, mask: NDArray[np.bool_]) -> "Events":
+        """Only the events that `mask` marks. Every row stays, and its steps count from 0 again."""
+        entries = np.flatnonzero(mask)
+        arrays = self._at(entries)
+        arrays["steps"] = numbered_steps(self.owners()[entries], changes(arrays["steps"]))
+        return Events(np.searchsorted(entries, self.indptr), **arrays)
+
+    def _at(self, entries: NDArray[np.integer] | slice) -> dict[str, Any]:
+        arrays = vars(self).items()
+        return {name: array[entries] for name, array in arrays if array is not None and name != "indptr"}
+
+
+def entries_of_rows(
+    indptr: NDArray[np.int64], rows: NDArray[np.integer]
+) -> tuple[NDArray[np.int64], NDArray[np.int64] | slice]:
+    """The length of each of `rows` (-1: an empty row) in a table with this `indptr`, and their entries."""
+    if len(rows) == 1:  # a single request, for which every microsecond counts
+        start, stop = indptr[rows[0] : rows[0] + 2] if rows[0] >= 0 else (0, 0)
+        return np.array([stop - start]), slice(start, stop)
+    lengths = np.where(rows >= 0, indptr[rows + 1] - indptr[rows], 0)
+    return lengths, np.arange(lengths.sum()) + (indptr[rows] - lengths.cumsum() + lengths).repeat(lengths)
+
+
+def changes(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which elements differ from the one before. The first does."""
+    differs = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=differs[1:])
+    return differs
+
+
+def numbered_steps(users: NDArray[np.int32], starts_step: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """Steps from 0 for each run of equal `users`, rising wherever `starts_step` is set."""
+    steps = starts_step.cumsum(dtype=np.int32)
+    steps -= np.maximum.accumulate(steps * changes(users))
+    return steps
