@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.alternating import Alternating, FixedSide, Objective
 from alsoliked.algorithms.parameters import Automatic, flag, number, seed
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
-from alsoliked.algorithms.scorers.factors import factor_count, random_start, require_room
-from alsoliked.algorithms.scorers.rating_factors import Layout, RatingFactors
+from alsoliked.algorithms.scorers.factors import factor_count, random_start
+from alsoliked.algorithms.scorers.rating_factors import Layout, RatingFactors, moments
+from alsoliked.algorithms.summing import SumOverUsers
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.conjugate_gradient import descend
@@ -18,19 +19,17 @@ from alsoliked.kernels.dense import zeros
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.progress import task
 
 _MOST_SOLVED = 32  # up to this many factors, an exact half-step costs little more than an approximate one
 
 
 @register
 @dataclass(frozen=True, kw_only=True)
-class ALS(Algorithm):
+class ALS(Alternating):
     """Matrix factorisation for predicting ratings (ALS-WR), with user and item biases."""
 
     name = "als"
     can_predict = needs_ratings = runs_on_spark = True
-    per_user_state = ("users",)
     factors: int = factor_count(30)
     iterations: int = number(15, "The most sweeps over items and users.", 1, 10_000, whole=True)
     regularization: float = number(
@@ -50,55 +49,77 @@ class ALS(Algorithm):
     def default_rating_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
         return [cls()]
 
-    @property
-    def steps(self) -> int:
-        return 3 * (self.factors > _MOST_SOLVED) if self.cg_steps == "auto" else self.cg_steps
+    def penalties(self, lengths: Array) -> Array:
+        """The penalty of each row, from its number of ratings in `lengths`."""
+        return self.constant_penalty + self.regularization * lengths
 
-    def penalties(self, table: Sparse) -> Array:
-        return self.constant_penalty + self.regularization * table.lengths
-
-    def problem(self, table: Sparse, layout: Layout, fixed: Array, offsets: Array) -> Problem:
-        return Problem.of(table, fixed, layout.unknowns, self.penalties(table), offsets=offsets)
-
-    def start(self, by_user: Sparse, layout: Layout) -> Array:
-        """The users' first tastes, with a bias of 0."""
-        users = zeros(by_user.n_rows, layout.unknowns)
-        users[:, : self.factors] = random_start(by_user, self.factors, self.seed)[:, : self.factors]
-        return users
-
-    def half_step(self, problem: Problem, vectors: Array, last: bool = False) -> Array:
-        """Update `vectors` in place, and return each row's loss. The last is exact, as folding in is."""
-        if self.steps and not last:
-            return descend(problem, vectors, self.steps)
-        vectors[:], losses = solve(problem)
-        return losses
-
-    def has_converged(self, losses: list[float]) -> bool:
-        return losses[-1] < self.tolerance or (
-            len(losses) > 1 and abs(losses[-2] - losses[-1]) < self.tolerance
-        )
-
-    def learn(self, data: Interactions) -> State:
-        require_room(data, self.factors + 2, copies=4)
-        ratings = Histories.of(data).rated()
-        layout = Layout.standardising(self.factors, ratings)
-        layout = layout if self.biases else Layout(self.factors, biases=False)
-        by_user = layout.standardised(ratings)
-        by_item = by_user.transposed()
-        users, items = self.start(by_user, layout), zeros(by_item.n_rows, layout.unknowns)
-        losses: list[float] = []
-        with task("Factorising", self.iterations) as advance:
-            while len(losses) < self.iterations and not (losses and self.has_converged(losses)):
-                self.half_step(self.problem(by_item, layout, *layout.as_fixed(users)), items)
-                problem = self.problem(by_user, layout, *layout.as_fixed(items))
-                user_losses = self.half_step(problem, users, last=len(losses) + 1 == self.iterations)
-                item_penalty = self.penalties(by_item) @ np.einsum("ij,ij->i", items, items)
-                losses.append(max(0.0, float(user_losses.sum() + item_penalty) / len(ratings.values)))
-                advance(1)
-        return layout.state(items, users) | {"losses": np.array(losses)}
+    def objective(self, data: Interactions, total: SumOverUsers) -> Objective:
+        count, *sums = total(moments)
+        layout = Layout.standardising(self.factors, count, *sums)
+        return _SquaredError(self, layout if self.biases else Layout(self.factors, biases=False), count)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _Tastes(state, data, self)
+
+
+class _SquaredError(Objective):
+    stops_early, copies = True, 4
+
+    def __init__(self, algorithm: ALS, layout: Layout, n_ratings: int) -> None:
+        self._algorithm, self._layout, self._n_ratings = algorithm, layout, n_ratings
+        steps = algorithm.cg_steps
+        self._steps = 3 * (algorithm.factors > _MOST_SOLVED) if steps == "auto" else steps
+        self.factors, self.unknowns = layout.factors, layout.unknowns
+        self.iterations, self.warm_starts = algorithm.iterations, self._steps > 0
+
+    def table(self, histories: Histories) -> Sparse:
+        return self._layout.standardised(histories.rated())
+
+    def start(self, by_user: Sparse) -> Array:
+        users = zeros(by_user.n_rows, self.unknowns)  # with a bias of 0
+        users[:, : self.factors] = random_start(by_user, self.factors, self._algorithm.seed)[
+            :, : self.factors
+        ]
+        return users
+
+    def as_fixed(self, vectors: Array) -> FixedSide:
+        return FixedSide(*self._layout.as_fixed(vectors))
+
+    def from_fixed(self, fixed: FixedSide, rows: slice) -> Array:
+        vectors = fixed.vectors[rows].copy()
+        if self._layout.biases and fixed.offsets is not None:
+            vectors[:, self.factors] = fixed.offsets[rows]
+        return vectors
+
+    def half_step(
+        self, table: Sparse, fixed: FixedSide, vectors: Array, lengths: Array, is_last: bool
+    ) -> float:
+        penalties = self._algorithm.penalties(lengths)
+        problem = Problem.of(table, fixed.vectors, self.unknowns, penalties, offsets=fixed.offsets)
+        if self._steps and not is_last:  # the last is exact, as folding in is
+            return float(descend(problem, vectors, self._steps).sum())
+        vectors[:], losses = solve(problem)
+        return float(losses.sum())
+
+    def penalty(self, lengths: Array, vectors: Array) -> float:
+        return float(self._algorithm.penalties(lengths) @ np.einsum("ij,ij->i", vectors, vectors))
+
+    def has_converged(self, losses: list[float]) -> bool:
+        latest = self._per_rating(losses[-2:])
+        return bool(min([latest[-1], *np.abs(np.diff(latest))]) < self._algorithm.tolerance)
+
+    def condensed(self, vectors: Array, values: Array) -> tuple[Array, Array]:
+        root = np.asarray(np.linalg.qr(np.column_stack([vectors, values]), mode="r"))
+        return root[:, :-1], root[:, -1]
+
+    def item_state(self, items: Array, losses: list[float]) -> State:
+        return self._layout.state(items) | {"losses": self._per_rating(losses)}
+
+    def user_state(self, users: Array) -> Array:
+        return self._layout.user_vectors(users)
+
+    def _per_rating(self, losses: list[float]) -> Array:
+        return np.maximum(np.array(losses) / self._n_ratings, 0.0)
 
 
 class _Tastes(RatingFactors):
@@ -107,4 +128,5 @@ class _Tastes(RatingFactors):
         self._algorithm = algorithm
 
     def posed(self, ratings: Sparse, histories: Histories) -> tuple[Problem, Array | None]:
-        return self._algorithm.problem(ratings, self.layout, *self.fixed), None
+        (items, offsets), penalties = self.fixed, self._algorithm.penalties(ratings.lengths)
+        return Problem.of(ratings, items, self.layout.unknowns, penalties, offsets=offsets), None

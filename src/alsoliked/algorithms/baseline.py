@@ -1,6 +1,9 @@
 """What a rating is expected to be before taste comes into it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +13,9 @@ from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
 
 USER_DAMPING, ITEM_DAMPING, SWEEPS = 5.0, 3.0, 10
+
+Ratings = Sparse | Callable[[Callable[[Sparse], tuple[Any, ...]]], tuple[Any, ...]]
+"""A row per user or, on Spark, a function that adds up its argument's results over blocks of such rows."""
 
 
 @dataclass(frozen=True)
@@ -25,24 +31,25 @@ class Baseline:
     @classmethod
     def fitted(
         cls,
-        ratings: Sparse,
+        ratings: Ratings,
         user_damping: float = USER_DAMPING,
         item_damping: float = ITEM_DAMPING,
         sweeps: int = SWEEPS,
     ) -> "Baseline":
         """The mean, plus item and user biases that are solved for in turn."""
-        mean = float(ratings.values.mean(dtype=np.float64)) if len(ratings.values) else 0.0
-        raters = count(ratings.indices, ratings.n_cols)
-        expected = np.full(ratings.n_cols, mean)
+        raters, totals = _summed(ratings, _column_sums)
+        mean = float(totals.sum() / max(raters.sum(), 1))
+        expected = np.full(len(raters), mean)
         for _ in range(sweeps):
-            surplus = biases.column_totals(ratings, expected, user_damping) - raters * mean
+            (totals,) = _summed(ratings, partial(_less_user_biases, expected, user_damping))
+            surplus = totals - raters * mean
             expected = mean + surplus / np.maximum(raters + item_damping, 1)
         return cls(expected, user_damping, mean)
 
     @classmethod
-    def item_means(cls, ratings: Sparse) -> "Baseline":
-        raters = count(ratings.indices, ratings.n_cols)
-        return cls(count(ratings.indices, ratings.n_cols, ratings.values) / np.maximum(raters, 1), np.inf)
+    def item_means(cls, ratings: Ratings) -> "Baseline":
+        raters, totals = _summed(ratings, _column_sums)
+        return cls(totals / np.maximum(raters, 1), np.inf)
 
     @classmethod
     def user_means(cls, ratings: Sparse) -> "Baseline":
@@ -61,3 +68,15 @@ class Baseline:
         user_biases = np.append(self.residuals(ratings)[1], 0)
         known = np.where(items < len(self.expected), items, -1)
         return np.append(self.expected, self.mean)[known] + user_biases[rows]  # type: ignore[no-any-return]
+
+
+def _summed(ratings: Ratings, function: Callable[[Sparse], tuple[Any, ...]]) -> tuple[Any, ...]:
+    return function(ratings) if isinstance(ratings, Sparse) else ratings(function)
+
+
+def _column_sums(ratings: Sparse) -> tuple[Array, Array]:
+    return count(ratings.indices, ratings.n_cols), count(ratings.indices, ratings.n_cols, ratings.values)
+
+
+def _less_user_biases(expected: Array, damping: float, ratings: Sparse) -> tuple[Array]:
+    return (biases.column_totals(ratings, expected, damping),)

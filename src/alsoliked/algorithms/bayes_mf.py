@@ -15,7 +15,7 @@ from alsoliked.algorithms.parameters import number, seed
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.factors import factor_count, random_start, require_room
-from alsoliked.algorithms.scorers.rating_factors import Layout, RatingFactors
+from alsoliked.algorithms.scorers.rating_factors import Layout, RatingFactors, moments
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import gram, padded, paired_dots, times_dense
@@ -49,7 +49,7 @@ class BayesianMF(Algorithm):
     def learn(self, data: Interactions) -> State:
         require_room(data, self.factors + _TRAITS, copies=4)
         everyone, random = Histories.of(data), np.random.default_rng(self.seed)
-        layout = Layout.standardising(self.factors, everyone.rated())
+        layout = Layout.standardising(self.factors, *moments(everyone))
         by_user = layout.standardised(everyone.rated())
         users = _Side(by_user, everyone.table, layout, random)
         items = _Side(by_user.transposed(), everyone.table.transposed(), layout, random)

@@ -8,28 +8,31 @@ from typing import Self
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
+from alsoliked.algorithms.alternating import Alternating, FixedSide, Objective
 from alsoliked.algorithms.parameters import Automatic, number, rounded, seed
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
-from alsoliked.algorithms.scorers.factors import Factors, factor_count, random_start, require_room
+from alsoliked.algorithms.scorers.factors import Factors, factor_count, random_start
+from alsoliked.algorithms.summing import SumOverUsers, in_one_block
+from alsoliked.algorithms.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.conjugate_gradient import improve
-from alsoliked.kernels.dense import gram, padded, zeros
+from alsoliked.kernels.dense import gram, padded
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.progress import task
+
+_NO_CONFIDENCE = 1e-24  # an entry of this weight pulls on the solution, and adds nothing to its matrix
 
 
 @register
 @dataclass(frozen=True, kw_only=True)
-class ImplicitALS(Weighted):
+class ImplicitALS(Weighted, Alternating):
     """Matrix factorisation for clicks, plays and purchases. Scales to any catalogue."""
 
     name = "ials"
     runs_on_spark = True
-    per_user_state = ("users",)
     factors: int | Automatic = factor_count("auto", tune=(0.5, 1, 2))
     iterations: int = number(12, "Sweeps over items and users.", 1, 10_000, whole=True)
     alpha: float | Automatic = number(
@@ -51,15 +54,21 @@ class ImplicitALS(Weighted):
         return [cls()]
 
     def resolved(self, data: Interactions) -> Self:
-        checked = super().resolved(data)
-        if "auto" not in (self.alpha, self.regularization):
-            return checked.sized_for(data.n_users, data.n_items, len(data), 1.0)
-        weights = checked.weights_for(data).table(Histories.of(data)).values
-        return checked.sized_for(data.n_users, data.n_items, len(data), float(np.abs(weights).mean()))
+        return self.resolved_over(data, in_one_block(data))
 
-    def sized_for(self, users: int, items: int, pairs: int, mean_weight: float) -> Self:
+    def resolved_over(self, data: Interactions, total: SumOverUsers) -> Self:
+        checked = super().resolved(data)
+        weighting, needs_weights = checked.weights_for(data), "auto" in (self.alpha, self.regularization)
+
+        def shape(histories: Histories) -> tuple[int, int, float]:
+            weights = weighting.table(histories).values if needs_weights else np.empty(0)
+            return len(histories), len(histories.table.indices), np.abs(weights).sum(dtype=np.float64)
+
+        users, pairs, weight = total(shape)
+        return checked._sized_for(users, data.n_items, pairs, float(weight / pairs) or 1.0)
+
+    def _sized_for(self, users: int, items: int, pairs: int, mean_weight: float) -> Self:
         """With each `auto` worked out from the shape of the data."""
-        mean_weight = mean_weight or 1.0
         factors = (64 if pairs < 500_000 else 128) if self.factors == "auto" else self.factors
         alpha = (
             min(1e6, rounded(0.6 * math.sqrt(users * items / pairs) / mean_weight))
@@ -79,28 +88,50 @@ class ImplicitALS(Weighted):
     def problem(self, confidences: Sparse, fixed: Array, fixed_gram: Array) -> Problem:
         return Problem.of(confidences, fixed, int(self.factors), float(self.regularization), base=fixed_gram)
 
-    def half_step(self, problem: Problem, vectors: Array) -> None:
-        if self.cg_steps:
-            improve(problem, vectors, self.cg_steps)
-        else:
-            vectors[:] = solve(problem)[0]
-
-    def learn(self, data: Interactions) -> State:
-        factors = int(self.factors)
-        require_room(data, factors)
-        by_user = self.confidences(self.weights_for(data).table(Histories.of(data)))
-        by_item = by_user.transposed()
-        users, items = random_start(by_user, factors, self.seed), zeros(data.n_items, factors)
-        with task("Factorising", 2 * self.iterations) as advance:
-            for _ in range(self.iterations):
-                # Users go last, so that their vectors are what folding in their histories would give.
-                for table, fixed, moving in ((by_item, users, items), (by_user, items, users)):
-                    self.half_step(self.problem(table, fixed, gram(fixed)), moving)
-                    advance(1)
-        return {"items": items[:, :factors], "users": users[:, :factors]}
+    def objective(self, data: Interactions, total: SumOverUsers) -> Objective:
+        return _WeightedError(self, self.weights_for(data))
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _Preferences(state, data, self)
+
+
+class _WeightedError(Objective):
+    def __init__(self, algorithm: ImplicitALS, weighting: Weighting) -> None:
+        self._algorithm, self._weighting = algorithm, weighting
+        self.factors = self.unknowns = int(algorithm.factors)
+        self.iterations, self.warm_starts = algorithm.iterations, algorithm.cg_steps > 0
+
+    def table(self, histories: Histories) -> Sparse:
+        return self._algorithm.confidences(self._weighting.table(histories))
+
+    def start(self, by_user: Sparse) -> Array:
+        return random_start(by_user, self.factors, self._algorithm.seed)
+
+    def as_fixed(self, vectors: Array) -> FixedSide:
+        return FixedSide(vectors, gram=gram(vectors))
+
+    def half_step(
+        self, table: Sparse, fixed: FixedSide, vectors: Array, lengths: Array, is_last: bool
+    ) -> float:
+        assert fixed.gram is not None
+        problem = self._algorithm.problem(table, fixed.vectors, fixed.gram)
+        if self._algorithm.cg_steps:
+            improve(problem, vectors, self._algorithm.cg_steps)
+        else:
+            vectors[:] = solve(problem)[0]
+        return 0.0
+
+    def condensed(self, vectors: Array, values: Array) -> tuple[Array, Array]:
+        # Dislikes (-1) add to the row's matrix alone, and one last entry to its right-hand side alone.
+        root = np.linalg.qr(vectors * np.sqrt(np.abs(values))[:, None], mode="r")
+        pull = ((1 + values) * (values > 0)) @ vectors
+        return np.vstack([root, pull]), np.append(np.full(len(root), -1.0), _NO_CONFIDENCE)
+
+    def item_state(self, items: Array, losses: list[float]) -> State:
+        return {"items": items[:, : self.factors]}
+
+    def user_state(self, users: Array) -> Array:
+        return users[:, : self.factors]
 
 
 class _Preferences(Factors):

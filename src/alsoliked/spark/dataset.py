@@ -10,16 +10,15 @@ import numpy as np
 import polars as pl
 from pyspark.sql import DataFrame
 
-from alsoliked.algorithms.baseline import ITEM_DAMPING, SWEEPS, USER_DAMPING, Baseline
+from alsoliked.algorithms.baseline import Baseline, Ratings
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, normalise, same_type
-from alsoliked.data.interactions import Feedback, Interactions, count
+from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.scale import Scale
 from alsoliked.io.catalogues import most_frequent_titles, read_catalogue
 from alsoliked.io.notices import counted
 from alsoliked.io.table import BadRows, shown
-from alsoliked.kernels import biases
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import log, task
@@ -55,40 +54,19 @@ class Dataset:
         """Each block's first user, and then the number of users."""
         return starts(np.array([extent.users for extent in self.extents]))
 
-    def total(self, of: Callable[[Block], tuple[Any, ...]]) -> tuple[Any, ...]:
-        """The sum over all blocks of each of some numbers or item-sized arrays."""
-        return self.blocks.map(of).reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)))
+    def total(self, function: Callable[[Histories], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """The sum over all blocks of each number or item-sized array that `function` gives."""
+        results = self.blocks.map(lambda block: function(block.histories))
+        return results.reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)))
+
+    def ratings(self, values: Values = Histories.rated) -> Ratings:
+        """The table that `values` makes of all histories, as `Baseline` takes it."""
+        return lambda function: self.total(lambda histories: function(values(histories)))
 
     @cached_property
     def baseline(self) -> Baseline:
-        return self.fitted_baseline(Histories.rated)
-
-    def fitted_baseline(self, values: Values) -> Baseline:
-        """`Baseline.fitted`, with each sweep's totals added up over the blocks."""
-        raters, totals = self._columns(values)
-        mean = float(totals.sum() / max(raters.sum(), 1))
-        expected = np.full(len(raters), mean)
-        with task("Fitting the baseline", SWEEPS) as advance:
-            for _ in range(SWEEPS):
-                (totals,) = self.total(partial(_less_user_biases, values, expected))
-                expected = mean + (totals - raters * mean) / np.maximum(raters + ITEM_DAMPING, 1)
-                advance(1)
-        return Baseline(expected, USER_DAMPING, mean)
-
-    def item_means(self, values: Values) -> Baseline:
-        raters, totals = self._columns(values)
-        return Baseline(totals / np.maximum(raters, 1), np.inf)
-
-    def _columns(self, values: Values) -> tuple[Any, ...]:
-        def of(block: Block) -> tuple[Array, Array]:
-            table = values(block.histories)
-            return count(table.indices, table.n_cols), count(table.indices, table.n_cols, table.values)
-
-        return self.total(of)
-
-
-def _less_user_biases(values: Values, expected: Array, block: Block) -> tuple[Array]:
-    return (biases.column_totals(values(block.histories), expected, USER_DAMPING),)
+        with task("Fitting the baseline"):
+            return Baseline.fitted(self.ratings())
 
 
 def without_users(data: Interactions) -> Interactions:

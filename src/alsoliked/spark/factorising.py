@@ -1,4 +1,4 @@
-"""als and ials, a sweep for each job.
+"""The Spark solver of `als` and `ials`.
 
 The items' vectors are broadcast, and each block improves its own users. It then sends each group of items
 the entries and the users' vectors that the group needs, and the group's new vectors go to the driver.
@@ -6,7 +6,7 @@ the entries and the users' vectors that the group needs, and the group's new vec
 
 import pickle
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -14,17 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from pyspark import Broadcast
 
-from alsoliked.algorithms.als import ALS
-from alsoliked.algorithms.ials import ImplicitALS
+from alsoliked.algorithms.alternating import Alternating, FixedSide, Objective, alternate
 from alsoliked.algorithms.scorers.base import State
-from alsoliked.algorithms.scorers.factors import random_start
-from alsoliked.algorithms.scorers.rating_factors import Layout
-from alsoliked.algorithms.weighting import Weighting
-from alsoliked.kernels.dense import gram, padded_width, zeros
+from alsoliked.kernels.dense import padded_width, zeros
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import single_threaded_blas
-from alsoliked.progress import task
 from alsoliked.spark.blocks import Block
 from alsoliked.spark.cluster import Stored, require_shareable
 from alsoliked.spark.dataset import Dataset
@@ -34,212 +29,125 @@ from alsoliked.spark.tables import column_ranges, even_cuts
 
 _VECTORS_PER_GROUP = 512e6  # bytes of users' vectors that a group of items may be sent
 _LONGEST_LINEAGE = 8  # sweeps between two copies of the users' vectors in the scratch folder
-_NO_CONFIDENCE = 1e-24  # an implicit entry of this weight pulls on the solution, and adds nothing else
 
 
-class Progress(NamedTuple):
+class SolvedUsers(NamedTuple):
     block: Block
     """With its users' vectors."""
     loss: float = 0.0
 
 
-class Slice(NamedTuple):
-    """What a group of items needs of one block."""
+class BlockSlice(NamedTuple):
+    """What a group of items needs of one block of users."""
 
     block: int
     entries: Sparse
-    """A row for each of `fixed`, a column for each item of the group."""
-    fixed: Array
+    """A row for each of `fixed.vectors`, and a column for each item of the group."""
+    fixed: FixedSide
     lengths: Array
-    """Each item's true number of entries."""
-    common: Any
-    """What is summed over all blocks: the users' Gram matrix, or their loss."""
+    """Each item's number of entries, before any were condensed."""
+    user_loss: float
 
 
-@dataclass(frozen=True)
-class _Implicit:
-    algorithm: ImplicitALS
-    weighting: Weighting
-    remembers = True
-    """Conjugate gradient goes on from the users' last vectors."""
-
-    def table(self, block: Block) -> Sparse:
-        return self.algorithm.confidences(self.weighting.table(block.histories))
-
-    def start(self, block: Block) -> Progress:
-        vectors = random_start(self.table(block), int(self.algorithm.factors), self.algorithm.seed)
-        return Progress(replace(block, vectors=vectors))
-
-    def for_users(self, items: Array) -> tuple[Array, Array]:
-        return items, gram(items)
-
-    def users(self, block: Block, fixed: tuple[Array, Array], last: bool) -> Progress:
-        assert block.vectors is not None
-        self.algorithm.half_step(self.algorithm.problem(self.table(block), *fixed), block.vectors)
-        return Progress(block)
-
-    def for_items(self, progress: Progress, users: Array) -> tuple[Sparse, Array, Any]:
-        return self.table(progress.block), users, gram(users)
-
-    def stand_ins(self, users: Array, weights: Array) -> tuple[Array, Array]:
-        root = np.linalg.qr(users * np.sqrt(np.abs(weights))[:, None], mode="r")
-        pull = ((1 + weights) * (weights > 0)) @ users
-        return np.vstack([root, pull]), np.append(np.full(len(root), -1.0), _NO_CONFIDENCE)
-
-    def item_vectors(self, fixed: tuple[Array, Array], items: slice) -> Array:
-        return fixed[0][items]
-
-    def items(self, posed: Slice, earlier: Array | float) -> tuple[Array, float, float]:
-        vectors = zeros(posed.entries.n_rows, int(self.algorithm.factors))
-        vectors[:] = earlier
-        self.algorithm.half_step(self.algorithm.problem(posed.entries, posed.fixed, posed.common), vectors)
-        return vectors, 0.0, 0.0
-
-    def user_state(self, users: Array) -> Array:
-        return users[:, : int(self.algorithm.factors)]
+class SolvedItems(NamedTuple):
+    group: int
+    vectors: Array
+    penalty: float
+    user_loss: float
+    """The loss of all the users that these items were fitted to."""
 
 
-@dataclass(frozen=True)
-class _Rated:
-    algorithm: ALS
-    layout: Layout
+def factorise(algorithm: Alternating, dataset: Dataset, counts: Array) -> tuple[State, LazyRDD[Block]]:
+    """Fit `algorithm`. Returns the items' state, and the blocks with their users' vectors.
 
-    @property
-    def remembers(self) -> bool:
-        return self.algorithm.steps > 0
-
-    def table(self, block: Block) -> Sparse:
-        return self.layout.standardised(block.histories.rated())
-
-    def start(self, block: Block) -> Progress:
-        return Progress(replace(block, vectors=self.algorithm.start(self.table(block), self.layout)))
-
-    def for_users(self, items: Array) -> tuple[Array, Array]:
-        return self.layout.as_fixed(items)
-
-    def users(self, block: Block, fixed: tuple[Array, Array], last: bool) -> Progress:
-        problem = self.algorithm.problem(self.table(block), self.layout, *fixed)
-        vectors = zeros(problem.table.n_rows, problem.unknowns) if block.vectors is None else block.vectors
-        losses = self.algorithm.half_step(problem, vectors, last)
-        return Progress(replace(block, vectors=vectors), float(losses.sum()))
-
-    def for_items(self, progress: Progress, users: Array) -> tuple[Sparse, Array, Any]:
-        table, (fixed, offsets) = self.table(progress.block), self.layout.as_fixed(users)
-        return table.with_values(table.values - table.spread(offsets)), fixed, progress.loss
-
-    def stand_ins(self, users: Array, targets: Array) -> tuple[Array, Array]:
-        root = np.asarray(np.linalg.qr(np.column_stack([users, targets]), mode="r"))
-        return root[:, :-1], root[:, -1]
-
-    def item_vectors(self, fixed: tuple[Array, Array], items: slice) -> Array:
-        """The reverse of `for_users`."""
-        vectors = fixed[0][items].copy()
-        if self.layout.biases:
-            vectors[:, self.layout.factors] = fixed[1][items]
-        return vectors
-
-    def items(self, posed: Slice, earlier: Array | float) -> tuple[Array, float, float]:
-        """The vectors, their penalty, and the loss of the users that they were fitted to."""
-        problem = self.algorithm.problem(posed.entries, self.layout, posed.fixed, np.zeros(len(posed.fixed)))
-        penalties = self.algorithm.penalties(posed.entries._replace(indptr=starts(posed.lengths)))
-        vectors = zeros(posed.entries.n_rows, problem.unknowns)
-        vectors[:] = earlier
-        self.algorithm.half_step(problem._replace(penalties=penalties.astype(np.float32)), vectors)
-        return vectors, float(penalties @ np.einsum("ij,ij->i", vectors, vectors)), posed.common
-
-    def user_state(self, users: Array) -> Array:
-        return self.layout.user_vectors(users)
+    `counts` has the number of users of each item of `dataset`.
+    """
+    objective = algorithm.objective(dataset.data, dataset.total)
+    size = 4.0 * padded_width(objective.unknowns) * len(counts)
+    what = f"{objective.factors} factors for each of {len(counts):,} items"
+    require_shareable(size, dataset.cluster.limit, what, "ask for fewer factors")
+    solver = _SparkSolver(objective, dataset, counts)
+    with single_threaded_blas():
+        losses = alternate(objective, solver)
+    return objective.item_state(solver.items, losses), solver.finish()[0]
 
 
-_Steps = _Implicit | _Rated
+class _SparkSolver:
+    """Runs one job for each sweep: the users' half-step is lazy, and runs with the next items' half-step."""
 
+    def __init__(self, objective: Objective, dataset: Dataset, counts: Array) -> None:
+        self._objective, self._dataset, self._copies = objective, dataset, _VectorCopies(dataset)
+        self._cuts, self._n_heavy = _item_groups(dataset, counts, padded_width(objective.unknowns))
+        self._users = dataset.blocks.map(partial(_start_users, objective))
+        self._fixed: Broadcast[FixedSide] | None = None
+        self._next_items: list[SolvedItems] = []
+        self._finished: tuple[LazyRDD[Block], float] | None = None
+        self.items, self._penalty, self._sweeps = np.empty(0), 0.0, 0
 
-def factorise(algorithm: ImplicitALS | ALS, dataset: Dataset, counts: Array) -> tuple[State, LazyRDD[Block]]:
-    """The items' state, and the blocks with their users' vectors. `counts` are each item's users."""
-    cluster, factors = dataset.cluster, int(algorithm.factors)
-    width = padded_width(factors + isinstance(algorithm, ALS))
-    what = f"{factors} factors for each of {len(counts):,} items"
-    require_shareable(4.0 * width * len(counts), cluster.limit, what, "ask for fewer factors")
-    steps, n_ratings = _steps_for(algorithm, dataset)
-    cuts, n_heavy = _item_groups(dataset, counts, width)
-    users, held = dataset.blocks.map(steps.start), _Held(dataset)
-    fixed: Broadcast[tuple[Array, Array]] | None = None
-    items, penalty = np.empty(0), 0.0
-    losses: list[float] = []
-    with task("Factorising", algorithm.iterations + 1) as advance, single_threaded_blas():
-        for sweep in range(algorithm.iterations):
-            slices = exchange(len(cuts) - 1, users.flat_map(partial(_slices, steps, cuts, n_heavy)))
-            groups = sorted(slices.map(partial(_items, steps, cuts, fixed)).collect(), key=lambda g: g[0])
+    def sweep(self, is_last: bool) -> None:
+        objective, groups = self._objective, self._solved_items()
+        self._next_items, self._sweeps = [], self._sweeps + 1
+        self.items = np.concatenate([group.vectors for group in groups])
+        self._penalty = sum(group.penalty for group in groups)
+        # Earlier broadcasts are kept, since a lost executor's users are worked out again from them.
+        self._fixed = self._dataset.cluster.share(objective.as_fixed(self.items))
+        blocks = self._users.map(lambda users: users.block) if objective.warm_starts else self._dataset.blocks
+        self._users = blocks.map(partial(_solve_users, objective, self._fixed, is_last))
+        if is_last:
+            self.finish()
+        elif objective.warm_starts:
+            self._users = self._copies.keep(self._users, on_disk=self._sweeps % _LONGEST_LINEAGE == 0)
+
+    def loss(self) -> float:
+        return self._penalty + (self._finished[1] if self._finished else self._solved_items()[0].user_loss)
+
+    def finish(self) -> tuple[LazyRDD[Block], float]:
+        """The cached blocks with their final vectors, and the users' loss."""
+        if self._finished is None:
+            users = self._users.map(partial(_finish_users, self._objective)).kept()
+            self._finished = (
+                users.map(lambda each: each.block),
+                users.map(lambda each: each.loss).reduce(float.__add__),
+            )
+            self._copies.release()
+        return self._finished
+
+    def _solved_items(self) -> list[SolvedItems]:
+        if not self._next_items:
+            objective, cuts = self._objective, self._cuts
+            slices = exchange(
+                len(cuts) - 1, self._users.flat_map(partial(_slices, objective, cuts, self._n_heavy))
+            )
+            solved = slices.map(partial(_solve_items, objective, cuts, self._fixed)).collect()
+            self._next_items = sorted(solved, key=lambda each: each.group)
             slices.delete_shuffled()
-            held.drop_earlier()
-            advance(1)
-            if sweep and isinstance(algorithm, ALS):
-                # The users' loss comes with the next sweep's items, which saves each sweep a job.
-                if algorithm.has_converged([*losses, loss := max(0.0, (groups[0][3] + penalty) / n_ratings)]):
-                    break
-                losses.append(loss)
-            items, penalty = np.concatenate([g[1] for g in groups]), sum(g[2] for g in groups)
-            # Earlier broadcasts stay: a lost executor's users are worked out again from them.
-            fixed = cluster.share(steps.for_users(items))
-            earlier = users.map(lambda progress: progress.block) if steps.remembers else dataset.blocks
-            users = earlier.map(partial(_users, steps, fixed, sweep + 1 == algorithm.iterations))
-            if steps.remembers and sweep + 1 < algorithm.iterations:
-                users = held.hold(users, durably=(sweep + 1) % _LONGEST_LINEAGE == 0)
-        finished = users.map(partial(_finished, steps)).kept()
-        user_loss = finished.map(lambda progress: progress.loss).reduce(float.__add__)
-        held.drop_all()
-        advance(1)
-    blocks = finished.map(lambda progress: progress.block)
-    if isinstance(steps, _Implicit):
-        return {"items": items[:, :factors]}, blocks
-    losses.append(max(0.0, (user_loss + penalty) / n_ratings))
-    return steps.layout.state(items) | {"losses": np.array(losses)}, blocks
+            self._copies.release(keep=1)
+        return self._next_items
 
 
-class _Held:
+class _VectorCopies:
     """The copies of the users' vectors that a later sweep, or the loss of an executor, may need."""
 
     def __init__(self, dataset: Dataset) -> None:
         self._cluster = dataset.cluster
-        self._cached: list[LazyRDD[Progress]] = []
+        self._cached: list[LazyRDD[SolvedUsers]] = []
         self._stored: Stored | None = None
 
-    def hold(self, users: LazyRDD[Progress], durably: bool) -> LazyRDD[Progress]:
-        if not durably:
+    def keep(self, users: LazyRDD[SolvedUsers], on_disk: bool) -> LazyRDD[SolvedUsers]:
+        if not on_disk:
             self._cached.append(users.kept())
             return self._cached[-1]
         cells = frame_of_cells(self._cluster.spark, users.map(pickle.dumps))
         earlier, self._stored = self._stored, self._cluster.stored(cells)
-        self.drop_all()
+        self.release()
         if earlier is not None:
             earlier.delete()
         return cells_of_frame(self._stored.cells, pickle.loads)
 
-    def drop_earlier(self) -> None:
-        while len(self._cached) > 1:
+    def release(self, keep: int = 0) -> None:
+        """Free the cached copies, except the latest `keep`."""
+        while len(self._cached) > keep:
             self._cached.pop(0).release()
-
-    def drop_all(self) -> None:
-        while self._cached:
-            self._cached.pop().release()
-
-
-def _steps_for(algorithm: ImplicitALS | ALS, dataset: Dataset) -> tuple[_Steps, int]:
-    if isinstance(algorithm, ImplicitALS):
-        return _Implicit(algorithm, algorithm.weights_for(dataset.data)), dataset.n_pairs
-
-    def moments(block: Block) -> tuple[int, float, float]:
-        ratings = block.histories.rated()
-        return len(ratings.values), ratings.row_sums().sum(), np.sum(ratings.row_norms() ** 2)
-
-    n, total, squares = dataset.total(moments)
-    # Two ratings with the mean and the variance of them all.
-    mean = total / max(n, 1)
-    spread = np.sqrt(max(0.0, squares / max(n, 1) - mean**2))
-    alike = np.array([mean - spread, mean + spread] if n else [])
-    table = Sparse.of(np.array([0, len(alike)]), np.arange(len(alike)), alike, 2)
-    layout = Layout.standardising(algorithm.factors, table)
-    return _Rated(algorithm, layout if algorithm.biases else Layout(algorithm.factors, biases=False)), n
 
 
 def _item_groups(dataset: Dataset, counts: Array, width: int) -> tuple[list[int], int]:
@@ -253,52 +161,74 @@ def _item_groups(dataset: Dataset, counts: Array, width: int) -> tuple[list[int]
     return even_cuts(entries + min(width / 2, entries.mean()), groups), int(is_heavy.sum())
 
 
-def _users(steps: _Steps, fixed: Any, last: bool, block: Block) -> Progress:
-    return steps.users(block, fixed.value, last)
+def _start_users(objective: Objective, block: Block) -> SolvedUsers:
+    return SolvedUsers(replace(block, vectors=objective.start(objective.table(block.histories))))
 
 
-def _finished(steps: _Steps, progress: Progress) -> Progress:
-    assert progress.block.vectors is not None
-    return progress._replace(block=replace(progress.block, vectors=steps.user_state(progress.block.vectors)))
+def _solve_users(objective: Objective, items: Any, is_last: bool, block: Block) -> SolvedUsers:
+    table = objective.table(block.histories)
+    vectors = zeros(table.n_rows, objective.unknowns) if block.vectors is None else block.vectors
+    loss = objective.half_step(table, items.value, vectors, table.lengths, is_last)
+    return SolvedUsers(replace(block, vectors=vectors), loss)
 
 
-def _slices(steps: _Steps, cuts: list[int], n_heavy: int, progress: Progress) -> Iterator[tuple[int, Slice]]:
-    assert progress.block.vectors is not None
-    table, fixed, common = steps.for_items(progress, progress.block.vectors)
-    by_item = table.transposed()
+def _finish_users(objective: Objective, users: SolvedUsers) -> SolvedUsers:
+    assert users.block.vectors is not None
+    return users._replace(block=replace(users.block, vectors=objective.user_state(users.block.vectors)))
+
+
+def _slices(
+    objective: Objective, cuts: list[int], n_heavy: int, users: SolvedUsers
+) -> Iterator[tuple[int, BlockSlice]]:
+    assert users.block.vectors is not None
+    table, fixed = objective.table(users.block.histories), objective.as_fixed(users.block.vectors)
+    if fixed.offsets is not None:  # taken off here, since condensed entries belong to no user
+        table = table.with_values(table.values - table.spread(fixed.offsets))
+    by_item, vectors = table.transposed(), fixed.vectors
     lengths = by_item.lengths
     if n_heavy:
-        by_item, fixed = _lightened(steps, by_item, fixed, n_heavy)
+        by_item, vectors = _condensed(objective, by_item, vectors, n_heavy)
     ranges = zip(pairwise(cuts), column_ranges(by_item, cuts), strict=True)
-    for group, ((start, stop), (users, entries)) in enumerate(ranges):
-        yield group, Slice(progress.block.number, entries, fixed[users], lengths[start:stop], common)
+    for group, ((start, stop), (rows, entries)) in enumerate(ranges):
+        needed = FixedSide(vectors[rows], gram=fixed.gram)
+        yield group, BlockSlice(users.block.number, entries, needed, lengths[start:stop], users.loss)
 
 
-def _lightened(steps: _Steps, by_item: Sparse, fixed: Array, n_heavy: int) -> tuple[Sparse, Array]:
-    """With the users of each very popular item replaced by a few made-up ones that pose the same problem.
+def _condensed(objective: Objective, by_item: Sparse, users: Array, n_heavy: int) -> tuple[Sparse, Array]:
+    """Replace the users of each very popular item by a few made-up ones that pose the same problem.
 
     Otherwise that item's task would be sent nearly every user's vector.
     """
-    rows, vectors, n_users = [], [fixed], len(fixed)
+    rows, vectors, n_users = [], [users], len(users)
     for item in range(n_heavy):
-        users, values = by_item.row(item)
-        if len(users) > fixed.shape[1] + 1:
-            stand_ins, values = steps.stand_ins(fixed[users].astype(np.float64), values.astype(np.float64))
-            vectors.append(stand_ins.astype(np.float32))
-            users, n_users = n_users + np.arange(len(values)), n_users + len(values)
-        rows.append(Sparse.of(np.array([0, len(users)]), users, values, 0))
+        own, values = by_item.row(item)
+        if len(own) > users.shape[1] + 1:
+            made_up, values = objective.condensed(users[own].astype(np.float64), values.astype(np.float64))
+            vectors.append(made_up.astype(np.float32))
+            own, n_users = n_users + np.arange(len(values)), n_users + len(values)
+        rows.append(Sparse.of(np.array([0, len(own)]), own, values, 0))
     return Sparse.stacked([*rows, by_item.rows(n_heavy, by_item.n_rows)], n_users), np.concatenate(vectors)
 
 
-def _items(
-    steps: _Steps, cuts: list[int], earlier: Any, received: tuple[Any, ...]
-) -> tuple[int, Array, float, float]:
+def _solve_items(
+    objective: Objective, cuts: list[int], earlier: Any, received: tuple[Any, ...]
+) -> SolvedItems:
     group, slices = received
     slices.sort(key=lambda each: each.block)
-    entries = Sparse.stacked([each.entries for each in slices], slices[0].entries.n_cols).transposed()
-    fixed = zeros(entries.n_cols, slices[0].fixed.shape[1])
-    np.concatenate([each.fixed for each in slices], out=fixed)
-    lengths = np.sum([each.lengths for each in slices], axis=0)
-    posed = Slice(0, entries, fixed, lengths, sum(each.common for each in slices))
-    own = 0.0 if earlier is None else steps.item_vectors(earlier.value, slice(cuts[group], cuts[group + 1]))
-    return group, *steps.items(posed, own)
+    table = Sparse.stacked([each.entries for each in slices], slices[0].entries.n_cols).transposed()
+    users = zeros(table.n_cols, slices[0].fixed.vectors.shape[1])
+    np.concatenate([each.fixed.vectors for each in slices], out=users)
+    if slices[0].fixed.gram is None:
+        fixed = FixedSide(users, offsets=np.zeros(len(users)))
+    else:
+        fixed = FixedSide(users, gram=sum(each.fixed.gram for each in slices))
+    items, lengths = (
+        zeros(table.n_rows, objective.unknowns),
+        np.sum([each.lengths for each in slices], axis=0),
+    )
+    if earlier is not None:
+        items[:] = objective.from_fixed(earlier.value, slice(cuts[group], cuts[group + 1]))
+    objective.half_step(table, fixed, items, lengths, False)
+    return SolvedItems(
+        group, items, objective.penalty(lengths, items), sum(each.user_loss for each in slices)
+    )

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Algorithm, Weighted
-from alsoliked.algorithms.als import ALS
-from alsoliked.algorithms.ials import ImplicitALS
+from alsoliked.algorithms.algorithm import Algorithm, algorithm_classes
+from alsoliked.algorithms.alternating import Alternating
 from alsoliked.algorithms.item_knn import ItemKNN
 from alsoliked.algorithms.popular import Popular
 from alsoliked.algorithms.rp3beta import PATHS, RP3Beta
@@ -17,6 +16,7 @@ from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.scorers.item_weights import sparse_state
 from alsoliked.algorithms.user_knn import UserKNN
 from alsoliked.api import Spec, parse_spec
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import count
 from alsoliked.data.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, unknown
@@ -39,7 +39,6 @@ from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.model import SparkModel
 from alsoliked.spark.sources import Source, open_source, session_for
 
-SUPPORTED = (ItemKNN, UserKNN, RP3Beta, ALS, ImplicitALS, Popular)
 _MOST_BLOCKS = 20_000
 
 
@@ -64,8 +63,9 @@ def fit(
 
 
 def supported(algorithm: Spec, seed: int | None = None) -> Algorithm:
-    if not isinstance(chosen := parse_spec(algorithm, seed), SUPPORTED):
-        *others, last = (kind.name for kind in SUPPORTED)
+    chosen = parse_spec(algorithm, seed)
+    if not (isinstance(chosen, Algorithm) and chosen.runs_on_spark):
+        *others, last = (name for name, cls in algorithm_classes().items() if cls.runs_on_spark)
         raise AlsoLikedError(f"{chosen.name} does not run on Spark; choose {', '.join(others)} or {last}")
     return chosen
 
@@ -113,7 +113,7 @@ def fit_source(
         algorithm, stats = _resolved(algorithm, dataset)
         drafts.release()
         filters.allowed(ItemNames(dataset.data.items, dataset.data.catalogue), stats)
-        if isinstance(algorithm, ALS | ImplicitALS):
+        if isinstance(algorithm, Alternating):
             state, with_vectors = factorise(algorithm, dataset, stats.counts)
             dataset.blocks.release()
             dataset = replace(dataset, blocks=with_vectors)
@@ -132,25 +132,17 @@ def fit_source(
 def _resolved(algorithm: Algorithm, dataset: Dataset) -> tuple[Algorithm, ItemStats]:
     """The parameters with each `auto` worked out, and the items' statistics, in one pass."""
     data = dataset.data
-    # ials is also sized by the shape of the data, which the driver's part of it does not have.
-    checked = (
-        Weighted.resolved(algorithm, data) if isinstance(algorithm, ImplicitALS) else algorithm.resolved(data)
-    )
-    weighting = checked.weights_for(data) if isinstance(checked, ImplicitALS) else None
+    is_sized_by_users = isinstance(algorithm, Alternating)
+    checked = algorithm.resolved_over(data, dataset.total) if is_sized_by_users else algorithm.resolved(data)
     like = dataset.cluster.share(replace(data, catalogue=None, now=data.latest))
 
     def facts(block: Block) -> tuple[Any, ...]:
         stats = ItemStats.of(block.as_data(like.value), checked.fallback_half_life)
-        weight = np.abs(weighting.table(block.histories).values).sum(dtype=np.float64) if weighting else 0.0
-        return stats.counts, stats.popularity.astype(np.float64), stats.last_seen, weight
+        return stats.counts, stats.popularity.astype(np.float64), stats.last_seen
 
     with task("Counting"):
-        counts, popularity, last_seen, weight = dataset.blocks.map(facts).reduce(
-            lambda a, b: (a[0] + b[0], a[1] + b[1], np.fmax(a[2], b[2]), a[3] + b[3])
-        )
-    if isinstance(checked, ImplicitALS):
-        checked = checked.sized_for(
-            dataset.n_users, data.n_items, dataset.n_pairs, float(weight / dataset.n_pairs)
+        counts, popularity, last_seen = dataset.blocks.map(facts).reduce(
+            lambda a, b: (a[0] + b[0], a[1] + b[1], np.fmax(a[2], b[2]))
         )
     return checked, ItemStats(counts, popularity.astype(np.float32), last_seen)
 
@@ -172,8 +164,8 @@ def _learnt(algorithm: Algorithm, dataset: Dataset, stats: ItemStats) -> State:
 def _walks(algorithm: RP3Beta, dataset: Dataset, counts: Array) -> Sparse:
     likes = algorithm.weights_for(dataset.data).likes
 
-    def liked(block: Block) -> tuple[Array]:
-        edges = likes(block.histories)
+    def liked(histories: Histories) -> tuple[Array]:
+        edges = likes(histories)
         return (count(edges.indices, edges.n_cols, edges.values),)
 
     (degrees,) = dataset.total(liked)

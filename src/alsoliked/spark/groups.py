@@ -87,12 +87,14 @@ def compared(
     """The groups whose similarities are those of `Neighbours` on one machine."""
     values: Values = comparison.values
     if comparison.similarity == "pearson-baseline":
-        fitted = dataset.baseline if dataset.data.scale else dataset.fitted_baseline(values)
+        fitted = dataset.baseline if dataset.data.scale else Baseline.fitted(dataset.ratings(values))
         values = residuals_of(dataset, fitted, values)
     elif comparison.similarity == "adjusted-cosine":
         no_rows = Histories.of(dataset.data).table
         values = residuals_of(
-            dataset, dataset.item_means(values) if of_users else Baseline.user_means(no_rows), values
+            dataset,
+            Baseline.item_means(dataset.ratings(values)) if of_users else Baseline.user_means(no_rows),
+            values,
         )
 
     def sizes(_first: int, members: Sparse) -> Array:

@@ -83,7 +83,7 @@ class KnnPredictor:
         elif algorithm.predictor == "mean":
             centre = Baseline.zero(no_rows)
         else:
-            centre = Baseline.user_means(no_rows) if of_users else dataset.item_means(Histories.rated)
+            centre = Baseline.user_means(no_rows) if of_users else Baseline.item_means(dataset.ratings())
         comparison = algorithm.comparison_for("prediction", dataset.data)
         ballots = residuals_of(dataset, centre, Histories.rated)
         groups = compared(dataset, comparison, counts, of_users=of_users, ballots=ballots)

@@ -22,6 +22,12 @@ from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
 
 
+def moments(histories: Histories) -> tuple[int, float, float]:
+    """The number of ratings in `histories`, their sum, and the sum of their squares."""
+    ratings = histories.rated()
+    return len(ratings.values), ratings.row_sums().sum(), np.sum(ratings.row_norms() ** 2)
+
+
 class Layout(NamedTuple):
     factors: int
     biases: bool
@@ -29,11 +35,12 @@ class Layout(NamedTuple):
     unit: float = 1.0
 
     @classmethod
-    def standardising(cls, factors: int, ratings: Sparse) -> "Layout":
-        if not len(ratings.values):
+    def standardising(cls, factors: int, count: int, total: float, squares: float) -> "Layout":
+        """The layout, with biases, for ratings with these `moments`."""
+        if not count:
             raise AlsoLikedError("every row is marked as not rated, so there are no ratings to fit; use ials")
-        mean = ratings.row_sums().sum() / len(ratings.values)
-        variance = np.sum(ratings.row_norms() ** 2) / len(ratings.values) - mean**2
+        mean = total / count
+        variance = squares / count - mean**2
         return cls(
             factors, True, float(mean), float(np.sqrt(variance)) if variance > 1e-12 * mean**2 else 1.0
         )
