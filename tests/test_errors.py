@@ -32,6 +32,15 @@ def test_what_is_no_option_is_left_alone(text):
     assert with_flags(text) == with_keywords(text) == text
 
 
+@pytest.mark.parametrize(
+    "address",
+    ["mssql://ann:s3c@r/et@host/db", "postgresql:/ann:s3cret@host", "x://host/db?password=s3cret&a=b"],
+)
+def test_no_message_holds_a_password(address):
+    assert "s3c" not in (message := str(al.AlsoLikedError(f"cannot read {address}")))
+    assert "host" in message
+
+
 def test_one_fault_in_a_shell_and_in_python(tmp_path, capsys, caplog):
     (file := tmp_path / "a.csv").write_text("user,item,date\n1,2,01/02/2024\n")
     assert run(["inspect", str(file)]) == 1

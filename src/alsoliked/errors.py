@@ -21,6 +21,8 @@ _OPTION = re.compile(
 )
 # Numbers, truth values, placeholders such as FILE, and text that has its quotes.
 _NEEDS_NO_QUOTES = re.compile(rf"-?[0-9]+(\.[0-9]+)?|True|False|[A-Z]+|{_QUOTED}")
+# An address that has been taken for a path has lost one of its slashes.
+_PASSWORD = re.compile(r"(\w\w:/+[^\s:/]*:)\S+(?=@)|([?&]\w*password=)[^\s&'\"]+")
 
 # For the whole process and not for a context, since messages are also made in worker threads.
 _caller_is_shell = False
@@ -32,7 +34,7 @@ class AlsoLikedError(ValueError):
     @property
     def template(self) -> str:
         """The message as it was written, before its options are spelled for the caller."""
-        return super().__str__()
+        return without_passwords(super().__str__())
 
     def __str__(self) -> str:
         return for_caller(self.template)
@@ -58,6 +60,11 @@ def for_caller(message: str) -> str:
     return with_flags(message) if _caller_is_shell else with_keywords(message)
 
 
+def without_passwords(message: str) -> str:
+    """`message`, with the password of any address in it blanked out."""
+    return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", message)
+
+
 def with_flags(message: str) -> str:
     """`message`, with its options spelled for a shell."""
 
@@ -66,7 +73,7 @@ def with_flags(message: str) -> str:
             return option[0]
         return f"--{option['name']}" + ("" if option["value"] == "True" else f" {option['value']}")
 
-    return _OPTION.sub(spelled, message)
+    return _OPTION.sub(spelled, without_passwords(message))
 
 
 def with_keywords(message: str) -> str:
@@ -80,7 +87,7 @@ def with_keywords(message: str) -> str:
             value = f'"{value}"'
         return f"{option['name'].replace('-', '_')}={value}"
 
-    return _OPTION.sub(spelled, message)
+    return _OPTION.sub(spelled, without_passwords(message))
 
 
 def closest(name: str, choices: Iterable[str], limit: int = 3, cutoff: float = 0.6) -> list[str]:

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import re
 import weakref
+import zipfile
 
 import polars as pl
 import pytest
@@ -38,7 +40,25 @@ def frame_of(rows):
     return pl.DataFrame(rows, SCHEMA, orient="row")
 
 
-@pytest.mark.parametrize("kind", FORMATS)
+def test_a_workbook_keeps_text_as_text_and_long_ids_whole(tmp_path):
+    texts = ["=1+1", "{=A1}", "007", "霸王别姬", "https://example.test", "<r>a<b</r>", "a\x01b", " x "]
+    pieces = [
+        frame_of([(2**60 + at, text, 0.3)]).cast({"score": pl.Float32}) for at, text in enumerate(texts)
+    ]
+    write_frames([piece.with_columns(because=pl.lit([1])) for piece in pieces], path := tmp_path / "out.xlsx")
+    assert pl.read_excel(path).rows() == [(str(2**60 + at), text, 0.3) for at, text in enumerate(texts)]
+    sheet = zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml")
+    assert not re.search(rb"<f[ >]", sheet)
+    assert b"hyperlink" not in sheet
+
+
+def test_more_rows_than_a_sheet_holds_are_refused(tmp_path):
+    with pytest.raises(AlsoLikedError, match="a sheet holds 1,048,575 rows"):
+        write_frames([pl.DataFrame({"id": range(2**20)})], tmp_path / "out.xlsx")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("kind", sorted(set(FORMATS) - {"xlsx"}))
 @given(pieces=st.lists(st.lists(ROWS, max_size=3), min_size=1, max_size=4))
 def test_pieces_read_back_exactly(kind, pieces, tmp_path):
     path, rows = tmp_path / f"out.{kind}", [row for piece in pieces for row in piece]
@@ -74,8 +94,8 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(kind, tmp_path):
 
 def test_an_unknown_extension_fails_before_any_work(tmp_path):
     frames = iter([frame_of([])])
-    with pytest.raises(AlsoLikedError, match=r"out\.xlsx.*\.csv.*\.parquet"):
-        write_frames(frames, tmp_path / "out.xlsx")
+    with pytest.raises(AlsoLikedError, match=r"out\.docx.*\.csv.*\.parquet"):
+        write_frames(frames, tmp_path / "out.docx")
     assert len(list(frames)) == 1
 
 

@@ -18,6 +18,8 @@ from alsoliked.progress import log
 if TYPE_CHECKING:
     import polars as pl
 
+    from alsoliked.io.databases.address import Address
+
 _TABLE_ROWS = 20_000  # that are laid out at once
 _SHORT_TABLE = 100
 _KIN = {"jsonl": "json", "tsv": "csv"}
@@ -37,7 +39,14 @@ class Output(Group):
     ] = None
     output: Annotated[
         str | None,
-        _option("Write to a .csv, .tsv, .json, .jsonl or .parquet file.", "--output", "-o", metavar="FILE"),
+        _option(
+            "Write to a .csv, .tsv, .json, .jsonl, .parquet or .xlsx file, or to a database's address.",
+            *("--output", "-o"),
+            metavar="FILE",
+        ),
+    ] = None
+    output_table: Annotated[
+        str | None, _option("The table to make in the database, or to replace if we made it.", metavar="NAME")
     ] = None
     exact_csv: Annotated[
         bool, _option("In CSV, leave alone text that a spreadsheet or terminal would run.", "--exact-csv")
@@ -49,12 +58,25 @@ class Output(Group):
         return None if self.output == "-" else self.output
 
     @property
+    def address(self) -> "Address | None":
+        """The database and its table, if the results go to one."""
+        if self.path is None:
+            if self.output_table is not None:
+                misused("--output-table needs the database: give its address with -o")
+            return None
+        from alsoliked.io.sinks import output_address
+
+        return output_address(self.path, self.output_table)
+
+    @property
     def kind(self) -> str:
         """The format. A file's extension decides it; `--format` does for a name without a known one."""
         if self.path is None:
             return self.format or "table"
         from alsoliked.io.sinks import format_named_by, require_format
 
+        if self.address:
+            return "database"
         if self.format is None:
             return require_format(self.path)
         named = format_named_by(self.path) or self.format
@@ -71,7 +93,11 @@ class Output(Group):
 
     def check(self, *inputs: Inputs) -> None:
         """Fail now, rather than after the work, if the file is one of `inputs` or cannot be written."""
-        if self.path is not None:
+        if address := self.address:
+            from alsoliked.io.sinks.sql import check_table
+
+            check_table(address)
+        elif self.path is not None:
             check_output(self.path, *inputs)
             _ = self.kind
 
@@ -89,8 +115,11 @@ class Output(Group):
         if kind == "table":
             self._emit_table(_batches(frames, hidden), heading)
         elif self.path is not None:
-            rows = write_frames(frames, self.path, format=kind, exact_csv=self.exact_csv)
-            log.info(f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to {self.path}")
+            rows = write_frames(
+                frames, self.path, format=kind, exact_csv=self.exact_csv, output_table=self.output_table
+            )
+            place = f"{address.name}, table {address.table!r}" if (address := self.address) else self.path
+            log.info(f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to {place}")
         else:
             if kind in ("csv", "tsv") and not self.exact_csv:
                 frames = _without_controls(frames)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from alsoliked.cli import terminal
-from alsoliked.errors import AlsoLikedError, called_from_shell, with_flags
+from alsoliked.errors import AlsoLikedError, called_from_shell, with_flags, without_passwords
 
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 _GRACE = 0.8  # seconds that an interrupted command gets to clear up
@@ -85,7 +85,7 @@ def _invoke(arguments: list[str]) -> int:
 
 
 def _failed(message: str, code: int = FAILED) -> int:
-    terminal.notice(f"Error: {message}", terminal.RED)
+    terminal.notice(f"Error: {without_passwords(message)}", terminal.RED)
     return code
 
 

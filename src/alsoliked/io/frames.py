@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date
 from itertools import zip_longest
 from typing import Any
 
@@ -15,7 +14,7 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.io.header import roles_named
 from alsoliked.io.limits import check_columns
 from alsoliked.io.names import role_of
-from alsoliked.io.table import Request, Table, frame_table, labels
+from alsoliked.io.table import Request, Table, frame_table, labels, series
 
 
 def open_object(source: Any, request: Request, name: str = "the data") -> Table:
@@ -45,25 +44,6 @@ def open_object(source: Any, request: Request, name: str = "the data") -> Table:
     is_unnamed = is_numbered or frame.columns == labels([""] * frame.width)
     table = frame_table(name, frame, has_header=request.purpose == "wide" or not is_unnamed)
     return replace(table, how={"format": type(source).__name__})
-
-
-def series(name: str, values: Sequence[Any]) -> pl.Series:
-    """A column of Python values. Mixed types become text, which loses nothing."""
-    kinds = set(map(type, values)) - {type(None)}
-    if any(issubclass(kind, list | tuple | set | np.ndarray) for kind in kinds):
-        lists = [v if isinstance(v, list | tuple | set | np.ndarray) else [v] for v in values]
-        return pl.Series(
-            name, [[str(v) for v in each if v is not None] for each in lists], pl.List(pl.String)
-        )
-    if kinds in ({str}, {int}, {float}, {bool}, {date}):
-        with suppress(OverflowError, TypeError, UnicodeError):
-            return pl.Series(name, values)
-    texts = [None if v is None or _is_nan(v) else str(v).encode(errors="replace").decode() for v in values]
-    return pl.Series(name, texts, pl.String)
-
-
-def _is_nan(value: object) -> bool:
-    return isinstance(value, float | np.floating) and value != value
 
 
 def flattened(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:

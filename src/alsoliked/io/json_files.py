@@ -18,10 +18,10 @@ import polars as pl
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.delimited import open_text
-from alsoliked.io.frames import flattened, open_object, series
+from alsoliked.io.frames import flattened, open_object
 from alsoliked.io.limits import check_columns
 from alsoliked.io.sources import File
-from alsoliked.io.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, Types, labels, shown
+from alsoliked.io.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, Types, labels, series, shown
 from alsoliked.io.text import BLOCK, HEAD, Block
 from alsoliked.machine import memory_limit, require_memory
 

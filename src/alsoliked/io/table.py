@@ -1,8 +1,10 @@
 """What every format gives: named columns, a sample, and batches of rows that know where they came from."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from datetime import date
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -112,6 +114,31 @@ def frame_table(name: str, frame: pl.DataFrame, *, has_header: bool = True, firs
             yield Batch(chosen.slice(start, step), first_row + start, min(1, (start + step) / len(frame)))
 
     return Table(name, frame.head(SAMPLE_ROWS), batches, has_header)
+
+
+def series(name: str, values: Sequence[Any]) -> pl.Series:
+    """A column of Python values. Mixed types become text, which loses nothing."""
+    kinds = set(map(type, values)) - {type(None)}
+    if any(issubclass(kind, list | tuple | set | np.ndarray) for kind in kinds):
+        lists = [v if isinstance(v, list | tuple | set | np.ndarray) else [v] for v in values]
+        return pl.Series(
+            name, [[str(v) for v in each if v is not None] for each in lists], pl.List(pl.String)
+        )
+    if kinds in ({str}, {int}, {float}, {bool}, {date}, {bytes}):
+        with suppress(OverflowError, TypeError, UnicodeError):
+            return pl.Series(name, values)
+    texts = [None if v is None or _is_nan(v) else str(v).encode(errors="replace").decode() for v in values]
+    return pl.Series(name, texts, pl.String)
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float | np.floating) and value != value
+
+
+def as_doubles(column: pl.Series) -> pl.Series:
+    """Floats as Float64, with null for what is not finite. A 32-bit 0.3 becomes 0.3, not 0.30000001."""
+    numbers = column.cast(pl.String).cast(pl.Float64) if column.dtype == pl.Float32 else column
+    return numbers.set(~numbers.is_finite().fill_null(True), None)
 
 
 def shown(value: object) -> str:

@@ -12,7 +12,6 @@ from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql import types as sql
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.frames import series
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.table import (
     SAMPLE_ROWS,
@@ -20,6 +19,7 @@ from alsoliked.io.table import (
     Types,
     frame_table,
     labels,
+    series,
 )
 from alsoliked.spark.cluster import Cluster
 from alsoliked.spark.hadoop_fs import Place

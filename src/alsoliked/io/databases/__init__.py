@@ -1,0 +1,1 @@
+"""PostgreSQL, MySQL and SQLite behind one interface, for `sources.sql` to read and `sinks.sql` to write."""

@@ -1,0 +1,145 @@
+"""What reading and writing need from a database, and the parts of it that all three systems share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
+from typing import Any, ClassVar, NamedTuple
+
+import polars as pl
+
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.databases.address import PASSWORD_VARIABLE, Address
+from alsoliked.io.table import BATCH_CELLS, labels, series
+
+CONNECT_TIMEOUT = 10  # seconds
+BATCH_ROWS = 200_000
+
+
+class TableName(NamedTuple):
+    schema: str | None
+    """None for the one that the connection uses by default."""
+    name: str
+
+
+class Connection(ABC):
+    """An open connection. Each system's module has a subclass, and an `open_connection` that makes it."""
+
+    column_types: ClassVar[Mapping[type[pl.DataType], str]]
+    """The SQL type for Int64, Float64, Boolean, Datetime and String."""
+    placeholder: ClassVar[str] = "%s"
+
+    def __init__(self, driver: Any) -> None:
+        self.driver = driver
+
+    @abstractmethod
+    def tables(self, schema: str | None) -> list[str]:
+        """The names of a schema's tables and views; none if there is no such schema."""
+
+    @abstractmethod
+    def comment(self, table: TableName) -> str:
+        """The text in which `create` would have left its comment."""
+
+    @abstractmethod
+    def create(self, table: TableName, columns: str, comment: str) -> None:
+        """Make a table. `columns` is the SQL that defines them, and `comment` has no quotes."""
+
+    @abstractmethod
+    def transaction(self, lock: str) -> AbstractContextManager[None]:
+        """Commit at the end of the block, unless it fails. Transactions with the same `lock` take turns."""
+
+    @contextmanager
+    def replacing(self, table: TableName, exists: bool) -> Iterator[TableName]:
+        """Within a transaction, yield the name under which to create and fill what is to become `table`."""
+        if exists:
+            self.rows(f"DROP TABLE {self.quoted_table(table)}")
+        yield table
+
+    def quoted(self, name: str) -> str:
+        """A name as SQL, whatever it holds."""
+        return '"' + name.replace('"', '""') + '"'
+
+    def quoted_table(self, table: TableName) -> str:
+        return ".".join(self.quoted(part) for part in table if part is not None)
+
+    def table_name(self, text: str) -> TableName:
+        """What a user means by a name: `sales.orders` is in the schema `sales`, if that has any tables."""
+        schema, _, name = text.partition(".")
+        return TableName(schema, name) if name and self.tables(schema) else TableName(None, text)
+
+    def rows(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
+        """Run one of our own statements, and give all of its rows."""
+        cursor = self.driver.cursor()
+        cursor.execute(statement, *([values] if values else []))
+        return list(cursor.fetchall()) if cursor.description else []
+
+    def insert(self, table: TableName, frame: pl.DataFrame) -> None:
+        """Add rows that have the table's columns, in its order."""
+        name = self.quoted_table(table)
+        name = name.replace("%", "%%") if self.placeholder == "%s" else name
+        places = ", ".join([self.placeholder] * frame.width)
+        self.driver.cursor().executemany(f"INSERT INTO {name} VALUES ({places})", frame.rows())
+
+    def frames(self, query: str, wanted: Sequence[int] | None, limit: int | None) -> Iterator[pl.DataFrame]:
+        """The result of a query in batches, of which there is at least one.
+
+        Args:
+            query: A SELECT.
+            wanted: The positions of the columns to give; None for all.
+            limit: The number of rows after which to stop; None for all.
+        """
+        cursor = self.driver.cursor()
+        cursor.execute(query)
+        names = labels(column[0] for column in cursor.description)
+        size = limit or batch_rows(len(names))
+        while True:
+            rows = cursor.fetchmany(size)
+            positions = range(len(names)) if wanted is None else wanted
+            yield pl.DataFrame([series(names[at], [row[at] for row in rows]) for at in positions])
+            if limit or len(rows) < size:
+                return
+
+
+def batch_rows(width: int) -> int:
+    """How many rows of this many columns to handle at once."""
+    return max(1, min(BATCH_ROWS, BATCH_CELLS // 4 // max(width, 1)))
+
+
+@contextmanager
+def connected(address: Address, *, to_write: bool = False) -> Iterator[Connection]:
+    """A connection for one block, in which the driver's errors become ours, with no password in them.
+
+    Args:
+        address: The database.
+        to_write: Whether the connection may write. Otherwise the database itself refuses any change.
+    """
+    try:
+        system = import_module(f"{__package__}.{address.system}")
+    except ImportError:
+        raise AlsoLikedError(
+            f"{address.name} needs a driver that is not installed; run pip install 'alsoliked[sql]'"
+        ) from None
+    is_open = False
+    try:
+        with system.open_connection(address, to_write) as connection:
+            is_open = True
+            yield connection
+    except (system.DriverError, UnicodeError) as error:
+        reason = _reason(error, address)
+        if is_open:
+            message = f"cannot {'write to' if to_write else 'read'} {address.name}: {reason}"
+        elif "password" in reason:
+            message = f"cannot log in to {address.name}: {reason}; check the user, and the password in the "
+            message += f"address or in {PASSWORD_VARIABLE}"
+        else:
+            message = f"cannot open {address.name}: {reason}; check the address"
+        # The driver's error is not kept as the cause, since its text and frames may hold the password.
+        raise AlsoLikedError(message) from None
+
+
+def _reason(error: Exception, address: Address) -> str:
+    text = str(error.args[1] if len(error.args) == 2 else error)  # PyMySQL puts a number first
+    text = text.strip().partition("\n")[0].rstrip(".") or "the connection was lost"
+    password = address.password
+    # Blanking out a word that the message shows anyway would tell everyone that it is the password.
+    return text.replace(password, "***") if password and password not in f"{address} password" else text
