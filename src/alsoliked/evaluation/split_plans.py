@@ -1,4 +1,4 @@
-"""Which split suits the data and the options."""
+"""Choosing the split that suits the data and the options."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,16 +15,19 @@ from alsoliked.evaluation.metrics import is_liked
 from alsoliked.kernels.jit import Array
 from alsoliked.ranking.filters import whole_number
 
-KINDS = ("time", "last", "random", "kfold")
+KINDS = ("time", "last", "next", "random", "kfold")
 MOST_FOLDS = 100
 _PERIODS = ("1h", "6h", "1d", "3d", "7d", "14d", "30d", "90d", "180d", "1y", "2y")
-_ENOUGH_USERS = 200  # in each period; or, of few users, a quarter
+_ENOUGH_USERS = 200  # in each test period; or a quarter of all users, if that is fewer
 _FEWEST_USERS = 30
-_ONE_FOLD_FROM = 2_000_000  # interactions: a single period then holds users enough
+_ONE_FOLD_FROM = 2_000_000  # interactions, from which a single period has enough users
+_LONGEST_VISIT = 86_400  # seconds
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A kind of split, with its settings."""
+
     kind: str
     folds: int = 1
     test_period: str | None = None
@@ -34,6 +37,16 @@ class Plan:
     def split(
         self, data: Interactions, seed: int = 0, *, include_seen: bool = False, share: float = TEST_SHARE
     ) -> Iterator[Fold]:
+        """The folds of `data`, one at a time.
+
+        Args:
+            data: The interactions to split.
+            seed: Seed of whatever is drawn at random.
+            include_seen: Whether a pair may be on both sides, where the kind of split can show repeats.
+            share: How much is held out, for the kinds that hold out a share.
+        """
+        if self.kind == "next":
+            return splits.by_next(data, include_seen=include_seen)
         if self.test_period is not None:
             return splits.by_time(data, self.test_period, self.folds, include_seen=include_seen)
         if self.kind == "kfold":
@@ -47,6 +60,7 @@ class Plan:
             return f"{each} {self.test_period}"
         return {
             "last": f"each user's latest {TEST_SHARE:.0%}",
+            "next": "each user's last interaction or basket",
             "random": f"a random {TEST_SHARE:.0%}",
             "kfold": f"each of {self.folds} random folds",
         }[self.kind]
@@ -61,7 +75,18 @@ def choose_plan(
     liked_at: float | None = None,
     include_seen: bool = False,
 ) -> Plan:
-    """By time where enough users return, else each user's latest; at random where there are no times."""
+    """The plan that was asked for or, by default, the first of these that suits the data.
+
+    `next` for ordered data and for visits; `random` without times; `time` where enough users return; `last`.
+
+    Args:
+        data: The interactions to split.
+        split: One of KINDS.
+        test_period: The length of each period. It implies a split by time.
+        folds: The number of folds. More than one implies a split by time or, without times, `kfold`.
+        liked_at: The lowest relevant value, which decides who counts as returning.
+        include_seen: Whether having an item again counts as returning.
+    """
     kind = None if split is None else str(split).strip().lower().replace("-", "")
     if kind is not None and kind not in KINDS:
         raise unknown("split", split, KINDS)
@@ -70,7 +95,7 @@ def choose_plan(
     several = (folds or 1) > 1
     if test_period is not None and kind not in (None, "time"):
         raise AlsoLikedError(f"--test-period is for --split=time, not {kind}; leave one of them out")
-    if kind in ("last", "random"):
+    if kind not in (None, "time", "kfold"):
         if several:
             raise AlsoLikedError(f"--split={kind} makes one fold; for {folds}, use --split=time or kfold")
         if kind == "last":
@@ -78,6 +103,8 @@ def choose_plan(
         return Plan(kind)
     if kind == "kfold":
         return Plan(kind, folds or 5)
+    if kind is None and test_period is None and not several and (why := _reason_for_next(data)):
+        return Plan("next", why=why)
     if kind is None and test_period is None and not data.is_timed:
         return Plan(
             "kfold" if several else "random",
@@ -88,7 +115,23 @@ def choose_plan(
     count = folds or (3 if len(data) < _ONE_FOLD_FROM else 1)
     if test_period is not None:
         return _asked_period(data, test_period, count, may_be_fewer=folds is None)
-    return _by_returning_users(data, count, liked_at, include_seen, insist=kind == "time" or several)
+    return _by_returning_users(data, count, liked_at, include_seen, is_required=kind == "time" or several)
+
+
+def _reason_for_next(data: Interactions) -> str | None:
+    if data.ordered:
+        return "The rows are in order." if data.events.steps.any() else None
+    if data.scale or not data.is_timed:
+        return None
+    assert data.times is not None
+    # Visits: nearly all of those with several items are over within a day, and most have an order.
+    lengths = np.diff(data.indptr)
+    first, last = (
+        extreme.reduceat(data.times, data.indptr[:-1][lengths > 0]) for extreme in (np.fmin, np.fmax)
+    )
+    spans = (last - first)[lengths[lengths > 0] > 1]
+    are_visits = len(spans) and np.mean(spans <= _LONGEST_VISIT) >= 0.95 and np.mean(spans > 0) > 0.5
+    return "The users are visits: nearly all are over within a day." if are_visits else None
 
 
 def _asked_period(data: Interactions, test_period: str | timedelta, folds: int, may_be_fewer: bool) -> Plan:
@@ -106,9 +149,9 @@ def _asked_period(data: Interactions, test_period: str | timedelta, folds: int, 
 
 
 def _by_returning_users(
-    data: Interactions, folds: int, liked_at: float | None, include_seen: bool, insist: bool
+    data: Interactions, folds: int, liked_at: float | None, include_seen: bool, is_required: bool
 ) -> Plan:
-    users, times, relevant = _arrivals(data, liked_at, include_seen)
+    users, times, relevant = _possible_test_cases(data, liked_at, include_seen)
     halfway, first_seen = _halfway(times), np.full(data.n_users, np.inf)
     np.minimum.at(first_seen, users, np.nan_to_num(times, nan=-np.inf))
     # A period is at least a few percent of the later half, so that years of data are not judged on an hour.
@@ -123,12 +166,12 @@ def _by_returning_users(
         is_known = first_seen[users[later]] <= edges[fold]
         returning[period] = len(np.unique((fold * data.n_users + users[later])[is_known])) / folds
         if returning[period] >= max(_FEWEST_USERS, min(_ENOUGH_USERS, data.n_users / 4)):
-            return Plan("time", folds, period, "" if insist else "Enough users return after a cut-off.")
+            return Plan("time", folds, period, "" if is_required else "Enough users return after a cut-off.")
     best = max(returning, key=returning.__getitem__, default=None)
     # No other kind of split can show what is bought again.
-    if best and returning[best] and (insist or (include_seen and data.has_repeats)):
+    if best and returning[best] and (is_required or (include_seen and data.has_repeats)):
         return Plan("time", folds, best)
-    if insist:
+    if is_required:
         raise AlsoLikedError(
             "no user comes back after a cut-off in the later half of the data, so it cannot be split by "
             "time; use --split=last or kfold, or set --test-period"
@@ -136,8 +179,10 @@ def _by_returning_users(
     return Plan("last", why="Too few users return after a cut-off in time.")
 
 
-def _arrivals(data: Interactions, liked_at: float | None, include_seen: bool) -> tuple[Array, Array, Array]:
-    """For whatever could be on a test side: its user, its time, and whether it would be relevant."""
+def _possible_test_cases(
+    data: Interactions, liked_at: float | None, include_seen: bool
+) -> tuple[Array, Array, Array]:
+    """The user and time of each row that a split by time could hold out, and whether it is relevant."""
     if not data.has_repeats:
         assert data.times is not None
         return data.pair_users(), data.times, is_liked(data.values, data, liked_at)
@@ -150,6 +195,6 @@ def _arrivals(data: Interactions, liked_at: float | None, include_seen: bool) ->
 
 
 def _halfway(times: Array) -> float:
-    """The median time: no cut-off of our own choosing leaves less than half of the rows to train on."""
+    """The median time. No default cut-off is earlier, so at least half of the rows are for training."""
     known = times[~np.isnan(times)]
     return float(np.median(known, overwrite_input=True)) if len(known) else np.inf
