@@ -7,8 +7,8 @@ import pytest
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io import ReadOptions, read, read_more
-from alsoliked.io.conversion import Conversion
-from alsoliked.io.roles import Roles, detect_roles
+from alsoliked.io.cells.conversion import Conversion
+from alsoliked.io.columns.roles import Roles, detect_roles
 
 
 @pytest.mark.parametrize(

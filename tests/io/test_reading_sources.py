@@ -20,7 +20,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io import input_files, json_files, read, read_ids, read_pairs
+from alsoliked.io import input_files, read, read_ids, read_pairs
+from alsoliked.io.sources import json_files
 
 ROWS = [(1, "a", 4.5), (2, "a", 5.0), (2, "b", 3.0)]
 FRAME = pl.DataFrame(ROWS, ["user", "item", "rating"], orient="row")

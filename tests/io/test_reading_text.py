@@ -6,8 +6,9 @@ import logging
 
 import pytest
 
-from alsoliked.io import read, text
-from alsoliked.io.times import compact_date
+from alsoliked.io import read
+from alsoliked.io.cells.times import compact_date
+from alsoliked.io.sources import text
 
 CLEAN = "user,item,rating\n1,Amélie,4.5\n2,Heat,3\n2,Amélie,5\n"
 BODY = CLEAN.partition("\n")[2]

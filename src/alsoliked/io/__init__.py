@@ -1,7 +1,8 @@
-"""Reading interactions from files and frames.
+"""Reading interactions, and writing results.
 
-A source becomes files (`sources`), each file a `Table` of raw batches (`formats`), whose columns get
-`roles` and pass through a `Conversion`. `reader` gathers the rows and settles the kind of `feedback`.
+Each of the `sources` gives a `Table` of raw batches. If it has not a row per interaction, one of the
+`layouts` reshapes it. Its `columns` get roles, and its `cells` become ids, numbers and times. `reader`
+gathers the rows, and judges the result. Results go to one of the `sinks`.
 """
 
 from importlib import import_module
@@ -10,19 +11,19 @@ from typing import TYPE_CHECKING, Any
 from alsoliked.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from alsoliked.io.lists import read_ids, read_pairs
+    from alsoliked.io.id_lists import read_ids, read_pairs
     from alsoliked.io.reader import read, read_more
-    from alsoliked.io.sources import input_files
+    from alsoliked.io.sources.paths import input_files
 
 __all__ = ["ReadOptions", "input_files", "read", "read_ids", "read_more", "read_pairs"]
 
 # These load on first use, so that the command line can list the options without NumPy or Polars.
 _MODULE_OF = {
-    "input_files": "sources",
+    "input_files": "sources.paths",
     "read": "reader",
     "read_more": "reader",
-    "read_ids": "lists",
-    "read_pairs": "lists",
+    "read_ids": "id_lists",
+    "read_pairs": "id_lists",
 }
 
 

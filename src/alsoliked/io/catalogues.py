@@ -7,10 +7,10 @@ import polars as pl
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.ids import Ids, normalise, same_type
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.columns import asked_column, best_named, find_column
+from alsoliked.io.cells.numbers import as_text
+from alsoliked.io.columns.lookup import asked_column, best_named, find_column
+from alsoliked.io.columns.names import role_of, squeezed
 from alsoliked.io.limits import MAX_CELL
-from alsoliked.io.names import role_of, squeezed
-from alsoliked.io.numbers import as_text
 from alsoliked.io.options import NO_COLUMN, ReadOptions
 from alsoliked.io.scanning import opened
 from alsoliked.io.table import BadRows, Request, Table, labels, listed, shown

@@ -17,11 +17,11 @@ from alsoliked.data.ids import normalise
 from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.ledger import EventLedger
 from alsoliked.data.scale import Scale
+from alsoliked.io.columns.roles import Roles
 from alsoliked.io.event_store import is_event_database, open_for_reading
 from alsoliked.io.gathering import Gathered
 from alsoliked.io.options import NO_COLUMN, ReadOptions
 from alsoliked.io.pending_events import PendingEvents
-from alsoliked.io.roles import Roles
 from alsoliked.io.scanning import Parts, Scan
 from alsoliked.io.table import frame_table
 

@@ -16,12 +16,12 @@ from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.io.catalogues import most_frequent_titles, read_catalogue
+from alsoliked.io.columns.feedback import Values, decide_feedback
+from alsoliked.io.columns.roles import Roles
 from alsoliked.io.event_source import EventSources
-from alsoliked.io.feedback import Values, decide_feedback
 from alsoliked.io.gathering import Gathered
 from alsoliked.io.notices import announce, counted, describe
 from alsoliked.io.options import ReadOptions, flag
-from alsoliked.io.roles import Roles
 from alsoliked.io.scanning import Scan, opened
 from alsoliked.io.table import BadRows, Request
 

@@ -12,15 +12,15 @@ import polars as pl
 
 from alsoliked import progress
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.columns import find_column
-from alsoliked.io.conversion import Conversion, Converted
-from alsoliked.io.formats import open_file
-from alsoliked.io.frames import open_object
-from alsoliked.io.numbers import UndecidedError
-from alsoliked.io.roles import Roles, detect_roles
-from alsoliked.io.sources import File, is_file_source, located
+from alsoliked.io.cells.conversion import Conversion, Converted
+from alsoliked.io.cells.numbers import UndecidedError
+from alsoliked.io.columns.lookup import find_column
+from alsoliked.io.columns.roles import Roles, detect_roles
+from alsoliked.io.layouts.wide import lengthened
+from alsoliked.io.sources.detection import open_file
+from alsoliked.io.sources.frames import open_object
+from alsoliked.io.sources.paths import File, is_file_source, located
 from alsoliked.io.table import BadRows, Batch, Request, Table, Types
-from alsoliked.io.wide import lengthened
 
 _WORTH_A_BAR = 2 << 20  # bytes
 _WORTH_CONVERTING = 50_000  # rows

@@ -15,13 +15,13 @@ import polars as pl
 from alsoliked.data.ids import normalise
 from alsoliked.data.interactions import Feedback
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.columns import find_column
-from alsoliked.io.conversion import Conversion
-from alsoliked.io.feedback import Values, decide_feedback
+from alsoliked.io.cells.conversion import Conversion
+from alsoliked.io.cells.numbers import UndecidedError
+from alsoliked.io.columns.feedback import Values, decide_feedback
+from alsoliked.io.columns.lookup import find_column
+from alsoliked.io.columns.roles import Roles, detect_roles
 from alsoliked.io.notices import counted
-from alsoliked.io.numbers import UndecidedError
 from alsoliked.io.options import ReadOptions
-from alsoliked.io.roles import Roles, detect_roles
 from alsoliked.io.table import BadRows, Batch
 from alsoliked.kernels.jit import Array
 from alsoliked.progress import log, task

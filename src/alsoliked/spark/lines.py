@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.delimited import open_delimited
-from alsoliked.io.formats import opener_of
 from alsoliked.io.options import ReadOptions
-from alsoliked.io.sources import File
+from alsoliked.io.sources.delimited import open_delimited
+from alsoliked.io.sources.detection import opener_of
+from alsoliked.io.sources.paths import File
 from alsoliked.io.table import (
     Request,
     Table,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from alsoliked.io.names import ROLES, meaning, squeezed
+from alsoliked.io.columns.names import ROLES, meaning, squeezed
 from alsoliked.io.table import Request, labels
 
 Row = Sequence[str]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.columns import Sample, asked_column, best_named
-from alsoliked.io.names import EVENTS, ROLES, Meaning, basket_column, meaning, role_of, squeezed
-from alsoliked.io.numbers import parse_numbers
+from alsoliked.io.cells.numbers import parse_numbers
+from alsoliked.io.cells.times import looks_like_clock, looks_like_times
+from alsoliked.io.columns.lookup import Sample, asked_column, best_named
+from alsoliked.io.columns.names import EVENTS, ROLES, Meaning, basket_column, meaning, role_of, squeezed
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.table import listed, shown
-from alsoliked.io.times import looks_like_clock, looks_like_times
 
 _MAY_SHARE = (("item", "title"), ("user", "basket"))
 

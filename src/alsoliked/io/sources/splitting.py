@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from alsoliked.io.header import SEARCHED_ROWS, roles_named
+from alsoliked.io.sources.header import SEARCHED_ROWS, roles_named
 from alsoliked.io.table import Request
 
 # Stands in for a separator that is not one ASCII character, such as "::".

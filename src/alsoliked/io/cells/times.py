@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.numbers import UndecidedError, as_text, is_blank
+from alsoliked.io.cells.numbers import UndecidedError, as_text, is_blank
 from alsoliked.io.table import shown
 
 _DAY = 86_400

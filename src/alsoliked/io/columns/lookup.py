@@ -3,8 +3,8 @@
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError, closest
-from alsoliked.io.names import ROLES, meaning, role_of, squeezed
-from alsoliked.io.numbers import as_text, is_blank, parse_numbers
+from alsoliked.io.cells.numbers import as_text, is_blank, parse_numbers
+from alsoliked.io.columns.names import ROLES, meaning, role_of, squeezed
 from alsoliked.io.options import NO_COLUMN, Column, ReadOptions
 from alsoliked.io.table import listed, shown
 

@@ -6,13 +6,13 @@ import polars as pl
 
 from alsoliked.data.ids import normalise
 from alsoliked.errors import AlsoLikedError
+from alsoliked.io.cells.numbers import as_text, decimal_mark, parse_numbers
+from alsoliked.io.cells.times import comes_day_first, number_style, parse_times
+from alsoliked.io.columns.names import NEGATIVE_EVENTS, TOTALS
+from alsoliked.io.columns.roles import Roles
 from alsoliked.io.limits import MAX_CELL, MAX_VALUE
-from alsoliked.io.names import NEGATIVE_EVENTS, TOTALS
-from alsoliked.io.numbers import as_text, decimal_mark, parse_numbers
 from alsoliked.io.options import BLANK, ReadOptions
-from alsoliked.io.roles import Roles
 from alsoliked.io.table import Types, listed, shown
-from alsoliked.io.times import comes_day_first, number_style, parse_times
 
 _SPREADSHEET_ERROR = (
     r"^#(?:N/A|NAME\?|GETTING_DATA"

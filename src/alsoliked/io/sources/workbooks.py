@@ -15,8 +15,8 @@ import numpy as np
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError, unknown
-from alsoliked.io.header import SEARCHED_ROWS, find_start, named_row, roles_named
 from alsoliked.io.options import Column
+from alsoliked.io.sources.header import SEARCHED_ROWS, find_start, named_row, roles_named
 from alsoliked.io.table import Request, Table, frame_table, listed, shown
 from alsoliked.machine import require_memory
 

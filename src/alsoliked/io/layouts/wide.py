@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.columns import Sample, asked_column
-from alsoliked.io.names import NEGATIVE_EVENTS, ROLES, TOTALS, role_of
-from alsoliked.io.numbers import as_text, is_blank, parse_numbers
+from alsoliked.io.cells.numbers import as_text, is_blank, parse_numbers
+from alsoliked.io.columns.lookup import Sample, asked_column
+from alsoliked.io.columns.names import NEGATIVE_EVENTS, ROLES, TOTALS, role_of
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.table import Batch, Table, Types, listed, shown
 

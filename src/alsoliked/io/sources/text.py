@@ -9,7 +9,7 @@ import numpy as np
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.limits import MAX_LINE, check_unpacked
-from alsoliked.io.sources import File
+from alsoliked.io.sources.paths import File
 
 BLOCK = 8 << 20
 HEAD = 1 << 16

@@ -17,12 +17,12 @@ import numpy as np
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.delimited import open_text
-from alsoliked.io.frames import flattened, open_object
 from alsoliked.io.limits import check_columns
-from alsoliked.io.sources import File
+from alsoliked.io.sources.delimited import open_text
+from alsoliked.io.sources.frames import flattened, open_object
+from alsoliked.io.sources.paths import File
+from alsoliked.io.sources.text import BLOCK, HEAD, Block
 from alsoliked.io.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, Types, labels, series, shown
-from alsoliked.io.text import BLOCK, HEAD, Block
 from alsoliked.machine import memory_limit, require_memory
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)

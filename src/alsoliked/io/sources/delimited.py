@@ -9,12 +9,12 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from alsoliked.io.header import find_start
 from alsoliked.io.limits import check_columns
-from alsoliked.io.sources import File
-from alsoliked.io.splitting import STAND_IN, find_separator, records
+from alsoliked.io.sources.header import find_start
+from alsoliked.io.sources.paths import File
+from alsoliked.io.sources.splitting import STAND_IN, find_separator, records
+from alsoliked.io.sources.text import HEAD, Block, Text
 from alsoliked.io.table import BATCH_CELLS, Batch, Request, Table, Types, shown
-from alsoliked.io.text import HEAD, Block, Text
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
 

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.header import roles_named
+from alsoliked.io.columns.names import role_of
 from alsoliked.io.limits import check_columns
-from alsoliked.io.names import role_of
+from alsoliked.io.sources.header import roles_named
 from alsoliked.io.table import Request, Table, frame_table, labels, series
 
 

@@ -19,6 +19,7 @@ from typing import IO, Any
 from alsoliked.errors import AlsoLikedError, closest
 from alsoliked.files import is_database
 from alsoliked.io.limits import check_unpacked
+from alsoliked.machine import require_memory
 
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -76,6 +77,15 @@ class File:
             unpack = next((opener for mark, opener in _UNPACKERS.items() if re.match(mark, magic)), None)
             stream = stack.enter_context(unpack(raw)) if unpack else raw
             yield Stream(stream.read, lambda: raw.tell() / max(size, 1), bool(unpack or self.member))
+
+    def content(self) -> bytes:
+        """All of the unpacked bytes."""
+        content = bytearray()
+        with self.open() as stream:
+            while block := stream.read(8 << 20):
+                content += block
+                require_memory(2 * len(content) / stream.done(), f"unpacking {self.name}", "unpack it first")
+        return bytes(content)
 
 
 @dataclass

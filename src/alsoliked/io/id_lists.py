@@ -10,17 +10,17 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.io.catalogues import id_columns, whole
-from alsoliked.io.delimited import open_delimited
-from alsoliked.io.formats import opener_of
-from alsoliked.io.header import roles_named
-from alsoliked.io.json_files import open_json, scalars
-from alsoliked.io.names import meaning, squeezed
+from alsoliked.io.columns.names import meaning, squeezed
 from alsoliked.io.notices import counted
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.scanning import Scan, opened
-from alsoliked.io.sources import File, located
+from alsoliked.io.sources.delimited import open_delimited
+from alsoliked.io.sources.detection import opener_of
+from alsoliked.io.sources.header import roles_named
+from alsoliked.io.sources.json_files import open_json, scalars
+from alsoliked.io.sources.paths import File, located
+from alsoliked.io.sources.text import Text
 from alsoliked.io.table import BadRows, Request
-from alsoliked.io.text import Text
 from alsoliked.machine import require_memory
 from alsoliked.progress import log
 

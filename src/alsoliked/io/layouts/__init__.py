@@ -1,0 +1,1 @@
+"""Tables that do not have a row per interaction, and how each becomes one that does."""

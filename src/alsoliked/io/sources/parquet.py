@@ -1,0 +1,41 @@
+"""Parquet."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.limits import check_columns
+from alsoliked.io.sources.paths import File
+from alsoliked.io.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, Types, labels
+
+
+def open_parquet(file: File, _request: Request) -> Table:
+    """The table of a Parquet file, of which only the columns asked for are ever loaded."""
+    with file.open() as stream:
+        source = file.content() if stream.packed else file.path.resolve()
+
+    @contextmanager
+    def readable() -> Iterator[None]:
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            reason = str(error).partition("\n")[0]
+            raise AlsoLikedError(f"{file.name} is damaged Parquet ({reason}); get a fresh copy") from error
+
+    with readable():
+        scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        names = scan.collect_schema().names()
+        check_columns(len(names), file.name)
+        scan = scan.rename(dict(zip(names, labels(names), strict=True)))
+        height, sample = scan.select(pl.len()).collect().item(), scan.head(SAMPLE_ROWS).collect()
+
+    def batches(columns: Sequence[str], _types: Types) -> Iterator[Batch]:
+        step = max(1, BATCH_CELLS // len(columns))
+        for start in range(0, height, step):
+            with readable():
+                frame = scan.select(columns).slice(start, step).collect()
+            yield Batch(frame, start + 1, min(1, (start + step) / height))
+
+    return Table(file.name, sample, batches, how={"format": "Parquet"})
