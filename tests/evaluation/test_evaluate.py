@@ -11,7 +11,7 @@ from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
 import alsoliked as al
 from alsoliked.evaluation import cross_validation
-from alsoliked.evaluation.split_plans import KINDS, choose_plan
+from alsoliked.evaluation.split_plans import choose_plan
 
 DAY = 86_400
 
@@ -72,7 +72,7 @@ def fitted(monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["time", "last", "random", "kfold"])
 @pytest.mark.parametrize("source", ["ratings", "purchases"])
 def test_changing_the_test_rows_cannot_change_the_models(request, fitted, source, kind):
     rows = request.getfixturevalue(source)

@@ -116,3 +116,13 @@ def test_a_rating_winner_is_named_only_beyond_chance(ratings):
 def test_mistakes_are_named(ratings, options, message):
     with pytest.raises(al.AlsoLikedError, match=message):
         al.evaluate(**{"data": ratings, "algorithms": "popular"} | options)
+
+
+@pytest.mark.parametrize("include_seen", [False, True])
+def test_next_equals_a_test_file_of_each_users_last_row(purchases, include_seen):
+    rows, options = purchases.drop("time"), {"ordered": True, "include_seen": include_seen}
+    is_last = pl.col("user").is_last_distinct()
+    split = al.evaluate(rows, "rp3beta", **options)
+    given = al.evaluate(rows.filter(~is_last), "rp3beta", test=rows.filter(is_last), **options)
+    assert list(map(figures, split)) == list(map(figures, given))
+    assert split.notes[0] == "Held out: each user's last interaction or basket."

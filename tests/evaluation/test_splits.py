@@ -12,7 +12,7 @@ import alsoliked as al
 from alsoliked.data import splits
 from alsoliked.data.building import build
 from alsoliked.data.scale import Scale
-from alsoliked.evaluation.split_plans import KINDS, Plan, choose_plan
+from alsoliked.evaluation.split_plans import Plan, choose_plan
 
 DAY = 86_400
 PLANS = [Plan("time", 2, "2d"), Plan("last"), Plan("random"), Plan("kfold", 3)]
@@ -45,7 +45,7 @@ any_rows = st.lists(
 ).map(lambda rows: [*rows, (9, 9, 1, 6)])
 
 
-@pytest.mark.parametrize("plan", PLANS, ids=KINDS)
+@pytest.mark.parametrize("plan", PLANS, ids=lambda plan: plan.kind)
 @settings(max_examples=20)
 @given(rows=any_rows, feedback=st.sampled_from(["ratings", "implicit"]), random=st.randoms())
 def test_sides_are_apart_whole_and_blind_to_row_order(plan, rows, feedback, random):
@@ -108,7 +108,7 @@ def test_holds_finds_exactly_the_pairs(rows):
     )
 
 
-@pytest.mark.parametrize("plan", PLANS, ids=KINDS)
+@pytest.mark.parametrize("plan", PLANS, ids=lambda plan: plan.kind)
 def test_one_pair_ten_times_is_never_on_both_sides(plan):
     data = made([(1, 1, 1, day) for day in range(10)] + [(1, item, 1, item) for item in range(2, 6)])
     for seed in range(5):
@@ -152,3 +152,14 @@ def test_the_default_suits_the_data(ratings):
     assert choose_plan(al.read(ratings), test_period="20d") == Plan("time", 2, "20d")
     with pytest.raises(al.AlsoLikedError, match="no user comes back"):
         choose_plan(al.read(one_sitting), "time")
+
+
+def test_next_is_the_default_for_ordered_rows_and_for_visits(ratings, purchases):
+    assert choose_plan(al.read(ratings.drop("time"), ordered=True)).kind == "next"
+    assert choose_plan(al.read(ratings, ordered=True)).kind == "next"
+    assert choose_plan(al.read(ratings, ordered=True), folds=2).kind == "time"
+    begins = pl.col("time").min().over("user")
+    clicks = purchases.with_columns(time=begins + 30 * pl.int_range(pl.len()).over("user"))
+    assert choose_plan(al.read(clicks)).kind == "next"
+    assert choose_plan(al.read(purchases)).kind == "time"
+    assert choose_plan(al.read(purchases.with_columns(time=begins))).kind == "last"  # one order each

@@ -62,8 +62,8 @@ def findings(results: Results, outcome: str) -> list[str]:
 def _rating_verdict(results: Results) -> str:
     best, *others = results.predictors
     name, rmse = best["algorithm"], f"RMSE {best['rmse']:.3f}"
-    bias = [row for row in others if row["spec"] == "bias"]
-    against = f", against {bias[0]['rmse']:.3f} for the bias baseline" if bias else ""
+    simple = [row for row in others if row["is_baseline"]]
+    against = f", against {simple[0]['rmse']:.3f} for the {simple[0]['algorithm']} baseline" if simple else ""
     if not others:
         return f"{name} predicts ratings with {rmse}."
     if results.rated_users < FEWEST_USERS:
@@ -86,10 +86,10 @@ def split_notes(data: Interactions, validation: CrossValidation, plan: Plan | No
         found.append(plan.why)
     if plan.kind in ("random", "kfold"):
         found.append("A random split lets a model see the future, so live results are usually lower.")
-    if validation.settings.filters.include_seen and (plan.kind != "time" or not data.has_repeats):
+    if validation.settings.filters.include_seen and not (plan.kind in ("time", "next") and data.has_repeats):
         found.append(
             "Here no pair is both before and after the split, so a seen item in a list is always a miss. "
-            "Measuring repeats takes repeated rows and --split=time."
+            "Measuring repeats takes repeated rows and a split by time or next."
         )
     return found
 
