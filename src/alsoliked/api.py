@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.evaluation.evaluating import MAX_USERS, evaluate
 from alsoliked.io.reader import read
 from alsoliked.machine import use_threads
@@ -20,11 +21,18 @@ def fit(
     threads: int | None = None,
     **options: Any,
 ) -> Model:
-    """Fit a model to Interactions, or to anything that `read` takes.
+    """Fit a model.
 
-    `options` are input options and filters. The model keeps the filters as its defaults.
+    Args:
+        data: `Interactions`, or anything that `read` takes.
+        algorithm: A SPEC such as "item-knn:k=50", or an algorithm such as `al.ItemKNN(k=50)`.
+        seed: The seed of the random numbers. By default, 0.
+        threads: The most threads to use. By default, one for each CPU.
+        **options: The input options of `read`, and `FilterKeywords`, which become the model's defaults.
     """
     chosen = parse_spec(algorithm, seed)
+    if isinstance(chosen, Algorithm) and chosen.lists_only_seen and options.get("include_seen") is None:
+        options["include_seen"] = True  # or it would have nothing of its own to list
     with use_threads(threads):
         interactions, filters = data_and_filters(data, options)
         return fit_with(interactions, chosen, filters)

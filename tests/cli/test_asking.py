@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.cli.recommend import _in_words
 from alsoliked.model.records import Reason
+from alsoliked.model.rows import reasons_in_words
 
 
 @pytest.fixture
@@ -94,8 +94,8 @@ def test_reasons_add_up_and_are_worded_with_the_rating(cli):
 
 def test_a_dislike_and_a_neighbour_are_worded_as_what_they_are():
     reasons = [Reason("item", 9, "Dull", 1.0, 0.5), Reason("user", 7, None, 4.5, 0.4)]
-    assert _in_words(reasons, rated=True) == "Dull, rated 1; user 7 rated it 4.5"
-    assert _in_words(reasons, rated=False) == "Dull; user 7"
+    assert reasons_in_words(reasons, has_ratings=True) == "Dull, rated 1; user 7 rated it 4.5"
+    assert reasons_in_words(reasons, has_ratings=False) == "Dull; user 7"
 
 
 @pytest.mark.parametrize("explain", ["", "--explain"])

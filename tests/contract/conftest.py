@@ -23,7 +23,7 @@ def spec(request):
 
 @cache
 def _fitted(spec):
-    return al.fit(tastes(), spec, items=catalogue())
+    return al.fit(tastes(), spec, items=catalogue(), include_seen=False)
 
 
 @pytest.fixture

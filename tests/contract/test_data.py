@@ -20,7 +20,9 @@ def test_an_id_is_one_id_however_it_is_spelt(model):
     "ids", [["007", "7", "NA", "null", str(2**53), str(2**53 + 1)], [2**53, 2**53 + 1, 7]]
 )
 def test_ids_come_back_as_they_were_given(spec, ids, tmp_path):
-    al.fit(rows(*((each, each, 5) for each in ids), scale=(1, 5)), spec).save(tmp_path / "model")
+    al.fit(rows(*((each, each, 5) for each in ids), scale=(1, 5)), spec, include_seen=False).save(
+        tmp_path / "model"
+    )
     model = al.load(tmp_path / "model")
     for each in ids:
         assert {record.item for record in model.recommend(each)} == set(ids) - {each}
@@ -30,7 +32,7 @@ def test_ids_come_back_as_they_were_given(spec, ids, tmp_path):
 @pytest.mark.parametrize("scale", [(-10, 10), (0, 1), (0, 100)])
 def test_any_scale_works_and_zero_is_a_rating(spec, scale):
     table = tastes().with_columns(rating=scale[0] + (pl.col("rating") - 1) / 4 * (scale[1] - scale[0]))
-    model, zeros = al.fit(table, spec, scale=scale), table.filter(rating=0)
+    model, zeros = al.fit(table, spec, scale=scale, include_seen=False), table.filter(rating=0)
     lists = model.recommend_all(99)
     assert len(zeros) and lists.join(zeros, on=["user", "item"]).is_empty()
     assert lists["score"].is_finite().all()
@@ -44,13 +46,15 @@ def test_the_latest_rating_of_a_pair_is_the_one_fitted(spec, model):
     table = tastes()
     earlier = table.head(200).with_columns(rating=6 - pl.col("rating"), time=pl.col("time") - 1)
     assert (
-        al.fit(pl.concat([table, earlier]), spec).recommend_all().equals(model.recommend_all().drop("title"))
+        al.fit(pl.concat([table, earlier]), spec, include_seen=False)
+        .recommend_all()
+        .equals(model.recommend_all().drop("title"))
     )
 
 
 def test_seen_but_not_rated_is_seen_and_no_rating(spec):
     table = tastes().with_columns(rating=pl.when(pl.col("time") % 3 == 0).then(0).otherwise("rating"))
-    model = al.fit(table, spec, unrated=0)
+    model = al.fit(table, spec, unrated=0, include_seen=False)
     lists = model.recommend_all(99)
     assert lists.join(table, on=["user", "item"]).is_empty()
     assert lists["score"].is_finite().all()

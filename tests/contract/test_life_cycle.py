@@ -58,7 +58,10 @@ def test_a_forked_child_can_recommend_and_fit(spec, model, in_a_fork):
         )
 
     fresh, expected = al.Model(model.contents), ask(model)
-    assert in_a_fork(lambda: (ask(fresh), ask(al.fit(model.data, spec)))) == (expected, expected)
+    assert in_a_fork(lambda: (ask(fresh), ask(al.fit(model.data, spec, include_seen=False)))) == (
+        expected,
+        expected,
+    )
 
 
 @pytest.mark.parametrize("mmap", [False, True])
@@ -69,7 +72,7 @@ def test_a_saved_model_answers_alike(model, tmp_path, mmap):
 
 
 def test_its_spec_fits_the_same_model(model):
-    assert answers(al.fit(model.data, model.spec)) == answers(model)
+    assert answers(al.fit(model.data, model.spec, include_seen=False)) == answers(model)
 
 
 def same_list(found, expected):

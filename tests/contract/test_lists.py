@@ -39,7 +39,9 @@ def test_a_short_list_is_a_prefix_of_a_long_one(model):
 
 
 def test_ties_go_to_the_smaller_id_whatever_n_is(spec):
-    model = al.fit(rows(*[(1, item, 5) for item in range(20)], (2, 0, 5), scale=(1, 5)), spec)
+    model = al.fit(
+        rows(*[(1, item, 5) for item in range(20)], (2, 0, 5), scale=(1, 5)), spec, include_seen=False
+    )
     records = model.recommend(2, 19)
     assert model.recommend(2, 3) == records[:3]
     order = [(record.source != "model", -record.score, record.item) for record in records]
@@ -48,10 +50,13 @@ def test_ties_go_to_the_smaller_id_whatever_n_is(spec):
 
 def test_a_batch_holds_the_single_lists(model):
     table = model.recommend_all(5, min_ratings=20)
-    assert table.columns == ["user", "rank", "item", "score", "source", "title"]
+    assert table.columns == ["user", "rank", "item", "score", "source", "title", "popularity"]
     assert table["user"].n_unique() == 90
     for user in (0, 17, 89):
-        single = [(r.item, r.score, r.source, r.title) for r in model.recommend(user, 5, min_ratings=20)]
+        single = [
+            (r.item, r.score, r.source, r.title, r.popularity)
+            for r in model.recommend(user, 5, min_ratings=20)
+        ]
         assert table.filter(user=user).drop("user", "rank").rows() == single
     some = model.recommend_all(5, users=["17", "nobody", 0], min_ratings=20)
     assert some["item"].to_list() == [
@@ -60,7 +65,9 @@ def test_a_batch_holds_the_single_lists(model):
 
 
 def test_too_few_items_give_a_short_list(spec):
-    model = al.fit(rows((1, "a", 5), (1, "b", 4), (2, "b", 5), (2, "c", 4), scale=(1, 5)), spec)
+    model = al.fit(
+        rows((1, "a", 5), (1, "b", 4), (2, "b", 5), (2, "c", 4), scale=(1, 5)), spec, include_seen=False
+    )
     assert items(model.recommend(1, 10)) == ["c"]
     assert model.recommend_all(10).select("user", "item").rows() == [(1, "c"), (2, "a")]
 
@@ -104,7 +111,7 @@ def test_an_unknown_user_gets_the_liked_items_marked_and_filtered(model):
     assert {record.source for record in records} == {"popular"}
     if model.algorithm.fallback_half_life is None:
         likes = TABLE.filter(pl.col("rating") >= 4)["item"].value_counts(sort=True)["count"]
-        assert [record.score for record in records] == likes.head(5).to_list()
+        assert [record.popularity for record in records] == likes.head(5).to_list()
     assert items(model.recommend("nobody", 4, exclude=[records[0].item])) == items(records)[1:]
 
 
@@ -144,7 +151,7 @@ def test_a_dislike_does_not_promote_its_neighbours(personal_model):
 
 
 def test_one_shared_item_rated_1_and_5_is_no_perfect_match(spec):
-    model = al.fit(rows((1, "a", 1), (2, "a", 5), scale=(1, 5)), spec)
+    model = al.fit(rows((1, "a", 1), (2, "a", 5), scale=(1, 5)), spec, include_seen=False)
     assert all(record.score < 0.5 for record in model.similar_users(1))
 
 

@@ -59,7 +59,7 @@ class ALS(Alternating):
         return _SquaredError(self, layout if self.biases else Layout(self.factors, biases=False), count)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Tastes(state, data, self)
+        return _ALSScorer(state, data, self)
 
 
 class _SquaredError(Objective):
@@ -122,11 +122,11 @@ class _SquaredError(Objective):
         return np.maximum(np.array(losses) / self._n_ratings, 0.0)
 
 
-class _Tastes(RatingFactors):
+class _ALSScorer(RatingFactors):
     def __init__(self, state: State, data: Interactions, algorithm: ALS) -> None:
         super().__init__(state, data, algorithm.biases)
         self._algorithm = algorithm
 
-    def posed(self, ratings: Sparse, histories: Histories) -> tuple[Problem, Array | None]:
+    def problem_for(self, ratings: Sparse, histories: Histories) -> tuple[Problem, Array | None]:
         (items, offsets), penalties = self.fixed, self._algorithm.penalties(ratings.lengths)
         return Problem.of(ratings, items, self.layout.unknowns, penalties, offsets=offsets), None

@@ -74,7 +74,7 @@ class BayesianMF(Algorithm):
         return state | {"users": self.scorer(state, data).fold_in(everyone)}  # type: ignore[attr-defined]
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Posterior(state, data)
+        return _BayesianMFScorer(state, data)
 
 
 def _traits(seen: Sparse, directions: Array) -> Array:
@@ -177,7 +177,7 @@ class _Average:
         }
 
 
-class _Posterior(RatingFactors):
+class _BayesianMFScorer(RatingFactors):
     def __init__(self, state: State, data: Interactions) -> None:
         super().__init__(state, data, biases=True)
         self._state, unknowns = state, self.layout.unknowns
@@ -190,7 +190,7 @@ class _Posterior(RatingFactors):
     def _item_pulls(self) -> Array:
         return padded(self._state["item_pulls"])
 
-    def posed(self, ratings: Sparse, histories: Histories) -> tuple[Problem, Array | None]:
+    def problem_for(self, ratings: Sparse, histories: Histories) -> tuple[Problem, Array | None]:
         unknowns, (fixed, offsets) = self.layout.unknowns, self.fixed
         seen = histories.table.first_columns(len(self.items))
         pull = times_dense(seen.with_values(np.ones(len(seen.values), np.float32)), self._item_pulls)[

@@ -38,16 +38,18 @@ class Bias(Algorithm):
         return {"expected": fitted.expected}
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Offsets(Baseline(state["expected"].astype(np.float64), self.user_damping), data)
+        return _BiasScorer(Baseline(state["expected"].astype(np.float64), self.user_damping), data)
 
 
-class _Offsets(Factors):
-    """(expected, 1) · (1, the user's bias)."""
+class _BiasScorer(Factors):
+    """Scores as the dot product of (the item's expected rating, 1) and (1, the user's bias)."""
 
-    min_score = -np.inf
+    scores_are_ratings = True
     remainder = "baseline"
     similar_items = Scorer.similar_items
     similar_users = Scorer.similar_users
+    item_vectors = Scorer.item_vectors
+    user_vectors = Scorer.user_vectors
 
     def __init__(self, baseline: Baseline, data: Interactions) -> None:
         super().__init__(

@@ -20,7 +20,7 @@ from alsoliked.kernels.sparse import Sparse
 @register
 @dataclass(frozen=True, kw_only=True)
 class BuyAgain(Ageing):
-    """A user's own most frequent items. It has something to list only under include_seen."""
+    """A user's own most frequent items. Its lists include seen items by default."""
 
     name = "buy-again"
     is_baseline = True
@@ -31,18 +31,19 @@ class BuyAgain(Ageing):
         return [cls()]
 
     def resolved(self, data: Interactions) -> Self:
-        usual = "rows" if data.repeats is not None and data.repeats.max(initial=0) > 1 else "value"
-        return replace(super().resolved(data), by=usual if self.by == "auto" else self.by)
+        has_repeats = data.repeats is not None and data.repeats.max(initial=0) > 1
+        by = "rows" if has_repeats and not data.event_weights else "value"
+        return replace(super().resolved(data), by=by if self.by == "auto" else self.by)
 
     @property
     def lists_only_seen(self) -> bool:
         return True
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Regulars(data, self)
+        return _BuyAgainScorer(data, self)
 
 
-class _Regulars(Scorer):
+class _BuyAgainScorer(Scorer):
     def __init__(self, data: Interactions, algorithm: BuyAgain) -> None:
         super().__init__(data)
         self._by_rows = algorithm.by == "rows"
@@ -60,6 +61,6 @@ class _Regulars(Scorer):
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
         offer_sparse(top, self._frequencies(histories), self.min_score)
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
-        items, frequencies = self._frequencies(history).row(0)
-        return [Contributions("item", items, frequencies * (items == item))]
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        own, frequencies = self._frequencies(history).row(0)
+        return [Contributions("item", own, frequencies * (own == items[:, None]))]

@@ -6,10 +6,11 @@ from types import UnionType
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.comparison import Neighbours
 from alsoliked.algorithms.composite import Composite, children, joined
 from alsoliked.algorithms.parameters import declare, number, spell
 from alsoliked.algorithms.registry import register
-from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State, checked_scores
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
@@ -44,7 +45,7 @@ class Blend(Composite):
         return all(part.lists_only_seen for part in self.parts)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Blended(self.child_scorers(state, data), self.shares)
+        return _BlendScorer(self.child_scorers(state, data), self.shares)
 
 
 @register
@@ -77,15 +78,15 @@ class Paired(Composite):
         return self.parts[0].needs_all_histories
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Pair(self.child_scorers(state, data))
+        return _PairedScorer(self.child_scorers(state, data))
 
 
 def _operand(part: Algorithm, bracketed: type | UnionType) -> str:
     return spell(part) if isinstance(part, bracketed) else part.spec()
 
 
-class _Led(Scorer):
-    """Neighbours come from the first part."""
+class _CombinedScorer(Scorer):
+    """Neighbours come from the first part, and factors from the first part that has some."""
 
     def __init__(self, parts: list[Scorer]) -> None:
         super().__init__(parts[0].data)
@@ -97,11 +98,20 @@ class _Led(Scorer):
     def similar_users(self, users: Array, top: TopKHeaps) -> None:
         self._parts[0].similar_users(users, top)
 
+    def neighbour_index(self, *, of_users: bool) -> Neighbours | None:
+        return self._parts[0].neighbour_index(of_users=of_users)
+
+    def item_vectors(self) -> Array | None:
+        return next((found for part in self._parts if (found := part.item_vectors()) is not None), None)
+
+    def user_vectors(self) -> Array | None:
+        return next((found for part in self._parts if (found := part.user_vectors()) is not None), None)
+
     def update_users(self, users: Array) -> State:
         return joined([part.update_users(users) for part in self._parts])
 
 
-class _Pair(_Led):
+class _PairedScorer(_CombinedScorer):
     def __init__(self, parts: list[Scorer]) -> None:
         super().__init__(parts)
         self.min_score, self.remainder = parts[0].min_score, parts[0].remainder
@@ -112,47 +122,56 @@ class _Pair(_Led):
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
         self._parts[0].rank(histories, top)
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
-        return self._parts[0].contributions(history, item)
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        return self._parts[0].contributions(history, items)
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         return self._parts[1].predict(histories, rows, items)
 
 
-def scaling(scores: Array) -> Array:
-    """What brings each row of scores to a length of 1."""
+def finite_scores(scorer: Scorer, histories: Histories) -> tuple[Array, Array]:
+    """A scorer's scores with 0 for each NaN or infinity, and the factor that scales each row to length 1."""
+    scores = checked_scores(scorer, histories)
     lengths = np.sqrt(np.einsum("ij,ij->i", scores, scores))
-    return np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 1e-18)  # type: ignore[no-any-return]
+    if not np.isfinite(lengths).all():
+        scores = np.nan_to_num(scores, posinf=0, neginf=0)
+        exact = np.sqrt(np.einsum("ij,ij->i", scores, scores, dtype=np.float64))
+        lengths = np.where(np.isfinite(lengths), lengths, exact).astype(np.float32)
+    return scores, np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 1e-18)
 
 
-class _Blended(_Led):
+class _BlendScorer(_CombinedScorer):
     def __init__(self, parts: list[Scorer], shares: tuple[float, ...]) -> None:
         super().__init__(parts)
-        self._shares = shares
+        self._shares = np.array(shares, np.float32)
         named = [part.remainder for part in parts if part.remainder != Scorer.remainder]
         self.remainder = " and ".join(dict.fromkeys(named)) or Scorer.remainder
 
-    def _scaled(self, part: int, histories: Histories) -> tuple[Array, Array]:
-        scores = self._parts[part].scores(histories)
-        if self._parts[part].min_score < 0:
-            scores = np.nan_to_num(scores)
-        return scores, scaling(scores) * np.float32(self._shares[part])
-
     def scores(self, histories: Histories) -> Array:
         total = np.zeros((len(histories), self.data.n_items), np.float32)
-        for part in range(len(self._parts)):
-            scores, factors = self._scaled(part, histories)
-            scores *= factors[:, None]
-            total[:, : scores.shape[1]] += scores
+        for part, share in zip(self._parts, self._shares, strict=True):
+            scores, factors = finite_scores(part, histories)
+            # Row by row, so that the products stay in the cache. A part's own array is never written to.
+            for sums, row, factor in zip(total[:, : scores.shape[1]], scores, factors * share, strict=True):
+                sums += row * factor
         return total
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         found = []
-        for part, scorer in enumerate(self._parts):
-            scores, factors = self._scaled(part, history)
-            if item < scores.shape[1]:
-                found += [
-                    each._replace(amounts=each.amounts * factors[0])
-                    for each in scorer.contributions(history, item)
-                ]
+        for part, share in zip(self._parts, self._shares, strict=True):
+            scores, factors = finite_scores(part, history)
+            scored = np.flatnonzero(items < scores.shape[1])
+            scored = scored[scores[0, items[scored]] != 0]
+            for each in part.contributions(history, items[scored]) if len(scored) else []:
+                found.append(_spread(each, scored, len(items), factors[0] * share))
         return found
+
+
+def _spread(part: Contributions, places: Array, size: int, factor: float) -> Contributions:
+    """Contributions to the entries at `places`, scaled, as contributions to a whole list of `size`."""
+    amounts = np.zeros((size, len(part.sources)), np.float32)
+    amounts[places] = part.amounts * factor
+    if isinstance(part.phrase, str | None):
+        return part._replace(amounts=amounts)
+    phrases = dict(zip(places.tolist(), part.phrase, strict=True))
+    return part._replace(amounts=amounts, phrase=[phrases.get(place, "") for place in range(size)])

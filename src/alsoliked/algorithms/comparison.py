@@ -37,7 +37,7 @@ class Comparison:
     damping: float = 0.0
 
     @classmethod
-    def ordinary(cls, data: Interactions) -> "Comparison":
+    def default(cls, data: Interactions) -> "Comparison":
         """For methods that have no notion of similarity of their own."""
         return cls("cosine", Weighting("signed" if data.scale else "binary", data.scale), shrink=10.0)
 
@@ -82,6 +82,13 @@ class Neighbours:
     def of_histories(self, histories: Histories) -> Vectors:
         """Histories as queries for an index of users."""
         return self._comparison.vectors(self._centred(self._comparison.values(histories)), histories.users)
+
+    def before_shrinkage(self, vector: int, others: Array, scores: Array) -> tuple[Array, Array]:
+        """The plain similarities behind one vector's `scores` with `others`, and each pair's overlap."""
+        table, shared = self.vectors.table, np.zeros(self.vectors.table.n_cols, np.bool_)
+        shared[table.row(vector)[0]] = True
+        overlaps = np.array([np.count_nonzero(shared[table.row(other)[0]]) for other in others], np.int64)
+        return (scores * (1 + self._comparison.shrink / np.maximum(overlaps, 1))).astype(np.float32), overlaps
 
     def _centred(self, values: Sparse) -> Sparse:
         return values if self._centre is None else self._centre.residuals(values)[0]

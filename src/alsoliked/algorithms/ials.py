@@ -12,7 +12,7 @@ from alsoliked.algorithms.alternating import Alternating, FixedSide, Objective
 from alsoliked.algorithms.parameters import Automatic, number, rounded, seed
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
-from alsoliked.algorithms.scorers.factors import Factors, factor_count, random_start
+from alsoliked.algorithms.scorers.factors import Factors, factor_count, influences, random_start
 from alsoliked.algorithms.summing import SumOverUsers, in_one_block
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.data.histories import Histories
@@ -92,7 +92,7 @@ class ImplicitALS(Weighted, Alternating):
         return _WeightedError(self, self.weights_for(data))
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Preferences(state, data, self)
+        return _ImplicitALSScorer(state, data, self)
 
 
 class _WeightedError(Objective):
@@ -134,7 +134,7 @@ class _WeightedError(Objective):
         return users[:, : self.factors]
 
 
-class _Preferences(Factors):
+class _ImplicitALSScorer(Factors):
     def __init__(self, state: State, data: Interactions, algorithm: ImplicitALS) -> None:
         super().__init__(state, data)
         self._algorithm = replace(algorithm, factors=self.items.shape[1])
@@ -152,14 +152,8 @@ class _Preferences(Factors):
     def fold_in(self, histories: Histories) -> Array:
         return solve(self._problem(histories))[0][:, : self.items.shape[1]]
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
-        # The score is y·A⁻¹·Σ b·y over the history. With every entry a dislike, b is 0 and A is the same.
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         problem = self._problem(history)
-        items, confidences = problem.table.row(0)
-        unpulled = problem._replace(table=problem.table.with_values(-np.abs(confidences)))
-        direction = solve(unpulled, self.items[item])[0][0]
-        return [
-            Contributions(
-                "item", items, (problem.fixed[items] @ direction) * (1 + confidences) * (confidences > 0)
-            )
-        ]
+        own, confidences = problem.table.row(0)
+        pulls = (1 + confidences) * (confidences > 0)  # a dislike has a preference of 0
+        return [Contributions("item", own, influences(problem, self.items[items]) * pulls)]

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from alsoliked.algorithms.comparison import Comparison, Neighbours
-from alsoliked.algorithms.knn import Neighbourhood, Voting
+from alsoliked.algorithms.knn import KnnScorer, Neighbourhood, Voting
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
@@ -67,7 +67,7 @@ class _ItemVotes(Voting):
         return self.item_neighbours, self.item_neighbours.vectors, residuals
 
 
-class _ItemSums(SparseWeights):
+class _ItemSums(SparseWeights, KnnScorer):
     def __init__(self, state: State, data: Interactions, algorithm: ItemKNN) -> None:
         super().__init__(state, data, lambda histories, n: algorithm.summed(histories, data).first_columns(n))
         self._algorithm = algorithm

@@ -11,7 +11,7 @@ from alsoliked.algorithms.algorithm import Weighted
 from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.comparison import OF_WEIGHTS, SIMILARITIES, Comparison, Neighbours
 from alsoliked.algorithms.parameters import Automatic, choice, flag, number
-from alsoliked.algorithms.scorers.base import Contributions, Scorer
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, rating_floor
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
@@ -101,15 +101,24 @@ class Neighbourhood(Weighted):
         return histories.table.with_values(weighting.aged(weights, histories.times))
 
 
-class Voting(Scorer):
+class KnnScorer(Scorer):
+    """A scorer whose neighbours come from the similarity that its parameters name."""
+
+    def neighbour_index(self, *, of_users: bool) -> Neighbours | None:
+        if not self.data.complete:
+            return None
+        return self.user_neighbours if of_users else self.item_neighbours
+
+
+class Voting(KnnScorer):
     """Predicts ratings, and ranks by them. Similarities are found on demand, so none is lost to pruning."""
 
-    min_score = -np.inf
     remainder = "baseline"
     voter: ClassVar[Literal["item", "user"]]
 
     def __init__(self, data: Interactions, algorithm: Neighbourhood) -> None:
         super().__init__(data)
+        self.min_score = rating_floor(data)
         self._algorithm, self._k = algorithm, algorithm.neighbours_for("prediction")
 
     @abstractmethod
@@ -147,15 +156,35 @@ class Voting(Scorer):
         predicted = np.clip(self.predict(histories, rows, items), *(self.data.scale or (None, None)))
         return predicted.astype(np.float32).reshape(len(histories), -1)
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         neighbours, queries, ballots = self.ballots(history, self.centre.residuals(history.rated())[0])
-        asked, ballot_row = (item, 0) if self.voter == "item" else (0, item)
-        similar, similarities = nearest(neighbours.index, queries.take(np.array([asked])), None).row(0)
-        candidates, residuals = ballots.row(ballot_row)
-        voters, among_similar, among_candidates = np.intersect1d(similar, candidates, return_indices=True)
-        chosen = np.argsort(-similarities[among_similar], kind="stable")[: self._k]
-        weights = similarities[among_similar][chosen].astype(np.float64)
-        total = max(neighbours.index.measure.damping + np.abs(weights).sum(), 1e-300)
-        return [
-            Contributions(self.voter, voters[chosen], weights * residuals[among_candidates][chosen] / total)
+        index, of_items = neighbours.index, self.voter == "item"
+        if of_items and len(items) > 4 * len(ballots.indices):
+            index = index.among(np.bincount(ballots.indices, minlength=index.size) > 0)
+        similar = nearest(index, queries.take(items) if of_items else queries, None)
+        votes_by_item = [
+            _vote_shares(
+                similar.row(place if of_items else 0),
+                ballots.row(0 if of_items else item),
+                self._k,
+                index.measure.damping,
+            )
+            for place, item in enumerate(items)
         ]
+        voters = np.unique(np.concatenate([own for own, _ in votes_by_item]))
+        amounts = np.zeros((len(items), len(voters)))
+        for row, (own, shares) in zip(amounts, votes_by_item, strict=True):
+            row[np.searchsorted(voters, own)] = shares
+        return [Contributions(self.voter, voters, amounts)]
+
+
+def _vote_shares(
+    similar: tuple[Array, Array], rated: tuple[Array, Array], k: int | None, damping: float
+) -> tuple[Array, Array]:
+    """The k most similar among those with a rating, and what each adds. Both inputs are sparse rows."""
+    voters, in_similar, in_rated = np.intersect1d(
+        similar[0], rated[0], assume_unique=True, return_indices=True
+    )
+    chosen = np.argsort(-similar[1][in_similar], kind="stable")[:k]
+    weights = similar[1][in_similar[chosen]].astype(np.float64)
+    return voters[chosen], weights * rated[1][in_rated[chosen]] / max(damping + np.abs(weights).sum(), 1e-300)

@@ -48,10 +48,10 @@ class PersonalRank(Weighted):
         return True
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Walk(data, self)
+        return _PersonalRankScorer(data, self)
 
 
-class _Walk(Scorer):
+class _PersonalRankScorer(Scorer):
     def __init__(self, data: Interactions, algorithm: PersonalRank) -> None:
         super().__init__(data)
         self._algorithm, self._weighting = algorithm, algorithm.weights_for(data)
@@ -103,12 +103,12 @@ class _Walk(Scorer):
     def scores(self, histories: Histories) -> Array:
         return self._discounted(self._first_step(histories))
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
-        # The walk is reversible, so one walk from the item tells what each history item sends to it.
-        items, chances = self._first_step(history).row(0)
-        back, degrees = self._visits(one_each(np.array([item]), self.data.n_items))[0], self._graph[2]
-        reach = degrees[item] ** (1 - self._algorithm.discount)
-        return [Contributions("item", items, chances * back[items] * reach / degrees[items])]
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        # The walk is reversible, so one walk from an item tells what each history item sends to it.
+        own, chances = self._first_step(history).row(0)
+        back, degrees = self._visits(one_each(items, self.data.n_items))[:, own], self._graph[2]
+        reach = degrees[items] ** (1 - self._algorithm.discount)
+        return [Contributions("item", own, back * reach[:, None] * (chances / degrees[own]))]
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
         def job(start: int, stop: int) -> None:

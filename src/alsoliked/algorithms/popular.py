@@ -32,10 +32,10 @@ class Popular(Ageing):
         return {"likes": popularity(data, self.half_life)}
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Likes(state["likes"], data, self)
+        return _PopularScorer(state["likes"], data, self)
 
 
-class _Likes(Scorer):
+class _PopularScorer(Scorer):
     remainder = "popularity"
 
     def __init__(self, likes: Array, data: Interactions, algorithm: Popular) -> None:

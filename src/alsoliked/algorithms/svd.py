@@ -48,10 +48,10 @@ class SVD(Weighted):
         return state
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _Projection(state, data, self)
+        return _SVDScorer(state, data, self)
 
 
-class _Projection(Factors):
+class _SVDScorer(Factors):
     min_score = 1e-7  # an item that the directions do not reach scores 0, but for rounding
 
     def __init__(self, state: State, data: Interactions, algorithm: SVD) -> None:
@@ -71,9 +71,11 @@ class _Projection(Factors):
         vectors = times_dense(self._weighting.evidence(histories, len(self.items)), self._directions)
         return vectors[:, : self.items.shape[1]]
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
-        items, weights = self._weighting.evidence(history, len(self.items)).row(0)
-        return [Contributions("item", items, weights * (self.items[items] @ self.items[item]))]
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        own, weights = self._weighting.evidence(history, len(self.items)).row(0)
+        return [
+            Contributions("item", own, self.items[items].astype(np.float64) @ self.items[own].T * weights)
+        ]
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         baseline, directions = Baseline(self._state["expected"], USER_DAMPING), self._residual_directions

@@ -9,9 +9,9 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import MOST_STEPS
 from alsoliked.algorithms.comparison import Comparison, Neighbours
-from alsoliked.algorithms.knn import Neighbourhood, Voting
+from alsoliked.algorithms.knn import KnnScorer, Neighbourhood, Voting
 from alsoliked.algorithms.registry import register
-from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State, dense_columns
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
@@ -56,7 +56,7 @@ class _UserVotes(Voting):
         return self.centre.residuals(Histories.of(self.data).rated())[0].transposed()
 
 
-class _UserSums(Scorer):
+class _UserSums(KnnScorer):
     def __init__(self, data: Interactions, algorithm: UserKNN) -> None:
         super().__init__(data)
         self._algorithm, self._k = algorithm, algorithm.neighbours_for("sum")
@@ -97,11 +97,11 @@ class _UserSums(Scorer):
 
         self._with_neighbours(histories, offer)
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         queries = self.user_neighbours.of_histories(history)
         users, similarities = nearest(self.user_neighbours.index, queries, self._k).row(0)
         rows = self._summed.take(users.astype(np.int64))
-        return [Contributions("user", users, similarities * rows.where(rows.indices == item).row_sums())]
+        return [Contributions("user", users, dense_columns(rows, items) * similarities)]
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         return self._votes.predict(histories, rows, items)

@@ -75,9 +75,18 @@ class Weighting:
 
 
 def popularity(data: Interactions, half_life: str | None) -> Array:
-    """Each item's number of users who liked it (for implicit feedback: who have it), less with age."""
-    if data.scale is None and half_life is None:
+    """Each item's number of users who liked it (for implicit feedback: who have it), less with age.
+
+    Under event weights, a user counts in full once their events add up to the heaviest weight.
+    """
+    liked: Array
+    if data.scale:
+        liked = data.values >= np.float32(data.scale.liked_at)
+    elif data.event_weights and (heaviest := max(data.event_weights.values())) > 0:
+        liked = np.minimum(data.values / np.float32(heaviest), 1)
+    elif half_life is None:
         return data.item_counts.astype(np.float32)
-    liked = data.values >= np.float32(data.scale.liked_at) if data.scale else np.ones(len(data), np.bool_)
+    else:
+        liked = np.ones(len(data), np.bool_)
     weights = Weighting.of("binary", half_life, data).aged(liked, data.times)
     return count(data.indices, data.n_items, weights).astype(np.float32)

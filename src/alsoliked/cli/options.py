@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, make_dataclass
+from itertools import starmap
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from alsoliked.cli.commands import Group
 from alsoliked.io.options import ReadOptions, flag
+from alsoliked.ranking.filter_options import FILTER_OPTIONS, FilterOption
 
 Files = Annotated[
     list[str],
@@ -62,29 +64,37 @@ def _filter(metavar: str | None, text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Filters", **more)
 
 
-@dataclass(frozen=True)
-class FilterOptions(Group):
-    min_ratings: Annotated[int | None, _filter("N", "Leave out items with fewer interactions.", min=0)] = None
-    include_seen: Annotated[
-        bool, _filter(None, "Also list what the user has already had.", "--include-seen")
-    ] = False
-    exclude: Annotated[list[str] | None, _filter("ITEM", "Never list this id or title. Repeatable.")] = None
-    only: Annotated[list[str] | None, _filter("ITEM", "List nothing but these. Repeatable.")] = None
-    exclude_file: Annotated[list[str] | None, _filter("FILE", "As --exclude, for each line of a file.")] = (
-        None
-    )
-    only_file: Annotated[list[str] | None, _filter("FILE", "As --only, for each line of a file.")] = None
-    active_within: Annotated[
-        str | None, _filter("SPAN", "Only items with an interaction this near the data's end, such as 60d.")
-    ] = None
-    where: Annotated[
-        list[str] | None,
-        _filter("COLUMN=VALUE", "Only items with this in the catalogue, such as genres=Comedy. Repeatable."),
-    ] = None
+def _filter_field(name: str, declared: FilterOption) -> tuple[str, Any, Any]:
+    kind, metavar = _FILTER_TYPES[declared.takes]
+    text = declared.help + (" Repeatable." if kind == list[str] | None else "")
+    option = _filter(metavar, text, flag(name), min=0 if declared.takes == "count" else None)
+    return name, Annotated[kind, option], field(default=False if kind is bool else None)
 
+
+_FILTER_TYPES: dict[str, tuple[Any, str | None]] = {
+    "flag": (bool, None),
+    "count": (int | None, "N"),
+    "span": (str | None, "SPAN"),
+    "items": (list[str] | None, "ITEM"),
+    "files": (list[str] | None, "FILE"),
+    "conditions": (list[str] | None, "COLUMN=VALUE"),
+}
+
+if TYPE_CHECKING:
+    _DeclaredFilters = Group
+else:
+    _DeclaredFilters = make_dataclass(
+        "_DeclaredFilters", list(starmap(_filter_field, FILTER_OPTIONS.items())), bases=(Group,), frozen=True
+    )
+
+
+@dataclass(frozen=True)
+class FilterOptions(_DeclaredFilters):
     @property
     def files(self) -> list[str]:
-        return [*(self.exclude_file or ()), *(self.only_file or ())]
+        """The files that the filters read."""
+        names = [name for name, declared in FILTER_OPTIONS.items() if declared.takes == "files"]
+        return [path for name in names for path in getattr(self, name) or ()]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """`recommend`: lists for a user, for somebody new, or for everyone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,9 +15,8 @@ if TYPE_CHECKING:
     import polars as pl
 
     from alsoliked.model.model import Model
-    from alsoliked.model.records import Reason, Recommendation
+    from alsoliked.model.rows import Row
 
-_REASONS_IN_WORDS = 2
 _REASONS_AT_ONCE = 50_000  # in each frame of --all --explain
 
 
@@ -35,7 +34,8 @@ def recommend(
 ) -> None:
     """List what a user, somebody new or everyone would like.
 
-    Where the model has too little to go on, popular items follow its own, with the source "popular".
+    Where the model has too little to go on, popular items follow its own, with the source "popular" and
+    lower scores. --no-fallback leaves them out.
 
     Examples:
         alsoliked recommend movies.model --user 1 --min-ratings 11
@@ -60,83 +60,67 @@ def recommend(
 def show_list(
     model: "Model", output: Output, user: str | None, history: Any, n: int, explain: bool, **filters: Any
 ) -> None:
+    from alsoliked.model.rows import recommendation_rows
+
     records = model.recommend(user, n, history=history, explain=explain, **filters)
-    all_own = all(record.source == "model" for record in records)
     if history and records and records[0].source != "model":
         log.info("The model has nothing to go on in that history, so these are the popular items.")
-    frame = _frame(model, user_column(model, user), [records], explain)
-    output.emit([frame], hidden=["user", "source"] if all_own else ["user"])
+    if not records:
+        log.info("No item is left to list.")
+    has_fallback = any(record.source != "model" for record in records)
+    frame = _frame(model, recommendation_rows(model, user, records), user_column(model, user).dtype, explain)
+    output.emit([frame], hidden=["user"] if has_fallback else ["user", "source", "popularity"])
 
 
 def _explained_for_all(model: "Model", n: int, filters: dict[str, Any]) -> Iterator["pl.DataFrame"]:
-    users = model.data.users.values.rename("user")
-    lists, reasons = [], 0
+    from alsoliked.model.rows import recommendation_rows
+
+    users = model.data.users.values
+    rows, reasons = [], 0
     with task("Explaining", len(users)) as advance:
         for done, user in enumerate(users, 1):
-            lists.append(model.recommend(user, n, explain=True, **filters))
-            reasons += 1 + sum(len(record.reasons) for record in lists[-1])
+            records = model.recommend(user, n, explain=True, **filters)
+            rows += recommendation_rows(model, user, records)
+            reasons += 1 + sum(len(record.reasons) for record in records)
             advance(1)
             if reasons >= _REASONS_AT_ONCE or done == len(users):
-                yield _frame(model, users[done - len(lists) : done], lists, explain=True)
-                lists, reasons = [], 0
+                yield _frame(model, rows, users.dtype, explain=True)
+                rows, reasons = [], 0
 
 
-def _frame(
-    model: "Model", users: "pl.Series", lists: Sequence[Sequence["Recommendation"]], explain: bool
-) -> "pl.DataFrame":
-    """The columns of `recommend_all` for a list per user, and under `explain` two more."""
+def _frame(model: "Model", rows: list["Row"], user_type: "pl.DataType", explain: bool) -> "pl.DataFrame":
+    """The rows with the column types of `recommend_all`, which an empty list has too."""
     import polars as pl
 
-    records = [record for each in lists for record in each]
+    item_type = model.data.items.values.dtype
+    types = {"user": user_type, "rank": pl.Int64, "item": item_type, "score": pl.Float64, "source": pl.String}
+    types |= {"title": pl.String} if model.engine.names.has_titles else {}
+    types |= {"popularity": pl.Float64}
+    types |= {"because": pl.String} if explain else {}
     columns = [
-        users.gather(pl.Series([row for row, each in enumerate(lists) for _ in each], dtype=pl.UInt32)),
-        pl.Series("rank", [rank for each in lists for rank in range(1, len(each) + 1)], pl.Int64),
-        pl.Series("item", [record.item for record in records], model.data.items.values.dtype),
-        pl.Series("score", [record.score for record in records], pl.Float64),
-        pl.Series("source", [record.source for record in records], pl.String),
+        pl.Series(name, [row[name] for row in rows], dtype, strict=False) for name, dtype in types.items()
     ]
-    if model.names.has_titles:
-        columns.append(pl.Series("title", [record.title for record in records], pl.String))
-    if explain:
-        rated = model.data.scale is not None
-        columns.append(pl.Series("because", [_in_words(each.reasons, rated) for each in records], pl.String))
-        columns.append(_reasons_column(model, records))
-    return pl.DataFrame(columns)
+    return pl.DataFrame([*columns, _reasons_column(model, rows)] if explain else columns)
 
 
-def _in_words(reasons: Sequence["Reason"], rated: bool) -> str:
-    """With the rating behind each reason, since a dislike too can speak for an item."""
-    from alsoliked.model.records import because
-
-    def with_rating(reason: "Reason") -> "Reason":
-        if not rated or reason.value is None:
-            return reason
-        if reason.kind == "user":
-            return reason._replace(id=f"{reason.id} rated it {reason.value:g}")
-        return reason._replace(title=f"{reason.title or reason.id}, rated {reason.value:g}")
-
-    named = [reason for reason in reasons if reason.kind != "other" and reason.contribution > 0]
-    telling = [each for each in named[:_REASONS_IN_WORDS] if each.contribution >= named[0].contribution / 4]
-    return because([with_rating(reason) for reason in telling] or reasons)
-
-
-def _reasons_column(model: "Model", records: Sequence["Recommendation"]) -> "pl.Series":
+def _reasons_column(model: "Model", rows: list["Row"]) -> "pl.Series":
     import polars as pl
 
-    reasons = [reason for record in records for reason in record.reasons]
+    reasons = [reason for row in rows for reason in row["reasons"]]
     id_types = {"item": model.data.items.values.dtype, "user": model.data.users.values.dtype}
-    used = {id_types[reason.kind] for reason in reasons if reason.kind in id_types} or {id_types["item"]}
+    used = {id_types[kind] for kind in {reason["kind"] for reason in reasons} & id_types.keys()}
     types = {
         "kind": pl.String(),
-        "id": used.pop() if len(used) == 1 else pl.String(),
+        "id": pl.String() if len(used) > 1 else used.pop() if used else id_types["item"],
         "title": pl.String(),
         "value": pl.Float64(),
         "contribution": pl.Float64(),
+        "phrase": pl.String(),
     }
     fields = [
-        pl.Series(name, [getattr(reason, name) for reason in reasons], dtype, strict=False)
+        pl.Series(name, [reason[name] for reason in reasons], dtype, strict=False)
         for name, dtype in types.items()
     ]
-    rows = pl.Series("row", [row for row, record in enumerate(records) for _ in record.reasons], pl.Int64)
-    grouped = pl.DataFrame([rows, *fields]).group_by("row", maintain_order=True)
-    return grouped.agg(reasons=pl.struct(*types))["reasons"]  # every record has a reason
+    places = pl.Series("row", [place for place, row in enumerate(rows) for _ in row["reasons"]], pl.Int64)
+    grouped = pl.DataFrame([places, *fields]).group_by("row", maintain_order=True)
+    return grouped.agg(reasons=pl.struct(*types))["reasons"]  # every row has a reason

@@ -10,10 +10,12 @@ from alsoliked.cli.commands import misused
 from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
 from alsoliked.io.options import flag
+from alsoliked.progress import log
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from alsoliked.data.ids import Id
     from alsoliked.model.model import Model
     from alsoliked.model.records import Neighbor
 
@@ -46,29 +48,39 @@ def similar(
         show_similar_items(model, output, item, n, **filters.given())
     elif user is not None:
         neighbours = model.similar_users(user, n, **filters.given())
-        asked = user_column(model, user)
-        output.emit([_frame(asked, neighbours)], heading=f"Users like user {asked[0]}", hidden=["user"])
+        asked = user_column(model, user)[0]
+        frame = _frame(model, asked, neighbours, of_users=True)
+        output.emit([frame], heading=f"Users like user {asked}", hidden=["user"])
     else:
         output.emit(model.similar_batches(n, **filters.given()))
 
 
 def show_similar_items(model: "Model", output: Output, item: str, n: int, **filters: Any) -> None:
-    position = model.names.require(item)
-    asked = model.data.items.values.slice(position, 1).rename("item")
-    frame = _frame(asked, model.similar_items(asked[0], n, **filters), model.names.has_titles)
-    title = model.names.titles[position]
-    heading = f"Items like {title} (item {asked[0]})" if title else f"Items like {asked[0]}"
+    position = model.engine.names.require(item)
+    asked, title = model.data.items[position], model.engine.names.titles[position]
+    frame = _frame(model, asked, model.similar_items(asked, n, **filters), of_users=False)
+    heading = f"Items like {title} (item {asked})" if title else f"Items like {asked}"
     output.emit([frame], heading=heading, hidden=["item"])
 
 
-def _frame(asked: "pl.Series", neighbours: Sequence["Neighbor"], titled: bool = False) -> "pl.DataFrame":
+def _frame(model: "Model", asked: "Id", neighbors: Sequence["Neighbor"], of_users: bool) -> "pl.DataFrame":
     import polars as pl
 
-    columns = [
-        asked.new_from_index(0, len(neighbours)),
-        pl.Series("rank", range(1, len(neighbours) + 1), pl.Int64),
-        pl.Series("neighbor", [each.neighbor for each in neighbours], asked.dtype),
-        pl.Series("score", [each.score for each in neighbours], pl.Float64),
-    ]
-    titles = pl.Series("title", [each.title for each in neighbours], pl.String)
-    return pl.DataFrame([*columns, titles] if titled else columns)
+    from alsoliked.model.rows import neighbor_rows
+
+    id_type = (model.data.users if of_users else model.data.items).values.dtype
+    types = {
+        "user" if of_users else "item": id_type,
+        "rank": pl.Int64,
+        "neighbor": id_type,
+        "score": pl.Float64,
+    }
+    if model.engine.names.has_titles and not of_users:
+        types["title"] = pl.String
+    if any(each.overlap is not None for each in neighbors):
+        types |= {"similarity": pl.Float64, "overlap": pl.Int64}
+    if any(each.similarity not in (None, each.score) for each in neighbors):
+        log.info(
+            "The score is the similarity, shrunk where the overlap is small. Train with shrink=0 for none."
+        )
+    return pl.DataFrame(neighbor_rows(model, asked, neighbors, of_users=of_users), types)

@@ -30,8 +30,13 @@ def _unaccented(text: str) -> str:
 
 
 class ItemNames:
-    def __init__(self, items: Ids, catalogue: Catalogue | None) -> None:
-        self.ids, self._catalogue = items, catalogue
+    """The ids and titles of a model's items.
+
+    `lenient` is for live traffic: `find_each` then skips whatever it cannot place, and never raises.
+    """
+
+    def __init__(self, items: Ids, catalogue: Catalogue | None, *, lenient: bool = False) -> None:
+        self.ids, self._catalogue, self._lenient = items, catalogue, lenient
         self.has_titles = bool(catalogue and catalogue.has_titles)
 
     @cached_property
@@ -44,37 +49,61 @@ class ItemNames:
         return self.table["title"].to_list() if self.has_titles else [None] * len(self.ids)
 
     def find(self, name: object) -> int:
-        """The position of an id, else of a title in any letter case, else -1."""
+        """The position of an id, else of a title in any letter case, else -1. An ambiguous title raises."""
         position = self.ids.position(name)
-        if position >= 0 or not self.has_titles:
+        if position >= 0:
             return position
-        title = _folded(spell(name))
-        matches = self._by_title.get(title) or self._by_title.get(_ARTICLE_FIRST.sub(r"\2, \1\3", title), [])
-        if len(matches) > 1:
-            matches = [match for match in matches if self.titles[match] == str(name).strip()] or matches
+        matches = self._titled(name)
         if len(matches) > 1:
             listed = " or ".join(str(self.ids[match]) for match in matches[:_NAMED])
             raise AlsoLikedError(f"{len(matches)} items are called {name!r}; name one by its id: {listed}")
         return matches[0] if matches else -1
 
     def require(self, name: object) -> int:
+        """As `find`, but an unknown name is an error that lists the closest."""
         if (position := self.find(name)) < 0:
             raise self._not_found(name)
         return position
 
     def find_each(self, names: Iterable[object], fate: str) -> Array:
         """Positions, with -1 and a notice of their `fate` for the unknown. A mistyped title is an error."""
-        names = list(names)
-        positions = np.array([self.find(name) for name in names], np.int64)
+        return self._find_each(list(names), fate, is_history=False)
+
+    def find_in_history(self, names: Iterable[object]) -> Array:
+        """As `find_each`, but a mistyped title is an error only if no item is left to recommend from."""
+        return self._find_each(list(names), "left out", is_history=True)
+
+    def _find_each(self, names: list[object], fate: str, is_history: bool) -> Array:
+        find = self._find_unambiguous if self._lenient else self.find
+        positions = np.array([find(name) for name in names], np.int64)
         missing = [name for name, position in zip(names, positions, strict=True) if position < 0]
+        if not missing:
+            return positions
+        none_known, described = len(missing) == len(names), []
         for name in missing[:_NAMED]:
-            if self._is_mistyped_title(spell(name), alone=len(missing) == len(names)):
-                raise self._not_found(name)
-        if missing:
-            listed = ", ".join(map(repr, missing[:_NAMED])) + (", ..." if len(missing) > _NAMED else "")
-            what = "1 item is" if len(missing) == 1 else f"{len(missing):,} items are"
-            log.warning(f"{what} unknown to the model and {fate}: {listed}")
+            hint = ""
+            if not self._lenient and self._is_mistyped_title(spell(name), alone=none_known):
+                if none_known or not is_history:
+                    raise self._not_found(name)
+                hint = f" ({_closest_in_words(self._nearest(spell(name), 0.75))})"
+            described.append(f"{name!r}{hint}")
+        listed = ", ".join(described) + (", ..." if len(missing) > _NAMED else "")
+        what = "1 item is" if len(missing) == 1 else f"{len(missing):,} items are"
+        log.warning(f"{what} unknown to the model and {fate}: {listed}")
         return positions
+
+    def _find_unambiguous(self, name: object) -> int:
+        if (position := self.ids.position(name)) >= 0:
+            return position
+        return matches[0] if len(matches := self._titled(name)) == 1 else -1
+
+    def _titled(self, name: object) -> list[int]:
+        """The items with this title. Among titles that differ only in letter case, the exact one wins."""
+        if not self.has_titles:
+            return []
+        title = _folded(spell(name))
+        matches = self._by_title.get(title) or self._by_title.get(_ARTICLE_FIRST.sub(r"\2, \1\3", title), [])
+        return [match for match in matches if self.titles[match] == str(name).strip()] or matches
 
     def search(self, text: str) -> Array:
         """Items whose title or id has every word of `text`: the id itself, words that begin so, the rest."""

@@ -23,6 +23,11 @@ class Lists(NamedTuple):
     own: Array
     """How many of each row came from scores; those after them were filled in."""
 
+    def filled(self) -> Array:
+        """Which entries were filled in."""
+        places = np.arange(self.positions.shape[1])
+        return (places >= self.own[:, None]) & (self.positions >= 0)  # type: ignore[no-any-return]
+
     def as_sparse(self, n_cols: int) -> Sparse:
         listed = self.positions >= 0
         return Sparse.of(starts(listed.sum(axis=1)), self.positions[listed], self.scores[listed], n_cols)
@@ -69,7 +74,7 @@ def fill(lists: Lists, top: TopKHeaps, order: Array, scores: Array) -> None:
 
 
 def offer_dense(top: TopKHeaps, scores: Array, above: float = -np.inf) -> None:
-    """Offer a row of scores to each row of an empty shortlist: those that are `above`, so never NaN."""
+    """Offer a row of scores to each row of empty heaps: those that are `above`, so never NaN."""
     scores = tidy(scores, np.float32)
     ranges = even_ranges(len(scores), 1 + 4_000_000 // (scores.shape[1] + 1))
     run(lambda start, stop: _offer_dense(top, scores, start, stop, float(above)), ranges)
@@ -80,7 +85,7 @@ def offer_sparse(top: TopKHeaps, scores: Sparse, above: float = -np.inf) -> None
 
 
 def offer_product(top: TopKHeaps, left: Sparse, right: Sparse) -> None:
-    """Offer the positive entries of left × right to an empty shortlist, without ever holding the product."""
+    """Offer the positive entries of left × right to empty heaps, without ever holding the product."""
     run_with(
         lambda: np.zeros(right.n_cols + -right.n_cols % _BLOCK, np.float32),
         lambda start, stop, sums: _offer_product(top, left, right, start, stop, sums),

@@ -2,53 +2,49 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from functools import cached_property, lru_cache, reduce
-from typing import Any, overload
+from functools import reduce
+from typing import Any, Unpack, overload
 
 import numpy as np
 import polars as pl
 
-from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.parameters import UnsupportedConfigError
 from alsoliked.data.histories import Histories
-from alsoliked.data.item_names import ItemNames, require_user
+from alsoliked.data.ids import Ids
+from alsoliked.data.item_names import require_user
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists, close, each_barring, new_top_k
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model import predicting, queries, saving
 from alsoliked.model.container import damaged
+from alsoliked.model.engine import Engine
 from alsoliked.model.queries import History
-from alsoliked.model.reasons import popular_reason, reasons_for
 from alsoliked.model.records import Explanation, Neighbor, Recommendation, Records
 from alsoliked.model.saving import Contents
 from alsoliked.model.updating import updated, with_ids
 from alsoliked.progress import log, task
-from alsoliked.ranking.filters import Filters, one_or_many, whole_number
+from alsoliked.ranking.filter_options import FilterKeywords
+from alsoliked.ranking.filters import one_or_many, whole_number
+from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
 from alsoliked.ranking.item_stats import ItemStats
-from alsoliked.ranking.pipeline import Selection, neighbour_frame, rank, recommendation_frame
+from alsoliked.ranking.pipeline import fallback_scores, rank
 
 Path = str | os.PathLike[str]
-_Batches = Callable[..., Iterator[pl.DataFrame]]
 
 
 class Model:
-    """Made by `fit` and `load`.
+    """A fitted model, as `fit` and `load` return it. It takes and gives your own ids."""
 
-    Wherever a method takes `**filters`, they are min_ratings, include_seen, exclude, only, exclude_file,
-    only_file, active_within and where, on top of those that the model was fitted with.
-    """
+    def __init__(self, contents: Contents, *, lenient: bool = False) -> None:
+        self.contents, self.engine = contents, Engine(contents, lenient=lenient)
+        self.algorithm, self.data, self.filters = contents.algorithm, self.engine.data, contents.filters
+        self.scorer, self.names = self.engine.scorer, self.engine.names
+        self.selection, self.rank, self.ratings = self.engine.selection, self.engine.rank, self.engine.ratings
 
-    def __init__(self, contents: Contents) -> None:
-        self.contents = contents
-        self.algorithm, self.data, self.filters = contents.algorithm, contents.data, contents.filters
-        if contents.stats and not self.data.complete:
-            self.data = replace(self.data, fitted_counts=contents.stats.counts)
-        self.scorer = self.algorithm.scorer(contents.state, self.data)
-        self.names = ItemNames(self.data.items, self.data.catalogue)
-        self._allowed = lru_cache(32)(Filters.allowed)
+    @property
+    def stats(self) -> ItemStats:
+        return self.engine.stats
 
     def recommend(
         self,
@@ -57,98 +53,233 @@ class Model:
         *,
         history: History | None = None,
         explain: bool = False,
-        **filters: Any,
+        max_reasons: int | None = None,
+        **filters: Unpack[FilterKeywords],
     ) -> Records[Recommendation]:
-        """The best `n` items for a user, for a history, or for a user with that history added."""
-        histories = self._question(user, history)
-        lists = self.rank(histories, n, **filters)
-        own, ids, titles = int(lists.own[0]), self.names.ids, self.names.titles
-        records: Records[Recommendation] = Records()
-        for place, (item, score) in enumerate(
-            zip(lists.positions[0].tolist(), lists.scores[0].tolist(), strict=True)
-        ):
-            if item >= 0:
-                records.append(
-                    Recommendation(ids[item], score, titles[item], "model" if place < own else "popular")
-                )
-                if explain:
-                    why = self._reasons(histories, item, score) if place < own else [popular_reason(score)]
-                    records[-1] = records[-1]._replace(reasons=tuple(why))
-        return records
+        """The best items for a user, for a history, or for a user with that history added.
+
+        Args:
+            user: A user's id. An unknown user gets the popular items.
+            n: The length of the list.
+            history: `{item: value}`, or a list of items, of `(item, value)` or of `(item, value, time)`.
+            explain: Give each record its `reasons`.
+            max_reasons: Name at most this many history items, and add up the others as one reason.
+            **filters: See `FilterKeywords`.
+        """
+        if max_reasons is not None:
+            whole_number("max_reasons", max_reasons, 0)
+        asked = self._history_of(user, history)
+        return self.engine.recommendations(asked, self.engine.rank(asked, n, **filters), explain, max_reasons)
 
     @overload
-    def recommend_all(self, n: int = ..., *, output: None = ..., **options: Any) -> pl.DataFrame: ...
-    @overload
-    def recommend_all(self, n: int = ..., *, output: Path, **options: Any) -> None: ...
     def recommend_all(
-        self, n: int = 10, *, output: Path | None = None, **options: Any
+        self,
+        n: int = ...,
+        *,
+        users: Iterable[object] | None = ...,
+        output: None = ...,
+        **filters: Unpack[FilterKeywords],
+    ) -> pl.DataFrame: ...
+    @overload
+    def recommend_all(
+        self,
+        n: int = ...,
+        *,
+        users: Iterable[object] | None = ...,
+        output: Path,
+        exact_csv: bool = ...,
+        **filters: Unpack[FilterKeywords],
+    ) -> None: ...
+    def recommend_all(
+        self,
+        n: int = 10,
+        *,
+        users: Iterable[object] | None = None,
+        output: Path | None = None,
+        exact_csv: bool = False,
+        **filters: Unpack[FilterKeywords],
     ) -> pl.DataFrame | None:
-        """Lists for everyone (or `users=`) as one frame, or streamed to the file `output`."""
-        return _gathered(self.recommend_batches, n, output, options)
+        """Lists for everyone as one frame of user, rank, item, score, source, title and popularity.
+
+        Args:
+            n: The length of each list.
+            users: Only these users, in this order.
+            output: Stream the lists to this file, in bounded memory, and return None.
+            exact_csv: Write text to a CSV as it is, even if a spreadsheet would run it as a formula.
+            **filters: See `FilterKeywords`.
+        """
+        if output is None:
+            return reduce(pl.DataFrame.vstack, self.recommend_batches(n, users=users, **filters))
+        _write(self.recommend_batches, output, exact_csv, n=n, users=users, **filters)
+        return None
 
     def recommend_batches(
-        self, n: int = 10, *, users: Iterable[object] | None = None, **filters: Any
+        self, n: int = 10, *, users: Iterable[object] | None = None, **filters: Unpack[FilterKeywords]
     ) -> Iterator[pl.DataFrame]:
-        """`recommend_all` in frames of bounded size; at least one."""
-        selection, asked = self.selection(**filters), self.data.users.values
-        positions = np.arange(len(asked), dtype=np.int32)
+        """The rows of `recommend_all`, in one or more frames of bounded size.
+
+        Args:
+            n: The length of each list.
+            users: Only these users, in this order.
+            **filters: See `FilterKeywords`.
+        """
+        engine, asked = self.engine, self.data.users.values
+        selection, positions = engine.selection(**filters), np.arange(len(asked), dtype=np.int32)
         if users is not None:
             listed = one_or_many(users)
             positions = np.array([self.data.users.position(user) for user in listed], np.int32)
             asked = predicting.as_listed("user", listed, positions, self.data.users)
         for start, stop in self._batches(len(positions), n, "Recommending"):
-            lists = rank(self.scorer, queries.of_users(self.data, positions[start:stop]), n, selection)
-            yield recommendation_frame(asked[start:stop], lists, self.names)
+            lists = rank(engine.scorer, queries.of_users(self.data, positions[start:stop]), n, selection)
+            yield recommendation_frame(asked[start:stop], lists, engine.names, engine.stats)
 
-    def similar_items(self, item: object, n: int = 10, **filters: Any) -> Records[Neighbor]:
-        """The `n` items most like this one, named by id or title."""
-        lists = self._similar_items(np.array([self.names.require(item)]), n, self.selection(**filters))
-        return _neighbours(lists, self.names)
+    def score(
+        self, user: object = None, items: Iterable[object] = (), *, history: History | None = None
+    ) -> pl.DataFrame:
+        """The scores that `recommend` gives to candidates of your own, as item, score and source.
+
+        The rows come in the order asked. No filter applies, and seen items are scored too. An item that the
+        model does not know has the source "unknown", and the score of an item that nobody liked.
+
+        Args:
+            user: A user's id.
+            items: The candidates, by id or title.
+            history: As in `recommend`.
+        """
+        engine, items = self.engine, one_or_many(items)
+        positions = engine.names.find_each(items, "scored last")
+        lists = engine.rank_among(self._history_of(user, history), positions[positions >= 0])
+        listed = lists.positions[0][lists.positions[0] >= 0]
+        place_of = np.full(self.data.n_items + 1, -1)  # the extra place is that of every unknown item
+        place_of[listed] = np.arange(len(listed))
+        places = place_of[positions]
+        scores = np.append(lists.scores[0], fallback_scores(engine.scorer, np.zeros(1)))[places]
+        sources = np.select([places < 0, places < lists.own[0]], ["unknown", "model"], "popular")
+        item = predicting.as_listed("item", items, positions, self.data.items)
+        source = pl.Series(sources.tolist(), dtype=pl.String)
+        return pl.DataFrame({"item": item, "score": scores.astype(np.float64), "source": source})
+
+    def explain(
+        self, user: object = None, item: object = None, *, history: History | None = None
+    ) -> Explanation:
+        """The score that `recommend` gives an item, and the reasons that add up to it.
+
+        Args:
+            user: A user's id.
+            item: An id or title.
+            history: As in `recommend`.
+        """
+        asked = self._history_of(user, history)
+        lists = self.engine.rank_among(asked, np.array([self.engine.names.require(item)]))
+        found = self.engine.recommendations(asked, lists, explain=True)[0]
+        return Explanation(found.item, found.score, found.title, found.source, Records(found.reasons))
+
+    def similar_items(
+        self, item: object, n: int = 10, **filters: Unpack[FilterKeywords]
+    ) -> Records[Neighbor]:
+        """The items most like an item.
+
+        Args:
+            item: An id or title.
+            n: The most to list.
+            **filters: See `FilterKeywords`.
+        """
+        position = self.engine.names.require(item)
+        lists = self.engine.similar_items(np.array([position]), n, self.engine.selection(**filters))
+        return self.engine.neighbors(position, lists, of_users=False)
 
     def similar_users(self, user: object, n: int = 10, *, min_ratings: int = 0) -> Records[Neighbor]:
-        """The `n` users most like this one, among those with `min_ratings` interactions or more."""
-        users = np.array([require_user(self.data.users, user)])
-        enough = np.diff(self.data.indptr) >= min(whole_number("min_ratings", min_ratings, 0), 1 << 62)
-        top = new_top_k(1, whole_number("n", n, 1), enough, each_barring(users))
-        self.scorer.similar_users(users, top)
-        return _neighbours(close(top), ItemNames(self.data.users, None))
+        """The users most like a user.
+
+        Args:
+            user: A user's id.
+            n: The most to list.
+            min_ratings: Leave out users with fewer interactions.
+        """
+        position = require_user(self.data.users, user)
+        lists = self.engine.similar_users(np.array([position]), n, min_ratings)
+        return self.engine.neighbors(position, lists, of_users=True)
 
     @overload
-    def similar_all(self, n: int = ..., *, output: None = ..., **filters: Any) -> pl.DataFrame: ...
+    def similar_all(
+        self, n: int = ..., *, output: None = ..., **filters: Unpack[FilterKeywords]
+    ) -> pl.DataFrame: ...
     @overload
-    def similar_all(self, n: int = ..., *, output: Path, **filters: Any) -> None: ...
-    def similar_all(self, n: int = 10, *, output: Path | None = None, **filters: Any) -> pl.DataFrame | None:
-        """Every item's neighbours as one frame, or streamed to the file `output`."""
-        return _gathered(self.similar_batches, n, output, filters)
+    def similar_all(
+        self, n: int = ..., *, output: Path, exact_csv: bool = ..., **filters: Unpack[FilterKeywords]
+    ) -> None: ...
+    def similar_all(
+        self,
+        n: int = 10,
+        *,
+        output: Path | None = None,
+        exact_csv: bool = False,
+        **filters: Unpack[FilterKeywords],
+    ) -> pl.DataFrame | None:
+        """Every item's neighbours as one frame of item, rank, neighbor, score and title.
 
-    def similar_batches(self, n: int = 10, **filters: Any) -> Iterator[pl.DataFrame]:
-        selection = self.selection(**filters)
+        Args:
+            n: The most to list for each item.
+            output: Stream the rows to this file, in bounded memory, and return None.
+            exact_csv: As in `recommend_all`.
+            **filters: See `FilterKeywords`.
+        """
+        if output is None:
+            return reduce(pl.DataFrame.vstack, self.similar_batches(n, **filters))
+        _write(self.similar_batches, output, exact_csv, n=n, **filters)
+        return None
+
+    def similar_batches(self, n: int = 10, **filters: Unpack[FilterKeywords]) -> Iterator[pl.DataFrame]:
+        """The rows of `similar_all`, in one or more frames of bounded size.
+
+        Args:
+            n: The most to list for each item.
+            **filters: See `FilterKeywords`.
+        """
+        selection = self.engine.selection(**filters)
         for start, stop in self._batches(self.data.n_items, n, "Comparing items", most=2048):
-            lists = self._similar_items(np.arange(start, stop), n, selection)
-            yield neighbour_frame(self.data.items.values[start:stop].rename("item"), lists, self.names)
+            lists = self.engine.similar_items(np.arange(start, stop), n, selection)
+            yield neighbour_frame(self.data.items.values[start:stop].rename("item"), lists, self.engine.names)
 
     def predict(self, user: object = None, item: object = None, *, history: History | None = None) -> float:
-        """The rating that the user would give the item. `predict_many` also tells where it came from."""
+        """The rating that a user would give an item.
+
+        Args:
+            user: A user's id.
+            item: An id or title.
+            history: As in `recommend`.
+        """
         return float(self.predict_for(user, [item], history=history)["prediction"][0])
 
     def predict_for(
         self, user: object, items: Iterable[object], *, history: History | None = None
     ) -> pl.DataFrame:
-        """item, prediction and source, for several items and one user or history."""
+        """One user's ratings of several items, as item, prediction and source ("model" or "baseline").
+
+        Args:
+            user: A user's id, or None with a `history`.
+            items: Ids or titles.
+            history: As in `recommend`.
+        """
         predicting.require_predictor(self.algorithm, self.data)
         items = list(items)
         if any(item is None for item in items):
             raise AlsoLikedError("predict needs an item")
         if any(isinstance(item, list | tuple | set) for item in items):
             raise AlsoLikedError("item must be one id or title; for several, use predict_for")
-        positions = self.names.find_each(items, "predicted by the baseline")
-        histories = self._question(user, history, "the prediction is the item's baseline")
-        answers = self.ratings(histories, np.zeros(len(items), np.int64), positions)
+        positions = self.engine.names.find_each(items, "predicted by the baseline")
+        asked = self._history_of(user, history, "the prediction is the item's baseline")
+        answers = self.engine.ratings(asked, np.zeros(len(items), np.int64), positions)
         return answers.insert_column(0, predicting.as_listed("item", items, positions, self.data.items))
 
     @needs_polars_threads
     def predict_many(self, pairs: Any, **options: Any) -> pl.DataFrame:
-        """user, item, prediction and source for each pair of a list, frame or file, in the order asked."""
+        """Ratings for many pairs in the order asked, as user, item, prediction and source.
+
+        Args:
+            pairs: A list of `(user, item)`, or a frame or file with a user and an item on each row.
+            **options: The input options of `read` that name columns or describe a file.
+        """
         from alsoliked.io import read_pairs
 
         predicting.require_predictor(self.algorithm, self.data)
@@ -156,39 +287,48 @@ class Model:
         users, items = self.data.users.positions(asked["user"]), self.data.items.positions(asked["item"])
         if len(others := asked["item"].filter(items < 0)):
             distinct = others.unique(maintain_order=True)
-            found = self.names.find_each(distinct, "predicted by the baseline")
+            found = self.engine.names.find_each(distinct, "predicted by the baseline")
             items[items < 0] = others.replace_strict(distinct, found).to_numpy()
         distinct_users, rows = np.unique(users, return_inverse=True)
-        answers = self.ratings(queries.of_users(self.data, distinct_users), rows, items)
+        answers = self.engine.ratings(queries.of_users(self.data, distinct_users), rows, items)
         ids = (
             predicting.as_answered(asked["user"], users, self.data.users),
             predicting.as_answered(asked["item"], items, self.data.items),
         )
         return pl.DataFrame(ids).hstack(answers)
 
-    def explain(
-        self, user: object = None, item: object = None, *, history: History | None = None
-    ) -> Explanation:
-        """The score that `recommend` gives the item, and the items or similar users that it comes from."""
-        histories, position = self._question(user, history), self.names.require(item)
-        alone = np.arange(self.data.n_items) == position
-        lists = rank(self.scorer, histories, 1, Selection(alone, True, self.stats))
-        score, own = float(lists.scores[0, 0]), bool(lists.own[0])
-        reasons = Records(self._reasons(histories, position, score) if own else [popular_reason(score)])
-        source = "model" if own else "popular"
-        return Explanation(self.names.ids[position], score, self.names.titles[position], source, reasons)  # type: ignore[arg-type]
+    def item_factors(self) -> pl.DataFrame:
+        """Each fitted item's vector, as the columns item, factor_0, factor_1 and so on.
+
+        Its dot product with a row of `user_factors` is that pair's score. Under `als` and `bayes-mf`, the
+        last two columns carry the biases. A combined model gives those of its first part that has factors.
+        """
+        return self._factor_frame("item", self.data.items, self.engine.scorer.item_vectors())
+
+    def user_factors(self) -> pl.DataFrame:
+        """Each user's vector, as the columns user, factor_0, factor_1 and so on."""
+        return self._factor_frame("user", self.data.users, self.engine.scorer.user_vectors())
 
     @needs_polars_threads
     def update(self, new_data: Any, **options: Any) -> "Model":
-        """A new model that also holds these interactions, without a refit. Takes what `read` takes."""
+        """A new model that also holds more interactions, without a refit.
+
+        Args:
+            new_data: Anything that `read` takes.
+            **options: The input options of `read`.
+        """
         from alsoliked.io import read_more
 
         new = read_more(new_data, self.data, **options)
-        return Model(updated(self.contents, with_ids(new, self.data, self.names)))
+        return Model(updated(self.contents, with_ids(new, self.data, self.engine.names)))
 
     def save(self, path: Path) -> None:
-        """Write one file, atomically. It holds every user's history: guard it as you guard the data."""
-        saving.save(path, self.contents, self.stats)
+        """Write the model as one file, atomically. It holds every user's history, so guard it.
+
+        Args:
+            path: The file to write or replace.
+        """
+        saving.save(path, self.contents, self.engine.stats)
 
     @property
     def spec(self) -> str:
@@ -210,40 +350,7 @@ class Model:
             for loss in array
         ]
 
-    # What follows works on positions: for evaluation, the server and Spark.
-
-    @cached_property
-    def stats(self) -> ItemStats:
-        return self.contents.stats or ItemStats.of(self.data, self.algorithm.fallback_half_life)
-
-    def selection(self, **filters: Any) -> Selection:
-        if not filters:
-            return self._usual_selection
-        chosen = self.filters.changed(filters)
-        return Selection(self._allowed(chosen, self.names, self.stats), chosen.include_seen, self.stats)
-
-    def rank(self, histories: Histories, n: int, **filters: Any) -> Lists:
-        return rank(self.scorer, histories, whole_number("n", n, 1), self.selection(**filters))
-
-    def ratings(self, histories: Histories, rows: Array, items: Array) -> pl.DataFrame:
-        """prediction and source, for each pair of a row of `histories` and an item (-1: unknown)."""
-        own = ratings = predicting.opinions(self.scorer, histories, rows, items)
-        if np.isnan(own).any():
-            ratings = predicting.completed(own, self._baseline, histories, rows, items)
-        source = pl.Series(["model", "baseline"]).gather(np.isnan(own).view(np.uint8))
-        return pl.DataFrame(
-            {"prediction": np.clip(ratings, *(self.data.scale or (None, None))), "source": source}
-        )
-
-    @cached_property
-    def _usual_selection(self) -> Selection:
-        return self.selection(min_ratings=None)
-
-    @cached_property
-    def _baseline(self) -> Baseline:
-        return self.contents.baseline or Baseline.fitted(Histories.of(self.data).rated())
-
-    def _question(
+    def _history_of(
         self, user: object, history: History | None, outcome: str = "these are the popular items"
     ) -> Histories:
         if user is None and history is None:
@@ -253,15 +360,13 @@ class Model:
         position = -1 if user is None else self.data.users.position(user)
         if position < 0 and history is None:
             log.warning(f"User {user!r} is unknown to the model, so {outcome}.")
-        return queries.of_question(self.data, self.names, position, history)
+        return queries.of_question(self.data, self.engine.names, position, history)
 
-    def _reasons(self, history: Histories, item: int, score: float) -> list[Any]:
-        return reasons_for(self.scorer, self.names, history, item, score)
-
-    def _similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
-        top = new_top_k(len(items), whole_number("n", n, 1), selection.allowed, each_barring(items))
-        self.scorer.similar_items(items, top)
-        return close(top)
+    def _factor_frame(self, name: str, ids: Ids, vectors: Array | None) -> pl.DataFrame:
+        if vectors is None:
+            raise AlsoLikedError(f"{self.spec} has no factors; fit ials, svd, als or bayes-mf")
+        factors = {f"factor_{index}": column.copy() for index, column in enumerate(vectors.T)}
+        return pl.DataFrame({name: ids.values[: len(vectors)]} | factors)
 
     def _batches(self, rows: int, n: int, label: str, most: int = 16_384) -> Iterator[tuple[int, int]]:
         size = max(1, min(most, 1_000_000 // min(whole_number("n", n, 1), self.data.n_items)))
@@ -280,10 +385,17 @@ class Model:
         )
 
 
-def load(path: Path, *, mmap: bool = False) -> Model:
-    """Open a saved model. `mmap` is quicker, but then the file must not be overwritten in place."""
+def load(path: Path, *, mmap: bool = False, lenient: bool = False) -> Model:
+    """Open a saved model. Nothing in the file is run as code.
+
+    Args:
+        path: The model file.
+        mmap: Map the file into memory. That is quicker, but the file must not be overwritten in place.
+        lenient: For live traffic. In a history, a filter or a list of candidates, skip a name that looks
+            like a mistyped or ambiguous title, where otherwise it is an error.
+    """
     try:
-        return Model(saving.load(path, mmap))
+        return Model(saving.load(path, mmap), lenient=lenient)
     except UnsupportedConfigError as error:
         raise AlsoLikedError(f"{path} cannot be opened: {error}") from error
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
@@ -292,25 +404,10 @@ def load(path: Path, *, mmap: bool = False) -> Model:
         raise damaged(path, error) from error
 
 
-def _neighbours(lists: Lists, names: ItemNames) -> Records[Neighbor]:
-    listed = zip(lists.positions[0].tolist(), lists.scores[0].tolist(), strict=True)
-    titled = names.has_titles
-    return Records(
-        Neighbor(names.ids[at], score, names.titles[at] if titled else None)
-        for at, score in listed
-        if at >= 0
-    )
-
-
-def _gathered(batches: _Batches, n: int, output: Path | None, options: dict[str, Any]) -> pl.DataFrame | None:
-    if output is None:
-        return reduce(pl.DataFrame.vstack, batches(n, **options))
-    _write(batches, n, output, **options)
-    return None
-
-
 @needs_polars_threads
-def _write(batches: _Batches, n: int, output: Path, exact_csv: bool = False, **options: Any) -> None:
+def _write(
+    batches: Callable[..., Iterator[pl.DataFrame]], output: Path, exact_csv: bool, **options: Any
+) -> None:
     from alsoliked.io.sinks import write_frames
 
-    write_frames(batches(n, **options), output, exact_csv=exact_csv)
+    write_frames(batches(**options), output, exact_csv=exact_csv)

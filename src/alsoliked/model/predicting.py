@@ -1,7 +1,5 @@
 """Predicted ratings: the scorer's where it has an opinion, else the baseline's, and always on the scale."""
 
-import re
-
 import numpy as np
 import polars as pl
 
@@ -9,13 +7,15 @@ from alsoliked.algorithms.algorithm import Algorithm, algorithm_classes
 from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.histories import Histories
-from alsoliked.data.ids import Ids, normalise, spell
+from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
+from alsoliked.model.rows import echoed_id
 
 
 def require_predictor(algorithm: Algorithm, data: Interactions) -> None:
+    """Refuse to predict ratings with a model that has none, or whose algorithm cannot."""
     if data.scale is None:
         raise AlsoLikedError(
             "the model was trained on implicit feedback, so there are no ratings to predict; use recommend"
@@ -28,7 +28,7 @@ def require_predictor(algorithm: Algorithm, data: Interactions) -> None:
         )
 
 
-def opinions(scorer: Scorer, histories: Histories, rows: Array, items: Array) -> Array:
+def model_ratings(scorer: Scorer, histories: Histories, rows: Array, items: Array) -> Array:
     """The scorer's rating for each pair of a row and an item (-1: unknown), or NaN."""
     ratings = np.full(len(rows), np.nan)
     known = np.flatnonzero((items >= 0) & (histories.table.lengths[rows] > 0))
@@ -37,7 +37,10 @@ def opinions(scorer: Scorer, histories: Histories, rows: Array, items: Array) ->
     return ratings
 
 
-def completed(ratings: Array, baseline: Baseline, histories: Histories, rows: Array, items: Array) -> Array:
+def with_baseline(
+    ratings: Array, baseline: Baseline, histories: Histories, rows: Array, items: Array
+) -> Array:
+    """`ratings` with the baseline's in place of each NaN."""
     lacking = np.isnan(ratings)
     ratings = ratings.copy()
     ratings[lacking] = baseline.predict(histories.rated(), rows[lacking], items[lacking])
@@ -55,8 +58,9 @@ def as_answered(asked: pl.Series, positions: Array, ids: Ids) -> pl.Series:
 
 def as_listed(name: str, asked: list[object], positions: Array, ids: Ids) -> pl.Series:
     """`as_answered` for ids in a Python list, and without Polars' threads."""
-    listed = [ids[at] if at >= 0 else spell(key) for key, at in zip(asked, positions.tolist(), strict=True)]
-    whole = ids.are_integers and all(
-        re.fullmatch(r"0|[1-9][0-9]{0,17}", k) for k in listed if isinstance(k, str)
-    )
-    return pl.Series(name, list(map(int if whole else str, listed)), ids.values.dtype if whole else pl.String)
+    listed = [ids[at] if at >= 0 else echoed_id(ids, key) for key, at in zip(asked, positions, strict=True)]
+    if ids.are_integers and all(isinstance(key, int) for key in listed):
+        column = pl.Series(name, listed, ids.values.dtype, strict=False)
+        if not column.has_nulls():  # else an unknown id is too large for the model's type
+            return column
+    return pl.Series(name, list(map(str, listed)), pl.String)

@@ -69,7 +69,7 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
     """
     users = np.array([user], np.int32)
     entries = [] if history is None else [_checked(entry, data) for entry in _entries(history)]
-    items = names.find_each([entry.item for entry in entries], "left out") if entries else np.empty(0)
+    items = names.find_in_history([entry.item for entry in entries]) if entries else np.empty(0)
     entries = [entry for entry, item in zip(entries, items.tolist(), strict=True) if item >= 0]
     if not entries:
         return of_users(data, users)

@@ -1,49 +1,124 @@
-"""From a scorer's shares to reasons that people can read, and that add up to the score."""
+"""From a scorer's contributions to reasons that people can read, and that add up to the score."""
 
-from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
-from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, dense_columns
 from alsoliked.data.histories import Histories
 from alsoliked.data.item_names import ItemNames
 from alsoliked.kernels.jit import Array
 from alsoliked.model.records import Reason
 
+_ENTRIES_AT_ONCE = 256  # bounds the table of entries × sources
+_NEGLIGIBLE = 1e-5  # a remainder below this share of the score is rounding
 
-def popular_reason(score: float) -> Reason:
-    return Reason("other", None, "popularity", None, score)
+# A long list has tens of thousands of reasons, and this makes one three times as fast as Reason(...).
+_new_reason = partial(tuple.__new__, Reason)
+
+
+def fallback_reason(score: float, popularity: float) -> Reason:
+    """The one reason of an entry that the fallback added."""
+    return Reason("other", None, "popularity", popularity, score)
 
 
 def reasons_for(
-    scorer: Scorer, names: ItemNames, history: Histories, item: int, score: float
-) -> list[Reason]:
-    """The largest first. Whatever the shares leave over is a reason too."""
-    amounts: dict[tuple[str, int], float] = Counter()  # type: ignore[assignment]
-    for kind, positions, shares in scorer.contributions(history, item):
-        for position, share in zip(positions.tolist(), shares.tolist(), strict=True):
-            amounts[kind, position] += share
-    data, reasons = scorer.data, []
-    own = dict(zip(history.table.indices.tolist(), history.table.values.tolist(), strict=True))
-    for (kind_of, position), amount in amounts.items():
-        if amount and kind_of == "item":
-            reasons.append(
-                Reason("item", names.ids[position], names.titles[position], _value(own[position]), amount)
-            )
-        elif amount:
-            row = slice(data.indptr[position], data.indptr[position + 1])
-            value = _value_at(data.indices[row], data.values[row], item)
-            reasons.append(Reason("user", data.users[position], None, value, amount))
-    rest = score - sum(reason.contribution for reason in reasons)
-    if abs(rest) > 1e-5 * abs(score) or not reasons:
-        reasons.append(Reason("other", None, scorer.remainder, None, rest))
-    return sorted(reasons, key=lambda reason: -reason.contribution)
+    scorer: Scorer, names: ItemNames, history: Histories, items: Array, scores: Array, most: int | None = None
+) -> Iterator[tuple[Reason, ...]]:
+    """The reasons of each of `items`, largest first. What the contributions leave over is a reason too.
+
+    With `most`, history items past that many are added up as one reason.
+    """
+    for start in range(0, len(items), _ENTRIES_AT_ONCE):
+        entries = slice(start, start + _ENTRIES_AT_ONCE)
+        listed = items[entries].astype(np.int64)
+        found: list[list[Reason]] = [[] for _ in listed]
+        remainders = scores[entries].astype(np.float64)
+        for part in _merged(scorer.contributions(history, listed)):
+            remainders -= part.amounts.sum(axis=1, dtype=np.float64)
+            if part.kind == "other":
+                new = _described(part)
+            elif part.kind == "item":
+                new = _from_items(part, names, history, most)
+            else:
+                new = _from_users(part, scorer, listed)
+            for reasons, more in zip(found, new, strict=True):
+                reasons += more
+        for reasons, remainder, score in zip(found, remainders.tolist(), scores[entries], strict=True):
+            if abs(remainder) > _NEGLIGIBLE * abs(score) or not reasons:
+                reasons.append(Reason("other", None, scorer.remainder, None, remainder))
+            yield tuple(sorted(reasons, key=attrgetter("contribution"), reverse=True))
 
 
-def _value_at(items: Array, values: Array, item: int) -> float | None:
-    return _value(values[np.searchsorted(items, item)])
+def _merged(parts: list[Contributions]) -> Iterator[Contributions]:
+    """Parts of the same kind and phrase as one, so that a blend names each history item once."""
+    groups: dict[object, list[Contributions]] = {}
+    for part in parts:
+        phrase = part.phrase if isinstance(part.phrase, str | None) else tuple(part.phrase)
+        groups.setdefault((part.kind, phrase), []).append(part)
+    for group in groups.values():
+        sources = np.unique(np.concatenate([part.sources for part in group])).astype(np.int64)
+        amounts = np.zeros((len(group[0].amounts), len(sources)), np.float32)
+        for part in group:
+            amounts[:, np.searchsorted(sources, part.sources)] += part.amounts
+        yield group[0]._replace(sources=sources, amounts=np.nan_to_num(amounts, copy=False))
 
 
-def _value(value: float) -> float | None:
-    # Through its shortest spelling, so that a rating of 0.1 is shown as it was given.
-    return None if np.isnan(value) else float(str(np.float32(value)))
+def _described(part: Contributions) -> Iterator[list[Reason]]:
+    phrases = repeat(part.phrase) if isinstance(part.phrase, str | None) else part.phrase
+    for phrase, amount in zip(phrases, part.amounts[:, 0].tolist(), strict=False):
+        yield [Reason("other", None, phrase, None, amount, phrase)] if amount else []
+
+
+def _from_items(
+    part: Contributions, names: ItemNames, history: Histories, most: int | None
+) -> Iterator[list[Reason]]:
+    sources = part.sources.tolist()
+    ids, titles = [names.ids[each] for each in sources], [names.titles[each] for each in sources]
+    values = _as_given(dense_columns(history.table, part.sources, np.nan))[:, 0]
+    phrases = _phrases(part, [title or name for title, name in zip(titles, ids, strict=True)])
+    labels = np.array([ids, titles, values, phrases], object)
+    for amounts in part.amounts:
+        order = _largest_first(amounts)
+        named, rest = order[:most], order[len(order) if most is None else most :]
+        reasons = _reasons("item", labels[:, named], amounts[named])
+        if len(rest):
+            title = f"{len(rest):,} more item{'s' * (len(rest) > 1)}"
+            reasons.append(Reason("other", None, title, None, float(amounts[rest].sum(dtype=np.float64))))
+        yield reasons
+
+
+def _from_users(part: Contributions, scorer: Scorer, items: Array) -> Iterator[list[Reason]]:
+    ids = [scorer.data.users[each] for each in part.sources.tolist()]
+    blank = [None] * len(ids)
+    labels = np.array([ids, blank, blank, _phrases(part, ids)], object)
+    values = _as_given(dense_columns(Histories.of(scorer.data, part.sources).table, items, np.nan))
+    for amounts, item_values in zip(part.amounts, values, strict=True):
+        labels[2], order = item_values, _largest_first(amounts)
+        yield _reasons("user", labels[:, order], amounts[order])
+
+
+def _reasons(kind: str, labels: Array, amounts: Array) -> list[Reason]:
+    ids, titles, values, phrases = labels.tolist()
+    return list(map(_new_reason, zip(repeat(kind), ids, titles, values, amounts.tolist(), phrases)))
+
+
+def _largest_first(amounts: Array) -> Array:
+    present = np.flatnonzero(amounts)
+    return present[np.argsort(-amounts[present], kind="stable")]
+
+
+def _phrases(part: Contributions, names: list[Any]) -> list[str | None]:
+    phrase = part.phrase
+    return [phrase.replace("{}", str(name)) if isinstance(phrase, str) else None for name in names]
+
+
+def _as_given(values: Array) -> Array:
+    """float32 values as Python numbers, so that 0.1 is not 0.10000000149. NaN becomes None."""
+    distinct, inverse = np.unique(values, return_inverse=True)
+    shortest = np.array([None if np.isnan(value) else float(str(value)) for value in distinct], object)
+    return shortest[inverse].reshape(values.shape)

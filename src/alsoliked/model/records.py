@@ -14,27 +14,59 @@ class Reason(NamedTuple):
     """One part of a score."""
 
     kind: Literal["item", "user", "other"]
-    """An item of the history, a similar user, or the rest, which `title` names."""
+    """An item of the history, a similar user, or another cause."""
     id: Id | None
+    """The item's or user's id."""
     title: str | None
+    """The item's title, or the name of the other cause."""
     value: float | None
-    """The history's value for that item, or that user's value for the recommended item."""
+    """The history's value for that item, that user's value for the listed item, or its popularity."""
     contribution: float
+    """What it adds to the score."""
+    phrase: str | None = None
+    """The reason in a shopper's words, such as "often follows Alien", if the algorithm gives one."""
+
+    @property
+    def text(self) -> str:
+        """The phrase, or else the name of the item, user or cause."""
+        return self.phrase or (f"user {self.id}" if self.kind == "user" else str(self.title or self.id))
+
+    @property
+    def is_specific(self) -> bool:
+        """Whether it names an item, a user or a cause, and is not merely the rest of the score."""
+        return self.kind != "other" or self.phrase is not None
 
 
 class Recommendation(NamedTuple):
+    """One entry of a list."""
+
     item: Id
+    """The item's id."""
     score: float
+    """Higher is better. Every fallback entry scores below every entry that the model chose."""
     title: str | None
+    """From the catalogue."""
     source: Literal["model", "popular"]
+    """Whether the model chose it, or the fallback added it."""
     reasons: tuple[Reason, ...] = ()
     """Given under `explain=True`; the largest first."""
+    popularity: float | None = None
+    """For a fallback entry, how many users liked the item. Under a half-life, old likes count less."""
 
 
 class Neighbor(NamedTuple):
+    """A similar item or user."""
+
     neighbor: Id
+    """Its id. `item` and `user` are other names for it."""
     score: float
+    """What neighbours are ranked by."""
     title: str | None
+    """From the catalogue."""
+    similarity: float | None = None
+    """Under `item-knn` and `user-knn`, the plain similarity, before shrinkage made it the score."""
+    overlap: int | None = None
+    """Under those two, the number of users or items that the pair shares."""
 
     @property
     def item(self) -> Id:
@@ -53,10 +85,10 @@ Record = TypeVar("Record", Recommendation, Neighbor, Reason)
 
 
 class Records(list[Record]):
-    """A list that shows as a table."""
+    """A list of records that shows as a table, at a prompt and in a notebook."""
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """With a rank from 1, and without the fields that no record fills."""
+        """The records as dictionaries, with a rank from 1 and without the fields that none of them fills."""
         fields = self[0]._fields if self else ()
         names = [name for name in fields if any(getattr(r, name) not in (None, ()) for r in self)]
         rows: list[dict[str, Any]] = [
@@ -68,6 +100,7 @@ class Records(list[Record]):
         return rows
 
     def to_frame(self) -> pl.DataFrame:
+        """`to_dicts` as a Polars frame."""
         return pl.DataFrame(self.to_dicts(), strict=False, infer_schema_length=None)
 
     def _cells(self) -> list[list[str]]:
@@ -119,8 +152,9 @@ class Explanation:
 def because(reasons: Sequence[Reason], most: int = 3) -> str:
     """The largest positive reasons in a few words."""
     positive = [reason for reason in reasons if reason.contribution > 0]
-    largest = ([reason for reason in positive if reason.kind != "other"] or positive)[:most]
-    return "; ".join(f"user {r.id}" if r.kind == "user" else str(r.title or r.id) for r in largest)
+    specific = [reason for reason in positive if reason.is_specific]
+    # A fallback entry's score, and so its one reason, is below 0.
+    return "; ".join(reason.text for reason in (specific or positive or reasons[:1])[:most])
 
 
 def _text(value: object) -> str:

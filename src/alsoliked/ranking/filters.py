@@ -1,7 +1,7 @@
 """Which items may be listed."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any
@@ -13,6 +13,7 @@ from alsoliked.data.ids import spell
 from alsoliked.data.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.kernels.jit import Array
+from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.ranking.item_stats import ItemStats
 
 Condition = tuple[str, tuple[str, ...]]
@@ -21,39 +22,35 @@ Condition = tuple[str, tuple[str, ...]]
 
 @dataclass(frozen=True)
 class Filters:
+    """The filters' checked values. `filter_options` says what each one means."""
+
     min_ratings: int = 0
     include_seen: bool = False
     exclude: tuple[str, ...] = ()
     only: tuple[str, ...] | None = None
     active_within: str | None = None
     where: tuple[Condition, ...] = ()
+    no_fallback: bool = False
 
     def changed(self, options: Mapping[str, Any]) -> "Filters":
-        """These defaults under a call's keywords, of which None means "not given".
+        """These filters with a call's keywords on top. A keyword of None counts as not given.
 
         Exclusions add up, and so do conditions on different columns, so that narrowing one list never
         brings back what the model was told to leave out. An empty list lifts them.
         """
-        for name in options.keys() - set(FILTER_NAMES):
-            raise unknown("option", name, FILTER_NAMES)
+        for name in options.keys() - FILTER_OPTIONS.keys():
+            raise unknown("option", name, FILTER_OPTIONS)
         given = {name: value for name, value in options.items() if value is not None}
-        changes: dict[str, Any] = {}
-        if "min_ratings" in given:
-            changes["min_ratings"] = whole_number("min_ratings", given["min_ratings"], 0)
-        if "include_seen" in given:
-            if given["include_seen"] not in (True, False):
-                raise AlsoLikedError(f"include_seen must be True or False, not {given['include_seen']!r}")
-            changes["include_seen"] = bool(given["include_seen"])
+        changes: dict[str, Any] = {
+            name: read(name, value)
+            for name, value in given.items()
+            if (read := _SINGLE_VALUES.get(FILTER_OPTIONS[name].takes))
+        }
         if (excluded := _items(given, "exclude")) is not None:
             kept = self.exclude if excluded or "exclude_file" in given else ()
             changes["exclude"] = tuple(dict.fromkeys(kept + excluded))
         if (only := _items(given, "only")) is not None:
             changes["only"] = only
-        if "active_within" in given:
-            lifted = str(given["active_within"]).lower() == "none"
-            changes["active_within"] = (
-                None if lifted else durations.spelled(given["active_within"], "active_within")
-            )
         if "where" in given:
             conditions = _conditions(given["where"])
             named = {column.lower() for column, _ in conditions}
@@ -66,7 +63,7 @@ class Filters:
         return self.named(names) & self.counted(stats)
 
     def named(self, names: ItemNames) -> Array:
-        """The filters that go by id and catalogue."""
+        """Whether each item passes the filters on ids and on the catalogue."""
         allowed = np.ones(len(names.ids), np.bool_)
         if self.only is not None:
             allowed &= _marked(names, self.only, "cannot be listed")
@@ -77,7 +74,7 @@ class Filters:
         return allowed
 
     def counted(self, stats: ItemStats) -> Array:
-        """The filters that go by interactions."""
+        """Whether each item passes the filters on its interactions."""
         allowed = stats.counts >= min(self.min_ratings, 1 << 62)
         if self.active_within is not None:
             if np.isnan(latest := np.fmax.reduce(stats.last_seen)):
@@ -94,7 +91,7 @@ class Filters:
         return {name: value for name, value in given.items() if value != getattr(Filters, name)}
 
 
-FILTER_NAMES = (*(each.name for each in fields(Filters)), "exclude_file", "only_file")
+FILTER_NAMES = tuple(FILTER_OPTIONS)
 
 
 def whole_number(name: str, value: object, lowest: int) -> int:
@@ -107,6 +104,19 @@ def one_or_many(value: Any) -> list[Any]:
     return (
         list(value) if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike) else [value]
     )
+
+
+def _flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise AlsoLikedError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+_SINGLE_VALUES: dict[str, Callable[[str, Any], object]] = {
+    "flag": _flag,
+    "count": lambda name, value: whole_number(name, value, 0),
+    "span": lambda name, value: None if str(value).lower() == "none" else durations.spelled(value, name),
+}
 
 
 def _items(given: Mapping[str, Any], name: str) -> tuple[str, ...] | None:

@@ -1,64 +1,63 @@
-"""The one path from scores to lists, for Python, the command line, HTTP, evaluation and Spark."""
+"""The one path from histories to lists, for Python, the commands, HTTP, evaluation and Spark.
+
+1. Candidates: the items that pass the filters. What is left out here never comes back.
+2. Scores: the scorer offers its scores, and each history keeps its best.
+3. Fallback: popular candidates fill what is left, with scores below all of the scorer's.
+4. Rules that reorder or thin a list act on the `Lists` that step 3 leaves, at the end of `rank`. They
+   need steps 1 to 3 to run with a larger `n`.
+5. Cut: each list ends after `n`. Without rules, the heaps of step 2 have done that already.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.scorers.base import Scorer, score_floor
 from alsoliked.data.histories import Histories
-from alsoliked.data.item_names import ItemNames
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists, close, fill, new_top_k
+from alsoliked.kernels.ranking import Lists, TopKHeaps, close, each_barring, fill, new_top_k
 from alsoliked.ranking.item_stats import ItemStats
-
-_SOURCES = pl.Series("source", ["model", "popular"])
 
 
 class Selection(NamedTuple):
     """Filters, worked out for one model."""
 
     allowed: Array
+    """Whether each item may be listed."""
     include_seen: bool
     stats: ItemStats
+    no_fallback: bool = False
 
 
 def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
-    """The scorer's best `n` for each history, and then popular items that pass the same filters."""
+    """The best `n` items for each history."""
     seen = None if selection.include_seen else (histories.table.indptr, histories.table.indices)
-    top = new_top_k(len(histories), n, selection.allowed, seen)
+    candidates = new_top_k(len(histories), n, selection.allowed, seen)
     if len(histories.table.indices):
-        scorer.rank(histories, top)
-    lists = close(top)
-    if lists.own.min(initial=n) < lists.positions.shape[1]:
-        fill(lists, top, selection.stats.by_popularity, selection.stats.popularity)
+        scorer.rank(histories, candidates)
+    lists = close(candidates)
+    if not selection.no_fallback and lists.own.min(initial=n) < lists.positions.shape[1]:
+        _add_fallback(lists, candidates, scorer, selection.stats)
     return lists
 
 
-def recommendation_frame(users: pl.Series, lists: Lists, names: ItemNames) -> pl.DataFrame:
-    """user, rank, item, score, source and, with a catalogue, title."""
-    rows, places = np.nonzero(lists.positions >= 0)
-    source = _SOURCES.gather((places >= lists.own[rows]).view(np.uint8))
-    return _frame(users.rename("user"), rows, places, lists, "item", names).insert_column(4, source)
+def similar_items(scorer: Scorer, items: Array, n: int, allowed: Array) -> Lists:
+    """The `n` nearest of each of `items`, among those `allowed`. Neighbours have no fallback."""
+    candidates = new_top_k(len(items), n, allowed, each_barring(items))
+    scorer.similar_items(items, candidates)
+    return close(candidates)
 
 
-def neighbour_frame(asked: pl.Series, lists: Lists, names: ItemNames) -> pl.DataFrame:
-    """The column `asked`, then rank, neighbor, score and, with a catalogue, title."""
-    rows, places = np.nonzero(lists.positions >= 0)
-    return _frame(asked, rows, places, lists, "neighbor", names)
+def fallback_scores(scorer: Scorer, popularity: Array) -> Array:
+    """Scores that rise with popularity and stay below the scorer's floor: -1 / (1 + popularity), usually.
+
+    They depend on neither the user nor the list, so rows of different users can be sorted together.
+    """
+    floor = score_floor(scorer)
+    return (floor - max(1.0, abs(floor)) / (1.0 + popularity.astype(np.float64))).astype(np.float32)
 
 
-def _frame(
-    asked: pl.Series, rows: Array, places: Array, lists: Lists, listed: str, names: ItemNames
-) -> pl.DataFrame:
-    present = lists.positions >= 0
-    positions = pl.Series(lists.positions[present].view(np.uint32))
-    columns = {
-        asked.name: asked.gather(rows),
-        "rank": places + 1,
-        listed: names.ids.values.gather(positions),
-        "score": lists.scores[present].astype(np.float64),
-    }
-    return pl.DataFrame(
-        columns | ({"title": names.table["title"].gather(positions)} if names.has_titles else {})
-    )
+def _add_fallback(lists: Lists, candidates: TopKHeaps, scorer: Scorer, stats: ItemStats) -> None:
+    fill(lists, candidates, stats.by_popularity, stats.popularity)
+    added = lists.filled()
+    lists.scores[added] = fallback_scores(scorer, lists.scores[added])

@@ -107,7 +107,7 @@ class ModelReloader:
     def __init__(self, path: Path, events_path: Path, metrics: Metrics) -> None:
         self._path, self._metrics = path, metrics
         self._tried = self._signature()
-        model = load(path)
+        model = load(path, lenient=True)
         try:  # events are as private as the histories in the model
             self.events = EventStore(events_path, private_like=path)
         except StorageError as error:
@@ -146,7 +146,7 @@ class ModelReloader:
 
     def _swap(self) -> None:
         try:
-            self.served = LoadedModel(load(self._path), self._path.name, self.events)
+            self.served = LoadedModel(load(self._path, lenient=True), self._path.name, self.events)
         except Exception as error:
             self._metrics.totals["model_swap_failures"] += 1
             is_expected = isinstance(error, AlsoLikedError)

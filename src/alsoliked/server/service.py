@@ -35,7 +35,7 @@ def _listed(
     found = model.recommend(user, options.n, history=history, explain=options.explain, **options.filters())
     who, titled = None if user is None else _echoed(model.data.users, user), model.names.has_titles
     entries = []
-    for rank, (item, score, title, source, reasons) in enumerate(found, 1):
+    for rank, (item, score, title, source, reasons, _) in enumerate(found, 1):
         entry: responses.Recommendation = {
             "user": who,
             "rank": rank,
@@ -84,7 +84,7 @@ def similar_items(
     asked = model.data.items[model.names.require(item)]
     return [
         _titled(responses.SimilarItem(item=asked, rank=rank, neighbor=neighbor, score=score), model, title)
-        for rank, (neighbor, score, title) in enumerate(
+        for rank, (neighbor, score, title, *_) in enumerate(
             model.similar_items(asked, options.n, **options.filters()), 1
         )
     ]
@@ -99,7 +99,7 @@ def similar_users(
     found = model.similar_users(user, options.n, min_ratings=options.min_ratings)
     return [
         responses.SimilarUser(user=model.data.users[position], rank=rank, neighbor=neighbor, score=score)
-        for rank, (neighbor, score, _) in enumerate(found, 1)
+        for rank, (neighbor, score, *_) in enumerate(found, 1)
     ]
 
 

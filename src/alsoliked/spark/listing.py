@@ -32,7 +32,8 @@ from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model.model import Model
 from alsoliked.model.saving import Contents
-from alsoliked.ranking.pipeline import Selection, neighbour_frame, rank, recommendation_frame
+from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
+from alsoliked.ranking.pipeline import Selection, rank
 from alsoliked.spark.blocks import Block
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.frames import Columns
@@ -66,18 +67,20 @@ class Request:
 
     side: Broadcast[ItemSide]
     n: int
-    allowed: Array
-    include_seen: bool
+    selection: Selection
+
+    @property
+    def allowed(self) -> Array:
+        return self.selection.allowed
 
     def lists(self, block: Block, scorer: Scorer | None = None) -> Iterator[pl.DataFrame]:
         model, histories = self.side.value.model, block.histories
         scorer = scorer or self.side.value.model_for(block).scorer
         if model.data.n_users:  # a model that compares with users of its own must know who is who
             histories = replace(histories, users=model.data.users.positions(block.users))
-        selection = Selection(self.allowed, self.include_seen, model.stats)
         for start, stop in self._batches(len(histories)):
-            lists = rank(scorer, histories.part(start, stop), self.n, selection)
-            yield recommendation_frame(block.users[start:stop], lists, model.names)
+            lists = rank(scorer, histories.part(start, stop), self.n, self.selection)
+            yield recommendation_frame(block.users[start:stop], lists, model.names, self.selection.stats)
 
     def neighbours(self, items: Array, near: Sparse | None = None) -> Iterator[pl.DataFrame]:
         """From the model's state, or from the rows of `near`."""
@@ -97,7 +100,8 @@ class Request:
 
 def list_columns(user_type: Any, model: Model) -> Columns:
     listed = {"user": user_type, "rank": pl.Int64, "item": _item_type(model), "score": pl.Float64}
-    return listed | {"source": pl.String} | ({"title": pl.String} if model.names.has_titles else {})
+    title = {"title": pl.String} if model.names.has_titles else {}
+    return listed | {"source": pl.String} | title | {"popularity": pl.Float64}
 
 
 def neighbour_columns(model: Model) -> Columns:

@@ -141,7 +141,7 @@ class SparkModel:
 
     def _request(self, n: int, filters: dict[str, Any]) -> Request:
         selection = self.items.selection(**filters)
-        return Request(self._side, whole_number("n", n, 1), selection.allowed, selection.include_seen)
+        return Request(self._side, whole_number("n", n, 1), selection)
 
     def _state_has_neighbours(self, request: Request) -> bool:
         algorithm = self.algorithm

@@ -48,7 +48,7 @@ def predictions(
         assert isinstance(algorithm, Neighbourhood)
         sheet, ratings = answered
         voted = copy.copy(side.value.model)
-        voted.scorer = Answers(voted.data, algorithm, sheet.questions(), ratings)
+        voted.engine.scorer = Answers(voted.data, algorithm, sheet.questions(), ratings)
         return _rated(voted, sheet)
 
     if electorate is None:

@@ -91,7 +91,7 @@ def score_source(
     require_shareable(size, cluster.limit, "the model", "use a smaller one")
     dataset, drafts = assemble(cluster, ingest(cluster, source, reading), blocks, like=model.data)
     drafts.release()  # nothing would free them later, and the lists take one more pass at most
-    request = Request(cluster.share(ItemSide(contents)), n, selection.allowed, selection.include_seen)
+    request = Request(cluster.share(ItemSide(contents)), n, selection)
     return frame_of_rows(
         cluster.spark, dataset.blocks.flat_map(request.lists), list_columns(dataset.user_type, model)
     )

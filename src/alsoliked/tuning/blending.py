@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from alsoliked.algorithms.combined import scaling
+from alsoliked.algorithms.combined import finite_scores
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -54,8 +54,8 @@ def _marks(exam: ValidationFold, place: int, results: list[Result], shares: Arra
         histories = exam.histories.part(start, stop)
         scaled = np.zeros((len(results), stop - start, items), np.float32)
         for table, result in zip(scaled, results, strict=True):
-            scores = result.scorers[place].scores(histories)
-            np.multiply(scores, scaling(scores)[:, None], out=table[:, : scores.shape[1]])
+            scores, factors = finite_scores(result.scorers[place], histories)
+            np.multiply(scores, factors[:, None], out=table[:, : scores.shape[1]])
         for mixture, weights in enumerate(shares):
             mixed = np.tensordot(weights, scaled, 1)
             lists[mixture, start:stop] = exam.lists(_Given(exam.train, mixed), half_life, histories)

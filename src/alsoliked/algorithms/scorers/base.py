@@ -1,76 +1,146 @@
-"""What a fitted algorithm can do. Scorers know positions only: no ids, filters or files."""
+"""What a fitted algorithm can do. Scorers work on positions, and know nothing of ids, filters or files."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from alsoliked.algorithms.comparison import Comparison, Neighbours
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.neighbours import offer_similar
 from alsoliked.kernels.ranking import TopKHeaps, offer_dense, part_of
+from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import even_ranges, run
 
 State = dict[str, Array]
 """Everything that an algorithm learnt, as the model file keeps it."""
 
+LOWEST_SCORE = -1e9
+"""No score this low is listed, whatever a scorer's `min_score` is. That leaves room for the fallback."""
+
 
 class Contributions(NamedTuple):
-    """What some of a history's items, or some similar users, add to a score."""
+    """What some items, some users or one named cause add to the scores of a list's entries."""
 
-    kind: Literal["item", "user"]
-    positions: Array
+    kind: Literal["item", "user", "other"]
+    """Whether the sources are items of the history or similar users. For "other", see `described`."""
+    sources: Array
+    """Their positions, each at most once."""
     amounts: Array
+    """A row for each entry of the list, and a column for each source. A 0 is no reason."""
+    phrase: str | Sequence[str] | None = None
+    """The reason in a shopper's words. `{}` stands for the source's title, as in "often follows {}"."""
+
+    @classmethod
+    def described(cls, phrase: str | Sequence[str], amounts: Array) -> "Contributions":
+        """A cause that is no item or user, such as "rising this week".
+
+        Args:
+            phrase: The words, or a phrase of its own for each entry of the list.
+            amounts: What the cause adds to each entry's score.
+        """
+        return cls("other", np.zeros(1, np.int64), np.asarray(amounts)[:, None], phrase)
 
 
 class Scorer(ABC):
+    """Scores items for histories. A subclass needs only `scores`.
+
+    Items and users are positions: item i is `data.items[i]`. Several threads may call a scorer at once.
+
+    Args:
+        data: The model's data.
+    """
+
     min_score = 0.0
-    """Only scores above this are recommended; the rest of a list is left to the popular items."""
+    """Only scores above this are listed, and popular items follow. Lower it if good scores are negative."""
     remainder = "approximation"
-    """The name of whatever part of a score its shares leave over."""
+    """The name of the part of a score that `contributions` does not account for."""
 
     def __init__(self, data: Interactions) -> None:
         self.data = data
 
     @abstractmethod
     def scores(self, histories: Histories) -> Array:
-        """A float32 row per history, over the leading items that the scorer knows. NaN is no opinion."""
+        """An array with a row for each history and a column for each item. NaN means no opinion.
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
-        """The parts of one history's score for one item."""
+        It may stop short of the last items, which an update has added since the fit.
+
+        Args:
+            histories: The histories to score. A row's scores must not depend on the other rows.
+        """
+
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        """The parts of one history's scores, from which reasons are made. By default, none.
+
+        Args:
+            history: A single history.
+            items: The entries of its list: distinct items that `scores` gave a score.
+        """
         return []
 
+    def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
+        """A rating for each pair of a history and an item, or NaN for no opinion. Needs `can_predict`.
+
+        Args:
+            histories: The histories.
+            rows: Each pair's row in `histories`.
+            items: Each pair's item.
+        """
+        raise NotImplementedError
+
+    def update_users(self, users: Array) -> State:
+        """The arrays of the state that `update` has to replace. By default, none.
+
+        Args:
+            users: The users whose histories in `data` are new or have changed.
+        """
+        return {}
+
+    def item_vectors(self) -> Array | None:
+        """A row of factors for each item of the fit, or None if the method has no factors."""
+        return None
+
+    def user_vectors(self) -> Array | None:
+        """A row of factors for each user, or None if the method has no factors."""
+        return None
+
+    # The methods below have general defaults, which the built-in families replace with quicker ones.
+
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
-        """Offer each history's scores to its row. Families with a way to skip the dense table use it."""
+        """Offer each history's scores to its row of `top`."""
 
         def job(start: int, stop: int) -> None:
-            offer_dense(part_of(top, start, stop), self.scores(histories.part(start, stop)), self.min_score)
+            scores = checked_scores(self, histories.part(start, stop))
+            offer_dense(part_of(top, start, stop), scores, score_floor(self))
 
         run(job, even_ranges(len(histories), self.batch_size))
 
     @property
     def batch_size(self) -> int:
-        """Histories to score at once: about 16 MB of scores."""
+        """How many histories `rank` scores at once: about 16 MB of scores."""
         return max(16, min(1024, 4_000_000 // self.data.n_items))
 
-    def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
-        """The rating of each pair of a history and an item of the data. NaN is no opinion."""
-        raise NotImplementedError
-
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
+        """Offer the neighbours of each of `items` to its row of `top`."""
         offer_similar(top, self.item_neighbours.index, self.item_neighbours.vectors.take(items))
 
     def similar_users(self, users: Array, top: TopKHeaps) -> None:
+        """Offer the neighbours of each of `users` to its row of `top`."""
         offer_similar(top, self.user_neighbours.index, self.user_neighbours.vectors.take(users))
 
-    def update_users(self, users: Array) -> State:
-        """The parts of the state that change now that these users' histories have."""
-        return {}
+    def neighbour_index(self, *, of_users: bool) -> Neighbours | None:
+        """The index behind `similar_items` or `similar_users`, if the user chose its similarity measure."""
+        return None
 
     @property
     def comparison(self) -> Comparison:
-        return Comparison.ordinary(self.data)
+        """How neighbours are found in the data."""
+        return Comparison.default(self.data)
 
     @cached_property
     def item_neighbours(self) -> Neighbours:
@@ -79,3 +149,38 @@ class Scorer(ABC):
     @cached_property
     def user_neighbours(self) -> Neighbours:
         return Neighbours(self.data, self.comparison, of_users=True)
+
+
+def score_floor(scorer: Scorer) -> float:
+    """The score that every item of the scorer's own choice is above, and every fallback item below."""
+    return max(scorer.min_score, LOWEST_SCORE)
+
+
+def rating_floor(data: Interactions) -> float:
+    """The `min_score` of a scorer whose scores are ratings: a whole scale below the lowest rating."""
+    return LOWEST_SCORE if data.scale is None else data.scale.low - max(data.scale.high - data.scale.low, 1)
+
+
+def checked_scores(scorer: Scorer, histories: Histories) -> Array:
+    """`scorer.scores` as float32, in a shape that is safe for the kernels. Do not change it in place."""
+    scores = scorer.scores(histories)
+    shape = np.shape(scores) if isinstance(scores, np.ndarray) else None
+    if not (shape and len(shape) == 2 and shape[0] == len(histories) and shape[1] <= scorer.data.n_items):
+        raise AlsoLikedError(
+            f"{type(scorer).__name__}.scores must return a NumPy array of shape ({len(histories)}, "
+            f"{scorer.data.n_items}), or one with fewer columns, not {shape or type(scores).__name__}"
+        )
+    scores = np.asarray(scores, np.float32)
+    if (is_empty := histories.table.lengths == 0).any():  # as when such a history is asked about alone
+        return np.where(is_empty[:, None], np.float32(np.nan), scores)
+    return scores
+
+
+def dense_columns(table: Sparse, columns: Array, missing: float = 0.0) -> Array:
+    """Some distinct columns of a sparse table, as the rows of a dense array."""
+    place_of = np.full(max(table.n_cols, int(columns.max(initial=0)) + 1), -1, np.int32)
+    place_of[columns] = np.arange(len(columns))
+    entries = np.flatnonzero((places := place_of[table.indices]) >= 0)
+    dense = np.full((len(columns), table.n_rows), missing, np.float32)
+    dense[places[entries], np.searchsorted(table.indptr, entries, "right") - 1] = table.values[entries]
+    return dense

@@ -7,18 +7,19 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.algorithms.parameters import number
-from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.base import Scorer, State, rating_floor
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded, padded_width, paired_dots, times_dense
 from alsoliked.kernels.jit import Array
+from alsoliked.kernels.least_squares import Problem
 from alsoliked.kernels.ranking import TopKHeaps
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.kernels.topk_dot import Panels
 from alsoliked.machine import require_memory
 
 MOST_FACTORS = 2048
-_DOUBT = 5.0  # a vector fitted to this many interactions is half believed, when it is offered as similar
+_SHRINK = 5.0  # a neighbour whose vector was fitted to this many interactions has its cosine halved
 
 
 def factor_count(default: object, tune: tuple[float, ...] = ()) -> int:
@@ -41,8 +42,23 @@ def random_start(table: Sparse, factors: int, seed: int) -> Array:
     return vectors
 
 
+def influences(problem: Problem, targets: Array) -> Array:
+    """How far each target item's score moves for a unit of pull from each entry of a single history.
+
+    The user's vector is A⁻¹ Σ b·y over the history, so a target t scores Σ b × (t·A⁻¹·y).
+    """
+    (items, values), size = problem.table.row(0), problem.unknowns
+    fixed = problem.fixed[items, :size].astype(np.float64)
+    matrix = problem.base[:size, :size] + (fixed.T * (np.abs(values) if problem.implicit else 1)) @ fixed
+    # The last term keeps the matrix invertible where there is no regularisation.
+    matrix[np.diag_indices(size)] += problem.penalties[0] + 1e-9 * np.trace(matrix) / size + 1e-30
+    return np.linalg.solve(matrix, targets[:, :size].T).T @ fixed.T  # type: ignore[no-any-return]
+
+
 class Factors(Scorer):
-    """State: `items`, and `users` where folding in would be slower or less exact than remembering."""
+    """Its state is `items`, and also `users` where folding a stored user in would be slower or less exact."""
+
+    scores_are_ratings = False
 
     def __init__(self, state: State, data: Interactions, extras: int = 0) -> None:
         """The last `extras` columns hold biases, which say nothing about taste."""
@@ -52,6 +68,8 @@ class Factors(Scorer):
         check_state(self.items.ndim == 2 and len(self.items) <= data.n_items and self.items.shape[1] > extras)
         check_state(self._users is None or self._users.shape[1:] == self.items.shape[1:])
         self._tastes = self.items.shape[1] - extras
+        if self.scores_are_ratings:
+            self.min_score = rating_floor(data)
 
     @abstractmethod
     def fold_in(self, histories: Histories) -> Array:
@@ -65,15 +83,15 @@ class Factors(Scorer):
         return self.fold_in(histories)
 
     def scores(self, histories: Histories) -> Array:
-        return self._panels.scores(self._opinions(histories))
+        return self._panels.scores(self._query_vectors(histories))
 
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
-        self._panels.offer(top, self._opinions(histories), self.min_score)
+        self._panels.offer(top, self._query_vectors(histories), self.min_score)
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         known = items < len(self.items)
         return np.where(
-            known, paired_dots(self._opinions(histories), rows, self.items, items * known), np.nan
+            known, paired_dots(self._query_vectors(histories), rows, self.items, items * known), np.nan
         )
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
@@ -81,6 +99,12 @@ class Factors(Scorer):
 
     def similar_users(self, users: Array, top: TopKHeaps) -> None:
         _offer_cosines(top, users, *self._user_directions)
+
+    def item_vectors(self) -> Array | None:
+        return self.items
+
+    def user_vectors(self) -> Array | None:
+        return self.vectors(Histories.of(self.data))
 
     def update_users(self, users: Array) -> State:
         if self._users is None:
@@ -90,9 +114,9 @@ class Factors(Scorer):
         vectors[users] = self.fold_in(Histories.of(self.data, users))
         return {"users": vectors}
 
-    def _opinions(self, histories: Histories) -> Array:
+    def _query_vectors(self, histories: Histories) -> Array:
         vectors = self.vectors(histories)
-        if self.min_score < 0:  # biases would give a list even where nothing is known of the user
+        if self.scores_are_ratings:  # biases would give a list even where nothing is known of the user
             vectors[histories.rated().first_columns(len(self.items)).lengths == 0] = np.nan
         return vectors
 
@@ -114,7 +138,7 @@ class Factors(Scorer):
 def _directions(vectors: Array, counts: Array) -> tuple[Array, Panels]:
     units = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-15)
     # Vectors fitted to one or two interactions point anywhere, and would crowd out the real neighbours.
-    return units, Panels(units * (counts / (counts + _DOUBT))[:, None])
+    return units, Panels(units * (counts / (counts + _SHRINK))[:, None])
 
 
 def _offer_cosines(top: TopKHeaps, asked: Array, units: Array, candidates: Panels) -> None:

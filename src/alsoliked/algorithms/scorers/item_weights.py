@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from alsoliked.algorithms.algorithm import check_state
-from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State, dense_columns
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded_width, times_dense
@@ -14,7 +14,7 @@ from alsoliked.kernels.ranking import TopKHeaps, dense_product, offer_dense, off
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 
 Evidence = Callable[[Histories, int], Sparse]
-"""Histories as weights over the first so many items."""
+"""Turns histories into weights over the items that the fit knew, given the number of those."""
 
 
 def sparse_state(weights: Sparse) -> State:
@@ -37,10 +37,10 @@ class SparseWeights(Scorer):
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
         offer_product(top, self._evidence(histories, self._weights.n_rows), self._weights)
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
-        items, weights = self._evidence(history, self._weights.n_rows).row(0)
-        rows = self._weights.take(items.astype(np.int64))
-        return [Contributions("item", items, weights * rows.where(rows.indices == item).row_sums())]
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        own, weights = self._evidence(history, self._weights.n_rows).row(0)
+        rows = self._weights.take(own.astype(np.int64))
+        return [Contributions("item", own, dense_columns(rows, items) * weights)]
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
         offer_product(top, one_each(items, self._weights.n_rows), self._weights)
@@ -58,11 +58,9 @@ class DenseWeights(Scorer):
     def scores(self, histories: Histories) -> Array:
         return times_dense(self._evidence(histories, self._size), self._weights)[:, : self._size]
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
-        items, weights = self._evidence(history, self._size).row(0)
-        return (
-            [Contributions("item", items, weights * self._weights[items, item])] if item < self._size else []
-        )
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        own, weights = self._evidence(history, self._size).row(0)
+        return [Contributions("item", own, self._weights[np.ix_(own, items)].T * weights)]
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
         offer_dense(top, times_dense(one_each(items, self._size), self._weights)[:, : self._size], 0.0)

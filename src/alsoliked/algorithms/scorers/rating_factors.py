@@ -1,7 +1,7 @@
 """Factors for ratings, as als and bayes-mf share them.
 
-A side's unknowns are its tastes and, last, its bias. Ratings are standardised first, so that penalties
-mean the same on any scale.
+A user's or an item's unknowns are its factors and, last, its bias. Ratings are standardised first, so
+that penalties mean the same on any scale.
 """
 
 from abc import abstractmethod
@@ -12,7 +12,7 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.algorithms.scorers.base import Contributions, State
-from alsoliked.algorithms.scorers.factors import Factors
+from alsoliked.algorithms.scorers.factors import Factors, influences
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
@@ -29,6 +29,8 @@ def moments(histories: Histories) -> tuple[int, float, float]:
 
 
 class Layout(NamedTuple):
+    """The columns of the vectors, and the mean and standard deviation that standardise the ratings."""
+
     factors: int
     biases: bool
     mean: float = 0.0
@@ -55,7 +57,7 @@ class Layout(NamedTuple):
         return ratings.with_values(values)
 
     def as_fixed(self, side: Array) -> tuple[Array, Array]:
-        """What the other side is fitted to: these tastes with a 1 for its own bias, and these biases."""
+        """One side held fixed: its factors with a 1 for the other side's bias, and its own biases."""
         fixed = padded(side[:, : self.unknowns].copy())
         if not self.biases:
             return fixed, np.zeros(len(side), np.float32)
@@ -63,7 +65,7 @@ class Layout(NamedTuple):
         return fixed, side[:, self.factors].copy()
 
     def user_vectors(self, users: Array) -> Array:
-        """With `item_vectors`, such that a dot product is the rating on its own scale."""
+        """Vectors whose dot products with `item_vectors` are ratings on the data's own scale."""
         vectors = np.ones((len(users), self.factors + 2), np.float32)
         vectors[:, : self.unknowns] = users[:, : self.unknowns]
         vectors[:, self.unknowns : -1] = 0
@@ -82,7 +84,7 @@ class Layout(NamedTuple):
 
 
 class RatingFactors(Factors):
-    min_score = -np.inf
+    scores_are_ratings = True
     remainder = "baseline"
 
     def __init__(self, state: State, data: Interactions, biases: bool) -> None:
@@ -91,7 +93,7 @@ class RatingFactors(Factors):
         self.layout = Layout(self.items.shape[1] - 2, biases, *map(float, state["standard"]))
 
     @abstractmethod
-    def posed(self, ratings: Sparse, histories: Histories) -> tuple[Problem, Array | None]:
+    def problem_for(self, ratings: Sparse, histories: Histories) -> tuple[Problem, Array | None]:
         """The least-squares problem of these standardised ratings, and the prior's pull on it."""
 
     @cached_property
@@ -101,22 +103,20 @@ class RatingFactors(Factors):
             self.items[:, -1] - layout.mean
         ) / layout.unit
 
-    def _posed(self, histories: Histories) -> tuple[Problem, Array | None]:
-        return self.posed(
+    def _problem(self, histories: Histories) -> tuple[Problem, Array | None]:
+        return self.problem_for(
             self.layout.standardised(histories.rated().first_columns(len(self.items))), histories
         )
 
     def fold_in(self, histories: Histories) -> Array:
-        return self.layout.user_vectors(solve(*self._posed(histories))[0])
+        return self.layout.user_vectors(solve(*self._problem(histories))[0])
 
-    def contributions(self, history: Histories, item: int) -> list[Contributions]:
-        # The score is linear in the ratings' surprises. With no surprise, only the pull is solved for.
-        problem, _ = self._posed(history)
-        items, ratings = problem.table.row(0)
-        unsurprising = problem._replace(table=problem.table.with_values(problem.offsets[items]))
-        direction = solve(unsurprising, self.items[item, : problem.unknowns])[0][0]
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        # The score is linear in the ratings' residuals. What the prior adds is left as the baseline.
+        problem, _ = self._problem(history)
+        own, ratings = problem.table.row(0)
         return [
             Contributions(
-                "item", items, (problem.fixed[items] @ direction) * (ratings - problem.offsets[items])
+                "item", own, influences(problem, self.items[items]) * (ratings - problem.offsets[own])
             )
         ]

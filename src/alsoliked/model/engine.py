@@ -1,0 +1,120 @@
+"""A model's inner side, which works on positions. `Model`, evaluation, the server and Spark build on it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Unpack
+
+import numpy as np
+import polars as pl
+
+from alsoliked.algorithms.baseline import Baseline
+from alsoliked.data.histories import Histories
+from alsoliked.data.item_names import ItemNames
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import Lists, close, each_barring, new_top_k
+from alsoliked.model import predicting
+from alsoliked.model.reasons import fallback_reason, reasons_for
+from alsoliked.model.records import Neighbor, Reason, Recommendation, Records
+from alsoliked.model.saving import Contents
+from alsoliked.ranking import pipeline
+from alsoliked.ranking.filter_options import FilterKeywords
+from alsoliked.ranking.filters import Filters, whole_number
+from alsoliked.ranking.item_stats import ItemStats
+from alsoliked.ranking.pipeline import Selection
+
+
+class Engine:
+    """The scorer of a model, with the names, counts and filters that turn its scores into answers."""
+
+    def __init__(self, contents: Contents, *, lenient: bool = False) -> None:
+        self._contents, self.data = contents, contents.data
+        if contents.stats and not self.data.complete:
+            self.data = replace(self.data, fitted_counts=contents.stats.counts)
+        self.scorer = contents.algorithm.scorer(contents.state, self.data)
+        self.names = ItemNames(self.data.items, self.data.catalogue, lenient=lenient)
+        self._allowed = lru_cache(32)(Filters.allowed)
+
+    @cached_property
+    def stats(self) -> ItemStats:
+        return self._contents.stats or ItemStats.of(self.data, self._contents.algorithm.fallback_half_life)
+
+    def selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
+        """The model's filters with `filters` on top."""
+        return (
+            self._selection(self._contents.filters.changed(filters)) if filters else self._default_selection
+        )
+
+    def rank(self, histories: Histories, n: int, **filters: Unpack[FilterKeywords]) -> Lists:
+        """The best `n` items for each history."""
+        return pipeline.rank(self.scorer, histories, whole_number("n", n, 1), self.selection(**filters))
+
+    def rank_among(self, history: Histories, items: Array) -> Lists:
+        """One history's list of exactly these items, whatever the model's filters are."""
+        allowed = np.zeros(self.data.n_items, np.bool_)
+        allowed[items] = True
+        return pipeline.rank(self.scorer, history, len(items), Selection(allowed, True, self.stats))
+
+    def recommendations(
+        self, history: Histories, lists: Lists, explain: bool = False, max_reasons: int | None = None
+    ) -> Records[Recommendation]:
+        """The records of one history's list."""
+        own, ids, titles = int(lists.own[0]), self.names.ids, self.names.titles
+        items, scores = lists.positions[0], lists.scores[0]
+        reasons: Iterator[tuple[Reason, ...]] = iter(())
+        if explain:
+            reasons = reasons_for(self.scorer, self.names, history, items[:own], scores[:own], max_reasons)
+        records: Records[Recommendation] = Records()
+        for place, (item, score) in enumerate(zip(items.tolist(), scores.tolist(), strict=True)):
+            if place < own:
+                records.append(Recommendation(ids[item], score, titles[item], "model", next(reasons, ())))
+            elif item >= 0:
+                popularity = float(self.stats.popularity[item])
+                why = (fallback_reason(score, popularity),) if explain else ()
+                records.append(Recommendation(ids[item], score, titles[item], "popular", why, popularity))
+        return records
+
+    def similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
+        """The `n` nearest of each of `items`."""
+        return pipeline.similar_items(self.scorer, items, whole_number("n", n, 1), selection.allowed)
+
+    def similar_users(self, users: Array, n: int, min_ratings: int) -> Lists:
+        """The `n` nearest of each of `users`, among those with `min_ratings` interactions or more."""
+        enough = np.diff(self.data.indptr) >= min(whole_number("min_ratings", min_ratings, 0), 1 << 62)
+        top = new_top_k(len(users), whole_number("n", n, 1), enough, each_barring(users))
+        self.scorer.similar_users(users, top)
+        return close(top)
+
+    def neighbors(self, asked: int, lists: Lists, *, of_users: bool) -> Records[Neighbor]:
+        """The records of one item's or one user's neighbours."""
+        found, scores = lists.positions[0, : lists.own[0]], lists.scores[0, : lists.own[0]]
+        ids = self.data.users if of_users else self.data.items
+        columns = [
+            [ids[each] for each in found.tolist()],
+            scores.tolist(),
+            [None if of_users else self.names.titles[each] for each in found.tolist()],
+        ]
+        if index := self.scorer.neighbour_index(of_users=of_users):
+            columns += [column.tolist() for column in index.before_shrinkage(asked, found, scores)]
+        return Records(Neighbor(*row) for row in zip(*columns, strict=True))
+
+    def ratings(self, histories: Histories, rows: Array, items: Array) -> pl.DataFrame:
+        """prediction and source, for each pair of a row of `histories` and an item (-1: unknown)."""
+        own = ratings = predicting.model_ratings(self.scorer, histories, rows, items)
+        if np.isnan(own).any():
+            ratings = predicting.with_baseline(own, self._baseline, histories, rows, items)
+        source = pl.Series(["model", "baseline"]).gather(np.isnan(own).view(np.uint8))
+        clipped = np.clip(ratings, *(self.data.scale or (None, None)))
+        return pl.DataFrame({"prediction": clipped, "source": source})
+
+    def _selection(self, filters: Filters) -> Selection:
+        allowed = self._allowed(filters, self.names, self.stats)
+        return Selection(allowed, filters.include_seen, self.stats, filters.no_fallback)
+
+    @cached_property
+    def _default_selection(self) -> Selection:
+        return self._selection(self._contents.filters)
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        return self._contents.baseline or Baseline.fitted(Histories.of(self.data).rated())

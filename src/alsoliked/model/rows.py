@@ -1,0 +1,72 @@
+"""A model's answers as rows of plain values, which the commands and the server both send out."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from alsoliked.data.ids import Id, Ids, spell
+from alsoliked.model.records import Neighbor, Reason, Recommendation, because
+
+if TYPE_CHECKING:
+    from alsoliked.model.model import Model
+
+Row = dict[str, Any]
+
+_REASONS_IN_WORDS = 2
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
+
+
+def echoed_id(ids: Ids, asked: object) -> Id:
+    """An id from a question, known or not, in the type that the model gives ids of its kind."""
+    if (position := ids.position(asked)) >= 0:
+        return ids[position]
+    text = spell(asked)
+    is_integer = ids.are_integers and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**64
+    return int(text) if is_integer else text
+
+
+def recommendation_rows(model: "Model", user: object, records: Sequence[Recommendation]) -> list[Row]:
+    """user, rank, item, score, source, title (with a catalogue) and popularity.
+
+    Records with reasons also get `because`, in words, and `reasons`. `user` is None for somebody new.
+    """
+    who = None if user is None else echoed_id(model.data.users, user)
+    has_titles, has_ratings = model.engine.names.has_titles, model.data.scale is not None
+    rows = []
+    for rank, (item, score, title, source, reasons, popularity) in enumerate(records, 1):
+        row: Row = {"user": who, "rank": rank, "item": item, "score": score, "source": source}
+        if has_titles:
+            row["title"] = title
+        row["popularity"] = popularity
+        if reasons:
+            row["because"] = reasons_in_words(reasons, has_ratings)
+            row["reasons"] = [reason._asdict() for reason in reasons]
+        rows.append(row)
+    return rows
+
+
+def neighbor_rows(model: "Model", asked: Id, records: Sequence[Neighbor], *, of_users: bool) -> list[Row]:
+    """item or user, rank, neighbor, score, title (with a catalogue), and a kNN's similarity and overlap."""
+    rows = []
+    for rank, (neighbor, score, title, similarity, overlap) in enumerate(records, 1):
+        row: Row = {"user" if of_users else "item": asked, "rank": rank, "neighbor": neighbor, "score": score}
+        if model.engine.names.has_titles and not of_users:
+            row["title"] = title
+        if overlap is not None:
+            row |= {"similarity": similarity, "overlap": overlap}
+        rows.append(row)
+    return rows
+
+
+def reasons_in_words(reasons: Sequence[Reason], has_ratings: bool) -> str:
+    """The one or two reasons that matter most, each with its rating, since a dislike can be a reason too."""
+
+    def with_rating(reason: Reason) -> Reason:
+        if not has_ratings or reason.value is None or reason.phrase:
+            return reason
+        joint = " rated it" if reason.kind == "user" else ", rated"
+        return reason._replace(phrase=f"{reason.text}{joint} {reason.value:g}")
+
+    specific = [reason for reason in reasons if reason.is_specific and reason.contribution > 0]
+    largest = [r for r in specific[:_REASONS_IN_WORDS] if r.contribution >= specific[0].contribution / 4]
+    return because([with_rating(reason) for reason in largest] or reasons)
