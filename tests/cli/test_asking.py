@@ -27,6 +27,7 @@ def expected(records):
 def test_a_user_s_list_in_json(cli, model):
     assert cli("recommend movies.model --user 1.0 -n 3 --format json").json == [
         {"user": 1, "rank": rank, "item": r.item, "score": r.score, "source": "model", "title": r.title}
+        | {"popularity": None}
         for rank, r in enumerate(model.recommend(1, 3), 1)
     ]
 
@@ -51,7 +52,7 @@ def test_a_title_may_hold_an_equals_sign(like, history, cli):
 
 def test_an_unknown_user_gets_marked_popular_items(cli):
     result = cli("recommend movies.model --user nobody -n 2")
-    assert [line.split()[-1] for line in result.out.splitlines()] == ["source", "popular", "popular"]
+    assert [line.split()[-2] for line in result.out.splitlines()] == ["source", "popular", "popular"]
     assert "'nobody' is unknown" in result.err
 
 
@@ -89,7 +90,7 @@ def test_reasons_add_up_and_are_worded_with_the_rating(cli):
         assert (row["reasons"][0]["id"], row["reasons"][0]["value"]) == (1, 4)
         assert row["because"] == "Space Llamas in Orbit, rated 4"
     header = cli("recommend movies.model --like 1 --explain --format csv").out.splitlines()[0]
-    assert header == "user,rank,item,score,source,title,because"
+    assert header == "user,rank,item,score,source,title,popularity,because"
 
 
 def test_a_dislike_and_a_neighbour_are_worded_as_what_they_are():
@@ -113,9 +114,12 @@ def test_similar(cli, model):
         {"item": 1, "rank": rank, **each._asdict()} for rank, each in enumerate(model.similar_items(1, 3), 1)
     ]
     everything = cli("similar movies.model --all -n 3 --format json").json
-    assert [row for row in everything if row["item"] == 1] == rows
+    assert [row for row in everything if row["item"] == 1] == [
+        {name: row[name] for name in everything[0]} for row in rows
+    ]
     assert cli("similar movies.model --user 5 -n 2 --min-ratings 30 --format json").json == [
         {"user": 5, "rank": rank, "neighbor": each.neighbor, "score": each.score}
+        | {"similarity": each.similarity, "overlap": each.overlap}
         for rank, each in enumerate(model.similar_users(5, 2, min_ratings=30), 1)
     ]
 

@@ -48,7 +48,7 @@ def test_format_serves_an_unknown_extension_and_may_not_contradict_a_known_one(c
 def test_an_empty_list_is_still_valid(cli):
     empty = "recommend movies.model --like 1 --only 1 --explain"
     assert cli(f"{empty} --format json").json == []
-    assert cli(f"{empty} --format csv").out == "user,rank,item,score,source,title,because\n"
+    assert cli(f"{empty} --format csv").out == "user,rank,item,score,source,title,popularity,because\n"
     assert cli(empty) == (0, "", "There is nothing to list.\n")
     assert cli(f"{empty} -o a.parquet").code == 0
     assert pl.read_parquet("a.parquet").shape == (0, 8)

@@ -166,7 +166,7 @@ def test_reasons_add_up_to_the_score(model):
                 record.score, rel=1e-4, abs=1e-7
             )
             rest = sum(reason.contribution for reason in explanation if reason.title == "approximation")
-            assert abs(rest) <= 0.02 * records[0].score
+            assert abs(rest) <= 0.02 * abs(records[0].score)
 
 
 def test_reasons_name_the_history_or_users_who_have_the_item(personal_model):

@@ -62,7 +62,7 @@ def test_search_ignores_case_accents_and_word_order(model):
     [
         (lambda m: m.similar_items("twins"), "2 items are called 'twins'; name one by its id: . or ."),
         (lambda m: m.similar_items("The Harbour"), r"closest is 'Harbour, The \(1999\)'"),
-        (lambda m: m.recommend(history=[5, "Harbor, The (1999)"]), r"closest is 'Harbour, The"),
+        (lambda m: m.recommend(history=["Harbor, The (1999)"]), r"closest is 'Harbour, The"),
         (lambda m: m.recommend(1, exclude="Harbour"), r"closest is 'Harbour, The"),
         (lambda m: m.recommend(1, exclude="5,6"), "name each item by itself"),
         (lambda m: m.recommend([1, 2]), "user must be one id"),
@@ -88,6 +88,14 @@ def test_a_bad_question_is_named(model, ask, words):
         ask(model)
 
 
+def test_one_unknown_item_does_not_cost_a_history_its_list(model, caplog, tmp_path):
+    assert model.recommend(history=[5, "Harbour"]) == model.recommend(history=[5])
+    assert "'Harbour' (the closest is 'Harbour, The (1999)')" in caplog.text
+    model.save(tmp_path / "model")
+    live = al.load(tmp_path / "model", lenient=True)
+    assert live.recommend(history=["Harbour", "twins"], exclude="Harbour") == model.recommend(history=[])
+
+
 def test_a_history_adds_to_a_users_own(model):
     own = dict(tastes().filter(user=1).select("item", "rating").rows())
     changes = {next(iter(own)): 1, 47: 5}
@@ -103,7 +111,7 @@ def test_answers_show_titles_as_text(model):
     records = model.recommend("nobody", only=[4])
     assert "\x1b" not in repr(records) and "Amélie <b>" in repr(records)
     assert "<b>" not in records._repr_html_() and "&lt;b&gt;" in records._repr_html_()
-    assert records.to_frame().columns == ["rank", "item", "score", "title", "source"]
+    assert records.to_frame().columns == ["rank", "item", "score", "title", "source", "popularity"]
     assert "<b>" not in model.explain("nobody", 4)._repr_html_()
 
 

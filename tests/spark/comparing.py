@@ -42,7 +42,9 @@ def assert_same_lists(found, expected, tolerance=1e-4):
     assert found[owner, "rank"].equals(expected[owner, "rank"])
     scores = expected["score"].to_numpy()
     np.testing.assert_allclose(found["score"].to_numpy(), scores, rtol=tolerance, atol=tolerance / 10)
-    same = [found[name].eq_missing(expected[name]) for name in found.columns if name != "score"]
+    if "popularity" in expected.columns:
+        np.testing.assert_allclose(found["popularity"], expected["popularity"], rtol=tolerance)
+    same = [found[c].eq_missing(expected[c]) for c in found.columns if c not in ("score", "popularity")]
     differs = ~np.logical_and.reduce(same)
     ties = np.isclose(scores[1:], scores[:-1], rtol=tolerance, atol=tolerance / 10)
     may_differ = (
