@@ -5,12 +5,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from alsoliked.errors import AlsoLikedError
 
 MAX_THREADS = 1024
-_ASSUMED_MEMORY = 8 << 30  # where the system does not say
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -19,10 +20,7 @@ def thread_count() -> int:
     if (chosen := _threads.get()) is not None:
         return chosen
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        count = min(count, -(-quota // period))
-    return count
+    return min([count, *control_group_limits().cpus])
 
 
 @contextmanager
@@ -40,13 +38,13 @@ def use_threads(count: int | None) -> Iterator[None]:
 def memory_limit() -> int:
     """Bytes that this process may hold: the least of the machine's, the container's and its own limit."""
     if sys.platform == "win32":
-        return _ASSUMED_MEMORY
+        import psutil
+
+        return psutil.virtual_memory().total
     import resource
 
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *control_group_limits().memory]
     limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    with suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(limit for limit in limits if limit > 0)
 
 
@@ -58,3 +56,42 @@ def require_memory(needed: float, job: str, instead: str) -> None:
             f"{job} needs about {needed / 1e9:,.1f} GB, and this process may use "
             f"{limit / 1e9:,.1f} GB in all; {instead}"
         )
+
+
+class GroupLimits(NamedTuple):
+    """The limits of each Linux control group that this process is in, such as a container or a service."""
+
+    memory: list[int]
+    cpus: list[int]
+
+
+@cache
+def control_group_limits(root: Path = Path("/")) -> GroupLimits:
+    """The limits under cgroup v1 and v2, of this process's own groups and all that contain them.
+
+    Args:
+        root: The folder that holds `proc` and `sys`.
+    """
+    limits = GroupLimits([], [])
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)  # v2 has no controllers, and v1 a folder for each set
+        group = PurePosixPath(name.lstrip("/"))
+        for level in (group, *group.parents):
+            folder = root / "sys/fs/cgroup" / controllers / level
+            with suppress(ValueError):  # "max", or no such file
+                limits.memory.append(int(_text(folder / "memory.max", folder / "memory.limit_in_bytes")))
+            with suppress(ValueError):
+                files = (folder / file for file in ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"))
+                quota, period = map(int, _text(*files).split())
+                if quota > 0:
+                    limits.cpus.append(-(-quota // period))
+    return limits
+
+
+def _text(*files: Path) -> str:
+    """What those of the files that exist hold."""
+    text = ""
+    for file in files:
+        with suppress(OSError):
+            text += file.read_text()
+    return text

@@ -1,10 +1,9 @@
 """What a model is: its data, its filters, and how `auto` chose it."""
 
-import shlex
 from typing import TYPE_CHECKING, Any
 
 from alsoliked.cli.tables import show_paragraph, show_table
-from alsoliked.cli.terminal import BOLD, say
+from alsoliked.cli.terminal import BOLD, quoted, say
 from alsoliked.io.options import flag
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def show_choice(model: "Model") -> None:
     _show_board(notes.get("predictors"), "rmse", "RMSE", "for ratings")
     if verdict := notes.get("verdict"):
         show_paragraph(verdict, BOLD)
-    say(f"To fit the same again: -a {shlex.quote(model.spec)}")  # unwrapped, so that it can be copied
+    say(f"To fit the same again: -a {quoted(model.spec)}")  # unwrapped, so that it can be copied
 
 
 def filters_in_words(filters: "Filters") -> str:
@@ -37,7 +36,7 @@ def filters_in_words(filters: "Filters") -> str:
             words.append(f"{flag(name)} ({len(value):,} of them)")
         else:
             values = value if isinstance(value, tuple) else [value]
-            words += [f"{flag(name)} {shlex.quote(str(each))}" for each in values]
+            words += [f"{flag(name)} {quoted(str(each))}" for each in values]
     return " ".join(words)
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shlex
 import shutil
 import sys
 import tempfile
@@ -16,7 +15,7 @@ from alsoliked.cli.output import Output
 from alsoliked.cli.recommend import show_list
 from alsoliked.cli.similar import show_similar_items
 from alsoliked.cli.tables import show_paragraph
-from alsoliked.cli.terminal import BOLD, say
+from alsoliked.cli.terminal import BOLD, quoted, say
 from alsoliked.errors import AlsoLikedError
 from alsoliked.files import atomic_write
 
@@ -124,7 +123,7 @@ def _favourites(model: "Model") -> str:
 
 
 def _show_next_steps(place: Path) -> None:
-    ratings, movies, model = (shlex.quote(str(place / name)) for name in _FILES)
+    ratings, movies, model = (quoted(place / name) for name in _FILES)
     program = _program()
     say()
     say("Try next", BOLD)
@@ -145,6 +144,6 @@ def _program() -> str:
     """How to call this program, which is not on the PATH after `make demo`."""
     script, found = Path(sys.argv[0]), shutil.which("alsoliked")
     if script.match("alsoliked/__main__.py"):
-        return f"{shlex.quote(sys.executable)} -m alsoliked"
+        return f"{quoted(sys.executable)} -m alsoliked"
     is_elsewhere = script.stem == "alsoliked" and script.is_file() and not (found and script.samefile(found))
-    return shlex.quote(sys.argv[0]) if is_elsewhere else "alsoliked"
+    return quoted(sys.argv[0]) if is_elsewhere else "alsoliked"

@@ -1,12 +1,11 @@
 """`download`: real data to try."""
 
-import shlex
 from typing import Annotated
 
 import typer
 
 from alsoliked.cli.tables import show_table
-from alsoliked.cli.terminal import say
+from alsoliked.cli.terminal import quoted, say
 
 
 def download(
@@ -36,4 +35,4 @@ def download(
         return
     place = sets.download(name, folder, mirror=sets.GROUPLENS if mirror is None else mirror)
     say(f"The data is in {place}. Next:")
-    say(f"  alsoliked train {shlex.quote(str(place))} -o {place.name}.model")
+    say(f"  alsoliked train {quoted(str(place))} -o {place.name}.model")

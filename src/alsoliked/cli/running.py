@@ -14,9 +14,12 @@ from typing import NoReturn
 
 from alsoliked.cli import terminal
 from alsoliked.errors import AlsoLikedError, called_from_shell, with_flags, without_passwords
+from alsoliked.files import delete_unfinished_files
 
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 _GRACE = 0.8  # seconds that an interrupted command gets to clear up
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_received: list[int] = []
 
 
 def main() -> NoReturn:
@@ -25,8 +28,7 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)
     # Our own threads do the work, and starting BLAS's as well only slows the import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    _use_utf8_when_redirected()
     interrupted = _enforce_interrupts()
     try:
         code = run(sys.argv[1:])
@@ -34,14 +36,15 @@ def main() -> NoReturn:
         if not interrupted.wait(0.05):  # libraries pass an interrupt on as errors of their own
             raise
         code = _interrupted()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
         except OSError:  # or Python would try again as it exits, and complain
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     if code == INTERRUPTED:
-        os._exit(code)  # threads may still be computing
+        _exit_at_once()
     gc.freeze()  # spares the collections at exit
     sys.exit(code)
 
@@ -94,8 +97,24 @@ def _interrupted() -> int:
     return INTERRUPTED
 
 
+def _exit_at_once() -> NoReturn:
+    """Exit after a signal to stop, without waiting for threads that may still be computing."""
+    delete_unfinished_files()
+    os._exit(128 + _received[0] if _received else INTERRUPTED)
+
+
+def _use_utf8_when_redirected() -> None:
+    """Files and pipes get UTF-8, as CSV and JSON always do. Windows would use a code page, and lose text."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            keeps_encoding = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if keeps_encoding else "utf-8", errors="replace")
+
+
 def _enforce_interrupts() -> threading.Event:
-    """End the process soon after Ctrl-C, even inside a compiler or library that does not return to Python."""
+    """End the process soon after Ctrl-C or SIGTERM, even inside a library that does not return to Python."""
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _terminated)
     interrupted, (listener, alarm) = threading.Event(), socket.socketpair()
     alarm.setblocking(False)
     signal.set_wakeup_fd(alarm.fileno(), warn_on_full_buffer=False)
@@ -104,10 +123,12 @@ def _enforce_interrupts() -> threading.Event:
         with listener, alarm, suppress(OSError):
             while True:
                 # A server or a Spark session sets its own handler, and takes the time that it needs.
-                if signal.SIGINT in listener.recv(64) and _is_python_handler():
+                if numbers := [number for number in listener.recv(64) if _interrupts(number)]:
+                    _received.extend(numbers)
                     interrupted.set()
                     time.sleep(_GRACE)
-                    os._exit(_interrupted())
+                    _interrupted()
+                    _exit_at_once()
 
     threading.Thread(target=watch, daemon=True).start()
     # Raised inside a callback of the compiler, the interrupt is printed and then lost.
@@ -117,5 +138,10 @@ def _enforce_interrupts() -> threading.Event:
     return interrupted
 
 
-def _is_python_handler() -> bool:
-    return signal.getsignal(signal.SIGINT) is signal.default_int_handler
+def _terminated(number: int, _frame: object) -> NoReturn:
+    _received.append(number)
+    raise KeyboardInterrupt
+
+
+def _interrupts(number: int) -> bool:
+    return signal.getsignal(number) in (signal.default_int_handler, _terminated)

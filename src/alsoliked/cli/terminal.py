@@ -4,6 +4,7 @@ import errno
 import logging
 import os
 import re
+import shlex
 import shutil
 import sys
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ CONTROLS = "\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069"
 _BREAKS = re.compile("[\t\n\r\u2028\u2029]+")
 _UNSHOWN = re.compile(f"[{CONTROLS}\ud800-\udfff]")
 
+_CLOSED_PIPE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
+
 _bars = Bars()
 
 
@@ -31,6 +34,13 @@ def plain(text: object) -> str:
     """One line that a terminal shows and does not obey."""
     text = str(text)
     return text if text.isprintable() else _UNSHOWN.sub("\ufffd", _BREAKS.sub(" ", text))
+
+
+def quoted(word: object) -> str:
+    """One word of a command that the user may paste into this system's shell."""
+    if sys.platform == "win32":  # cmd knows only double quotes
+        return str(word) if re.fullmatch(r"[\w.:\\/-]+", str(word)) else f'"{word}"'
+    return shlex.quote(str(word))
 
 
 def is_terminal(stream: TextIO | None) -> bool:
@@ -66,7 +76,7 @@ def write(safe: str | bytes) -> None:
                 sys.stdout.write(safe)
             sys.stdout.flush()
     except OSError as error:
-        if error.errno == errno.EPIPE:
+        if error.errno in _CLOSED_PIPE:
             raise ReaderLeftError from None
         raise OSError(error.errno, error.strerror, "standard output") from error
 

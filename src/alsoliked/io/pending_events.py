@@ -43,7 +43,7 @@ class PendingEvents:
     """The events of a database that one model lacks, including those that arrive later. It only reads.
 
     An event without a value that the model can take is one interaction or, among ratings, seen but not
-    rated (None). Its kind multiplies the value, and an event of a kind that weighs 0 is left out.
+    rated (None). An event of a kind that weighs 0 is left out, and a kind without a weight is dropped.
     """
 
     def __init__(self, database: EventReader, learner: Learner) -> None:
@@ -66,7 +66,7 @@ class PendingEvents:
         self._query_of_user = self._query("user = :user") + " DESC"
 
     def of_user(self, user: str, most: int) -> list[Event]:
-        """The latest `most` pending events of a user, oldest first."""
+        """The latest `most` pending events of a user, oldest first, not yet weighed by their kinds."""
         limit = most
         while True:
             rows = self._database.rows(
@@ -86,8 +86,11 @@ class PendingEvents:
         return {user: events[-most:] for user, events in found.items()} if most else found
 
     def batches(self) -> Iterator[list[tuple[Any, ...]]]:
-        """All pending events in the order of arrival, as rows that start with the fields of `Event`."""
-        for batch in self._database.batches(self._query(), self._parameters):
+        """All pending events in the order of arrival, as rows that start with the fields of `Event`.
+
+        Each value is multiplied by the weight of its kind, as a file's is when it is read.
+        """
+        for batch in self._database.batches(self._query(is_weighed=True), self._parameters):
             if pending := self._unlearnt(batch):
                 yield pending
 
@@ -125,9 +128,11 @@ class PendingEvents:
                 "without one."
             )
 
-    def _query(self, condition: str = "TRUE") -> str:
+    def _query(self, condition: str = "TRUE", *, is_weighed: bool = False) -> str:
+        value = f"{_VALUE} * {self._weight}" if is_weighed else _VALUE
+        kind = f"CASE WHEN NOT {self._lacks_weight} THEN kind END"
         return (
-            f"SELECT user, item, {_VALUE} * {self._weight}, time, id, kind, basket, received, key "
+            f"SELECT user, item, {value}, time, id, {kind}, basket, received, key "
             f"FROM events WHERE {condition} AND number > :after AND {_PAST_OFFSET} AND {self._weight} != 0 "
             "ORDER BY number"
         )

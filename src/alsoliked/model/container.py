@@ -63,7 +63,7 @@ def read(path: str | os.PathLike[str], memory_map: bool) -> tuple[dict[str, Any]
         with file.open("rb") as stream:
             size = os.fstat(stream.fileno()).st_size
             header_size = _header_size(path, stream.read(_HEADER_AT), size)
-            if memory_map:
+            if memory_map and os.name != "nt":  # Windows lets nobody replace a file that is mapped
                 content = np.frombuffer(mmap.mmap(stream.fileno(), size, access=mmap.ACCESS_COPY), np.uint8)
             else:
                 require_memory(size, f"loading {path}", "load it with mmap=True")
