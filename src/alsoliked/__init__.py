@@ -12,6 +12,7 @@ _HOMES = {
     "errors": "AlsoLikedError",
     "data.interactions": "Interactions",
     "io": "read",
+    "io.event_backups": "backup restore",
     "algorithms.algorithm": "Algorithm",
     "algorithms.scorers.base": "Contributions Scorer",
     "algorithms.registry": "register",
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from alsoliked.errors import AlsoLikedError
     from alsoliked.evaluation.report.report import Report
     from alsoliked.io import read
+    from alsoliked.io.event_backups import backup, restore
     from alsoliked.machine import use_threads
     from alsoliked.model.model import Model, load
     from alsoliked.tuning.auto import Auto
@@ -86,6 +88,7 @@ __all__ = [
     "Report",
     "Scorer",
     "UserKNN",
+    "backup",
     "choice",
     "evaluate",
     "fit",
@@ -94,6 +97,7 @@ __all__ = [
     "number",
     "read",
     "register",
+    "restore",
     "use_threads",
 ]
 

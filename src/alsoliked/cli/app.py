@@ -8,6 +8,7 @@ import typer
 from alsoliked import __version__
 from alsoliked.cli import terminal
 from alsoliked.cli.algorithms import algorithms
+from alsoliked.cli.backup import backup, restore
 from alsoliked.cli.commands import add_command, new_app
 from alsoliked.cli.demo import demo
 from alsoliked.cli.download import download
@@ -57,6 +58,8 @@ add_command(app, predict)
 add_command(app, update)
 add_command(app, evaluate)
 add_command(app, serve)
+add_command(app, backup, threads=False)
+add_command(app, restore, threads=False)
 add_command(app, algorithms, threads=False)
 app.add_typer(spark, name="spark")
 

@@ -1,0 +1,45 @@
+"""`backup` and `restore`: keeping a server's event database safe."""
+
+from typing import Annotated
+
+import typer
+
+from alsoliked.progress import log
+
+
+def backup(
+    database: Annotated[str, typer.Argument(metavar="DB", help="An event database.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The backup to write.")],
+) -> None:
+    """Copy a server's event database safely, while it runs too.
+
+    The backup is one file, checked for damage. It replaces an earlier backup, and no other kind of file.
+
+    Examples:
+        alsoliked backup movies.model.events.db -o monday.db
+    """
+    from alsoliked.io import event_backups
+
+    count = event_backups.backup(database, output)
+    log.info(f"Saved {output}, with {count:,} event{'s' * (count != 1)}. Guard it as you guard the data.")
+
+
+def restore(
+    backup_file: Annotated[str, typer.Argument(metavar="BACKUP", help="A backup of an event database.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="DB", help="The event database.")],
+    discard_newer: Annotated[
+        bool, typer.Option("--discard-newer", help="Drop the events that came after the backup.")
+    ] = False,
+) -> None:
+    """Put a backup of an event database back. Stop the server first.
+
+    If the database can still be read, it keeps the events that came after the backup, and users who were
+    erased since stay erased.
+
+    Examples:
+        alsoliked restore monday.db -o movies.model.events.db
+    """
+    from alsoliked.io import event_backups
+
+    count = event_backups.restore(backup_file, output, discard_newer=discard_newer)
+    log.info(f"Restored {output}, which now has {count:,} event{'s' * (count != 1)}.")
