@@ -217,3 +217,8 @@ def test_values_for_another_model_are_ignored_with_a_warning(tmp_path, caplog):
     post(path, ("e", "2", 9, 1e9), ("e", "3", 4, 1e9), scale=Scale(1, 10))
     assert history(model.update(path).data, "e") == {1: None, 2: None, 3: 4}
     assert "The value of 2 of the events" in caplog.text
+
+
+def test_a_rating_stamped_ahead_does_not_outlast_its_correction(tmp_path):
+    path = post(tmp_path / "events.db", ("a", "x", 5, time.time() + 8 * 3600), scale=Scale(1, 5))
+    assert history(al.read(post(path, ("a", "x", 2, time.time()), scale=Scale(1, 5))), "a") == {"x": 2}

@@ -144,6 +144,8 @@ class EventStore(EventReader):
             if scale:
                 connection.execute("UPDATE about SET low = ?, high = ?", scale)
             now = time.time()
+            if feedback == "ratings":  # or one from a fast clock would outlast the user's later correction
+                events = [event._replace(time=min(event.time, now)) for event in events]
             stored = connection.executemany(
                 "INSERT INTO events (user, item, value, time, id, kind, basket, key, feedback, received) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) WHERE id IS NOT NULL DO NOTHING",
