@@ -62,6 +62,7 @@ def _inspect_data(files: list[str], reading: InputOptions, output: Output) -> No
         say("nothing")
     _heading("What it holds")
     show_facts(_contents(summary))
+    _show_column_uses(summary)
     histograms = summary["histograms"]
     _show_histogram("rating" if data.scale else "value", "pairs", histograms["values"])
     _show_histogram("items per user", "users", histograms["per_user"])
@@ -85,6 +86,7 @@ def _inspect_model(path: str, output: Output) -> None:
         "default filters": filters_in_words(model.filters) or "none",
     }
     show_facts(facts | _contents(summary))
+    _show_column_uses(summary)
     say()
     show_choice(model)
 
@@ -106,6 +108,12 @@ def _contents(summary: dict[str, Any]) -> dict[str, str]:
     if summary["catalogue_columns"]:
         facts["catalogue columns"] = ", ".join(summary["catalogue_columns"])
     return facts
+
+
+def _show_column_uses(summary: dict[str, Any]) -> None:
+    if summary["catalogue_features"]:
+        _heading("How the catalogue describes items")
+        show_facts(summary["catalogue_features"])
 
 
 def _heading(text: str) -> None:

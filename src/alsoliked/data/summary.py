@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from alsoliked.data.column_kinds import column_uses
 from alsoliked.data.interactions import Interactions
 
 Histogram = list[dict[str, Any]]
@@ -37,6 +38,7 @@ def summarise(data: Interactions) -> dict[str, Any]:
         "median_per_user": float(np.median(per_user)),
         "median_per_item": float(np.median(per_item)),
         "catalogue_columns": data.catalogue.table.columns[:] if data.catalogue else [],
+        "catalogue_features": column_uses(data.catalogue) if data.catalogue else {},
         "histograms": {
             "values": _of_values(rated, are_ratings=data.scale is not None),
             "per_user": _of_counts(per_user),
