@@ -127,7 +127,7 @@ def measure(path, runs):
 
     # MLlib multiplies its penalty by each row's count. This gives it the same penalty in all.
     penalty = model.algorithm.regularization * sum(shape) / (2 * rows)
-    blocks = len(model.dataset.extents)
+    blocks = len(model.dataset.block_sizes)
     peer = ALS(rank=FACTORS, maxIter=SWEEPS, implicitPrefs=True, alpha=model.algorithm.alpha, seed=0)
     peer.setRegParam(penalty).setNumBlocks(blocks)
 

@@ -16,12 +16,12 @@ from pyspark import TaskContext, cloudpickle
 from alsoliked.io.table import frame_table
 from alsoliked.ranking.filters import Filters
 from alsoliked.spark import scoring
-from alsoliked.spark.cluster import Cluster, Stored
+from alsoliked.spark.chunks import chunks_of_rows
+from alsoliked.spark.cluster import Checkpoint, Cluster
+from alsoliked.spark.dataframes import frame_of_rows
 from alsoliked.spark.fitting import fit_source, split_options, supported
-from alsoliked.spark.frames import frame_of_rows
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.predicting import predictions
-from alsoliked.spark.runs import runs_of_rows
 from alsoliked.spark.sources import Source
 
 
@@ -51,10 +51,10 @@ class Parts:
         return type(self)(parts)
 
     def partitionBy(self, count, address):
-        parts, letters = [[] for _ in range(count)], self.collect()
-        random.Random(len(letters)).shuffle(letters)
-        for letter in letters:
-            parts[address(letter[0])].append(letter)
+        parts, messages = [[] for _ in range(count)], self.collect()
+        random.Random(len(messages)).shuffle(messages)
+        for message in messages:
+            parts[address(message[0])].append(message)
         return Parts(parts)
 
     def union(self, other):
@@ -99,7 +99,7 @@ class Session:
 
     def createDataFrame(self, rdd, _schema, verifySchema):
         return Frame(
-            [[pa.record_batch({"kind": [k], "cell": [cell]}) for k, cell in part] for part in rdd.parts]
+            [[pa.record_batch({"kind": [k], "cell": [blob]}) for k, blob in part] for part in rdd.parts]
         )
 
 
@@ -108,19 +108,19 @@ class PlainCluster(Cluster):
         super().__init__(Session())
         self.cores, self.limit, self.shared = 2, limit, []
 
-    def share(self, value):
+    def broadcast(self, value):
         self.shared.append(len(pickle.dumps(value)))
         return SimpleNamespace(value=value)
 
-    def stored(self, cells):
-        return Stored(cells, lambda: None)
+    def checkpoint(self, cells):
+        return Checkpoint(cells, lambda: None)
 
 
 def source_of(rows, parts=3):
     def runs(columns, _numbers):
         table = rows[list(columns)].to_arrow()
         pieces = [table.take(own).to_batches() for own in np.array_split(np.arange(len(rows)), parts)]
-        return runs_of_rows(Frame(pieces), columns, [])
+        return chunks_of_rows(Frame(pieces), columns, [])
 
     return Source(frame_table("the data", rows), runs)
 

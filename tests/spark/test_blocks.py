@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 pytest.importorskip("pyspark", reason="PySpark is not installed")
 
 import alsoliked as al
-from alsoliked.spark import factorising, folders, groups, lazy_rdd, runs, voting
+from alsoliked.spark import chunks, factorising, folders, knn_prediction, lazy_rdd, similarity
 from tests.spark import plain
 from tests.spark.comparing import (
     SIMILARITIES,
@@ -46,14 +46,14 @@ def test_a_stray_time_is_not_now():
     assert spread.items.data.latest == local.data.latest == 1.6e9 + 3600 * 1998
 
 
-@pytest.mark.parametrize("similarity", SIMILARITIES)
+@pytest.mark.parametrize("measure", SIMILARITIES)
 @pytest.mark.parametrize("name", KNN)
-def test_every_similarity(ratings, name, similarity):
-    spread, local = both(ratings, f"{name}:similarity={similarity},k=7")
+def test_every_similarity(ratings, name, measure):
+    spread, local = both(ratings, f"{name}:similarity={measure},k=7")
     assert_same_answers(spread, local)
     pairs = pairs_to_predict(ratings)
     assert_same_predictions(plain.predict(spread, pairs), local.predict_many(pairs))
-    assert_same_answers(*both(plays_of(ratings), f"{name}:similarity={similarity},k=7", blocks=2))
+    assert_same_answers(*both(plays_of(ratings), f"{name}:similarity={measure},k=7", blocks=2))
 
 
 @pytest.mark.parametrize(
@@ -69,8 +69,8 @@ def test_every_similarity(ratings, name, similarity):
 )
 @pytest.mark.parametrize("name", KNN)
 def test_neighbourhood_parameters_in_small_rounds(ratings, name, settings, monkeypatch):
-    monkeypatch.setattr(groups, "_CANDIDATES", 60_000 if "prediction" in settings else 3000)
-    monkeypatch.setattr(voting, "_AT_ONCE", 2000)
+    monkeypatch.setattr(similarity, "_CANDIDATES", 60_000 if "prediction" in settings else 3000)
+    monkeypatch.setattr(knn_prediction, "_AT_ONCE", 2000)
     spread, local = both(ratings, f"{name}:{settings}", unrated=2)
     assert_same_answers(spread, local)
     pairs = pairs_to_predict(ratings).head(150)
@@ -211,7 +211,7 @@ def test_the_smallest_inputs(spec, pairs):
     ],
 )
 def test_bad_input_gets_the_ordinary_message(ratings, change, options, monkeypatch):
-    monkeypatch.setattr(runs, "RUN", 100)
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 100)
     with pytest.raises(al.AlsoLikedError) as expected:
         al.fit(change(ratings), "popular", **options)
     with pytest.raises(al.AlsoLikedError) as found:
@@ -275,7 +275,7 @@ def test_a_local_model_scores_a_table_of_histories(ratings, spec, caplog):
 def test_broadcasts_and_tasks_do_not_grow_with_the_users(spec, monkeypatch):
     """Item 0 has every user, and a fifth of all pairs."""
     largest = []
-    monkeypatch.setattr(groups, "_GROUP", 400)
+    monkeypatch.setattr(similarity, "_GROUP", 400)
     for times in (1, 4):
         rows, cluster, sizes = made_up(400 * times, 100, 1600 * times), plain.PlainCluster(), []
         monkeypatch.setattr(
@@ -294,9 +294,9 @@ def test_an_item_that_everyone_has_is_not_sent_everyones_vector(spec, monkeypatc
     sent = []
 
     def watch(elements):
-        letters = [each[1][1] for each in elements if type(each) is tuple and type(each[1]) is tuple]
+        messages = [each[1][1] for each in elements if type(each) is tuple and type(each[1]) is tuple]
         sent.append(
-            sum(len(each.fixed.vectors) for each in letters if isinstance(each, factorising.BlockSlice))
+            sum(len(each.fixed.vectors) for each in messages if isinstance(each, factorising.BlockSlice))
         )
 
     monkeypatch.setattr(plain.Parts, "watch", watch)

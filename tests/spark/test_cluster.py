@@ -25,7 +25,7 @@ from alsoliked import progress
 from alsoliked.cli import run
 from alsoliked.io.sample import write_sample
 from alsoliked.spark import hadoop_fs
-from alsoliked.spark.model import delivered
+from alsoliked.spark.model import returned_or_written
 from tests.spark.comparing import (
     SIMILARITIES,
     assert_same_lists,
@@ -209,7 +209,7 @@ def test_a_failed_job_leaves_earlier_output_whole(spark, cli, saved, table, tmp_
         functions.assert_true(functions.spark_partition_id() == 0).cast("int")
     )
     with pytest.raises(Exception, match="is not true"):
-        delivered(failing, "lists", [])
+        returned_or_written(failing, "lists", [])
 
     def refuse(*_):
         raise al.AlsoLikedError("the disk is full")
@@ -220,9 +220,11 @@ def test_a_failed_job_leaves_earlier_output_whole(spark, cli, saved, table, tmp_
         with pytest.raises(al.AlsoLikedError, match="the disk is full"):
             model.save(saved)
     with monkeypatch.context() as patch:
-        rename = hadoop_fs.Place.rename
+        rename = hadoop_fs.HadoopPath.rename
         patch.setattr(
-            hadoop_fs.Place, "rename", lambda a, b: refuse() if a.name.endswith("partial") else rename(a, b)
+            hadoop_fs.HadoopPath,
+            "rename",
+            lambda a, b: refuse() if a.name.endswith("partial") else rename(a, b),
         )
         with pytest.raises(al.AlsoLikedError, match="the disk is full"):
             model.recommend_all(output="lists")

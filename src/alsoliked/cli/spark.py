@@ -61,7 +61,7 @@ class SparkOptions(Group):
         for name, equals, _ in settings:
             if not (name and equals):
                 misused(f"--conf must be KEY=VALUE, such as spark.executor.memory=8g, not {name!r}")
-        from alsoliked.spark.starting import session
+        from alsoliked.spark.sessions import session
 
         given = {"spark.ui.showConsoleProgress": "false"} | {name: value for name, _, value in settings}
         return session(self.master, given, show_log=self.spark_log)
@@ -74,11 +74,11 @@ def _load_pyspark() -> None:
 
 def _scratch_for(spark: "SparkSession", output: str, scratch: str | None) -> str | None:
     """The output must be where every machine can write, so its neighbourhood will do."""
-    from alsoliked.spark.hadoop_fs import Place
+    from alsoliked.spark.hadoop_fs import HadoopPath
 
     if scratch is not None or str(spark.sparkContext.master).startswith("local"):
         return scratch
-    return str(Place.of(spark, output).path.getParent().toString())
+    return str(HadoopPath.of(spark, output).path.getParent().toString())
 
 
 def _under(filters: ListFilters, model: "Model") -> "Model":
@@ -129,17 +129,17 @@ def train(
         alsoliked spark train hdfs:///events -a ials:factors=128 --master yarn -o hdfs:///models/ials
     """
     _load_pyspark()
-    from alsoliked.spark.failures import plain_failures
+    from alsoliked.spark.failures import one_line_errors
     from alsoliked.spark.fitting import fit, split_options, supported
-    from alsoliked.spark.hadoop_fs import Place, check_replaceable
-    from alsoliked.spark.sources import places_of
+    from alsoliked.spark.hadoop_fs import HadoopPath, check_replaceable
+    from alsoliked.spark.sources import input_paths
 
     # Whatever can be refused without Spark, which is slow to start.
     chosen, options = supported(algorithm, seed), reading.given() | filters.given()
     split_options(options)
     spark = cluster.start()
-    with plain_failures():
-        check_replaceable(Place.of(spark, output), "model", places_of(spark, files))
+    with one_line_errors():
+        check_replaceable(HadoopPath.of(spark, output), "model", input_paths(spark, files))
         with fit(
             files, chosen, blocks=blocks, scratch=_scratch_for(spark, output, scratch), **options
         ) as model:
@@ -184,13 +184,13 @@ def recommend(
     _load_pyspark()
     from alsoliked.spark import scoring
     from alsoliked.spark.cluster import Cluster
-    from alsoliked.spark.failures import plain_failures
-    from alsoliked.spark.hadoop_fs import Place, check_replaceable
+    from alsoliked.spark.failures import one_line_errors
+    from alsoliked.spark.hadoop_fs import HadoopPath, check_replaceable
     from alsoliked.spark.model import load
 
     spark = cluster.start()
-    with plain_failures():
-        check_replaceable(Place.of(spark, output), "lists", [Place.of(spark, model_path)])
+    with one_line_errors():
+        check_replaceable(HadoopPath.of(spark, output), "lists", [HadoopPath.of(spark, model_path)])
         if tables:
             model = _under(filters, scoring.open_model(Cluster(spark), model_path)[0])
             options = reading.given() | filters.given() | {"scratch": _scratch_for(spark, output, scratch)}

@@ -37,12 +37,17 @@ class Example:
     def add_list(self, label: str, model: Model, holdout: Holdout) -> None:
         """Keep, under `label`, the list that `model` gives this user of `holdout`."""
         if self.row is None:
-            history, relevant = queries.of_question(model.data, model.names, -1, [self.liked]), np.empty(0)
+            history, relevant = (
+                queries.of_question(model.data, model.engine.names, -1, [self.liked]),
+                np.empty(0),
+            )
         else:
             history = holdout.histories(holdout.user_ids[self.row : self.row + 1])
             relevant = holdout.truth.relevant.row(self.row)[0]
-        listed = model.rank(history, min(holdout.settings.n, _ITEMS_SHOWN)).positions[0].tolist()
-        self.lists[label] = [(_name(model.names, item), item in relevant) for item in listed if item >= 0]
+        listed = model.engine.rank(history, min(holdout.settings.n, _ITEMS_SHOWN)).positions[0].tolist()
+        self.lists[label] = [
+            (_name(model.engine.names, item), item in relevant) for item in listed if item >= 0
+        ]
 
 
 def choose_examples(holdout: Holdout, names: ItemNames, stats: ItemStats) -> list[Example]:

@@ -65,7 +65,7 @@ def given_fold(
     if fold.seen_before and len(fold.test):
         log.warning(f"Left out {amount(fold.seen_before, 'pair')} of {name} that the training data also has.")
     is_known = np.array([data.users.positions(fold.test["user"]) >= 0 for data in trained_on])
-    is_disputed = is_known.any(axis=0) & ~is_known.all(axis=0)
+    is_disputed: Any = is_known.any(axis=0) & ~is_known.all(axis=0)
     if disputed := fold.test["user"].filter(is_disputed).n_unique():
         log.warning(f"Left out {amount(disputed, 'user')} of {name} whom only some of the models know.")
     return replace(fold, test=fold.test.filter(~is_disputed))

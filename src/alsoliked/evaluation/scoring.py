@@ -57,19 +57,19 @@ def metric_keys(settings: Settings) -> dict[str, tuple[str, int]]:
 def score_lists(model: Model, holdout: Holdout) -> ListScores:
     """Make a list with `model` for each user of `holdout`, and measure the lists."""
     train, truth, settings = holdout.fold.train, holdout.truth, holdout.settings
-    keys, longest, n_items = metric_keys(settings), max(settings.lengths), len(model.names.ids)
+    keys, longest, n_items = metric_keys(settings), max(settings.lengths), len(model.engine.names.ids)
     per_user = {key: np.zeros(len(truth)) for key in keys}
     exposure, from_fallback, seconds = np.zeros(n_items, np.int64), 0, 0.0
     with task("Making lists", len(truth)) as advance:
         for start, stop in even_ranges(len(truth), max(1, min(8192, 1_000_000 // min(longest, n_items)))):
             histories, began = holdout.histories(holdout.user_ids[start:stop]), perf_counter()
             # A shorter list is a prefix of a longer one, so one ranking serves every length.
-            lists = model.rank(histories, longest)
+            lists = model.engine.rank(histories, longest)
             seconds += perf_counter() - began
             batch = truth.take(np.arange(start, stop))
             at_length = {n: list_metrics(lists.positions, batch, n) for n in settings.lengths}
             if settings.metrics:
-                ids = model.names.ids
+                ids = model.engine.names.ids
                 listed = [[ids[item] for item in row if item >= 0] for row in lists.positions.tolist()]
                 cases = list(zip(listed, holdout.relevant_ids[start:stop], strict=True))
                 for n, values in at_length.items():
@@ -101,7 +101,7 @@ def score_ratings(model: Model, holdout: Holdout) -> RatingErrors | None:
     (users, rows), items = encode(ratings["user"]), model.data.items.positions(ratings["item"])
     began = perf_counter()
     with task("Predicting ratings"):
-        predicted = model.ratings(holdout.histories(users.values), rows, items)
+        predicted = model.engine.ratings(holdout.histories(users.values), rows, items)
     seconds = perf_counter() - began
     errors = predicted["prediction"].to_numpy() - ratings["value"].to_numpy()
     per_user = {

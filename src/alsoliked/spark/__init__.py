@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from alsoliked.spark.fitting import fit
     from alsoliked.spark.model import SparkModel, load
     from alsoliked.spark.scoring import recommend
-    from alsoliked.spark.starting import session
+    from alsoliked.spark.sessions import session
 
 __all__ = ["SparkModel", "fit", "load", "recommend", "session"]
 
@@ -24,7 +24,7 @@ _MODULE_OF = {
     "SparkModel": "model",
     "load": "model",
     "recommend": "scoring",
-    "session": "starting",
+    "session": "sessions",
 }
 
 

@@ -20,9 +20,9 @@ from alsoliked.data.interactions import Feedback, Interactions, count
 from alsoliked.data.rows import Rows
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
-from alsoliked.spark.cluster import require_shareable
-from alsoliked.spark.ingesting import Ingested, Piece, Tally, extremes_of
-from alsoliked.spark.lazy_rdd import LazyRDD, exchange
+from alsoliked.spark.cluster import require_broadcastable
+from alsoliked.spark.ingesting import IngestedInput, InputStats, RowBatch, type_witnesses
+from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
 
 _MOST_ROWS, _MOST_USERS = 2_000_000, 100_000  # in a block, about
 _WORTH_A_TASK = 50_000  # rows
@@ -61,7 +61,7 @@ class Block:
         return replace(data, times=self.times, repeats=self.repeats, now=like.latest)
 
 
-class Extent(NamedTuple):
+class BlockSize(NamedTuple):
     """How much a block holds."""
 
     users: int
@@ -70,7 +70,7 @@ class Extent(NamedTuple):
     """The sum of its histories' squared lengths: how many pairs of items they bring together, at most."""
 
 
-class Draft(NamedTuple):
+class RawBlock(NamedTuple):
     """A block before the items have their numbers: `pairs` holds positions in its own `users` and `items`."""
 
     address: int
@@ -86,25 +86,25 @@ class BlockStats:
 
     items: pl.DataFrame
     """item, and its number of users."""
-    blocks: dict[int, tuple[pl.Series, Extent]]
+    blocks: dict[int, tuple[pl.Series, BlockSize]]
     """For each draft that is not empty, its first user and its extent."""
     dropped: Counter[str]
-    user_extremes: set[str]
+    user_type_witnesses: set[str]
     lowest: float
     highest: float
     clock: Clock
 
     @classmethod
-    def of(cls, draft: Draft) -> "BlockStats":
-        pairs = draft.pairs
-        items = pl.DataFrame({"item": draft.items, "users": count(pairs.items, len(draft.items))})
-        squares = float(np.square(count(pairs.users, len(draft.users)), dtype=np.float64).sum())
-        extent = Extent(len(draft.users), len(pairs), squares)
+    def of(cls, raw: RawBlock) -> "BlockStats":
+        pairs = raw.pairs
+        items = pl.DataFrame({"item": raw.items, "users": count(pairs.items, len(raw.items))})
+        squares = float(np.square(count(pairs.users, len(raw.users)), dtype=np.float64).sum())
+        size = BlockSize(len(raw.users), len(pairs), squares)
         return cls(
             items.filter(pl.col("users") > 0),
-            {draft.address: (draft.users.gather([0]), extent)} if len(pairs) else {},
-            Counter(draft.dropped),
-            extremes_of(draft.users),
+            {raw.address: (raw.users.gather([0]), size)} if len(pairs) else {},
+            Counter(raw.dropped),
+            type_witnesses(raw.users),
             # By way of text, a 32-bit 0.1 becomes 0.1 and not 0.10000000149.
             float(str(np.fmin.reduce(pairs.values, initial=np.nan))),
             float(str(np.fmax.reduce(pairs.values, initial=np.nan))),
@@ -116,22 +116,22 @@ class BlockStats:
         both = pl.concat([self.items.with_columns(ids[0]), other.items.with_columns(ids[1])])
         items = both.group_by("item").sum()
         size = items.estimated_size() + _BYTES_PER_ITEM * len(items)
-        require_shareable(size, limit, f"the ids of {len(items):,} items or more", "check --item-col")
+        require_broadcastable(size, limit, f"the ids of {len(items):,} items or more", "check --item-col")
         return BlockStats(
             items,
             self.blocks | other.blocks,
             self.dropped + other.dropped,
-            self.user_extremes | other.user_extremes,
+            self.user_type_witnesses | other.user_type_witnesses,
             float(np.fmin(self.lowest, other.lowest)),
             float(np.fmax(self.highest, other.highest)),
             self.clock.merged(other.clock),
         )
 
 
-def block_count(tally: Tally, cores: int, fewest: int) -> int:
+def block_count(stats: InputStats, cores: int, fewest: int) -> int:
     """Enough to bound a task's memory and to use the cluster; no more, since each task has a price."""
-    for_memory = max(tally.n_kept / _MOST_ROWS, tally.about_users / _MOST_USERS)
-    blocks = int(np.ceil(max(for_memory, min(cores, tally.n_kept / _WORTH_A_TASK), fewest)))
+    for_memory = max(stats.n_kept / _MOST_ROWS, stats.estimated_users / _MOST_USERS)
+    blocks = int(np.ceil(max(for_memory, min(cores, stats.n_kept / _WORTH_A_TASK), fewest)))
     return blocks if blocks <= cores else -(-blocks // cores) * cores
 
 
@@ -146,17 +146,17 @@ def by_address(addresses: Array, rows: pl.DataFrame) -> Iterator[tuple[int, pl.D
         yield address, part.drop("to")
 
 
-def drafts_of(read: Ingested, feedback: Feedback, blocks: int, blank: float) -> LazyRDD[Draft]:
+def raw_blocks_of(read: IngestedInput, feedback: Feedback, blocks: int, blank: float) -> LazyRDD[RawBlock]:
     """Bring each user's rows together, in about equal blocks. `blank` is the value where none is read."""
-    bounds, has_times = _bounds(read.tally, blocks), read.tally.has_times
+    bounds, has_times = _bounds(read.stats, blocks), read.stats.has_times
 
-    def sent(piece: Piece) -> Iterator[tuple[int, Piece]]:
-        for address, rows in by_address(block_of(piece.rows["user"], bounds), piece.rows):
-            yield address, Piece(piece.order, rows, None)
+    def sent(batch: RowBatch) -> Iterator[tuple[int, RowBatch]]:
+        for address, rows in by_address(block_of(batch.rows["user"], bounds), batch.rows):
+            yield address, RowBatch(batch.order, rows, None)
 
-    def draft(received: tuple[Any, ...]) -> Draft:
-        address, pieces = received
-        frames = [piece.rows for piece in sorted(pieces, key=lambda piece: piece.order)]
+    def raw(received: tuple[Any, ...]) -> RawBlock:
+        address, batches = received
+        frames = [batch.rows for batch in sorted(batches, key=lambda batch: batch.order)]
 
         def whole(name: str) -> pl.Series:
             return pl.concat(same_type(*(frame[name] for frame in frames)), rechunk=True)
@@ -173,23 +173,23 @@ def drafts_of(read: Ingested, feedback: Feedback, blocks: int, blank: float) -> 
         pairs, dropped = combine_repeats(_sorted(rows), feedback)
         remains = count(pairs.users, len(users)) > 0
         pairs.users = (np.cumsum(remains, dtype=np.int32) - 1)[pairs.users]
-        return Draft(address, users.filter(remains), items.values, pairs, dropped)
+        return RawBlock(address, users.filter(remains), items.values, pairs, dropped)
 
-    return exchange(len(bounds) + 1, read.pieces.flat_map(sent)).map(draft)
+    return shuffle(len(bounds) + 1, read.batches.flat_map(sent)).map(raw)
 
 
-def numbered(draft: Draft, number: int, first: int, items: Ids) -> Block:
+def numbered(raw: RawBlock, number: int, first: int, items: Ids) -> Block:
     """With the numbers of `items`. Other items are left out."""
-    pairs = replace(draft.pairs, items=items.positions(draft.items)[draft.pairs.items])
+    pairs = replace(raw.pairs, items=items.positions(raw.items)[raw.pairs.items])
     pairs = _sorted(pairs if pairs.items.min() >= 0 else pairs.take(pairs.items >= 0))
-    table = Sparse.of(starts(count(pairs.users, len(draft.users))), pairs.items, pairs.values, len(items))
-    return Block(number, first, draft.users, table, pairs.times, pairs.repeats)
+    table = Sparse.of(starts(count(pairs.users, len(raw.users))), pairs.items, pairs.values, len(items))
+    return Block(number, first, raw.users, table, pairs.times, pairs.repeats)
 
 
-def _bounds(tally: Tally, blocks: int) -> pl.Series:
-    kind = tally.id_type("user")
-    users = pl.concat([users.cast(kind) for users, _ in tally.sample])
-    weights = np.concatenate([np.full(len(users), weight) for users, weight in tally.sample])
+def _bounds(stats: InputStats, blocks: int) -> pl.Series:
+    kind = stats.id_type("user")
+    users = pl.concat([users.cast(kind) for users, _ in stats.sample])
+    weights = np.concatenate([np.full(len(users), weight) for users, weight in stats.sample])
     order = users.arg_sort().to_numpy()
     before = np.cumsum(weights[order])
     chosen = np.searchsorted(before, before[-1] * np.arange(1, blocks) / blocks, side="right")

@@ -10,8 +10,8 @@ from pyspark import Broadcast
 from pyspark.sql import DataFrame, SparkSession
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.spark.frames import CELLS
-from alsoliked.spark.hadoop_fs import Location, Place
+from alsoliked.spark.dataframes import BLOB_SCHEMA
+from alsoliked.spark.hadoop_fs import HadoopPath, Location
 from alsoliked.spark.lazy_rdd import LazyRDD
 
 Value = TypeVar("Value")
@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 LIMIT_SETTING, USUAL_LIMIT_MB = "spark.alsoliked.maxBroadcastMB", 1000
 
 # Parquet's defaults suit small values: it would index each cell, and hold a hundred at once.
-_LARGE_CELLS = {
+_FOR_LARGE_VALUES = {
     "compression": "none",
     "parquet.block.size": str(4 << 20),
     "parquet.page.size.row.check.min": "1",
@@ -30,13 +30,13 @@ _LARGE_CELLS = {
 }
 
 
-def write_cells(frame: DataFrame, folder: Place) -> dict[str, int]:
+def write_blobs(frame: DataFrame, folder: HadoopPath) -> dict[str, int]:
     """Returns the files that the executors wrote, with their sizes."""
-    frame.write.options(**_LARGE_CELLS).parquet(folder.uri)
+    frame.write.options(**_FOR_LARGE_VALUES).parquet(folder.uri)
     return written_parts(folder)
 
 
-def written_parts(folder: Place) -> dict[str, int]:
+def written_parts(folder: HadoopPath) -> dict[str, int]:
     files = {name: size for name, size in folder.entries().items() if name.startswith("part-")}
     if not files:
         raise AlsoLikedError(
@@ -46,8 +46,8 @@ def written_parts(folder: Place) -> dict[str, int]:
     return files
 
 
-class Stored(NamedTuple):
-    cells: DataFrame
+class Checkpoint(NamedTuple):
+    blobs: DataFrame
     """With no lineage but its files."""
     delete: Callable[[], None]
 
@@ -62,14 +62,14 @@ class Cluster:
         context = self.spark.sparkContext
         return max(1, int(context.defaultParallelism / float(self._setting("spark.task.cpus", 1))))
 
-    def place(self, location: Location) -> Place:
-        return Place.of(self.spark, location)
+    def path(self, location: Location) -> HadoopPath:
+        return HadoopPath.of(self.spark, location)
 
     def numbers(self, count: int) -> LazyRDD[int]:
         """0 to `count` - 1, a task each."""
         return LazyRDD(self.spark.sparkContext.parallelize(range(count), count))
 
-    def share(self, value: Value) -> Broadcast[Value]:
+    def broadcast(self, value: Value) -> Broadcast[Value]:
         """Send item-sized state to every executor."""
         return self.spark.sparkContext.broadcast(value)
 
@@ -81,16 +81,16 @@ class Cluster:
         except ValueError:
             raise AlsoLikedError(f"{LIMIT_SETTING} must be a number, such as {USUAL_LIMIT_MB}") from None
 
-    def read(self, folder: Place) -> DataFrame:
-        return self.spark.read.schema(CELLS).parquet(folder.pattern)
+    def read(self, folder: HadoopPath) -> DataFrame:
+        return self.spark.read.schema(BLOB_SCHEMA).parquet(folder.pattern)
 
-    def stored(self, cells: DataFrame) -> Stored:
+    def checkpoint(self, blobs: DataFrame) -> Checkpoint:
         """Work out a frame of cells once, into the scratch folder."""
         folder = self._scratch / secrets.token_hex(6)
         self._require_shared_scratch()
-        write_cells(cells, folder)
+        write_blobs(blobs, folder)
         self._require_shared_scratch()  # executors may have joined since
-        return Stored(self.read(folder), folder.delete)
+        return Checkpoint(self.read(folder), folder.delete)
 
     def _require_shared_scratch(self) -> None:
         """Spark would lose, without a word, what other machines write to their own temporary folders."""
@@ -108,12 +108,12 @@ class Cluster:
             scratch.delete()
 
     @cached_property
-    def _scratch(self) -> Place:
+    def _scratch(self) -> HadoopPath:
         parent = self._scratch_in or self.spark.sparkContext.getCheckpointDir()
         if parent is None:
-            home = self.place(".")  # on HDFS, the user's own folder
+            home = self.path(".")  # on HDFS, the user's own folder
             parent = f"file:{tempfile.gettempdir()}" if home.is_local else home.uri
-        folder = self.place(parent) / f"alsoliked-scratch-{secrets.token_hex(8)}"
+        folder = self.path(parent) / f"alsoliked-scratch-{secrets.token_hex(8)}"
         folder.system.mkdirs(folder.path)
         if self._scratch_in is None:  # it holds users' histories, perhaps in a folder that anyone can read
             private = getattr(folder.jvm, "org.apache.hadoop.fs.permission.FsPermission")("700")
@@ -125,7 +125,7 @@ class Cluster:
         return self.spark.conf.get(name, str(default)) or str(default)
 
 
-def require_shareable(size: float, limit: float, what: str, instead: str) -> None:
+def require_broadcastable(size: float, limit: float, what: str, instead: str) -> None:
     if size > limit:
         raise AlsoLikedError(
             f"{what} would take about {size / 1e6:,.1f} MB on every executor, and the limit is "

@@ -22,9 +22,17 @@ from alsoliked.io.table import BadRows, shown
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import log, task
-from alsoliked.spark.blocks import Block, BlockStats, Draft, Extent, block_count, drafts_of, numbered
-from alsoliked.spark.cluster import Cluster, require_shareable
-from alsoliked.spark.ingesting import Ingested, type_of
+from alsoliked.spark.blocks import (
+    Block,
+    BlockSize,
+    BlockStats,
+    RawBlock,
+    block_count,
+    numbered,
+    raw_blocks_of,
+)
+from alsoliked.spark.cluster import Cluster, require_broadcastable
+from alsoliked.spark.ingesting import IngestedInput, type_of
 from alsoliked.spark.lazy_rdd import LazyRDD
 
 Values = Callable[[Histories], Sparse]
@@ -34,7 +42,7 @@ Values = Callable[[Histories], Sparse]
 class Dataset:
     cluster: Cluster
     blocks: LazyRDD[Block]
-    extents: list[Extent]
+    block_sizes: list[BlockSize]
     bounds: pl.Series
     """The id with which each block after the first begins."""
     user_type: Any
@@ -43,16 +51,16 @@ class Dataset:
 
     @property
     def n_users(self) -> int:
-        return sum(extent.users for extent in self.extents)
+        return sum(size.users for size in self.block_sizes)
 
     @property
     def n_pairs(self) -> int:
-        return sum(extent.pairs for extent in self.extents)
+        return sum(size.pairs for size in self.block_sizes)
 
     @property
-    def firsts(self) -> Array:
+    def first_users(self) -> Array:
         """Each block's first user, and then the number of users."""
-        return starts(np.array([extent.users for extent in self.extents]))
+        return starts(np.array([size.users for size in self.block_sizes]))
 
     def total(self, function: Callable[[Histories], tuple[Any, ...]]) -> tuple[Any, ...]:
         """The sum over all blocks of each number or item-sized array that `function` gives."""
@@ -81,50 +89,65 @@ def _items_only(items: Ids, feedback: Feedback, scale: Scale | None) -> Interact
 
 
 def assemble(
-    cluster: Cluster, read: Ingested, blocks: int | None, fewest: int = 2, like: Interactions | None = None
-) -> tuple[Dataset, LazyRDD[Draft]]:
+    cluster: Cluster,
+    read: IngestedInput,
+    blocks: int | None,
+    fewest: int = 2,
+    like: Interactions | None = None,
+) -> tuple[Dataset, LazyRDD[RawBlock]]:
     """The dataset, and the cached drafts that it is made from. With `like`, the items are that model's."""
-    if not read.tally.n_kept:
+    if not read.stats.n_kept:
         raise read.nothing_left(read.left_out)
     feedback = read.feedback() if like is None else like.feedback
     blank = like.scale.high if like is not None and like.scale else 1.0
-    drafts = drafts_of(read, feedback, blocks or block_count(read.tally, cluster.cores, fewest), blank).kept()
+    raw_blocks = raw_blocks_of(
+        read, feedback, blocks or block_count(read.stats, cluster.cores, fewest), blank
+    ).cached()
     with task("Sorting"):
-        census = drafts.map(BlockStats.of).reduce(partial(BlockStats.merged, limit=cluster.limit))
-    if not census.blocks:
-        raise read.nothing_left(read.left_out + census.dropped)
-    data = _described(cluster, read, feedback, census) if like is None else like
-    addresses = sorted(census.blocks)
-    extents = [census.blocks[address][1] for address in addresses]
-    firsts = starts(np.array([extent.users for extent in extents])).tolist()
-    places = {address: (number, firsts[number]) for number, address in enumerate(addresses)}
-    items = cluster.share(Ids(data.items.values))
+        block_stats = raw_blocks.map(BlockStats.of).reduce(partial(BlockStats.merged, limit=cluster.limit))
+    if not block_stats.blocks:
+        raise read.nothing_left(read.left_out + block_stats.dropped)
+    data = _described(cluster, read, feedback, block_stats) if like is None else like
+    addresses = sorted(block_stats.blocks)
+    block_sizes = [block_stats.blocks[address][1] for address in addresses]
+    first_users = starts(np.array([size.users for size in block_sizes])).tolist()
+    numbering = {address: (number, first_users[number]) for number, address in enumerate(addresses)}
+    items = cluster.broadcast(Ids(data.items.values))
 
-    def block(draft: Draft) -> Iterator[Block]:
-        if draft.address in places:
-            yield numbered(draft, *places[draft.address], items.value)
+    def block(raw: RawBlock) -> Iterator[Block]:
+        if raw.address in numbering:
+            yield numbered(raw, *numbering[raw.address], items.value)
 
-    bounds = pl.concat([census.blocks[address][0] for address in addresses])[1:]
-    dataset = Dataset(cluster, drafts.flat_map(block), extents, bounds, type_of(census.user_extremes), data)
-    _announce(read, dataset, census)
-    return dataset, drafts
+    bounds = pl.concat([block_stats.blocks[address][0] for address in addresses])[1:]
+    dataset = Dataset(
+        cluster,
+        raw_blocks.flat_map(block),
+        block_sizes,
+        bounds,
+        type_of(block_stats.user_type_witnesses),
+        data,
+    )
+    _announce(read, dataset, block_stats)
+    return dataset, raw_blocks
 
 
-def _described(cluster: Cluster, read: Ingested, feedback: Feedback, census: BlockStats) -> Interactions:
-    counts = census.items.with_columns(normalise(census.items["item"]))
+def _described(
+    cluster: Cluster, read: IngestedInput, feedback: Feedback, block_stats: BlockStats
+) -> Interactions:
+    counts = block_stats.items.with_columns(normalise(block_stats.items["item"]))
     items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
     scale = None
     if feedback == "ratings":
-        seen = (0.0, 1.0) if np.isnan(census.lowest) else (census.lowest, census.highest)
+        seen = (0.0, 1.0) if np.isnan(block_stats.lowest) else (block_stats.lowest, block_stats.highest)
         scale = Scale(*read.options.scale) if read.options.scale else Scale.covering(*seen)
     data = replace(_items_only(items, feedback, scale), catalogue=_catalogue(cluster, read, items))
-    return replace(data, now=census.clock.now, event_weights=read.options.event_weights)
+    return replace(data, now=block_stats.clock.now, event_weights=read.options.event_weights)
 
 
-def _catalogue(cluster: Cluster, read: Ingested, items: Ids) -> Catalogue | None:
+def _catalogue(cluster: Cluster, read: IngestedInput, items: Ids) -> Catalogue | None:
     options, beside = read.options, None
     if read.roles.title:
-        counts = read.pieces.flat_map(lambda piece: [] if piece.titles is None else [piece.titles])
+        counts = read.batches.flat_map(lambda batch: [] if batch.titles is None else [batch.titles])
         titles = counts.reduce(partial(_titles, cluster.limit))
         beside = most_frequent_titles([titles], is_sure=options.title_col is not None)
         options = replace(options, title_col=None)
@@ -135,7 +158,7 @@ def _catalogue(cluster: Cluster, read: Ingested, items: Ids) -> Catalogue | None
         if isinstance(source, DataFrame):
             source = source.toArrow()
         elif isinstance(source, str) and ":/" in source:
-            place = cluster.place(source)
+            place = cluster.path(source)
             is_table = place.is_folder() and not place.is_local
             source = (
                 cluster.spark.read.parquet(place.pattern).toArrow()
@@ -157,19 +180,19 @@ def _titles(limit: float, *counts: pl.DataFrame) -> pl.DataFrame:
         ]
     )
     titles = both.group_by("item", "title").sum()
-    require_shareable(titles.estimated_size(), limit, "the titles", "give --title-col=none")
+    require_broadcastable(titles.estimated_size(), limit, "the titles", "give --title-col=none")
     return titles
 
 
-def _announce(read: Ingested, dataset: Dataset, census: BlockStats) -> None:
+def _announce(read: IngestedInput, dataset: Dataset, block_stats: BlockStats) -> None:
     scale = dataset.data.scale
     kind = f"ratings from {scale}" if scale else "implicit interactions"
     roles = ", ".join(f"{role} = {shown(name)[1:-1]}" for role, name in read.roles.columns().items())
     log.info(
         f"Read {read.source.table.name}: {dataset.n_pairs:,} {kind}, {dataset.n_users:,} users, "
-        f"{len(census.items):,} items ({roles}; {len(dataset.extents):,} blocks)"
+        f"{len(block_stats.items):,} items ({roles}; {len(dataset.block_sizes):,} blocks)"
     )
-    read.warn_of(read.left_out + census.dropped)
-    if unknown := int((dataset.data.items.positions(census.items["item"]) < 0).sum()):
+    read.warn_of(read.left_out + block_stats.dropped)
+    if unknown := int((dataset.data.items.positions(block_stats.items["item"]) < 0).sum()):
         what = "1 item is" if unknown == 1 else f"{unknown:,} items are"
         log.warning(f"{what} unknown to the model and left out of the histories.")

@@ -21,11 +21,11 @@ from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.spark.blocks import Block
-from alsoliked.spark.cluster import Stored, require_shareable
+from alsoliked.spark.cluster import Checkpoint, require_broadcastable
+from alsoliked.spark.dataframes import frame_of_blobs, values_of_frame
 from alsoliked.spark.dataset import Dataset
-from alsoliked.spark.frames import cells_of_frame, frame_of_cells
-from alsoliked.spark.lazy_rdd import LazyRDD, exchange
-from alsoliked.spark.tables import column_ranges, even_cuts
+from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
+from alsoliked.spark.sparse_parts import column_ranges, even_cuts
 
 _VECTORS_PER_GROUP = 512e6  # bytes of users' vectors that a group of items may be sent
 _LONGEST_LINEAGE = 8  # sweeps between two copies of the users' vectors in the scratch folder
@@ -65,7 +65,7 @@ def factorise(algorithm: Alternating, dataset: Dataset, counts: Array) -> tuple[
     objective = algorithm.objective(dataset.data, dataset.total)
     size = 4.0 * padded_width(objective.unknowns) * len(counts)
     what = f"{objective.factors} factors for each of {len(counts):,} items"
-    require_shareable(size, dataset.cluster.limit, what, "ask for fewer factors")
+    require_broadcastable(size, dataset.cluster.limit, what, "ask for fewer factors")
     solver = _SparkSolver(objective, dataset, counts)
     with single_threaded_blas():
         losses = alternate(objective, solver)
@@ -90,7 +90,7 @@ class _SparkSolver:
         self.items = np.concatenate([group.vectors for group in groups])
         self._penalty = sum(group.penalty for group in groups)
         # Earlier broadcasts are kept, since a lost executor's users are worked out again from them.
-        self._fixed = self._dataset.cluster.share(objective.as_fixed(self.items))
+        self._fixed = self._dataset.cluster.broadcast(objective.as_fixed(self.items))
         blocks = self._users.map(lambda users: users.block) if objective.warm_starts else self._dataset.blocks
         self._users = blocks.map(partial(_solve_users, objective, self._fixed, is_last))
         if is_last:
@@ -104,7 +104,7 @@ class _SparkSolver:
     def finish(self) -> tuple[LazyRDD[Block], float]:
         """The cached blocks with their final vectors, and the users' loss."""
         if self._finished is None:
-            users = self._users.map(partial(_finish_users, self._objective)).kept()
+            users = self._users.map(partial(_finish_users, self._objective)).cached()
             self._finished = (
                 users.map(lambda each: each.block),
                 users.map(lambda each: each.loss).reduce(float.__add__),
@@ -115,7 +115,7 @@ class _SparkSolver:
     def _solved_items(self) -> list[SolvedItems]:
         if not self._next_items:
             objective, cuts = self._objective, self._cuts
-            slices = exchange(
+            slices = shuffle(
                 len(cuts) - 1, self._users.flat_map(partial(_slices, objective, cuts, self._n_heavy))
             )
             solved = slices.map(partial(_solve_items, objective, cuts, self._fixed)).collect()
@@ -131,18 +131,18 @@ class _VectorCopies:
     def __init__(self, dataset: Dataset) -> None:
         self._cluster = dataset.cluster
         self._cached: list[LazyRDD[SolvedUsers]] = []
-        self._stored: Stored | None = None
+        self._stored: Checkpoint | None = None
 
     def keep(self, users: LazyRDD[SolvedUsers], on_disk: bool) -> LazyRDD[SolvedUsers]:
         if not on_disk:
-            self._cached.append(users.kept())
+            self._cached.append(users.cached())
             return self._cached[-1]
-        cells = frame_of_cells(self._cluster.spark, users.map(pickle.dumps))
-        earlier, self._stored = self._stored, self._cluster.stored(cells)
+        blobs = frame_of_blobs(self._cluster.spark, users.map(pickle.dumps))
+        earlier, self._stored = self._stored, self._cluster.checkpoint(blobs)
         self.release()
         if earlier is not None:
             earlier.delete()
-        return cells_of_frame(self._stored.cells, pickle.loads)
+        return values_of_frame(self._stored.blobs, pickle.loads)
 
     def release(self, keep: int = 0) -> None:
         """Free the cached copies, except the latest `keep`."""
@@ -152,11 +152,11 @@ class _VectorCopies:
 
 def _item_groups(dataset: Dataset, counts: Array, width: int) -> tuple[list[int], int]:
     """Where the groups of items begin, and how many of the first items are too popular for any group."""
-    groups = len(dataset.extents)
+    groups = len(dataset.block_sizes)
     if 4.0 * width * dataset.n_users > _VECTORS_PER_GROUP:
         groups = max(groups, int(np.ceil(4.0 * width * dataset.n_pairs / _VECTORS_PER_GROUP)))
     is_heavy = counts > dataset.n_pairs / groups / 2
-    entries = np.where(is_heavy, np.minimum(counts, len(dataset.extents) * (width + 1)), counts)
+    entries = np.where(is_heavy, np.minimum(counts, len(dataset.block_sizes) * (width + 1)), counts)
     # An item costs about as much as this many entries do.
     return even_cuts(entries + min(width / 2, entries.mean()), groups), int(is_heavy.sum())
 

@@ -18,7 +18,7 @@ _CAUSE = re.compile(r"^\s*(?:: |Caused by: )?[\w.$]*(?:Exception|Error): (.+)$",
 
 
 @contextmanager
-def plain_failures() -> Iterator[None]:
+def one_line_errors() -> Iterator[None]:
     """Raise what fails on the cluster as AlsoLikedError. The original stays as its cause."""
     try:
         yield

@@ -29,14 +29,14 @@ from alsoliked.progress import log, task
 from alsoliked.ranking.filters import FILTER_NAMES, Filters, whole_number
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.spark.blocks import Block
-from alsoliked.spark.cluster import Cluster, require_shareable
+from alsoliked.spark.cluster import Cluster, require_broadcastable
 from alsoliked.spark.dataset import Dataset, assemble
 from alsoliked.spark.factorising import factorise
-from alsoliked.spark.failures import SPARK_ERRORS, plain_failures
-from alsoliked.spark.groups import FEWEST_GROUPS, Groups, compared, item_groups, nearest_of, rounds_for
+from alsoliked.spark.failures import SPARK_ERRORS, one_line_errors
 from alsoliked.spark.hadoop_fs import Location
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.model import SparkModel
+from alsoliked.spark.similarity import FEWEST_GROUPS, Groups, groups_for, item_groups, nearest_of, rounds_for
 from alsoliked.spark.sources import Source, open_source, session_for
 
 _MOST_BLOCKS = 20_000
@@ -58,7 +58,7 @@ def fit(
     """
     chosen, (reading, filters) = supported(algorithm, seed), split_options(options)
     defaults = Filters().changed(filters)
-    with plain_failures(), closed_on_failure(Cluster(session_for(data), scratch)) as cluster:
+    with one_line_errors(), closed_on_failure(Cluster(session_for(data), scratch)) as cluster:
         return fit_source(cluster, open_source(cluster, data, reading), chosen, reading, defaults, blocks)
 
 
@@ -107,11 +107,13 @@ def fit_source(
 ) -> SparkModel:
     checked_blocks(blocks)
     read = ingest(cluster, source, reading)
-    dataset, drafts = assemble(cluster, read, blocks, FEWEST_GROUPS if isinstance(algorithm, UserKNN) else 2)
-    dataset = replace(dataset, blocks=dataset.blocks.kept())
+    dataset, raw_blocks = assemble(
+        cluster, read, blocks, FEWEST_GROUPS if isinstance(algorithm, UserKNN) else 2
+    )
+    dataset = replace(dataset, blocks=dataset.blocks.cached())
     try:
         algorithm, stats = _resolved(algorithm, dataset)
-        drafts.release()
+        raw_blocks.release()
         filters.allowed(ItemNames(dataset.data.items, dataset.data.catalogue), stats)
         if isinstance(algorithm, Alternating):
             state, with_vectors = factorise(algorithm, dataset, stats.counts)
@@ -121,11 +123,11 @@ def fit_source(
             state = _learnt(algorithm, dataset, stats)
     except BaseException:
         with suppress(*SPARK_ERRORS):
-            drafts.release()
+            raw_blocks.release()
             dataset.blocks.release()
         raise
     return SparkModel(
-        Model(Contents(algorithm, state, dataset.data, filters, stats=stats)), dataset, source.places
+        Model(Contents(algorithm, state, dataset.data, filters, stats=stats)), dataset, source.paths
     )
 
 
@@ -134,7 +136,7 @@ def _resolved(algorithm: Algorithm, dataset: Dataset) -> tuple[Algorithm, ItemSt
     data = dataset.data
     is_sized_by_users = isinstance(algorithm, Alternating)
     checked = algorithm.resolved_over(data, dataset.total) if is_sized_by_users else algorithm.resolved(data)
-    like = dataset.cluster.share(replace(data, catalogue=None, now=data.latest))
+    like = dataset.cluster.broadcast(replace(data, catalogue=None, now=data.latest))
 
     def facts(block: Block) -> tuple[Any, ...]:
         stats = ItemStats.of(block.as_data(like.value), checked.fallback_half_life)
@@ -154,7 +156,7 @@ def _learnt(algorithm: Algorithm, dataset: Dataset, stats: ItemStats) -> State:
         return sparse_state(_walks(algorithm, dataset, stats.counts))
     if not isinstance(algorithm, ItemKNN) or algorithm.rank_by == "prediction":
         return {}
-    groups = compared(dataset, algorithm.comparison_for("sum", dataset.data), stats.counts, of_users=False)
+    groups = groups_for(dataset, algorithm.comparison_for("sum", dataset.data), stats.counts, of_users=False)
     weights = _gathered(dataset, groups, algorithm.neighbours_for("sum"), "Comparing items")
     if not len(weights.indices):
         log.warning("No two items are similar under these settings, so lists will hold popular items only.")
@@ -183,9 +185,9 @@ def _walks(algorithm: RP3Beta, dataset: Dataset, counts: Array) -> Sparse:
 def _gathered(dataset: Dataset, groups: Groups, k: int | None, label: str) -> Sparse:
     """Every item's k nearest, on the driver."""
     n_items, instead = dataset.data.n_items, "set a smaller k, or use ials"
-    each, met = min(k or n_items, n_items), sum(extent.squares for extent in dataset.extents)
+    each, met = min(k or n_items, n_items), sum(size.squares for size in dataset.block_sizes)
     job = f"keeping {k or 'all'} neighbours of each of {n_items:,} items"
-    require_shareable(8.0 * min(n_items * each, met), dataset.cluster.limit, job, instead)
+    require_broadcastable(8.0 * min(n_items * each, met), dataset.cluster.limit, job, instead)
     rounds = rounds_for(min(groups.largest * min(each * len(groups), n_items), met), job, instead)
     with task(label):
         found = sorted(nearest_of(groups, k, rounds).collect(), key=lambda near: near.first)

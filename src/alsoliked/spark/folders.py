@@ -22,20 +22,20 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.container import damaged
 from alsoliked.model.model import Model, load
 from alsoliked.progress import task
-from alsoliked.spark.blocks import Block, Extent
-from alsoliked.spark.cluster import Cluster, write_cells
+from alsoliked.spark.blocks import Block, BlockSize
+from alsoliked.spark.cluster import Cluster, write_blobs
+from alsoliked.spark.dataframes import frame_of_blobs, values_of_frame
 from alsoliked.spark.dataset import Dataset
-from alsoliked.spark.frames import cells_of_frame, frame_of_cells
-from alsoliked.spark.hadoop_fs import Place, replacing
+from alsoliked.spark.hadoop_fs import HadoopPath, replacing
 
 FORMAT = 1
 _ID_TYPES = {str(kind): kind for kind in (pl.Int64, pl.UInt64, pl.String)}
 
 
-def write_folder(model: Model, dataset: Dataset, target: Place, inputs: Iterable[Place]) -> None:
+def write_folder(model: Model, dataset: Dataset, target: HadoopPath, inputs: Iterable[HadoopPath]) -> None:
     with replacing(target, "model", inputs) as folder, task("Saving"):
-        files = write_cells(
-            frame_of_cells(dataset.cluster.spark, dataset.blocks.map(packed)), folder / "users"
+        files = write_blobs(
+            frame_of_blobs(dataset.cluster.spark, dataset.blocks.map(packed)), folder / "users"
         )
         with (folder / "items.model").uploaded() as path:
             model.save(path)
@@ -45,13 +45,13 @@ def write_folder(model: Model, dataset: Dataset, target: Place, inputs: Iterable
             "algorithm": model.spec,
             "user_type": str(dataset.user_type),
             "bounds": {"type": str(dataset.bounds.dtype), "ids": dataset.bounds.to_list()},
-            "blocks": [extent._asdict() for extent in dataset.extents],
+            "blocks": [size._asdict() for size in dataset.block_sizes],
             "files": files,
         }
         (folder / "model.json").write(json.dumps(manifest, indent=1).encode())
 
 
-def read_folder(cluster: Cluster, folder: Place) -> tuple[Model, Dataset]:
+def read_folder(cluster: Cluster, folder: HadoopPath) -> tuple[Model, Dataset]:
     if not folder.exists():
         raise AlsoLikedError(f"cannot read {folder.name}: there is no such file or folder")
     if not folder.is_folder():
@@ -76,7 +76,7 @@ def read_folder(cluster: Cluster, folder: Place) -> tuple[Model, Dataset]:
         raise damaged(folder.name, "its model.json cannot be read") from error
 
 
-def _opened(cluster: Cluster, folder: Place, manifest: dict[str, Any]) -> tuple[Model, Dataset]:
+def _opened(cluster: Cluster, folder: HadoopPath, manifest: dict[str, Any]) -> tuple[Model, Dataset]:
     users = folder / "users"
     present = users.entries() if users.exists() else {}
     if {name: size for name, size in present.items() if name[0] not in "._"} != manifest["files"]:
@@ -84,10 +84,10 @@ def _opened(cluster: Cluster, folder: Place, manifest: dict[str, Any]) -> tuple[
     with (folder / "items.model").downloaded() as path:
         saved = load(path).contents
     data = saved.data
-    blocks = cells_of_frame(cluster.read(users), partial(unpacked, folder.name, data.n_items))
-    extents = [Extent(**each) for each in manifest["blocks"]]
+    blocks = values_of_frame(cluster.read(users), partial(unpacked, folder.name, data.n_items))
+    block_sizes = [BlockSize(**each) for each in manifest["blocks"]]
     bounds = pl.Series(manifest["bounds"]["ids"], dtype=_ID_TYPES[manifest["bounds"]["type"]])
-    dataset = Dataset(cluster, blocks, extents, bounds, _ID_TYPES[manifest["user_type"]], data)
+    dataset = Dataset(cluster, blocks, block_sizes, bounds, _ID_TYPES[manifest["user_type"]], data)
     if saved.baseline is not None:
         vars(dataset)["baseline"] = saved.baseline
     return Model(saved), dataset

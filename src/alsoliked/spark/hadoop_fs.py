@@ -25,7 +25,7 @@ _ENTRIES = {
 
 
 @dataclass(frozen=True)
-class Place:
+class HadoopPath:
     name: str
     """As the user wrote it."""
     path: Any
@@ -34,7 +34,7 @@ class Place:
     conf: Any
 
     @classmethod
-    def of(cls, spark: SparkSession, location: Location) -> "Place":
+    def of(cls, spark: SparkSession, location: Location) -> "HadoopPath":
         name, jvm = os.fspath(location), spark._jvm
         if not name.strip():
             raise AlsoLikedError("a path is empty; name a file or folder")
@@ -49,16 +49,16 @@ class Place:
                 system = system.getRawFileSystem()  # which leaves no checksum files about
         return cls(name, system.makeQualified(path), system, jvm, conf)
 
-    def _at(self, name: str, path: Any) -> "Place":
+    def _at(self, name: str, path: Any) -> "HadoopPath":
         return replace(self, name=name, path=path)
 
     def _child(self, parent: Any, name: str) -> Any:
         return getattr(self.jvm, "org.apache.hadoop.fs.Path")(parent, name)
 
-    def __truediv__(self, name: str) -> "Place":
+    def __truediv__(self, name: str) -> "HadoopPath":
         return self._at(f"{self.name.rstrip('/')}/{name}", self._child(self.path, name))
 
-    def beside(self, ending: str) -> "Place":
+    def beside(self, ending: str) -> "HadoopPath":
         """A new hidden name in the same folder, to which this one can be renamed."""
         name = f".{self.path.getName()[:100]}.{secrets.token_hex(4)}.{ending}"
         path = self._child(self.path.getParent(), name)
@@ -83,14 +83,14 @@ class Place:
     def is_folder(self) -> bool:
         return bool(self.system.isDirectory(self.path))
 
-    def holds(self, other: "Place") -> bool:
+    def holds(self, other: "HadoopPath") -> bool:
         return f"{other.uri}/".startswith(f"{self.uri.rstrip('/')}/")
 
     def entries(self) -> dict[str, int]:
         """A folder's names and sizes."""
         return {each.getPath().getName(): each.getLen() for each in self.system.listStatus(self.path)}
 
-    def matches(self) -> list["Place"]:
+    def matches(self) -> list["HadoopPath"]:
         """This place if it exists, else what it stands for as a glob."""
         if self.exists():
             return [self]
@@ -118,7 +118,7 @@ class Place:
     def delete(self) -> None:
         self.system.delete(self.path, True)
 
-    def rename(self, to: "Place") -> None:
+    def rename(self, to: "HadoopPath") -> None:
         # Hadoop would move it into a folder that exists, and reports a failure only by its result.
         if to.exists() or not self.system.rename(self.path, to.path):
             raise AlsoLikedError(f"cannot rename {self.name} to {to.name}; check the permissions")
@@ -149,7 +149,7 @@ def _mark(kind: str) -> str:
     return f"_ALSOLIKED_{kind.upper()}"
 
 
-def check_replaceable(target: Place, kind: str, inputs: Iterable[Place]) -> None:
+def check_replaceable(target: HadoopPath, kind: str, inputs: Iterable[HadoopPath]) -> None:
     """Refuse an output folder whose replacement would lose anything but our own earlier output."""
     for source in inputs:
         if target.holds(source):
@@ -172,7 +172,7 @@ def check_replaceable(target: Place, kind: str, inputs: Iterable[Place]) -> None
 
 
 @contextmanager
-def replacing(target: Place, kind: str, inputs: Iterable[Place]) -> Iterator[Place]:
+def replacing(target: HadoopPath, kind: str, inputs: Iterable[HadoopPath]) -> Iterator[HadoopPath]:
     """Yield a new folder, which takes the place of `target` only once the block has finished."""
     check_replaceable(target, kind, inputs)
     partial, earlier = target.beside("partial"), target.beside("earlier")

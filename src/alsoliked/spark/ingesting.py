@@ -25,23 +25,23 @@ from alsoliked.io.options import ReadOptions
 from alsoliked.io.table import BadRows, Batch
 from alsoliked.kernels.jit import Array
 from alsoliked.progress import log, task
-from alsoliked.spark.cluster import Cluster, Stored
-from alsoliked.spark.frames import cells_of_frame
+from alsoliked.spark.chunks import Chunk, ChunkOrder, shown_file
+from alsoliked.spark.cluster import Checkpoint, Cluster
+from alsoliked.spark.dataframes import values_of_frame
 from alsoliked.spark.lazy_rdd import LazyRDD
-from alsoliked.spark.runs import Order, Run, shown_file
 from alsoliked.spark.sources import Source
 
-_ROWS, _TALLIES = 0, 1  # the two kinds of cell
+_ROWS, _STATS = 0, 1  # the two kinds of cell
 _SAMPLED = 128  # users of each piece at most, from whom the blocks' bounds are chosen
 _SKETCH = 256  # the smallest hashes of the users, which tell their number to within a tenth
 _LEVELS = 1024  # distinct values that are counted exactly
 _SHOWN = 500_000  # values that stand for them all when the kind of feedback is decided
 
-PieceOrder = tuple[Order, int]
+BatchOrder = tuple[ChunkOrder, int]
 
 
-class Piece(NamedTuple):
-    order: PieceOrder
+class RowBatch(NamedTuple):
+    order: BatchOrder
     rows: pl.DataFrame
     titles: pl.DataFrame | None
 
@@ -49,46 +49,49 @@ class Piece(NamedTuple):
 class SourceLocation(NamedTuple):
     """A line of the input, and what there is to say about it. The earliest is the least."""
 
-    order: Order
+    order: ChunkOrder
     line: int
     text: str = ""
     role: str = ""
 
 
 @dataclass
-class Tally:
+class InputStats:
     """What the driver needs to know about all the rows."""
 
     rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     n_bad: int = 0
     bad: list[SourceLocation] = field(default_factory=list)
-    doubts: list[SourceLocation] = field(default_factory=list)
+    ambiguous: list[SourceLocation] = field(default_factory=list)
     highest: list[tuple[float, SourceLocation]] = field(default_factory=list)
-    lengths: dict[Order, int] = field(default_factory=dict)
-    kept: dict[PieceOrder, int] = field(default_factory=dict)
+    lengths: dict[ChunkOrder, int] = field(default_factory=dict)
+    kept: dict[BatchOrder, int] = field(default_factory=dict)
     values: Counter[float] = field(default_factory=Counter)
     has_times: bool = False
-    extremes: dict[str, set[str]] = field(default_factory=dict)
+    id_witnesses: dict[str, set[str]] = field(default_factory=dict)
     """For users and for items, the few ids that decide the type of them all."""
     sample: list[tuple[pl.Series, float]] = field(default_factory=list)
     """Users, and how many rows each stands for."""
     hashes: Array = field(default_factory=lambda: np.empty(0, np.uint64))
 
-    def __add__(self, other: "Tally") -> "Tally":
-        roles = self.extremes.keys() | other.extremes.keys()
-        return Tally(
+    def __add__(self, other: "InputStats") -> "InputStats":
+        roles = self.id_witnesses.keys() | other.id_witnesses.keys()
+        return InputStats(
             self.rows + other.rows,
             self.dropped + other.dropped,
             self.n_bad + other.n_bad,
             sorted(self.bad + other.bad)[:1],
-            sorted(self.doubts + other.doubts)[:1],
+            sorted(self.ambiguous + other.ambiguous)[:1],
             sorted(self.highest + other.highest, key=lambda top: (-top[0], top[1]))[:1],
             self.lengths | other.lengths,
             self.kept | other.kept,
             _levels(*map(np.array, _unzipped(self.values + other.values))),
             self.has_times or other.has_times,
-            {role: self.extremes.get(role, set()) | other.extremes.get(role, set()) for role in roles},
+            {
+                role: self.id_witnesses.get(role, set()) | other.id_witnesses.get(role, set())
+                for role in roles
+            },
             self.sample + other.sample,
             np.union1d(self.hashes, other.hashes)[:_SKETCH],
         )
@@ -98,14 +101,14 @@ class Tally:
         return sum(self.kept.values())
 
     @property
-    def about_users(self) -> float:
+    def estimated_users(self) -> float:
         return len(self.hashes) if len(self.hashes) < _SKETCH else _SKETCH * 2.0**64 / float(self.hashes[-1])
 
     def id_type(self, role: str) -> Any:
-        return type_of(self.extremes.get(role, set()))
+        return type_of(self.id_witnesses.get(role, set()))
 
 
-def extremes_of(ids: pl.Series) -> set[str]:
+def type_witnesses(ids: pl.Series) -> set[str]:
     """A few ids that give a column the same type as all of these do."""
     ids = normalise(ids)
     if ids.is_empty():
@@ -115,8 +118,8 @@ def extremes_of(ids: pl.Series) -> set[str]:
     return ({"-1"} if ids.min() < 0 else set()) | ({str(2**63)} if ids.dtype == pl.UInt64 else set())  # type: ignore[operator]
 
 
-def type_of(extremes: set[str]) -> Any:
-    return normalise(pl.Series(["0", *extremes])).dtype.base_type()
+def type_of(witnesses: set[str]) -> Any:
+    return normalise(pl.Series(["0", *witnesses])).dtype.base_type()
 
 
 def _unzipped(counts: Counter[float]) -> tuple[list[float], list[int]]:
@@ -136,34 +139,34 @@ def _levels(values: Array, counts: Array) -> Counter[float]:
 
 
 @dataclass(frozen=True)
-class Ingested:
+class IngestedInput:
     source: Source
     roles: Roles
     options: ReadOptions
-    pieces: LazyRDD[Piece]
-    tally: Tally
+    batches: LazyRDD[RowBatch]
+    stats: InputStats
 
     @property
     def left_out(self) -> Counter[str]:
-        return self.tally.dropped + Counter({"bad rows": self.tally.n_bad})
+        return self.stats.dropped + Counter({"bad rows": self.stats.n_bad})
 
-    def place(self, spot: SourceLocation) -> str:
-        lengths, table = self.tally.lengths.items(), self.source.table
-        line = spot.line + sum(
-            n for order, n in lengths if order < spot.order and order[:2] == spot.order[:2]
+    def describe(self, location: SourceLocation) -> str:
+        lengths, table = self.stats.lengths.items(), self.source.table
+        line = location.line + sum(
+            n for order, n in lengths if order < location.order and order[:2] == location.order[:2]
         )
-        return f"{shown_file(spot.order.file) or table.name}, {table.unit} {line:,}"
+        return f"{shown_file(location.order.file) or table.name}, {table.unit} {line:,}"
 
     def feedback(self) -> Feedback:
         if not self.roles.value and not (self.roles.event and self.options.event_weights):
             return decide_feedback(None, self.options)
-        levels, counts = map(np.array, _unzipped(self.tally.values))
-        counts = np.maximum(np.rint(counts * min(1, _SHOWN / self.tally.n_kept)), 1).astype(np.int64)
-        unrated = min(_SHOWN, self.tally.n_kept) - int(counts.sum())
+        levels, counts = map(np.array, _unzipped(self.stats.values))
+        counts = np.maximum(np.rint(counts * min(1, _SHOWN / self.stats.n_kept)), 1).astype(np.int64)
+        unrated = min(_SHOWN, self.stats.n_kept) - int(counts.sum())
         numbers = np.append(np.repeat(levels, counts), np.full(max(unrated, 0), np.nan)).astype(np.float32)
-        place = self.place(self.tally.highest[0][1]) if self.tally.highest else None
+        where = self.describe(self.stats.highest[0][1]) if self.stats.highest else None
         return decide_feedback(
-            Values(numbers, self.source.table.name, self.roles.feedback, place), self.options
+            Values(numbers, self.source.table.name, self.roles.feedback, where), self.options
         )
 
     def nothing_left(self, dropped: Counter[str]) -> AlsoLikedError:
@@ -177,12 +180,14 @@ class Ingested:
 
     def warn_of(self, dropped: Counter[str]) -> None:
         if dropped:
-            spots = [f"{self.place(bad)}: {bad.text.rpartition('; ')[0]}" for bad in self.tally.bad]
-            first = f" (the first bad row: {spots[0]})" if spots else ""
-            log.warning(f"Dropped or merged, of {self.tally.rows:,} rows: {counted(dropped)}{first}")
+            locations = [f"{self.describe(bad)}: {bad.text.rpartition('; ')[0]}" for bad in self.stats.bad]
+            first = f" (the first bad row: {locations[0]})" if locations else ""
+            log.warning(f"Dropped or merged, of {self.stats.rows:,} rows: {counted(dropped)}{first}")
 
 
-def ingest(cluster: Cluster, source: Source, options: ReadOptions, *, ids_only: bool = False) -> Ingested:
+def ingest(
+    cluster: Cluster, source: Source, options: ReadOptions, *, ids_only: bool = False
+) -> IngestedInput:
     table, asked = source.table, options
     if options.items is not None and find_column(options.title_col or "", table.columns) is None:
         asked = replace(options, title_col=None)  # it may name a column of the catalogue
@@ -190,72 +195,78 @@ def ingest(cluster: Cluster, source: Source, options: ReadOptions, *, ids_only: 
     conversion = Conversion.of(table.sample, roles, options, table.sep)
     while True:
         with task("Reading"):
-            stored = _converted(cluster, source, conversion)
-            tally = cells_of_frame(stored.cells, pickle.loads, _TALLIES).reduce(Tally.__add__, Tally())
-        read = Ingested(source, roles, options, cells_of_frame(stored.cells, pickle.loads, _ROWS), tally)
-        if not tally.doubts:
+            checkpoint = _converted(cluster, source, conversion)
+            stats = values_of_frame(checkpoint.blobs, pickle.loads, _STATS).reduce(
+                InputStats.__add__, InputStats()
+            )
+        read = IngestedInput(
+            source, roles, options, values_of_frame(checkpoint.blobs, pickle.loads, _ROWS), stats
+        )
+        if not stats.ambiguous:
             break
-        stored.delete()
-        conversion = _settled(read, conversion, tally.doubts[0])
-    for spot in tally.bad:
-        BadRows(options.skip_bad_rows).add(read.place(spot), spot.text)
+        checkpoint.delete()
+        conversion = _settled(read, conversion, stats.ambiguous[0])
+    for location in stats.bad:
+        BadRows(options.skip_bad_rows).add(read.describe(location), location.text)
     return read
 
 
-def _settled(read: Ingested, conversion: Conversion, doubt: SourceLocation) -> Conversion:
+def _settled(read: IngestedInput, conversion: Conversion, ambiguity: SourceLocation) -> Conversion:
     """Look through the whole input for a cell that says how its dates or numbers are written."""
 
-    def evidence(runs: Iterator[Run]) -> list[tuple[int, Any]]:
+    def evidence(chunks: Iterator[Chunk]) -> list[tuple[int, Any]]:
         seen = (
-            (run.order, conversion.settled(doubt.role, batch.frame)) for run in runs for batch in run.batches
+            (chunk.order, conversion.settled(ambiguity.role, batch.frame))
+            for chunk in chunks
+            for batch in chunk.batches
         )
         return [(0, each) for each in seen if each[1] is not None][:1]
 
-    cells = read.source.runs(conversion.columns, {}).cells(evidence)
-    found: list[tuple[Order, Conversion]] = cells_of_frame(cells, pickle.loads).collect()
+    blobs = read.source.chunks(conversion.columns, {}).blobs(evidence)
+    found: list[tuple[ChunkOrder, Conversion]] = values_of_frame(blobs, pickle.loads).collect()
     if not found or (settled := min(found, key=lambda one: one[0])[1]) == conversion:
-        raise AlsoLikedError(f"{read.place(doubt)}: {doubt.text}")
+        raise AlsoLikedError(f"{read.describe(ambiguity)}: {ambiguity.text}")
     return settled
 
 
-def _converted(cluster: Cluster, source: Source, conversion: Conversion) -> Stored:
-    def converted(runs: Iterator[Run]) -> Iterator[tuple[int, Any]]:
-        total = Tally()
-        for run in runs:
-            total.lengths[run.order] = run.length
-            for number, batch in enumerate(run.batches):
-                piece, tally = _piece(conversion, (run.order, number), batch)
-                total += tally
-                if piece is not None:
-                    yield _ROWS, piece
-        yield _TALLIES, total
+def _converted(cluster: Cluster, source: Source, conversion: Conversion) -> Checkpoint:
+    def converted(chunks: Iterator[Chunk]) -> Iterator[tuple[int, Any]]:
+        total = InputStats()
+        for chunk in chunks:
+            total.lengths[chunk.order] = chunk.length
+            for number, batch in enumerate(chunk.batches):
+                converted_rows, stats = _convert(conversion, (chunk.order, number), batch)
+                total += stats
+                if converted_rows is not None:
+                    yield _ROWS, converted_rows
+        yield _STATS, total
 
-    return cluster.stored(source.runs(conversion.columns, conversion.types).cells(converted))
+    return cluster.checkpoint(source.chunks(conversion.columns, conversion.types).blobs(converted))
 
 
-def _piece(conversion: Conversion, order: PieceOrder, batch: Batch) -> tuple[Piece | None, Tally]:
-    def spot(row: int, text: str = "", role: str = "") -> SourceLocation:
+def _convert(conversion: Conversion, order: BatchOrder, batch: Batch) -> tuple[RowBatch | None, InputStats]:
+    def location(row: int, text: str = "", role: str = "") -> SourceLocation:
         return SourceLocation(order[0], batch.line(row), text, role)
 
     try:
         converted = conversion(batch.frame)
-    except UndecidedError as doubt:
-        return None, Tally(doubts=[spot(doubt.row, str(doubt), doubt.role)])
+    except UndecidedError as ambiguity:
+        return None, InputStats(ambiguous=[location(ambiguity.row, str(ambiguity), ambiguity.role)])
     bad = [SourceLocation(order[0], *fault) for fault in batch.faults[:1]]
-    bad += [spot(*converted.first_bad)] if converted.first_bad else []
+    bad += [location(*converted.first_bad)] if converted.first_bad else []
     faults, rows = len(batch.faults), converted.frame.drop("kind", "basket", strict=False)
-    tally = Tally(converted.n_rows + faults, Counter(converted.dropped), converted.n_bad + faults, bad)
+    stats = InputStats(converted.n_rows + faults, Counter(converted.dropped), converted.n_bad + faults, bad)
     if "value" in rows.columns:
         rows = rows.with_columns(pl.col("value").cast(pl.Float32))
     if len(rows):
         rows = rows.with_columns(normalise(rows["user"]), normalise(rows["item"]))
         sampled = rows["user"].gather_every(max(16, -(-len(rows) // _SAMPLED)))
-        tally.kept, tally.sample = {order: len(rows)}, [(sampled, len(rows) / len(sampled))]
-        tally.hashes = rows["user"].unique().cast(pl.String).hash().bottom_k(_SKETCH).to_numpy()
-        tally.extremes = {role: extremes_of(rows[role]) for role in ("user", "item")}
-        tally.has_times = "time" in rows.columns and rows["time"].count() > 0
+        stats.kept, stats.sample = {order: len(rows)}, [(sampled, len(rows) / len(sampled))]
+        stats.hashes = rows["user"].unique().cast(pl.String).hash().bottom_k(_SKETCH).to_numpy()
+        stats.id_witnesses = {role: type_witnesses(rows[role]) for role in ("user", "item")}
+        stats.has_times = "time" in rows.columns and rows["time"].count() > 0
     if "value" in rows.columns and (top := rows["value"].arg_max()) is not None:
-        tally.values = _levels(*np.unique(rows["value"].drop_nulls().to_numpy(), return_counts=True))
+        stats.values = _levels(*np.unique(rows["value"].drop_nulls().to_numpy(), return_counts=True))
         row = top if converted.keep is None else converted.keep.arg_true()[top]
-        tally.highest = [(rows["value"][top], spot(row))]
-    return Piece(order, rows, converted.titles), tally
+        stats.highest = [(rows["value"][top], location(row))]
+    return RowBatch(order, rows, converted.titles), stats

@@ -41,7 +41,7 @@ class LazyRDD(Generic[Value]):
     def rdd(self) -> RDD[Value]:
         return self.source.mapPartitions(functools.partial(run_task, self.values))
 
-    def kept(self) -> "LazyRDD[Value]":
+    def cached(self) -> "LazyRDD[Value]":
         """Cached from their first use until `release`. What an executor loses is worked out again."""
         return LazyRDD(self.rdd().persist(StorageLevel.MEMORY_AND_DISK))
 
@@ -65,26 +65,26 @@ class LazyRDD(Generic[Value]):
         partial = self.per_task(merged)
         while (tasks := partial.source.getNumPartitions()) > _FAN_IN:
             sent = partial.map(lambda value: (task_number() // _FAN_IN, value))
-            partial = exchange(-(-tasks // _FAN_IN), sent).flat_map(lambda got: got[1]).per_task(merged)
+            partial = shuffle(-(-tasks // _FAN_IN), sent).flat_map(lambda got: got[1]).per_task(merged)
         return functools.reduce(merge, partial.collect(), *start)
 
 
-def exchange(count: int, *senders: LazyRDD[tuple[int, Any]]) -> LazyRDD[tuple[Any, ...]]:
+def shuffle(count: int, *senders: LazyRDD[tuple[int, Any]]) -> LazyRDD[tuple[Any, ...]]:
     """Deliver each (address, value) to the task of that address, from 0 to `count` - 1.
 
     That task gets its address and, for each sender, a list of the values in no fixed order.
     """
     n_senders = len(senders)
 
-    def signed(sender: int) -> RDD[Any]:
+    def tagged(sender: int) -> RDD[Any]:
         return senders[sender].map(lambda sent: (sent[0], (sender, sent[1]))).rdd()
 
-    def delivered(letters: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
-        boxes: dict[int, list[list[Any]]] = defaultdict(lambda: [[] for _ in range(n_senders)])
-        for address, (sender, value) in letters:
-            boxes[address][sender].append(value)
-        for address in list(boxes):
-            yield address, *boxes.pop(address)
+    def gathered(messages: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
+        inboxes: dict[int, list[list[Any]]] = defaultdict(lambda: [[] for _ in range(n_senders)])
+        for address, (sender, value) in messages:
+            inboxes[address][sender].append(value)
+        for address in list(inboxes):
+            yield address, *inboxes.pop(address)
 
-    letters = functools.reduce(lambda a, b: a.union(b), map(signed, range(n_senders)))
-    return LazyRDD(letters.partitionBy(count, int), delivered)
+    messages = functools.reduce(lambda a, b: a.union(b), map(tagged, range(n_senders)))
+    return LazyRDD(messages.partitionBy(count, int), gathered)

@@ -19,18 +19,18 @@ from alsoliked.model.model import Model
 from alsoliked.model.predicting import require_predictor
 from alsoliked.progress import task
 from alsoliked.ranking.filters import whole_number
-from alsoliked.spark import listing
+from alsoliked.spark import lists as listing
 from alsoliked.spark.cluster import Cluster, written_parts
+from alsoliked.spark.dataframes import frame_of_rows
 from alsoliked.spark.dataset import Dataset
-from alsoliked.spark.failures import plain_failures
+from alsoliked.spark.failures import one_line_errors
 from alsoliked.spark.folders import read_folder, write_folder
-from alsoliked.spark.frames import frame_of_rows
-from alsoliked.spark.hadoop_fs import Location, Place, replacing
+from alsoliked.spark.hadoop_fs import HadoopPath, Location, replacing
 from alsoliked.spark.ingesting import ingest
-from alsoliked.spark.listing import ItemSide, Request
+from alsoliked.spark.lists import BroadcastModel, Request
 from alsoliked.spark.predicting import predictions
+from alsoliked.spark.sessions import running_session, session
 from alsoliked.spark.sources import is_spark_source, open_source
-from alsoliked.spark.starting import running_session, session
 
 
 class SparkModel:
@@ -39,7 +39,7 @@ class SparkModel:
     `**filters` are those of `Model`, on top of the ones that this model was fitted with.
     """
 
-    def __init__(self, items: Model, dataset: Dataset, inputs: Sequence[Place] = ()) -> None:
+    def __init__(self, items: Model, dataset: Dataset, inputs: Sequence[HadoopPath] = ()) -> None:
         self.items, self.dataset, self._inputs = items, dataset, inputs
         self.algorithm = items.algorithm
 
@@ -51,22 +51,26 @@ class SparkModel:
         self, n: int = 10, *, output: Location | None = None, **filters: Any
     ) -> DataFrame | None:
         """user, rank, item, score, source and title for everyone: returned, or written to `output`."""
-        with plain_failures():
+        with one_line_errors():
             lists = listing.recommendations(self.items, self.dataset, self._request(n, filters))
             frame = frame_of_rows(
                 self.dataset.cluster.spark, lists, listing.list_columns(self.dataset.user_type, self.items)
             )
-            return delivered(frame, output, self._inputs)
+            return returned_or_written(frame, output, self._inputs)
 
     def similar_items(self, item: object = None, n: int = 10, **filters: Any) -> DataFrame:
         """item, rank, neighbor, score and title: for every item, or for the one with this id or title."""
-        with plain_failures():
+        with one_line_errors():
             model, request = self.items, self._request(n, filters)
-            items = np.arange(model.data.n_items) if item is None else np.array([model.names.require(item)])
+            items = (
+                np.arange(model.data.n_items)
+                if item is None
+                else np.array([model.engine.names.require(item)])
+            )
             if self._state_has_neighbours(request):
                 lists = listing.similar_from_state(self.dataset, request, items)
             else:
-                comparison, counts = model.scorer.comparison, model.stats.counts
+                comparison, counts = model.engine.scorer.comparison, model.engine.stats.counts
                 lists = listing.similar_from_data(self.dataset, comparison, counts, request, items)
             return frame_of_rows(self.dataset.cluster.spark, lists, listing.neighbour_columns(model))
 
@@ -74,7 +78,7 @@ class SparkModel:
         """user, item, prediction and source for each pair of a table or list, in the order asked."""
         require_predictor(self.algorithm, self.items.data)
         cluster = self.dataset.cluster
-        with plain_failures():
+        with one_line_errors():
             if not is_spark_source(pairs):
                 pairs, options = cluster.spark.createDataFrame(_as_arrow(pairs, options)), {}
             given = ReadOptions.of(options)
@@ -88,13 +92,13 @@ class SparkModel:
 
     def save(self, path: Location) -> None:
         """Write a model folder, with the histories. It replaces an earlier one only once it is whole."""
-        with plain_failures():
-            write_folder(self._with_baseline, self.dataset, self.dataset.cluster.place(path), self._inputs)
+        with one_line_errors():
+            write_folder(self._with_baseline, self.dataset, self.dataset.cluster.path(path), self._inputs)
 
     def to_local(self) -> Model:
         """The item side, as an ordinary model that answers for histories. It knows no user by id."""
         require_item_side(self.items, "cannot be exported")
-        with plain_failures():
+        with one_line_errors():
             return self._with_baseline
 
     def export(self, path: Location) -> None:
@@ -132,15 +136,15 @@ class SparkModel:
         return Model(replace(self.items.contents, baseline=self.dataset.baseline))
 
     @cached_property
-    def _side(self) -> Broadcast[ItemSide]:
-        return self.dataset.cluster.share(ItemSide(self.items.contents))
+    def _side(self) -> Broadcast[BroadcastModel]:
+        return self.dataset.cluster.broadcast(BroadcastModel(self.items.contents))
 
     @cached_property
-    def _predicting_side(self) -> Broadcast[ItemSide]:
-        return self.dataset.cluster.share(ItemSide(self._with_baseline.contents))
+    def _predicting_side(self) -> Broadcast[BroadcastModel]:
+        return self.dataset.cluster.broadcast(BroadcastModel(self._with_baseline.contents))
 
     def _request(self, n: int, filters: dict[str, Any]) -> Request:
-        selection = self.items.selection(**filters)
+        selection = self.items.engine.selection(**filters)
         return Request(self._side, whole_number("n", n, 1), selection)
 
     def _state_has_neighbours(self, request: Request) -> bool:
@@ -150,14 +154,14 @@ class SparkModel:
             k = algorithm.neighbours_for("sum")
             is_whole = k is None or (request.n <= k and bool(request.allowed.all()))
             return is_whole and algorithm.positive_only
-        return isinstance(algorithm, RP3Beta) or isinstance(self.items.scorer, Factors)
+        return isinstance(algorithm, RP3Beta) or isinstance(self.items.engine.scorer, Factors)
 
 
 def load(path: Location, spark: SparkSession | None = None, *, scratch: Location | None = None) -> SparkModel:
     """Open a model folder. Its users are read when they are needed, so it must stay in place."""
-    with plain_failures():
+    with one_line_errors():
         cluster = Cluster(spark or session(), scratch)
-        folder = cluster.place(path)
+        folder = cluster.path(path)
         return SparkModel(*read_folder(cluster, folder), [folder])
 
 
@@ -171,10 +175,15 @@ def require_item_side(model: Model, outcome: str) -> None:
         )
 
 
-def delivered(frame: DataFrame, output: Location | None, inputs: Iterable[Place]) -> DataFrame | None:
+def returned_or_written(
+    frame: DataFrame, output: Location | None, inputs: Iterable[HadoopPath]
+) -> DataFrame | None:
     if output is None:
         return frame
-    with replacing(Place.of(frame.sparkSession, output), "lists", inputs) as folder, task("Recommending"):
+    with (
+        replacing(HadoopPath.of(frame.sparkSession, output), "lists", inputs) as folder,
+        task("Recommending"),
+    ):
         frame.write.parquet(folder.uri)
         written_parts(folder)
     return None

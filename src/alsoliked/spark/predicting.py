@@ -16,64 +16,64 @@ from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import starts
 from alsoliked.model.model import Model
 from alsoliked.spark.blocks import Block, block_of, by_address
+from alsoliked.spark.dataframes import Columns
 from alsoliked.spark.dataset import Dataset
-from alsoliked.spark.frames import Columns
-from alsoliked.spark.groups import rounds_for
-from alsoliked.spark.ingesting import Ingested, Piece
-from alsoliked.spark.lazy_rdd import LazyRDD, exchange
-from alsoliked.spark.listing import ItemSide
-from alsoliked.spark.voting import Answers, KnnPredictor, QueryBatch
+from alsoliked.spark.ingesting import IngestedInput, RowBatch
+from alsoliked.spark.knn_prediction import KnnPredictor, PrecomputedRatings, QueryBatch
+from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
+from alsoliked.spark.lists import BroadcastModel
+from alsoliked.spark.similarity import rounds_for
 
 _PAIRS_PER_TASK = 2_000_000
 
 
 def predictions(
-    model: Model, side: Broadcast[ItemSide], dataset: Dataset, read: Ingested
+    model: Model, side: Broadcast[BroadcastModel], dataset: Dataset, read: IngestedInput
 ) -> tuple[LazyRDD[pl.DataFrame], Columns]:
     """`side` must hold the baseline."""
-    algorithm, total, blocks = model.algorithm, read.tally.n_kept, len(dataset.extents)
-    kinds = {"user": (read.tally.id_type("user"), dataset.user_type)}
-    kinds["item"] = (read.tally.id_type("item"), model.data.items.values.dtype)
+    algorithm, total, blocks = model.algorithm, read.stats.n_kept, len(dataset.block_sizes)
+    kinds = {"user": (read.stats.id_type("user"), dataset.user_type)}
+    kinds["item"] = (read.stats.id_type("item"), model.data.items.values.dtype)
     id_types = {role: pl.String if known == pl.String else asked for role, (asked, known) in kinds.items()}
-    electorate, cost = None, 12.0
+    predictor, cost = None, 12.0
     if isinstance(algorithm, Neighbourhood):
-        electorate = KnnPredictor.of(algorithm, dataset, model.stats.counts)
-        cost += electorate.voters_per_question
+        predictor = KnnPredictor.of(algorithm, dataset, model.engine.stats.counts)
+        cost += predictor.neighbours_per_pair
     rounds = rounds_for(
         total / blocks * cost, f"predicting {total:,} ratings at once", "ask for them in parts"
     )
-    sheets = _sheets(side, dataset, read, id_types, rounds)
+    batches = _query_batches(side, dataset, read, id_types, rounds)
 
     def by_votes(answered: tuple[QueryBatch, Array]) -> pl.DataFrame:
         assert isinstance(algorithm, Neighbourhood)
-        sheet, ratings = answered
+        batch, ratings = answered
         voted = copy.copy(side.value.model)
-        voted.engine.scorer = Answers(voted.data, algorithm, sheet.questions(), ratings)
-        return _rated(voted, sheet)
+        voted.engine.scorer = PrecomputedRatings(voted.data, algorithm, batch.pair_keys(), ratings)
+        return _rated(voted, batch)
 
-    if electorate is None:
-        answers = sheets.map(lambda sheet: _rated(side.value.model_for(sheet.block), sheet))
+    if predictor is None:
+        answers = batches.map(lambda batch: _rated(side.value.model_for(batch.block), batch))
     else:
-        answers = electorate.answer(sheets, rounds).map(by_votes)
+        answers = predictor.answer(batches, rounds).map(by_votes)
     sent = answers.flat_map(lambda rows: by_address((rows["asked"] // _PAIRS_PER_TASK).to_numpy(), rows))
-    in_order = exchange(total // _PAIRS_PER_TASK + 1, sent).map(lambda got: pl.concat(got[1]).sort("asked"))
+    in_order = shuffle(total // _PAIRS_PER_TASK + 1, sent).map(lambda got: pl.concat(got[1]).sort("asked"))
     return in_order, id_types | {"prediction": pl.Float64, "source": pl.String}
 
 
-def _sheets(
-    side: Broadcast[ItemSide], dataset: Dataset, read: Ingested, id_types: Columns, rounds: int
+def _query_batches(
+    side: Broadcast[BroadcastModel], dataset: Dataset, read: IngestedInput, id_types: Columns, rounds: int
 ) -> LazyRDD[QueryBatch]:
-    orders, bounds = sorted(read.tally.kept), dataset.bounds
+    orders, bounds = sorted(read.stats.kept), dataset.bounds
     before = dict(
-        zip(orders, accumulate((read.tally.kept[each] for each in orders), initial=0), strict=False)
+        zip(orders, accumulate((read.stats.kept[each] for each in orders), initial=0), strict=False)
     )
 
-    def pairs_sent(piece: Piece) -> Iterator[tuple[int, pl.DataFrame]]:
-        asked = before.get(piece.order, 0) + np.arange(len(piece.rows))
-        rows = piece.rows.cast(id_types).with_columns(asked=asked)  # type: ignore[arg-type]
+    def pairs_sent(batch: RowBatch) -> Iterator[tuple[int, pl.DataFrame]]:
+        asked = before.get(batch.order, 0) + np.arange(len(batch.rows))
+        rows = batch.rows.cast(id_types).with_columns(asked=asked)  # type: ignore[arg-type]
         return by_address(block_of(rows["user"], bounds) * rounds + asked % rounds, rows)
 
-    def sheet(received: tuple[Any, ...]) -> Iterator[QueryBatch]:
+    def batch(received: tuple[Any, ...]) -> Iterator[QueryBatch]:
         address, (block,), parts = received
         if parts:
             pairs = pl.concat(parts).sort("asked")
@@ -87,17 +87,19 @@ def _sheets(
     blocks = dataset.blocks.flat_map(
         lambda block: ((block.number * rounds + at, block) for at in range(rounds))
     )
-    return exchange(len(dataset.extents) * rounds, blocks, read.pieces.flat_map(pairs_sent)).flat_map(sheet)
+    return shuffle(len(dataset.block_sizes) * rounds, blocks, read.batches.flat_map(pairs_sent)).flat_map(
+        batch
+    )
 
 
-def _rated(model: Model, sheet: QueryBatch) -> pl.DataFrame:
-    pairs: pl.DataFrame = sheet.extra
-    rows = pairs["row"].replace(-1, sheet.block.table.n_rows).to_numpy()
-    answers = model.ratings(_with_a_stranger(sheet.block), rows, pairs["position"].to_numpy())
+def _rated(model: Model, batch: QueryBatch) -> pl.DataFrame:
+    pairs: pl.DataFrame = batch.extra
+    rows = pairs["row"].replace(-1, batch.block.table.n_rows).to_numpy()
+    answers = model.engine.ratings(_with_unknown_user(batch.block), rows, pairs["position"].to_numpy())
     return pairs.select("asked", "user", "item").hstack(answers)
 
 
-def _with_a_stranger(block: Block) -> Any:
+def _with_unknown_user(block: Block) -> Any:
     """The block's histories and, last, an empty one for any user that it does not know."""
     histories = block.histories
     table = histories.table._replace(indptr=starts(np.append(histories.table.lengths, 0)))

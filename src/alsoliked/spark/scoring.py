@@ -15,16 +15,16 @@ from alsoliked.model.model import Model, load
 from alsoliked.model.saving import Contents
 from alsoliked.progress import log
 from alsoliked.ranking.filters import whole_number
-from alsoliked.spark.cluster import Cluster, require_shareable
+from alsoliked.spark.cluster import Cluster, require_broadcastable
+from alsoliked.spark.dataframes import frame_of_rows
 from alsoliked.spark.dataset import assemble, without_users
-from alsoliked.spark.failures import plain_failures
+from alsoliked.spark.failures import one_line_errors
 from alsoliked.spark.fitting import checked_blocks, closed_on_failure, split_options
 from alsoliked.spark.folders import read_folder
-from alsoliked.spark.frames import frame_of_rows
-from alsoliked.spark.hadoop_fs import Location, Place, check_replaceable
+from alsoliked.spark.hadoop_fs import HadoopPath, Location, check_replaceable
 from alsoliked.spark.ingesting import ingest
-from alsoliked.spark.listing import ItemSide, Request, list_columns, needs_everyone
-from alsoliked.spark.model import SparkModel, delivered, require_item_side
+from alsoliked.spark.lists import BroadcastModel, Request, list_columns, needs_everyone
+from alsoliked.spark.model import SparkModel, require_item_side, returned_or_written
 from alsoliked.spark.sources import Source, open_source, session_for
 
 AnyModel = Model | SparkModel | Location
@@ -51,26 +51,26 @@ def recommend(
     `model` is a model or the path of its file or folder. `histories` and the options are as in `fit`.
     """
     reading, filters = split_options(options)
-    with plain_failures(), closed_on_failure(Cluster(session_for(histories), scratch)) as cluster:
+    with one_line_errors(), closed_on_failure(Cluster(session_for(histories), scratch)) as cluster:
         local, inputs = open_model(cluster, model)
         source = open_source(cluster, histories, reading)
-        inputs += source.places
+        inputs += source.paths
         if output is not None:
-            check_replaceable(cluster.place(output), "lists", inputs)
+            check_replaceable(cluster.path(output), "lists", inputs)
         frame = score_source(cluster, local, source, n, reading, filters, blocks)
-        if (result := delivered(frame, output, inputs)) is None:
+        if (result := returned_or_written(frame, output, inputs)) is None:
             cluster.close()
         return result
 
 
-def open_model(cluster: Cluster, model: AnyModel) -> tuple[Model, list[Place]]:
+def open_model(cluster: Cluster, model: AnyModel) -> tuple[Model, list[HadoopPath]]:
     if isinstance(model, Model):
         return model, []
     if isinstance(model, SparkModel):
         return model.items, []
     if not isinstance(model, str | os.PathLike):
         raise AlsoLikedError(f"give a model, or the path of one, not {type(model).__name__}")
-    if (place := cluster.place(model)).is_folder() or not place.exists():
+    if (place := cluster.path(model)).is_folder() or not place.exists():
         return read_folder(cluster, place)[0], [place]
     with place.downloaded() as path:
         return load(path), [place]
@@ -85,13 +85,13 @@ def score_source(
     filters: dict[str, Any],
     blocks: int | None,
 ) -> DataFrame:
-    n, blocks, selection = whole_number("n", n, 1), checked_blocks(blocks), model.selection(**filters)
+    n, blocks, selection = whole_number("n", n, 1), checked_blocks(blocks), model.engine.selection(**filters)
     reading, contents = _as_the_model_reads(reading, model), _to_broadcast(model)
     size = sum(array.nbytes for array in contents.state.values()) + 16 * len(contents.data)
-    require_shareable(size, cluster.limit, "the model", "use a smaller one")
-    dataset, drafts = assemble(cluster, ingest(cluster, source, reading), blocks, like=model.data)
-    drafts.release()  # nothing would free them later, and the lists take one more pass at most
-    request = Request(cluster.share(ItemSide(contents)), n, selection)
+    require_broadcastable(size, cluster.limit, "the model", "use a smaller one")
+    dataset, raw_blocks = assemble(cluster, ingest(cluster, source, reading), blocks, like=model.data)
+    raw_blocks.release()  # nothing would free them later, and the lists take one more pass at most
+    request = Request(cluster.broadcast(BroadcastModel(contents)), n, selection)
     return frame_of_rows(
         cluster.spark, dataset.blocks.flat_map(request.lists), list_columns(dataset.user_type, model)
     )
@@ -119,7 +119,7 @@ def _to_broadcast(model: Model) -> Contents:
             require_item_side(model, "cannot score other histories")
         log.info("This method works from the model file's own histories, so every executor is sent them.")
         data = replace(model.data, log=None)
-    return replace(model.contents, state=state, data=data, stats=model.stats, notes={})
+    return replace(model.contents, state=state, data=data, stats=model.engine.stats, notes={})
 
 
 def _compares_with_users(algorithm: Algorithm) -> bool:

@@ -21,20 +21,20 @@ from alsoliked.io.table import (
     labels,
     series,
 )
+from alsoliked.spark.chunks import ChunkedInput, chunks_of_rows, in_chunks
 from alsoliked.spark.cluster import Cluster
-from alsoliked.spark.hadoop_fs import Place
-from alsoliked.spark.lines import HEAD, Lines, ends_outside_quotes, first_table
-from alsoliked.spark.runs import Runs, in_runs, runs_of_rows
-from alsoliked.spark.starting import session
+from alsoliked.spark.csv_chunks import HEAD, CsvFormat, ends_outside_quotes, first_table
+from alsoliked.spark.hadoop_fs import HadoopPath
+from alsoliked.spark.sessions import session
 
 
 @dataclass(frozen=True)
 class Source:
     table: Table
     """Its name, its columns and a sample."""
-    runs: Callable[[Sequence[str], Types], Runs]
+    chunks: Callable[[Sequence[str], Types], ChunkedInput]
     """Given the columns wanted, and the types that some of them may be given on the way."""
-    places: Sequence[Place] = ()
+    paths: Sequence[HadoopPath] = ()
 
 
 def session_for(data: object) -> SparkSession:
@@ -61,50 +61,52 @@ def open_source(cluster: Cluster, data: Any, options: ReadOptions) -> Source:
             f"give a Spark DataFrame or paths of CSV or Parquet files, not {type(data).__name__}"
         )
     if isinstance(data, DataFrame):
-        return replace(_of_frame("the DataFrame", data, options, [], []), places=_files_behind(data))
-    places = places_of(cluster.spark, data)
-    name = places[0].name + (f" and {len(places) - 1:,} more" if len(places) > 1 else "")
-    first, patterns = _first_file(places), [place.pattern for place in places]
+        return replace(_of_frame("the DataFrame", data, options, [], []), paths=_files_behind(data))
+    paths = input_paths(cluster.spark, data)
+    name = paths[0].name + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
+    first, patterns = _first_file(paths), [each_path.pattern for each_path in paths]
     if first is None:
         raise AlsoLikedError(f"{name} is empty: it has no rows of data; check the export")
     head = first.head(HEAD)
     if head.startswith(b"PAR1"):
-        return _of_frame(name, cluster.spark.read.parquet(*patterns), options, _origin(), places)
+        return _of_frame(name, cluster.spark.read.parquet(*patterns), options, _origin(), paths)
     table, options = first_table(first.name, head, options)
     lines = cluster.spark.read.text(patterns, recursiveFileLookup=True)
     lines = lines.select(functions.col("value").cast("binary").alias("line"), *_origin())
-    text, roots = Lines(table.columns, options), [place.uri for place in places]
+    text, roots = CsvFormat(table.columns, options), [each_path.uri for each_path in paths]
 
-    def runs(columns: Sequence[str], types: Types) -> Runs:
+    def chunks(columns: Sequence[str], types: Types) -> ChunkedInput:
         split = partial(text.run, columns, types)
-        return Runs(lines, lambda batches: map(split, in_runs(batches, roots, ends_outside_quotes)))
+        return ChunkedInput(lines, lambda batches: map(split, in_chunks(batches, roots, ends_outside_quotes)))
 
-    return Source(replace(table, name=name), runs, places)
+    return Source(replace(table, name=name), chunks, paths)
 
 
-def places_of(spark: SparkSession, paths: Any) -> list[Place]:
+def input_paths(spark: SparkSession, paths: Any) -> list[HadoopPath]:
     """What the paths and globs stand for, each once."""
-    found: dict[str, Place] = {}
+    found: dict[str, HadoopPath] = {}
     for path in paths if isinstance(paths, list | tuple) else [paths]:
-        if not (matches := Place.of(spark, path).matches()):
+        if not (matches := HadoopPath.of(spark, path).matches()):
             raise AlsoLikedError(f"cannot read {path}: there is no such file or folder")
-        for place in matches:
-            found.setdefault(place.uri, place)
+        for each_path in matches:
+            found.setdefault(each_path.uri, each_path)
     return list(found.values())
 
 
-def _files_behind(frame: DataFrame) -> list[Place]:
+def _files_behind(frame: DataFrame) -> list[HadoopPath]:
     """A file from each of the first folders that a frame is read from, so that no output replaces them."""
     by_folder = {file.rpartition("/")[0]: file for file in frame.inputFiles()}
-    return [Place.of(frame.sparkSession, unquote(file)) for file in list(by_folder.values())[:20]]
+    return [HadoopPath.of(frame.sparkSession, unquote(file)) for file in list(by_folder.values())[:20]]
 
 
-def _first_file(places: Sequence[Place]) -> Place | None:
-    for place in places:
-        if not place.is_folder():
-            if place.head(1):
-                return place
-        elif found := _first_file([place / name for name in sorted(place.entries()) if name[0] not in "._"]):
+def _first_file(paths: Sequence[HadoopPath]) -> HadoopPath | None:
+    for each_path in paths:
+        if not each_path.is_folder():
+            if each_path.head(1):
+                return each_path
+        elif found := _first_file(
+            [each_path / name for name in sorted(each_path.entries()) if name[0] not in "._"]
+        ):
             return found
     return None
 
@@ -116,7 +118,7 @@ def _origin() -> list[Column]:
 
 
 def _of_frame(
-    name: str, frame: DataFrame, options: ReadOptions, origin: list[Column], places: Sequence[Place]
+    name: str, frame: DataFrame, options: ReadOptions, origin: list[Column], paths: Sequence[HadoopPath]
 ) -> Source:
     for option in ("sep", "encoding", "header"):
         if getattr(options, option) is not None:
@@ -132,12 +134,12 @@ def _of_frame(
     rows = selected(list(fields)).take(SAMPLE_ROWS)
     sample = pl.DataFrame([series(column, [row[at] for row in rows]) for at, column in enumerate(fields)])
     is_unnamed = all(each in (f"_c{at}", f"_{at + 1}") for at, each in enumerate(fields))
-    roots = [place.uri for place in places]
+    roots = [each_path.uri for each_path in paths]
 
-    def runs(columns: Sequence[str], _types: Types) -> Runs:
-        return runs_of_rows(selected(columns, *origin), columns, roots)
+    def chunks(columns: Sequence[str], _types: Types) -> ChunkedInput:
+        return chunks_of_rows(selected(columns, *origin), columns, roots)
 
-    return Source(frame_table(name, sample, has_header=not is_unnamed), runs, places)
+    return Source(frame_table(name, sample, has_header=not is_unnamed), chunks, paths)
 
 
 def _plain(field: sql.StructField) -> Column:

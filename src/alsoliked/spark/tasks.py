@@ -30,7 +30,7 @@ def run_task(work: Callable[[Iterator[Any]], Iterator[Any]], given: Iterable[Any
             stack.enter_context(single_threaded_blas())
         yield from work(iter(given))
     if "PYTHON_WORKER_FACTORY_SECRET" in os.environ:
-        _spare_the_next_task()
+        _speed_up_next_task()
 
 
 def task_number() -> int:
@@ -38,7 +38,7 @@ def task_number() -> int:
     return task.partitionId() if task else 0
 
 
-def _spare_the_next_task() -> None:
+def _speed_up_next_task() -> None:
     """Between tasks, a worker rereads its zip files' lists and collects garbage: longer than a small task."""
     global _modules_when_frozen
     for path, finder in list(sys.path_importer_cache.items()):

@@ -11,7 +11,7 @@ from alsoliked.kernels.ranking import close, new_top_k, offer_sparse
 from alsoliked.kernels.sparse import Sparse, starts
 
 
-class Keyed(NamedTuple):
+class NonEmptyRows(NamedTuple):
     """Only the rows of a table that are not empty, so that its size does not follow the number of users."""
 
     keys: Array
@@ -19,12 +19,12 @@ class Keyed(NamedTuple):
     table: Sparse
 
     @classmethod
-    def of(cls, table: Sparse, first: int = 0) -> "Keyed":
+    def of(cls, table: Sparse, first: int = 0) -> "NonEmptyRows":
         rows = np.flatnonzero(table.lengths)
         return cls(rows + first, table._replace(indptr=starts(table.lengths[rows])))
 
     @classmethod
-    def stacked(cls, parts: Sequence["Keyed"]) -> "Keyed":
+    def stacked(cls, parts: Sequence["NonEmptyRows"]) -> "NonEmptyRows":
         tables = [part.table for part in parts]
         return cls(np.concatenate([part.keys for part in parts]), Sparse.stacked(tables, tables[0].n_cols))
 
@@ -41,17 +41,17 @@ def even_cuts(weights: Array, parts: int) -> list[int]:
     return np.unique([0, *inner, len(weights)]).tolist()  # type: ignore[no-any-return]
 
 
-def shares_of(rows: int, parts: int) -> Iterator[tuple[int, int, int]]:
+def even_parts(rows: int, parts: int) -> Iterator[tuple[int, int, int]]:
     """The number, start and stop of each of `parts` even ranges that is not empty."""
     for part, (start, stop) in enumerate(pairwise(rows * at // parts for at in range(parts + 1))):
         if stop > start:
             yield part, start, stop
 
 
-def column_ranges(by_column: Sparse, cuts: Sequence[int], first: int = 0) -> Iterator[Keyed]:
+def column_ranges(by_column: Sparse, cuts: Sequence[int], first: int = 0) -> Iterator[NonEmptyRows]:
     """From a transposed table, each range of the table's columns."""
     for start, stop in pairwise(cuts):
-        yield Keyed.of(by_column.rows(start, stop).transposed(), first)
+        yield NonEmptyRows.of(by_column.rows(start, stop).transposed(), first)
 
 
 def side_by_side(parts: Sequence[Sparse]) -> Sparse:
@@ -61,17 +61,17 @@ def side_by_side(parts: Sequence[Sparse]) -> Sparse:
     return Sparse.of(mixed.indptr[:: len(parts)], *mixed[1:])
 
 
-def slotted(table: Sparse) -> Sparse:
+def with_ranks_as_columns(table: Sparse) -> Sparse:
     """With each entry's place in its row for a column."""
     slots = np.arange(len(table.values)) - table.spread(table.indptr[:-1])
     return Sparse.of(table.indptr, slots, table.values, int(table.lengths.max(initial=1)))
 
 
-def best(table: Sparse, k: int | None) -> tuple[Array, Array]:
+def top_entries(table: Sparse, k: int | None) -> tuple[Array, Array]:
     """An indptr, and which entries are each row's k largest. Of equal ones, the earlier comes first."""
     if k is None:
         return table.indptr, np.arange(len(table.values))
-    slots = slotted(table)
+    slots = with_ranks_as_columns(table)
     top = new_top_k(table.n_rows, k, np.ones(slots.n_cols, np.bool_))
     offer_sparse(top, slots)
     kept = close(top).as_sparse(slots.n_cols)

@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.machine import memory_limit
-from alsoliked.spark.failures import plain_failures
+from alsoliked.spark.failures import one_line_errors
 
 _LOOPBACK = "127.0.0.1"
 _ON_THIS_MACHINE = {
@@ -41,7 +41,7 @@ def session(
             )
         return running
     given = dict(settings or {}) | ({"spark.master": master} if master else {})
-    with plain_failures():
+    with one_line_errors():
         if SparkContext._gateway is None:
             _launch(given, show_log)
         conf = SparkConf().setAll(list(given.items()))

@@ -17,8 +17,15 @@ from alsoliked.kernels.similarity import Measure, SimilarityIndex, Vectors
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.spark.blocks import Block
 from alsoliked.spark.dataset import Dataset, Values
-from alsoliked.spark.lazy_rdd import LazyRDD, exchange
-from alsoliked.spark.tables import Keyed, best, column_ranges, even_cuts, shares_of, side_by_side
+from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
+from alsoliked.spark.sparse_parts import (
+    NonEmptyRows,
+    column_ranges,
+    even_cuts,
+    even_parts,
+    side_by_side,
+    top_entries,
+)
 
 FEWEST_GROUPS = 4  # so that two of them are not most of the data
 _GROUP = 8_000_000  # entries in a group of items, about
@@ -30,10 +37,10 @@ class Group(NamedTuple):
     number: int
     first: int
     """The number of its first member among all items or users."""
-    compared: Keyed
+    compared: NonEmptyRows
     """A row for each dimension, a column for each member."""
     sizes: Array
-    ballots: Keyed | None
+    residuals: NonEmptyRows | None
     """In the same layout, what each member says when a rating is predicted."""
 
     def against(self, others: "Group", measure: Measure) -> tuple[SimilarityIndex, Vectors]:
@@ -47,7 +54,7 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class Groups:
-    cells: LazyRDD[Group]
+    members: LazyRDD[Group]
     cuts: list[int]
     measure: Measure
 
@@ -59,7 +66,7 @@ class Groups:
         return int(np.diff(self.cuts).max())
 
 
-class Near(NamedTuple):
+class NeighbourBatch(NamedTuple):
     """The nearest neighbours, by their numbers among all, of the members from `first` on."""
 
     address: int
@@ -77,12 +84,17 @@ def rounds_for(candidates: float, job: str, instead: str) -> int:
 
 
 def residuals_of(dataset: Dataset, centre: Baseline, values: Values) -> Values:
-    shared = dataset.cluster.share(centre)
+    shared = dataset.cluster.broadcast(centre)
     return lambda histories: shared.value.residuals(values(histories))[0]
 
 
-def compared(
-    dataset: Dataset, comparison: Comparison, counts: Array, *, of_users: bool, ballots: Values | None = None
+def groups_for(
+    dataset: Dataset,
+    comparison: Comparison,
+    counts: Array,
+    *,
+    of_users: bool,
+    residuals: Values | None = None,
 ) -> Groups:
     """The groups whose similarities are those of `Neighbours` on one machine."""
     values: Values = comparison.values
@@ -101,14 +113,16 @@ def compared(
         return comparison.vectors(members, np.arange(members.n_rows)).sizes
 
     if not of_users:
-        return item_groups(dataset, counts, comparison.measure, values, sizes, ballots)
+        return item_groups(dataset, counts, comparison.measure, values, sizes, residuals)
 
     def group(block: Block) -> Group:
         table = values(block.histories)
-        said = ballots and Keyed.of(ballots(block.histories).transposed())
-        return Group(block.number, block.first, Keyed.of(table.transposed()), sizes(0, table), said)
+        residual_table = residuals and NonEmptyRows.of(residuals(block.histories).transposed())
+        return Group(
+            block.number, block.first, NonEmptyRows.of(table.transposed()), sizes(0, table), residual_table
+        )
 
-    return Groups(dataset.blocks.map(group), dataset.firsts.tolist(), comparison.measure)
+    return Groups(dataset.blocks.map(group), dataset.first_users.tolist(), comparison.measure)
 
 
 def item_groups(
@@ -117,14 +131,14 @@ def item_groups(
     measure: Measure,
     values: Values,
     sizes: Callable[[int, Sparse], Array],
-    ballots: Values | None = None,
+    residuals: Values | None = None,
 ) -> Groups:
     """Ranges of items with about as many entries, and as many items. A very popular one is on its own."""
-    busy = np.sqrt(2 * min(dataset.cluster.cores, len(dataset.extents) ** 2))
+    busy = np.sqrt(2 * min(dataset.cluster.cores, len(dataset.block_sizes) ** 2))
     cuts = even_cuts(counts + counts.mean() / 2, int(max(FEWEST_GROUPS, busy, dataset.n_pairs / _GROUP)))
 
     def sent(block: Block) -> Iterator[tuple[int, Any]]:
-        tables = [each(block.histories).transposed() for each in (values, ballots) if each]
+        tables = [each(block.histories).transposed() for each in (values, residuals) if each]
         for number, parts in enumerate(
             zip(*(column_ranges(t, cuts, block.first) for t in tables), strict=True)
         ):
@@ -133,46 +147,48 @@ def item_groups(
     def group(received: tuple[Any, ...]) -> Group:
         number, slices = received
         in_order = [parts for _, parts in sorted(slices, key=lambda each: each[0])]
-        table, *said = map(Keyed.stacked, zip(*in_order, strict=True))
+        table, *residual_table = map(NonEmptyRows.stacked, zip(*in_order, strict=True))
         own = tidy(sizes(cuts[number], table.table.transposed()), np.float64)
-        return Group(number, cuts[number], table, own, said[0] if said else None)
+        return Group(number, cuts[number], table, own, residual_table[0] if residual_table else None)
 
-    return Groups(exchange(len(cuts) - 1, dataset.blocks.flat_map(sent)).map(group), cuts, measure)
+    return Groups(shuffle(len(cuts) - 1, dataset.blocks.flat_map(sent)).map(group), cuts, measure)
 
 
-def nearest_of(groups: Groups, k: int | None, rounds: int, allowed: Array | None = None) -> LazyRDD[Near]:
+def nearest_of(
+    groups: Groups, k: int | None, rounds: int, allowed: Array | None = None
+) -> LazyRDD[NeighbourBatch]:
     """Each member's k most similar, best first, among those that are `allowed`. None keeps all."""
     count, cuts = len(groups), groups.cuts
 
-    def to_meetings(group: Group) -> Iterator[tuple[int, Group]]:
+    def to_group_pairs(group: Group) -> Iterator[tuple[int, Group]]:
         for other in range(count):
             low, high = sorted((group.number, other))
             yield high * (high + 1) // 2 + low, group
 
-    def merged(received: tuple[Any, ...]) -> Near:
+    def merged(received: tuple[Any, ...]) -> NeighbourBatch:
         # In the order of the groups, so that of two equal neighbours the lower number comes first.
         address, found = received
         found.sort(key=lambda each: each[0])
         table = side_by_side([each[2] for each in found])
-        indptr, entries = best(table, k)
-        return Near(
+        indptr, entries = top_entries(table, k)
+        return NeighbourBatch(
             address, found[0][1], Sparse(indptr, table.indices[entries], table.values[entries], cuts[-1])
         )
 
-    meetings = exchange(count * (count + 1) // 2, groups.cells.flat_map(to_meetings))
-    found = meetings.flat_map(partial(_candidates, groups.measure, k, rounds, allowed))
-    return exchange(count * rounds, found).map(merged)
+    group_pairs = shuffle(count * (count + 1) // 2, groups.members.flat_map(to_group_pairs))
+    found = group_pairs.flat_map(partial(_candidates, groups.measure, k, rounds, allowed))
+    return shuffle(count * rounds, found).map(merged)
 
 
 def _candidates(
-    measure: Measure, k: int | None, rounds: int, allowed: Array | None, meeting: tuple[Any, ...]
+    measure: Measure, k: int | None, rounds: int, allowed: Array | None, group_pair: tuple[Any, ...]
 ) -> Iterator[tuple[int, Any]]:
-    met: list[Group] = meeting[1]
-    for asking, others in zip(met, reversed(met), strict=True):
+    pair: list[Group] = group_pair[1]
+    for asking, others in zip(pair, reversed(pair), strict=True):
         index, queries = asking.against(others, measure)
         if allowed is not None:
             index = index.among(allowed[others.first : others.first + index.size])
-        for part, start, stop in shares_of(queries.table.n_rows, rounds):
+        for part, start, stop in even_parts(queries.table.n_rows, rounds):
             near = nearest(index, queries.take(np.arange(start, stop)), k)
             near = near._replace(indices=near.indices + np.uint32(others.first))
             yield asking.number * rounds + part, (others.number, asking.first + start, near)

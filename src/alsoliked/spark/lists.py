@@ -35,18 +35,18 @@ from alsoliked.model.saving import Contents
 from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
 from alsoliked.ranking.pipeline import Selection, rank
 from alsoliked.spark.blocks import Block
+from alsoliked.spark.dataframes import Columns
 from alsoliked.spark.dataset import Dataset
-from alsoliked.spark.frames import Columns
-from alsoliked.spark.groups import Near, compared, nearest_of, rounds_for
-from alsoliked.spark.lazy_rdd import LazyRDD, exchange
-from alsoliked.spark.tables import shares_of
-from alsoliked.spark.voting import Answers, KnnPredictor, QueryBatch
+from alsoliked.spark.knn_prediction import KnnPredictor, PrecomputedRatings, QueryBatch
+from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
+from alsoliked.spark.similarity import NeighbourBatch, groups_for, nearest_of, rounds_for
+from alsoliked.spark.sparse_parts import even_parts
 
 _ROWS_AT_ONCE = 500_000  # of output
 
 
 @dataclass(frozen=True)
-class ItemSide:
+class BroadcastModel:
     """A model as it is broadcast. Each worker builds it once."""
 
     contents: Contents
@@ -65,7 +65,7 @@ class ItemSide:
 class Request:
     """The length and the filters of some lists, as the driver has worked them out."""
 
-    side: Broadcast[ItemSide]
+    side: Broadcast[BroadcastModel]
     n: int
     selection: Selection
 
@@ -80,7 +80,9 @@ class Request:
             histories = replace(histories, users=model.data.users.positions(block.users))
         for start, stop in self._batches(len(histories)):
             lists = rank(scorer, histories.part(start, stop), self.n, self.selection)
-            yield recommendation_frame(block.users[start:stop], lists, model.names, self.selection.stats)
+            yield recommendation_frame(
+                block.users[start:stop], lists, model.engine.names, self.selection.stats
+            )
 
     def neighbours(self, items: Array, near: Sparse | None = None) -> Iterator[pl.DataFrame]:
         """From the model's state, or from the rows of `near`."""
@@ -89,10 +91,10 @@ class Request:
             asked = items[start:stop]
             top = new_top_k(len(asked), self.n, self.allowed, each_barring(asked))
             if near is None:
-                model.scorer.similar_items(asked, top)
+                model.engine.scorer.similar_items(asked, top)
             else:
                 offer_sparse(top, near.rows(start, stop))
-            yield neighbour_frame(model.data.items.take(asked).rename("item"), close(top), model.names)
+            yield neighbour_frame(model.data.items.take(asked).rename("item"), close(top), model.engine.names)
 
     def _batches(self, rows: int) -> list[tuple[int, int]]:
         return even_ranges(rows, max(1, _ROWS_AT_ONCE // min(self.n, len(self.allowed))))
@@ -100,13 +102,13 @@ class Request:
 
 def list_columns(user_type: Any, model: Model) -> Columns:
     listed = {"user": user_type, "rank": pl.Int64, "item": _item_type(model), "score": pl.Float64}
-    title = {"title": pl.String} if model.names.has_titles else {}
+    title = {"title": pl.String} if model.engine.names.has_titles else {}
     return listed | {"source": pl.String} | title | {"popularity": pl.Float64}
 
 
 def neighbour_columns(model: Model) -> Columns:
     listed = {"item": _item_type(model), "rank": pl.Int64, "neighbor": _item_type(model), "score": pl.Float64}
-    return listed | ({"title": pl.String} if model.names.has_titles else {})
+    return listed | ({"title": pl.String} if model.engine.names.has_titles else {})
 
 
 def _item_type(model: Model) -> Any:
@@ -124,7 +126,7 @@ def recommendations(model: Model, dataset: Dataset, request: Request) -> LazyRDD
     if not isinstance(algorithm, Neighbourhood) or not needs_everyone(algorithm):
         return dataset.blocks.flat_map(request.lists)
     by = _by_prediction if algorithm.rank_by == "prediction" else _by_neighbours
-    return by(algorithm, dataset, model.stats.counts, request)
+    return by(algorithm, dataset, model.engine.stats.counts, request)
 
 
 def similar_from_state(dataset: Dataset, request: Request, items: Array) -> LazyRDD[pl.DataFrame]:
@@ -135,11 +137,11 @@ def similar_from_state(dataset: Dataset, request: Request, items: Array) -> Lazy
 def similar_from_data(
     dataset: Dataset, comparison: Comparison, counts: Array, request: Request, items: Array
 ) -> LazyRDD[pl.DataFrame]:
-    groups = compared(dataset, comparison, counts, of_users=False)
+    groups = groups_for(dataset, comparison, counts, of_users=False)
     candidates = groups.largest * min(request.n * len(groups), len(counts))
     rounds = rounds_for(candidates, f"listing {request.n:,} neighbours of each item", "ask for a smaller n")
 
-    def listed(near: Near) -> Iterator[pl.DataFrame]:
+    def listed(near: NeighbourBatch) -> Iterator[pl.DataFrame]:
         asked = items[(items >= near.first) & (items < near.first + near.table.n_rows)]
         return request.neighbours(asked, near.table.take(asked - near.first))
 
@@ -148,7 +150,7 @@ def similar_from_data(
 
 def _parts(dataset: Dataset, rounds: int) -> LazyRDD[tuple[int, Block]]:
     def parts(block: Block) -> Iterator[tuple[int, Block]]:
-        for part, start, stop in shares_of(block.table.n_rows, rounds):
+        for part, start, stop in even_parts(block.table.n_rows, rounds):
             yield block.number * rounds + part, block.part(start, stop)
 
     return dataset.blocks.flat_map(parts)
@@ -157,25 +159,25 @@ def _parts(dataset: Dataset, rounds: int) -> LazyRDD[tuple[int, Block]]:
 def _by_prediction(
     algorithm: Neighbourhood, dataset: Dataset, counts: Array, request: Request
 ) -> LazyRDD[pl.DataFrame]:
-    electorate = KnnPredictor.of(algorithm, dataset, counts)
-    questions = max(extent.users for extent in dataset.extents) * len(counts)
+    predictor = KnnPredictor.of(algorithm, dataset, counts)
+    pair_keys = max(size.users for size in dataset.block_sizes) * len(counts)
     job = "predicting every user's rating of every item"
-    rounds = rounds_for(questions * electorate.voters_per_question, job, "use rank_by=sum, or als")
+    rounds = rounds_for(pair_keys * predictor.neighbours_per_pair, job, "use rank_by=sum, or als")
 
     def listed(answered: tuple[QueryBatch, Array]) -> Iterator[pl.DataFrame]:
-        sheet, ratings = answered
+        batch, ratings = answered
         data = request.side.value.model.data
-        return request.lists(sheet.block, Answers(data, algorithm, sheet.questions(), ratings))
+        return request.lists(batch.block, PrecomputedRatings(data, algorithm, batch.pair_keys(), ratings))
 
-    sheets = _parts(dataset, rounds).map(lambda part: QueryBatch(*part, None))
-    return electorate.answer(sheets, rounds).flat_map(listed)
+    batches = _parts(dataset, rounds).map(lambda part: QueryBatch(*part, None))
+    return predictor.answer(batches, rounds).flat_map(listed)
 
 
 def _by_neighbours(
     algorithm: Neighbourhood, dataset: Dataset, counts: Array, request: Request
 ) -> LazyRDD[pl.DataFrame]:
     """user-knn. Neighbours' histories stay in their blocks, each of which sends its share of the sums."""
-    groups = compared(dataset, algorithm.comparison_for("sum", dataset.data), counts, of_users=True)
+    groups = groups_for(dataset, algorithm.comparison_for("sum", dataset.data), counts, of_users=True)
     k, count, cuts = algorithm.neighbours_for("sum"), len(groups), groups.cuts
     usual = min(k or dataset.n_users, dataset.n_users)
     sums = min(2 * usual * dataset.n_pairs / dataset.n_users, count * len(counts))
@@ -183,7 +185,7 @@ def _by_neighbours(
     candidates = groups.largest * max(sums, min(usual * count, dataset.n_users))
     rounds = rounds_for(candidates, job, "set a smaller k, or use item-knn or ials")
 
-    def asked(near: Near) -> Iterator[tuple[int, Any]]:
+    def asked(near: NeighbourBatch) -> Iterator[tuple[int, Any]]:
         table = near.table
         for number, (start, stop) in enumerate(pairwise(cuts)):
             own = table.where((table.indices >= start) & (table.indices < stop))
@@ -204,8 +206,8 @@ def _by_neighbours(
         return request.lists(block, _Sums(request.side.value.model.data, in_order))
 
     wanted = nearest_of(groups, k, rounds).flat_map(asked)
-    found = exchange(count * rounds, dataset.blocks.flat_map(offered), wanted).flat_map(contributions)
-    return exchange(count * rounds, _parts(dataset, rounds), found).flat_map(listed)
+    found = shuffle(count * rounds, dataset.blocks.flat_map(offered), wanted).flat_map(contributions)
+    return shuffle(count * rounds, _parts(dataset, rounds), found).flat_map(listed)
 
 
 def _product(left: Sparse, right: Sparse) -> Sparse:

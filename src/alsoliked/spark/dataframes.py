@@ -15,7 +15,7 @@ Value = TypeVar("Value")
 Columns = dict[str, Any]
 """Names and Polars types."""
 
-CELLS = "kind int, cell binary"
+BLOB_SCHEMA = "kind int, cell binary"
 """How values are kept in Parquet. The kind tells apart several collections that one job writes."""
 
 _TYPES: dict[Any, tuple[str, Any]] = {
@@ -32,19 +32,19 @@ def frame_of_batches(
     """The cells, each with its kind, that `work` makes of a task's Arrow batches."""
 
     def batches(given: Iterator[Any]) -> Iterator[Any]:
-        for kind, cell in work(given):
+        for kind, blob in work(given):
             yield pa.record_batch(
-                {"kind": pa.array([kind], pa.int32()), "cell": pa.array([cell], pa.binary())}
+                {"kind": pa.array([kind], pa.int32()), "cell": pa.array([blob], pa.binary())}
             )
 
-    return frame.mapInArrow(partial(run_task, batches), CELLS)
+    return frame.mapInArrow(partial(run_task, batches), BLOB_SCHEMA)
 
 
-def frame_of_cells(spark: SparkSession, cells: LazyRDD[bytes]) -> DataFrame:
-    return spark.createDataFrame(cells.map(lambda cell: (0, cell)).rdd(), CELLS, verifySchema=False)
+def frame_of_blobs(spark: SparkSession, blobs: LazyRDD[bytes]) -> DataFrame:
+    return spark.createDataFrame(blobs.map(lambda blob: (0, blob)).rdd(), BLOB_SCHEMA, verifySchema=False)
 
 
-def cells_of_frame(frame: DataFrame, decode: Callable[[bytes], Value], kind: int = 0) -> LazyRDD[Value]:
+def values_of_frame(frame: DataFrame, decode: Callable[[bytes], Value], kind: int = 0) -> LazyRDD[Value]:
     return LazyRDD(frame.where(f"kind = {kind}").rdd).map(lambda row: decode(row[1]))
 
 
@@ -57,7 +57,7 @@ def frame_of_rows(spark: SparkSession, frames: LazyRDD[pl.DataFrame], columns: C
         return (batch.serialize().to_pybytes() for batch in table.to_batches(1 << 16))
 
     def decoded(batches: Iterator[Any]) -> Iterator[Any]:
-        return (pa.ipc.read_record_batch(cell.as_py(), schema) for batch in batches for cell in batch["cell"])
+        return (pa.ipc.read_record_batch(blob.as_py(), schema) for batch in batches for blob in batch["cell"])
 
     declared = ", ".join(f"`{name}` {_TYPES[kind][0]}" for name, kind in columns.items())
-    return frame_of_cells(spark, frames.flat_map(encoded)).mapInArrow(partial(run_task, decoded), declared)
+    return frame_of_blobs(spark, frames.flat_map(encoded)).mapInArrow(partial(run_task, decoded), declared)

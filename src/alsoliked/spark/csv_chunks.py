@@ -21,7 +21,7 @@ from alsoliked.io.table import (
     Types,
     listed,
 )
-from alsoliked.spark.runs import RUN, Order, Run, shown_file
+from alsoliked.spark.chunks import CHUNK_ROWS, Chunk, ChunkOrder, shown_file
 
 HEAD = 1 << 20  # bytes of the first file, from which its format is told
 
@@ -60,16 +60,16 @@ def first_table(name: str, head: bytes, options: ReadOptions) -> tuple[Table, Re
 
 
 @dataclass(frozen=True)
-class Lines:
+class CsvFormat:
     """How every file of the input is written."""
 
     columns: list[str]
     options: ReadOptions
 
-    def run(self, wanted: Sequence[str], types: Types, lines: tuple[Order, Any]) -> Run:
+    def run(self, wanted: Sequence[str], types: Types, lines: tuple[ChunkOrder, Any]) -> Chunk:
         order, rows = lines
         content, options, added = _joined(rows), self.options, 0
-        if order.offset or order.run:
+        if order.offset or order.number:
             # In the middle of a file, no row may be taken for a title or a header.
             names = ["user", "item", *(f"c{at}" for at in range(2, len(self.columns)))]
             content = str(options.sep).join(names).encode() + b"\n" + content
@@ -79,7 +79,7 @@ class Lines:
             try:
                 table = open_delimited(file, Request(options))
                 if table is None:
-                    return Run(order, len(rows), [])
+                    return Chunk(order, len(rows), [])
                 is_named = table.has_header and not added
                 if len(table.columns) != len(self.columns) or (is_named and table.columns != self.columns):
                     raise AlsoLikedError(
@@ -91,7 +91,7 @@ class Lines:
                     table.batches([own[each] for each in wanted], {own[each]: types[each] for each in types})
                 )
             except AlsoLikedError as error:
-                later = f"{name}, after byte {order.offset:,} and {order.run * RUN:,} lines,"
+                later = f"{name}, after byte {order.offset:,} and {order.number * CHUNK_ROWS:,} lines,"
                 raise AlsoLikedError(str(error).replace(f"{name},", later) if added else str(error)) from None
         for batch in found:
             batch.frame.columns = list(wanted)
@@ -99,4 +99,4 @@ class Lines:
             replace(each, lines=each.lines - added, faults=[(line - added, why) for line, why in each.faults])
             for each in found
         ]
-        return Run(order, len(rows), moved)
+        return Chunk(order, len(rows), moved)

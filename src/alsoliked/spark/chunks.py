@@ -13,69 +13,71 @@ from pyspark.sql import DataFrame
 from alsoliked.io.table import (
     Batch,
 )
-from alsoliked.spark.frames import frame_of_batches
+from alsoliked.spark.dataframes import frame_of_batches
 from alsoliked.spark.tasks import task_number
 
-RUN = 250_000  # rows converted at once
+CHUNK_ROWS = 250_000  # rows converted at once
 
 
-class Order(NamedTuple):
+class ChunkOrder(NamedTuple):
     """Where a run of rows stands in the input, whichever task reads it."""
 
-    named: int
+    input_number: int
     """Which of the paths that were given holds its file."""
     file: str
     offset: int
     task: int
-    run: int
+    number: int
 
 
-class Run(NamedTuple):
-    order: Order
+class Chunk(NamedTuple):
+    order: ChunkOrder
     length: int
     """In lines, or rows."""
     batches: list[Batch]
     """With lines that count from 1 within the run."""
 
 
-class Runs(NamedTuple):
+class ChunkedInput(NamedTuple):
     frame: DataFrame
-    of: Callable[[Iterator[Any]], Iterator[Run]]
+    of: Callable[[Iterator[Any]], Iterator[Chunk]]
     """From a task's Arrow batches."""
 
-    def cells(self, work: Callable[[Iterator[Run]], Iterable[tuple[int, Any]]]) -> DataFrame:
+    def blobs(self, work: Callable[[Iterator[Chunk]], Iterable[tuple[int, Any]]]) -> DataFrame:
         """The values, each with its kind, that `work` makes of a task's runs."""
-        runs_of = self.of
+        chunks_of = self.of
         return frame_of_batches(
             self.frame,
-            lambda batches: ((kind, pickle.dumps(value, 5)) for kind, value in work(runs_of(batches))),
+            lambda batches: ((kind, pickle.dumps(value, 5)) for kind, value in work(chunks_of(batches))),
         )
 
 
-def runs_of_rows(frame: DataFrame, columns: Sequence[str], roots: list[str]) -> Runs:
+def chunks_of_rows(frame: DataFrame, columns: Sequence[str], roots: list[str]) -> ChunkedInput:
     """From a frame whose first columns are these."""
 
-    def runs(batches: Iterator[Any]) -> Iterator[Run]:
-        for order, rows in in_runs(batches, roots, lambda _: True):
-            named = pl.DataFrame([pl.Series(name, rows.column(at)) for at, name in enumerate(columns)])
-            yield Run(order, len(rows), [Batch(named, 1, 1.0)])
+    def chunks(batches: Iterator[Any]) -> Iterator[Chunk]:
+        for order, rows in in_chunks(batches, roots, lambda _: True):
+            input_number = pl.DataFrame([pl.Series(name, rows.column(at)) for at, name in enumerate(columns)])
+            yield Chunk(order, len(rows), [Batch(input_number, 1, 1.0)])
 
-    return Runs(frame, runs)
+    return ChunkedInput(frame, chunks)
 
 
-def in_runs(
+def in_chunks(
     batches: Iterator[Any], roots: list[str], may_end: Callable[[Any], bool]
-) -> Iterator[tuple[Order, Any]]:
+) -> Iterator[tuple[ChunkOrder, Any]]:
     """Arrow tables of neighbouring rows from one file."""
     for (file, offset), pieces in groupby(_pieces(batches), lambda piece: piece[0]):
         holders = (at for at, root in enumerate(roots) if _bare(file).startswith(_bare(root)))
-        order, held, size = Order(next(holders, 0), file, offset, task_number(), 0), [], 0
+        order, held, size = ChunkOrder(next(holders, 0), file, offset, task_number(), 0), [], 0
         for _, piece in pieces:
             held.append(piece)
             size += len(piece)
-            if size >= RUN and (may_end(rows := pa.Table.from_batches(held)) or size >= 2 * RUN):
+            if size >= CHUNK_ROWS and (
+                may_end(rows := pa.Table.from_batches(held)) or size >= 2 * CHUNK_ROWS
+            ):
                 yield order, rows
-                order, held, size = order._replace(run=order.run + 1), [], 0
+                order, held, size = order._replace(number=order.number + 1), [], 0
         if held:
             yield order, pa.Table.from_batches(held)
 

@@ -23,9 +23,9 @@ from alsoliked.kernels.similarity import SCALED_DOT, Measure, SimilarityIndex, V
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.spark.blocks import Block
 from alsoliked.spark.dataset import Dataset
-from alsoliked.spark.groups import Group, Groups, compared, residuals_of
-from alsoliked.spark.lazy_rdd import LazyRDD, exchange
-from alsoliked.spark.tables import best, side_by_side, slotted
+from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
+from alsoliked.spark.similarity import Group, Groups, groups_for, residuals_of
+from alsoliked.spark.sparse_parts import side_by_side, top_entries, with_ranks_as_columns
 
 _AT_ONCE = 4_000_000  # similarities, and ballots, that are looked at together
 
@@ -40,19 +40,19 @@ class QueryBatch(NamedTuple):
     """row × the number of items + item, distinct and ascending. None is every pair."""
     extra: Any = None
 
-    def questions(self) -> Array:
+    def pair_keys(self) -> Array:
         table = self.block.table
         return np.arange(table.n_rows * table.n_cols) if self.pairs is None else self.pairs
 
 
-class _Voters(NamedTuple):
+class _Neighbours(NamedTuple):
     """A row for each of some questions: the voters' similarities, and beside them what they say."""
 
     similarities: Sparse
     ballots: Array
 
 
-class Answers(Voting):
+class PrecomputedRatings(Voting):
     """The scorer of one sheet, whose predictions have been found."""
 
     def __init__(self, data: Interactions, algorithm: Neighbourhood, pairs: Array, ratings: Array) -> None:
@@ -86,17 +86,17 @@ class KnnPredictor:
             centre = Baseline.user_means(no_rows) if of_users else Baseline.item_means(dataset.ratings())
         comparison = algorithm.comparison_for("prediction", dataset.data)
         ballots = residuals_of(dataset, centre, Histories.rated)
-        groups = compared(dataset, comparison, counts, of_users=of_users, ballots=ballots)
+        groups = groups_for(dataset, comparison, counts, of_users=of_users, residuals=ballots)
         return cls(dataset, groups, centre, of_users, algorithm.neighbours_for("prediction"))
 
     @property
-    def voters_per_question(self) -> float:
+    def neighbours_per_pair(self) -> float:
         """Roughly, and with what a question costs by itself."""
         dimensions = self.dataset.data.n_items if self.of_users else self.dataset.n_users
         usual = 4 * self.dataset.n_pairs / dimensions
         return 2 * len(self.groups) + min((self.k or np.inf) * len(self.groups), usual)
 
-    def answer(self, sheets: LazyRDD[QueryBatch], rounds: int) -> LazyRDD[tuple[QueryBatch, Array]]:
+    def answer(self, batches: LazyRDD[QueryBatch], rounds: int) -> LazyRDD[tuple[QueryBatch, Array]]:
         """Each sheet with the rating of each of its questions; NaN where nobody votes."""
         count, cuts, measure, k, of_users = (
             len(self.groups),
@@ -105,70 +105,75 @@ class KnnPredictor:
             self.k,
             self.of_users,
         )
-        centre = self.dataset.cluster.share(self.centre)
+        centre = self.dataset.cluster.broadcast(self.centre)
 
         def address(asking: int, voting: int, part: int) -> int:
             return (asking * count + voting) * rounds + part
 
         def groups_sent(group: Group) -> Iterator[tuple[int, Group]]:
-            meetings = {
+            group_pairs = {
                 pair for other in range(count) for pair in ((group.number, other), (other, group.number))
             }
-            return ((address(*pair, part), group) for pair in meetings for part in range(rounds))
+            return ((address(*pair, part), group) for pair in group_pairs for part in range(rounds))
 
-        def questions_sent(sheet: QueryBatch) -> Iterator[tuple[int, Any]]:
-            rows, items = np.divmod(sheet.questions(), sheet.block.table.n_cols)
-            members, keys = (rows + sheet.block.first, items)[:: 1 if of_users else -1]
+        def pairs_sent(batch: QueryBatch) -> Iterator[tuple[int, Any]]:
+            rows, items = np.divmod(batch.pair_keys(), batch.block.table.n_cols)
+            members, keys = (rows + batch.block.first, items)[:: 1 if of_users else -1]
             for asking, (start, stop) in enumerate(pairwise(cuts)):
                 if len(which := np.flatnonzero((members >= start) & (members < stop))):
-                    asked = (sheet.address, which, members[which] - start, keys[which])
+                    asked = (batch.address, which, members[which] - start, keys[which])
                     for voting in range(count):
-                        yield address(asking, voting, sheet.address % rounds), asked
+                        yield address(asking, voting, batch.address % rounds), asked
 
         def counted(received: tuple[Any, ...]) -> tuple[QueryBatch, Array]:
-            _, (sheet,), offers = received
-            rows, items = np.divmod(sheet.questions(), sheet.block.table.n_cols)
+            _, (batch,), offers = received
+            rows, items = np.divmod(batch.pair_keys(), batch.block.table.n_cols)
             voted = np.full(len(rows), np.nan)
             for asking in {each[0] for each in offers}:
                 own = sorted((each for each in offers if each[0] == asking), key=lambda each: each[1])
                 voted[own[0][2]] = _vote([each[3] for each in own], measure, k)
-            _, biases = centre.value.residuals(sheet.block.histories.rated())
-            return sheet, voted + centre.value.expected[items] + biases[rows]
+            _, biases = centre.value.residuals(batch.block.histories.rated())
+            return batch, voted + centre.value.expected[items] + biases[rows]
 
-        meetings = exchange(
-            count**2 * rounds, self.groups.cells.flat_map(groups_sent), sheets.flat_map(questions_sent)
+        group_pairs = shuffle(
+            count**2 * rounds, self.groups.members.flat_map(groups_sent), batches.flat_map(pairs_sent)
         )
-        offers = meetings.flat_map(partial(_offers, measure, k, count, rounds))
-        returned = sheets.map(lambda sheet: (sheet.address, sheet))
-        return exchange(len(self.dataset.extents) * rounds, returned, offers).map(counted)
+        offers = group_pairs.flat_map(partial(_offers, measure, k, count, rounds))
+        returned = batches.map(lambda batch: (batch.address, batch))
+        return shuffle(len(self.dataset.block_sizes) * rounds, returned, offers).map(counted)
 
 
 def _offers(
-    measure: Measure, k: int | None, count: int, rounds: int, meeting: tuple[Any, ...]
+    measure: Measure, k: int | None, count: int, rounds: int, group_pair: tuple[Any, ...]
 ) -> Iterator[tuple[int, Any]]:
-    address, met, asked = meeting
+    address, pair, asked = group_pair
     if not asked:
         return
     asking, voting = divmod(address // rounds, count)
-    by_number = {group.number: group for group in met}
+    by_number = {group.number: group for group in pair}
     members, keys = (np.concatenate([each[at] for each in asked]) for at in (2, 3))
-    found, start = _best_voters(by_number[asking], by_number[voting], members, keys, measure, k), 0
-    for sheet, which, _, _ in asked:
+    found, start = _best_neighbours(by_number[asking], by_number[voting], members, keys, measure, k), 0
+    for batch, which, _, _ in asked:
         stop = start + len(which)
         entries = slice(found.similarities.indptr[start], found.similarities.indptr[stop])
         yield (
-            sheet,
-            (asking, voting, which, _Voters(found.similarities.rows(start, stop), found.ballots[entries])),
+            batch,
+            (
+                asking,
+                voting,
+                which,
+                _Neighbours(found.similarities.rows(start, stop), found.ballots[entries]),
+            ),
         )
         start = stop
 
 
-def _best_voters(
+def _best_neighbours(
     asking: Group, voting: Group, members: Array, keys: Array, measure: Measure, k: int | None
-) -> _Voters:
-    assert voting.ballots is not None
+) -> _Neighbours:
+    assert voting.residuals is not None
     index, queries = asking.against(voting, measure)
-    ballots, rows = voting.ballots.table, voting.ballots.find(keys)
+    ballots, rows = voting.residuals.table, voting.residuals.find(keys)
     # By member, so that each one's similarities are found once.
     answerable = np.flatnonzero(rows >= 0)
     order = answerable[np.argsort(members[answerable], kind="stable")]
@@ -176,29 +181,29 @@ def _best_voters(
     batch = np.cumsum(np.diff(members[order], prepend=members[order[:1]]) > 0) // height
     batch += np.cumsum(ballots.lengths[rows[order]]) // _AT_ONCE
     dense = np.full((height, index.size), np.nan, np.float32)
-    similarities, said = [], []
-    for questions in np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(order) else ():
-        distinct, row_of = np.unique(members[questions], return_inverse=True)
+    similarities, residuals = [], []
+    for pair_keys in np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(order) else ():
+        distinct, row_of = np.unique(members[pair_keys], return_inverse=True)
         near = nearest(index, queries.take(distinct), None)
         cells = near.spread(np.arange(near.n_rows)), near.indices
         dense[cells] = near.values
-        offered = ballots.take(rows[questions])
+        offered = ballots.take(rows[pair_keys])
         similar = offered.with_values(dense[offered.spread(row_of), offered.indices])
         dense[cells] = np.nan
-        indptr, entries = best(similar, k or index.size)  # NaN is never listed
+        indptr, entries = top_entries(similar, k or index.size)  # NaN is never listed
         similarities.append(Sparse(indptr, similar.indices[entries], similar.values[entries], index.size))
-        said.append(Sparse(indptr, similar.indices[entries], offered.values[entries], index.size))
+        residuals.append(Sparse(indptr, similar.indices[entries], offered.values[entries], index.size))
     # Back in the order asked. The last row is empty, for the questions that nobody here can answer.
     back = np.full(len(members), len(order))
     back[order] = np.arange(len(order))
     empty = Sparse.of(np.zeros(2), np.empty(0), np.empty(0), index.size)
-    in_order = [Sparse.stacked([*parts, empty], index.size).take(back) for parts in (similarities, said)]
-    return _Voters(in_order[0], in_order[1].values)
+    in_order = [Sparse.stacked([*parts, empty], index.size).take(back) for parts in (similarities, residuals)]
+    return _Neighbours(in_order[0], in_order[1].values)
 
 
-def _vote(offers: list[_Voters], measure: Measure, k: int | None) -> Array:
+def _vote(offers: list[_Neighbours], measure: Measure, k: int | None) -> Array:
     """The ordinary vote, on an index that gives back these similarities: each question is a dimension."""
-    similarities = slotted(side_by_side([each.similarities for each in offers]))
+    similarities = with_ranks_as_columns(side_by_side([each.similarities for each in offers]))
     ballots = side_by_side([each.similarities.with_values(each.ballots) for each in offers]).values
     as_given = measure._replace(kind=SCALED_DOT, min_overlap=1, shrink=0.0, positive_only=False, rounding=0.0)
     index, n = SimilarityIndex(similarities, np.ones(similarities.n_cols), as_given), similarities.n_rows
