@@ -29,11 +29,12 @@ _HOMES = {
     "algorithms.rp3beta": "RP3Beta",
     "algorithms.svd": "SVD",
     "algorithms.user_knn": "UserKNN",
+    "algorithms.weighting": "weight_matrix",
     "data.histories": "Histories",
     "model.model": "Model load",
     "machine": "use_threads",
     "tuning.auto": "Auto",
-    "api": "evaluate fit",
+    "api": "evaluate fit similarity",
     "evaluation.report.report": "Report",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
@@ -55,7 +56,8 @@ if TYPE_CHECKING:
     from alsoliked.algorithms.scorers.base import Contributions, Scorer
     from alsoliked.algorithms.svd import SVD
     from alsoliked.algorithms.user_knn import UserKNN
-    from alsoliked.api import evaluate, fit
+    from alsoliked.algorithms.weighting import weight_matrix
+    from alsoliked.api import evaluate, fit, similarity
     from alsoliked.data.histories import Histories
     from alsoliked.data.interactions import Interactions
     from alsoliked.errors import AlsoLikedError
@@ -98,7 +100,9 @@ __all__ = [
     "read",
     "register",
     "restore",
+    "similarity",
     "use_threads",
+    "weight_matrix",
 ]
 
 

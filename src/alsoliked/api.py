@@ -1,16 +1,21 @@
-"""The functions that Python users start from: read, fit and evaluate."""
+"""The functions that Python users start from: read, fit, evaluate and similarity."""
 
 from typing import Any
 
+import polars as pl
+
 from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.similarity_matrix import checked_choices, similarity_matrix
+from alsoliked.data.interactions import Interactions
 from alsoliked.evaluation.evaluating import MAX_USERS, evaluate
 from alsoliked.io.reader import read
 from alsoliked.machine import use_threads
 from alsoliked.model.fitting import Spec, data_and_filters, fit_with, parse_spec
 from alsoliked.model.model import Model
+from alsoliked.ranking.filters import whole_number
 from alsoliked.tuning.auto import Auto
 
-__all__ = ["MAX_USERS", "Spec", "evaluate", "fit", "parse_spec", "read"]
+__all__ = ["MAX_USERS", "Spec", "evaluate", "fit", "parse_spec", "read", "similarity"]
 
 
 def fit(
@@ -36,3 +41,25 @@ def fit(
     with use_threads(threads):
         interactions, filters = data_and_filters(data, options)
         return fit_with(interactions, chosen, filters)
+
+
+def similarity(
+    data: Any, *, of: str = "items", measure: str | None = None, min_overlap: int = 1, **options: Any
+) -> pl.DataFrame:
+    """The matrix of similarities between all users or all items, as pandas' `corr` would give it.
+
+    It has the column `id` and a column for each id, and null for a pair that has no similarity. Nothing is
+    shrunk or pruned. A matrix that cannot fit in memory is refused.
+
+    Args:
+        data: `Interactions`, or anything that `read` takes.
+        of: "users" or "items".
+        measure: "cosine", "adjusted-cosine", "jaccard", "pearson", "spearman", "euclidean" or
+            "pearson-baseline". By default, pearson for ratings and jaccard for implicit feedback.
+        min_overlap: Pairs that share fewer ratings have no similarity.
+        **options: The input options of `read`.
+    """
+    side, measure = checked_choices(of, measure)
+    min_overlap = min(max(1, whole_number("--min-overlap", min_overlap, 0)), 1 << 62)
+    interactions = data if isinstance(data, Interactions) and not options else read(data, **options)
+    return similarity_matrix(interactions, side, measure, min_overlap)

@@ -204,7 +204,10 @@ def test_bayes_mf_beats_the_baseline_from_a_file_near_the_size_of_als(tmp_path):
 
 
 def listed(model, user, **filters):
-    return [(record.item, record.score) for record in model.recommend(user, **filters)]
+    return [
+        (record.item, record.score if record.source == "model" else record.popularity)
+        for record in model.recommend(user, **filters)
+    ]
 
 
 def test_popular_counts_likes_and_lets_them_age():

@@ -10,10 +10,8 @@ from tests.reference.tables import rows
 
 PURCHASES = {1: "ACD", 2: "ADE", 3: "AC", 4: "BDE", 5: "ABCE"}
 RATINGS = {1: [5, 3, 4, 4], 2: [3, 1, 2, 3, 3], 3: [4, 3, 4, 3, 5], 4: [3, 3, 1, 5, 4], 5: [1, 5, 5, 2, 1]}
-JACCARD = "similarity=jaccard,k=2,min_overlap=1,shrink=0,rank_by=sum"
-TEXTBOOK = (
-    "similarity=pearson,k=all,min_overlap=1,shrink=0,positive_only=true,predictor=mean,rank_by=prediction"
-)
+JACCARD = "textbook=true,k=2"
+TEXTBOOK = "textbook=true"
 
 
 def purchases():
@@ -49,11 +47,34 @@ def test_jaccard_between_items():
 
 
 def test_pearson_similarities():
-    signed = TEXTBOOK.replace("positive_only=true", "positive_only=false")
+    signed = f"{TEXTBOOK},positive_only=false"
     users = scores(al.fit(stars(), f"user-knn:{signed}").similar_users(1))
     assert users == approx({2: 0.8528, 3: 0.7071, 4: 0.0, 5: -0.7921}, abs=1e-4)
     items = scores(al.fit(stars(), f"item-knn:{signed}").similar_items("E"))
     assert items == approx({"A": 0.9695, "B": -0.4781, "C": -0.4276, "D": 0.5817}, abs=1e-4)
+
+
+def test_textbook_stands_for_six_parameters_and_yields_to_any_that_is_given():
+    six = "similarity=pearson,k=all,min_overlap=1,shrink=0,predictor=mean,rank_by=prediction"
+    short, long = (al.fit(stars(), f"user-knn:{each}") for each in (TEXTBOOK, six))
+    assert short.recommend_all(include_seen=True).equals(long.recommend_all(include_seen=True))
+    given = al.UserKNN(textbook=True, rank_by="sum", predictor="baseline")
+    for spec in (given.spec(), al.fit(stars(), given).spec):
+        algorithm = al.fit(stars(), spec).algorithm
+        assert (algorithm.rank_by, algorithm.predictor, algorithm.shrink) == ("sum", "baseline", 0)
+
+
+def test_a_shrunk_score_comes_with_the_plain_similarity_and_the_overlap():
+    nearest = al.fit(stars(), "user-knn:similarity=pearson").similar_users(1)[0]
+    assert (nearest.score, nearest.similarity, nearest.overlap) == approx((0.0328, 0.8528, 4), abs=1e-4)
+
+
+def test_the_matrices():
+    users = al.similarity(stars(), of="users")
+    assert users.columns == ["id", "1", "2", "3", "4", "5"]
+    assert users.row(0) == approx((1, 1, 0.8528, 0.7071, 0, -0.7921), abs=1e-4)
+    assert al.similarity(purchases(), of="items").row(0) == approx(("A", 1, 0.2, 0.75, 0.4, 0.4))
+    assert al.similarity(purchases(), of="users")["3"][3] == 0
 
 
 def test_a_correlation_of_zero_is_not_positive():
@@ -129,5 +150,5 @@ STAR_WARS_FAN = {
 def test_ml_100k(public_data, settings):
     table = al.read(public_data / "ml-100k/u.data").to_frame().drop("time")
     fan = pl.DataFrame({"user": 0, "item": [50, 172, 133], "value": [5, 5, 1]}, table.schema)
-    spec = f"item-knn:k=all,shrink=0,positive_only=false,rank_by=sum,{settings}"
+    spec = f"item-knn:textbook=true,positive_only=false,rank_by=sum,{settings}"
     check_list(al.fit(pl.concat([table, fan]), spec, scale=(1, 5)).recommend(0), STAR_WARS_FAN[settings])

@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from alsoliked.algorithms import registry
 from alsoliked.algorithms.half_lives import half_lives_for
 from alsoliked.algorithms.parameters import Parameters, choice, span
 from alsoliked.algorithms.scorers.base import Scorer, State
-from alsoliked.algorithms.weighting import Weighting
+from alsoliked.algorithms.weighting import Weighting, default_weighting
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 
@@ -206,7 +208,7 @@ class Weighted(Ageing):
 
     def default_weighting(self, data: Interactions) -> str:
         """What `weighting=auto` means on this data."""
-        return "signed" if data.scale else "log" if data.event_weights else "binary"
+        return default_weighting(data)
 
     def weights_for(self, data: Interactions) -> Weighting:
         """The weighting that these parameters describe, on this data's scale and clock."""
@@ -228,6 +230,20 @@ def default_algorithms(data: Interactions, effort: float = 1.0, *, ratings: bool
         if method in vars(cls) and cls.unmet_need(data) is None and (data.scale or not ratings)
         for variant in getattr(cls, method)(data, effort)
     ]
+
+
+def learnt_state(algorithm: Algorithm, data: Interactions) -> State:
+    """What `algorithm` learns from `data`. Anything that a model file could not hold is an error."""
+    state = algorithm.learn(data)
+    rule = f"{algorithm.name}: learn must return a dict of NumPy arrays of numbers"
+    if not isinstance(state, dict):
+        raise AlsoLikedError(f"{rule}, not {type(state).__name__}")
+    for name, array in state.items():
+        if not (isinstance(name, str) and isinstance(array, np.ndarray) and array.dtype.kind in "biuf"):
+            raise AlsoLikedError(
+                f"{rule}, and {name!r} is not one; store a sparse matrix as its data, indices and indptr"
+            )
+    return state
 
 
 def check_state(condition: object) -> None:

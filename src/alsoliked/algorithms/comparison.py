@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from alsoliked.algorithms.baseline import Baseline
+from alsoliked.algorithms.hubs import hub_items, hub_users, without_columns, without_rows
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -27,14 +28,23 @@ OF_WEIGHTS = ("cosine", "jaccard")
 """These compare weights. The others compare the values themselves, so age does not enter them."""
 
 
+def textbook_similarity(data: Interactions) -> str:
+    """The measure that textbooks start with for this kind of data."""
+    return "pearson" if data.scale else "jaccard"
+
+
 @dataclass(frozen=True)
 class Comparison:
+    """A similarity measure with its settings."""
+
     similarity: str
     weighting: Weighting
     min_overlap: int = 1
     shrink: float = 0.0
     positive_only: bool = True
     damping: float = 0.0
+    exact: bool = False
+    """Whether hubs are compared too, whatever that costs."""
 
     @classmethod
     def default(cls, data: Interactions) -> "Comparison":
@@ -60,7 +70,7 @@ class Comparison:
 
 
 class Neighbours:
-    """An index of one side of the data, with each of its vectors as a query."""
+    """An index of the data's users or items. `vectors` holds each of them as a query for it."""
 
     def __init__(self, data: Interactions, comparison: Comparison, *, of_users: bool) -> None:
         self._comparison = comparison
@@ -71,8 +81,12 @@ class Neighbours:
             self._centre = Baseline.fitted(values)
         elif comparison.similarity == "adjusted-cosine":
             self._centre = Baseline.item_means(values) if of_users else Baseline.user_means(values)
-        by_user = self._centred(values)
-        rows, self._by_dimension = (by_user, by_user.transposed())[:: 1 if of_users else -1]
+        self._hub_items = hub_items(data) if of_users and not comparison.exact else np.empty(0, np.int64)
+        by_user = self._compared(values)
+        if not comparison.exact:
+            by_user = without_rows(by_user, hub_users(data))
+        by_item = by_user.transposed()
+        rows, self._by_dimension = (by_user, by_item) if of_users else (by_item, by_user)
         self.vectors = comparison.vectors(rows, np.arange(rows.n_rows))
 
     @cached_property
@@ -81,7 +95,7 @@ class Neighbours:
 
     def of_histories(self, histories: Histories) -> Vectors:
         """Histories as queries for an index of users."""
-        return self._comparison.vectors(self._centred(self._comparison.values(histories)), histories.users)
+        return self._comparison.vectors(self._compared(self._comparison.values(histories)), histories.users)
 
     def before_shrinkage(self, vector: int, others: Array, scores: Array) -> tuple[Array, Array]:
         """The plain similarities behind one vector's `scores` with `others`, and each pair's overlap."""
@@ -90,5 +104,6 @@ class Neighbours:
         overlaps = np.array([np.count_nonzero(shared[table.row(other)[0]]) for other in others], np.int64)
         return (scores * (1 + self._comparison.shrink / np.maximum(overlaps, 1))).astype(np.float32), overlaps
 
-    def _centred(self, values: Sparse) -> Sparse:
-        return values if self._centre is None else self._centre.residuals(values)[0]
+    def _compared(self, values: Sparse) -> Sparse:
+        centred = values if self._centre is None else self._centre.residuals(values)[0]
+        return without_columns(centred, self._hub_items)

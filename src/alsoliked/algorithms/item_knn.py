@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from alsoliked.algorithms.comparison import Comparison, Neighbours
+from alsoliked.algorithms.hubs import report_hubs
 from alsoliked.algorithms.knn import KnnScorer, Neighbourhood, Voting
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
@@ -28,7 +29,7 @@ class ItemKNN(Neighbourhood):
 
     name = "item-knn"
     runs_on_spark = True
-    usual = {  # noqa: RUF012
+    auto_values = {  # noqa: RUF012
         "sum": {"similarity": "cosine", "k": 100, "shrink": 5.0},
         "prediction": {"similarity": "pearson-baseline", "k": 25, "shrink": 500.0, "damping": 0.05},
     }
@@ -46,6 +47,8 @@ class ItemKNN(Neighbourhood):
         return self.rank_by == "prediction"
 
     def learn(self, data: Interactions) -> State:
+        if not self.textbook:
+            report_hubs(data, self.name)
         if self.rank_by == "prediction":
             return {}
         items = Neighbours(data, self.comparison_for("sum", data), of_users=False)
@@ -57,17 +60,21 @@ class ItemKNN(Neighbourhood):
         return sparse_state(weights)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _ItemVotes(data, self) if self.rank_by == "prediction" else _ItemSums(state, data, self)
+        return (
+            _ItemPredictor(data, self) if self.rank_by == "prediction" else _ItemSumScorer(state, data, self)
+        )
 
 
-class _ItemVotes(Voting):
+class _ItemPredictor(Voting):
     voter = "item"
 
-    def ballots(self, histories: Histories, residuals: Sparse) -> tuple[Neighbours, Vectors, Sparse]:
+    def prediction_inputs(
+        self, histories: Histories, residuals: Sparse
+    ) -> tuple[Neighbours, Vectors, Sparse]:
         return self.item_neighbours, self.item_neighbours.vectors, residuals
 
 
-class _ItemSums(SparseWeights, KnnScorer):
+class _ItemSumScorer(SparseWeights, KnnScorer):
     def __init__(self, state: State, data: Interactions, algorithm: ItemKNN) -> None:
         super().__init__(state, data, lambda histories, n: algorithm.summed(histories, data).first_columns(n))
         self._algorithm = algorithm
@@ -77,13 +84,13 @@ class _ItemSums(SparseWeights, KnnScorer):
         return self._algorithm.comparison_for("sum", self.data)
 
     @cached_property
-    def _votes(self) -> Voting:
-        return _ItemVotes(self.data, self._algorithm)
+    def _predictor(self) -> Voting:
+        return _ItemPredictor(self.data, self._algorithm)
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         if not self.data.complete:
             return np.full(len(rows), np.nan)
-        return self._votes.predict(histories, rows, items)
+        return self._predictor.predict(histories, rows, items)
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
         # From the data, where the model holds it, so that k does not cut a long or a filtered list short.

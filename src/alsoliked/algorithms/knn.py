@@ -9,7 +9,13 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
 from alsoliked.algorithms.baseline import Baseline
-from alsoliked.algorithms.comparison import OF_WEIGHTS, SIMILARITIES, Comparison, Neighbours
+from alsoliked.algorithms.comparison import (
+    OF_WEIGHTS,
+    SIMILARITIES,
+    Comparison,
+    Neighbours,
+    textbook_similarity,
+)
 from alsoliked.algorithms.parameters import Automatic, choice, flag, number
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, rating_floor
 from alsoliked.data.histories import Histories
@@ -21,17 +27,24 @@ from alsoliked.kernels.similarity import Vectors
 from alsoliked.kernels.sparse import Sparse
 
 Job = Literal["sum", "prediction"]
-_CORRELATION_SHRINK = (
-    100.0  # a few co-ratings agree perfectly by chance, so these need far more than a cosine
-)
+
+# A few co-ratings agree perfectly by chance, so a correlation needs far more shrinkage than a cosine.
+_CORRELATION_SHRINK = 100.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Neighbourhood(Weighted):
+    """The parameters of the two k-nearest-neighbour methods."""
+
     can_predict = True
-    usual: ClassVar[dict[Job, dict[str, Any]]]
+    auto_values: ClassVar[dict[Job, dict[str, Any]]]
     """What each `auto` means. Lists and ratings are best served by different settings."""
 
+    textbook: bool = flag(
+        False,
+        "Every parameter that is not given is the textbook's: all neighbours, no shrinkage and no damping; "
+        "for ratings, pearson and a weighted mean; else jaccard and a sum.",
+    )
     similarity: str = choice("auto", "auto: cosine for lists, pearson-baseline for ratings.", *SIMILARITIES)
     k: int | Literal["all", "auto"] = number(
         "auto", "Neighbours used.", 1, whole=True, words=("all",), tune=(0.15, 0.4, 1, 2, 5)
@@ -42,28 +55,47 @@ class Neighbourhood(Weighted):
     )
     positive_only: bool = flag(True, "false keeps similarities of 0 and below.")
     predictor: str = choice(
-        "baseline", "Average the ratings, or their residuals from the mean or the bias model.",
+        "auto", "Average the ratings, or their residuals from the mean or (auto) from the bias model.",
         "mean", "centered", "baseline",
     )  # fmt: skip
     damping: float | Automatic = number(
         "auto",
         "Added to a prediction's Σ |similarity|; auto: 0 unless similarity and predictor are defaults.",
     )
-    rank_by: Job = choice(
-        "sum", "Rank by Σ similarity × rating, or by predicted rating.", "sum", "prediction"
+    rank_by: Job | Automatic = choice(
+        "auto", "Rank by Σ similarity × rating (auto), or by predicted rating.", "sum", "prediction"
     )
     dislike_at: float | Automatic | None = number(
         "auto", "Under sum, ratings up to this are dislikes; auto: 2 of 5.", -1e9, words=("none",)
     )
     dislike_weight: float = number(1.0, "A dislike adds -dislike_weight × similarity.")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, value in self.implied_values().items():
+            if getattr(self, name) == "auto":
+                object.__setattr__(self, name, value)
+
+    def implied_values(self) -> dict[str, Any]:
+        return super().implied_values() | (
+            {} if self.textbook else {"predictor": "baseline", "rank_by": "sum"}
+        )
+
     def resolved(self, data: Interactions) -> Self:
         if self.rank_by == "prediction" and data.scale is None:
             raise AlsoLikedError(f"{self.name}: rank_by=prediction needs ratings; use rank_by=sum")
-        checked, scale = super().resolved(data), data.scale
-        if self.dislike_at != "auto":
-            return checked
-        return replace(checked, dislike_at=scale.disliked_at if scale and scale.low < scale.high else None)
+        scale = data.scale
+        values: dict[str, Any] = {
+            "dislike_at": scale.disliked_at if scale and scale.low < scale.high else None
+        }
+        if self.textbook:
+            values = {"similarity": textbook_similarity(data), "k": "all", "shrink": 0, "damping": 0}
+            values |= {"predictor": "mean", "rank_by": "prediction" if scale else "sum", "dislike_at": None}
+            values |= {"weighting": "raw"} if scale else {}
+        filled = replace(
+            self, **{name: value for name, value in values.items() if getattr(self, name) == "auto"}
+        )
+        return super(Neighbourhood, filled).resolved(data)
 
     def default_weighting(self, data: Interactions) -> str:
         if data.scale:  # the textbook sum is of ratings, unless even likes are negative on this scale
@@ -71,14 +103,16 @@ class Neighbourhood(Weighted):
         return super().default_weighting(data) if self.similarity in ("auto", *OF_WEIGHTS) else "log"
 
     def default_value(self, name: str, data: Interactions) -> Any:
-        return self.usual["sum"].get(name) or super().default_value(name, data)
+        return self.auto_values["sum"].get(name) or super().default_value(name, data)
 
     def setting(self, name: str, job: Job) -> Any:
+        """A parameter's value for lists ("sum") or for ratings ("prediction")."""
         if name == "shrink" and self.shrink == "auto" and self.similarity not in ("auto", *OF_WEIGHTS):
             return _CORRELATION_SHRINK
-        return self.usual[job][name] if getattr(self, name) == "auto" else getattr(self, name)
+        return self.auto_values[job][name] if getattr(self, name) == "auto" else getattr(self, name)
 
     def neighbours_for(self, job: Job) -> int | None:
+        """`k` for a job. None means all."""
         return None if self.k == "all" else int(self.setting("k", job))
 
     def comparison_for(self, job: Job, data: Interactions) -> Comparison:
@@ -86,9 +120,11 @@ class Neighbourhood(Weighted):
         if self.similarity == "auto" and data.scale and weighting.kind == "raw":
             weighting = replace(weighting, kind="signed")  # or a 1 and a 5 would count as agreement
         similarity, shrink = self.setting("similarity", job), self.setting("shrink", job)
-        textbook = self.damping == "auto" and (self.similarity != "auto" or self.predictor != "baseline")
-        damping = 0.0 if textbook else self.setting("damping", "prediction")
-        return Comparison(similarity, weighting, self.min_overlap, shrink, self.positive_only, damping)
+        is_undamped = self.damping == "auto" and (self.similarity != "auto" or self.predictor != "baseline")
+        damping = 0.0 if is_undamped else self.setting("damping", "prediction")
+        return Comparison(
+            similarity, weighting, self.min_overlap, shrink, self.positive_only, damping, self.textbook
+        )
 
     def summed(self, histories: Histories, data: Interactions) -> Sparse:
         """What each entry adds to a sum, for each unit of similarity."""
@@ -122,8 +158,10 @@ class Voting(KnnScorer):
         self._algorithm, self._k = algorithm, algorithm.neighbours_for("prediction")
 
     @abstractmethod
-    def ballots(self, histories: Histories, residuals: Sparse) -> tuple[Neighbours, Vectors, Sparse]:
-        """Who may vote; the vectors that they must resemble; and rows of their residuals."""
+    def prediction_inputs(
+        self, histories: Histories, residuals: Sparse
+    ) -> tuple[Neighbours, Vectors, Sparse]:
+        """The index of possible neighbours, the queries for it, and rows of the neighbours' residuals."""
 
     @property
     def comparison(self) -> Comparison:
@@ -143,12 +181,12 @@ class Voting(KnnScorer):
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         residuals, biases = self.centre.residuals(histories.rated())
-        neighbours, queries, ballots = self.ballots(histories, residuals)
-        asked, ballot_rows = (items, rows) if self.voter == "item" else (rows, items)
+        neighbours, queries, ratings = self.prediction_inputs(histories, residuals)
+        asked, rating_rows = (items, rows) if self.voter == "item" else (rows, items)
         index = neighbours.index
         if self.voter == "item" and len(items) > 4 * len(residuals.indices):
             index = index.among(np.bincount(residuals.indices, minlength=index.size) > 0)
-        voted = votes(index, queries, asked, ballots, ballot_rows, self._k)
+        voted = votes(index, queries, asked, ratings, rating_rows, self._k)
         return voted + self.centre.expected[items] + biases[rows]  # type: ignore[no-any-return]
 
     def scores(self, histories: Histories) -> Array:
@@ -157,15 +195,17 @@ class Voting(KnnScorer):
         return predicted.astype(np.float32).reshape(len(histories), -1)
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
-        neighbours, queries, ballots = self.ballots(history, self.centre.residuals(history.rated())[0])
+        neighbours, queries, ratings = self.prediction_inputs(
+            history, self.centre.residuals(history.rated())[0]
+        )
         index, of_items = neighbours.index, self.voter == "item"
-        if of_items and len(items) > 4 * len(ballots.indices):
-            index = index.among(np.bincount(ballots.indices, minlength=index.size) > 0)
+        if of_items and len(items) > 4 * len(ratings.indices):
+            index = index.among(np.bincount(ratings.indices, minlength=index.size) > 0)
         similar = nearest(index, queries.take(items) if of_items else queries, None)
         votes_by_item = [
             _vote_shares(
                 similar.row(place if of_items else 0),
-                ballots.row(0 if of_items else item),
+                ratings.row(0 if of_items else item),
                 self._k,
                 index.measure.damping,
             )

@@ -199,10 +199,14 @@ class Parameters:
         """The first line of the class's docstring."""
         return (cls.__doc__ or "").partition("\n")[0]
 
+    def implied_values(self) -> dict[str, Any]:
+        """The value that each parameter has where a SPEC does not give it."""
+        return {name: default for name, _, default in self.declared()}
+
     def spec(self) -> str:
         """The SPEC of these parameters. It leaves out those that have their default."""
-        given = [(name, getattr(self, name), default) for name, _, default in self.declared()]
-        listed = ",".join(f"{name}={spell(value)}" for name, value, default in given if value != default)
+        given = [(name, getattr(self, name), implied) for name, implied in self.implied_values().items()]
+        listed = ",".join(f"{name}={spell(value)}" for name, value, implied in given if value != implied)
         return f"{self.name}:{listed}" if listed else self.name
 
     def to_config(self) -> Config:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
+from alsoliked.algorithms.hubs import hub_users, report_hubs, without_rows
 from alsoliked.algorithms.parameters import number
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
@@ -17,8 +18,8 @@ from alsoliked.kernels.neighbours import mutual_nearest
 from alsoliked.kernels.similarity import SCALED_DOT, Measure, SimilarityIndex, Vectors
 from alsoliked.kernels.sparse import Sparse
 
-# weight[i, j] = Σ over users of (w_ui / d_i)^α × (w_uj / d_u)^α / d_j^β. Less a factor for each row, that is
-# a symmetric dot product, which the similarity kernels find in half the time.
+# weight[i, j] = Σ over users of (w_ui / d_i)^α × (w_uj / d_u)^α / d_j^β. But for a factor in each row, that
+# is a symmetric dot product, which the similarity kernels find in half the time.
 PATHS = Measure(SCALED_DOT, rounding=0.0)
 
 
@@ -44,7 +45,8 @@ class RP3Beta(Weighted):
         return [cls()]
 
     def learn(self, data: Interactions) -> State:
-        edges = self.weights_for(data).likes(Histories.of(data))
+        report_hubs(data, self.name)
+        edges = without_rows(self.weights_for(data).likes(Histories.of(data)), hub_users(data))
         degrees = np.bincount(edges.indices, edges.values, data.n_items)
         by_user = self.half_paths(edges)
         items = Vectors(

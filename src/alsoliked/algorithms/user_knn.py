@@ -9,6 +9,7 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import MOST_STEPS
 from alsoliked.algorithms.comparison import Comparison, Neighbours
+from alsoliked.algorithms.hubs import hub_items, report_hubs
 from alsoliked.algorithms.knn import KnnScorer, Neighbourhood, Voting
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State, dense_columns
@@ -28,27 +29,35 @@ class UserKNN(Neighbourhood):
 
     name = "user-knn"
     runs_on_spark = True
-    usual = {  # noqa: RUF012
+    auto_values = {  # noqa: RUF012
         "sum": {"similarity": "cosine", "k": 50, "shrink": 5.0},
         "prediction": {"similarity": "pearson-baseline", "k": 40, "shrink": 100.0, "damping": 0.3},
     }
 
     @classmethod
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
-        return [cls()] if np.square(data.item_counts, dtype=np.float64).sum() <= MOST_STEPS else []
+        counts = np.delete(data.item_counts, hub_items(data))
+        return [cls()] if np.square(counts, dtype=np.float64).sum() <= MOST_STEPS else []
 
     @property
     def needs_all_histories(self) -> bool:
         return True
 
+    def learn(self, data: Interactions) -> State:
+        if not self.textbook:
+            report_hubs(data, self.name, items_too=True)
+        return {}
+
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _UserVotes(data, self) if self.rank_by == "prediction" else _UserSums(data, self)
+        return _UserPredictor(data, self) if self.rank_by == "prediction" else _UserSumScorer(data, self)
 
 
-class _UserVotes(Voting):
+class _UserPredictor(Voting):
     voter = "user"
 
-    def ballots(self, histories: Histories, residuals: Sparse) -> tuple[Neighbours, Vectors, Sparse]:
+    def prediction_inputs(
+        self, histories: Histories, residuals: Sparse
+    ) -> tuple[Neighbours, Vectors, Sparse]:
         return self.user_neighbours, self.user_neighbours.of_histories(histories), self._by_item
 
     @cached_property
@@ -56,7 +65,7 @@ class _UserVotes(Voting):
         return self.centre.residuals(Histories.of(self.data).rated())[0].transposed()
 
 
-class _UserSums(KnnScorer):
+class _UserSumScorer(KnnScorer):
     def __init__(self, data: Interactions, algorithm: UserKNN) -> None:
         super().__init__(data)
         self._algorithm, self._k = algorithm, algorithm.neighbours_for("sum")
@@ -70,8 +79,8 @@ class _UserSums(KnnScorer):
         return self._algorithm.summed(Histories.of(self.data), self.data)
 
     @cached_property
-    def _votes(self) -> Voting:
-        return _UserVotes(self.data, self._algorithm)
+    def _predictor(self) -> Voting:
+        return _UserPredictor(self.data, self._algorithm)
 
     def _with_neighbours(
         self, histories: Histories, use: Callable[[int, int, Sparse, Sparse], object]
@@ -104,4 +113,4 @@ class _UserSums(KnnScorer):
         return [Contributions("user", users, dense_columns(rows, items) * similarities)]
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
-        return self._votes.predict(histories, rows, items)
+        return self._predictor.predict(histories, rows, items)

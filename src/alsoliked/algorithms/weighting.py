@@ -1,6 +1,7 @@
 """How much each interaction counts: by its value, and by its age."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,8 +9,12 @@ from alsoliked.data import durations
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions, count
 from alsoliked.data.scale import Scale
+from alsoliked.errors import unknown
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _MOST_HALVINGS = 30  # products of older weights would fall out of float32's range
 _HEAVIEST = 1e9  # and those of heavier ones would overflow it
@@ -72,6 +77,31 @@ class Weighting:
         decay = np.exp2(np.maximum(halvings, -_MOST_HALVINGS, out=halvings), out=halvings)
         decay *= weights
         return decay
+
+
+def default_weighting(data: Interactions) -> str:
+    """signed for ratings, log where the user has weighed the kinds of event, and otherwise binary."""
+    return "signed" if data.scale else "log" if data.event_weights else "binary"
+
+
+def weight_matrix(
+    data: Interactions, histories: Histories | None = None, weighting: str = "auto"
+) -> "csr_array":
+    """Interactions as a SciPy sparse array of weights, with a column for each item of `data`.
+
+    Args:
+        data: The training data, or the model's.
+        histories: The rows. By default, every user of `data`.
+        weighting: "binary", "log", "raw" or "signed". Under "auto", as for the built-in algorithms, a
+            dislike is 0 or less, and an event that was given more weight counts more.
+    """
+    from scipy.sparse import csr_array
+
+    if weighting not in (kinds := ("auto", "binary", "log", "raw", "signed")):
+        raise unknown("weighting", weighting, kinds)
+    kind = default_weighting(data) if weighting == "auto" else weighting
+    table = Weighting(kind, data.scale).table(Histories.of(data) if histories is None else histories)
+    return csr_array((table.values, table.indices, table.indptr), (table.n_rows, data.n_items), copy=True)
 
 
 def popularity(data: Interactions, half_life: str | None) -> Array:

@@ -18,6 +18,7 @@ from alsoliked.cli.predict import predict
 from alsoliked.cli.recommend import recommend
 from alsoliked.cli.serve import serve
 from alsoliked.cli.similar import similar
+from alsoliked.cli.similarity import similarity
 from alsoliked.cli.spark import app as spark
 from alsoliked.cli.train import train, update
 
@@ -54,6 +55,7 @@ add_command(app, inspect)
 add_command(app, train)
 add_command(app, recommend)
 add_command(app, similar)
+add_command(app, similarity)
 add_command(app, predict)
 add_command(app, update)
 add_command(app, evaluate)

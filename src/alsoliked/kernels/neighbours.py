@@ -95,9 +95,9 @@ def mutual_nearest(
 
 
 def votes(
-    index: SimilarityIndex, queries: Vectors, asked: Array, ballots: Sparse, ballot_rows: Array, k: int | None
+    index: SimilarityIndex, queries: Vectors, asked: Array, ratings: Sparse, rating_rows: Array, k: int | None
 ) -> Array:
-    """Σ sim·value / (damping + Σ |sim|) for each pair of a query (`asked`) and a row of `ballots`.
+    """Σ sim·value / (damping + Σ |sim|) for each pair of a query (`asked`) and a row of `ratings`.
 
     The voters are the k vectors most similar to the query among those that have a value in that row.
     Where nobody votes, NaN.
@@ -105,13 +105,13 @@ def votes(
     order = np.argsort(asked, kind="stable")
     counts = np.bincount(asked, minlength=queries.table.n_rows)
     wanted = np.flatnonzero(counts)
-    pairs_from, rows = starts(counts[wanted]), tidy(ballot_rows[order], np.int64)
-    longest = int(ballots.lengths.max(initial=0))
+    pairs_from, rows = starts(counts[wanted]), tidy(rating_rows[order], np.int64)
+    longest = int(ratings.lengths.max(initial=0))
     in_order, k, damping = np.empty(len(asked)), min(k or longest, longest), index.measure.damping
 
     def vote(first: int, block: Sparse) -> None:
         similarities, keys = np.full(index.size, np.nan, np.float32), np.empty((2, longest + 1), np.int64)
-        _vote(block, pairs_from[first:], ballots, rows, k, damping, similarities, keys, in_order)
+        _vote(block, pairs_from[first:], ratings, rows, k, damping, similarities, keys, in_order)
 
     index.compare(queries.take(wanted), vote, label="Predicting")
     result = np.empty(len(asked))
@@ -181,8 +181,8 @@ def _offer_strip(heaps: Array, floors: Array, locks: Array, first: int, table: A
 def _vote(
     block: Sparse,
     pairs_from: Array,
-    ballots: Sparse,
-    ballot_rows: Array,
+    ratings: Sparse,
+    rating_rows: Array,
     k: int,
     damping: float,
     similarities: Array,
@@ -194,9 +194,9 @@ def _vote(
         for entry in range(block.indptr[query], block.indptr[query + 1]):
             similarities[at(block.indices, entry)] = at(block.values, entry)
         for pair in range(pairs_from[query], pairs_from[query + 1]):
-            first, count = ballots.indptr[ballot_rows[pair]], 0
-            for place in range(ballots.indptr[ballot_rows[pair] + 1] - first):
-                similarity = similarities[at(ballots.indices, first + place)]
+            first, count = ratings.indptr[rating_rows[pair]], 0
+            for place in range(ratings.indptr[rating_rows[pair] + 1] - first):
+                similarity = similarities[at(ratings.indices, first + place)]
                 voters[np.uint64(count)] = pack(similarity, place)
                 count += similarity == similarity
             chosen = voters
@@ -210,7 +210,7 @@ def _vote(
             weighted = weight = 0.0
             for place in range(count):
                 similarity = np.float64(score_of(chosen[place]))
-                weighted += similarity * at(ballots.values, first + position_of(chosen[place]))
+                weighted += similarity * at(ratings.values, first + position_of(chosen[place]))
                 weight += abs(similarity)
             result[pair] = weighted / (damping + weight) if weight else np.nan
         for entry in range(block.indptr[query], block.indptr[query + 1]):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any
 
-from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.algorithm import Algorithm, learnt_state
 from alsoliked.algorithms.parameters import Parameters
 from alsoliked.algorithms.spec import parse
 from alsoliked.data.interactions import Interactions
@@ -69,4 +69,4 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
         if isinstance(algorithm, Tuner):
             algorithm, notes = algorithm.choose(data, filters)
         resolved = algorithm.resolved(data)
-        return Model(Contents(resolved, resolved.learn(data), data, filters, notes))
+        return Model(Contents(resolved, learnt_state(resolved, data), data, filters, notes))

@@ -59,7 +59,7 @@ class PrecomputedRatings(Voting):
         super().__init__(data, algorithm)
         self._pairs, self._ratings = pairs, ratings
 
-    def ballots(self, histories: Histories, residuals: Sparse) -> Any:
+    def prediction_inputs(self, histories: Histories, residuals: Sparse) -> Any:
         raise NotImplementedError
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:

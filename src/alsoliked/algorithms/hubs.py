@@ -1,0 +1,74 @@
+"""Hubs: a crawler that has had nearly every item, or an item that nearly every user has.
+
+A user with n items links n² pairs of them, so one crawler can cost more than everyone else together. It also
+says nothing about which items are alike. Methods that compare pairs therefore leave hubs out.
+"""
+
+import math
+
+import numpy as np
+
+from alsoliked.data.ids import Ids
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.progress import log
+
+_SMALLEST_HUB = 5_000  # interactions; the pairs of a smaller one take a fraction of a second
+_PAIRS_PER_INTERACTION = 100
+_TIMES_TYPICAL = 20
+_LARGEST_SHARE = 0.05  # where more than this share are large, that is the nature of the data
+_NEARLY_ALL = 0.8  # of the users; a mere bestseller does tell them apart
+_NAMED = 3  # hubs that a notice names
+
+
+def hub_users(data: Interactions) -> Array:
+    """The positions of the users who are hubs, the largest first."""
+    return _hubs(np.diff(data.indptr))
+
+
+def hub_items(data: Interactions) -> Array:
+    """The positions of the items that are hubs, the largest first."""
+    hubs = _hubs(data.item_counts)
+    return hubs[data.item_counts[hubs] >= _NEARLY_ALL * data.n_users]  # type: ignore[no-any-return]
+
+
+def without_rows(table: Sparse, rows: Array) -> Sparse:
+    """`table` with these rows emptied."""
+    return table.where(table.spread(~np.isin(np.arange(table.n_rows), rows))) if len(rows) else table
+
+
+def without_columns(table: Sparse, columns: Array) -> Sparse:
+    """`table` with these columns emptied."""
+    return table.where(~np.isin(table.indices, columns)) if len(columns) else table
+
+
+def report_hubs(data: Interactions, algorithm: str, *, items_too: bool = False) -> None:
+    """Name the hubs that `algorithm` leaves out, in a notice."""
+    if len(users := hub_users(data)):
+        named = _named("user", data.users, users, np.diff(data.indptr), "items")
+        log.warning(
+            f"{algorithm} leaves {named} out of its similarities, as a likely crawler or shared account."
+        )
+    if items_too and len(items := hub_items(data)):
+        named = _named("item", data.items, items, data.item_counts, "users")
+        log.warning(
+            f"{algorithm} leaves {named} out when it compares users, as too common to tell them apart."
+        )
+
+
+def _hubs(counts: Array) -> Array:
+    """The few whose pairs far outnumber all interactions, and who are far larger than the rest."""
+    limit = max(_SMALLEST_HUB, math.sqrt(_PAIRS_PER_INTERACTION * counts.sum()))
+    large = np.flatnonzero(counts > limit)
+    if not 0 < len(large) <= min(len(counts) - 1, 1 + _LARGEST_SHARE * len(counts)):
+        return large[:0]
+    others = np.sort(counts[counts <= limit])
+    typical = others[np.searchsorted(others.cumsum(), others.sum() / 2)]  # holds the median interaction
+    hubs = large[counts[large] > _TIMES_TYPICAL * typical]
+    return hubs[np.argsort(-counts[hubs], kind="stable")]
+
+
+def _named(noun: str, ids: Ids, hubs: Array, counts: Array, unit: str) -> str:
+    named = ", ".join(f"{noun} {ids[hub]!r} ({counts[hub]:,} {unit})" for hub in hubs[:_NAMED])
+    return named + (f" and {len(hubs) - _NAMED:,} more" if len(hubs) > _NAMED else "")
