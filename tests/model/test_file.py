@@ -5,6 +5,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,41 @@ def test_arrays_that_would_send_a_kernel_out_of_bounds(saved, name):
     arrays[name][1] = 10**6
     container.write(saved, header, arrays)
     assert "do not fit together" in refusal(saved)
+
+
+@pytest.mark.parametrize("name", ["log/items", "log/users", "log/kinds"])
+def test_events_that_would_send_a_kernel_out_of_bounds(tmp_path, name):
+    rows = {"user": [1, 1, 2], "item": [1, 2, 1], "event": ["view", "buy", "buy"]}
+    al.fit(rows, "popular").save(path := tmp_path / "shop.model")
+    header, arrays = container.read(path, False)
+    arrays[name][1] = 1000
+    container.write(path, header, arrays)
+    assert "do not fit together" in refusal(path)
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f4", "f8", "i1", "i4", "u2", "u8", "?", "c8", "M8[s]", "U3"])
+@pytest.mark.parametrize("shape", [(), (0,), (2, 3)])
+def test_what_save_writes_load_reads(model, tmp_path, dtype, shape):
+    array = np.arange(np.prod(shape, dtype=int)).astype(dtype).reshape(shape).T
+    al.Model(replace(model.contents, state=model.contents.state | {"own": array})).save(tmp_path / "m.model")
+    found = al.load(tmp_path / "m.model").contents.state["own"]
+    assert (found.shape, found.dtype.name, found.tolist()) == (array.shape, array.dtype.name, array.tolist())
+
+
+def test_what_load_could_not_read_is_not_saved(model, tmp_path):
+    strange = al.Model(replace(model.contents, state=model.contents.state | {"own": np.array([{}])}))
+    with pytest.raises(al.AlsoLikedError, match="cannot save 'state/own', an array of type object"):
+        strange.save(tmp_path / "m.model")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("change", [{"name": "from-the-future"}, {"parameters": {"sharpness": 3}}])
+def test_a_file_that_needs_what_is_not_installed_is_not_called_damaged(saved, change):
+    header, arrays = container.read(saved, False)
+    header["values"]["model"]["algorithm"] |= change
+    container.write(saved, header, arrays)
+    message = refusal(saved)
+    assert "damaged" not in message and ("from-the-future" in message or "sharpness" in message)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")

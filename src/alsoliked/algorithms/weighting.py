@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from alsoliked.data import durations
+from alsoliked.data.clock import Clock
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions, count
 from alsoliked.data.scale import Scale
@@ -27,13 +28,13 @@ class Weighting:
     scale: Scale | None = None
     half_life: float | None = None
     """In seconds."""
-    now: float | None = None
+    clock: Clock | None = None
 
     @classmethod
     def of(cls, kind: str, half_life: str | None, data: Interactions) -> "Weighting":
         if half_life is None:
             return cls(kind, data.scale)
-        return cls(kind, data.scale, durations.seconds(half_life, "half_life"), data.latest)
+        return cls(kind, data.scale, durations.seconds(half_life, "half_life"), data.clock)
 
     def table(self, histories: Histories) -> Sparse:
         return histories.table.with_values(self.aged(self.weights(histories.table.values), histories.times))
@@ -69,11 +70,10 @@ class Weighting:
 
     def aged(self, weights: Array, times: Array | None) -> Array:
         """`weights` halved for each half-life of age. An unknown time is now."""
-        if self.half_life is None or self.now is None or times is None:
+        if self.half_life is None or self.clock is None or times is None:
             return weights
-        halvings = np.subtract(times, self.now, out=np.empty(len(times), np.float32), casting="same_kind")
-        halvings /= np.float32(self.half_life)
-        np.fmin(halvings, 0, out=halvings)
+        halvings = self.clock.age(times, np.float32)
+        halvings /= np.float32(-self.half_life)
         decay = np.exp2(np.maximum(halvings, -_MOST_HALVINGS, out=halvings), out=halvings)
         decay *= weights
         return decay

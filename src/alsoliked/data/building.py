@@ -14,7 +14,7 @@ from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import Interactions, count
 from alsoliked.data.matching import without_exported_events
 from alsoliked.data.read_report import ReadReport
-from alsoliked.data.rows import Rows, ScratchRows, sort_rows
+from alsoliked.data.rows import POSTED, Rows, ScratchRows, sort_rows
 from alsoliked.data.scale import Scale
 from alsoliked.data.slices import gather, occurs
 
@@ -63,6 +63,7 @@ def build_table(
     rows, guests = table.rows, None
     if table.ordered and rows.sequence is None:
         rows.sequence = np.arange(len(rows), dtype=np.int32)
+    integer_ids = _with_integers_in_files(table)
     if feedback == "ratings":
         rows.origins = None
     elif rows.origins is not None:
@@ -76,6 +77,8 @@ def build_table(
     if feedback == "ratings":
         rows, all_users, all_items = pairs, users, items
         scale = scale or _scale_of(pairs.values)
+    users = Ids(users.values, gives_integers="users" in integer_ids)
+    items = Ids(items.values, gives_integers="items" in integer_ids)
     log = None
     if replace(table, rows=rows).says_more_than(pairs):
         log = replace(table, users=all_users, items=all_items, rows=rows).renumbered(users, items)
@@ -89,6 +92,17 @@ def build_table(
         catalogue=catalogue,
         report=replace(report, dropped=_added(report.dropped, twice | merged)),
     )
+
+
+def _with_integers_in_files(table: EventTable) -> set[str]:
+    """Which of "users" and "items" are integers in the files, whatever ids posted events have brought."""
+    found = {name for name in ("users", "items") if getattr(table, name).gives_integers}
+    if table.rows.origins is not None and (from_file := table.rows.origins != POSTED).any():
+        for name in {"users", "items"} - found:
+            ids, positions = getattr(table, name), getattr(table.rows, name)
+            used = occurs(positions[from_file & (positions >= 0)], len(ids))
+            found |= {name} if normalise(ids.values.filter(used)).dtype.is_integer() else set()
+    return found
 
 
 def _added(counts: dict[str, int], more: dict[str, int]) -> dict[str, int]:

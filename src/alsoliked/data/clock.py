@@ -1,45 +1,117 @@
-"""The time from which ages count."""
+"""How old something is, measured so that a trickle of late events cannot age everything else.
 
-from typing import NamedTuple
+An age counts back from the newest time in the data. But time passes only as fast as things happen: a stretch
+counts for at most `_SLACK` times as long as its interactions usually take to arrive. So steady data has its
+true ages, while the silence before a few test events, or before a mistyped year, counts as a short one.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from alsoliked.data.slices import SLICE
 
-_MOST_STRAYS = 10_000
 _DAY = 86_400
+_SLACK = 20
+"""Time passes in full for as long as the data arrives at a twentieth of its usual rate or more."""
+_TRICKLE = 0.02
+"""The share of the interactions, and of the time that they cover, that is too small to matter."""
 
 
-class Clock(NamedTuple):
-    """Enough of some times to tell "now", in a form that adds up over the parts of a table."""
+class _Silences(NamedTuple):
+    """The stretches that do not count in full, oldest first."""
 
-    size: int
-    first: float
-    newest: NDArray[np.float64]
-    """Ascending."""
+    starts: NDArray[np.float64]
+    """The last time before each."""
+    skipped: NDArray[np.float64]
+    """The seconds that each and all later ones leave out, and then 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """The days on which something happened. The clocks of a table's parts add up to that of the whole."""
+
+    last_times: NDArray[np.float64]
+    """Each such day's last time, ascending."""
+    counts: NDArray[np.int64]
+    """Each such day's number of interactions."""
 
     @classmethod
     def of(cls, times: NDArray[np.float64] | None) -> "Clock":
-        clock = cls(0, np.inf, np.empty(0))
+        """The clock of `times`, which are seconds since 1970 in any order (NaN: unknown)."""
+        clock = cls(np.empty(0), np.empty(0, np.int64))
         for part in () if times is None else np.split(times, range(SLICE, len(times), SLICE)):
-            known = part[~np.isnan(part)]
-            floor = clock.newest[0] if len(clock.newest) > _MOST_STRAYS else -np.inf
-            clock = clock.merged(cls(len(known), known.min(initial=np.inf), known[known > floor]))
+            clock = clock.merged(_by_day(part[~np.isnan(part)] if np.isnan(part.sum()) else part))
         return clock
 
     def merged(self, other: "Clock") -> "Clock":
-        newest = np.sort(np.concatenate([self.newest, other.newest]))[-_MOST_STRAYS - 1 :].copy()
-        return Clock(self.size + other.size, min(self.first, other.first), newest)
+        """The clock of both clocks' times."""
+        return _by_day(np.append(self.last_times, other.last_times), np.append(self.counts, other.counts))
 
     @property
-    def now(self) -> float | None:
-        """The newest time, but for strays: up to a thousandth of the times, after a long silence.
+    def newest(self) -> float | None:
+        """The newest time, whose age is 0. None if there are no times."""
+        return float(self.last_times[-1]) if len(self.last_times) else None
 
-        Otherwise one click today on top of last year's export, or a mistyped year, would age all the rest.
-        """
-        if not self.size:
-            return None
-        last = self.newest[-1 - self.size // 1000 :]
-        silences = np.flatnonzero(np.diff(last) > max(_DAY, (last[0] - self.first) / 50))
-        return float(last[silences[0] if len(silences) else -1])
+    @cached_property
+    def end(self) -> float | None:
+        """Where the body of the data ends: the newest time, but for a trickle that follows a silence."""
+        starts = self._silences.starts
+        before_trickle = starts[starts >= self.last_times[self._body_end]] if len(starts) else starts
+        return float(before_trickle[0]) if len(before_trickle) else self.newest
+
+    def age(self, times: NDArray[np.float64], dtype: type = np.float64) -> NDArray[Any]:
+        """The age of each of `times` in seconds, as `dtype`. It is 0 if unknown or newer than the data."""
+        ages: NDArray[Any] = np.zeros(len(times), dtype)
+        if (newest := self.newest) is None:
+            return ages
+        starts, skipped = self._silences
+        if len(starts):
+            ahead = np.searchsorted(starts, times)
+            # A time inside a silence is no older than the start of that silence.
+            times = np.maximum(times + skipped[ahead], np.append(-np.inf, starts + skipped[:-1])[ahead])
+        np.subtract(newest, times, out=ages, casting="same_kind")
+        return np.fmax(ages, 0, out=ages)  # type: ignore[no-any-return]
+
+    @cached_property
+    def _later(self) -> NDArray[np.int64]:
+        """For each day, the number of interactions on later days."""
+        return self.counts.sum() - self.counts.cumsum()  # type: ignore[no-any-return]
+
+    @property
+    def _body_end(self) -> int:
+        """The first day after which only a trickle follows."""
+        return int(np.argmax(self._later <= _TRICKLE * self.counts.sum()))
+
+    @cached_property
+    def _silences(self) -> _Silences:
+        times, total = self.last_times, self.counts.sum()
+        if len(times) < 2:
+            return _Silences(np.empty(0), np.zeros(1))
+        # The usual gap between active days is a month where dates are only months, and long in a tiny table.
+        central = times[(self._later <= 0.9 * total) & (self._later + self.counts >= 0.1 * total)] // _DAY
+        active_time = len(times) * _DAY * (float(np.median(np.diff(central))) if len(central) > 1 else 1.0)
+        excess = np.maximum(times[-1] - times - self._later * (_SLACK * active_time / total), 0)
+        if excess[self._body_end :].max() <= max(
+            _DAY, _TRICKLE * active_time
+        ):  # an export ended on a quiet day
+            excess[self._body_end :] = 0
+        skipped = np.maximum.accumulate(excess[::-1])[::-1]
+        is_start = np.diff(skipped, append=0) < 0
+        return _Silences(times[is_start], np.append(skipped[is_start], 0))
+
+
+def _by_day(times: NDArray[np.float64], counts: NDArray[np.int64] | None = None) -> Clock:
+    if not len(times):
+        return Clock(times, np.empty(0, np.int64))
+    days = np.floor(times / _DAY)
+    days -= days.min()
+    # Days index a table directly, unless a mistyped year would make that table long.
+    slots = days.astype(np.intp) if days.max() < 100_000 else np.unique(days, return_inverse=True)[1]
+    totals = np.bincount(slots, counts).astype(np.int64)
+    last_times = np.full(len(totals), -np.inf)
+    np.maximum.at(last_times, slots, times)
+    return Clock(last_times[totals > 0], totals[totals > 0])

@@ -43,6 +43,12 @@ def spell(value: object) -> str:
     return str(value)
 
 
+def typed(text: str) -> Id:
+    """The integer that `text` spells, if it fits in 64 bits, and otherwise `text` itself."""
+    is_integer = len(text) <= 20 and re.fullmatch(_INTEGER, text)
+    return int(text) if is_integer and -(2**63) <= int(text) < 2**64 else text
+
+
 def normalise(column: pl.Series) -> pl.Series:
     """A column of ids as Int64 (UInt64 where needed) or else as text. Blank and NaN become null."""
     if column.dtype == pl.Int64:
@@ -100,10 +106,17 @@ def same_type(*columns: pl.Series) -> list[pl.Series]:
 
 
 class Ids:
-    """Distinct, normalised ids in a fixed order."""
+    """Distinct, normalised ids in a fixed order.
 
-    def __init__(self, values: pl.Series) -> None:
+    Args:
+        values: The ids.
+        gives_integers: Whether those that spell an integer are given back as one, even among text. So a
+            model's ids keep their type when an event brings one such as "undefined".
+    """
+
+    def __init__(self, values: pl.Series, *, gives_integers: bool = False) -> None:
         self.values = values.rename("id")
+        self.gives_integers = gives_integers or (self.are_integers and len(values) > 0)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -134,7 +147,8 @@ class Ids:
         """These ids in their places, followed by those of `other` that are new."""
         if not len(other):
             return self
-        return Ids(normalise(pl.concat(same_type(self.values, other.values)).unique(maintain_order=True)))
+        both = normalise(pl.concat(same_type(self.values, other.values)).unique(maintain_order=True))
+        return Ids(both, gives_integers=self.gives_integers)
 
     def with_spellings(self, spellings: set[str]) -> "Ids":
         """These ids in their places, followed in order by the new ones among `spellings`.
@@ -148,11 +162,12 @@ class Ids:
             numbers = sorted(map(int, new))
             if self.values.dtype == pl.Int64 or numbers[0] >= 0:
                 return Ids(pl.Series([*self._listed, *numbers], dtype=self.values.dtype))
-        return Ids(pl.Series([*self._position_of, *new], dtype=pl.String))
+        return Ids(pl.Series([*self._position_of, *new], dtype=pl.String), gives_integers=self.gives_integers)
 
     @cached_property
     def _listed(self) -> list[Id]:
-        return self.values.to_list()
+        listed = self.values.to_list()
+        return list(map(typed, listed)) if self.gives_integers and not self.are_integers else listed
 
     @cached_property
     def _position_of(self) -> dict[str, int]:

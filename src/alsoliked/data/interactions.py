@@ -18,7 +18,7 @@ from alsoliked.data.events import Events, entries_of_rows
 from alsoliked.data.ids import Ids
 from alsoliked.data.ledger import EventLedger
 from alsoliked.data.ordering import counted, event_order, guest_baskets, steps_of
-from alsoliked.data.read_report import ReadReport
+from alsoliked.data.read_report import InputMemory, ReadReport
 from alsoliked.data.rows import Rows, sort_rows
 from alsoliked.data.scale import Scale
 
@@ -56,12 +56,9 @@ class Interactions:
     report: ReadReport = field(default_factory=ReadReport)
     ledger: EventLedger = field(default_factory=EventLedger)
     """The posted events that are in here, and the users who have been erased."""
-    complete: bool = True
-    """False in a model exported from a cluster, which was fitted on rows that it does not hold."""
-    fitted_counts: NDArray[np.int64] | None = None
-    """Where the rows are not complete, each item's number of users among all of them."""
-    now: float | None = None
-    """Overrides the time from which ages are measured."""
+    inputs: InputMemory = field(default_factory=InputMemory)
+    fixed_clock: Clock | None = None
+    """Overrides the clock that `times` would give."""
     event_weights: Mapping[str, float] | None = None
     """What each kind of event was read as counting."""
 
@@ -86,10 +83,25 @@ class Interactions:
         """Each item's number of users."""
         return count(self.indices, self.n_items)
 
+    @property
+    def complete(self) -> bool:
+        """Whether these are all the rows that the model was fitted on. See `PartialInteractions`."""
+        return True
+
+    @property
+    def fitted_counts(self) -> NDArray[np.int64]:
+        """`item_counts`, over all the rows that the model was fitted on."""
+        return self.item_counts
+
     @cached_property
+    def clock(self) -> Clock:
+        """Tells the age of a time. Every age is measured by it."""
+        return self.fixed_clock or Clock.of(self.times)
+
+    @property
     def latest(self) -> float | None:
-        """The time of the newest interaction that is not a stray: "now", wherever age matters."""
-        return Clock.of(self.times).now if self.now is None else self.now
+        """The time at which the body of the data ends, or None if it has no times."""
+        return self.clock.end
 
     @cached_property
     def is_timed(self) -> bool:
@@ -206,7 +218,7 @@ class Interactions:
                 False,
             )
         log = (table if in_order else table.in_order()) if table.says_more_than(pairs) else None
-        return replace(self, log=log, **_matrix(pairs, self.n_users))
+        return replace(self, log=log, fixed_clock=None, **_matrix(pairs, self.n_users))
 
     def pairs(self) -> Rows:
         """The matrix as rows, sorted by user and item."""

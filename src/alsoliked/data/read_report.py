@@ -1,6 +1,7 @@
 """How an input was read: what `inspect` and the one-line notice of every command show."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -11,3 +12,19 @@ class ReadReport:
     """Counts by reason. Each reason reads on from its count: "135,080" + " rows without a user"."""
     how: dict[str, str] = field(default_factory=dict)
     """Facts about the source, in the order to show them: files, format, the column of each role."""
+
+
+@dataclass(frozen=True)
+class InputMemory:
+    """What a model remembers of how it was read, so that `update` reads more in the same way. Plain JSON."""
+
+    options: dict[str, Any] = field(default_factory=dict)
+    """The input options that were given, but for those that name another source, such as `items`."""
+    columns: list[str] = field(default_factory=list)
+    """The names of the first table's columns."""
+    roles: dict[str, str] = field(default_factory=dict)
+    """The name of the column in each role. Empty if the table had no header."""
+    was_file: bool = False
+    """Whether that table was in a file, and not in memory."""
+    untimed_files: list[str] = field(default_factory=list)
+    """A checksum of each file with untimed implicit rows, since nothing else shows that they are not new."""

@@ -24,16 +24,23 @@ from alsoliked.kernels.threads import even_ranges, run
 from alsoliked.machine import require_memory
 from alsoliked.progress import task
 
-FORMAT = 1
+FORMAT = 2
 _PREAMBLE = struct.Struct("<12sIQQ")
 _CRC = struct.Struct("<I")
 _HEADER_AT = _PREAMBLE.size + _CRC.size
 _ALIGN, _PIECE = 64, 8 << 20
-_PLAIN_KINDS = "biuf"  # NumPy's letters for booleans, integers and floats
+_PLAIN_KINDS = "biufcmMSU"  # NumPy's letters for booleans, numbers, times and text of a fixed width
 
 
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]) -> None:
-    arrays = {name: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for name, a in arrays.items()}
+    """Write `header`, which is plain JSON, and `arrays` to the file `path`, atomically."""
+    for name, array in arrays.items():
+        if array.dtype.kind not in _PLAIN_KINDS:
+            raise AlsoLikedError(
+                f"cannot save {name!r}, an array of type {array.dtype}; a model holds only arrays of "
+                "numbers, booleans, times or text"
+            )
+    arrays = {name: np.asarray(a, a.dtype.newbyteorder("<"), order="C") for name, a in arrays.items()}
     index, size = {}, 0
     for name, array in arrays.items():
         index[name] = {"dtype": array.dtype.str, "shape": array.shape, "offset": size}
@@ -54,6 +61,7 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str
 
 
 def read(path: str | os.PathLike[str], memory_map: bool) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The header of the file `path`, with its "format" added, and its arrays, mapped if `memory_map`."""
     file = Path(path).expanduser()
     if is_spark_model(file):
         raise AlsoLikedError(
@@ -62,7 +70,7 @@ def read(path: str | os.PathLike[str], memory_map: bool) -> tuple[dict[str, Any]
     try:
         with file.open("rb") as stream:
             size = os.fstat(stream.fileno()).st_size
-            header_size = _header_size(path, stream.read(_HEADER_AT), size)
+            version, header_size = _checked_preamble(path, stream.read(_HEADER_AT), size)
             if memory_map and os.name != "nt":  # Windows lets nobody replace a file that is mapped
                 content = np.frombuffer(mmap.mmap(stream.fileno(), size, access=mmap.ACCESS_COPY), np.uint8)
             else:
@@ -84,7 +92,7 @@ def read(path: str | os.PathLike[str], memory_map: bool) -> tuple[dict[str, Any]
     body = content[_HEADER_AT : -_CRC.size]
     if _checksum([body]) != content[-_CRC.size :].tobytes():
         raise damaged(path, "its checksum does not match")
-    header = json.loads(body[:header_size].tobytes())
+    header = json.loads(body[:header_size].tobytes()) | {"format": version}
     return header, {name: _array(body[header_size:], **entry) for name, entry in header.pop("arrays").items()}
 
 
@@ -92,7 +100,8 @@ def damaged(path: object, why: object) -> AlsoLikedError:
     return AlsoLikedError(f"{path} is damaged: {why}; copy it again, or train a new model")
 
 
-def _header_size(path: object, start: bytes, actual_size: int) -> int:
+def _checked_preamble(path: object, start: bytes, actual_size: int) -> tuple[int, int]:
+    """The format and the size of the header."""
     if not start or not MODEL_MARK.startswith(start[: len(MODEL_MARK)]):
         what = "not an alsoliked model file" if start else "empty, not a model file"
         raise AlsoLikedError(f"{path} is {what}; make one with: alsoliked train FILE -o MODEL")
@@ -108,7 +117,7 @@ def _header_size(path: object, start: bytes, actual_size: int) -> int:
     if actual_size != size:
         how = "is truncated" if actual_size < size else "has been added to"
         raise damaged(path, f"it {how} ({actual_size:,} bytes in place of {size:,})")
-    return int(header_size)
+    return version, header_size
 
 
 def _checksum(parts: list[Array]) -> bytes:

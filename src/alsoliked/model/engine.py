@@ -11,6 +11,7 @@ import polars as pl
 from alsoliked.algorithms.baseline import Baseline
 from alsoliked.data.histories import Histories
 from alsoliked.data.item_names import ItemNames
+from alsoliked.data.partial import PartialInteractions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import Lists, close, each_barring, new_top_k
 from alsoliked.model import predicting
@@ -29,8 +30,8 @@ class Engine:
 
     def __init__(self, contents: Contents, *, lenient: bool = False) -> None:
         self._contents, self.data = contents, contents.data
-        if contents.stats and not self.data.complete:
-            self.data = replace(self.data, fitted_counts=contents.stats.counts)
+        if contents.stats and isinstance(self.data, PartialInteractions):
+            self.data = replace(self.data, all_counts=contents.stats.counts)
         self.scorer = contents.algorithm.scorer(contents.state, self.data)
         self.names = ItemNames(self.data.items, self.data.catalogue, lenient=lenient)
         self._allowed = lru_cache(32)(Filters.allowed)

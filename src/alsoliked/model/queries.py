@@ -85,9 +85,9 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
         rows.sequence = np.arange(len(rows), dtype=np.int32)
     is_untimed = np.isnan(rows.times) & (rows.origins == POSTED)
     dated = rows
-    if data.feedback == "implicit" and data.latest is not None:
+    if data.feedback == "implicit" and data.clock.newest is not None:
         # Or buying something again would leave it as old as it was.
-        dated = replace(rows, times=np.where(is_untimed, data.latest, rows.times))
+        dated = replace(rows, times=np.where(is_untimed, data.clock.newest, rows.times))
     pairs, _ = combine_repeats(dated.take(np.argsort(rows.items, kind="stable")), data.feedback)
     table = Sparse.of(np.array([0, len(pairs)]), pairs.items, pairs.values, data.n_items)
     events = partial(_events, data, dated, is_untimed, pairs)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked.data.building import build
+from alsoliked.data.clock import Clock
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Interactions
@@ -17,13 +18,16 @@ from alsoliked.model.saving import Contents
 
 
 def updated(contents: Contents, new: Interactions) -> Contents:
+    """`contents` with the rows of `new` added, and the users whose histories changed folded in again."""
     old, algorithm = contents.data, contents.algorithm
-    data = merge(old, new)
-    data = replace(data, ledger=old.ledger.merged(new.ledger), now=_present(old, data))
+    data = replace(merge(old, new), ledger=old.ledger.merged(new.ledger))
+    changed = _changed_users(old, data)
+    if not len(changed):
+        data = replace(data, fixed_clock=old.clock)
+    elif not old.complete:
+        data = replace(data, fixed_clock=old.clock.merged(Clock.of(_new_times(old, data))))
     with single_threaded_blas():
-        state = contents.state | algorithm.scorer(contents.state, data).update_users(
-            _changed_users(old, data)
-        )
+        state = contents.state | algorithm.scorer(contents.state, data).update_users(changed)
     stats = None
     if contents.stats and not old.complete:
         stats = contents.stats.moved(old, data, algorithm.fallback_half_life)
@@ -43,16 +47,11 @@ def with_ids(new: Interactions, old: Interactions, names: ItemNames) -> Interact
     return build(rows, new.feedback, ordered=new.ordered, scale=new.scale, catalogue=new.catalogue)
 
 
-def _present(old: Interactions, data: Interactions) -> float | None:
-    """The time from which ages count.
-
-    It moves on once a thousandth of the pairs have, so that one click today, or a mistyped year, does not
-    age everything else in a model of older data.
-    """
-    if old.latest is None or data.times is None:
-        return old.latest
-    later, enough = np.sort(data.times[data.times > old.latest]), 1 + len(data) // 1000
-    return float(later[-enough]) if len(later) >= enough else old.latest
+def _new_times(old: Interactions, data: Interactions) -> Array | None:
+    """The times in `data` that `old` does not have."""
+    return (
+        data.times if data.times is None or old.times is None else data.times[~np.isin(data.times, old.times)]
+    )
 
 
 def _changed_users(old: Interactions, data: Interactions) -> Array:
@@ -63,7 +62,7 @@ def _changed_users(old: Interactions, data: Interactions) -> Array:
         before, after = Histories.of(old, users), Histories.of(data, users)
         differs = before.table.indices != after.table.indices
         for a, b in ((before.table.values, after.table.values), (before.times, after.times)):
-            if a is not None and b is not None:
-                differs |= (a != b) & ~(np.isnan(a) & np.isnan(b))
+            if b is not None:
+                differs |= ~np.isnan(b) if a is None else (a != b) & ~(np.isnan(a) & np.isnan(b))
         changed[users] = before.table.row_sums(differs) > 0
     return np.flatnonzero(changed)

@@ -77,11 +77,11 @@ class Filters:
         """Whether each item passes the filters on its interactions."""
         allowed = stats.counts >= min(self.min_ratings, 1 << 62)
         if self.active_within is not None:
-            if np.isnan(latest := np.fmax.reduce(stats.last_seen)):
+            if stats.clock.newest is None:
                 raise AlsoLikedError(
                     "active_within needs times, and the data has none; name them with --time-col"
                 )
-            allowed &= stats.last_seen >= latest - durations.seconds(self.active_within, "active_within")
+            allowed &= stats.ages <= durations.seconds(self.active_within, "active_within")
         return allowed
 
     def to_json(self) -> dict[str, Any]:

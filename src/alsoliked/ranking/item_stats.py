@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from alsoliked.algorithms.weighting import Weighting, popularity
+from alsoliked.data.clock import Clock
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
 
@@ -18,27 +19,34 @@ class ItemStats:
     """Users who liked it, less with age under a half-life. float32."""
     last_seen: Array
     """The time of its latest interaction, or NaN."""
+    clock: Clock
+    """That of the data."""
 
     @classmethod
     def of(cls, data: Interactions, half_life: str | None) -> "ItemStats":
+        """Counted from `data`, with popularity that halves in each `half_life`."""
         last_seen = np.full(data.n_items, np.nan)
         if data.times is not None:
             for start in range(0, len(data), 1 << 20):
                 part = slice(start, start + (1 << 20))
                 np.fmax.at(last_seen, data.indices[part], data.times[part])
-            np.minimum(last_seen, data.latest or np.inf, out=last_seen)
-        return cls(data.item_counts, popularity(data, half_life), last_seen)
+        return cls(data.item_counts, popularity(data, half_life), last_seen, data.clock)
 
     def moved(self, old: Interactions, new: Interactions, half_life: str | None) -> "ItemStats":
-        """For a model that holds only part of its rows, `old`, once that part has become `new`."""
+        """For a model that holds only part of its rows, `old`: these figures once that is `new`."""
         before, after = ItemStats.of(old, half_life), ItemStats.of(new, half_life)
         known, ageing = len(self.counts), Weighting.of("binary", half_life, new)
         counts, liked, last_seen = after.counts.copy(), after.popularity.copy(), after.last_seen
         counts[:known] += self.counts - before.counts
-        then = np.full(known, np.fmax.reduce(self.last_seen))
+        then = np.full(known, self.clock.newest, np.float64)
         liked[:known] += ageing.aged(np.maximum(self.popularity - before.popularity, 0), then)
         last_seen[:known] = np.fmax(last_seen[:known], self.last_seen)
-        return ItemStats(counts, liked, last_seen)
+        return ItemStats(counts, liked, last_seen, new.clock)
+
+    @cached_property
+    def ages(self) -> Array:
+        """The age of each item's latest interaction in seconds, or NaN."""
+        return np.where(np.isnan(self.last_seen), np.nan, self.clock.age(self.last_seen))
 
     @cached_property
     def by_popularity(self) -> Array:

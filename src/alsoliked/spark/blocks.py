@@ -58,7 +58,7 @@ class Block:
         """These users, with the items and the clock of `like`."""
         indptr, indices, values, _ = self.table
         data = replace(like, users=Ids(self.users), indptr=indptr, indices=indices, values=values)
-        return replace(data, times=self.times, repeats=self.repeats, now=like.latest)
+        return replace(data, times=self.times, repeats=self.repeats, fixed_clock=like.clock)
 
 
 class BlockSize(NamedTuple):

@@ -15,6 +15,7 @@ from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, normalise, same_type
 from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.data.partial import PartialInteractions
 from alsoliked.data.scale import Scale
 from alsoliked.io.catalogues import most_frequent_titles, read_catalogue
 from alsoliked.io.notices import counted
@@ -79,13 +80,13 @@ class Dataset:
 
 def without_users(data: Interactions) -> Interactions:
     return replace(
-        _items_only(data.items, data.feedback, data.scale), catalogue=data.catalogue, now=data.latest
+        _items_only(data.items, data.feedback, data.scale), catalogue=data.catalogue, fixed_clock=data.clock
     )
 
 
 def _items_only(items: Ids, feedback: Feedback, scale: Scale | None) -> Interactions:
     nobody, nothing = Ids(pl.Series([], dtype=pl.Int64)), Sparse.stacked([], len(items))
-    return Interactions(nobody, items, *nothing[:3], feedback, scale, complete=False)
+    return PartialInteractions(nobody, items, *nothing[:3], feedback, scale)
 
 
 def assemble(
@@ -141,7 +142,7 @@ def _described(
         seen = (0.0, 1.0) if np.isnan(block_stats.lowest) else (block_stats.lowest, block_stats.highest)
         scale = Scale(*read.options.scale) if read.options.scale else Scale.covering(*seen)
     data = replace(_items_only(items, feedback, scale), catalogue=_catalogue(cluster, read, items))
-    return replace(data, now=block_stats.clock.now, event_weights=read.options.event_weights)
+    return replace(data, fixed_clock=block_stats.clock, event_weights=read.options.event_weights)
 
 
 def _catalogue(cluster: Cluster, read: IngestedInput, items: Ids) -> Catalogue | None:

@@ -136,7 +136,7 @@ def _resolved(algorithm: Algorithm, dataset: Dataset) -> tuple[Algorithm, ItemSt
     data = dataset.data
     is_sized_by_users = isinstance(algorithm, Alternating)
     checked = algorithm.resolved_over(data, dataset.total) if is_sized_by_users else algorithm.resolved(data)
-    like = dataset.cluster.broadcast(replace(data, catalogue=None, now=data.latest))
+    like = dataset.cluster.broadcast(replace(data, catalogue=None, fixed_clock=data.clock))
 
     def facts(block: Block) -> tuple[Any, ...]:
         stats = ItemStats.of(block.as_data(like.value), checked.fallback_half_life)
@@ -146,7 +146,7 @@ def _resolved(algorithm: Algorithm, dataset: Dataset) -> tuple[Algorithm, ItemSt
         counts, popularity, last_seen = dataset.blocks.map(facts).reduce(
             lambda a, b: (a[0] + b[0], a[1] + b[1], np.fmax(a[2], b[2]))
         )
-    return checked, ItemStats(counts, popularity.astype(np.float32), last_seen)
+    return checked, ItemStats(counts, popularity.astype(np.float32), last_seen, data.clock)
 
 
 def _learnt(algorithm: Algorithm, dataset: Dataset, stats: ItemStats) -> State:

@@ -126,7 +126,7 @@ class Factors(Scorer):
 
     @cached_property
     def _item_directions(self) -> tuple[Array, Panels]:
-        counts = self.data.item_counts if self.data.fitted_counts is None else self.data.fitted_counts
+        counts = self.data.fitted_counts
         return _directions(self.items[:, : self._tastes], counts[: len(self.items)])
 
     @cached_property

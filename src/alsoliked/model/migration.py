@@ -1,0 +1,40 @@
+"""Reading a model file of format 1 as if it were of format 2."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from alsoliked.algorithms.spec import parse
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.ids import Ids
+from alsoliked.data.ledger import EventLedger
+from alsoliked.kernels.jit import Array
+from alsoliked.model.data_sections import log_section
+from alsoliked.model.sections import Sections, unpack
+
+
+def from_format_1(header: dict[str, Any], arrays: Mapping[str, Array]) -> Sections:
+    """The sections of format 2, from the `header` and `arrays` of a file of format 1."""
+    sections = unpack({"values": {}, "tables": [key for key in arrays if key.startswith("table/")]}, arrays)
+    tables, stats = sections.pop("table"), sections["stats"]
+    sections["model"] = {
+        "algorithm": parse(header["algorithm"]).to_config(),
+        **{name: header[name] for name in ("filters", "notes", "complete")},
+    }
+    sections["data"] |= {name: header[name] for name in ("feedback", "scale", "event_weights")}
+    sections["users"], sections["items"] = {"ids": tables["users"]}, {"ids": tables["items"]}
+    sections["ledger"] = EventLedger(offsets=header["learnt"]).to_arrays()
+    sections["baseline"] |= header["baseline"] or {}
+    if "catalogue" in tables:
+        sections["catalogue"] = {"table": tables["catalogue"]}
+    if "log" in tables:  # a frame of ids, in no order of time
+        users, items = Ids(tables["users"].to_series()), Ids(tables["items"].to_series())
+        sections["log"] = log_section(
+            EventTable.from_frame(tables["log"]).renumbered(users, items).in_order()
+        )
+    # Format 1 measured every age from one moment, to which it also lowered any later `last_seen`.
+    if not np.isnan(now := np.fmax.reduce(stats["last_seen"])):
+        last_times = np.array([now if header["now"] is None else header["now"]])
+        sections["clock"] = {"last_times": last_times, "counts": stats["counts"].sum(keepdims=True)}
+    return sections
