@@ -24,20 +24,6 @@ def seen_by(user):
     return {item for item, *_ in history_of(user)}
 
 
-def test_a_list_is_sorted_and_holds_every_unseen_item_once(model):
-    records = model.recommend(4, 1000)
-    assert sorted(items(records)) == sorted(set(COUNTS) - seen_by(4))
-    order = [(record.source != "model", -record.score) for record in records]
-    assert order == sorted(order)
-    assert all(record.title == f"Made-up Film {record.item}" for record in records)
-
-
-def test_a_short_list_is_a_prefix_of_a_long_one(model):
-    for user in range(5):
-        assert model.recommend(user, 3) == model.recommend(user, 10)[:3]
-    assert model.similar_items(0, 3) == model.similar_items(0, 10)[:3]
-
-
 def test_ties_go_to_the_smaller_id_whatever_n_is(spec):
     model = al.fit(
         rows(*[(1, item, 5) for item in range(20)], (2, 0, 5), scale=(1, 5)), spec, include_seen=False

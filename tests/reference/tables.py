@@ -6,8 +6,11 @@ from hypothesis import strategies as st
 
 import alsoliked as al
 from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.testing.samples import DAY, catalogue
+from alsoliked.testing.samples import ratings as tastes
 
-DAY = 86_400
+__all__ = ["DAY", "catalogue", "tastes"]  # the contract suite's own samples
+
 LEVELS = {
     "stars": lambda random, shape: random.integers(1, 6, shape).astype(float),
     "half stars": lambda random, shape: random.integers(1, 11, shape) / 2,
@@ -46,25 +49,6 @@ def ratings(dense):
 def rows(*triples, **options):
     names = ["user", "item", "value", "time"][: len(triples[0])]
     return al.read(pl.DataFrame(triples, names, orient="row", strict=False), **options)
-
-
-def tastes(users=90, items=48, seed=0):
-    """Ratings with times: user u likes the items of group u % 3, and dislikes those of the next group."""
-    random = np.random.default_rng(seed)
-    relation = (np.arange(items) - np.arange(users)[:, None]) % 3
-    seen = random.random((users, items)) < np.choose(relation, [0.6, 0.15, 0.1]) * random.uniform(
-        0.6, 1.3, items
-    )
-    stars = np.clip(np.choose(relation, [4.6, 1.3, 3]) + random.normal(0, 0.5, seen.shape), 1, 5).round()
-    table = frame(np.where(seen, stars, np.nan)).rename({"value": "rating"})
-    return table.with_columns(time=1_600_000_000 + random.integers(300 * DAY, size=len(table)))
-
-
-def catalogue(items=48):
-    genres = [["Comedy", "Drama|War", "Comedy|Horror"][item % 3] for item in range(items)]
-    return pl.DataFrame(
-        {"item": range(items), "title": [f"Made-up Film {n}" for n in range(items)], "genres": genres}
-    )
 
 
 def by_position(data):
