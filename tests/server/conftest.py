@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import replace
 from urllib.parse import quote
 
 import httpx
 import polars as pl
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 import alsoliked as al
 from alsoliked.io.sample import write_sample
@@ -29,18 +31,26 @@ NOTES = {
 
 
 class Server:
-    def __init__(self, model_file, *options, key=None):
-        self.model_file, self.key = model_file, key
+    def __init__(self, model_file, *options, key=None, public_key=None, prelude=""):
+        """`prelude` is Python that runs in the server's process first."""
+        self.model_file, self.key, self.public_key = model_file, key, public_key
         self.events_file = model_file.with_name(f"{model_file.name}.events.db")
         self._log = model_file.with_name(f"{time.monotonic_ns()}.log")
-        command = [sys.executable, "-c", "from alsoliked.cli import main; main()", "serve", model_file]
+        command = [
+            sys.executable,
+            "-c",
+            f"{prelude}\nfrom alsoliked.cli import main; main()",
+            "serve",
+            model_file,
+        ]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [*command, "--port", "0", *options],
                 stderr=log,
-                env=os.environ | {"ALSOLIKED_API_KEY": key or ""},
+                env=os.environ | {"ALSOLIKED_API_KEY": key or "", "ALSOLIKED_PUBLIC_KEY": public_key or ""},
             )
         self.url = self.wait_for_log(r"(http://127\.0\.0\.1:\d+)/")[1]
+        self.address = ("127.0.0.1", int(self.url.rpartition(":")[2]))
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.http = httpx.Client(
             base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=False
@@ -74,6 +84,16 @@ class Server:
 
     def list_of(self, user, **query):
         return self.get("/v1/users/{}/recommendations", user, **query)
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        return sum(
+            sample.value
+            for family in families
+            for sample in family.samples
+            if sample.name == f"alsoliked_{name}" and labels.items() <= sample.labels.items()
+        )
 
     def swap_to(self, model):
         start = len(self.log)
@@ -126,12 +146,22 @@ def shop_model():
     return al.fit(frame, "user-knn:weighting=log", items=catalogue)
 
 
-def _shared(model, folder, **options):
+def _shared(model, folder, *arguments, **options):
     model.save(folder / "served.model")
-    server = Server(folder / "served.model", **options)
-    yield server
-    server.stop()
+    server = Server(folder / "served.model", *arguments, **options)
+    try:
+        yield server
+    finally:
+        server.stop()
     assert "Traceback" not in server.log
+
+
+@pytest.fixture(scope="session")
+def server_for(tmp_path_factory):
+    """Makes a context manager that serves a model, with the arguments and options of `Server`."""
+    return lambda model, *arguments, **options: contextmanager(_shared)(
+        model, tmp_path_factory.mktemp("server"), *arguments, **options
+    )
 
 
 @pytest.fixture(scope="session")
@@ -142,8 +172,11 @@ def movies(movies_model, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shop(shop_model, tmp_path_factory):
-    """It needs a key."""
-    yield from _shared(shop_model, tmp_path_factory.mktemp("shop"), key="open-sesame-0123456789")
+    """It needs a key, and has a public one for the pages of https://shop.example."""
+    keys = {"key": "open-sesame-0123456789", "public_key": "for-anyone"}
+    yield from _shared(
+        shop_model, tmp_path_factory.mktemp("shop"), "--allow-origin", "https://Shop.example:443/", **keys
+    )
 
 
 @pytest.fixture(scope="session")
@@ -158,8 +191,8 @@ def start(movies_model, tmp_path):
     servers = []
     movies_model.save(tmp_path / "own.model")
 
-    def started(*options):
-        servers.append(Server(tmp_path / "own.model", *options))
+    def started(*arguments, **options):
+        servers.append(Server(tmp_path / "own.model", *arguments, **options))
         return servers[-1]
 
     yield started
@@ -175,6 +208,7 @@ def as_served():
         return [
             {"user": user, "rank": rank, "item": each.item, "score": each.score, "source": each.source}
             | ({"title": each.title} if titled else {})
+            | {"popularity": each.popularity}
             for rank, each in enumerate(records, 1)
         ]
 

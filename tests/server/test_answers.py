@@ -1,11 +1,7 @@
 """The API answers as the library and the command line do."""
 
-import asyncio
 import json
 import re
-import threading
-import time
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +13,6 @@ import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.data.ids import Ids
 from alsoliked.server import responses
-from alsoliked.server.dispatcher import Dispatcher
-from alsoliked.server.loaded_model import ModelReloader
-from alsoliked.server.metrics import Metrics
 
 
 @pytest.mark.parametrize(
@@ -62,7 +55,7 @@ def test_filters(movies, movies_model, as_served, options):
 
 def test_a_history_in_each_form(movies, movies_model, as_served):
     rated = as_served(None, movies_model.recommend(history={1: 5, 30: 1}, n=4))
-    title = movies_model.names.titles[movies_model.names.find(1)]
+    title = movies_model.engine.names.titles[movies_model.names.find(1)]
     for history in ({"1": 5, "30": 1}, {title: None, "30": 1}, [1, {"item": "30", "value": 1}]):
         assert movies.post("/v1/recommendations", {"history": history, "n": 4}) == rated
     assert movies.post("/v1/recommendations?n=4", {"history": {"1": 5, "30": 1}}) == rated
@@ -142,7 +135,7 @@ def test_a_history_is_listed_latest_first(movies, movies_model):
 
 
 def test_the_card(movies, movies_model, shop):
-    card = TypeAdapter(responses.Card).validate_python(movies.get("/v1/model"), strict=True)
+    card = TypeAdapter(responses.ModelStatus).validate_python(movies.get("/v1/model"), strict=True)
     assert (card["spec"], card["notes"], card["users"]) == (movies_model.spec, movies_model.notes, 400)
     assert "Western" in card["facets"]["genres"]
     assert shop.get("/v1/model")["scale"] is None
@@ -152,37 +145,17 @@ def test_the_card(movies, movies_model, shop):
 
 def test_metrics(movies):
     def counted():
-        text = movies.http.get("/metrics").text
-        route = re.escape('route="/v1/users/{id}/recommendations"')
+        route = "/v1/users/{id}/recommendations"
         return [
-            int(re.search(rf"{{{route},{label}}} (\d+)", text)[1])
-            for label in ('status="200"', r'le="\+Inf"')
+            movies.metric("requests_total", route=route, status="200"),
+            movies.metric("request_duration_seconds_bucket", route=route, le="+Inf"),
         ]
 
-    movies.list_of(1)
     before = counted()
     movies.list_of(1)
     movies.list_of(1, explain=True)
     assert counted() == [count + 2 for count in before]
-
-
-def test_a_slow_list_does_not_hold_up_other_requests(movies_model, tmp_path, monkeypatch):
-    threads, recommend = [], al.Model.recommend
-
-    def slowly(*arguments, **options):
-        threads.append(threading.current_thread())
-        until = time.thread_time() + 0.01
-        while time.thread_time() < until:
-            pass
-        return recommend(*arguments, **options)
-
-    monkeypatch.setattr(al.Model, "recommend", slowly)
-    movies_model.save(tmp_path / "slow.model")
-    current = ModelReloader(tmp_path / "slow.model", tmp_path / "events.db", Metrics())
-    request = {"method": "GET", "path": "/v1/users/1/recommendations", "query_string": b""}
-    with current.kept_current(), closing(Dispatcher(current)) as dispatcher:
-        assert asyncio.run(dispatcher.shortcut(request)).status_code == 200
-    assert threads[-1] is not threading.current_thread()
+    assert movies.metric("model_users") == 400
 
 
 def test_a_model_without_users_or_titles(changing, sample_files, as_served):

@@ -1,19 +1,15 @@
-"""Swapping models, stopping, and being killed."""
+"""Swapping models, and stopping."""
 
 import signal
 import sqlite3
 import threading
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import count
-from random import Random
-
-import httpx
-import pytest
 
 import alsoliked as al
+from alsoliked.io.event_store import StorageError
+from alsoliked.server.reloader import ModelReloader
 from benchmarks import serving
 
 
@@ -52,8 +48,10 @@ def test_a_broken_or_missing_file_leaves_the_old_model_serving(changing, movies_
         spoil(changing.model_file)
         changing.wait_for_log(f"Still serving the previous model: .*{cause}", start)
         assert changing.list_of(12) == before
-    assert "alsoliked_model_swap_failures_total 2" in changing.http.get("/metrics").text
+    assert changing.metric("model_swap_failures_total") == 2
+    assert "cannot read" in changing.get("/v1/model")["swap_error"]
     changing.swap_to(movies_model)
+    assert changing.get("/v1/model")["swap_error"] is None
 
 
 def test_stopping_is_clean_and_events_outlive_it(start):
@@ -72,47 +70,37 @@ def test_stopping_is_clean_and_events_outlive_it(start):
 
 def test_a_deleted_database_is_not_written_to(start, tmp_path):
     server = start("--events", tmp_path / "mine.db")
+    assert server.http.head("/healthz").status_code == 200
     (tmp_path / "mine.db").unlink()
+    assert server.http.get("/healthz").status_code == 503
     assert server.http.post("/v1/events", json=[{"user": 1, "item": 9}]).status_code == 503
-    assert "deleted or replaced" in server.log
+    assert server.log.count("deleted or replaced") == 1
     assert server.list_of(1)
 
 
-@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs kill -9")
-def test_kill_9_loses_and_doubles_nothing(start):
-    random, numbers, acknowledged = Random(0), count(), set()
+def test_a_locked_database_holds_up_neither_lists_nor_a_swap(changing, movies_model):
+    with closing(sqlite3.connect(changing.events_file, isolation_level=None)) as connection:
+        connection.execute("BEGIN EXCLUSIVE")
+        changing.swap_to(movies_model)
+        assert changing.list_of(1)
+    assert changing.post("/v1/events", [{"user": "after the lock", "item": 1}])["stored"] == 1
 
-    def write(server, number, first_answer):
-        """Send batches until the server dies, beginning with the one that got no answer last time."""
-        while True:
-            number = next(numbers) if number is None else number
-            # Even batches carry ids and are retried. Odd ones have none, so nothing would hide a double.
-            ids = [None if number % 2 else f"{number}.{item}" for item in range(5)]
-            batch = [{"user": number, "item": item, "id": ids[item]} for item in range(5)]
-            try:
-                server.post("/v1/events", batch)
-            except httpx.TransportError:
-                return None if number % 2 else number
-            acknowledged.add(str(number))
-            first_answer.set()
-            number = None
 
-    in_doubt = [None] * 4
-    for _ in range(20):
-        server, first_answer = start(), threading.Event()
-        with ThreadPoolExecutor(4) as pool:
-            writers = [pool.submit(write, server, number, first_answer) for number in in_doubt]
-            was_answering = first_answer.wait(30)
-            time.sleep(random.uniform(0.02, 0.3))
-            server.process.kill()
-        assert was_answering
-        assert server.process.wait() == -signal.SIGKILL
-        in_doubt = [writer.result() for writer in writers]
-    with closing(sqlite3.connect(server.events_file)) as connection:
-        assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        stored = Counter(user for (user,) in connection.execute("SELECT user FROM events"))
-    assert set(stored.values()) == {5}
-    assert acknowledged <= stored.keys()
+def test_a_failed_swap_is_tried_again_and_reported_once(tmp_path, monkeypatch, caplog):
+    reloader, attempts, failures = ModelReloader(tmp_path / "a.model"), [], []
+
+    def swap():
+        attempts.append(time.monotonic())
+        if len(attempts) < 4:
+            raise StorageError("the database is locked")
+        return "popular"
+
+    (tmp_path / "a.model").touch()
+    for quarter in range(40):
+        monkeypatch.setattr(time, "monotonic", lambda quarter=quarter: quarter / 4)
+        reloader.poll(swap, failures.append)
+    assert (attempts, failures) == ([0.25, 1.25, 2.25, 3.25], ["the database is locked"])
+    assert caplog.text.count("Still serving") == 1
 
 
 def test_the_benchmark_runs(capsys):

@@ -18,17 +18,38 @@ def serve(
         str | None,
         typer.Option(metavar="DB", help="The database of posted events. Default: MODEL.events.db."),
     ] = None,
+    workers: Annotated[
+        int, typer.Option(metavar="N", help="Processes that answer, sharing the model and the database.")
+    ] = 1,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="A site whose pages may call the public routes. May be repeated."),
+    ] = None,
+    public_rate: Annotated[
+        float, typer.Option(metavar="N", help="Requests a second that the public may make from one address.")
+    ] = 20,
     open_browser: Annotated[bool, typer.Option("--open", help="Open the explorer in a browser.")] = False,
 ) -> None:
     """Answer over HTTP, learn from posted events, and explore the model in a browser.
 
     When the model file is replaced, the server swaps to the new one. The event database is an input to
-    train and update, like any file.
+    train and update, like any file. ALSOLIKED_API_KEY sets the secret key, and ALSOLIKED_PUBLIC_KEY the one
+    that your pages may hold.
 
     Examples:
         alsoliked serve movies.model --open
+        alsoliked serve movies.model --workers 4 --allow-origin https://shop.example
         alsoliked update movies.model movies.model.events.db -o movies.model
     """
     from alsoliked import server
 
-    server.serve(model_file, host=host, port=port, events=events, open_browser=open_browser)
+    server.serve(
+        model_file,
+        host=host,
+        port=port,
+        events=events,
+        open_browser=open_browser,
+        workers=workers,
+        allow_origin=allow_origin or (),
+        public_rate=public_rate,
+    )

@@ -145,7 +145,7 @@ class EventStore(EventReader):
                 connection.execute("UPDATE about SET low = ?, high = ?", scale)
             now = time.time()
             if feedback == "ratings":  # or one from a fast clock would outlast the user's later correction
-                events = [event._replace(time=min(event.time, now)) for event in events]
+                events = _none_after(now, events)
             stored = connection.executemany(
                 "INSERT INTO events (user, item, value, time, id, kind, basket, key, feedback, received) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) WHERE id IS NOT NULL DO NOTHING",
@@ -260,6 +260,13 @@ def reported(verb: str, path: Path) -> Iterator[None]:
         yield
     except (sqlite3.Error, OSError, LockedError) as error:
         raise _failure(verb, path, error) from error
+
+
+def _none_after(now: float, events: Sequence[Event]) -> list[Event]:
+    """`events`, with those stamped after `now` moved to just before it, a microsecond apart and in order."""
+    ahead = sorted({event.time for event in events if event.time > now}, reverse=True)
+    moved = {moment: now - steps * 1e-6 for steps, moment in enumerate(ahead)}
+    return [event._replace(time=moved[event.time]) if event.time > now else event for event in events]
 
 
 def _failure(verb: str, path: Path, error: Exception) -> StorageError:

@@ -104,6 +104,15 @@ class PendingEvents:
         erasures = self._database.rows("SELECT time FROM erasures WHERE user_digest = ?", [digest])
         return bool(erasures) and erasures[0][0] > self._ledger.erasures.get(digest, -math.inf)
 
+    def erased_among(self, users: Iterable[str]) -> set[str]:
+        """Those of `users` for whom `is_erased` holds, in one query."""
+        if not self._database.rows("SELECT 1 FROM erasures LIMIT 1"):
+            return set()
+        by_digest = {user_digest(user): user for user in users}
+        query = "SELECT user_digest FROM erasures WHERE user_digest IN (SELECT value FROM json_each(?))"
+        found = self._database.rows(query, [json.dumps(list(by_digest))])
+        return set(filter(self.is_erased, (by_digest[digest] for (digest,) in found)))
+
     def ledger(self) -> EventLedger:
         """What a model that learns the pending events has to record."""
         keys = chain.from_iterable(chain.from_iterable(self._database.batches("SELECT key FROM events")))

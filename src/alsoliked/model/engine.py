@@ -1,6 +1,6 @@
 """A model's inner side, which works on positions. `Model`, evaluation, the server and Spark build on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Unpack
@@ -14,15 +14,20 @@ from alsoliked.data.item_names import ItemNames
 from alsoliked.data.partial import PartialInteractions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import Lists, close, each_barring, new_top_k
-from alsoliked.model import predicting
+from alsoliked.kernels.threads import even_ranges
+from alsoliked.model import predicting, queries
+from alsoliked.model.queries import HistoryEntry
 from alsoliked.model.reasons import fallback_reason, reasons_for
 from alsoliked.model.records import Neighbor, Reason, Recommendation, Records
 from alsoliked.model.saving import Contents
+from alsoliked.progress import task
 from alsoliked.ranking import pipeline
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import Filters, whole_number
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.pipeline import Selection
+
+_USERS_AT_ONCE = 500  # whose histories are added to: it bounds the memory, and the time between reports
 
 
 class Engine:
@@ -107,6 +112,31 @@ class Engine:
         source = pl.Series(["model", "baseline"]).gather(np.isnan(own).view(np.uint8))
         clipped = np.clip(ratings, *(self.data.scale or (None, None)))
         return pl.DataFrame({"prediction": clipped, "source": source})
+
+    def ratings_of_users(
+        self, users: Array, rows: Array, items: Array, added: Sequence[Sequence[HistoryEntry]] = ()
+    ) -> pl.DataFrame:
+        """prediction and source, for many pairs of a user and an item.
+
+        Args:
+            users: Positions (-1: somebody new).
+            rows: Each pair's place in `users`.
+            items: Each pair's item (-1: unknown).
+            added: For each of `users`, entries that follow their stored history, of known items only.
+        """
+        if not any(added):
+            return self.ratings(queries.of_users(self.data, users), rows, items)
+        has_more, frames, places = np.array(list(map(bool, added))), [], []
+        with task("Predicting", len(users)) as advance:
+            # Apart, since what was learnt about a user holds only while nothing is added to their history.
+            for group in (np.flatnonzero(~has_more), np.flatnonzero(has_more)):
+                for start, stop in even_ranges(len(group), _USERS_AT_ONCE):
+                    batch = group[start:stop]
+                    places.append(own := np.flatnonzero(np.isin(rows, batch)))
+                    histories = queries.of_questions(self.data, users[batch], [added[at] for at in batch])
+                    frames.append(self.ratings(histories, batch.searchsorted(rows[own]), items[own]))
+                    advance(len(batch))
+        return pl.concat(frames)[np.concatenate(places).argsort()]
 
     def _selection(self, filters: Filters) -> Selection:
         allowed = self._allowed(filters, self.names, self.stats)

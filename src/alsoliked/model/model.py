@@ -290,7 +290,7 @@ class Model:
             found = self.engine.names.find_each(distinct, "predicted by the baseline")
             items[items < 0] = others.replace_strict(distinct, found).to_numpy()
         distinct_users, rows = np.unique(users, return_inverse=True)
-        answers = self.engine.ratings(queries.of_users(self.data, distinct_users), rows, items)
+        answers = self.engine.ratings_of_users(distinct_users, rows, items)
         ids = (
             predicting.as_answered(asked["user"], users, self.data.users),
             predicting.as_answered(asked["item"], items, self.data.items),

@@ -1,7 +1,7 @@
 """From a question (a user's id, a history, or both) to the Histories that scorers take."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -73,8 +73,30 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
     entries = [entry for entry, item in zip(entries, items.tolist(), strict=True) if item >= 0]
     if not entries:
         return of_users(data, users)
-    rows = _added_rows(data, entries, items[items >= 0])
-    if user >= 0:
+    return _with_entries(data, users, np.zeros(len(entries), np.int32), entries, items[items >= 0])
+
+
+def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[HistoryEntry]]) -> Histories:
+    """As `of_question`, for many users at once.
+
+    Args:
+        data: The model's data.
+        users: Positions in `data`, or -1 for somebody new.
+        added: What to add for each user. Every item must be an id that `data` has.
+    """
+    if not (entries := [_checked(entry, data) for own in added for entry in own]):
+        return of_users(data, users)
+    owners = np.arange(len(users), dtype=np.int32).repeat([len(own) for own in added])
+    items = np.array([data.items.position(entry.item) for entry in entries])
+    return _with_entries(data, users, owners, entries, items)
+
+
+def _with_entries(
+    data: Interactions, users: Array, owners: Array, entries: list[HistoryEntry], items: Array
+) -> Histories:
+    """The histories of `users`, with each of `entries` added to the one that `owners` gives for it."""
+    rows = _added_rows(data, owners, entries, items)
+    if users.max() >= 0:
         stored = data.rows(users)
         # A pair that the matrix lacks was returned in full, and nothing here can add to it.
         rows = (stored if data.log is None else stored.take(stored.items < data.n_items)).followed_by(rows)
@@ -88,9 +110,11 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
     if data.feedback == "implicit" and data.clock.newest is not None:
         # Or buying something again would leave it as old as it was.
         dated = replace(rows, times=np.where(is_untimed, data.clock.newest, rows.times))
-    pairs, _ = combine_repeats(dated.take(np.argsort(rows.items, kind="stable")), data.feedback)
-    table = Sparse.of(np.array([0, len(pairs)]), pairs.items, pairs.values, data.n_items)
-    events = partial(_events, data, dated, is_untimed, pairs)
+    by_pair = np.argsort(rows.users * np.int64(data.n_items) + rows.items, kind="stable")
+    pairs, _ = combine_repeats(dated.take(by_pair), data.feedback)
+    indptr = pairs.users.searchsorted(np.arange(len(users) + 1, dtype=np.int32))
+    table = Sparse.of(indptr, pairs.items, pairs.values, data.n_items)
+    events = partial(_events, data, dated, is_untimed, pairs, len(users))
     return Histories(table, pairs.times, pairs.repeats, users, stored=False, make_events=events)
 
 
@@ -113,10 +137,10 @@ def of_table(data: Interactions, other: Interactions, *, ordered: bool) -> Histo
     return replace(histories, users=np.full(other.n_users, -1, np.int32), stored=False)
 
 
-def _added_rows(data: Interactions, entries: list[HistoryEntry], items: Array) -> Rows:
+def _added_rows(data: Interactions, owners: Array, entries: list[HistoryEntry], items: Array) -> Rows:
     _, values, times, kinds, baskets = zip(*entries, strict=True)
     rows = Rows(
-        users=np.zeros(len(entries), np.int32),
+        users=owners,
         items=items.astype(np.int32),
         values=np.array(values, np.float32),
         times=np.array(times, np.float64),
@@ -144,16 +168,17 @@ def _basket_positions(known: Ids, baskets: Iterable[Any]) -> Array:
     return np.array([-1 if basket is None else position(basket) for basket in baskets], np.int32)
 
 
-def _events(data: Interactions, rows: Rows, is_untimed: Array, pairs: Rows) -> Events:
-    """One user's `rows` as events. `pairs` is what they add up to, and `is_untimed` marks bare entries."""
+def _events(data: Interactions, rows: Rows, is_untimed: Array, pairs: Rows, n_users: int) -> Events:
+    """`rows` as events. `pairs` is what they add up to, and `is_untimed` marks bare entries."""
     assert rows.times is not None
     # For sorting only, an entry without a time gets the very next moment after all that came before it.
     moments = np.where(is_untimed, np.nan, rows.times)
-    if is_untimed.any():
-        latest = np.fmax.accumulate(np.fmax(moments, _BEFORE_ALL_TIMES)).tolist()
+    for user in set(rows.users[is_untimed].tolist()):
+        own = np.flatnonzero(rows.users == user)
+        latest = np.fmax.accumulate(np.fmax(moments[own], _BEFORE_ALL_TIMES))[is_untimed[own]]
         moment = _BEFORE_ALL_TIMES
-        for place in np.flatnonzero(is_untimed).tolist():
-            moments[place] = moment = math.nextafter(max(moment, latest[place]), math.inf)
+        for place, before in zip(own[is_untimed[own]].tolist(), latest.tolist(), strict=True):
+            moments[place] = moment = math.nextafter(max(moment, before), math.inf)
     sortable = replace(rows, times=moments)
     if data.feedback == "implicit":
         order = event_order(sortable, data.ordered)
@@ -161,7 +186,7 @@ def _events(data: Interactions, rows: Rows, is_untimed: Array, pairs: Rows) -> E
     else:
         latest_ratings = np.flatnonzero(np.isin(rows.sequence, pairs.sequence))  # type: ignore[arg-type]
         order = latest_ratings[event_order(sortable.take(latest_ratings), data.ordered)]
-    events = Events.of(rows.take(order), steps_of(sortable.take(order), data.ordered), 1)
+    events = Events.of(rows.take(order), steps_of(sortable.take(order), data.ordered), n_users)
     return events if data.ordered else replace(events, rows=None)
 
 

@@ -1,4 +1,4 @@
-"""What the explorer needs to know about a model in order to suit it."""
+"""The description of a model that GET /v1/model gives, and from which the explorer sets itself up."""
 
 import time
 
@@ -13,6 +13,7 @@ _MOST_CHOICES = 300
 
 
 def card_of(model: Model, name: str) -> Card:
+    """Describe `model`, whose file is called `name`."""
     data, scale = model.data, model.data.scale
     return Card(
         name=name,
@@ -27,11 +28,11 @@ def card_of(model: Model, name: str) -> Card:
         items=data.n_items,
         interactions=len(data),
         complete=data.complete,
-        has_titles=model.names.has_titles,
-        latest=None if np.isnan(latest := np.fmax.reduce(model.stats.last_seen)) else float(latest),
+        has_titles=model.engine.names.has_titles,
+        latest=None if np.isnan(latest := np.fmax.reduce(model.engine.stats.last_seen)) else float(latest),
         predicts_ratings=bool(scale and model.algorithm.predicts_ratings),
         filters=model.filters.to_json(),
-        facets=_facets(model.names.table.drop("item", "title", strict=False)),
+        facets=_facets(model.engine.names.table.drop("item", "title", strict=False)),
         notes=model.notes,
         example_user=data.users[typical_user(model)] if data.n_users else None,
         loaded_at=time.time(),
@@ -39,7 +40,7 @@ def card_of(model: Model, name: str) -> Card:
 
 
 def typical_user(model: Model) -> int:
-    """The position of a user whose history is of middling length."""
+    """The position of a user of `model` whose history has the median length."""
     return int(np.argsort(np.diff(model.data.indptr), kind="stable")[model.data.n_users // 2])
 
 

@@ -1,92 +1,162 @@
-"""Where an answer is worked out: on the event loop if it is known to be quick, otherwise on a thread."""
+"""Runs each request where its cost allows: on the event loop, or on the threads kept for its class.
+
+Each class has its own threads and a bounded queue, so costly requests only ever wait behind each other.
+"""
 
 import asyncio
-import re
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from functools import lru_cache
-from typing import Any, TypeVar
-from urllib.parse import parse_qsl
+from enum import IntEnum
+from functools import partial
+from queue import SimpleQueue
+from typing import TypeVar
 
-from fastapi import Response
-from starlette.types import Scope
+from starlette.types import Receive
 
 from alsoliked.machine import thread_count
-from alsoliked.server import service
-from alsoliked.server.loaded_model import LoadedModel, ModelReloader
-from alsoliked.server.replies import reply
-from alsoliked.server.requests import ListOptions, id_in_path
+from alsoliked.progress import Advance, shown_by
+from alsoliked.server.limits import QUEUE_SECONDS
+from alsoliked.server.replies import busy
 
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
-_USUAL_PATH = re.compile(r"/v1/users/([^/]+)/recommendations")
-_FEW_EVENTS = 100  # to fold in without holding up other requests
-_SHORT_LIST = 25
-_LISTS_KEPT = 10_000  # of a kilobyte or two each
+
+class Cost(IntEnum):
+    """How much work a request is, which decides where it runs."""
+
+    INSTANT = 0
+    """A few milliseconds at most. It runs on the event loop, which spares the hand-over to a thread."""
+    NORMAL = 1
+    """One question about one user, item or history."""
+    WRITE = 2
+    """A small write, which mostly waits for the disk."""
+    COSTLY = 3
+    """Anything that may take seconds. One runs at a time."""
+
+
+class CostlierError(Exception):
+    """Raised by a job that turns out to cost more than its class. It is started again in the class `cost`."""
+
+    def __init__(self, cost: Cost) -> None:
+        self.cost = cost
+
+
+class _AbandonedError(Exception):
+    """Stops a job whose client has left."""
 
 
 class Dispatcher:
-    def __init__(self, current: ModelReloader) -> None:
-        self.current = current
-        self.usual_route: object = None
-        """The route whose requests `shortcut` answers, for the metrics."""
-        self._readers = ThreadPoolExecutor(max(4, thread_count()), "answer")
-        self._writer = ThreadPoolExecutor(1, "store")  # its own, so slow lists and slow disks stay apart
+    def __init__(self) -> None:
+        self._pools = {
+            Cost.NORMAL: _Pool(threads=min(max(4, thread_count()), 8), queue_length=256),
+            Cost.WRITE: _Pool(threads=1, queue_length=256),
+            Cost.COSTLY: _Pool(threads=1, queue_length=8),
+        }
 
-    def close(self) -> None:
-        for pool in (self._readers, self._writer):
-            pool.shutdown(cancel_futures=True)
+    async def run(self, job: Callable[[Cost], Result], cost: Cost, receive: Receive | None) -> Result:
+        """Run `job` in the class `cost`, or raise a 503 if too many requests wait there.
 
-    async def work(self, job: Callable[[LoadedModel], Answer], *, writes: bool = False) -> Answer:
-        pool = self._writer if writes else self._readers
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(pool, copy_context().run, job, self.current.served)
-
-    async def answer(self, function: Callable[..., object], *arguments: Any) -> Response:
-        return await self.work(lambda served: reply(function(served, *arguments)))
-
-    async def shortcut(self, scope: Scope) -> Response | None:
-        """A user's plain list, which can cost less to make than to route, validate and hand to a thread.
-
-        None leaves the request to its route: anything unusual or wrong goes that way.
+        Args:
+            job: The work. It is told the class in which it is running.
+            cost: The class to try first.
+            receive: Tells when the client leaves, which cancels the calling task and stops the job at its
+                next progress report. None lets the job finish regardless.
         """
-        if scope["method"] != "GET" or not (path := _USUAL_PATH.fullmatch(scope["path"])):
-            return None
+        while True:
+            try:
+                if cost is Cost.INSTANT:
+                    return job(cost)
+                with _cancelled_on_disconnect(receive):
+                    return await self._pools[cost].run(partial(job, cost))
+            except CostlierError as costlier:
+                cost = costlier.cost
+
+    def close(self) -> bool:
+        """Stop the threads, and tell whether all have stopped. One that is busy is not waited for."""
+        return all([pool.close() for pool in self._pools.values()])  # noqa: C419 - each must be closed
+
+
+class _Pool:
+    """Threads with a bounded queue. They are daemons, so a long job cannot delay the process's exit."""
+
+    def __init__(self, threads: int, queue_length: int) -> None:
+        self._free_threads, self._free_places = asyncio.Semaphore(threads), queue_length
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
+        for thread in self._threads:
+            thread.start()
+
+    async def run(self, job: Callable[[], Result]) -> Result:
+        await self._wait_for_thread()
+        loop, abandoned, result = asyncio.get_running_loop(), threading.Event(), Future[Result]()
+        result.set_running_or_notify_cancel()
+
+        def attempt() -> None:
+            try:
+                with shown_by(partial(_stop_when, abandoned)):
+                    result.set_result(job())
+            except BaseException as error:
+                result.set_exception(error)
+            with suppress(RuntimeError):  # the server has stopped
+                loop.call_soon_threadsafe(self._free_threads.release)
+
+        self._jobs.put(partial(copy_context().run, attempt))
         try:
-            user, options = id_in_path(path[1]), _plain_options(scope["query_string"])
-            if options is None:
-                return None
-            response = await self._plain_list(self.current.served, user, options)
-        except ValueError:
-            return None
-        scope["route"] = self.usual_route
-        return response
+            return await asyncio.wrap_future(result)
+        finally:
+            abandoned.set()
 
-    async def _plain_list(self, served: LoadedModel, user: str, options: ListOptions) -> Response:
-        if len(unlearnt := served.unlearnt(user, _FEW_EVENTS + 1)) > _FEW_EVENTS:
-            return await self.answer(service.for_user, user, options)
-        # Until they have an event, a user's list is settled by the model.
-        is_settled, key = not unlearnt and served.model.data.users.position(user) >= 0, (user, options)
-        if is_settled and key in served.recent_lists:
-            served.recent_lists.move_to_end(key)
-            return Response(served.recent_lists[key], media_type="application/json")
+    def close(self) -> bool:
+        for _ in self._threads:
+            self._jobs.put(None)
+        for thread in self._threads:
+            thread.join(0.05)
+        return not any(thread.is_alive() for thread in self._threads)
 
-        def job(_latest: LoadedModel) -> Response:
-            return reply(service.for_user(served, user, options, unlearnt))
+    async def _wait_for_thread(self) -> None:
+        if not self._free_places:
+            raise busy("too many requests of this kind are waiting")
+        self._free_places -= 1
+        try:
+            async with asyncio.timeout(QUEUE_SECONDS):
+                await self._free_threads.acquire()
+        except TimeoutError:
+            raise busy(f"the request waited {QUEUE_SECONDS} seconds behind others of its kind") from None
+        finally:
+            self._free_places += 1
 
-        response = job(served) if served.is_quick_for(user) else await self.work(job)
-        if is_settled:
-            served.recent_lists[key] = bytes(response.body)
-            if len(served.recent_lists) > _LISTS_KEPT:
-                served.recent_lists.popitem(last=False)
-        return response
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            job()
+            del job  # or an idle thread would keep its last request, and a replaced model, in memory
 
 
-@lru_cache(64)
-def _plain_options(query: bytes) -> ListOptions | None:
-    given = dict(parse_qsl(query.decode("latin-1"), keep_blank_values=True))
-    if given.keys() - {"n", "min_ratings", "include_seen", "active_within"}:
-        return None
-    options = ListOptions.model_validate(given)
-    return options if options.n <= _SHORT_LIST else None
+@contextmanager
+def _stop_when(abandoned: threading.Event, _label: str, _total: float | None) -> Iterator[Advance]:
+    """A progress display that shows nothing, and ends the work at its first report after `abandoned`."""
+
+    def advance(_amount: float) -> None:
+        if abandoned.is_set():
+            raise _AbandonedError
+
+    yield advance
+
+
+@contextmanager
+def _cancelled_on_disconnect(receive: Receive | None) -> Iterator[None]:
+    request = asyncio.current_task()
+
+    async def watch() -> None:
+        if receive and request:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            request.cancel()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        yield
+    finally:
+        watcher.cancel()

@@ -1,167 +1,138 @@
-"""The model being served: loaded, warmed, and swapped when its file is replaced."""
+"""One model that is ready to answer, with the events that it has yet to learn."""
 
 import logging
 import math
 import threading
-import time
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar, copy_context
-from functools import partial
-from pathlib import Path
-from timeit import repeat
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import NamedTuple, TypeVar
 
-import numpy as np
-
-from alsoliked.errors import AlsoLikedError
-from alsoliked.io.event_store import EventStore, StorageError
+from alsoliked.data.ids import Id
+from alsoliked.io.event_store import Event, EventStore
 from alsoliked.io.pending_events import PendingEvents
-from alsoliked.model.model import Model, load
-from alsoliked.progress import log, task
-from alsoliked.server.card import card_of, typical_user
+from alsoliked.model.model import Model
+from alsoliked.model.queries import HistoryEntry
+from alsoliked.model.rows import echoed_id
+from alsoliked.progress import task
+from alsoliked.server.card import card_of
 from alsoliked.server.limits import MAX_HISTORY
-from alsoliked.server.metrics import Metrics
+from alsoliked.server.replies import Reply
+from alsoliked.server.warming import longest_quick_history, warm_up
 
-Rows = list[tuple[str, float, float]]
-"""Item, value and time, as `Model.recommend` takes a history."""
+Row = TypeVar("Row")
 
-_POLL = 0.25  # seconds between looks at the model's file
-_QUICK = 0.003  # seconds for which one list may hold up other requests
+_LISTS_KEPT = 10_000  # of a kilobyte or two each
 
 is_answering: ContextVar[bool] = ContextVar("is_answering", default=False)
 """Set while the model is being asked, whose notices about unknown users and items would flood the log."""
 
 
-class LoadedModel:
-    """One warm model, and the events that it has yet to learn. A request keeps to the one it began with."""
+def is_not_about_a_request(record: logging.LogRecord) -> bool:
+    """A logging filter that drops each `record` below an error while `is_answering`."""
+    return record.levelno > logging.WARNING or not is_answering.get()
 
+
+class LiveUser(NamedTuple):
+    """A user as they are now. Ask the model with `id` as the user and `events` as the history."""
+
+    id: str | None
+    """None where the model holds no history of them, or one that has been erased since."""
+    position: int
+    """In the model's data, or -1 likewise."""
+    events: list[HistoryEntry]
+    """Those that the model has yet to learn and whose items it knows, oldest first."""
+
+
+class LoadedModel:
     def __init__(self, model: Model, name: str, events: EventStore) -> None:
-        self.model, self.events = model, events
-        self.pending = PendingEvents(events, model.data)
-        self.card = card_of(model, name)
-        self.recent_lists: OrderedDict[Hashable, bytes] = OrderedDict()
-        """Kept here so that they go when the model does. Only the event loop touches them."""
+        """Warm `model` up, whose file is called `name`, and find which of the `events` it lacks."""
+        self.model, self.pending = model, PendingEvents(events, model.data)
+        self.recent_lists = ReplyCache(_LISTS_KEPT)
+        """Lists of users without pending events, which stay the same for as long as the model does."""
         token = is_answering.set(True)
         try:
             with task("Warming up"):
-                _warm(model)
-                self._longest_quick = _longest_quick_history(model)
+                warm_up(model)
+                self._longest_quick = longest_quick_history(model)
         finally:
             is_answering.reset(token)
+        self.card = card_of(model, name)
         self.pending.warn_of_misfits()
 
-    def is_quick_for(self, user: str) -> bool:
-        data = self.model.data
-        at = data.users.position(user)
-        return bool((data.indptr[at + 1] - data.indptr[at] if at >= 0 else 0) <= self._longest_quick)
+    def live_user(self, user: str, events: Sequence[Event] | None = None) -> LiveUser:
+        """`user`, with their pending `events`, which are looked up unless they are given."""
+        position = self.model.data.users.position(user)
+        if position >= 0 and self.pending.is_erased(user):
+            position = -1
+        return self._live(
+            user, position, self.pending.of_user(user, MAX_HISTORY) if events is None else events
+        )
 
-    def unlearnt(self, user: str, most: int = MAX_HISTORY) -> Rows:
-        found = self.pending.of_user(user, most)
-        return [(event.item, math.nan if event.value is None else event.value, event.time) for event in found]
+    def live_users(self, users: Sequence[str]) -> list[LiveUser]:
+        """`live_user` for each of `users`, in two queries."""
+        events, erased = self.pending.of_users(users, MAX_HISTORY), self.pending.erased_among(users)
+        position = self.model.data.users.position
+        return [
+            self._live(user, -1 if user in erased else position(user), events.get(user, ())) for user in users
+        ]
 
-    def usable(self, rows: Rows) -> Rows:
-        """Without items that are new to the model, which it might take for titles."""
-        position = self.model.data.items.position
-        return [row for row in rows if position(row[0]) >= 0]
+    def is_quick_for(self, user: LiveUser) -> bool:
+        """Whether the list of `user` takes so little time that it may hold up the event loop."""
+        indptr, at = self.model.data.indptr, user.position
+        return bool(len(user.events) + (indptr[at + 1] - indptr[at] if at >= 0 else 0) <= self._longest_quick)
 
+    def without_erased(
+        self, best: Callable[[int], Sequence[Row]], user_of: Callable[[Row], Id], n: int
+    ) -> list[Row]:
+        """The first `n` rows of a list of users, leaving out those who have been erased.
 
-def _warm(model: Model) -> None:
-    """Ask one question of each kind, which compiles the kernels and builds the indexes."""
-    data = model.data
-    item, user = data.items[0], data.users[typical_user(model)] if data.n_users else None
-    model.recommend(history=[])
-    model.recommend(user, 2, history=[], explain=True)
-    model.recommend(user, 2, history=[item], explain=True)
-    model.explain(user, item, history=[item])
-    model.names.search("a")
-    model.names.find(" ")
-    # Not every model has an answer to these.
-    with suppress(AlsoLikedError):
-        model.similar_items(item)
-    with suppress(AlsoLikedError):
-        model.similar_users(user)
-    with suppress(AlsoLikedError):
-        model.predict_for(user, [item], history=[])
-        model.predict_for(user, [item], history=[item])
+        Args:
+            best: Gives as many of the list's first rows as it is asked for.
+            user_of: Gives the user of a row.
+            n: How many rows are wanted.
+        """
+        asked = n
+        while True:
+            rows = best(asked)
+            kept = [row for row in rows if not self.pending.is_erased(user_of(row))]
+            if len(kept) >= n or len(rows) < asked:
+                return kept[:n]
+            asked *= 2
 
+    def user_id(self, text: str) -> Id:
+        """A user's id, given as `text`, in the type that the model gives them."""
+        return echoed_id(self.model.data.users, text)
 
-def _longest_quick_history(model: Model) -> float:
-    """The length up to which a history's list is quick to make, going by a typical one and the longest."""
-    data, lengths = model.data, np.diff(model.data.indptr)
+    def item_id(self, text: str) -> Id:
+        """An item's id, given as `text`, in the type that the model gives them."""
+        return echoed_id(self.model.data.items, text)
 
-    def seconds(user: int | None) -> float:
-        ask = partial(model.recommend, None if user is None else data.users[user], history=[data.items[0]])
-        return min(repeat(ask, timer=time.thread_time, repeat=2, number=1))  # CPU time ignores the load
-
-    if not data.n_users:
-        return math.inf if seconds(None) < _QUICK else -1
-    if seconds(typical_user(model)) > _QUICK:
-        return -1
-    return float(max(np.median(lengths), lengths.max() * _QUICK / max(seconds(int(lengths.argmax())), 1e-6)))
-
-
-class ModelReloader:
-    """Holds the model that new requests get."""
-
-    def __init__(self, path: Path, events_path: Path, metrics: Metrics) -> None:
-        self._path, self._metrics = path, metrics
-        self._tried = self._signature()
-        model = load(path, lenient=True)
-        try:  # events are as private as the histories in the model
-            self.events = EventStore(events_path, private_like=path)
-        except StorageError as error:
-            raise StorageError(f"{error} (--events says where events are kept)") from error
-        try:
-            self.served = LoadedModel(model, path.name, self.events)
-        except BaseException:
-            self.events.close()
-            raise
-
-    @contextmanager
-    def kept_current(self) -> Iterator[None]:
-        """Watch the model's file for the length of the block, and close the database after it."""
-        stop = threading.Event()
-        watcher = threading.Thread(target=copy_context().run, args=[self._watch, stop], daemon=True)
-        log.addFilter(_is_not_about_a_request)
-        watcher.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            watcher.join()
-            log.removeFilter(_is_not_about_a_request)
-            self.events.close()
-
-    def _watch(self, stop: threading.Event) -> None:
-        before = self._tried
-        while not stop.wait(_POLL):
-            now = self._signature()
-            if now == before != self._tried:  # a file that is still being copied is left until it rests
-                self._tried = now
-                self._swap()
-            before = now
-            with suppress(StorageError):  # the next write will report it
-                self.events.checkpoint()
-
-    def _swap(self) -> None:
-        try:
-            self.served = LoadedModel(load(self._path, lenient=True), self._path.name, self.events)
-        except Exception as error:
-            self._metrics.totals["model_swap_failures"] += 1
-            is_expected = isinstance(error, AlsoLikedError)
-            log.error(f"Still serving the previous model: {error}", exc_info=not is_expected)
-        else:
-            self._metrics.totals["model_swaps"] += 1
-            log.info(f"Now serving the new {self._path}: {self.served.model.spec}")
-
-    def _signature(self) -> tuple[int, ...] | None:
-        try:
-            status = self._path.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    def _live(self, user: str, position: int, events: Iterable[Event]) -> LiveUser:
+        items = self.model.data.items
+        history = [
+            HistoryEntry(e.item, math.nan if e.value is None else e.value, e.time, e.kind, e.basket)
+            for e in events
+            if items.position(e.item) >= 0  # or a new item's id might be taken for a title
+        ]
+        return LiveUser(user if position >= 0 else None, position, history)
 
 
-def _is_not_about_a_request(record: logging.LogRecord) -> bool:
-    return record.levelno > logging.WARNING or not is_answering.get()
+class ReplyCache:
+    """The replies that were used most recently. Any thread may use it."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._lock = size, threading.Lock()
+        self._replies: OrderedDict[Hashable, Reply] = OrderedDict()
+
+    def get(self, key: Hashable) -> Reply | None:
+        with self._lock:
+            if (reply := self._replies.get(key)) is not None:
+                self._replies.move_to_end(key)
+            return reply
+
+    def put(self, key: Hashable, reply: Reply) -> None:
+        with self._lock:
+            self._replies[key] = reply
+            if len(self._replies) > self._size:
+                self._replies.popitem(last=False)

@@ -1,9 +1,9 @@
 """What requests may hold. Unknown fields are refused: a misspelt filter must not be silently dropped."""
 
-import re
-from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from functools import cached_property
+from itertools import islice
+from typing import Annotated, Any, get_type_hints
 from urllib.parse import unquote
 
 from pydantic import (
@@ -18,10 +18,15 @@ from pydantic import (
     StringConstraints,
     Tag,
     WithJsonSchema,
+    create_model,
     model_validator,
 )
 
 from alsoliked.data.ids import spell
+from alsoliked.io.cells.times import compact_date
+from alsoliked.model.queries import HistoryEntry
+from alsoliked.ranking.filter_options import FILTER_OPTIONS, FilterKeywords
+from alsoliked.server.dispatcher import Cost
 from alsoliked.server.limits import (
     MAX_BATCH,
     MAX_CONDITIONS,
@@ -30,10 +35,17 @@ from alsoliked.server.limits import (
     MAX_IN_QUERY,
     MAX_N,
     MAX_TEXT,
+    SMALL_EXPLAINED,
+    SMALL_N,
 )
+
+_MOST_FIELDS = 100  # more than any object has, so some of them are unknown
+_SHORT_LIST = 25
+_CHEAP_OPTIONS = {"n", "min_ratings", "include_seen", "active_within", "no_fallback"}
 
 
 def spelled_id(value: object) -> str:
+    """The one spelling of an id that arrived as the JSON `value`."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         raise ValueError("an id must be text or a whole number")
     if isinstance(value, float) and not (value.is_integer() and abs(value) <= 2**53):
@@ -45,7 +57,7 @@ def spelled_id(value: object) -> str:
 
 
 def id_in_path(segment: str) -> str:
-    """Paths are routed as they were sent, so that an escaped slash stays within its id."""
+    """The id in a percent-encoded `segment` of a path."""
     return spelled_id(unquote(segment, errors="strict"))
 
 
@@ -53,29 +65,32 @@ def _seconds(moment: datetime) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _compact_date(value: object) -> object:
-    """20240131 is a date, as it is in files, and not a moment in 1970."""
-    if isinstance(value, str | int) and re.fullmatch(
-        r"(19|20)[0-9]{6}([0-9]{4}|[0-9]{6})?", text := str(value)
-    ):
-        with suppress(ValueError):
-            return datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}")
-    return value
+def _read_as_in_files(value: object) -> object:
+    """20240131 is a date, and not a moment in 1970."""
+    seconds = compact_date(value)
+    return value if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
 _TEXT = {"type": "string", "minLength": 1, "maxLength": MAX_TEXT}
 Id = Annotated[str, PlainValidator(spelled_id), WithJsonSchema({"anyOf": [_TEXT, {"type": "integer"}]})]
-PathId = Annotated[str, AfterValidator(id_in_path)]
+UserInPath = Annotated[str, AfterValidator(id_in_path), Field(description="A user's id, percent-encoded.")]
+ItemInPath = Annotated[
+    str, AfterValidator(id_in_path), Field(description="An item's id or title, percent-encoded.")
+]
+Kind = Annotated[Id, AfterValidator(str.casefold)]
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT)]
+Count = Annotated[int, Field(ge=0)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Time = Annotated[
     float,
     GetPydanticSchema(lambda _, schema_of: schema_of(datetime)),
-    BeforeValidator(_compact_date),
+    BeforeValidator(_read_as_in_files),
     AfterValidator(_seconds),
     WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string", "format": "date-time"}]}),
 ]
 _TIME = "Seconds or milliseconds since 1970, or ISO 8601 (UTC unless it says otherwise)."
+_KIND = "Such as view or buy. It multiplies the value by the weight that the model was trained with."
+_BASKET = "The id of the order or visit."
 
 
 def _one_or_many(value: object) -> object:
@@ -84,47 +99,72 @@ def _one_or_many(value: object) -> object:
 
 Ids = Annotated[list[Id], Field(max_length=MAX_IN_QUERY, fail_fast=True), BeforeValidator(_one_or_many)]
 ManyIds = Annotated[list[Id], Field(max_length=MAX_HISTORY, fail_fast=True), BeforeValidator(_one_or_many)]
-Conditions = Annotated[list[Text], Field(max_length=MAX_CONDITIONS), BeforeValidator(_one_or_many)]
+Conditions = Annotated[
+    list[Text], Field(max_length=MAX_CONDITIONS, fail_fast=True), BeforeValidator(_one_or_many)
+]
 
 
-class Question(BaseModel):
+class JsonObject(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_few_unknown_fields(cls, given: Any) -> Any:
+        """pydantic would make an error of each unknown field, at a kilobyte apiece."""
+        if isinstance(given, dict) and len(given) > _MOST_FIELDS:
+            return dict(islice(given.items(), _MOST_FIELDS))
+        return given
 
-class Counted(Question):
+
+class Options(JsonObject):
+    """What the query of every route that takes one may hold."""
+
     n: int = Field(default=10, ge=1, le=MAX_N, description="How many to list.")
 
+    def filters(self) -> dict[str, Any]:
+        """The filters that were given, as the model's keywords."""
+        return {name: getattr(self, name) for name in self.model_fields_set if name in FILTER_OPTIONS}
 
-class Search(Counted):
+    @cached_property
+    def cost(self) -> Cost:
+        """The cheapest class in which a request with these options may run."""
+        if self.n > (SMALL_EXPLAINED if getattr(self, "explain", False) else SMALL_N):
+            return Cost.COSTLY
+        return (
+            Cost.INSTANT if self.n <= _SHORT_LIST and self.model_fields_set <= _CHEAP_OPTIONS else Cost.NORMAL
+        )
+
+
+class Search(Options):
     q: Text = Field(default="", description="Words of a title, or an id. Without it, the most popular items.")
     id: Ids | None = Field(default=None, description="Look up these items instead.")
 
 
-class UserFilters(Counted):
+class UserFilters(Options):
     min_ratings: int = Field(default=0, ge=0, description="Leave out users with fewer interactions.")
 
 
-class ItemFilters(Counted):
-    min_ratings: int | None = Field(
-        default=None, ge=0, description="Leave out items with fewer interactions."
-    )
-    exclude: Ids | None = Field(default=None, description="Items to leave out, by id or title.")
-    only: Ids | None = Field(default=None, description="List nothing but these items.")
-    active_within: Text | None = Field(
-        default=None, description="Only items with an interaction this recent: 60d."
-    )
-    where: Conditions | None = Field(
-        default=None, description="COLUMN=VALUE in the catalogue: genres=Comedy."
-    )
+def _with_filters(name: str, base: type[Options], items: Any, *, of_neighbours: bool = False) -> Any:
+    """`base` with a field for each declared filter, where `items` is the type of a list of items.
 
-    def filters(self) -> dict[str, Any]:
-        """Those that were given, as the model's keywords."""
-        given = self.model_fields_set - {"n", "explain", "history"}
-        return {name: getattr(self, name) for name in given}
+    A filter that names a file is left out, since a client must not make the server read one. A kind of
+    value that is not listed here keeps the type that it has in Python.
+    """
+    types = {"flag": bool, "count": Count, "span": Text, "items": items, "conditions": Conditions}
+    in_python = get_type_hints(FilterKeywords)
+    fields: dict[str, Any] = {
+        key: (types.get(option.takes, in_python[key]) | None, Field(default=None, description=option.help))
+        for key, option in FILTER_OPTIONS.items()
+        if option.takes != "files" and (option.for_neighbours or not of_neighbours)
+    }
+    return create_model(name, __base__=base, **fields)
 
 
-class ListOptions(ItemFilters):
-    include_seen: bool | None = Field(default=None, description="Also list what the history holds.")
+class ItemFilters(_with_filters("ItemFilters", Options, Ids, of_neighbours=True)):  # type: ignore[misc]
+    pass
+
+
+class ListOptions(_with_filters("ListOptions", Options, Ids)):  # type: ignore[misc]
     explain: bool = Field(
         default=False, description=f"Add `reasons` to each entry; n may be up to {MAX_EXPLAINED}."
     )
@@ -136,10 +176,12 @@ class ListOptions(ItemFilters):
         return self
 
 
-class Entry(Question):
+class Entry(JsonObject):
     item: Id = Field(description="An id or a title.")
     value: Number | None = Field(default=None, description="Without it: the top rating, or one interaction.")
-    time: Time | None = Field(default=None, description=_TIME)
+    time: Time | None = Field(default=None, description=f"{_TIME} Without it: after the entries before it.")
+    kind: Kind | None = Field(default=None, description=_KIND)
+    basket: Id | None = Field(default=None, description=_BASKET)
 
 
 def _shape(value: object) -> str:
@@ -150,34 +192,36 @@ def _shape(value: object) -> str:
 _Listed = Annotated[Annotated[Entry, Tag("{}")] | Annotated[Id, Tag("[]")], Discriminator(_shape)]
 History = Annotated[
     Annotated[list[_Listed], Field(max_length=MAX_HISTORY, fail_fast=True), Tag("[]")]
-    | Annotated[dict[Id, Number | None], Field(max_length=MAX_HISTORY), Tag("{}")],
+    | Annotated[dict[Id, Number | None], Field(max_length=MAX_HISTORY, fail_fast=True), Tag("{}")],
     Discriminator(_shape),
 ]
 
 
-class Visitor(ListOptions):
-    history: History = Field(description="A list of items or of entries, or {item: value}.")
-    exclude: ManyIds | None = None
-    only: ManyIds | None = None
+class Visitor(_with_filters("Visitor", ListOptions, ManyIds)):  # type: ignore[misc]
+    history: History = Field(description="A list of items or of entries, oldest first, or {item: value}.")
+    user: Id | None = Field(default=None, description="A user whose own history comes before `history`.")
 
-    def entries(self) -> list[tuple[str, Any, Any]]:
+    def entries(self) -> list[HistoryEntry]:
+        """The history, as the model takes it."""
         if isinstance(self.history, dict):
-            return [(item, value, None) for item, value in self.history.items()]
-        return [(e.item, e.value, e.time) if isinstance(e, Entry) else (e, None, None) for e in self.history]
+            return [HistoryEntry(item, value) for item, value in self.history.items()]
+        return [HistoryEntry(**vars(e)) if isinstance(e, Entry) else HistoryEntry(e) for e in self.history]
 
 
-class Pair(Question):
+class Pair(JsonObject):
     user: Id
     item: Id = Field(description="An id or a title.")
 
 
-class NewEvent(Question):
+class NewEvent(JsonObject):
     user: Id
     item: Id = Field(description="An id, which may be new to the model.")
     value: Number | None = Field(
         default=None, description="A rating or an amount. Without it: seen but not rated, or one interaction."
     )
     time: Time | None = Field(default=None, description=f"{_TIME} Without it: now.")
+    kind: Kind | None = Field(default=None, description=_KIND)
+    basket: Id | None = Field(default=None, description=_BASKET)
     id: Id | None = Field(
         default=None, description="Makes retrying safe: an event with a stored id is skipped."
     )

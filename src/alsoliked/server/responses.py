@@ -1,4 +1,4 @@
-"""What responses hold. These types make the OpenAPI schema, and mypy holds the answers to them."""
+"""What responses hold. These types make the OpenAPI schema, and mypy checks the routes against them."""
 
 from typing import Any, Literal, NotRequired
 
@@ -19,15 +19,20 @@ class Reason(TypedDict):
     title: str | None
     value: float | None
     contribution: float
+    phrase: str | None
 
 
 class Recommendation(TypedDict):
+    """Every `popular` entry scores below every `model` one, and its `popularity` counts who liked it."""
+
     user: Id | None
     rank: int
     item: Id
     score: float
     source: Literal["model", "popular"]
     title: NotRequired[str | None]
+    popularity: float | None
+    because: NotRequired[str]
     reasons: NotRequired[list[Reason]]
 
 
@@ -36,6 +41,8 @@ class SimilarItem(TypedDict):
     rank: int
     neighbor: Id
     score: float
+    similarity: NotRequired[float]
+    overlap: NotRequired[int]
     title: NotRequired[str | None]
 
 
@@ -44,6 +51,8 @@ class SimilarUser(TypedDict):
     rank: int
     neighbor: Id
     score: float
+    similarity: NotRequired[float]
+    overlap: NotRequired[int]
 
 
 class Prediction(TypedDict):
@@ -95,6 +104,15 @@ class Receipt(TypedDict):
     unknown_items: list[Id]
 
 
+class Erasure(TypedDict):
+    """`in_model` tells whether the model's file holds the user, and `awaiting` what is left to remove."""
+
+    user: Id
+    events_deleted: int
+    in_model: bool
+    awaiting: list[str]
+
+
 class RatingScale(TypedDict):
     low: float
     high: float
@@ -121,6 +139,13 @@ class Card(TypedDict):
     notes: dict[str, Any]
     example_user: Id | None
     loaded_at: float
+
+
+class ModelStatus(Card):
+    """`swap_error` says why the model's file is not the one being served."""
+
+    pending_events: int
+    swap_error: str | None
 
 
 class Health(TypedDict):

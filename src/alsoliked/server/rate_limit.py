@@ -1,0 +1,42 @@
+"""A limit on the rate of requests from each address, in a fixed amount of memory that workers can share."""
+
+import ipaddress
+import time
+import zlib
+from mmap import mmap
+
+TABLE_BYTES = 8 << 16
+_BURST_SECONDS = 3
+
+
+class RateLimit:
+    """The generic cell rate algorithm: each address has one number, the time up to which it has paid.
+
+    Addresses are hashed into a table, so now and then two share an allowance. Workers update the table
+    without a lock, which at worst lets an extra request through.
+    """
+
+    def __init__(self, per_second: float, table: mmap | None = None) -> None:
+        """Allow `per_second` requests on average. `table` is shared memory of `TABLE_BYTES` bytes."""
+        self.per_second = per_second
+        self._paid_until = memoryview(bytearray(TABLE_BYTES) if table is None else table).cast("d")
+
+    def seconds_to_wait(self, address: str) -> float:
+        """Count a request from `address` and give 0, or give the time until one would be allowed."""
+        slot, now = zlib.crc32(_network_of(address)) % len(self._paid_until), time.monotonic()
+        paid_until = max(self._paid_until[slot], now)
+        if (wait := paid_until - now - _BURST_SECONDS) > 0:
+            return wait
+        self._paid_until[slot] = paid_until + 1 / self.per_second
+        return 0
+
+
+def _network_of(address: str) -> bytes:
+    """One subscriber has a whole /64 of IPv6 addresses."""
+    try:
+        parsed = ipaddress.IPv6Address(address) if ":" in address else None
+    except ValueError:
+        parsed = None
+    if parsed is None:
+        return address.encode(errors="replace")
+    return str(parsed.ipv4_mapped).encode() if parsed.ipv4_mapped else parsed.packed[:8]

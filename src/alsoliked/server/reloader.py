@@ -1,0 +1,122 @@
+"""Swapping to a new model when its file is replaced."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import copy_context
+from pathlib import Path
+
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.event_store import EventStore, StorageError
+from alsoliked.model.model import Model
+from alsoliked.progress import log
+from alsoliked.server.loaded_model import LoadedModel
+from alsoliked.server.metrics import Metrics
+from alsoliked.server.settings import Settings
+
+POLL_SECONDS = 0.25
+_FIRST_RETRY, _LONGEST_RETRY = 1, 300  # seconds
+
+
+class CurrentModel:
+    """The model that new requests get in this process, with the event database and the metrics."""
+
+    def __init__(self, model: Model, settings: Settings) -> None:
+        """Open the event database that `settings` name, and warm `model` up."""
+        self.settings, self.metrics = settings, Metrics()
+        self.swap_error: str | None = None
+        """Why the model's file is not the one being served."""
+        # Events are as private as the model's histories. Its file may be away when a worker is restarted.
+        private_like = settings.model_path if settings.model_path.exists() else None
+        try:
+            self.events = EventStore(settings.events_path, private_like=private_like)
+        except StorageError as error:
+            raise StorageError(f"{error.template} (--events says where events are kept)") from error
+        try:
+            self.loaded = self.prepare(model)
+        except BaseException:
+            self.events.close()
+            raise
+
+    def prepare(self, model: Model) -> LoadedModel:
+        """Warm `model` up while the present one goes on answering."""
+        return LoadedModel(model, self.settings.model_path.name, self.events)
+
+    def swap_to(self, loaded: LoadedModel, *, counted: bool = True) -> None:
+        """Answer from `loaded` from now on. Among several workers, the swap is `counted` by only one."""
+        self.loaded, self.swap_error = loaded, None
+        self.metrics.model_swaps.inc(counted)
+
+    def note_failure(self, reason: str, *, counted: bool = True) -> None:
+        """Record the `reason` why a swap failed. Among several workers, it is `counted` by only one."""
+        self.swap_error = reason
+        self.metrics.model_swap_failures.inc(counted)
+
+
+class ModelReloader:
+    """Watches a model's file. A swap that fails is tried again, since its cause may pass."""
+
+    def __init__(self, path: Path) -> None:
+        """Make it before the file at `path` is first loaded, so that no replacement is missed."""
+        self._path = path
+        self._seen = self._tried = self._signature()
+        self._failure: str | None = None
+        self._retry_at, self._retry_delay = math.inf, _FIRST_RETRY
+
+    def poll(self, swap: Callable[[], str], note_failure: Callable[[str], None]) -> None:
+        """Look at the file once, and swap if that is due.
+
+        Args:
+            swap: Loads the file, starts serving it, and gives its SPEC.
+            note_failure: Is told why `swap` failed, once for each file and cause.
+        """
+        before, self._seen = self._seen, self._signature()
+        if self._seen != before:  # it may still be being copied
+            return
+        if self._seen != self._tried:
+            self._tried, self._failure, self._retry_delay = self._seen, None, _FIRST_RETRY
+        elif time.monotonic() < self._retry_at:
+            return
+        try:
+            spec = swap()
+        except Exception as error:
+            # A lock on the database passes soon. A damaged file does not, and is costly to read again.
+            if not isinstance(error, StorageError):
+                self._retry_delay = min(2 * self._retry_delay, _LONGEST_RETRY)
+            self._retry_at = time.monotonic() + self._retry_delay
+            if (reason := str(error) or type(error).__name__) != self._failure:
+                self._failure = reason
+                note_failure(reason)
+                is_expected = isinstance(error, AlsoLikedError | MemoryError)
+                log.error(f"Still serving the previous model: {reason}", exc_info=not is_expected)
+        else:
+            self._retry_at = math.inf
+            log.info(f"Now serving the new {self._path}: {spec}")
+
+    @contextmanager
+    def polling(
+        self, swap: Callable[[], str], note_failure: Callable[[str], None]
+    ) -> Iterator[threading.Thread]:
+        """`poll` on a thread for the length of the block. A swap in progress does not delay its end."""
+        stop = threading.Event()
+
+        def watch() -> None:
+            while not stop.wait(POLL_SECONDS):
+                self.poll(swap, note_failure)
+
+        thread = threading.Thread(target=copy_context().run, args=[watch], daemon=True)
+        thread.start()
+        try:
+            yield thread
+        finally:
+            stop.set()
+            thread.join(0.1)
+
+    def _signature(self) -> tuple[int, ...] | None:
+        try:
+            status = self._path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

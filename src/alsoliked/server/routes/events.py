@@ -1,0 +1,68 @@
+"""Routes that write: posting events, and erasing a user."""
+
+import time
+
+from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.event_store import Event
+from alsoliked.model.queries import weight_of_kind
+from alsoliked.server.dispatcher import Cost
+from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT
+from alsoliked.server.requests import NewEvent, NewEvents, UserInPath
+from alsoliked.server.responses import Erasure, Receipt
+from alsoliked.server.routing import Context, route
+
+
+@route("POST", "/v1/events", Cost.WRITE)
+def store_events(context: Context, body: NewEvents) -> Receipt:
+    """Store a batch of events, whole or not at all. They are on disk when the answer comes."""
+    data, now, events = context.model.data, time.time(), []
+    for place, posted in enumerate(body):
+        try:
+            events.append(_checked(posted, data, now))
+        except AlsoLikedError as error:
+            raise AlsoLikedError(f"body[{place}].{error.template}; nothing was stored") from None
+    stored = context.current.events.add(events, data.feedback, data.scale)
+    context.current.metrics.events_stored.inc(stored)
+    new_items = [item for item in dict.fromkeys(e.item for e in events) if data.items.position(item) < 0]
+    return Receipt(
+        stored=stored,
+        duplicates=len(events) - stored,
+        unknown_items=list(map(context.loaded.item_id, new_items)),
+    )
+
+
+@route("DELETE", "/v1/users/{id}", Cost.WRITE)
+def erase_user(context: Context, id: UserInPath) -> Erasure:
+    """Erase a user. From this answer on they are a stranger to the server; `awaiting` says what is left."""
+    is_in_model = context.model.data.users.position(id) >= 0
+    erased = context.current.events.erase([id])
+    context.current.metrics.users_erased.inc()
+    awaiting = []
+    if not erased.is_scrubbed:
+        awaiting.append("The next update or retrain wipes their id from unused parts of the event database.")
+    if is_in_model:
+        awaiting += [
+            "The next update or retrain removes their id and history from the model's file.",
+            "The next retrain removes their share of what the model has learnt about items.",
+        ]
+    return Erasure(
+        user=context.loaded.user_id(id), events_deleted=erased.events, in_model=is_in_model, awaiting=awaiting
+    )
+
+
+def _checked(event: NewEvent, data: Interactions, now: float) -> Event:
+    """`event` as it is stored, or an error that begins with the name of the field at fault."""
+    value, moment = event.value, now if event.time is None else event.time
+    if value is not None and data.scale and not data.scale.low <= value <= data.scale.high:
+        raise AlsoLikedError(f"value: the rating {value:g} is off the model's scale of {data.scale}")
+    if value is not None and not data.scale and abs(value) > MAX_AMOUNT:
+        raise AlsoLikedError(f"value: {value:g} is past the limit of {MAX_AMOUNT:g}")
+    if moment > now + MAX_AHEAD:
+        raise AlsoLikedError("time: it is more than a day in the future")
+    if event.kind is not None:
+        try:
+            weight_of_kind(data, event.kind)
+        except AlsoLikedError as error:
+            raise AlsoLikedError(f"kind: {error.template}") from None
+    return Event(event.user, event.item, value, moment, event.id, event.kind, event.basket)

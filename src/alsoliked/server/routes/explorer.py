@@ -1,0 +1,38 @@
+"""The explorer's files. They hold no data, and have no docstrings, which keeps them out of the schema."""
+
+from importlib.resources import files
+from pathlib import PurePath
+
+from alsoliked.server.access import Access
+from alsoliked.server.dispatcher import Cost
+from alsoliked.server.replies import Reply, encoded
+from alsoliked.server.routing import Context, no_such_route, route
+
+_MEDIA_TYPES = {
+    ".html": b"text/html",
+    ".css": b"text/css",
+    ".js": b"text/javascript",
+    ".svg": b"image/svg+xml",
+}
+_POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_FILES = {
+    file.name: Reply(
+        file.read_bytes(),
+        media_type=_MEDIA_TYPES[suffix] + b"; charset=utf-8",
+        headers=encoded({"Content-Security-Policy": _POLICY}),
+    )
+    for file in (files("alsoliked.server") / "static").iterdir()
+    if (suffix := PurePath(file.name).suffix) in _MEDIA_TYPES
+}
+
+
+@route("GET", "/", Cost.INSTANT, Access.OPEN)
+def page(context: Context) -> Reply:
+    return _FILES["index.html"]
+
+
+@route("GET", "/static/{name}", Cost.INSTANT, Access.OPEN)
+def static_file(context: Context, name: str) -> Reply:
+    if name not in _FILES:
+        raise no_such_route()
+    return _FILES[name]

@@ -1,0 +1,43 @@
+"""Routes about items."""
+
+from typing import cast
+
+import numpy as np
+
+from alsoliked.model.rows import neighbor_rows
+from alsoliked.server.access import Access
+from alsoliked.server.dispatcher import Cost
+from alsoliked.server.requests import ItemFilters, ItemInPath, Search
+from alsoliked.server.responses import Item, SimilarItem
+from alsoliked.server.routing import Context, route
+
+
+@route("GET", "/v1/items/{id}/similar", Cost.NORMAL, Access.PUBLIC)
+def similar_items(context: Context, id: ItemInPath, options: ItemFilters) -> list[SimilarItem]:
+    """The items most like this one."""
+    model = context.model
+    asked = model.data.items[model.engine.names.require(id)]
+    found = model.similar_items(asked, options.n, **options.filters())
+    return cast(list[SimilarItem], neighbor_rows(model, asked, found, of_users=False))
+
+
+@route("GET", "/v1/items", Cost.NORMAL, Access.PUBLIC)
+def search_items(context: Context, options: Search) -> list[Item]:
+    """Items whose title holds every word of `q`, with their catalogue columns."""
+    model = context.model
+    if options.id is not None:
+        positions = np.array([at for at in map(model.data.items.position, options.id) if at >= 0], np.int64)
+    elif options.q.strip():
+        positions = model.engine.names.search(options.q)[: options.n]
+    else:
+        positions = model.engine.stats.by_popularity[: options.n]
+    items = []
+    for row, count in zip(
+        model.engine.names.table[positions].to_dicts(), model.engine.stats.counts[positions], strict=True
+    ):
+        item = Item(item=row.pop("item"), interactions=int(count), attributes={})
+        if model.engine.names.has_titles:
+            item["title"] = row.pop("title")
+        item["attributes"] = {column: cell for column, cell in row.items() if cell}
+        items.append(item)
+    return items

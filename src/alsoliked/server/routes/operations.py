@@ -1,0 +1,50 @@
+"""Routes about the server itself."""
+
+from typing import Any
+
+from alsoliked.server import metrics
+from alsoliked.server.access import Access
+from alsoliked.server.dispatcher import Cost
+from alsoliked.server.replies import Reply
+from alsoliked.server.responses import Health, ModelStatus
+from alsoliked.server.routing import Context, route
+
+
+@route("GET", "/v1/model", Cost.NORMAL)
+def describe_model(context: Context) -> ModelStatus:
+    """The model that is being served, the events that it has yet to learn, and any swap that failed."""
+    loaded = context.loaded
+    status: ModelStatus = {
+        **loaded.card,
+        "pending_events": loaded.pending.count(),
+        "swap_error": context.current.swap_error,
+    }
+    if status["example_user"] is not None and loaded.pending.is_erased(status["example_user"]):
+        status["example_user"] = None
+    return status
+
+
+@route("GET", "/healthz", Cost.INSTANT, Access.OPEN)
+def health(context: Context) -> Health:
+    """200 while the event database can be used. The port opens only once the model is warm."""
+    context.current.events.check()
+    return Health(status="ready")
+
+
+@route("GET", "/metrics", Cost.INSTANT)
+def prometheus_metrics(context: Context) -> Reply:
+    """Counts and timings of all the workers, in Prometheus's text format."""
+    card = context.loaded.card
+    gauges = {
+        "model_users": ("Users in the model.", card["users"]),
+        "model_items": ("Items in the model.", card["items"]),
+        "model_loaded_timestamp_seconds": ("When the model was loaded.", card["loaded_at"]),
+    }
+    return Reply(context.current.metrics.text(gauges), media_type=metrics.MEDIA_TYPE)
+
+
+@route("GET", "/openapi.json", Cost.NORMAL, Access.OPEN)
+def openapi_schema(context: Context) -> dict[str, Any]:
+    from alsoliked.server.openapi import schema  # importing FastAPI would slow every start
+
+    return schema(needs_key=bool(context.current.settings.key))

@@ -1,0 +1,36 @@
+"""The route for predicted ratings."""
+
+import numpy as np
+
+from alsoliked.model.predicting import require_predictor
+from alsoliked.server.dispatcher import Cost
+from alsoliked.server.requests import Pairs
+from alsoliked.server.responses import Prediction
+from alsoliked.server.routing import Context, route
+
+
+@route("POST", "/v1/predictions", Cost.NORMAL)
+def predict(context: Context, body: Pairs) -> list[Prediction]:
+    """The rating that each user would give each item, in the order asked."""
+    loaded, model = context.loaded, context.model
+    require_predictor(model.algorithm, model.data)
+    if not body:
+        return []
+    row_of = {user: row for row, user in enumerate(dict.fromkeys(pair.user for pair in body))}
+    users, user_ids = loaded.live_users(list(row_of)), list(map(loaded.user_id, row_of))
+    items = model.engine.names.find_each([pair.item for pair in body], "predicted by the baseline")
+    ratings = model.engine.ratings_of_users(
+        np.array([user.position for user in users], np.int32),
+        np.array([row_of[pair.user] for pair in body]),
+        items,
+        [user.events for user in users],
+    )
+    return [
+        Prediction(
+            user=user_ids[row_of[pair.user]],
+            item=model.data.items[item] if item >= 0 else loaded.item_id(pair.item),
+            prediction=prediction,
+            source=source,
+        )
+        for pair, item, (prediction, source) in zip(body, items.tolist(), ratings.rows(), strict=True)
+    ]

@@ -1,0 +1,170 @@
+"""Declaring a route, finding the route of a request, and calling it with checked arguments.
+
+A route is a function under `@route`, in one of the modules of `routes/`:
+
+    @route("GET", "/v1/items/{id}/similar", Cost.NORMAL, Access.PUBLIC)
+    def similar_items(context: Context, id: ItemInPath, options: ItemFilters) -> list[SimilarItem]:
+        '''The items most like this one.'''
+
+After the context, it takes the ids in its path by their names, the query as `options` and the JSON body as
+`body`. Their annotations check the request, and with the docstring they make the OpenAPI schema.
+"""
+
+import inspect
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar, get_type_hints
+from urllib.parse import parse_qs
+
+from pydantic import TypeAdapter, ValidationError
+
+from alsoliked.model.model import Model
+from alsoliked.server.access import Access
+from alsoliked.server.dispatcher import Cost, CostlierError
+from alsoliked.server.limits import MAX_JSON_PARTS
+from alsoliked.server.loaded_model import LoadedModel
+from alsoliked.server.reloader import CurrentModel
+from alsoliked.server.replies import HttpError, Reply, json_reply
+from alsoliked.server.requests import Options
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+_SHORT_QUERY = 200  # bytes; such queries repeat, so what they mean is cached
+
+
+@dataclass(slots=True)
+class Context:
+    """What a route is given besides its arguments."""
+
+    current: CurrentModel
+    loaded: LoadedModel
+    """The model that the whole request is answered from, even if it is replaced meanwhile."""
+    is_public: bool
+    """Whether the caller has only the public key, or is a page of an allowed site."""
+    cost: Cost
+    """The class in which the request is running."""
+
+    @property
+    def model(self) -> Model:
+        return self.loaded.model
+
+    def needs(self, cost: Cost) -> None:
+        """Start the route again in the class `cost`, unless it is running in that or a costlier one."""
+        if cost > self.cost:
+            require_affordable(cost, self.is_public)
+            raise CostlierError(cost)
+
+
+class Route:
+    def __init__(
+        self, method: str, path: str, cost: Cost, access: Access, handler: Callable[..., Any], answer: Any
+    ) -> None:
+        self.method, self.path, self.cost, self.access, self.handler = method, path, cost, access, handler
+        hints = get_type_hints(handler, include_extras=True)
+        self.answer = hints["return"] if answer is None else answer
+        self.parameters = {name: hints[name] for name in list(inspect.signature(handler).parameters)[1:]}
+        self._validators = {name: TypeAdapter(hint).validator for name, hint in self.parameters.items()}
+        self._short_options = lru_cache(256)(self._options)
+        # An id may hold unescaped slashes, but DELETE /v1/users/5/history must not erase a user "5/history".
+        an_id = "[^/]*" if method == "DELETE" else ".*"
+        self.pattern = re.compile(re.sub(r"\\{(\w+)\\}", rf"(?P<\1>{an_id})", re.escape(path)))
+
+    def call(self, context: Context, ids: dict[str, str], query: bytes, body: bytes) -> Reply:
+        """Check the `ids` of the path, the `query` and the `body`, and give the handler's reply."""
+        arguments = {name: self._checked(name, text, f"path.{name}") for name, text in ids.items()}
+        if "options" in self.parameters:
+            options = self._short_options(query) if len(query) < _SHORT_QUERY else self._options(query)
+            context.needs(options.cost)
+            arguments["options"] = options
+        if "body" in self.parameters:
+            arguments["body"] = self._checked("body", _parsed(body), "body")
+        answer = self.handler(context, **arguments)
+        return answer if isinstance(answer, Reply) else json_reply(answer)
+
+    def _options(self, query: bytes) -> Options:
+        given = parse_qs(query.decode(errors="replace"), keep_blank_values=True)
+        fields = {name: values if len(values) > 1 else values[0] for name, values in given.items()}
+        return self._checked("options", fields, "query")  # type: ignore[no-any-return]
+
+    def _checked(self, name: str, value: object, place: str) -> Any:
+        try:
+            return self._validators[name].validate_python(value)
+        except ValidationError as error:
+            raise invalid(error, place) from None
+
+
+ROUTES: list[Route] = []
+
+
+def route(
+    method: str, path: str, cost: Cost, access: Access = Access.PRIVATE, *, answer: Any = None
+) -> Callable[[Handler], Handler]:
+    """Declare the decorated function as a route.
+
+    Args:
+        method: GET, POST or DELETE.
+        path: Such as /v1/users/{id}/history.
+        cost: The class that its requests start in. A large request, a large `n` or `Context.needs` moves
+            one to a costlier class. A long job stops at its next `progress.task` report once its client
+            has left.
+        access: Who may use it. Declare it public only if no answer can reveal anybody's history.
+        answer: The type of its JSON for the schema, where the function returns a ready `Reply`.
+    """
+
+    def declare(handler: Handler) -> Handler:
+        ROUTES.append(Route(method, path, cost, access, handler, answer))
+        # An explanation's item may be called "similar", so routes with more ids are tried first.
+        ROUTES.sort(key=lambda each: -each.pattern.groups)
+        return handler
+
+    return declare
+
+
+def find_route(method: str, path: str) -> tuple[Route, dict[str, str]]:
+    """The route for `method` and `path`, and the ids in the path, or else a 404 or 405.
+
+    `path` is still percent-encoded, so that an escaped slash stays within its id.
+    """
+    for each in ROUTES:
+        if each.method == method and (match := each.pattern.fullmatch(path)):
+            return each, match.groupdict()
+    if methods := ", ".join(sorted({each.method for each in ROUTES if each.pattern.fullmatch(path)})):
+        raise HttpError(405, f"Method Not Allowed; this route takes {methods}", {"Allow": methods})
+    raise no_such_route()
+
+
+def no_such_route() -> HttpError:
+    return HttpError(404, "there is no such route; /openapi.json lists them")
+
+
+def require_affordable(cost: Cost, is_public: bool) -> None:
+    """Refuse a request of this `cost` if it `is_public` and would take the back end's place in the queue."""
+    if is_public and cost is Cost.COSTLY:
+        raise HttpError(403, "this request is too large for the public; ask for less, or from your back end")
+
+
+def invalid(error: ValidationError, place: str) -> HttpError:
+    """The 422 for an `error` in `place`, such as `body[2].value: Input should be a valid number`."""
+    sentences = []
+    for fault in error.errors(include_url=False, include_input=False)[:3]:
+        steps = [step for step in fault["loc"] if step not in ("[]", "{}", "[key]")]
+        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in steps)
+        message = fault["msg"].removeprefix("Value error, ").replace(" after validation", "")
+        if fault["type"] == "extra_forbidden":
+            message = "there is no such field; /openapi.json lists them"
+        sentences.append(f"{place}{path}: {message}")
+    return HttpError(422, "; ".join(sentences))
+
+
+def _parsed(body: bytes) -> object:
+    if sum(map(body.count, (b",", b"[", b"{"))) > MAX_JSON_PARTS:
+        raise HttpError(413, f"the body has over {MAX_JSON_PARTS:,} values; send it in several requests")
+    try:
+        return json.loads(body)
+    except json.JSONDecodeError as error:
+        raise HttpError(422, f"the body is not JSON: {error.msg} at character {error.pos}") from None
+    except (ValueError, RecursionError):
+        raise HttpError(400, "the body cannot be parsed; send JSON in UTF-8, nested a few deep") from None

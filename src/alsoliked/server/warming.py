@@ -1,0 +1,56 @@
+"""Getting a model ready for requests, and timing its lists."""
+
+import math
+import sys
+import time
+from contextlib import suppress
+from functools import partial
+from timeit import repeat
+
+import numpy as np
+
+from alsoliked.errors import AlsoLikedError
+from alsoliked.model.model import Model
+from alsoliked.server.card import typical_user
+
+_QUICK = 0.003  # seconds for which one list may hold up other requests
+# A thread's CPU time ignores the load on the machine, but on Windows it moves in steps of 15 ms.
+_timer = time.perf_counter if sys.platform == "win32" else time.thread_time
+
+
+def warm_up(model: Model) -> None:
+    """Ask `model` one question of each kind, which compiles the kernels and builds the indexes."""
+    data = model.data
+    item, user = data.items[0], data.users[typical_user(model)] if data.n_users else None
+    model.recommend(history=[])
+    model.recommend(user, 2, history=[], explain=True)
+    model.recommend(user, 2, history=[item], explain=True)
+    model.explain(user, item, history=[item])
+    model.engine.names.search("a")
+    model.engine.names.find(" ")
+    # Not every model has an answer to these.
+    with suppress(AlsoLikedError):
+        model.similar_items(item)
+    with suppress(AlsoLikedError):
+        model.similar_users(user)
+    with suppress(AlsoLikedError):
+        model.predict_for(user, [item], history=[])
+        model.predict_for(user, [item], history=[item])
+
+
+def longest_quick_history(model: Model) -> float:
+    """The length of history up to which a list of `model` is quick, or -1 if even a typical one is not.
+
+    It is estimated from the times of a typical history and of the longest.
+    """
+    data, lengths = model.data, np.diff(model.data.indptr)
+
+    def seconds(user: int | None) -> float:
+        ask = partial(model.recommend, None if user is None else data.users[user], history=[data.items[0]])
+        return min(repeat(ask, timer=_timer, repeat=3, number=1))
+
+    if not data.n_users:
+        return math.inf if seconds(None) < _QUICK else -1
+    if seconds(typical_user(model)) > _QUICK:
+        return -1
+    return float(max(np.median(lengths), lengths.max() * _QUICK / max(seconds(int(lengths.argmax())), 1e-6)))
