@@ -7,12 +7,12 @@ import polars as pl
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.similarity_matrix import checked_choices, similarity_matrix
 from alsoliked.data.interactions import Interactions
+from alsoliked.errors import whole_number
 from alsoliked.evaluation.evaluating import MAX_USERS, evaluate
 from alsoliked.io.reader import read
 from alsoliked.machine import use_threads
 from alsoliked.model.fitting import Spec, data_and_filters, fit_with, parse_spec
 from alsoliked.model.model import Model
-from alsoliked.ranking.filters import whole_number
 from alsoliked.tuning.auto import Auto
 
 __all__ = ["MAX_USERS", "Spec", "evaluate", "fit", "parse_spec", "read", "similarity"]

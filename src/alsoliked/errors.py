@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Integral
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`"""
 _OPTION = re.compile(
@@ -105,3 +106,9 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> AlsoLikedError:
         return AlsoLikedError(f"unknown {kind} {name!r}; there are none to choose from")
     listed = ", ".join(valid[:20]) + (", ..." if len(valid) > 20 else "")
     return AlsoLikedError(f"unknown {kind} {name!r}; choose from {listed}")
+
+
+def whole_number(name: str, value: object, lowest: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
+        raise AlsoLikedError(f"{name} must be a whole number of {lowest} or more, not {value!r}")
+    return int(value)

@@ -12,7 +12,7 @@ import alsoliked as al
 from alsoliked.data import splits
 from alsoliked.data.building import build
 from alsoliked.data.scale import Scale
-from alsoliked.evaluation.split_plans import Plan, choose_plan
+from alsoliked.data.split_plans import Plan, choose_plan
 
 DAY = 86_400
 PLANS = [Plan("time", 2, "2d"), Plan("last"), Plan("random"), Plan("kfold", 3)]

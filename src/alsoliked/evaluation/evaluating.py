@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.split_plans import Plan, choose_plan
 from alsoliked.data.splits import Fold
-from alsoliked.errors import AlsoLikedError
+from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.default_models import Entry, named_entries, with_defaults
 from alsoliked.evaluation.given_tests import SavedModel, given_fold, saved_models
@@ -18,13 +19,11 @@ from alsoliked.evaluation.report.summary import Summary
 from alsoliked.evaluation.report.wording import amount
 from alsoliked.evaluation.results import COLUMN_NAMES
 from alsoliked.evaluation.settings import Metric, Settings, list_lengths, named_metrics, relevance_threshold
-from alsoliked.evaluation.split_plans import Plan, choose_plan
 from alsoliked.forks import needs_polars_threads
 from alsoliked.io.sinks import require_format
 from alsoliked.machine import use_threads
 from alsoliked.model.fitting import Spec, data_and_filters
 from alsoliked.progress import log, notices, task
-from alsoliked.ranking.filters import whole_number
 
 MAX_USERS = 50_000
 

@@ -9,8 +9,9 @@ import polars as pl
 
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.split_plans import is_liked
 from alsoliked.data.splits import Fold, holds
-from alsoliked.evaluation.metrics import Truth, is_liked
+from alsoliked.evaluation.metrics import Truth
 from alsoliked.evaluation.settings import Settings
 from alsoliked.kernels.jit import Array
 from alsoliked.model import queries

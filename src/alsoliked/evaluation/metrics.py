@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.split_plans import is_liked
 from alsoliked.data.splits import Fold, holds
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
@@ -79,16 +80,6 @@ class Truth:
     def _keys(self) -> Array:
         rows = self.relevant.spread(np.arange(len(self)))
         return np.append(rows << 32 | self.relevant.indices, np.iinfo(np.int64).max)
-
-
-def is_liked(values: Array, data: Interactions, liked_at: float | None) -> Array:
-    """Whether each of `values` reaches `liked_at`, which defaults to a like on the scale of `data`."""
-    if liked_at is None:
-        if data.scale is None:
-            return np.ones(len(values), np.bool_)
-        liked_at = data.scale.liked_at
-    # Values are held in 32 bits, in which a rating of 0.7 is less than the 64-bit 0.7.
-    return values.astype(np.float32, copy=False) >= np.float32(liked_at)
 
 
 def ndcg(positions: Array, truth: Truth, n: int) -> Array:

@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Any
 
 from alsoliked.data.interactions import Interactions
-from alsoliked.errors import AlsoLikedError
-from alsoliked.ranking.filters import Filters, one_or_many, whole_number
+from alsoliked.errors import AlsoLikedError, whole_number
+from alsoliked.ranking.filters import Filters, one_or_many
 
 Metric = Callable[[list[Any], set[Any]], float | None]
 """Scores one user's list, from its item ids (best first) and the ids of the user's relevant items."""

@@ -12,6 +12,7 @@ from alsoliked.algorithms.baseline import Baseline
 from alsoliked.data.histories import Histories
 from alsoliked.data.item_names import ItemNames
 from alsoliked.data.partial import PartialInteractions
+from alsoliked.errors import whole_number
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import Lists, close, each_barring, new_top_k
 from alsoliked.kernels.threads import even_ranges
@@ -23,7 +24,7 @@ from alsoliked.model.saving import Contents
 from alsoliked.progress import task
 from alsoliked.ranking import pipeline
 from alsoliked.ranking.filter_options import FilterKeywords
-from alsoliked.ranking.filters import Filters, whole_number
+from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.pipeline import Selection
 

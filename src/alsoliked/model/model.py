@@ -12,7 +12,7 @@ from alsoliked.algorithms.parameters import UnsupportedConfigError
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.item_names import require_user
-from alsoliked.errors import AlsoLikedError
+from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import even_ranges
@@ -25,7 +25,7 @@ from alsoliked.model.saving import Contents
 from alsoliked.model.updating import updated, with_ids
 from alsoliked.progress import log, task
 from alsoliked.ranking.filter_options import FilterKeywords
-from alsoliked.ranking.filters import one_or_many, whole_number
+from alsoliked.ranking.filters import one_or_many
 from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.pipeline import fallback_scores, rank

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from alsoliked.data import durations
 from alsoliked.data.ids import spell
 from alsoliked.data.item_names import ItemNames
-from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.kernels.jit import Array
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.ranking.item_stats import ItemStats
@@ -92,12 +91,6 @@ class Filters:
 
 
 FILTER_NAMES = tuple(FILTER_OPTIONS)
-
-
-def whole_number(name: str, value: object, lowest: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
-        raise AlsoLikedError(f"{name} must be a whole number of {lowest} or more, not {value!r}")
-    return int(value)
 
 
 def one_or_many(value: Any) -> list[Any]:

@@ -19,14 +19,14 @@ from alsoliked.api import Spec, parse_spec
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import count
 from alsoliked.data.item_names import ItemNames
-from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.io import ReadOptions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.model import Model
 from alsoliked.model.saving import Contents
 from alsoliked.progress import log, task
-from alsoliked.ranking.filters import FILTER_NAMES, Filters, whole_number
+from alsoliked.ranking.filters import FILTER_NAMES, Filters
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.spark.blocks import Block
 from alsoliked.spark.cluster import Cluster, require_broadcastable

@@ -13,12 +13,11 @@ from pyspark.sql import DataFrame, SparkSession
 from alsoliked.algorithms.item_knn import ItemKNN
 from alsoliked.algorithms.rp3beta import RP3Beta
 from alsoliked.algorithms.scorers.factors import Factors
-from alsoliked.errors import AlsoLikedError
+from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.io import ReadOptions, read_pairs
 from alsoliked.model.model import Model
 from alsoliked.model.predicting import require_predictor
 from alsoliked.progress import task
-from alsoliked.ranking.filters import whole_number
 from alsoliked.spark import lists as listing
 from alsoliked.spark.cluster import Cluster, written_parts
 from alsoliked.spark.dataframes import frame_of_rows

@@ -9,12 +9,11 @@ from pyspark.sql import DataFrame
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.combined import Blend, Paired
 from alsoliked.algorithms.personal_rank import PersonalRank
-from alsoliked.errors import AlsoLikedError
+from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.io import ReadOptions
 from alsoliked.model.model import Model, load
 from alsoliked.model.saving import Contents
 from alsoliked.progress import log
-from alsoliked.ranking.filters import whole_number
 from alsoliked.spark.cluster import Cluster, require_broadcastable
 from alsoliked.spark.dataframes import frame_of_rows
 from alsoliked.spark.dataset import assemble, without_users

@@ -9,9 +9,9 @@ from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames
+from alsoliked.data.split_plans import Plan, choose_plan
 from alsoliked.data.splits import Fold, of_users
 from alsoliked.evaluation.metrics import Truth, ndcg
-from alsoliked.evaluation.split_plans import Plan, choose_plan
 from alsoliked.kernels.jit import Array
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.split_plans import Plan
 from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.report import wording
 from alsoliked.evaluation.report.tables import Table, tables_of
 from alsoliked.evaluation.results import Results
-from alsoliked.evaluation.split_plans import Plan
 
 
 @dataclass(frozen=True)

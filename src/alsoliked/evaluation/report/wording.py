@@ -4,10 +4,10 @@ import re
 from typing import Literal, NamedTuple
 
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.split_plans import Plan
 from alsoliked.evaluation.bootstrap import FEWEST_USERS
 from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.results import Results
-from alsoliked.evaluation.split_plans import Plan
 
 
 class Verdict(NamedTuple):

@@ -10,10 +10,8 @@ import polars as pl
 from alsoliked.data import durations, splits
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits import TEST_SHARE, Fold
-from alsoliked.errors import AlsoLikedError, unknown
-from alsoliked.evaluation.metrics import is_liked
+from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.kernels.jit import Array
-from alsoliked.ranking.filters import whole_number
 
 KINDS = ("time", "last", "next", "random", "kfold")
 MOST_FOLDS = 100
@@ -198,3 +196,13 @@ def _halfway(times: Array) -> float:
     """The median time. No default cut-off is earlier, so at least half of the rows are for training."""
     known = times[~np.isnan(times)]
     return float(np.median(known, overwrite_input=True)) if len(known) else np.inf
+
+
+def is_liked(values: Array, data: Interactions, liked_at: float | None) -> Array:
+    """Whether each of `values` reaches `liked_at`, which defaults to a like on the scale of `data`."""
+    if liked_at is None:
+        if data.scale is None:
+            return np.ones(len(values), np.bool_)
+        liked_at = data.scale.liked_at
+    # Values are held in 32 bits, in which a rating of 0.7 is less than the 64-bit 0.7.
+    return values.astype(np.float32, copy=False) >= np.float32(liked_at)
