@@ -86,7 +86,7 @@ def evaluate(
     lengths = [each.strip() for given in n or ["10"] for each in given.split(",")]
     if not all(each.isdecimal() and len(each) < 100 and int(each) for each in lengths):
         misused(f"-n takes whole numbers of 1 or more, such as 10 or 10,50, not {','.join(lengths)!r}.")
-    inputs = files, model, test, reading.items, filters.files
+    inputs = files, model, test, reading.items, reading.users, filters.files
     results.check(*inputs)
     for path in filter(None, [report, per_user]):
         check_output(path, *inputs)

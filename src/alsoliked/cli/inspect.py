@@ -34,7 +34,7 @@ def inspect(
         alsoliked inspect ratings.csv --format json
         alsoliked inspect movies.model
     """
-    output.check(files, reading.items)
+    output.check(files, reading.items, reading.users)
     if any(file.endswith(".model") or is_model_file(file) or is_spark_model(file) for file in files):
         if len(files) > 1 or reading.given():
             misused("inspect a model by itself, without other files or input options")
@@ -107,6 +107,8 @@ def _contents(summary: dict[str, Any]) -> dict[str, str]:
         facts["time span"] = " to ".join(days)
     if summary["catalogue_columns"]:
         facts["catalogue columns"] = ", ".join(summary["catalogue_columns"])
+    if summary["user_attributes"]:
+        facts["user attributes"] = ", ".join(summary["user_attributes"])
     return facts
 
 

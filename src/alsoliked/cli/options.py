@@ -15,8 +15,12 @@ Files = Annotated[
     list[str],
     typer.Argument(
         metavar="FILE...",
-        help="Interactions: CSV, TSV, Parquet, JSON or xlsx files, a folder, a zip, or - for standard input.",
+        help="Interactions: CSV, TSV, Parquet, JSON or xlsx files, a folder, a zip, the address of a "
+        "database, or - for standard input.",
     ),
+]
+MoreFiles = Annotated[
+    list[str] | None, typer.Argument(metavar="FILE...", help="Interactions, as train takes them.")
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, as written by train.")]
 ModelOutput = Annotated[str, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
@@ -50,13 +54,15 @@ if TYPE_CHECKING:
 
     class InputOptions(Group):
         items: str | None
+        users: str | None
 
     class PairOptions(Group): ...
 
 else:
     InputOptions = input_group("InputOptions", (each.name for each in fields(ReadOptions)))
     PairOptions = input_group(
-        "PairOptions", ("user_col", "item_col", "sep", "encoding", "header", "sheet", "skip_bad_rows")
+        "PairOptions",
+        ("user_col", "item_col", "sep", "encoding", "header", "sheet", "table", "query", "skip_bad_rows"),
     )
 
 

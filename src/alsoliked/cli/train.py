@@ -4,7 +4,16 @@ from typing import TYPE_CHECKING
 
 from alsoliked.cli.card import show_choice
 from alsoliked.cli.guards import check_output
-from alsoliked.cli.options import Files, FilterOptions, InputOptions, ModelFile, ModelOutput, Seed, Spec
+from alsoliked.cli.options import (
+    Files,
+    FilterOptions,
+    InputOptions,
+    ModelFile,
+    ModelOutput,
+    MoreFiles,
+    Seed,
+    Spec,
+)
 from alsoliked.progress import log
 
 if TYPE_CHECKING:
@@ -29,7 +38,7 @@ def train(
         alsoliked train ratings.csv -a item-knn:similarity=pearson,k=50 -o knn.model
         alsoliked train ratings.csv --min-ratings 11 --active-within 1y -o recent.model
     """
-    check_output(output, files, reading.items, filters.files, is_model=True)
+    check_output(output, files, reading.items, reading.users, filters.files, is_model=True)
     from alsoliked.api import fit
 
     model = fit(files, algorithm, seed=seed, **reading.given(), **filters.given())
@@ -37,19 +46,22 @@ def train(
     show_choice(model)
 
 
-def update(model_file: ModelFile, files: Files, output: ModelOutput, reading: InputOptions) -> None:
-    """Add new interactions and users to a model, without a refit.
+def update(
+    model_file: ModelFile, output: ModelOutput, reading: InputOptions, files: MoreFiles = None
+) -> None:
+    """Add new interactions, users or catalogue rows to a model, without a refit.
 
     The output may be the model itself: it is replaced only once the new one is whole.
 
     Examples:
         alsoliked update movies.model ratings.csv -o movies.model
+        alsoliked update movies.model --items movies.csv -o movies.model
     """
-    check_output(output, files, reading.items, is_model=True)
+    check_output(output, files, reading.items, reading.users, is_model=True)
     from alsoliked.model.model import load
 
     old = load(model_file)
-    new = old.update(files, **reading.given())
+    new = old.update(files or None, **reading.given())
     sizes = [(len(data), data.n_users, data.n_items) for data in (old.data, new.data)]
     changes = [
         f"{after:,} {name} ({after - before:+,})"

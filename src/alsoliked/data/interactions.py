@@ -21,6 +21,7 @@ from alsoliked.data.ordering import counted, event_order, guest_baskets, steps_o
 from alsoliked.data.read_report import InputMemory, ReadReport
 from alsoliked.data.rows import Rows, sort_rows
 from alsoliked.data.scale import Scale
+from alsoliked.data.user_attributes import GuestAttributes, UserAttributes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +54,8 @@ class Interactions:
     Its ids begin with `users` and `items`, and go on to those that only returns or guests have.
     """
     catalogue: Catalogue | None = None
+    user_attributes: UserAttributes | None = None
+    guest_attributes: GuestAttributes | None = None
     report: ReadReport = field(default_factory=ReadReport)
     ledger: EventLedger = field(default_factory=EventLedger)
     """The posted events that are in here, and the users who have been erased."""
@@ -160,6 +163,13 @@ class Interactions:
         positions = np.array([self.all_items.position(self.log.items[at]) for at in used], np.int32)
         rows.items = positions[rows.items]
         return Events.of(rows, np.zeros(len(rows), np.int32), n_baskets)
+
+    @property
+    def guest_basket_ids(self) -> Ids | None:
+        """The id of each row of `guests`, by which `guest_attributes.aligned` gives its segment."""
+        if self.log is None or (guests := self.guests) is None or guests.baskets is None:
+            return None
+        return Ids(self.log.baskets.take(guests.baskets[guests.indptr[:-1]]))
 
     @cached_property
     def all_items(self) -> Ids:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from alsoliked.data.attribute_table import combined
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import Interactions
@@ -22,10 +23,14 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
         rows = _without_held_rows(table.rows, np.arange(len(table)) >= len(held))
         table = replace(table, rows=without_exported_events(rows))
     users, items = _with_newcomers(old, table)
-    catalogue = old.catalogue or new.catalogue
-    if old.catalogue and new.catalogue:
-        catalogue = old.catalogue.updated(new.catalogue)
-    grown = replace(old, users=users, items=items, catalogue=catalogue)
+    grown = replace(
+        old,
+        users=users,
+        items=items,
+        catalogue=combined(old.catalogue, new.catalogue),
+        user_attributes=combined(old.user_attributes, new.user_attributes),
+        guest_attributes=combined(old.guest_attributes, new.guest_attributes),
+    )
     return grown.with_rows(table.renumbered(users, items))
 
 
@@ -33,7 +38,7 @@ def _check_alike(old: Interactions, new: Interactions) -> None:
     if new.feedback != old.feedback:
         raise AlsoLikedError(
             f"the model holds {old.feedback} feedback and the new data {new.feedback}; "
-            f"read it with --feedback {old.feedback}"
+            f"read it with --feedback={old.feedback}"
         )
     if old.scale and (off := new.values[(new.values < old.scale.low) | (new.values > old.scale.high)]).size:
         raise AlsoLikedError(

@@ -61,8 +61,8 @@ def by_next(data: Interactions, *, include_seen: bool = False) -> Iterator[Fold]
     """
     if not data.ordered and data.latest is None:
         raise AlsoLikedError(
-            "--split next needs an order, and the data has none; name its times with --time-col, "
-            "give --ordered if the rows are in the order in which they happened, or use --split random"
+            "--split=next needs an order, and the data has none; name its times with --time-col, "
+            "give --ordered if the rows are in the order in which they happened, or use --split=random"
         )
     table = data.event_table()
     if data.log is None:
@@ -186,7 +186,12 @@ def _known(data: Interactions, rows: Rows) -> tuple[Array, Array]:
 def _trained_on(data: Interactions, table: EventTable) -> Interactions:
     scale = None if has_own_scale(data) else data.scale
     train = build_table(table, data.feedback, scale=scale, catalogue=data.catalogue)
-    return replace(train, event_weights=data.event_weights)
+    return replace(
+        train,
+        event_weights=data.event_weights,
+        user_attributes=data.user_attributes,
+        guest_attributes=data.guest_attributes,
+    )
 
 
 def _pairs(data: Interactions, chosen: Array) -> pl.DataFrame:

@@ -22,7 +22,8 @@ from alsoliked.io.event_store import is_event_database, open_for_reading
 from alsoliked.io.gathering import Gathered
 from alsoliked.io.options import NO_COLUMN, ReadOptions
 from alsoliked.io.pending_events import PendingEvents
-from alsoliked.io.scanning import Parts, Scan
+from alsoliked.io.scanning import Scan
+from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import frame_table
 
 _COLUMNS = pl.Schema({"user": pl.String, "item": pl.String, "value": pl.Float64, "time": pl.Float64})

@@ -9,18 +9,20 @@ from alsoliked.data.ids import normalise, same_type
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
-from alsoliked.io.catalogues import id_columns, whole
+from alsoliked.io.attributes.reading import all_rows, id_columns
 from alsoliked.io.columns.names import meaning, squeezed
 from alsoliked.io.notices import counted
 from alsoliked.io.options import ReadOptions
-from alsoliked.io.scanning import Scan, opened
+from alsoliked.io.scanning import Scan
 from alsoliked.io.sources.delimited import open_delimited
 from alsoliked.io.sources.detection import opener_of
 from alsoliked.io.sources.header import roles_named
 from alsoliked.io.sources.json_files import open_json, scalars
+from alsoliked.io.sources.parts import opened
 from alsoliked.io.sources.paths import File, located
+from alsoliked.io.sources.sql import open_database
 from alsoliked.io.sources.text import Text
-from alsoliked.io.table import BadRows, Request
+from alsoliked.io.table import BadRows, Request, Table
 from alsoliked.machine import require_memory
 from alsoliked.progress import log
 
@@ -46,13 +48,13 @@ def read_pairs(source: Any, **options: Any) -> pl.DataFrame:
     given = ReadOptions.of(options)
     if isinstance(source, Interactions):
         return source.to_frame().select("user", "item")
-    with opened(source, Request(given, given.layout or "long"), "the pairs") as parts:
+    with opened(source, Request.for_interactions(given), "the pairs") as parts:
         scan = Scan(parts, BadRows(given.skip_bad_rows), ids_only=True)
         frames = [step.converted.frame for step in scan]
     if dropped := scan.left_out:
         log.warning(f"Left out of {parts.name}: {counted(dropped)}")
     if not any(map(len, frames)):
-        if parts.files or dropped:
+        if not parts.in_memory or dropped:
             raise AlsoLikedError(f"{parts.name} holds no pairs; give a user and an item on each row")
         return pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64})
     return pl.DataFrame(
@@ -67,7 +69,8 @@ def read_pairs(source: Any, **options: Any) -> pl.DataFrame:
 def read_ids(path: Any) -> list[str]:
     """The ids or titles in a file: one per line, or the id column of a table with a header."""
     with located(path) as found:
-        return [entry for file in found.files for entry in _entries(file)]
+        entries = [entry for file in found.files for entry in _entries(file)]
+        return entries + [e for each in found.addresses for e in _ids(open_database(each, _AS_CATALOGUE))]
 
 
 def _entries(file: File) -> list[str]:
@@ -78,9 +81,13 @@ def _entries(file: File) -> list[str]:
             return _below_header(_without_padding(lines))
     elif opener is open_json and (entries := scalars(file, _AS_CATALOGUE)) is not None:
         return entries
-    if (table := opener(file, _AS_CATALOGUE)) is None or not table.columns:
+    return _ids(opener(file, _AS_CATALOGUE))
+
+
+def _ids(table: Table | None) -> list[str]:
+    if table is None or not table.columns:
         return []
-    entries = whole(table, BadRows(skip=False))[id_columns(table, None)[0]].drop_nulls().to_list()
+    entries = all_rows(table, BadRows(skip=False))[id_columns(table, "item", None)[0]].drop_nulls().to_list()
     return entries if table.has_header else _below_header(entries)
 
 

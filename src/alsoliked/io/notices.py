@@ -62,7 +62,7 @@ def announce(data: Interactions, scan: Scan) -> None:
         facts.append(f"not used: {how['columns not used']}")
     facts += [
         f"{fact}: {_plain(how[fact])}"
-        for fact in ("dates", "event weights", "database", "catalogue")
+        for fact in ("dates", "event weights", "database", "catalogue", "user attributes")
         if fact in how
     ]
     kind = "ratings" if data.scale else "implicit interactions"

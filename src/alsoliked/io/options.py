@@ -32,6 +32,12 @@ def _column(value: Any) -> Column:
     return value.strip() if isinstance(value, str) else int(value)
 
 
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError
+    return value
+
+
 def _number(value: Any) -> float:
     if not math.isfinite(number := float(value)):
         raise ValueError
@@ -91,6 +97,10 @@ def _option(
     return field(default=default, metadata=metadata)
 
 
+def _text_option(metavar: str, text: str) -> Any:
+    return _option(_text, metavar, text, "text that is not empty")
+
+
 def _column_option(text: str) -> Any:
     return _option(_column, "COLUMN", text, "a column's name, or its position from 1")
 
@@ -103,6 +113,15 @@ class ReadOptions:
     """
 
     items: Any = _option(lambda value: value, "CATALOGUE", "A file of item ids, titles and other columns.")
+    users: Any = _option(lambda value: value, "FILE", "A file of user ids and attributes, such as country.")
+    table: str | None = _text_option("NAME", "The table or view to read, where FILE is a database.")
+    query: str | None = _text_option("SQL", "A SELECT to read, where FILE is a database.")
+    items_table: str | None = _text_option("NAME", "The catalogue's table, in --items or else in FILE.")
+    items_query: str | None = _text_option("SQL", "A SELECT that gives the catalogue.")
+    users_table: str | None = _text_option(
+        "NAME", "The table of user attributes, in --users or else in FILE."
+    )
+    users_query: str | None = _text_option("SQL", "A SELECT that gives the user attributes.")
     user_col: Column | None = _column_option("The column of user ids: a name, or a position from 1.")
     item_col: Column | None = _column_option("The column of item ids.")
     value_col: Column | None = _column_option("The column of ratings or counts, or 'none'.")
@@ -110,6 +129,7 @@ class ReadOptions:
     title_col: Column | None = _column_option("The column of item titles, or 'none'.")
     event_col: Column | None = _column_option("The column of event types, such as view and buy, or 'none'.")
     basket_col: Column | None = _column_option("The column of each row's order, invoice or visit, or 'none'.")
+    segment_col: Column | None = _column_option("A column that says something of the user, such as country.")
     ordered: bool = _option(
         _yes_or_no,
         "",
@@ -186,6 +206,13 @@ class ReadOptions:
                 raise AlsoLikedError(
                     f"{flag(option.name)} must be {option.metadata['expects']}, not {value!r}"
                 ) from None
+        for table, query in (
+            ("table", "query"),
+            ("items_table", "items_query"),
+            ("users_table", "users_query"),
+        ):
+            if getattr(self, table) and getattr(self, query):
+                raise AlsoLikedError(f"{flag(table)} and {flag(query)} each say what to read; leave one out")
         if self.scale and self.feedback == "implicit":
             raise AlsoLikedError("--scale is for ratings, and --feedback=implicit has none; leave one out")
         if self.event_weights and (self.scale or self.feedback == "ratings"):

@@ -7,22 +7,21 @@ import numpy as np
 import polars as pl
 
 from alsoliked import progress
-from alsoliked.data.building import build_table
-from alsoliked.data.catalogue import Catalogue
-from alsoliked.data.ids import Ids
+from alsoliked.data.building import build, build_table
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.read_report import ReadReport
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
-from alsoliked.io.catalogues import most_frequent_titles, read_catalogue
+from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
+from alsoliked.io.attributes.beside import AttributesBeside
 from alsoliked.io.columns.feedback import Values, decide_feedback
-from alsoliked.io.columns.roles import Roles
 from alsoliked.io.event_source import EventSources
 from alsoliked.io.gathering import Gathered
 from alsoliked.io.notices import announce, counted, describe
 from alsoliked.io.options import ReadOptions, flag
-from alsoliked.io.scanning import Scan, opened
+from alsoliked.io.scanning import Scan
+from alsoliked.io.sources.parts import Parts, opened
 from alsoliked.io.table import BadRows, Request
 
 
@@ -40,11 +39,18 @@ def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
     """Read further rows for data that exists. The kind of feedback and the scale are those of `like`.
 
     Args:
-        source: Anything that `read` takes.
+        source: Anything that `read` takes; or None, to read only a catalogue or user attributes.
         like: The data that the rows are for.
         options: The fields of `ReadOptions`.
     """
     given = ReadOptions.of(options)
+    if source is None:
+        if given.items is None and given.users is None:
+            raise AlsoLikedError("there is nothing to add; give a file of interactions, --items or --users")
+        empty = build(
+            pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64}), like.feedback, scale=like.scale
+        )
+        return with_attributes(empty, given, None, None, must_match=False)
     if isinstance(source, Interactions):
         return _read(source, given, like)
     if given.event_weights and like.feedback == "ratings" and not given.feedback:
@@ -59,11 +65,13 @@ def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
 
 def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Interactions:
     if isinstance(source, Interactions):
-        return _passed_through(source, options)
+        return _passed_through(source, options, must_match=like is None)
     is_addition = like is not None
-    with opened(source, Request(options, options.layout or "long")) as everything:
+    with opened(source, Request.for_interactions(options)) as everything:
         parts, events = EventSources.set_apart(everything, like)
-        scan = Scan(parts, BadRows(options.skip_bad_rows), title_is_optional=options.items is not None)
+        scan = Scan(
+            parts, BadRows(options.skip_bad_rows), optional_roles=_optional_roles(options, parts, like)
+        )
         data = _interactions(scan, options, events)
         # New rows may be nothing but returns, and a server may have had no events since the last update.
         if not len(data) and not (is_addition and (data.log is not None or events.paths)):
@@ -77,25 +85,21 @@ def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Inter
             raise AlsoLikedError(
                 f"{scan.parts.name} has event types, which the model weighs; give --event-weights={weights}"
             )
-        if (
-            items := options.items if options.items is not None else list(parts.catalogues[:1]) or None
-        ) is not None:
-            data = _with_catalogue(data, items, options, roles, must_match=not is_addition)
+        data = with_attributes(data, options, parts, roles, must_match=not is_addition)
     announce(data, scan)
     return data
 
 
 def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Interactions:
     gathered = Gathered(scan.parts.name)
-    titles: list[pl.DataFrame] = []
+    beside = AttributesBeside()
     highest, place, has_values = -np.inf, scan.parts.name, False
     for step in scan:
         frame = step.converted.frame
         gathered.add(frame, step.done)
         if step.converted.guests is not None:
             gathered.add_guests(step.converted.guests)
-        if step.converted.titles is not None:
-            titles.append(step.converted.titles)
+        beside.add(step.converted)
         if "value" in frame.columns:
             has_values = True
             if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]
@@ -118,13 +122,13 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Int
         del values
         if feedback == "implicit" and options.unrated is not None:
             np.nan_to_num(table.rows.values, copy=False, nan=1.0)
-        return build_table(
+        data = build_table(
             table,
             feedback,
             scale=Scale(*options.scale) if options.scale else None,
-            catalogue=most_frequent_titles(titles, is_sure=options.title_col is not None) if titles else None,
             report=ReadReport(scan.n_rows, scan.left_out),
         )
+    return beside.attached_to(data, scan.first[1], options) if scan.first else data
 
 
 def _nothing(scan: Scan, dropped: dict[str, int]) -> AlsoLikedError:
@@ -137,34 +141,20 @@ def _nothing(scan: Scan, dropped: dict[str, int]) -> AlsoLikedError:
     )
 
 
-def _with_catalogue(
-    data: Interactions, source: object, options: ReadOptions, roles: Roles | None, must_match: bool
-) -> Interactions:
-    if roles and roles.title:
-        options = replace(options, title_col=None)
-    bad_rows = BadRows(options.skip_bad_rows)
-    items: Ids | None = data.items if must_match else None
-    catalogue, name = read_catalogue(source, options, items, roles.item if roles else None, bad_rows)
-    if bad_rows.count:
-        progress.log.warning(
-            f"Left out {counted({'bad rows': bad_rows.count})} of the catalogue: {bad_rows.first}"
-        )
-    covered = int((catalogue.ids.positions(data.items.values) >= 0).sum())
-    how = data.report.how | {"catalogue": f"{name}, with {covered:,} of the {data.n_items:,} items"}
-    merged: Catalogue = data.catalogue.updated(catalogue) if data.catalogue else catalogue
-    return replace(data, catalogue=merged, report=replace(data.report, how=how))
+def _optional_roles(options: ReadOptions, parts: Parts, like: Interactions | None) -> list[str]:
+    """The roles whose option may mean a column of the catalogue, or of the table of users, instead."""
+    has_items = options.items is not None or options.items_table or options.items_query or parts.catalogues
+    has_users = options.users is not None or options.users_table or options.users_query
+    has_users = has_users or (like is not None and like.user_attributes)
+    return ["title"] * bool(has_items) + ["segment"] * bool(has_users)
 
 
-def _passed_through(data: Interactions, options: ReadOptions) -> Interactions:
+def _passed_through(data: Interactions, options: ReadOptions, must_match: bool) -> Interactions:
     settled = {"feedback": data.feedback, "scale": data.scale, "skip_bad_rows": options.skip_bad_rows}
     settled["ordered"] = options.ordered and data.ordered
     for name, value in vars(options).items():
-        if name != "items" and value is not None and value != settled.get(name):
+        if name not in ATTRIBUTE_OPTIONS and value is not None and value != settled.get(name):
             raise AlsoLikedError(
                 f"{flag(name)} cannot change data that has been read; give it to `read` instead"
             )
-    return (
-        data
-        if options.items is None
-        else _with_catalogue(data, options.items, options, None, must_match=True)
-    )
+    return with_attributes(data, options, None, None, must_match=must_match)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
@@ -17,50 +16,12 @@ from alsoliked.io.cells.numbers import UndecidedError
 from alsoliked.io.columns.lookup import find_column
 from alsoliked.io.columns.roles import Roles, detect_roles
 from alsoliked.io.layouts.wide import lengthened
-from alsoliked.io.sources.detection import open_file
-from alsoliked.io.sources.frames import open_object
-from alsoliked.io.sources.paths import File, is_file_source, located
-from alsoliked.io.table import BadRows, Batch, Request, Table, Types
+from alsoliked.io.options import NO_COLUMN
+from alsoliked.io.sources.parts import Parts
+from alsoliked.io.table import BadRows, Batch, Table, Types
 
 _WORTH_A_BAR = 2 << 20  # bytes
 _WORTH_CONVERTING = 50_000  # rows
-
-
-@dataclass(frozen=True)
-class Parts:
-    """The files of a source, or its one table in memory."""
-
-    name: str
-    request: Request
-    files: Sequence[File] = ()
-    catalogues: Sequence[File] = ()
-    in_memory: Table | None = None
-
-    @property
-    def size(self) -> int:
-        return sum(file.path.stat().st_size for file in self.files)
-
-    def tables(self) -> Iterator[tuple[Table, float]]:
-        """Each table that has any columns, and its share of the whole."""
-        if self.in_memory and self.in_memory.columns:
-            yield self.in_memory, 1.0
-        size, request = self.size, self.request
-        for file in self.files:
-            if (table := open_file(file, request)) and table.columns:
-                if len(table.sample):  # later files are most likely of the same kind
-                    request = replace(request, sample_rows=100)
-                yield table, file.path.stat().st_size / size
-
-
-@contextmanager
-def opened(source: object, request: Request, name: str = "the data") -> Iterator[Parts]:
-    if not is_file_source(source):
-        yield Parts(name, request, in_memory=open_object(source, request, name))
-        return
-    with located(source) as found:
-        first, more = found.files[0].name, len(found.files) - 1
-        name = f"{first} and {more:,} more file{'s' * (more > 1)}" if more else first
-        yield Parts(name, request, found.files, found.catalogues)
 
 
 class _Run(NamedTuple):
@@ -104,8 +65,8 @@ class Scan:
     parts: Parts
     bad_rows: BadRows
     ids_only: bool = False
-    title_is_optional: bool = False
-    """Set where --title-col may mean a column of the catalogue instead."""
+    optional_roles: Sequence[str] = ()
+    """Those whose option may name a column that another table has, and these lack."""
     n_rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     first: tuple[Table, Roles] | None = None
@@ -118,7 +79,9 @@ class Scan:
 
     def __iter__(self) -> Iterator[Step]:
         is_long = self.parts.size > _WORTH_A_BAR or len(self.parts.files) > 20
-        with progress.task("Reading" if is_long else None, 1.0) as advance, ThreadPoolExecutor(1) as pool:
+        is_open_ended = bool(self.parts.databases)
+        label, total = "Reading" if is_long or is_open_ended else None, None if is_open_ended else 1.0
+        with progress.task(label, total) as advance, ThreadPoolExecutor(1) as pool:
             runs, shown = self._runs(), 0.0
             run = next(runs, None)
             while run is not None:
@@ -175,8 +138,9 @@ class Scan:
         options = self.parts.request.options
         if self.parts.request.purpose == "wide":
             return Roles("user", "item", None if self.ids_only else table.columns[2])
-        if self.title_is_optional and find_column(options.title_col or "", table.columns) is None:
-            options = replace(options, title_col=None)
+        for role in self.optional_roles:
+            if (asked := options.column(role)) != NO_COLUMN and not find_column(asked or "", table.columns):
+                options = replace(options, **{f"{role}_col": None})  # type: ignore[arg-type]
         return detect_roles(
             table.sample, options, has_header=table.has_header, name=table.name, ids_only=self.ids_only
         )

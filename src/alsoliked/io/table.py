@@ -26,8 +26,19 @@ class Request:
     """What a table is opened for, since that decides which row or sheet looks like its header."""
 
     options: ReadOptions
-    purpose: Literal["long", "wide", "catalogue"] = "long"
+    purpose: Literal["long", "wide", "lines", "catalogue", "users"] = "long"
+    """Interactions with a row each, a cell each, or several to a line; or a row per item or user."""
     sample_rows: int = SAMPLE_ROWS
+
+    @classmethod
+    def for_interactions(cls, options: ReadOptions) -> "Request":
+        layout = options.layout or "long"
+        return cls(options, "long" if layout == "long" else "wide" if layout == "wide" else "lines")
+
+    @property
+    def describes(self) -> Literal["item", "user"] | None:
+        """What each row is about, in a table of attributes; None for interactions."""
+        return "item" if self.purpose == "catalogue" else "user" if self.purpose == "users" else None
 
 
 @dataclass(frozen=True)

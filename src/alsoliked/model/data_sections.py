@@ -17,9 +17,15 @@ from alsoliked.data.partial import PartialInteractions
 from alsoliked.data.read_report import InputMemory
 from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
+from alsoliked.data.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.model.sections import Sections
 
 _PLAIN_FIELDS = ("feedback", "scale", "event_weights", "indptr", "indices", "values", "times", "repeats")
+_ATTRIBUTES: dict[str, Any] = {
+    "catalogue": Catalogue,
+    "user_attributes": UserAttributes,
+    "guest_attributes": GuestAttributes,
+}
 
 
 def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
@@ -29,7 +35,7 @@ def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
         "users": _ids_section(data.users),
         "items": _ids_section(data.items),
         "log": None if data.log is None else log_section(data.log),
-        "catalogue": None if data.catalogue is None else {"table": data.catalogue.table},
+        **{name: (own := getattr(data, name)) and {"table": own.table} for name in _ATTRIBUTES},
         "clock": {"last_times": data.clock.last_times, "counts": data.clock.counts},
         "ledger": data.ledger.to_arrays(),
         "inputs": asdict(data.inputs),
@@ -43,7 +49,7 @@ def data_from(sections: Sections, *, complete: bool) -> Interactions:
         users=_ids_from(sections["users"]),
         items=_ids_from(sections["items"]),
         log=_log_from(sections["log"]) if sections["log"] else None,
-        catalogue=Catalogue(**sections["catalogue"]) if sections["catalogue"] else None,
+        **{name: kind(**sections[name]) for name, kind in _ATTRIBUTES.items() if sections[name]},
         fixed_clock=Clock(**sections["clock"]) if sections["clock"] else None,
         ledger=EventLedger.from_arrays(sections["ledger"]),
         inputs=InputMemory(**sections["inputs"]),

@@ -310,11 +310,11 @@ class Model:
         return self._factor_frame("user", self.data.users, self.engine.scorer.user_vectors())
 
     @needs_polars_threads
-    def update(self, new_data: Any, **options: Any) -> "Model":
+    def update(self, new_data: Any = None, **options: Any) -> "Model":
         """A new model that also holds more interactions, without a refit.
 
         Args:
-            new_data: Anything that `read` takes.
+            new_data: Anything that `read` takes. Without it, only `items=` or `users=` are added.
             **options: The input options of `read`.
         """
         from alsoliked.io import read_more

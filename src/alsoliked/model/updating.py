@@ -44,7 +44,8 @@ def with_ids(new: Interactions, old: Interactions, names: ItemNames) -> Interact
     if not ids:
         return new
     rows = new.to_event_frame().with_columns(pl.col("item").replace(ids))
-    return build(rows, new.feedback, ordered=new.ordered, scale=new.scale, catalogue=new.catalogue)
+    data = build(rows, new.feedback, ordered=new.ordered, scale=new.scale, catalogue=new.catalogue)
+    return replace(data, user_attributes=new.user_attributes, guest_attributes=new.guest_attributes)
 
 
 def _new_times(old: Interactions, data: Interactions) -> Array | None:

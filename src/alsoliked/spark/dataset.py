@@ -17,7 +17,8 @@ from alsoliked.data.ids import Ids, normalise, same_type
 from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.partial import PartialInteractions
 from alsoliked.data.scale import Scale
-from alsoliked.io.catalogues import most_frequent_titles, read_catalogue
+from alsoliked.io.attributes.beside import most_frequent_titles
+from alsoliked.io.attributes.reading import read_catalogue
 from alsoliked.io.notices import counted
 from alsoliked.io.table import BadRows, shown
 from alsoliked.kernels.jit import Array

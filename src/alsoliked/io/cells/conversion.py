@@ -6,19 +6,14 @@ import polars as pl
 
 from alsoliked.data.ids import normalise
 from alsoliked.errors import AlsoLikedError
+from alsoliked.io.cells.ids import checked_text_ids
 from alsoliked.io.cells.numbers import as_text, decimal_mark, parse_numbers
 from alsoliked.io.cells.times import comes_day_first, number_style, parse_times
 from alsoliked.io.columns.names import NEGATIVE_EVENTS, TOTALS
 from alsoliked.io.columns.roles import Roles
-from alsoliked.io.limits import MAX_CELL, MAX_VALUE
+from alsoliked.io.limits import MAX_VALUE
 from alsoliked.io.options import BLANK, ReadOptions
 from alsoliked.io.table import Types, listed, shown
-
-_SPREADSHEET_ERROR = (
-    r"^#(?:N/A|NAME\?|GETTING_DATA"
-    r"|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON|ERROR)!)$"
-)
-_EXPONENT_ID = r"^[0-9](?:[.,][0-9]+)?[eE]\+[0-9]{1,2}$"
 
 
 @dataclass
@@ -35,6 +30,10 @@ class Converted:
     """The first bad row of the batch, and what is wrong with it."""
     titles: pl.DataFrame | None = None
     """item, title, and the number of rows that say so."""
+    segments: pl.DataFrame | None = None
+    """user, segment, and the number of rows that say so."""
+    guest_segments: pl.DataFrame | None = None
+    """The same for the baskets that have no user."""
     guests: pl.DataFrame | None = None
     """The rows with a basket and no user, as in `frame` but for that column. `dropped` counts them."""
 
@@ -92,7 +91,9 @@ class Conversion:
             for name in (roles.user, roles.item)
             if sep and as_text(sample[name]).str.contains("^[0-9]+$").all()
         )
-        conversion = cls(roles, replace(options, items=None), trust_points=sep != ";", integer_ids=tuple(ids))
+        conversion = cls(
+            roles, replace(options, items=None, users=None), trust_points=sep != ";", integer_ids=tuple(ids)
+        )
         if roles.time:
             conversion = replace(conversion, time_numbers=number_style(sample[roles.time].head(100)))
         if roles.value and not options.decimal:
@@ -131,10 +132,9 @@ class Conversion:
         sieve = _Sieve(batch)
         columns = self._ids(sieve)
         if self.roles.title:
-            pairs = pl.DataFrame({"item": columns["item"], "title": batch[self.roles.title]})
-            if pairs["title"].dtype != pl.String:
-                pairs = pairs.with_columns(as_text(pairs["title"]))
-            sieve.result.titles = pairs.drop_nulls("item").group_by("item", "title").len()
+            sieve.result.titles = _counts("item", columns["item"], "title", batch[self.roles.title])
+        if self.roles.segment:
+            sieve.result.segments = _counts("user", columns["user"], "segment", batch[self.roles.segment])
         if self.roles.value:
             columns["value"] = self._values(sieve, self.roles.value)
         if self.roles.event and self._counts_events:
@@ -146,15 +146,18 @@ class Conversion:
         if self.roles.basket:
             columns["basket"] = normalise(batch[self.roles.basket])
             if columns["user"].has_nulls():
-                sieve.result.guests = self._guests(batch.filter(columns["user"].is_null()))
+                guests = self._as_guests(batch.filter(columns["user"].is_null()))
+                sieve.result.guests = guests.frame.rename({"user": "basket"})
+                if guests.segments is not None:
+                    sieve.result.guest_segments = guests.segments.rename({"user": "basket"})
         frame, keep = pl.DataFrame(columns), sieve.result.keep
         return replace(sieve.result, frame=frame if keep is None else frame.filter(keep))
 
-    def _guests(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """The rows of `batch`, which has no users, that have a basket and can be read."""
+    def _as_guests(self, batch: pl.DataFrame) -> Converted:
+        """Rows that have no user, converted with their baskets in the place of users."""
         assert self.roles.basket is not None
         roles = replace(self.roles, user=self.roles.basket, basket=None, title=None)
-        return replace(self, roles=roles)(batch).frame.rename({"user": "basket"})
+        return replace(self, roles=roles)(batch)
 
     def _ids(self, sieve: _Sieve) -> dict[str, pl.Series]:
         names = {"user": self.roles.user, "item": self.roles.item}
@@ -178,7 +181,9 @@ class Conversion:
                 exact_to = 2.0 ** (24 if raw.dtype == pl.Float32 else 53)
                 sieve.refuse(raw.abs() > exact_to, name, role, "is too long for a float; load ids as text")
             elif ids[role].dtype == pl.String:
-                ids[role] = _checked_text_ids(sieve, ids[role], name, role)
+                ids[role], faults = checked_text_ids(ids[role])
+                for rows, problem in faults:
+                    sieve.refuse(rows, name, role, problem)
         return ids
 
     def _values(self, sieve: _Sieve, name: str) -> pl.Series:
@@ -255,6 +260,12 @@ class Conversion:
         return times
 
 
+def _counts(key: str, ids: pl.Series, name: str, cells: pl.Series) -> pl.DataFrame:
+    """How many rows have each pair of an id and a text."""
+    pairs = pl.DataFrame({key: ids, name: cells if cells.dtype == pl.String else as_text(cells)})
+    return pairs.drop_nulls(key).group_by(key, name).len()
+
+
 def _is_marker(raw: pl.Series, values: pl.Series, marker: str) -> pl.Series:
     if marker == BLANK:
         return values.is_null()
@@ -262,22 +273,3 @@ def _is_marker(raw: pl.Series, values: pl.Series, marker: str) -> pl.Series:
         return (values == float(marker)).fill_null(False)
     except ValueError:
         return (as_text(raw).str.to_lowercase() == marker).fill_null(False)
-
-
-def _checked_text_ids(sieve: _Sieve, ids: pl.Series, name: str, role: str) -> pl.Series:
-    if (ids.str.len_bytes() > MAX_CELL).any():
-        problem = f"is longer than the limit of {MAX_CELL:,} characters; check --{role}-col"
-        sieve.refuse(ids.str.len_chars() > MAX_CELL, name, role, problem)
-    # A failed look-up would otherwise make one busy user out of many.
-    sieve.refuse(ids.str.contains(_SPREADSHEET_ERROR), name, role, "is a spreadsheet's error; correct it")
-    has_exponent = ids.str.contains(_EXPONENT_ID)
-    if not has_exponent.any():
-        return ids
-    # R writes 100000 as 1e+05 and NumPy 12 as 1.200e+01. Excel's 9.78031E+12 has lost digits for good.
-    numbers = ids.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    is_lossy = ids.str.contains("E") & ((numbers >= 1e11) & (ids.str.len_bytes() < 17) | (numbers >= 1e15))
-    is_lossy |= (numbers > 2.0**53) | (numbers != numbers.floor())
-    problem = "was rounded by a spreadsheet; export the column as text"
-    sieve.refuse(has_exponent & is_lossy, name, role, problem)
-    whole = numbers.cast(pl.Int64, strict=False).cast(pl.String)
-    return normalise(whole.zip_with((has_exponent & ~is_lossy).fill_null(False), ids))

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-ROLES = ("user", "item", "value", "time", "title", "event", "basket")
+ROLES = ("user", "item", "value", "time", "title", "event", "basket", "segment")
 
 
 class Meaning(NamedTuple):
@@ -48,7 +48,7 @@ _BASKETS = (
 )
 _USERS = [
     "user customer cust reviewer member buyer shopper visitor listener viewer rater critic person client "
-    "用户 客户 顾客 会员 买家 用戶",
+    "household 用户 客户 顾客 会员 买家 用戶",
     "player reader student learner subscriber account profile respondent guest author benutzer kunde usuario "
     "utilisateur cliente",
     " ".join(_BASKETS),
@@ -135,9 +135,14 @@ def _meanings() -> dict[str, Meaning]:
 _KNOWN = _meanings()
 
 
+def without_type(name: str) -> str:
+    """A name without the type that RecBole writes after it, as in "user_id:token"."""
+    return re.sub(r":(token|float)(_seq)?$", "", name)
+
+
 def squeezed(name: str) -> str:
     """A name without case, punctuation or a remark in brackets: "User-ID (int)" is "userid"."""
-    folded = unicodedata.normalize("NFKC", name[:200]).casefold()
+    folded = unicodedata.normalize("NFKC", without_type(name)[:200]).casefold()
     return re.sub(r"(?<=.)[(\[].*[)\]]|[\W_]", "", folded)
 
 

@@ -29,6 +29,7 @@ class Roles:
     clock: str | None = None
     """The time of day, where it stands apart from the date."""
     basket: str | None = None
+    segment: str | None = None
 
     def columns(self) -> dict[str, str]:
         return {role: name for role, name in vars(self).items() if name is not None}

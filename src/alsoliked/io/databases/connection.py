@@ -1,7 +1,7 @@
 """What reading and writing need from a database, and the parts of it that all three systems share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from typing import Any, ClassVar, NamedTuple
@@ -73,6 +73,13 @@ class Connection(ABC):
         cursor.execute(statement, *([values] if values else []))
         return list(cursor.fetchall()) if cursor.description else []
 
+    def column_names(self, query: str) -> list[str]:
+        """The names of the columns of a query that gives few rows, exactly as the database spells them."""
+        cursor = self.driver.cursor()
+        cursor.execute(query)
+        cursor.fetchall()
+        return [column[0] for column in cursor.description]
+
     def insert(self, table: TableName, frame: pl.DataFrame) -> None:
         """Add rows that have the table's columns, in its order."""
         name = self.quoted_table(table)
@@ -80,7 +87,7 @@ class Connection(ABC):
         places = ", ".join([self.placeholder] * frame.width)
         self.driver.cursor().executemany(f"INSERT INTO {name} VALUES ({places})", frame.rows())
 
-    def frames(self, query: str, wanted: Sequence[int] | None, limit: int | None) -> Iterator[pl.DataFrame]:
+    def frames(self, query: str, wanted: Sequence[int] | None, limit: int | None) -> Generator[pl.DataFrame]:
         """The result of a query in batches, of which there is at least one.
 
         Args:

@@ -1,6 +1,6 @@
 """PostgreSQL, through Psycopg. Rows travel by COPY as CSV, which Polars parses and writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
 from typing import Any, ClassVar
@@ -75,7 +75,7 @@ class PostgreSQL(Connection):
         with self.driver.cursor().copy(f"COPY {self.quoted_table(table)} FROM STDIN (FORMAT csv)") as copy:
             copy.write(frame.write_csv(include_header=False, quote_style="non_numeric"))
 
-    def frames(self, query: str, wanted: Sequence[int] | None, limit: int | None) -> Iterator[pl.DataFrame]:
+    def frames(self, query: str, wanted: Sequence[int] | None, limit: int | None) -> Generator[pl.DataFrame]:
         # Only a single statement can be prepared, which rules out any that would follow the query.
         described = self.driver.execute(f"SELECT * FROM (\n{query}\n) AS q LIMIT 0", prepare=True).description
         names = labels(column.name for column in described)

@@ -21,14 +21,14 @@ _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces
 
 def open_text(file: File, request: Request) -> Text:
     # A catalogue often has another origin than the interactions, so their options are only hints for it.
-    if request.purpose == "catalogue":
+    if request.describes:
         return Text(file, legacy_encoding=request.options.encoding)
     return Text(file, request.options.encoding)
 
 
 def open_delimited(file: File, request: Request) -> Table | None:
     first_line, lines = _head(open_text(file, request), request.sample_rows)
-    sep = request.options.sep if request.purpose != "catalogue" else None
+    sep = None if request.describes else request.options.sep
     if lines and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):  # a hint for Excel
         sep, lines[0] = sep or told[1].replace('"', ","), ""
     sep = sep or find_separator(lines, request)

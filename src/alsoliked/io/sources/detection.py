@@ -5,10 +5,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.files import is_database
+from alsoliked.io.databases.address import Address
 from alsoliked.io.sources.delimited import open_delimited
 from alsoliked.io.sources.json_files import open_json
 from alsoliked.io.sources.parquet import open_parquet
 from alsoliked.io.sources.paths import File
+from alsoliked.io.sources.sql import open_database
 from alsoliked.io.sources.workbooks import open_workbook
 from alsoliked.io.table import Request, Table
 
@@ -37,9 +40,8 @@ FORMATS = [
     Format(rb"PK\x03\x04", lambda file, request: open_workbook(file.name, file.content(), request)),
     Format(rb"\xd0\xcf\x11\xe0", _refused("an old or password-protected Excel file")),
     Format(rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar", _refused("an archive to unpack first")),
-    Format(
-        rb"%PDF-|\x89PNG|\xff\xd8\xff|\x80[\x02-\x05]|\x93NUMPY|ARROW1\0|SQLite format", _refused("not text")
-    ),
+    Format(rb"SQLite format 3\0", _refused("a database to unpack first")),
+    Format(rb"%PDF-|\x89PNG|\xff\xd8\xff|\x80[\x02-\x05]|\x93NUMPY|ARROW1\0", _refused("not text")),
     Format(rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|\?xml)", _refused("a web page or XML")),
     Format(_JSON, open_json),
     Format(rb"", open_delimited),
@@ -47,6 +49,9 @@ FORMATS = [
 
 
 def opener_of(file: File) -> Opener:
+    """The function that opens a file of this format."""
+    if is_database(file.path):  # asked first, since only SQLite may open one that is in use
+        return lambda file, request: open_database(Address.of_file(file.path), request)
     with file.open() as stream:
         head = stream.read(512)
     if file.plain_name.endswith((".json", ".jsonl", ".ndjson")) and head.strip():
@@ -55,4 +60,5 @@ def opener_of(file: File) -> Opener:
 
 
 def open_file(file: File, request: Request) -> Table | None:
+    """The table of a file in any format; None if it holds nothing at all."""
     return opener_of(file)(file, request)

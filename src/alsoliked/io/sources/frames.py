@@ -91,8 +91,10 @@ def _from_mapping(source: Mapping[Any, Any], name: str, request: Request) -> pl.
     values = list(source.values())
     is_nested = all(isinstance(value, Mapping) for value in values)
     are_columns = len(roles_named([str(key) for key in source], request)) >= 2
-    if request.purpose == "catalogue" and not are_columns:  # {item: title}, or {item: {column: value}}
-        rows = [{"item": key, **(value if is_nested else {"title": value})} for key, value in source.items()]
+    are_columns |= bool(request.describes and request.describes in source)
+    if request.describes and not are_columns:  # {item: title}, {user: segment}, or {id: {column: value}}
+        only = "title" if request.describes == "item" else "segment"
+        rows = [{request.describes: key, **(v if is_nested else {only: v})} for key, v in source.items()]
         return _from_rows(rows, name, request)
     if is_nested and are_columns:  # {column: {row: value}}, as pandas writes
         index = list(dict.fromkeys(key for column in values for key in column))

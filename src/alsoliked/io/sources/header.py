@@ -30,6 +30,7 @@ def find_start(rows: Sequence[Row], request: Request) -> Start:
     below = [row for row in rows[top + 1 :] if any(row)]
     if told is None:
         told = named is not None or request.purpose == "wide" or _differs(rows[top], below[:100])
+        told = told or request.describes in roles_named(rows[top][:1], request)
     if not told:
         width = max(_used_width(rows[top]), _usual([len(row) for row in [rows[top], *below]]))
         return Start(top, labels([""] * width), has_header=False)
@@ -51,14 +52,14 @@ def _asked(request: Request) -> dict[str, str]:
 def roles_named(row: Row, request: Request) -> set[str]:
     """The roles that the cells of a row would name, if it were the header."""
     asked = _asked(request)
-    if request.purpose == "catalogue":
-        asked["id"] = "item"
+    if request.describes:
+        asked["id"] = request.describes
     roles = set()
     for cell in row[:100]:
         if cell and not cell[0].isdigit():
             known = meaning(cell[:200])
             roles.add(asked.get(squeezed(cell)) or (known.role if known else ""))
-    return roles - {"", "index"} - (set() if request.purpose == "catalogue" else {"other"})
+    return roles - {"", "index"} - (set() if request.describes else {"other"})
 
 
 def named_row(rows: Sequence[Row], request: Request) -> int | None:

@@ -18,6 +18,7 @@ from typing import IO, Any
 
 from alsoliked.errors import AlsoLikedError, closest
 from alsoliked.files import is_database
+from alsoliked.io.databases.address import Address
 from alsoliked.io.limits import check_unpacked
 from alsoliked.machine import require_memory
 
@@ -28,12 +29,14 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
 }
 _PACKED_SUFFIX = re.compile(r"\.(gz|bz2|xz)$")
 _DATA_NAME = re.compile(
-    r".*\.(csv|tsv|psv|tab|txt|dat|data|json|jsonl|ndjson|parquet|pq|xlsx)|part-[\d-]+|u\.item"
+    r".*\.(csv|tsv|psv|tab|txt|dat|data|json|jsonl|ndjson|parquet|pq|xlsx|inter|item)|part-[\d-]+"
 )
 _NOT_DATA = re.compile(r"[._]|~\$|(readme|licen[cs]e|checksums?|changelog)\b", re.IGNORECASE)
-_CATALOGUE = re.compile(r"u\.item|(movies|items|products|artists|books|catalog|catalogue)\.\w+")
-# What the MovieLens and Last.fm sets ship beside their interactions.
-_COMPANION = re.compile(r"(tags|links|users|sequences|genome-\w+|user_friends|user_tagged[\w-]+)\.\w+")
+_CATALOGUE = re.compile(r".*\.item|(movies|items|products|artists|books|catalog|catalogue)\.\w+")
+# What public data sets ship beside their interactions.
+_COMPANION = re.compile(
+    r"(tags|links|users|demographics|sequences|genome-\w+|user_friends|user_tagged[\w-]+)\.\w+"
+)
 # An encrypted zip raises RuntimeError, and an unknown compression method a subclass of it.
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, UnicodeDecodeError)
 
@@ -93,15 +96,18 @@ class Found:
     files: list[File] = field(default_factory=list)
     catalogues: list[File] = field(default_factory=list)
     """Catalogues that lay in a folder or zip beside the data."""
+    addresses: list[Address] = field(default_factory=list)
 
 
 def is_file_source(source: object) -> bool:
-    """Whether `source` is one or several paths or open files, and not data in memory."""
+    """Whether `source` is one or several paths, open files or databases, and not data in memory."""
     if isinstance(source, list | tuple):
         return bool(source) and all(
             is_file_source(part) and not isinstance(part, list | tuple) for part in source
         )
-    return isinstance(source, str | os.PathLike | File) or callable(getattr(type(source), "read", None))
+    return isinstance(source, str | os.PathLike | File | Address) or callable(
+        getattr(type(source), "read", None)
+    )
 
 
 def input_files(source: object) -> list[Path]:
@@ -122,7 +128,13 @@ def located(source: Any) -> Iterator[Found]:
     with ExitStack() as stack:
         found = Found()
         for part in source if isinstance(source, list | tuple) else [source]:
-            for file in _files(part, stack):
+            address = part if isinstance(part, Address) else Address.parse(part)
+            if address and (address.table or not address.path):
+                if address.path:
+                    _matches(address.path)  # which says so if there is no such file
+                found.addresses += [address] * (address not in found.addresses)
+                continue
+            for file in _files(address.path if address else part, stack):
                 inside = _in_folder(file.path) if file.path.is_dir() else _in_zip(file)
                 found.files += inside.files
                 found.catalogues += inside.catalogues
@@ -150,9 +162,13 @@ def _files(part: Any, stack: ExitStack) -> Iterator[File]:
 
 
 def _matches(pattern: str | os.PathLike[str]) -> list[Path]:
-    text = os.fspath(pattern)
-    if re.match(r"[a-z][a-z0-9]+://", text):
-        raise AlsoLikedError(f"{text} is an address; download it, and give the path of the file")
+    address = Address.parse(pattern)
+    text = os.fspath(address.path if address and address.path else pattern)
+    if re.match(r"(?i)\s*[a-z][a-z0-9+]+://", text):
+        raise AlsoLikedError(
+            f"{text} is an address, and not that of a PostgreSQL, MySQL or SQLite database; "
+            "download it, and give the path of the file"
+        )
     path = Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises for an unknown ~name
     if text and os.path.exists(path):  # noqa: PTH110 - Path's own raises for an overlong name
         return [path]
@@ -214,6 +230,7 @@ def _chosen(files: list[File], holder: str) -> Found:
         raise AlsoLikedError(f"{holder} holds no CSV, Parquet, JSON or xlsx file; name the file to read")
     catalogues = [file for file in files if _CATALOGUE.fullmatch(file.plain_name)]
     data = [file for file in files if file not in catalogues and not _COMPANION.fullmatch(file.plain_name)]
+    data = data or [file for file in files if file not in catalogues]
     return Found(data, catalogues) if data else Found(files)
 
 

@@ -30,7 +30,7 @@ def find_separator(lines: Sequence[str], request: Request) -> str:
     header = next((line for line in bare if _names_roles(line, request)), None)
     sample = [header] if header else bare[len(bare) // 3 :]
     sniffer = csv.Sniffer()
-    hint = [request.options.sep] if request.purpose == "catalogue" and request.options.sep else []
+    hint = [request.options.sep] if request.describes and request.options.sep else []
     sniffer.preferred = [
         mark for mark in _SEPARATORS + hint if 2 * sum(mark in line for line in sample) > len(sample)
     ] or [" "]

@@ -50,7 +50,7 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
     with _plain_failures(name):
         _require_room(name, content)
         book = fastexcel.read_excel(_with_faults_as_text(content))
-        asked = None if request.purpose == "catalogue" else request.options.sheet
+        asked = None if request.describes else request.options.sheet
         grids, lefts = {}, {}
         for title in book.sheet_names if asked is None else [_sheet(asked, book.sheet_names)]:
             sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
@@ -60,8 +60,10 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
     if not heads:
         return None
     fitting = list(heads) if len(heads) == 1 else [title for title in heads if _fits(heads[title], request)]
+    if len(fitting) > 1 and not request.describes:  # a sheet of users names no items
+        fitting = [title for title in fitting if not _fits(heads[title], replace(request, purpose="users"))]
     if len(fitting) != 1:
-        advice = _INSTEAD if request.purpose == "catalogue" else "choose one with --sheet"
+        advice = _INSTEAD if request.describes else "choose one with --sheet"
         raise AlsoLikedError(f"{name} has the sheets {listed(heads)}; {advice}")
     (chosen,) = fitting
     with _plain_failures(name):
@@ -126,7 +128,8 @@ def _head(grid: pl.DataFrame) -> list[list[str]]:
 def _fits(head: list[list[str]], request: Request) -> bool:
     if (at := named_row(head, request)) is None:
         return False
-    return ("user" in roles_named(head[at], request)) == (request.purpose != "catalogue")
+    ids = roles_named(head[at], request) & {"user", "item"}
+    return ids <= {request.describes} if request.describes else "user" in ids
 
 
 def _column_number(letters: bytes) -> int:

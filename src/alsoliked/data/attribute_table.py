@@ -1,0 +1,64 @@
+"""A table with one row for each id, and text in its other columns."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import ClassVar, Self, TypeVar
+
+import polars as pl
+
+from alsoliked.data.ids import Ids, normalise, same_type, spell
+
+
+class AttributeTable:
+    """What is known about items, users or baskets besides their interactions. It is never modified."""
+
+    key: ClassVar[str]
+    """The name of the column of ids."""
+
+    def __init__(self, table: pl.DataFrame) -> None:
+        self.table = (
+            table.with_columns(pl.exclude(self.key).cast(pl.String), normalise(table[self.key]))
+            .drop_nulls(self.key)
+            .unique(self.key, keep="last")
+            .sort(self.key)
+        )
+
+    @cached_property
+    def ids(self) -> Ids:
+        return Ids(self.table[self.key])
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns besides the ids."""
+        return [name for name in self.table.columns if name != self.key]
+
+    def aligned(self, ids: Ids) -> pl.DataFrame:
+        """A row for each of `ids`, in their order; null where the table lacks one."""
+        # Column by column, with no join: this runs in forked children too.
+        row_of = {name: row for row, name in enumerate(self.ids.spellings())}
+        rows = pl.Series(list(map(row_of.get, ids.spellings())), dtype=pl.UInt32)
+        columns = self.table.get_columns()
+        return pl.DataFrame(
+            [ids.values.rename(self.key) if c.name == self.key else c.gather(rows) for c in columns]
+        )
+
+    def updated(self, newer: Self) -> Self:
+        """Both tables in one; where both fill a cell, `newer` wins."""
+        old_ids, new_ids = same_type(self.table[self.key], newer.table[self.key])
+        both = pl.concat(
+            [self.table.with_columns(old_ids), newer.table.with_columns(new_ids)], how="diagonal"
+        )
+        return type(self)(both.group_by(self.key).agg(pl.all().drop_nulls().last()))
+
+    def without(self, ids: Iterable[object]) -> Self:
+        """The table without the rows of these ids."""
+        spellings = self.table[self.key].cast(pl.String)
+        return type(self)(self.table.filter(~spellings.is_in([spell(each) for each in ids])))
+
+
+Table = TypeVar("Table", bound=AttributeTable)
+
+
+def combined(older: Table | None, newer: Table | None) -> Table | None:
+    """`older.updated(newer)`, where either may be absent."""
+    return older.updated(newer) if older and newer else older or newer

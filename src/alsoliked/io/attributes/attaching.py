@@ -1,0 +1,68 @@
+"""Adding the catalogue and the user attributes that the options name to data that has been read."""
+
+from dataclasses import replace
+from typing import Any
+
+from alsoliked.data.attribute_table import AttributeTable, combined
+from alsoliked.data.ids import Ids
+from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.attributes.reading import read_catalogue, read_users
+from alsoliked.io.columns.lookup import asked_column
+from alsoliked.io.columns.roles import Roles
+from alsoliked.io.notices import counted
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.sources.parts import Parts
+from alsoliked.io.table import BadRows
+from alsoliked.progress import log
+
+ATTRIBUTE_OPTIONS = ("items", "items_table", "items_query", "users", "users_table", "users_query")
+
+
+def with_attributes(
+    data: Interactions, options: ReadOptions, parts: Parts | None, roles: Roles | None, *, must_match: bool
+) -> Interactions:
+    """`data`, with what `--items`, `--users` and their tables or queries hold.
+
+    Args:
+        data: The interactions.
+        options: Those under which they were read.
+        parts: Their source, if it is at hand. It may have a catalogue in its folder or its database.
+        roles: The roles of that source's columns.
+        must_match: Whether a table that has none of the data's ids is an error.
+    """
+    if (source := _source("items", options, parts)) is not None:
+        own = replace(options, title_col=None) if roles and roles.title else options
+        bad_rows, known = BadRows(options.skip_bad_rows), data.items if must_match else None
+        catalogue, name = read_catalogue(source, own, known, roles.item if roles else None, bad_rows)
+        data = _noted(data, "catalogue", catalogue, name, data.items, bad_rows)
+        data = replace(data, catalogue=combined(data.catalogue, catalogue))
+    if (source := _source("users", options, parts)) is not None:
+        bad_rows, known = BadRows(options.skip_bad_rows), data.users if must_match else None
+        users, name = read_users(source, options, known, roles.user if roles else None, bad_rows)
+        if must_match and options.segment_col is not None and not (roles and roles.segment):
+            asked_column("segment", options, users.columns, name)  # which must then be here
+        data = _noted(data, "user attributes", users, name, data.users, bad_rows)
+        data = replace(data, user_attributes=combined(data.user_attributes, users))
+    return data
+
+
+def _source(option: str, options: ReadOptions, parts: Parts | None) -> Any:
+    """What holds the table that `option`, "items" or "users", is about; None if nothing does."""
+    if (source := getattr(options, option)) is not None:
+        return source
+    if what := next((what for what in ("table", "query") if getattr(options, f"{option}_{what}")), None):
+        if not parts or not parts.databases:
+            raise AlsoLikedError(f"--{option}-{what} needs a database; give its address with --{option}")
+        return replace(parts.databases[0], table=None)
+    return list(parts.catalogues[:1]) or None if parts and option == "items" else None
+
+
+def _noted(
+    data: Interactions, fact: str, table: AttributeTable, name: str, ids: Ids, bad_rows: BadRows
+) -> Interactions:
+    if bad_rows.count:
+        log.warning(f"Left out {counted({'bad rows': bad_rows.count})} of the {fact}: {bad_rows.first}")
+    covered = int((table.ids.positions(ids.values) >= 0).sum())
+    how = data.report.how | {fact: f"{name}, with {covered:,} of the {len(ids):,} {table.key}s"}
+    return replace(data, report=replace(data.report, how=how))

@@ -1,0 +1,90 @@
+"""Titles and segments that stand beside the interactions, where each row repeats them."""
+
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.ids import same_type
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_attributes import GuestAttributes, UserAttributes
+from alsoliked.io.attributes.reading import tidied
+from alsoliked.io.cells.conversion import Converted
+from alsoliked.io.columns.names import without_type
+from alsoliked.io.columns.roles import Roles
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.table import labels
+
+_FRAMES_KEPT = 20
+
+
+@dataclass
+class AttributesBeside:
+    """Counts, batch by batch, which title each item has and which segment each user or guest."""
+
+    counts: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
+
+    def add(self, converted: Converted) -> None:
+        for name in ("titles", "segments", "guest_segments"):
+            if (frame := getattr(converted, name)) is not None:
+                frames = self.counts.setdefault(name, [])
+                frames.append(frame)
+                if len(frames) > _FRAMES_KEPT:
+                    frames[:] = [_added_up(frames)]
+
+    def attached_to(self, data: Interactions, roles: Roles, options: ReadOptions) -> Interactions:
+        """`data` with the catalogue and the attributes that the counts come to."""
+        if titles := self.counts.get("titles"):
+            data = replace(
+                data, catalogue=most_frequent_titles(titles, is_sure=options.title_col is not None)
+            )
+
+        def segments(name: str, key: str) -> pl.DataFrame:
+            column = labels(["user", "basket", without_type(roles.segment or "segment")])[-1]
+            return most_frequent(self.counts[name]).select(key, pl.col("segment").alias(column)).drop_nulls()
+
+        if "segments" in self.counts:
+            data = replace(data, user_attributes=UserAttributes(segments("segments", "user")))
+        if "guest_segments" in self.counts:
+            data = replace(data, guest_attributes=GuestAttributes(segments("guest_segments", "basket")))
+        return data
+
+
+def most_frequent(counts: list[pl.DataFrame]) -> pl.DataFrame:
+    """For each id, the text that most of its rows have; a tie goes to the first in the alphabet.
+
+    Args:
+        counts: Frames of an id, a text, and `len`, the number of rows that have both.
+
+    Returns:
+        The id, the text (null if it has none), `len` for that text, and `total` for all of its texts.
+    """
+    key, column, _ = counts[0].columns
+    texts = _added_up(counts)
+    filled = texts.with_columns(tidied(texts[column])).drop_nulls().group_by(key, column).sum()
+    filled = filled.with_columns(total=pl.col("len").sum().over(key))
+    best = filled.sort("len", column, descending=[True, False]).unique(key, keep="first")
+    return texts.select(key).unique().join(best, on=key, how="left")
+
+
+def most_frequent_titles(counts: list[pl.DataFrame], *, is_sure: bool) -> Catalogue | None:
+    """A catalogue from the titles that stand beside interactions.
+
+    Args:
+        counts: Frames of item, title and `len`, the number of rows that have both.
+        is_sure: Whether the user named the column. Otherwise the result is None where an item's rows seldom
+            agree, since those are the titles of reviews and not of items.
+    """
+    best = most_frequent(counts)
+    n_titled = best["title"].count()
+    later_rows, agreeing = (int(best[column].sum()) - n_titled for column in ("total", "len"))
+    if not n_titled or (not is_sure and later_rows >= 5 and agreeing < later_rows / 4):
+        return None
+    return Catalogue(best.select("item", "title"))
+
+
+def _added_up(counts: list[pl.DataFrame]) -> pl.DataFrame:
+    key, column, _ = counts[0].columns
+    ids = same_type(*(part[key] for part in counts))
+    stacked = pl.concat([part.with_columns(each) for part, each in zip(counts, ids, strict=True)])
+    return stacked.group_by(key, column).sum()

@@ -1,0 +1,70 @@
+"""From whatever a user gives as a source to its tables."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from alsoliked.files import is_database
+from alsoliked.io.databases.address import Address
+from alsoliked.io.sources.detection import open_file
+from alsoliked.io.sources.frames import open_object
+from alsoliked.io.sources.paths import File, is_file_source, located
+from alsoliked.io.sources.sql import open_database
+from alsoliked.io.table import Request, Table
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The files and databases of a source, or its one table in memory."""
+
+    name: str
+    request: Request
+    files: Sequence[File] = ()
+    addresses: Sequence[Address] = ()
+    catalogues: Sequence[File] = ()
+    """Those that lay in a folder or zip beside the files."""
+    in_memory: Table | None = None
+
+    @property
+    def size(self) -> int:
+        """The bytes of the files."""
+        return sum(file.path.stat().st_size for file in self.files)
+
+    @property
+    def databases(self) -> list[Address]:
+        """The SQLite files, and the addresses."""
+        return [
+            *(Address.of_file(file.path) for file in self.files if is_database(file.path)),
+            *self.addresses,
+        ]
+
+    def tables(self) -> Iterator[tuple[Table, float]]:
+        """Each table that has any columns, and its share of the whole."""
+        if self.in_memory and self.in_memory.columns:
+            yield self.in_memory, 1.0
+        size, request = self.size, self.request
+        for file in self.files:
+            if (table := open_file(file, request)) and table.columns:
+                if len(table.sample):  # later files are most likely of the same kind
+                    request = replace(request, sample_rows=100)
+                yield table, file.path.stat().st_size / size
+        for number, address in enumerate(self.addresses):  # whose sizes are unknown
+            yield open_database(address, request), float(not size and not number)
+
+
+@contextmanager
+def opened(source: object, request: Request, name: str = "the data") -> Iterator[Parts]:
+    """The parts of a source, which can be read until the block ends.
+
+    Args:
+        source: Anything that `read` takes.
+        request: What its tables are wanted for.
+        name: What messages call it, if it is in memory.
+    """
+    if not is_file_source(source):
+        yield Parts(name, request, in_memory=open_object(source, request, name))
+        return
+    with located(source) as found:
+        first, *more = [part.name for part in (*found.files, *found.addresses)]
+        name = f"{first} and {len(more):,} more file{'s' * (len(more) > 1)}" if more else first
+        yield Parts(name, request, found.files, found.addresses, found.catalogues)

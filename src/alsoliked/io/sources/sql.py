@@ -1,0 +1,69 @@
+"""A table of a database, or the result of a query. Reading never writes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.io.databases.address import Address
+from alsoliked.io.databases.connection import Connection, connected
+from alsoliked.io.limits import check_columns
+from alsoliked.io.table import SAMPLE_ROWS, Batch, Request, Table, Types, listed, shown
+
+_COMMENTS = r"(?:\s|--[^\n]*+|/\*(?![!M])(?s:.*?)\*/)*+"  # MySQL runs what is in /*! */
+_SELECT = re.compile(rf"{_COMMENTS}(?:\(|(?:select|with|values|table)\b)", re.IGNORECASE)
+_LAST_SEMICOLON = re.compile(r";[\s;]*(?:--[^\n']*\s*)*$")
+_TO_FILE = re.compile(r"\binto\s+(?:out|dump)file\b", re.IGNORECASE)  # which a read-only MySQL allows
+
+
+def open_database(address: Address, request: Request) -> Table:
+    """The table or query that the options name or, failing those, the database's only table."""
+    prefix = {"item": "items_", "user": "users_", None: ""}[request.describes]
+    table, query = (getattr(request.options, prefix + what) for what in ("table", "query"))
+    options = f"--{prefix}table or --{prefix}query".replace("_", "-")
+    query = _checked(query) if query and not address.table else None
+    with connected(address) as database:
+        if query is None:
+            table, quoted = _found_table(database, address, address.table or table, options)
+        name = f"{address.name} (the query)" if query else f"{address.name} (table {shown(table)})"
+        first_rows = query or f"SELECT * FROM {quoted} LIMIT {SAMPLE_ROWS}"
+        own_names = [] if query else database.column_names(f"SELECT * FROM {quoted} LIMIT 0")
+        with closing(database.frames(first_rows, None, SAMPLE_ROWS)) as frames:
+            sample = next(frames)
+    check_columns(sample.width, name)
+
+    def batches(columns: Sequence[str], _types: Types) -> Iterator[Batch]:
+        positions, row = [sample.columns.index(column) for column in columns], 1
+        with connected(address) as database:
+            if query:  # as it is, since MySQL drops the ORDER BY of a query within another
+                frames = database.frames(query, positions, None)
+            else:
+                chosen = ", ".join(database.quoted(own_names[at]) for at in positions)
+                frames = database.frames(f"SELECT {chosen} FROM {quoted}", None, None)
+            with closing(frames):
+                for frame in frames:
+                    frame.columns = list(columns)
+                    yield Batch(frame, row, 1.0)
+                    row += len(frame)
+
+    return Table(name, sample, batches, how={"format": f"{address.system} database"})
+
+
+def _checked(query: str) -> str:
+    if not _SELECT.match(query) or _TO_FILE.search(query):
+        raise AlsoLikedError(f"the query {shown(query)} must be one SELECT, which only reads")
+    return _LAST_SEMICOLON.sub("", query)
+
+
+def _found_table(database: Connection, address: Address, asked: str | None, options: str) -> tuple[str, str]:
+    """The table's name for messages, and for SQL. It may be asked for in any letter case."""
+    table = database.table_name(asked or "")
+    names = database.tables(table.schema)
+    if asked is None and len(names) != 1:
+        holds = f"has the tables {listed(names, 20)}" if names else "has no tables"
+        raise AlsoLikedError(f"{address.name} {holds}; say what to read with {options}")
+    matches = [n for n in names if asked is None or n == table.name]
+    matches = matches or [n for n in names if n.casefold() == table.name.casefold()]
+    if len(matches) != 1:
+        raise AlsoLikedError(f"{address.name}: {unknown('table', asked, names).template}")
+    return asked or matches[0], database.quoted_table(table._replace(name=matches[0]))
