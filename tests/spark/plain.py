@@ -1,6 +1,6 @@
 """A stand-in for the few things that the block code asks of Spark, so that it can be tried without a JVM.
 
-Functions are pickled as Spark pickles them, and shuffled cells arrive in an order of their own.
+Functions are pickled as Spark pickles them, and shuffled values arrive in an order of their own.
 """
 
 import pickle
@@ -136,7 +136,7 @@ def predict(model, pairs):
     read = ingest(cluster, source_of(pairs), options, ids_only=True)
     return pl.DataFrame(
         frame_of_rows(
-            cluster.spark, *predictions(model.items, model._predicting_side, model.dataset, read)
+            cluster.spark, *predictions(model.items, model._broadcast_with_baseline, model.dataset, read)
         ).toArrow()
     )
 

@@ -2,6 +2,8 @@
 
 import logging
 import pickle
+import re
+from pathlib import PurePosixPath, PureWindowsPath
 
 import numpy as np
 import polars as pl
@@ -12,7 +14,21 @@ from hypothesis import strategies as st
 pytest.importorskip("pyspark", reason="PySpark is not installed")
 
 import alsoliked as al
-from alsoliked.spark import chunks, factorising, folders, knn_prediction, lazy_rdd, similarity
+from alsoliked.io import ReadOptions
+from alsoliked.model import queries
+from alsoliked.ranking.frames import recommendation_frame
+from alsoliked.spark import (
+    chunks,
+    factorising,
+    folders,
+    hadoop_fs,
+    knn_prediction,
+    lazy_rdd,
+    scoring,
+    similarity,
+)
+from alsoliked.spark.dataset import assemble
+from alsoliked.spark.ingesting import ingest
 from tests.spark import plain
 from tests.spark.comparing import (
     SIMILARITIES,
@@ -328,6 +344,92 @@ def test_many_partial_results_are_merged_in_a_tree(monkeypatch):
     monkeypatch.setattr(plain.Parts, "watch", lambda batches: most.append(len(batches)))
     assert plain.PlainCluster().numbers(300).reduce(int.__add__) == sum(range(300))
     assert max(most) == lazy_rdd._FAN_IN
+
+
+def visits(seed, users):
+    """Made-up events in no order of user, with repeats, returns, equal times, kinds and baskets."""
+    rows, random = made_up(users, 30, 12 * users, seed).drop("rating"), np.random.default_rng(seed)
+    return rows.with_columns(
+        timestamp=pl.col("timestamp") // 2e6 * 2e6,
+        quantity=random.choice([1.0, 2.0, -1.0], len(rows), p=[0.6, 0.3, 0.1]),
+        event=random.choice(["view", "buy"], len(rows)),
+        basket=pl.format("b{}-{}", "user", pl.Series(random.integers(6, size=len(rows)))),
+    )
+
+
+class LatestEvents(al.Algorithm):
+    """Scores each of a history's items by the step and the kind of its last event."""
+
+    def scorer(self, state, data):
+        return LatestEventsScorer(data)
+
+
+class LatestEventsScorer(al.Scorer):
+    def scores(self, histories):
+        events, scores = histories.events, np.zeros((len(histories), self.data.n_items), np.float32)
+        bought = 0 if events.kinds is None else events.kinds == self.data.kind_names.index("buy")
+        np.maximum.at(scores, (events.owners(), events.items), 1 + events.steps + bought / 2)
+        return scores
+
+
+class ReadsItsData(al.Algorithm):
+    """Uses the training rows to score, and does not declare it."""
+
+    def scorer(self, state, data):
+        return ReadsItsDataScorer(data)
+
+
+class ReadsItsDataScorer(al.Scorer):
+    def scores(self, histories):
+        return np.tile(1 / (1 + self.data.item_counts), (len(histories), 1)).astype(np.float32)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("without", [[], ["basket"], ["timestamp"], ["basket", "event", "timestamp"]])
+def test_histories_are_scored_in_their_order(without, ordered):
+    train, histories = visits(1, 40).drop(without), visits(2, 15).drop(without)
+    histories = histories.with_columns(
+        pl.when(pl.col("user") == 3).then(pl.lit("x")).otherwise("user").alias("user")
+    )
+    model, table = al.fit(train, LatestEvents(), ordered=ordered), al.read(histories, ordered=ordered)
+    lists = model.engine.rank(queries.of_table(model.data, table, ordered=ordered), 8, include_seen=True)
+    expected = recommendation_frame(table.users.values, lists, model.engine.names, model.engine.stats)
+    assert_same_lists(plain.recommend(model, histories, 8, include_seen=True), expected)
+    assert (expected["score"].max() > 2) == (ordered or "timestamp" not in without)
+
+
+def test_a_scorer_that_reads_its_data_is_sent_it(ratings):
+    model = al.fit(ratings, ReadsItsData())
+    assert_same_lists(plain.recommend(model, ratings, 5), model.recommend_all(5))
+    assert scoring._to_broadcast(model).data.n_users == model.data.n_users
+    assert scoring._to_broadcast(al.fit(ratings, "ease@1+ials:factors=4@1")).data.n_users == 0
+
+
+def test_events_survive_in_a_folder():
+    model, cluster, options = (
+        al.fit(visits(1, 20), "popular"),
+        plain.PlainCluster(),
+        ReadOptions(ordered=True),
+    )
+    read = ingest(cluster, plain.source_of(visits(1, 20)), options)
+    block = assemble(cluster, read, 1, keep_events=True, like=model.data)[0].blocks.collect()[0]
+    events = folders.unpacked("model_dir", model.data.n_items, folders.packed(block)).events
+    assert events.steps.max() > 2
+    np.testing.assert_equal(vars(events), vars(block.events))
+
+
+@pytest.mark.parametrize(
+    ("path", "uri"),
+    [
+        (PureWindowsPath("C:/My data/a.csv"), "file:/C:/My data/a.csv"),
+        (PureWindowsPath("//server/share/a.csv"), "file://server/share/a.csv"),
+        (PurePosixPath("/C:/100% odd"), "file:/C:/100% odd"),
+    ],
+)
+def test_local_paths_go_to_hadoop_and_back(path, uri):
+    assert hadoop_fs.file_uri(path) == uri
+    for spelt in (uri, re.sub("^file:/(?!/)", "file:///", uri)):
+        assert type(path)(hadoop_fs.local_path(spelt, windows=isinstance(path, PureWindowsPath))) == path
 
 
 def test_a_damaged_block_is_noticed(ratings):

@@ -184,6 +184,43 @@ def test_the_examples_in_the_docs_run(cli, tmp_path):
     exec(code.replace('"ratings.csv"', repr(str(ratings))), {})
 
 
+@pytest.mark.parametrize("zone", ["GMT+08:00", "+05:30"])
+def test_timestamps_are_the_same_moments_in_any_time_zone(spark, table, ratings, zone):
+    usual = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", zone)
+    try:
+        stamped = table.withColumn("timestamp", functions.timestamp_seconds("timestamp"))
+        items = stamped.groupBy("item").agg(functions.min("timestamp").alias("added"))
+        with al.spark.fit(stamped, "popular:half_life=7d", items=items) as model:
+            assert model.items.data.latest == ratings["timestamp"].max()
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", usual)
+
+
+def test_lists_with_databricks_part_names_can_be_replaced(spark, tmp_path):
+    part = "part-00000-tid-1234567890123456789-0f8fad5b-d9cb-469f-a165-70867728950e-12-1-c000.snappy.parquet"
+    for name in (part, "_started_1234567890123456789", "_committed_vacuum123", "_ALSOLIKED_LISTS"):
+        (tmp_path / name).touch()
+    hadoop_fs.check_replaceable(hadoop_fs.HadoopPath.of(spark, tmp_path), "lists", [])
+    (tmp_path / "part-00001-mine.parquet").touch()
+    with pytest.raises(al.AlsoLikedError, match=r"also holds 'part-00001-mine"):
+        hadoop_fs.check_replaceable(hadoop_fs.HadoopPath.of(spark, tmp_path), "lists", [])
+
+
+@pytest.mark.parametrize("name", ["als", "item-knn"])
+def test_a_folder_of_format_1_gives_the_lists_that_it_gave(spark, name):
+    """Version 0.1.0 wrote both folders, from made-up data, and the lists beside them."""
+    folder = Path(__file__).parent / "format_1" / name
+    assert json.loads((folder / "model.json").read_text())["format"] == 1
+    expected = pl.read_csv(folder.with_suffix(".csv"))
+    with al.spark.load(folder) as model:
+        found = gathered(model.recommend_all(4)).sort("user", "rank")
+    # A fallback row's count has moved from its score to a column of its own.
+    assert_same_lists(
+        found.with_columns(score=pl.coalesce("popularity", "score")).drop("popularity"), expected
+    )
+
+
 def test_a_file_system_that_is_not_the_local_one(spark, ratings, tmp_path):
     """Hadoop's viewfs, over a folder of ours, stands in for HDFS."""
     spark.conf.set("fs.viewfs.mounttable.made-up.link./data", tmp_path.as_uri())

@@ -52,17 +52,20 @@ class ItemKNN(Neighbourhood):
         if self.rank_by == "prediction":
             return {}
         items = Neighbours(data, self.comparison_for("sum", data), of_users=False)
-        weights = mutual_nearest(items.index, items.vectors, self.neighbours_for("sum"), "Comparing items")
-        if not len(weights.indices):
-            log.warning(
-                "No two items are similar under these settings, so lists will hold popular items only."
-            )
-        return sparse_state(weights)
+        k = self.neighbours_for("sum")
+        return state_of_neighbours(mutual_nearest(items.index, items.vectors, k, "Comparing items"))
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return (
             _ItemPredictor(data, self) if self.rank_by == "prediction" else _ItemSumScorer(state, data, self)
         )
+
+
+def state_of_neighbours(weights: Sparse) -> State:
+    """The state of a model in which each item's nearest neighbours have these `weights`."""
+    if not len(weights.indices):
+        log.warning("No two items are similar under these settings, so lists will hold popular items only.")
+    return sparse_state(weights)
 
 
 class _ItemPredictor(Voting):

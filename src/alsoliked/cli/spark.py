@@ -73,7 +73,7 @@ def _load_pyspark() -> None:
 
 
 def _scratch_for(spark: "SparkSession", output: str, scratch: str | None) -> str | None:
-    """The output must be where every machine can write, so its neighbourhood will do."""
+    """On a cluster, the output's parent folder by default, since every machine can write there."""
     from alsoliked.spark.hadoop_fs import HadoopPath
 
     if scratch is not None or str(spark.sparkContext.master).startswith("local"):
@@ -81,7 +81,7 @@ def _scratch_for(spark: "SparkSession", output: str, scratch: str | None) -> str
     return str(HadoopPath.of(spark, output).path.getParent().toString())
 
 
-def _under(filters: ListFilters, model: "Model") -> "Model":
+def _with_chosen_filters(filters: ListFilters, model: "Model") -> "Model":
     from alsoliked.model.model import Model
     from alsoliked.ranking.filters import Filters
 
@@ -113,7 +113,7 @@ def train(
             "--algorithm",
             "-a",
             metavar="SPEC",
-            help="item-knn, user-knn, rp3beta, als, ials or popular, with any of its parameters.",
+            help="name, or name:param=value,... of an algorithm that runs on Spark, such as item-knn or als.",
         ),
     ] = "ials",
     seed: Seed = None,
@@ -192,12 +192,12 @@ def recommend(
     with one_line_errors():
         check_replaceable(HadoopPath.of(spark, output), "lists", [HadoopPath.of(spark, model_path)])
         if tables:
-            model = _under(filters, scoring.open_model(Cluster(spark), model_path)[0])
+            model = _with_chosen_filters(filters, scoring.open_model(Cluster(spark), model_path)[0])
             options = reading.given() | filters.given() | {"scratch": _scratch_for(spark, output, scratch)}
             scoring.recommend(model, tables, n, output=output, blocks=blocks, **options)
         else:
             with load(model_path, spark) as fitted:
-                fitted.items = _under(filters, fitted.items)
+                fitted.items = _with_chosen_filters(filters, fitted.items)
                 fitted.recommend_all(n, output=output, **filters.given())
     log.info(f"Wrote {output}")
 

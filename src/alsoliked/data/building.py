@@ -76,7 +76,7 @@ def build_table(
     users, items = _number(all_users, all_items, pairs) if len(pairs) < len(rows) else (all_users, all_items)
     if feedback == "ratings":
         rows, all_users, all_items = pairs, users, items
-        scale = scale or _scale_of(pairs.values)
+        scale = scale or scale_of(pairs.values)
     users = Ids(users.values, gives_integers="users" in integer_ids)
     items = Ids(items.values, gives_integers="items" in integer_ids)
     log = None
@@ -134,7 +134,8 @@ def _renumbered(
     return Ids(table["id"]), codes
 
 
-def _scale_of(ratings: NDArray[np.floating]) -> Scale:
+def scale_of(ratings: NDArray[np.floating]) -> Scale:
+    """The scale that `ratings` suggest. NaN is left out."""
     lowest, highest = np.fmin.reduce(ratings, initial=np.nan), np.fmax.reduce(ratings, initial=np.nan)
     # By way of text, a 32-bit 0.1 becomes 0.1 and not 0.10000000149.
     return Scale(0.0, 1.0) if np.isnan(lowest) else Scale.covering(float(str(lowest)), float(str(highest)))

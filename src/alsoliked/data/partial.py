@@ -24,5 +24,9 @@ class PartialInteractions(Interactions):
     def fitted_counts(self) -> NDArray[np.int64]:
         return self.item_counts if self.all_counts is None else self.all_counts
 
+    @property
+    def is_timed(self) -> bool:
+        return self.latest is not None
+
     def with_rows(self, table: EventTable, *, in_order: bool = False) -> Interactions:
         return replace(super().with_rows(table, in_order=in_order), fixed_clock=self.fixed_clock)

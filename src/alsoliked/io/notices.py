@@ -8,8 +8,10 @@ import polars as pl
 
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.scale import Scale
+from alsoliked.errors import AlsoLikedError
 from alsoliked.io.scanning import Scan
-from alsoliked.io.table import listed, shown
+from alsoliked.io.table import BadRows, listed, shown
 from alsoliked.progress import log
 
 _SINGULAR = {"rows": "row", "ratings": "rating", "pairs": "pair", "cells": "cell"}
@@ -65,18 +67,33 @@ def announce(data: Interactions, scan: Scan) -> None:
         for fact in ("dates", "event weights", "database", "catalogue", "user attributes")
         if fact in how
     ]
-    kind = "ratings" if data.scale else "implicit interactions"
-    amounts = [_amount(len(data), kind), _amount(data.n_users, "users"), _amount(data.n_items, "items")]
-    scale = f" from {data.scale}" if data.scale else ""
-    log.info(
-        f"Read {_plain(how['source'])}: {amounts[0]}{scale}, {amounts[1]}, {amounts[2]} ({'; '.join(facts)})"
+    sizes = sizes_in_words(len(data), data.n_users, data.n_items, data.scale)
+    log.info(f"Read {_plain(how['source'])}: {sizes} ({'; '.join(facts)})")
+    warn_of_dropped(data.report.rows, data.report.dropped, scan.bad_rows)
+
+
+def sizes_in_words(pairs: int, users: int, items: int, scale: Scale | None) -> str:
+    """Such as "9 ratings from 1 to 5, 3 users, 4 items". Without a `scale`, the `pairs` are implicit."""
+    what = f"{_amount(pairs, 'ratings')} from {scale}" if scale else _amount(pairs, "implicit interactions")
+    return f"{what}, {_amount(users, 'users')}, {_amount(items, 'items')}"
+
+
+def warn_of_dropped(rows: int, dropped: Mapping[str, int], bad_rows: BadRows) -> None:
+    """Say how many of the input's `rows` were `dropped` or merged, and name the first of the `bad_rows`."""
+    if dropped:
+        first = f" (the first bad row: {bad_rows.first})" if bad_rows.count else ""
+        log.warning(f"Dropped or merged, of {_amount(rows, 'rows')}: {counted(dropped)}{first}")
+
+
+def nothing_left(name: str, dropped: Mapping[str, int], bad_rows: BadRows | None = None) -> AlsoLikedError:
+    """The error for the input `name`, which has no rows, or none but those `dropped`."""
+    if not dropped:
+        return AlsoLikedError(f"{name} is empty: it has no rows of data; check the export")
+    first = f" (the first: {bad_rows.first})" if bad_rows and bad_rows.count else ""
+    return AlsoLikedError(
+        f"{name} leaves no interactions, after {counted(dropped)}{first}; "
+        "check --user-col, --item-col and --value-col (none, if rows have no value)"
     )
-    if data.report.dropped:
-        first = f" (the first bad row: {scan.bad_rows.first})" if scan.bad_rows.count else ""
-        log.warning(
-            f"Dropped or merged, of {_amount(data.report.rows, 'rows')}: "
-            f"{counted(data.report.dropped)}{first}"
-        )
 
 
 def _amount(count: int, plural: str) -> str:

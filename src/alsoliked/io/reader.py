@@ -18,7 +18,7 @@ from alsoliked.io.attributes.beside import AttributesBeside
 from alsoliked.io.columns.feedback import Values, decide_feedback
 from alsoliked.io.event_source import EventSources
 from alsoliked.io.gathering import Gathered
-from alsoliked.io.notices import announce, counted, describe
+from alsoliked.io.notices import announce, describe, nothing_left
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.scanning import Scan
 from alsoliked.io.sources.parts import Parts, opened
@@ -51,16 +51,18 @@ def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
             pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64}), like.feedback, scale=like.scale
         )
         return with_attributes(empty, given, None, None, must_match=False)
-    if isinstance(source, Interactions):
-        return _read(source, given, like)
+    return _read(source, given if isinstance(source, Interactions) else options_like(like, given), like)
+
+
+def options_like(like: Interactions, given: ReadOptions) -> ReadOptions:
+    """The `given` options, with what they leave open taken from the data `like`."""
     if given.event_weights and like.feedback == "ratings" and not given.feedback:
         raise AlsoLikedError(
             "--event-weights makes implicit feedback, and the model holds ratings; leave it out"
         )
     feedback = given.feedback or ("ratings" if given.scale else like.feedback)
     scale = given.scale or (like.scale if feedback == "ratings" else None)
-    given = replace(given, feedback=feedback, scale=scale, ordered=given.ordered or like.ordered)
-    return _read(source, given, like)
+    return replace(given, feedback=feedback, scale=scale, ordered=given.ordered or like.ordered)
 
 
 def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Interactions:
@@ -75,7 +77,7 @@ def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Inter
         data = _interactions(scan, options, events)
         # New rows may be nothing but returns, and a server may have had no events since the last update.
         if not len(data) and not (is_addition and (data.log is not None or events.paths)):
-            raise _nothing(scan, data.report.dropped)
+            raise nothing_left(scan.parts.name, data.report.dropped, scan.bad_rows)
         assert scan.first is not None
         roles = scan.first[1]
         report = replace(data.report, how=describe(scan, data))
@@ -105,7 +107,7 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Int
             if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]
                 highest, place = top, step.place(frame["value"].arg_max() or 0)  # type: ignore[assignment]
     if not gathered.n_rows and not events.paths:
-        raise _nothing(scan, scan.left_out)
+        raise nothing_left(scan.parts.name, scan.left_out, scan.bad_rows)
     values, feedback = None, None
     if scan.first and has_values and gathered.n_rows:
         values = Values(gathered.values, scan.parts.name, scan.first[1].feedback, place)
@@ -129,16 +131,6 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Int
             report=ReadReport(scan.n_rows, scan.left_out),
         )
     return beside.attached_to(data, scan.first[1], options) if scan.first else data
-
-
-def _nothing(scan: Scan, dropped: dict[str, int]) -> AlsoLikedError:
-    if not dropped:
-        return AlsoLikedError(f"{scan.parts.name} is empty: it has no rows of data; check the export")
-    first = f" (the first: {scan.bad_rows.first})" if scan.bad_rows.count else ""
-    return AlsoLikedError(
-        f"{scan.parts.name} leaves no interactions, after {counted(dropped)}{first}; "
-        "check --user-col, --item-col and --value-col (none, if rows have no value)"
-    )
 
 
 def _optional_roles(options: ReadOptions, parts: Parts, like: Interactions | None) -> list[str]:

@@ -1,7 +1,7 @@
 """The same fits on Apache Spark: Spark moves the data, and the ordinary kernels do the arithmetic.
 
-The input is read once (`sources`, `ingesting`) into `blocks`, each the histories of a range of users. A fit
-maps and exchanges them as `cells`, and brings only item-sized results back to the driver.
+The input is read once (`sources`, `ingesting`) and cut into `blocks`, each the histories of a range of users.
+A fit (`trainers`) maps and shuffles the blocks, and brings only item-sized results back to the driver.
 """
 
 from importlib import import_module
@@ -29,6 +29,7 @@ _MODULE_OF = {
 
 
 def require_pyspark() -> None:
+    """Raise an error that says what to install, if PySpark or its companions are missing."""
     # PySpark asks for pandas before it hands out Arrow batches, though none of them passes through it.
     if missing := [name for name in ("pyspark", "pyarrow", "pandas") if not find_spec(name)]:
         raise AlsoLikedError(

@@ -1,7 +1,7 @@
-"""Blocks: the histories of a range of users, which is the most that any task holds of them.
+"""Blocks: the histories of a range of users. No task holds more of the data than a block or two.
 
-Users are in the order of their ids, within and across blocks. So they have the numbers that one machine
-gives them, and ties between them break the same way.
+Users are in the order of their ids, within and across blocks. So they get the same numbers as on one
+machine, and ties between them break the same way.
 """
 
 from collections import Counter
@@ -12,20 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from alsoliked.data.building import build
 from alsoliked.data.clock import Clock
-from alsoliked.data.combining import combine_repeats
+from alsoliked.data.event_table import ID_COLUMNS
+from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
-from alsoliked.data.ids import Ids, encode, same_type
-from alsoliked.data.interactions import Feedback, Interactions, count
-from alsoliked.data.rows import Rows
+from alsoliked.data.ids import Ids, same_type
+from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.model import queries
 from alsoliked.spark.cluster import require_broadcastable
 from alsoliked.spark.ingesting import IngestedInput, InputStats, RowBatch, type_witnesses
 from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
 
 _MOST_ROWS, _MOST_USERS = 2_000_000, 100_000  # in a block, about
-_WORTH_A_TASK = 50_000  # rows
+_FEWEST_ROWS = 50_000  # that are worth a task of their own
 _BYTES_PER_ITEM = 40  # counts, times and positions, besides its id
 
 
@@ -38,157 +40,163 @@ class Block:
     table: Sparse
     times: Array | None
     repeats: Array | None
+    events: Events | None = None
+    """Kept only where order is wanted, and the table and its times do not give it."""
     vectors: Array | None = None
-    """What a factorisation knows of each user."""
+    """A factorisation's vector for each user."""
 
     @property
     def histories(self) -> Histories:
-        rows = np.arange(self.table.n_rows, dtype=np.int32)
-        return Histories(self.table, self.times, self.repeats, rows, stored=self.vectors is not None)
+        """Its users are numbered by their rows in this block."""
+        rows, events = np.arange(self.table.n_rows, dtype=np.int32), self.events
+        make_events = None if events is None else lambda: events
+        return Histories(self.table, self.times, self.repeats, rows, self.vectors is not None, make_events)
 
     def part(self, start: int, stop: int) -> "Block":
-        part, vectors = (
-            self.histories.part(start, stop),
-            None if self.vectors is None else self.vectors[start:stop],
+        """The users from row `start` up to `stop`."""
+        part, users = self.histories.part(start, stop), self.users[start:stop]
+        events = None if self.events is None else part.events
+        vectors = None if self.vectors is None else self.vectors[start:stop]
+        return Block(
+            self.number, self.first + start, users, part.table, part.times, part.repeats, events, vectors
         )
-        users = self.users[start:stop]
-        return Block(self.number, self.first + start, users, part.table, part.times, part.repeats, vectors)
 
     def as_data(self, like: Interactions) -> Interactions:
-        """These users, with the items and the clock of `like`."""
+        """These users' matrix, with the items and the clock of `like`."""
         indptr, indices, values, _ = self.table
         data = replace(like, users=Ids(self.users), indptr=indptr, indices=indices, values=values)
-        return replace(data, times=self.times, repeats=self.repeats, fixed_clock=like.clock)
+        return replace(data, times=self.times, repeats=self.repeats, log=None, fixed_clock=like.clock)
 
 
 class BlockSize(NamedTuple):
-    """How much a block holds."""
-
     users: int
     pairs: int
     squares: float
-    """The sum of its histories' squared lengths: how many pairs of items they bring together, at most."""
+    """The sum of its histories' squared lengths, which bounds the pairs of items that they connect."""
 
 
 class RawBlock(NamedTuple):
-    """A block before the items have their numbers: `pairs` holds positions in its own `users` and `items`."""
+    """A block as if its rows had been read alone, before the items have their numbers among all blocks."""
 
     address: int
-    users: pl.Series
-    items: pl.Series
-    pairs: Rows
-    dropped: dict[str, int]
+    data: Interactions
+
+    def numbered(self, number: int, first: int, like: Interactions, keep_events: bool) -> Block:
+        """As block `number`, from user `first` on, with the items of `like`. Other items are left out."""
+        histories = queries.of_table(like, self.data, ordered=self.data.ordered)
+        events = histories.events if keep_events and self.data.log is not None else None
+        users = self.data.users.values
+        return Block(number, first, users, histories.table, histories.times, histories.repeats, events)
 
 
 @dataclass
 class BlockStats:
-    """What the drafts hold, once repeated pairs have been combined."""
+    """What the driver needs to know about the raw blocks."""
 
     items: pl.DataFrame
     """item, and its number of users."""
     blocks: dict[int, tuple[pl.Series, BlockSize]]
-    """For each draft that is not empty, its first user and its extent."""
+    """By address, the first user and the size of each block that is not empty."""
     dropped: Counter[str]
-    user_type_witnesses: set[str]
-    lowest: float
-    highest: float
+    user_witnesses: set[str]
+    """See `type_witnesses`."""
+    extremes: Array
+    """Each block's lowest and highest value."""
     clock: Clock
 
     @classmethod
     def of(cls, raw: RawBlock) -> "BlockStats":
-        pairs = raw.pairs
-        items = pl.DataFrame({"item": raw.items, "users": count(pairs.items, len(raw.items))})
-        squares = float(np.square(count(pairs.users, len(raw.users)), dtype=np.float64).sum())
-        size = BlockSize(len(raw.users), len(pairs), squares)
+        """The statistics of `raw` alone."""
+        data = raw.data
+        size = BlockSize(
+            data.n_users, len(data), float(np.square(np.diff(data.indptr), dtype=np.float64).sum())
+        )
         return cls(
-            items.filter(pl.col("users") > 0),
-            {raw.address: (raw.users.gather([0]), size)} if len(pairs) else {},
-            Counter(raw.dropped),
-            type_witnesses(raw.users),
-            # By way of text, a 32-bit 0.1 becomes 0.1 and not 0.10000000149.
-            float(str(np.fmin.reduce(pairs.values, initial=np.nan))),
-            float(str(np.fmax.reduce(pairs.values, initial=np.nan))),
-            Clock.of(pairs.times),
+            pl.DataFrame({"item": data.items.values, "users": data.item_counts}),
+            {raw.address: (data.users.values.gather([0]), size)} if len(data) else {},
+            Counter(data.report.dropped),
+            type_witnesses(data.users.values),
+            np.array([each.reduce(data.values, initial=np.nan) for each in (np.fmin, np.fmax)], np.float32),
+            Clock.of(data.times),
         )
 
     def merged(self, other: "BlockStats", limit: float) -> "BlockStats":
-        ids = same_type(self.items["item"], other.items["item"])
-        both = pl.concat([self.items.with_columns(ids[0]), other.items.with_columns(ids[1])])
-        items = both.group_by("item").sum()
+        """These and `other`'s together. Items that would take more than `limit` bytes are refused."""
+        items = stacked([self.items, other.items]).group_by("item").sum()
         size = items.estimated_size() + _BYTES_PER_ITEM * len(items)
         require_broadcastable(size, limit, f"the ids of {len(items):,} items or more", "check --item-col")
         return BlockStats(
             items,
             self.blocks | other.blocks,
             self.dropped + other.dropped,
-            self.user_type_witnesses | other.user_type_witnesses,
-            float(np.fmin(self.lowest, other.lowest)),
-            float(np.fmax(self.highest, other.highest)),
+            self.user_witnesses | other.user_witnesses,
+            np.append(self.extremes, other.extremes),
             self.clock.merged(other.clock),
         )
 
 
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """`frames` end to end. A column of ids becomes text if it is text in any of them."""
+    for name in ID_COLUMNS.keys() & frames[0].columns:
+        columns = same_type(*(frame[name] for frame in frames))
+        frames = [frame.with_columns(ids) for frame, ids in zip(frames, columns, strict=True)]
+    return pl.concat(frames, how="vertical_relaxed", rechunk=True)
+
+
 def block_count(stats: InputStats, cores: int, fewest: int) -> int:
-    """Enough to bound a task's memory and to use the cluster; no more, since each task has a price."""
+    """At least `fewest` blocks, and enough to bound a task's memory and to keep `cores` busy."""
     for_memory = max(stats.n_kept / _MOST_ROWS, stats.estimated_users / _MOST_USERS)
-    blocks = int(np.ceil(max(for_memory, min(cores, stats.n_kept / _WORTH_A_TASK), fewest)))
+    blocks = int(np.ceil(max(for_memory, min(cores, stats.n_kept / _FEWEST_ROWS), fewest)))
     return blocks if blocks <= cores else -(-blocks // cores) * cores
 
 
 def block_of(users: pl.Series, bounds: pl.Series) -> Array:
-    """Where each user belongs, given the id with which each block after the first begins."""
+    """The block of each of `users`. `bounds` has the first id of each block after the first."""
     found = bounds.search_sorted(users.cast(bounds.dtype, strict=False), side="right")
     return found.to_numpy().astype(np.int32)
 
 
 def by_address(addresses: Array, rows: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+    """`rows` in parts for `shuffle`, given the address of each row."""
     for (address,), part in rows.with_columns(to=addresses).partition_by("to", as_dict=True).items():
         yield address, part.drop("to")
 
 
-def raw_blocks_of(read: IngestedInput, feedback: Feedback, blocks: int, blank: float) -> LazyRDD[RawBlock]:
-    """Bring each user's rows together, in about equal blocks. `blank` is the value where none is read."""
-    bounds, has_times = _bounds(read.stats, blocks), read.stats.has_times
+def raw_blocks_of(
+    read: IngestedInput, feedback: Feedback, blocks: int, default_value: float, unused: list[str]
+) -> LazyRDD[RawBlock]:
+    """Bring each user's rows together, and build each block as one machine builds a whole table.
+
+    Args:
+        read: The converted rows.
+        feedback: Whether the values are ratings, or amounts that add up.
+        blocks: How many blocks of about equal size to make.
+        default_value: The value of every row, where the input has no values.
+        unused: Columns to leave out.
+    """
+    bounds, ordered = _bounds(read.stats, blocks), read.options.ordered
+    unused = unused + ([] if read.stats.has_times else ["time"])
 
     def sent(batch: RowBatch) -> Iterator[tuple[int, RowBatch]]:
-        for address, rows in by_address(block_of(batch.rows["user"], bounds), batch.rows):
-            yield address, RowBatch(batch.order, rows, None)
+        rows = batch.rows.drop(unused, strict=False)
+        for address, part in by_address(block_of(rows["user"], bounds), rows):
+            yield address, RowBatch(batch.order, part, None)
 
-    def raw(received: tuple[Any, ...]) -> RawBlock:
+    def built(received: tuple[Any, ...]) -> RawBlock:
         address, batches = received
-        frames = [batch.rows for batch in sorted(batches, key=lambda batch: batch.order)]
+        rows = stacked([batch.rows for batch in sorted(batches, key=lambda batch: batch.order)])
+        if "value" not in rows.columns:
+            rows = rows.with_columns(value=pl.lit(default_value, pl.Float32))
+        elif feedback == "implicit":
+            rows = rows.with_columns(pl.col("value").fill_null(1))
+        return RawBlock(address, _with_users_sorted_as(bounds.dtype, build(rows, feedback, ordered=ordered)))
 
-        def whole(name: str) -> pl.Series:
-            return pl.concat(same_type(*(frame[name] for frame in frames)), rechunk=True)
-
-        (users, user_codes), (items, item_codes) = (
-            _in_order(whole("user"), bounds.dtype),
-            encode(whole("item")),
-        )
-        if "value" in frames[0].columns:
-            values = whole("value").fill_null(np.nan if feedback == "ratings" else 1.0).to_numpy()
-        else:
-            values = np.full(len(user_codes), blank, np.float32)
-        rows = Rows(user_codes, item_codes, values, whole("time").to_numpy() if has_times else None)
-        pairs, dropped = combine_repeats(_sorted(rows), feedback)
-        remains = count(pairs.users, len(users)) > 0
-        pairs.users = (np.cumsum(remains, dtype=np.int32) - 1)[pairs.users]
-        return RawBlock(address, users.filter(remains), items.values, pairs, dropped)
-
-    return shuffle(len(bounds) + 1, read.batches.flat_map(sent)).map(raw)
-
-
-def numbered(raw: RawBlock, number: int, first: int, items: Ids) -> Block:
-    """With the numbers of `items`. Other items are left out."""
-    pairs = replace(raw.pairs, items=items.positions(raw.items)[raw.pairs.items])
-    pairs = _sorted(pairs if pairs.items.min() >= 0 else pairs.take(pairs.items >= 0))
-    table = Sparse.of(starts(count(pairs.users, len(raw.users))), pairs.items, pairs.values, len(items))
-    return Block(number, first, raw.users, table, pairs.times, pairs.repeats)
+    return shuffle(len(bounds) + 1, read.batches.flat_map(sent)).map(built)
 
 
 def _bounds(stats: InputStats, blocks: int) -> pl.Series:
-    kind = stats.id_type("user")
-    users = pl.concat([users.cast(kind) for users, _ in stats.sample])
+    id_type = stats.id_type("user")
+    users = pl.concat([users.cast(id_type) for users, _ in stats.sample])
     weights = np.concatenate([np.full(len(users), weight) for users, weight in stats.sample])
     order = users.arg_sort().to_numpy()
     before = np.cumsum(weights[order])
@@ -196,15 +204,9 @@ def _bounds(stats: InputStats, blocks: int) -> pl.Series:
     return users.gather(order[chosen]).unique().sort()
 
 
-def _in_order(users: pl.Series, kind: Any) -> tuple[pl.Series, Array]:
-    """As `encode`. A block of users that look like integers is still sorted as text, if other blocks are."""
-    ids, codes = encode(users)
-    if ids.values.dtype == kind:
-        return ids.values, codes
-    own = ids.values.cast(kind)
-    return own.sort(), (own.rank("ordinal").to_numpy().astype(np.int32) - 1)[codes]
-
-
-def _sorted(rows: Rows) -> Rows:
-    """By user and item, keeping the order within each pair."""
-    return rows.take(np.argsort(rows.users.astype(np.int64) << 32 | rows.items, kind="stable"))
+def _with_users_sorted_as(id_type: Any, data: Interactions) -> Interactions:
+    """A block whose ids all look like integers must still be sorted as text if other blocks are."""
+    users = Ids(data.users.values.cast(id_type).sort())
+    if data.users.values.dtype == id_type or id_type != pl.String:
+        return replace(data, users=users)
+    return replace(data, users=users).with_rows(data.event_table().renumbered(users, data.items))

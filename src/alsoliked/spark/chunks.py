@@ -1,4 +1,4 @@
-"""The input in runs of neighbouring rows, each of which knows where it stands in the whole."""
+"""The input as chunks of consecutive rows, each of which knows its position in the whole input."""
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,17 +10,16 @@ import polars as pl
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from alsoliked.io.table import (
-    Batch,
-)
+from alsoliked.io.table import Batch
 from alsoliked.spark.dataframes import frame_of_batches
+from alsoliked.spark.hadoop_fs import local_path
 from alsoliked.spark.tasks import task_number
 
 CHUNK_ROWS = 250_000  # rows converted at once
 
 
 class ChunkOrder(NamedTuple):
-    """Where a run of rows stands in the input, whichever task reads it."""
+    """Where a chunk stands in the input, whichever task reads it."""
 
     input_number: int
     """Which of the paths that were given holds its file."""
@@ -35,16 +34,16 @@ class Chunk(NamedTuple):
     length: int
     """In lines, or rows."""
     batches: list[Batch]
-    """With lines that count from 1 within the run."""
+    """With lines that count from 1 within the chunk."""
 
 
 class ChunkedInput(NamedTuple):
     frame: DataFrame
     of: Callable[[Iterator[Any]], Iterator[Chunk]]
-    """From a task's Arrow batches."""
+    """Makes the chunks of a task's Arrow batches."""
 
     def blobs(self, work: Callable[[Iterator[Chunk]], Iterable[tuple[int, Any]]]) -> DataFrame:
-        """The values, each with its kind, that `work` makes of a task's runs."""
+        """A frame of the values, each with its kind, that `work` makes of a task's chunks."""
         chunks_of = self.of
         return frame_of_batches(
             self.frame,
@@ -53,20 +52,32 @@ class ChunkedInput(NamedTuple):
 
 
 def chunks_of_rows(frame: DataFrame, columns: Sequence[str], roots: list[str]) -> ChunkedInput:
-    """From a frame whose first columns are these."""
+    """The chunks of a `frame` that begins with these `columns`, and was read from the paths `roots`."""
 
     def chunks(batches: Iterator[Any]) -> Iterator[Chunk]:
         for order, rows in in_chunks(batches, roots, lambda _: True):
-            input_number = pl.DataFrame([pl.Series(name, rows.column(at)) for at, name in enumerate(columns)])
-            yield Chunk(order, len(rows), [Batch(input_number, 1, 1.0)])
+            named = [pl.Series(name, _in_utc(rows.column(at))) for at, name in enumerate(columns)]
+            yield Chunk(order, len(rows), [Batch(pl.DataFrame(named), 1, 1.0)])
 
     return ChunkedInput(frame, chunks)
+
+
+def _in_utc(column: Any) -> Any:
+    """Spark labels timestamps with the session's time zone, and Polars knows no zone like GMT+08:00."""
+    has_zone = pa.types.is_timestamp(column.type) and column.type.tz is not None
+    return column.cast(pa.timestamp(column.type.unit, "UTC")) if has_zone else column
 
 
 def in_chunks(
     batches: Iterator[Any], roots: list[str], may_end: Callable[[Any], bool]
 ) -> Iterator[tuple[ChunkOrder, Any]]:
-    """Arrow tables of neighbouring rows from one file."""
+    """Arrow tables of consecutive rows, each from one file.
+
+    Args:
+        batches: A task's Arrow batches.
+        roots: The paths that the user named, in order.
+        may_end: Whether a chunk may end after these rows.
+    """
     for (file, offset), pieces in groupby(_pieces(batches), lambda piece: piece[0]):
         holders = (at for at, root in enumerate(roots) if _bare(file).startswith(_bare(root)))
         order, held, size = ChunkOrder(next(holders, 0), file, offset, task_number(), 0), [], 0
@@ -102,4 +113,5 @@ def _pieces(batches: Iterator[Any]) -> Iterator[tuple[tuple[str, int], Any]]:
 
 
 def shown_file(uri: str) -> str:
-    return "/" + uri.removeprefix("file:").lstrip("/") if uri.startswith("file:") else uri
+    """`uri` as a message shows it: a local file by its plain path."""
+    return local_path(uri) if uri.startswith("file:") else uri

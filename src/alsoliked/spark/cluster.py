@@ -4,6 +4,7 @@ import secrets
 import tempfile
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from pyspark import Broadcast
@@ -11,14 +12,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.spark.dataframes import BLOB_SCHEMA
-from alsoliked.spark.hadoop_fs import HadoopPath, Location
+from alsoliked.spark.hadoop_fs import HadoopPath, Location, file_uri
 from alsoliked.spark.lazy_rdd import LazyRDD
 
 Value = TypeVar("Value")
 
 LIMIT_SETTING, USUAL_LIMIT_MB = "spark.alsoliked.maxBroadcastMB", 1000
 
-# Parquet's defaults suit small values: it would index each cell, and hold a hundred at once.
+# Parquet's defaults suit small values: it would index each blob, and hold a hundred at once.
 _FOR_LARGE_VALUES = {
     "compression": "none",
     "parquet.block.size": str(4 << 20),
@@ -31,12 +32,13 @@ _FOR_LARGE_VALUES = {
 
 
 def write_blobs(frame: DataFrame, folder: HadoopPath) -> dict[str, int]:
-    """Returns the files that the executors wrote, with their sizes."""
+    """Write a `frame` of blobs to `folder`. Returns the files that the executors wrote, with their sizes."""
     frame.write.options(**_FOR_LARGE_VALUES).parquet(folder.uri)
     return written_parts(folder)
 
 
 def written_parts(folder: HadoopPath) -> dict[str, int]:
+    """The part files in `folder`, with their sizes. Finding none is an error."""
     files = {name: size for name, size in folder.entries().items() if name.startswith("part-")}
     if not files:
         raise AlsoLikedError(
@@ -48,44 +50,48 @@ def written_parts(folder: HadoopPath) -> dict[str, int]:
 
 class Checkpoint(NamedTuple):
     blobs: DataFrame
-    """With no lineage but its files."""
+    """Read back from the scratch folder, so that Spark never works them out again."""
     delete: Callable[[], None]
 
 
 class Cluster:
+    """A Spark session, and the scratch folder of one job, which is made inside `scratch` if that is given."""
+
     def __init__(self, spark: SparkSession, scratch: Location | None = None) -> None:
         self.spark, self._scratch_in = spark, scratch
 
     @cached_property
     def cores(self) -> int:
-        """Tasks that run at once."""
+        """The number of tasks that run at once."""
         context = self.spark.sparkContext
         return max(1, int(context.defaultParallelism / float(self._setting("spark.task.cpus", 1))))
 
     def path(self, location: Location) -> HadoopPath:
+        """`location` on its file system."""
         return HadoopPath.of(self.spark, location)
 
     def numbers(self, count: int) -> LazyRDD[int]:
-        """0 to `count` - 1, a task each."""
+        """The numbers from 0 to `count` - 1, each in a task of its own."""
         return LazyRDD(self.spark.sparkContext.parallelize(range(count), count))
 
     def broadcast(self, value: Value) -> Broadcast[Value]:
-        """Send item-sized state to every executor."""
+        """Send `value`, which is item-sized at most, to every executor."""
         return self.spark.sparkContext.broadcast(value)
 
     @cached_property
     def limit(self) -> float:
-        """Bytes of item-sized state."""
+        """The most bytes of item-sized state that may be broadcast."""
         try:
             return 1e6 * float(self._setting(LIMIT_SETTING, USUAL_LIMIT_MB))
         except ValueError:
             raise AlsoLikedError(f"{LIMIT_SETTING} must be a number, such as {USUAL_LIMIT_MB}") from None
 
     def read(self, folder: HadoopPath) -> DataFrame:
+        """The blobs that `write_blobs` wrote to `folder`."""
         return self.spark.read.schema(BLOB_SCHEMA).parquet(folder.pattern)
 
     def checkpoint(self, blobs: DataFrame) -> Checkpoint:
-        """Work out a frame of cells once, into the scratch folder."""
+        """Work out a frame of `blobs` once, into the scratch folder."""
         folder = self._scratch / secrets.token_hex(6)
         self._require_shared_scratch()
         write_blobs(blobs, folder)
@@ -104,6 +110,7 @@ class Cluster:
             )
 
     def close(self) -> None:
+        """Delete the scratch folder."""
         if (scratch := vars(self).pop("_scratch", None)) is not None:
             scratch.delete()
 
@@ -112,7 +119,7 @@ class Cluster:
         parent = self._scratch_in or self.spark.sparkContext.getCheckpointDir()
         if parent is None:
             home = self.path(".")  # on HDFS, the user's own folder
-            parent = f"file:{tempfile.gettempdir()}" if home.is_local else home.uri
+            parent = file_uri(Path(tempfile.gettempdir())) if home.is_local else home.uri
         folder = self.path(parent) / f"alsoliked-scratch-{secrets.token_hex(8)}"
         folder.system.mkdirs(folder.path)
         if self._scratch_in is None:  # it holds users' histories, perhaps in a folder that anyone can read
@@ -125,9 +132,10 @@ class Cluster:
         return self.spark.conf.get(name, str(default)) or str(default)
 
 
-def require_broadcastable(size: float, limit: float, what: str, instead: str) -> None:
+def require_broadcastable(size: float, limit: float, what: str, advice: str) -> None:
+    """Refuse to broadcast `size` bytes past the `limit`. The message names `what`, and gives the `advice`."""
     if size > limit:
         raise AlsoLikedError(
             f"{what} would take about {size / 1e6:,.1f} MB on every executor, and the limit is "
-            f"{limit / 1e6:,g} MB; {instead}, or raise {LIMIT_SETTING} and spark.driver.maxResultSize"
+            f"{limit / 1e6:,g} MB; {advice}, or raise {LIMIT_SETTING} and spark.driver.maxResultSize"
         )

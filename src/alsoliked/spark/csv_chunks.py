@@ -11,22 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.io.notices import nothing_left
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.sources.delimited import open_delimited
 from alsoliked.io.sources.detection import opener_of
 from alsoliked.io.sources.paths import File
-from alsoliked.io.table import (
-    Request,
-    Table,
-    Types,
-    listed,
-)
+from alsoliked.io.table import Request, Table, Types, listed
 from alsoliked.spark.chunks import CHUNK_ROWS, Chunk, ChunkOrder, shown_file
 
-HEAD = 1 << 20  # bytes of the first file, from which its format is told
+HEAD = 1 << 20  # bytes of the first file, from which its format is detected
 
 
 def ends_outside_quotes(lines: Any) -> bool:
+    """Whether these `lines` leave no quoted cell open."""
     return _joined(lines).count(b'"') % 2 == 0
 
 
@@ -44,7 +41,7 @@ def _as_file(name: str, content: bytes) -> Iterator[File]:
 
 
 def first_table(name: str, head: bytes, options: ReadOptions) -> tuple[Table, ReadOptions]:
-    """How the first file is written, and the options that hold every task to the same reading."""
+    """The format of the file `name`, from its `head`, and `options` that make every task read it so."""
     whole_lines = head if len(head) < HEAD else head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
     with _as_file(name, whole_lines) as file:
         with file.open() as stream:
@@ -52,7 +49,7 @@ def first_table(name: str, head: bytes, options: ReadOptions) -> tuple[Table, Re
         if not is_text:
             raise AlsoLikedError(f"{name} is not CSV or Parquet that Spark can split; save it as UTF-8 CSV")
         if (table := open_delimited(file, Request(options))) is None:
-            raise AlsoLikedError(f"{name} is empty: it has no rows of data; check the export")
+            raise nothing_left(name, {})
         for _ in table.batches(table.columns[:1], {}):  # the encoding is known once the text has been read
             pass
     encoding = options.encoding or table.how.get("encoding", "utf-8")
@@ -66,7 +63,8 @@ class CsvFormat:
     columns: list[str]
     options: ReadOptions
 
-    def run(self, wanted: Sequence[str], types: Types, lines: tuple[ChunkOrder, Any]) -> Chunk:
+    def chunk(self, wanted: Sequence[str], types: Types, lines: tuple[ChunkOrder, Any]) -> Chunk:
+        """The `wanted` columns of some `lines` and their position, with these `types` where they fit."""
         order, rows = lines
         content, options, added = _joined(rows), self.options, 0
         if order.offset or order.number:

@@ -1,4 +1,4 @@
-"""Between Spark's DataFrames and cells."""
+"""Between Spark's DataFrames and the large values of a LazyRDD, which are kept in them as blobs."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,12 +16,13 @@ Columns = dict[str, Any]
 """Names and Polars types."""
 
 BLOB_SCHEMA = "kind int, cell binary"
-"""How values are kept in Parquet. The kind tells apart several collections that one job writes."""
+"""A blob is in the column `cell`. The kind tells apart several collections that one job writes."""
 
 _TYPES: dict[Any, tuple[str, Any]] = {
     pl.Int64: ("bigint", pa.int64()),
     pl.UInt64: ("decimal(20,0)", pa.decimal128(20, 0)),
     pl.Float64: ("double", pa.float64()),
+    pl.Boolean: ("boolean", pa.bool_()),
     pl.String: ("string", pa.string()),
 }
 
@@ -29,7 +30,7 @@ _TYPES: dict[Any, tuple[str, Any]] = {
 def frame_of_batches(
     frame: DataFrame, work: Callable[[Iterator[Any]], Iterator[tuple[int, bytes]]]
 ) -> DataFrame:
-    """The cells, each with its kind, that `work` makes of a task's Arrow batches."""
+    """A frame of the blobs, each with its kind, that `work` makes of each task's batches of `frame`."""
 
     def batches(given: Iterator[Any]) -> Iterator[Any]:
         for kind, blob in work(given):
@@ -41,15 +42,17 @@ def frame_of_batches(
 
 
 def frame_of_blobs(spark: SparkSession, blobs: LazyRDD[bytes]) -> DataFrame:
+    """`blobs` as a DataFrame of `spark`."""
     return spark.createDataFrame(blobs.map(lambda blob: (0, blob)).rdd(), BLOB_SCHEMA, verifySchema=False)
 
 
 def values_of_frame(frame: DataFrame, decode: Callable[[bytes], Value], kind: int = 0) -> LazyRDD[Value]:
+    """The blobs of this `kind` in `frame`, each turned into a value by `decode`."""
     return LazyRDD(frame.where(f"kind = {kind}").rdd).map(lambda row: decode(row[1]))
 
 
 def frame_of_rows(spark: SparkSession, frames: LazyRDD[pl.DataFrame], columns: Columns) -> DataFrame:
-    """Polars frames as the rows of one Spark DataFrame."""
+    """Polars `frames` as the rows of one DataFrame of `spark`, with these `columns`."""
     schema = pa.schema([(name, _TYPES[kind][1]) for name, kind in columns.items()])
 
     def encoded(frame: pl.DataFrame) -> Iterator[bytes]:

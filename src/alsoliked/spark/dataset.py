@@ -1,7 +1,7 @@
 """Interactions on a cluster: blocks of users on the executors, and the items on the driver."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,33 +11,29 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from alsoliked.algorithms.baseline import Baseline, Ratings
-from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.building import scale_of
+from alsoliked.data.event_table import EventTable
 from alsoliked.data.histories import Histories
-from alsoliked.data.ids import Ids, normalise, same_type
+from alsoliked.data.ids import Ids, no_ids, normalise
 from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.partial import PartialInteractions
+from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
+from alsoliked.io.attributes.attaching import with_attributes
 from alsoliked.io.attributes.beside import most_frequent_titles
-from alsoliked.io.attributes.reading import read_catalogue
-from alsoliked.io.notices import counted
-from alsoliked.io.table import BadRows, shown
+from alsoliked.io.notices import nothing_left, sizes_in_words, warn_of_dropped
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.table import shown
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import log, task
-from alsoliked.spark.blocks import (
-    Block,
-    BlockSize,
-    BlockStats,
-    RawBlock,
-    block_count,
-    numbered,
-    raw_blocks_of,
-)
+from alsoliked.spark.blocks import Block, BlockSize, BlockStats, RawBlock, block_count, raw_blocks_of, stacked
 from alsoliked.spark.cluster import Cluster, require_broadcastable
 from alsoliked.spark.ingesting import IngestedInput, type_of
 from alsoliked.spark.lazy_rdd import LazyRDD
 
 Values = Callable[[Histories], Sparse]
+"""Makes a table of some kind, such as ratings or weights, from a block's histories."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class Dataset:
     """The id with which each block after the first begins."""
     user_type: Any
     data: Interactions
-    """With the items, the scale and the clock, and no users."""
+    """The items, the scale and the clock. It has no users."""
 
     @property
     def n_users(self) -> int:
@@ -80,121 +76,121 @@ class Dataset:
 
 
 def without_users(data: Interactions) -> Interactions:
+    """The items, the catalogue and the settings of `data`, with no user and no row."""
+    kinds = no_ids() if data.log is None else data.log.kinds
+    empty = _without_rows(data.items, data.feedback, data.ordered, kinds)
     return replace(
-        _items_only(data.items, data.feedback, data.scale), catalogue=data.catalogue, fixed_clock=data.clock
+        empty,
+        scale=data.scale,
+        catalogue=data.catalogue,
+        fixed_clock=data.clock,
+        event_weights=data.event_weights,
     )
 
 
-def _items_only(items: Ids, feedback: Feedback, scale: Scale | None) -> Interactions:
-    nobody, nothing = Ids(pl.Series([], dtype=pl.Int64)), Sparse.stacked([], len(items))
-    return PartialInteractions(nobody, items, *nothing[:3], feedback, scale)
+def _without_rows(items: Ids, feedback: Feedback, ordered: bool, kinds: Ids) -> Interactions:
+    nobody = np.empty(0, np.int32)
+    rows = Rows(nobody, nobody, np.empty(0, np.float32))
+    log = None
+    if ordered or len(kinds):
+        labelled = replace(rows, kinds=nobody if len(kinds) else None, sequence=nobody if ordered else None)
+        log = EventTable(no_ids(), items, labelled, kinds, ordered=ordered)
+    return replace(PartialInteractions.from_pairs(no_ids(), items, rows, feedback), log=log)
 
 
 def assemble(
     cluster: Cluster,
     read: IngestedInput,
     blocks: int | None,
+    *,
+    keep_events: bool,
     fewest: int = 2,
     like: Interactions | None = None,
 ) -> tuple[Dataset, LazyRDD[RawBlock]]:
-    """The dataset, and the cached drafts that it is made from. With `like`, the items are that model's."""
+    """The dataset, and the cached raw blocks that it is made from, which the caller must release.
+
+    Args:
+        cluster: Where it runs.
+        read: The converted rows.
+        blocks: The number of blocks. By default, what suits the data and the cluster.
+        keep_events: Whether the blocks keep the order of their users' events.
+        fewest: The least number of blocks by default.
+        like: A model's data, whose items, kinds of event and scale the dataset is to have.
+    """
+    name = read.source.table.name
     if not read.stats.n_kept:
-        raise read.nothing_left(read.left_out)
+        raise nothing_left(name, read.left_out, read.bad_rows)
     feedback = read.feedback() if like is None else like.feedback
-    blank = like.scale.high if like is not None and like.scale else 1.0
-    raw_blocks = raw_blocks_of(
-        read, feedback, blocks or block_count(read.stats, cluster.cores, fewest), blank
-    ).cached()
+    default_value = like.scale.high if like is not None and like.scale else 1.0
+    unused = (["kind"] if like is None else []) + ([] if keep_events else ["basket"])
+    blocks = blocks or block_count(read.stats, cluster.cores, fewest)
+    raw_blocks = raw_blocks_of(read, feedback, blocks, default_value, unused).cached()
     with task("Sorting"):
-        block_stats = raw_blocks.map(BlockStats.of).reduce(partial(BlockStats.merged, limit=cluster.limit))
-    if not block_stats.blocks:
-        raise read.nothing_left(read.left_out + block_stats.dropped)
-    data = _described(cluster, read, feedback, block_stats) if like is None else like
-    addresses = sorted(block_stats.blocks)
-    block_sizes = [block_stats.blocks[address][1] for address in addresses]
-    first_users = starts(np.array([size.users for size in block_sizes])).tolist()
+        stats = raw_blocks.map(BlockStats.of).reduce(partial(BlockStats.merged, limit=cluster.limit))
+    if not stats.blocks:
+        raise nothing_left(name, read.left_out + stats.dropped, read.bad_rows)
+    data = _item_side(cluster, read, feedback, stats) if like is None else without_users(like)
+    addresses = sorted(stats.blocks)
+    sizes = [stats.blocks[address][1] for address in addresses]
+    first_users = starts(np.array([size.users for size in sizes])).tolist()
     numbering = {address: (number, first_users[number]) for number, address in enumerate(addresses)}
-    items = cluster.broadcast(Ids(data.items.values))
+    items = cluster.broadcast(replace(data, catalogue=None))
 
-    def block(raw: RawBlock) -> Iterator[Block]:
+    def numbered(raw: RawBlock) -> Iterator[Block]:
         if raw.address in numbering:
-            yield numbered(raw, *numbering[raw.address], items.value)
+            yield raw.numbered(*numbering[raw.address], items.value, keep_events)
 
-    bounds = pl.concat([block_stats.blocks[address][0] for address in addresses])[1:]
+    bounds = pl.concat([stats.blocks[address][0] for address in addresses])[1:]
     dataset = Dataset(
-        cluster,
-        raw_blocks.flat_map(block),
-        block_sizes,
-        bounds,
-        type_of(block_stats.user_type_witnesses),
-        data,
+        cluster, raw_blocks.flat_map(numbered), sizes, bounds, type_of(stats.user_witnesses), data
     )
-    _announce(read, dataset, block_stats)
+    _announce(read, dataset, stats)
     return dataset, raw_blocks
 
 
-def _described(
-    cluster: Cluster, read: IngestedInput, feedback: Feedback, block_stats: BlockStats
-) -> Interactions:
-    counts = block_stats.items.with_columns(normalise(block_stats.items["item"]))
+def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats: BlockStats) -> Interactions:
+    options, counts = read.options, stats.items.with_columns(normalise(stats.items["item"]))
     items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
-    scale = None
+    data = _without_rows(items, feedback, options.ordered, no_ids())
+    data = replace(data, fixed_clock=stats.clock, event_weights=options.event_weights)
     if feedback == "ratings":
-        seen = (0.0, 1.0) if np.isnan(block_stats.lowest) else (block_stats.lowest, block_stats.highest)
-        scale = Scale(*read.options.scale) if read.options.scale else Scale.covering(*seen)
-    data = replace(_items_only(items, feedback, scale), catalogue=_catalogue(cluster, read, items))
-    return replace(data, fixed_clock=block_stats.clock, event_weights=read.options.event_weights)
-
-
-def _catalogue(cluster: Cluster, read: IngestedInput, items: Ids) -> Catalogue | None:
-    options, beside = read.options, None
+        data = replace(data, scale=Scale(*options.scale) if options.scale else scale_of(stats.extremes))
     if read.roles.title:
-        counts = read.batches.flat_map(lambda batch: [] if batch.titles is None else [batch.titles])
-        titles = counts.reduce(partial(_titles, cluster.limit))
-        beside = most_frequent_titles([titles], is_sure=options.title_col is not None)
-        options = replace(options, title_col=None)
-    if (source := options.items) is None:
-        return beside
-    bad_rows = BadRows(options.skip_bad_rows)
-    with ExitStack() as stack:
-        if isinstance(source, DataFrame):
-            source = source.toArrow()
-        elif isinstance(source, str) and ":/" in source:
-            place = cluster.path(source)
-            is_table = place.is_folder() and not place.is_local
-            source = (
-                cluster.spark.read.parquet(place.pattern).toArrow()
-                if is_table
-                else stack.enter_context(place.downloaded())
-            )
-        given, _ = read_catalogue(source, options, items, read.roles.item, bad_rows)
-    if bad_rows.count:
-        log.warning(f"Left out {counted({'bad rows': bad_rows.count})} of the catalogue: {bad_rows.first}")
-    return beside.updated(given) if beside else given
+        per_batch = read.batches.flat_map(lambda batch: [] if batch.titles is None else [batch.titles])
+        titles = per_batch.reduce(partial(_merged_titles, cluster.limit))
+        data = replace(data, catalogue=most_frequent_titles([titles], is_sure=options.title_col is not None))
+    if options.items is None:
+        return data
+    with _on_the_driver(cluster, options) as source:
+        return with_attributes(data, replace(options, items=source), None, read.roles, must_match=True)
 
 
-def _titles(limit: float, *counts: pl.DataFrame) -> pl.DataFrame:
-    ids = same_type(*(part["item"] for part in counts))
-    both = pl.concat(
-        [
-            part.with_columns(each, pl.col("len").cast(pl.Int64))
-            for part, each in zip(counts, ids, strict=True)
-        ]
-    )
-    titles = both.group_by("item", "title").sum()
+@contextmanager
+def _on_the_driver(cluster: Cluster, options: ReadOptions) -> Iterator[Any]:
+    """A catalogue that is a DataFrame or has a URI, in a form that the ordinary reader takes."""
+    source = options.items
+    if isinstance(source, DataFrame):
+        yield source.toArrow()
+    elif options.items_table or options.items_query or not (isinstance(source, str) and ":/" in source):
+        yield source
+    elif (path := cluster.path(source)).is_folder() and not path.is_local:
+        yield cluster.spark.read.parquet(path.pattern).toArrow()
+    else:
+        with path.downloaded() as copy:
+            yield copy
+
+
+def _merged_titles(limit: float, *counts: pl.DataFrame) -> pl.DataFrame:
+    titles = stacked(list(counts)).cast({"len": pl.Int64}).group_by("item", "title").sum()
     require_broadcastable(titles.estimated_size(), limit, "the titles", "give --title-col=none")
     return titles
 
 
-def _announce(read: IngestedInput, dataset: Dataset, block_stats: BlockStats) -> None:
-    scale = dataset.data.scale
-    kind = f"ratings from {scale}" if scale else "implicit interactions"
+def _announce(read: IngestedInput, dataset: Dataset, stats: BlockStats) -> None:
+    sizes = sizes_in_words(dataset.n_pairs, dataset.n_users, len(stats.items), dataset.data.scale)
     roles = ", ".join(f"{role} = {shown(name)[1:-1]}" for role, name in read.roles.columns().items())
-    log.info(
-        f"Read {read.source.table.name}: {dataset.n_pairs:,} {kind}, {dataset.n_users:,} users, "
-        f"{len(block_stats.items):,} items ({roles}; {len(dataset.block_sizes):,} blocks)"
-    )
-    read.warn_of(read.left_out + block_stats.dropped)
-    if unknown := int((dataset.data.items.positions(block_stats.items["item"]) < 0).sum()):
+    log.info(f"Read {read.source.table.name}: {sizes} ({roles}; {len(dataset.block_sizes):,} blocks)")
+    warn_of_dropped(read.stats.rows, read.left_out + stats.dropped, read.bad_rows)
+    if unknown := int((dataset.data.items.positions(stats.items["item"]) < 0).sum()):
         what = "1 item is" if unknown == 1 else f"{unknown:,} items are"
         log.warning(f"{what} unknown to the model and left out of the histories.")

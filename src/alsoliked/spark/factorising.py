@@ -134,6 +134,7 @@ class _VectorCopies:
         self._stored: Checkpoint | None = None
 
     def keep(self, users: LazyRDD[SolvedUsers], on_disk: bool) -> LazyRDD[SolvedUsers]:
+        """Cache `users` or, `on_disk`, write them to the scratch folder, which ends their lineage."""
         if not on_disk:
             self._cached.append(users.cached())
             return self._cached[-1]

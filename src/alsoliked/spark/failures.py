@@ -19,7 +19,7 @@ _CAUSE = re.compile(r"^\s*(?:: |Caused by: )?[\w.$]*(?:Exception|Error): (.+)$",
 
 @contextmanager
 def one_line_errors() -> Iterator[None]:
-    """Raise what fails on the cluster as AlsoLikedError. The original stays as its cause."""
+    """Raise a failure on the cluster as AlsoLikedError, with the original as its cause."""
     try:
         yield
     except SPARK_ERRORS as error:
@@ -29,6 +29,7 @@ def one_line_errors() -> Iterator[None]:
 
 
 def one_line(report: str) -> str:
+    """The cause of a failure, and what to do about it, from Spark's long `report`."""
     if ours := _OURS.search(report):
         return ours[1].strip()
     if missing := _NO_MODULE.search(report):

@@ -17,6 +17,7 @@ import polars as pl
 
 from alsoliked import __version__
 from alsoliked.algorithms.algorithm import check_state
+from alsoliked.data.events import Events
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.container import damaged
@@ -28,11 +29,14 @@ from alsoliked.spark.dataframes import frame_of_blobs, values_of_frame
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.hadoop_fs import HadoopPath, replacing
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no events in its blocks, and is otherwise the same."""
+_EVENTS = "events/"
 _ID_TYPES = {str(kind): kind for kind in (pl.Int64, pl.UInt64, pl.String)}
 
 
 def write_folder(model: Model, dataset: Dataset, target: HadoopPath, inputs: Iterable[HadoopPath]) -> None:
+    """Write the item side `model` and the users of `dataset` to `target`, which may not hold `inputs`."""
     with replacing(target, "model", inputs) as folder, task("Saving"):
         files = write_blobs(
             frame_of_blobs(dataset.cluster.spark, dataset.blocks.map(packed)), folder / "users"
@@ -52,6 +56,7 @@ def write_folder(model: Model, dataset: Dataset, target: HadoopPath, inputs: Ite
 
 
 def read_folder(cluster: Cluster, folder: HadoopPath) -> tuple[Model, Dataset]:
+    """The item side of the model in `folder`, and its users as a lazy dataset on `cluster`."""
     if not folder.exists():
         raise AlsoLikedError(f"cannot read {folder.name}: there is no such file or folder")
     if not folder.is_folder():
@@ -94,6 +99,7 @@ def _opened(cluster: Cluster, folder: HadoopPath, manifest: dict[str, Any]) -> t
 
 
 def packed(block: Block) -> bytes:
+    """`block` as the bytes of a zip of NumPy arrays."""
     users, content = io.BytesIO(), io.BytesIO()
     block.users.to_frame("user").write_parquet(users)
     indptr, indices, values, _ = block.table
@@ -103,14 +109,23 @@ def packed(block: Block) -> bytes:
         "users": np.frombuffer(users.getvalue(), np.uint8),
     }
     arrays |= {name: getattr(block, name) for name in ("times", "repeats", "vectors")}
+    arrays |= {_EVENTS + name: array for name, array in (vars(block.events) if block.events else {}).items()}
     np.savez(content, **{name: array for name, array in arrays.items() if array is not None})
     return content.getvalue()
 
 
 def unpacked(folder: str, n_items: int, content: bytes) -> Block:
+    """The block whose bytes are `content`, checked against `n_items`. `folder` is named in errors."""
     try:
         return _checked(content, n_items)
-    except (zipfile.BadZipFile, LookupError, ValueError, EOFError, pl.exceptions.PolarsError) as error:
+    except (
+        zipfile.BadZipFile,
+        LookupError,
+        TypeError,
+        ValueError,
+        EOFError,
+        pl.exceptions.PolarsError,
+    ) as error:
         raise damaged(folder, "a block of its users cannot be read") from error
 
 
@@ -119,9 +134,15 @@ def _checked(content: bytes, n_items: int) -> Block:
         table = Sparse.of(arrays["indptr"], arrays["indices"], arrays["values"], n_items)
         users = pl.read_parquet(arrays["users"].tobytes())["user"]
         times, repeats, vectors = (arrays.get(name) for name in ("times", "repeats", "vectors"))
+        in_order = {name.removeprefix(_EVENTS): arrays[name] for name in arrays if name.startswith(_EVENTS)}
         number, first = arrays["place"].tolist()
     check_state(
         table.is_sound() and table.n_rows == len(users) and (vectors is None or len(vectors) == len(users))
     )
     check_state(all(array is None or array.shape == table.values.shape for array in (times, repeats)))
-    return Block(number, first, users, table, times, repeats, vectors)
+    events = Events(**in_order) if in_order else None
+    if events is not None:
+        check_state(all(len(array) == len(events) for name, array in in_order.items() if name != "indptr"))
+        check_state(Sparse.of(events.indptr, events.items, events.values, n_items).is_sound())
+        check_state(events.n_rows == len(users))
+    return Block(number, first, users, table, times, repeats, events, vectors)

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -19,13 +19,18 @@ Location = str | os.PathLike[str]
 
 _ENTRIES = {
     "model": re.compile(r"model\.json|items\.model|users"),
-    "lists": re.compile(r"part-\d+-[0-9a-f-]{36}.*\.parquet|_SUCCESS|_(started|committed)_\d+"),
+    "lists": re.compile(r"part-\d+-.*[0-9a-f-]{36}.*\.parquet|_SUCCESS|_(started|committed)_\w+"),
 }
-"""What each kind of folder that we write holds, besides the empty file that marks it."""
+"""What each kind of output folder holds, besides the empty file that marks it.
+
+A part's name has its job's UUID. Databricks puts `tid-` and a number before that, and adds commit files.
+"""
 
 
 @dataclass(frozen=True)
 class HadoopPath:
+    """A path and its file system, as objects in the JVM."""
+
     name: str
     """As the user wrote it."""
     path: Any
@@ -35,6 +40,7 @@ class HadoopPath:
 
     @classmethod
     def of(cls, spark: SparkSession, location: Location) -> "HadoopPath":
+        """The absolute path of `location`, under the Hadoop settings of `spark`."""
         name, jvm = os.fspath(location), spark._jvm
         if not name.strip():
             raise AlsoLikedError("a path is empty; name a file or folder")
@@ -44,7 +50,7 @@ class HadoopPath:
         system = path.getFileSystem(conf)
         if system.getUri().getScheme() == "file":
             # Python's working folder may not be the JVM's; and a link is written through, not over.
-            path = make(os.path.realpath(os.path.expanduser(path.toUri().getPath())))  # noqa: PTH111
+            path = make(os.path.realpath(os.path.expanduser(_native(path))))  # noqa: PTH111
             with suppress(*SPARK_ERRORS):
                 system = system.getRawFileSystem()  # which leaves no checksum files about
         return cls(name, system.makeQualified(path), system, jvm, conf)
@@ -59,7 +65,7 @@ class HadoopPath:
         return self._at(f"{self.name.rstrip('/')}/{name}", self._child(self.path, name))
 
     def beside(self, ending: str) -> "HadoopPath":
-        """A new hidden name in the same folder, to which this one can be renamed."""
+        """A new hidden name with this `ending`, in the same folder, to which this one can be renamed."""
         name = f".{self.path.getName()[:100]}.{secrets.token_hex(4)}.{ending}"
         path = self._child(self.path.getParent(), name)
         return self._at(path.toString(), path)
@@ -83,7 +89,8 @@ class HadoopPath:
     def is_folder(self) -> bool:
         return bool(self.system.isDirectory(self.path))
 
-    def holds(self, other: "HadoopPath") -> bool:
+    def contains(self, other: "HadoopPath") -> bool:
+        """Whether `other` is this path, or lies inside it."""
         return f"{other.uri}/".startswith(f"{self.uri.rstrip('/')}/")
 
     def entries(self) -> dict[str, int]:
@@ -91,14 +98,14 @@ class HadoopPath:
         return {each.getPath().getName(): each.getLen() for each in self.system.listStatus(self.path)}
 
     def matches(self) -> list["HadoopPath"]:
-        """This place if it exists, else what it stands for as a glob."""
+        """This path if it exists, else the paths that it matches as a glob."""
         if self.exists():
             return [self]
         found = [each.getPath() for each in self.system.globStatus(self.path) or ()]
         return [self._at(path.toString(), path) for path in found]
 
     def head(self, size: int) -> bytes:
-        """A file's first bytes, unpacked as Spark would unpack them."""
+        """The file's first `size` bytes, decompressed as Spark would decompress them."""
         codecs = getattr(self.jvm, "org.apache.hadoop.io.compress.CompressionCodecFactory")(self.conf)
         stream = self.system.open(self.path)
         try:
@@ -109,6 +116,7 @@ class HadoopPath:
             stream.close()
 
     def write(self, content: bytes) -> None:
+        """Make this a file with this `content`."""
         stream = self.system.create(self.path)
         try:
             stream.write(content)
@@ -119,30 +127,50 @@ class HadoopPath:
         self.system.delete(self.path, True)
 
     def rename(self, to: "HadoopPath") -> None:
+        """Move this file or folder `to` a path that does not exist."""
         # Hadoop would move it into a folder that exists, and reports a failure only by its result.
         if to.exists() or not self.system.rename(self.path, to.path):
             raise AlsoLikedError(f"cannot rename {self.name} to {to.name}; check the permissions")
 
     @contextmanager
     def downloaded(self) -> Iterator[Path]:
+        """Yield the local path of this file, or of a temporary copy of it."""
         if self.is_local:
-            yield Path(self.path.toUri().getPath())
+            yield Path(_native(self.path))
             return
         with tempfile.TemporaryDirectory() as folder:
             copy = Path(folder, "copy")
-            self.system.copyToLocalFile(False, self.path, self._child("file:/", str(copy)), True)
+            self.system.copyToLocalFile(False, self.path, self._child("file:/", file_uri(copy)), True)
             yield copy
 
     @contextmanager
     def uploaded(self) -> Iterator[Path]:
         """A local path to write, which becomes this file."""
         if self.is_local:
-            yield Path(self.path.toUri().getPath())
+            yield Path(_native(self.path))
             return
         with tempfile.TemporaryDirectory() as folder:
             copy = Path(folder, "copy")
             yield copy
-            self.system.copyFromLocalFile(self._child("file:/", str(copy)), self.path)
+            self.system.copyFromLocalFile(self._child("file:/", file_uri(copy)), self.path)
+
+
+def file_uri(path: PurePath) -> str:
+    """A local `path` as Hadoop writes it. Unlike a real URI, nothing in it is percent-encoded."""
+    text = path.as_posix()
+    return f"file:{text}" if text.startswith("/") else f"file:/{text}"
+
+
+def local_path(uri: str, windows: bool = os.name == "nt") -> str:
+    """The reverse of `file_uri`. Hadoop writes `C:/data` as `/C:/data`, which `windows` does not take."""
+    path = re.sub(r"^(file:)?(//(?=/))?", "", uri)
+    return re.sub(r"^/(?=[A-Za-z]:)", "", path) if windows else path
+
+
+def _native(hadoop_path: Any) -> str:
+    uri = hadoop_path.toUri()
+    server = uri.getAuthority() if os.name == "nt" else None  # of a network share
+    return local_path(f"file:{f'//{server}' if server else ''}{uri.getPath()}")
 
 
 def _mark(kind: str) -> str:
@@ -150,11 +178,11 @@ def _mark(kind: str) -> str:
 
 
 def check_replaceable(target: HadoopPath, kind: str, inputs: Iterable[HadoopPath]) -> None:
-    """Refuse an output folder whose replacement would lose anything but our own earlier output."""
+    """Refuse a `target` that overlaps the `inputs`, or holds anything but earlier output of this `kind`."""
     for source in inputs:
-        if target.holds(source):
+        if target.contains(source):
             raise AlsoLikedError(f"{target.name} holds an input of this job; write to another folder")
-        if source.holds(target):
+        if source.contains(target):
             raise AlsoLikedError(f"{target.name} is inside the input {source.name}; write to another folder")
     if not target.exists():
         return
@@ -173,7 +201,7 @@ def check_replaceable(target: HadoopPath, kind: str, inputs: Iterable[HadoopPath
 
 @contextmanager
 def replacing(target: HadoopPath, kind: str, inputs: Iterable[HadoopPath]) -> Iterator[HadoopPath]:
-    """Yield a new folder, which takes the place of `target` only once the block has finished."""
+    """Yield a new folder that replaces `target` once the block has finished. See `check_replaceable`."""
     check_replaceable(target, kind, inputs)
     partial, earlier = target.beside("partial"), target.beside("earlier")
     try:

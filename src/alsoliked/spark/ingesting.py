@@ -1,4 +1,4 @@
-"""Reading the input once: converted rows go to the scratch folder, and a tally of them to the driver.
+"""Reading the input once: converted rows go to the scratch folder, and their statistics to the driver.
 
 Everything later starts from those files, so input that differs at each reading does no harm.
 """
@@ -20,22 +20,21 @@ from alsoliked.io.cells.numbers import UndecidedError
 from alsoliked.io.columns.feedback import Values, decide_feedback
 from alsoliked.io.columns.lookup import find_column
 from alsoliked.io.columns.roles import Roles, detect_roles
-from alsoliked.io.notices import counted
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.table import BadRows, Batch
 from alsoliked.kernels.jit import Array
-from alsoliked.progress import log, task
+from alsoliked.progress import task
 from alsoliked.spark.chunks import Chunk, ChunkOrder, shown_file
 from alsoliked.spark.cluster import Checkpoint, Cluster
 from alsoliked.spark.dataframes import values_of_frame
 from alsoliked.spark.lazy_rdd import LazyRDD
 from alsoliked.spark.sources import Source
 
-_ROWS, _STATS = 0, 1  # the two kinds of cell
-_SAMPLED = 128  # users of each piece at most, from whom the blocks' bounds are chosen
-_SKETCH = 256  # the smallest hashes of the users, which tell their number to within a tenth
+_ROWS, _STATS = 0, 1  # the two kinds of blob
+_SAMPLED = 128  # the most users of a batch that are sampled to choose the blocks' bounds
+_SKETCH = 256  # how many of the users' smallest hashes are kept; they give the user count within 10%
 _LEVELS = 1024  # distinct values that are counted exactly
-_SHOWN = 500_000  # values that stand for them all when the kind of feedback is decided
+_FOR_FEEDBACK = 500_000  # values that stand for all of them when the kind of feedback is decided
 
 BatchOrder = tuple[ChunkOrder, int]
 
@@ -43,11 +42,12 @@ BatchOrder = tuple[ChunkOrder, int]
 class RowBatch(NamedTuple):
     order: BatchOrder
     rows: pl.DataFrame
+    """Converted: user, item, and any of value, time, kind and basket."""
     titles: pl.DataFrame | None
 
 
 class SourceLocation(NamedTuple):
-    """A line of the input, and what there is to say about it. The earliest is the least."""
+    """A line of the input, with a message about it. Locations sort in the order of the input."""
 
     order: ChunkOrder
     line: int
@@ -63,14 +63,18 @@ class InputStats:
     dropped: Counter[str] = field(default_factory=Counter)
     n_bad: int = 0
     bad: list[SourceLocation] = field(default_factory=list)
+    """The first bad row, if there is one. The next two lists also hold one entry at most."""
     ambiguous: list[SourceLocation] = field(default_factory=list)
+    """The first date or number that can be read in two ways."""
     highest: list[tuple[float, SourceLocation]] = field(default_factory=list)
     lengths: dict[ChunkOrder, int] = field(default_factory=dict)
+    """Each chunk's number of lines, from which a line's number in its file follows."""
     kept: dict[BatchOrder, int] = field(default_factory=dict)
+    """Each batch's number of converted rows."""
     values: Counter[float] = field(default_factory=Counter)
     has_times: bool = False
     id_witnesses: dict[str, set[str]] = field(default_factory=dict)
-    """For users and for items, the few ids that decide the type of them all."""
+    """The `type_witnesses` of the users and of the items."""
     sample: list[tuple[pl.Series, float]] = field(default_factory=list)
     """Users, and how many rows each stands for."""
     hashes: Array = field(default_factory=lambda: np.empty(0, np.uint64))
@@ -105,11 +109,12 @@ class InputStats:
         return len(self.hashes) if len(self.hashes) < _SKETCH else _SKETCH * 2.0**64 / float(self.hashes[-1])
 
     def id_type(self, role: str) -> Any:
+        """The Polars type of all the ids of this `role`: "user" or "item"."""
         return type_of(self.id_witnesses.get(role, set()))
 
 
 def type_witnesses(ids: pl.Series) -> set[str]:
-    """A few ids that give a column the same type as all of these do."""
+    """A few made-up ids that need the same Polars type as `ids` do. They add up over blocks as a set."""
     ids = normalise(ids)
     if ids.is_empty():
         return set()
@@ -119,6 +124,7 @@ def type_witnesses(ids: pl.Series) -> set[str]:
 
 
 def type_of(witnesses: set[str]) -> Any:
+    """The Polars type of the ids for which these `witnesses` stand."""
     return normalise(pl.Series(["0", *witnesses])).dtype.base_type()
 
 
@@ -128,7 +134,7 @@ def _unzipped(counts: Counter[float]) -> tuple[list[float], list[int]]:
 
 
 def _levels(values: Array, counts: Array) -> Counter[float]:
-    """Ascending values' counts. Where there are too many, quantiles stand for them, with both extremes."""
+    """The `counts` of ascending `values`. Of too many, only quantiles and both extremes are kept."""
     if len(values) > _LEVELS:
         totals = np.cumsum(counts)
         chosen = np.union1d(
@@ -140,6 +146,8 @@ def _levels(values: Array, counts: Array) -> Counter[float]:
 
 @dataclass(frozen=True)
 class IngestedInput:
+    """The converted rows in the scratch folder, and what is known about them."""
+
     source: Source
     roles: Roles
     options: ReadOptions
@@ -151,6 +159,7 @@ class IngestedInput:
         return self.stats.dropped + Counter({"bad rows": self.stats.n_bad})
 
     def describe(self, location: SourceLocation) -> str:
+        """`location` in words, such as "a.csv, line 12"."""
         lengths, table = self.stats.lengths.items(), self.source.table
         line = location.line + sum(
             n for order, n in lengths if order < location.order and order[:2] == location.order[:2]
@@ -158,36 +167,31 @@ class IngestedInput:
         return f"{shown_file(location.order.file) or table.name}, {table.unit} {line:,}"
 
     def feedback(self) -> Feedback:
+        """Ratings or implicit, decided by the ordinary rule from the distribution of the values."""
         if not self.roles.value and not (self.roles.event and self.options.event_weights):
             return decide_feedback(None, self.options)
         levels, counts = map(np.array, _unzipped(self.stats.values))
-        counts = np.maximum(np.rint(counts * min(1, _SHOWN / self.stats.n_kept)), 1).astype(np.int64)
-        unrated = min(_SHOWN, self.stats.n_kept) - int(counts.sum())
+        counts = np.maximum(np.rint(counts * min(1, _FOR_FEEDBACK / self.stats.n_kept)), 1).astype(np.int64)
+        unrated = min(_FOR_FEEDBACK, self.stats.n_kept) - int(counts.sum())
         numbers = np.append(np.repeat(levels, counts), np.full(max(unrated, 0), np.nan)).astype(np.float32)
         where = self.describe(self.stats.highest[0][1]) if self.stats.highest else None
         return decide_feedback(
             Values(numbers, self.source.table.name, self.roles.feedback, where), self.options
         )
 
-    def nothing_left(self, dropped: Counter[str]) -> AlsoLikedError:
-        name = self.source.table.name
-        if not dropped:
-            return AlsoLikedError(f"{name} is empty: it has no rows of data; check the export")
-        return AlsoLikedError(
-            f"{name} leaves no interactions, after {counted(dropped)}; "
-            "check --user-col, --item-col and --value-col (none, if rows have no value)"
-        )
-
-    def warn_of(self, dropped: Counter[str]) -> None:
-        if dropped:
-            locations = [f"{self.describe(bad)}: {bad.text.rpartition('; ')[0]}" for bad in self.stats.bad]
-            first = f" (the first bad row: {locations[0]})" if locations else ""
-            log.warning(f"Dropped or merged, of {self.stats.rows:,} rows: {counted(dropped)}{first}")
+    @property
+    def bad_rows(self) -> BadRows:
+        """The first bad row. Raises an error if there is one and bad rows are not to be skipped."""
+        bad_rows = BadRows(self.options.skip_bad_rows)
+        for location in self.stats.bad:
+            bad_rows.add(self.describe(location), location.text)
+        return bad_rows
 
 
 def ingest(
     cluster: Cluster, source: Source, options: ReadOptions, *, ids_only: bool = False
 ) -> IngestedInput:
+    """Convert the rows of `source` under `options`, on `cluster`. With `ids_only`, only users and items."""
     table, asked = source.table, options
     if options.items is not None and find_column(options.title_col or "", table.columns) is None:
         asked = replace(options, title_col=None)  # it may name a column of the catalogue
@@ -206,8 +210,7 @@ def ingest(
             break
         checkpoint.delete()
         conversion = _settled(read, conversion, stats.ambiguous[0])
-    for location in stats.bad:
-        BadRows(options.skip_bad_rows).add(read.describe(location), location.text)
+    _ = read.bad_rows
     return read
 
 
@@ -254,7 +257,7 @@ def _convert(conversion: Conversion, order: BatchOrder, batch: Batch) -> tuple[R
         return None, InputStats(ambiguous=[location(ambiguity.row, str(ambiguity), ambiguity.role)])
     bad = [SourceLocation(order[0], *fault) for fault in batch.faults[:1]]
     bad += [location(*converted.first_bad)] if converted.first_bad else []
-    faults, rows = len(batch.faults), converted.frame.drop("kind", "basket", strict=False)
+    faults, rows = len(batch.faults), converted.frame
     stats = InputStats(converted.n_rows + faults, Counter(converted.dropped), converted.n_bad + faults, bad)
     if "value" in rows.columns:
         rows = rows.with_columns(pl.col("value").cast(pl.Float32))

@@ -1,7 +1,8 @@
 """Ratings predicted by neighbours, with no similarity lost to pruning.
 
-A question is a member (an item under item-knn, else a user) and a dimension (the other of the pair). Every
-group offers its k best voters for it, and the ordinary kernel then takes the vote among those.
+Each (user, item) pair has a member, whose neighbours count (the item under item-knn, else the user), and a
+key (the other one). Every group sends the member's k nearest that have a rating for the key, and the
+ordinary kernel then averages the best k of those.
 """
 
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.knn import Neighbourhood, Voting
@@ -27,7 +29,7 @@ from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
 from alsoliked.spark.similarity import Group, Groups, groups_for, residuals_of
 from alsoliked.spark.sparse_parts import side_by_side, top_entries, with_ranks_as_columns
 
-_AT_ONCE = 4_000_000  # similarities, and ballots, that are looked at together
+_AT_ONCE = 4_000_000  # similarities or residuals that are worked on together
 
 
 class QueryBatch(NamedTuple):
@@ -38,22 +40,24 @@ class QueryBatch(NamedTuple):
     block: Block
     pairs: Array | None
     """row × the number of items + item, distinct and ascending. None is every pair."""
-    extra: Any = None
+    asked: pl.DataFrame | None = None
+    """The pairs as the caller gave them."""
 
     def pair_keys(self) -> Array:
+        """`pairs`, spelled out where it is None."""
         table = self.block.table
         return np.arange(table.n_rows * table.n_cols) if self.pairs is None else self.pairs
 
 
 class _Neighbours(NamedTuple):
-    """A row for each of some questions: the voters' similarities, and beside them what they say."""
+    """A row for each of some pairs: the neighbours' similarities, and their residuals in the same order."""
 
     similarities: Sparse
-    ballots: Array
+    residuals: Array
 
 
 class PrecomputedRatings(Voting):
-    """The scorer of one sheet, whose predictions have been found."""
+    """A scorer for one QueryBatch, whose `ratings` have already been found."""
 
     def __init__(self, data: Interactions, algorithm: Neighbourhood, pairs: Array, ratings: Array) -> None:
         super().__init__(data, algorithm)
@@ -77,6 +81,7 @@ class KnnPredictor:
 
     @classmethod
     def of(cls, algorithm: Neighbourhood, dataset: Dataset, counts: Array) -> "KnnPredictor":
+        """The predictor of `algorithm` on `dataset`, whose items have `counts` users each."""
         of_users, no_rows = isinstance(algorithm, UserKNN), Histories.of(dataset.data).table
         if algorithm.predictor == "baseline":
             centre = dataset.baseline
@@ -85,30 +90,26 @@ class KnnPredictor:
         else:
             centre = Baseline.user_means(no_rows) if of_users else Baseline.item_means(dataset.ratings())
         comparison = algorithm.comparison_for("prediction", dataset.data)
-        ballots = residuals_of(dataset, centre, Histories.rated)
-        groups = groups_for(dataset, comparison, counts, of_users=of_users, residuals=ballots)
+        residuals = residuals_of(dataset, centre, Histories.rated)
+        groups = groups_for(dataset, comparison, counts, of_users=of_users, residuals=residuals)
         return cls(dataset, groups, centre, of_users, algorithm.neighbours_for("prediction"))
 
     @property
     def neighbours_per_pair(self) -> float:
-        """Roughly, and with what a question costs by itself."""
+        """About how many numbers are sent for each pair, overhead included."""
         dimensions = self.dataset.data.n_items if self.of_users else self.dataset.n_users
         usual = 4 * self.dataset.n_pairs / dimensions
         return 2 * len(self.groups) + min((self.k or np.inf) * len(self.groups), usual)
 
     def answer(self, batches: LazyRDD[QueryBatch], rounds: int) -> LazyRDD[tuple[QueryBatch, Array]]:
-        """Each sheet with the rating of each of its questions; NaN where nobody votes."""
-        count, cuts, measure, k, of_users = (
-            len(self.groups),
-            self.groups.cuts,
-            self.groups.measure,
-            self.k,
-            self.of_users,
-        )
+        """Each of `batches`, cut in `rounds` rounds, with the rating of each pair (NaN: no neighbours)."""
+        # Plain values, since the functions below go to the executors and `self` cannot.
+        count, cuts, measure = len(self.groups), self.groups.cuts, self.groups.measure
+        k, of_users = self.k, self.of_users
         centre = self.dataset.cluster.broadcast(self.centre)
 
-        def address(asking: int, voting: int, part: int) -> int:
-            return (asking * count + voting) * rounds + part
+        def address(queried: int, searched: int, part: int) -> int:
+            return (queried * count + searched) * rounds + part
 
         def groups_sent(group: Group) -> Iterator[tuple[int, Group]]:
             group_pairs = {
@@ -119,81 +120,74 @@ class KnnPredictor:
         def pairs_sent(batch: QueryBatch) -> Iterator[tuple[int, Any]]:
             rows, items = np.divmod(batch.pair_keys(), batch.block.table.n_cols)
             members, keys = (rows + batch.block.first, items)[:: 1 if of_users else -1]
-            for asking, (start, stop) in enumerate(pairwise(cuts)):
+            for queried, (start, stop) in enumerate(pairwise(cuts)):
                 if len(which := np.flatnonzero((members >= start) & (members < stop))):
                     asked = (batch.address, which, members[which] - start, keys[which])
-                    for voting in range(count):
-                        yield address(asking, voting, batch.address % rounds), asked
+                    for searched in range(count):
+                        yield address(queried, searched, batch.address % rounds), asked
 
-        def counted(received: tuple[Any, ...]) -> tuple[QueryBatch, Array]:
-            _, (batch,), offers = received
+        def predicted(received: tuple[Any, ...]) -> tuple[QueryBatch, Array]:
+            _, (batch,), candidates = received
             rows, items = np.divmod(batch.pair_keys(), batch.block.table.n_cols)
-            voted = np.full(len(rows), np.nan)
-            for asking in {each[0] for each in offers}:
-                own = sorted((each for each in offers if each[0] == asking), key=lambda each: each[1])
-                voted[own[0][2]] = _vote([each[3] for each in own], measure, k)
+            means = np.full(len(rows), np.nan)
+            for queried in {each[0] for each in candidates}:
+                own = sorted((each for each in candidates if each[0] == queried), key=lambda each: each[1])
+                means[own[0][2]] = _weighted_mean([each[3] for each in own], measure, k)
             _, biases = centre.value.residuals(batch.block.histories.rated())
-            return batch, voted + centre.value.expected[items] + biases[rows]
+            return batch, means + centre.value.expected[items] + biases[rows]
 
         group_pairs = shuffle(
             count**2 * rounds, self.groups.members.flat_map(groups_sent), batches.flat_map(pairs_sent)
         )
-        offers = group_pairs.flat_map(partial(_offers, measure, k, count, rounds))
+        candidates = group_pairs.flat_map(partial(_candidates, measure, k, count, rounds))
         returned = batches.map(lambda batch: (batch.address, batch))
-        return shuffle(len(self.dataset.block_sizes) * rounds, returned, offers).map(counted)
+        return shuffle(len(self.dataset.block_sizes) * rounds, returned, candidates).map(predicted)
 
 
-def _offers(
+def _candidates(
     measure: Measure, k: int | None, count: int, rounds: int, group_pair: tuple[Any, ...]
 ) -> Iterator[tuple[int, Any]]:
     address, pair, asked = group_pair
     if not asked:
         return
-    asking, voting = divmod(address // rounds, count)
+    queried, searched = divmod(address // rounds, count)
     by_number = {group.number: group for group in pair}
     members, keys = (np.concatenate([each[at] for each in asked]) for at in (2, 3))
-    found, start = _best_neighbours(by_number[asking], by_number[voting], members, keys, measure, k), 0
+    found, start = _best_neighbours(by_number[queried], by_number[searched], members, keys, measure, k), 0
     for batch, which, _, _ in asked:
         stop = start + len(which)
         entries = slice(found.similarities.indptr[start], found.similarities.indptr[stop])
-        yield (
-            batch,
-            (
-                asking,
-                voting,
-                which,
-                _Neighbours(found.similarities.rows(start, stop), found.ballots[entries]),
-            ),
-        )
+        neighbours = _Neighbours(found.similarities.rows(start, stop), found.residuals[entries])
+        yield batch, (queried, searched, which, neighbours)
         start = stop
 
 
 def _best_neighbours(
-    asking: Group, voting: Group, members: Array, keys: Array, measure: Measure, k: int | None
+    queried: Group, searched: Group, members: Array, keys: Array, measure: Measure, k: int | None
 ) -> _Neighbours:
-    assert voting.residuals is not None
-    index, queries = asking.against(voting, measure)
-    ballots, rows = voting.residuals.table, voting.residuals.find(keys)
+    assert searched.residuals is not None
+    index, queries = queried.against(searched, measure)
+    rated, rows = searched.residuals.table, searched.residuals.find(keys)
     # By member, so that each one's similarities are found once.
     answerable = np.flatnonzero(rows >= 0)
     order = answerable[np.argsort(members[answerable], kind="stable")]
     height = max(1, min(_AT_ONCE // index.size, queries.table.n_rows))
     batch = np.cumsum(np.diff(members[order], prepend=members[order[:1]]) > 0) // height
-    batch += np.cumsum(ballots.lengths[rows[order]]) // _AT_ONCE
+    batch += np.cumsum(rated.lengths[rows[order]]) // _AT_ONCE
     dense = np.full((height, index.size), np.nan, np.float32)
     similarities, residuals = [], []
-    for pair_keys in np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(order) else ():
-        distinct, row_of = np.unique(members[pair_keys], return_inverse=True)
+    for pairs in np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(order) else ():
+        distinct, row_of = np.unique(members[pairs], return_inverse=True)
         near = nearest(index, queries.take(distinct), None)
         cells = near.spread(np.arange(near.n_rows)), near.indices
         dense[cells] = near.values
-        offered = ballots.take(rows[pair_keys])
+        offered = rated.take(rows[pairs])
         similar = offered.with_values(dense[offered.spread(row_of), offered.indices])
         dense[cells] = np.nan
         indptr, entries = top_entries(similar, k or index.size)  # NaN is never listed
         similarities.append(Sparse(indptr, similar.indices[entries], similar.values[entries], index.size))
         residuals.append(Sparse(indptr, similar.indices[entries], offered.values[entries], index.size))
-    # Back in the order asked. The last row is empty, for the questions that nobody here can answer.
+    # Back in the order asked. The last row is empty, for the pairs for which this group has no rating.
     back = np.full(len(members), len(order))
     back[order] = np.arange(len(order))
     empty = Sparse.of(np.zeros(2), np.empty(0), np.empty(0), index.size)
@@ -201,12 +195,12 @@ def _best_neighbours(
     return _Neighbours(in_order[0], in_order[1].values)
 
 
-def _vote(offers: list[_Neighbours], measure: Measure, k: int | None) -> Array:
-    """The ordinary vote, on an index that gives back these similarities: each question is a dimension."""
-    similarities = with_ranks_as_columns(side_by_side([each.similarities for each in offers]))
-    ballots = side_by_side([each.similarities.with_values(each.ballots) for each in offers]).values
+def _weighted_mean(candidates: list[_Neighbours], measure: Measure, k: int | None) -> Array:
+    """Run the ordinary kernel on an index that gives back these similarities, a dimension for each pair."""
+    similarities = with_ranks_as_columns(side_by_side([each.similarities for each in candidates]))
+    residuals = side_by_side([each.similarities.with_values(each.residuals) for each in candidates]).values
     as_given = measure._replace(kind=SCALED_DOT, min_overlap=1, shrink=0.0, positive_only=False, rounding=0.0)
     index, n = SimilarityIndex(similarities, np.ones(similarities.n_cols), as_given), similarities.n_rows
     each = Sparse.of(starts(np.ones(n, np.int64)), np.arange(n), np.ones(n), n)
     queries = Vectors(each, np.ones(n), np.full(n, -1, np.int32))
-    return votes(index, queries, np.arange(n), similarities.with_values(ballots), np.arange(n), k)
+    return votes(index, queries, np.arange(n), similarities.with_values(residuals), np.arange(n), k)

@@ -29,23 +29,28 @@ class LazyRDD(Generic[Value]):
     values: Callable[[Iterator[Any]], Iterator[Value]] = iter
 
     def per_task(self, step: Callable[[Iterator[Value]], Iterable[Result]]) -> "LazyRDD[Result]":
+        """Apply `step` to the iterator of each task's values."""
         values = self.values
         return LazyRDD(self.source, lambda elements: iter(step(values(elements))))
 
     def map(self, step: Callable[[Value], Result]) -> "LazyRDD[Result]":
+        """Apply `step` to each value."""
         return self.per_task(lambda values: map(step, values))
 
     def flat_map(self, step: Callable[[Value], Iterable[Result]]) -> "LazyRDD[Result]":
+        """Apply `step` to each value, and keep everything that it yields."""
         return self.per_task(lambda values: chain.from_iterable(map(step, values)))
 
     def rdd(self) -> RDD[Value]:
+        """The values as an ordinary RDD."""
         return self.source.mapPartitions(functools.partial(run_task, self.values))
 
     def cached(self) -> "LazyRDD[Value]":
-        """Cached from their first use until `release`. What an executor loses is worked out again."""
+        """Keep the values from their first use until `release`. Spark recomputes any that are lost."""
         return LazyRDD(self.rdd().persist(StorageLevel.MEMORY_AND_DISK))
 
     def release(self) -> None:
+        """Free what `cached` keeps."""
         self.source.unpersist()
 
     def delete_shuffled(self) -> None:
@@ -53,10 +58,11 @@ class LazyRDD(Generic[Value]):
         self.source.cleanShuffleDependencies()
 
     def collect(self) -> list[Value]:
+        """All the values, on the driver."""
         return self.rdd().collect()
 
     def reduce(self, merge: Callable[[Value, Value], Value], *start: Value) -> Value:
-        """One value from all, merged in a tree so that the driver's memory does not grow with the data."""
+        """`merge` all values, and `start`, in a tree, so that the driver's memory does not grow with them."""
 
         def merged(values: Iterator[Value]) -> Iterator[Value]:
             for first in values:
@@ -70,7 +76,7 @@ class LazyRDD(Generic[Value]):
 
 
 def shuffle(count: int, *senders: LazyRDD[tuple[int, Any]]) -> LazyRDD[tuple[Any, ...]]:
-    """Deliver each (address, value) to the task of that address, from 0 to `count` - 1.
+    """Deliver each (address, value) of the `senders` to the task of that address, from 0 to `count` - 1.
 
     That task gets its address and, for each sender, a list of the values in no fixed order.
     """

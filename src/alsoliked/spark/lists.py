@@ -1,6 +1,6 @@
-"""Lists for every user or item. However their scores are found, they pass through the one ranking path."""
+"""Lists for every user or item. However the scores are found, the lists come from `ranking.pipeline`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,29 +11,20 @@ import polars as pl
 from pyspark import Broadcast
 from scipy.sparse import csr_array
 
-from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.comparison import Comparison
 from alsoliked.algorithms.knn import Neighbourhood
 from alsoliked.algorithms.scorers.base import Scorer
-from alsoliked.algorithms.user_knn import UserKNN
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import (
-    TopKHeaps,
-    close,
-    dense_product,
-    each_barring,
-    new_top_k,
-    offer_product,
-    offer_sparse,
-)
+from alsoliked.kernels.ranking import TopKHeaps, dense_product, offer_product, offer_sparse
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.kernels.threads import even_ranges
+from alsoliked.model.engine import Engine
 from alsoliked.model.model import Model
 from alsoliked.model.saving import Contents
 from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
-from alsoliked.ranking.pipeline import Selection, rank
+from alsoliked.ranking.pipeline import Selection, rank, similar_items
 from alsoliked.spark.blocks import Block
 from alsoliked.spark.dataframes import Columns
 from alsoliked.spark.dataset import Dataset
@@ -52,89 +43,87 @@ class BroadcastModel:
     contents: Contents
 
     @cached_property
-    def model(self) -> Model:
-        return Model(self.contents)
+    def engine(self) -> Engine:
+        return Engine(self.contents)
 
-    def model_for(self, block: Block) -> Model:
+    def engine_for(self, block: Block) -> Engine:
+        """An engine that also has the vectors of the users of `block`, if there are any."""
         if block.vectors is None:
-            return self.model
-        return Model(replace(self.contents, state=self.contents.state | {"users": block.vectors}))
+            return self.engine
+        (key,) = self.contents.algorithm.user_state_keys()
+        return Engine(replace(self.contents, state=self.contents.state | {key: block.vectors}))
 
 
 @dataclass(frozen=True)
 class Request:
     """The length and the filters of some lists, as the driver has worked them out."""
 
-    side: Broadcast[BroadcastModel]
+    model: Broadcast[BroadcastModel]
     n: int
     selection: Selection
 
-    @property
-    def allowed(self) -> Array:
-        return self.selection.allowed
-
     def lists(self, block: Block, scorer: Scorer | None = None) -> Iterator[pl.DataFrame]:
-        model, histories = self.side.value.model, block.histories
-        scorer = scorer or self.side.value.model_for(block).scorer
-        if model.data.n_users:  # a model that compares with users of its own must know who is who
-            histories = replace(histories, users=model.data.users.positions(block.users))
+        """The lists of the users of `block`. A `scorer` that is given knows them by their rows in it."""
+        engine, histories = self.model.value.engine_for(block), block.histories
+        if scorer is None and not histories.stored:
+            histories = replace(histories, users=engine.data.users.positions(block.users))
         for start, stop in self._batches(len(histories)):
-            lists = rank(scorer, histories.part(start, stop), self.n, self.selection)
-            yield recommendation_frame(
-                block.users[start:stop], lists, model.engine.names, self.selection.stats
+            lists = rank(scorer or engine.scorer, histories.part(start, stop), self.n, self.selection)
+            yield recommendation_frame(block.users[start:stop], lists, engine.names, self.selection.stats)
+
+    def neighbours(self, items: Array, found: Sparse | None = None) -> Iterator[pl.DataFrame]:
+        """The neighbours of `items`: from the model's state, or from `found`, which has a row for each."""
+        engine = self.model.value.engine
+        for start, stop in self._batches(len(items)):
+            scorer = engine.scorer if found is None else _Neighbours(engine.data, found.rows(start, stop))
+            lists = similar_items(scorer, items[start:stop], self.n, self.selection.allowed)
+            yield neighbour_frame(
+                engine.names.ids.take(items[start:stop]).rename("item"), lists, engine.names
             )
 
-    def neighbours(self, items: Array, near: Sparse | None = None) -> Iterator[pl.DataFrame]:
-        """From the model's state, or from the rows of `near`."""
-        model = self.side.value.model
-        for start, stop in self._batches(len(items)):
-            asked = items[start:stop]
-            top = new_top_k(len(asked), self.n, self.allowed, each_barring(asked))
-            if near is None:
-                model.engine.scorer.similar_items(asked, top)
-            else:
-                offer_sparse(top, near.rows(start, stop))
-            yield neighbour_frame(model.data.items.take(asked).rename("item"), close(top), model.engine.names)
-
     def _batches(self, rows: int) -> list[tuple[int, int]]:
-        return even_ranges(rows, max(1, _ROWS_AT_ONCE // min(self.n, len(self.allowed))))
+        return even_ranges(rows, max(1, _ROWS_AT_ONCE // min(self.n, len(self.selection.allowed))))
 
 
-def list_columns(user_type: Any, model: Model) -> Columns:
-    listed = {"user": user_type, "rank": pl.Int64, "item": _item_type(model), "score": pl.Float64}
-    title = {"title": pl.String} if model.engine.names.has_titles else {}
-    return listed | {"source": pl.String} | title | {"popularity": pl.Float64}
+def list_columns(user_type: Any, model: Model, filters: Mapping[str, Any]) -> Columns:
+    """The columns that `model` gives on one machine under `filters`, with users of type `user_type`."""
+    schema = next(model.recommend_batches(1, users=[], **filters)).schema
+    return {name: dtype.base_type() for name, dtype in schema.items()} | {"user": user_type}
 
 
 def neighbour_columns(model: Model) -> Columns:
-    listed = {"item": _item_type(model), "rank": pl.Int64, "neighbor": _item_type(model), "score": pl.Float64}
-    return listed | ({"title": pl.String} if model.engine.names.has_titles else {})
-
-
-def _item_type(model: Model) -> Any:
-    return model.data.items.values.dtype.base_type()
-
-
-def needs_everyone(algorithm: Algorithm) -> bool:
-    """Whether a list is made from other users' histories, and not from item-sized state."""
-    is_voted = isinstance(algorithm, Neighbourhood) and algorithm.rank_by == "prediction"
-    return is_voted or isinstance(algorithm, UserKNN)
+    """The columns of the neighbours of `model`'s items."""
+    names = model.engine.names
+    item_type = names.ids.values.dtype.base_type()
+    columns = {"item": item_type, "rank": pl.Int64, "neighbor": item_type, "score": pl.Float64}
+    return columns | ({"title": pl.String} if names.has_titles else {})
 
 
 def recommendations(model: Model, dataset: Dataset, request: Request) -> LazyRDD[pl.DataFrame]:
+    """The lists of all the users of `dataset`, to which `model` was fitted."""
     algorithm = model.algorithm
-    if not isinstance(algorithm, Neighbourhood) or not needs_everyone(algorithm):
+    if not (isinstance(algorithm, Neighbourhood) and algorithm.needs_all_histories):
         return dataset.blocks.flat_map(request.lists)
     by = _by_prediction if algorithm.rank_by == "prediction" else _by_neighbours
     return by(algorithm, dataset, model.engine.stats.counts, request)
 
 
-def similar_from_state(dataset: Dataset, request: Request, items: Array) -> LazyRDD[pl.DataFrame]:
+def neighbours(model: Model, dataset: Dataset, request: Request, items: Array) -> LazyRDD[pl.DataFrame]:
+    """The neighbours of `items`: from the state of `model` where that has them, else from `dataset`."""
+    scorer, algorithm = model.engine.scorer, model.algorithm
+    is_in_state = type(scorer).similar_items is not Scorer.similar_items
+    if is_in_state and isinstance(algorithm, Neighbourhood):
+        # k must not cut a long or a filtered list short, and the state has no similarities below 0.
+        k = algorithm.neighbours_for("sum")
+        is_whole = k is None or (request.n <= k and bool(request.selection.allowed.all()))
+        is_in_state = is_whole and algorithm.positive_only
+    if not is_in_state:
+        return _neighbours_in_data(dataset, scorer.comparison, model.engine.stats.counts, request, items)
     parts = min(dataset.cluster.cores, -(-len(items) // 2048))
     return dataset.cluster.numbers(parts).flat_map(lambda part: request.neighbours(items[part::parts]))
 
 
-def similar_from_data(
+def _neighbours_in_data(
     dataset: Dataset, comparison: Comparison, counts: Array, request: Request, items: Array
 ) -> LazyRDD[pl.DataFrame]:
     groups = groups_for(dataset, comparison, counts, of_users=False)
@@ -145,7 +134,7 @@ def similar_from_data(
         asked = items[(items >= near.first) & (items < near.first + near.table.n_rows)]
         return request.neighbours(asked, near.table.take(asked - near.first))
 
-    return nearest_of(groups, request.n, rounds, request.allowed).flat_map(listed)
+    return nearest_of(groups, request.n, rounds, request.selection.allowed).flat_map(listed)
 
 
 def _parts(dataset: Dataset, rounds: int) -> LazyRDD[tuple[int, Block]]:
@@ -160,13 +149,13 @@ def _by_prediction(
     algorithm: Neighbourhood, dataset: Dataset, counts: Array, request: Request
 ) -> LazyRDD[pl.DataFrame]:
     predictor = KnnPredictor.of(algorithm, dataset, counts)
-    pair_keys = max(size.users for size in dataset.block_sizes) * len(counts)
+    pairs = max(size.users for size in dataset.block_sizes) * len(counts)
     job = "predicting every user's rating of every item"
-    rounds = rounds_for(pair_keys * predictor.neighbours_per_pair, job, "use rank_by=sum, or als")
+    rounds = rounds_for(pairs * predictor.neighbours_per_pair, job, "use rank_by=sum, or als")
 
     def listed(answered: tuple[QueryBatch, Array]) -> Iterator[pl.DataFrame]:
         batch, ratings = answered
-        data = request.side.value.model.data
+        data = request.model.value.engine.data
         return request.lists(batch.block, PrecomputedRatings(data, algorithm, batch.pair_keys(), ratings))
 
     batches = _parts(dataset, rounds).map(lambda part: QueryBatch(*part, None))
@@ -179,21 +168,21 @@ def _by_neighbours(
     """user-knn. Neighbours' histories stay in their blocks, each of which sends its share of the sums."""
     groups = groups_for(dataset, algorithm.comparison_for("sum", dataset.data), counts, of_users=True)
     k, count, cuts = algorithm.neighbours_for("sum"), len(groups), groups.cuts
-    usual = min(k or dataset.n_users, dataset.n_users)
-    sums = min(2 * usual * dataset.n_pairs / dataset.n_users, count * len(counts))
+    per_user = min(k or dataset.n_users, dataset.n_users)
+    sums = min(2 * per_user * dataset.n_pairs / dataset.n_users, count * len(counts))
     job = f"user-knn with k={k or 'all'} on {dataset.n_users:,} users"
-    candidates = groups.largest * max(sums, min(usual * count, dataset.n_users))
+    candidates = groups.largest * max(sums, min(per_user * count, dataset.n_users))
     rounds = rounds_for(candidates, job, "set a smaller k, or use item-knn or ials")
 
-    def asked(near: NeighbourBatch) -> Iterator[tuple[int, Any]]:
+    def weights_by_block(near: NeighbourBatch) -> Iterator[tuple[int, Any]]:
         table = near.table
         for number, (start, stop) in enumerate(pairwise(cuts)):
             own = table.where((table.indices >= start) & (table.indices < stop))
             own = Sparse(own.indptr, own.indices - np.uint32(start), own.values, stop - start)
             yield number * rounds + near.address % rounds, (near.address, own)
 
-    def offered(block: Block) -> Iterator[tuple[int, Sparse]]:
-        summed = algorithm.summed(block.histories, request.side.value.model.data)
+    def histories_by_round(block: Block) -> Iterator[tuple[int, Sparse]]:
+        summed = algorithm.summed(block.histories, request.model.value.engine.data)
         return ((block.number * rounds + part, summed) for part in range(rounds))
 
     def contributions(received: tuple[Any, ...]) -> Iterator[tuple[int, Any]]:
@@ -203,10 +192,12 @@ def _by_neighbours(
     def listed(received: tuple[Any, ...]) -> Iterator[pl.DataFrame]:
         _, (block,), found = received
         in_order = [share for _, share in sorted(found, key=lambda each: each[0])]
-        return request.lists(block, _Sums(request.side.value.model.data, in_order))
+        return request.lists(block, _Sums(request.model.value.engine.data, in_order))
 
-    wanted = nearest_of(groups, k, rounds).flat_map(asked)
-    found = shuffle(count * rounds, dataset.blocks.flat_map(offered), wanted).flat_map(contributions)
+    wanted = nearest_of(groups, k, rounds).flat_map(weights_by_block)
+    found = shuffle(count * rounds, dataset.blocks.flat_map(histories_by_round), wanted).flat_map(
+        contributions
+    )
     return shuffle(count * rounds, _parts(dataset, rounds), found).flat_map(listed)
 
 
@@ -216,15 +207,27 @@ def _product(left: Sparse, right: Sparse) -> Sparse:
     return Sparse.of(product.indptr, product.indices, product.data, right.n_cols)
 
 
+class _Neighbours(Scorer):
+    """Offers neighbours that have already been found: a row for each item that it will be asked about."""
+
+    def __init__(self, data: Interactions, found: Sparse) -> None:
+        super().__init__(data)
+        self._found = found
+
+    def scores(self, histories: Histories) -> Array:
+        raise NotImplementedError
+
+    def similar_items(self, items: Array, top: TopKHeaps) -> None:
+        offer_sparse(top, self._found)
+
+
 class _Sums(Scorer):
     """Scores that are the sum of some tables, each with a row for every user of a block."""
 
     def __init__(self, data: Interactions, shares: list[Sparse]) -> None:
         super().__init__(data)
-        self._shares, self._firsts = (
-            Sparse.stacked(shares, data.n_items),
-            np.arange(len(shares)) * shares[0].n_rows,
-        )
+        self._shares = Sparse.stacked(shares, data.n_items)
+        self._firsts = np.arange(len(shares)) * shares[0].n_rows
 
     def _rows(self, histories: Histories) -> Sparse:
         rows = (histories.users[:, None] + self._firsts).ravel()

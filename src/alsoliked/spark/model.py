@@ -3,22 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self, overload
+from typing import Any, Self, Unpack, overload
 
 import numpy as np
 import polars as pl
 from pyspark import Broadcast
 from pyspark.sql import DataFrame, SparkSession
 
-from alsoliked.algorithms.item_knn import ItemKNN
-from alsoliked.algorithms.rp3beta import RP3Beta
-from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.io import ReadOptions, read_pairs
+from alsoliked.io.notices import warn_of_dropped
 from alsoliked.model.model import Model
 from alsoliked.model.predicting import require_predictor
 from alsoliked.progress import task
-from alsoliked.spark import lists as listing
+from alsoliked.ranking.filter_options import FilterKeywords
+from alsoliked.spark import lists
 from alsoliked.spark.cluster import Cluster, written_parts
 from alsoliked.spark.dataframes import frame_of_rows
 from alsoliked.spark.dataset import Dataset
@@ -33,48 +32,56 @@ from alsoliked.spark.sources import is_spark_source, open_source
 
 
 class SparkModel:
-    """Made by `fit` and `load`. Its answers are lazy DataFrames, which can be used until it is closed.
-
-    `**filters` are those of `Model`, on top of the ones that this model was fitted with.
-    """
+    """Made by `fit` and `load`. Its answers are lazy DataFrames, which can be used until it is closed."""
 
     def __init__(self, items: Model, dataset: Dataset, inputs: Sequence[HadoopPath] = ()) -> None:
         self.items, self.dataset, self._inputs = items, dataset, inputs
         self.algorithm = items.algorithm
 
     @overload
-    def recommend_all(self, n: int = ..., *, output: None = ..., **filters: Any) -> DataFrame: ...
-    @overload
-    def recommend_all(self, n: int = ..., *, output: Location, **filters: Any) -> None: ...
     def recommend_all(
-        self, n: int = 10, *, output: Location | None = None, **filters: Any
+        self, n: int = ..., *, output: None = ..., **filters: Unpack[FilterKeywords]
+    ) -> DataFrame: ...
+    @overload
+    def recommend_all(self, n: int = ..., *, output: Location, **filters: Unpack[FilterKeywords]) -> None: ...
+    def recommend_all(
+        self, n: int = 10, *, output: Location | None = None, **filters: Unpack[FilterKeywords]
     ) -> DataFrame | None:
-        """user, rank, item, score, source and title for everyone: returned, or written to `output`."""
-        with one_line_errors():
-            lists = listing.recommendations(self.items, self.dataset, self._request(n, filters))
-            frame = frame_of_rows(
-                self.dataset.cluster.spark, lists, listing.list_columns(self.dataset.user_type, self.items)
-            )
-            return returned_or_written(frame, output, self._inputs)
+        """A list for every user, with the columns of `Model.recommend_all`.
 
-    def similar_items(self, item: object = None, n: int = 10, **filters: Any) -> DataFrame:
-        """item, rank, neighbor, score and title: for every item, or for the one with this id or title."""
+        Args:
+            n: The length of each list.
+            output: A folder to write the lists to, as Parquet. Without it, they are returned.
+            **filters: As on `Model`, on top of those that this model was fitted with.
+        """
+        with one_line_errors():
+            found = lists.recommendations(self.items, self.dataset, self._request(n, filters))
+            columns = lists.list_columns(self.dataset.user_type, self.items, filters)
+            return returned_or_written(
+                frame_of_rows(self.dataset.cluster.spark, found, columns), output, self._inputs
+            )
+
+    def similar_items(self, item: object = None, n: int = 10, **filters: Unpack[FilterKeywords]) -> DataFrame:
+        """The most similar items: item, rank, neighbor, score and, with a catalogue, title.
+
+        Args:
+            item: An id or a title. By default, every item.
+            n: The number of neighbours of each.
+            **filters: As on `Model`, on top of those that this model was fitted with.
+        """
         with one_line_errors():
             model, request = self.items, self._request(n, filters)
-            items = (
-                np.arange(model.data.n_items)
-                if item is None
-                else np.array([model.engine.names.require(item)])
-            )
-            if self._state_has_neighbours(request):
-                lists = listing.similar_from_state(self.dataset, request, items)
-            else:
-                comparison, counts = model.engine.scorer.comparison, model.engine.stats.counts
-                lists = listing.similar_from_data(self.dataset, comparison, counts, request, items)
-            return frame_of_rows(self.dataset.cluster.spark, lists, listing.neighbour_columns(model))
+            items = np.arange(model.data.n_items) if item is None else [model.engine.names.require(item)]
+            found = lists.neighbours(model, self.dataset, request, np.asarray(items))
+            return frame_of_rows(self.dataset.cluster.spark, found, lists.neighbour_columns(model))
 
     def predict(self, pairs: Any, **options: Any) -> DataFrame:
-        """user, item, prediction and source for each pair of a table or list, in the order asked."""
+        """Predicted ratings: user, item, prediction and source, in the order asked.
+
+        Args:
+            pairs: Users and items, as a Spark DataFrame, paths, or anything that `Model.predict_many` takes.
+            **options: Input options for `pairs`.
+        """
         require_predictor(self.algorithm, self.items.data)
         cluster = self.dataset.cluster
         with one_line_errors():
@@ -82,15 +89,15 @@ class SparkModel:
                 pairs, options = cluster.spark.createDataFrame(_as_arrow(pairs, options)), {}
             given = ReadOptions.of(options)
             read = ingest(cluster, open_source(cluster, pairs, given), given, ids_only=True)
-            read.warn_of(read.left_out)
+            warn_of_dropped(read.stats.rows, read.left_out, read.bad_rows)
             return frame_of_rows(
-                cluster.spark, *predictions(self.items, self._predicting_side, self.dataset, read)
+                cluster.spark, *predictions(self.items, self._broadcast_with_baseline, self.dataset, read)
             )
 
     predict_many = predict
 
     def save(self, path: Location) -> None:
-        """Write a model folder, with the histories. It replaces an earlier one only once it is whole."""
+        """Write a model folder, with the histories, to `path`. An earlier one stays until it is whole."""
         with one_line_errors():
             write_folder(self._with_baseline, self.dataset, self.dataset.cluster.path(path), self._inputs)
 
@@ -101,7 +108,7 @@ class SparkModel:
             return self._with_baseline
 
     def export(self, path: Location) -> None:
-        """Write `to_local()` as an ordinary model file, on the driver."""
+        """Write `to_local()` as an ordinary model file, to `path` on the driver."""
         self.to_local().save(path)
 
     def close(self) -> None:
@@ -135,29 +142,26 @@ class SparkModel:
         return Model(replace(self.items.contents, baseline=self.dataset.baseline))
 
     @cached_property
-    def _side(self) -> Broadcast[BroadcastModel]:
+    def _broadcast(self) -> Broadcast[BroadcastModel]:
         return self.dataset.cluster.broadcast(BroadcastModel(self.items.contents))
 
     @cached_property
-    def _predicting_side(self) -> Broadcast[BroadcastModel]:
+    def _broadcast_with_baseline(self) -> Broadcast[BroadcastModel]:
         return self.dataset.cluster.broadcast(BroadcastModel(self._with_baseline.contents))
 
-    def _request(self, n: int, filters: dict[str, Any]) -> Request:
+    def _request(self, n: int, filters: FilterKeywords) -> Request:
         selection = self.items.engine.selection(**filters)
-        return Request(self._side, whole_number("n", n, 1), selection)
-
-    def _state_has_neighbours(self, request: Request) -> bool:
-        algorithm = self.algorithm
-        if isinstance(algorithm, ItemKNN) and algorithm.rank_by == "sum":
-            # k must not cut a long or a filtered list short, and the state has no similarities below 0.
-            k = algorithm.neighbours_for("sum")
-            is_whole = k is None or (request.n <= k and bool(request.allowed.all()))
-            return is_whole and algorithm.positive_only
-        return isinstance(algorithm, RP3Beta) or isinstance(self.items.engine.scorer, Factors)
+        return Request(self._broadcast, whole_number("n", n, 1), selection)
 
 
 def load(path: Location, spark: SparkSession | None = None, *, scratch: Location | None = None) -> SparkModel:
-    """Open a model folder. Its users are read when they are needed, so it must stay in place."""
+    """Open a model folder. Its users are read when they are needed, so it must stay in place.
+
+    Args:
+        path: The folder.
+        spark: The session. By default, the one in force or a local one.
+        scratch: A folder that every machine can reach, for working copies.
+    """
     with one_line_errors():
         cluster = Cluster(spark or session(), scratch)
         folder = cluster.path(path)
@@ -165,18 +169,18 @@ def load(path: Location, spark: SparkSession | None = None, *, scratch: Location
 
 
 def require_item_side(model: Model, outcome: str) -> None:
-    if listing.needs_everyone(model.algorithm):
-        name = model.algorithm.name + (
-            "" if model.algorithm.name == "user-knn" else " with rank_by=prediction"
-        )
+    """Refuse a `model` that needs every history. `outcome` says what cannot be done with it."""
+    if model.algorithm.needs_all_histories:
         raise AlsoLikedError(
-            f"{name} works from all users' histories, so it {outcome}; use item-knn, rp3beta, als or ials"
+            f"{model.spec} works from all users' histories, so it {outcome}; "
+            "use a method that does not, such as ials"
         )
 
 
 def returned_or_written(
     frame: DataFrame, output: Location | None, inputs: Iterable[HadoopPath]
 ) -> DataFrame | None:
+    """`frame` itself or, with an `output`, None once it is written there. `inputs` are never replaced."""
     if output is None:
         return frame
     with (

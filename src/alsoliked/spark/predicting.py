@@ -14,6 +14,7 @@ from alsoliked.algorithms.knn import Neighbourhood
 from alsoliked.data.ids import Ids
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import starts
+from alsoliked.model.engine import Engine
 from alsoliked.model.model import Model
 from alsoliked.spark.blocks import Block, block_of, by_address
 from alsoliked.spark.dataframes import Columns
@@ -28,9 +29,16 @@ _PAIRS_PER_TASK = 2_000_000
 
 
 def predictions(
-    model: Model, side: Broadcast[BroadcastModel], dataset: Dataset, read: IngestedInput
+    model: Model, broadcast: Broadcast[BroadcastModel], dataset: Dataset, read: IngestedInput
 ) -> tuple[LazyRDD[pl.DataFrame], Columns]:
-    """`side` must hold the baseline."""
+    """The predicted ratings, and their columns.
+
+    Args:
+        model: The item side, on the driver.
+        broadcast: The same with its baseline, on the executors.
+        dataset: The users that it was fitted to.
+        read: The pairs to predict.
+    """
     algorithm, total, blocks = model.algorithm, read.stats.n_kept, len(dataset.block_sizes)
     kinds = {"user": (read.stats.id_type("user"), dataset.user_type)}
     kinds["item"] = (read.stats.id_type("item"), model.data.items.values.dtype)
@@ -42,26 +50,30 @@ def predictions(
     rounds = rounds_for(
         total / blocks * cost, f"predicting {total:,} ratings at once", "ask for them in parts"
     )
-    batches = _query_batches(side, dataset, read, id_types, rounds)
+    batches = _query_batches(broadcast, dataset, read, id_types, rounds)
 
-    def by_votes(answered: tuple[QueryBatch, Array]) -> pl.DataFrame:
+    def from_neighbours(answered: tuple[QueryBatch, Array]) -> pl.DataFrame:
         assert isinstance(algorithm, Neighbourhood)
         batch, ratings = answered
-        voted = copy.copy(side.value.model)
-        voted.engine.scorer = PrecomputedRatings(voted.data, algorithm, batch.pair_keys(), ratings)
-        return _rated(voted, batch)
+        engine = copy.copy(broadcast.value.engine)
+        engine.scorer = PrecomputedRatings(engine.data, algorithm, batch.pair_keys(), ratings)
+        return _rated(engine, batch)
 
     if predictor is None:
-        answers = batches.map(lambda batch: _rated(side.value.model_for(batch.block), batch))
+        answers = batches.map(lambda batch: _rated(broadcast.value.engine_for(batch.block), batch))
     else:
-        answers = predictor.answer(batches, rounds).map(by_votes)
+        answers = predictor.answer(batches, rounds).map(from_neighbours)
     sent = answers.flat_map(lambda rows: by_address((rows["asked"] // _PAIRS_PER_TASK).to_numpy(), rows))
     in_order = shuffle(total // _PAIRS_PER_TASK + 1, sent).map(lambda got: pl.concat(got[1]).sort("asked"))
     return in_order, id_types | {"prediction": pl.Float64, "source": pl.String}
 
 
 def _query_batches(
-    side: Broadcast[BroadcastModel], dataset: Dataset, read: IngestedInput, id_types: Columns, rounds: int
+    broadcast: Broadcast[BroadcastModel],
+    dataset: Dataset,
+    read: IngestedInput,
+    id_types: Columns,
+    rounds: int,
 ) -> LazyRDD[QueryBatch]:
     orders, bounds = sorted(read.stats.kept), dataset.bounds
     before = dict(
@@ -73,13 +85,13 @@ def _query_batches(
         rows = batch.rows.cast(id_types).with_columns(asked=asked)  # type: ignore[arg-type]
         return by_address(block_of(rows["user"], bounds) * rounds + asked % rounds, rows)
 
-    def batch(received: tuple[Any, ...]) -> Iterator[QueryBatch]:
+    def query_batch(received: tuple[Any, ...]) -> Iterator[QueryBatch]:
         address, (block,), parts = received
         if parts:
             pairs = pl.concat(parts).sort("asked")
             rows, items = (
                 Ids(block.users).positions(pairs["user"]),
-                side.value.model.data.items.positions(pairs["item"]),
+                broadcast.value.engine.data.items.positions(pairs["item"]),
             )
             keys = np.unique((rows.astype(np.int64) * block.table.n_cols + items)[(rows >= 0) & (items >= 0)])
             yield QueryBatch(address, block, keys, pairs.with_columns(row=rows, position=items))
@@ -87,15 +99,15 @@ def _query_batches(
     blocks = dataset.blocks.flat_map(
         lambda block: ((block.number * rounds + at, block) for at in range(rounds))
     )
-    return shuffle(len(dataset.block_sizes) * rounds, blocks, read.batches.flat_map(pairs_sent)).flat_map(
-        batch
-    )
+    received = shuffle(len(dataset.block_sizes) * rounds, blocks, read.batches.flat_map(pairs_sent))
+    return received.flat_map(query_batch)
 
 
-def _rated(model: Model, batch: QueryBatch) -> pl.DataFrame:
-    pairs: pl.DataFrame = batch.extra
+def _rated(engine: Engine, batch: QueryBatch) -> pl.DataFrame:
+    pairs = batch.asked
+    assert pairs is not None
     rows = pairs["row"].replace(-1, batch.block.table.n_rows).to_numpy()
-    answers = model.engine.ratings(_with_unknown_user(batch.block), rows, pairs["position"].to_numpy())
+    answers = engine.ratings(_with_unknown_user(batch.block), rows, pairs["position"].to_numpy())
     return pairs.select("asked", "user", "item").hstack(answers)
 
 
@@ -103,4 +115,4 @@ def _with_unknown_user(block: Block) -> Any:
     """The block's histories and, last, an empty one for any user that it does not know."""
     histories = block.histories
     table = histories.table._replace(indptr=starts(np.append(histories.table.lengths, 0)))
-    return replace(histories, table=table, users=np.append(histories.users, -1))
+    return replace(histories, table=table, users=np.append(histories.users, -1), make_events=None)

@@ -4,13 +4,14 @@ import os
 from dataclasses import replace
 from typing import Any, overload
 
+import numpy as np
 from pyspark.sql import DataFrame
 
-from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.algorithms.combined import Blend, Paired
-from alsoliked.algorithms.personal_rank import PersonalRank
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.io import ReadOptions
+from alsoliked.io.reader import options_like
+from alsoliked.model import queries
+from alsoliked.model.engine import Engine
 from alsoliked.model.model import Model, load
 from alsoliked.model.saving import Contents
 from alsoliked.progress import log
@@ -22,11 +23,13 @@ from alsoliked.spark.fitting import checked_blocks, closed_on_failure, split_opt
 from alsoliked.spark.folders import read_folder
 from alsoliked.spark.hadoop_fs import HadoopPath, Location, check_replaceable
 from alsoliked.spark.ingesting import ingest
-from alsoliked.spark.lists import BroadcastModel, Request, list_columns, needs_everyone
+from alsoliked.spark.lists import BroadcastModel, Request, list_columns
 from alsoliked.spark.model import SparkModel, require_item_side, returned_or_written
 from alsoliked.spark.sources import Source, open_source, session_for
 
 AnyModel = Model | SparkModel | Location
+
+_USERS_CHECKED = 32
 
 
 @overload
@@ -45,9 +48,16 @@ def recommend(
     scratch: Location | None = None,
     **options: Any,
 ) -> DataFrame | None:
-    """A list for each user of `histories`, from their rows in it alone, as `recommend(history=...)` gives.
+    """A list for each user of a table, from their rows in it alone, as `recommend(history=...)` gives.
 
-    `model` is a model or the path of its file or folder. `histories` and the options are as in `fit`.
+    Args:
+        model: A model, or the path of its file or folder.
+        histories: A Spark DataFrame, or paths of CSV or Parquet files.
+        n: The length of each list.
+        output: A folder to write the lists to, as Parquet. Without it, they are returned.
+        blocks: The number of parts that the users are cut into.
+        scratch: A folder that every machine can reach, for a working copy of `histories`.
+        **options: Input options, such as `ordered=True`, and filters.
     """
     reading, filters = split_options(options)
     with one_line_errors(), closed_on_failure(Cluster(session_for(histories), scratch)) as cluster:
@@ -63,16 +73,17 @@ def recommend(
 
 
 def open_model(cluster: Cluster, model: AnyModel) -> tuple[Model, list[HadoopPath]]:
+    """`model` on the driver, and the path on `cluster` that it was read from, if any."""
     if isinstance(model, Model):
         return model, []
     if isinstance(model, SparkModel):
         return model.items, []
     if not isinstance(model, str | os.PathLike):
         raise AlsoLikedError(f"give a model, or the path of one, not {type(model).__name__}")
-    if (place := cluster.path(model)).is_folder() or not place.exists():
-        return read_folder(cluster, place)[0], [place]
-    with place.downloaded() as path:
-        return load(path), [place]
+    if (path := cluster.path(model)).is_folder() or not path.exists():
+        return read_folder(cluster, path)[0], [path]
+    with path.downloaded() as copy:
+        return load(copy), [path]
 
 
 def score_source(
@@ -84,15 +95,21 @@ def score_source(
     filters: dict[str, Any],
     blocks: int | None,
 ) -> DataFrame:
+    """`recommend`, once the model and the `source` are open: `source` is read under `reading`."""
     n, blocks, selection = whole_number("n", n, 1), checked_blocks(blocks), model.engine.selection(**filters)
     reading, contents = _as_the_model_reads(reading, model), _to_broadcast(model)
     size = sum(array.nbytes for array in contents.state.values()) + 16 * len(contents.data)
     require_broadcastable(size, cluster.limit, "the model", "use a smaller one")
-    dataset, raw_blocks = assemble(cluster, ingest(cluster, source, reading), blocks, like=model.data)
+    read = ingest(cluster, source, reading)
+    if model.data.event_weights and read.roles.event and not reading.event_weights:
+        raise AlsoLikedError(
+            f"{source.table.name} has event types, which the model weighs; give its --event-weights"
+        )
+    dataset, raw_blocks = assemble(cluster, read, blocks, keep_events=True, like=model.data)
     raw_blocks.release()  # nothing would free them later, and the lists take one more pass at most
     request = Request(cluster.broadcast(BroadcastModel(contents)), n, selection)
     return frame_of_rows(
-        cluster.spark, dataset.blocks.flat_map(request.lists), list_columns(dataset.user_type, model)
+        cluster.spark, dataset.blocks.flat_map(request.lists), list_columns(dataset.user_type, model, filters)
     )
 
 
@@ -100,29 +117,37 @@ def _as_the_model_reads(options: ReadOptions, model: Model) -> ReadOptions:
     feedback, scale = model.data.feedback, model.data.scale
     if options.items is not None:
         raise AlsoLikedError("--items is for training: the lists have the model's own titles; leave it out")
-    told = options.feedback or (
-        "ratings" if options.scale else "implicit" if options.event_weights else feedback
-    )
-    if told != feedback or (scale and options.scale not in (None, scale)):
+    options = options_like(model.data, options)
+    if options.feedback != feedback or (scale and options.scale != scale):
         holds = f"ratings from {scale}" if scale else "implicit feedback"
         raise AlsoLikedError(f"the model holds {holds}; leave out --feedback, --scale and --event-weights")
-    return replace(options, feedback=feedback, scale=scale)
+    return options
 
 
 def _to_broadcast(model: Model) -> Contents:
-    """The model without its users, where its lists do not depend on them."""
-    state = {name: array for name, array in model.contents.state.items() if name.split("/")[-1] != "users"}
-    data = without_users(model.data)
-    if _compares_with_users(model.algorithm):
-        if not model.data.complete:
-            require_item_side(model, "cannot score other histories")
-        log.info("This method works from the model file's own histories, so every executor is sent them.")
-        data = replace(model.data, log=None)
-    return replace(model.contents, state=state, data=data, stats=model.engine.stats, notes={})
+    """The model without its users, unless its lists depend on them."""
+    user_keys = model.algorithm.user_state_keys()
+    state = {name: array for name, array in model.contents.state.items() if name not in user_keys}
+    whole = replace(model.contents, stats=model.engine.stats, notes={})
+    if not model.data.complete:
+        require_item_side(model, "cannot score other histories")
+        return whole
+    item_side = replace(whole, state=state, data=without_users(model.data))
+    if not model.algorithm.needs_all_histories and _gives_same_lists(model, item_side):
+        return item_side
+    log.info("This method works from the model file's own histories, so every executor is sent them.")
+    return whole
 
 
-def _compares_with_users(algorithm: Algorithm) -> bool:
-    if isinstance(algorithm, Blend | Paired):
-        rankers = algorithm.parts[:1] if isinstance(algorithm, Paired) else algorithm.parts
-        return any(map(_compares_with_users, rankers))
-    return isinstance(algorithm, PersonalRank) or needs_everyone(algorithm)
+def _gives_same_lists(model: Model, item_side: Contents) -> bool:
+    """Tried on a few histories, since a plug-in's scorer may read the training rows without declaring it."""
+    users = np.unique(np.linspace(0, model.data.n_users - 1, _USERS_CHECKED, dtype=np.int32))
+    histories = replace(queries.of_users(model.data, users), users=np.full_like(users, -1), stored=False)
+    expected = model.engine.rank(histories, 10)
+    try:
+        found = Engine(item_side).rank(histories, 10)
+    except Exception:
+        return False
+    return np.array_equal(found.positions, expected.positions) and np.allclose(
+        found.scores, expected.scores, equal_nan=True
+    )

@@ -29,9 +29,12 @@ _JAVA = "install Java 17 or later (on Debian: apt install openjdk-17-jre-headles
 def session(
     master: str | None = None, settings: Mapping[str, str] | None = None, *, show_log: bool = False
 ) -> SparkSession:
-    """The session in force, else a new one: on `master`, or as spark-submit says, or in local mode.
+    """The session in force, else a new one.
 
-    `settings` are Spark's own, for a new session. Its log is hidden unless `show_log`.
+    Args:
+        master: The cluster's URL. By default, what spark-submit says, else local mode.
+        settings: Spark's own settings, for a new session.
+        show_log: Whether to show Spark's log.
     """
     if (running := running_session()) is not None:
         if master not in (None, running.sparkContext.master):
@@ -55,12 +58,14 @@ def session(
 
 
 def running_session() -> SparkSession | None:
+    """The session in force, if there is one."""
     if SparkContext._active_spark_context is None:
         return None
     return SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
 
 
 def has_java() -> bool:
+    """Whether Spark will find a Java program."""
     home = os.environ.get("JAVA_HOME")
     return shutil.which("java", path=Path(home, "bin") if home else None) is not None
 

@@ -1,4 +1,4 @@
-"""Items, or users, as groups of whole vectors. Comparing all with all is then a task for each two groups."""
+"""All-pairs similarity. The items (or users) are cut into groups, and one task compares each two groups."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -40,11 +40,12 @@ class Group(NamedTuple):
     compared: NonEmptyRows
     """A row for each dimension, a column for each member."""
     sizes: Array
+    """What the similarity divides by, such as each member's norm."""
     residuals: NonEmptyRows | None
-    """In the same layout, what each member says when a rating is predicted."""
+    """In the same layout, the members' rating residuals, where ratings are to be predicted."""
 
     def against(self, others: "Group", measure: Measure) -> tuple[SimilarityIndex, Vectors]:
-        """`others` as an index, and these members as its queries."""
+        """`others` as an index under `measure`, and these members as its queries."""
         rows = others.compared.find(self.compared.keys)
         index = SimilarityIndex(others.compared.table.take(rows[rows >= 0]), others.sizes, measure)
         queries = self.compared.table.take(np.flatnonzero(rows >= 0)).transposed()
@@ -67,7 +68,7 @@ class Groups:
 
 
 class NeighbourBatch(NamedTuple):
-    """The nearest neighbours, by their numbers among all, of the members from `first` on."""
+    """The nearest neighbours of the members from `first` on. Columns are numbers among all members."""
 
     address: int
     """The group's number × rounds + the round."""
@@ -75,15 +76,22 @@ class NeighbourBatch(NamedTuple):
     table: Sparse
 
 
-def rounds_for(candidates: float, job: str, instead: str) -> int:
-    """Into how many parts a task's queries are cut, so that what comes back for each part fits in memory."""
+def rounds_for(candidates: float, job: str, advice: str) -> int:
+    """Into how many parts, or rounds, to cut a task's queries so that each part's results fit in memory.
+
+    Args:
+        candidates: About how many numbers all of its queries would bring back.
+        job: What is being done, for the error if no number of rounds will do.
+        advice: What to do then.
+    """
     rounds = max(1, int(np.ceil(candidates / _CANDIDATES)))
     if rounds > _MOST_ROUNDS:
-        raise AlsoLikedError(f"{job} would send one task {candidates:,.0f} numbers, far too many; {instead}")
+        raise AlsoLikedError(f"{job} would send one task {candidates:,.0f} numbers, far too many; {advice}")
     return rounds
 
 
 def residuals_of(dataset: Dataset, centre: Baseline, values: Values) -> Values:
+    """Like `values`, but less the baseline `centre`, which is broadcast on the cluster of `dataset`."""
     shared = dataset.cluster.broadcast(centre)
     return lambda histories: shared.value.residuals(values(histories))[0]
 
@@ -96,7 +104,15 @@ def groups_for(
     of_users: bool,
     residuals: Values | None = None,
 ) -> Groups:
-    """The groups whose similarities are those of `Neighbours` on one machine."""
+    """Groups whose similarities are the same as on one machine.
+
+    Args:
+        dataset: The data.
+        comparison: The similarity and its settings.
+        counts: Each item's number of users.
+        of_users: Whether users are compared, and not items.
+        residuals: Gives the rating residuals, where ratings are to be predicted.
+    """
     values: Values = comparison.values
     if comparison.similarity == "pearson-baseline":
         fitted = dataset.baseline if dataset.data.scale else Baseline.fitted(dataset.ratings(values))
@@ -133,9 +149,20 @@ def item_groups(
     sizes: Callable[[int, Sparse], Array],
     residuals: Values | None = None,
 ) -> Groups:
-    """Ranges of items with about as many entries, and as many items. A very popular one is on its own."""
-    busy = np.sqrt(2 * min(dataset.cluster.cores, len(dataset.block_sizes) ** 2))
-    cuts = even_cuts(counts + counts.mean() / 2, int(max(FEWEST_GROUPS, busy, dataset.n_pairs / _GROUP)))
+    """Ranges of items with about as many entries each. A very popular item has a group to itself.
+
+    Args:
+        dataset: The data.
+        counts: Each item's number of users.
+        measure: The similarity.
+        values: Gives the entries that are compared.
+        sizes: Gives `Group.sizes`, from the number of a group's first item and a row for each of its items.
+        residuals: Gives the rating residuals, where ratings are to be predicted.
+    """
+    for_all_cores = np.sqrt(2 * min(dataset.cluster.cores, len(dataset.block_sizes) ** 2))
+    cuts = even_cuts(
+        counts + counts.mean() / 2, int(max(FEWEST_GROUPS, for_all_cores, dataset.n_pairs / _GROUP))
+    )
 
     def sent(block: Block) -> Iterator[tuple[int, Any]]:
         tables = [each(block.histories).transposed() for each in (values, residuals) if each]
@@ -157,7 +184,7 @@ def item_groups(
 def nearest_of(
     groups: Groups, k: int | None, rounds: int, allowed: Array | None = None
 ) -> LazyRDD[NeighbourBatch]:
-    """Each member's k most similar, best first, among those that are `allowed`. None keeps all."""
+    """The `k` nearest (None: all) of each member of `groups` among those `allowed`, in `rounds` parts."""
     count, cuts = len(groups), groups.cuts
 
     def to_group_pairs(group: Group) -> Iterator[tuple[int, Group]]:
@@ -184,11 +211,11 @@ def _candidates(
     measure: Measure, k: int | None, rounds: int, allowed: Array | None, group_pair: tuple[Any, ...]
 ) -> Iterator[tuple[int, Any]]:
     pair: list[Group] = group_pair[1]
-    for asking, others in zip(pair, reversed(pair), strict=True):
-        index, queries = asking.against(others, measure)
+    for queried, others in zip(pair, reversed(pair), strict=True):
+        index, queries = queried.against(others, measure)
         if allowed is not None:
             index = index.among(allowed[others.first : others.first + index.size])
         for part, start, stop in even_parts(queries.table.n_rows, rounds):
             near = nearest(index, queries.take(np.arange(start, stop)), k)
             near = near._replace(indices=near.indices + np.uint32(others.first))
-            yield asking.number * rounds + part, (others.number, asking.first + start, near)
+            yield queried.number * rounds + part, (others.number, queried.first + start, near)

@@ -12,20 +12,16 @@ from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql import types as sql
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.io.notices import nothing_left
 from alsoliked.io.options import ReadOptions, flag
-from alsoliked.io.table import (
-    SAMPLE_ROWS,
-    Table,
-    Types,
-    frame_table,
-    labels,
-    series,
-)
+from alsoliked.io.table import SAMPLE_ROWS, Table, Types, frame_table, labels, series
 from alsoliked.spark.chunks import ChunkedInput, chunks_of_rows, in_chunks
 from alsoliked.spark.cluster import Cluster
 from alsoliked.spark.csv_chunks import HEAD, CsvFormat, ends_outside_quotes, first_table
 from alsoliked.spark.hadoop_fs import HadoopPath
 from alsoliked.spark.sessions import session
+
+_NOT_FOR_SPARK = ("sheet", "table", "query", "users", "users_table", "users_query", "segment_col")
 
 
 @dataclass(frozen=True)
@@ -33,11 +29,12 @@ class Source:
     table: Table
     """Its name, its columns and a sample."""
     chunks: Callable[[Sequence[str], Types], ChunkedInput]
-    """Given the columns wanted, and the types that some of them may be given on the way."""
+    """Reads the columns that are named, and may parse some of them as the types that are given."""
     paths: Sequence[HadoopPath] = ()
 
 
 def session_for(data: object) -> SparkSession:
+    """The session of `data` if it is a DataFrame, else the one in force or a local one."""
     if not isinstance(data, DataFrame):
         return session()
     if not isinstance(data.sparkSession, SparkSession):
@@ -46,15 +43,17 @@ def session_for(data: object) -> SparkSession:
 
 
 def is_spark_source(data: object) -> bool:
+    """Whether `data` is a Spark DataFrame, a path, or several paths."""
     paths = data if isinstance(data, list | tuple) and data else [data]
     return isinstance(data, DataFrame) or all(isinstance(each, str | os.PathLike) for each in paths)
 
 
 def open_source(cluster: Cluster, data: Any, options: ReadOptions) -> Source:
-    if options.layout == "wide" or options.sheet is not None:
-        refused = "--layout=wide" if options.layout == "wide" else flag("sheet")
+    """`data`, a DataFrame or paths on `cluster`, ready to be read under `options`."""
+    refused = [flag(name) for name in _NOT_FOR_SPARK if getattr(options, name) is not None]
+    if refused := refused or ([] if options.layout in (None, "long") else [f"--layout={options.layout}"]):
         raise AlsoLikedError(
-            f"{refused} is not for Spark, which reads CSV or Parquet with a row per interaction"
+            f"{refused[0]} is not for Spark, which reads CSV or Parquet with a row per interaction"
         )
     if not is_spark_source(data):
         raise AlsoLikedError(
@@ -64,32 +63,32 @@ def open_source(cluster: Cluster, data: Any, options: ReadOptions) -> Source:
         return replace(_of_frame("the DataFrame", data, options, [], []), paths=_files_behind(data))
     paths = input_paths(cluster.spark, data)
     name = paths[0].name + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
-    first, patterns = _first_file(paths), [each_path.pattern for each_path in paths]
+    first, patterns = _first_file(paths), [each.pattern for each in paths]
     if first is None:
-        raise AlsoLikedError(f"{name} is empty: it has no rows of data; check the export")
+        raise nothing_left(name, {})
     head = first.head(HEAD)
     if head.startswith(b"PAR1"):
         return _of_frame(name, cluster.spark.read.parquet(*patterns), options, _origin(), paths)
     table, options = first_table(first.name, head, options)
     lines = cluster.spark.read.text(patterns, recursiveFileLookup=True)
     lines = lines.select(functions.col("value").cast("binary").alias("line"), *_origin())
-    text, roots = CsvFormat(table.columns, options), [each_path.uri for each_path in paths]
+    text, roots = CsvFormat(table.columns, options), [each.uri for each in paths]
 
     def chunks(columns: Sequence[str], types: Types) -> ChunkedInput:
-        split = partial(text.run, columns, types)
+        split = partial(text.chunk, columns, types)
         return ChunkedInput(lines, lambda batches: map(split, in_chunks(batches, roots, ends_outside_quotes)))
 
     return Source(replace(table, name=name), chunks, paths)
 
 
 def input_paths(spark: SparkSession, paths: Any) -> list[HadoopPath]:
-    """What the paths and globs stand for, each once."""
+    """The files and folders that `paths`, which may be globs, stand for in `spark`, each once."""
     found: dict[str, HadoopPath] = {}
     for path in paths if isinstance(paths, list | tuple) else [paths]:
         if not (matches := HadoopPath.of(spark, path).matches()):
             raise AlsoLikedError(f"cannot read {path}: there is no such file or folder")
-        for each_path in matches:
-            found.setdefault(each_path.uri, each_path)
+        for each in matches:
+            found.setdefault(each.uri, each)
     return list(found.values())
 
 
@@ -100,19 +99,17 @@ def _files_behind(frame: DataFrame) -> list[HadoopPath]:
 
 
 def _first_file(paths: Sequence[HadoopPath]) -> HadoopPath | None:
-    for each_path in paths:
-        if not each_path.is_folder():
-            if each_path.head(1):
-                return each_path
-        elif found := _first_file(
-            [each_path / name for name in sorted(each_path.entries()) if name[0] not in "._"]
-        ):
+    for each in paths:
+        if not each.is_folder():
+            if each.head(1):
+                return each
+        elif found := _first_file([each / name for name in sorted(each.entries()) if name[0] not in "._"]):
             return found
     return None
 
 
 def _origin() -> list[Column]:
-    """Spark packs files into tasks by size, so only these tell the order of the rows."""
+    """Each row's file and offset. Spark packs files into tasks by size, so nothing else gives the order."""
     named = {"file": "file_path", "offset": "file_block_start"}
     return [functions.col(f"_metadata.{field}").alias(name) for name, field in named.items()]
 
@@ -134,7 +131,7 @@ def _of_frame(
     rows = selected(list(fields)).take(SAMPLE_ROWS)
     sample = pl.DataFrame([series(column, [row[at] for row in rows]) for at, column in enumerate(fields)])
     is_unnamed = all(each in (f"_c{at}", f"_{at + 1}") for at, each in enumerate(fields))
-    roots = [each_path.uri for each_path in paths]
+    roots = [each.uri for each in paths]
 
     def chunks(columns: Sequence[str], _types: Types) -> ChunkedInput:
         return chunks_of_rows(selected(columns, *origin), columns, roots)

@@ -1,4 +1,4 @@
-"""What surrounds our code in an executor's Python worker."""
+"""Setting up an executor's Python worker around each task."""
 
 import gc
 import os
@@ -20,7 +20,7 @@ _modules_when_frozen = 0
 
 
 def run_task(work: Callable[[Iterator[Any]], Iterator[Any]], given: Iterable[Any]) -> Iterator[Any]:
-    """`work`, held to the cores that Spark gave the task."""
+    """Run `work` on a task's `given` elements, on only as many threads as Spark gave the task cores."""
     task = TaskContext.get()
     cores = max(1, int(task.cpus())) if task else 1
     with use_threads(cores), ExitStack() as stack:
@@ -34,12 +34,13 @@ def run_task(work: Callable[[Iterator[Any]], Iterator[Any]], given: Iterable[Any
 
 
 def task_number() -> int:
+    """The running task's partition, or 0 on the driver."""
     task = TaskContext.get()
     return task.partitionId() if task else 0
 
 
 def _speed_up_next_task() -> None:
-    """Between tasks, a worker rereads its zip files' lists and collects garbage: longer than a small task."""
+    """Skip the rereading of zip files and the garbage collection between tasks, which outlast a small one."""
     global _modules_when_frozen
     for path, finder in list(sys.path_importer_cache.items()):
         if isinstance(finder, zipimporter):  # an import makes it again, if one needs it
