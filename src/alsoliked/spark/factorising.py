@@ -222,7 +222,7 @@ def _solve_items(
     if slices[0].fixed.gram is None:
         fixed = FixedSide(users, offsets=np.zeros(len(users)))
     else:
-        fixed = FixedSide(users, gram=sum(each.fixed.gram for each in slices))
+        fixed = FixedSide(users, gram=np.sum([each.fixed.gram for each in slices], axis=0))
     items, lengths = (
         zeros(table.n_rows, objective.unknowns),
         np.sum([each.lengths for each in slices], axis=0),

@@ -37,7 +37,7 @@ class Trained(NamedTuple):
 @singledispatch
 def train(algorithm: Algorithm, dataset: Dataset, stats: ItemStats) -> Trained:
     """Fit the resolved `algorithm` to `dataset`, whose items have these `stats`."""
-    if type(algorithm).learn is not Algorithm.learn:
+    if not algorithm.needs_all_histories:  # such a method works from the blocks, and has no state
         raise AlsoLikedError(f"{algorithm.name} declares runs_on_spark, but Spark has no way to fit it")
     return Trained({})
 
