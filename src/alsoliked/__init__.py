@@ -9,7 +9,10 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without NumPy, Polars or Numba.
 _HOMES = {
-    "errors": "AlsoLikedError",
+    "errors": "AlsoLikedError NotReplacedError",
+    "lifecycle.erasing": "forget",
+    "lifecycle.replacing": "rollback",
+    "lifecycle.retraining": "retrain",
     "data.interactions": "Interactions",
     "io": "read",
     "io.event_backups": "backup restore",
@@ -60,10 +63,13 @@ if TYPE_CHECKING:
     from alsoliked.api import evaluate, fit, similarity
     from alsoliked.data.histories import Histories
     from alsoliked.data.interactions import Interactions
-    from alsoliked.errors import AlsoLikedError
+    from alsoliked.errors import AlsoLikedError, NotReplacedError
     from alsoliked.evaluation.report.report import Report
     from alsoliked.io import read
     from alsoliked.io.event_backups import backup, restore
+    from alsoliked.lifecycle.erasing import forget
+    from alsoliked.lifecycle.replacing import rollback
+    from alsoliked.lifecycle.retraining import retrain
     from alsoliked.machine import use_threads
     from alsoliked.model.model import Model, load
     from alsoliked.tuning.auto import Auto
@@ -84,6 +90,7 @@ __all__ = [
     "Interactions",
     "ItemKNN",
     "Model",
+    "NotReplacedError",
     "PersonalRank",
     "Popular",
     "RP3Beta",
@@ -95,11 +102,14 @@ __all__ = [
     "evaluate",
     "fit",
     "flag",
+    "forget",
     "load",
     "number",
     "read",
     "register",
     "restore",
+    "retrain",
+    "rollback",
     "similarity",
     "use_threads",
     "weight_matrix",

@@ -45,6 +45,10 @@ class NotFoundError(AlsoLikedError):
     """A user, item or title that the model does not know."""
 
 
+class NotReplacedError(AlsoLikedError):
+    """A model was left as it is, because what was to replace it looks worse."""
+
+
 @contextmanager
 def called_from_shell() -> Iterator[None]:
     """Within this block, messages spell options as the command line does."""

@@ -27,6 +27,11 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
     return _head(path).startswith(MODEL_MARK)
 
 
+def previous_model(path: str | os.PathLike[str]) -> Path:
+    """Where `retrain` keeps the model that it has replaced."""
+    return Path(f"{Path(path).expanduser().resolve()}.previous")
+
+
 def is_database(path: str | os.PathLike[str]) -> bool:
     """Whether this is a SQLite file. Ask before opening a file, since one in use must not be opened."""
     return _head(path) == DATABASE_MARK
@@ -94,15 +99,16 @@ def atomic_write(
 
 
 @contextmanager
-def replacement(path: Path, permissions: Permissions) -> Iterator[BinaryIO]:
+def replacement(path: Path, permissions: Permissions, like: Path | None = None) -> Iterator[BinaryIO]:
     """The core of `atomic_write`, which replaces any kind of file and raises `OSError`.
 
-    The bytes go to a hidden `.partial` file, whose path is the stream's `name`.
+    The bytes go to a hidden `.partial` file, whose path is the stream's `name`. The new file takes
+    the owner and permissions of the one that it replaces, or else of `like`.
     """
     target = path.resolve()  # write through a link, not over it
     delete_abandoned_files(target)
     partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
-    replaced = target.stat() if target.exists() else None
+    replaced = next((file.stat() for file in (target, like) if file and file.exists()), None)
     _unfinished.add(partial)
     try:
         with open(partial, "wb", opener=lambda *_: permissions.create(partial, replaced)) as stream:

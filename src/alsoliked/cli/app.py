@@ -13,9 +13,11 @@ from alsoliked.cli.commands import add_command, new_app
 from alsoliked.cli.demo import demo
 from alsoliked.cli.download import download
 from alsoliked.cli.evaluate import evaluate
+from alsoliked.cli.forget import forget
 from alsoliked.cli.inspect import inspect
 from alsoliked.cli.predict import predict
 from alsoliked.cli.recommend import recommend
+from alsoliked.cli.retrain import retrain, rollback
 from alsoliked.cli.serve import serve
 from alsoliked.cli.similar import similar
 from alsoliked.cli.similarity import similarity
@@ -60,6 +62,9 @@ add_command(app, predict)
 add_command(app, update)
 add_command(app, evaluate)
 add_command(app, serve)
+add_command(app, retrain)
+add_command(app, rollback)
+add_command(app, forget)
 add_command(app, backup, threads=False)
 add_command(app, restore, threads=False)
 add_command(app, algorithms, threads=False)

@@ -27,12 +27,17 @@ def check_output(path: str, *inputs: Inputs, is_model: bool = False) -> None:
         raise AlsoLikedError(f"cannot write {path}: there is no folder {target.parent}; make it first")
     if not os.access(folder, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
         raise AlsoLikedError(f"cannot write {path}: permission denied; choose another place")
-    sources = [one for each in inputs if each for one in ([each] if isinstance(each, str) else each)]
+    sources = listed_inputs(*inputs)
     if target.exists() and (
         any(map(target.samefile, input_files(sources))) or ("-" in sources and _is_piped_in(target))
     ):
         raise AlsoLikedError(f"{path} is an input of this command, and would be lost; write to another file")
     require_replaceable(path, by_model=is_model)
+
+
+def listed_inputs(*inputs: Inputs) -> list[str]:
+    """A command's inputs, each of which may be absent, one or several, as one list."""
+    return [one for each in inputs if each for one in ([each] if isinstance(each, str) else each)]
 
 
 def _is_piped_in(file: Path) -> bool:

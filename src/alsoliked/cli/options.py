@@ -24,6 +24,15 @@ MoreFiles = Annotated[
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, as written by train.")]
 ModelOutput = Annotated[str, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")]
+EventDatabases = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--events",
+        metavar="DB",
+        help="An event database besides MODEL.events.db and those that the model knows.",
+    ),
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace the model even if the new one looks worse.")]
 Count = Annotated[int, typer.Option("-n", metavar="N", min=1, help="The length of each list.")]
 Seed = Annotated[int | None, typer.Option(metavar="N", min=0, help="Seed of the random numbers. Default: 0.")]
 Spec = Annotated[

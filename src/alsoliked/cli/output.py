@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -10,9 +11,10 @@ import typer
 
 from alsoliked.cli import terminal
 from alsoliked.cli.commands import Group, misused
-from alsoliked.cli.guards import Inputs, check_output
+from alsoliked.cli.guards import Inputs, check_output, listed_inputs
 from alsoliked.cli.tables import Columns, show_paragraph, table_text
 from alsoliked.files import atomic_write
+from alsoliked.permissions import Permissions
 from alsoliked.progress import log
 
 if TYPE_CHECKING:
@@ -86,13 +88,27 @@ class Output(Group):
             )
         return named
 
+    @cached_property
+    def _inputs(self) -> list[Inputs]:
+        return []
+
+    @property
+    def _permissions(self) -> Permissions:
+        from alsoliked.io.origins import permissions_of
+
+        return permissions_of(listed_inputs(*self._inputs))
+
     @property
     def is_for_reading(self) -> bool:
         """Whether the results are a table on standard output."""
         return self.path is None and self.kind == "table"
 
     def check(self, *inputs: Inputs) -> None:
-        """Fail now, rather than after the work, if the file is one of `inputs` or cannot be written."""
+        """Fail now, rather than after the work, if the file is one of `inputs` or cannot be written.
+
+        A file that is written later is no more readable than `inputs`.
+        """
+        self._inputs.extend(inputs)
         if address := self.address:
             from alsoliked.io.sinks.sql import check_table
 
@@ -116,7 +132,12 @@ class Output(Group):
             self._emit_table(_batches(frames, hidden), heading)
         elif self.path is not None:
             rows = write_frames(
-                frames, self.path, format=kind, exact_csv=self.exact_csv, output_table=self.output_table
+                frames,
+                self.path,
+                format=kind,
+                exact_csv=self.exact_csv,
+                output_table=self.output_table,
+                permissions=self._permissions,
             )
             place = f"{address.name}, table {address.table!r}" if (address := self.address) else self.path
             log.info(f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to {place}")
@@ -152,7 +173,7 @@ class Output(Group):
             for piece in pieces:
                 terminal.write(piece)
         else:
-            with atomic_write(self.path) as stream:
+            with atomic_write(self.path, self._permissions) as stream:
                 stream.writelines(piece.encode() for piece in pieces)
             log.info(f"Wrote {self.path}")
 

@@ -13,10 +13,16 @@ from contextlib import suppress
 from typing import NoReturn
 
 from alsoliked.cli import terminal
-from alsoliked.errors import AlsoLikedError, called_from_shell, with_flags, without_passwords
+from alsoliked.errors import (
+    AlsoLikedError,
+    NotReplacedError,
+    called_from_shell,
+    with_flags,
+    without_passwords,
+)
 from alsoliked.files import delete_unfinished_files
 
-FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+FAILED, MISUSED, NOT_REPLACED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 _GRACE = 0.8  # seconds that an interrupted command gets to clear up
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _received: list[int] = []
@@ -55,7 +61,9 @@ def run(arguments: Sequence[str]) -> int:
         with called_from_shell(), terminal.reporting():
             return _invoke(list(arguments))
     except AlsoLikedError as error:
-        return _failed(with_flags(error.template))
+        return _failed(
+            with_flags(error.template), NOT_REPLACED if isinstance(error, NotReplacedError) else FAILED
+        )
     except MemoryError:
         return _failed("out of memory; use a smaller k or fewer factors, less data, or a larger machine")
     except KeyboardInterrupt:

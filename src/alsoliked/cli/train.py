@@ -1,12 +1,11 @@
 """`train` and `update`: from interactions to a model file."""
 
-from typing import TYPE_CHECKING
-
 from alsoliked.cli.card import show_choice
 from alsoliked.cli.guards import check_output
 from alsoliked.cli.options import (
     Files,
     FilterOptions,
+    Force,
     InputOptions,
     ModelFile,
     ModelOutput,
@@ -16,9 +15,6 @@ from alsoliked.cli.options import (
 )
 from alsoliked.progress import log
 
-if TYPE_CHECKING:
-    from alsoliked.model.model import Model
-
 
 def train(
     files: Files,
@@ -27,6 +23,7 @@ def train(
     filters: FilterOptions,
     algorithm: Spec = "auto",
     seed: Seed = None,
+    force: Force = False,
 ) -> None:
     """Fit a model to a file of ratings, plays or purchases.
 
@@ -39,10 +36,14 @@ def train(
         alsoliked train ratings.csv --min-ratings 11 --active-within 1y -o recent.model
     """
     check_output(output, files, reading.items, reading.users, filters.files, is_model=True)
-    from alsoliked.api import fit
+    from alsoliked.api import fit, parse_spec
+    from alsoliked.lifecycle.replacing import Destination
 
-    model = fit(files, algorithm, seed=seed, **reading.given(), **filters.given())
-    _save(model, output)
+    chosen, destination = parse_spec(algorithm, seed), Destination(output)
+    data = destination.read(files, force=force, **reading.given())
+    model = fit(data, chosen, **filters.given())
+    destination.save(model)
+    _announce(output)
     show_choice(model)
 
 
@@ -58,10 +59,9 @@ def update(
         alsoliked update movies.model --items movies.csv -o movies.model
     """
     check_output(output, files, reading.items, reading.users, is_model=True)
-    from alsoliked.model.model import load
+    from alsoliked.lifecycle.replacing import update_file
 
-    old = load(model_file)
-    new = old.update(files or None, **reading.given())
+    old, new = update_file(model_file, files or None, output, **reading.given())
     sizes = [(len(data), data.n_users, data.n_items) for data in (old.data, new.data)]
     changes = [
         f"{after:,} {name} ({after - before:+,})"
@@ -70,9 +70,8 @@ def update(
     log.info(f"The model now has {', '.join(changes)}")
     if new.data.n_items > old.data.n_items:
         log.info("New items count as seen at once; train again for the model to learn what they are like.")
-    _save(new, output)
+    _announce(output)
 
 
-def _save(model: "Model", path: str) -> None:
-    model.save(path)
+def _announce(path: str) -> None:
     log.info(f"Saved {path}. It holds users' histories: guard it as you guard the data.")

@@ -105,6 +105,13 @@ def _with_integers_in_files(table: EventTable) -> set[str]:
     return found
 
 
+def rebuilt(data: Interactions, table: EventTable) -> Interactions:
+    """`data` with the rows of `table` in place of its own, numbered as if they had been read alone."""
+    built = build_table(table.where(np.arange(len(table))), data.feedback, scale=data.scale)
+    derived = ("users", "items", "indptr", "indices", "values", "times", "repeats", "log")
+    return replace(data, fixed_clock=None, **{name: getattr(built, name) for name in derived})
+
+
 def _added(counts: dict[str, int], more: dict[str, int]) -> dict[str, int]:
     return dict(Counter(counts) + Counter(more))
 

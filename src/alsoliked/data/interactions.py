@@ -18,6 +18,7 @@ from alsoliked.data.events import Events, entries_of_rows
 from alsoliked.data.ids import Ids
 from alsoliked.data.ledger import EventLedger
 from alsoliked.data.ordering import counted, event_order, guest_baskets, steps_of
+from alsoliked.data.provenance import Provenance
 from alsoliked.data.read_report import InputMemory, ReadReport
 from alsoliked.data.rows import Rows, sort_rows
 from alsoliked.data.scale import Scale
@@ -60,6 +61,7 @@ class Interactions:
     ledger: EventLedger = field(default_factory=EventLedger)
     """The posted events that are in here, and the users who have been erased."""
     inputs: InputMemory = field(default_factory=InputMemory)
+    provenance: Provenance = field(default_factory=Provenance)
     fixed_clock: Clock | None = None
     """Overrides the clock that `times` would give."""
     event_weights: Mapping[str, float] | None = None

@@ -1,5 +1,6 @@
 """What a model records so that each posted event counts once, and an erased user stays erased."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -31,6 +32,10 @@ class EventLedger:
     def erased_at(self, user: object) -> float | None:
         """When this user was last erased, if ever."""
         return self.erasures.get(user_digest(user)) if self.erasures else None
+
+    def unrecorded(self, erasures: Mapping[int, float]) -> dict[int, float]:
+        """Those of `erasures` that this ledger lacks."""
+        return {user: time for user, time in erasures.items() if time > self.erasures.get(user, -math.inf)}
 
     def merged(self, other: "EventLedger") -> "EventLedger":
         """What either ledger records."""

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import polars as pl
 
 from alsoliked import progress
-from alsoliked.data.event_table import ID_COLUMNS
+from alsoliked.data.erasure import erased_rows
+from alsoliked.data.event_table import ID_COLUMNS, EventTable
 from alsoliked.data.ids import normalise
 from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.ledger import EventLedger
+from alsoliked.data.rows import POSTED
 from alsoliked.data.scale import Scale
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.event_store import is_event_database, open_for_reading
@@ -52,14 +54,17 @@ class EventSources:
     like: Interactions | None
     """The data that the events are to be added to. Those that it holds already are skipped."""
     ledger: EventLedger = field(default_factory=EventLedger)
-    """What has been read."""
+    """The events that have been read, and the erasures that hold."""
 
     @classmethod
-    def set_apart(cls, parts: Parts, like: Interactions | None) -> tuple[Parts, "EventSources"]:
-        """The other parts, and the event databases."""
+    def set_apart(
+        cls, parts: Parts, like: Interactions | None, erasures: Mapping[int, float]
+    ) -> tuple[Parts, "EventSources"]:
+        """The other parts, and the event databases. The erasures of `like`, or else `erasures`, hold too."""
         databases = [file for file in parts.files if not file.member and is_event_database(file.path)]
         others = [file for file in parts.files if file not in databases]
-        return replace(parts, files=others), cls([file.path for file in databases], like)
+        ledger = EventLedger(erasures=erasures if like is None else like.ledger.erasures)
+        return replace(parts, files=others), cls([file.path for file in databases], like, ledger)
 
     def implied(self, options: ReadOptions) -> ReadOptions:
         """`options`, with the feedback and scale for which the latest event with a value was posted."""
@@ -102,6 +107,18 @@ class EventSources:
             roles = Roles(**{role: role for role in _COLUMNS if role not in unused})
             scan.first = frame_table(scan.parts.name, _COLUMNS.to_frame()), roles
             scan.how["format"] = "event database"
+
+    def without_erased(self, table: EventTable, scan: Scan) -> EventTable:
+        """`table` without the old rows that files hold of erased users. They are counted in `scan`."""
+        if not self.ledger.erasures:
+            return table
+        is_erased = erased_rows(table, self.ledger.erasures)
+        if table.rows.origins is not None:  # of these, only those posted after the erasure were read
+            is_erased &= table.rows.origins != POSTED
+        if not is_erased.any():
+            return table
+        scan.dropped["rows of erased users"] += int(is_erased.sum())
+        return table.where(~is_erased).without_unused_ids()
 
 
 def _is_off(column: object) -> bool:

@@ -18,6 +18,7 @@ from alsoliked.files import beside_database, is_database
 from alsoliked.io import event_format, sqlite_files
 from alsoliked.locks import LockedError, locked
 from alsoliked.permissions import Permissions
+from alsoliked.progress import task
 
 _IDLE = 0.2  # seconds without a write, after which the log is emptied
 _QUICK_TO_SCRUB = 100 << 20  # bytes; rewriting this much holds up other writes for a second or two
@@ -74,6 +75,10 @@ class EventReader:
     def erasures(self) -> dict[int, float]:
         """When each erased user was erased, as in `EventLedger.erasures`."""
         return dict(self.rows("SELECT user_digest, time FROM erasures"))
+
+    def needs_scrubbing(self) -> bool:
+        """Whether unused parts of the files may still hold the bytes of an erased user."""
+        return bool(self.rows("SELECT 1 FROM erasures WHERE NOT is_scrubbed LIMIT 1"))
 
 
 @contextmanager
@@ -153,14 +158,18 @@ class EventStore(EventReader):
             ).rowcount
         return max(stored, 0)
 
-    def erase(self, users: Iterable[object]) -> Erased:
+    def erase(self, users: Iterable[object], erased_at: float | None = None) -> Erased:
         """Delete the events of these users, and record a digest of each id so that models drop them too.
 
         A small database is scrubbed at once. A large one waits for `scrub`, which holds up other writes.
+
+        Args:
+            users: Their ids.
+            erased_at: The time to record, where a model records the same erasure. By default, now.
         """
         ids = [spell(user) for user in users]
         with self._writing() as connection:
-            now = time.time()
+            now = erased_at or time.time()
             connection.executemany(
                 "INSERT OR REPLACE INTO erasures VALUES (?, ?, FALSE)", [(user_digest(u), now) for u in ids]
             )
@@ -178,7 +187,7 @@ class EventStore(EventReader):
         Returns:
             False if a reader kept the old pages in use, so that this has to be done again.
         """
-        if not self.rows("SELECT 1 FROM erasures WHERE NOT is_scrubbed LIMIT 1"):
+        if not self.needs_scrubbing():
             return True
         with self._locked() as connection:
             connection.execute("VACUUM")
@@ -251,6 +260,17 @@ class EventStore(EventReader):
         with self._locked() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
+
+
+def erase_completely(path: Path, users: Iterable[object], erased_at: float) -> int:
+    """`EventStore.erase`, and then `scrub` whatever the size. Gives the number of events deleted."""
+    with closing(EventStore(path)) as store, task("Erasing"):
+        deleted = store.erase(users, erased_at).events
+        if not store.scrub():
+            raise StorageError(
+                f"a reader of {path} keeps bytes of the deleted events in it; run this again when it is done"
+            )
+    return deleted
 
 
 @contextmanager

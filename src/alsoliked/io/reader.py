@@ -1,5 +1,6 @@
 """`read`: from any source to Interactions, with a report of how."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import polars as pl
 
 from alsoliked import progress
 from alsoliked.data.building import build, build_table
+from alsoliked.data.erasure import without_erased_attributes
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.read_report import ReadReport
 from alsoliked.data.scale import Scale
@@ -20,6 +22,7 @@ from alsoliked.io.event_source import EventSources
 from alsoliked.io.gathering import Gathered
 from alsoliked.io.notices import announce, describe, nothing_left
 from alsoliked.io.options import ReadOptions, flag
+from alsoliked.io.origins import provenance_of
 from alsoliked.io.scanning import Scan
 from alsoliked.io.sources.parts import Parts, opened
 from alsoliked.io.table import BadRows, Request
@@ -50,6 +53,7 @@ def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
         empty = build(
             pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64}), like.feedback, scale=like.scale
         )
+        empty = replace(empty, provenance=provenance_of([], given, []))
         return with_attributes(empty, given, None, None, must_match=False)
     return _read(source, given if isinstance(source, Interactions) else options_like(like, given), like)
 
@@ -65,12 +69,20 @@ def options_like(like: Interactions, given: ReadOptions) -> ReadOptions:
     return replace(given, feedback=feedback, scale=scale, ordered=given.ordered or like.ordered)
 
 
-def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Interactions:
+@needs_polars_threads
+def read_without_erased(source: Any, erasures: Mapping[int, float], **options: Any) -> Interactions:
+    """As `read`, but leave out the rows that `erasures` cover, as if an event database had recorded them."""
+    return _read(source, ReadOptions.of(options), None, erasures)
+
+
+def _read(
+    source: Any, options: ReadOptions, like: Interactions | None, erasures: Mapping[int, float] | None = None
+) -> Interactions:
     if isinstance(source, Interactions):
         return _passed_through(source, options, must_match=like is None)
     is_addition = like is not None
     with opened(source, Request.for_interactions(options)) as everything:
-        parts, events = EventSources.set_apart(everything, like)
+        parts, events = EventSources.set_apart(everything, like, erasures or {})
         scan = Scan(
             parts, BadRows(options.skip_bad_rows), optional_roles=_optional_roles(options, parts, like)
         )
@@ -82,12 +94,15 @@ def _read(source: Any, options: ReadOptions, like: Interactions | None) -> Inter
         roles = scan.first[1]
         report = replace(data.report, how=describe(scan, data))
         data = replace(data, report=report, ledger=events.ledger, event_weights=options.event_weights)
+        data = replace(data, provenance=provenance_of(source, options, events.paths))
         if like is not None and like.event_weights and not options.event_weights and roles and roles.event:
             weights = ",".join(f"{event}={weight:g}" for event, weight in like.event_weights.items())
             raise AlsoLikedError(
                 f"{scan.parts.name} has event types, which the model weighs; give --event-weights={weights}"
             )
-        data = with_attributes(data, options, parts, roles, must_match=not is_addition)
+        data = without_erased_attributes(
+            with_attributes(data, options, parts, roles, must_match=not is_addition)
+        )
     announce(data, scan)
     return data
 
@@ -116,7 +131,7 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Int
         feedback = decide_feedback(values, options) if gathered.n_rows else options.feedback or "implicit"
         events.add_to(gathered, scan, feedback, options)
     with progress.task("Sorting" if gathered.n_rows > 2_000_000 else None):
-        table = gathered.take(options.ordered)
+        table = events.without_erased(gathered.take(options.ordered), scan)
         if values and options.layout == "wide":
             is_full = len(table) == len(table.users) * len(table.items)
             values = replace(values, fills_table=options.missing is None and is_full)

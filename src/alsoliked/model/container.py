@@ -22,6 +22,7 @@ from alsoliked.files import MODEL_MARK, atomic_write, is_spark_model
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import even_ranges, run
 from alsoliked.machine import require_memory
+from alsoliked.permissions import UNRESTRICTED, Permissions
 from alsoliked.progress import task
 
 FORMAT = 2
@@ -32,8 +33,13 @@ _ALIGN, _PIECE = 64, 8 << 20
 _PLAIN_KINDS = "biufcmMSU"  # NumPy's letters for booleans, numbers, times and text of a fixed width
 
 
-def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]) -> None:
-    """Write `header`, which is plain JSON, and `arrays` to the file `path`, atomically."""
+def write(
+    path: str | os.PathLike[str],
+    header: dict[str, Any],
+    arrays: dict[str, Array],
+    permissions: Permissions = UNRESTRICTED,
+) -> None:
+    """Write `header`, which is plain JSON, and `arrays` to `path`, atomically and within `permissions`."""
     for name, array in arrays.items():
         if array.dtype.kind not in _PLAIN_KINDS:
             raise AlsoLikedError(
@@ -51,7 +57,7 @@ def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str
     parts = [np.frombuffer(text, np.uint8)]
     for array in arrays.values():
         parts += [array.reshape(-1).view(np.uint8), np.zeros(-array.nbytes % _ALIGN, np.uint8)]
-    with atomic_write(path, is_model=True) as stream, task("Saving", size) as advance:
+    with atomic_write(path, permissions, is_model=True) as stream, task("Saving", size) as advance:
         stream.write(preamble + _CRC.pack(zlib.crc32(preamble)))
         for part in parts:
             for start, stop in even_ranges(len(part), _PIECE):

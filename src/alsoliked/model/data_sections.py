@@ -14,6 +14,7 @@ from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ledger import EventLedger
 from alsoliked.data.partial import PartialInteractions
+from alsoliked.data.provenance import Provenance
 from alsoliked.data.read_report import InputMemory
 from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
@@ -37,6 +38,7 @@ def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
         "log": None if data.log is None else log_section(data.log),
         **{name: (own := getattr(data, name)) and {"table": own.table} for name in _ATTRIBUTES},
         "clock": {"last_times": data.clock.last_times, "counts": data.clock.counts},
+        "provenance": data.provenance.to_json(),
         "ledger": data.ledger.to_arrays(),
         "inputs": asdict(data.inputs),
     }
@@ -51,6 +53,7 @@ def data_from(sections: Sections, *, complete: bool) -> Interactions:
         log=_log_from(sections["log"]) if sections["log"] else None,
         **{name: kind(**sections[name]) for name, kind in _ATTRIBUTES.items() if sections[name]},
         fixed_clock=Clock(**sections["clock"]) if sections["clock"] else None,
+        provenance=Provenance.from_json(sections["provenance"]),
         ledger=EventLedger.from_arrays(sections["ledger"]),
         inputs=InputMemory(**sections["inputs"]),
     )

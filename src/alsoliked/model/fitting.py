@@ -67,6 +67,8 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
     notes: dict[str, Any] = {}
     with single_threaded_blas():
         if isinstance(algorithm, Tuner):
+            search = {"spec": algorithm.spec(), "interactions": len(data)}  # what `retrain` goes by
             algorithm, notes = algorithm.choose(data, filters)
+            notes = {**notes, "search": search}
         resolved = algorithm.resolved(data)
         return Model(Contents(resolved, learnt_state(resolved, data), data, filters, notes))

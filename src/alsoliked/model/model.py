@@ -1,6 +1,8 @@
 """The fitted model. It never changes, so any number of threads may ask it at once."""
 
 import os
+import pathlib
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Any, Unpack, overload
@@ -12,17 +14,21 @@ from alsoliked.algorithms.parameters import UnsupportedConfigError
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.item_names import require_user
+from alsoliked.data.ledger import EventLedger
 from alsoliked.errors import AlsoLikedError, whole_number
+from alsoliked.files import previous_model
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model import predicting, queries, saving
 from alsoliked.model.container import damaged
 from alsoliked.model.engine import Engine
+from alsoliked.model.forgetting import user_ids, with_erasures
 from alsoliked.model.queries import History
 from alsoliked.model.records import Explanation, Neighbor, Recommendation, Records
 from alsoliked.model.saving import Contents
 from alsoliked.model.updating import updated, with_ids
+from alsoliked.permissions import Permissions
 from alsoliked.progress import log, task
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import one_or_many
@@ -110,7 +116,15 @@ class Model:
         """
         if output is None:
             return reduce(pl.DataFrame.vstack, self.recommend_batches(n, users=users, **filters))
-        _write(self.recommend_batches, output, exact_csv, n=n, users=users, **filters)
+        _write(
+            self.recommend_batches,
+            output,
+            exact_csv,
+            self.data.provenance.permissions,
+            n=n,
+            users=users,
+            **filters,
+        )
         return None
 
     def recommend_batches(
@@ -226,7 +240,7 @@ class Model:
         """
         if output is None:
             return reduce(pl.DataFrame.vstack, self.similar_batches(n, **filters))
-        _write(self.similar_batches, output, exact_csv, n=n, **filters)
+        _write(self.similar_batches, output, exact_csv, self.data.provenance.permissions, n=n, **filters)
         return None
 
     def similar_batches(self, n: int = 10, **filters: Unpack[FilterKeywords]) -> Iterator[pl.DataFrame]:
@@ -322,6 +336,23 @@ class Model:
         new = read_more(new_data, self.data, **options)
         return Model(updated(self.contents, with_ids(new, self.data, self.engine.names)))
 
+    @needs_polars_threads
+    def forget(self, users: object, *, events: Path | None = None) -> "Model":
+        """A new model without these users' ids, histories and vectors. Their old rows cannot be added again.
+
+        Saving it also erases them from a previous model that is kept beside the file.
+
+        Args:
+            users: An id, or several.
+            events: An event database from which to delete their events too.
+        """
+        ids, now = user_ids(users), time.time()
+        if events is not None:
+            from alsoliked.io.event_store import erase_completely
+
+            erase_completely(pathlib.Path(events).expanduser(), ids, now)
+        return Model(with_erasures(self.contents, EventLedger.of_erasure(ids, now).erasures))
+
     def save(self, path: Path) -> None:
         """Write the model as one file, atomically. It holds every user's history, so guard it.
 
@@ -329,6 +360,8 @@ class Model:
             path: The file to write or replace.
         """
         saving.save(path, self.contents, self.engine.stats)
+        if self.data.ledger.erasures and previous_model(path).exists():
+            _erase_from(previous_model(path), self.data.ledger)
 
     @property
     def spec(self) -> str:
@@ -405,9 +438,26 @@ def load(path: Path, *, mmap: bool = False, lenient: bool = False) -> Model:
 
 
 @needs_polars_threads
+def _erase_from(path: pathlib.Path, ledger: EventLedger) -> None:
+    """Apply a ledger's erasures to a model file, or delete the file if it cannot be opened."""
+    try:
+        held = load(path, mmap=True).contents
+    except AlsoLikedError as error:
+        path.unlink()
+        log.warning(f"Deleted {path}, since it may hold erased users: {error.template}")
+        return
+    if (contents := with_erasures(held, ledger.erasures)) is not held:
+        Model(contents).save(path)
+
+
+@needs_polars_threads
 def _write(
-    batches: Callable[..., Iterator[pl.DataFrame]], output: Path, exact_csv: bool, **options: Any
+    batches: Callable[..., Iterator[pl.DataFrame]],
+    output: Path,
+    exact_csv: bool,
+    permissions: Permissions,
+    **options: Any,
 ) -> None:
     from alsoliked.io.sinks import write_frames
 
-    write_frames(batches(**options), output, exact_csv=exact_csv)
+    write_frames(batches(**options), output, exact_csv=exact_csv, permissions=permissions)

@@ -4,7 +4,7 @@ A section that a file lacks is read as empty, so an optional one needs no new fo
 """
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from alsoliked.model import container
 from alsoliked.model.data_sections import data_from, data_sections
 from alsoliked.model.migration import from_format_1
 from alsoliked.model.sections import pack, unpack
+from alsoliked.permissions import Permissions
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
 
@@ -59,7 +60,9 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
         "stats": {name: getattr(stats, name) for name in ("counts", "popularity", "last_seen")},
         "baseline": baseline and {name: getattr(baseline, name) for name in ("expected", "damping", "mean")},
     }
-    container.write(path, *pack(sections | data_sections(contents.data)))
+    container.write(
+        path, *pack(sections | data_sections(contents.data)), contents.data.provenance.permissions
+    )
 
 
 @needs_polars_threads
@@ -70,6 +73,7 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
     model, baseline = sections["model"], sections["baseline"]
     algorithm = as_algorithm(model["algorithm"])
     data = data_from(sections, complete=model["complete"])
+    data = replace(data, provenance=replace(data.provenance, permissions=Permissions.of(path)))
     stats = ItemStats(**sections["stats"], clock=data.clock)
     check_state(stats.counts.shape == stats.popularity.shape == stats.last_seen.shape == (data.n_items,))
     return Contents(

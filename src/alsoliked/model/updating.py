@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from alsoliked.data.building import build
+from alsoliked.data.building import rebuilt
 from alsoliked.data.clock import Clock
+from alsoliked.data.erasure import without_erased, without_erased_attributes
+from alsoliked.data.event_table import EventTable
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Interactions
@@ -14,13 +16,15 @@ from alsoliked.data.item_names import ItemNames
 from alsoliked.data.merging import merge
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.model.forgetting import with_erasures
 from alsoliked.model.saving import Contents
 
 
 def updated(contents: Contents, new: Interactions) -> Contents:
     """`contents` with the rows of `new` added, and the users whose histories changed folded in again."""
+    contents = with_erasures(contents, new.ledger.erasures)
     old, algorithm = contents.data, contents.algorithm
-    data = replace(merge(old, new), ledger=old.ledger.merged(new.ledger))
+    data = merged_data(old, new)
     changed = _changed_users(old, data)
     if not len(changed):
         data = replace(data, fixed_clock=old.clock)
@@ -34,6 +38,15 @@ def updated(contents: Contents, new: Interactions) -> Contents:
     return replace(contents, state=state, data=data, stats=stats)
 
 
+def merged_data(old: Interactions, new: Interactions) -> Interactions:
+    """`old` with the rows of `new`, less those of erased users, and with the records of both."""
+    if erasures := new.ledger.unrecorded(old.ledger.erasures):
+        new, _ = without_erased(new, erasures)
+    provenance = old.provenance.followed_by(new.provenance)
+    data = replace(merge(old, new), ledger=old.ledger.merged(new.ledger), provenance=provenance)
+    return without_erased_attributes(data)
+
+
 def with_ids(new: Interactions, old: Interactions, names: ItemNames) -> Interactions:
     """`new`, with the items that it names by title under their ids. An event database holds ids only."""
     if len(new.ledger.keys) or new.items.are_integers or not names.has_titles or old.catalogue is None:
@@ -44,8 +57,7 @@ def with_ids(new: Interactions, old: Interactions, names: ItemNames) -> Interact
     if not ids:
         return new
     rows = new.to_event_frame().with_columns(pl.col("item").replace(ids))
-    data = build(rows, new.feedback, ordered=new.ordered, scale=new.scale, catalogue=new.catalogue)
-    return replace(data, user_attributes=new.user_attributes, guest_attributes=new.guest_attributes)
+    return rebuilt(new, EventTable.from_frame(rows, ordered=new.ordered))
 
 
 def _new_times(old: Interactions, data: Interactions) -> Array | None:

@@ -61,14 +61,14 @@ class Report:
 
     def save_per_user(self, path: str | os.PathLike[str]) -> None:
         """Write `per_user()` to `path`: .csv, .json, .jsonl or .parquet. It holds users' ids."""
-        write_frames([self.per_user()], path)
+        write_frames([self.per_user()], path, permissions=self._summary.permissions)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page or the rows, as the ending of `path` says: .html, or .csv, .json or .parquet."""
         if Path(path).suffix.lower() not in PAGE_SUFFIXES:
-            write_frames([self.to_frame()], path)
+            write_frames([self.to_frame()], path, permissions=self._summary.permissions)
             return
-        with atomic_write(path) as stream:
+        with atomic_write(path, self._summary.permissions) as stream:
             stream.write(self.to_html().encode())
 
     def _repr_html_(self) -> str:

@@ -8,6 +8,7 @@ from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.report import wording
 from alsoliked.evaluation.report.tables import Table, tables_of
 from alsoliked.evaluation.results import Results
+from alsoliked.permissions import Permissions
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Summary:
     verdict: wording.Verdict
     findings: list[str]
     notes: list[str]
+    permissions: Permissions
+    """Those of the data, which limit who may read a saved report."""
 
     @classmethod
     def of(cls, data: Interactions, validation: CrossValidation, plan: Plan | None) -> "Summary":
@@ -40,4 +43,5 @@ class Summary:
             verdict=verdict,
             findings=wording.findings(results, verdict.outcome),
             notes=wording.split_notes(data, validation, plan) + wording.notes(data, validation, results),
+            permissions=data.provenance.permissions,
         )

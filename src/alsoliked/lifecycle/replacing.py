@@ -1,0 +1,105 @@
+"""Replacing a model file that others may be using or changing, and putting the previous one back."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError, NotReplacedError
+from alsoliked.files import is_model_file, previous_model, replacement
+from alsoliked.io.reader import read_without_erased
+from alsoliked.lifecycle.erasing import after_erasures, event_databases
+from alsoliked.locks import locked
+from alsoliked.model.forgetting import with_erasures
+from alsoliked.model.model import Model, load
+
+PathLike = str | os.PathLike[str]
+
+_MANY_TIMES = 5
+
+
+class Destination:
+    """The file that `train` writes, and the model that it may hold already."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = Path(path).expanduser()
+        self._size, self._erasures = self._present()
+
+    def read(self, source: Any, *, force: bool, **options: Any) -> Interactions:
+        """Read the data for the new model, without the users who have been erased from the present one.
+
+        Unless `force` is set, a small part of what that model holds is refused, as from a broken export.
+        """
+        data = read_without_erased(source, self._erasures, **options)
+        if not force and len(data) * _MANY_TIMES <= self._size:
+            raise NotReplacedError(
+                f"{self._path} holds {self._size:,} interactions, and the new data only {len(data):,}, so it "
+                "was left as it is; check the export, or give --force=True to replace the model anyway"
+            )
+        return data
+
+    def save(self, model: Model) -> None:
+        """Write the model once no other command is changing the file, less users erased in the meantime."""
+        with _locked_if_file(self._path):
+            contents = with_erasures(model.contents, self._present()[1])
+            (model if contents is model.contents else Model(contents)).save(self._path)
+
+    def _present(self) -> tuple[int, Mapping[int, float]]:
+        with suppress(AlsoLikedError):  # a damaged model may be replaced by anything
+            if is_model_file(self._path):
+                data = load(self._path, mmap=True).data
+                return len(data), data.ledger.erasures
+        return 0, {}
+
+
+def update_file(model: PathLike, source: Any, output: PathLike, **options: Any) -> tuple[Model, Model]:
+    """Load, update and save as one step, so that two at once both count. Gives the old and the new model."""
+    with _locked_if_file(output):
+        old = load(model)
+        new = old.update(source, **options)
+        readable = [
+            each for each in event_databases(Path(model).expanduser(), new) if os.access(each, os.R_OK)
+        ]
+        new = after_erasures(new, readable)
+        new.save(output)
+    return old, new
+
+
+def _locked_if_file(path: PathLike) -> AbstractContextManager[None]:
+    """A device or a pipe needs no lock, and has no folder for one."""
+    target = Path(path).expanduser()
+    return nullcontext() if target.exists() and not target.is_file() else locked(target)
+
+
+def replace_keeping_previous(path: Path, model: Model) -> None:
+    """Save the model, and keep the one that it replaces for `rollback`. The caller holds the file's lock."""
+    allowed = model.data.provenance.permissions
+    with path.open("rb") as present, replacement(previous_model(path), allowed, like=path) as copy:
+        shutil.copyfileobj(present, copy)
+    model.save(path)
+
+
+def rollback(model: PathLike) -> Model:
+    """Put back the model that `retrain` last replaced, and return it. Doing so again undoes that.
+
+    Posted events that it has not learnt count as pending again. Users who were erased since stay erased.
+
+    Args:
+        model: The model file.
+    """
+    path = Path(model).expanduser()
+    if not previous_model(path).exists():
+        raise AlsoLikedError(f"there is no {previous_model(path)} to put back; only `retrain` keeps one")
+    with locked(path):
+        restored = load(previous_model(path))
+        try:
+            ledger = load(path, mmap=True).data.ledger
+        except AlsoLikedError:  # a damaged model is not worth keeping
+            restored.save(path)
+            return restored
+        restored = Model(with_erasures(restored.contents, ledger.erasures))
+        replace_keeping_previous(path, restored)
+    return restored

@@ -1,0 +1,45 @@
+"""Removing erased users from a fitted model, without fitting it again."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from alsoliked.data.erasure import without_erased, without_erased_attributes
+from alsoliked.data.ids import spell
+from alsoliked.data.ledger import EventLedger
+from alsoliked.errors import AlsoLikedError
+from alsoliked.model.saving import Contents
+from alsoliked.ranking.filters import one_or_many
+
+
+def user_ids(users: object) -> list[str]:
+    """The distinct spellings of one user's id or of several."""
+    ids = [spell(user) for user in one_or_many(users) if user is not None]
+    if not (ids and all(ids)):
+        raise AlsoLikedError("give the id of each user to forget; one is missing or blank")
+    return list(dict.fromkeys(ids))
+
+
+def with_erasures(contents: Contents, erasures: Mapping[int, float]) -> Contents:
+    """The model without the ids, histories and vectors of these users, and with a record of the erasures.
+
+    What was learnt about items from all users together stays. With nothing new, this returns `contents`.
+
+    Args:
+        contents: The model.
+        erasures: As in `EventLedger.erasures`. Those that the model has recorded are not applied again.
+    """
+    old = contents.data
+    if not (new := old.ledger.unrecorded(erasures)):
+        return contents
+    data, is_kept = without_erased(old, new)
+    data = without_erased_attributes(replace(data, ledger=old.ledger.merged(EventLedger(erasures=new))))
+    state = dict(contents.state)
+    for key in contents.algorithm.user_state_keys():
+        if key in state:
+            state[key] = state[key][is_kept[: len(state[key])]]
+    # Somebody who came back after the erasure keeps their later rows, and gets a vector from those alone.
+    if len(shortened := np.flatnonzero(np.diff(old.indptr)[is_kept] != np.diff(data.indptr))):
+        state |= contents.algorithm.scorer(state, data).update_users(shortened)
+    return replace(contents, state=state, data=data, stats=None if old.complete else contents.stats)

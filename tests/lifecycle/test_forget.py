@@ -1,0 +1,157 @@
+"""An erased user is in no file that alsoliked keeps, and does not come back."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import alsoliked as al
+from alsoliked.algorithms.algorithm import algorithm_classes
+from alsoliked.io import event_store
+from alsoliked.io.event_store import Event
+from alsoliked.io.pending_events import PendingEvents
+from alsoliked.model import container
+from tests.reference.shop import history, opened, post
+
+LEAVER, EVENTS = "customer-017", "live.model.events.db"
+
+
+def holds(path, text):
+    """Whether the file has the text in its bytes, or in a compressed table among them."""
+    content = Path(path).read_bytes()
+    if content.startswith(container.MODEL_MARK):
+        arrays = [array.tobytes() for array in container.read(path, False)[1].values()]
+        content += "".join(str(pl.read_parquet(a).rows()) for a in arrays if a.startswith(b"PAR1")).encode()
+    return text.encode() in content
+
+
+def files_with(text):
+    return sorted(path.name for path in Path().iterdir() if holds(path, text))
+
+
+def busy_day(store):
+    """Enough events, among other people's, for SQLite to move rows between pages."""
+    for hour in range(10):
+        users = [f"customer-{number:03}" for number in range(hour, 300, 7)] + [LEAVER]
+        store.add(
+            [Event(user, "1", 1, 1.7e9, f"{user}/{hour}", None, f"{user}'s") for user in users], "implicit"
+        )
+
+
+def test_forget_reaches_every_file_while_a_server_has_the_database_open(shop):
+    with opened(EVENTS) as store:
+        busy_day(store)
+        assert shop("retrain live.model")[0] == 0
+        assert len(files_with(LEAVER)) >= 4
+        assert shop(f"forget live.model --user {LEAVER} customer-018")[0] == 0
+        assert files_with(LEAVER) == files_with("customer-018") == ["orders.csv"]
+        assert len(files_with("customer-019")) >= 4
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("command", ["retrain live.model", f"update live.model {EVENTS} -o live.model"])
+def test_an_erasure_in_the_database_reaches_the_models_next(shop, command, is_large, monkeypatch):
+    monkeypatch.setattr(event_store, "_QUICK_TO_SCRUB", 0 if is_large else 1 << 30)
+    with opened(EVENTS) as store:
+        busy_day(store)
+        shop("retrain live.model")
+        assert store.erase([LEAVER]) == (10, not is_large)
+        assert PendingEvents(store, al.load("live.model").data).is_erased(LEAVER)
+        assert shop(command)[0] == 0
+        assert files_with(LEAVER) == ["orders.csv"]
+        assert not PendingEvents(store, al.load("live.model").data).is_erased(LEAVER)
+
+
+def test_an_erasure_does_not_wait_for_a_sound_export(shop):
+    with opened(EVENTS) as store:
+        store.erase([LEAVER])
+    Path("orders.csv").unlink()
+    assert (shop("retrain live.model")[0], files_with(LEAVER)) == (1, [])
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "retrain live.model",
+        "retrain live.model --time-col none --force",
+        "update live.model orders.csv -o live.model",
+        "update live.model copy.db -o live.model",
+        "train orders.csv copy.db -a popular -o live.model",
+        "rollback live.model",
+    ],
+)
+def test_old_rows_do_not_bring_them_back(shop, command):
+    post("copy.db", (LEAVER, "1", 1, 1.7e9))
+    shop("retrain live.model")
+    shop(f"forget live.model --user {LEAVER}")
+    assert shop(command)[0] == 0
+    assert files_with(LEAVER) == ["copy.db", "orders.csv"]
+
+
+def test_a_new_model_learns_of_erasures_from_the_database(shop):
+    post("other.db")
+    shop(f"forget live.model --user {LEAVER} --events other.db")
+    assert history(al.read(["orders.csv", "other.db"]), LEAVER) == {}
+
+
+def test_somebody_who_comes_back_has_only_what_they_did_since(shop, monkeypatch):
+    now = time.time()
+    with monkeypatch.context() as earlier:
+        earlier.setattr(time, "time", lambda: now - 7 * 86_400)
+        al.forget("live.model", LEAVER)
+    post(EVENTS, (LEAVER, "1", 1, 1.7e9))
+    with Path("orders.csv").open("a") as stream:
+        for item, days_ago in ((2, 6.7), (3, 2), (4, -400)):  # in local time; after the erasure; mistyped
+            stream.write(f"{LEAVER},{item},{now - days_ago * 86_400:.0f}\n")
+    assert history(al.load("live.model").update(["orders.csv", EVENTS]).data, LEAVER) == {1: 1, 3: 1}
+    assert history(al.retrain("live.model").data, LEAVER) == {1: 1, 3: 1}
+
+
+def test_a_mistyped_id_is_pointed_out_and_a_mistyped_database_changes_nothing(shop):
+    before = Path("live.model").read_bytes()
+    assert shop(f"forget live.model --user {LEAVER} --events absent.db")[0] == 1
+    assert Path("live.model").read_bytes() == before
+    assert "did not have 1 of the 1" in shop("forget live.model --user nobody")[1]
+
+
+@pytest.mark.parametrize("name", [*algorithm_classes(), "als+ials"])
+def test_every_algorithm_forgets_one_user_and_nothing_about_the_others(orders, name, tmp_path):
+    rated = orders.with_columns(rating=3 + pl.col("product") % 3, basket=pl.col("customer") + "'s")
+    catalogue = pl.DataFrame({"item": range(200), "genre": [f"range {n // 20}" for n in range(200)]})
+    model = al.fit(rated, name.replace("als+ials", "als+ials:factors=4"), items=catalogue)
+    model.forget([LEAVER]).save(tmp_path / "m.model")
+    forgetful = al.load(tmp_path / "m.model")
+    assert not holds(tmp_path / "m.model", LEAVER)
+    assert forgetful.recommend(LEAVER)[0].source == "popular"
+    assert [key for key, array in forgetful.contents.state.items() if np.shape(array)[:1] == (300,)] == []
+    for user in ("customer-016", "customer-018", "customer-299"):
+        assert history(forgetful.data, user) == history(model.data, user)
+        if model.algorithm.user_state_keys():
+            assert forgetful.recommend(user, 3) == model.recommend(user, 3)
+
+
+def test_a_user_who_only_returned_things_and_the_last_user(tmp_path):
+    rows = [("ann", "x", 2), ("returner", "x", 1), ("returner", "x", -1)]
+    model = al.fit(rows, "popular", feedback="implicit")
+    model.forget("returner").save(tmp_path / "m.model")
+    assert not holds(tmp_path / "m.model", "returner")
+    model.forget(["ann", "returner"]).save(tmp_path / "m.model")
+    assert al.load(tmp_path / "m.model").data.n_users == 0
+
+
+@pytest.mark.parametrize("attributes", ["--users people.csv", "--segment-col country"])
+def test_their_attributes_go_too_and_stay_out(shop, orders, attributes):
+    orders.with_columns(country=pl.lit("Peru")).write_csv("orders.csv")
+    orders.select("customer", country=pl.lit("Peru")).unique().write_csv("people.csv")
+    for command in (
+        f"train orders.csv {attributes} -a popular -o live.model",
+        f"forget live.model --user {LEAVER}",
+        "retrain live.model",
+        "update live.model --users people.csv -o live.model",
+        "retrain live.model",
+    ):
+        assert shop(command)[0] == 0
+        assert holds("live.model", LEAVER) == command.startswith("train")
+        assert len(al.load("live.model").data.user_attributes.ids) >= 299

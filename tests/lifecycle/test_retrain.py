@@ -1,0 +1,169 @@
+"""`retrain`, `rollback`, and what else keeps a model in use from being lost."""
+
+import shutil
+import threading
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import alsoliked as al
+from alsoliked.cli import run
+from alsoliked.locks import locked
+from tests.reference.shop import history, post
+
+LATER = 1_700_200_000
+
+
+def live():
+    return al.load("live.model").data
+
+
+def append(*rows):
+    with Path("orders.csv").open("a") as stream:
+        stream.writelines(f"{user},{item},{LATER}\n" for user, item in rows)
+
+
+def test_it_reads_the_sources_and_the_events_again_from_any_folder_and_says_nothing(
+    shop, tmp_path, monkeypatch
+):
+    append(("ann", 1))
+    post("live.model.events.db", ("ann", "2", 1, LATER), ("ann", "1", 1, LATER))
+    monkeypatch.chdir(tmp_path.parent)
+    for _ in range(2):
+        assert shop(f"retrain {tmp_path.name}/live.model") == (0, "")
+        assert history(al.load(tmp_path / "live.model").data, "ann") == {1: 1, 2: 1}
+
+
+def test_it_keeps_the_options_the_catalogue_the_filters_and_the_pattern(shop, orders):
+    orders.rename({"customer": "a", "product": "b"}).write_csv("day-1.txt")
+    Path("products.csv").write_text("item,title\n" + "".join(f"{n},Product {n}\n" for n in range(200)))
+    options = "--user-col a --item-col b --items products.csv --exclude 7 -a ease:regularization=9"
+    assert shop(f"train day-*.txt {options} -o live.model")[0] == 0
+    before = al.load("live.model")
+    Path("day-2.txt").write_text(f"a,b,timestamp\nann,1,{LATER}\n")
+    Path("products.csv").write_text(Path("products.csv").read_text().replace("Product", "Article"))
+    after = al.retrain("live.model")
+    assert (after.spec, after.filters, history(after.data, "ann")) == (before.spec, before.filters, {1: 1})
+    assert after.recommend("ann")[0].title.startswith("Article")
+
+
+def test_rows_that_update_added_stay_and_count_once(shop):
+    Path("today.csv").write_text(f"customer,product,timestamp\nann,1,{LATER}\nann,2,{LATER}\n")
+    assert shop("update live.model today.csv -o live.model")[0] == 0
+    append(("ann", 1))
+    assert (shop("retrain live.model"), history(live(), "ann")) == ((0, ""), {1: 1, 2: 1})
+    Path("today.csv").unlink()
+    code, said = shop("retrain live.model")
+    assert (code, "today.csv cannot be read again" in said) == (0, True)
+    assert shop("retrain live.model") == (0, "")
+
+
+def test_files_that_are_named_replace_the_remembered_ones(shop, orders):
+    al.fit(orders, "item-knn").save("live.model")
+    code, said = shop("retrain live.model")
+    assert (code, "name its files" in said) == (1, True)
+    assert shop("retrain live.model orders.csv") == shop("retrain live.model") == (0, "")
+
+
+def shuffled(column):
+    return lambda orders: orders.with_columns(pl.col(column).shuffle(seed=0))
+
+
+def drowned_in_noise(orders):
+    noise = pl.concat([orders] * 4).with_columns(
+        pl.col("product").shuffle(seed=0), pl.col("timestamp") + 200_000
+    )
+    return pl.concat([orders, noise])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda orders: orders.head(150), "interactions, and the model"),
+        (lambda orders: orders.head(2600), "of the model's latest interactions"),
+        (shuffled("product"), "of the model's latest interactions"),
+        (drowned_in_noise, "NDCG"),
+    ],
+)
+def test_a_spoilt_export_leaves_the_model(shop, orders, spoil, reason):
+    spoil(orders).write_csv("orders.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    code, said = shop("retrain live.model")
+    assert (code, said.count("\n"), reason in said) == (3, 1, True), said
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    assert shop("retrain live.model --force") == (0, "")
+    assert len(live()) == len(al.read("orders.csv"))
+
+
+@pytest.mark.parametrize("spec", ["item-knn", "popular:half_life=6h", "ials"])
+@pytest.mark.parametrize(
+    ("old", "new"), [((0, 1500), (0, 3000)), ((0, 2000), (1000, 2000))], ids=["grown", "moved"]
+)
+def test_a_sound_export_that_has_changed_much_is_taken(shop, orders, spec, old, new):
+    orders.slice(*old).write_csv("orders.csv")
+    assert shop(f"train orders.csv -a {spec} -o live.model")[0] == 0
+    orders.slice(*new).write_csv("orders.csv")
+    assert shop("retrain live.model") == (0, "")
+
+
+def test_auto_searches_again_only_when_asked_or_when_the_data_has_grown(shop, orders, monkeypatch):
+    choices = [al.ItemKNN(k=50), al.ItemKNN(k=51), al.Popular()]
+    efforts = []
+
+    def choose(tuner, *_, **__):
+        efforts.append(tuner.effort)
+        return choices[len(efforts) - 1], {"verdict": "Made up."}
+
+    monkeypatch.setattr(al.Auto, "choose", choose)
+    for rows, command, k in [
+        (1500, "train orders.csv -a auto:effort=0.5 -o live.model", 50),
+        (2000, "retrain live.model", 50),
+        (2600, "retrain live.model", 51),
+    ]:
+        orders.head(rows).write_csv("orders.csv")
+        assert shop(command)[0] == 0
+        assert (al.load("live.model").algorithm.k, al.load("live.model").notes["verdict"]) == (k, "Made up.")
+    code, said = shop("retrain live.model --search")
+    assert (code, "NDCG" in said, efforts) == (3, True, [0.5] * 3)
+
+
+def test_a_second_run_stops_at_once(shop):
+    with locked("live.model.retraining"):
+        code, said = shop("retrain live.model")
+    assert (code, "being retrained already" in said) == (1, True)
+
+
+def test_rollback_changes_places_with_the_previous_model(shop):
+    assert "only `retrain` keeps one" in shop("rollback live.model")[1]
+    post("live.model.events.db", ("ann", "2", 1, LATER))
+    shop("retrain live.model")
+    for expected in ({}, {2: 1}, {}):
+        assert (shop("rollback live.model")[0], history(live(), "ann")) == (0, expected)
+    assert history(al.load("live.model").update("live.model.events.db").data, "ann") == {2: 1}
+    Path("live.model").write_bytes(b"damaged")
+    assert (shop("rollback live.model")[0], history(live(), "ann")) == (0, {2: 1})
+
+
+def test_train_does_not_replace_a_much_larger_model_unless_told_to(shop, orders):
+    orders.head(400).write_csv("cut.csv")
+    shutil.copy("live.model", "before.model")
+    code, said = shop("train cut.csv -a item-knn -o live.model")
+    assert (code, "--force" in said) == (3, True)
+    assert Path("live.model").read_bytes() == Path("before.model").read_bytes()
+    assert (shop("train cut.csv -a item-knn -o live.model --force")[0], len(live()) <= 400) == (0, True)
+
+
+def test_updates_at_the_same_time_all_count(shop):
+    users, codes = ["ann", "bob", "cy"], []
+
+    def update(user):
+        codes.append(run(["update", "live.model", f"{user}.csv", "-o", "live.model"]))
+
+    threads = [threading.Thread(target=update, args=[user]) for user in users]
+    for user, thread in zip(users, threads, strict=True):
+        Path(f"{user}.csv").write_text(f"customer,product,timestamp\n{user},1,{LATER}\n")
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (codes, [history(live(), user) for user in users]) == ([0] * 3, [{1: 1}] * 3)
