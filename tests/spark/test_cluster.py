@@ -350,3 +350,15 @@ def test_a_killed_executor_changes_nothing(spark, table):
         assert killing.finished.is_set()
         assert np.array_equal(shaken.items.contents.state["items"], items)
         assert gathered(shaken.recommend_all()).sort("user", "rank").equals(expected.sort("user", "rank"))
+
+
+def test_folders_are_no_more_readable_than_their_input(cli, ratings):
+    ratings.write_csv("private.csv")
+    Path("private.csv").chmod(0o600)
+    with al.spark.fit("private.csv", "popular") as model:
+        model.save("model")
+    with al.spark.load("model") as model:
+        model.recommend_all(output="lists")
+    written = [path for name in ("model", "lists") for path in (Path(name), *Path(name).rglob("*"))]
+    assert len(written) > 8
+    assert [path for path in written if path.stat().st_mode & 0o077] == []

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.permissions import PRIVATE, UNRESTRICTED, Permissions
 from alsoliked.spark.failures import SPARK_ERRORS
 
 Location = str | os.PathLike[str]
@@ -103,6 +105,29 @@ class HadoopPath:
             return [self]
         found = [each.getPath() for each in self.system.globStatus(self.path) or ()]
         return [self._at(path.toString(), path) for path in found]
+
+    def permissions(self) -> Permissions:
+        """What this path and, if it is a folder, the entries in it allow."""
+        if not self.exists():
+            return UNRESTRICTED
+        if self.is_local:
+            path = Path(_native(self.path))
+            return Permissions.of(path, *(path.iterdir() if path.is_dir() else ()))
+        is_public = self.system.getFileStatus(self.path).getPermission().toShort() & stat.S_IROTH
+        return UNRESTRICTED if is_public else PRIVATE
+
+    def restrict(self, allowed: Permissions) -> None:
+        """Make this a folder, unless it is one, whose contents are no more readable than is `allowed`."""
+        if allowed.for_others:
+            return
+        self.system.mkdirs(self.path)
+        if self.is_local:
+            folder = Path(_native(self.path))
+            for path in (folder, *folder.rglob("*")):
+                allowed.restrict(path)
+        else:
+            owner_only = getattr(self.jvm, "org.apache.hadoop.fs.permission.FsPermission")("700")
+            self.system.setPermission(self.path, owner_only)
 
     def head(self, size: int) -> bytes:
         """The file's first `size` bytes, decompressed as Spark would decompress them."""
@@ -201,16 +226,24 @@ def check_replaceable(target: HadoopPath, kind: str, inputs: Iterable[HadoopPath
 
 @contextmanager
 def replacing(target: HadoopPath, kind: str, inputs: Iterable[HadoopPath]) -> Iterator[HadoopPath]:
-    """Yield a new folder that replaces `target` once the block has finished. See `check_replaceable`."""
+    """Yield a new folder that replaces `target` once the block has finished. See `check_replaceable`.
+
+    It is no more readable than the `inputs`, or than the folder that it replaces.
+    """
+    inputs, allowed = list(inputs), target.permissions()
     check_replaceable(target, kind, inputs)
+    for source in inputs:
+        allowed &= source.permissions()
     partial, earlier = target.beside("partial"), target.beside("earlier")
     try:
+        partial.restrict(allowed)
         yield partial
         if partial.is_local:  # other tools take a folder's checksum files for data
             for name in partial.entries():
                 if name.endswith(".crc"):
                     (partial / name).delete()
         (partial / _mark(kind)).write(b"")
+        partial.restrict(allowed)
         check_replaceable(target, kind, ())  # the job may have taken hours
         try:
             if target.exists():

@@ -187,7 +187,7 @@ def returned_or_written(
         replacing(HadoopPath.of(frame.sparkSession, output), "lists", inputs) as folder,
         task("Recommending"),
     ):
-        frame.write.parquet(folder.uri)
+        frame.write.mode("append").parquet(folder.uri)  # the folder may have been made, and is empty
         written_parts(folder)
     return None
 
