@@ -34,7 +34,9 @@ def ask(url: str, body: object = None) -> object:
 
 
 def try_the_demo() -> None:
-    suggested = re.findall(r"^  (.* (?:recommend|predict|inspect) .*)$", run('alsoliked demo "my demo"'), re.M)
+    suggested = re.findall(
+        r"^  (.* (?:recommend|predict|inspect) .*)$", run('alsoliked demo "my demo"'), re.M
+    )
     assert len(suggested) >= 4
     for command in suggested:
         run(command)

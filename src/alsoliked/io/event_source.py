@@ -30,12 +30,14 @@ from alsoliked.io.table import frame_table
 
 _COLUMNS = pl.Schema({"user": pl.String, "item": pl.String, "value": pl.Float64, "time": pl.Float64})
 _ROW = pl.Schema(
-    {
-        **_COLUMNS,
-        **dict.fromkeys(("id", "kind", "basket"), pl.String),
-        "received": pl.Float64,
-        "key": pl.Int64,
-    }
+    [
+        *_COLUMNS.items(),
+        ("id", pl.String),
+        ("kind", pl.String),
+        ("basket", pl.String),
+        ("received", pl.Float64),
+        ("key", pl.Int64),
+    ]
 )
 
 
@@ -73,6 +75,7 @@ class EventSources:
                 "SELECT feedback, low, high FROM events, about WHERE value IS NOT NULL "
                 "ORDER BY number DESC LIMIT 1"
             )
+        feedback: Feedback
         feedback, low, high = latest[0] if latest and not _is_off(options.value_col) else ("implicit", 0, 0)
         if options.scale or options.event_weights or options.feedback not in (None, feedback):
             return replace(options, feedback=options.feedback or ("ratings" if options.scale else "implicit"))

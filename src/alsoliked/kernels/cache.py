@@ -11,7 +11,7 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba's own method first imports all that it can compile, which is a third of a short command.
-        load = getattr(self, "_load_overload", super().load_overload)
+        load: Any = getattr(self, "_load_overload", super().load_overload)
         try:
             return load(signature, context)
         except Exception:  # unpickling a damaged file can raise nearly anything

@@ -11,8 +11,9 @@ from alsoliked.data.building import rebuilt
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ordering import counted
+from alsoliked.data.split_plans import is_liked
 from alsoliked.data.splits import Fold, holds
-from alsoliked.evaluation.metrics import Truth, is_liked, ndcg
+from alsoliked.evaluation.metrics import Truth, ndcg
 from alsoliked.kernels.jit import Array
 from alsoliked.model.fitting import fit_with
 from alsoliked.model.model import Model
