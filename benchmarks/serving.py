@@ -1,9 +1,7 @@
 """The server under a bounded load on loopback, beside an empty FastAPI route in the same run.
 
-    python -m benchmarks.serving --data ratings.dat [-a SPEC]
-    python -m benchmarks.serving --quick
-
-Memory is read from /proc, so that row needs Linux.
+python -m benchmarks.serving --data ratings.dat [-a SPEC]
+python -m benchmarks.serving --quick
 """
 
 import argparse
@@ -18,6 +16,7 @@ import sys
 import tempfile
 import threading
 import time
+import timeit
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -27,6 +26,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import numpy as np
+import psutil
 
 import alsoliked as al
 from alsoliked.io.sample import write_sample
@@ -66,7 +66,7 @@ class Load:
 
 @dataclass(frozen=True)
 class Server:
-    pid: int
+    process: subprocess.Popen[str]
     port: int
 
     def ask(self, path: str, body: object = None) -> bytes:
@@ -76,15 +76,26 @@ class Server:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as answer:
             return bytes(answer.read())
 
-    def memory(self) -> str:
-        status = Path(f"/proc/{self.pid}/status")
-        found = re.search(r"VmRSS:\s*(\d+)", status.read_text()) if status.exists() else None
-        return f"{int(found[1]) / 1024:,.1f} MB" if found else "unknown"
+    def connect(self) -> socket.socket:
+        return socket.create_connection(("127.0.0.1", self.port), timeout=60)
+
+    def megabytes(self) -> float:
+        """The memory of the server and its workers. On Linux, what they share is counted once."""
+        parent = psutil.Process(self.process.pid)
+        sizes = [each.memory_full_info() for each in (parent, *parent.children())]
+        return sum(getattr(size, "pss", size.rss) for size in sizes) / 2**20
+
+    def stop(self) -> float:
+        """Send SIGTERM, and give the seconds until the server is gone."""
+        start = time.perf_counter()
+        self.process.terminate()
+        self.process.wait()
+        return time.perf_counter() - start
 
 
 @contextmanager
 def started(*arguments: str) -> Iterator[Server]:
-    environment = os.environ | {"ALSOLIKED_API_KEY": ""}
+    environment = os.environ | {"ALSOLIKED_API_KEY": "", "ALSOLIKED_PUBLIC_KEY": ""}
     command = [sys.executable, "-c", *arguments]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
         assert process.stderr is not None
@@ -95,7 +106,7 @@ def started(*arguments: str) -> Iterator[Server]:
                     raise SystemExit(f"the server did not start:\n{said}")
                 said += line
             threading.Thread(target=process.stderr.read, daemon=True).start()
-            yield Server(process.pid, int(found[1]))
+            yield Server(process, int(found[1]))
         finally:
             process.terminate()
 
@@ -115,7 +126,7 @@ def load(server: Server, paths: Iterator[str], more: Callable[[int], bool], widt
     with ExitStack() as stack, selectors.DefaultSelector() as selector:
         start = time.perf_counter()
         for _ in range(width):
-            connection = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            connection = stack.enter_context(server.connect())
             selector.register(connection, selectors.EVENT_READ, connection)
             send(connection)
         while began:
@@ -168,6 +179,36 @@ def with_events(server: Server, model: al.Model, requests: int) -> Load:
     return load(server, cycle([list_of("keen")]), up_to(requests), width=1)
 
 
+def some_pairs(model: al.Model, count: int) -> list[dict[str, object]]:
+    """Pairs of a user and an item, with each user once before any repeats."""
+    data, random = model.data, np.random.default_rng(0)
+    users, items = (
+        np.resize(random.permutation(data.n_users), count),
+        random.integers(data.n_items, size=count),
+    )
+    return [
+        {"user": data.users[user], "item": data.items[item]} for user, item in zip(users, items, strict=True)
+    ]
+
+
+def predictions(server: Server, model: al.Model, count: int) -> str:
+    """The time of one request for many predictions, before and after each of its users has an event."""
+    if not (model.data.scale and model.algorithm.predicts_ratings):
+        return ""
+    pairs = some_pairs(model, count)
+
+    def milliseconds() -> float:
+        return 1000 * min(timeit.repeat(lambda: server.ask("/v1/predictions", pairs), number=1, repeat=3))
+
+    before, users = milliseconds(), dict.fromkeys(pair["user"] for pair in pairs)
+    event = {"item": model.data.items[0], "value": model.data.scale.high}
+    server.ask("/v1/events", [event | {"user": user} for user in users])
+    return (
+        f"{count:,} predictions for {len(users):,} users: {before:,.0f} ms, "
+        f"and {milliseconds():,.0f} ms once each user has an event."
+    )
+
+
 def measure(model: al.Model, model_file: Path, requests: int) -> str:
     users = model.data.users.take(np.random.default_rng(0).permutation(model.data.n_users))
     lists, root = cycle(map(list_of, users)), cycle(["/"])
@@ -181,9 +222,9 @@ def measure(model: al.Model, model_file: Path, requests: int) -> str:
             baseline += load(empty, root, up_to(len(some)))  # in turns, to meet the same moods of the machine
             first += load(server, map(list_of, some), up_to(len(some)))
             again += load(server, map(list_of, some), up_to(len(some)))
-        before = server.memory()
+        before = server.megabytes()
         long_run = load(server, strangers, up_to(requests))
-        after = server.memory()
+        after = server.megabytes()
         rows = {
             "empty FastAPI route": baseline,
             "a user's top 10, the first time": first,
@@ -192,6 +233,7 @@ def measure(model: al.Model, model_file: Path, requests: int) -> str:
             "top 10, during a model swap": during_swap(server, model_file, lists),
             "top 10 with 500 events, one at a time": with_events(server, model, requests // 100),
         }
+        predicted = predictions(server, model, requests // 10)
     lines = [
         f"{model!r}; {CONNECTIONS} connections\n",
         "| request | requests | per second | ratio to empty | p50 (ms) | p99 (ms) | errors |",
@@ -203,20 +245,31 @@ def measure(model: al.Model, model_file: Path, requests: int) -> str:
             f"| {name} | {len(each.latencies):,} | {each.rate:,.0f} | {each.rate / baseline.rate:.2f} "
             f"| {p50:.2f} | {p99:.2f} | {each.errors} |"
         )
-    return "\n".join([*lines, f"\nMemory: {before} before {requests:,} requests, {after} after."])
+    memory = f"\nMemory: {before:,.1f} MB before {requests:,} requests, {after:,.1f} MB after."
+    return "\n".join([*lines, memory, predicted])
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    command = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    command.add_argument("--data", help="interactions to train on; by default, the made-up sample")
+    command.add_argument("--items", help="their catalogue, so that lists have titles")
+    command.add_argument("-a", "--algorithm", help="a SPEC")
+    command.add_argument("--quick", action="store_true", help="a few requests, to see that it runs")
+    return command
+
+
+def fitted(options: argparse.Namespace, folder: str, default_spec: str) -> tuple[al.Model, Path]:
+    """The model that the options describe, and its file in `folder`."""
+    data, items = (options.data, options.items) if options.data else write_sample(folder)
+    model = al.fit(data, options.algorithm or default_spec, items=items)
+    model.save(model_file := Path(folder, "served.model"))
+    return model, model_file
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data", help="interactions to train on; by default, the made-up sample")
-    parser.add_argument("--items", help="their catalogue, so that lists have titles")
-    parser.add_argument("-a", "--algorithm", help="a SPEC; by default auto, or item-knn under --quick")
-    parser.add_argument("--quick", action="store_true", help="a few requests, to see that it runs")
-    options = parser.parse_args(arguments)
+    options = parser(__doc__).parse_args(arguments)
     with tempfile.TemporaryDirectory() as folder:
-        data, items = (options.data, options.items) if options.data else write_sample(folder)
-        model = al.fit(data, options.algorithm or ("item-knn" if options.quick else "auto"), items=items)
-        model.save(model_file := Path(folder, "served.model"))
+        model, model_file = fitted(options, folder, default_spec="item-knn" if options.quick else "auto")
         print(measure(model, model_file, 1_000 if options.quick else 100_000))
 
 

@@ -169,7 +169,7 @@ def test_requests_sent_ahead_are_all_answered(strict, connect):
         ({"history": [], **{f"k{number}": 0 for number in range(100_000)}}, 422),
         ({"history": [{"item": 1, **{f"k{number}": 0 for number in range(100_000)}}]}, 422),
         ({"history": {str(number): "bad" for number in range(100_000)}}, 422),
-        ({"history": [], "where": [None] * 200_000}, 422),
+        ({"history": [], "where": [None] * 100_000}, 422),
         ({"history": [{}] * 1_000_000}, 413),
     ],
     ids=range(5),

@@ -10,15 +10,14 @@ from alsoliked.io.event_store import StorageError
 from alsoliked.progress import log
 from alsoliked.server import limits, routes  # noqa: F401 - importing the routes declares them
 from alsoliked.server.access import Access, AccessControl, RequestHeaders
-from alsoliked.server.dispatcher import Cost, Dispatcher
+from alsoliked.server.dispatcher import Cost, CostlierError, Dispatcher
 from alsoliked.server.loaded_model import is_answering
 from alsoliked.server.reloader import CurrentModel
-from alsoliked.server.replies import Headers, HttpError, Reply, busy
+from alsoliked.server.replies import CLIENT_LEFT, Headers, HttpError, Reply, busy
 from alsoliked.server.routing import Context, Route, find_route, require_affordable
 
 # Lists change with each event and are one user's business, so nothing may keep or embed them.
 _ALWAYS = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
-_CLIENT_LEFT = 499  # nginx's status for it, which only the metrics see
 _LOG_PAUSE = 60  # seconds before the same failure is logged again
 
 
@@ -44,7 +43,7 @@ class App:
             else:
                 reply = await self._answer(route, ids, scope, headers, receive)
         except asyncio.CancelledError:
-            reply = busy("the server is stopping").reply if self.is_stopping else Reply(b"", _CLIENT_LEFT)
+            reply = busy("the server is stopping").reply if self.is_stopping else Reply(b"", CLIENT_LEFT)
         except Exception as error:
             reply = self._reply_to(error)
         self._current.metrics.observe(route_name, reply.status, time.perf_counter() - started)
@@ -68,7 +67,14 @@ class App:
             require_affordable(Cost.COSTLY, is_public)
 
         def job(cost: Cost) -> Reply:
-            return route.call(Context(self._current, self._current.loaded, is_public, cost), ids, query, body)
+            context = Context(self._current, self._current.loaded, is_public, cost)
+            try:
+                return route.call(context, ids, query, body)
+            except CostlierError:
+                raise
+            except Exception as error:
+                # Passed on through a future, its traceback would keep the parsed body in a reference cycle.
+                return self._reply_to(error)
 
         # A client may send events and leave without waiting for the receipt.
         told_of_leaving = None if route.cost is Cost.WRITE else receive
@@ -111,4 +117,4 @@ async def _read_body(headers: RequestHeaders, receive: Receive, is_public: bool)
         check(len(body))
         if not message["more_body"]:
             return bytes(body)
-    raise HttpError(_CLIENT_LEFT, "the request was cut off")
+    raise HttpError(CLIENT_LEFT, "the request was cut off")

@@ -19,7 +19,7 @@ from starlette.types import Receive
 from alsoliked.machine import thread_count
 from alsoliked.progress import Advance, shown_by
 from alsoliked.server.limits import QUEUE_SECONDS
-from alsoliked.server.replies import busy
+from alsoliked.server.replies import CLIENT_LEFT, HttpError, busy
 
 Result = TypeVar("Result")
 
@@ -42,10 +42,6 @@ class CostlierError(Exception):
 
     def __init__(self, cost: Cost) -> None:
         self.cost = cost
-
-
-class _AbandonedError(Exception):
-    """Stops a job whose client has left."""
 
 
 class Dispatcher:
@@ -140,7 +136,7 @@ def _stop_when(abandoned: threading.Event, _label: str, _total: float | None) ->
 
     def advance(_amount: float) -> None:
         if abandoned.is_set():
-            raise _AbandonedError
+            raise HttpError(CLIENT_LEFT, "the client has left")
 
     yield advance
 

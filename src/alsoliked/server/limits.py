@@ -2,7 +2,7 @@
 
 # One request
 MAX_BODY = 4 << 20  # bytes
-MAX_JSON_PARTS = 250_000  # commas and opening brackets in a body: each becomes a Python object
+MAX_JSON_PARTS = 120_000  # commas and opening brackets in a body: each becomes a Python object
 MAX_QUERY = 64 << 10  # bytes
 MAX_HEAD = MAX_QUERY + (32 << 10)  # bytes of the request line and the headers
 MAX_IN_QUERY = 1_000  # items of one filter

@@ -1,5 +1,6 @@
 """Swapping to a new model when its file is replaced."""
 
+import gc
 import math
 import threading
 import time
@@ -48,6 +49,7 @@ class CurrentModel:
         """Answer from `loaded` from now on. Among several workers, the swap is `counted` by only one."""
         self.loaded, self.swap_error = loaded, None
         self.metrics.model_swaps.inc(counted)
+        gc.collect()  # serving makes so little garbage that an old model in a cycle could stay for days
 
     def note_failure(self, reason: str, *, counted: bool = True) -> None:
         """Record the `reason` why a swap failed. Among several workers, it is `counted` by only one."""

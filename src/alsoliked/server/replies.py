@@ -11,6 +11,7 @@ from alsoliked.data.ids import Id
 Headers = tuple[tuple[bytes, bytes], ...]
 
 UNKNOWN_ITEMS = "X-Unknown-Items"
+CLIENT_LEFT = 499  # nginx's status for it, which only the metrics see
 _LONGEST_HEADER = 2_000  # proxies refuse headers of a few kilobytes
 
 

@@ -1,5 +1,6 @@
 """Starting the server."""
 
+import gc
 import os
 import socket
 import threading
@@ -64,7 +65,11 @@ def serve(
 
     # The port is claimed first, so that a mistake need not wait for the model, and opened once that is warm.
     with listening.bind(host, port, has_key=bool(settings.key)) as listener, single_threaded_blas():
-        (supervise if workers > 1 else _serve_in_this_process)(settings, listener, announce)
+        gc.freeze()  # what the imports made is never garbage, and scanning it would stall requests
+        try:
+            (supervise if workers > 1 else _serve_in_this_process)(settings, listener, announce)
+        finally:
+            gc.unfreeze()
 
 
 def _serve_in_this_process(

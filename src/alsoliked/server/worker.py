@@ -1,5 +1,6 @@
 """Several workers: one of the processes that answer requests, doing as the supervisor says."""
 
+import gc
 import mmap
 import os
 import shutil
@@ -87,6 +88,7 @@ def main(channel_fd: int, listener_fd: int) -> None:
     worker = Worker(channel.recv(), folder)
     listener = socket.socket(proto=socket.IPPROTO_TCP, fileno=listener_fd)
     log.addFilter(is_not_about_a_request)
+    gc.freeze()  # as in `running`
     with single_threaded_blas():
         obeying = threading.Thread(target=_obey, args=[worker, channel], daemon=True)
         obeying.start()
