@@ -215,11 +215,20 @@ def as_served():
     return objects
 
 
-@pytest.fixture(scope="session")
-def chromium_path():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+def _program(*names):
+    path = next(filter(None, map(shutil.which, names)), None)
     if not path:
         (pytest.fail if os.environ.get("ALSOLIKED_REQUIRE_ALL") == "1" else pytest.skip)(
-            "no chromium on PATH"
+            f"no {names[0]} on PATH"
         )
     return path
+
+
+@pytest.fixture(scope="session")
+def chromium_path():
+    return _program("chromium", "chromium-browser")
+
+
+@pytest.fixture(scope="session")
+def nginx_path():
+    return _program("nginx", "/usr/sbin/nginx")

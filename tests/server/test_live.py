@@ -192,3 +192,13 @@ def test_an_erased_user_is_a_stranger_at_once(start, movies_model):
     assert server.get("/v1/model")["pending_events"] == 2
     assert server.http.delete("/v1/users/Erika%20Mustermann").json()["awaiting"] == []
     assert not any(b"Mustermann" in file.read_bytes() for file in server.events_file.parent.iterdir())
+
+
+def test_one_id_in_text_leaves_the_others_numbers(changing, movies_model):
+    changing.swap_to(movies_model)
+    changing.post("/v1/events", [{"user": "undefined", "item": "undefined", "value": 5}])
+    changing.swap_to(movies_model.update(changing.events_file))
+    assert {(type(each["user"]), type(each["item"])) for each in changing.list_of(1)} == {(int, int)}
+    assert type(changing.get("/v1/items", id=9)[0]["item"]) is int
+    assert type(changing.get("/v1/items/9/similar")[0]["neighbor"]) is int
+    assert changing.list_of(88_888)[0]["user"] == 88_888

@@ -59,9 +59,9 @@ def test_every_other_route_is_closed_to_the_public(page, shop):
     assert {"/v1/events", "/v1/model", "/metrics", "/v1/users/{id}"} < {each.path for each in private}
     for each in private:
         path = each.path.format(id="7", item="7")
-        for refused in (page.request(each.method, path, json=[]), preflight(shop, each.method, path)):
-            assert refused.status_code == 403, path
-            assert "access-control-allow-origin" not in refused.headers
+        refusals = page.request(each.method, path, json=[]), preflight(shop, each.method, path)
+        assert [refused.status_code for refused in refusals] == [401, 403], path
+        assert not any("access-control-allow-origin" in refused.headers for refused in refusals)
 
 
 def test_the_public_may_not_name_a_user_or_ask_for_much(page):

@@ -132,6 +132,11 @@ def test_cross_site_writes(movies):
         assert status({"Origin": origin}) == 403
     assert status({"Sec-Fetch-Site": "cross-site"}) == 403
     assert status({"Content-Type": "text/plain"}) == 415
+    assert movies.http.delete("/v1/users/1", headers={"Origin": "https://shop.example"}).status_code == 403
+
+
+def test_a_proxy_does_not_open_a_server_that_has_no_key(movies):
+    assert movies.http.get(LIST, headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 403
 
 
 def test_the_key(shop):
@@ -140,6 +145,7 @@ def test_the_key(shop):
             for path in (LIST, "/v1/model", "/v1/items", "/metrics"):
                 assert http.get(path, headers=headers).status_code == 401
             assert http.post("/v1/events", json=[], headers=headers).status_code == 401
+            assert http.delete("/v1/users/1", headers=headers).status_code == 401
         for spelling in ("/%761/model", "/v1%2Fmodel", "/%6Detrics"):
             assert http.get(spelling).status_code == 404
         assert http.get(LIST, headers={"X-API-Key": shop.key, "Host": "shop.example"}).status_code == 200

@@ -2,10 +2,13 @@
 
 import signal
 import sqlite3
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+
+import pytest
 
 import alsoliked as al
 from alsoliked.io.event_store import StorageError
@@ -107,3 +110,12 @@ def test_the_benchmark_runs(capsys):
     serving.main(["--quick"])
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
     assert [row[-2].strip() for row in rows] == ["errors", *"000000"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on open files")
+def test_the_overload_benchmark_runs(capsys):
+    from benchmarks import overload
+
+    overload.main(["--quick"])
+    rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
+    assert [row[6].strip() for row in rows] == ["errors", *"0" * 12]

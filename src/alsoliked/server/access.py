@@ -53,7 +53,7 @@ class AccessControl:
         if self._key:
             is_public = access is not Access.OPEN and self._has_only_public_key(headers, self._key)
             if is_public and access is Access.PRIVATE:
-                raise HttpError(403, "the public key does not open this route; call it from your back end")
+                raise _needs_key("the public key does not open this route; call it from your back end")
             if is_public and _is_cross_site(headers) and b"origin" in headers:
                 self._require_allowed_origin(headers)
         else:
@@ -86,8 +86,7 @@ class AccessControl:
             return False
         if self._public_key and hmac.compare_digest(given, self._public_key):
             return True
-        detail = "this server needs its API key; send the header `Authorization: Bearer KEY`"
-        raise HttpError(401, detail, {"WWW-Authenticate": "Bearer"})
+        raise _needs_key("this server needs its API key; send the header `Authorization: Bearer KEY`")
 
     def _require_local(self, headers: RequestHeaders) -> None:
         # Any web page can point its own name at this machine, and the browser would then let it read.
@@ -110,6 +109,10 @@ def is_loopback(address: str) -> bool:
         return ipaddress.ip_address(address).is_loopback
     except ValueError:
         return False
+
+
+def _needs_key(detail: str) -> HttpError:
+    return HttpError(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
 def _bytes(key: str | None) -> bytes | None:

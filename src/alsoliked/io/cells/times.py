@@ -1,6 +1,7 @@
 """Dates and epoch times, as seconds since 1970. A time without a zone is taken as UTC."""
 
 import re
+from datetime import UTC, datetime
 
 import polars as pl
 
@@ -13,6 +14,7 @@ _SPREADSHEET_DAYS_TO_1970 = 25_569
 _LATEST = 1e11  # the year 5138; larger numbers are in milliseconds or finer
 _ISO = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d"]
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_CENTURIES = ("19", "20")
 _CLOCK = (
     r"(?<early>上午|下午)?\s*(?<h>[0-9]{1,2})[:时](?<m>[0-9]{2})分?(?::?(?<s>[0-9]{2}(?:[.,][0-9]+)?)秒?)?"
     r"\s*(?<late>[ap]\.?m\.?)?\s*(?:z|utc|gmt)?\s*(?:(?<sign>[+-])(?<zh>[0-9]{1,2}):?(?<zm>[0-9]{2})?)?"
@@ -50,10 +52,12 @@ def looks_like_times(sample: pl.Series, *, as_text_only: bool = False) -> bool:
 
 def compact_date(value: object) -> float | None:
     """The seconds since 1970 of a date written as digits alone, such as 20240131; None for anything else."""
-    if len(text := str(value)) not in _COMPACT or not text.isdecimal():
+    if len(text := str(value)) not in _COMPACT or not (text.isdecimal() and text.startswith(_CENTURIES)):
         return None
-    seconds: float | None = _compact(pl.Series([text]))[0]
-    return seconds
+    try:  # not through Polars, which takes 0.3 ms a call: a batch of events makes thousands
+        return datetime.strptime(text, _COMPACT[len(text)]).replace(tzinfo=UTC).timestamp()
+    except ValueError:
+        return None
 
 
 def looks_like_clock(sample: pl.Series) -> bool:
@@ -156,7 +160,7 @@ def _from_epoch(values: pl.Series) -> pl.Series:
 def _compact(values: pl.Series) -> pl.Series:
     digits = pl.col("digits")
     readings = [
-        pl.when(digits.str.contains(f"^(19|20)[0-9]{{{length - 2}}}$")).then(
+        pl.when(digits.str.contains(f"^({'|'.join(_CENTURIES)})[0-9]{{{length - 2}}}$")).then(
             digits.str.to_datetime(pattern, time_unit="us", strict=False)
         )
         for length, pattern in _COMPACT.items()

@@ -31,13 +31,15 @@ def search_items(context: Context, options: Search) -> list[Item]:
         positions = model.engine.names.search(options.q)[: options.n]
     else:
         positions = model.engine.stats.by_popularity[: options.n]
-    items = []
-    for row, count in zip(
-        model.engine.names.table[positions].to_dicts(), model.engine.stats.counts[positions], strict=True
-    ):
-        item = Item(item=row.pop("item"), interactions=int(count), attributes={})
-        if model.engine.names.has_titles:
-            item["title"] = row.pop("title")
-        item["attributes"] = {column: cell for column, cell in row.items() if cell}
+    names, items = model.engine.names, []
+    for at, row in zip(positions.tolist(), names.table[positions].to_dicts(), strict=True):
+        attributes = {
+            column: cell for column, cell in row.items() if cell and column not in ("item", "title")
+        }
+        item = Item(
+            item=names.ids[at], interactions=int(model.engine.stats.counts[at]), attributes=attributes
+        )
+        if names.has_titles:
+            item["title"] = row["title"]
         items.append(item)
     return items

@@ -1,0 +1,92 @@
+"""The files of docs/deployment.md: the unit's command serves, behind a real nginx."""
+
+import re
+import shlex
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+PAGE = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text(encoding="utf-8")
+SECRET, PUBLIC = re.findall(r"^ALSOLIKED_\w+_KEY=(.*)", PAGE, re.MULTILINE)
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="module")
+def site(nginx_path, shop_model, server_for, tmp_path_factory):
+    """The address of the prefix. Only the ports differ from the page's, and TLS is left out."""
+    folder, options = tmp_path_factory.mktemp("nginx"), re.search(r"serve shop\.model (.*)", PAGE)[1]
+    with server_for(shop_model, *shlex.split(options), key=SECRET, public_key=PUBLIC) as server:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        block = re.sub(r" *ssl_.*\n", "", re.search(r"```nginx\n(.*?)```", PAGE, re.DOTALL)[1])
+        block = block.replace("443 ssl", f"127.0.0.1:{port}").replace(":8000;", f":{server.address[1]};")
+        paths = " ".join(f"{n}_temp_path {n};" for n in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        (folder / "nginx.conf").write_text(
+            f"daemon off; master_process off; pid pid; events {{}} http {{access_log off; {paths}\n{block}}}"
+        )
+        with subprocess.Popen([nginx_path, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
+            try:
+                while not is_open(port):
+                    assert nginx.poll() is None
+                    time.sleep(0.02)
+                yield f"http://127.0.0.1:{port}/recommend"
+            finally:
+                nginx.terminate()
+
+
+def is_open(port):
+    with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+        return True
+
+
+@pytest.fixture(scope="module")
+def browser(chromium_path):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium_path, args=QUIET)
+
+
+def test_ids_keys_and_limits_pass_through(site, shop_model):
+    with httpx.Client(base_url=site, trust_env=False, timeout=60) as http:
+        assert (http.get("/healthz").status_code, http.get("/v1/model").status_code) == (200, 401)
+        http.headers["Authorization"] = f"Bearer {SECRET}"
+        for item in set(shop_model.data.items.values) - {".."}:
+            assert http.get(f"/v1/items/{quote(item, safe='')}/similar").json()[0]["item"] == item
+        assert http.get("/v1/items", params={"id": ["7"] + ["x" * 50] * 999}).json()[0]["item"] == "7"
+        events = [{"user": "a/b", "item": "7", "id": f"{number:0>300}"} for number in range(10_000)]
+        assert http.post("/v1/events", json=events).json()["stored"] == 10_000
+        assert http.delete("/v1/users/a%2Fb").json()["events_deleted"] == 10_000
+
+
+def test_the_explorer_asks_for_the_key_under_the_prefix(site, browser, shop_model):
+    page = browser.new_page()
+    page.goto(site)
+    page.get_by_label("API key").fill(PUBLIC)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("That key was refused.", timeout=20_000)
+    page.get_by_label("API key").fill(SECRET)
+    page.keyboard.press("Enter")
+    popular = [each.title for each in shop_model.recommend(history=[])]
+    expect(page.locator("ol .name")).to_have_text(popular, timeout=20_000)
+    assert page.url.startswith(f"{site}/")
+
+
+def test_a_page_of_another_site_calls_it_from_the_browser(movies, start, browser):
+    server = start("--allow-origin", movies.url, key=SECRET, public_key=PUBLIC)
+    page = browser.new_page()
+    page.goto(f"{movies.url}/healthz")  # any page of that other origin
+    ask = """async ([url, key, body]) => {
+        const headers = { Authorization: `Bearer ${key}`, "Content-Type": "application/json" };
+        const answer = await fetch(url, { method: "POST", headers, body }).catch(() => null);
+        return answer && [(await answer.json()).length, answer.headers.get("X-Unknown-Items")];
+    }"""
+    listed = page.evaluate(ask, [f"{server.url}/v1/recommendations", PUBLIC, '{"history": [1, 999]}'])
+    assert listed == [10, "[999]"]
+    assert page.evaluate(ask, [f"{server.url}/v1/events", SECRET, '[{"user": 1, "item": 1}]']) is None
+    assert server.get("/v1/model")["pending_events"] == 0
