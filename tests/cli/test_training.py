@@ -189,8 +189,7 @@ def test_update_does_not_forget_the_weights_of_events(cli):
     Path("plain.csv").write_text("user,item\n4,1\n")
     assert cli("train old.csv --event-weights view=0,buy=5 -a popular -o m").code == 0
     assert cli("update m plain.csv -o m").code == 0
-    assert "give --event-weights view=0,buy=5" in cli("update m new.csv -o m").error
-    assert cli("update m new.csv --event-weights view=0,buy=5 -o m").code == 0
+    assert cli("update m new.csv -o m").code == 0
     assert sorted(al.load("m").data.to_frame().rows()) == [(1, 1, 5), (2, 2, 5), (3, 2, 5), (4, 1, 1)]
 
 

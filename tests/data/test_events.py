@@ -173,7 +173,7 @@ def test_a_list_is_oldest_first_and_follows_what_is_stored():
 def test_a_table_of_histories_is_numbered_as_the_model_is():
     data = made([(1, item, 1, None, None) for item in "cba"] + [(2, "c", 1, None, None)])
     other = made([(7, item, 1, None, None) for item in "bzab"] + [(8, "z", 1, None, None)], ordered=True)
-    found = queries.of_table(data, other, ordered=True)
+    found = queries.of_table(data, other)
     assert [steps(found.events, data.items, row) for row in (0, 1)] == [
         [[("b", 1)], [("a", 1)], [("b", 1)]],
         [],

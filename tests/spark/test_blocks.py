@@ -392,7 +392,7 @@ def test_histories_are_scored_in_their_order(without, ordered):
         pl.when(pl.col("user") == 3).then(pl.lit("x")).otherwise("user").alias("user")
     )
     model, table = al.fit(train, LatestEvents(), ordered=ordered), al.read(histories, ordered=ordered)
-    lists = model.engine.rank(queries.of_table(model.data, table, ordered=ordered), 8, include_seen=True)
+    lists = model.engine.rank(queries.of_table(model.data, table), 8, include_seen=True)
     expected = recommendation_frame(table.users.values, lists, model.engine.names, model.engine.stats)
     assert_same_lists(plain.recommend(model, histories, 8, include_seen=True), expected)
     assert (expected["score"].max() > 2) == (ordered or "timestamp" not in without)

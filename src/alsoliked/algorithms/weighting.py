@@ -72,9 +72,9 @@ class Weighting:
         """`weights` halved for each half-life of age. An unknown time is now."""
         if self.half_life is None or self.clock is None or times is None:
             return weights
-        halvings = self.clock.age(times, np.float32)
+        halvings: Array = self.clock.age(times, np.float32)
         halvings /= np.float32(-self.half_life)
-        decay = np.exp2(np.maximum(halvings, -_MOST_HALVINGS, out=halvings), out=halvings)
+        decay: Array = np.exp2(np.maximum(halvings, -_MOST_HALVINGS, out=halvings), out=halvings)
         decay *= weights
         return decay
 

@@ -63,6 +63,16 @@ def user_column(model: "Model", user: str | None) -> "pl.Series":
     return as_answered(asked, users.positions(asked), users)
 
 
+def integer_id_columns(model: "Model", *, of_users: bool = False) -> list[str]:
+    """The columns that hold a model's integer ids as text, because some later id is no integer.
+
+    `of_users` says that the column "neighbor" holds users.
+    """
+    users, items = model.data.users, model.data.items
+    columns = {"user": users, "item": items, "neighbor": users if of_users else items}
+    return [name for name, ids in columns.items() if ids.gives_integers and not ids.are_integers]
+
+
 def _item_and_value(model: "Model", like: str) -> tuple[str, float | None]:
     item, equals, value = like.rpartition("=")
     if not equals or model.names.find(like) >= 0:  # a title may hold "=", and even end in "=2"

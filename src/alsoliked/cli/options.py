@@ -67,8 +67,18 @@ if TYPE_CHECKING:
 
     class PairOptions(Group): ...
 
+    class HistoryOptions(Group): ...
+
 else:
     InputOptions = input_group("InputOptions", (each.name for each in fields(ReadOptions)))
+    HistoryOptions = input_group(
+        "HistoryOptions",
+        (
+            each.name
+            for each in fields(ReadOptions)
+            if not each.name.startswith(("items", "users", "segment", "title", "feedback", "scale"))
+        ),
+    )
     PairOptions = input_group(
         "PairOptions",
         ("user_col", "item_col", "sep", "encoding", "header", "sheet", "table", "query", "skip_bad_rows"),

@@ -118,9 +118,21 @@ class Output(Group):
             _ = self.kind
 
     def emit(
-        self, frames: Iterable["pl.DataFrame"], *, heading: str = "", hidden: Sequence[str] = ()
+        self,
+        frames: Iterable["pl.DataFrame"],
+        *,
+        heading: str = "",
+        hidden: Sequence[str] = (),
+        integer_ids: Sequence[str] = (),
     ) -> None:
-        """Write frames as they come. A table has the `heading`, and lacks the `hidden` columns."""
+        """Write frames as they come.
+
+        Args:
+            frames: The rows, all with the same columns.
+            heading: Shown above a table.
+            hidden: Columns that a table leaves out.
+            integer_ids: From `asking.integer_id_columns`, for JSON.
+        """
         import polars as pl
 
         from alsoliked.io.sinks import encoded, write_frames
@@ -137,6 +149,7 @@ class Output(Group):
                 format=kind,
                 exact_csv=self.exact_csv,
                 output_table=self.output_table,
+                integer_ids=integer_ids,
                 permissions=self._permissions,
             )
             place = f"{address.name}, table {address.table!r}" if (address := self.address) else self.path
@@ -144,7 +157,7 @@ class Output(Group):
         else:
             if kind in ("csv", "tsv") and not self.exact_csv:
                 frames = _without_controls(frames)
-            for piece in encoded(frames, kind, exact_csv=self.exact_csv):
+            for piece in encoded(frames, kind, exact_csv=self.exact_csv, integer_ids=integer_ids):
                 terminal.write(piece)
 
     def emit_object(self, facts: Mapping[str, Any]) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from alsoliked.cli.asking import Likes, User, history_of, open_model, user_column
+from alsoliked.cli.asking import Likes, User, history_of, integer_id_columns, open_model, user_column
 from alsoliked.cli.commands import misused
 from alsoliked.cli.options import ModelFile, PairOptions
 from alsoliked.cli.output import Output
@@ -55,4 +55,8 @@ def predict(
 
         positions = pl.Series(model.data.items.positions(frame["item"])).replace(-1, None)
         frame = frame.with_columns(model.names.table["title"].gather(positions))
-    output.emit([frame], hidden=["user"] if pairs is None and user is None else [])
+    output.emit(
+        [frame],
+        hidden=["user"] if pairs is None and user is None else [],
+        integer_ids=integer_id_columns(model),
+    )

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from alsoliked.cli.asking import Likes, User, history_of, open_model, user_column
+from alsoliked.cli.asking import Likes, User, history_of, integer_id_columns, open_model, user_column
 from alsoliked.cli.commands import misused
-from alsoliked.cli.options import Count, ListFilters, ModelFile
+from alsoliked.cli.options import Count, HistoryOptions, ListFilters, ModelFile
 from alsoliked.cli.output import Output
+from alsoliked.io.options import flag
 from alsoliked.progress import log, task
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from alsoliked.data.interactions import Interactions
     from alsoliked.model.model import Model
     from alsoliked.model.rows import Row
 
@@ -24,9 +26,14 @@ def recommend(
     model_file: ModelFile,
     filters: ListFilters,
     output: Output,
+    reading: HistoryOptions,
     user: User = None,
     like: Likes = None,
     everyone: Annotated[bool, typer.Option("--all", help="A list for every user.")] = False,
+    histories: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A list for each user of this file, from their rows in it alone."),
+    ] = None,
     n: Count = 10,
     explain: Annotated[
         bool, typer.Option("--explain", help="Say why: in a few words, and in JSON every part of each score.")
@@ -42,19 +49,32 @@ def recommend(
         alsoliked recommend movies.model --like "Space Llamas in Orbit=5" --like 49=1 --explain
         alsoliked recommend movies.model --user 1 --where genres=Comedy --format json
         alsoliked recommend movies.model --all -n 20 -o lists.parquet
+        alsoliked recommend movies.model --histories ratings.csv -o lists.csv
     """
-    if everyone == (user is not None or bool(like)):
-        misused(
-            "--all goes without --user and --like" if everyone else "say for whom: --user, --like or --all"
-        )
-    output.check(model_file, filters.files)
+    askers = {"--all": everyone, "--histories": histories is not None, "": user is not None or bool(like)}
+    chosen = [name for name, is_given in askers.items() if is_given]
+    if not chosen:
+        misused("say for whom: --user, --like, --all or --histories")
+    if len(chosen) > 1:
+        misused(f"{chosen[0]} goes without {chosen[1] or '--user and --like'}")
+    if histories is None and (options := list(reading.given())):
+        misused(f"{flag(options[0])} says how to read --histories; give that too, or leave it out")
+    output.check(model_file, filters.files, histories)
     model = open_model(model_file, filters)
-    if not everyone:
+    if not everyone and histories is None:
         show_list(model, output, user, history_of(model, user, like), n, explain, **filters.given())
-    elif explain:
-        output.emit(_explained_for_all(model, n, filters.given()))
+        return
+    table = None
+    if histories is not None:
+        from alsoliked.io import read_histories
+
+        table = read_histories(histories, model.data, **reading.given())
+    if explain:
+        frames = _explained_for_all(model, table, n, filters.given())
     else:
-        output.emit(model.recommend_batches(n, **filters.given()))
+        frames = model.recommend_batches(n, histories=table, **filters.given())
+    ids = [name for name in integer_id_columns(model) if table is None or name != "user"]
+    output.emit(frames, integer_ids=ids)
 
 
 def show_list(
@@ -69,17 +89,30 @@ def show_list(
         log.info("No item is left to list.")
     has_fallback = any(record.source != "model" for record in records)
     frame = _frame(model, recommendation_rows(model, user, records), user_column(model, user).dtype, explain)
-    output.emit([frame], hidden=["user"] if has_fallback else ["user", "source", "popularity"])
+    output.emit(
+        [frame],
+        hidden=["user"] if has_fallback else ["user", "source", "popularity"],
+        integer_ids=integer_id_columns(model),
+    )
 
 
-def _explained_for_all(model: "Model", n: int, filters: dict[str, Any]) -> Iterator["pl.DataFrame"]:
+def _explained_for_all(
+    model: "Model", table: "Interactions | None", n: int, filters: dict[str, Any]
+) -> Iterator["pl.DataFrame"]:
+    """Explained lists for the users of `table` or, without one, of the model."""
+    from alsoliked.model import queries
     from alsoliked.model.rows import recommendation_rows
 
-    users = model.data.users.values
+    engine, users = model.engine, (model.data if table is None else table).users.values
+    histories = None if table is None else queries.of_table(model.data, table)
     rows, reasons = [], 0
     with task("Explaining", len(users)) as advance:
         for done, user in enumerate(users, 1):
-            records = model.recommend(user, n, explain=True, **filters)
+            if histories is None:
+                records = model.recommend(user, n, explain=True, **filters)
+            else:
+                history = histories.part(done - 1, done)
+                records = engine.recommendations(history, engine.rank(history, n, **filters), explain=True)
             rows += recommendation_rows(model, user, records)
             reasons += 1 + sum(len(record.reasons) for record in records)
             advance(1)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from alsoliked.cli.asking import User, open_model, user_column
+from alsoliked.cli.asking import User, integer_id_columns, open_model, user_column
 from alsoliked.cli.commands import misused
 from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
@@ -50,9 +50,10 @@ def similar(
         neighbours = model.similar_users(user, n, **filters.given())
         asked = user_column(model, user)[0]
         frame = _frame(model, asked, neighbours, of_users=True)
-        output.emit([frame], heading=f"Users like user {asked}", hidden=["user"])
+        ids = integer_id_columns(model, of_users=True)
+        output.emit([frame], heading=f"Users like user {asked}", hidden=["user"], integer_ids=ids)
     else:
-        output.emit(model.similar_batches(n, **filters.given()))
+        output.emit(model.similar_batches(n, **filters.given()), integer_ids=integer_id_columns(model))
 
 
 def show_similar_items(model: "Model", output: Output, item: str, n: int, **filters: Any) -> None:
@@ -60,7 +61,7 @@ def show_similar_items(model: "Model", output: Output, item: str, n: int, **filt
     asked, title = model.data.items[position], model.engine.names.titles[position]
     frame = _frame(model, asked, model.similar_items(asked, n, **filters), of_users=False)
     heading = f"Items like {title} (item {asked})" if title else f"Items like {asked}"
-    output.emit([frame], heading=heading, hidden=["item"])
+    output.emit([frame], heading=heading, hidden=["item"], integer_ids=integer_id_columns(model))
 
 
 def _frame(model: "Model", asked: "Id", neighbors: Sequence["Neighbor"], of_users: bool) -> "pl.DataFrame":

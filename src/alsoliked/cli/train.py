@@ -1,5 +1,7 @@
 """`train` and `update`: from interactions to a model file."""
 
+from typing import TYPE_CHECKING
+
 from alsoliked.cli.card import show_choice
 from alsoliked.cli.guards import check_output
 from alsoliked.cli.options import (
@@ -14,6 +16,9 @@ from alsoliked.cli.options import (
     Spec,
 )
 from alsoliked.progress import log
+
+if TYPE_CHECKING:
+    from alsoliked.data.interactions import Interactions
 
 
 def train(
@@ -52,7 +57,8 @@ def update(
 ) -> None:
     """Add new interactions, users or catalogue rows to a model, without a refit.
 
-    The output may be the model itself: it is replaced only once the new one is whole.
+    Files are read with the options that train had, and rows that the model already holds count once. The
+    output may be the model itself: it is replaced only once the new one is whole.
 
     Examples:
         alsoliked update movies.model ratings.csv -o movies.model
@@ -68,9 +74,24 @@ def update(
         for name, before, after in zip(("interactions", "users", "items"), *sizes, strict=True)
     ]
     log.info(f"The model now has {', '.join(changes)}")
+    if new.data.has_repeats and (added := _n_rows(new.data) - _n_rows(old.data)) != len(new.data) - len(
+        old.data
+    ):
+        log.info(f"Counting repeats and returns, it has {_n_rows(new.data):,} rows ({added:+,}).")
+    for name in ("users", "items"):
+        before, after = getattr(old.data, name), getattr(new.data, name)
+        if len(before) and before.are_integers and not after.are_integers:
+            log.warning(
+                f"Not all of the new {name} have integers for ids, so that column is now text in Parquet, "
+                "workbooks and databases."
+            )
     if new.data.n_items > old.data.n_items:
         log.info("New items count as seen at once; train again for the model to learn what they are like.")
     _announce(output)
+
+
+def _n_rows(data: "Interactions") -> int:
+    return len(data if data.log is None else data.log)
 
 
 def _announce(path: str) -> None:

@@ -19,6 +19,8 @@ _SLACK = 20
 """Time passes in full for as long as the data arrives at a twentieth of its usual rate or more."""
 _TRICKLE = 0.02
 """The share of the interactions, and of the time that they cover, that is too small to matter."""
+_STRAYS = 0.001
+"""The share of the interactions that, after a silence, lets no time pass at all."""
 
 
 class _Silences(NamedTuple):
@@ -95,13 +97,18 @@ class Clock:
         central = times[(self._later <= 0.9 * total) & (self._later + self.counts >= 0.1 * total)] // _DAY
         active_time = len(times) * _DAY * (float(np.median(np.diff(central))) if len(central) > 1 else 1.0)
         excess = np.maximum(times[-1] - times - self._later * (_SLACK * active_time / total), 0)
-        if excess[self._body_end :].max() <= max(
-            _DAY, _TRICKLE * active_time
-        ):  # an export ended on a quiet day
+        # An export may simply have ended on a quiet day.
+        if excess[self._body_end :].max() <= max(_DAY, _TRICKLE * active_time):
             excess[self._body_end :] = 0
-        skipped = np.maximum.accumulate(excess[::-1])[::-1]
+        is_before_strays = (np.diff(_greatest_from(excess), append=0) < 0) & (self._later <= _STRAYS * total)
+        skipped = _greatest_from(np.where(is_before_strays, times[-1] - times, excess))
         is_start = np.diff(skipped, append=0) < 0
         return _Silences(times[is_start], np.append(skipped[is_start], 0))
+
+
+def _greatest_from(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each place, the greatest value from there on."""
+    return np.maximum.accumulate(values[::-1])[::-1]
 
 
 def _by_day(times: NDArray[np.float64], counts: NDArray[np.int64] | None = None) -> Clock:

@@ -12,6 +12,7 @@ from alsoliked.data.matching import Mask, matches, without_exported_events
 from alsoliked.data.ordering import counted
 from alsoliked.data.rows import FROM_FILE, Rows
 from alsoliked.errors import AlsoLikedError
+from alsoliked.progress import log
 
 
 def merge(old: Interactions, new: Interactions) -> Interactions:
@@ -20,9 +21,11 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
     held = old.event_table()
     table = held.followed_by(new.event_table())
     if old.feedback == "implicit":
-        rows = _without_held_rows(table.rows, np.arange(len(table)) >= len(held))
-        table = replace(table, rows=without_exported_events(rows))
+        is_new = np.arange(len(table)) >= len(held)
+        is_again = _timed_rows_again(table.rows, is_new) | _untimed_rows_replaced(table.rows, is_new)
+        table = replace(table, rows=without_exported_events(_without_file_rows(table.rows, is_again)))
     users, items = _with_newcomers(old, table)
+    untimed_files = sorted({*old.inputs.untimed_files, *new.inputs.untimed_files})
     grown = replace(
         old,
         users=users,
@@ -30,6 +33,7 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
         catalogue=combined(old.catalogue, new.catalogue),
         user_attributes=combined(old.user_attributes, new.user_attributes),
         guest_attributes=combined(old.guest_attributes, new.guest_attributes),
+        inputs=replace(old.inputs, untimed_files=untimed_files),
     )
     return grown.with_rows(table.renumbered(users, items))
 
@@ -46,13 +50,12 @@ def _check_alike(old: Interactions, new: Interactions) -> None:
         )
 
 
-def _without_held_rows(rows: Rows, is_new: Mask) -> Rows:
-    """`rows`, less the new rows of files that an earlier file had."""
+def _timed_rows_again(rows: Rows, is_new: Mask) -> Mask:
+    """Which new rows of files an earlier file had."""
+    is_again = np.zeros(len(rows), np.bool_)
     if rows.times is None:
-        return rows
-    origins = np.full(len(rows), FROM_FILE, np.uint8) if rows.origins is None else rows.origins.copy()
-    is_free = (origins & FROM_FILE > 0) & ~np.isnan(rows.times)
-    is_unlabelled = np.zeros(len(rows), np.bool_)
+        return is_again
+    is_free, is_unlabelled = _from_file(rows) & ~np.isnan(rows.times), np.zeros(len(rows), np.bool_)
     for labels in (rows.kinds, rows.baskets):
         is_unlabelled |= False if labels is None else labels < 0
     # Equal rows of different baskets are different purchases, but one export may lack the other's column.
@@ -60,8 +63,44 @@ def _without_held_rows(rows: Rows, is_new: Mask) -> Rows:
     for number, (old_side, new_side) in enumerate(passes):
         held, again = matches(rows, old_side & is_free, new_side & is_free, by_labels=number == 0)
         is_free[held] = is_free[again] = False
-        origins[again] ^= FROM_FILE  # if it was posted too, the event remains
-    return replace(rows, origins=None if rows.origins is None else origins).take(origins > 0)
+        is_again[again] = True
+    return is_again
+
+
+def _untimed_rows_replaced(rows: Rows, is_new: Mask) -> Mask:
+    """The old untimed rows if the new ones are a later export of the same data, and otherwise none.
+
+    Without a time, a row that came before looks like a repeat purchase, so the rows are judged as a whole. A
+    later export has at least as much of every pair.
+    """
+    is_untimed = _from_file(rows) if rows.times is None else _from_file(rows) & np.isnan(rows.times)
+    is_bought = is_untimed & (rows.values > 0)
+    nothing = np.zeros(len(rows), np.bool_)
+    # Most additions are small, and lack some user. Seeing that spares sorting all that is held.
+    if (
+        not (is_bought & ~is_new).any()
+        or not np.isin(rows.users[is_bought & ~is_new], rows.users[is_new]).all()
+    ):
+        return nothing
+    keys = rows.users[is_bought].astype(np.int64) << 32 | rows.items[is_bought]
+    pair_of = np.unique(keys, return_inverse=True)[1]
+    before, now = (np.bincount(pair_of, (rows.values * side)[is_bought]) for side in (~is_new, is_new))
+    if (now < before * (1 - 1e-6)).any():
+        return nothing
+    log.info("These rows have no times and include all that came before, so they take the place of those.")
+    return is_untimed & ~is_new
+
+
+def _from_file(rows: Rows) -> Mask:
+    return np.ones(len(rows), np.bool_) if rows.origins is None else rows.origins & FROM_FILE > 0
+
+
+def _without_file_rows(rows: Rows, which: Mask) -> Rows:
+    """`rows` less `which`. One that was also posted remains, as an event."""
+    if rows.origins is None:
+        return rows.take(~which)
+    origins = rows.origins ^ which * np.uint8(FROM_FILE)
+    return replace(rows, origins=origins).take(origins > 0)
 
 
 def _with_newcomers(old: Interactions, table: EventTable) -> tuple[Ids, Ids]:

@@ -78,7 +78,7 @@ def _least_in_basket(rows: Rows, keys: list[Any]) -> list[Any]:
 
 def _starts_basket(users: NDArray[np.int32], baskets: NDArray[np.int32]) -> NDArray[np.bool_]:
     """Which rows begin a basket, given that each basket's rows are adjacent. A row in none is on its own."""
-    return changes(users) | changes(baskets) | (baskets < 0)  # type: ignore[no-any-return]
+    return changes(users) | changes(baskets) | (baskets < 0)
 
 
 def steps_of(rows: Rows, ordered: bool) -> NDArray[np.int32]:

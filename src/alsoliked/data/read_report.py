@@ -1,7 +1,6 @@
 """How an input was read: what `inspect` and the one-line notice of every command show."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 
 @dataclass(frozen=True)
@@ -16,12 +15,10 @@ class ReadReport:
 
 @dataclass(frozen=True)
 class InputMemory:
-    """What a model remembers of how it was read, so that `update` reads more in the same way. Plain JSON."""
+    """What reading found out, which lets `update` read more in the same way. `Provenance` has the options."""
 
-    options: dict[str, Any] = field(default_factory=dict)
-    """The input options that were given, but for those that name another source, such as `items`."""
-    columns: list[str] = field(default_factory=list)
-    """The names of the first table's columns."""
+    n_columns: int = 0
+    """The width of the first table."""
     roles: dict[str, str] = field(default_factory=dict)
     """The name of the column in each role. Empty if the table had no header."""
     was_file: bool = False

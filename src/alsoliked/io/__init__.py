@@ -12,16 +12,27 @@ from alsoliked.io.options import ReadOptions
 
 if TYPE_CHECKING:
     from alsoliked.io.id_lists import read_ids, read_pairs
-    from alsoliked.io.reader import read, read_more
+    from alsoliked.io.reader import read, read_histories, read_more, read_update
     from alsoliked.io.sources.paths import input_files
 
-__all__ = ["ReadOptions", "input_files", "read", "read_ids", "read_more", "read_pairs"]
+__all__ = [
+    "ReadOptions",
+    "input_files",
+    "read",
+    "read_histories",
+    "read_ids",
+    "read_more",
+    "read_pairs",
+    "read_update",
+]
 
 # These load on first use, so that the command line can list the options without NumPy or Polars.
 _MODULE_OF = {
     "input_files": "sources.paths",
     "read": "reader",
+    "read_histories": "reader",
     "read_more": "reader",
+    "read_update": "reader",
     "read_ids": "id_lists",
     "read_pairs": "id_lists",
 }

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from alsoliked import progress
-from alsoliked.data.building import build, build_table
+from alsoliked.data.building import build, build_table, rebuilt
 from alsoliked.data.erasure import without_erased_attributes
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.read_report import ReadReport
 from alsoliked.data.scale import Scale
+from alsoliked.data.titles import with_ids_for_titles
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
@@ -23,9 +24,13 @@ from alsoliked.io.gathering import Gathered
 from alsoliked.io.notices import announce, describe, nothing_left
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.origins import provenance_of
+from alsoliked.io.remembering import as_remembered, memory_of, without_learnt_files
 from alsoliked.io.scanning import Scan
 from alsoliked.io.sources.parts import Parts, opened
 from alsoliked.io.table import BadRows, Request
+
+_Use = Literal["update", "histories"] | None
+"""What further rows for a model are read for, where that changes how."""
 
 
 @needs_polars_threads
@@ -39,23 +44,64 @@ def read(source: Any, **options: Any) -> Interactions:
 
 @needs_polars_threads
 def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
-    """Read further rows for data that exists. The kind of feedback and the scale are those of `like`.
+    """Read further rows for data that exists. Options that are not given are those that `like` was read with.
 
     Args:
         source: Anything that `read` takes; or None, to read only a catalogue or user attributes.
         like: The data that the rows are for.
         options: The fields of `ReadOptions`.
     """
-    given = ReadOptions.of(options)
+    return _read_for(source, like, ReadOptions.of(options))
+
+
+@needs_polars_threads
+def read_update(source: Any, like: Interactions, **options: Any) -> Interactions:
+    """As `read_more`, for rows to add to `like`. An untimed file that it holds already is passed over."""
+    return _read_for(source, like, ReadOptions.of(options), "update")
+
+
+@needs_polars_threads
+def read_histories(source: Any, like: Interactions, **options: Any) -> Interactions:
+    """As `read_more`, for histories to recommend from.
+
+    As in any history, an item without a rating has the top one, and without times the oldest comes first.
+    """
+    given, is_read = ReadOptions.of(options), isinstance(source, Interactions)
+    data = _read_for(source, like, given if is_read else replace(given, ordered=True), "histories")
+    if data.feedback != like.feedback:
+        raise AlsoLikedError(
+            f"the model holds {like.feedback} feedback and the histories {data.feedback}; "
+            f"read them with --feedback={like.feedback}"
+        )
+    if len(unknown := data.items.values.filter(like.items.positions(data.items.values) < 0)):
+        progress.log.warning(
+            f"The model lacks {len(unknown):,} of the {data.n_items:,} items in the histories, such as "
+            f"{unknown[0]!r}; they are left out."
+        )
+    if is_read or data.log is None or given.ordered or like.ordered or not data.is_timed:
+        return data
+    return data.with_rows(replace(data.log, ordered=False, rows=replace(data.log.rows, sequence=None)))
+
+
+def _read_for(source: Any, like: Interactions, given: ReadOptions, use: _Use = None) -> Interactions:
     if source is None:
         if given.items is None and given.users is None:
             raise AlsoLikedError("there is nothing to add; give a file of interactions, --items or --users")
-        empty = build(
-            pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64}), like.feedback, scale=like.scale
-        )
-        empty = replace(empty, provenance=provenance_of([], given, []))
-        return with_attributes(empty, given, None, None, must_match=False)
-    return _read(source, given if isinstance(source, Interactions) else options_like(like, given), like)
+        return _without_rows(like, given)
+    if not isinstance(source, Interactions):
+        return _read(source, options_like(like, given), like, use=use)
+    data, table = _passed_through(source, given, must_match=False), source.event_table()
+    # Ratings do not record which of them were posted, and a posted event holds an id.
+    if data.feedback == "ratings" and len(data.ledger.keys):
+        return data
+    return data if (named := with_ids_for_titles(table, like)) is table else rebuilt(data, named)
+
+
+def _without_rows(like: Interactions, options: ReadOptions) -> Interactions:
+    """No interactions, but any catalogue or user attributes that `options` name."""
+    empty = build(pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64}), like.feedback, scale=like.scale)
+    empty = replace(empty, provenance=provenance_of([], options, []))
+    return with_attributes(empty, options, None, None, must_match=False)
 
 
 def options_like(like: Interactions, given: ReadOptions) -> ReadOptions:
@@ -76,17 +122,28 @@ def read_without_erased(source: Any, erasures: Mapping[int, float], **options: A
 
 
 def _read(
-    source: Any, options: ReadOptions, like: Interactions | None, erasures: Mapping[int, float] | None = None
+    source: Any,
+    options: ReadOptions,
+    like: Interactions | None,
+    erasures: Mapping[int, float] | None = None,
+    use: _Use = None,
 ) -> Interactions:
     if isinstance(source, Interactions):
-        return _passed_through(source, options, must_match=like is None)
+        return _passed_through(source, options, must_match=True)
     is_addition = like is not None
     with opened(source, Request.for_interactions(options)) as everything:
         parts, events = EventSources.set_apart(everything, like, erasures or {})
+        if like is not None:
+            if use == "update" and parts.files:
+                parts = without_learnt_files(parts, like)
+                if not (parts.files or parts.addresses or events.paths):
+                    return _without_rows(like, options)
+            parts = as_remembered(parts, source, like)
+            options = parts.request.options
         scan = Scan(
             parts, BadRows(options.skip_bad_rows), optional_roles=_optional_roles(options, parts, like)
         )
-        data = _interactions(scan, options, events)
+        data = _interactions(scan, options, events, use)
         # New rows may be nothing but returns, and a server may have had no events since the last update.
         if not len(data) and not (is_addition and (data.log is not None or events.paths)):
             raise nothing_left(scan.parts.name, data.report.dropped, scan.bad_rows)
@@ -94,12 +151,9 @@ def _read(
         roles = scan.first[1]
         report = replace(data.report, how=describe(scan, data))
         data = replace(data, report=report, ledger=events.ledger, event_weights=options.event_weights)
-        data = replace(data, provenance=provenance_of(source, options, events.paths))
-        if like is not None and like.event_weights and not options.event_weights and roles and roles.event:
-            weights = ",".join(f"{event}={weight:g}" for event, weight in like.event_weights.items())
-            raise AlsoLikedError(
-                f"{scan.parts.name} has event types, which the model weighs; give --event-weights={weights}"
-            )
+        data = replace(
+            data, provenance=provenance_of(source, options, events.paths), inputs=memory_of(scan, data)
+        )
         data = without_erased_attributes(
             with_attributes(data, options, parts, roles, must_match=not is_addition)
         )
@@ -107,7 +161,7 @@ def _read(
     return data
 
 
-def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Interactions:
+def _interactions(scan: Scan, options: ReadOptions, events: EventSources, use: _Use) -> Interactions:
     gathered = Gathered(scan.parts.name)
     beside = AttributesBeside()
     highest, place, has_values = -np.inf, scan.parts.name, False
@@ -132,6 +186,10 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources) -> Int
         events.add_to(gathered, scan, feedback, options)
     with progress.task("Sorting" if gathered.n_rows > 2_000_000 else None):
         table = events.without_erased(gathered.take(options.ordered), scan)
+        if (like := events.like) is not None:
+            table = with_ids_for_titles(table, like)
+            if use == "histories" and like.scale and not has_values and not events.paths:
+                feedback, table.rows.values[:] = "ratings", like.scale.high
         if values and options.layout == "wide":
             is_full = len(table) == len(table.users) * len(table.items)
             values = replace(values, fills_table=options.missing is None and is_full)

@@ -13,6 +13,7 @@ import polars as pl
 from alsoliked.algorithms.parameters import UnsupportedConfigError
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
+from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import require_user
 from alsoliked.data.ledger import EventLedger
 from alsoliked.errors import AlsoLikedError, whole_number
@@ -27,7 +28,7 @@ from alsoliked.model.forgetting import user_ids, with_erasures
 from alsoliked.model.queries import History
 from alsoliked.model.records import Explanation, Neighbor, Recommendation, Records
 from alsoliked.model.saving import Contents
-from alsoliked.model.updating import updated, with_ids
+from alsoliked.model.updating import updated
 from alsoliked.permissions import Permissions
 from alsoliked.progress import log, task
 from alsoliked.ranking.filter_options import FilterKeywords
@@ -83,6 +84,7 @@ class Model:
         n: int = ...,
         *,
         users: Iterable[object] | None = ...,
+        histories: Any = ...,
         output: None = ...,
         **filters: Unpack[FilterKeywords],
     ) -> pl.DataFrame: ...
@@ -92,6 +94,7 @@ class Model:
         n: int = ...,
         *,
         users: Iterable[object] | None = ...,
+        histories: Any = ...,
         output: Path,
         exact_csv: bool = ...,
         **filters: Unpack[FilterKeywords],
@@ -101,6 +104,7 @@ class Model:
         n: int = 10,
         *,
         users: Iterable[object] | None = None,
+        histories: Any = None,
         output: Path | None = None,
         exact_csv: bool = False,
         **filters: Unpack[FilterKeywords],
@@ -110,41 +114,59 @@ class Model:
         Args:
             n: The length of each list.
             users: Only these users, in this order.
+            histories: Anything that `read` takes. Each of its users gets a list from their rows in it alone,
+                in place of the model's users. Without times, the oldest row comes first.
             output: Stream the lists to this file, in bounded memory, and return None.
             exact_csv: Write text to a CSV as it is, even if a spreadsheet would run it as a formula.
             **filters: See `FilterKeywords`.
         """
         if output is None:
-            return reduce(pl.DataFrame.vstack, self.recommend_batches(n, users=users, **filters))
-        _write(
-            self.recommend_batches,
-            output,
-            exact_csv,
-            self.data.provenance.permissions,
-            n=n,
-            users=users,
-            **filters,
-        )
+            batches = self.recommend_batches(n, users=users, histories=histories, **filters)
+            return reduce(pl.DataFrame.vstack, batches)
+        permissions = self.data.provenance.permissions
+        if histories is not None:
+            from alsoliked.io.origins import permissions_of
+
+            is_read = isinstance(histories, Interactions)
+            permissions &= histories.provenance.permissions if is_read else permissions_of(histories)
+        asked = {"n": n, "users": users, "histories": histories}
+        _write(self.recommend_batches, output, exact_csv, permissions, **asked, **filters)
         return None
 
     def recommend_batches(
-        self, n: int = 10, *, users: Iterable[object] | None = None, **filters: Unpack[FilterKeywords]
+        self,
+        n: int = 10,
+        *,
+        users: Iterable[object] | None = None,
+        histories: Any = None,
+        **filters: Unpack[FilterKeywords],
     ) -> Iterator[pl.DataFrame]:
         """The rows of `recommend_all`, in one or more frames of bounded size.
 
         Args:
             n: The length of each list.
             users: Only these users, in this order.
+            histories: As in `recommend_all`.
             **filters: See `FilterKeywords`.
         """
         engine, asked = self.engine, self.data.users.values
         selection, positions = engine.selection(**filters), np.arange(len(asked), dtype=np.int32)
-        if users is not None:
+        batch = None
+        if histories is not None:
+            if users is not None:
+                raise AlsoLikedError("give users or histories, not both")
+            asked, batch = _read_histories(histories, self.data)
+        elif users is not None:
             listed = one_or_many(users)
             positions = np.array([self.data.users.position(user) for user in listed], np.int32)
             asked = predicting.as_listed("user", listed, positions, self.data.users)
-        for start, stop in self._batches(len(positions), n, "Recommending"):
-            lists = rank(engine.scorer, queries.of_users(self.data, positions[start:stop]), n, selection)
+        for start, stop in self._batches(len(asked), n, "Recommending"):
+            part = (
+                queries.of_users(self.data, positions[start:stop])
+                if batch is None
+                else batch.part(start, stop)
+            )
+            lists = rank(engine.scorer, part, n, selection)
             yield recommendation_frame(asked[start:stop], lists, engine.names, engine.stats)
 
     def score(
@@ -329,12 +351,11 @@ class Model:
 
         Args:
             new_data: Anything that `read` takes. Without it, only `items=` or `users=` are added.
-            **options: The input options of `read`.
+            **options: The input options of `read`. Those that the model was fitted with need no repeating.
         """
-        from alsoliked.io import read_more
+        from alsoliked.io import read_update
 
-        new = read_more(new_data, self.data, **options)
-        return Model(updated(self.contents, with_ids(new, self.data, self.engine.names)))
+        return Model(updated(self.contents, read_update(new_data, self.data, **options)))
 
     @needs_polars_threads
     def forget(self, users: object, *, events: Path | None = None) -> "Model":
@@ -448,6 +469,14 @@ def _erase_from(path: pathlib.Path, ledger: EventLedger) -> None:
         return
     if (contents := with_erasures(held, ledger.erasures)) is not held:
         Model(contents).save(path)
+
+
+@needs_polars_threads
+def _read_histories(source: Any, data: Interactions) -> tuple[pl.Series, Histories]:
+    from alsoliked.io import read_histories
+
+    table = read_histories(source, data)
+    return table.users.values, queries.of_table(data, table)
 
 
 @needs_polars_threads

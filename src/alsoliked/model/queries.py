@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from alsoliked.data.combining import combine_repeats
-from alsoliked.data.event_table import EventTable
 from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, no_ids, spell
@@ -118,21 +117,19 @@ def _with_entries(
     return Histories(table, pairs.times, pairs.repeats, users, stored=False, make_events=events)
 
 
-def of_table(data: Interactions, other: Interactions, *, ordered: bool) -> Histories:
+def of_table(data: Interactions, other: Interactions) -> Histories:
     """A history for each user of `other`, from its rows alone, with items numbered as in `data`.
 
     Args:
         data: The model's data. Items that it lacks are left out.
         other: The histories, with the same kind of feedback.
-        ordered: Whether the order in which `other` holds its rows settles equal or absent times.
     """
     table, rows = other.event_table(), other.rows()
-    rows.sequence = rows.sequence if ordered else None
     rows.items = data.items.positions(table.items.values)[rows.items]
     kinds = no_ids() if data.log is None else data.log.kinds
     if rows.kinds is not None:
         rows.kinds = np.append(kinds.positions(table.kinds.values), np.int32(-1))[rows.kinds]
-    known = EventTable(other.users, data.items, rows.take(rows.items >= 0), kinds, table.baskets, ordered)
+    known = replace(table, users=other.users, items=data.items, kinds=kinds, rows=rows.take(rows.items >= 0))
     histories = Histories.of(replace(data, users=other.users).with_rows(known))
     return replace(histories, users=np.full(other.n_users, -1, np.int32), stored=False)
 
@@ -202,7 +199,8 @@ def _entries(history: History) -> Iterable[Any]:
 
 def _checked(given: Any, data: Interactions) -> HistoryEntry:
     """An entry of a history, with its value filled in, checked and weighed."""
-    item, value, time, kind, basket, *_ = (*(given if isinstance(given, tuple | list) else [given]), *_ABSENT)
+    fields: list[Any] = list(given) if isinstance(given, tuple | list) else [given]
+    item, value, time, kind, basket, *_ = (*fields, *_ABSENT)
     scale = data.scale
     amount = (scale.high if scale else 1.0) if value is None else _number(value, "value", item)
     if scale and not (math.isnan(amount) or scale.low - 1e-6 <= amount <= scale.high + 1e-6):

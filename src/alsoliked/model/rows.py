@@ -1,10 +1,9 @@
 """A model's answers as rows of plain values, which the commands and the server both send out."""
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from alsoliked.data.ids import Id, Ids, spell
+from alsoliked.data.ids import Id, Ids, spell, typed
 from alsoliked.model.records import Neighbor, Reason, Recommendation, because
 
 if TYPE_CHECKING:
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 _REASONS_IN_WORDS = 2
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
 
 def echoed_id(ids: Ids, asked: object) -> Id:
@@ -21,8 +19,7 @@ def echoed_id(ids: Ids, asked: object) -> Id:
     if (position := ids.position(asked)) >= 0:
         return ids[position]
     text = spell(asked)
-    is_integer = ids.are_integers and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**64
-    return int(text) if is_integer else text
+    return typed(text) if ids.are_integers or ids.gives_integers else text
 
 
 def recommendation_rows(model: "Model", user: object, records: Sequence[Recommendation]) -> list[Row]:

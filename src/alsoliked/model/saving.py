@@ -47,7 +47,7 @@ class Contents:
 def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> None:
     """Write `contents`, with the `stats` of its items, to the file `path`."""
     baseline = contents.baseline
-    sections = {
+    sections: dict[str, Any] = {
         "model": {
             "written_by": __version__,
             # In full, so that a new default changes no old model.

@@ -3,16 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
-from alsoliked.data.building import rebuilt
 from alsoliked.data.clock import Clock
 from alsoliked.data.erasure import without_erased, without_erased_attributes
-from alsoliked.data.event_table import EventTable
 from alsoliked.data.histories import Histories
-from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_names import ItemNames
 from alsoliked.data.merging import merge
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import single_threaded_blas
@@ -45,19 +40,6 @@ def merged_data(old: Interactions, new: Interactions) -> Interactions:
     provenance = old.provenance.followed_by(new.provenance)
     data = replace(merge(old, new), ledger=old.ledger.merged(new.ledger), provenance=provenance)
     return without_erased_attributes(data)
-
-
-def with_ids(new: Interactions, old: Interactions, names: ItemNames) -> Interactions:
-    """`new`, with the items that it names by title under their ids. An event database holds ids only."""
-    if len(new.ledger.keys) or new.items.are_integers or not names.has_titles or old.catalogue is None:
-        return new
-    given = new.items.values
-    strange = given.filter((old.items.positions(given) < 0) & (old.catalogue.ids.positions(given) < 0))
-    ids = {title: spell(old.items[at]) for title in strange if (at := names.find(title)) >= 0}
-    if not ids:
-        return new
-    rows = new.to_event_frame().with_columns(pl.col("item").replace(ids))
-    return rebuilt(new, EventTable.from_frame(rows, ordered=new.ordered))
 
 
 def _new_times(old: Interactions, data: Interactions) -> Array | None:

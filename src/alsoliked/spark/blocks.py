@@ -83,7 +83,7 @@ class RawBlock(NamedTuple):
 
     def numbered(self, number: int, first: int, like: Interactions, keep_events: bool) -> Block:
         """As block `number`, from user `first` on, with the items of `like`. Other items are left out."""
-        histories = queries.of_table(like, self.data, ordered=self.data.ordered)
+        histories = queries.of_table(like, self.data)
         events = histories.events if keep_events and self.data.log is not None else None
         users = self.data.users.values
         return Block(number, first, users, histories.table, histories.times, histories.repeats, events)

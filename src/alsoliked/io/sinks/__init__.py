@@ -1,7 +1,7 @@
 """Where results can be written: text files, Parquet, workbooks and database tables."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -45,6 +45,7 @@ def write_frames(
     format: str | None = None,
     exact_csv: bool = False,
     output_table: str | None = None,
+    integer_ids: Sequence[str] = (),
     permissions: Permissions = UNRESTRICTED,
 ) -> int:
     """Write one table, whole or not at all, and give its number of rows.
@@ -57,6 +58,7 @@ def write_frames(
         format: One of `FORMATS`. By default the file's extension decides.
         exact_csv: In CSV and TSV, put no apostrophe before text that a spreadsheet would run as a formula.
         output_table: The table to write in a database.
+        integer_ids: Columns of text in which, for JSON, an id that spells an integer is written as one.
         permissions: Those of the data that the rows are made from, for a file that is made or replaced.
     """
     address = output_address(path, output_table)
@@ -82,5 +84,5 @@ def write_frames(
         elif format == "xlsx":
             write_workbook(everything, stream)
         else:
-            stream.writelines(encoded(everything, str(format), exact_csv=exact_csv))
+            stream.writelines(encoded(everything, str(format), exact_csv=exact_csv, integer_ids=integer_ids))
     return rows

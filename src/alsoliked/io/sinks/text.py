@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
@@ -15,13 +15,16 @@ _HIGH_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")
 _ROWS_AT_ONCE = 200_000
 
 
-def encoded(frames: Iterable[pl.DataFrame], format: str, *, exact_csv: bool = False) -> Iterator[bytes]:
+def encoded(
+    frames: Iterable[pl.DataFrame], format: str, *, exact_csv: bool = False, integer_ids: Sequence[str] = ()
+) -> Iterator[bytes]:
     """The UTF-8 text of a csv, tsv, json or jsonl table, a piece at a time.
 
     Args:
         frames: The rows, all with the same columns.
         format: One of the four.
         exact_csv: Leave alone the text that a spreadsheet would run as a formula.
+        integer_ids: Columns of text in which, for JSON, an id that spells an integer is written as one.
     """
     pieces = (
         frame.slice(start, _ROWS_AT_ONCE)
@@ -32,7 +35,7 @@ def encoded(frames: Iterable[pl.DataFrame], format: str, *, exact_csv: bool = Fa
         return _delimited(
             pieces if exact_csv else _without_formulas(pieces), "," if format == "csv" else "\t"
         )
-    lines = (_json_lines(piece) for piece in pieces if len(piece))
+    lines = (_json_lines(piece, integer_ids) for piece in pieces if len(piece))
     return lines if format == "jsonl" else _json_array(lines)
 
 
@@ -60,10 +63,13 @@ def _without_formulas(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         )
 
 
-def _json_lines(frame: pl.DataFrame) -> bytes:
+def _json_lines(frame: pl.DataFrame, integer_ids: Sequence[str]) -> bytes:
     text = io.BytesIO()
     frame.write_ndjson(text)
-    return _HIGH_CONTROL.sub(lambda found: b"\\u00%02x" % found[1][0], text.getvalue())
+    lines = text.getvalue()
+    for name in integer_ids:  # within a string a quote is escaped, so only a key can match
+        lines = re.sub(rb'([{,]"%b":)"(0|-?[1-9][0-9]{0,18})"' % name.encode(), rb"\1\2", lines)
+    return _HIGH_CONTROL.sub(lambda found: b"\\u00%02x" % found[1][0], lines)
 
 
 def _json_array(pieces: Iterable[bytes]) -> Iterator[bytes]:
