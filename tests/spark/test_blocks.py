@@ -432,6 +432,17 @@ def test_local_paths_go_to_hadoop_and_back(path, uri):
         assert type(path)(hadoop_fs.local_path(spelt, windows=isinstance(path, PureWindowsPath))) == path
 
 
+@pytest.mark.parametrize(
+    "spec", ["item-knn:k=5", "rp3beta:k=5", "user-knn:k=5", "item-knn:textbook=true,k=5"]
+)
+def test_a_crawler_is_left_out_as_on_one_machine(spec):
+    rows = made_up(users=200, items=60, rows=1500).select("user", "item")
+    rows = rows.vstack(pl.DataFrame({"user": -1, "item": range(1, 5200)}).cast(pl.Int64))
+    spread, local = both(rows, spec)
+    others = pl.col("user") >= 0
+    assert_same_lists(gathered(spread.recommend_all(5)).filter(others), local.recommend_all(5).filter(others))
+
+
 def test_a_damaged_block_is_noticed(ratings):
     block = plain.fit(ratings, "ials:factors=4,iterations=1").dataset.blocks.collect()[0]
     content = bytearray(folders.packed(block))

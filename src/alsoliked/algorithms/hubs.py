@@ -14,7 +14,7 @@ from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import log
 
-_SMALLEST_HUB = 5_000  # interactions; the pairs of a smaller one take a fraction of a second
+SMALLEST_HUB = 5_000  # interactions; the pairs of a smaller one take a fraction of a second
 _PAIRS_PER_INTERACTION = 100
 _TIMES_TYPICAL = 20
 _LARGEST_SHARE = 0.05  # where more than this share are large, that is the nature of the data
@@ -29,8 +29,13 @@ def hub_users(data: Interactions) -> Array:
 
 def hub_items(data: Interactions) -> Array:
     """The positions of the items that are hubs, the largest first."""
-    hubs = _hubs(data.item_counts)
-    return hubs[data.item_counts[hubs] >= _NEARLY_ALL * data.n_users]  # type: ignore[no-any-return]
+    return hubs_among_items(data.item_counts, data.n_users)
+
+
+def hubs_among_items(counts: Array, n_users: int) -> Array:
+    """As `hub_items`, from each item's `counts` of users among all `n_users`."""
+    hubs = _hubs(counts)
+    return hubs[counts[hubs] >= _NEARLY_ALL * n_users]  # type: ignore[no-any-return]
 
 
 def without_rows(table: Sparse, rows: Array) -> Sparse:
@@ -57,15 +62,24 @@ def report_hubs(data: Interactions, algorithm: str, *, items_too: bool = False) 
         )
 
 
+def hub_size(sizes: Array, how_many: Array) -> float:
+    """The size above which a user or item is a hub, given the distinct, ascending `sizes` and their counts.
+
+    Hubs are the few whose pairs far outnumber all interactions, and who are far larger than the rest.
+    """
+    everyone, totals = how_many.sum(), sizes * how_many
+    limit = max(SMALLEST_HUB, math.sqrt(_PAIRS_PER_INTERACTION * totals.sum()))
+    if not 0 < how_many[sizes > limit].sum() <= min(everyone - 1, 1 + _LARGEST_SHARE * everyone):
+        return math.inf
+    running = totals[sizes <= limit].cumsum()
+    typical = sizes[np.searchsorted(running, running[-1] / 2)]  # holds the median interaction
+    return max(limit, float(_TIMES_TYPICAL * typical))
+
+
 def _hubs(counts: Array) -> Array:
-    """The few whose pairs far outnumber all interactions, and who are far larger than the rest."""
-    limit = max(_SMALLEST_HUB, math.sqrt(_PAIRS_PER_INTERACTION * counts.sum()))
-    large = np.flatnonzero(counts > limit)
-    if not 0 < len(large) <= min(len(counts) - 1, 1 + _LARGEST_SHARE * len(counts)):
-        return large[:0]
-    others = np.sort(counts[counts <= limit])
-    typical = others[np.searchsorted(others.cumsum(), others.sum() / 2)]  # holds the median interaction
-    hubs = large[counts[large] > _TIMES_TYPICAL * typical]
+    if counts.max(initial=0) <= SMALLEST_HUB:
+        return np.empty(0, np.int64)
+    hubs = np.flatnonzero(counts > hub_size(*np.unique(counts, return_counts=True)))
     return hubs[np.argsort(-counts[hubs], kind="stable")]
 
 

@@ -14,7 +14,7 @@ from alsoliked.kernels.jit import Array
 def pair_draws(data: Interactions, seed: int) -> Array:
     """A uniform uint32 for each pair."""
     salts = np.random.SeedSequence(seed).generate_state(2, np.uint64)
-    user_keys, item_keys = _keys(data.users, salts[0]), _keys(data.items, salts[1])
+    user_keys, item_keys = id_draws(data.users, salts[0]), id_draws(data.items, salts[1])
     users, draws = data.pair_users(), np.empty(len(data), np.uint32)
 
     def draw(part: slice) -> None:
@@ -24,7 +24,8 @@ def pair_draws(data: Interactions, seed: int) -> Array:
     return draws
 
 
-def _keys(ids: Ids, salt: np.uint64) -> Array:
+def id_draws(ids: Ids, salt: np.uint64) -> Array:
+    """A uniform uint64 for each of `ids`, which follows from its spelling and the `salt`."""
     # Polars' own hash may change from one version to the next.
     spellings = ids.values.cast(pl.String).cast(pl.Binary).to_list()
     return _mixed(np.fromiter(map(zlib.crc32, spellings), np.uint64, len(ids)) ^ salt)

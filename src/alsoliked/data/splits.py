@@ -77,7 +77,7 @@ def by_next(data: Interactions, *, include_seen: bool = False) -> Iterator[Fold]
     np.maximum.at(last, rows.users[is_event], steps[is_event])
     held_step = np.append(np.where(first < last, last, len(rows)), len(rows))[rows.users]  # guests: never
     test = build_table(table.where(is_event & (steps == held_step)), data.feedback)
-    train = _trained_on(data, table.where(steps < held_step))
+    train = training_side(data, table.where(steps < held_step))
     return iter([given(train, test, "each user's last step", include_seen=include_seen)])
 
 
@@ -105,7 +105,7 @@ def given(train: Interactions, test: Interactions, label: str, *, include_seen: 
     fold = Fold(train, _pairs(test, np.ones(len(test), np.bool_)), label)
     if include_seen:
         return fold
-    seen = holds(train, train.users.positions(fold.test["user"]), train.items.positions(fold.test["item"]))
+    seen = holds_ids(train, fold.test)
     return replace(fold, test=fold.test.filter(~seen), seen_before=int(seen.sum()))
 
 
@@ -143,6 +143,11 @@ def holds(data: Interactions, users: Array, items: Array) -> Array:
     return found
 
 
+def holds_ids(data: Interactions, pairs: pl.DataFrame) -> Array:
+    """Whether `data` has each of `pairs`, whose columns user and item hold ids."""
+    return holds(data, data.users.positions(pairs["user"]), data.items.positions(pairs["item"]))
+
+
 def has_own_scale(data: Interactions) -> bool:
     """Whether the scale is the one that the ratings suggest, and so may have been taken from them."""
     extremes = (extreme.reduce(data.values, initial=np.nan) for extreme in (np.fmin, np.fmax))
@@ -155,14 +160,14 @@ def _at_cut_off(data: Interactions, cut_off: float, end: float, include_seen: bo
     if data.log is None:
         assert data.times is not None
         later = data.times > cut_off
-        train = _trained_on(data, data.event_table().where(~later))
+        train = training_side(data, data.event_table().where(~later))
         return Fold(train, _pairs(data, later & (data.times <= end)), label)
     # Rows are divided before they are added up, so that a later repeat or return stays in the future.
     times = data.log.rows.times
     assert times is not None
     later = times > cut_off
     test = build_table(data.log.where(later & (times <= end) & (data.log.rows.users >= 0)), data.feedback)
-    return given(_trained_on(data, data.log.where(~later)), test, label, include_seen=include_seen)
+    return given(training_side(data, data.log.where(~later)), test, label, include_seen=include_seen)
 
 
 def _without(data: Interactions, held: Array, label: str) -> Fold:
@@ -171,7 +176,7 @@ def _without(data: Interactions, held: Array, label: str) -> Fold:
         rows = data.log.rows
         held_pairs = Interactions.from_pairs(data.users, data.items, data.pairs().take(held), data.feedback)
         kept = ~holds(held_pairs, *_known(data, rows))
-    train = _trained_on(data, data.event_table().where(kept))
+    train = training_side(data, data.event_table().where(kept))
     return Fold(train, _pairs(data, held), label)
 
 
@@ -183,7 +188,8 @@ def _known(data: Interactions, rows: Rows) -> tuple[Array, Array]:
     )
 
 
-def _trained_on(data: Interactions, table: EventTable) -> Interactions:
+def training_side(data: Interactions, table: EventTable) -> Interactions:
+    """The rows of `table` as if they had been read alone, with the catalogue and settings of `data`."""
     scale = None if has_own_scale(data) else data.scale
     train = build_table(table, data.feedback, scale=scale, catalogue=data.catalogue)
     return replace(

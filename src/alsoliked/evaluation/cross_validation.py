@@ -11,14 +11,15 @@ import numpy as np
 import polars as pl
 
 from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.popular import Popular
 from alsoliked.data.building import build
 from alsoliked.data.interactions import Interactions, count
-from alsoliked.data.item_names import ItemNames
 from alsoliked.data.splits import Fold
 from alsoliked.errors import AlsoLikedError
+from alsoliked.evaluation.cold_start import NewUsersFold
 from alsoliked.evaluation.default_models import Entry
 from alsoliked.evaluation.examples import Example, choose_examples
-from alsoliked.evaluation.holdout import Holdout
+from alsoliked.evaluation.holdout import Holdout, holdouts_of
 from alsoliked.evaluation.scoring import (
     POPULARITY_BANDS,
     ListScores,
@@ -29,11 +30,11 @@ from alsoliked.evaluation.scoring import (
 )
 from alsoliked.evaluation.settings import Settings
 from alsoliked.kernels.jit import Array
+from alsoliked.model.engine import Engine
 from alsoliked.model.fitting import fit_with
 from alsoliked.model.model import Model
 from alsoliked.progress import log, notices, shown_by, task
 from alsoliked.ranking.filters import Filters
-from alsoliked.ranking.item_stats import ItemStats
 
 
 class FoldScores(NamedTuple):
@@ -59,6 +60,8 @@ class CrossValidation:
     """The labels of default algorithms that failed, with the reason."""
     folds: list[str] = field(default_factory=list)
     """The label of each fold that was scored."""
+    given: list[int] = field(default_factory=list)
+    """Where the users are newcomers, how many of their interactions were known in each fold."""
     users: list[pl.DataFrame] = field(default_factory=list)
     """For each fold, the users who got lists: user, history (its length) and relevant (a count)."""
     left_out: Counter[str] = field(default_factory=Counter)
@@ -70,17 +73,17 @@ class CrossValidation:
 
     def add_fold(self, fold: Fold) -> None:
         """Fit every entry on the training side of `fold`, and score it on the test side."""
-        train, holdout = fold.train, Holdout.of(fold, self.settings)
-        self.left_out.update(holdout.truth.left_out)
-        self.counts.update(held_out=len(fold.test), seen_before=fold.seen_before)
-        if not len(train) or not (len(holdout.truth) or len(holdout.ratings)):
-            self.counts.update(empty_folds=1)
+        train, is_first = fold.train, not self.folds
+        holdouts = [each for each in holdouts_of(fold, self.settings) if self._count(each)]
+        if not holdouts:
             return
-        is_first = not self.folds
-        names, stats = ItemNames(train.items, train.catalogue), ItemStats.of(train, None)
-        self._describe(holdout, self.settings.filters.allowed(names, stats))
-        if len(holdout.truth):
-            self.examples = choose_examples(holdout, names, stats)
+        # Any model of this training side has the same item names, counts and filters.
+        reference = fit_with(train, Popular(), self.settings.filters).engine
+        for holdout in holdouts:
+            self._describe(holdout, reference)
+        shown = next((each for each in reversed(holdouts) if len(each.truth)), None)
+        if shown is not None:
+            self.examples = choose_examples(shown, reference.names, reference.stats)
         # Check every SPEC first, so that a mistake in the last one does not wait for the other fits.
         for entry in list(self.entries) if is_first else []:
             with self._skipped_on_failure(entry):
@@ -91,37 +94,52 @@ class CrossValidation:
                 with self._skipped_on_failure(entry), task(entry.label):
                     if is_first and isinstance(entry.algorithm, Algorithm):
                         _warm_up(entry.algorithm.resolved(train), train)
-                    self._score(entry, holdout)
+                    self._score(entry, holdouts, shown)
                 advance(1)
 
-    def _describe(self, holdout: Holdout, allowed: Array) -> None:
+    def _count(self, holdout: Holdout) -> bool:
+        """Count what `holdout` leaves out, and tell whether it has anything to test on."""
+        is_empty = not len(holdout.fold.train) or not (len(holdout.truth) or len(holdout.ratings))
+        self.left_out.update(holdout.truth.left_out)
+        self.counts.update(
+            held_out=len(holdout.fold.test), seen_before=holdout.fold.seen_before, empty_folds=is_empty
+        )
+        return not is_empty
+
+    def _describe(self, holdout: Holdout, reference: Engine) -> None:
         train, truth = holdout.fold.train, holdout.truth
+        allowed = reference.selection(**holdout.filters).allowed
+        if isinstance(holdout.fold, NewUsersFold):
+            self.given.append(holdout.fold.given or 0)
         self.folds.append(holdout.fold.label)
         users = {"user": holdout.user_ids, "history": holdout.history_lengths, "relevant": truth.counts}
         self.users.append(pl.DataFrame(users))
-        self.relevant_by_popularity += by_popularity_band(count(truth.relevant.indices, train.n_items), train)
+        self.relevant_by_popularity += by_popularity_band(
+            count(truth.relevant.indices, truth.relevant.n_cols), train
+        )
         self.counts.update(
             relevant=int(truth.counts.sum()),
             unknown_items=int(truth.counts.sum()) - len(truth.relevant.indices),
             filtered=int((~allowed[truth.relevant.indices]).sum()),
+            candidates=holdout.n_candidates,
             ratings=len(holdout.ratings),
             unsampled_ratings=holdout.unsampled_ratings,
         )
 
-    def _score(self, entry: Entry, holdout: Holdout) -> None:
+    def _score(self, entry: Entry, holdouts: list[Holdout], shown: Holdout | None) -> None:
         if isinstance(entry.algorithm, Model):
-            model, fit_seconds, holdout = entry.algorithm, None, holdout.numbered_as(entry.algorithm.data)
+            model, seconds = entry.algorithm, None
         else:
             began = perf_counter()
-            model = fit_with(holdout.fold.train, entry.algorithm, self.settings.filters)
-            fit_seconds = perf_counter() - began
-        scores = FoldScores(
-            model.spec, fit_seconds, score_lists(model, holdout), score_ratings(model, holdout)
-        )
-        self.scores.setdefault(entry.label, []).append(scores)
-        with notices(shown=False):  # a saved model may not know an example's item
-            for example in self.examples if len(holdout.truth) else ():
-                example.add_list(entry.label, model, holdout)
+            model = fit_with(holdouts[0].fold.train, entry.algorithm, self.settings.filters)
+            seconds = perf_counter() - began
+        for holdout in holdouts:
+            own = holdout.numbered_as(model.data) if seconds is None else holdout
+            scores = FoldScores(model.spec, seconds, score_lists(model, own), score_ratings(model, own))
+            self.scores.setdefault(entry.label, []).append(scores)
+            with notices(shown=False):  # a saved model may not know an example's item
+                for example in self.examples if holdout is shown else ():
+                    example.add_list(entry.label, model, own)
 
     @contextmanager
     def _skipped_on_failure(self, entry: Entry) -> Iterator[None]:

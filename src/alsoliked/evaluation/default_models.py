@@ -25,7 +25,8 @@ class Entry:
 
     @property
     def is_baseline(self) -> bool:
-        return isinstance(self.algorithm, Algorithm) and self.algorithm.is_baseline
+        algorithm = self.algorithm.algorithm if isinstance(self.algorithm, Model) else self.algorithm
+        return isinstance(algorithm, Algorithm) and algorithm.is_baseline
 
 
 def named_entries(algorithms: Spec | Iterable[Spec] | None, seed: int | None) -> list[Entry]:
@@ -50,10 +51,13 @@ def with_defaults(
     test_period = plan.test_period if plan else None
     declared = [each for each in default_algorithms(train) if include_seen or not each.lists_only_seen]
     chosen = [each for each in declared if each.is_baseline]
-    if train.is_timed:
+    are_items_new = plan is not None and plan.kind == "items"
+    if train.is_timed and not are_items_new:
         half_life = test_period or nearest_half_life(_recent_span(train))
         chosen[1:1] = _with_half_life(chosen, half_life)
-    if not named:
+    if not named and are_items_new:
+        chosen += [each for each in declared if each.needs_catalogue]
+    elif not named:
         others = [each for each in declared if not each.is_baseline]
         if test_period and train.is_timed:
             # Without decay, no method would meet the recent bestsellers on equal terms. Factorisations

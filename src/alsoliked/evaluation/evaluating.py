@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.split_plans import Plan, choose_plan
+from alsoliked.data.split_plans import KINDS, Plan, choose_plan
 from alsoliked.data.splits import Fold
-from alsoliked.errors import AlsoLikedError, whole_number
+from alsoliked.errors import AlsoLikedError, unknown, whole_number
+from alsoliked.evaluation.cold_start import COLD_KINDS, ColdPlan
 from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.default_models import Entry, named_entries, with_defaults
 from alsoliked.evaluation.given_tests import SavedModel, given_fold, saved_models
@@ -97,14 +98,7 @@ def evaluate(
         settings = Settings(lengths, threshold, filters, max_users, split_seed, own_metrics, real_examples)
         include_seen, plan = filters.include_seen, None
         if test is None:
-            plan = choose_plan(
-                whole,
-                split,
-                test_period=test_period,
-                folds=folds,
-                liked_at=threshold,
-                include_seen=include_seen,
-            )
+            plan = _plan(whole, split, test_period, folds, settings)
             each_fold = _folds(whole, plan, settings, is_scale_given=options.get("scale") is not None)
         else:
             each_fold = iter([given_fold(trained_on, test, include_seen, options)])
@@ -134,6 +128,28 @@ def _require_page_path(path: Path) -> None:
         raise AlsoLikedError(f"the report is a web page, so its name must end in .html, not {path.name!r}")
     if not os.path.isdir(path.parent) or os.path.isdir(path):  # noqa: PTH112 (pathlib raises on a long name)
         raise AlsoLikedError(f"cannot write {path}: it must be a file in a folder that exists")
+
+
+def _plan(
+    data: Interactions,
+    split: str | None,
+    test_period: str | timedelta | None,
+    folds: int | None,
+    settings: Settings,
+) -> Plan:
+    kind = None if split is None else str(split).strip().lower().replace("-", "")
+    if kind not in (None, *KINDS, *COLD_KINDS):
+        raise unknown("split", split, [*KINDS, *COLD_KINDS])
+    if kind not in COLD_KINDS:
+        liked_at, include_seen = settings.liked_at, settings.filters.include_seen
+        return choose_plan(
+            data, kind, test_period=test_period, folds=folds, liked_at=liked_at, include_seen=include_seen
+        )
+    if test_period is not None or folds not in (None, 1):
+        raise AlsoLikedError(f"--split={kind} makes one random fold; leave out --test-period and --folds")
+    if kind == "items" and settings.filters.only is not None:
+        raise AlsoLikedError("--split=items ranks the held-out items and no others; leave out --only")
+    return ColdPlan(kind)
 
 
 def _folds(data: Interactions, plan: Plan, settings: Settings, is_scale_given: bool) -> Iterator[Fold]:

@@ -44,7 +44,11 @@ class Example:
         else:
             history = holdout.histories(holdout.user_ids[self.row : self.row + 1])
             relevant = holdout.truth.relevant.row(self.row)[0]
-        listed = model.engine.rank(history, min(holdout.settings.n, _ITEMS_SHOWN)).positions[0].tolist()
+        listed = (
+            model.engine.rank(history, min(holdout.settings.n, _ITEMS_SHOWN), **holdout.filters)
+            .positions[0]
+            .tolist()
+        )
         self.lists[label] = [
             (_name(model.engine.names, item), item in relevant) for item in listed if item >= 0
         ]

@@ -11,7 +11,6 @@ from alsoliked.data import splits
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits import Fold
 from alsoliked.errors import AlsoLikedError
-from alsoliked.evaluation.holdout import is_in
 from alsoliked.evaluation.report.wording import amount, without_folders
 from alsoliked.model.model import Model, load
 from alsoliked.progress import log
@@ -58,7 +57,7 @@ def given_fold(
     _require_same_kind(train, test, name, is_scale_guessed=_is_scale_guessed(train, options))
     fold = splits.given(train, test, name, include_seen=include_seen)
     for data in () if include_seen else others:
-        is_seen = is_in(data, fold.test)
+        is_seen = splits.holds_ids(data, fold.test)
         fold = replace(
             fold, test=fold.test.filter(~is_seen), seen_before=fold.seen_before + int(is_seen.sum())
         )

@@ -8,13 +8,16 @@ import numpy as np
 import polars as pl
 
 from alsoliked.data.histories import Histories
+from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.split_plans import is_liked
-from alsoliked.data.splits import Fold, holds
+from alsoliked.data.splits import Fold, holds_ids
+from alsoliked.evaluation.cold_start import GIVEN, NewItemsFold, NewUsersFold
 from alsoliked.evaluation.metrics import Truth
 from alsoliked.evaluation.settings import Settings
 from alsoliked.kernels.jit import Array
 from alsoliked.model import queries
+from alsoliked.ranking.filter_options import FilterKeywords
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +33,15 @@ class Holdout:
     @classmethod
     def of(cls, fold: Fold, settings: Settings) -> "Holdout":
         """The test cases of `fold`, for at most `settings.max_users` users."""
-        truth = Truth.of(fold, settings.liked_at, settings.filters.include_seen)
+        truth = Truth.of(
+            fold,
+            settings.liked_at,
+            settings.filters.include_seen or isinstance(fold, NewItemsFold),  # nobody has seen a new item
+            user_ids=_tested_users(fold).users,
+            item_ids=fold.train.all_items if isinstance(fold, NewItemsFold) else None,
+        )
         rated = fold.test.drop_nulls("value") if fold.train.scale else fold.test.clear()
-        ratings = rated = rated.filter(~is_in(fold.train, rated))
+        ratings = rated = rated.filter(~holds_ids(fold.train, rated))
         if len(users := rated["user"].unique().sort()) > settings.max_users:
             sample = np.random.default_rng(settings.seed).permutation(len(users))[: settings.max_users]
             ratings = rated.filter(pl.col("user").is_in(users.gather(sample).implode()))
@@ -51,17 +60,31 @@ class Holdout:
     @cached_property
     def user_ids(self) -> pl.Series:
         """The id of the user of each row of `truth`."""
-        return self.fold.train.users.take(self.truth.users).rename("user")
+        return _tested_users(self.fold).users.take(self.truth.users).rename("user")
 
     def histories(self, user_ids: pl.Series) -> Histories:
         """What a model is told of each of these users."""
-        train = self.fold.train
-        return queries.of_users(train, train.users.positions(user_ids))
+        train, known = self.fold.train, _tested_users(self.fold)
+        if known is train:
+            return queries.of_users(train, train.users.positions(user_ids))
+        users = Ids(user_ids)
+        table = replace(known.event_table(), users=users, rows=known.rows(known.users.positions(user_ids)))
+        return queries.of_table(train, replace(known, users=users).with_rows(table), ordered=known.ordered)
+
+    @cached_property
+    def filters(self) -> FilterKeywords:
+        """What every list is made under, on top of the model's own filters."""
+        return {"only": self.fold.new_items.spellings()} if isinstance(self.fold, NewItemsFold) else {}
+
+    @property
+    def n_candidates(self) -> int:
+        """How many items could be listed, before any filter."""
+        return len(self.fold.new_items) if isinstance(self.fold, NewItemsFold) else self.fold.train.n_items
 
     @cached_property
     def history_lengths(self) -> Array:
         """The number of items in the history of each row of `truth`."""
-        return np.diff(self.fold.train.indptr)[self.truth.users]
+        return np.diff(_tested_users(self.fold).indptr)[self.truth.users]
 
     @cached_property
     def relevant_ids(self) -> list[set[Any]]:
@@ -69,7 +92,7 @@ class Holdout:
         train, test = self.fold.train, self.fold.test
         is_relevant = is_liked(test["value"].to_numpy(), train, self.settings.liked_at)
         if not self.settings.filters.include_seen:
-            is_relevant &= ~is_in(train, test)
+            is_relevant &= ~holds_ids(train, test)
         row_of = {str(user): row for row, user in enumerate(self.user_ids)}
         relevant: list[set[Any]] = [set() for _ in row_of]
         test = test.filter(is_relevant)
@@ -81,6 +104,11 @@ class Holdout:
         return relevant
 
 
-def is_in(data: Interactions, pairs: pl.DataFrame) -> Array:
-    """Whether `data` has each (user, item) of `pairs`."""
-    return holds(data, data.users.positions(pairs["user"]), data.items.positions(pairs["item"]))
+def holdouts_of(fold: Fold, settings: Settings) -> list[Holdout]:
+    """What one fit on `fold` is tested on under `settings`. Newcomers are tested once for each of GIVEN."""
+    folds = [fold.with_given(n, settings.seed) for n in GIVEN] if isinstance(fold, NewUsersFold) else [fold]
+    return [Holdout.of(each, settings) for each in folds]
+
+
+def _tested_users(fold: Fold) -> Interactions:
+    return fold.newcomers if isinstance(fold, NewUsersFold) else fold.train

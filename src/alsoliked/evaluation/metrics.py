@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.split_plans import is_liked
 from alsoliked.data.splits import Fold, holds
@@ -31,29 +32,40 @@ class Truth:
     """How many users have no row, by reason. A reason is worded to follow a count, such as "12 users"."""
 
     @classmethod
-    def of(cls, fold: Fold, liked_at: float | None = None, include_seen: bool = False) -> "Truth":
+    def of(
+        cls,
+        fold: Fold,
+        liked_at: float | None = None,
+        include_seen: bool = False,
+        *,
+        user_ids: Ids | None = None,
+        item_ids: Ids | None = None,
+    ) -> "Truth":
         """The ground truth of a fold.
 
         Args:
             fold: The training and test sides.
             liked_at: The lowest relevant value. By default a like on the rating scale, or any implicit value.
             include_seen: Whether an item that the user has in training can be relevant.
+            user_ids: The users to judge, where they are not those of the training side.
+            item_ids: The items that lists can hold, where there are more than the training side has.
         """
         train, test = fold.train, fold.test
-        users, items = train.users.positions(test["user"]), train.items.positions(test["item"])
+        user_ids, item_ids = user_ids or train.users, item_ids or train.items
+        users, items = user_ids.positions(test["user"]), item_ids.positions(test["item"])
         newcomers = test["user"].filter(users < 0).n_unique()
         wanted = (users >= 0) & is_liked(test["value"].to_numpy(), train, liked_at)
         users, items = users[wanted], items[wanted]
-        if not include_seen:
+        if not include_seen and user_ids is train.users:
             unseen = ~holds(train, users, items)
             users, items = users[unseen], items[unseen]
-        counts = np.bincount(users, minlength=train.n_users)
+        counts = np.bincount(users, minlength=len(user_ids))
         judged = np.flatnonzero(counts).astype(np.int32)
         users, items = users[items >= 0], items[items >= 0]
-        indptr = starts(np.bincount(users, minlength=train.n_users)[judged])
+        indptr = starts(np.bincount(users, minlength=len(user_ids))[judged])
         ordered = np.sort(users.astype(np.int64) << 32 | items) & 0xFFFFFFFF
-        relevant = Sparse.of(indptr, ordered, np.ones(len(items), np.float32), train.n_items)
-        left_out = {NEW_USERS: newcomers, NOTHING_RELEVANT: train.n_users - len(judged)}
+        relevant = Sparse.of(indptr, ordered, np.ones(len(items), np.float32), len(item_ids))
+        left_out = {NEW_USERS: newcomers, NOTHING_RELEVANT: len(user_ids) - len(judged)}
         return cls(judged, relevant, counts[judged], {why: count for why, count in left_out.items() if count})
 
     def __len__(self) -> int:
@@ -101,9 +113,16 @@ def list_metrics(positions: Array, truth: Truth, n: int) -> dict[str, Array]:
     }
 
 
-def self_information(train: Interactions) -> Array:
-    """Each item's novelty in bits: -log2 of the share of the users of `train` who have it."""
-    return np.log2(train.n_users / np.maximum(train.item_counts, 1))
+def random_ndcg(relevant: Array, n_items: int, n: int) -> Array:
+    """The expected NDCG at `n` of a random order of `n_items`, for users with these `relevant` counts."""
+    ideal = (1 / np.log2(np.arange(min(n, n_items)) + 2)).cumsum()
+    return relevant / n_items * ideal[-1] / ideal[np.minimum(relevant, len(ideal)) - 1]  # type: ignore[no-any-return]
+
+
+def self_information(train: Interactions, n_items: int) -> Array:
+    """The novelty in bits of each of `n_items`: -log2 of the share of the users of `train` who have it."""
+    counts = np.pad(train.item_counts, (0, n_items - train.n_items))
+    return np.log2(train.n_users / np.maximum(counts, 1))
 
 
 def _ndcg(hits: Array, counts: Array, n: int) -> Array:

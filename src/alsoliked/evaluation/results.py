@@ -47,11 +47,16 @@ class Results:
     def of(cls, validation: CrossValidation) -> "Results":
         """The results of a finished `validation`."""
         keys = list(metric_keys(validation.settings))
-        schema = _COLUMNS | dict.fromkeys(keys, pl.Float64)
+        by_given = {f"ndcg_given_{given}": fold for fold, given in enumerate(validation.given)}
+        schema = _COLUMNS | dict.fromkeys([*keys, *by_given], pl.Float64)
         ids, users = encode(_user_ids(validation.users))
         rows: list[Row] = [
             dict.fromkeys(schema)
             | _averages(validation.scores[entry.label], keys)
+            | {
+                key: _mean(validation.scores[entry.label][at].lists.per_user["ndcg"])
+                for key, at in by_given.items()
+            }
             | {"algorithm": entry.label, "is_baseline": entry.is_baseline, "users": len(ids)}
             for entry in validation.entries
         ]

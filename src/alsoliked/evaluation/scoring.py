@@ -64,7 +64,7 @@ def score_lists(model: Model, holdout: Holdout) -> ListScores:
         for start, stop in even_ranges(len(truth), max(1, min(8192, 1_000_000 // min(longest, n_items)))):
             histories, began = holdout.histories(holdout.user_ids[start:stop]), perf_counter()
             # A shorter list is a prefix of a longer one, so one ranking serves every length.
-            lists = model.engine.rank(histories, longest)
+            lists = model.engine.rank(histories, longest, **holdout.filters)
             seconds += perf_counter() - began
             batch = truth.take(np.arange(start, stop))
             at_length = {n: list_metrics(lists.positions, batch, n) for n in settings.lengths}
@@ -80,8 +80,8 @@ def score_lists(model: Model, holdout: Holdout) -> ListScores:
             exposure += count(top[top >= 0], n_items)
             from_fallback += int(np.maximum((top >= 0).sum(axis=1) - lists.own, 0).sum())
             advance(stop - start)
-    bits = float((exposure * self_information(train)).sum())
-    coverage = float(np.mean(exposure > 0))
+    bits = float((exposure * self_information(train, n_items)).sum())
+    coverage = min(1.0, int(np.count_nonzero(exposure)) / holdout.n_candidates)
     return ListScores(per_user, by_popularity_band(exposure, train), from_fallback, bits, coverage, seconds)
 
 
@@ -114,8 +114,12 @@ def score_ratings(model: Model, holdout: Holdout) -> RatingErrors | None:
 
 
 def by_popularity_band(per_item: Array, train: Interactions) -> Array:
-    """The sum of `per_item` over each of POPULARITY_BANDS, by the items' popularity in `train`."""
+    """The sum of `per_item` over each of POPULARITY_BANDS, by the items' popularity in `train`.
+
+    Items that `train` lacks come after its own, and count in the last band.
+    """
     ends = np.ceil(np.array(list(POPULARITY_BANDS.values())) * train.n_items).astype(np.int64)
     running = per_item[np.argsort(-train.item_counts, kind="stable")].cumsum()
     totals: Array = np.diff(running[ends - 1], prepend=0)
+    totals[-1] += per_item[train.n_items :].sum()
     return totals

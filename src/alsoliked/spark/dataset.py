@@ -1,5 +1,6 @@
 """Interactions on a cluster: blocks of users on the executors, and the items on the driver."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from alsoliked.algorithms.baseline import Baseline, Ratings
+from alsoliked.algorithms.hubs import SMALLEST_HUB, hub_size, without_rows
 from alsoliked.data.building import scale_of
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.histories import Histories
@@ -69,6 +71,25 @@ class Dataset:
         """The table that `values` makes of all histories, as `Baseline` takes it."""
         return lambda function: self.total(lambda histories: function(values(histories)))
 
+    def without_hub_users(self, values: Values) -> Values:
+        """Like `values`, but with the rows of crawlers and other hubs emptied, as on one machine."""
+        size = self._hub_size
+        return lambda histories: without_rows(
+            values(histories), np.flatnonzero(histories.table.lengths > size)
+        )
+
+    @cached_property
+    def _hub_size(self) -> float:
+        if max(size.squares for size in self.block_sizes) <= SMALLEST_HUB**2:  # which spares a job
+            return np.inf
+        (lengths,) = self.total(lambda histories: (Counter(histories.table.lengths.tolist()),))
+        size = hub_size(*np.array(sorted(lengths.items())).T)
+        if hubs := sum(count for length, count in lengths.items() if length > size):
+            log.warning(
+                f"Likely crawlers, left out of the similarities: {hubs:,}, with over {size:,.0f} items."
+            )
+        return size
+
     @cached_property
     def baseline(self) -> Baseline:
         with task("Fitting the baseline"):
@@ -78,7 +99,7 @@ class Dataset:
 def without_users(data: Interactions) -> Interactions:
     """The items, the catalogue and the settings of `data`, with no user and no row."""
     kinds = no_ids() if data.log is None else data.log.kinds
-    empty = _without_rows(data.items, data.feedback, data.ordered, kinds)
+    empty = _empty_data(data.items, data.feedback, data.ordered, kinds)
     return replace(
         empty,
         scale=data.scale,
@@ -88,7 +109,7 @@ def without_users(data: Interactions) -> Interactions:
     )
 
 
-def _without_rows(items: Ids, feedback: Feedback, ordered: bool, kinds: Ids) -> Interactions:
+def _empty_data(items: Ids, feedback: Feedback, ordered: bool, kinds: Ids) -> Interactions:
     nobody = np.empty(0, np.int32)
     rows = Rows(nobody, nobody, np.empty(0, np.float32))
     log = None
@@ -151,7 +172,7 @@ def assemble(
 def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats: BlockStats) -> Interactions:
     options, counts = read.options, stats.items.with_columns(normalise(stats.items["item"]))
     items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
-    data = _without_rows(items, feedback, options.ordered, no_ids())
+    data = _empty_data(items, feedback, options.ordered, no_ids())
     data = replace(data, fixed_clock=stats.clock, event_weights=options.event_weights)
     if feedback == "ratings":
         data = replace(data, scale=Scale(*options.scale) if options.scale else scale_of(stats.extremes))

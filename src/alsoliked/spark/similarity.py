@@ -9,6 +9,7 @@ import numpy as np
 
 from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.comparison import Comparison
+from alsoliked.algorithms.hubs import hubs_among_items, without_columns
 from alsoliked.data.histories import Histories
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
@@ -125,6 +126,11 @@ def groups_for(
             values,
         )
 
+    if not comparison.exact:
+        values = dataset.without_hub_users(values)
+        if of_users:
+            values = partial(_without_items, hubs_among_items(counts, dataset.n_users), values)
+
     def sizes(_first: int, members: Sparse) -> Array:
         return comparison.vectors(members, np.arange(members.n_rows)).sizes
 
@@ -139,6 +145,10 @@ def groups_for(
         )
 
     return Groups(dataset.blocks.map(group), dataset.first_users.tolist(), comparison.measure)
+
+
+def _without_items(items: Array, values: Values, histories: Histories) -> Sparse:
+    return without_columns(values(histories), items)
 
 
 def item_groups(

@@ -62,7 +62,7 @@ def _item_knn(algorithm: ItemKNN, dataset: Dataset, stats: ItemStats) -> Trained
 
 @train.register
 def _rp3beta(algorithm: RP3Beta, dataset: Dataset, stats: ItemStats) -> Trained:
-    likes = algorithm.weights_for(dataset.data).likes
+    likes = dataset.without_hub_users(algorithm.weights_for(dataset.data).likes)
 
     def item_degrees(histories: Histories) -> tuple[Array]:
         edges = likes(histories)

@@ -39,9 +39,10 @@ class Summary:
             },
             validation=validation,
             results=results,
-            tables=tables_of(results, validation.settings),
+            tables=tables_of(results, validation),
             verdict=verdict,
-            findings=wording.findings(results, verdict.outcome),
+            findings=wording.cold_start(validation, results, plan)
+            + wording.findings(results, verdict.outcome),
             notes=wording.split_notes(data, validation, plan) + wording.notes(data, validation, results),
             permissions=data.provenance.permissions,
         )

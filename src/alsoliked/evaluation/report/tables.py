@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.results import Results, Row
-from alsoliked.evaluation.settings import Settings
 
 
 class Column(NamedTuple):
@@ -60,8 +60,9 @@ _RATINGS = (
 _TERMINAL_WIDTH = 80
 
 
-def tables_of(results: Results, settings: Settings) -> list[Table]:
-    """A table of `results` for each list length in `settings`, then one of the predicted ratings."""
+def tables_of(results: Results, validation: CrossValidation) -> list[Table]:
+    """The tables of the `results` of `validation`: each list length, newcomers, and predicted ratings."""
+    settings = validation.settings
     metrics = _LIST_METRICS | {name: (printable(name), "Your own metric.") for name in settings.metrics}
     tables = []
     for n in settings.lengths if results.users else ():
@@ -69,6 +70,10 @@ def tables_of(results: Results, settings: Settings) -> list[Table]:
         ndcg, *others = (_column(name + suffix, *words) for name, words in metrics.items())
         columns = (ndcg, *others) if suffix else (ndcg, *_LEAD, *others, *_BEYOND_ACCURACY)
         tables.append(Table(f"Top {n}", results.rows, columns))
+    if validation.given and results.users:
+        meaning = "NDCG for a newcomer with {} of their interactions known."
+        columns = tuple(_column(f"ndcg_given_{n}", f"Given {n}", meaning.format(n)) for n in validation.given)
+        tables.append(Table("Newcomers", results.rows, columns))
     return tables + ([Table("Ratings", results.predictors, _RATINGS)] if results.predictors else [])
 
 

@@ -5,8 +5,11 @@ from typing import Literal, NamedTuple
 
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.split_plans import Plan
+from alsoliked.errors import for_caller
 from alsoliked.evaluation.bootstrap import FEWEST_USERS
+from alsoliked.evaluation.cold_start import COLD_KINDS
 from alsoliked.evaluation.cross_validation import CrossValidation
+from alsoliked.evaluation.metrics import NEW_USERS, random_ndcg
 from alsoliked.evaluation.results import Results
 
 
@@ -59,6 +62,27 @@ def findings(results: Results, outcome: str) -> list[str]:
     return found
 
 
+def cold_start(validation: CrossValidation, results: Results, plan: Plan | None) -> list[str]:
+    """How new items or newcomers fare in `results`, if that is what `plan` held out for `validation`."""
+    if not results.users or plan is None or plan.kind not in COLD_KINDS:
+        return []
+    best, n = results.rows[0], validation.settings.n
+    if plan.kind == "items":
+        items = validation.counts["candidates"]
+        chance = random_ndcg(validation.users[0]["relevant"].to_numpy(), items, n).mean()
+        return [
+            f"New items: ranking the {items:,} that nobody had had, {best['algorithm']} has NDCG@{n} "
+            f"{best['ndcg']:.3f}, where a random order has {chance:.3f}."
+        ]
+    scores = {given: best[f"ndcg_given_{given}"] for given in validation.given}
+    parts = [
+        f"{score:.3f} with {amount(given, 'interaction') if given else 'nothing'} known"
+        for given, score in scores.items()
+        if score is not None
+    ]
+    return [f"Newcomers: {best['algorithm']} has NDCG@{n} {_series(parts)}."]
+
+
 def _rating_verdict(results: Results) -> str:
     best, *others = results.predictors
     name, rmse = best["algorithm"], f"RMSE {best['rmse']:.3f}"
@@ -82,11 +106,23 @@ def split_notes(data: Interactions, validation: CrossValidation, plan: Plan | No
     found = [f"Held out: {plan}."]
     if plan.kind == "time":
         found.append(f"Tested {', '.join(validation.folds)}; fitted on all that came before.")
+    elif plan.kind == "items":
+        found.append("Only those items are ranked. None is popular, so the baseline lists them by id.")
+    elif plan.kind == "users":
+        found.append(
+            "No model is fitted on them. Their first few interactions are given, and the rest sought."
+        )
     elif plan.why:
         found.append(plan.why)
+    if plan.kind not in COLD_KINDS and (validation.counts["unknown_items"] or validation.left_out[NEW_USERS]):
+        found.append(for_caller("--split=items and --split=users show how new items and newcomers fare."))
     if plan.kind in ("random", "kfold"):
         found.append("A random split lets a model see the future, so live results are usually lower.")
-    if validation.settings.filters.include_seen and not (plan.kind in ("time", "next") and data.has_repeats):
+    if (
+        validation.settings.filters.include_seen
+        and plan.kind != "items"
+        and not (plan.kind in ("time", "next") and data.has_repeats)
+    ):
         found.append(
             "Here no pair is both before and after the split, so a seen item in a list is always a miss. "
             "Measuring repeats takes repeated rows and a split by time or next."
