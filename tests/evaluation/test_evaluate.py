@@ -57,8 +57,12 @@ def fitted(monkeypatch):
         models, real = [], cross_validation.score_lists
 
         def watched(model, *others):
-            arrays = model.contents.state | vars(model.stats) | {"allowed": model.selection().allowed}
-            held = {name: array.tobytes() for name, array in arrays.items()}
+            arrays = (
+                model.contents.state
+                | vars(model.engine.stats)
+                | {"allowed": model.engine.selection().allowed}
+            )
+            held = {name: array.tobytes() for name, array in arrays.items() if name != "clock"}
             models.append((model.spec, model.data.scale, model.data.to_event_frame().rows(), held))
             return real(model, *others)
 
