@@ -24,6 +24,7 @@ _HOMES = {
     "algorithms.bayes_mf": "BayesianMF",
     "algorithms.bias": "Bias",
     "algorithms.buy_again": "BuyAgain",
+    "algorithms.content": "Content",
     "algorithms.ease": "EASE",
     "algorithms.ials": "ImplicitALS",
     "algorithms.item_knn": "ItemKNN",
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from alsoliked.algorithms.bayes_mf import BayesianMF
     from alsoliked.algorithms.bias import Bias
     from alsoliked.algorithms.buy_again import BuyAgain
+    from alsoliked.algorithms.content import Content
     from alsoliked.algorithms.ease import EASE
     from alsoliked.algorithms.ials import ImplicitALS
     from alsoliked.algorithms.item_knn import ItemKNN
@@ -84,6 +86,7 @@ __all__ = [
     "BayesianMF",
     "Bias",
     "BuyAgain",
+    "Content",
     "Contributions",
     "Histories",
     "ImplicitALS",

@@ -68,6 +68,11 @@ def test_text_gives_the_cosines_of_plain_tf_idf():
     np.testing.assert_allclose(cosines(ours), (plain @ plain.T).toarray(), atol=1e-6)
 
 
+def test_forms_of_a_word_are_alike():
+    similar = cosines(features_of(title=["networks", "network", "nets"]).combined)
+    assert similar[0, 1] > 0.3 and similar[0, 2] == 0
+
+
 def test_markup_and_columns_that_say_nothing_change_nothing():
     titles = ["red wool coat", "red shoes", "blue wool hat", "café crème"]
     marked = [

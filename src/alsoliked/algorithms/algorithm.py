@@ -62,6 +62,16 @@ class Algorithm(Parameters, ABC):
             data: The model's data. After an update it may hold more users and items than `state` knows.
         """
 
+    def with_catalogue(self, state: State, old: Interactions, new: Interactions) -> State:
+        """The state once an update has changed the catalogue. By default, it stays as it is.
+
+        Args:
+            state: The state so far.
+            old: The data before the update.
+            new: The data after it.
+        """
+        return state
+
     def resolved(self, data: Interactions) -> Self:
         """These parameters, checked against the data, with each "auto" that depends on it worked out.
 

@@ -83,6 +83,10 @@ class Composite(Algorithm):
     def learn(self, data: Interactions) -> State:
         return joined(each.learn(data) for each in self.child_algorithms)
 
+    def with_catalogue(self, state: State, old: Interactions, new: Interactions) -> State:
+        children = enumerate(self.child_algorithms)
+        return state | joined(each.with_catalogue(child_state(state, i), old, new) for i, each in children)
+
     def with_seed(self, seed: int) -> Self:
         return super().with_seed(seed).map_children(lambda each: each.with_seed(seed))
 

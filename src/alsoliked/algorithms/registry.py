@@ -26,6 +26,7 @@ _BUILT_IN = {
     "als": "algorithms.als",
     "bayes-mf": "algorithms.bayes_mf",
     "bias": "algorithms.bias",
+    "content": "algorithms.content",
     "popular": "algorithms.popular",
     "buy-again": "algorithms.buy_again",
     "blend": "algorithms.combined",

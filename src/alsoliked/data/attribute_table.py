@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import ClassVar, Self, TypeVar
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from alsoliked.data.ids import Ids, normalise, same_type, spell
 
@@ -32,11 +34,16 @@ class AttributeTable:
         """The names of the columns besides the ids."""
         return [name for name in self.table.columns if name != self.key]
 
+    def rows_of(self, ids: Ids) -> NDArray[np.int64]:
+        """The row of each of `ids`, or -1."""
+        row_of = {name: row for row, name in enumerate(self.ids.spellings())}
+        return np.array([row_of.get(name, -1) for name in ids.spellings()], np.int64)
+
     def aligned(self, ids: Ids) -> pl.DataFrame:
         """A row for each of `ids`, in their order; null where the table lacks one."""
         # Column by column, with no join: this runs in forked children too.
-        row_of = {name: row for row, name in enumerate(self.ids.spellings())}
-        rows = pl.Series(list(map(row_of.get, ids.spellings())), dtype=pl.UInt32)
+        found = self.rows_of(ids)
+        rows = pl.Series(found).scatter(np.flatnonzero(found < 0), None)
         columns = self.table.get_columns()
         return pl.DataFrame(
             [ids.values.rename(self.key) if c.name == self.key else c.gather(rows) for c in columns]

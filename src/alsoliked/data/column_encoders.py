@@ -81,12 +81,16 @@ def _principal_axes(cells: pl.Series) -> Array:
 
 
 def _words(cells: pl.Series) -> Sparse:
-    """The words of each cell. In a script without spaces, each letter and each pair of letters is a word."""
+    """The words of each cell, and their first five letters, which join "model" and "models" in any language.
+
+    In a script without spaces, each letter and each pair of letters is a word.
+    """
     if (escaped := cells.str.contains(r"&#?\w+;").arg_true()).len():
         cells = cells.clone().scatter(escaped, [html.unescape(cell) for cell in cells.gather(escaped)])
     text = cells.str.replace_all(_MARKUP, " ").str.slice(0, _LONGEST_TEXT).str.normalize("NFKC")
     text = text.str.replace_all("['’]", "").str.replace_all(r"[^\p{L}\p{M}\p{N}]+", " ")
     counts = _hashed(text, rf"[^ {UNSPACED}]+|[{UNSPACED}]")
+    counts += _hashed(text, rf"(?<![^ {UNSPACED}])[^ \d{UNSPACED}]{{5}}(?=[^ {UNSPACED}])")
     if text.str.contains(f"[{UNSPACED}]").any():
         counts += _hashed(text, f"(?=([{UNSPACED}]{{2}}))")
     counts.data = 1 + np.log(counts.data)

@@ -26,6 +26,8 @@ class Histories:
     """Whether these are exactly the data's rows, so that what was learnt about the users still holds."""
     make_events: Callable[[], Events] | None = field(default=None, repr=False, compare=False)
     """Gives `events` when they are first needed. None: they follow from the table and its times."""
+    wider: "Histories | None" = field(default=None, repr=False, compare=False)
+    """Where the histories also hold items that nobody in the data has had: all of it, over `all_items`."""
 
     @classmethod
     def of(cls, data: Interactions, users: Array | None = None) -> "Histories":
@@ -59,7 +61,12 @@ class Histories:
         times, repeats = _at(self.times, entries), _at(self.repeats, entries)
         events = None if self.make_events is None else partial(self._events_between, start, stop)
         users = self.users[start:stop]
-        return Histories(self.table.rows(start, stop), times, repeats, users, self.stored, events)
+        wider = self.wider and self.wider.part(start, stop)
+        return Histories(self.table.rows(start, stop), times, repeats, users, self.stored, events, wider)
+
+    def with_new_items(self) -> "Histories":
+        """These histories, with any items that only the catalogue has. Most scorers cannot take those."""
+        return self if self.wider is None else self.wider
 
     def _events_between(self, start: int, stop: int) -> Events:
         return self.events.part(start, stop)

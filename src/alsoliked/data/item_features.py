@@ -3,6 +3,8 @@
 Features come from the cells alone: neither an item's id nor its place in the catalogue is among them.
 """
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, get_args
@@ -16,6 +18,7 @@ from alsoliked.data.column_encoders import ColumnEncoder
 from alsoliked.data.column_kinds import Kind, kind_of
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
+from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import task
@@ -57,6 +60,26 @@ class ItemFeatures:
             for number, encoder in enumerate(self.encoders)
         ]
 
+    def of_items(self, catalogue: Catalogue, items: Ids) -> "ItemFeatures":
+        """From the features of the rows of `catalogue` to those of `items`, which it may lack."""
+        rows = catalogue.rows_of(items)
+        known = self.combined.take(rows[rows >= 0])
+        lengths = np.zeros(len(rows), np.int64)
+        lengths[rows >= 0] = known.lengths
+        return replace(self, combined=known._replace(indptr=starts(lengths)))
+
+    def updated(self, old: Catalogue, new: Catalogue) -> "ItemFeatures":
+        """From the features of the rows of `old` to those of `new`. Only rows that differ are encoded."""
+        rows = old.rows_of(new.ids)
+        differs = rows < 0
+        for encoder in self.encoders:
+            before = old.table[encoder.name].gather(np.maximum(rows, 0))
+            differs |= new.table[encoder.name].ne_missing(before).to_numpy()
+        added = self.of_rows(new.table.filter(differs))
+        rows[differs] = len(old.table) + np.arange(added.combined.n_rows)
+        both = Sparse.stacked([self.combined, added.combined], len(added.keys))
+        return replace(added, combined=both.take(rows))
+
     def of_rows(self, rows: pl.DataFrame) -> "ItemFeatures":
         """The vectors of other items. Features keep their numbers and weights, and new ones follow them.
 
@@ -76,12 +99,28 @@ class ItemFeatures:
             features[is_new] = len(keys) + np.arange(np.count_nonzero(is_new))
             keys = np.concatenate([keys, own_keys[is_new]])
             idf = np.concatenate([idf, _idf(terms, encoder.kind)[is_new]])
-            # A column counts as one term of its usual rarity, however many words it has.
+            # However many terms a cell has, it counts as one of their usual rarity, or text as two.
             size = 1 if encoder.kind == "vector" else terms.spread(terms.row_norms())
-            weights = terms.values * idf[features[indices]] / size
+            weights = terms.values * idf[features[indices]] / size * (2 if encoder.kind == "text" else 1)
             blocks.append(Sparse.of(terms.indptr, features[indices], weights, len(keys)))
         combined = unit_rows(_side_by_side(blocks, len(rows), len(keys)))
         return ItemFeatures(self.encoders, keys, idf, combined)
+
+    def to_arrays(self) -> dict[str, Array]:
+        """As plain arrays, for a model's state."""
+        columns = json.dumps([[encoder.name, encoder.kind] for encoder in self.encoders]).encode()
+        indptr, indices, values, _ = self.combined
+        arrays = {"keys": self.keys, "idf": self.idf, "indptr": indptr, "indices": indices, "values": values}
+        bases = {f"basis_{number}": encoder.basis for number, encoder in enumerate(self.encoders)}
+        return {"columns": np.frombuffer(columns, np.uint8)} | arrays | bases
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "ItemFeatures":
+        """The reverse of `to_arrays`. Other arrays are ignored."""
+        columns = enumerate(json.loads(arrays["columns"].tobytes()))
+        encoders = tuple(ColumnEncoder(name, kind, arrays[f"basis_{at}"]) for at, (name, kind) in columns)
+        combined = Sparse.of(arrays["indptr"], arrays["indices"], arrays["values"], len(arrays["keys"]))
+        return cls(encoders, arrays["keys"], arrays["idf"], combined)
 
 
 def item_features(data: Interactions) -> ItemFeatures | None:
@@ -90,18 +129,16 @@ def item_features(data: Interactions) -> ItemFeatures | None:
     Args:
         data: Interactions with a catalogue. Only its ids and its catalogue are read.
     """
-    if data.catalogue is None:
+    if data.catalogue is None or not len((features := catalogue_features(data.catalogue)).keys):
         return None
-    if data.catalogue not in _of_catalogue:
-        _of_catalogue[data.catalogue] = _fit(data.catalogue)
-    features = _of_catalogue[data.catalogue]
-    if not len(features.keys):
-        return None
-    rows = data.catalogue.ids.positions(data.all_items.values)
-    known = features.combined.take(rows[rows >= 0])
-    lengths = np.zeros(len(rows), np.int64)
-    lengths[rows >= 0] = known.lengths
-    return replace(features, combined=known._replace(indptr=starts(lengths)))
+    return features.of_items(data.catalogue, data.all_items)
+
+
+def catalogue_features(catalogue: Catalogue) -> ItemFeatures:
+    """The features of the rows of `catalogue`, in their order."""
+    if catalogue not in _of_catalogue:
+        _of_catalogue[catalogue] = _fit(catalogue)
+    return _of_catalogue[catalogue]
 
 
 def unit_rows(table: Sparse) -> Sparse:
@@ -109,6 +146,7 @@ def unit_rows(table: Sparse) -> Sparse:
     return table.with_values(table.values / table.spread(np.maximum(table.row_norms(), 1e-30)))
 
 
+@needs_polars_threads
 def _fit(catalogue: Catalogue) -> ItemFeatures:
     with task("Reading what the catalogue says"):
         kinds = [(column, kind_of(column)) for column in catalogue.table.drop("item")]

@@ -60,6 +60,8 @@ class Scorer(ABC):
     """Only scores above this are listed, and popular items follow. Lower it if good scores are negative."""
     remainder = "approximation"
     """The name of the part of a score that `contributions` does not account for."""
+    scores_new_items = False
+    """Whether `rank` takes heaps over `data.all_items`, and so scores items that nobody has had."""
 
     def __init__(self, data: Interactions) -> None:
         self.data = data
