@@ -7,7 +7,7 @@ import pytest
 import alsoliked as al
 from alsoliked.algorithms.algorithm import algorithm_classes
 from alsoliked.algorithms.spec import parse
-from tests.reference.tables import rows, tastes
+from tests.reference.tables import catalogue, rows, tastes
 
 
 def test_a_spec_is_the_same_as_the_class():
@@ -23,7 +23,7 @@ def test_a_spec_is_the_same_as_the_class():
     "spec", [*algorithm_classes(), "ease:regularization=1e+06@0.25+ials:alpha=1e-07@0.75/als:seed=3"]
 )
 def test_a_spec_reads_back(spec):
-    for algorithm in (parse(spec), parse(spec).resolved(al.read(tastes()))):
+    for algorithm in (parse(spec), parse(spec).resolved(al.read(tastes(), items=catalogue()))):
         assert parse(algorithm.spec()) == algorithm
         assert al.Algorithm.from_config(json.loads(json.dumps(algorithm.to_config()))) == algorithm
         assert pickle.loads(pickle.dumps(algorithm)) == algorithm
@@ -79,7 +79,7 @@ def test_a_spec_that_does_not_suit_the_data(spec, words):
 def test_every_rung_that_auto_may_try_is_valid_and_the_default_is_one(kind):
     from alsoliked.tuning.coordinate_search import Candidate
 
-    data, start = al.read(tastes()), Candidate(kind())
+    data, start = al.read(tastes(), items=catalogue()), Candidate(kind())
     for name, ladder in kind.search_space(data).items():
         assert start.rung(name, data) in ladder
         assert len({start.at(**{name: rung}).on(data).spec() for rung in ladder}) > 1

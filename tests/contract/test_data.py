@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from tests.reference.tables import rows, tastes
+from tests.reference.tables import catalogue, fit, rows, tastes
 
 
 def test_an_id_is_one_id_however_it_is_spelt(model):
@@ -20,7 +20,7 @@ def test_an_id_is_one_id_however_it_is_spelt(model):
     "ids", [["007", "7", "NA", "null", str(2**53), str(2**53 + 1)], [2**53, 2**53 + 1, 7]]
 )
 def test_ids_come_back_as_they_were_given(spec, ids, tmp_path):
-    al.fit(rows(*((each, each, 5) for each in ids), scale=(1, 5)), spec, include_seen=False).save(
+    fit(rows(*((each, each, 5) for each in ids), scale=(1, 5)), spec, include_seen=False).save(
         tmp_path / "model"
     )
     model = al.load(tmp_path / "model")
@@ -32,7 +32,7 @@ def test_ids_come_back_as_they_were_given(spec, ids, tmp_path):
 @pytest.mark.parametrize("scale", [(-10, 10), (0, 1), (0, 100)])
 def test_any_scale_works_and_zero_is_a_rating(spec, scale):
     table = tastes().with_columns(rating=scale[0] + (pl.col("rating") - 1) / 4 * (scale[1] - scale[0]))
-    model, zeros = al.fit(table, spec, scale=scale, include_seen=False), table.filter(rating=0)
+    model, zeros = fit(table, spec, scale=scale, include_seen=False), table.filter(rating=0)
     lists = model.recommend_all(99)
     assert len(zeros) and lists.join(zeros, on=["user", "item"]).is_empty()
     assert lists["score"].is_finite().all()
@@ -46,15 +46,15 @@ def test_the_latest_rating_of_a_pair_is_the_one_fitted(spec, model):
     table = tastes()
     earlier = table.head(200).with_columns(rating=6 - pl.col("rating"), time=pl.col("time") - 1)
     assert (
-        al.fit(pl.concat([table, earlier]), spec, include_seen=False)
+        al.fit(pl.concat([table, earlier]), spec, items=catalogue(), include_seen=False)
         .recommend_all()
-        .equals(model.recommend_all().drop("title"))
+        .equals(model.recommend_all())
     )
 
 
 def test_seen_but_not_rated_is_seen_and_no_rating(spec):
     table = tastes().with_columns(rating=pl.when(pl.col("time") % 3 == 0).then(0).otherwise("rating"))
-    model = al.fit(table, spec, unrated=0, include_seen=False)
+    model = fit(table, spec, unrated=0, include_seen=False)
     lists = model.recommend_all(99)
     assert lists.join(table, on=["user", "item"]).is_empty()
     assert lists["score"].is_finite().all()
@@ -67,9 +67,9 @@ def test_implicit_feedback_gives_lists_or_a_refusal(spec):
     plays = tastes().filter(pl.col("rating") > 2).rename({"rating": "plays"})
     if any(needs in spec for needs in ("bias", "bayes-mf", "prediction", "/als")) or spec == "als":
         with pytest.raises(al.AlsoLikedError, match="needs ratings"):
-            al.fit(plays, spec, feedback="implicit")
+            fit(plays, spec, feedback="implicit")
         return
-    model = al.fit(plays, spec, feedback="implicit")
+    model = fit(plays, spec, feedback="implicit")
     assert len(model.recommend(0)) == len(model.recommend(history=[1, 4])) == 10
     with pytest.raises(al.AlsoLikedError, match="implicit feedback"):
         model.predict(0, 1)
@@ -112,7 +112,7 @@ STRAINED = {
 def test_data_at_the_edges_gives_finite_results(spec, edge):
     for settings in {spec, STRAINED.get(spec, spec)}:
         with np.errstate(divide="raise", invalid="raise"):
-            model = al.fit(rows(*EDGES[edge], scale=(1, 5)), settings)
+            model = fit(rows(*EDGES[edge], scale=(1, 5)), settings)
             found = [record.score for record in (*model.similar_items(1), *model.similar_users(1))]
             found += [*model.recommend_all(include_seen=True)["score"], model.explain(1, 1).score]
             found += [record.score for record in model.recommend(history=[1], include_seen=True)]

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import alsoliked as al
-from tests.reference.tables import tastes
+from tests.reference.tables import fit, tastes
 
 LATER = 1_600_000_000 + 200 * 86_400  # within the data, so that "now" stays where it is
 
@@ -34,7 +34,7 @@ def test_row_order_and_threads_change_no_byte(spec, tmp_path):
     lists = []
     for threads, rows in ((1, table), (3, table.sample(fraction=1, shuffle=True, seed=1))):
         with al.use_threads(threads):
-            model = al.fit(rows, spec)
+            model = fit(rows, spec)
             lists.append(model.recommend_all(users=range(150)))
         model.save(tmp_path / f"{threads}.model")
     assert (tmp_path / "1.model").read_bytes() == (tmp_path / "3.model").read_bytes()

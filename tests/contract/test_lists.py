@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import alsoliked as al
-from tests.reference.tables import DAY, catalogue, rows, tastes
+from tests.reference.tables import DAY, catalogue, fit, rows, tastes
 
 TABLE = tastes()
 COUNTS = dict(TABLE["item"].value_counts().iter_rows())
@@ -25,7 +25,7 @@ def seen_by(user):
 
 
 def test_ties_go_to_the_smaller_id_whatever_n_is(spec):
-    model = al.fit(
+    model = fit(
         rows(*[(1, item, 5) for item in range(20)], (2, 0, 5), scale=(1, 5)), spec, include_seen=False
     )
     records = model.recommend(2, 19)
@@ -51,7 +51,7 @@ def test_a_batch_holds_the_single_lists(model):
 
 
 def test_too_few_items_give_a_short_list(spec):
-    model = al.fit(
+    model = fit(
         rows((1, "a", 5), (1, "b", 4), (2, "b", 5), (2, "c", 4), scale=(1, 5)), spec, include_seen=False
     )
     assert items(model.recommend(1, 10)) == ["c"]
@@ -137,7 +137,7 @@ def test_a_dislike_does_not_promote_its_neighbours(personal_model):
 
 
 def test_one_shared_item_rated_1_and_5_is_no_perfect_match(spec):
-    model = al.fit(rows((1, "a", 1), (2, "a", 5), scale=(1, 5)), spec, include_seen=False)
+    model = fit(rows((1, "a", 1), (2, "a", 5), scale=(1, 5)), spec, include_seen=False)
     assert all(record.score < 0.5 for record in model.similar_users(1))
 
 

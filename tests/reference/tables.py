@@ -5,6 +5,7 @@ import polars as pl
 from hypothesis import strategies as st
 
 import alsoliked as al
+from alsoliked.algorithms.spec import parse
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.testing.samples import DAY, catalogue
 from alsoliked.testing.samples import ratings as tastes
@@ -56,3 +57,11 @@ def by_position(data):
     dense = np.full((data.n_users, data.n_items), np.nan)
     dense[data.pair_users(), data.indices] = data.values
     return dense
+
+
+def fit(source, spec, **options):
+    """`al.fit`, with a made-up catalogue for an algorithm that needs one."""
+    if getattr(parse(spec), "needs_catalogue", False):
+        items = al.read(source).items.values
+        options["items"] = pl.DataFrame({"item": items, "title": "Made-up Film " + items.cast(pl.String)})
+    return al.fit(source, spec, **options)
