@@ -37,7 +37,7 @@ def test_the_table_and_the_page(evaluate, tmp_path):
 def test_saved_models_at_several_lengths_with_per_user_results(evaluate, capsys):
     for name in ("rp3beta", "ease"):
         al.fit("train.csv", name, user_col="who").save(f"{name}.model")
-    line = "--model rp3beta.model ease.model --test test.csv --user-col who -n 5,2 -n 9 --per-user users.csv"
+    line = "--model rp3beta.model ease.model --test test.csv -n 5,2 -n 9 --per-user users.csv"
     assert run(["evaluate", *line.split(), "--format", "json"]) == 0
     rows = {row["algorithm"]: row for row in json.loads(capsys.readouterr().out)}
     assert rows.keys() == {"rp3beta.model", "ease.model", "popular"}

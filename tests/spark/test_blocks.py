@@ -15,8 +15,6 @@ pytest.importorskip("pyspark", reason="PySpark is not installed")
 
 import alsoliked as al
 from alsoliked.io import ReadOptions
-from alsoliked.model import queries
-from alsoliked.ranking.frames import recommendation_frame
 from alsoliked.spark import (
     chunks,
     factorising,
@@ -358,7 +356,7 @@ def visits(seed, users):
 
 
 class LatestEvents(al.Algorithm):
-    """Scores each of a history's items by the step and the kind of its last event."""
+    """Scores each of a history's items by the step, kind and value of its last event."""
 
     def scorer(self, state, data):
         return LatestEventsScorer(data)
@@ -368,7 +366,9 @@ class LatestEventsScorer(al.Scorer):
     def scores(self, histories):
         events, scores = histories.events, np.zeros((len(histories), self.data.n_items), np.float32)
         bought = 0 if events.kinds is None else events.kinds == self.data.kind_names.index("buy")
-        np.maximum.at(scores, (events.owners(), events.items), 1 + events.steps + bought / 2)
+        np.maximum.at(
+            scores, (events.owners(), events.items), 1 + events.steps + bought / 2 + events.values / 99
+        )
         return scores
 
 
@@ -391,11 +391,12 @@ def test_histories_are_scored_in_their_order(without, ordered):
     histories = histories.with_columns(
         pl.when(pl.col("user") == 3).then(pl.lit("x")).otherwise("user").alias("user")
     )
-    model, table = al.fit(train, LatestEvents(), ordered=ordered), al.read(histories, ordered=ordered)
-    lists = model.engine.rank(queries.of_table(model.data, table), 8, include_seen=True)
-    expected = recommendation_frame(table.users.values, lists, model.engine.names, model.engine.stats)
+    weights = {} if "event" in without else {"event_weights": "view=1,buy=3"}
+    train, histories = (rows.with_columns(visitor="user", user=pl.lit(0)) for rows in (train, histories))
+    model = al.fit(train, LatestEvents(), ordered=ordered, user_col="visitor", **weights)
+    expected = model.recommend_all(8, histories=histories, include_seen=True)
     assert_same_lists(plain.recommend(model, histories, 8, include_seen=True), expected)
-    assert (expected["score"].max() > 2) == (ordered or "timestamp" not in without)
+    assert expected["score"].max() > 3 and expected["user"].n_unique() == 15
 
 
 def test_a_scorer_that_reads_its_data_is_sent_it(ratings):

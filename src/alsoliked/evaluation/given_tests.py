@@ -75,14 +75,14 @@ def _is_scale_guessed(train: Interactions, options: dict[str, Any]) -> bool:
 
 
 def _read_test(train: Interactions, source: Any, options: dict[str, Any]) -> Interactions:
-    from alsoliked.io import read, read_more
+    from alsoliked.io import read_more
 
     if isinstance(source, Interactions):
         return source
     not_for_test = (*FILTER_NAMES, "items", "title_col")
     reading = {name: value for name, value in options.items() if name not in not_for_test}
     if _is_scale_guessed(train, options):  # the only half star may well be in the test file
-        return read(source, **reading | {"feedback": "ratings"})
+        train = replace(train, scale=None)
     return read_more(source, train, **reading)
 
 

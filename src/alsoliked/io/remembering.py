@@ -96,14 +96,26 @@ def as_remembered(parts: Parts, source: object, like: Interactions) -> Parts:
     table = table or _first_table(parts)
     if table is None or parts.request.purpose != "long":
         return parts
-    options = _named_columns(table, given, earlier, like) if table.has_header else {}
+    options = with_remembered_columns(table, parts.request.options, like, given)
+    return replace(parts, request=replace(parts.request, options=options))
+
+
+def with_remembered_columns(
+    table: Table, options: ReadOptions, like: Interactions, given: dict[str, Any] | None = None
+) -> ReadOptions:
+    """`options`, with the column names and the event weights of `like` where `table` has those columns.
+
+    `given` are the options that the user set, if `options` already holds some that were remembered.
+    """
+    given = _set_options(options) if given is None else given
+    more = _named_columns(table, given, like.provenance.training.options, like) if table.has_header else {}
     with suppress(AlsoLikedError):  # where they are found anyway, later files may have other names
-        found = detect_roles(table.sample, parts.request.options, has_header=table.has_header).columns()
-        if all(found.get(name.removesuffix("_col")) == column for name, column in options.items()):
-            options = {}
-    if like.event_weights and "event_weights" not in given and _has_kinds(table, parts.request.options, like):
-        options["event_weights"] = like.event_weights
-    return replace(parts, request=replace(parts.request, options=replace(parts.request.options, **options)))
+        found = detect_roles(table.sample, options, has_header=table.has_header).columns()
+        if all(found.get(name.removesuffix("_col")) == column for name, column in more.items()):
+            more = {}
+    if like.event_weights and "event_weights" not in given and _has_kinds(table, options, like):
+        more["event_weights"] = like.event_weights
+    return replace(options, **more)
 
 
 def _has_kinds(table: Table, options: ReadOptions, like: Interactions) -> bool:
@@ -170,7 +182,12 @@ def _named_columns(
         if f"{role}_col" not in given and role != "title":
             options[f"{role}_col"] = column if column in table.columns and column not in taken else None
     # The users were chosen from several columns, so the one that is left may well be another of those.
-    if "user_col" in earlier and options.get("item_col") and not options["user_col"]:
+    if (
+        "user_col" in earlier
+        and "user_col" not in given
+        and options.get("item_col")
+        and not options["user_col"]
+    ):
         others = [known for known in map(meaning, table.columns) if known and known.role == "user"]
         if any(known.stem != "user" for known in others):
             raise AlsoLikedError(

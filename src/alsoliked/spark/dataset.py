@@ -19,10 +19,12 @@ from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, no_ids, normalise
 from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.partial import PartialInteractions
+from alsoliked.data.read_report import InputMemory
 from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
 from alsoliked.io.attributes.attaching import with_attributes
 from alsoliked.io.attributes.beside import most_frequent_titles
+from alsoliked.io.columns.names import ROLES
 from alsoliked.io.notices import nothing_left, sizes_in_words, warn_of_dropped
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.table import shown
@@ -174,6 +176,9 @@ def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats:
     items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
     data = _empty_data(items, feedback, options.ordered, no_ids())
     data = replace(data, fixed_clock=stats.clock, event_weights=options.event_weights)
+    if (table := read.source.table).has_header:
+        roles = {role: name for role, name in read.roles.columns().items() if role in ROLES}
+        data = replace(data, inputs=InputMemory(roles=roles, n_columns=len(table.columns)))
     if feedback == "ratings":
         data = replace(data, scale=Scale(*options.scale) if options.scale else scale_of(stats.extremes))
     if read.roles.title:

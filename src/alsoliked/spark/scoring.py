@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.io import ReadOptions
 from alsoliked.io.reader import options_like
+from alsoliked.io.remembering import with_remembered_columns
 from alsoliked.model import queries
 from alsoliked.model.engine import Engine
 from alsoliked.model.model import Model, load
@@ -97,14 +98,13 @@ def score_source(
 ) -> DataFrame:
     """`recommend`, once the model and the `source` are open: `source` is read under `reading`."""
     n, blocks, selection = whole_number("n", n, 1), checked_blocks(blocks), model.engine.selection(**filters)
-    reading, contents = _as_the_model_reads(reading, model), _to_broadcast(model)
+    reading = with_remembered_columns(source.table, _as_the_model_reads(reading, model), model.data)
+    contents = _to_broadcast(model)
     size = sum(array.nbytes for array in contents.state.values()) + 16 * len(contents.data)
     require_broadcastable(size, cluster.limit, "the model", "use a smaller one")
     read = ingest(cluster, source, reading)
-    if model.data.event_weights and read.roles.event and not reading.event_weights:
-        raise AlsoLikedError(
-            f"{source.table.name} has event types, which the model weighs; give its --event-weights"
-        )
+    if not read.stats.has_times:  # as in any history, the oldest comes first
+        read = replace(read, options=replace(reading, ordered=True))
     dataset, raw_blocks = assemble(cluster, read, blocks, keep_events=True, like=model.data)
     raw_blocks.release()  # nothing would free them later, and the lists take one more pass at most
     request = Request(cluster.broadcast(BroadcastModel(contents)), n, selection)

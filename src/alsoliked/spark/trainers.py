@@ -37,9 +37,15 @@ class Trained(NamedTuple):
 @singledispatch
 def train(algorithm: Algorithm, dataset: Dataset, stats: ItemStats) -> Trained:
     """Fit the resolved `algorithm` to `dataset`, whose items have these `stats`."""
-    if not algorithm.needs_all_histories:  # such a method works from the blocks, and has no state
-        raise AlsoLikedError(f"{algorithm.name} declares runs_on_spark, but Spark has no way to fit it")
-    return Trained({})
+    if learn_over := getattr(algorithm, "learn_over", None):  # its fit needs only sums over the users
+        with task("Fitting"):
+            state = learn_over(dataset.data, dataset.total)
+        size = sum(array.nbytes for array in state.values())
+        require_broadcastable(size, dataset.cluster.limit, "the model", "set a smaller k")
+        return Trained(state)
+    if algorithm.needs_all_histories:  # it works from the blocks, and has no state
+        return Trained({})
+    raise AlsoLikedError(f"{algorithm.name} declares runs_on_spark, but has no learn_over")
 
 
 @train.register
