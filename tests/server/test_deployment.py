@@ -13,6 +13,9 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from alsoliked import load
+from alsoliked.cli import run
+
 PAGE = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text(encoding="utf-8")
 SECRET, PUBLIC = re.findall(r"^ALSOLIKED_\w+_KEY=(.*)", PAGE, re.MULTILINE)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -90,3 +93,13 @@ def test_a_page_of_another_site_calls_it_from_the_browser(movies, start, browser
     assert listed == [10, "[999]"]
     assert page.evaluate(ask, [f"{server.url}/v1/events", SECRET, '[{"user": 1, "item": 1}]']) is None
     assert server.get("/v1/model")["pending_events"] == 0
+
+
+def test_the_commands_of_the_crontab_run(start, sample_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    server = start()
+    assert run(["train", str(sample_files[0]), "-a", "item-knn", "-o", "own.model", "-q"]) == 0
+    server.post("/v1/events", [{"user": 5_000, "item": 9, "value": 5}])
+    commands = re.findall(r"&& alsoliked (.*)", PAGE)
+    assert [run(shlex.split(each.replace("shop.", "own."))) for each in commands] == [0, 0, 0]
+    assert load("own.model").data.users.position(5_000) >= 0

@@ -65,6 +65,8 @@ class _WorkerProcess:
             self._channel.send((method, file is not None, arguments))
             if file:
                 send_handle(self._channel, file.fileno(), self.process.pid)
+            while not self._channel.poll(POLL_SECONDS):
+                pass  # with Polars' signal handler in place, a blocking read would sit through Ctrl-C
             result = self._channel.recv()
         except (EOFError, OSError):
             raise _WorkerLostError("a worker ended unexpectedly; is there enough memory?") from None
