@@ -69,7 +69,7 @@ class Holdout:
             return queries.of_users(train, train.users.positions(user_ids))
         users = Ids(user_ids)
         table = replace(known.event_table(), users=users, rows=known.rows(known.users.positions(user_ids)))
-        return queries.of_table(train, replace(known, users=users).with_rows(table), ordered=known.ordered)
+        return queries.of_table(train, replace(known, users=users).with_rows(table))
 
     @cached_property
     def filters(self) -> FilterKeywords:
