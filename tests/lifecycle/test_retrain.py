@@ -96,7 +96,7 @@ def test_a_spoilt_export_leaves_the_model(shop, orders, spoil, reason):
     assert len(live()) == len(al.read("orders.csv"))
 
 
-@pytest.mark.parametrize("spec", ["item-knn", "popular:half_life=6h", "ials"])
+@pytest.mark.parametrize("spec", ["item-knn", "rp3beta:half_life=6h", "popular:half_life=1h"])
 @pytest.mark.parametrize(
     ("old", "new"), [((0, 1500), (0, 3000)), ((0, 2000), (1000, 2000))], ids=["grown", "moved"]
 )

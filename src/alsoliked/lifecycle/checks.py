@@ -24,7 +24,9 @@ _LEAST_SIZE = 0.7  # of the model's interactions, users and items
 _LATEST = 0.1  # the share of the model's interactions that count as its latest
 _SMALL_CHANGE = 0.1  # a share of new or changed pairs that is not worth two more fits
 _CLEARLY_WORSE = 0.1  # a relative loss of NDCG; it must also be past two standard errors
-_MOST_PAIRS, _MOST_USERS, _FEWEST_USERS = 4_000_000, 4_000, 30
+_MOST_PAIRS = 4_000_000  # past this, the comparison works on a sample of the users
+_ENOUGH_USERS, _MOST_USERS = 300, 2_000  # judged for each side
+_FEWEST_USERS = 30  # in all, below which nothing can be told
 _N = 10
 
 
@@ -56,15 +58,24 @@ def _has_pairs(data: Interactions, other: Interactions, users: Array, items: Arr
     return holds(data, own_users[users], own_items[items])
 
 
-def is_much_changed(old: Interactions, new: Interactions) -> bool:
+def may_be_worse(old: Model, new: Model) -> bool:
+    """Whether there is any point in comparing. A baseline only counts, so the newer counts are right."""
+    if new.algorithm != old.algorithm:
+        return True
+    return not new.algorithm.is_baseline and _is_much_changed(old.data, new.data)
+
+
+def _is_much_changed(old: Interactions, new: Interactions) -> bool:
     """Whether enough pairs are new, or liked where they were not, for the same algorithm to do worse."""
+    if not len(old):
+        return False
     keys = []
     for data in (old, new):
         users, items = new.users.positions(data.users.values), new.items.positions(data.items.values)
         pairs = users.astype(np.int64)[data.pair_users()] << 32 | items[data.indices]
         keys.append(np.sort(pairs << 1 | is_liked(data.values, new, None)))
     is_unchanged = keys[0].take(keys[0].searchsorted(keys[1]), mode="clip") == keys[1]
-    return not len(old) or bool(is_unchanged.mean() < 1 - _SMALL_CHANGE)
+    return bool(is_unchanged.mean() < 1 - _SMALL_CHANGE)
 
 
 @dataclass(frozen=True)
@@ -100,8 +111,8 @@ def compare(old: Model, data: Interactions, algorithm: Algorithm) -> Comparison 
     if share < 1:
         sides = [_sample(side, share) for side in sides]
     common = sides[1].users.values.filter(sides[0].users.positions(sides[1].users.values) >= 0)
-    judged = common.gather(np.random.default_rng(0).permutation(len(common))[:_MOST_USERS])
-    held = pl.concat(_latest_pairs(side, judged[half::2]) for half, side in enumerate(sides))
+    common = common.gather(np.random.default_rng(0).permutation(len(common)))
+    held = pl.concat(_latest_pairs(side, _recent(side, common[half::2])) for half, side in enumerate(sides))
     if (users := held["user"].unique().sort()).len() < _FEWEST_USERS:
         return None
     with task("Comparing with the old model"), notices(shown=False):
@@ -114,6 +125,17 @@ def _sample(data: Interactions, share: float) -> Interactions:
     table = data.event_table()
     draws = np.array([zlib.crc32(user.encode()) for user in table.users.spellings()] + [0]) / 2**32
     return rebuilt(data, table.where(draws[table.rows.users] < share))
+
+
+def _recent(data: Interactions, users: pl.Series) -> pl.Series:
+    """The most recently active third of `users`. The latest items of the others are long past."""
+    if not data.is_timed:
+        return users[:_MOST_USERS]
+    rows, last_active = data.rows(data.users.positions(users)), np.zeros(len(users))
+    assert rows.times is not None
+    np.fmax.at(last_active, rows.users, rows.times)
+    count = min(max(len(users) // 3, _ENOUGH_USERS), _MOST_USERS)
+    return users.gather(np.argsort(-last_active, kind="stable")[:count])
 
 
 def _latest_pairs(data: Interactions, users: pl.Series) -> pl.DataFrame:

@@ -74,7 +74,7 @@ def retrain(
             raise _refusal(model, problem)
         with notices(shown=verbose):
             new = _refitted(old, data, search)
-        if not force and (new.algorithm != old.algorithm or checks.is_much_changed(old.data, data)):
+        if not force and checks.may_be_worse(old, new):
             comparison = checks.compare(old, data, new.algorithm)
             if comparison and comparison.is_clearly_worse:
                 raise _refusal(model, str(comparison))
