@@ -11,7 +11,7 @@ from alsoliked.data.provenance import FILE_OPTIONS, Reading
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.databases.address import Address
 from alsoliked.io.event_store import is_event_database
-from alsoliked.io.reader import read_more, read_without_erased
+from alsoliked.io.reader import read_update, read_without_erased
 from alsoliked.io.sources.paths import input_files
 from alsoliked.model.updating import merged_data
 
@@ -72,7 +72,7 @@ def _with_update(data: Interactions, update: Reading, training: Reading) -> Inte
             options.pop(name, None)
     if not update.sources and options.keys().isdisjoint(FILE_OPTIONS):
         return data
-    more = read_more(update.sources or None, data, **options)
+    more = read_update(update.sources or None, data, **options)
     # Timed rows that the export now has too are recognised. Rows without a time would count twice.
     if len(more) and not more.is_timed and _written_at(update.sources) < _written_at(training.sources):
         return data
