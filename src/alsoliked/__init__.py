@@ -15,7 +15,7 @@ _HOMES = {
     "lifecycle.retraining": "retrain",
     "data.interactions": "Interactions",
     "io": "read",
-    "io.event_backups": "backup restore",
+    "io.events.backups": "backup restore",
     "algorithms.algorithm": "Algorithm",
     "algorithms.scorers.base": "Contributions Scorer",
     "algorithms.registry": "register",
@@ -68,7 +68,7 @@ if TYPE_CHECKING:
     from alsoliked.errors import AlsoLikedError, NotReplacedError
     from alsoliked.evaluation.report.report import Report
     from alsoliked.io import read
-    from alsoliked.io.event_backups import backup, restore
+    from alsoliked.io.events.backups import backup, restore
     from alsoliked.lifecycle.erasing import forget
     from alsoliked.lifecycle.replacing import rollback
     from alsoliked.lifecycle.retraining import retrain

@@ -9,7 +9,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.io.event_store import Event
+from alsoliked.io.events.store import Event
 from tests.reference.shop import history, opened, post
 
 

@@ -15,8 +15,8 @@ import pytest
 import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.data.scale import Scale
-from alsoliked.io.event_store import Event, StorageError
-from alsoliked.io.pending_events import PendingEvents
+from alsoliked.io.events.pending import PendingEvents
+from alsoliked.io.events.store import Event, StorageError
 from tests.reference.shop import history, opened, post
 
 FORMATS = Path(__file__).parent / "formats"
@@ -143,7 +143,7 @@ def test_reading_in_the_serving_process_keeps_its_locks(plays, tmp_path):
 
 def test_several_processes_write_and_checkpoint_at_once(tmp_path):
     program = (
-        "import sys, pathlib; from alsoliked.io.event_store import Event, EventStore\n"
+        "import sys, pathlib; from alsoliked.io.events.store import Event, EventStore\n"
         "store = EventStore(pathlib.Path(sys.argv[1]), private_like=pathlib.Path(sys.executable))\n"
         "for n in range(50):\n"
         "    store.add([Event('c', 'own', 1, 1e9), Event('c', 'shared', 1, 1e9, str(n))], 'implicit')\n"

@@ -9,9 +9,9 @@ import pytest
 
 import alsoliked as al
 from alsoliked.algorithms.algorithm import algorithm_classes
-from alsoliked.io import event_store
-from alsoliked.io.event_store import Event
-from alsoliked.io.pending_events import PendingEvents
+from alsoliked.io.events import store as event_store
+from alsoliked.io.events.pending import PendingEvents
+from alsoliked.io.events.store import Event
 from alsoliked.model import container
 from tests.reference.shop import history, opened, post
 

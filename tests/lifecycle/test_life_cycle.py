@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 import alsoliked as al
-from alsoliked.io.event_store import Event, EventStore
+from alsoliked.io.events.store import Event, EventStore
 from alsoliked.lifecycle.replacing import update_file
 from alsoliked.model.queries import of_question
 from alsoliked.server.loaded_model import LoadedModel

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import alsoliked as al
-from alsoliked.io.event_store import Event, EventStore
+from alsoliked.io.events.store import Event, EventStore
 
 pytestmark = pytest.mark.skipif(
     os.name != "posix", reason="a file on Windows takes its folder's access rules"

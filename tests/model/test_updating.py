@@ -15,7 +15,7 @@ from alsoliked.data.building import build_table
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.merging import merge
 from alsoliked.data.rows import FROM_FILE, POSTED
-from alsoliked.io.event_store import Event, EventStore
+from alsoliked.io.events.store import Event, EventStore
 from alsoliked.model import queries
 
 DAY = 1_701_388_800.0  # 2023-12-01

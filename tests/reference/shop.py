@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from alsoliked.io.event_store import Event, EventStore
+from alsoliked.io.events.store import Event, EventStore
 
 
 def opened(path):

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis.specs.openapi import checks
 
 from alsoliked import AlsoLikedError
-from alsoliked.io.event_store import EventStore
+from alsoliked.io.events.store import EventStore
 from alsoliked.server import limits, serve
 
 JSON = {"Content-Type": "application/json"}

@@ -18,9 +18,9 @@ def backup(
     Examples:
         alsoliked backup movies.model.events.db -o monday.db
     """
-    from alsoliked.io import event_backups
+    from alsoliked.io.events import backups
 
-    count = event_backups.backup(database, output)
+    count = backups.backup(database, output)
     log.info(f"Saved {output}, with {count:,} event{'s' * (count != 1)}. Guard it as you guard the data.")
 
 
@@ -39,7 +39,7 @@ def restore(
     Examples:
         alsoliked restore monday.db -o movies.model.events.db
     """
-    from alsoliked.io import event_backups
+    from alsoliked.io.events import backups
 
-    count = event_backups.restore(backup_file, output, discard_newer=discard_newer)
+    count = backups.restore(backup_file, output, discard_newer=discard_newer)
     log.info(f"Restored {output}, which now has {count:,} event{'s' * (count != 1)}.")

@@ -19,7 +19,7 @@ from alsoliked.forks import needs_polars_threads
 from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
 from alsoliked.io.attributes.beside import AttributesBeside
 from alsoliked.io.columns.feedback import Values, decide_feedback
-from alsoliked.io.event_source import EventSources
+from alsoliked.io.events.source import EventSources
 from alsoliked.io.gathering import Gathered
 from alsoliked.io.notices import announce, describe, nothing_left
 from alsoliked.io.options import ReadOptions, flag

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from alsoliked.data.ledger import EventLedger
-from alsoliked.io.event_store import EventStore, erase_completely, open_for_reading
+from alsoliked.io.events.store import EventStore, erase_completely, open_for_reading
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import user_ids, with_erasures
 from alsoliked.model.model import Model, load

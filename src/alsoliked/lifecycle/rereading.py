@@ -10,7 +10,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.provenance import FILE_OPTIONS, Reading
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.databases.address import Address
-from alsoliked.io.event_store import is_event_database
+from alsoliked.io.events.store import is_event_database
 from alsoliked.io.reader import read_update, read_without_erased
 from alsoliked.io.sources.paths import input_files
 from alsoliked.model.updating import merged_data

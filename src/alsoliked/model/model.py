@@ -369,7 +369,7 @@ class Model:
         """
         ids, now = user_ids(users), time.time()
         if events is not None:
-            from alsoliked.io.event_store import erase_completely
+            from alsoliked.io.events.store import erase_completely
 
             erase_completely(pathlib.Path(events).expanduser(), ids, now)
         return Model(with_erasures(self.contents, EventLedger.of_erasure(ids, now).erasures))

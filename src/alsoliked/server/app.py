@@ -6,7 +6,7 @@ import time
 from starlette.types import Receive, Scope, Send
 
 from alsoliked.errors import AlsoLikedError, NotFoundError, with_keywords
-from alsoliked.io.event_store import StorageError
+from alsoliked.io.events.store import StorageError
 from alsoliked.progress import log
 from alsoliked.server import limits, routes  # noqa: F401 - importing the routes declares them
 from alsoliked.server.access import Access, AccessControl, RequestHeaders

@@ -12,7 +12,7 @@ from typing import Any
 
 import uvicorn
 
-from alsoliked.io.event_store import StorageError
+from alsoliked.io.events.store import StorageError
 from alsoliked.progress import log, shown_by
 from alsoliked.server import limits
 from alsoliked.server.access import AccessControl

@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
 from alsoliked.data.ids import Id
-from alsoliked.io.event_store import Event, EventStore
-from alsoliked.io.pending_events import PendingEvents
+from alsoliked.io.events.pending import PendingEvents
+from alsoliked.io.events.store import Event, EventStore
 from alsoliked.model.model import Model
 from alsoliked.model.queries import HistoryEntry
 from alsoliked.model.rows import echoed_id

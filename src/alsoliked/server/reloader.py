@@ -10,7 +10,7 @@ from contextvars import copy_context
 from pathlib import Path
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.event_store import EventStore, StorageError
+from alsoliked.io.events.store import EventStore, StorageError
 from alsoliked.model.model import Model
 from alsoliked.progress import log
 from alsoliked.server.loaded_model import LoadedModel

@@ -14,7 +14,7 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.files import is_database
 from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import Connection, TableName, batch_rows, connected
-from alsoliked.io.event_store import is_event_database
+from alsoliked.io.events.store import is_event_database
 from alsoliked.io.sinks.spool import spooled
 from alsoliked.io.table import as_doubles, shown
 from alsoliked.permissions import Permissions

@@ -4,7 +4,7 @@ import time
 
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.event_store import Event
+from alsoliked.io.events.store import Event
 from alsoliked.model.queries import weight_of_kind
 from alsoliked.server.dispatcher import Cost
 from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT

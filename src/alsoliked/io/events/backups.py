@@ -9,8 +9,9 @@ from pathlib import Path
 from alsoliked.data.ledger import user_digest
 from alsoliked.errors import AlsoLikedError
 from alsoliked.files import beside_database, is_database, replacement
-from alsoliked.io import event_format, sqlite_files
-from alsoliked.io.event_store import (
+from alsoliked.io import sqlite_files
+from alsoliked.io.events import schema
+from alsoliked.io.events.store import (
     EventReader,
     EventStore,
     StorageError,
@@ -60,8 +61,8 @@ def restore(
     with reported("restore", target), locked(target), task("Restoring"):
         is_sound = target.exists() and _is_sound_and_unused(target)
         with _copy_of(source, target) as copy:
-            if event_format.format_of(copy) != event_format.FORMAT:
-                event_format.upgrade(copy)
+            if schema.format_of(copy) != schema.FORMAT:
+                schema.upgrade(copy)
             if is_sound:
                 with open_for_reading(target) as present:
                     _merge(present, copy, with_events=not discard_newer)
@@ -137,7 +138,7 @@ def _is_sound_and_unused(path: Path) -> bool:
             connection.execute("PRAGMA busy_timeout = 200")
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # fails while anyone has it open
             connection.execute("BEGIN EXCLUSIVE")
-            if (version := event_format.format_of(connection)) is None:
+            if (version := schema.format_of(connection)) is None:
                 raise refusal
             return bool(version) and _damage(connection) is None
     except sqlite3.DatabaseError as error:
@@ -165,14 +166,14 @@ def _merge(present: EventReader, copy: sqlite3.Connection, *, with_events: bool)
         is_same_database = (
             present.rows("SELECT id FROM about") == copy.execute("SELECT id FROM about").fetchall()
         )
-        copy.execute(f"CREATE TEMP TABLE present AS SELECT {event_format.COLUMNS} FROM events LIMIT 0")
-        for rows in present.batches(f"SELECT {event_format.COLUMNS} FROM events ORDER BY number"):
+        copy.execute(f"CREATE TEMP TABLE present AS SELECT {schema.COLUMNS} FROM events LIMIT 0")
+        for rows in present.batches(f"SELECT {schema.COLUMNS} FROM events ORDER BY number"):
             copy.executemany(f"INSERT INTO present VALUES ({', '.join('?' * len(rows[0]))})", rows)
         copy.execute("DELETE FROM present WHERE key IN (SELECT key FROM events)")
         # What is left are other events, even where they share an id or an old number with the backup's.
         copy.execute("UPDATE present SET id = NULL WHERE id IN (SELECT id FROM events)")
         copy.execute("UPDATE present SET old_number = NULL WHERE NOT ?", [is_same_database])
-        copy.execute(f"INSERT INTO events ({event_format.COLUMNS}) SELECT * FROM present ORDER BY rowid")
+        copy.execute(f"INSERT INTO events ({schema.COLUMNS}) SELECT * FROM present ORDER BY rowid")
     copy.executemany(
         "INSERT INTO erasures VALUES (?, ?, TRUE) "
         "ON CONFLICT (user_digest) DO UPDATE SET time = max(time, excluded.time)",

@@ -1,4 +1,4 @@
-"""The SQLite database in which a server keeps posted events. `event_format` has its tables."""
+"""The SQLite database in which a server keeps posted events. `schema` has its tables."""
 
 import os
 import sqlite3
@@ -15,7 +15,8 @@ from alsoliked.data.ledger import user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
 from alsoliked.files import beside_database, is_database
-from alsoliked.io import event_format, sqlite_files
+from alsoliked.io import sqlite_files
+from alsoliked.io.events import schema
 from alsoliked.locks import LockedError, locked
 from alsoliked.permissions import Permissions
 from alsoliked.progress import task
@@ -87,7 +88,7 @@ def open_for_reading(path: Path) -> Iterator[EventReader]:
     with reported("read", path), sqlite_files.reading(path) as connection:
         connection.execute("BEGIN")
         if _checked_format(connection, path, may_be_empty=False) == 1:
-            event_format.show_as_upgraded(connection)
+            schema.show_as_upgraded(connection)
         yield EventReader(path, lambda: connection)
 
 
@@ -96,7 +97,7 @@ def is_event_database(path: Path) -> bool:
     if not is_database(path):
         return False
     with reported("read", path), sqlite_files.reading(path) as connection:
-        return bool(event_format.format_of(connection))
+        return bool(schema.format_of(connection))
 
 
 class EventStore(EventReader):
@@ -144,7 +145,7 @@ class EventStore(EventReader):
         Returns:
             How many were stored: all but those whose id is there already.
         """
-        keys = [event_format.event_key(event.id, event.user, event.item) for event in events]
+        keys = [schema.event_key(event.id, event.user, event.item) for event in events]
         with self._writing() as connection:
             if scale:
                 connection.execute("UPDATE about SET low = ?, high = ?", scale)
@@ -223,12 +224,12 @@ class EventStore(EventReader):
         self._file = self.path.stat()
         connection = self.connection()
         version = _checked_format(connection, self.path, may_be_empty=private_like is not None)
-        if version == event_format.FORMAT and self.rows("PRAGMA journal_mode") == [("wal",)]:
+        if version == schema.FORMAT and self.rows("PRAGMA journal_mode") == [("wal",)]:
             return
         with locked(self.path):
             self.rows("PRAGMA journal_mode = WAL")  # so that readers and the writer never wait for each other
-            if event_format.format_of(connection) != event_format.FORMAT:
-                event_format.upgrade(connection)
+            if schema.format_of(connection) != schema.FORMAT:
+                schema.upgrade(connection)
 
     def _connection_of_thread(self) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
@@ -295,12 +296,12 @@ def _failure(verb: str, path: Path, error: Exception) -> StorageError:
 
 
 def _checked_format(connection: sqlite3.Connection, path: Path, *, may_be_empty: bool) -> int:
-    version = event_format.format_of(connection)
+    version = schema.format_of(connection)
     if version is None or not (version or may_be_empty):
         raise StorageError(f"{path} is not one of alsoliked's event databases; name another file")
-    if version > event_format.FORMAT:
+    if version > schema.FORMAT:
         raise StorageError(
-            f"{path} has format {version}, which is newer than this release's {event_format.FORMAT}; "
+            f"{path} has format {version}, which is newer than this release's {schema.FORMAT}; "
             "upgrade alsoliked"
         )
     return version

@@ -20,10 +20,10 @@ from alsoliked.data.ledger import EventLedger
 from alsoliked.data.rows import POSTED
 from alsoliked.data.scale import Scale
 from alsoliked.io.columns.roles import Roles
-from alsoliked.io.event_store import is_event_database, open_for_reading
+from alsoliked.io.events.pending import PendingEvents
+from alsoliked.io.events.store import is_event_database, open_for_reading
 from alsoliked.io.gathering import Gathered
 from alsoliked.io.options import NO_COLUMN, ReadOptions
-from alsoliked.io.pending_events import PendingEvents
 from alsoliked.io.scanning import Scan
 from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import frame_table

@@ -15,7 +15,7 @@ import numpy as np
 from alsoliked.data.interactions import Feedback
 from alsoliked.data.ledger import EventLedger, user_digest
 from alsoliked.data.scale import Scale
-from alsoliked.io.event_store import Event, EventReader
+from alsoliked.io.events.store import Event, EventReader
 from alsoliked.progress import log
 
 # A value that was given to another kind of model, or on another scale, means nothing to this one.
