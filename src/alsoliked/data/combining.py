@@ -16,19 +16,23 @@ _BYTES_PER_ROW = {"ratings": 45, "implicit": 80}
 
 
 def combine_repeats(rows: Rows, feedback: Feedback) -> tuple[Rows, dict[str, int]]:
-    """One row per pair, and counts of what went. `rows` is sorted by pair, in input order within each."""
+    """One row for each pair, and the number of rows that were merged or dropped, by reason.
+
+    Args:
+        rows: Sorted by user and item, and in the order of the input within each pair.
+        feedback: Which of the two rules applies.
+    """
     starts_pair = np.ones(len(rows), np.bool_)
     starts_pair[1:] = (rows.items[1:] != rows.items[:-1]) | (rows.users[1:] != rows.users[:-1])
     n_pairs = int(np.count_nonzero(starts_pair))
     if n_pairs == len(rows) and (feedback == "ratings" or (rows.values > 0).all()):
         return rows, {}
-    if len(rows) > SLICE:
-        require_memory(len(rows) * _BYTES_PER_ROW[feedback], f"combining {len(rows):,} rows", "use fewer")
-    # A few users at a time, since the rules need several times the memory of the rows that they work on.
     combine = _latest if feedback == "ratings" else _summed
     if len(rows) <= SLICE:
         pairs = combine(rows, np.flatnonzero(starts_pair))
     else:
+        require_memory(len(rows) * _BYTES_PER_ROW[feedback], f"combining {len(rows):,} rows", "use fewer")
+        # A few users at a time, since the rules need several times the memory of the rows that they work on.
         parts = (combine(rows.take(part), np.flatnonzero(starts_pair[part])) for part in user_slices(rows))
         pairs = joined(parts, n_pairs)
     repeated, netted = len(rows) - n_pairs, n_pairs - len(pairs)

@@ -23,7 +23,7 @@ class Histories:
     users: Array
     """Each history's user in the model's data, or -1 for somebody new."""
     stored: bool
-    """Whether these are exactly the data's rows, so that what was learnt about the users still holds."""
+    """Whether these are the users' stored rows, unchanged, so that a vector learnt for a user applies."""
     make_events: Callable[[], Events] | None = field(default=None, repr=False, compare=False)
     """Gives `events` when they are first needed. None: they follow from the table and its times."""
     wider: "Histories | None" = field(default=None, repr=False, compare=False)

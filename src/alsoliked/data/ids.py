@@ -129,18 +129,20 @@ class Ids:
         return self.values.dtype.is_integer()
 
     def position(self, key: object) -> int:
-        """Where one id stands, or -1."""
+        """The position of the id `key`, in any spelling, or -1."""
         return self._position_of.get(spell(key), -1)
 
     def positions(self, keys: pl.Series) -> NDArray[np.int32]:
-        """Where each id stands, or -1."""
+        """The position of each of `keys`, or -1."""
         own, asked = same_type(self.values, normalise(keys))
         return _look_up(asked, own, np.arange(len(own), dtype=np.int32))
 
     def spellings(self) -> list[str]:
+        """Every id as text."""
         return self.values.cast(pl.String).to_list()
 
     def take(self, positions: NDArray[np.integer]) -> pl.Series:
+        """The ids at `positions`."""
         return self.values.gather(positions)
 
     def extended(self, other: "Ids") -> "Ids":
@@ -181,7 +183,7 @@ def no_ids() -> Ids:
 def encode(column: pl.Series, out: NDArray[np.int32] | None = None) -> tuple[Ids, NDArray[np.int32]]:
     """The sorted distinct ids of a raw column, and each row's position among them (-1 where blank).
 
-    `out` is room that may be used for the positions.
+    `out` is an array that may be overwritten with the positions.
     """
     if column.dtype == pl.Object:
         column = normalise(column)

@@ -110,7 +110,7 @@ class Interactions:
 
     @cached_property
     def is_timed(self) -> bool:
-        """Whether most pairs have a time. A few timed events added to an untimed file tell nothing of age."""
+        """Whether most pairs have a time. A few timed events on top of an untimed file are not enough."""
         return self.times is not None and 2 * int(np.count_nonzero(np.isnan(self.times))) < len(self)
 
     @property

@@ -21,8 +21,11 @@ def without_exported_events(rows: Rows) -> Rows:
     """`rows`, less each posted event that a file's row matches. That row is marked as being both."""
     if rows.origins is None or rows.times is None:
         return rows
-    is_timed = ~np.isnan(rows.times)
-    exported, posted = matches(rows, is_timed & (rows.origins == FROM_FILE), rows.origins == POSTED)
+    is_filed, is_posted = (rows.origins == FROM_FILE) & ~np.isnan(rows.times), rows.origins == POSTED
+    # Live events are usually newer than any export.
+    if not (rows.times[is_posted] <= rows.times[is_filed].max(initial=-np.inf)).any():
+        return rows
+    exported, posted = matches(rows, is_filed, is_posted)
     if not len(posted):
         return rows
     origins, keep = rows.origins.copy(), np.ones(len(rows), np.bool_)

@@ -1,4 +1,4 @@
-"""Interactions as plain arrays, on their way to being sorted and combined."""
+"""Interactions as parallel arrays of positions, and sorting them by pair."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ class ScratchRows(Rows):
 
 
 def user_slices(rows: Rows) -> list[slice]:
-    """Short slices of rows that are in order of user, each of whole users."""
+    """Short slices that cover `rows`, which are sorted by user. No user is split between two."""
     cuts = np.unique(np.searchsorted(rows.users, rows.users[::SLICE])).tolist()
     return [slice(start, stop) for start, stop in pairwise([*cuts, len(rows)])]
 
@@ -87,7 +87,7 @@ def joined(parts: Iterable[Rows], at_most: int) -> Rows:
 
 
 def sort_rows(rows: Rows, n_users: int, n_items: int) -> None:
-    """Order by user and item, keeping the order within each pair."""
+    """Sort `rows` by user and item, keeping the order within each pair. The counts bound the positions."""
     is_by_user = bool((rows.users[1:] >= rows.users[:-1]).all())
     names = [name for name in rows.arrays() if name != "users" or not is_by_user]
     row_bits, item_bits = len(rows).bit_length(), n_items.bit_length()

@@ -40,14 +40,21 @@ class Fold:
 def by_time(
     data: Interactions, test_period: str | timedelta, folds: int = 1, *, include_seen: bool = False
 ) -> Iterator[Fold]:
-    """The last `folds` periods, oldest first, each against everything before it."""
+    """Hold out each of the last periods in turn, oldest first, and train on everything before it.
+
+    Args:
+        data: Interactions with times.
+        test_period: The length of a period, such as "7d".
+        folds: The number of periods.
+        include_seen: Whether an item that the user had before stays on the test side.
+    """
     require_times(data, "time")
     edges = period_edges(data, test_period, folds)
     return (_at_cut_off(data, edges[fold], edges[fold + 1], include_seen) for fold in range(folds))
 
 
 def by_last(data: Interactions, share: float = TEST_SHARE, seed: int = 0) -> Iterator[Fold]:
-    """Each user's latest `share`: at least one pair and never all. The seed settles equal times."""
+    """Hold out the latest `share` of each user's pairs: at least one, never all. `seed` breaks ties."""
     require_times(data, "last")
     return iter([_without(data, _latest(data, share, seed), f"each user's latest {share:.0%}")])
 
@@ -89,19 +96,19 @@ def of_users(data: Interactions, users: Array) -> Interactions:
 
 
 def at_random(data: Interactions, share: float = TEST_SHARE, seed: int = 0) -> Iterator[Fold]:
-    """A random `share` of all pairs."""
+    """Hold out a `share` of all the pairs of `data`, drawn by `seed`."""
     held = _shares(data, np.array([max(1, round(share * len(data)))]), seed) == 0
     return iter([_without(data, held, f"a random {share:.0%}")])
 
 
 def k_fold(data: Interactions, folds: int = 5, seed: int = 0) -> Iterator[Fold]:
-    """Random shares of equal size, each held out once."""
+    """Divide the pairs of `data` into `folds` equal parts, drawn by `seed`, and hold out each in turn."""
     fold_of = _shares(data, np.arange(1, folds) * len(data) // folds, seed)
     return (_without(data, fold_of == fold, f"fold {fold + 1} of {folds}") for fold in range(folds))
 
 
 def given(train: Interactions, test: Interactions, label: str, *, include_seen: bool = False) -> Fold:
-    """A split that was made elsewhere."""
+    """The fold of `train` and `test`, named `label`. Unless `include_seen`, a pair in both is not tested."""
     fold = Fold(train, _pairs(test, np.ones(len(test), np.bool_)), label)
     if include_seen:
         return fold
@@ -118,6 +125,7 @@ def period_edges(data: Interactions, test_period: str | timedelta, folds: int) -
 
 
 def require_times(data: Interactions, kind: str) -> None:
+    """Refuse a split of this `kind` if `data` has no times."""
     if data.latest is None:
         raise AlsoLikedError(
             f"--split={kind} needs times, and the data has none; name them with --time-col, "

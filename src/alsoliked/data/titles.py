@@ -6,7 +6,6 @@ import numpy as np
 
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_names import ItemNames
 from alsoliked.data.rows import POSTED
 from alsoliked.data.slices import occurs
 
@@ -18,6 +17,8 @@ def with_ids_for_titles(table: EventTable, like: Interactions) -> EventTable:
     """
     if table.items.are_integers or like.catalogue is None or not like.catalogue.has_titles:
         return table
+    from alsoliked.data.item_names import ItemNames  # which loads Numba, as plain reading must not
+
     rows, names = table.rows, ItemNames(like.all_items, like.catalogue)
     from_file = np.ones(len(rows), np.bool_) if rows.origins is None else rows.origins != POSTED
     unknown = occurs(rows.items[from_file], len(table.items)) & (names.ids.positions(table.items.values) < 0)
