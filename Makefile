@@ -5,7 +5,7 @@ BIN := .venv/bin
 # PySpark is a large download, and of no use without Java.
 SPARK := $(shell java -version >/dev/null 2>&1 && echo .venv/.has-spark)
 
-.PHONY: demo test lint
+.PHONY: reference demo test lint
 .NOTPARALLEL:
 
 demo: .venv/.has-package
@@ -19,6 +19,9 @@ lint: .venv/.has-dev .venv/.has-spark
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/.has-package
+	$(BIN)/python docs/make_reference.py
 
 .venv/.created:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed; name one, as in: make PYTHON=python3.12")'

@@ -1,4 +1,7 @@
-"""The examples in the README and the docs run, page by page and in order, on the made-up sample."""
+"""The examples in the README and the docs run, page by page and in order, on the made-up sample.
+
+A block marked `csv NAME` is written to that file. One marked `output` must be what the last command printed.
+"""
 
 import os
 import re
@@ -14,20 +17,22 @@ import pytest
 import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.io.sample import write_sample
+from docs import make_reference
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+RELEASED = sorted((ROOT / "tests" / "released").glob("*.md"))
+BLOCK = re.compile(r"^( *)```([^`\n]*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def examples(text):
-    """The language, first line number and text of each Python block and each command."""
+    """The language, first line number and text of each command and of each block that is used."""
     for block in BLOCK.finditer(text):
         language, code = block[2], textwrap.dedent(block[3])
         first = text.count("\n", 0, block.start(3)) + 1
-        if language == "python":
+        if language in ("python", "output") or language.startswith("csv "):
             yield language, first, code
         elif language == "sh":
             for command in re.finditer(r"^alsoliked\b(?:.*\\\n)*.*", code, re.MULTILINE):
@@ -54,8 +59,8 @@ def sample(tmp_path_factory):
 
 
 @pytest.mark.xdist_group("docs")
-@each_page
-def test_examples_run(page, sample, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", PAGES + RELEASED, ids=lambda page: page.name)
+def test_examples_run(page, sample, tmp_path, monkeypatch, capfd, request):
     found = list(examples(page.read_text(encoding="utf-8")))
     if not found:
         pytest.skip(f"{page.name} has no examples")
@@ -65,7 +70,14 @@ def test_examples_run(page, sample, tmp_path, monkeypatch):
     for language, line, text in found:
         if language == "python":
             exec(compile("\n" * (line - 1) + text, str(page), "exec"), names)
+        elif language.startswith("csv "):
+            Path(language.split()[1]).write_text(text, encoding="utf-8")
+        elif language == "output":
+            assert text in capfd.readouterr().out, f"{page.name}, line {line}"
+        elif download := re.fullmatch(r"alsoliked download (\S+)", text):
+            shutil.copytree(request.getfixturevalue("public_data") / download[1], download[1])
         else:
+            capfd.readouterr()
             assert exit_code(text) == 0, f"{page.name}, line {line}: {text}"
 
 
@@ -74,6 +86,21 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
     targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_current():
+    assert make_reference.PAGE.read_text(encoding="utf-8") == make_reference.page(), "run `make reference`"
+
+
+def test_every_public_function_documents_its_arguments():
+    undocumented = [
+        f"{function.__qualname__}: {name}"
+        for function in make_reference.functions()
+        for name in [each.name for each in make_reference.arguments(function)]
+        or ["its purpose"] * (not function.__doc__)
+        if not re.search(rf"^- `\**{name}`: ", make_reference.prose(function), re.MULTILINE)
+    ]
+    assert undocumented == []
 
 
 def test_examples_are_found_where_they_stand():

@@ -23,8 +23,9 @@ def children(default: object, text: str) -> Any:
     def convert(value: object) -> tuple[Algorithm, ...]:
         if isinstance(value, str):
             value = filter(str.strip, split_outside_brackets(unbracketed(value), ";"))
-        is_many = isinstance(value, Iterable) and not isinstance(value, Mapping)
-        return tuple(map(as_algorithm, value if is_many else [value]))  # type: ignore[arg-type]
+        if isinstance(value, Iterable) and not isinstance(value, Mapping):
+            return tuple(map(as_algorithm, value))
+        return (as_algorithm(value),)
 
     return declare(default, text, "SPECs in brackets, such as [ease;ials]", convert)
 
@@ -32,7 +33,7 @@ def children(default: object, text: str) -> Any:
 def as_algorithm(value: object) -> Algorithm:
     """An algorithm, from itself, its SPEC or its configuration."""
     if isinstance(value, Mapping):
-        return Algorithm.from_config(value)  # type: ignore[type-abstract,unused-ignore]
+        return Algorithm.from_config(value)
     found = parse(value) if isinstance(value, str) else value
     if isinstance(found, Algorithm):
         return found

@@ -1,6 +1,7 @@
 """`algorithms`: what `-a` takes, from the algorithms' own declarations."""
 
 import inspect
+from itertools import compress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,7 @@ from alsoliked.cli.terminal import BOLD, say
 if TYPE_CHECKING:
     from alsoliked.algorithms.parameters import Parameters
 
+_NEEDS = ("ratings", "order", "catalogue")
 _FORMS = {
     "item-knn:k=50,shrink=10": "one algorithm, with some of its parameters",
     "ease@0.6+ials@0.4": "a blend of rankers, each with its share",
@@ -42,17 +44,22 @@ def _show_all(kinds: list[type["Parameters"]], output: Output) -> None:
     import polars as pl
 
     # `auto` is no `Algorithm`: it takes any data, and predicts ratings where there are some.
-    needs = [getattr(kind, "needs_ratings", False) for kind in kinds]
+    needs = {need: [getattr(kind, f"needs_{need}", False) for kind in kinds] for need in _NEEDS}
     predicts = [getattr(kind, "can_predict", True) for kind in kinds]
     names, summaries = [kind.name for kind in kinds], [kind.summary() for kind in kinds]
     if not output.is_for_reading:
-        columns = {"name": names, "needs_ratings": needs, "predicts_ratings": predicts, "summary": summaries}
+        columns = {"name": names, "needs_ratings": needs["ratings"], "predicts_ratings": predicts}
+        columns |= {
+            "summary": summaries,
+            "needs_order": needs["order"],
+            "needs_catalogue": needs["catalogue"],
+        }
         output.emit([pl.DataFrame(columns)])
         return
     show_table(
         {
             "name": names,
-            "data": ["ratings" if each else "any" for each in needs],
+            "data": [", ".join(compress(_NEEDS, row)) or "any" for row in zip(*needs.values(), strict=True)],
             "predicts": ["yes" if each else "no" for each in predicts],
             "what it is": summaries,
         }
@@ -74,7 +81,8 @@ def _show_one(kind: type["Parameters"], output: Output) -> None:
         schema = dict.fromkeys(("parameter", "default", "takes", "meaning"), pl.String)
         output.emit([pl.DataFrame(rows, schema, orient="row")])
         return
-    say(f"{kind.name} (in Python, alsoliked.{kind.__name__})", BOLD)
+    module = "alsoliked" if kind.__module__.startswith("alsoliked.") else kind.__module__
+    say(f"{kind.name} (in Python, {module}.{kind.__name__})", BOLD)
     for paragraph in (inspect.getdoc(kind) or "").split("\n\n"):
         show_paragraph(" ".join(paragraph.split()))
     say()
@@ -85,6 +93,6 @@ def _show_one(kind: type["Parameters"], output: Output) -> None:
         {
             "parameter": [name for name, *_ in rows],
             "default": [default for _, default, *_ in rows],
-            "meaning": [f"{meaning} Takes {takes}." for *_, takes, meaning in rows],
+            "meaning": [f"{meaning} Takes {takes}.".lstrip() for *_, takes, meaning in rows],
         }
     )

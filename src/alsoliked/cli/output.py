@@ -124,6 +124,7 @@ class Output(Group):
         heading: str = "",
         hidden: Sequence[str] = (),
         integer_ids: Sequence[str] = (),
+        decimals: int = 0,
     ) -> None:
         """Write frames as they come.
 
@@ -132,6 +133,7 @@ class Output(Group):
             heading: Shown above a table.
             hidden: Columns that a table leaves out.
             integer_ids: From `asking.integer_id_columns`, for JSON.
+            decimals: The fewest that a table shows.
         """
         import polars as pl
 
@@ -141,7 +143,7 @@ class Output(Group):
         if kind in ("table", "csv", "tsv"):
             frames = (frame.drop(pl.selectors.nested()) for frame in frames)
         if kind == "table":
-            self._emit_table(_batches(frames, hidden), heading)
+            self._emit_table(_batches(frames, hidden), heading, decimals)
         elif self.path is not None:
             rows = write_frames(
                 frames,
@@ -172,14 +174,18 @@ class Output(Group):
             }
             self.emit([pl.DataFrame(row)])
 
-    def _emit_table(self, batches: Iterator[Columns], heading: str) -> None:
+    def _emit_table(self, batches: Iterator[Columns], heading: str, decimals: int) -> None:
         first = next(batches, None)
         if first is None:
             log.warning("There is nothing to list.")
         elif heading and self.path is None:
             show_paragraph(heading, terminal.BOLD)
         width = terminal.width() if self.path is None else None
-        self._emit_text(table_text(chain([first] if first else [], batches), width, below="because"))
+        self._emit_text(
+            table_text(
+                chain([first] if first else [], batches), width, below="because", fewest_decimals=decimals
+            )
+        )
 
     def _emit_text(self, pieces: Iterable[str]) -> None:
         if self.path is None:

@@ -85,8 +85,6 @@ def show_list(
     records = model.recommend(user, n, history=history, explain=explain, **filters)
     if history and records and records[0].source != "model":
         log.info("The model has nothing to go on in that history, so these are the popular items.")
-    if not records:
-        log.info("No item is left to list.")
     has_fallback = any(record.source != "model" for record in records)
     frame = _frame(model, recommendation_rows(model, user, records), user_column(model, user).dtype, explain)
     output.emit(
@@ -126,7 +124,13 @@ def _frame(model: "Model", rows: list["Row"], user_type: "pl.DataType", explain:
     import polars as pl
 
     item_type = model.data.items.values.dtype
-    types = {"user": user_type, "rank": pl.Int64, "item": item_type, "score": pl.Float64, "source": pl.String}
+    types: dict[str, Any] = {
+        "user": user_type,
+        "rank": pl.Int64,
+        "item": item_type,
+        "score": pl.Float64,
+        "source": pl.String,
+    }
     types |= {"title": pl.String} if model.engine.names.has_titles else {}
     types |= {"popularity": pl.Float64}
     types |= {"because": pl.String} if explain else {}

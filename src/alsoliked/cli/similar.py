@@ -51,7 +51,7 @@ def similar(
         asked = user_column(model, user)[0]
         frame = _frame(model, asked, neighbours, of_users=True)
         ids = integer_id_columns(model, of_users=True)
-        output.emit([frame], heading=f"Users like user {asked}", hidden=["user"], integer_ids=ids)
+        output.emit([frame], heading=f"Users like user {asked}", hidden=["user"], integer_ids=ids, decimals=_decimals(frame))
     else:
         output.emit(model.similar_batches(n, **filters.given()), integer_ids=integer_id_columns(model))
 
@@ -61,7 +61,11 @@ def show_similar_items(model: "Model", output: Output, item: str, n: int, **filt
     asked, title = model.data.items[position], model.engine.names.titles[position]
     frame = _frame(model, asked, model.similar_items(asked, n, **filters), of_users=False)
     heading = f"Items like {title} (item {asked})" if title else f"Items like {asked}"
-    output.emit([frame], heading=heading, hidden=["item"], integer_ids=integer_id_columns(model))
+    output.emit([frame], heading=heading, hidden=["item"], integer_ids=integer_id_columns(model), decimals=_decimals(frame))
+
+
+def _decimals(frame: "pl.DataFrame") -> int:
+    return 4 if "similarity" in frame.columns else 0  # as textbooks print it
 
 
 def _frame(model: "Model", asked: "Id", neighbors: Sequence["Neighbor"], of_users: bool) -> "pl.DataFrame":
@@ -70,7 +74,7 @@ def _frame(model: "Model", asked: "Id", neighbors: Sequence["Neighbor"], of_user
     from alsoliked.model.rows import neighbor_rows
 
     id_type = (model.data.users if of_users else model.data.items).values.dtype
-    types = {
+    types: dict[str, Any] = {
         "user" if of_users else "item": id_type,
         "rank": pl.Int64,
         "neighbor": id_type,

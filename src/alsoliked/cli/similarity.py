@@ -39,4 +39,4 @@ def similarity(
     from alsoliked import api
 
     matrix = api.similarity(files, of=of, measure=measure, min_overlap=min_overlap, **reading.given())
-    output.emit(matrix.iter_slices(max(1, _CELLS_AT_ONCE // matrix.width)))
+    output.emit(matrix.iter_slices(max(1, _CELLS_AT_ONCE // matrix.width)), decimals=4)

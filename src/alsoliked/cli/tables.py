@@ -29,7 +29,12 @@ def show_paragraph(text: str, style: str = "") -> None:
 
 
 def table_text(
-    batches: Iterable[Columns], width: int | None, *, header: bool = True, below: str | None = None
+    batches: Iterable[Columns],
+    width: int | None,
+    *,
+    header: bool = True,
+    below: str | None = None,
+    fewest_decimals: int = 0,
 ) -> Iterator[str]:
     """One table, a batch of rows at a time. A column widens when a later batch needs it to.
 
@@ -44,7 +49,7 @@ def table_text(
             if present and all(type(value) in (int, float) for value in present):
                 numeric.add(name)
                 if any(type(value) is float for value in present):
-                    decimals[name] = max(decimals.get(name, 0), _decimals(present))
+                    decimals[name] = max(decimals.get(name, fewest_decimals), _decimals(present))
             form = f".{decimals[name]}f" if name in decimals and name in numeric else ""
             cells[name] = ["" if value is None else plain(format(value, form)) for value in values]
             widest[name] = max(widest.get(name, len(name) * header), *map(_length, cells[name]), 0)

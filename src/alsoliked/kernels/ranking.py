@@ -26,7 +26,7 @@ class Lists(NamedTuple):
     def filled(self) -> Array:
         """Which entries were filled in."""
         places = np.arange(self.positions.shape[1])
-        return (places >= self.own[:, None]) & (self.positions >= 0)  # type: ignore[no-any-return]
+        return (places >= self.own[:, None]) & (self.positions >= 0)
 
     def as_sparse(self, n_cols: int) -> Sparse:
         listed = self.positions >= 0

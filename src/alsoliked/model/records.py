@@ -132,6 +132,7 @@ class Explanation:
     title: str | None
     source: Literal["model", "popular"]
     reasons: Records[Reason]
+    """The largest first. The other attributes are those of `Recommendation`."""
 
     def __iter__(self) -> Iterator[Reason]:
         return iter(self.reasons)

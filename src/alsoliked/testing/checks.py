@@ -45,9 +45,8 @@ class Case:
 
     def fit(self, rows: pl.DataFrame, **options: Any) -> Model:
         """A model of other rows, or under other options."""
-        return fit(
-            rows, self.algorithm, **{"items": catalogue(), "include_seen": False} | self.options | options
-        )
+        options = {"items": catalogue(), "include_seen": False, **self.options, **options}
+        return fit(rows, self.algorithm, **options)
 
     def seen_by(self, user: int) -> set[int]:
         return set(self.rows.filter(user=user)["item"])

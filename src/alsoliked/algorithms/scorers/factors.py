@@ -52,7 +52,7 @@ def influences(problem: Problem, targets: Array) -> Array:
     matrix = problem.base[:size, :size] + (fixed.T * (np.abs(values) if problem.implicit else 1)) @ fixed
     # The last term keeps the matrix invertible where there is no regularisation.
     matrix[np.diag_indices(size)] += problem.penalties[0] + 1e-9 * np.trace(matrix) / size + 1e-30
-    return np.linalg.solve(matrix, targets[:, :size].T).T @ fixed.T  # type: ignore[no-any-return]
+    return np.linalg.solve(matrix, targets[:, :size].T).T @ fixed.T
 
 
 class Factors(Scorer):
