@@ -5,12 +5,15 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
+from dataclasses import fields
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
 import alsoliked as al
 from alsoliked.algorithms.parameters import Parameters, spell
+from alsoliked.errors import with_keywords
+from alsoliked.io import ReadOptions
 from alsoliked.model import records
 from alsoliked.ranking.filter_options import FILTER_OPTIONS, FilterKeywords
 from alsoliked.testing import check_algorithm
@@ -35,7 +38,8 @@ def sections() -> dict[str, list]:
     algorithms = [each for each in classes if issubclass(each, Parameters)]
     return {
         "Functions": [each for each in others if not inspect.isclass(each)],
-        "The model": [al.Model, FilterKeywords, *RESULTS],
+        "The model": [al.Model, *RESULTS],
+        "Keywords": [ReadOptions, FilterKeywords],
         "Other classes": [each for each in classes if each not in algorithms],
         "Algorithms": algorithms,
         "Adding an algorithm": [*extending, check_algorithm],
@@ -54,7 +58,7 @@ def functions() -> Iterator:
 
 def members(cls: type) -> dict:
     """A class's documented attributes as their text, and its public methods as themselves."""
-    if is_built_in_algorithm(cls):
+    if is_built_in_algorithm(cls) or cls is ReadOptions:
         return {}
     found = {}
     for base in reversed([base for base in cls.__mro__ if base.__module__.startswith("alsoliked")]):
@@ -82,9 +86,15 @@ def arguments(function) -> list[inspect.Parameter]:
 
 def prose(thing) -> str:
     """A docstring as Markdown, with its Args section as a list."""
-    text, _, listed = (inspect.getdoc(thing) or "").partition("\nArgs:\n")
-    listed = re.sub(r"^    (\*{0,2}\w+): ", r"- `\1`: ", listed, flags=re.MULTILINE)
-    return "\n\n".join(filter(None, [text.strip(), re.sub(r"\n\s+", " ", listed)]))
+    parts = []
+    for paragraph in (inspect.getdoc(thing) or "").split("\n\n"):
+        if paragraph.startswith("Args:\n"):
+            entries = re.split(r"\n    (?=\S)", paragraph)[1:]
+            listed = (" ".join(entry.split()).partition(": ") for entry in entries)
+            parts.append("\n".join(f"- `{name}`: {text}" for name, _, text in listed))
+        else:
+            parts.append(re.sub(r"\n +", " ", paragraph))
+    return "\n\n".join(parts)
 
 
 def table(header: list[str], rows) -> str:
@@ -102,6 +112,9 @@ def described(entry) -> Iterator[str]:
         yield table(
             ["keyword", "meaning"], ([f"`{name}`", each.help] for name, each in FILTER_OPTIONS.items())
         )
+    elif entry is ReadOptions:
+        rows = ([f"`{each.name}`", with_keywords(each.metadata["help"])] for each in fields(ReadOptions))
+        yield table(["keyword", "meaning"], rows)
     elif is_built_in_algorithm(entry):
         rows = ([f"`{name}`", spell(default), each.help] for name, each, default in entry.declared())
         yield from [f"In a SPEC: `{entry.name}`.", table(["parameter", "default", "meaning"], rows)]

@@ -107,6 +107,41 @@ def test_a_return_in_a_history_takes_the_item_back():
     assert [record.item for record in model.recommend(1, history={"b": -1})] == ["b", "c"]
 
 
+@pytest.mark.parametrize("spec", ["ials", "svd", "als", "bayes-mf:iterations=10", "ials/bias"])
+def test_the_factors_are_labelled_and_multiply_to_the_scores(spec):
+    model = al.fit(tastes(), spec)
+    items, user = model.item_factors(), model.user_factors().filter(user=7)
+    scored = model.score(7, items["item"]).with_columns(
+        product=items.drop("item").to_numpy() @ user.drop("user").to_numpy()[0]
+    )
+    chosen = scored.filter(source="model")
+    assert len(chosen) > 10 and chosen["score"].to_list() == pytest.approx(
+        chosen["product"].to_list(), abs=1e-5
+    )
+
+
+def test_a_model_without_factors_says_so(model):
+    with pytest.raises(al.AlsoLikedError, match="has no factors; fit ials"):
+        model.item_factors()
+
+
+def test_candidates_are_scored_in_the_order_asked_whatever_they_are(model):
+    best = model.recommend(1, 1)[0]
+    found = model.score(1, [777, best.item, TITLES[0], best.item])
+    assert found["item"].to_list() == [777, best.item, 0, best.item]
+    assert found.row(1) == found.row(3) == (best.item, best.score, "model")
+    assert (found["source"][0], found["score"][0]) == ("unknown", found["score"].min())
+    assert model.score(1, []).shape == (0, 3)
+
+
+def test_reasons_past_the_limit_are_added_up(model):
+    whole, cut = (model.recommend(1, 1, explain=True, max_reasons=most)[0].reasons for most in (None, 2))
+    rest = next(reason for reason in cut if reason.kind == "other")
+    assert tuple(reason for reason in cut if reason.kind == "item") == whole[:2]
+    assert rest.title == f"{len(whole) - 2} more items"
+    assert rest.contribution == pytest.approx(sum(reason.contribution for reason in whole[2:]))
+
+
 def test_answers_show_titles_as_text(model):
     records = model.recommend("nobody", only=[4])
     assert "\x1b" not in repr(records) and "Amélie <b>" in repr(records)
