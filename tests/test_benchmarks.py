@@ -3,7 +3,7 @@
 import sys
 
 from alsoliked.io.sample import write_sample
-from benchmarks import accuracy, chart, commands, speed
+from benchmarks import accuracy, awkward, chart, commands, speed
 from benchmarks.jobs import JOBS
 
 
@@ -29,6 +29,12 @@ def test_accuracy(tmp_path, capsys):
 def test_the_chart_shows_the_figures_on_its_page():
     expected = chart.drawn(chart.leads(chart.PAGE.read_text(encoding="utf-8")))
     assert chart.IMAGE.read_text(encoding="utf-8") == expected, "run python -m benchmarks.chart"
+
+
+def test_awkward(tmp_path, capsys):
+    write_sample(tmp_path)
+    awkward.main([str(tmp_path / "ratings.csv"), "--crawled", "6000"])
+    assert "| rp3beta | 6,000 |" in capsys.readouterr().out
 
 
 def test_commands(tmp_path, capsys):

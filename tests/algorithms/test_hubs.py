@@ -20,7 +20,7 @@ def scores(model):
     return found["score"].to_list()
 
 
-@pytest.mark.parametrize("name", ["item-knn", "rp3beta", "user-knn"])
+@pytest.mark.parametrize("name", ["item-knn", "item-knn:similarity=jaccard,k=3", "rp3beta", "user-knn"])
 def test_a_crawler_is_named_and_changes_no_list(name, caplog):
     crawled = pl.concat([PURCHASES, pl.DataFrame({"user": [999] * 6000, "item": range(6000)})])
     model = al.fit(crawled, name)

@@ -66,6 +66,8 @@ def mutual_nearest(
     index: SimilarityIndex, vectors: Vectors, k: int | None, label: str | None = None
 ) -> Sparse:
     """`nearest` where the queries are the index's own vectors. On large data, each pair is measured once."""
+    if 0 < len(present := np.flatnonzero(vectors.table.lengths)) < index.size / 2:
+        return _mutual_nearest_among(present, index, vectors, k, label)
     job, instead = (
         f"keeping {k or 'all'} neighbours of each of {index.size:,} items",
         "set a smaller k, or use ials",
@@ -92,6 +94,19 @@ def mutual_nearest(
         label=label,
     )
     return close(top).as_sparse(index.size)
+
+
+def _mutual_nearest_among(
+    present: Array, index: SimilarityIndex, vectors: Vectors, k: int | None, label: str | None
+) -> Sparse:
+    """`mutual_nearest` with the empty vectors set aside, such as the items that only a crawler had."""
+    place_of, lengths = np.zeros(index.size, np.uint32), np.zeros(index.size, np.int64)
+    place_of[present] = np.arange(len(present))
+    table = index.by_dimension._replace(indices=place_of[index.by_dimension.indices], n_cols=len(present))
+    queries = vectors.take(present)._replace(own=np.arange(len(present), dtype=np.int32))
+    near = mutual_nearest(SimilarityIndex(table, index.sizes[present], index.measure), queries, k, label)
+    lengths[present] = near.lengths
+    return Sparse.of(starts(lengths), present[near.indices], near.values, index.size)
 
 
 def votes(
