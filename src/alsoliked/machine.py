@@ -25,7 +25,11 @@ def thread_count() -> int:
 
 @contextmanager
 def use_threads(count: int | None) -> Iterator[None]:
-    """Run the kernels called inside this block on `count` threads. None changes nothing."""
+    """Run the kernels called inside this block on `count` threads.
+
+    Args:
+        count: The number of threads. None changes nothing.
+    """
     if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_THREADS):
         raise AlsoLikedError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {count!r}")
     token = _threads.set(count or _threads.get())

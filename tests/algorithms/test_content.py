@@ -20,7 +20,7 @@ def test_scores_follow_the_formula():
     shared = features * ((features**2).sum(axis=0) + 2) ** -0.75 @ features.T
     everyone = Histories.of(data)
     expected = (everyone.table.to_dense() > 0) @ (vectors @ predicted.T + 5 * shared)
-    np.testing.assert_allclose(model.scorer.scores(everyone), expected, atol=0.02, rtol=0.01)
+    np.testing.assert_allclose(model.engine.scorer.scores(everyone), expected, atol=0.02, rtol=0.01)
 
 
 def test_it_learns_which_column_matters():

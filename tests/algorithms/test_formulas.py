@@ -23,12 +23,12 @@ def implicit(dense):
 
 
 def scores(data, algorithm):
-    return al.fit(data, algorithm).scorer.scores(Histories.of(data))
+    return al.fit(data, algorithm).engine.scorer.scores(Histories.of(data))
 
 
 def predictions(data, algorithm):
     users, items = np.indices((data.n_users, data.n_items)).reshape(2, -1)
-    found = al.fit(data, algorithm).ratings(Histories.of(data), users, items)
+    found = al.fit(data, algorithm).engine.ratings(Histories.of(data), users, items)
     return found["prediction"].to_numpy().reshape(data.n_users, -1)
 
 

@@ -54,7 +54,7 @@ def test_a_forked_child_can_recommend_and_fit(spec, model, in_a_fork):
             answers(model),
             filtered,
             model.recommend_all(users=[1, "nobody"]).rows(),
-            model.names.search("film 3").tolist(),
+            model.engine.names.search("film 3").tolist(),
         )
 
     fresh, expected = al.Model(model.contents), ask(model)

@@ -238,7 +238,7 @@ def test_kinds_baskets_and_guests_are_read_and_saved(tmp_path):
         assert (data.n_items, data.all_items.spellings()) == (2, ["cup", "tea", "jam", "pot"])
         assert data.guests.n_rows == 1
         assert steps(data.guests, data.all_items, 0) == [[("pot", 5), ("tea", 5)]]
-    live = queries.of_question(data, model.names, -1, [HistoryEntry("cup", 2, kind="BUY")]).events
+    live = queries.of_question(data, model.engine.names, -1, [HistoryEntry("cup", 2, kind="BUY")]).events
     assert (live.values.tolist(), data.kind_names[live.kinds[0]]) == ([10], "buy")
     with pytest.raises(al.AlsoLikedError, match="unknown kind of event 'bye'"):
         model.recommend(history=[HistoryEntry("cup", kind="bye")])

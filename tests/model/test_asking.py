@@ -52,9 +52,9 @@ def test_items_too_rare_for_ease_have_the_neighbours_of_the_data():
 
 
 def test_search_ignores_case_accents_and_word_order(model):
-    assert [model.names.ids[at] for at in model.names.search("the HARBOUR")] == [0]
-    assert [model.names.ids[at] for at in model.names.search("amelie")] == [4]
-    assert model.names.search("(*").tolist() == []
+    assert [model.engine.names.ids[at] for at in model.engine.names.search("the HARBOUR")] == [0]
+    assert [model.engine.names.ids[at] for at in model.engine.names.search("amelie")] == [4]
+    assert model.engine.names.search("(*").tolist() == []
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_filters(movies, movies_model, as_served, options):
 
 def test_a_history_in_each_form(movies, movies_model, as_served):
     rated = as_served(None, movies_model.recommend(history={1: 5, 30: 1}, n=4))
-    title = movies_model.engine.names.titles[movies_model.names.find(1)]
+    title = movies_model.engine.names.titles[movies_model.engine.names.find(1)]
     for history in ({"1": 5, "30": 1}, {title: None, "30": 1}, [1, {"item": "30", "value": 1}]):
         assert movies.post("/v1/recommendations", {"history": history, "n": 4}) == rated
     assert movies.post("/v1/recommendations?n=4", {"history": {"1": 5, "30": 1}}) == rated
@@ -167,7 +167,7 @@ def test_a_model_without_users_or_titles(changing, sample_files, as_served):
         **{name: getattr(fitted.data, name)[:0] for name in ("indices", "values", "times")},
         complete=False,
     )
-    model = al.Model(replace(fitted.contents, data=nobody, stats=fitted.stats))
+    model = al.Model(replace(fitted.contents, data=nobody, stats=fitted.engine.stats))
     changing.swap_to(model)
     changing.post("/v1/events", [{"user": 5001, "item": 9, "value": 5}])
     assert changing.list_of(5001) == as_served(5001, model.recommend(history=[9]), titled=False)

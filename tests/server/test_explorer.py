@@ -95,14 +95,16 @@ def test_the_key_is_asked_for_and_titles_stay_text(page, shop, shop_model):
     page.keyboard.press("Enter")
     page.get_by_label("Search items").fill("kettle")
     page.keyboard.press("Enter")
-    marked_up = shop_model.names.titles[shop_model.names.find("a b")]
+    marked_up = shop_model.engine.names.titles[shop_model.engine.names.find("a b")]
     expect(page.get_by_label("Your picks").locator(".name")).to_have_text([marked_up])
     expect(page.locator(".why").first).to_contain_text("similar users")
     expect(page.get_by_title("Dislike")).to_have_count(0)
     for item, words in (("a b", "kettle"), ("..", "dots"), ("%2F", "escape"), ("what?#", "question")):
         page.get_by_label("Search items").fill(words)
         page.get_by_label("Search results").get_by_role("link").click()
-        expect(page.locator("h1")).to_have_text(shop_model.names.titles[shop_model.names.find(item)])
+        expect(page.locator("h1")).to_have_text(
+            shop_model.engine.names.titles[shop_model.engine.names.find(item)]
+        )
         expect(listed(page)).to_have_text(titles(shop_model.similar_items(item)))
         assert page.locator("main img, main b").count() == 0
     assert page.title() == "served.model · alsoliked"

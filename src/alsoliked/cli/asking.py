@@ -75,11 +75,11 @@ def integer_id_columns(model: "Model", *, of_users: bool = False) -> list[str]:
 
 def _item_and_value(model: "Model", like: str) -> tuple[str, float | None]:
     item, equals, value = like.rpartition("=")
-    if not equals or model.names.find(like) >= 0:  # a title may hold "=", and even end in "=2"
+    if not equals or model.engine.names.find(like) >= 0:  # a title may hold "=", and even end in "=2"
         return like, None
     try:
         return item, float(value.replace(",", ".") if model.data.scale else value)
     except ValueError:
-        if model.names.find(item) < 0:
+        if model.engine.names.find(item) < 0:
             return like, None
         raise AlsoLikedError(f"--like {like!r}: what follows the last = must be a number") from None

@@ -119,7 +119,7 @@ def _favourites(model: "Model") -> str:
     data, user = model.data, model.data.users.position(_USER)
     row = slice(data.indptr[user], data.indptr[user + 1])
     best = data.indices[row][(-data.values[row]).argsort(kind="stable")[:2]]
-    return " and ".join(str(model.names.titles[item]) for item in best)
+    return " and ".join(str(model.engine.names.titles[item]) for item in best)
 
 
 def _show_next_steps(place: Path) -> None:

@@ -50,11 +50,11 @@ def predict(
         log.info(f"Read {source}: {len(frame):,} {'pair' if len(frame) == 1 else 'pairs'}")
         if unknown := int((frame["source"] == "baseline").sum()):
             log.info(f"The baseline answers {unknown:,} of them, on which the model has no opinion.")
-    if model.names.has_titles:
+    if model.engine.names.has_titles:
         import polars as pl
 
         positions = pl.Series(model.data.items.positions(frame["item"])).replace(-1, None)
-        frame = frame.with_columns(model.names.table["title"].gather(positions))
+        frame = frame.with_columns(model.engine.names.table["title"].gather(positions))
     output.emit(
         [frame],
         hidden=["user"] if pairs is None and user is None else [],

@@ -51,7 +51,13 @@ def similar(
         asked = user_column(model, user)[0]
         frame = _frame(model, asked, neighbours, of_users=True)
         ids = integer_id_columns(model, of_users=True)
-        output.emit([frame], heading=f"Users like user {asked}", hidden=["user"], integer_ids=ids, decimals=_decimals(frame))
+        output.emit(
+            [frame],
+            heading=f"Users like user {asked}",
+            hidden=["user"],
+            integer_ids=ids,
+            decimals=_decimals(frame),
+        )
     else:
         output.emit(model.similar_batches(n, **filters.given()), integer_ids=integer_id_columns(model))
 
@@ -61,7 +67,13 @@ def show_similar_items(model: "Model", output: Output, item: str, n: int, **filt
     asked, title = model.data.items[position], model.engine.names.titles[position]
     frame = _frame(model, asked, model.similar_items(asked, n, **filters), of_users=False)
     heading = f"Items like {title} (item {asked})" if title else f"Items like {asked}"
-    output.emit([frame], heading=heading, hidden=["item"], integer_ids=integer_id_columns(model), decimals=_decimals(frame))
+    output.emit(
+        [frame],
+        heading=heading,
+        hidden=["item"],
+        integer_ids=integer_id_columns(model),
+        decimals=_decimals(frame),
+    )
 
 
 def _decimals(frame: "pl.DataFrame") -> int:

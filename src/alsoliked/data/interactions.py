@@ -37,7 +37,9 @@ class Interactions:
     """
 
     users: Ids
+    """`users[position]` is a user's id, and `users.position(id)` its position, or -1."""
     items: Ids
+    """The same for the items."""
     indptr: NDArray[np.int64]
     indices: NDArray[np.uint32]
     values: NDArray[np.float32]
@@ -77,10 +79,12 @@ class Interactions:
 
     @property
     def n_users(self) -> int:
+        """The number of users."""
         return len(self.users)
 
     @property
     def n_items(self) -> int:
+        """The number of items that somebody has had."""
         return len(self.items)
 
     @cached_property

@@ -35,9 +35,11 @@ _Use = Literal["update", "histories"] | None
 
 @needs_polars_threads
 def read(source: Any, **options: Any) -> Interactions:
-    """Read interactions from a path, glob, folder, zip, "-", frame, sparse matrix, rows or columns.
+    """Read interactions.
 
-    The keywords are the fields of `ReadOptions`, such as `items="movies.csv"`; an ordinary file needs none.
+    Args:
+        source: A path, glob, folder, zip, "-", database address, frame, sparse matrix, rows or columns.
+        **options: The fields of `ReadOptions`, such as `items="movies.csv"`. An ordinary file needs none.
     """
     return _read(source, ReadOptions.of(options), like=None)
 

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -96,14 +97,24 @@ _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
 
 
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: its own would fight ours, and their number would change the rounding."""
-    from threadpoolctl import threadpool_limits
+@cache
+def _blas_controller() -> Any:
+    from threadpoolctl import ThreadpoolController
 
+    return ThreadpoolController()
+
+
+@contextmanager
+def single_threaded_blas(*, numpy_only: bool = False) -> Iterator[None]:
+    """Hold BLAS to one thread: its own would fight ours, and their number would change the rounding.
+
+    `numpy_only` skips the search for newly loaded libraries, which takes too long for a single request.
+    """
+    if not numpy_only:
+        _blas_controller.cache_clear()
     # The setting is the whole process's, so overlapping fits undo it in the reverse order of setting it.
     with _blas_lock:
-        _blas_limits.append(threadpool_limits(1, "blas"))
+        _blas_limits.append(_blas_controller().limit(limits=1, user_api="blas"))
     try:
         yield
     finally:

@@ -34,7 +34,6 @@ from alsoliked.progress import log, task
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import one_or_many
 from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
-from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.pipeline import fallback_scores, rank
 
 Path = str | os.PathLike[str]
@@ -46,12 +45,6 @@ class Model:
     def __init__(self, contents: Contents, *, lenient: bool = False) -> None:
         self.contents, self.engine = contents, Engine(contents, lenient=lenient)
         self.algorithm, self.data, self.filters = contents.algorithm, self.engine.data, contents.filters
-        self.scorer, self.names = self.engine.scorer, self.engine.names
-        self.selection, self.rank, self.ratings = self.engine.selection, self.engine.rank, self.engine.ratings
-
-    @property
-    def stats(self) -> ItemStats:
-        return self.engine.stats
 
     def recommend(
         self,

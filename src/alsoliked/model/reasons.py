@@ -12,6 +12,7 @@ from alsoliked.algorithms.scorers.base import Contributions, Scorer, dense_colum
 from alsoliked.data.histories import Histories
 from alsoliked.data.item_names import ItemNames
 from alsoliked.kernels.jit import Array
+from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.model.records import Reason
 
 _ENTRIES_AT_ONCE = 256  # bounds the table of entries × sources
@@ -38,7 +39,9 @@ def reasons_for(
         listed = items[entries].astype(np.int64)
         found: list[list[Reason]] = [[] for _ in listed]
         remainders = scores[entries].astype(np.float64)
-        for part in _merged(scorer.contributions(history, listed)):
+        with single_threaded_blas(numpy_only=True):
+            parts = scorer.contributions(history, listed)
+        for part in _merged(parts):
             remainders -= part.amounts.sum(axis=1, dtype=np.float64)
             if part.kind == "other":
                 new = _described(part)

@@ -25,7 +25,7 @@ def squared_errors(algorithm: Algorithm, exam: ValidationFold) -> Array:
     users, items = train.users.positions(test["user"]), train.items.positions(test["item"])
     resolved, known = algorithm.resolved(train), users >= 0
     model = Model(Contents(resolved, resolved.learn(train), train))
-    predicted = model.ratings(Histories.of(train), users[known], items[known])["prediction"].to_numpy()
+    predicted = model.engine.ratings(Histories.of(train), users[known], items[known])["prediction"].to_numpy()
     return (predicted - test["value"].to_numpy()[known]) ** 2  # type: ignore[no-any-return]
 
 

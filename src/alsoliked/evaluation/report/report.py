@@ -60,11 +60,19 @@ class Report:
         return document.page(self._summary)
 
     def save_per_user(self, path: str | os.PathLike[str]) -> None:
-        """Write `per_user()` to `path`: .csv, .json, .jsonl or .parquet. It holds users' ids."""
+        """Write `per_user()` to a file. It holds users' ids.
+
+        Args:
+            path: A .csv, .json, .jsonl or .parquet file.
+        """
         write_frames([self.per_user()], path, permissions=self._summary.permissions)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page or the rows, as the ending of `path` says: .html, or .csv, .json or .parquet."""
+        """Write the report to a file.
+
+        Args:
+            path: An .html file for the page, or a .csv, .json or .parquet file for the rows.
+        """
         if Path(path).suffix.lower() not in PAGE_SUFFIXES:
             write_frames([self.to_frame()], path, permissions=self._summary.permissions)
             return
