@@ -54,6 +54,18 @@ class Events:
         """Each event's row."""
         return np.arange(self.n_rows, dtype=np.int32).repeat(self.lengths)
 
+    def steps_back(self) -> NDArray[np.int32]:
+        """For each event, how many steps of its row come after it."""
+        if not len(self):
+            return self.steps
+        return self.steps[self.indptr[1:] - 1].repeat(self.lengths) - self.steps
+
+    def starts_step(self) -> NDArray[np.bool_]:
+        """Which events are the first of their step."""
+        starts = np.append(changes(self.steps), True)
+        starts[self.indptr] = True
+        return starts[:-1]
+
     def to_rows(self) -> Rows:
         """The same events as plain rows."""
         items = self.items.view(np.int32)
@@ -65,6 +77,13 @@ class Events:
         """The rows of `users`, in that order. -1 gives an empty row."""
         lengths, entries = entries_of_rows(self.indptr, users)
         return Events(np.append(0, lengths.cumsum()), **self._at(entries))
+
+    def ranges(self, starts: NDArray[np.int64], stops: NDArray[np.int64]) -> "Events":
+        """A row for each range of entries. Its steps keep the numbers that they have here."""
+        indptr = np.append(0, (stops - starts).cumsum())
+        return Events(
+            indptr, **self._at(np.arange(indptr[-1]) + (starts - indptr[:-1]).repeat(stops - starts))
+        )
 
     def part(self, start: int, stop: int) -> "Events":
         """The rows from `start` up to `stop`, sharing this table's memory."""

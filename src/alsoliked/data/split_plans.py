@@ -19,6 +19,7 @@ _PERIODS = ("1h", "6h", "1d", "3d", "7d", "14d", "30d", "90d", "180d", "1y", "2y
 _ENOUGH_USERS = 200  # in each test period; or a quarter of all users, if that is fewer
 _FEWEST_USERS = 30
 _ONE_FOLD_FROM = 2_000_000  # interactions, from which a single period has enough users
+_ITEMS_IN_A_VISIT = 10  # at most, for the median visit
 _LONGEST_VISIT = 86_400  # seconds
 
 
@@ -116,20 +117,28 @@ def choose_plan(
     return _by_returning_users(data, count, liked_at, include_seen, is_required=kind == "time" or several)
 
 
-def _reason_for_next(data: Interactions) -> str | None:
-    if data.ordered:
-        return "The rows are in order." if data.events.steps.any() else None
-    if data.scale or not data.is_timed:
-        return None
-    assert data.times is not None
-    # Visits: nearly all of those with several items are over within a day, and most have an order.
+def are_visits(data: Interactions) -> bool:
+    """Whether each user is one short visit, so that later lists are for other users than those of the data.
+
+    With times, nearly all users with several items are done within a day, and most of those have an order.
+    Without times, histories are short and some return to an item, as clicks do and reviews do not.
+    """
+    if data.scale or not data.has_order:
+        return False
     lengths = np.diff(data.indptr)
+    if data.times is None or not data.is_timed:
+        return bool(np.median(lengths) <= _ITEMS_IN_A_VISIT and len(data.events) > 1.01 * len(data))
     first, last = (
         extreme.reduceat(data.times, data.indptr[:-1][lengths > 0]) for extreme in (np.fmin, np.fmax)
     )
     spans = (last - first)[lengths[lengths > 0] > 1]
-    are_visits = len(spans) and np.mean(spans <= _LONGEST_VISIT) >= 0.95 and np.mean(spans > 0) > 0.5
-    return "The users are visits: nearly all are over within a day." if are_visits else None
+    return bool(len(spans) and np.mean(spans <= _LONGEST_VISIT) >= 0.95 and np.mean(spans > 0) > 0.5)
+
+
+def _reason_for_next(data: Interactions) -> str | None:
+    if data.ordered:
+        return "The rows are in order." if data.events.steps.any() else None
+    return "The users are visits: nearly all are over within a day." if are_visits(data) else None
 
 
 def _asked_period(data: Interactions, test_period: str | timedelta, folds: int, may_be_fewer: bool) -> Plan:

@@ -121,6 +121,11 @@ class Factors(Scorer):
         return vectors
 
     @cached_property
+    def item_norms(self) -> Array:
+        """The length of each item's vector."""
+        return np.linalg.norm(self.items, axis=1)  # type: ignore[no-any-return]
+
+    @cached_property
     def _panels(self) -> Panels:
         return Panels(self.items)
 

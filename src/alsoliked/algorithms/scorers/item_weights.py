@@ -23,47 +23,52 @@ def sparse_state(weights: Sparse) -> State:
 
 
 class SparseWeights(Scorer):
-    def __init__(self, state: State, data: Interactions, evidence: Evidence) -> None:
+    """`phrase` words its reasons, as in "often follows {}"."""
+
+    def __init__(
+        self, state: State, data: Interactions, evidence: Evidence, phrase: str | None = None
+    ) -> None:
         super().__init__(data)
-        self._weights = Sparse.of(
+        self.weights = Sparse.of(
             state["indptr"], state["indices"], state["weights"], len(state["indptr"]) - 1
         )
-        self._evidence = evidence
-        check_state(self._weights.is_sound() and self._weights.n_rows <= data.n_items)
+        self._evidence, self._phrase = evidence, phrase
+        check_state(self.weights.is_sound() and self.weights.n_rows <= data.n_items)
 
     def scores(self, histories: Histories) -> Array:
-        return dense_product(self._evidence(histories, self._weights.n_rows), self._weights)
+        return dense_product(self._evidence(histories, self.weights.n_rows), self.weights)
 
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
-        offer_product(top, self._evidence(histories, self._weights.n_rows), self._weights)
+        offer_product(top, self._evidence(histories, self.weights.n_rows), self.weights)
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
-        own, weights = self._evidence(history, self._weights.n_rows).row(0)
-        rows = self._weights.take(own.astype(np.int64))
-        return [Contributions("item", own, dense_columns(rows, items) * weights)]
+        events, weights = self._evidence(history, self.weights.n_rows).row(0)
+        own, places = np.unique(events, return_inverse=True)  # an item may be in the evidence many times
+        amounts = dense_columns(self.weights.take(own.astype(np.int64)), items) * np.bincount(places, weights)
+        return [Contributions("item", own, amounts, self._phrase)]
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
-        offer_product(top, one_each(items, self._weights.n_rows), self._weights)
+        offer_product(top, one_each(items, self.weights.n_rows), self.weights)
 
 
 class DenseWeights(Scorer):
     def __init__(self, state: State, data: Interactions, evidence: Evidence) -> None:
         super().__init__(data)
-        self._weights, self._evidence = tidy(state["weights"], np.float32), evidence
-        self._size = len(self._weights)
+        self.weights, self._evidence = tidy(state["weights"], np.float32), evidence
+        self._size = len(self.weights)
         check_state(
-            self._weights.shape == (self._size, padded_width(self._size)) and self._size <= data.n_items
+            self.weights.shape == (self._size, padded_width(self._size)) and self._size <= data.n_items
         )
 
     def scores(self, histories: Histories) -> Array:
-        return times_dense(self._evidence(histories, self._size), self._weights)[:, : self._size]
+        return times_dense(self._evidence(histories, self._size), self.weights)[:, : self._size]
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         own, weights = self._evidence(history, self._size).row(0)
-        return [Contributions("item", own, self._weights[np.ix_(own, items)].T * weights)]
+        return [Contributions("item", own, self.weights[np.ix_(own, items)].T * weights)]
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
-        offer_dense(top, times_dense(one_each(items, self._size), self._weights)[:, : self._size], 0.0)
+        offer_dense(top, times_dense(one_each(items, self._size), self.weights)[:, : self._size], 0.0)
         if self.data.complete:  # items too rare to have weights are compared in the data
             edges = np.flatnonzero(np.diff(items >= self._size, prepend=False, append=False))
             for start, stop in edges.reshape(-1, 2):

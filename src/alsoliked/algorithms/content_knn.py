@@ -1,0 +1,40 @@
+"""Items that are described alike: the nearest neighbours by TF-IDF of the catalogue's columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Weighted
+from alsoliked.algorithms.parameters import number
+from alsoliked.algorithms.registry import register
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_features import item_features
+from alsoliked.forks import needs_polars_threads
+from alsoliked.kernels.feature_neighbours import nearest_neighbours
+from alsoliked.kernels.sparse import Sparse
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class ContentKNN(Weighted):
+    """Items that the catalogue describes like those of a history. It learns nothing from other users."""
+
+    name = "content-knn"
+    needs_catalogue = True
+    k: int = number(50, "Neighbours kept for each item.", 1, 10_000, whole=True)
+
+    @staticmethod
+    def can_compare(data: Interactions) -> bool:
+        """Whether `data` has a catalogue with some column by which items can be compared."""
+        return item_features(data) is not None
+
+    @needs_polars_threads
+    def learn(self, data: Interactions) -> State:
+        if (features := item_features(data)) is None:
+            return sparse_state(Sparse.of(np.zeros(data.n_items + 1), np.empty(0), np.empty(0), data.n_items))
+        return sparse_state(nearest_neighbours(features.combined, self.k, n=data.n_items))
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return SparseWeights(state, data, self.weights_for(data).evidence, "described like {}")
