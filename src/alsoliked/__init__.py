@@ -28,6 +28,10 @@ _HOMES = {
     "algorithms.ease": "EASE",
     "algorithms.ials": "ImplicitALS",
     "algorithms.item_knn": "ItemKNN",
+    "algorithms.next_item": "NextItem",
+    "algorithms.content_knn": "ContentKNN",
+    "algorithms.sparse_ease": "SparseEASE",
+    "ranking.two_stage.algorithm": "TwoStage",
     "algorithms.personal_rank": "PersonalRank",
     "algorithms.popular": "Popular",
     "algorithms.rp3beta": "RP3Beta",
@@ -50,15 +54,18 @@ if TYPE_CHECKING:
     from alsoliked.algorithms.bias import Bias
     from alsoliked.algorithms.buy_again import BuyAgain
     from alsoliked.algorithms.content import Content
+    from alsoliked.algorithms.content_knn import ContentKNN
     from alsoliked.algorithms.ease import EASE
     from alsoliked.algorithms.ials import ImplicitALS
     from alsoliked.algorithms.item_knn import ItemKNN
+    from alsoliked.algorithms.next_item import NextItem
     from alsoliked.algorithms.parameters import choice, flag, number
     from alsoliked.algorithms.personal_rank import PersonalRank
     from alsoliked.algorithms.popular import Popular
     from alsoliked.algorithms.registry import register
     from alsoliked.algorithms.rp3beta import RP3Beta
     from alsoliked.algorithms.scorers.base import Contributions, Scorer
+    from alsoliked.algorithms.sparse_ease import SparseEASE
     from alsoliked.algorithms.svd import SVD
     from alsoliked.algorithms.user_knn import UserKNN
     from alsoliked.algorithms.weighting import weight_matrix
@@ -74,6 +81,7 @@ if TYPE_CHECKING:
     from alsoliked.lifecycle.retraining import retrain
     from alsoliked.machine import use_threads
     from alsoliked.model.model import Model, load
+    from alsoliked.ranking.two_stage.algorithm import TwoStage
     from alsoliked.tuning.auto import Auto
 
 __all__ = [
@@ -87,18 +95,22 @@ __all__ = [
     "Bias",
     "BuyAgain",
     "Content",
+    "ContentKNN",
     "Contributions",
     "Histories",
     "ImplicitALS",
     "Interactions",
     "ItemKNN",
     "Model",
+    "NextItem",
     "NotReplacedError",
     "PersonalRank",
     "Popular",
     "RP3Beta",
     "Report",
     "Scorer",
+    "SparseEASE",
+    "TwoStage",
     "UserKNN",
     "backup",
     "choice",

@@ -11,7 +11,7 @@ from alsoliked.errors import whole_number
 from alsoliked.evaluation.evaluating import MAX_USERS, evaluate
 from alsoliked.io.reader import read
 from alsoliked.machine import use_threads
-from alsoliked.model.fitting import Spec, data_and_filters, fit_with, parse_spec
+from alsoliked.model.fitting import Spec, aimed_at_split, data_and_filters, fit_with, parse_spec
 from alsoliked.model.model import Model
 from alsoliked.tuning.auto import Auto
 
@@ -22,6 +22,7 @@ def fit(
     data: Any,
     algorithm: Spec = Auto.name,
     *,
+    split: str | None = None,
     seed: int | None = None,
     threads: int | None = None,
     **options: Any,
@@ -31,11 +32,13 @@ def fit(
     Args:
         data: `Interactions`, or anything that `read` takes.
         algorithm: A SPEC such as "item-knn:k=50", or an algorithm such as `al.ItemKNN(k=50)`.
+        split: What `auto` or `two-stage` is trained to foresee: "next" (the next item or basket), "time" (the
+            next period), "last" (each user's later items) or "random". By default, what suits the data.
         seed: The seed of the random numbers. By default, 0.
         threads: The most threads to use. By default, one for each CPU.
         **options: The input options of `read`, and `FilterKeywords`, which become the model's defaults.
     """
-    chosen = parse_spec(algorithm, seed)
+    chosen = aimed_at_split(parse_spec(algorithm, seed), split)
     if isinstance(chosen, Algorithm) and chosen.lists_only_seen and options.get("include_seen") is None:
         options["include_seen"] = True  # or it would have nothing of its own to list
     with use_threads(threads):

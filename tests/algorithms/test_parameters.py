@@ -76,10 +76,10 @@ def test_a_spec_that_does_not_suit_the_data(spec, words):
 
 
 @pytest.mark.parametrize("kind", algorithm_classes().values())
-def test_every_rung_that_auto_may_try_is_valid_and_the_default_is_one(kind):
+def test_every_value_that_auto_may_try_is_valid_and_the_default_is_one(kind):
     from alsoliked.tuning.coordinate_search import Candidate
 
     data, start = al.read(tastes(), items=catalogue()), Candidate(kind())
     for name, ladder in kind.search_space(data).items():
-        assert start.rung(name, data) in ladder
+        assert start.value(name, data) in ladder
         assert len({start.at(**{name: rung}).on(data).spec() for rung in ladder}) > 1

@@ -60,7 +60,10 @@ def by_position(data):
 
 
 def fit(source, spec, **options):
-    """`al.fit`, with a made-up catalogue for an algorithm that needs one."""
+    """`al.fit`, with a made-up catalogue or an order for an algorithm that needs one."""
+    if getattr(parse(spec), "needs_order", False) and not al.read(source).has_order:
+        frame = source.to_frame() if isinstance(source, al.Interactions) else source
+        source = al.read(frame, ordered=True, scale=al.read(source).scale)
     if getattr(parse(spec), "needs_catalogue", False):
         items = al.read(source).items.values
         options["items"] = pl.DataFrame({"item": items, "title": "Made-up Film " + items.cast(pl.String)})

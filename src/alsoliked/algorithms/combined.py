@@ -45,7 +45,7 @@ class Blend(Composite):
         return all(part.lists_only_seen for part in self.parts)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return _BlendScorer(self.child_scorers(state, data), self.shares)
+        return BlendScorer(self.child_scorers(state, data), self.shares)
 
 
 @register
@@ -85,21 +85,21 @@ def _operand(part: Algorithm, bracketed: type | UnionType) -> str:
     return spell(part) if isinstance(part, bracketed) else part.spec()
 
 
-class _CombinedScorer(Scorer):
-    """Neighbours come from the first part, and factors from the first part that has some."""
+class CombinedScorer(Scorer):
+    """Neighbours come from `lead`, by default the first part, and factors from the first part with some."""
 
-    def __init__(self, parts: list[Scorer]) -> None:
+    def __init__(self, parts: list[Scorer], lead: Scorer | None = None) -> None:
         super().__init__(parts[0].data)
-        self._parts = parts
+        self._parts, self._lead = parts, lead or parts[0]
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
-        self._parts[0].similar_items(items, top)
+        self._lead.similar_items(items, top)
 
     def similar_users(self, users: Array, top: TopKHeaps) -> None:
-        self._parts[0].similar_users(users, top)
+        self._lead.similar_users(users, top)
 
     def neighbour_index(self, *, of_users: bool) -> Neighbours | None:
-        return self._parts[0].neighbour_index(of_users=of_users)
+        return self._lead.neighbour_index(of_users=of_users)
 
     def item_vectors(self) -> Array | None:
         return next((found for part in self._parts if (found := part.item_vectors()) is not None), None)
@@ -111,7 +111,7 @@ class _CombinedScorer(Scorer):
         return joined([part.update_users(users) for part in self._parts])
 
 
-class _PairedScorer(_CombinedScorer):
+class _PairedScorer(CombinedScorer):
     def __init__(self, parts: list[Scorer]) -> None:
         super().__init__(parts)
         self.min_score, self.remainder = parts[0].min_score, parts[0].remainder
@@ -140,7 +140,9 @@ def finite_scores(scorer: Scorer, histories: Histories) -> tuple[Array, Array]:
     return scores, np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 1e-18)
 
 
-class _BlendScorer(_CombinedScorer):
+class BlendScorer(CombinedScorer):
+    """The sum of the parts' scores, each scaled to a length of 1 and multiplied by its share."""
+
     def __init__(self, parts: list[Scorer], shares: tuple[float, ...]) -> None:
         super().__init__(parts)
         self._shares = np.array(shares, np.float32)
@@ -163,11 +165,13 @@ class _BlendScorer(_CombinedScorer):
             scored = np.flatnonzero(items < scores.shape[1])
             scored = scored[scores[0, items[scored]] != 0]
             for each in part.contributions(history, items[scored]) if len(scored) else []:
-                found.append(_spread(each, scored, len(items), factors[0] * share))
+                found.append(spread_contributions(each, scored, len(items), factors[0] * share))
         return found
 
 
-def _spread(part: Contributions, places: Array, size: int, factor: float) -> Contributions:
+def spread_contributions(
+    part: Contributions, places: Array, size: int, factor: float | Array
+) -> Contributions:
     """Contributions to the entries at `places`, scaled, as contributions to a whole list of `size`."""
     amounts = np.zeros((size, len(part.sources)), np.float32)
     amounts[places] = part.amounts * factor

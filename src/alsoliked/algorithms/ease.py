@@ -68,12 +68,9 @@ class EASE(Weighted):
                 f"ease keeps within {self.memory_mb:g} MB by modelling the {size:,} most popular of "
                 f"{data.n_items:,} items ({share:.0%} of the interactions). Raise memory_mb for more."
             )
-        return self.solved(self.gram(data))
+        return self._solved(lower_gram(self.weights_for(data).table(Histories.of(data)).first_columns(size)))
 
-    def gram(self, data: Interactions) -> Array:
-        return lower_gram(self.weights_for(data).table(Histories.of(data)).first_columns(self.size(data)))
-
-    def solved(self, gram: Array) -> State:
+    def _solved(self, gram: Array) -> State:
         """The weights, in the memory of `gram`."""
         square = gram[:, : len(gram)]
         diagonal = np.diag_indices(len(gram))

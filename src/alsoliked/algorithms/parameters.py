@@ -252,6 +252,15 @@ class Parameters:
         changes: dict[str, Any] = {"seed": seed}
         return replace(self, **changes) if any(each.name == "seed" for each in fields(self)) else self
 
+    def aimed_at(self, split: str | None, include_seen: bool | None) -> Self:
+        """A copy that is trained for this job, if the method learns from held-out data. By default, itself.
+
+        Args:
+            split: What the lists are to foresee, as `evaluate` names its splits. None leaves it open.
+            include_seen: Whether lists may hold items that the user has had. None leaves it open.
+        """
+        return self
+
     def __str__(self) -> str:
         return self.spec()
 

@@ -16,9 +16,12 @@ ENTRY_POINT_GROUP = "alsoliked.algorithms"
 # so a command loads only the algorithm that it needs, whatever layer that lives in.
 _BUILT_IN = {
     "auto": "tuning.auto",
+    "two-stage": "ranking.two_stage.algorithm",
+    "next-item": "algorithms.next_item",
     "item-knn": "algorithms.item_knn",
     "user-knn": "algorithms.user_knn",
     "ease": "algorithms.ease",
+    "sparse-ease": "algorithms.sparse_ease",
     "rp3beta": "algorithms.rp3beta",
     "personal-rank": "algorithms.personal_rank",
     "ials": "algorithms.ials",
@@ -27,6 +30,7 @@ _BUILT_IN = {
     "bayes-mf": "algorithms.bayes_mf",
     "bias": "algorithms.bias",
     "content": "algorithms.content",
+    "content-knn": "algorithms.content_knn",
     "popular": "algorithms.popular",
     "buy-again": "algorithms.buy_again",
     "blend": "algorithms.combined",

@@ -1,6 +1,8 @@
 """`train` and `update`: from interactions to a model file."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from alsoliked.cli.card import show_choice
 from alsoliked.cli.guards import check_output
@@ -19,6 +21,14 @@ from alsoliked.progress import log
 
 if TYPE_CHECKING:
     from alsoliked.data.interactions import Interactions
+TrainingSplit = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KIND",
+        help="What to train for: next (the next item or basket), time (the next period), last or random. "
+        "By default, what suits the data.",
+    ),
+]
 
 
 def train(
@@ -27,6 +37,7 @@ def train(
     reading: InputOptions,
     filters: FilterOptions,
     algorithm: Spec = "auto",
+    split: TrainingSplit = None,
     seed: Seed = None,
     force: Force = False,
 ) -> None:
@@ -46,7 +57,7 @@ def train(
 
     chosen, destination = parse_spec(algorithm, seed), Destination(output)
     data = destination.read(files, force=force, **reading.given())
-    model = fit(data, chosen, **filters.given())
+    model = fit(data, chosen, split=split, **filters.given())
     destination.save(model)
     _announce(output)
     show_choice(model)

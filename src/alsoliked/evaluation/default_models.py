@@ -13,6 +13,7 @@ from alsoliked.data.split_plans import Plan
 from alsoliked.model.fitting import Spec, Tuner, parse_spec
 from alsoliked.model.model import Model
 from alsoliked.ranking.filters import one_or_many
+from alsoliked.ranking.two_stage.goal import SPLITS
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,19 @@ def with_defaults(
             each for each in default_algorithms(train, ratings=True) if each.name not in tried
         ]
     defaults = [Entry(each.spec(), parse_spec(each, seed), is_named=False) for each in chosen]
-    return [
+    entries = [
         new
         for new in defaults
         if all(new.algorithm != old.algorithm and new.label != old.label for old in named)
     ] + named
+    # Whatever learns from held-out data of its own is trained for the job on which it will be judged.
+    split = plan and {"kfold": "random"}.get(plan.kind, plan.kind)
+    return [
+        replace(entry, algorithm=entry.algorithm.aimed_at(split, None))
+        if split in SPLITS and not isinstance(entry.algorithm, Model)
+        else entry
+        for entry in entries
+    ]
 
 
 def _with_half_life(algorithms: list[Algorithm], half_life: str) -> list[Algorithm]:

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from alsoliked.algorithms.algorithm import Algorithm, learnt_state
 from alsoliked.algorithms.parameters import Parameters
+from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.spec import parse
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames
@@ -17,12 +18,22 @@ from alsoliked.ranking.filters import FILTER_NAMES, Filters
 from alsoliked.ranking.item_stats import ItemStats
 
 
+class Choice(NamedTuple):
+    """What a `Tuner` decided."""
+
+    algorithm: Algorithm
+    notes: dict[str, Any]
+    """The evidence, as plain JSON."""
+    state: State | None = None
+    """What the algorithm learns from the data, if the search has worked that out already."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tuner(Parameters, ABC):
     """Stands where an algorithm would, and chooses one from the data. `auto` is the only one."""
 
     @abstractmethod
-    def choose(self, data: Interactions, filters: Filters) -> tuple[Algorithm, dict[str, Any]]:
+    def choose(self, data: Interactions, filters: Filters) -> Choice:
         """The algorithm to fit on all of `data`, and the evidence for it."""
 
 
@@ -45,6 +56,17 @@ def parse_spec(algorithm: Spec, seed: int | None = None) -> Algorithm | Tuner:
     return chosen if seed is None else chosen.with_seed(seed)
 
 
+def aimed_at_split(algorithm: Algorithm | Tuner, split: str | None) -> Algorithm | Tuner:
+    """`algorithm`, told what to train for. It is an error if it has no use for that."""
+    aimed = algorithm.aimed_at(split, None)
+    if split is not None and aimed == algorithm and f"split={split}" not in aimed.spec():
+        raise AlsoLikedError(
+            f"--split says what auto or two-stage trains for, and {algorithm.spec()} has no use for it; "
+            "leave it out"
+        )
+    return aimed
+
+
 def data_and_filters(source: Any, options: dict[str, Any]) -> tuple[Interactions, Filters]:
     """Read `source` under the input options among `options`; the rest are filters."""
     filters = Filters().changed({name: options[name] for name in FILTER_NAMES if name in options})
@@ -65,10 +87,12 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
     if filters != Filters():  # a mistake in a filter should not have to wait for the fit
         filters.allowed(ItemNames(data.items, data.catalogue), ItemStats.of(data, None))
     notes: dict[str, Any] = {}
+    state = None
+    algorithm = algorithm.aimed_at(None, filters.include_seen)
     with single_threaded_blas():
         if isinstance(algorithm, Tuner):
             search = {"spec": algorithm.spec(), "interactions": len(data)}  # what `retrain` goes by
-            algorithm, notes = algorithm.choose(data, filters)
+            algorithm, notes, state = algorithm.choose(data, filters)
             notes = {**notes, "search": search}
         resolved = algorithm.resolved(data)
-        return Model(Contents(resolved, learnt_state(resolved, data), data, filters, notes))
+        return Model(Contents(resolved, state or learnt_state(resolved, data), data, filters, notes))

@@ -18,11 +18,11 @@ _STEPS = 5  # shares are fifths
 
 
 def best_blend(validation: Validation, results: list[Result]) -> tuple[tuple[float, ...], Array]:
-    """The share of each of `results` (the best first) in the best mixture, and its marks."""
+    """The share of each of `results` (the best first) in the best mixture, and its lists' NDCGs."""
     mixtures = [each for each in product(range(_STEPS), repeat=len(results)) if sum(each) == _STEPS]
     shares = np.array(mixtures, np.float32) / _STEPS
     per_user_ndcg = np.hstack(
-        [_marks(exam, place, results, shares) for place, exam in enumerate(validation.exams)]
+        [_ndcgs(fold, place, results, shares) for place, fold in enumerate(validation.folds)]
     )
     parts, means = np.count_nonzero(shares, axis=1), per_user_ndcg.mean(axis=1)
     best = int(np.argmax(np.where(parts == 2, means, -1)))
@@ -45,20 +45,20 @@ class _Given(Scorer):
         return len(self._scores)
 
 
-def _marks(exam: ValidationFold, place: int, results: list[Result], shares: Array) -> Array:
+def _ndcgs(fold: ValidationFold, place: int, results: list[Result], shares: Array) -> Array:
     """A row of NDCGs for each mixture."""
-    items, half_life = exam.train.n_items, results[0].candidate.params.get("half_life")
-    lists = np.empty((len(shares), len(exam.histories), min(N, items)), np.int32)
+    items, half_life = fold.train.n_items, results[0].candidate.on(fold.train).fallback_half_life
+    lists = np.empty((len(shares), len(fold.histories), min(N, items)), np.int32)
 
     def job(start: int, stop: int) -> None:
-        histories = exam.histories.part(start, stop)
+        histories = fold.histories.part(start, stop)
         scaled = np.zeros((len(results), stop - start, items), np.float32)
         for table, result in zip(scaled, results, strict=True):
             scores, factors = finite_scores(result.scorers[place], histories)
             np.multiply(scores, factors[:, None], out=table[:, : scores.shape[1]])
         for mixture, weights in enumerate(shares):
             mixed = np.tensordot(weights, scaled, 1)
-            lists[mixture, start:stop] = exam.lists(_Given(exam.train, mixed), half_life, histories)
+            lists[mixture, start:stop] = fold.lists(_Given(fold.train, mixed), half_life, histories)
 
-    run(job, even_ranges(len(exam.histories), max(16, 400_000 // items)), "Blending")
-    return np.array([ndcg(positions, exam.truth, N) for positions in lists])
+    run(job, even_ranges(len(fold.histories), max(16, 400_000 // items)), "Blending")
+    return np.array([ndcg(positions, fold.truth, N) for positions in lists])

@@ -1,4 +1,4 @@
-"""Tuning one algorithm: each parameter in turn moves along its ladder for as long as that helps."""
+"""Tuning one algorithm: each parameter in turn moves through its search space for as long as that helps."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.algorithms.ease import EASE
+from alsoliked.algorithms.algorithm import Algorithm, learnt_state
 from alsoliked.algorithms.parameters import rounded
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.interactions import Interactions
@@ -17,21 +16,23 @@ from alsoliked.tuning.validation import Validation, leads
 
 @dataclass(frozen=True)
 class Candidate:
-    """An algorithm with a rung of each ladder.
+    """An algorithm, with a value from the search space for some of its parameters.
 
-    A rung of a parameter whose default is `auto` is a multiple of that default, so a choice made on a part
-    of the data carries over to the whole.
+    Where a parameter's default is `auto`, the value is a multiple of that default. So a choice that was made
+    on a part of the data carries over to the whole.
     """
 
     base: Algorithm
     params: dict[str, Any] = field(default_factory=dict)
 
     def at(self, **params: Any) -> "Candidate":
+        """A copy with these values."""
         return Candidate(self.base, self.params | params)
 
     def on(self, data: Interactions) -> Algorithm:
-        multiples = {name: rung for name, rung in self.params.items() if self._is_multiple(name)}
-        algorithm = replace(self.base, **{n: rung for n, rung in self.params.items() if n not in multiples})
+        """The algorithm to fit on `data`."""
+        multiples = {name: value for name, value in self.params.items() if self._is_multiple(name)}
+        algorithm = replace(self.base, **{n: value for n, value in self.params.items() if n not in multiples})
         for name, _, _ in algorithm.declared():  # in this order, since one default may follow from another
             if multiples.get(name, 1) != 1:
                 usual = algorithm.default_value(name, data)
@@ -41,10 +42,16 @@ class Candidate:
                 )
         return algorithm.resolved(data)
 
-    def rung(self, name: str, data: Interactions) -> Any:
+    def value(self, name: str, data: Interactions) -> Any:
+        """Where a parameter stands in its search space."""
         if name in self.params:
             return self.params[name]
         return 1 if self._is_multiple(name) else self.base.default_value(name, data)
+
+    def search_space(self, data: Interactions) -> dict[str, tuple[Any, ...]]:
+        """The values to try, for each parameter that the base leaves at its default."""
+        free = {name for name, _, default in self.base.declared() if getattr(self.base, name) == default}
+        return {name: values for name, values in self.base.search_space(data).items() if name in free}
 
     def _is_multiple(self, name: str) -> bool:
         return name != "weighting" and getattr(self.base, name) == "auto"
@@ -54,9 +61,9 @@ class Candidate:
 class Result:
     candidate: Candidate
     per_user_ndcg: Array
-    """Each validation case's NDCG."""
+    """The NDCG of each judged list."""
     scorers: list[Scorer]
-    """One for each exam, kept for blending."""
+    """One for each fold, kept for blending."""
 
     @property
     def ndcg(self) -> float:
@@ -64,57 +71,64 @@ class Result:
 
 
 class CoordinateSearch:
+    """Measures candidates, and never the same one twice.
+
+    Args:
+        validation: The lists to judge.
+        advance: Called with 1 for each candidate that is measured.
+    """
+
     def __init__(self, validation: Validation, advance: Callable[[float], None]) -> None:
-        self._validation, self._advance = validation, advance
+        self._validation, self.advance = validation, advance
         self._tried: set[str] = set()
-        self._grams: dict[int, tuple[object, Array]] = {}
 
     @property
     def tried(self) -> int:
+        """How many settings have been measured."""
         return len(self._tried)
 
     def measured(self, candidate: Candidate) -> Result:
+        """Fit the candidate on each fold, and judge its lists."""
         per_user_ndcg, scorers = [], []
-        for place, exam in enumerate(self._validation.exams):
-            algorithm = candidate.on(exam.train)
-            if isinstance(algorithm, EASE):
-                state = algorithm.solved(self._gram(place, algorithm, exam.train).copy())
-            else:
-                state = algorithm.learn(exam.train)
-            scorers.append(algorithm.scorer(state, exam.train))
-            per_user_ndcg.append(exam.per_user_ndcg(scorers[-1], algorithm.fallback_half_life))
+        for fold in self._validation.folds:
+            algorithm = candidate.on(fold.train)
+            scorers.append(algorithm.scorer(learnt_state(algorithm, fold.train), fold.train))
+            per_user_ndcg.append(fold.per_user_ndcg(scorers[-1], algorithm.fallback_half_life))
         self._tried.add(self._key(candidate))
-        self._advance(1)
+        self.advance(1)
         return Result(candidate, np.concatenate(per_user_ndcg), scorers)
 
     def climbed(self, best: Result, passes: int) -> Result:
-        search_space = best.candidate.base.search_space(self._validation.data)
+        """The best that is found in this many passes over the parameters, starting from `best`."""
+        search_space = best.candidate.search_space(self._validation.data)
         for _ in range(passes):
-            for name, ladder in search_space.items():
-                best = self._along(best, name, ladder)
+            for name, values in search_space.items():
+                best = self._along(best, name, values)
         return best
 
-    def scanned(self, start: Result, name: str, step: int = 1) -> Result:
-        """The best of every `step`th rung, if it is clearly better: for a ladder with flat stretches."""
-        ladder, best = start.candidate.base.search_space(self._validation.data).get(name, ()), start
-        for rung in ladder[:-1][::-step]:
-            result = self.measured(start.candidate.at(**{name: rung}))
+    def scanned(self, start: Result, name: str) -> Result:
+        """The best of all the values of one parameter, if it is clearly better than `start`.
+
+        This is for a parameter such as the half-life, whose small steps may change nothing.
+        """
+        best = start
+        for value in start.candidate.search_space(self._validation.data).get(name, ())[-2::-1]:
+            result = self.measured(start.candidate.at(**{name: value}))
             if result.ndcg > best.ndcg and leads(result.per_user_ndcg, start.per_user_ndcg, errors=2):
                 best = result
         return best
 
-    def _along(self, best: Result, name: str, ladder: tuple[Any, ...]) -> Result:
-        start = ladder.index(best.candidate.rung(name, self._validation.data))
-        for params in (ladder[start + 1 :], ladder[:start][::-1]):
+    def _along(self, best: Result, name: str, values: tuple[Any, ...]) -> Result:
+        start = values.index(best.candidate.value(name, self._validation.data))
+        for direction in (values[start + 1 :], values[:start][::-1]):
             before = best
-            for rung in params:
-                candidate = best.candidate.at(**{name: rung})
+            for value in direction:
+                candidate = best.candidate.at(**{name: value})
                 if self._key(candidate) in self._tried:
                     break
+                result = self.measured(candidate)
                 # Half a standard error: enough to stop a walk on noise, not enough to stop a real climb.
-                if not leads(
-                    (result := self.measured(candidate)).per_user_ndcg, best.per_user_ndcg, errors=0.5
-                ):
+                if not leads(result.per_user_ndcg, best.per_user_ndcg, errors=0.5):
                     break
                 best = result
             if best is not before:
@@ -122,11 +136,4 @@ class CoordinateSearch:
         return best
 
     def _key(self, candidate: Candidate) -> str:
-        return candidate.on(self._validation.exams[0].train).spec()
-
-    def _gram(self, exam: int, ease: EASE, train: Interactions) -> Array:
-        """One Gram matrix serves every penalty."""
-        key = replace(ease, regularization=1.0)
-        if exam not in self._grams or self._grams[exam][0] != key:
-            self._grams[exam] = key, ease.gram(train)
-        return self._grams[exam][1]
+        return candidate.on(self._validation.folds[0].train).spec()

@@ -1,35 +1,58 @@
-"""Choosing the rating predictor."""
+"""Choosing the algorithm that predicts ratings."""
+
+import math
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Algorithm, default_algorithms
+from alsoliked.algorithms.algorithm import Algorithm, default_algorithms, learnt_state
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.jit import Array
 from alsoliked.model.model import Model
 from alsoliked.model.saving import Contents
-from alsoliked.tuning.validation import ValidationFold, leads
+from alsoliked.progress import task
+from alsoliked.tuning.validation import Validation, leads
 
 _MOST_RATINGS = 200_000
 
 
-def predictors(data: Interactions, effort: float, seed: int) -> list[Algorithm]:
-    """The baseline first, so that another predictor has to beat it."""
+def best_predictor(
+    variants: list[Algorithm], validation: Validation
+) -> tuple[Algorithm, list[dict[str, Any]]]:
+    """The most accurate of `variants` on the ratings of the first slice, and a leaderboard."""
+    errors = {}
+    with task("Comparing rating predictors", len(variants)) as advance:
+        for variant in variants:
+            with suppress(AlsoLikedError):  # it does not fit in memory, and the others may
+                if len(found := _squared_errors(variant, validation)):
+                    errors[variant] = found
+            advance(1)
+    if not errors:
+        return variants[0], []
+    least = min(errors.values(), key=np.mean)
+    # An earlier variant is a quicker one, and is kept unless it is beaten.
+    chosen = next(each for each, own in errors.items() if not leads(-least, -own, errors=0, share=0.001))
+    return chosen, [
+        {"spec": each.spec(), "rmse": math.sqrt(errors[each].mean()), "chosen": each is chosen}
+        for each in sorted(errors, key=lambda each: errors[each].mean())
+    ]
+
+
+def predictor_variants(data: Interactions, effort: float, seed: int) -> list[Algorithm]:
+    """The settings to try. The baseline is first, so that another predictor has to beat it."""
     found = default_algorithms(data, effort, ratings=True)
     return [each.with_seed(seed) for each in sorted(found, key=lambda each: not each.is_baseline)]
 
 
-def squared_errors(algorithm: Algorithm, exam: ValidationFold) -> Array:
-    train, test = exam.train, exam.fold.test.drop_nulls("value")
-    test = test.gather_every(1 + len(test) // _MOST_RATINGS)
-    users, items = train.users.positions(test["user"]), train.items.positions(test["item"])
-    resolved, known = algorithm.resolved(train), users >= 0
-    model = Model(Contents(resolved, resolved.learn(train), train))
-    predicted = model.engine.ratings(Histories.of(train), users[known], items[known])["prediction"].to_numpy()
-    return (predicted - test["value"].to_numpy()[known]) ** 2  # type: ignore[no-any-return]
-
-
-def most_accurate(errors: dict[Algorithm, Array]) -> Algorithm:
-    """The one with the least error, or a quicker one that it does not beat."""
-    least = min(errors.values(), key=np.mean)
-    return next(name for name, own in errors.items() if not leads(-least, -own, errors=0, share=0.001))
+def _squared_errors(algorithm: Algorithm, validation: Validation) -> Array:
+    train, events = validation.folds[0].train, validation.data.events
+    held = np.flatnonzero(~validation.slices[0].fitted & ~np.isnan(events.values))
+    held = held[:: 1 + len(held) // _MOST_RATINGS]
+    resolved = algorithm.resolved(train)
+    engine = Model(Contents(resolved, learnt_state(resolved, train), train)).engine
+    users, items = events.owners()[held], events.items[held].astype(np.int32)
+    predicted = engine.ratings(Histories.of(train), users, items)["prediction"].to_numpy()
+    return (predicted - events.values[held]) ** 2  # type: ignore[no-any-return]

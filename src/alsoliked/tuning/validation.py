@@ -1,7 +1,10 @@
-"""The held-out data on which candidates are compared."""
+"""The held-out lists on which `auto` compares algorithms.
+
+They are the first cases of the slices on which the two-stage model trains. Its network is judged on them only
+after training without them, so every row of the leaderboard is measured on the same unseen lists.
+"""
 
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
@@ -9,40 +12,65 @@ from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames
-from alsoliked.data.split_plans import Plan, choose_plan
-from alsoliked.data.splits import Fold, of_users
+from alsoliked.data.splits import of_users
 from alsoliked.evaluation.metrics import Truth, ndcg
 from alsoliked.kernels.jit import Array
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.pipeline import Selection, rank
+from alsoliked.ranking.two_stage.goal import Goal
+from alsoliked.ranking.two_stage.labels import LabelSlice, describe_slices, label_slices
 
 N = 10
 """The length of the lists that are judged."""
 
 # At an effort of 1.
 _MOST_PAIRS = 4_000_000  # past this, the search works on a sample of the users
-_MOST_USERS = 8_000  # scored in a fold
+_MOST_CASES = 8_000
 _MOST_FOLDS = 3
+_SHARE = 0.4  # of all the cases, at most
 
 
 class ValidationFold:
-    """One fold, ready to judge lists."""
+    """The part of one slice that is kept for judging lists.
 
-    def __init__(self, fold: Fold, truth: Truth, allowed: Array, include_seen: bool) -> None:
-        self.fold, self.train, self.truth = fold, fold.train, truth
-        self.histories = Histories.of(fold.train, truth.users)
-        self._allowed, self._include_seen = allowed, include_seen
+    Args:
+        data: The data that the slice divides.
+        label_slice: The slice.
+        n_cases: How many of its first cases are kept.
+        repeats: Whether an item that the user has had can be a right answer.
+        filters: The filters that count interactions, and `include_seen`.
+        listed: Which items the other filters let through.
+    """
+
+    def __init__(
+        self,
+        data: Interactions,
+        label_slice: LabelSlice,
+        n_cases: int,
+        repeats: bool,
+        filters: Filters,
+        listed: Array,
+    ) -> None:
+        self.train, self.n_cases = data.with_events(label_slice.fitted), n_cases
+        cases = label_slice.cases.take(np.flatnonzero(~label_slice.cases.is_newcomer[:n_cases]))
+        answers = cases.answers(data, cases.histories(self.train), repeats)
+        judged = np.flatnonzero(answers.lengths)
+        self.histories = cases.take(judged).histories(self.train)
+        self.truth = Truth(self.histories.users, answers.take(judged), answers.lengths[judged], {})
+        self._allowed = listed & filters.counted(ItemStats.of(self.train, None))
+        self._include_seen = filters.include_seen
         self._stats: dict[str | None, ItemStats] = {}
 
     def lists(self, scorer: Scorer, half_life: str | None, histories: Histories) -> Array:
+        """The items of each history's list, with a fallback that has this half-life."""
         if half_life not in self._stats:
             self._stats[half_life] = ItemStats.of(self.train, half_life)
         selection = Selection(self._allowed, self._include_seen, self._stats[half_life])
         return rank(scorer, histories, N, selection).positions
 
     def per_user_ndcg(self, scorer: Scorer, half_life: str | None) -> Array:
-        """Each user's NDCG."""
+        """The NDCG of each judged list."""
         return ndcg(self.lists(scorer, half_life, self.histories), self.truth, N)
 
 
@@ -50,58 +78,64 @@ class ValidationFold:
 class Validation:
     data: Interactions
     """All of the training data, or the sample that stands for it."""
-    exams: list[ValidationFold]
+    slices: list[LabelSlice]
+    folds: list[ValidationFold]
+    """One for each of the first slices."""
     description: str
 
     @classmethod
-    def of(cls, whole: Interactions, filters: Filters, effort: float, seed: int) -> "Validation":
-        data = _sample(whole, _MOST_PAIRS * effort, seed)
-        plan, folds = _folds(data, filters.include_seen, effort, seed)
+    def of(
+        cls, whole: Interactions, goal: Goal, lists: int, filters: Filters, effort: float, seed: int
+    ) -> "Validation":
+        """Hold data out.
+
+        Args:
+            whole: The training data.
+            goal: What the held-out lists should resemble.
+            lists: About how many answers the slices should hold.
+            filters: The model's default filters.
+            effort: Scales the sample and the number of judged lists.
+            seed: Seed of what is drawn at random.
+        """
+        data = sample_of_users(whole, _MOST_PAIRS * effort, seed)
+        slices = label_slices(data, goal, lists, seed)
         # What a filter names is settled once; what it counts is counted on each training side alone.
-        listed = filters.named(ItemNames(whole.items, whole.catalogue))
-        counted = Filters(
-            round(filters.min_ratings * len(data) / len(whole)), active_within=filters.active_within
-        )
-        exams = []
-        for fold in folds:
-            truth = Truth.of(fold, None, filters.include_seen).sample(round(_MOST_USERS * effort) + 100, seed)
-            if len(truth) and (fold.train.latest is not None or not data.is_timed):
-                allowed = counted.counted(ItemStats.of(fold.train, None))
-                allowed &= listed[whole.items.positions(fold.train.items.values)]
-                exams.append(ValidationFold(fold, truth, allowed, filters.include_seen))
-        held = f"{len(folds)} random fifths in turn" if plan.kind == "kfold" else plan
+        named = filters.named(ItemNames(whole.items, whole.catalogue))
+        listed = named[whole.items.positions(data.items.values)]
+        counted = replace(filters, min_ratings=round(filters.min_ratings * len(data) / len(whole)))
+        wanted = round(min(_MOST_CASES * effort + 100, _SHARE * sum(len(each.cases) for each in slices)))
+        folds = []
+        for each in slices[: max(1, round(_MOST_FOLDS * effort**0.5))]:
+            if wanted > 0:
+                n_cases = _whole_users(each.cases.users, wanted)
+                folds.append(ValidationFold(data, each, n_cases, goal.repeats, counted, listed))
+                wanted -= n_cases
         within = "the training data" if data is whole else f"a sample of {data.n_users:,} users"
-        cases = sum(len(exam.truth) for exam in exams)
-        return cls(data, exams, f"Held out {held} within {within}, and judged {cases:,} lists.")
+        judged = sum(len(fold.truth) for fold in folds)
+        held = describe_slices(data, goal)
+        return cls(data, slices, folds, f"Held out {held} within {within}, and judged {judged:,} lists.")
 
     @property
     def cases(self) -> int:
-        return sum(len(exam.truth) for exam in self.exams)
+        """The number of judged lists."""
+        return sum(len(fold.truth) for fold in self.folds)
 
 
 def leads(per_user_ndcg: Array, others: Array, errors: float, share: float = 0.002) -> bool:
-    """Whether `marks` beat `others`, on the same cases, by this many standard errors and this share."""
+    """Whether these NDCGs beat `others` on the same lists by this many standard errors and this share."""
     gains = per_user_ndcg - others
     return bool(gains.mean() > max(errors * gains.std() / np.sqrt(len(gains)), share * abs(others.mean())))
 
 
-def _folds(data: Interactions, include_seen: bool, effort: float, seed: int) -> tuple[Plan, list[Fold]]:
-    plan = choose_plan(data, include_seen=include_seen)
-    wanted = max(1, min(5, round(_MOST_FOLDS * effort**0.5), int(_MOST_PAIRS * effort / 2 / len(data))))
-    if plan.kind == "time":
-        plan = replace(plan, folds=min(plan.folds, wanted))
-    elif (
-        plan.kind == "random"
-        and (wanted := min(wanted, 1 + int(_MOST_USERS * effort / 2 / data.n_users))) > 1
-    ):
-        plan = Plan("kfold", 5)
-    return plan, list(islice(plan.split(data, seed, include_seen=include_seen), wanted))
-
-
-def _sample(data: Interactions, pairs: float, seed: int) -> Interactions:
+def sample_of_users(data: Interactions, pairs: float, seed: int) -> Interactions:
+    """`data`, or as many random users of it as have about this many pairs."""
     if len(data) <= pairs:
         return data
-    users = np.sort(
-        np.random.default_rng(seed).permutation(data.n_users)[: 1 + int(data.n_users * pairs / len(data))]
-    )
-    return of_users(data, users)
+    users = np.random.default_rng(seed).permutation(data.n_users)[: 1 + int(data.n_users * pairs / len(data))]
+    return replace(of_users(data, np.sort(users)), catalogue=data.catalogue)
+
+
+def _whole_users(users: Array, wanted: int) -> int:
+    """The number of cases up to the end of the user who has case number `wanted`."""
+    wanted = min(wanted, len(users))
+    return wanted + int(np.count_nonzero(users[wanted:] == users[wanted - 1]))

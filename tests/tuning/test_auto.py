@@ -3,7 +3,6 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.ranking.filters import Filters
 from alsoliked.tuning import validation
 from tests.reference.tables import DAY, catalogue, rows, tastes
 
@@ -75,7 +74,7 @@ def test_it_tunes_under_the_filters():
 def test_large_data_is_searched_on_a_sample_of_whole_users(monkeypatch, repeats):
     monkeypatch.setattr(validation, "_MOST_PAIRS", 1500)
     data = al.read(pl.concat([tastes(300).drop("rating")] * repeats))
-    sample = validation.Validation.of(data, Filters(), 1, 0).data
+    sample = validation.sample_of_users(data, 1500, 0)
     assert 1000 < len(sample) < 2000
     assert (
         sample.to_frame()

@@ -1,0 +1,158 @@
+"""`two-stage`: its parameters, the algorithms that it uses by default, and its fit."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.als import ALS
+from alsoliked.algorithms.buy_again import BuyAgain
+from alsoliked.algorithms.composite import Composite, children
+from alsoliked.algorithms.content_knn import ContentKNN
+from alsoliked.algorithms.ease import EASE
+from alsoliked.algorithms.half_lives import nearest_half_life
+from alsoliked.algorithms.ials import ImplicitALS
+from alsoliked.algorithms.next_item import NextItem
+from alsoliked.algorithms.parameters import Automatic, choice, flag, number, rounded, seed, span
+from alsoliked.algorithms.popular import Popular
+from alsoliked.algorithms.registry import register
+from alsoliked.algorithms.rp3beta import RP3Beta
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.sparse_ease import SparseEASE
+from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError
+from alsoliked.forks import needs_polars_threads
+from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.progress import notices, task
+from alsoliked.ranking.two_stage.first_stage import FirstStage, as_array, from_array, learn_first_stage
+from alsoliked.ranking.two_stage.goal import SPLITS, Goal
+from alsoliked.ranking.two_stage.labels import label_slices
+from alsoliked.ranking.two_stage.network import Network
+from alsoliked.ranking.two_stage.scorer import TwoStageScorer
+from alsoliked.ranking.two_stage.training import TrainingSet
+
+_MOST_EASE_ITEMS = 4000
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class TwoStage(Composite):
+    """Several algorithms propose candidates, and a small learnt model scores them. Usually the best."""
+
+    name = "two-stage"
+    candidates: tuple[Algorithm, ...] | Automatic = children(
+        "auto", "The algorithms that propose candidates, the main one first; auto suits the data."
+    )
+    signals: tuple[Algorithm, ...] | Automatic = children(
+        "auto", "Algorithms that only score the candidates."
+    )
+    size: int = number(
+        100, "Items that the main algorithm proposes; the others, 40% each.", 1, 1000, whole=True
+    )
+    split: str = choice("auto", "What to foresee; auto is the split that evaluate would take.", *SPLITS)
+    period: str | None = span("The period to foresee, and the unit of recency and trend.")
+    repeats: bool | Automatic = flag("auto", "Foresee repeats too; auto follows include_seen.")
+    catalogue: bool = flag(True, "Compare items by the catalogue's columns, where there is one.")
+    lists: int = number(60_000, "About how many held-out answers to learn from.", 1, 10_000_000, whole=True)
+    hidden: int = number(128, "Hidden units of the network.", 1, 4096, whole=True)
+    seed: int = seed()
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls(lists=max(1000, int(rounded(cls.lists * effort))))]
+
+    def aimed_at(self, split: str | None, include_seen: bool | None) -> Self:
+        return replace(
+            self,
+            split=split if split and self.split == "auto" else self.split,
+            repeats=include_seen if include_seen is not None and self.repeats == "auto" else self.repeats,
+        )
+
+    def resolved(self, data: Interactions) -> Self:
+        return self.completed(data).map_children(lambda each: each.resolved(data))
+
+    @needs_polars_threads
+    def completed(self, data: Interactions) -> Self:
+        """With the goal and the children worked out, but not yet the children's own parameters."""
+        goal = Goal.of(data, None if self.split == "auto" else self.split, self.period, self.repeats is True)
+        candidates, signals = _default_children(data, goal, self.catalogue, self.seed)
+        if self.candidates != "auto":
+            candidates, signals = list(self.candidates), []
+        if not candidates:
+            raise AlsoLikedError("two-stage: candidates names no algorithm; give some, as in [ease;ials]")
+        changes: dict[str, Any] = {"split": goal.split, "period": goal.period, "repeats": goal.repeats}
+        changes |= {"candidates": candidates, "signals": signals if self.signals == "auto" else self.signals}
+        return replace(self, **changes)
+
+    @property
+    def goal(self) -> Goal:
+        """What the model foresees, once its parameters are resolved."""
+        return Goal(self.split, self.period, self.repeats is True)
+
+    @property
+    def fallback_half_life(self) -> str | None:
+        return next(filter(None, (each.fallback_half_life for each in self.child_algorithms)), None)
+
+    @needs_polars_threads
+    @single_threaded_blas()
+    def learn(self, data: Interactions) -> State:
+        slices, examples = label_slices(data, self.goal, self.lists, self.seed), TrainingSet(self.seed)
+        with task("Holding out slices", len(slices)) as advance:
+            for each in slices:
+                examples.add(self.fit_first_stage(data.with_events(each.fitted)), each.cases)
+                advance(1)
+        del slices
+        return self.learn_from(examples, data)
+
+    def learn_from(self, examples: TrainingSet, data: Interactions) -> State:
+        """The state: a network trained on `examples`, and the first stage fitted on all of `data`."""
+        state = {f"network/{name}": array for name, array in examples.train(self.hidden)._asdict().items()}
+        state["features"] = as_array(examples.names)
+        return state | learn_first_stage(self.child_algorithms, data, self.goal, self.catalogue)
+
+    def fit_first_stage(self, train: Interactions) -> FirstStage:
+        """The first stage, fitted on what a slice leaves of the data."""
+        with notices(shown=False):  # the final fit gives the same ones
+            state = learn_first_stage(self.child_algorithms, train, self.goal, self.catalogue)
+        return self._first_stage(state, train)
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        network = Network(*(state[f"network/{name}"] for name in Network._fields))
+        return TwoStageScorer(self._first_stage(state, data), network, from_array(state["features"]))
+
+    def _first_stage(self, state: State, data: Interactions) -> FirstStage:
+        return FirstStage(self.child_algorithms, len(self.candidates), self.size, state, data, self.goal)
+
+
+def _default_children(
+    data: Interactions, goal: Goal, use_catalogue: bool, seed: int
+) -> tuple[list[Algorithm], list[Algorithm]]:
+    """The algorithms that propose, and those that only score."""
+    # Taste changes more slowly than what is popular.
+    half_life = nearest_half_life(6 * goal.seconds) if goal.split == "time" and goal.seconds else None
+    candidates: list[Algorithm] = []
+    signals: list[Algorithm] = [ALS(seed=seed)] if data.scale else []
+    if goal.split == "next":
+        candidates += [NextItem(), NextItem(window=1, reverse=0, hop=0, k=50)]
+        signals += [NextItem(reverse=0, hop=0, k=100), NextItem(reverse=1, hop=0, k=100)]
+    else:
+        factors = ImplicitALS(factors=64 if len(data) < 500_000 else 128, iterations=8, half_life=half_life)
+        candidates += [_regression(data, half_life), factors.with_seed(seed)]
+    candidates.append(RP3Beta(k=100, half_life=half_life))
+    if goal.split == "last":
+        candidates.append(NextItem(memory=6, k=100))
+    if goal.split == "time":
+        candidates.append(Popular(half_life=goal.period))
+    if use_catalogue and ContentKNN.can_compare(data):
+        candidates.append(ContentKNN())
+    if goal.repeats:
+        candidates.insert(0 if goal.split == "time" else 1, BuyAgain(half_life=half_life))
+    return candidates, signals
+
+
+def _regression(data: Interactions, half_life: str | None) -> Algorithm:
+    """EASE on the popular items where those make up most of the data, and otherwise its sparse form."""
+    modelled = int(rounded(min(8 * math.sqrt(len(data)), _MOST_EASE_ITEMS)))
+    if 2 * data.item_counts[:modelled].sum() < len(data):
+        return SparseEASE(half_life=half_life)
+    return EASE(max_items=modelled if modelled < data.n_items else "auto", half_life=half_life)

@@ -1,0 +1,59 @@
+"""The first stage: each of several algorithms proposes its best items for a history."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.scorers.item_weights import SparseWeights
+from alsoliked.kernels.candidates import merge_lists
+from alsoliked.kernels.heap import EMPTY
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import new_top_k, offer_product
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.ranking.two_stage.views import HistoryViews
+
+_OTHERS_SHARE = 0.4  # of the first algorithm's number of proposals, for each of the others
+
+
+class Candidates(NamedTuple):
+    """The items that the second stage scores. No filter has a say in them, so no filter changes a score."""
+
+    table: Sparse
+    """A row for each history. An entry's value is the sum of its votes."""
+    votes: Array
+    """A row for each algorithm and a column for each entry: more for an earlier place in its list, or 0."""
+
+    def where(self, keep: Array) -> "Candidates":
+        """Only the entries that `keep` marks."""
+        return Candidates(self.table.where(keep), self.votes[:, keep])
+
+
+def propose(
+    scorers: Sequence[Scorer], views: HistoryViews, size: int, known: Array, slots: Array, *, seen: bool
+) -> Candidates:
+    """The union of the scorers' lists for each history. A history with no like in it gets none.
+
+    Args:
+        scorers: The algorithms that propose. The first proposes `size` items, and the others fewer.
+        views: The histories.
+        size: See `scorers`.
+        known: Which of the data's items the second stage can score.
+        slots: The kernels' working memory.
+        seen: Whether a history's own items may be proposed.
+    """
+    histories, heaps = views.histories, []
+    barred = None if seen else (histories.table.indptr, histories.table.indices)
+    recent = views.table("recent") if views.goal.split == "next" else None
+    for place, scorer in enumerate(scorers):
+        top = new_top_k(len(histories), max(1, round(size * _OTHERS_SHARE)) if place else size, known, barred)
+        if recent is not None and isinstance(scorer, SparseWeights):  # these would weigh all events alike
+            offer_product(top, recent, scorer.weights)
+        else:
+            scorer.rank(histories, top)
+        heaps.append(top.heaps)
+    for row in np.flatnonzero(views.sums(views.likes) <= 0):
+        for heap in heaps:
+            heap[row] = EMPTY
+    return Candidates(*merge_lists(heaps, slots))

@@ -1,0 +1,113 @@
+"""The fitted first stage: everything that leads from a history to its candidates and their features."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Algorithm, check_state
+from alsoliked.algorithms.composite import child_state, joined
+from alsoliked.algorithms.scorers.base import State
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.candidates import new_slots
+from alsoliked.kernels.dense import padded
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.ranking.two_stage.candidates import propose
+from alsoliked.ranking.two_stage.features import Batch, FeatureSources
+from alsoliked.ranking.two_stage.goal import Goal
+from alsoliked.ranking.two_stage.item_traits import item_traits
+from alsoliked.ranking.two_stage.views import HistoryViews
+
+_MOST_COLUMNS = 4  # of the catalogue. Any further ones still count, in one set with all the others.
+_SPARSE_PARTS = ("indptr", "indices", "values")
+
+
+def as_array(value: Any) -> Array:
+    """Plain JSON as an array, which a state can hold."""
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def from_array(array: Array) -> Any:
+    """The reverse of `as_array`."""
+    return json.loads(array.tobytes())
+
+
+def learn_first_stage(
+    children: Sequence[Algorithm], data: Interactions, goal: Goal, use_catalogue: bool
+) -> State:
+    """Fit each child algorithm, and work out the items' traits and their rows in the catalogue's columns."""
+    traits = item_traits(data, goal)
+    columns = _catalogue_columns(data) if use_catalogue else []
+    state = joined(child.learn(data) for child in children)
+    state["traits"] = np.stack(list(traits.values()), axis=1)
+    for number, column in enumerate(columns):
+        state |= {f"column {number}/{part}": getattr(column, part) for part in _SPARSE_PARTS}
+    widths = [column.n_cols for column in columns]
+    state["sources"] = as_array({"traits": list(traits), "columns": widths, "kinds": data.kind_names})
+    return state
+
+
+class FirstStage:
+    """Makes batches of candidates.
+
+    Args:
+        children: The algorithms that propose candidates, and then those that only score them.
+        proposers: How many of them propose.
+        size: How many items the first one proposes.
+        state: What `learn_first_stage` returned.
+        data: The model's data.
+        goal: What the model foresees.
+    """
+
+    def __init__(
+        self,
+        children: Sequence[Algorithm],
+        proposers: int,
+        size: int,
+        state: State,
+        data: Interactions,
+        goal: Goal,
+    ) -> None:
+        self.data, self.goal, self._size, self.children = data, goal, size, children
+        self.scorers = [child.scorer(child_state(state, n), data) for n, child in enumerate(children)]
+        self.proposers = self.scorers[:proposers]
+        about, traits = from_array(state["sources"]), state["traits"]
+        self.n_items = len(traits)
+        check_state(traits.shape == (self.n_items, len(about["traits"])) and 0 < self.n_items <= data.n_items)
+        columns = [
+            Sparse.of(*(state[f"column {number}/{part}"] for part in _SPARSE_PARTS), n_cols=width)  # type: ignore[misc]
+            for number, width in enumerate(about["columns"])
+        ]
+        check_state(all(column.is_sound() and column.n_rows == self.n_items for column in columns))
+        self.sources = FeatureSources(
+            {n: scorer for n, scorer in enumerate(self.scorers) if not children[n].is_baseline},
+            about["traits"],
+            padded(np.column_stack([traits, np.ones(self.n_items, np.float32)])),
+            columns,
+            about["kinds"],
+        )
+        self._popularity = tidy(traits[:, 0], np.float32)
+        self._known = np.arange(data.n_items) < self.n_items
+
+    def batch(self, histories: Histories, *, seen: bool) -> Batch:
+        """The candidates of each history. `seen` lets the history's own items be among them."""
+        # What a child has learnt about a stored user is passed over, so equal histories get equal lists.
+        views = HistoryViews(replace(histories, stored=False), self.data, self.goal, self._popularity)
+        slots = new_slots(self.data.n_items)
+        candidates = propose(self.proposers, views, self._size, self._known, slots, seen=seen)
+        return Batch(self.sources, views, candidates, slots)
+
+
+def _catalogue_columns(data: Interactions) -> list[Sparse]:
+    from alsoliked.data.item_features import item_features
+
+    if (features := item_features(data)) is None:
+        return []
+    tables = [column.table for column in features.by_column()]
+    if len(tables) > _MOST_COLUMNS:
+        tables = [*tables[: _MOST_COLUMNS - 1], features.combined]
+    return [table.rows(0, data.n_items) for table in tables]

@@ -1,0 +1,143 @@
+"""Why the network chose a candidate, in a shopper's words.
+
+Each feature's part in the candidate's lead over the list's average is added up by the feature's group. The
+groups that raised it share its score. A child algorithm's share is passed on to the items of the history.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from alsoliked.algorithms.combined import spread_contributions
+from alsoliked.algorithms.scorers.base import Contributions, Scorer
+from alsoliked.kernels.candidates import profile_dots
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.ranking.two_stage.features import Batch
+from alsoliked.ranking.two_stage.first_stage import FirstStage
+from alsoliked.ranking.two_stage.item_traits import POPULARITY
+from alsoliked.ranking.two_stage.network import Network
+
+_DAY = 86_400
+_RISING = np.log(1.25)  # the growth from which an item is said to be rising
+_MOST_SOURCES = 64  # the latest items of a history, among which likeness in the catalogue is shared
+
+
+def shares_of_causes(
+    first_stage: FirstStage, network: Network, names: list[str], batch: Batch, features: Array, columns: Array
+) -> Iterator[Contributions]:
+    """The shares of some candidates' scores that have a cause which can be named. The rest is left over.
+
+    Args:
+        first_stage: The fitted first stage.
+        network: The second stage.
+        names: Its features.
+        batch: A single history's candidates.
+        features: Their features.
+        columns: The candidates to explain.
+    """
+    votes, sums = batch.candidates.votes, batch.candidates.table.values
+    gains = {
+        str(n): row[columns] / sums[columns] * np.log(sums[columns] / sums.min())
+        for n, row in enumerate(votes)
+    }
+    for name, gain in zip(names, network.attributions(features)[:, columns], strict=True):
+        group = name.partition(":")[0]
+        gains[group] = gains.get(group, 0) + gain
+    for number, child in enumerate(first_stage.children):
+        if child.is_baseline:
+            group = "repeat" if child.lists_only_seen else "popular"
+            gains[group] = gains.get(group, 0) + gains.pop(str(number), np.zeros(len(columns)))
+    # An entry far down the list may lead in nothing. Whichever algorithms proposed it then share its score.
+    raised = {group: np.maximum(gain, 0) for group, gain in gains.items()}
+    for number, row in enumerate(votes):
+        if str(number) in raised:
+            raised[str(number)] += 1e-3 * row[columns]
+    total = np.maximum(sum(raised.values()), 1e-30)
+    items = batch.candidates.table.indices[columns].astype(np.int64)
+    for group, gain in raised.items():
+        if not gain.any():
+            continue
+        if group.isdigit():
+            yield from _passed_on(first_stage.scorers[int(group)], batch, items, gain / total)
+        elif group == "catalogue":
+            yield _likeness(batch, items, gain / total)
+        elif group in _PHRASES:
+            phrases = _PHRASES[group](batch, items)
+            yield Contributions.described(phrases, gain / total * np.array([bool(each) for each in phrases]))
+
+
+def _passed_on(scorer: Scorer, batch: Batch, items: Array, shares: Array) -> Iterator[Contributions]:
+    """`shares`, divided as the scorer's own positive contributions are."""
+    history = batch.views.histories
+    scores = scorer.scores(history)[0]
+    places = np.flatnonzero((shares > 0) & (items < len(scores)))
+    places = places[np.isfinite(scores[items[places]])]
+    parts = scorer.contributions(history, items[places]) if len(places) else []
+    parts = [part._replace(amounts=np.maximum(np.nan_to_num(part.amounts), 0)) for part in parts]
+    totals = np.maximum(sum(part.amounts.sum(axis=1, dtype=np.float64) for part in parts), 1e-30)
+    for part in parts:
+        yield spread_contributions(part, places, len(items), (shares[places] / totals)[:, None])
+
+
+def _likeness(batch: Batch, items: Array, shares: Array) -> Contributions:
+    """`shares`, divided among the history's items by how much each resembles the entry in the catalogue."""
+    views = batch.views
+    own = views.items[views.weights[-1] > 0][-_MOST_SOURCES:]
+    sources, size = np.unique(own), len(items)
+    weights = np.bincount(views.items, views.weights[-1])[sources].astype(np.float32)[None]
+    indptr = np.arange(len(sources) + 1)
+    asked = Sparse.of(indptr * size, np.tile(items, len(sources)), np.ones(size * len(sources)), 0)
+    dots = sum(profile_dots(column, indptr, sources, weights, asked)[0] for column in batch.sources.columns)
+    amounts = np.maximum(np.reshape(dots, (len(sources), size)).T, 0)
+    amounts *= (shares / np.maximum(amounts.sum(axis=1, dtype=np.float64), 1e-30))[:, None]
+    return Contributions("item", sources, amounts, "described like {}")
+
+
+def _trait(batch: Batch, name: str, items: Array) -> Array:
+    sources = batch.sources
+    return sources.traits[items, sources.trait_names.index(name)]
+
+
+def _popular(batch: Batch, items: Array) -> list[str]:
+    return ["popular" * bool(is_popular) for is_popular in _trait(batch, POPULARITY, items) > 1]
+
+
+def _rating(batch: Batch, items: Array) -> list[str]:
+    return ["highly rated" * bool(is_high) for is_high in _trait(batch, "rating:mean", items) > 0]
+
+
+def _trend(batch: Batch, items: Array) -> list[str]:
+    recent = _trait(batch, "trend:popularity 1", items)
+    growth = np.log((recent + 0.3) / (_trait(batch, "trend:popularity 8", items) + 0.3))
+    seconds = batch.views.goal.seconds or np.inf
+    when = "today" if seconds <= _DAY else "this week" if seconds <= 7 * _DAY else "lately"
+    return [
+        f"rising {when}" if gain > _RISING else f"popular {when}" * bool(share > 1)
+        for gain, share in zip(growth, recent, strict=True)
+    ]
+
+
+def _repeat(batch: Batch, items: Array) -> list[str]:
+    events, phrases = batch.views.events, []
+    for item in items:
+        own = np.flatnonzero(events.items == item)
+        times = np.empty(0) if events.times is None else events.times[own]
+        days = np.unique(times[~np.isnan(times)] // _DAY)
+        if len(days) > 2:
+            gap = round(float(np.median(np.diff(days))))
+            phrases.append(f"you buy it about every {f'{gap:,} days' if gap > 1 else 'day'}")
+        else:
+            phrases.append(
+                f"you have had it {len(own)} times" if len(own) > 1 else "you have had it" * len(own)
+            )
+    return phrases
+
+
+_PHRASES: dict[str, Callable[[Batch, Array], list[str]]] = {
+    "popular": _popular,
+    "rating": _rating,
+    "trend": _trend,
+    "repeat": _repeat,
+}
+"""For each group, a phrase for each item. It is empty where it would not be true."""

@@ -1,0 +1,140 @@
+"""The lists of a fitted two-stage model.
+
+A candidate's score is its share of the softmax over its history's candidates. Every other item scores below
+all of those, in the order of a blend of the first stage. So a long or narrowly filtered list is still
+personal, and a pair's score depends on neither the list's length nor its filters.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import check_state
+from alsoliked.algorithms.combined import BlendScorer, CombinedScorer, spread_contributions
+from alsoliked.algorithms.scorers.base import Contributions
+from alsoliked.data.histories import Histories
+from alsoliked.kernels.heap import EMPTY
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.network import GROUP
+from alsoliked.kernels.ranking import TopKHeaps, offer_dense, offer_sparse, part_of
+from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.kernels.threads import even_ranges, run
+from alsoliked.ranking.two_stage.features import Batch, collect
+from alsoliked.ranking.two_stage.first_stage import FirstStage
+from alsoliked.ranking.two_stage.labels import contains, pair_keys
+from alsoliked.ranking.two_stage.network import Network
+from alsoliked.ranking.two_stage.reasons import shares_of_causes
+from alsoliked.ranking.two_stage.training import BATCH
+
+_WIDEST_GAP = 40  # between logits, which keeps the smallest scores within float32's range
+
+
+class _Scored(NamedTuple):
+    batch: Batch
+    features: Array
+    scores: Sparse
+
+
+class TwoStageScorer(CombinedScorer):
+    """Neighbours and factors come from the first stage.
+
+    Args:
+        first_stage: The fitted first stage.
+        network: The second stage.
+        names: The features that the network takes, in order.
+    """
+
+    remainder = "other signals"
+
+    def __init__(self, first_stage: FirstStage, network: Network, names: list[str]) -> None:
+        children = zip(first_stage.children, first_stage.scorers, strict=True)
+        super().__init__(first_stage.scorers, lead=next((s for c, s in children if not c.is_baseline), None))
+        self._first_stage, self._names = first_stage, names
+        self._network = Network(*(tidy(array, np.float32) for array in network))
+        units = len(network.weights)
+        shapes = [array.shape for array in network]
+        check_state(shapes == [(len(names),), (units, len(names)), (units,), (units,)] and units % GROUP == 0)
+        proposers = first_stage.proposers
+        self._blend = BlendScorer(proposers, (0.5 / len(proposers),) * len(proposers))
+
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
+        if top.allowed[: self._first_stage.n_items].any():
+            ranges = even_ranges(len(histories), BATCH)
+            run(
+                lambda start, stop: self._rank(histories.part(start, stop), part_of(top, start, stop)), ranges
+            )
+
+    def scores(self, histories: Histories) -> Array:
+        parts, lowest = self._scored(histories, seen=True)
+        scores = self._blend.scores(histories) * lowest[:, None]
+        for part in parts:
+            scores[part.batch.rows, part.scores.indices] = part.scores.values
+        return scores
+
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        parts, lowest = self._scored(history, seen=True)
+        found, is_left = [], np.ones(len(items), np.bool_)
+        for batch, features, scores in parts:
+            places, columns = np.nonzero(items[:, None] == scores.indices)
+            if len(places):
+                is_left[places] = False
+                causes = shares_of_causes(
+                    self._first_stage, self._network, self._names, batch, features, columns
+                )
+                factors = scores.values[columns, None]
+                found += [spread_contributions(each, places, len(items), factors) for each in causes]
+        places = np.flatnonzero(is_left)
+        rest = self._blend.contributions(history, items[places]) if len(places) else []
+        return found + [spread_contributions(each, places, len(items), lowest[0]) for each in rest]
+
+    def _rank(self, histories: Histories, top: TopKHeaps) -> None:
+        parts, lowest = self._scored(histories, seen=not len(top.barred))
+        for part in parts:
+            offer_sparse(top, part.scores, 0.0)
+        is_short = (top.heaps[:, 0] == EMPTY) & (lowest > 0)
+        if not is_short.any():
+            return
+        for first, last in np.flatnonzero(np.diff(is_short, prepend=False, append=False)).reshape(-1, 2):
+            for start in range(first, last, self.batch_size):
+                stop = min(start + self.batch_size, last)
+                rest = self._blend.scores(histories.part(start, stop)) * lowest[start:stop, None]
+                for part in parts:
+                    listed = part.scores.rows(start, stop)
+                    rest[listed.spread(np.arange(stop - start)), listed.indices] = 0
+                offer_dense(part_of(top, start, stop), rest, 0.0)
+
+    def _scored(self, histories: Histories, *, seen: bool) -> tuple[list[_Scored], Array]:
+        """The candidates with their scores, and each history's lowest such score (0: it has no like).
+
+        Under `seen`, a model that was not trained on repeats scores seen items outside its softmax.
+        """
+        repeats = self._first_stage.goal.repeats
+        batch = self._first_stage.batch(histories, seen=repeats)
+        features, logits = self._logits(batch)
+        rows, size = batch.rows, len(histories)
+        highest = np.where(batch.candidates.table.lengths > 0, -np.inf, 0).astype(np.float32)
+        np.maximum.at(highest, rows, logits)
+        powers = np.exp(np.maximum(logits - highest[rows], -_WIDEST_GAP))
+        totals = np.maximum(np.bincount(rows, powers, size), 1).astype(np.float32)
+        scores = batch.candidates.table.with_values(powers / totals[rows])
+        lowest = (batch.views.sums(batch.views.likes) > 0).astype(np.float32)
+        np.minimum.at(lowest, rows, scores.values)
+        parts = [_Scored(batch, features, scores)]
+        if seen and not repeats:
+            batch, own = self._first_stage.batch(histories, seen=True), histories.table
+            table = batch.candidates.table
+            batch = batch.where(
+                contains(pair_keys(own.indptr, own.indices), pair_keys(table.indptr, table.indices))
+            )
+            (features, logits), rows = self._logits(batch), batch.rows
+            values = np.exp(np.minimum(logits - highest[rows], _WIDEST_GAP)) / totals[rows]
+            parts.append(
+                _Scored(batch, features, batch.candidates.table.with_values(np.maximum(values, lowest[rows])))
+            )
+        return parts, lowest
+
+    def _logits(self, batch: Batch) -> tuple[Array, Array]:
+        names, features = collect(batch)
+        if names != self._names:  # the model is older than some feature
+            features = features[[names.index(name) for name in self._names]]
+        return features, self._network.logits(features) + np.log(batch.candidates.table.values)

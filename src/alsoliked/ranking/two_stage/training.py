@@ -1,0 +1,110 @@
+"""From held-out slices to the examples on which the network is trained."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import starts
+from alsoliked.kernels.threads import even_ranges, run
+from alsoliked.ranking.two_stage.features import collect
+from alsoliked.ranking.two_stage.first_stage import FirstStage
+from alsoliked.ranking.two_stage.labels import Cases, contains, pair_keys
+from alsoliked.ranking.two_stage.network import Examples, Network, Scaling, fit_network
+
+BATCH = 256
+"""Histories whose candidates are made and scored together."""
+
+_WRONG_ANSWERS = 24  # kept of a list with one right answer; of a list with n, √n times as many
+
+
+class _Block(NamedTuple):
+    """The examples from one batch of cases."""
+
+    names: list[str]
+    features: Array
+    labels: Array
+    offsets: Array
+    lengths: Array
+    is_validation: Array
+
+
+class TrainingSet:
+    """Collects examples slice by slice, and then trains networks on them.
+
+    Args:
+        seed: Seed of the choice of wrong answers, and of the training.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._seed, self._slices = seed, 0
+        self._blocks: list[_Block] = []
+        self._prepared: tuple[Examples, Scaling, Array] | None = None
+        self.names: list[str] = []
+        """The features, in the order in which the network takes them."""
+
+    def add(self, first_stage: FirstStage, cases: Cases, n_validation: int = 0) -> None:
+        """Add one slice.
+
+        Args:
+            first_stage: Fitted without the slice.
+            cases: The slice's cases.
+            n_validation: How many of the first cases `train` can be told to leave out.
+        """
+        blocks = {}
+
+        def job(start: int, stop: int) -> None:
+            random = np.random.default_rng([self._seed, self._slices, start])
+            is_validation = np.arange(start, stop) < n_validation
+            blocks[start] = _examples(first_stage, cases.take(slice(start, stop)), is_validation, random)
+
+        run(job, even_ranges(len(cases), BATCH), "Collecting examples")
+        self._blocks += [blocks[start] for start in sorted(blocks) if len(blocks[start].labels)]
+        self._slices += 1
+
+    def train(self, hidden: int, *, without_validation: bool = False) -> Network:
+        """Train a network. With no examples it takes no features, and candidates go by their votes."""
+        if self._prepared is None:
+            if not self._blocks:
+                none = np.zeros(0, np.float32)
+                return Network(none, none.reshape(0, 0), none, none)
+            self._prepared = self._prepare()
+        examples, scaling, is_validation = self._prepared
+        lists = np.flatnonzero(~(is_validation & without_validation))
+        return fit_network(examples, lists, scaling, hidden, self._seed)
+
+    def _prepare(self) -> tuple[Examples, Scaling, Array]:
+        blocks, self.names = self._blocks, self._blocks[0].names
+        scaling = Scaling.of([block.features for block in blocks])
+        labels, offsets, lengths, is_validation = map(np.concatenate, list(zip(*blocks, strict=True))[2:])
+        features, end = np.empty((len(labels), len(self.names)), np.float32), len(labels)
+        while blocks:  # each block is freed as soon as it is copied
+            scaled = scaling.apply(blocks.pop().features)
+            features[end - len(scaled) : end], end = scaled, end - len(scaled)
+        return Examples(starts(lengths), features, labels, offsets), scaling, is_validation
+
+
+def _examples(
+    first_stage: FirstStage, cases: Cases, is_validation: Array, random: np.random.Generator
+) -> _Block:
+    """Every right answer among the candidates, and a sample of the wrong ones that favours the likely."""
+    data, repeats = first_stage.data, first_stage.goal.repeats
+    histories = cases.histories(data)
+    answers = cases.answers(data, histories, repeats)
+    batch = first_stage.batch(histories, seen=repeats)
+    table = batch.candidates.table
+    labels = contains(pair_keys(answers.indptr, answers.indices), pair_keys(table.indptr, table.indices))
+    right, appeal = table.row_sums(labels), np.sqrt(table.values)
+    chances = appeal * table.spread(
+        _WRONG_ANSWERS * np.sqrt(right) / np.maximum(table.row_sums(appeal), 1e-9)
+    )
+    chances = np.where(labels, 1, np.minimum(chances, 1))
+    kept = random.random(len(labels)) < chances
+    names, features = collect(batch.where(kept))
+    # A sampled candidate stands for 1 / chance of its kind, so the softmax is still that of the whole list.
+    offsets = np.log(table.values[kept] / chances[kept]).astype(np.float32)
+    lengths = table.row_sums(kept).astype(np.int64)
+    is_used = lengths > 0
+    return _Block(
+        names, features, labels[kept].astype(np.float32), offsets, lengths[is_used], is_validation[is_used]
+    )
