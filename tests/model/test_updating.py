@@ -115,6 +115,11 @@ def test_untimed_files_count_once_each(write, tmp_path):
     assert held(model.update([("a", "x", 1)]).update([("a", "x", 1)]), "a") == {"x": 8, "y": 1}
 
 
+def test_untimed_repeats_add_up_on_a_timed_model(write):
+    model = al.fit(write("orders.csv", ORDERS), "popular")
+    assert held(model.update([(71, 1200, 1)]).update([(71, 1200, 1)]), 71) == {"1200": 3}
+
+
 def test_a_later_untimed_export_takes_the_place_of_the_earlier(write, post):
     model = al.fit([write("a.csv", "user,item,plays\na,x,3\nb,y,1\n"), post(("a", "x", 10, DAY))], "popular")
     later = model.update(write("a.csv", "user,item,plays\nb,y,1\na,x,5\na,z,1\n"))

@@ -22,7 +22,9 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
     table = held.followed_by(new.event_table())
     if old.feedback == "implicit":
         is_new = np.arange(len(table)) >= len(held)
-        is_again = _timed_rows_again(table.rows, is_new) | _untimed_rows_replaced(table.rows, is_new)
+        is_again = _timed_rows_again(table.rows, is_new)
+        if old.complete:
+            is_again |= _untimed_rows_replaced(table.rows, is_new)
         table = replace(table, rows=without_exported_events(_without_file_rows(table.rows, is_again)))
     users, items = _with_newcomers(old, table)
     untimed_files = sorted({*old.inputs.untimed_files, *new.inputs.untimed_files})
@@ -71,16 +73,16 @@ def _untimed_rows_replaced(rows: Rows, is_new: Mask) -> Mask:
     """The old untimed rows if the new ones are a later export of the same data, and otherwise none.
 
     Without a time, a row that came before looks like a repeat purchase, so the rows are judged as a whole. A
-    later export has at least as much of every pair.
+    later export has at least as much of every pair. Where most old rows have times, the untimed ones were no
+    export of the whole, and the same few again are repeats.
     """
     is_untimed = _from_file(rows) if rows.times is None else _from_file(rows) & np.isnan(rows.times)
     is_bought = is_untimed & (rows.values > 0)
     nothing = np.zeros(len(rows), np.bool_)
+    if 2 * np.count_nonzero(is_bought & ~is_new) <= np.count_nonzero(_from_file(rows) & ~is_new):
+        return nothing
     # Most additions are small, and lack some user. Seeing that spares sorting all that is held.
-    if (
-        not (is_bought & ~is_new).any()
-        or not np.isin(rows.users[is_bought & ~is_new], rows.users[is_new]).all()
-    ):
+    if not np.isin(rows.users[is_bought & ~is_new], rows.users[is_new]).all():
         return nothing
     keys = rows.users[is_bought].astype(np.int64) << 32 | rows.items[is_bought]
     pair_of = np.unique(keys, return_inverse=True)[1]
