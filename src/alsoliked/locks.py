@@ -76,16 +76,22 @@ def release_and_delete(descriptor: int, file: Path) -> None:
 
 def _acquire(lock_file: Path) -> int | None:
     try:
-        descriptor = os.open(lock_file, os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = os.open(lock_file, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o666)
     except PermissionError:
         if os.access(lock_file.parent, os.W_OK) and (sys.platform == "win32" or lock_file.exists()):
             return None  # its holder is in the middle of making or deleting it
         raise
-    with suppress(FileNotFoundError):
+    try:
         # The last holder may have deleted the file between our opening and our locking it.
-        if try_lock(descriptor) and os.path.samestat(os.fstat(descriptor), lock_file.stat()):
-            with suppress(OSError):
-                lock_file.chmod(0o666)  # it is empty, and a server and a cron job may be different users
-            return descriptor
-    os.close(descriptor)
-    return None
+        is_ours = try_lock(descriptor) and os.path.samestat(os.fstat(descriptor), lock_file.stat())
+    except (FileNotFoundError, PermissionError):
+        is_ours = False
+    except OSError:  # a file system without locks, where a lone command must still work
+        is_ours = True
+    if not is_ours:
+        os.close(descriptor)
+        return None
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.fchmod(descriptor, 0o666)  # it is empty, and a server and a cron job may be different users
+    return descriptor

@@ -66,18 +66,19 @@ class Permissions:
         if not is_usual:
             for owner in ((-1, like.st_gid), (like.st_uid, -1)) if like else ():
                 with suppress(OSError):  # only root can give a file away
-                    os.chown(path, *owner)
+                    os.chown(descriptor, *owner)
             with suppress(OSError):  # some file systems have no permissions
-                path.chmod(allowed._limited(path, like.st_mode & 0o777 if like else _usual_mode(path)))
+                mode = like.st_mode & 0o777 if like else _usual_mode(path)
+                os.fchmod(descriptor, allowed._limited(descriptor, mode))
         return descriptor
 
-    def _limited(self, path: Path, mode: int) -> int:
+    def _limited(self, file: Path | int, mode: int) -> int:
         """`mode` within these permissions, having given the file to the group that may read it."""
         if self.for_others or sys.platform == "win32":
             return mode
         if self.group is not None and mode & stat.S_IRWXG:
             with suppress(OSError):  # only a member of the group can do so
-                os.chown(path, -1, self.group)
+                os.chown(file, -1, self.group)
                 return mode & ~stat.S_IRWXO
         return mode & ~_GROUP_AND_OTHERS
 
@@ -89,7 +90,7 @@ PRIVATE = Permissions(for_group=False, for_others=False)
 def _usual_mode(path: Path) -> int:
     """The mode that the umask gives a new file here. Asking for the umask would change it for all threads."""
     probe = path.with_name(f"{path.name}.probe")
-    probe.touch()
+    probe.touch(exist_ok=False)
     try:
         return stat.S_IMODE(probe.stat().st_mode)
     finally:

@@ -167,3 +167,23 @@ def test_updates_at_the_same_time_all_count(shop):
     for thread in threads:
         thread.join()
     assert (codes, [history(live(), user) for user in users]) == ([0] * 3, [{1: 1}] * 3)
+
+
+@pytest.mark.parametrize(("days", "found"), [("123", {1: 1}), ("12", {})], ids=["whole", "chosen"])
+def test_a_series_of_files_that_the_shell_listed_goes_on(shop, orders, days, found):
+    for day, rows in enumerate(orders.iter_slices(1000), 1):
+        rows.write_csv(f"day [a]-{day}.csv")
+    al.fit([f"day [a]-{day}.csv" for day in days], "popular").save("live.model")
+    Path("day [a]-4.csv").write_text(f"customer,product,timestamp\nann,1,{LATER}\n")
+    assert history(al.retrain("live.model").data, "ann") == found
+
+
+def test_a_model_of_the_first_release_is_retrained_once_its_files_are_named(shop):
+    formats = Path(__file__).parents[1] / "io" / "formats"
+    shutil.copy(formats / "events-1-model.bin", "old.model")
+    shutil.copy(formats / "events-1.db", "old.model.events.db")
+    Path("plays.csv").write_text("listener;song;plays\na;x;3\na;y;1\nb;x;2\nb;z;7\n")
+    assert shop("retrain old.model plays.csv") == shop("retrain old.model --search") == (0, "")
+    assert history(al.load("old.model").data, "c") == {"x": 3, "y": 2, "z": 1}
+    assert shop("forget old.model --user c")[0] == 0
+    assert history(al.read(["plays.csv", "old.model.events.db"]), "c") == {}

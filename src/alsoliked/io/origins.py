@@ -1,6 +1,8 @@
 """Recording the sources of a reading, so that they can be read again, and who may read them."""
 
+import glob
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,7 +31,7 @@ def provenance_of(source: object, options: ReadOptions, event_databases: Sequenc
         if files := _lasting_names(given.pop(name, None)):
             given[name] = files
     given = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
-    sources = None if names is None else [name for name in names if name not in databases]
+    sources = None if names is None else _as_series([name for name in names if name not in databases])
     return Provenance(Reading(sources, given), (), databases, permissions)
 
 
@@ -64,6 +66,20 @@ def _lasting_names(source: object) -> list[str] | None:
         else:
             return None
     return names or None
+
+
+def _as_series(names: list[str]) -> list[str]:
+    """A pattern in place of a whole series of files whose names differ only in digits, such as dates.
+
+    A shell expands `*.csv` before it reaches us, and tomorrow's file must be found all the same.
+    """
+    files = [Path(name) for name in names]
+    patterns = {
+        str(Path(glob.escape(str(file.parent)), re.sub("[0-9]", "[0-9]", glob.escape(file.name))))
+        for file in files
+    }
+    is_series = len(files) > 1 and len(patterns) == 1 and input_files(*patterns) == files
+    return [*patterns] if is_series else names
 
 
 def _in_any_folder(address: Address) -> Address:

@@ -96,8 +96,11 @@ def is_event_database(path: Path) -> bool:
     """Whether this is a database of posted events, and not some other file or another program's database."""
     if not is_database(path):
         return False
-    with reported("read", path), sqlite_files.reading(path) as connection:
-        return bool(schema.format_of(connection))
+    try:
+        with sqlite_files.reading(path) as connection:
+            return bool(schema.format_of(connection))
+    except (sqlite3.Error, OSError) as error:
+        raise StorageError(f"cannot read the database {path}: {error}") from error
 
 
 class EventStore(EventReader):
