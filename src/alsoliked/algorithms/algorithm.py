@@ -92,12 +92,12 @@ class Algorithm(Parameters, ABC):
         if cls.needs_ratings and data.scale is None:
             return (
                 "needs ratings, and the data is implicit feedback; use ials or auto, "
-                "or read it with --feedback ratings"
+                "or read it with --feedback=ratings"
             )
         if cls.needs_order and not data.has_order:
-            return "needs the order of the interactions; name their times with --time-col, or give --ordered"
+            return "needs the order of the rows; name their times with --time-col, or give --ordered=True"
         if cls.needs_catalogue and data.catalogue is None:
-            return "needs a catalogue; give one with --items"
+            return "needs a catalogue; give one with --items=FILE"
         return None
 
     @classmethod

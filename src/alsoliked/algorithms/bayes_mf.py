@@ -24,7 +24,7 @@ from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
 
-_TRAITS = 62  # directions of who rated what that the prior may use
+_COMPONENTS = 62  # singular vectors of the who-rated-what matrix that the prior's regression uses
 _RATINGS_TIMES_SWEEPS = 800_000_000  # the default budget: more data needs fewer samples
 _NOISE_SAMPLE = 50_000  # ratings from which the noise is estimated
 
@@ -47,7 +47,7 @@ class BayesianMF(Algorithm):
         return [cls(iterations=int(np.clip(sweeps, 25, 400)))]
 
     def learn(self, data: Interactions) -> State:
-        require_room(data, self.factors + _TRAITS, copies=4)
+        require_room(data, self.factors + _COMPONENTS, copies=4)
         everyone, random = Histories.of(data), np.random.default_rng(self.seed)
         layout = Layout.standardising(self.factors, *moments(everyone))
         by_user = layout.standardised(everyone.rated())
@@ -58,7 +58,7 @@ class BayesianMF(Algorithm):
             random.choice(len(by_user.values), min(len(by_user.values), _NOISE_SAMPLE), replace=False)
         )
         rows, columns = np.searchsorted(by_user.indptr, sample, "right") - 1, by_user.indices[sample]
-        noise, average = 0.7, _Average(layout)
+        noise, average = 0.7, _PosteriorMean(layout)
         with task("Sampling", self.iterations) as advance:
             for sweep in range(self.iterations):
                 items.sample(users, noise)
@@ -77,20 +77,23 @@ class BayesianMF(Algorithm):
         return _BayesianMFScorer(state, data)
 
 
-def _traits(seen: Sparse, directions: Array) -> Array:
-    """What each row has seen, along a few directions; then its activity, and a 1."""
-    traits = times_dense(seen.with_values(np.ones(len(seen.values), np.float32)), directions)
-    traits /= np.sqrt(np.maximum(seen.lengths, 1), dtype=np.float32)[:, None]
-    traits[:, _TRAITS], traits[:, _TRAITS + 1] = np.log1p(seen.lengths) / 4, 1
-    return traits
+def _features(seen: Sparse, directions: Array) -> Array:
+    """The prior's regressors for each row: what it has seen along a few directions, its activity, a 1."""
+    features = times_dense(seen.with_values(np.ones(len(seen.values), np.float32)), directions)
+    features /= np.sqrt(np.maximum(seen.lengths, 1), dtype=np.float32)[:, None]
+    features[:, _COMPONENTS], features[:, _COMPONENTS + 1] = np.log1p(seen.lengths) / 4, 1
+    return features
 
 
-def _strong_directions(seen: Sparse, random: np.random.Generator) -> Array:
+def _leading_directions(seen: Sparse, random: np.random.Generator) -> Array:
     """Roughly the leading right singular vectors of the 0/1 table with unit rows, by subspace iteration."""
     unit_rows = seen.with_values(seen.spread(np.maximum(seen.lengths, 1).astype(np.float32) ** -0.5))
-    transposed, directions = unit_rows.transposed(), padded(random.standard_normal((seen.n_cols, _TRAITS)))
+    transposed, directions = (
+        unit_rows.transposed(),
+        padded(random.standard_normal((seen.n_cols, _COMPONENTS))),
+    )
     for _ in range(4):
-        stretched = times_dense(transposed, times_dense(unit_rows, directions))[:, :_TRAITS]
+        stretched = times_dense(transposed, times_dense(unit_rows, directions))[:, :_COMPONENTS]
         basis = np.linalg.qr(stretched)[0]
         directions[:, : basis.shape[1]], directions[:, basis.shape[1] :] = basis, 0
     return directions
@@ -101,13 +104,13 @@ class _Side:
 
     def __init__(self, ratings: Sparse, seen: Sparse, layout: Layout, random: np.random.Generator) -> None:
         self._ratings, self._layout, self._random = ratings, layout, random
-        self.directions = _strong_directions(seen, random)
-        self._traits = _traits(seen, self.directions)
-        self._trait_gram = gram(self._traits)
+        self.directions = _leading_directions(seen, random)
+        self._features = _features(seen, self.directions)
+        self._feature_gram = gram(self._features)
         self._ridge = 1.0
         self.draw = padded(np.zeros((ratings.n_rows, layout.unknowns)))
         self.precision = np.eye(layout.unknowns) * layout.unknowns
-        self.slopes = np.zeros((_TRAITS + 2, layout.unknowns))
+        self.slopes = np.zeros((_COMPONENTS + 2, layout.unknowns))
 
     def sample(self, other: "_Side", noise: float) -> tuple[Array, Array]:
         """Draw every vector given the other side and the noise's variance, then the prior given them."""
@@ -116,14 +119,14 @@ class _Side:
         base = self.precision * noise
         jitter = random.standard_normal((len(self.draw), unknowns), np.float32) * np.float32(np.sqrt(noise))
         problem = Problem.of(self._ratings, fixed, unknowns, 0.0, base=base, offsets=offsets)
-        self.draw, _ = solve(problem, self._traits @ (self.slopes @ base).astype(np.float32), jitter)
+        self.draw, _ = solve(problem, self._features @ (self.slopes @ base).astype(np.float32), jitter)
         self._sample_prior(self.draw[:, :unknowns])
         return fixed, offsets
 
     def _sample_prior(self, vectors: Array) -> None:
-        random, (traits, unknowns) = self._random, self.slopes.shape
-        inverse = np.linalg.inv(self._trait_gram + self._ridge * np.eye(traits))
-        related = (self._traits.T @ vectors).astype(np.float64)
+        random, (features, unknowns) = self._random, self.slopes.shape
+        inverse = np.linalg.inv(self._feature_gram + self._ridge * np.eye(features))
+        related = (self._features.T @ vectors).astype(np.float64)
         scatter = np.eye(unknowns) + gram(vectors) - related.T @ inverse @ related
         # Bartlett's construction of a Wishart draw.
         bartlett = np.tril(random.standard_normal((unknowns, unknowns)), -1)
@@ -131,16 +134,16 @@ class _Side:
         root = np.linalg.cholesky(np.linalg.inv(scatter)) @ bartlett
         self.precision = root @ root.T
         spread = (
-            np.linalg.cholesky(inverse) @ random.standard_normal((traits, unknowns)) @ np.linalg.inv(root)
+            np.linalg.cholesky(inverse) @ random.standard_normal((features, unknowns)) @ np.linalg.inv(root)
         )
         self.slopes = inverse @ related + spread
         self._ridge = random.chisquare(self.slopes.size + 1) / (1 + np.sum((self.slopes @ root) ** 2))
 
 
-class _Average:
+class _PosteriorMean:
     """The posterior mean of the items and of the users' prior, so that the model keeps no samples.
 
-    Tastes are defined only up to a rotation, along which the chain drifts, so each draw is turned back first.
+    Factors are defined only up to a rotation, which drifts. So each draw is first aligned with the sum.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -167,13 +170,13 @@ class _Average:
             {name: total / self._draws for name, total in self._sums.items()},
             self._layout.factors,
         )
-        doubts = (mean["squares"] - np.sum(mean["items"][:, :factors] ** 2, axis=1)) / factors
+        variances = (mean["squares"] - np.sum(mean["items"][:, :factors] ** 2, axis=1)) / factors
         pull = mean["slopes"] @ mean["prior"]
         return self._layout.state(mean["items"]) | {
-            "doubts": np.maximum(doubts, 0).astype(np.float32),
+            "doubts": np.maximum(variances, 0).astype(np.float32),
             "prior": mean["prior"],
-            "item_pulls": (users.directions[:, :_TRAITS] @ pull[:_TRAITS]).astype(np.float32),
-            "other_pulls": pull[_TRAITS:],
+            "item_pulls": (users.directions[:, :_COMPONENTS] @ pull[:_COMPONENTS]).astype(np.float32),
+            "other_pulls": pull[_COMPONENTS:],
         }
 
 
@@ -200,5 +203,7 @@ class _BayesianMFScorer(RatingFactors):
         activity, constant = self._state["other_pulls"]
         pull += np.log1p(seen.lengths)[:, None] / 4 * activity + constant
         # An item's posterior variance acts as a penalty on each user who rated it.
-        doubts = ratings.row_sums(self._state["doubts"][ratings.indices])
-        return Problem.of(ratings, fixed, unknowns, doubts, base=self._state["prior"], offsets=offsets), pull
+        variances = ratings.row_sums(self._state["doubts"][ratings.indices])
+        return Problem.of(
+            ratings, fixed, unknowns, variances, base=self._state["prior"], offsets=offsets
+        ), pull

@@ -1,4 +1,4 @@
-"""A user's own regulars: the baseline wherever people buy or play the same things again."""
+"""What a user has had most often: the baseline wherever people buy or play the same things again."""
 
 from dataclasses import dataclass, replace
 from typing import Self

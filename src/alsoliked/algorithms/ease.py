@@ -51,6 +51,7 @@ class EASE(Weighted):
         return replace(checked, regularization=max(1e-6, rounded(0.8 * energy / math.sqrt(len(data)))))
 
     def size(self, data: Interactions) -> int:
+        """How many of the most popular items are modelled."""
         if self.max_items == "all":
             return data.n_items
         return min(
@@ -71,7 +72,7 @@ class EASE(Weighted):
         return self._solved(lower_gram(self.weights_for(data).table(Histories.of(data)).first_columns(size)))
 
     def _solved(self, gram: Array) -> State:
-        """The weights, in the memory of `gram`."""
+        """The state, worked out in place: `gram` is overwritten with the weights."""
         square = gram[:, : len(gram)]
         diagonal = np.diag_indices(len(gram))
         square[diagonal] += self.regularization

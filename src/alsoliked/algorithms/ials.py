@@ -75,7 +75,7 @@ class ImplicitALS(Weighted, Alternating):
             if self.alpha == "auto"
             else self.alpha
         )
-        # The penalty drops the directions whose singular value is below it. Noise reaches about this far.
+        # The penalty removes singular values below it, and those of pure noise go up to about `noise`.
         noise = math.sqrt(pairs / users) + math.sqrt(pairs / items)
         usual = rounded(min(1e9, 0.6 * noise * (1 + alpha * mean_weight)))
         penalty = usual if self.regularization == "auto" else self.regularization

@@ -24,7 +24,7 @@ def checked_choices(of: str, measure: str | None) -> tuple[Side, str | None]:
     """`of` and `measure` in their standard spelling. An unknown one is an error."""
     sides: dict[str, Side] = {"users": "users", "items": "items"}
     if (side := sides.get(str(of).strip().lower())) is None:
-        raise unknown("value of --of", of, sides)
+        raise unknown("choice for --of", of, sides)
     name = None if measure is None else str(measure).strip().lower().replace("_", "-")
     if name is not None and name not in SIMILARITIES:
         raise unknown("measure", measure, SIMILARITIES)

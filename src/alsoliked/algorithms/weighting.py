@@ -40,7 +40,7 @@ class Weighting:
         return histories.table.with_values(self.aged(self.weights(histories.table.values), histories.times))
 
     def evidence(self, histories: Histories, n_items: int) -> Sparse:
-        """What to recommend from, among the first `n_items`. A history of dislikes alone gives nothing."""
+        """The weights among the first `n_items`, with all of them 0 in a history that has only dislikes."""
         table = self.table(histories).first_columns(n_items)
         if table.values.min(initial=0) < 0:
             likes = table.row_sums(table.values > 0)

@@ -61,13 +61,13 @@ class Factors(Scorer):
     scores_are_ratings = False
 
     def __init__(self, state: State, data: Interactions, extras: int = 0) -> None:
-        """The last `extras` columns hold biases, which say nothing about taste."""
+        """The last `extras` columns hold biases, which play no part in finding neighbours."""
         super().__init__(data)
         self.items = tidy(state["items"], np.float32)
         self._users = state.get("users")
         check_state(self.items.ndim == 2 and len(self.items) <= data.n_items and self.items.shape[1] > extras)
         check_state(self._users is None or self._users.shape[1:] == self.items.shape[1:])
-        self._tastes = self.items.shape[1] - extras
+        self._n_factors = self.items.shape[1] - extras
         if self.scores_are_ratings:
             self.min_score = rating_floor(data)
 
@@ -132,12 +132,12 @@ class Factors(Scorer):
     @cached_property
     def _item_directions(self) -> tuple[Array, Panels]:
         counts = self.data.fitted_counts
-        return _directions(self.items[:, : self._tastes], counts[: len(self.items)])
+        return _directions(self.items[:, : self._n_factors], counts[: len(self.items)])
 
     @cached_property
     def _user_directions(self) -> tuple[Array, Panels]:
         everyone = Histories.of(self.data)
-        return _directions(self.vectors(everyone)[:, : self._tastes], everyone.table.lengths)
+        return _directions(self.vectors(everyone)[:, : self._n_factors], everyone.table.lengths)
 
 
 def _directions(vectors: Array, counts: Array) -> tuple[Array, Panels]:
