@@ -58,7 +58,7 @@ def test_a_history_in_each_form(movies, movies_model, as_served):
     title = movies_model.engine.names.titles[movies_model.engine.names.find(1)]
     for history in ({"1": 5, "30": 1}, {title: None, "30": 1}, [1, {"item": "30", "value": 1}]):
         assert movies.post("/v1/recommendations", {"history": history, "n": 4}) == rated
-    assert movies.post("/v1/recommendations?n=4", {"history": {"1": 5, "30": 1}}) == rated
+        assert movies.post("/v1/recommendations?n=4", {"history": history}) == rated
     assert {each["source"] for each in movies.post("/v1/recommendations", {"history": []})} == {"popular"}
 
 

@@ -58,6 +58,14 @@ def test_events_and_a_history_keep_their_order_kinds_and_baskets(clicks):
     ]  # fmt: skip
 
 
+def test_a_batch_without_times_is_in_order_like_a_history(clicks):
+    entries = [{"item": "d"}, {"item": "b", "basket": "o"}, {"item": "c", "basket": "o"}, {"item": "a"}]
+    clicks.post("/v1/events", [entry | {"user": "batched"} for entry in entries])
+    live = clicks.post("/steps/batched", {"history": []})
+    assert live == clicks.post("/steps/nobody", {"history": entries})
+    assert [(item, step) for item, step, _ in live] == [("d", 0), ("b", 1), ("c", 1), ("a", 2)]
+
+
 def test_a_kind_weighs_the_same_live_and_after_update(clicks, clicks_model):
     events = [
         {"user": "new", "item": "a", "kind": "buy", "basket": "o1"},

@@ -103,6 +103,14 @@ def test_costly_requests_wait_only_for_each_other_and_stop_when_abandoned(strict
     assert strict.log[start:].count("work began") == 1
 
 
+def test_events_are_stored_though_the_sender_does_not_wait(strict, connect):
+    body = json.dumps([{"user": "in a hurry", "item": 1}]).encode()
+    connect(strict, upload(len(body), 0) + body).close()
+    assert strict.get("/healthz")  # by now the server has read it
+    strict.post("/v1/events", [])  # and writes are made in turn
+    assert strict.get("/v1/users/{}/history", "in a hurry")["total"] == 1
+
+
 def test_a_request_waits_only_so_long_for_a_thread(monkeypatch):
     monkeypatch.setattr(dispatching, "QUEUE_SECONDS", 0.01)
     dispatcher, release, done = Dispatcher(), threading.Event(), []

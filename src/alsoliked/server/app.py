@@ -22,6 +22,8 @@ _LOG_PAUSE = 60  # seconds before the same failure is logged again
 
 
 class App:
+    """Answers from the `current` model, through the `dispatcher`, those whom `access` admits."""
+
     def __init__(self, current: CurrentModel, dispatcher: Dispatcher, access: AccessControl) -> None:
         self._current, self._dispatcher, self._access = current, dispatcher, access
         self._quiet_until: dict[str, float] = {}

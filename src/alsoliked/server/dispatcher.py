@@ -45,6 +45,8 @@ class CostlierError(Exception):
 
 
 class Dispatcher:
+    """The threads and queues of one worker."""
+
     def __init__(self) -> None:
         self._pools = {
             Cost.NORMAL: _Pool(threads=min(max(4, thread_count()), 8), queue_length=256),

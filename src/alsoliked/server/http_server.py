@@ -55,7 +55,7 @@ class HttpServer(uvicorn.Server):
             backlog=_ACCEPTED_AT_ONCE,
             h11_max_incomplete_event_size=limits.MAX_HEAD,
             timeout_keep_alive=limits.IDLE_SECONDS,
-            timeout_graceful_shutdown=limits.STOP_SECONDS,  # type: ignore[arg-type]
+            timeout_graceful_shutdown=limits.STOP_SECONDS,
         )
         super().__init__(config)
 

@@ -27,7 +27,7 @@ MAX_BUFFERED = 32 << 20  # bytes of large requests that are still arriving, and 
 REQUEST_SECONDS = 30  # from a request's first byte to its last
 IDLE_SECONDS = 75  # longer than a load balancer's usual 60, so that it is the one to close a connection
 QUEUE_SECONDS = 5  # that a request may wait for a thread
-STOP_SECONDS = 9.5  # that requests get after a signal to stop, so that the process is gone within 10
+STOP_SECONDS = 9  # that requests get after a signal to stop, so that the process is gone within 10
 
 BODY_TOO_LARGE = f"the body is larger than the limit of {MAX_BODY:,} bytes; send it in several requests"
 QUERY_TOO_LONG = f"the query is past the limit of {MAX_QUERY:,} bytes, or of {MAX_IN_QUERY:,} items a filter"

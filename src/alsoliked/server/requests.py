@@ -105,6 +105,8 @@ Conditions = Annotated[
 
 
 class JsonObject(BaseModel):
+    """An object in a body, or the fields of a query."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @model_validator(mode="before")
@@ -185,7 +187,7 @@ class Entry(JsonObject):
 
 
 def _shape(value: object) -> str:
-    return "{}" if isinstance(value, dict) else "[]"
+    return "{}" if isinstance(value, dict | Entry) else "[]"
 
 
 # Told apart by shape, so that an error speaks of the one that was meant.

@@ -59,6 +59,8 @@ class Context:
 
 
 class Route:
+    """A declared route; `route` describes its arguments."""
+
     def __init__(
         self, method: str, path: str, cost: Cost, access: Access, handler: Callable[..., Any], answer: Any
     ) -> None:
@@ -137,6 +139,7 @@ def find_route(method: str, path: str) -> tuple[Route, dict[str, str]]:
 
 
 def no_such_route() -> HttpError:
+    """The 404 for a path that leads nowhere."""
     return HttpError(404, "there is no such route; /openapi.json lists them")
 
 

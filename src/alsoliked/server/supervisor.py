@@ -52,7 +52,7 @@ class _WorkerProcess:
         )
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-c", program],
+                [sys.executable, "-P", "-c", program],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno(), listener.fileno()],
                 env=os.environ | {SHARED_FOLDER_VARIABLE: folder},
@@ -146,7 +146,7 @@ class _Supervisor:
 
     def close(self) -> None:
         self.begin_to_stop()
-        deadline = time.monotonic() + STOP_SECONDS + 0.4
+        deadline = time.monotonic() + STOP_SECONDS + 0.7
         for worker in self._workers:
             worker.close(deadline)
         self._model.close()

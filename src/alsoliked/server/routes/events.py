@@ -12,6 +12,8 @@ from alsoliked.server.requests import NewEvent, NewEvents, UserInPath
 from alsoliked.server.responses import Erasure, Receipt
 from alsoliked.server.routing import Context, route
 
+_TICK = 1e-6  # seconds between the events of a batch that have no time, which keeps them in their order
+
 
 @route("POST", "/v1/events", Cost.WRITE)
 def store_events(context: Context, body: NewEvents) -> Receipt:
@@ -19,7 +21,7 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
     data, now, events = context.model.data, time.time(), []
     for place, posted in enumerate(body):
         try:
-            events.append(_checked(posted, data, now))
+            events.append(_checked(posted, data, now - (len(body) - 1 - place) * _TICK))
         except AlsoLikedError as error:
             raise AlsoLikedError(f"body[{place}].{error.template}; nothing was stored") from None
     stored = context.current.events.add(events, data.feedback, data.scale)

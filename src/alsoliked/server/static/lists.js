@@ -66,12 +66,13 @@ export async function recommendations(card, entries, { who, signal }) {
     signal,
   );
   const isPersonal = entries[0].source === "model";
+  const field = isPersonal ? "score" : "popularity";
   const rows = entries.map((entry) => {
     const item = details.get(String(entry.item));
     const lines = [facts(card, item), isPersonal && because(card, entry, who)];
     const measure =
       entry.source === entries[0].source &&
-      score(entry.score, entries[0].score, isPersonal ? "Score" : "Popularity");
+      score(entry[field], entries[0][field], isPersonal ? "Score" : "Popularity");
     return row({ rank: entry.rank, entry, lines, aside: [measure, who === "you" && verdicts(card, entry)] });
   });
   return h("ol.rows", {}, rows);
