@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.data.ids import Ids
+from alsoliked.data.partial import PartialInteractions
 from alsoliked.server import responses
 
 
@@ -165,8 +166,8 @@ def test_a_model_without_users_or_titles(changing, sample_files, as_served):
         users=Ids(pl.Series([], dtype=pl.Int64)),
         indptr=np.zeros(1, np.int64),
         **{name: getattr(fitted.data, name)[:0] for name in ("indices", "values", "times")},
-        complete=False,
     )
+    nobody = PartialInteractions(**{field.name: getattr(nobody, field.name) for field in fields(nobody)})
     model = al.Model(replace(fitted.contents, data=nobody, stats=fitted.engine.stats))
     changing.swap_to(model)
     changing.post("/v1/events", [{"user": 5001, "item": 9, "value": 5}])

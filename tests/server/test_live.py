@@ -66,6 +66,15 @@ def test_a_batch_without_times_is_in_order_like_a_history(clicks):
     assert [(item, step) for item, step, _ in live] == [("d", 0), ("b", 1), ("c", 1), ("a", 2)]
 
 
+def test_the_click_just_made_changes_the_next_list(clicks_model, server_for):
+    with server_for(al.fit(clicks_model.data, "next-item")) as server:
+        for user, items, expected in (("forwards", "ad", "e"), ("backwards", "da", "b")):
+            for item in items:
+                server.post("/v1/events", [{"user": user, "item": item}])
+            assert server.list_of(user)[0]["item"] == expected
+            assert server.post("/v1/recommendations", {"history": list(items)})[0]["item"] == expected
+
+
 def test_a_kind_weighs_the_same_live_and_after_update(clicks, clicks_model):
     events = [
         {"user": "new", "item": "a", "kind": "buy", "basket": "o1"},
