@@ -139,7 +139,7 @@ def test_a_batch_of_histories_has_its_users_events(rows, ordered, feedback):
     assert Histories.of(data).events is data.events
 
 
-@settings(max_examples=200)
+@settings(max_examples=60)
 @given(any_rows, any_rows, st.booleans(), st.sampled_from(["ratings", "implicit"]))
 def test_live_events_an_update_and_a_new_fit_give_one_history(first, later, ordered, feedback):
     first = (

@@ -135,7 +135,7 @@ def test_a_file_that_needs_what_is_not_installed_is_not_called_damaged(saved, ch
 )
 def test_a_mishap_while_saving_leaves_the_old_file(saved, mishap, code):
     before = saved.read_bytes()
-    program = f"import os, resource, sys, alsoliked as al; m = al.load(sys.argv[1]); m.stats; {mishap}"
+    program = f"import os, resource, sys, alsoliked as al; m = al.load(sys.argv[1]); m.engine.stats; {mishap}"
     program += "; m.save(sys.argv[1])"
     result = subprocess.run([sys.executable, "-c", program, saved], capture_output=True, text=True)
     assert (result.returncode, saved.read_bytes()) == (code, before)

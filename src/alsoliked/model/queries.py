@@ -40,7 +40,7 @@ class HistoryEntry(NamedTuple):
 History = Mapping[Any, Any] | Iterable[Any]
 """{item: value}, or a list of items or of `HistoryEntry`s, oldest first."""
 
-_ABSENT = (None,) * len(HistoryEntry._fields)
+_ABSENT: list[Any] = [None] * len(HistoryEntry._fields)
 _LARGEST = 1e30
 _BEFORE_ALL_TIMES = -1e300
 
@@ -200,7 +200,7 @@ def _entries(history: History) -> Iterable[Any]:
 def _checked(given: Any, data: Interactions) -> HistoryEntry:
     """An entry of a history, with its value filled in, checked and weighed."""
     fields: list[Any] = list(given) if isinstance(given, tuple | list) else [given]
-    item, value, time, kind, basket, *_ = (*fields, *_ABSENT)
+    item, value, time, kind, basket, *_ = fields + _ABSENT
     scale = data.scale
     amount = (scale.high if scale else 1.0) if value is None else _number(value, "value", item)
     if scale and not (math.isnan(amount) or scale.low - 1e-6 <= amount <= scale.high + 1e-6):
