@@ -68,7 +68,6 @@ def test_search_ignores_case_accents_and_word_order(model):
         (lambda m: m.recommend([1, 2]), "user must be one id"),
         (lambda m: m.predict(1, [1, 2]), "use predict_for"),
         (lambda m: m.similar_items(48), "unknown item 48; the closest are 47, 46"),
-        (lambda m: m.similar_items("Unseen"), "in the catalogue, but nobody"),
         (lambda m: m.similar_users(900), "unknown user 900; the closest are 89"),
         (lambda m: m.recommend(), "give a user, a history, or both"),
         (lambda m: m.recommend(1, 0), "n must be a whole number of 1 or more"),

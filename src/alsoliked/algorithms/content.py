@@ -60,7 +60,7 @@ class Content(Weighted):
         frequencies = np.bincount(table.indices, table.values**2, table.n_cols).astype(np.float32)
         vectors, regressors = np.empty((0, 0)), np.empty(0, np.int64)
         coefficients = np.empty((0, 0))
-        if factors and len(table.indices):
+        if factors and len(table.indices) and len(data):
             size = data.n_users + 4 * len(data.all_items) + 6 * min(table.n_cols, _MOST_REGRESSORS)
             require_memory(
                 4.0 * padded_width(factors) * size, f"content with {factors} factors", "ask for fewer"

@@ -1,5 +1,6 @@
 """What the commands that ask a saved model share: opening it, and saying who is asking."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -68,9 +69,18 @@ def integer_id_columns(model: "Model", *, of_users: bool = False) -> list[str]:
 
     `of_users` says that the column "neighbor" holds users.
     """
-    users, items = model.data.users, model.data.items
+    users, items = model.data.users, model.engine.names.ids
     columns = {"user": users, "item": items, "neighbor": users if of_users else items}
     return [name for name, ids in columns.items() if ids.gives_integers and not ids.are_integers]
+
+
+def item_type(model: "Model", items: Iterable[object]) -> "pl.DataType":
+    """The type of a column of these item ids. It is that of the data, unless only the catalogue has some."""
+    import numpy as np
+
+    return model.engine.names.covering(
+        np.array([model.engine.names.ids.position(item) for item in items])
+    ).values.dtype
 
 
 def _item_and_value(model: "Model", like: str) -> tuple[str, float | None]:

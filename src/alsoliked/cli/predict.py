@@ -53,7 +53,7 @@ def predict(
     if model.engine.names.has_titles:
         import polars as pl
 
-        positions = pl.Series(model.data.items.positions(frame["item"])).replace(-1, None)
+        positions = pl.Series(model.engine.names.ids.positions(frame["item"])).replace(-1, None)
         frame = frame.with_columns(model.engine.names.table["title"].gather(positions))
     output.emit(
         [frame],

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from alsoliked.cli.asking import Likes, User, history_of, integer_id_columns, open_model, user_column
+from alsoliked.cli.asking import (
+    Likes,
+    User,
+    history_of,
+    integer_id_columns,
+    item_type,
+    open_model,
+    user_column,
+)
 from alsoliked.cli.commands import misused
 from alsoliked.cli.options import Count, HistoryOptions, ListFilters, ModelFile
 from alsoliked.cli.output import Output
@@ -29,6 +37,10 @@ def recommend(
     reading: HistoryOptions,
     user: User = None,
     like: Likes = None,
+    segment: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=VALUE", help="An attribute of somebody with no history. Repeatable."),
+    ] = None,
     everyone: Annotated[bool, typer.Option("--all", help="A list for every user.")] = False,
     histories: Annotated[
         str | None,
@@ -51,18 +63,28 @@ def recommend(
         alsoliked recommend movies.model --all -n 20 -o lists.parquet
         alsoliked recommend movies.model --histories ratings.csv -o lists.csv
     """
-    askers = {"--all": everyone, "--histories": histories is not None, "": user is not None or bool(like)}
+    is_one_person = user is not None or bool(like or segment)
+    askers = {"--all": everyone, "--histories": histories is not None, "": is_one_person}
     chosen = [name for name, is_given in askers.items() if is_given]
     if not chosen:
-        misused("say for whom: --user, --like, --all or --histories")
+        misused("say for whom: --user, --like, --segment, --all or --histories")
     if len(chosen) > 1:
-        misused(f"{chosen[0]} goes without {chosen[1] or '--user and --like'}")
+        misused(f"{chosen[0]} goes without {chosen[1] or '--user, --like and --segment'}")
     if histories is None and (options := list(reading.given())):
         misused(f"{flag(options[0])} says how to read --histories; give that too, or leave it out")
     output.check(model_file, filters.files, histories)
     model = open_model(model_file, filters)
     if not everyone and histories is None:
-        show_list(model, output, user, history_of(model, user, like), n, explain, **filters.given())
+        show_list(
+            model,
+            output,
+            user,
+            history_of(model, user, like),
+            n,
+            explain,
+            segment=segment or None,
+            **filters.given(),
+        )
         return
     table = None
     if histories is not None:
@@ -78,18 +100,29 @@ def recommend(
 
 
 def show_list(
-    model: "Model", output: Output, user: str | None, history: Any, n: int, explain: bool, **filters: Any
+    model: "Model",
+    output: Output,
+    user: str | None,
+    history: Any,
+    n: int,
+    explain: bool,
+    segment: list[str] | None = None,
+    **filters: Any,
 ) -> None:
     from alsoliked.model.rows import recommendation_rows
 
-    records = model.recommend(user, n, history=history, explain=explain, **filters)
-    if history and records and records[0].source != "model":
+    records = model.recommend(user, n, history=history, segment=segment, explain=explain, **filters)
+    if history and records and records[0].source == "popular":
         log.info("The model has nothing to go on in that history, so these are the popular items.")
-    has_fallback = any(record.source != "model" for record in records)
-    frame = _frame(model, recommendation_rows(model, user, records), user_column(model, user).dtype, explain)
+    hidden = ["user"]
+    hidden += ["source"] if all(record.source == "model" for record in records) else []
+    hidden += ["popularity"] if all(record.popularity is None for record in records) else []
+    frame = _frame(
+        model, recommendation_rows(model, user, records), user_column(model, user).dtype, explain, filters
+    )
     output.emit(
         [frame],
-        hidden=["user"] if has_fallback else ["user", "source", "popularity"],
+        hidden=hidden,
         integer_ids=integer_id_columns(model),
     )
 
@@ -109,25 +142,27 @@ def _explained_for_all(
             if histories is None:
                 records = model.recommend(user, n, explain=True, **filters)
             else:
-                history = histories.part(done - 1, done)
+                history = engine.with_segments(histories.part(done - 1, done), [user])
                 records = engine.recommendations(history, engine.rank(history, n, **filters), explain=True)
             rows += recommendation_rows(model, user, records)
             reasons += 1 + sum(len(record.reasons) for record in records)
             advance(1)
             if reasons >= _REASONS_AT_ONCE or done == len(users):
-                yield _frame(model, rows, users.dtype, explain=True)
+                yield _frame(model, rows, users.dtype, True, filters)
                 rows, reasons = [], 0
 
 
-def _frame(model: "Model", rows: list["Row"], user_type: "pl.DataType", explain: bool) -> "pl.DataFrame":
+def _frame(
+    model: "Model", rows: list["Row"], user_type: "pl.DataType", explain: bool, filters: dict[str, Any]
+) -> "pl.DataFrame":
     """The rows with the column types of `recommend_all`, which an empty list has too."""
     import polars as pl
 
-    item_type = model.data.items.values.dtype
+    last_listable = model.engine.names.ids[len(model.engine.selection(**filters).widest_stats.counts) - 1]
     types: dict[str, Any] = {
         "user": user_type,
         "rank": pl.Int64,
-        "item": item_type,
+        "item": item_type(model, [last_listable]),
         "score": pl.Float64,
         "source": pl.String,
     }
@@ -144,7 +179,8 @@ def _reasons_column(model: "Model", rows: list["Row"]) -> "pl.Series":
     import polars as pl
 
     reasons = [reason for row in rows for reason in row["reasons"]]
-    id_types = {"item": model.data.items.values.dtype, "user": model.data.users.values.dtype}
+    items = {reason["id"] for reason in reasons if reason["kind"] == "item"}
+    id_types = {"item": item_type(model, items), "user": model.data.users.values.dtype}
     used = {id_types[kind] for kind in {reason["kind"] for reason in reasons} & id_types.keys()}
     types = {
         "kind": pl.String(),

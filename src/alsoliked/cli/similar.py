@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from alsoliked.cli.asking import User, integer_id_columns, open_model, user_column
+from alsoliked.cli.asking import User, integer_id_columns, item_type, open_model, user_column
 from alsoliked.cli.commands import misused
 from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
@@ -64,7 +64,7 @@ def similar(
 
 def show_similar_items(model: "Model", output: Output, item: str, n: int, **filters: Any) -> None:
     position = model.engine.names.require(item)
-    asked, title = model.data.items[position], model.engine.names.titles[position]
+    asked, title = model.engine.names.ids[position], model.engine.names.titles[position]
     frame = _frame(model, asked, model.similar_items(asked, n, **filters), of_users=False)
     heading = f"Items like {title} (item {asked})" if title else f"Items like {asked}"
     output.emit(
@@ -85,7 +85,8 @@ def _frame(model: "Model", asked: "Id", neighbors: Sequence["Neighbor"], of_user
 
     from alsoliked.model.rows import neighbor_rows
 
-    id_type = (model.data.users if of_users else model.data.items).values.dtype
+    listed = [asked, *(each.neighbor for each in neighbors)]
+    id_type = model.data.users.values.dtype if of_users else item_type(model, listed)
     types: dict[str, Any] = {
         "user" if of_users else "item": id_type,
         "rank": pl.Int64,
@@ -96,8 +97,10 @@ def _frame(model: "Model", asked: "Id", neighbors: Sequence["Neighbor"], of_user
         types["title"] = pl.String
     if any(each.overlap is not None for each in neighbors):
         types |= {"similarity": pl.Float64, "overlap": pl.Int64}
+    if any(each.because for each in neighbors):
+        types["because"] = pl.String
     if any(each.similarity not in (None, each.score) for each in neighbors):
         log.info(
             "The score is the similarity, shrunk where the overlap is small. Train with shrink=0 for none."
         )
-    return pl.DataFrame(neighbor_rows(model, asked, neighbors, of_users=of_users), types)
+    return pl.DataFrame(neighbor_rows(model, asked, neighbors, of_users=of_users), types, strict=False)

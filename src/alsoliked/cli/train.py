@@ -96,8 +96,14 @@ def update(
                 f"Not all of the new {name} have integers for ids, so that column is now text in Parquet, "
                 "workbooks and databases."
             )
+    if new.data.catalogue is not old.data.catalogue and (
+        unsold := len(new.engine.names.ids) - new.data.n_items
+    ):
+        log.info(
+            f"Nobody has had {unsold:,} of the catalogue's items; --explore, --where or --only lists them."
+        )
     if new.data.n_items > old.data.n_items:
-        log.info("New items count as seen at once; train again for the model to learn what they are like.")
+        log.info("New items count as seen at once; train again for the model to learn who likes them.")
     _announce(output)
 
 

@@ -1,6 +1,6 @@
 """What a scorer is asked about: a batch of users' histories."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -10,6 +10,7 @@ from alsoliked.data.events import Events
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ordering import event_order, steps_of
 from alsoliked.data.rows import Rows
+from alsoliked.data.user_attributes import Segment
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, entries_of
 
@@ -28,6 +29,8 @@ class Histories:
     """Gives `events` when they are first needed. None: they follow from the table and its times."""
     wider: "Histories | None" = field(default=None, repr=False, compare=False)
     """Where the histories also hold items that nobody in the data has had: all of it, over `all_items`."""
+    segments: Sequence[Segment] | None = field(default=None, repr=False, compare=False)
+    """The attributes of each history's user. They count only where the history is empty."""
 
     @classmethod
     def of(cls, data: Interactions, users: Array | None = None) -> "Histories":
@@ -61,8 +64,16 @@ class Histories:
         times, repeats = _at(self.times, entries), _at(self.repeats, entries)
         events = None if self.make_events is None else partial(self._events_between, start, stop)
         users = self.users[start:stop]
-        wider = self.wider and self.wider.part(start, stop)
-        return Histories(self.table.rows(start, stop), times, repeats, users, self.stored, events, wider)
+        wider = None if self.wider is None else self.wider.part(start, stop)
+        segments = None if self.segments is None else self.segments[start:stop]
+        table = self.table.rows(start, stop)
+        return Histories(table, times, repeats, users, self.stored, events, wider, segments)
+
+    def take(self, rows: Array) -> "Histories":
+        """Some of the histories. Their order is what their times say, and they have no `wider`."""
+        _, entries = entries_of(self.table.indptr, rows)
+        times, repeats = _at(self.times, entries), _at(self.repeats, entries)
+        return Histories(self.table.take(rows), times, repeats, self.users[rows], self.stored)
 
     def with_new_items(self) -> "Histories":
         """These histories, with any items that only the catalogue has. Most scorers cannot take those."""

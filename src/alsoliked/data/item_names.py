@@ -32,12 +32,23 @@ def _unaccented(text: str) -> str:
 class ItemNames:
     """The ids and titles of a model's items.
 
-    `lenient` is for live traffic: `find_each` then skips whatever it cannot place, and never raises.
+    Args:
+        items: Those that people have had.
+        catalogue: Gives the titles.
+        all_items: `items`, followed by those that nobody has had. By default, no others are known.
+        lenient: For live traffic: `find_each` then skips whatever it cannot place, and never raises.
     """
 
-    def __init__(self, items: Ids, catalogue: Catalogue | None, *, lenient: bool = False) -> None:
-        self.ids, self._catalogue, self._lenient = items, catalogue, lenient
+    def __init__(
+        self, items: Ids, catalogue: Catalogue | None, all_items: Ids | None = None, *, lenient: bool = False
+    ) -> None:
+        self.had, self.ids = items, items if all_items is None else all_items
+        self._catalogue, self._lenient = catalogue, lenient
         self.has_titles = bool(catalogue and catalogue.has_titles)
+
+    def covering(self, positions: Array) -> Ids:
+        """`had` if it has all of `positions`, else `ids`. Those may be text where `had` are integers."""
+        return self.had if positions.max(initial=0) < len(self.had) else self.ids
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -98,11 +109,12 @@ class ItemNames:
         return matches[0] if len(matches := self._titled(name)) == 1 else -1
 
     def _titled(self, name: object) -> list[int]:
-        """The items with this title. Among titles that differ only in letter case, the exact one wins."""
+        """The items with this title. Those that people have had win, and then those in the exact case."""
         if not self.has_titles:
             return []
         title = _folded(spell(name))
         matches = self._by_title.get(title) or self._by_title.get(_ARTICLE_FIRST.sub(r"\2, \1\3", title), [])
+        matches = [match for match in matches if match < len(self.had)] or matches
         return [match for match in matches if self.titles[match] == str(name).strip()] or matches
 
     def search(self, text: str) -> Array:
@@ -157,30 +169,17 @@ class ItemNames:
     def _searchable(self) -> list[str]:
         return list(map(_unaccented, self._shown))
 
-    @cached_property
-    def _catalogued_titles(self) -> set[str]:
-        titles = self._catalogue.table["title"].to_list() if self._catalogue and self.has_titles else []
-        return {_folded(title) for title in titles if title}
-
-    def _only_catalogued(self, name: str) -> bool:
-        catalogue = self._catalogue
-        return catalogue is not None and (
-            catalogue.ids.position(name) >= 0 or _folded(name) in self._catalogued_titles
-        )
-
     def _nearest(self, name: str, cutoff: float) -> list[str]:
         by_words = [self._shown[position] for position in self.search(name)[:3]]
         return list(dict.fromkeys(by_words or closest(name[:200], self._shown[:_COMPARED], cutoff=cutoff)))
 
     def _is_mistyped_title(self, name: str, alone: bool) -> bool:
-        if not self.has_titles or name.lstrip("-").isdigit() or self._only_catalogued(name):
+        if not self.has_titles or name.lstrip("-").isdigit():
             return False
-        return (alone and self.ids.are_integers) or bool(self._nearest(name, 0.75))
+        return (alone and self.had.are_integers) or bool(self._nearest(name, 0.75))
 
     def _not_found(self, name: object) -> NotFoundError:
         text = spell(name)
-        if self._only_catalogued(text):
-            return NotFoundError(f"item {name!r} is in the catalogue, but nobody in the model's data has it")
         if "," in text and all(self.find(part.strip()) >= 0 for part in text.split(",")):
             return NotFoundError(
                 f"unknown item {name!r}; name each item by itself, as by repeating the option"

@@ -2,6 +2,9 @@
 
 from alsoliked.data.attribute_table import AttributeTable
 
+Segment = tuple[tuple[str, str], ...]
+"""Somebody's attributes, each as a column and its value."""
+
 
 class UserAttributes(AttributeTable):
     """One row per user: `user` (the id), then text columns. It may have users with no interactions."""

@@ -63,6 +63,7 @@ def score_lists(model: Model, holdout: Holdout) -> ListScores:
     with task("Making lists", len(truth)) as advance:
         for start, stop in even_ranges(len(truth), max(1, min(8192, 1_000_000 // min(longest, n_items)))):
             histories, began = holdout.histories(holdout.user_ids[start:stop]), perf_counter()
+            histories = model.engine.with_segments(histories, holdout.user_ids[start:stop])
             # A shorter list is a prefix of a longer one, so one ranking serves every length.
             lists = model.engine.rank(histories, longest, **holdout.filters)
             seconds += perf_counter() - began

@@ -75,7 +75,7 @@ def read_histories(source: Any, like: Interactions, **options: Any) -> Interacti
             f"the model holds {like.feedback} feedback and the histories {data.feedback}; "
             f"read them with --feedback={like.feedback}"
         )
-    if len(unknown := data.items.values.filter(like.items.positions(data.items.values) < 0)):
+    if len(unknown := data.items.values.filter(like.all_items.positions(data.items.values) < 0)):
         progress.log.warning(
             f"The model lacks {len(unknown):,} of the {data.n_items:,} items in the histories, such as "
             f"{unknown[0]!r}; they are left out."

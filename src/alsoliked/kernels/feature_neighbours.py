@@ -12,7 +12,7 @@ import numpy as np
 
 from alsoliked.kernels.dense import times_dense
 from alsoliked.kernels.heap import EMPTY, pack, position_of, replace_worst, score_of
-from alsoliked.kernels.jit import Array, helper, kernel
+from alsoliked.kernels.jit import Array, float32, helper, kernel
 from alsoliked.kernels.simd import at
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.kernels.threads import even_ranges, run_with, single_threaded_blas
@@ -131,7 +131,7 @@ def _search(search: _Search, start: int, memory: _Scratch, heaps: Array) -> None
                 other, score = search.places[position_of(key)], 0.0
                 for entry in range(items.indptr[other], items.indptr[other + 1]):
                     score += at(items.values, entry) * at(memory.weights, at(items.indices, entry))
-                exact = pack(np.float32(score), position_of(key))
+                exact = pack(float32(score), position_of(key))
                 if score_of(exact) > 0 and exact > heap[0]:
                     replace_worst(heap, len(heap), exact)
         for entry in range(items.indptr[item], items.indptr[item + 1]):

@@ -22,9 +22,11 @@ class Lists(NamedTuple):
     scores: Array
     own: Array
     """How many of each row came from scores; those after them were filled in."""
+    origins: Array | None = None
+    """Where the pipeline has joined lists of several kinds: what scored each entry. See `ranking.sources`."""
 
     def filled(self) -> Array:
-        """Which entries were filled in."""
+        """Which entries were filled in, until a rule moves them."""
         places = np.arange(self.positions.shape[1])
         return (places >= self.own[:, None]) & (self.positions >= 0)
 
@@ -65,10 +67,10 @@ def sorted_lists(keys: Array) -> Lists:
 def fill(lists: Lists, top: TopKHeaps, order: Array, scores: Array) -> None:
     """Complete the short lists, in place, with the positions in `order` that pass the same filters."""
     order = tidy(order[top.allowed[order]], np.int32)
-    size = len(top.allowed)
+    size, plain = len(top.allowed), lists._replace(origins=None)
     run_with(
         lambda: np.full(size, -1, np.int64),
-        lambda start, stop, listed_by: _fill(lists, top, start, stop, order, scores, listed_by),
+        lambda start, stop, listed_by: _fill(plain, top, start, stop, order, scores, listed_by),
         even_ranges(len(lists.own), 4096),
     )
 

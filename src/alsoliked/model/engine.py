@@ -1,6 +1,6 @@
 """A model's inner side, which works on positions. `Model`, evaluation, the server and Spark build on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Unpack
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked.algorithms.baseline import Baseline
+from alsoliked.algorithms.scorers.content import ContentScorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.item_names import ItemNames
 from alsoliked.data.partial import PartialInteractions
@@ -17,16 +18,20 @@ from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import Lists, close, each_barring, new_top_k
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model import predicting, queries
+from alsoliked.model.content_model import ContentModel, learn_content
 from alsoliked.model.queries import HistoryEntry
 from alsoliked.model.reasons import fallback_reason, reasons_for
 from alsoliked.model.records import Neighbor, Reason, Recommendation, Records
 from alsoliked.model.saving import Contents
 from alsoliked.progress import task
 from alsoliked.ranking import pipeline
+from alsoliked.ranking.by_content import ContentRanker
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.pipeline import Selection
+from alsoliked.ranking.segments import Segments
+from alsoliked.ranking.sources import CONTENT, MODEL, SEGMENT, SOURCES, origins, sources
 
 _USERS_AT_ONCE = 500  # whose histories are added to: it bounds the memory, and the time between reports
 
@@ -39,12 +44,37 @@ class Engine:
         if contents.stats and isinstance(self.data, PartialInteractions):
             self.data = replace(self.data, all_counts=contents.stats.counts)
         self.scorer = contents.algorithm.scorer(contents.state, self.data)
-        self.names = ItemNames(self.data.items, self.data.catalogue, lenient=lenient)
+        self.names = ItemNames(self.data.items, self.data.catalogue, self.data.all_items, lenient=lenient)
+        self.segments, self._n_fitted = Segments(self.data), contents.n_fitted or self.data.n_items
+        self._by_content = None
+        if self.data.catalogue is not None:
+            self._by_content = ContentRanker(self.data, self._n_fitted, lambda: self.content_scorer)
+        if contents.content is not None:
+            self.content_scorer  # noqa: B018 (it checks the arrays, so that a damaged file fails to load)
         self._allowed = lru_cache(32)(Filters.allowed)
 
     @cached_property
     def stats(self) -> ItemStats:
         return self._contents.stats or ItemStats.of(self.data, self._contents.algorithm.fallback_half_life)
+
+    @cached_property
+    def all_stats(self) -> ItemStats:
+        """`stats`, followed by those of the items that nobody has had."""
+        return self.stats.widened(len(self.names.ids))
+
+    @cached_property
+    def content(self) -> ContentModel | None:
+        """The content model that comes with the algorithm. A fit leaves it until it is needed or saved."""
+        if isinstance(self.scorer, ContentScorer):
+            return None
+        return self._contents.content or learn_content(self.data, self._n_fitted)
+
+    @cached_property
+    def content_scorer(self) -> ContentScorer | None:
+        """It scores any item of `names`. None if the model has no use for one."""
+        if isinstance(self.scorer, ContentScorer):
+            return self.scorer
+        return None if self.content is None else self.content.algorithm.scorer(self.content.state, self.data)
 
     def selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """The model's filters with `filters` on top."""
@@ -56,34 +86,49 @@ class Engine:
         """The best `n` items for each history."""
         return pipeline.rank(self.scorer, histories, whole_number("n", n, 1), self.selection(**filters))
 
+    def with_segments(self, histories: Histories, users: Iterable[object]) -> Histories:
+        """`histories`, where each empty one has the attributes of its user among the ids `users`."""
+        if self.data.user_attributes is None or histories.table.lengths.all():
+            return histories
+        pairs = zip(users, histories.table.lengths.tolist(), strict=True)
+        return replace(
+            histories, segments=[() if size else self.segments.of_user(user) for user, size in pairs]
+        )
+
     def rank_among(self, history: Histories, items: Array) -> Lists:
         """One history's list of exactly these items, whatever the model's filters are."""
-        allowed = np.zeros(self.data.n_items, np.bool_)
+        allowed = np.zeros(len(self.names.covering(items)), np.bool_)
         allowed[items] = True
-        return pipeline.rank(self.scorer, history, len(items), Selection(allowed, True, self.stats))
+        return pipeline.rank(self.scorer, history, len(items), self._among(allowed, include_seen=True))
 
     def recommendations(
         self, history: Histories, lists: Lists, explain: bool = False, max_reasons: int | None = None
     ) -> Records[Recommendation]:
         """The records of one history's list."""
-        own, ids, titles = int(lists.own[0]), self.names.ids, self.names.titles
-        items, scores = lists.positions[0], lists.scores[0]
-        reasons: Iterator[tuple[Reason, ...]] = iter(())
-        if explain:
-            reasons = reasons_for(self.scorer, self.names, history, items[:own], scores[:own], max_reasons)
+        ids, titles, items, scores = self.names.ids, self.names.titles, lists.positions[0], lists.scores[0]
+        origin, source = origins(lists)[0].tolist(), sources(lists, self.data.n_items)[0].tolist()
+        reasons: dict[int, Iterator[tuple[Reason, ...]]] = {}
+        for kind in {MODEL, CONTENT} if explain else ():
+            if (is_own := (origins(lists)[0] == kind) & (items >= 0)).any():
+                scorer = self.scorer if kind == MODEL else self._by_content.explainer(self.scorer)  # type: ignore[union-attr]
+                reasons[kind] = reasons_for(
+                    scorer, self.names, history, items[is_own], scores[is_own], max_reasons
+                )
         records: Records[Recommendation] = Records()
-        for place, (item, score) in enumerate(zip(items.tolist(), scores.tolist(), strict=True)):
-            if place < own:
-                records.append(Recommendation(ids[item], score, titles[item], "model", next(reasons, ())))
-            elif item >= 0:
-                popularity = float(self.stats.popularity[item])
-                why = (fallback_reason(score, popularity),) if explain else ()
-                records.append(Recommendation(ids[item], score, titles[item], "popular", why, popularity))
+        for item, score, kind, shown in zip(items.tolist(), scores.tolist(), origin, source, strict=True):
+            if item < 0:
+                break
+            if kind in (MODEL, CONTENT):
+                why, popularity = next(reasons[kind]) if explain else (), None
+            else:
+                popularity = float(self.all_stats.popularity[item])
+                why = (fallback_reason(score, popularity, kind == SEGMENT),) if explain else ()
+            records.append(Recommendation(ids[item], score, titles[item], SOURCES[shown], why, popularity))
         return records
 
     def similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
         """The `n` nearest of each of `items`."""
-        return pipeline.similar_items(self.scorer, items, whole_number("n", n, 1), selection.allowed)
+        return pipeline.similar_items(self.scorer, items, whole_number("n", n, 1), selection)
 
     def similar_users(self, users: Array, n: int, min_ratings: int) -> Lists:
         """The `n` nearest of each of `users`, among those with `min_ratings` interactions or more."""
@@ -95,18 +140,25 @@ class Engine:
     def neighbors(self, asked: int, lists: Lists, *, of_users: bool) -> Records[Neighbor]:
         """The records of one item's or one user's neighbours."""
         found, scores = lists.positions[0, : lists.own[0]], lists.scores[0, : lists.own[0]]
-        ids = self.data.users if of_users else self.data.items
-        columns = [
-            [ids[each] for each in found.tolist()],
-            scores.tolist(),
-            [None if of_users else self.names.titles[each] for each in found.tolist()],
-        ]
-        if index := self.scorer.neighbour_index(of_users=of_users):
-            columns += [column.tolist() for column in index.before_shrinkage(asked, found, scores)]
-        return Records(Neighbor(*row) for row in zip(*columns, strict=True))
+        ids, titles = (self.data.users, None) if of_users else (self.names.ids, self.names.titles)
+        records = Records(
+            Neighbor(ids[each], score, titles[each] if titles else None)
+            for each, score in zip(found.tolist(), scores.tolist(), strict=True)
+        )
+        own = int(np.count_nonzero(origins(lists)[0, : len(found)] == MODEL))  # they come first
+        if own and (index := self.scorer.neighbour_index(of_users=of_users)):
+            plain = (column.tolist() for column in index.before_shrinkage(asked, found[:own], scores[:own]))
+            for place, (similarity, overlap) in enumerate(zip(*plain, strict=True)):
+                records[place] = records[place]._replace(similarity=similarity, overlap=overlap)
+        if own < len(found) and self.content_scorer is not None:
+            name = str(self.names.titles[asked] or ids[asked])
+            for place, phrase in enumerate(self.content_scorer.likeness(asked, found[own:]), own):
+                records[place] = records[place]._replace(because=phrase.replace("{}", name))
+        return records
 
     def ratings(self, histories: Histories, rows: Array, items: Array) -> pl.DataFrame:
         """prediction and source, for each pair of a row of `histories` and an item (-1: unknown)."""
+        items = np.where(items < self.data.n_items, items, -1)  # nobody has rated the others
         own = ratings = predicting.model_ratings(self.scorer, histories, rows, items)
         if np.isnan(own).any():
             ratings = predicting.with_baseline(own, self._baseline, histories, rows, items)
@@ -140,8 +192,20 @@ class Engine:
         return pl.concat(frames)[np.concatenate(places).argsort()]
 
     def _selection(self, filters: Filters) -> Selection:
-        allowed = self._allowed(filters, self.names, self.stats)
-        return Selection(allowed, filters.include_seen, self.stats, filters.no_fallback)
+        allowed, n_items = self._allowed(filters, self.names, self.all_stats), self.data.n_items
+        options = {"include_seen": filters.include_seen, "no_fallback": filters.no_fallback}
+        has_new = bool(allowed[n_items:].any()) if filters.ask_for_new_items or filters.explore else False
+        selection = self._among(
+            allowed if has_new and filters.ask_for_new_items else allowed[:n_items], **options
+        )
+        if not (has_new and filters.explore):
+            return selection
+        new_items = self._among(allowed & (np.arange(len(allowed)) >= n_items), **options)
+        return selection._replace(explored=(filters.explore, new_items))
+
+    def _among(self, allowed: Array, *, include_seen: bool, no_fallback: bool = False) -> Selection:
+        stats = self.stats if len(allowed) == self.data.n_items else self.all_stats
+        return Selection(allowed, include_seen, stats, no_fallback, self._by_content, self.segments)
 
     @cached_property
     def _default_selection(self) -> Selection:

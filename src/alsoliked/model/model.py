@@ -4,6 +4,7 @@ import os
 import pathlib
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any, Unpack, overload
 
@@ -34,7 +35,9 @@ from alsoliked.progress import log, task
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import one_or_many
 from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
-from alsoliked.ranking.pipeline import fallback_scores, rank
+from alsoliked.ranking.pipeline import rank
+from alsoliked.ranking.segments import Attributes
+from alsoliked.ranking.sources import SOURCES, fallback_scores, sources
 
 Path = str | os.PathLike[str]
 
@@ -52,6 +55,7 @@ class Model:
         n: int = 10,
         *,
         history: History | None = None,
+        segment: Attributes | None = None,
         explain: bool = False,
         max_reasons: int | None = None,
         **filters: Unpack[FilterKeywords],
@@ -59,16 +63,17 @@ class Model:
         """The best items for a user, for a history, or for a user with that history added.
 
         Args:
-            user: A user's id. An unknown user gets the popular items.
+            user: A user's id. One with no history gets the popular items: of their segment, if that is known.
             n: The length of the list.
             history: `{item: value}`, or a list of items, of `(item, value)` or of `(item, value, time)`.
+            segment: The attributes of somebody with no history, such as `{"country": "France"}`.
             explain: Give each record its `reasons`.
             max_reasons: Name at most this many history items, and add up the others as one reason.
             **filters: See `FilterKeywords`.
         """
         if max_reasons is not None:
             whole_number("max_reasons", max_reasons, 0)
-        asked = self._history_of(user, history)
+        asked = self._history_of(user, history, segment=segment)
         return self.engine.recommendations(asked, self.engine.rank(asked, n, **filters), explain, max_reasons)
 
     @overload
@@ -159,8 +164,8 @@ class Model:
                 if batch is None
                 else batch.part(start, stop)
             )
-            lists = rank(engine.scorer, part, n, selection)
-            yield recommendation_frame(asked[start:stop], lists, engine.names, engine.stats)
+            lists = rank(engine.scorer, engine.with_segments(part, asked[start:stop]), n, selection)
+            yield recommendation_frame(asked[start:stop], lists, engine.names, selection.widest_stats)
 
     def score(
         self, user: object = None, items: Iterable[object] = (), *, history: History | None = None
@@ -179,13 +184,13 @@ class Model:
         positions = engine.names.find_each(items, "scored last")
         lists = engine.rank_among(self._history_of(user, history), positions[positions >= 0])
         listed = lists.positions[0][lists.positions[0] >= 0]
-        place_of = np.full(self.data.n_items + 1, -1)  # the extra place is that of every unknown item
+        place_of = np.full(len(engine.names.ids) + 1, -1)  # the extra place is that of every unknown item
         place_of[listed] = np.arange(len(listed))
         places = place_of[positions]
         scores = np.append(lists.scores[0], fallback_scores(engine.scorer, np.zeros(1)))[places]
-        sources = np.select([places < 0, places < lists.own[0]], ["unknown", "model"], "popular")
-        item = predicting.as_listed("item", items, positions, self.data.items)
-        source = pl.Series(sources.tolist(), dtype=pl.String)
+        named = [*(SOURCES[each] for each in sources(lists, self.data.n_items)[0].tolist()), "unknown"]
+        item = predicting.as_listed("item", items, positions, engine.names.covering(positions))
+        source = pl.Series([named[place] for place in places.tolist()], dtype=pl.String)
         return pl.DataFrame({"item": item, "score": scores.astype(np.float64), "source": source})
 
     def explain(
@@ -265,10 +270,12 @@ class Model:
             n: The most to list for each item.
             **filters: See `FilterKeywords`.
         """
-        selection = self.engine.selection(**filters)
-        for start, stop in self._batches(self.data.n_items, n, "Comparing items", most=2048):
+        selection, names = self.engine.selection(**filters), self.engine.names
+        for start, stop in self._batches(len(names.ids), n, "Comparing items", most=2048):
             lists = self.engine.similar_items(np.arange(start, stop), n, selection)
-            yield neighbour_frame(self.data.items.values[start:stop].rename("item"), lists, self.engine.names)
+            yield neighbour_frame(
+                names.ids.values[start:stop].rename("item"), lists, names, len(selection.allowed)
+            )
 
     def predict(self, user: object = None, item: object = None, *, history: History | None = None) -> float:
         """The rating that a user would give an item.
@@ -299,7 +306,8 @@ class Model:
         positions = self.engine.names.find_each(items, "predicted by the baseline")
         asked = self._history_of(user, history, "the prediction is the item's baseline")
         answers = self.engine.ratings(asked, np.zeros(len(items), np.int64), positions)
-        return answers.insert_column(0, predicting.as_listed("item", items, positions, self.data.items))
+        ids = self.engine.names.covering(positions)
+        return answers.insert_column(0, predicting.as_listed("item", items, positions, ids))
 
     @needs_polars_threads
     def predict_many(self, pairs: Any, **options: Any) -> pl.DataFrame:
@@ -322,7 +330,7 @@ class Model:
         answers = self.engine.ratings_of_users(distinct_users, rows, items)
         ids = (
             predicting.as_answered(asked["user"], users, self.data.users),
-            predicting.as_answered(asked["item"], items, self.data.items),
+            predicting.as_answered(asked["item"], items, self.engine.names.covering(items)),
         )
         return pl.DataFrame(ids).hstack(answers)
 
@@ -348,7 +356,7 @@ class Model:
         """
         from alsoliked.io import read_update
 
-        return Model(updated(self.contents, read_update(new_data, self.data, **options)))
+        return Model(updated(self._with_content(), read_update(new_data, self.data, **options)))
 
     @needs_polars_threads
     def forget(self, users: object, *, events: Path | None = None) -> "Model":
@@ -373,7 +381,7 @@ class Model:
         Args:
             path: The file to write or replace.
         """
-        saving.save(path, self.contents, self.engine.stats)
+        saving.save(path, self._with_content(), self.engine.stats)
         if self.data.ledger.erasures and previous_model(path).exists():
             _erase_from(previous_model(path), self.data.ledger)
 
@@ -397,17 +405,29 @@ class Model:
             for loss in array
         ]
 
+    def _with_content(self) -> Contents:
+        return replace(self.contents, content=self.engine.content)
+
     def _history_of(
-        self, user: object, history: History | None, outcome: str = "these are the popular items"
+        self,
+        user: object,
+        history: History | None,
+        outcome: str = "these are the popular items",
+        segment: Attributes | None = None,
     ) -> Histories:
-        if user is None and history is None:
+        if user is None and history is None and segment is None:
             raise AlsoLikedError("give a user, a history, or both")
         if isinstance(user, list | tuple | set | dict):
             raise AlsoLikedError("user must be one id; give items as history=, or users to recommend_all")
         position = -1 if user is None else self.data.users.position(user)
-        if position < 0 and history is None:
-            log.warning(f"User {user!r} is unknown to the model, so {outcome}.")
-        return queries.of_question(self.data, self.engine.names, position, history)
+        asked = queries.of_question(self.data, self.engine.names, position, history)
+        if segment is not None:
+            return replace(asked, segments=[self.engine.segments.named(segment)])
+        if position < 0 and user is not None:
+            asked = self.engine.with_segments(asked, [user])
+            if history is None and not any(asked.segments or ()):
+                log.warning(f"User {user!r} is unknown to the model, so {outcome}.")
+        return asked
 
     def _factor_frame(self, name: str, ids: Ids, vectors: Array | None) -> pl.DataFrame:
         if vectors is None:
@@ -416,7 +436,7 @@ class Model:
         return pl.DataFrame({name: ids.values[: len(vectors)]} | factors)
 
     def _batches(self, rows: int, n: int, label: str, most: int = 16_384) -> Iterator[tuple[int, int]]:
-        size = max(1, min(most, 1_000_000 // min(whole_number("n", n, 1), self.data.n_items)))
+        size = max(1, min(most, 1_000_000 // min(whole_number("n", n, 1), len(self.engine.names.ids))))
         with task(label, rows) as advance:
             for start, stop in even_ranges(rows, size) or [(0, 0)]:
                 yield start, stop

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +73,12 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
     entries = [entry for entry, item in zip(entries, items.tolist(), strict=True) if item >= 0]
     if not entries:
         return of_users(data, users)
-    return _with_entries(data, users, np.zeros(len(entries), np.int32), entries, items[items >= 0])
+    owners, items = np.zeros(len(entries), np.int32), items[items >= 0]
+    if (is_had := items < data.n_items).all():
+        return _with_entries(data, users, owners, entries, items)
+    had = list(compress(entries, is_had))
+    narrow = _with_entries(data, users, owners[is_had], had, items[is_had]) if had else of_users(data, users)
+    return replace(narrow, wider=_with_entries(data, users, owners, entries, items, len(names.ids)))
 
 
 def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[HistoryEntry]]) -> Histories:
@@ -81,8 +87,9 @@ def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[Hist
     Args:
         data: The model's data.
         users: Positions in `data`, or -1 for somebody new.
-        added: What to add for each user. Every item must be an id that `data` has.
+        added: What to add for each user. Items are ids, and those that nobody in `data` has had are left out.
     """
+    added = [[entry for entry in own if data.items.position(entry.item) >= 0] for own in added]
     if not (entries := [_checked(entry, data) for own in added for entry in own]):
         return of_users(data, users)
     owners = np.arange(len(users), dtype=np.int32).repeat([len(own) for own in added])
@@ -91,9 +98,18 @@ def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[Hist
 
 
 def _with_entries(
-    data: Interactions, users: Array, owners: Array, entries: list[HistoryEntry], items: Array
+    data: Interactions,
+    users: Array,
+    owners: Array,
+    entries: list[HistoryEntry],
+    items: Array,
+    width: int | None = None,
 ) -> Histories:
-    """The histories of `users`, with each of `entries` added to the one that `owners` gives for it."""
+    """The histories of `users`, with each of `entries` added to the one that `owners` gives for it.
+
+    `width` is the number of items, where they go on past `data.items`.
+    """
+    width = width or data.n_items
     rows = _added_rows(data, owners, entries, items)
     if users.max() >= 0:
         stored = data.rows(users)
@@ -109,10 +125,10 @@ def _with_entries(
     if data.feedback == "implicit" and data.clock.newest is not None:
         # Or buying something again would leave it as old as it was.
         dated = replace(rows, times=np.where(is_untimed, data.clock.newest, rows.times))
-    by_pair = np.argsort(rows.users * np.int64(data.n_items) + rows.items, kind="stable")
+    by_pair = np.argsort(rows.users * np.int64(width) + rows.items, kind="stable")
     pairs, _ = combine_repeats(dated.take(by_pair), data.feedback)
     indptr = pairs.users.searchsorted(np.arange(len(users) + 1, dtype=np.int32))
-    table = Sparse.of(indptr, pairs.items, pairs.values, data.n_items)
+    table = Sparse.of(indptr, pairs.items, pairs.values, width)
     events = partial(_events, data, dated, is_untimed, pairs, len(users))
     return Histories(table, pairs.times, pairs.repeats, users, stored=False, make_events=events)
 
@@ -124,6 +140,13 @@ def of_table(data: Interactions, other: Interactions) -> Histories:
         data: The model's data. Items that it lacks are left out.
         other: The histories, with the same kind of feedback.
     """
+    histories = _renumbered(data, other)
+    if data.all_items.positions(other.items.values).max(initial=0) < data.n_items:
+        return histories
+    return replace(histories, wider=_renumbered(replace(data, items=data.all_items), other))
+
+
+def _renumbered(data: Interactions, other: Interactions) -> Histories:
     table, rows = other.event_table(), other.rows()
     rows.items = data.items.positions(table.items.values)[rows.items]
     kinds = no_ids() if data.log is None else data.log.kinds

@@ -22,8 +22,10 @@ _NEGLIGIBLE = 1e-5  # a remainder below this share of the score is rounding
 _new_reason = partial(tuple.__new__, Reason)
 
 
-def fallback_reason(score: float, popularity: float) -> Reason:
+def fallback_reason(score: float, popularity: float, in_segment: bool) -> Reason:
     """The one reason of an entry that the fallback added."""
+    if in_segment:
+        return Reason("other", None, "segment", popularity, score, "popular with similar people")
     return Reason("other", None, "popularity", popularity, score)
 
 
@@ -82,7 +84,7 @@ def _from_items(
 ) -> Iterator[list[Reason]]:
     sources = part.sources.tolist()
     ids, titles = [names.ids[each] for each in sources], [names.titles[each] for each in sources]
-    values = _as_given(dense_columns(history.table, part.sources, np.nan))[:, 0]
+    values = _as_given(dense_columns(history.with_new_items().table, part.sources, np.nan))[:, 0]
     phrases = _phrases(part, [title or name for title, name in zip(titles, ids, strict=True)])
     labels = np.array([ids, titles, values, phrases], object)
     for amounts in part.amounts:

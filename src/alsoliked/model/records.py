@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import polars as pl
 
 from alsoliked.data.ids import Id
+from alsoliked.ranking.sources import Source
 
 
 class Reason(NamedTuple):
@@ -46,8 +47,9 @@ class Recommendation(NamedTuple):
     """Higher is better. Every fallback entry scores below every entry that the model chose."""
     title: str | None
     """From the catalogue."""
-    source: Literal["model", "popular"]
-    """Whether the model chose it, or the fallback added it."""
+    source: Source
+    """Chosen by the `model`, `new` (nobody has had it), ranked by `content` alone, or added by the fallback
+    as `popular` with everyone or with the user's `segment`."""
     reasons: tuple[Reason, ...] = ()
     """Given under `explain=True`; the largest first."""
     popularity: float | None = None
@@ -67,6 +69,8 @@ class Neighbor(NamedTuple):
     """Under `item-knn` and `user-knn`, the plain similarity, before shrinkage made it the score."""
     overlap: int | None = None
     """Under those two, the number of users or items that the pair shares."""
+    because: str | None = None
+    """For a neighbour that was found by content: what the two items have in common."""
 
     @property
     def item(self) -> Id:
@@ -78,7 +82,7 @@ class Neighbor(NamedTuple):
 
     @property
     def source(self) -> str:
-        return "model"
+        return "model" if self.because is None else "content"
 
 
 Record = TypeVar("Record", Recommendation, Neighbor, Reason)
@@ -130,7 +134,7 @@ class Explanation:
     item: Id
     score: float
     title: str | None
-    source: Literal["model", "popular"]
+    source: Source
     reasons: Records[Reason]
     """The largest first. The other attributes are those of `Recommendation`."""
 

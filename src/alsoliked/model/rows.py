@@ -43,14 +43,19 @@ def recommendation_rows(model: "Model", user: object, records: Sequence[Recommen
 
 
 def neighbor_rows(model: "Model", asked: Id, records: Sequence[Neighbor], *, of_users: bool) -> list[Row]:
-    """item or user, rank, neighbor, score, title (with a catalogue), and a kNN's similarity and overlap."""
+    """item or user, rank, neighbor, score, title (with a catalogue), and a kNN's similarity and overlap.
+
+    A neighbour that was found by content has `because`.
+    """
     rows = []
-    for rank, (neighbor, score, title, similarity, overlap) in enumerate(records, 1):
+    for rank, (neighbor, score, title, similarity, overlap, common) in enumerate(records, 1):
         row: Row = {"user" if of_users else "item": asked, "rank": rank, "neighbor": neighbor, "score": score}
         if model.engine.names.has_titles and not of_users:
             row["title"] = title
         if overlap is not None:
             row |= {"similarity": similarity, "overlap": overlap}
+        if common is not None:
+            row["because"] = common
         rows.append(row)
     return rows
 

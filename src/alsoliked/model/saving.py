@@ -13,11 +13,13 @@ from alsoliked import __version__
 from alsoliked.algorithms.algorithm import Algorithm, check_state
 from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.composite import as_algorithm
+from alsoliked.algorithms.content import Content
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.interactions import Interactions
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.sparse import tidy
 from alsoliked.model import container
+from alsoliked.model.content_model import ContentModel
 from alsoliked.model.data_sections import data_from, data_sections
 from alsoliked.model.migration import from_format_1
 from alsoliked.model.sections import pack, unpack
@@ -41,12 +43,16 @@ class Contents:
     """None: to be counted from the data."""
     baseline: Baseline | None = None
     """None: to be fitted on the data."""
+    content: ContentModel | None = None
+    """None: to be learnt from the data, if it is ever needed."""
+    n_fitted: int | None = None
+    """How many items the fit saw. None: all that the data has."""
 
 
 @needs_polars_threads
 def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> None:
     """Write `contents`, with the `stats` of its items, to the file `path`."""
-    baseline = contents.baseline
+    baseline, content = contents.baseline, contents.content
     sections: dict[str, Any] = {
         "model": {
             "written_by": __version__,
@@ -55,10 +61,12 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
             "filters": contents.filters.to_json(),
             "notes": contents.notes,
             "complete": contents.data.complete,
+            "n_fitted": contents.n_fitted,
         },
         "state": {name: np.asarray(array) for name, array in contents.state.items()},
         "stats": {name: getattr(stats, name) for name in ("counts", "popularity", "last_seen")},
         "baseline": baseline and {name: getattr(baseline, name) for name in ("expected", "damping", "mean")},
+        "content": content and {"algorithm": content.algorithm.to_config(), **content.state},
     }
     container.write(
         path, *pack(sections | data_sections(contents.data)), contents.data.provenance.permissions
@@ -70,7 +78,7 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
     """Read the model file `path`, of any format so far. With `memory_map`, its arrays stay in the file."""
     header, arrays = container.read(path, memory_map)
     sections = from_format_1(header, arrays) if header["format"] == 1 else unpack(header, arrays)
-    model, baseline = sections["model"], sections["baseline"]
+    model, baseline, content = sections["model"], sections["baseline"], sections["content"]
     algorithm = as_algorithm(model["algorithm"])
     data = data_from(sections, complete=model["complete"])
     data = replace(data, provenance=replace(data.provenance, permissions=Permissions.of(path)))
@@ -84,4 +92,6 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
         model["notes"],
         stats,
         Baseline(tidy(baseline.pop("expected"), np.float64), **baseline) if baseline else None,
+        ContentModel(Content.from_config(content.pop("algorithm")), content) if content else None,
+        model.get("n_fitted"),
     )

@@ -11,6 +11,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.merging import merge
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.model.content_model import updated_content
 from alsoliked.model.forgetting import with_erasures
 from alsoliked.model.saving import Contents
 
@@ -25,12 +26,23 @@ def updated(contents: Contents, new: Interactions) -> Contents:
         data = replace(data, fixed_clock=old.clock)
     elif not old.complete:
         data = replace(data, fixed_clock=old.clock.merged(Clock.of(_new_times(old, data))))
+    state, n_fitted = contents.state, contents.n_fitted or old.n_items
     with single_threaded_blas():
-        state = contents.state | algorithm.scorer(contents.state, data).update_users(changed)
+        if data.catalogue is not old.catalogue:
+            state = algorithm.with_catalogue(state, old, data)
+        state = state | algorithm.scorer(state, data).update_users(changed)
+    content = updated_content(contents.content, old, data, n_fitted)
     stats = None
     if contents.stats and not old.complete:
         stats = contents.stats.moved(old, data, algorithm.fallback_half_life)
-    return replace(contents, state=state, data=data, stats=stats)
+    return replace(
+        contents,
+        state=state,
+        data=data,
+        stats=stats,
+        content=content,
+        n_fitted=n_fitted if n_fitted < data.n_items else None,
+    )
 
 
 def merged_data(old: Interactions, new: Interactions) -> Interactions:

@@ -42,6 +42,10 @@ class FilterKeywords(TypedDict, total=False):
         Conditions | None,
         FilterOption("conditions", "Only items with this in the catalogue, such as genres=Comedy."),
     ]
+    explore: Annotated[
+        int | None,
+        FilterOption("count", "Give this many places to items that nobody has had.", for_neighbours=False),
+    ]
     no_fallback: Annotated[
         bool | None,
         FilterOption("flag", "Do not fill a short list with popular items.", for_neighbours=False),

@@ -29,6 +29,7 @@ class Filters:
     only: tuple[str, ...] | None = None
     active_within: str | None = None
     where: tuple[Condition, ...] = ()
+    explore: int = 0
     no_fallback: bool = False
 
     def changed(self, options: Mapping[str, Any]) -> "Filters":
@@ -59,7 +60,12 @@ class Filters:
 
     def allowed(self, names: ItemNames, stats: ItemStats) -> Array:
         """Whether each item passes. Seen items differ by user, and are barred when a list is made."""
-        return self.named(names) & self.counted(stats)
+        return self.named(names) & self.counted(stats.widened(len(names.ids)))
+
+    @property
+    def ask_for_new_items(self) -> bool:
+        """Whether items that nobody has had may be listed. Otherwise they might well be discontinued ones."""
+        return self.only is not None or bool(self.where)
 
     def named(self, names: ItemNames) -> Array:
         """Whether each item passes the filters on ids and on the catalogue."""

@@ -43,6 +43,15 @@ class ItemStats:
         last_seen[:known] = np.fmax(last_seen[:known], self.last_seen)
         return ItemStats(counts, liked, last_seen, new.clock)
 
+    def widened(self, n_items: int) -> "ItemStats":
+        """For `n_items` items, of which nobody has had those that follow the present ones."""
+        if not (more := n_items - len(self.counts)):
+            return self
+        last_seen = np.pad(self.last_seen, (0, more), constant_values=np.nan)
+        return ItemStats(
+            np.pad(self.counts, (0, more)), np.pad(self.popularity, (0, more)), last_seen, self.clock
+        )
+
     @cached_property
     def ages(self) -> Array:
         """The age of each item's latest interaction in seconds, or NaN."""

@@ -37,7 +37,7 @@ class LiveUser(NamedTuple):
     """A user as they are now. Ask the model with `id` as the user and `events` as the history."""
 
     id: str | None
-    """None where the model holds no history of them, or one that has been erased since."""
+    """None where the model holds no history or attributes of them, or they have been erased since."""
     position: int
     """In the model's data, or -1 likewise."""
     events: list[HistoryEntry]
@@ -106,16 +106,19 @@ class LoadedModel:
 
     def item_id(self, text: str) -> Id:
         """An item's id, given as `text`, in the type that the model gives them."""
-        return echoed_id(self.model.data.items, text)
+        return echoed_id(self.model.data.all_items, text)
 
     def _live(self, user: str, position: int, events: Iterable[Event]) -> LiveUser:
-        items = self.model.data.items
+        items = self.model.data.all_items
         history = [
             HistoryEntry(e.item, math.nan if e.value is None else e.value, e.time, e.kind, e.basket)
             for e in events
             if items.position(e.item) >= 0  # or a new item's id might be taken for a title
         ]
-        return LiveUser(user if position >= 0 else None, position, history)
+        is_known = position >= 0 or (
+            self.model.engine.segments.of_user(user) and not self.pending.is_erased(user)
+        )
+        return LiveUser(user if is_known else None, position, history)
 
 
 class ReplyCache:

@@ -167,6 +167,9 @@ class ItemFilters(_with_filters("ItemFilters", Options, Ids, of_neighbours=True)
 
 
 class ListOptions(_with_filters("ListOptions", Options, Ids)):  # type: ignore[misc]
+    segment: Conditions | None = Field(
+        default=None, description="Attributes of somebody with no history, such as country=France."
+    )
     explain: bool = Field(
         default=False, description=f"Add `reasons` to each entry; n may be up to {MAX_EXPLAINED}."
     )

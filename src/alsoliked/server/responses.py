@@ -5,6 +5,7 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before Python 3.12
 
 from alsoliked.data.ids import Id
+from alsoliked.ranking.sources import Source
 
 
 class Problem(TypedDict):
@@ -29,7 +30,7 @@ class Recommendation(TypedDict):
     rank: int
     item: Id
     score: float
-    source: Literal["model", "popular"]
+    source: Source
     title: NotRequired[str | None]
     popularity: float | None
     because: NotRequired[str]
@@ -44,6 +45,7 @@ class SimilarItem(TypedDict):
     similarity: NotRequired[float]
     overlap: NotRequired[int]
     title: NotRequired[str | None]
+    because: NotRequired[str]
 
 
 class SimilarUser(TypedDict):
@@ -68,7 +70,7 @@ class Explanation(TypedDict):
     user: Id
     item: Id
     score: float
-    source: Literal["model", "popular"]
+    source: Source
     title: NotRequired[str | None]
     reasons: list[Reason]
 

@@ -76,9 +76,12 @@ class Request:
         engine = self.model.value.engine
         for start, stop in self._batches(len(items)):
             scorer = engine.scorer if found is None else _Neighbours(engine.data, found.rows(start, stop))
-            lists = similar_items(scorer, items[start:stop], self.n, self.selection.allowed)
+            lists = similar_items(scorer, items[start:stop], self.n, self.selection)
             yield neighbour_frame(
-                engine.names.ids.take(items[start:stop]).rename("item"), lists, engine.names
+                engine.names.had.take(items[start:stop]).rename("item"),
+                lists,
+                engine.names,
+                engine.data.n_items,
             )
 
     def _batches(self, rows: int) -> list[tuple[int, int]]:
@@ -94,7 +97,7 @@ def list_columns(user_type: Any, model: Model, filters: Mapping[str, Any]) -> Co
 def neighbour_columns(model: Model) -> Columns:
     """The columns of the neighbours of `model`'s items."""
     names = model.engine.names
-    item_type = names.ids.values.dtype.base_type()
+    item_type = names.had.values.dtype.base_type()
     columns = {"item": item_type, "rank": pl.Int64, "neighbor": item_type, "score": pl.Float64}
     return columns | ({"title": pl.String} if names.has_titles else {})
 

@@ -15,8 +15,9 @@ from alsoliked.io import ReadOptions, read_pairs
 from alsoliked.io.notices import warn_of_dropped
 from alsoliked.model.model import Model
 from alsoliked.model.predicting import require_predictor
-from alsoliked.progress import task
+from alsoliked.progress import log, task
 from alsoliked.ranking.filter_options import FilterKeywords
+from alsoliked.ranking.pipeline import Selection
 from alsoliked.spark import lists
 from alsoliked.spark.cluster import Cluster, written_parts
 from alsoliked.spark.dataframes import frame_of_rows
@@ -72,6 +73,8 @@ class SparkModel:
         with one_line_errors():
             model, request = self.items, self._request(n, filters)
             items = np.arange(model.data.n_items) if item is None else [model.engine.names.require(item)]
+            if max(items) >= model.data.n_items:
+                raise AlsoLikedError(f"nobody has had {item!r}; export the model to ask for its neighbours")
             found = lists.neighbours(model, self.dataset, request, np.asarray(items))
             return frame_of_rows(self.dataset.cluster.spark, found, lists.neighbour_columns(model))
 
@@ -150,7 +153,13 @@ class SparkModel:
         return self.dataset.cluster.broadcast(BroadcastModel(self._with_baseline.contents))
 
     def _request(self, n: int, filters: FilterKeywords) -> Request:
-        selection = self.items.engine.selection(**filters)
+        engine = self.items.engine
+        asked = engine.selection(**filters)
+        if len(asked.widest_stats.counts) > engine.data.n_items:
+            log.warning("Lists on Spark leave out the items that nobody has had; an exported model has them.")
+        selection = Selection(
+            asked.allowed[: engine.data.n_items], asked.include_seen, engine.stats, asked.no_fallback
+        )
         return Request(self._broadcast, whole_number("n", n, 1), selection)
 
 

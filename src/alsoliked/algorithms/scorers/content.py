@@ -86,6 +86,11 @@ class ContentScorer(Scorer):
         """Offer the cosines of the items' features."""
         offer_product(top, self.features.combined.take(items), self._postings(len(top.allowed)))
 
+    def have_neighbours(self, items: Array) -> Array:
+        """Whether each of `items` shares a feature with another item."""
+        table = self.features.combined.take(items)
+        return table.row_sums(self._postings_of_all.lengths[table.indices] > 1) > 0
+
     def likeness(self, item: int, others: Array) -> list[str]:
         """What each of `others` has in common with `item`, as phrases in which `{}` stands for `item`."""
         columns = self._closest_columns(others, np.array([item]), least=0.0)[:, 0]
@@ -135,7 +140,8 @@ class ContentScorer(Scorer):
         """For each pair, the column that adds most to its cosine; -1 where none adds more than `least`."""
         table, columns = self.features.combined.take(items), self.features.column_numbers
         by_feature = self.features.combined.take(others).transposed()
-        closest, most = np.full((len(items), len(others)), -1), least
+        closest = np.full((len(items), len(others)), -1)
+        most = np.full(closest.shape, least)
         for column in range(len(self.features.encoders)):
             cosines = dense_product(table.where(columns[table.indices] == column), by_feature)
             closest[cosines > most] = column
@@ -164,7 +170,7 @@ class ContentScorer(Scorer):
     def _feature_weights(self) -> Array:
         frequencies = self._state["frequencies"]
         frequencies = np.pad(frequencies, (0, self.features.combined.n_cols - len(frequencies)))
-        return (self._overlap * (frequencies + 2) ** -0.75).astype(np.float32)
+        return (self._overlap * (frequencies + 2) ** -0.75).astype(np.float32)  # type: ignore[no-any-return]
 
     @cached_property
     def _coefficients(self) -> Array:

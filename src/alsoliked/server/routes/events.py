@@ -26,7 +26,7 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
             raise AlsoLikedError(f"body[{place}].{error.template}; nothing was stored") from None
     stored = context.current.events.add(events, data.feedback, data.scale)
     context.current.metrics.events_stored.inc(stored)
-    new_items = [item for item in dict.fromkeys(e.item for e in events) if data.items.position(item) < 0]
+    new_items = [item for item in dict.fromkeys(e.item for e in events) if data.all_items.position(item) < 0]
     return Receipt(
         stored=stored,
         duplicates=len(events) - stored,

@@ -16,7 +16,7 @@ from alsoliked.server.routing import Context, route
 def similar_items(context: Context, id: ItemInPath, options: ItemFilters) -> list[SimilarItem]:
     """The items most like this one."""
     model = context.model
-    asked = model.data.items[model.engine.names.require(id)]
+    asked = model.data.all_items[model.engine.names.require(id)]
     found = model.similar_items(asked, options.n, **options.filters())
     return cast(list[SimilarItem], neighbor_rows(model, asked, found, of_users=False))
 
@@ -26,7 +26,9 @@ def search_items(context: Context, options: Search) -> list[Item]:
     """Items whose title holds every word of `q`, with their catalogue columns."""
     model = context.model
     if options.id is not None:
-        positions = np.array([at for at in map(model.data.items.position, options.id) if at >= 0], np.int64)
+        positions = np.array(
+            [at for at in map(model.data.all_items.position, options.id) if at >= 0], np.int64
+        )
     elif options.q.strip():
         positions = model.engine.names.search(options.q)[: options.n]
     else:
@@ -37,7 +39,7 @@ def search_items(context: Context, options: Search) -> list[Item]:
             column: cell for column, cell in row.items() if cell and column not in ("item", "title")
         }
         item = Item(
-            item=names.ids[at], interactions=int(model.engine.stats.counts[at]), attributes=attributes
+            item=names.ids[at], interactions=int(model.engine.all_stats.counts[at]), attributes=attributes
         )
         if names.has_titles:
             item["title"] = row["title"]

@@ -80,6 +80,7 @@ def _list(
         user.id,
         options.n,
         history=user.events + entries,
+        segment=options.segment,
         explain=options.explain,
         max_reasons=MAX_REASONS if options.explain else None,
         **filters,

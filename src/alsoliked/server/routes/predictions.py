@@ -28,7 +28,7 @@ def predict(context: Context, body: Pairs) -> list[Prediction]:
     return [
         Prediction(
             user=user_ids[row_of[pair.user]],
-            item=model.data.items[item] if item >= 0 else loaded.item_id(pair.item),
+            item=model.data.all_items[item] if item >= 0 else loaded.item_id(pair.item),
             prediction=prediction,
             source=source,
         )

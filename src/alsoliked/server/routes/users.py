@@ -18,7 +18,7 @@ from alsoliked.server.routing import Context, route
 def similar_users(context: Context, id: UserInPath, options: UserFilters) -> list[SimilarUser]:
     """The users most like this one, by what the model has learnt."""
     loaded = context.loaded
-    if loaded.live_user(id, events=[]).id is None:  # the model's own error would name other users
+    if loaded.live_user(id, events=[]).position < 0:  # the model's own error would name other users
         raise NotFoundError(f"unknown user {id!r}; users have neighbours once a model has learnt them")
     nearest = partial(context.model.similar_users, id, min_ratings=options.min_ratings)
     found = loaded.without_erased(nearest, lambda row: row.neighbor, options.n)
@@ -29,14 +29,14 @@ def similar_users(context: Context, id: UserInPath, options: UserFilters) -> lis
 def history(context: Context, id: UserInPath, options: Options) -> UserHistory:
     """What a user's list is made from, the latest first."""
     model, user = context.model, context.loaded.live_user(id)
-    merged = queries.of_question(model.data, model.engine.names, user.position, user.events)
+    merged = queries.of_question(model.data, model.engine.names, user.position, user.events).with_new_items()
     positions, values = merged.table.indices, merged.table.values
     times = np.full(len(values), np.nan) if merged.times is None else merged.times
-    is_live = np.isin(positions, [model.data.items.position(event.item) for event in user.events])
+    is_live = np.isin(positions, [model.data.all_items.position(event.item) for event in user.events])
     latest = []
     for at in np.lexsort((-values, -times, ~is_live))[: options.n]:
         entry = Interaction(
-            item=model.data.items[positions[at]],
+            item=model.data.all_items[positions[at]],
             value=None if np.isnan(values[at]) else float(str(values[at])),  # 0.1, not 0.10000000149
             time=None if np.isnan(times[at]) else float(times[at]),
             live=bool(is_live[at]),

@@ -15,7 +15,7 @@ export function discoverView(card) {
       const history = picks.all().map(({ item, value }) => ({ item, value }));
       const body = { history, n: 10, explain: true, ...filters.values() };
       const entries = await ask("recommendations", { body, signal });
-      const isPersonal = entries.some((entry) => entry.source === "model");
+      const isPersonal = entries.some((entry) => entry.source !== "popular");
       fill(heading, isPersonal || !entries.length ? "Recommended for you" : "Popular with everyone");
       const hint = history.length > 0 && entries.length > 0 && !isPersonal;
       return [

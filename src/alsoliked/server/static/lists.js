@@ -37,6 +37,11 @@ export const score = (value, best, label) =>
 // `who` is "you" or "they".
 function because({ scale }, entry, who) {
   if (entry.source === "popular") return h("div.why", {}, h("span.tag", {}, "Popular"));
+  if (entry.source === "segment") return h("div.why", {}, h("span.tag", {}, "Popular with similar people"));
+  if (entry.source === "new") {
+    const phrase = entry.reasons.find((reason) => reason.contribution > 0)?.phrase;
+    return h("div.why", {}, h("span.tag", {}, "New"), phrase && ` ${phrase}`);
+  }
   const helping = entry.reasons.filter((reason) => reason.contribution > 0);
   const items = helping.filter((reason) => reason.kind === "item");
   if (!items.length) {
@@ -65,13 +70,14 @@ export async function recommendations(card, entries, { who, signal }) {
     entries.map((entry) => entry.item),
     signal,
   );
-  const isPersonal = entries[0].source === "model";
+  const isPersonal = entries[0].source !== "popular";
   const field = isPersonal ? "score" : "popularity";
   const rows = entries.map((entry) => {
     const item = details.get(String(entry.item));
     const lines = [facts(card, item), isPersonal && because(card, entry, who)];
     const measure =
       entry.source === entries[0].source &&
+      ["model", "popular"].includes(entry.source) &&
       score(entry[field], entries[0][field], isPersonal ? "Score" : "Popularity");
     return row({ rank: entry.rank, entry, lines, aside: [measure, who === "you" && verdicts(card, entry)] });
   });

@@ -1,0 +1,54 @@
+"""The content model that comes with a model of any algorithm, for the items that its fit did not see."""
+
+from typing import NamedTuple
+
+from alsoliked.algorithms.content import Content
+from alsoliked.algorithms.scorers.base import State
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.ranking.by_content import rare_items
+
+
+class ContentModel(NamedTuple):
+    algorithm: Content
+    state: State
+
+
+def learn_content(data: Interactions, n_fitted: int) -> ContentModel | None:
+    """What a model needs besides its own algorithm, or None if that is nothing.
+
+    Args:
+        data: The model's data.
+        n_fitted: How many of its items the fit saw.
+    """
+    if (algorithm := _needed(data, n_fitted)) is None:
+        return None
+    with single_threaded_blas():
+        return ContentModel(algorithm, algorithm.learn(data))
+
+
+def updated_content(
+    content: ContentModel | None, old: Interactions, new: Interactions, n_fitted: int
+) -> ContentModel | None:
+    """`content`, with the items that an update added or changed. None where it has to be learnt again."""
+    if content is None or old.catalogue is None or new.catalogue is None:
+        return None
+    if new.catalogue is old.catalogue:
+        return content
+    needed = _needed(new, n_fitted)
+    if old.catalogue.columns != new.catalogue.columns or (
+        needed and needed.factors and not content.algorithm.factors
+    ):
+        return None
+    return content._replace(state=content.algorithm.with_catalogue(content.state, old, new))
+
+
+def _needed(data: Interactions, n_fitted: int) -> Content | None:
+    if data.catalogue is None:
+        return None
+    is_described = data.catalogue.rows_of(data.all_items) >= 0
+    if is_described[n_fitted:].any():
+        return Content().resolved(data)
+    if (is_described[: data.n_items] & rare_items(data)).any():
+        return Content(factors=0).resolved(data)  # the neighbours of rare items need the features alone
+    return None

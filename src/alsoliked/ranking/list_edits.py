@@ -1,0 +1,47 @@
+"""Joining one batch of lists to another, without ever listing an item twice."""
+
+import numpy as np
+
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import Lists
+from alsoliked.ranking.sources import is_fallback, origins
+
+
+def append(lists: Lists, rows: Array, more: Lists, origin: int) -> Lists:
+    """Continue some short lists, in place, with the entries of `more` that they lack.
+
+    Args:
+        lists: Lists that have had no fallback yet.
+        rows: Which of them to continue.
+        more: A list for each of `rows`.
+        origin: What scored `more`.
+    """
+    keep = (more.positions >= 0) & ~_are_listed(more.positions, lists.positions[rows])
+    places = lists.own[rows][:, None] + keep.cumsum(axis=1) - 1
+    keep &= places < lists.positions.shape[1]
+    cells, marks = (rows[keep.nonzero()[0]], places[keep]), origins(lists)
+    lists.positions[cells], lists.scores[cells], marks[cells] = (
+        more.positions[keep],
+        more.scores[keep],
+        origin,
+    )
+    lists.own[rows] += keep.sum(axis=1)
+    return lists._replace(origins=marks)
+
+
+def insert(lists: Lists, more: Lists, place: int, n: int) -> Lists:
+    """The first `n` entries of `lists`, once all of `more` stands together from index `place`."""
+    positions = np.where(_are_listed(lists.positions, more.positions), -1, lists.positions)
+    is_before = (positions >= 0).cumsum(axis=1) <= place
+    groups = np.hstack([np.where(is_before, 0, 2), np.ones(more.positions.shape, np.int64)])
+    positions = np.hstack([positions, more.positions])
+    order = np.argsort(np.where(positions < 0, 3, groups), axis=1, kind="stable")[:, :n]
+    columns = [positions, np.hstack([lists.scores, more.scores]), np.hstack([origins(lists), origins(more)])]
+    positions, scores, marks = (np.take_along_axis(column, order, axis=1) for column in columns)
+    return Lists(positions, scores, ((positions >= 0) & ~is_fallback(marks)).sum(axis=1), marks)
+
+
+def _are_listed(positions: Array, listed: Array) -> Array:
+    """Whether each entry of `positions` is in the same row of `listed`."""
+    rows = np.arange(len(positions), dtype=np.int64)[:, None] << 32
+    return np.isin(rows + positions, rows + listed)

@@ -1,0 +1,144 @@
+"""What people with some attributes like, for somebody who has those attributes and no history.
+
+An item's popularity is multiplied by its lift in each of the person's segments: (likes + a) / (expected + a),
+where `expected` is what the segment would have if its taste were everyone's. The prior `a` is estimated for
+each column from how much more its segments differ than chance would make them, so a small segment, and a
+column that says nothing about taste, leave the list as it is.
+
+No count of fewer than `LEAST_LIKES` people has any effect, so a list cannot show what one member has had.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data.column_kinds import numbers_in
+from alsoliked.data.histories import Histories
+from alsoliked.data.ids import spell
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_attributes import Segment
+from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.progress import log
+from alsoliked.ranking.filters import one_or_many
+
+Attributes = Mapping[str, object] | str | Iterable[str]
+"""`{column: value}`, or one or more of "COLUMN=VALUE"."""
+
+LEAST_MEMBERS = 5
+LEAST_LIKES = 3
+
+_MOST_NUMBERS = 12  # a column with more distinct numbers, such as an age, is cut into ranges
+_RANGES = 6
+
+
+class Segments:
+    """The segments of one model's users. They are counted when first needed, so nothing is stored."""
+
+    def __init__(self, data: Interactions) -> None:
+        self._data = data
+        self._column = lru_cache(None)(self._count_column)
+
+    def of_user(self, user: object) -> Segment:
+        """The attributes of a user, by id; none for somebody who is not in the table."""
+        attributes = self._data.user_attributes
+        if attributes is None or (row := attributes.ids.position(user)) < 0:
+            return ()
+        cells = ((name, attributes.table[name][row]) for name in attributes.columns)
+        return tuple((name, cell) for name, cell in cells if cell is not None)
+
+    def named(self, attributes: Attributes) -> Segment:
+        """The segment that a caller names. Columns and values may be in any letter case."""
+        if self._data.user_attributes is None:
+            raise AlsoLikedError(
+                "the model knows no attributes of its users; train it with --users=FILE or --segment-col=NAME"
+            )
+        if isinstance(attributes, Mapping):
+            attributes = [f"{name}={spell(value)}" for name, value in attributes.items() if value is not None]
+        columns = {name.lower(): name for name in self._data.user_attributes.columns}
+        segment: dict[str, str] = {}
+        for text in one_or_many(attributes):
+            name, equals, value = map(str.strip, str(text).partition("="))
+            if not equals:
+                raise AlsoLikedError(f"--segment must be COLUMN=VALUE, such as country=France, not {text!r}")
+            if name.lower() not in columns:
+                raise unknown("user attribute", name, columns.values())
+            if segment.setdefault(column := columns[name.lower()], value) != value:
+                raise AlsoLikedError(f"--segment gives two values for {column}; a person has only one")
+            if self._column(column).lifts(value) is None:
+                log.warning(f"Fewer than {LEAST_MEMBERS} users have {column}={value!r}, so it is left out.")
+        return tuple(segment.items())
+
+    def lifts(self, segment: Segment) -> Array | None:
+        """How much more than everyone the segment likes each item; None if too few users are in it."""
+        found = [lifts for name, value in segment if (lifts := self._column(name).lifts(value)) is not None]
+        # Attributes such as age and income say partly the same thing, so their lifts do not count in full.
+        return np.prod(found, axis=0) ** len(found) ** -0.5 if found else None
+
+    def _count_column(self, name: str) -> "_Column":
+        assert self._data.user_attributes is not None
+        return _Column(self._attributes[name], self._likes)
+
+    @cached_property
+    def _attributes(self) -> pl.DataFrame:
+        assert self._data.user_attributes is not None
+        return self._data.user_attributes.aligned(self._data.users)
+
+    @cached_property
+    def _likes(self) -> Sparse:
+        table, scale = Histories.of(self._data).table, self._data.scale
+        return table.where(table.values >= np.float32(scale.liked_at)) if scale else table
+
+
+class _Column:
+    """The likes of each segment of one column. `cells` has a value for each row of `likes`."""
+
+    def __init__(self, cells: pl.Series, likes: Sparse) -> None:
+        numbers = numbers_in(cells)
+        numbers = numbers[~np.isnan(numbers)]
+        is_amount = len(numbers) >= 0.9 * cells.count() and len(np.unique(numbers)) > _MOST_NUMBERS
+        self._edges = np.quantile(numbers, np.arange(1, _RANGES) / _RANGES) if is_amount else None
+        members: dict[object, list[int]] = {}
+        for user, label in enumerate(self._labels(cells)):
+            members.setdefault(label, []).append(user)
+        members = {key: users for key, users in members.items() if key and len(users) >= LEAST_MEMBERS}
+        self._row_of = {label: row for row, label in enumerate(members)}
+        counted = [
+            np.unique(likes.take(np.array(users)).indices, return_counts=True) for users in members.values()
+        ]
+        blocks = [Sparse.of(starts(np.array([len(items)])), items, n, likes.n_cols) for items, n in counted]
+        self._counts = Sparse.stacked(blocks, likes.n_cols)
+        # Segments are compared with all who are in one, since those who gave attributes may be unusual.
+        self._totals = np.bincount(self._counts.indices, self._counts.values, likes.n_cols)
+        self._shares = self._counts.row_sums() / max(1.0, self._totals.sum())
+        self._variance = self._variance_of_lifts()
+
+    def lifts(self, value: str) -> Array | None:
+        if (row := self._row_of.get(self._labels(pl.Series([value]))[0])) is None:
+            return None
+        expected = self._shares[row] * self._totals
+        items, counts = self._counts.row(row)
+        # An item that too few members liked gets a count that does not depend on what they did.
+        likes = np.minimum(expected, 1.0)
+        likes[items[counts >= LEAST_LIKES]] = counts[counts >= LEAST_LIKES]
+        return (1 + self._variance * likes) / (1 + self._variance * expected)  # type: ignore[no-any-return]
+
+    def _labels(self, cells: pl.Series) -> list[object]:
+        """Each cell's segment; None for a blank."""
+        if self._edges is None:
+            return [cell and cell.strip().casefold() for cell in cells.to_list()]
+        numbers = numbers_in(cells)
+        ranges = np.searchsorted(self._edges, numbers, "right") + 1
+        return [None if blank else at for at, blank in zip(ranges.tolist(), np.isnan(numbers), strict=True)]
+
+    def _variance_of_lifts(self) -> float:
+        """By the method of moments: Σ (likes − expected)², less what chance explains, over Σ expected²."""
+        counts, squares = self._counts, float((self._shares**2).sum())
+        of_expected = squares * float((self._totals**2).sum())
+        of_likes = float((counts.values.astype(np.float64) ** 2).sum())
+        products = float((counts.values * counts.spread(self._shares) * self._totals[counts.indices]).sum())
+        by_chance = (1 - squares) * float(self._totals.sum())
+        return max(0.0, of_likes - 2 * products + of_expected - by_chance) / max(of_expected, 1.0)

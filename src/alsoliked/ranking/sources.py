@@ -1,0 +1,55 @@
+"""Where each entry of a list came from, and the band of scores that each source has.
+
+With f the scorer's floor (0 for most), the model's own entries score above f, entries ranked by content alone
+between f − 1 and f, and popular ones below f − 1. So rows of different users can be sorted together.
+"""
+
+from typing import Literal, get_args
+
+import numpy as np
+
+from alsoliked.algorithms.scorers.base import Scorer, score_floor
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import Lists
+
+Source = Literal["model", "popular", "content", "segment", "new"]
+SOURCES: tuple[Source, ...] = get_args(Source)
+MODEL, POPULAR, CONTENT, SEGMENT, NEW = range(len(SOURCES))
+
+
+def origins(lists: Lists) -> Array:
+    """What scored each entry: MODEL, CONTENT, POPULAR or SEGMENT."""
+    return lists.filled().view(np.uint8) if lists.origins is None else lists.origins
+
+
+def sources(lists: Lists, n_items: int) -> Array:
+    """Each entry's place in SOURCES: its origin, or NEW if it is past the `n_items` that people have had."""
+    return np.where(lists.positions >= n_items, np.uint8(NEW), origins(lists))
+
+
+def is_fallback(origin: Array) -> Array:
+    """Which of these origins take no account of a history."""
+    return (origin == POPULAR) | (origin == SEGMENT)  # type: ignore[no-any-return]
+
+
+def fallback_scores(scorer: Scorer, popularity: Array) -> Array:
+    """Scores that rise with popularity: −1 − 1 / √(1 + popularity), usually."""
+    floor, width = _band(scorer)
+    return (floor - width * (1 + (1.0 + popularity.astype(np.float64)) ** -0.5)).astype(np.float32)
+
+
+def content_scores(scorer: Scorer, raw: Array) -> Array:
+    """The `raw` scores of `content`, in the same order, moved into their band below those of `scorer`."""
+    floor, width = _band(scorer)
+    return (floor - width / 2 + raw * content_slope(scorer, raw)).astype(np.float32)  # type: ignore[no-any-return]
+
+
+def content_slope(scorer: Scorer, raw: Array) -> Array:
+    """What `content_scores` multiplies each `raw` score by, and so each of its parts."""
+    return _band(scorer)[1] / 2 / (1 + np.abs(raw, dtype=np.float64))  # type: ignore[no-any-return]
+
+
+def _band(scorer: Scorer) -> tuple[float, float]:
+    """The floor, and the width of a band, which float32 must be able to resolve beside it."""
+    floor = score_floor(scorer)
+    return floor, max(1.0, abs(floor))
