@@ -119,7 +119,7 @@ class _SquaredError(Objective):
         return self._layout.user_vectors(users)
 
     def _per_rating(self, losses: list[float]) -> Array:
-        return np.maximum(np.array(losses) / self._n_ratings, 0.0)
+        return np.array([max(0.0, loss / self._n_ratings) for loss in losses])
 
 
 class _ALSScorer(RatingFactors):
