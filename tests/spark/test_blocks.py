@@ -399,6 +399,29 @@ def test_histories_are_scored_in_their_order(without, ordered):
     assert expected["score"].max() > 3 and expected["user"].n_unique() == 15
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("without", [[], ["basket"], ["basket", "event", "quantity"], ["timestamp"]])
+def test_next_item_equals_the_local_one(without, ordered, tmp_path):
+    rows = visits(1, 60).drop(without)
+    if without == ["timestamp"] and not ordered:
+        with pytest.raises(al.AlsoLikedError, match="needs the order"):
+            plain.fit(rows, "next-item")
+        return
+    spread, local = both(rows, "next-item:k=8", ordered=ordered)
+    assert_same_answers(spread, local)
+    spread.export(tmp_path / "items.model")
+    exported = al.load(tmp_path / "items.model")
+    assert_same_lists(exported.recommend_all(5, histories=rows), local.recommend_all(5, histories=rows))
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_two_stage_model_scores_histories(ordered):
+    model, histories = al.fit(visits(1, 300), "two-stage", ordered=ordered), visits(2, 15)
+    expected = model.recommend_all(5, histories=histories)
+    assert_same_lists(plain.recommend(model, histories, 5), expected)
+    assert (expected["source"] == "model").all()
+
+
 def test_a_scorer_that_reads_its_data_is_sent_it(ratings):
     model = al.fit(ratings, ReadsItsData())
     assert_same_lists(plain.recommend(model, ratings, 5), model.recommend_all(5))

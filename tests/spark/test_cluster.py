@@ -135,6 +135,15 @@ def test_ials_equals_the_local_one_for_any_partitioning(spark, ratings, partitio
     assert shared_entries(found, al.fit(plays, spec).recommend_all()) >= 0.98
 
 
+def test_next_item_keeps_the_order_of_a_file_through_a_saved_folder(spark, ratings, tmp_path):
+    ratings.select("user", "item").write_csv(path := tmp_path / "clicks.csv")
+    with al.spark.fit(path, "next-item", ordered=True, blocks=2) as model:
+        model.save(tmp_path / "model")
+    expected = al.fit(path, "next-item", ordered=True).recommend_all(5)
+    assert_same_lists(al.spark.load(tmp_path / "model").recommend_all(5), expected)
+    assert_same_lists(al.spark.recommend(tmp_path / "model", path, 5), expected)
+
+
 def test_input_that_differs_at_each_reading_and_50_sweeps(spark, table, tmp_path):
     assert spark.sparkContext.getCheckpointDir() is None
     restless = table.repartition(3).sample(0.9).where("double(reflect('java.lang.Math', 'random')) < 0.9")

@@ -35,7 +35,7 @@ def hub_items(data: Interactions) -> Array:
 def hubs_among_items(counts: Array, n_users: int) -> Array:
     """As `hub_items`, from each item's `counts` of users among all `n_users`."""
     hubs = _hubs(counts)
-    return hubs[counts[hubs] >= _NEARLY_ALL * n_users]  # type: ignore[no-any-return]
+    return hubs[counts[hubs] >= _NEARLY_ALL * n_users]
 
 
 def without_rows(table: Sparse, rows: Array) -> Sparse:
