@@ -141,7 +141,7 @@ def _show_next_steps(place: Path) -> None:
 
 
 def _program() -> str:
-    """How to call this program, which is not on the PATH after `make demo`."""
+    """How to call this program, which is not on the PATH after `run.py demo`."""
     script, found = Path(sys.argv[0]), shutil.which("alsoliked")
     if script.match("alsoliked/__main__.py"):
         return f"{quoted(sys.executable)} -m alsoliked"
