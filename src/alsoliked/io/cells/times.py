@@ -13,6 +13,7 @@ _DAY = 86_400
 _SPREADSHEET_DAYS_TO_1970 = 25_569
 _LATEST = 1e11  # the year 5138; larger numbers are in milliseconds or finer
 _ISO = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d"]
+_ISO += ["%Y-%m-%d %H:%M:%S%.f%#z"]  # as PostgreSQL and Shopify write times
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _CENTURIES = ("19", "20")
 _CLOCK = (

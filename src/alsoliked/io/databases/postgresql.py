@@ -1,5 +1,6 @@
 """PostgreSQL, through Psycopg. Rows travel by COPY as CSV, which Polars parses and writes."""
 
+import secrets
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -71,6 +72,14 @@ class PostgreSQL(Connection):
         yield
         self.driver.commit()
 
+    @contextmanager
+    def replacing(self, table: TableName, exists: bool) -> Iterator[TableName]:
+        """DROP makes readers wait until the commit, so the new table is filled beside the old one first."""
+        new = table._replace(name=f"alsoliked_new_{secrets.token_hex(8)}")
+        yield new
+        with super().replacing(table, exists):
+            self.rows(f"ALTER TABLE {self.quoted_table(new)} RENAME TO {self.quoted(table.name)}")
+
     def insert(self, table: TableName, frame: pl.DataFrame) -> None:
         with self.driver.cursor().copy(f"COPY {self.quoted_table(table)} FROM STDIN (FORMAT csv)") as copy:
             copy.write(frame.write_csv(include_header=False, quote_style="non_numeric"))
@@ -88,10 +97,14 @@ class PostgreSQL(Connection):
         size = limit or batch_rows(len(schema))
         with self.driver.cursor().copy(f"COPY ({select}) TO STDOUT (FORMAT csv)") as copy:
             rows = iter(copy)
-            header = b",".join(b"c%d" % at for at in positions) + b"\n"
-            yield pl.read_csv(header + b"".join(islice(rows, size)), schema=schema)
-            while lines := b"".join(islice(rows, size)):
-                yield pl.read_csv(header + lines, schema=schema)
+            header = pl.DataFrame(schema=schema).write_csv(quote_style="always").encode()
+            while True:
+                lines = bytearray(header)
+                for row in islice(rows, size):  # a list of them all would keep the garbage collector busy
+                    lines += row
+                yield (frame := pl.read_csv(bytes(lines), schema=schema))
+                if len(frame) < size:
+                    return
 
 
 def _dtype(oid: int) -> type[pl.DataType]:
