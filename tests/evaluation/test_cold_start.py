@@ -73,3 +73,35 @@ def test_the_expected_ndcg_of_a_random_order():
 def test_mistakes_are_named(ratings, catalogue, options, message):
     with pytest.raises(al.AlsoLikedError, match=message):
         al.evaluate(ratings, **{"items": catalogue} | options)
+
+
+def test_new_items_score_as_they_do_in_recommend_under_only(purchases, catalogue):
+    held = next(ColdPlan("items").split(al.read(purchases, items=catalogue))).new_items.values
+    is_held = pl.col("item").is_in(held.implode())
+    model = al.fit(purchases.filter(~is_held), "content", items=catalogue)
+    scores = [
+        ndcg_of(model.recommend(user, 3, only=held), set(rows["item"]), 3)
+        for (user,), rows in purchases.filter(is_held).group_by("user")
+    ]
+    users = purchases.filter(is_held)["user"].unique()
+    listed = set(model.recommend_all(3, users=users, only=held)["item"])
+    report = al.evaluate(purchases, items=catalogue, split="items", n=3, real_examples=True)
+    rows = {row["algorithm"]: row for row in report}
+    assert rows["content"]["ndcg"] == pytest.approx(np.mean(scores))
+    assert rows["content"]["lead_low"] > 0 and rows["content"]["coverage"] == len(listed) / 12
+    assert "New items: ranking the 12 " in repr(report) and "✓" in report.to_html()
+
+
+def test_the_gain_from_a_newcomers_attributes_shows_against_the_baseline(purchases):
+    rows = pl.concat(
+        [
+            purchases.with_columns(
+                pl.col("user") + f"0{copy}", group=pl.col("user").str.slice(7).cast(int) % 4
+            )
+            for copy in range(3)
+        ]
+    )
+    found = {
+        row["algorithm"]: row for row in al.evaluate(rows, "rp3beta", split="users", segment_col="group")
+    }
+    assert found["rp3beta"]["ndcg_given_0"] > 1.5 * found["popular"]["ndcg_given_0"]

@@ -422,6 +422,18 @@ def test_a_two_stage_model_scores_histories(ordered):
     assert (expected["source"] == "model").all()
 
 
+@pytest.mark.parametrize("spec", ["ease", "content"])
+@pytest.mark.parametrize("filters", [{}, {"where": "line=new"}, {"explore": 2}])
+def test_new_items_are_listed_and_understood_as_on_one_machine(ratings, spec, filters):
+    items = pl.DataFrame({"item": np.arange(60) * 3 + 1, "line": ["old"] * 40 + ["new"] * 20})
+    model = al.fit(ratings, spec, items=items.with_columns(brand=pl.format("b{}", pl.col("item") % 7)))
+    histories = made_up(users=12, items=60, rows=80, seed=5)
+    expected = model.recommend_all(5, histories=histories, **filters)
+    assert_same_lists(plain.recommend(model, histories, 5, **filters), expected)
+    spread = plain.fit(ratings, "item-knn", items=items)
+    assert ("new" in gathered(spread.recommend_all(5, **filters))["source"]) == bool(filters)
+
+
 def test_a_scorer_that_reads_its_data_is_sent_it(ratings):
     model = al.fit(ratings, ReadsItsData())
     assert_same_lists(plain.recommend(model, ratings, 5), model.recommend_all(5))

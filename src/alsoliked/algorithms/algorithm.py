@@ -34,6 +34,8 @@ class Algorithm(Parameters, ABC):
     """It needs a catalogue of the items."""
     can_predict: ClassVar[bool] = False
     """Its scorer has `predict`, for ratings."""
+    ranks_new_items: ClassVar[bool] = False
+    """It scores the items that only the catalogue has. For any other method, `content` ranks those."""
     is_baseline: ClassVar[bool] = False
     """It knows nothing of taste, and is what other methods are compared with."""
     runs_on_spark: ClassVar[bool] = False

@@ -39,7 +39,7 @@ class Content(Weighted):
     """Learns which words, tags and numbers of the catalogue matter. Scores items that nobody has had."""
 
     name = "content"
-    needs_catalogue = True
+    needs_catalogue = ranks_new_items = True
     factors: int | Automatic = number(
         "auto", "Length of the vectors that are predicted from the features; 0 for none.", 0, 1024, whole=True
     )

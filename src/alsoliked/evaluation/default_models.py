@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Ageing, Algorithm, default_algorithms
+from alsoliked.algorithms.algorithm import Ageing, Algorithm, algorithm_classes, default_algorithms
 from alsoliked.algorithms.half_lives import nearest_half_life
 from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
@@ -57,7 +57,7 @@ def with_defaults(
         half_life = test_period or nearest_half_life(_recent_span(train))
         chosen[1:1] = _with_half_life(chosen, half_life)
     if not named and are_items_new:
-        chosen += [each for each in declared if each.needs_catalogue]
+        chosen += [cls() for cls in algorithm_classes().values() if cls.ranks_new_items]
     elif not named:
         others = [each for each in declared if not each.is_baseline]
         if test_period and train.is_timed:

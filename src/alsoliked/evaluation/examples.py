@@ -36,6 +36,7 @@ class Example:
 
     def add_list(self, label: str, model: Model, holdout: Holdout) -> None:
         """Keep, under `label`, the list that `model` gives this user of `holdout`."""
+        user_ids = [None] if self.row is None else holdout.user_ids[self.row : self.row + 1]
         if self.row is None:
             history, relevant = (
                 queries.of_question(model.data, model.engine.names, -1, [self.liked]),
@@ -45,7 +46,7 @@ class Example:
             history = holdout.histories(holdout.user_ids[self.row : self.row + 1])
             relevant = holdout.truth.relevant.row(self.row)[0]
         listed = (
-            model.engine.rank(history, min(holdout.settings.n, _ITEMS_SHOWN), **holdout.filters)
+            holdout.lists(model, history, user_ids, min(holdout.settings.n, _ITEMS_SHOWN))
             .positions[0]
             .tolist()
         )

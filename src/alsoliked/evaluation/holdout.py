@@ -1,5 +1,6 @@
 """What every model is tested on in one fold: the users who get lists, and the ratings to predict."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,8 +17,11 @@ from alsoliked.evaluation.cold_start import GIVEN, NewItemsFold, NewUsersFold
 from alsoliked.evaluation.metrics import Truth
 from alsoliked.evaluation.settings import Settings
 from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import Lists
 from alsoliked.model import queries
+from alsoliked.model.model import Model
 from alsoliked.ranking.filter_options import FilterKeywords
+from alsoliked.ranking.pipeline import rank
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,18 @@ class Holdout:
         users = Ids(user_ids)
         table = replace(known.event_table(), users=users, rows=known.rows(known.users.positions(user_ids)))
         return queries.of_table(train, replace(known, users=users).with_rows(table))
+
+    def lists(self, model: Model, histories: Histories, user_ids: Iterable[object], n: int) -> Lists:
+        """The best `n` items by `model` for the `histories` of these users.
+
+        Any model ranks new items by the catalogue, and greets newcomers by their attributes. Where that is
+        what is measured, a baseline does neither, so that the gain shows.
+        """
+        engine = model.engine
+        selection = engine.selection(**self.filters)
+        if model.algorithm.is_baseline and isinstance(self.fold, NewItemsFold | NewUsersFold):
+            return rank(engine.scorer, histories, n, selection._replace(content=None))
+        return rank(engine.scorer, engine.with_segments(histories, user_ids), n, selection)
 
     @cached_property
     def filters(self) -> FilterKeywords:

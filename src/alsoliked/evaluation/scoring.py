@@ -63,9 +63,8 @@ def score_lists(model: Model, holdout: Holdout) -> ListScores:
     with task("Making lists", len(truth)) as advance:
         for start, stop in even_ranges(len(truth), max(1, min(8192, 1_000_000 // min(longest, n_items)))):
             histories, began = holdout.histories(holdout.user_ids[start:stop]), perf_counter()
-            histories = model.engine.with_segments(histories, holdout.user_ids[start:stop])
             # A shorter list is a prefix of a longer one, so one ranking serves every length.
-            lists = model.engine.rank(histories, longest, **holdout.filters)
+            lists = holdout.lists(model, histories, holdout.user_ids[start:stop], longest)
             seconds += perf_counter() - began
             batch = truth.take(np.arange(start, stop))
             at_length = {n: list_metrics(lists.positions, batch, n) for n in settings.lengths}

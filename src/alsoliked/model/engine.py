@@ -79,7 +79,9 @@ class Engine:
     def selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """The model's filters with `filters` on top."""
         return (
-            self._selection(self._contents.filters.changed(filters)) if filters else self._default_selection
+            self.selection_under(self._contents.filters.changed(filters))
+            if filters
+            else self._default_selection
         )
 
     def rank(self, histories: Histories, n: int, **filters: Unpack[FilterKeywords]) -> Lists:
@@ -191,7 +193,8 @@ class Engine:
                     advance(len(batch))
         return pl.concat(frames)[np.concatenate(places).argsort()]
 
-    def _selection(self, filters: Filters) -> Selection:
+    def selection_under(self, filters: Filters) -> Selection:
+        """`filters`, worked out for this model, in place of its own."""
         allowed, n_items = self._allowed(filters, self.names, self.all_stats), self.data.n_items
         options = {"include_seen": filters.include_seen, "no_fallback": filters.no_fallback}
         has_new = bool(allowed[n_items:].any()) if filters.ask_for_new_items or filters.explore else False
@@ -209,7 +212,7 @@ class Engine:
 
     @cached_property
     def _default_selection(self) -> Selection:
-        return self._selection(self._contents.filters)
+        return self.selection_under(self._contents.filters)
 
     @cached_property
     def _baseline(self) -> Baseline:

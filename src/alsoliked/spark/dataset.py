@@ -14,6 +14,7 @@ from pyspark.sql import DataFrame
 from alsoliked.algorithms.baseline import Baseline, Ratings
 from alsoliked.algorithms.hubs import SMALLEST_HUB, hub_size, without_rows
 from alsoliked.data.building import scale_of
+from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, no_ids, normalise
@@ -157,7 +158,8 @@ def assemble(
     sizes = [stats.blocks[address][1] for address in addresses]
     first_users = starts(np.array([size.users for size in sizes])).tolist()
     numbering = {address: (number, first_users[number]) for number, address in enumerate(addresses)}
-    items = cluster.broadcast(replace(data, catalogue=None))
+    only_ids = None if like is None else Catalogue(like.all_items.values.to_frame("item"))
+    items = cluster.broadcast(replace(data, catalogue=only_ids))
 
     def numbered(raw: RawBlock) -> Iterator[Block]:
         if raw.address in numbering:
@@ -217,6 +219,6 @@ def _announce(read: IngestedInput, dataset: Dataset, stats: BlockStats) -> None:
     roles = ", ".join(f"{role} = {shown(name)[1:-1]}" for role, name in read.roles.columns().items())
     log.info(f"Read {read.source.table.name}: {sizes} ({roles}; {len(dataset.block_sizes):,} blocks)")
     warn_of_dropped(read.stats.rows, read.left_out + stats.dropped, read.bad_rows)
-    if unknown := int((dataset.data.items.positions(stats.items["item"]) < 0).sum()):
+    if unknown := int((dataset.data.all_items.positions(stats.items["item"]) < 0).sum()):
         what = "1 item is" if unknown == 1 else f"{unknown:,} items are"
         log.warning(f"{what} unknown to the model and left out of the histories.")

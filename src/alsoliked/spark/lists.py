@@ -11,10 +11,10 @@ import polars as pl
 from pyspark import Broadcast
 from scipy.sparse import csr_array
 
-from alsoliked.algorithms.comparison import Comparison
 from alsoliked.algorithms.knn import Neighbourhood
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.histories import Histories
+from alsoliked.data.ids import no_ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import TopKHeaps, dense_product, offer_product, offer_sparse
@@ -23,6 +23,7 @@ from alsoliked.kernels.threads import even_ranges
 from alsoliked.model.engine import Engine
 from alsoliked.model.model import Model
 from alsoliked.model.saving import Contents
+from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
 from alsoliked.ranking.pipeline import Selection, rank, similar_items
 from alsoliked.spark.blocks import Block
@@ -56,27 +57,31 @@ class BroadcastModel:
 
 @dataclass(frozen=True)
 class Request:
-    """The length and the filters of some lists, as the driver has worked them out."""
+    """The length and the filters of some lists. The driver has checked them, and read any files."""
 
     model: Broadcast[BroadcastModel]
     n: int
-    selection: Selection
+    filters: Filters
 
     def lists(self, block: Block, scorer: Scorer | None = None) -> Iterator[pl.DataFrame]:
         """The lists of the users of `block`. A `scorer` that is given knows them by their rows in it."""
         engine, histories = self.model.value.engine_for(block), block.histories
         if scorer is None and not histories.stored:
-            histories = replace(histories, users=engine.data.users.positions(block.users))
+            # A method that compares users must not take somebody for their own nearest neighbour.
+            known = engine.data.users if self.model.value.contents.algorithm.needs_all_histories else no_ids()
+            histories = replace(histories, users=known.positions(block.users))
+        selection = engine.selection_under(self.filters)
         for start, stop in self._batches(len(histories)):
-            lists = rank(scorer or engine.scorer, histories.part(start, stop), self.n, self.selection)
-            yield recommendation_frame(block.users[start:stop], lists, engine.names, self.selection.stats)
+            lists = rank(scorer or engine.scorer, histories.part(start, stop), self.n, selection)
+            yield recommendation_frame(block.users[start:stop], lists, engine.names, selection.widest_stats)
 
     def neighbours(self, items: Array, found: Sparse | None = None) -> Iterator[pl.DataFrame]:
         """The neighbours of `items`: from the model's state, or from `found`, which has a row for each."""
         engine = self.model.value.engine
+        selection = Selection(self.allowed(engine), False, engine.stats)
         for start, stop in self._batches(len(items)):
             scorer = engine.scorer if found is None else _Neighbours(engine.data, found.rows(start, stop))
-            lists = similar_items(scorer, items[start:stop], self.n, self.selection)
+            lists = similar_items(scorer, items[start:stop], self.n, selection)
             yield neighbour_frame(
                 engine.names.had.take(items[start:stop]).rename("item"),
                 lists,
@@ -84,8 +89,12 @@ class Request:
                 engine.data.n_items,
             )
 
+    def allowed(self, engine: Engine) -> Array:
+        """Which of the items that somebody has had pass the filters, for the model of `engine`."""
+        return engine.selection_under(self.filters).allowed[: engine.data.n_items]
+
     def _batches(self, rows: int) -> list[tuple[int, int]]:
-        return even_ranges(rows, max(1, _ROWS_AT_ONCE // min(self.n, len(self.selection.allowed))))
+        return even_ranges(rows, max(1, _ROWS_AT_ONCE // min(self.n, self.model.value.engine.data.n_items)))
 
 
 def list_columns(user_type: Any, model: Model, filters: Mapping[str, Any]) -> Columns:
@@ -118,18 +127,19 @@ def neighbours(model: Model, dataset: Dataset, request: Request, items: Array) -
     if is_in_state and isinstance(algorithm, Neighbourhood):
         # k must not cut a long or a filtered list short, and the state has no similarities below 0.
         k = algorithm.neighbours_for("sum")
-        is_whole = k is None or (request.n <= k and bool(request.selection.allowed.all()))
+        is_whole = k is None or (request.n <= k and bool(request.allowed(model.engine).all()))
         is_in_state = is_whole and algorithm.positive_only
     if not is_in_state:
-        return _neighbours_in_data(dataset, scorer.comparison, model.engine.stats.counts, request, items)
+        return _neighbours_in_data(model.engine, dataset, request, items)
     parts = min(dataset.cluster.cores, -(-len(items) // 2048))
     return dataset.cluster.numbers(parts).flat_map(lambda part: request.neighbours(items[part::parts]))
 
 
 def _neighbours_in_data(
-    dataset: Dataset, comparison: Comparison, counts: Array, request: Request, items: Array
+    engine: Engine, dataset: Dataset, request: Request, items: Array
 ) -> LazyRDD[pl.DataFrame]:
-    groups = groups_for(dataset, comparison, counts, of_users=False)
+    counts = engine.stats.counts
+    groups = groups_for(dataset, engine.scorer.comparison, counts, of_users=False)
     candidates = groups.largest * min(request.n * len(groups), len(counts))
     rounds = rounds_for(candidates, f"listing {request.n:,} neighbours of each item", "ask for a smaller n")
 
@@ -137,7 +147,7 @@ def _neighbours_in_data(
         asked = items[(items >= near.first) & (items < near.first + near.table.n_rows)]
         return request.neighbours(asked, near.table.take(asked - near.first))
 
-    return nearest_of(groups, request.n, rounds, request.selection.allowed).flat_map(listed)
+    return nearest_of(groups, request.n, rounds, request.allowed(engine)).flat_map(listed)
 
 
 def _parts(dataset: Dataset, rounds: int) -> LazyRDD[tuple[int, Block]]:

@@ -15,9 +15,8 @@ from alsoliked.io import ReadOptions, read_pairs
 from alsoliked.io.notices import warn_of_dropped
 from alsoliked.model.model import Model
 from alsoliked.model.predicting import require_predictor
-from alsoliked.progress import log, task
+from alsoliked.progress import task
 from alsoliked.ranking.filter_options import FilterKeywords
-from alsoliked.ranking.pipeline import Selection
 from alsoliked.spark import lists
 from alsoliked.spark.cluster import Cluster, written_parts
 from alsoliked.spark.dataframes import frame_of_rows
@@ -153,14 +152,8 @@ class SparkModel:
         return self.dataset.cluster.broadcast(BroadcastModel(self._with_baseline.contents))
 
     def _request(self, n: int, filters: FilterKeywords) -> Request:
-        engine = self.items.engine
-        asked = engine.selection(**filters)
-        if len(asked.widest_stats.counts) > engine.data.n_items:
-            log.warning("Lists on Spark leave out the items that nobody has had; an exported model has them.")
-        selection = Selection(
-            asked.allowed[: engine.data.n_items], asked.include_seen, engine.stats, asked.no_fallback
-        )
-        return Request(self._broadcast, whole_number("n", n, 1), selection)
+        self.items.engine.selection(**filters)  # any mistake is raised here, and not on the executors
+        return Request(self._broadcast, whole_number("n", n, 1), self.items.filters.changed(filters))
 
 
 def load(path: Location, spark: SparkSession | None = None, *, scratch: Location | None = None) -> SparkModel:

@@ -97,7 +97,8 @@ def score_source(
     blocks: int | None,
 ) -> DataFrame:
     """`recommend`, once the model and the `source` are open: `source` is read under `reading`."""
-    n, blocks, selection = whole_number("n", n, 1), checked_blocks(blocks), model.engine.selection(**filters)
+    n, blocks, chosen = whole_number("n", n, 1), checked_blocks(blocks), model.filters.changed(filters)
+    model.engine.selection_under(chosen)  # any mistake is raised here, and not on the executors
     reading = with_remembered_columns(source.table, _as_the_model_reads(reading, model), model.data)
     contents = _to_broadcast(model)
     size = sum(array.nbytes for array in contents.state.values()) + 16 * len(contents.data)
@@ -105,9 +106,9 @@ def score_source(
     read = ingest(cluster, source, reading)
     if not read.stats.has_times:  # as in any history, the oldest comes first
         read = replace(read, options=replace(reading, ordered=True))
-    dataset, raw_blocks = assemble(cluster, read, blocks, keep_events=True, like=model.data)
+    dataset, raw_blocks = assemble(cluster, read, blocks, keep_events=True, like=contents.data)
     raw_blocks.release()  # nothing would free them later, and the lists take one more pass at most
-    request = Request(cluster.broadcast(BroadcastModel(contents)), n, selection)
+    request = Request(cluster.broadcast(BroadcastModel(contents)), n, chosen)
     return frame_of_rows(
         cluster.spark, dataset.blocks.flat_map(request.lists), list_columns(dataset.user_type, model, filters)
     )
@@ -128,7 +129,7 @@ def _to_broadcast(model: Model) -> Contents:
     """The model without its users, unless its lists depend on them."""
     user_keys = model.algorithm.user_state_keys()
     state = {name: array for name, array in model.contents.state.items() if name not in user_keys}
-    whole = replace(model.contents, stats=model.engine.stats, notes={})
+    whole = replace(model.contents, stats=model.engine.stats, content=model.engine.content, notes={})
     if not model.data.complete:
         require_item_side(model, "cannot score other histories")
         return whole

@@ -107,11 +107,13 @@ def split_notes(data: Interactions, validation: CrossValidation, plan: Plan | No
     if plan.kind == "time":
         found.append(f"Tested {', '.join(validation.folds)}; fitted on all that came before.")
     elif plan.kind == "items":
-        found.append("Only those items are ranked. None is popular, so the baseline lists them by id.")
+        found.append("Only those items are ranked. The baseline ignores the catalogue, and lists them by id.")
     elif plan.kind == "users":
         found.append(
             "No model is fitted on them. Their first few interactions are given, and the rest sought."
         )
+        if data.user_attributes is not None:
+            found.append("With nothing known, all but the baselines go by the user's attributes.")
     elif plan.why:
         found.append(plan.why)
     if plan.kind not in COLD_KINDS and (validation.counts["unknown_items"] or validation.left_out[NEW_USERS]):
