@@ -3,8 +3,9 @@
 import sys
 
 from alsoliked.io.sample import write_sample
-from benchmarks import accuracy, awkward, chart, commands, speed
+from benchmarks import accuracy, awkward, chart, cold_start, commands, speed
 from benchmarks.jobs import JOBS
+from tests.reference.launch import ITEMS, ORDERS
 
 
 def test_speed(tmp_path, capsys):
@@ -41,3 +42,13 @@ def test_commands(tmp_path, capsys):
     write_sample(tmp_path)
     commands.main([str(tmp_path / "ratings.csv"), "-a", "popular"])
     assert "| ratings.csv | popular |" in capsys.readouterr().out
+
+
+def test_cold_start(tmp_path, capsys):
+    (tmp_path / "amazon-beauty").mkdir()
+    ORDERS.write_csv(tmp_path / "amazon-beauty/events.csv.gz", compression="gzip")
+    ITEMS.write_csv(tmp_path / "amazon-beauty/items.csv.gz", compression="gzip")
+    cold_start.main([str(tmp_path), "--sets", "beauty", "-a", "item-knn", "--made-up", "500"])
+    lines = capsys.readouterr().out.splitlines()
+    assert float(next(line for line in lines if line.startswith("| beauty")).split()[-2]) > 0.4
+    assert lines[-1].startswith("| 500 |")

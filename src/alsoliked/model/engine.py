@@ -31,7 +31,7 @@ from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.pipeline import Selection
 from alsoliked.ranking.segments import Segments
-from alsoliked.ranking.sources import CONTENT, MODEL, SEGMENT, SOURCES, origins, sources
+from alsoliked.ranking.sources import CONTENT, MODEL, SOURCES, origins, sources
 
 _USERS_AT_ONCE = 500  # whose histories are added to: it bounds the memory, and the time between reports
 
@@ -124,7 +124,7 @@ class Engine:
                 why, popularity = next(reasons[kind]) if explain else (), None
             else:
                 popularity = float(self.all_stats.popularity[item])
-                why = (fallback_reason(score, popularity, kind == SEGMENT),) if explain else ()
+                why = (fallback_reason(score, popularity, SOURCES[shown]),) if explain else ()
             records.append(Recommendation(ids[item], score, titles[item], SOURCES[shown], why, popularity))
         return records
 

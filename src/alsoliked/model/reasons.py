@@ -14,18 +14,20 @@ from alsoliked.data.item_names import ItemNames
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.model.records import Reason
+from alsoliked.ranking.sources import Source
 
 _ENTRIES_AT_ONCE = 256  # bounds the table of entries × sources
 _NEGLIGIBLE = 1e-5  # a remainder below this share of the score is rounding
+_FALLBACK_PHRASES = {"segment": "popular with similar people", "new": "nobody has had it yet"}
 
 # A long list has tens of thousands of reasons, and this makes one three times as fast as Reason(...).
 _new_reason = partial(tuple.__new__, Reason)
 
 
-def fallback_reason(score: float, popularity: float, in_segment: bool) -> Reason:
+def fallback_reason(score: float, popularity: float, source: Source) -> Reason:
     """The one reason of an entry that the fallback added."""
-    if in_segment:
-        return Reason("other", None, "segment", popularity, score, "popular with similar people")
+    if source in _FALLBACK_PHRASES:
+        return Reason("other", None, source, popularity, score, _FALLBACK_PHRASES[source])
     return Reason("other", None, "popularity", popularity, score)
 
 

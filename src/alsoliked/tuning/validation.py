@@ -100,7 +100,7 @@ class Validation:
         data = sample_of_users(whole, _MOST_PAIRS * effort, seed)
         slices = label_slices(data, goal, lists, seed)
         # What a filter names is settled once; what it counts is counted on each training side alone.
-        named = filters.named(ItemNames(whole.items, whole.catalogue))
+        named = filters.named(ItemNames(whole.items, whole.catalogue, whole.all_items))
         listed = named[whole.items.positions(data.items.values)]
         counted = replace(filters, min_ratings=round(filters.min_ratings * len(data) / len(whole)))
         wanted = round(min(_MOST_CASES * effort + 100, _SHARE * sum(len(each.cases) for each in slices)))

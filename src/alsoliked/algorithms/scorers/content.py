@@ -25,6 +25,7 @@ _PHRASES = {
     "vector": "similar to {}",
 }
 _WITHOUT_OVERLAP = "the kind of thing that goes with {}"
+_UNLIKE_A_DISLIKE = "nothing like {}"
 _LEAST_OVERLAP = 0.02  # a column that adds less to two items' cosine is not worth naming
 
 
@@ -77,6 +78,7 @@ class ContentScorer(Scorer):
         amounts += dense_product(table.take(items), self._weighted(table.take(own)).transposed())
         amounts *= weights
         columns = self._closest_columns(items, own)
+        columns[(weights < 0) & (amounts > 0)] = -2
         return [
             Contributions("item", own, amounts * (columns == column), self._phrases[column])
             for column in np.unique(columns)
@@ -161,10 +163,10 @@ class ContentScorer(Scorer):
 
     @cached_property
     def _phrases(self) -> list[str]:
-        """One for each column, and a last one for -1."""
+        """One for each column, and two last ones for -2 and -1."""
         encoders = self.features.encoders
         named = [_PHRASES[each.kind].replace("{column}", each.name.replace("_", " ")) for each in encoders]
-        return [*named, _WITHOUT_OVERLAP]
+        return [*named, _UNLIKE_A_DISLIKE, _WITHOUT_OVERLAP]
 
     @cached_property
     def _feature_weights(self) -> Array:
