@@ -4,6 +4,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.tuning import validation
+from tests.reference.sequences import chains, shop
 from tests.reference.tables import DAY, catalogue, rows, tastes
 
 
@@ -84,3 +85,34 @@ def test_large_data_is_searched_on_a_sample_of_whole_users(monkeypatch, repeats)
         )
     )
     assert "a sample of" in al.fit(data).notes["validation"]
+
+
+def test_it_takes_the_second_stage_for_a_gain_and_its_spec_fits_the_same_model():
+    data = al.read(shop().drop("event"))
+    model = al.fit(data, "auto:effort=0.3", include_seen=True, split="time")
+    assert model.algorithm.name == "two-stage" and "Its second stage leads" in model.notes["verdict"]
+    assert al.fit(data, model.spec, include_seen=True).recommend_all().equals(model.recommend_all())
+
+
+def test_a_catalogue_of_random_words_changes_no_list():
+    random = np.random.default_rng(0)
+    titles = [" ".join(random.choice(list("abcdefghijklmnop"), 3) + "word") for _ in range(60)]
+    words = pl.DataFrame({"item": range(60), "title": titles})
+    plain, described = (
+        al.fit(chains(), "auto:effort=0.1", ordered=True, items=each) for each in (None, words)
+    )
+    assert described.recommend_all().drop("title").equals(plain.recommend_all())
+
+
+@pytest.mark.parametrize("tell_taste", [True, False])
+def test_attributes_are_features_only_where_they_gain(tell_taste):
+    random = np.random.default_rng(0)
+    users = np.arange(1500).repeat(3)
+    # Everyone starts with two random items. The third depends on the user's town alone.
+    items = np.where(np.arange(len(users)) % 3 < 2, random.integers(10, 30, size=len(users)), users % 10)
+    towns = np.arange(1500) % 10 if tell_taste else np.arange(1500) // 150
+    people = pl.DataFrame({"user": range(1500), "town": [f"town {town}" for town in towns]})
+    model = al.fit(
+        pl.DataFrame({"user": users, "item": items}).unique(maintain_order=True), ordered=True, users=people
+    )
+    assert ("attributes=true" in model.spec) == tell_taste

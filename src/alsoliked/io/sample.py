@@ -1,7 +1,7 @@
 """A small, made-up sample of film ratings, for the demo, the docs and the tests.
 
 Each genre has three series. A viewer loves one series, likes the rest of its genre and one series of
-another, and dislikes a third genre. Everybody sees a few blockbusters.
+another, and dislikes a third genre. Everybody sees a few blockbusters, and watches each series in order.
 """
 
 import csv
@@ -100,6 +100,7 @@ def _ratings_of(user: int, films: list[_Film], random: Random) -> list[tuple[int
     appetite, generosity = 0.7 + 0.5 * random.random(), _around_0(random, 0.5)
     joined = 500 * random.random()
     rows = []
+    last_days: dict[str, float] = {}
     for item, film in enumerate(films, 1):
         # The chance of seeing the film, and the rating to expect.
         if film.series == loved:
@@ -117,6 +118,8 @@ def _ratings_of(user: int, films: list[_Film], random: Random) -> list[tuple[int
         if random.random() < chance * film.fame * appetite:
             rating = round(expected + film.quality + generosity + _around_0(random, 1.1))
             day = joined + (730 - joined) * random.random()
+            if film.series:  # a series is watched in order, with up to three days between films
+                day = last_days[film.series] = last_days.get(film.series, day - day % 3) + day % 3
             rows.append((user, item, min(5, max(1, rating)), _START + int(day * _DAY)))
     return rows
 

@@ -33,6 +33,7 @@ LEAST_LIKES = 3
 
 _MOST_NUMBERS = 12  # a column with more distinct numbers, such as an age, is cut into ranges
 _RANGES = 6
+_MOST_TABLE_CELLS = 10_000_000
 
 
 class Segments:
@@ -78,6 +79,20 @@ class Segments:
         # Attributes such as age and income say partly the same thing, so their lifts do not count in full.
         return np.prod(found, axis=0) ** len(found) ** -0.5 if found else None
 
+    @cached_property
+    def lift_tables(self) -> dict[str, tuple[Array, Array]]:
+        """For each column with few enough segments: each user's row, and a row of lifts for each segment.
+
+        The last row is all 1. It is for users in no segment, and the last user stands for somebody new.
+        """
+        names = self._data.user_attributes.columns if self._data.user_attributes else []
+        columns = {name: self._column(name) for name in names}
+        return {
+            name: (column.rows_of(self._attributes[name]), column.table())
+            for name, column in columns.items()
+            if 1 < column.n_segments <= _MOST_TABLE_CELLS // self._data.n_items
+        }
+
     def _count_column(self, name: str) -> "_Column":
         assert self._data.user_attributes is not None
         return _Column(self._attributes[name], self._likes)
@@ -119,6 +134,21 @@ class _Column:
     def lifts(self, value: str) -> Array | None:
         if (row := self._row_of.get(self._labels(pl.Series([value]))[0])) is None:
             return None
+        return self._lifts_of(row)
+
+    @property
+    def n_segments(self) -> int:
+        return len(self._row_of)
+
+    def rows_of(self, cells: pl.Series) -> Array:
+        return np.array([*(self._row_of.get(label, -1) for label in self._labels(cells)), -1])
+
+    def table(self) -> Array:
+        return np.array(
+            [*map(self._lifts_of, range(self.n_segments)), np.ones(len(self._totals))], np.float32
+        )
+
+    def _lifts_of(self, row: int) -> Array:
         expected = self._shares[row] * self._totals
         items, counts = self._counts.row(row)
         # An item that too few members liked gets a count that does not depend on what they did.

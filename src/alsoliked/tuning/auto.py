@@ -10,6 +10,7 @@ from typing import Any, Self
 from alsoliked.algorithms.algorithm import MOST_STEPS, Ageing, Algorithm, default_algorithms, learnt_state
 from alsoliked.algorithms.combined import Blend, Paired
 from alsoliked.algorithms.composite import joined
+from alsoliked.algorithms.content_knn import ContentKNN
 from alsoliked.algorithms.item_knn import ItemKNN
 from alsoliked.algorithms.parameters import choice, number, seed
 from alsoliked.algorithms.registry import register
@@ -26,7 +27,7 @@ from alsoliked.ranking.two_stage.training import TrainingSet
 from alsoliked.tuning.blending import best_blend
 from alsoliked.tuning.coordinate_search import Candidate, CoordinateSearch, Result
 from alsoliked.tuning.rating_predictors import best_predictor, predictor_variants
-from alsoliked.tuning.second_stage import try_two_stage
+from alsoliked.tuning.second_stage import catalogue_helps, try_two_stage
 from alsoliked.tuning.validation import N, Validation, leads
 from alsoliked.tuning.verdict import Row, verdict
 
@@ -61,12 +62,15 @@ class Auto(Tuner):
             with task("Holding data out"):
                 (two_stage,) = TwoStage.default_variants(data, self.effort)
                 two_stage = replace(two_stage, split=self.split, repeats=filters.include_seen, seed=self.seed)
-                two_stage = two_stage.completed(data)
+                two_stage = replace(two_stage, attributes=data.user_attributes is not None)
+                open_ended, two_stage = two_stage, two_stage.completed(data)
                 validation = Validation.of(
                     data, two_stage.goal, two_stage.lists, filters, self.effort, self.seed
                 )
             if validation.cases < _FEWEST_CASES:
                 return Choice(ItemKNN(), too_little)
+            if ContentKNN.can_compare(data) and not catalogue_helps(validation, self.seed):
+                two_stage = replace(open_ended, catalogue=False).completed(data)
             ranker, notes, examples = self._ranker(data, validation, two_stage, filters.include_seen)
             if data.scale:
                 variants = predictor_variants(data, self.effort, self.seed)
@@ -103,7 +107,8 @@ class Auto(Tuner):
         second_stage = examples = None
         with suppress(AlsoLikedError):  # it does not fit in memory, and the others may
             trial = try_two_stage(two_stage_on(validation.data), validation)
-            second_stage, examples = Row(two_stage_on(data), trial.per_user_ndcg), trial.examples
+            final = replace(two_stage_on(data), attributes=trial.uses_attributes)
+            second_stage, examples = Row(final, trial.per_user_ndcg), trial.examples
         board = [Row(each.candidate.on(data), each.per_user_ndcg) for each in results]
         chosen = board[0]
         if second_stage is None or not leads(second_stage.per_user_ndcg, chosen.per_user_ndcg, errors=2):

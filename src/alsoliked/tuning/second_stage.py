@@ -1,15 +1,18 @@
 """Trying the two-stage model on `auto`'s held-out lists."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from alsoliked.algorithms.content_knn import ContentKNN
 from alsoliked.kernels.jit import Array
 from alsoliked.progress import task
 from alsoliked.ranking.two_stage.algorithm import TwoStage
+from alsoliked.ranking.two_stage.features import SEGMENT_GROUP
 from alsoliked.ranking.two_stage.scorer import TwoStageScorer
 from alsoliked.ranking.two_stage.training import TrainingSet
-from alsoliked.tuning.validation import Validation
+from alsoliked.tuning.validation import Validation, leads
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +21,14 @@ class TwoStageTrial:
     """The NDCG of each judged list, from a network that was trained without those lists."""
     examples: TrainingSet
     """All the examples, on which the final network can be trained."""
+    uses_attributes: bool
 
 
 def try_two_stage(algorithm: TwoStage, validation: Validation) -> TwoStageTrial:
-    """Train and judge `algorithm`, whose parameters are resolved for `validation.data`."""
+    """Train and judge `algorithm`, whose parameters are resolved for `validation.data`.
+
+    If it is to use the users' attributes, it is judged without them too, and keeps them only for a gain.
+    """
     examples, folds, first_stages = TrainingSet(algorithm.seed), validation.folds, []
     with task("Holding out slices", len(validation.slices)) as advance:
         for place, each in enumerate(validation.slices):
@@ -31,9 +38,31 @@ def try_two_stage(algorithm: TwoStage, validation: Validation) -> TwoStageTrial:
             else:
                 examples.add(algorithm.fit_first_stage(validation.data.with_events(each.fitted)), each.cases)
             advance(1)
-    network = examples.train(algorithm.hidden, without_validation=True)
-    per_user_ndcg = [
-        fold.per_user_ndcg(TwoStageScorer(first_stage, network, examples.names), algorithm.fallback_half_life)
-        for fold, first_stage in zip(folds, first_stages, strict=True)
-    ]
-    return TwoStageTrial(np.concatenate(per_user_ndcg), examples)
+
+    def judged() -> Array:
+        network = examples.train(algorithm.hidden, without_validation=True)
+        scorers = [TwoStageScorer(each, network, examples.names) for each in first_stages]
+        half_life = algorithm.fallback_half_life
+        return np.concatenate([f.per_user_ndcg(s, half_life) for f, s in zip(folds, scorers, strict=True)])
+
+    trial = TwoStageTrial(judged(), examples, algorithm.attributes)
+    if not algorithm.attributes:
+        return trial
+    with_attributes = copy(examples)
+    examples.drop_group(SEGMENT_GROUP)
+    plain = TwoStageTrial(judged(), examples, uses_attributes=False)
+    gains = leads(trial.per_user_ndcg, plain.per_user_ndcg, errors=1)
+    return replace(trial, examples=with_attributes) if gains else plain
+
+
+def catalogue_helps(validation: Validation, seed: int) -> bool:
+    """Whether items that are described like a history's are liked more often than random ones are."""
+    described, by_chance = [], []
+    for fold in validation.folds:
+        algorithm = ContentKNN().resolved(fold.train)
+        state = algorithm.learn(fold.train)
+        # The same table with its items relabelled has the same shape, and knows nothing.
+        relabelled = np.random.default_rng(seed).permutation(fold.train.n_items)[state["indices"]]
+        for found, each in ((described, state), (by_chance, state | {"indices": relabelled})):
+            found.append(fold.per_user_ndcg(algorithm.scorer(each, fold.train), None))
+    return leads(np.concatenate(described), np.concatenate(by_chance), errors=3)

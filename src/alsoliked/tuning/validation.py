@@ -132,7 +132,9 @@ def sample_of_users(data: Interactions, pairs: float, seed: int) -> Interactions
     if len(data) <= pairs:
         return data
     users = np.random.default_rng(seed).permutation(data.n_users)[: 1 + int(data.n_users * pairs / len(data))]
-    return replace(of_users(data, np.sort(users)), catalogue=data.catalogue)
+    return replace(
+        of_users(data, np.sort(users)), catalogue=data.catalogue, user_attributes=data.user_attributes
+    )
 
 
 def _whole_users(users: Array, wanted: int) -> int:

@@ -53,6 +53,7 @@ class TwoStage(Composite):
     period: str | None = span("The period to foresee, and the unit of recency and trend.")
     repeats: bool | Automatic = flag("auto", "Foresee repeats too; auto follows include_seen.")
     catalogue: bool = flag(True, "Compare items by the catalogue's columns, where there is one.")
+    attributes: bool = flag(False, "Use the users' attributes. auto does where that shows a gain.")
     lists: int = number(60_000, "About how many held-out answers to learn from.", 1, 10_000_000, whole=True)
     hidden: int = number(128, "Hidden units of the network.", 1, 4096, whole=True)
     seed: int = seed()
@@ -108,12 +109,16 @@ class TwoStage(Composite):
         """The state: a network trained on `examples`, and the first stage fitted on all of `data`."""
         state = {f"network/{name}": array for name, array in examples.train(self.hidden)._asdict().items()}
         state["features"] = as_array(examples.names)
-        return state | learn_first_stage(self.child_algorithms, data, self.goal, self.catalogue)
+        return state | learn_first_stage(
+            self.child_algorithms, data, self.goal, self.catalogue, self.attributes
+        )
 
     def fit_first_stage(self, train: Interactions) -> FirstStage:
         """The first stage, fitted on what a slice leaves of the data."""
         with notices(shown=False):  # the final fit gives the same ones
-            state = learn_first_stage(self.child_algorithms, train, self.goal, self.catalogue)
+            state = learn_first_stage(
+                self.child_algorithms, train, self.goal, self.catalogue, self.attributes
+            )
         return self._first_stage(state, train)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
@@ -139,8 +144,8 @@ def _default_children(
         factors = ImplicitALS(factors=64 if len(data) < 500_000 else 128, iterations=8, half_life=half_life)
         candidates += [_regression(data, half_life), factors.with_seed(seed)]
     candidates.append(RP3Beta(k=100, half_life=half_life))
-    if goal.split == "last":
-        candidates.append(NextItem(memory=6, k=100))
+    if goal.split in ("last", "time"):
+        candidates.append(NextItem(memory=6, k=50, half_life=half_life))
     if goal.split == "time":
         candidates.append(Popular(half_life=goal.period))
     if use_catalogue and ContentKNN.can_compare(data):

@@ -19,9 +19,11 @@ from alsoliked.kernels.dense import times_dense
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.kernels.threads import even_ranges
+from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.candidates import Candidates
 from alsoliked.ranking.two_stage.views import HistoryViews
 
+SEGMENT_GROUP = "segment"
 _MOST_KINDS = 8
 
 Blocks = Iterator[tuple[Sequence[str], Array]]
@@ -40,6 +42,10 @@ class FeatureSources:
     """For each of some catalogue columns, a row of unit length for each item."""
     kinds: list[str]
     """The kinds of event that the fit knew."""
+    segments: Segments | None
+    """The users' attributes, if they are used."""
+    attributes: list[str]
+    """The columns of those that the fit used."""
 
     @cached_property
     def steady_traits(self) -> list[int]:
@@ -192,6 +198,17 @@ def event_kinds(batch: Batch) -> Blocks:
         yield [f"user:kind {kind}"], batch.of_history([views.sums(is_kind * views.weights[0])])
 
 
+def segment_lifts(batch: Batch) -> Blocks:
+    """How much more than everyone the people with each of the user's attributes like the candidate."""
+    sources = batch.sources
+    for name in sources.attributes:
+        lifts = np.ones(len(batch.rows), np.float32)
+        if sources.segments and (found := sources.segments.lift_tables.get(name)):
+            rows, table = found
+            lifts = table[rows[batch.views.histories.users][batch.rows], batch.candidates.table.indices]
+        yield [f"{SEGMENT_GROUP}:{name}"], np.log(lifts)[None]
+
+
 FEATURES: tuple[Callable[[Batch], Blocks], ...] = (
     votes,
     algorithm_scores,
@@ -200,6 +217,7 @@ FEATURES: tuple[Callable[[Batch], Blocks], ...] = (
     activity,
     repeats,
     event_kinds,
+    segment_lifts,
 )
 
 

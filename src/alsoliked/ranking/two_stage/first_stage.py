@@ -16,6 +16,7 @@ from alsoliked.kernels.candidates import new_slots
 from alsoliked.kernels.dense import padded
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.candidates import propose
 from alsoliked.ranking.two_stage.features import Batch, FeatureSources
 from alsoliked.ranking.two_stage.goal import Goal
@@ -37,7 +38,7 @@ def from_array(array: Array) -> Any:
 
 
 def learn_first_stage(
-    children: Sequence[Algorithm], data: Interactions, goal: Goal, use_catalogue: bool
+    children: Sequence[Algorithm], data: Interactions, goal: Goal, use_catalogue: bool, use_attributes: bool
 ) -> State:
     """Fit each child algorithm, and work out the items' traits and their rows in the catalogue's columns."""
     traits = item_traits(data, goal)
@@ -47,7 +48,9 @@ def learn_first_stage(
     for number, column in enumerate(columns):
         state |= {f"column {number}/{part}": getattr(column, part) for part in _SPARSE_PARTS}
     widths = [column.n_cols for column in columns]
-    state["sources"] = as_array({"traits": list(traits), "columns": widths, "kinds": data.kind_names})
+    attributes = list(Segments(data).lift_tables) if use_attributes else []
+    about = {"traits": list(traits), "columns": widths, "kinds": data.kind_names, "attributes": attributes}
+    state["sources"] = as_array(about)
     return state
 
 
@@ -89,6 +92,8 @@ class FirstStage:
             padded(np.column_stack([traits, np.ones(self.n_items, np.float32)])),
             columns,
             about["kinds"],
+            Segments(data) if about["attributes"] else None,
+            about["attributes"],
         )
         self._popularity = tidy(traits[:, 0], np.float32)
         self._known = np.arange(data.n_items) < self.n_items

@@ -12,8 +12,8 @@ from alsoliked.progress import task
 
 _MEMBERS = 2  # networks that are trained side by side and averaged
 _LISTS_PER_STEP = 64
-_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 5, 12, 700
-_LEARNING_RATE, _WARM_UP, _WEIGHT_DECAY = 3e-3, 50, 0.05
+_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 6, 16, 1200
+_LEARNING_RATE, _WARM_UP, _WEIGHT_DECAY = 7e-3, 50, 0.3
 _ROWS_FOR_SCALES = 40_000
 
 

@@ -13,7 +13,7 @@ from alsoliked.algorithms.scorers.base import Contributions, Scorer
 from alsoliked.kernels.candidates import profile_dots
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.ranking.two_stage.features import Batch
+from alsoliked.ranking.two_stage.features import SEGMENT_GROUP, Batch
 from alsoliked.ranking.two_stage.first_stage import FirstStage
 from alsoliked.ranking.two_stage.item_traits import POPULARITY
 from alsoliked.ranking.two_stage.network import Network
@@ -139,5 +139,6 @@ _PHRASES: dict[str, Callable[[Batch, Array], list[str]]] = {
     "rating": _rating,
     "trend": _trend,
     "repeat": _repeat,
+    SEGMENT_GROUP: lambda _, items: ["liked by people like you"] * len(items),
 }
 """For each group, a phrase for each item. It is empty where it would not be true."""

@@ -73,6 +73,15 @@ class TrainingSet:
         lists = np.flatnonzero(~(is_validation & without_validation))
         return fit_network(examples, lists, scaling, hidden, self._seed)
 
+    def drop_group(self, group: str) -> None:
+        """Take one group of features out of the examples, as if it had never been collected."""
+        if self._prepared or self._blocks:
+            examples, scaling, is_validation = self._prepared or self._prepare()
+            keep = np.array([not name.startswith(f"{group}:") for name in self.names])
+            self.names = [name for name, is_kept in zip(self.names, keep, strict=True) if is_kept]
+            examples = examples._replace(features=examples.features.compress(keep, axis=1))
+            self._prepared = examples, Scaling(*(array[keep] for array in scaling)), is_validation
+
     def _prepare(self) -> tuple[Examples, Scaling, Array]:
         blocks, self.names = self._blocks, self._blocks[0].names
         scaling = Scaling.of([block.features for block in blocks])
