@@ -1,4 +1,6 @@
 import itertools
+import re
+import shlex
 
 import pytest
 
@@ -24,6 +26,20 @@ def saved(tmp_path):
 def rows_of(saved):
     """The sorted rows that the content of a file reads to."""
     return lambda content, **options: sorted(read(saved(content), **options).to_frame().rows())
+
+
+@pytest.fixture
+def following_advice():
+    """Reads a source that is refused, with the options of the message's first piece of advice."""
+
+    def follow(source, **options):
+        with pytest.raises(AlsoLikedError) as caught:
+            read(source, **options)
+        first = re.search(r"(--[a-z-]+=('[^']*'|[^\s;]*[^\s,;]) ?)+", caught.value.template)[0]
+        pairs = (word.removeprefix("--").split("=", 1) for word in shlex.split(first))
+        return read(source, **options | {name.replace("-", "_"): value for name, value in pairs})
+
+    return follow
 
 
 @pytest.fixture

@@ -89,7 +89,7 @@ def test_an_untidy_sparse_matrix_reads_as_the_tidy_one_and_is_unchanged():
         ([], "is empty"),
         ([1, 2], "is not a row"),
         (np.ones((3, 3)), "layout="),
-        ([{"user": 1, "item": [1, 2]}], "holds lists"),
+        ([{"user": [1, 2], "item": 1}], "holds lists"),
         ({"ann": ["a", "b"], "bob": ["c", "d"]}, "not named columns"),
         (pl.DataFrame({"user": [2.0**60], "item": [1]}), "too long for a float"),
         ("https://example.org/ratings.csv", "download it"),

@@ -55,7 +55,7 @@ def announce(data: Interactions, scan: Scan) -> None:
     table, roles = scan.first
     how = data.report.how
     facts = [f"{role} = {_plain(name)}" for role, name in roles.columns().items() if f"{role} column" in how]
-    facts = ["a row per user, a column per item"] if "layout" in how else [", ".join(facts)]
+    facts = [how["layout"]] if "layout" in how else [", ".join(facts)]
     if not table.has_header:
         facts.insert(0, "no header")
     if not how.get("encoding", "utf").startswith("utf"):
@@ -64,7 +64,15 @@ def announce(data: Interactions, scan: Scan) -> None:
         facts.append(f"not used: {how['columns not used']}")
     facts += [
         f"{fact}: {_plain(how[fact])}"
-        for fact in ("dates", "event weights", "database", "catalogue", "user attributes")
+        for fact in (
+            "joined with",
+            "items in a cell",
+            "dates",
+            "event weights",
+            "database",
+            "catalogue",
+            "user attributes",
+        )
         if fact in how
     ]
     sizes = sizes_in_words(len(data), data.n_users, data.n_items, data.scale)

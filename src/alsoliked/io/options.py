@@ -24,6 +24,12 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def advice(name: str, value: object) -> str:
+    """An option and its value for a message, in a form that can be pasted."""
+    is_plain = re.fullmatch(r"[\w.,=+-]*\w", str(value))
+    return f"{flag(name)}={value if is_plain else repr(str(value))}"
+
+
 def _column(value: Any) -> Column:
     if value is False:
         return NO_COLUMN
@@ -130,6 +136,9 @@ class ReadOptions:
     event_col: Column | None = _column_option("The column of event types, such as view and buy, or 'none'.")
     basket_col: Column | None = _column_option("The column of each row's order, invoice or visit, or 'none'.")
     segment_col: Column | None = _column_option("A column that says something of the user, such as country.")
+    status_col: Column | None = _column_option(
+        "The column that marks rows as cancelled or refunded, or 'none' to keep those rows."
+    )
     ordered: bool = _option(
         _yes_or_no,
         "",
@@ -155,11 +164,15 @@ class ReadOptions:
     unrated: str | None = _option(
         _marker, "VALUE", "The value that means seen, but not rated, such as 0; 'blank' for an empty cell."
     )
-    layout: Literal["long", "wide"] | None = _option(
-        _one_of("long", "wide"),
-        "long|wide",
-        "long: a row per interaction. wide: a row per user, a column per item.",
-        "long or wide",
+    layout: Literal["long", "wide", "baskets", "lists", "counted"] | None = _option(
+        _one_of("long", "wide", "baskets", "lists", "counted"),
+        "LAYOUT",
+        "What a row holds. long: an interaction. wide: a user, with a column per item. baskets: a basket's "
+        "items. lists: a user, then their items. counted: a number of items, then those.",
+        "long, wide, baskets, lists or counted",
+    )
+    item_sep: str | None = _option(
+        _separator, "TEXT", "What separates several items within one cell, or 'none'.", "a separator like '|'"
     )
     missing: str | None = _option(_marker, "VALUE", "The value that means no interaction, as a blank does.")
     sep: str | None = _option(

@@ -24,6 +24,7 @@ from alsoliked.io.gathering import Gathered
 from alsoliked.io.notices import announce, describe, nothing_left
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.origins import provenance_of
+from alsoliked.io.plausibility import judge
 from alsoliked.io.remembering import as_remembered, memory_of, without_learnt_files
 from alsoliked.io.scanning import Scan
 from alsoliked.io.sources.parts import Parts, opened
@@ -136,20 +137,25 @@ def _read(
     with opened(source, Request.for_interactions(options)) as everything:
         parts, events = EventSources.set_apart(everything, like, erasures or {})
         if like is not None:
+            parts = as_remembered(parts, source, like)
             if use == "update" and parts.files:
                 parts = without_learnt_files(parts, like)
                 if not (parts.files or parts.addresses or events.paths):
                     return _without_rows(like, options)
-            parts = as_remembered(parts, source, like)
             options = parts.request.options
         scan = Scan(
-            parts, BadRows(options.skip_bad_rows), optional_roles=_optional_roles(options, parts, like)
+            parts,
+            BadRows(options.skip_bad_rows),
+            optional_roles=_optional_roles(options, parts, like),
+            first_number=_next_number(like) if like is not None and use == "update" else 1,
         )
         data = _interactions(scan, options, events, use)
         # New rows may be nothing but returns, and a server may have had no events since the last update.
         if not len(data) and not (is_addition and (data.log is not None or events.paths)):
             raise nothing_left(scan.parts.name, data.report.dropped, scan.bad_rows)
         assert scan.first is not None
+        if not is_addition:  # a day's new rows may have any shape
+            judge(data, scan)
         roles = scan.first[1]
         report = replace(data.report, how=describe(scan, data))
         data = replace(data, report=report, ledger=events.ledger, event_weights=options.event_weights)
@@ -206,6 +212,12 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources, use: _
             report=ReadReport(scan.n_rows, scan.left_out),
         )
     return beside.attached_to(data, scan.first[1], options) if scan.first else data
+
+
+def _next_number(like: Interactions) -> int:
+    """A number above every user of `like`, so that new baskets are not taken for more of the old ones."""
+    numbers = like.users.values.cast(pl.Int64, strict=False).drop_nulls().to_numpy()
+    return int(numbers[numbers < 2**62].max(initial=0)) + 1
 
 
 def _optional_roles(options: ReadOptions, parts: Parts, like: Interactions | None) -> list[str]:

@@ -1,7 +1,7 @@
 """Reading more rows for a model in the way that its first rows were read."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache, partial
@@ -14,6 +14,7 @@ import polars as pl
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.read_report import InputMemory
 from alsoliked.errors import AlsoLikedError
+from alsoliked.files import beside_database
 from alsoliked.io.columns.lookup import find_column
 from alsoliked.io.columns.names import ROLES, meaning, role_of
 from alsoliked.io.columns.roles import detect_roles
@@ -41,7 +42,7 @@ def memory_of(scan: Scan, data: Interactions) -> InputMemory:
         roles={role: name for role, name in roles.columns().items() if is_named and role in ROLES},
         n_columns=len(table.columns),
         was_file=scan.parts.in_memory is None,
-        untimed_files=list(_checksums(scan.parts.files)) if has_untimed_rows else [],
+        untimed_files=list(_checksums(scan.parts)) if has_untimed_rows else [],
     )
 
 
@@ -50,7 +51,7 @@ def without_learnt_files(parts: Parts, like: Interactions) -> Parts:
     if not like.inputs.untimed_files:
         return parts
     files = []
-    for file, checksum in zip(parts.files, _checksums(parts.files), strict=True):
+    for file, checksum in zip(parts.files, _checksums(parts), strict=True):
         if checksum in like.inputs.untimed_files:
             log.warning(
                 f"Passed over {file.name}: the model has already learnt a file with the same content."
@@ -60,7 +61,9 @@ def without_learnt_files(parts: Parts, like: Interactions) -> Parts:
     return replace(parts, files=files)
 
 
-def _checksums(files: Sequence[File]) -> Iterator[str]:
+def _checksums(parts: Parts) -> Iterator[str]:
+    """For each file, of its bytes and of which part of it is read: a member, a sheet, a table or a query."""
+
     @cache  # the members of a zip share a path
     def of_path(path: Path) -> str:
         crc = 0
@@ -69,7 +72,12 @@ def _checksums(files: Sequence[File]) -> Iterator[str]:
                 crc = zlib.crc32(block, crc)
             return f"{stream.tell()}-{crc:08x}"
 
-    return (f"{of_path(file.path)}-{zlib.crc32((file.member or '').encode()):08x}" for file in files)
+    options = parts.request.options
+    for file in parts.files:
+        chosen = [file.member, options.sheet, options.table, options.query]
+        if (log_file := beside_database(file.path, "-wal")).exists():  # it holds SQLite's newest rows
+            chosen.append(of_path(log_file))
+        yield f"{of_path(file.path)}-{zlib.crc32(''.join(str(part or '') for part in chosen).encode()):08x}"
 
 
 def as_remembered(parts: Parts, source: object, like: Interactions) -> Parts:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 import polars as pl
@@ -14,11 +14,12 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.conversion import Conversion, Converted
 from alsoliked.io.cells.numbers import UndecidedError
 from alsoliked.io.columns.lookup import find_column
+from alsoliked.io.columns.names import role_of
 from alsoliked.io.columns.roles import Roles, detect_roles
-from alsoliked.io.layouts.wide import lengthened
+from alsoliked.io.layouts.tables import Tables, long_tables
 from alsoliked.io.options import NO_COLUMN
 from alsoliked.io.sources.parts import Parts
-from alsoliked.io.table import BadRows, Batch, Table, Types
+from alsoliked.io.table import BadRows, Batch, Table, listed
 
 _WORTH_A_BAR = 2 << 20  # bytes
 _WORTH_CONVERTING = 50_000  # rows
@@ -67,6 +68,8 @@ class Scan:
     ids_only: bool = False
     optional_roles: Sequence[str] = ()
     """Those whose option may name a column that another table has, and these lack."""
+    first_number: int = 1
+    """For the first basket that names no user."""
     n_rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     first: tuple[Table, Roles] | None = None
@@ -114,17 +117,8 @@ class Scan:
         if pieces:
             yield _Run(pieces, done)
 
-    def _tables(self) -> Iterator[tuple[Table, float]]:
-        named: Table | None = None
-        for table, share in self.parts.tables():
-            if table.has_header:
-                named = named or table
-                if table.sample.is_empty() and not any(len(b.frame) or b.faults for b in _all_batches(table)):
-                    continue
-            elif named and len(named.columns) == len(table.columns):
-                table = _renamed(table, named.columns)  # a file cut into parts has its header in the first
-            is_wide = self.parts.request.purpose == "wide"
-            yield lengthened(table, self.parts.request.options) if is_wide else table, share
+    def _tables(self) -> Tables:
+        return long_tables(self.parts, self.first_number)
 
     def _conversion(self, table: Table) -> Conversion:
         if (key := _kind(table)) not in self._conversions:
@@ -136,14 +130,33 @@ class Scan:
 
     def _roles(self, table: Table) -> Roles:
         options = self.parts.request.options
-        if self.parts.request.purpose == "wide":
-            return Roles("user", "item", None if self.ids_only else table.columns[2])
+        if self.parts.request.purpose != "long":
+            return Roles("user", "item", None if self.ids_only else next(iter(table.columns[2:]), None))
         for role in self.optional_roles:
             if (asked := options.column(role)) != NO_COLUMN and not find_column(asked or "", table.columns):
                 options = replace(options, **{f"{role}_col": None})  # type: ignore[arg-type]
-        return detect_roles(
-            table.sample, options, has_header=table.has_header, name=table.name, ids_only=self.ids_only
-        )
+        try:
+            return detect_roles(
+                table.sample, options, has_header=table.has_header, name=table.name, ids_only=self.ids_only
+            )
+        except AlsoLikedError:
+            self._refuse_unrelated(table)
+            raise
+
+    def _refuse_unrelated(self, table: Table) -> None:
+        """Options that would make this table read apply to the others too, and so are no advice."""
+        if (
+            table.has_header
+            and len(self.parts.files) > 1
+            and not {"user", "item"} <= set(map(role_of, table.columns))
+        ):
+            for other, _ in islice(self.parts.tables(), 20):
+                if other.has_header and other.name != table.name and set(other.columns) != set(table.columns):
+                    raise AlsoLikedError(
+                        f"{table.name} ({listed(table.columns, 4)}) and {other.name} "
+                        f"({listed(other.columns, 4)}) are different tables, and the first has no users and "
+                        "items; name only the files of interactions, and give a catalogue with --items"
+                    ) from None
 
     def _converted(self, run: _Run) -> Converted:
         table = run.pieces[0][0]
@@ -181,25 +194,6 @@ class Scan:
 
 def _kind(table: Table) -> tuple[object, ...]:
     return (table.sep, *table.columns)
-
-
-def _all_batches(table: Table) -> Iterator[Batch]:
-    return table.batches(table.columns[:1], {})
-
-
-def _renamed(table: Table, names: list[str]) -> Table:
-    own = dict(zip(names, table.columns, strict=True))
-
-    def batches(columns: Sequence[str], types: Types) -> Iterator[Batch]:
-        for batch in table.batches(
-            [own[name] for name in columns], {own[name]: types[name] for name in types}
-        ):
-            batch.frame.columns = list(columns)
-            yield batch
-
-    sample = table.sample.clone()
-    sample.columns = names
-    return replace(table, sample=sample, batches=batches, has_header=True)
 
 
 def _check_alike(first: tuple[Table, Roles], later: tuple[Table, Roles]) -> None:

@@ -70,6 +70,8 @@ class Table:
     sep: str | None = None
     how: dict[str, str] = field(default_factory=dict)
     """Facts for the report. Complete once the batches have been read."""
+    first_lines: Sequence[Sequence[str]] = ()
+    """For text, all the cells of the first rows, even of those that are longer than the table is wide."""
 
     @property
     def columns(self) -> list[str]:

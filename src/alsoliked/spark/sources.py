@@ -21,7 +21,7 @@ from alsoliked.spark.csv_chunks import HEAD, CsvFormat, ends_outside_quotes, fir
 from alsoliked.spark.hadoop_fs import HadoopPath
 from alsoliked.spark.sessions import session
 
-_NOT_FOR_SPARK = ("sheet", "table", "query", "users", "users_table", "users_query", "segment_col")
+_NOT_FOR_SPARK = ("sheet", "table", "query", "users", "users_table", "users_query", "segment_col", "item_sep")
 
 
 @dataclass(frozen=True)

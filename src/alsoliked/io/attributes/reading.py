@@ -202,7 +202,7 @@ def _could_be_titles(cells: pl.Series) -> bool:
     """Titles are words, and few items share one."""
     cells = cells.drop_nulls()
     n_numeric = cells.cast(pl.Float64, strict=False).count() + cells.str.contains(_VECTOR).sum()
-    return bool(2 * n_numeric < len(cells) < 2 * cells.n_unique())
+    return bool(2 * n_numeric < len(cells) and cells.n_unique() >= 0.7 * len(cells))
 
 
 def _with_movielens_item_names(frame: pl.DataFrame) -> pl.DataFrame:

@@ -7,13 +7,13 @@ import polars as pl
 from alsoliked.data.ids import normalise
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.ids import checked_text_ids
-from alsoliked.io.cells.numbers import as_text, decimal_mark, parse_numbers
+from alsoliked.io.cells.numbers import as_text, decimal_mark, is_blank, parse_numbers
 from alsoliked.io.cells.times import comes_day_first, number_style, parse_times
-from alsoliked.io.columns.names import NEGATIVE_EVENTS, TOTALS
+from alsoliked.io.columns.names import NEGATIVE_EVENTS, TOTALS, UNDONE, example_weights, is_undone_flag
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.limits import MAX_VALUE
-from alsoliked.io.options import BLANK, ReadOptions
-from alsoliked.io.table import Types, listed, shown
+from alsoliked.io.options import BLANK, ReadOptions, advice
+from alsoliked.io.table import Types, shown
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Converted:
     """The rows with a basket and no user, as in `frame` but for that column. `dropped` counts them."""
 
 
-class _Sieve:
+class _RowFilter:
     """Takes rows out of a batch, each for the first reason that applies to it."""
 
     def __init__(self, batch: pl.DataFrame) -> None:
@@ -129,91 +129,102 @@ class Conversion:
 
     def __call__(self, batch: pl.DataFrame) -> Converted:
         """Raises UndecidedError for a date or number that needs `settled` rules or an option."""
-        sieve = _Sieve(batch)
-        columns = self._ids(sieve)
+        row_filter = _RowFilter(batch)
+        columns = self._ids(row_filter)
         if self.roles.title:
-            sieve.result.titles = _counts("item", columns["item"], "title", batch[self.roles.title])
+            row_filter.result.titles = _counts("item", columns["item"], "title", batch[self.roles.title])
         if self.roles.segment:
-            sieve.result.segments = _counts("user", columns["user"], "segment", batch[self.roles.segment])
+            row_filter.result.segments = _counts(
+                "user", columns["user"], "segment", batch[self.roles.segment]
+            )
         if self.roles.value:
-            columns["value"] = self._values(sieve, self.roles.value)
+            columns["value"] = self._values(row_filter, self.roles.value)
+        for name in self.roles.statuses:
+            is_undone = _is_undone(batch[name])
+            if self.roles.value:  # a row that takes units back must stay, or their purchase would count
+                is_undone &= (columns["value"] >= 0).fill_null(True)
+            row_filter.drop(is_undone, f"rows marked as cancelled or the like in {shown(name)}")
         if self.roles.event and self._counts_events:
-            columns["kind"], weights = self._kinds_and_weights(sieve, self.roles.event)
+            columns["kind"], weights = self._kinds_and_weights(row_filter, self.roles.event)
             if weights is not None:
                 columns["value"] = weights * columns["value"] if self.roles.value else weights
         if self.roles.time:
-            columns["time"] = self._times(sieve, self.roles.time)
+            columns["time"] = self._times(row_filter, self.roles.time)
         if self.roles.basket:
             columns["basket"] = normalise(batch[self.roles.basket])
             if columns["user"].has_nulls():
                 guests = self._as_guests(batch.filter(columns["user"].is_null()))
-                sieve.result.guests = guests.frame.rename({"user": "basket"})
+                row_filter.result.guests = guests.frame.rename({"user": "basket"})
                 if guests.segments is not None:
-                    sieve.result.guest_segments = guests.segments.rename({"user": "basket"})
-        frame, keep = pl.DataFrame(columns), sieve.result.keep
-        return replace(sieve.result, frame=frame if keep is None else frame.filter(keep))
+                    row_filter.result.guest_segments = guests.segments.rename({"user": "basket"})
+        frame, keep = pl.DataFrame(columns), row_filter.result.keep
+        return replace(row_filter.result, frame=frame if keep is None else frame.filter(keep))
 
     def _as_guests(self, batch: pl.DataFrame) -> Converted:
         """Rows that have no user, converted with their baskets in the place of users."""
         assert self.roles.basket is not None
-        roles = replace(self.roles, user=self.roles.basket, basket=None, title=None)
+        roles = replace(self.roles, user=self.roles.basket, basket=None, title=None, zero_is_guest=False)
         return replace(self, roles=roles)(batch)
 
-    def _ids(self, sieve: _Sieve) -> dict[str, pl.Series]:
+    def _ids(self, row_filter: _RowFilter) -> dict[str, pl.Series]:
         names = {"user": self.roles.user, "item": self.roles.item}
-        ids = {role: normalise(sieve.batch[name]) for role, name in names.items()}
+        ids = {role: normalise(row_filter.batch[name]) for role, name in names.items()}
+        if self.roles.zero_is_guest:
+            ids["user"] = ids["user"].replace("0" if ids["user"].dtype == pl.String else 0, None)
         if ids["user"].has_nulls() and ids["item"].has_nulls():
-            blank = pl.DataFrame([as_text(sieve.batch[name]).is_null() for name in self.columns])
-            sieve.ignore(blank.select(pl.all_horizontal(pl.all())).to_series())
+            blank = pl.DataFrame([as_text(row_filter.batch[name]).is_null() for name in self.columns])
+            row_filter.ignore(blank.select(pl.all_horizontal(pl.all())).to_series())
         if ids["user"].dtype == ids["item"].dtype == pl.String:
-            sieve.drop(
+            row_filter.drop(
                 (ids["user"] == names["user"]) & (ids["item"] == names["item"]), "repeated header rows"
             )
         for column in ids.values() if self.options.layout == "wide" else ():
             if column.dtype == pl.String:
-                sieve.drop(column.str.contains(TOTALS), "cells of totals or averages")
+                row_filter.drop(column.str.contains(TOTALS), "cells of totals or averages")
         for role, article in (("user", "a"), ("item", "an")):
             if ids[role].has_nulls():
-                sieve.drop(ids[role].is_null(), f"rows without {article} {role}")
+                row_filter.drop(ids[role].is_null(), f"rows without {article} {role}")
         for role, name in names.items():
-            raw = sieve.batch[name]
+            raw = row_filter.batch[name]
             if raw.dtype.is_float():
                 exact_to = 2.0 ** (24 if raw.dtype == pl.Float32 else 53)
-                sieve.refuse(raw.abs() > exact_to, name, role, "is too long for a float; load ids as text")
+                row_filter.refuse(
+                    raw.abs() > exact_to, name, role, "is too long for a float; load ids as text"
+                )
             elif ids[role].dtype == pl.String:
                 ids[role], faults = checked_text_ids(ids[role])
                 for rows, problem in faults:
-                    sieve.refuse(rows, name, role, problem)
+                    row_filter.refuse(rows, name, role, problem)
         return ids
 
-    def _values(self, sieve: _Sieve, name: str) -> pl.Series:
-        options, raw = self.options, sieve.batch[name]
+    def _values(self, row_filter: _RowFilter, name: str) -> pl.Series:
+        options, raw = self.options, row_filter.batch[name]
         values = parse_numbers(raw, options.decimal, trust_points=self.trust_points)
         if options.missing is not None:
             is_missing = _is_marker(raw, values, options.missing)
             if options.layout == "wide":
-                sieve.ignore(is_missing)
-            sieve.drop(is_missing, "rows without a value")
+                row_filter.ignore(is_missing)
+            row_filter.drop(is_missing, "rows without a value")
         is_unrated = None if options.unrated is None else _is_marker(raw, values, options.unrated)
         if is_unrated is not None:
             values = values.set(is_unrated, None)
         if self.roles.event and self._counts_events:
             values = values.fill_null(1.0)  # a view has no quantity
         elif values.has_nulls():
-            is_blank = values.is_null() if is_unrated is None else values.is_null() & ~is_unrated
+            is_absent = values.is_null() if is_unrated is None else values.is_null() & ~is_unrated
             if options.layout == "wide":
-                sieve.ignore(is_blank)
-            sieve.drop(is_blank, "rows without a value")
+                row_filter.ignore(is_absent)
+            row_filter.drop(is_absent, "rows without a value")
         if not values.is_between(-MAX_VALUE, MAX_VALUE).all():
             option = "--missing" if options.layout == "wide" else "--value-col"
-            sieve.refuse(values.is_nan(), name, "value", f"is not a number; correct it, check {option}")
-            sieve.refuse(values.abs() > MAX_VALUE, name, "value", "is infinite or too large; correct it")
+            row_filter.refuse(values.is_nan(), name, "value", f"is not a number; correct it, check {option}")
+            row_filter.refuse(values.abs() > MAX_VALUE, name, "value", "is infinite or too large; correct it")
         if options.scale:
             low, high = options.scale
             # A scale that a model found in its data has been through 32-bit floats.
             slack = 1e-6 * max(abs(low), abs(high))
             problem = f"is off the scale of {low:g} to {high:g}; correct it, check --scale and --unrated"
-            sieve.refuse(~values.is_between(low - slack, high + slack), name, "rating", problem)
+            row_filter.refuse(~values.is_between(low - slack, high + slack), name, "rating", problem)
             values = values.clip(low, high)
         return values
 
@@ -223,15 +234,15 @@ class Conversion:
         is_rated = options.feedback == "ratings" or options.scale or self.roles.feedback == "ratings"
         return bool(options.event_weights) or options.feedback == "implicit" or not is_rated
 
-    def _kinds_and_weights(self, sieve: _Sieve, name: str) -> tuple[pl.Series, pl.Series | None]:
-        raw = sieve.batch[name]
+    def _kinds_and_weights(self, row_filter: _RowFilter, name: str) -> tuple[pl.Series, pl.Series | None]:
+        raw = row_filter.batch[name]
         spellings = raw.drop_nulls().unique().sort()
         events = [None if event is None else str(event).casefold() for event in normalise(spellings)]
         given = self.options.event_weights or {}
         if not given and (against := [event for event in events if event and NEGATIVE_EVENTS.search(event)]):
             raise AlsoLikedError(
-                f"the event {shown(against[0])} should not count as interest; weigh each of "
-                f"{listed(filter(None, events))} with --event-weights, such as view=1,buy=5,return=-5"
+                f"the event {shown(against[0])} should not count as interest; weigh each event, as with "
+                f"{advice('event_weights', example_weights(events))}"
             )
         known = pl.DataFrame(
             {"event": spellings, "kind": events, "weight": [given.get(event or "") for event in events]},
@@ -242,21 +253,21 @@ class Conversion:
         if not given:
             return kinds, None
         if weights.has_nulls():
-            sieve.drop(as_text(raw).is_null(), "rows without an event")
-            sieve.refuse(
+            row_filter.drop(as_text(raw).is_null(), "rows without an event")
+            row_filter.refuse(
                 weights.is_null(), name, "event", "has no weight; add it to --event-weights (0 ignores it)"
             )
-        sieve.drop(weights == 0, "rows whose event has weight 0")
+        row_filter.drop(weights == 0, "rows whose event has weight 0")
         return kinds, weights
 
-    def _times(self, sieve: _Sieve, name: str) -> pl.Series:
-        raw = sieve.batch[name]
+    def _times(self, row_filter: _RowFilter, name: str) -> pl.Series:
+        raw = row_filter.batch[name]
         if self.roles.clock:
             dates = as_text(raw)
-            raw = dates + " " + as_text(sieve.batch[self.roles.clock]).fill_null("")
+            raw = dates + " " + as_text(row_filter.batch[self.roles.clock]).fill_null("")
         times = parse_times(raw, self.options.date_format, self.time_numbers)
         problem = "is not a date or an epoch time; correct it, give --date-format or --time-col=none"
-        sieve.refuse(times.is_nan(), name, "time", problem)
+        row_filter.refuse(times.is_nan(), name, "time", problem)
         return times
 
 
@@ -264,6 +275,13 @@ def _counts(key: str, ids: pl.Series, name: str, cells: pl.Series) -> pl.DataFra
     """How many rows have each pair of an id and a text."""
     pairs = pl.DataFrame({key: ids, name: cells if cells.dtype == pl.String else as_text(cells)})
     return pairs.drop_nulls(key).group_by(key, name).len()
+
+
+def _is_undone(cells: pl.Series) -> pl.Series:
+    text = as_text(cells)
+    if not is_undone_flag(cells.name):
+        return text.str.contains(UNDONE)
+    return ~is_blank(text) & ~text.str.contains(r"(?i)^(f|false|n|no|否|[0.,]+|0000-00-00.*)$")
 
 
 def _is_marker(raw: pl.Series, values: pl.Series, marker: str) -> pl.Series:

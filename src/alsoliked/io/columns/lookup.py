@@ -4,7 +4,7 @@ import polars as pl
 
 from alsoliked.errors import AlsoLikedError, closest
 from alsoliked.io.cells.numbers import as_text, is_blank, parse_numbers
-from alsoliked.io.columns.names import ROLES, meaning, role_of, squeezed
+from alsoliked.io.columns.names import meaning, squeezed
 from alsoliked.io.options import NO_COLUMN, Column, ReadOptions
 from alsoliked.io.table import listed, shown
 
@@ -41,9 +41,10 @@ def best_named(role: str, columns: list[str]) -> list[str]:
     identified = {found.stem for found in known.values() if found.is_id}
     # Beside product_id or sku, product is a name.
     is_coded = bool(identified & {"sku", "asin"})
-    return [
-        column for column, found in known.items() if found.is_id or not (is_coded or found.stem in identified)
-    ]
+    named = [c for c, found in known.items() if found.is_id or not (is_coded or found.stem in identified)]
+    if identified == {"product", "sku"}:  # a SKU is one size or colour of a product
+        return [column for column in named if known[column].stem == "product"]
+    return named[:1] if all("email" in squeezed(column) for column in named) else named
 
 
 class Sample:
@@ -53,6 +54,7 @@ class Sample:
         self.sample, self.has_header, self.name = sample, has_header, name
 
     def cells(self, column: str) -> pl.Series:
+        """A column's cells as text, without the blanks."""
         text = as_text(self.sample[column])
         return text.filter(~is_blank(text))
 
@@ -67,27 +69,43 @@ class Sample:
         return cells.str.contains(r"^-?[0-9]{1,2}[.,][0-9]*[1-9]$").sum() > len(cells) / 5
 
     def describe(self, column: str) -> str:
+        """A column's name or position, and its first few values."""
         label = shown(column) if self.has_header else f"column {self.sample.columns.index(column) + 1}"
         return f"{label} ({listed(self.cells(column).unique(maintain_order=True), 3)})"
 
     def counts_rows(self, column: str) -> bool:
+        """Whether a column goes up by 1 from each row to the next."""
         numbers = self.cells(column).cast(pl.Int64, strict=False)
         is_long = len(numbers) >= 10 or (len(numbers) >= 3 and numbers[0] == 0)
         return is_long and not numbers.has_nulls() and (numbers.diff() == 1).all()
 
-    def refuse_wide(self) -> None:
-        first, *rest = self.sample.columns[:30]
-        if len(rest) < 2 or len(self.sample) < 2 or as_text(self.sample[first]).is_duplicated().any():
-            return
-        if sum(role_of(column) in ROLES for column in rest) > len(rest) / 4:
-            return
-        numbers = [self.numbers(column) for column in rest]
-        if all(each is not None and (each.abs() <= 100).all() for each in numbers):
-            filled = [len(each) for each in numbers if each is not None]
-            is_small = all(each is not None and (each.abs() <= 10).all() for each in numbers)
-            has_gaps = sum(0 < count < len(self.sample) for count in filled) > 1
-            if has_gaps or len(rest) > 4 or (self.has_header and is_small):
-                raise AlsoLikedError(
-                    f"{self.name} looks like a table with a row per user and a column per item; "
-                    "give --layout=wide, or --layout=long if each row is one interaction"
-                )
+    def has_word(self, column: str, words: str) -> bool:
+        """Whether a column holds a few different words, of which one matches the pattern `words`."""
+        if self.sample[column].dtype.is_numeric():
+            return False
+        cells = self.cells(column).unique()
+        return len(cells) <= 20 and bool(cells.str.contains(words).any())
+
+    def is_empty(self, column: str) -> bool:
+        """Whether there are rows, and none has anything in this column."""
+        return not (self.sample.is_empty() or len(self.cells(column)))
+
+
+class Assignment(Sample):
+    """A table's first rows, and the roles that its columns have been given so far."""
+
+    def __init__(self, sample: pl.DataFrame, has_header: bool, name: str, options: ReadOptions) -> None:
+        super().__init__(sample, has_header, name)
+        self.options, self.columns = options, sample.columns
+        self.roles: dict[str, str | None] = {}
+        """None where it is settled that no column has the role."""
+
+    def free(self) -> list[str]:
+        """The columns that have no role."""
+        taken = set(self.roles.values())
+        return [column for column in self.columns if column not in taken]
+
+    def follows(self, *roles: str) -> str | None:
+        """The column to the right of those in `roles`."""
+        at = 1 + max(self.columns.index(column) for role in roles if (column := self.roles.get(role)))
+        return self.columns[at] if at < len(self.columns) else None

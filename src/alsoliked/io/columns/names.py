@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -40,6 +41,8 @@ _BASKETS = (
     "订单",
     "invoice",
     "receipt",
+    "ticket",
+    "bill",
     "transaction",
     "cart",
     "session",
@@ -61,7 +64,8 @@ _ITEMS = [
 ]
 _PLAIN = {
     Meaning("user", 0, "user", True): "uid",
-    Meaning("user", 1, "user"): "email customeremail useremail login",
+    Meaning("user", 1, "user"): "email emailaddress billingemail login",
+    Meaning("item", -1, "product", True): "itemproductid lineitemproductid",  # beside an item_id for the line
     Meaning("item", 0, "item", True): "iid",
     Meaning("item", 0, "sku", True): "sku stockcode productsku itemsku lineitemsku 货号",
     Meaning("item", 0, "asin", True): "asin",
@@ -82,15 +86,15 @@ _PLAIN = {
     Meaning("time", 1): "time date datetime eventtime eventdate invoicedate orderdate ordertime purchasedate "
     "transactiondate reviewtime reviewdate ratingdate ratedat 时间 日期 评分时间 购买时间 下单时间 時間",
     Meaning("time", 2): "createdat created updatedat updated when day datum fecha",
-    Meaning("title", 0): "title 标题 片名 titel",
-    Meaning("title", 1): "name 名称 lineitemname",
+    Meaning("title", 0): "title lineitemname 标题 片名 titel",
+    Meaning("title", 1): "name 名称",
     Meaning("title", 2): "description 描述",
     Meaning("event", 0): "event eventtype eventname action actiontype behavior behaviour behaviortype "
     "behaviourtype behaviorname interactiontype 行为 行为类型 事件 事件类型",
     Meaning("index", 0): "index unnamed0 row rowid rownumber level0 indexlevel0 序号",
     Meaning("other", 0): "genre genres category categories tag tags brand price unitprice cost total year "
     "country city age gender sex zip zipcode postcode url comment comments notes review text imdbid tmdbid "
-    "类别 分类 类型 价格 单价 金额 年龄 性别",
+    "eventvalue 类别 分类 类型 价格 单价 金额 年龄 性别",
 }
 _NOT_OF_THE_ROW = re.compile(
     r"avg|average|mean|total|num|release|birth|signup|regist|join|ship|deliver|expir|publi"
@@ -98,9 +102,17 @@ _NOT_OF_THE_ROW = re.compile(
 # Endings that make a candidate of a name that is not listed.
 _ENDINGS = {
     re.compile(r".+(rating|stars|评分)|reviewscore"): Meaning("value", 1, "ratings"),
-    re.compile(r".+(quantity|qty|plays|数量|次数)"): Meaning("value", 1, "implicit"),
+    re.compile(r".+(quantity|qty|plays|数量|次数)|(quantity|qty)(purchased|ordered|sold|bought)"): Meaning(
+        "value", 1, "implicit"
+    ),
     re.compile(r".+(date|time|timestamp|edat|edon|时间|日期)|(date|timestamp).+"): Meaning("time", 3),
 }
+# A name with one of these words says that its column holds neither people, items nor their values.
+_OTHER_WORDS = re.compile(
+    r"\b(position|pos|rank|index|sequence|seq|step|line|slot|page|order|price|cost|revenue|discount|tax|year|month"
+    r"|week|weekday|dow|hour|age|category|type|class|aisle|department|dept|store|shop|branch|outlet|channel|region"
+    r"|country|city|device|platform|uri|url|link|status|reordered)\b"
+)
 
 TOTALS = r"(?i)^(?:(?:grand )?totals?|sum|average|avg|mean|合计|总计|平均)[.:]?$"
 EVENTS = re.compile(
@@ -109,6 +121,17 @@ EVENTS = re.compile(
 )
 NEGATIVE_EVENTS = re.compile(
     r"remove|return|refund|cancel|dislike|unlike|unfav|unfollow|unsub|skip|delete|thumbs?.?down|退|取消|删除"
+    r"|down.?vote|not.?interested|^hated?$|不喜欢"
+)
+# Whole cells, unlike the names of events above, since these are sought in columns of any name.
+DISLIKES = r"(?i)^(dislike[ds]?|unlike|thumbs?.?down|down.?vote|not.?interested|hated?|skip(ped)?|不喜欢)$"
+UNDONE = (
+    r"(?i)^(wc-)?(cancel(l?ed|lation)?|refund(ed)?|return(ed)?|void(ed)?|failed|declined|rejected|charge.?back"
+    r"|trash|deleted|已?取消|已?退款|已?退货|交易关闭)$"
+)
+RATING_EVENTS = r"(?i)^(rate[ds]?|ratings?|review(ed)?)$"
+_UNDONE_FLAG = re.compile(
+    r"(is|was)?(cancell?ed|refunded|returned|voided|deleted|disliked?)(at|on|date|flag)?"
 )
 
 
@@ -117,14 +140,16 @@ def _meanings() -> dict[str, Meaning]:
     for role, ranks in (("user", _USERS), ("item", _ITEMS)):
         for rank, stems in enumerate(ranks):
             for stem in stems.split():
-                known[stem] = Meaning(role, 2 * rank, stem)
+                known[stem] = Meaning(role, 3 * rank, stem)
+                if role == "user" and stem not in _BASKETS:  # two people may share a name, but not an address
+                    known[stem + "email"] = Meaning(role, 3 * rank + 1, stem)
                 if not rank:
                     known[stem + "s"] = known[stem]
                 for ending in _ID_ENDINGS:
-                    known[stem + ending] = known[ending + stem] = Meaning(role, 2 * rank, stem, True)
+                    known[stem + ending] = known[ending + stem] = Meaning(role, 3 * rank, stem, True)
                 for ending in _NAME_ENDINGS:
                     named = (
-                        Meaning("user", 2 * rank + 1, stem)
+                        Meaning("user", 3 * rank + 2, stem)
                         if role == "user"
                         else Meaning("title", 3 * rank, stem)
                     )
@@ -156,11 +181,14 @@ def meaning(name: str) -> Meaning | None:
     for ending, guess in _ENDINGS.items():
         if ending.fullmatch(word):
             return Meaning("other", 0) if _NOT_OF_THE_ROW.search(word) else guess
-    return None
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", without_type(name)[:200]).lower()
+    return Meaning("other", 0) if _OTHER_WORDS.search(words) else None
 
 
 def basket_column(columns: list[str]) -> str | None:
     """The one of `columns` whose name most surely means a basket. An order comes before its visit."""
+    if any(squeezed(column).startswith("lineitem") for column in columns) and "Name" in columns:
+        return "Name"  # of the order, in Shopify's export
     ranked = []
     for place, column in enumerate(columns):
         known = meaning(column)
@@ -170,6 +198,32 @@ def basket_column(columns: list[str]) -> str | None:
     return columns[min(ranked)[-1]] if ranked else None
 
 
+def is_basket(name: str) -> bool:
+    """Whether a column of this name holds orders or visits, which stand for users where there are none."""
+    return (known := meaning(name)) is not None and known.role == "user" and known.stem in _BASKETS
+
+
+def is_status(name: str) -> bool:
+    """Whether a column of this name says what became of an order."""
+    is_state = re.fullmatch(
+        r"(order|financial|payment|item|line|post)?(status|状态)|orderstate|订单状态", squeezed(name)
+    )
+    return bool(is_state) or is_undone_flag(name)
+
+
+def is_undone_flag(name: str) -> bool:
+    """Whether a yes or a date in a column of this name means that the row does not stand."""
+    return bool(_UNDONE_FLAG.fullmatch(squeezed(name)))
+
+
+def example_weights(events: Iterable[object]) -> str:
+    """Weights for `events` to start from: 1, or -1 for those that speak against an item."""
+    names = sorted({str(event).casefold() for event in events if event is not None})[:12]
+    against = [name for name in names if NEGATIVE_EVENTS.search(name)]
+    return ",".join(f"{name}={-1 if name in against else 1}" for name in names)
+
+
 def role_of(name: str) -> str | None:
+    """The role that a column of this name usually has."""
     found = meaning(name)
     return found.role if found else None

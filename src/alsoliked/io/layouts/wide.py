@@ -1,24 +1,30 @@
 """The users × items table of textbooks and spreadsheets, as a row per interaction."""
 
 import re
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-import numpy as np
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.numbers import as_text, is_blank, parse_numbers
 from alsoliked.io.columns.lookup import Sample, asked_column
 from alsoliked.io.columns.names import NEGATIVE_EVENTS, ROLES, TOTALS, role_of
+from alsoliked.io.layouts.reshaping import Numbering, reshaped
 from alsoliked.io.options import ReadOptions
-from alsoliked.io.table import Batch, Table, Types, listed, shown
+from alsoliked.io.table import Table, listed, shown
 
 _NO = ("0", "no", "n", "false", "f", "✗", "✘", "❌", "否")
 
 
-def lengthened(table: Table, options: ReadOptions) -> Table:
-    """A table of user, item and value, with a row for each cell that is not empty."""
+def from_wide(table: Table, options: ReadOptions, numbering: Numbering) -> Table:
+    """A table of user, item and value or count, with a row for each cell that says something.
+
+    Args:
+        table: A column per item, and perhaps one of users.
+        options: They may name the column of users, and the value that means nothing.
+        numbering: Gives one-hot baskets the numbers that stand for their users.
+    """
     for role in ROLES[1:]:
         if options.column(role) is not None:
             raise AlsoLikedError(
@@ -27,7 +33,7 @@ def lengthened(table: Table, options: ReadOptions) -> Table:
     user = _user_column(table, options)
     names = [name for name in table.columns if name != user and not _is_unnamed(name, table)]
     rows = table.sample.filter(~_is_total(table.sample, user))
-    tick = _tick(rows[[name for name in names if not re.match(TOTALS, name)]], options)
+    tick = tick_of(rows[[name for name in names if not re.match(TOTALS, name)]], options)
     if notes := _notes(table.sample[names]) if table.has_header and tick is None else []:
         names = [name for name in names if name not in notes]
         table.how["columns not used"] = listed(notes)
@@ -44,7 +50,7 @@ def lengthened(table: Table, options: ReadOptions) -> Table:
         if twin and table.columns[int(twin[2]) - 1 :][:1] == [name] and twin[1] in names:
             raise AlsoLikedError(f"{table.name} has two columns called {shown(twin[1])}; rename one")
 
-    def cells(frame: pl.DataFrame, rows_before: int) -> tuple[pl.DataFrame, pl.Series]:
+    def cells(frame: pl.DataFrame, numbers: Numbering) -> tuple[pl.DataFrame, pl.Series]:
         """The cells in reading order, and the row of each."""
         columns = frame[names].get_columns()
         is_numeric = all(column.dtype.is_numeric() or column.dtype == pl.Null for column in columns)
@@ -58,19 +64,24 @@ def lengthened(table: Table, options: ReadOptions) -> Table:
         at = values.is_not_null().arg_true().sort()
         found = pl.DataFrame({"row": at % len(frame), "column": at // len(frame), "value": values.gather(at)})
         rows, positions, values = found.sort("row", "column").get_columns()
-        users = frame[user].gather(rows) if user else rows.cast(pl.Int64) + (rows_before + 1)
+        if user:
+            users = frame[user].gather(rows)
+        elif options.user_col is not None:
+            users = numbers.take(len(frame)).gather(rows)
+        else:  # an empty row is no basket
+            users = numbers.take(rows.n_unique()).gather(rows.rle_id())
+            numbering.next = max(numbering.next, numbers.next)
         long = {"user": users, "item": pl.Series(items).gather(positions)}
         return pl.DataFrame(long | {"value" if tick is None else "count": values}), rows
 
-    def batches(_columns: Sequence[str], _types: Types) -> Iterator[Batch]:
-        rows_before = 0
-        for batch in table.batches([user, *names] if user else names, {}):
-            long, rows = cells(batch.frame, rows_before)
-            rows_before += len(batch.frame)
-            yield replace(batch, frame=long, lines=batch.all_lines()[rows.to_numpy().astype(np.int64)])
-
-    table.how["layout"] = "wide"
-    return replace(table, sample=cells(table.sample, 0)[0], batches=batches, has_header=True)
+    # Rows that the user asked to have numbered are the same people in every file.
+    start = Numbering() if options.user_col is not None else replace(numbering)
+    table.how["layout"] = (
+        "a row per user, a column per item" if user else "a row per basket, a column per item"
+    )
+    needed = [user, *names] if user else names
+    long = reshaped(table, lambda: partial(cells, numbers=replace(start)), lambda _: needed)
+    return replace(long, has_header=True)
 
 
 def _user_column(table: Table, options: ReadOptions) -> str | None:
@@ -80,10 +91,10 @@ def _user_column(table: Table, options: ReadOptions) -> str | None:
     if named:
         return named[0]
     # In one-hot baskets the first column is an item like the others, and the rows have no names.
-    return None if _tick(table.sample, options) is not None else table.columns[0]
+    return None if tick_of(table.sample, options) is not None else table.columns[0]
 
 
-def _tick(cells: pl.DataFrame, options: ReadOptions) -> str | None:
+def tick_of(cells: pl.DataFrame, options: ReadOptions) -> str | None:
     """The one mark, such as "buy", "✓" or 1, with which these cells say yes; None if they hold values."""
     if options.feedback == "ratings" or options.scale or options.unrated is not None or cells.is_empty():
         return None

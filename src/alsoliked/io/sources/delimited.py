@@ -12,6 +12,7 @@ import polars as pl
 from alsoliked.io.limits import check_columns
 from alsoliked.io.sources.header import find_start
 from alsoliked.io.sources.paths import File
+from alsoliked.io.sources.ragged import open_ragged
 from alsoliked.io.sources.splitting import STAND_IN, find_separator, records
 from alsoliked.io.sources.text import HEAD, Block, Text
 from alsoliked.io.table import BATCH_CELLS, Batch, Request, Table, Types, shown
@@ -27,10 +28,13 @@ def open_text(file: File, request: Request) -> Text:
 
 
 def open_delimited(file: File, request: Request) -> Table | None:
-    first_line, lines = _head(open_text(file, request), request.sample_rows)
+    """The table of a text file, with its separator, header and any title found from the first lines."""
+    first_line, lines = _head(text := open_text(file, request), request.sample_rows)
     sep = None if request.describes else request.options.sep
     if lines and (told := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):  # a hint for Excel
         sep, lines[0] = sep or told[1].replace('"', ","), ""
+    if request.purpose == "lines":
+        return open_ragged(text, lines, sep)
     sep = sep or find_separator(lines, request)
     mark = sep if len(sep) == 1 and sep.isascii() else STAND_IN
     check_columns(max((line.count(mark) for line in lines[:2] if mark in ",;\t|"), default=0), file.name)
@@ -50,7 +54,7 @@ def open_delimited(file: File, request: Request) -> Table | None:
         how["lines above the table"] = str(skipped)
     first_line += head[start.row].at if start.row < len(head) else len(lines)
     body = _Body(open_text(file, request), sep, mark, start.columns, first_line, how)
-    return Table(file.name, sample, body.batches, start.has_header, "line", sep, how)
+    return Table(file.name, sample, body.batches, start.has_header, "line", sep, how, rows[start.row :][:100])
 
 
 def _head(text: Text, n_lines: int) -> tuple[int, list[str]]:

@@ -77,6 +77,8 @@ def _from_rows(rows: list[Any], name: str, request: Request) -> pl.DataFrame:
     check_columns(width, name)
     names = list(getattr(rows[0], "_fields", ()))
     is_header = request.options.header
+    if request.purpose == "lines":
+        return series("column 1", rows).to_frame()
     if is_header is None and all(isinstance(cell, str) for cell in rows[0]):
         is_header = request.purpose == "wide" or {"user", "item"} <= roles_named(rows[0], request)
     if is_header and not names:
@@ -104,14 +106,13 @@ def _from_mapping(source: Mapping[Any, Any], name: str, request: Request) -> pl.
         return _from_columns(("user", "item", "value"), list(zip(*triples, strict=True)) or [()] * 3)
     if any(isinstance(value, str) or not hasattr(value, "__len__") for value in values):
         return _from_rows([source], name, request)
-    if len({len(value) for value in values}) > 1 or not (
-        are_columns
-        or request.purpose == "wide"
-        or any(role_of(str(key)) for key in source)
-        or request.options.user_col
-    ):
+    is_ragged, names_roles = len(set(map(len, values))) > 1, any(role_of(str(key)) for key in source)
+    if not are_columns and (request.purpose == "lines" or (is_ragged and not names_roles)):  # {user: items}
+        return _from_columns(("user", "items"), [list(source), values])
+    if is_ragged or not (are_columns or request.purpose == "wide" or names_roles or request.options.user_col):
         raise AlsoLikedError(
             f"the lists in {name} are not named columns of one length; give {{'user': [...], 'item': [...]}}"
+            ", or --layout=lists if each key is a user"
         )
     return _from_columns(source, (v.tolist() if _has_plain_values(v) else list(v) for v in values))
 
@@ -163,8 +164,8 @@ def _from_array(array: Any, request: Request) -> pl.DataFrame:
         return _from_mapping({name: array[name] for name in array.dtype.names}, "the array", request)
     if array.ndim != 2 or (request.options.layout is None and array.shape[1] > 2):
         raise AlsoLikedError(
-            "an array needs two dimensions and a layout: layout='wide' for users × items, "
-            "or layout='long' for rows of user, item, value"
+            "an array needs two dimensions and a layout: --layout=wide for users × items, "
+            "or --layout=long for rows of user, item, value"
         )
     columns = np.asarray(array).T.tolist()
     if request.purpose == "wide":

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from alsoliked.io.columns.names import ROLES, meaning, squeezed
+from alsoliked.io.columns.names import ROLES, meaning, role_of, squeezed
 from alsoliked.io.table import Request, labels
 
 Row = Sequence[str]
 
 SEARCHED_ROWS = 40
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[\d\s.,:/TZeE+-]*")
+_COMMENT_MARKS = ("#", "//", "%")
 _CODE = re.compile(r"[\w-]*\d[\w-]*")
 
 
@@ -24,6 +25,8 @@ class Start(NamedTuple):
 
 def find_start(rows: Sequence[Row], request: Request) -> Start:
     """`rows` are the first rows, with stripped cells; at least one is not empty."""
+    if request.purpose == "lines":  # whose layout finds any title or header itself
+        return Start(0, labels([""] * max(map(len, rows))), has_header=False)
     told = request.options.header
     named = None if told is False or request.purpose == "wide" else named_row(rows, request)
     top = _below_titles(rows, request) if named is None else named
@@ -35,6 +38,8 @@ def find_start(rows: Sequence[Row], request: Request) -> Start:
         width = max(_used_width(rows[top]), _usual([len(row) for row in [rows[top], *below]]))
         return Start(top, labels([""] * width), has_header=False)
     names = list(rows[top])
+    if names[0] in _COMMENT_MARKS and below and all(len(row) < len(names) for row in below):
+        del names[0]  # NumPy writes its header as a comment
     if _lacks_corner(names, below, request):
         names.insert(0, "")
     return Start(top + 1, labels(names), has_header=True)
@@ -93,15 +98,16 @@ def _below_titles(rows: Sequence[Row], request: Request) -> int:
         is_title = is_title and (
             bool(rows[index][0]) or not any(row[0] for row in rows[index + 1 : index + 2] if row)
         )
-        if not count or (index == top and (is_title or _is_comment(rows[index]))):
+        if not count or (index == top and (is_title or _is_comment(rows[index], usual))):
             top = index + 1
         elif count >= usual and not (request.purpose == "wide" and count < max(counts) - 1):
             break
     return top if any(counts[top:]) else next(index for index, count in enumerate(counts) if count)
 
 
-def _is_comment(row: Row) -> bool:
-    return row[0].startswith(("# ", "// ", "% "))
+def _is_comment(row: Row, usual_width: int) -> bool:
+    mark, _, rest = row[0].partition(" ")
+    return mark in _COMMENT_MARKS and (bool(rest) or len(row) != usual_width)
 
 
 def _differs(first: Row, below: Sequence[Row]) -> bool:
@@ -113,6 +119,8 @@ def _differs(first: Row, below: Sequence[Row]) -> bool:
         return not first[0] or any(
             cells and not any(re.fullmatch(r"\d{1,8}", c) for c in cells) for cells in columns
         )
+    if role_of(first[0][:200]) == "user" and len(first) > 2 and first[0] not in columns[0]:
+        return True  # a pivot table, whose other columns are named by the items' ids
     if any(map(_NUMBER_OR_DATE.fullmatch, first)) or _recurs(first, below):
         return False
     if not first[0] and columns[0] == [str(at) for at in range(len(below))] and below:  # an unnamed index

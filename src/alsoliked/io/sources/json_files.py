@@ -103,10 +103,12 @@ def _unwrapped(document: Any) -> Any:
     return tables[0] if len(tables) == 1 else document
 
 
-def _record(line: bytes) -> dict[str, Any] | None:
+def _record(line: bytes, keeps_lists: bool = False) -> dict[str, Any] | None:
+    """A line's cells by name. An array has a cell for each entry or, if `keeps_lists`, is one cell."""
     try:
         value = _DECODER.decode(line.decode())
         if isinstance(value, list):
+            value = [value] if keeps_lists else value
             return dict(zip(labels([""] * len(value)), value, strict=True))
         if isinstance(value, dict):
             return flattened(value) if line.count(b"{") > 1 else value
@@ -118,7 +120,8 @@ def _record(line: bytes) -> dict[str, Any] | None:
 def _open_lines(file: File, request: Request) -> Table:
     with closing(open_text(file, request).blocks(16 * HEAD)) as blocks:
         first = next(block for block in blocks if not block.data.isspace())
-    head = [record for line in first.data.split(b"\n") if line and (record := _record(line))]
+    keeps_lists = request.purpose == "lines"
+    head = [record for line in first.data.split(b"\n") if line and (record := _record(line, keeps_lists))]
     keys = list(dict.fromkeys(key for record in head for key in record))
     check_columns(len(keys), file.name)
     key_of = dict(zip(labels(keys), keys, strict=True))
@@ -134,7 +137,7 @@ def _open_lines(file: File, request: Request) -> Table:
         while part := list(islice(lines, max(1, min(100_000, BATCH_CELLS // len(columns))))):
             rows, numbers, faults = [], [], []
             for number, line in part:
-                if (record := _record(line)) is None:
+                if (record := _record(line, keeps_lists)) is None:
                     faults.append((number, f"{shown(line.decode())} is not a JSON object; correct it"))
                 else:
                     rows.append(record)

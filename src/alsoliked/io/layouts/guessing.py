@@ -1,0 +1,105 @@
+"""Noticing that a table has not a row per interaction, where no option says what it has."""
+
+from collections import Counter
+
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.cells.numbers import BLANKS, as_text
+from alsoliked.io.columns.lookup import Sample, best_named
+from alsoliked.io.columns.names import ROLES, role_of
+from alsoliked.io.layouts.lines import counts_its_items
+from alsoliked.io.layouts.wide import tick_of
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.table import Table
+
+_COLUMNS_SEEN = 30
+
+
+def refuse_other_layouts(table: Table, options: ReadOptions) -> None:
+    """Stop, and name the layout, if the first rows look like another one than the default."""
+    if options.layout or options.item_col is not None:
+        return
+    if table.has_header and len(best_named("item", table.columns)) == 1 and _has_named_roles(table):
+        return
+    if _looks_wide(table, options):
+        raise AlsoLikedError(
+            f"{table.name} looks like a table with a row per user or basket, and a column per item; "
+            "give --layout=wide, or --layout=long if each row is one interaction"
+        )
+    if not _has_named_roles(table) and (advice := _layout_of_lines(table)):
+        raise AlsoLikedError(f"{table.name} seems to have several items on a line; give {advice}")
+
+
+def _has_named_roles(table: Table) -> bool:
+    names = table.columns[1:_COLUMNS_SEEN]
+    is_named = sum(role_of(name) in ROLES for name in names) > len(names) / 4
+    return table.has_header and (is_named or {"user", "item"} <= set(map(role_of, table.columns)))
+
+
+def _looks_wide(table: Table, options: ReadOptions) -> bool:
+    first, *rest = table.columns[:_COLUMNS_SEEN]
+    rows = table.sample
+    if len(rest) < 2 or len(rows) < 2 or _has_named_roles(table):
+        return False
+    has_row_names = not as_text(rows[first]).is_duplicated().any()
+    # A header of item names above words is taken for a row of data, so the first row is left out.
+    cells = (rows if table.has_header else rows.slice(1))[rest if has_row_names else [first, *rest]]
+    is_mixed = len({cell for row in cells.head(50).rows() for cell in row}) > 1
+    if is_mixed and (table.has_header or len(cells) > 1) and tick_of(cells, options) is not None:
+        return True
+    sample = Sample(rows, table.has_header, table.name)
+    numbers = [each for name in rest if (each := sample.numbers(name)) is not None]
+    if not has_row_names or len(numbers) < len(rest) or any((each.abs() > 100).any() for each in numbers):
+        return False
+    if not table.has_header and _has_ragged_ends(_first_lines(table)):
+        return False
+    has_gaps = sum(0 < len(each) < len(rows) for each in numbers) > 1
+    return has_gaps or len(rest) > 4 or (table.has_header and all((n.abs() <= 10).all() for n in numbers))
+
+
+def _first_lines(table: Table) -> list[list[str]]:
+    """The cells of the first rows, up to the last that is not empty."""
+    rows = table.first_lines or zip(*(as_text(column) for column in table.sample[:100, :1000]), strict=True)
+    lines = []
+    for row in rows:
+        line = [cell or "" for cell in row]
+        while line and not line[-1]:
+            line.pop()
+        lines += [line] * bool(line)
+    return lines
+
+
+def _has_ragged_ends(lines: list[list[str]]) -> bool:
+    """Whether lines end at many places and have no gaps, as lists do and rows with optional cells do not."""
+    lengths = Counter(map(len, lines))
+    is_varied = len(lengths) > 2 and max(lengths.values()) < 0.7 * len(lines)
+    return is_varied and all(map(all, lines))
+
+
+def _layout_of_lines(table: Table) -> str | None:
+    lines = _first_lines(table)
+    if len(lines) < 2 or not (_has_ragged_ends(lines) or _words_change_places(lines)):
+        return None
+    if counts_its_items(lines):
+        return "--layout=counted, since each line starts with their number"
+    starts = [line[0] for line in lines]
+    items = {cell for line in lines for cell in line[1:]}
+    starts_with_user = len(set(starts)) == len(starts) and min(map(len, lines)) > 1
+    choices = ["--layout=baskets if each line is a basket", "--layout=lists if it starts with its user"]
+    if starts_with_user and (items.isdisjoint(starts) or all(map(str.isdecimal, starts))):
+        choices = ["--layout=lists if each line starts with its user", "--layout=baskets if it is a basket"]
+    return ", or ".join(choices)
+
+
+def _words_change_places(lines: list[list[str]]) -> bool:
+    """Whether the same words stand now in one column and now in another, which roles would forbid."""
+    places: dict[str, set[int]] = {}
+    for line in lines:
+        if not all(line):
+            return False
+        for at, cell in enumerate(line):
+            if any(map(str.isalpha, cell)) and line.count(cell) == 1 and cell.lower() not in BLANKS:
+                places.setdefault(cell, set()).add(at)
+    # People who follow people stand in both of the first two columns, but never alone on a line.
+    has_single = sum(len(line) == 1 for line in lines) >= len(lines) / 10
+    moving = [at for at in places.values() if len(at) > 1 and (has_single or max(at) > 1)]
+    return len(moving) >= max(2, len(places) / 10)

@@ -1,0 +1,83 @@
+"""The tables of a source, each with a row per interaction, whatever its layout was."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from alsoliked.io.layouts import orders
+from alsoliked.io.layouts.blocks import with_block_items
+from alsoliked.io.layouts.guessing import refuse_other_layouts
+from alsoliked.io.layouts.lines import from_lines
+from alsoliked.io.layouts.list_cells import with_list_cells_split
+from alsoliked.io.layouts.reshaping import Numbering
+from alsoliked.io.layouts.wide import from_wide
+from alsoliked.io.sources.parts import Parts
+from alsoliked.io.table import Batch, Table, Types
+
+Tables = Iterator[tuple[Table, float]]
+"""Each with its share of the whole source."""
+
+
+def long_tables(parts: Parts, first_number: int = 1) -> Tables:
+    """The tables of `parts`. Baskets that name no user are numbered from `first_number`."""
+    options, purpose, numbering = parts.request.options, parts.request.purpose, Numbering(first_number)
+    if purpose == "lines":
+        yield from ((from_lines(table, options, numbering), share) for table, share in parts.tables())
+    elif purpose == "wide":
+        yield from ((from_wide(table, options, numbering), share) for table, share in _with_rows(parts))
+    else:
+        judged = set()
+        for table, share in _with_orders_joined(_with_rows(parts)):
+            long = with_list_cells_split(with_block_items(table), options)
+            if long is table and (kind := tuple(table.columns)) not in judged:
+                judged.add(kind)
+                refuse_other_layouts(table, options)
+            yield orders.with_order_cells_repeated(long), share
+
+
+def _with_rows(parts: Parts) -> Tables:
+    """The tables that have any rows. A file that was cut into parts has its header only in the first."""
+    named: Table | None = None
+    for table, share in parts.tables():
+        if table.has_header:
+            named = named or table
+            batches = table.batches(table.columns[:1], {})
+            if table.sample.is_empty() and not any(len(batch.frame) or batch.faults for batch in batches):
+                continue
+        elif named and len(named.columns) == len(table.columns):
+            table = _renamed(table, named.columns)
+        yield table, share
+
+
+def _with_orders_joined(tables: Tables) -> Tables:
+    """If one table has the orders and others have their lines, each of those joined with it."""
+    if (first := next(tables, None)) is None:
+        return
+    if not (orders.lacks_users(first[0]) or orders.lacks_items(first[0])):
+        yield from chain([first], tables)
+        return
+    everything = [first, *tables]
+    heads = [table for table, _ in everything if orders.lacks_items(table)]
+    others = [(table, share) for table, share in everything if not orders.lacks_items(table)]
+    if len(heads) == 1 and others and all(orders.lacks_users(table) for table, _ in others):
+        total = sum(share for _, share in others) or 1.0
+        joined = [
+            (both, share / total) for table, share in others if (both := orders.joined(table, heads[0]))
+        ]
+        everything = joined if len(joined) == len(others) else everything
+    yield from everything
+
+
+def _renamed(table: Table, names: list[str]) -> Table:
+    own = dict(zip(names, table.columns, strict=True))
+
+    def batches(columns: Sequence[str], types: Types) -> Iterator[Batch]:
+        for batch in table.batches(
+            [own[name] for name in columns], {own[name]: types[name] for name in types}
+        ):
+            batch.frame.columns = list(columns)
+            yield batch
+
+    sample = table.sample.clone()
+    sample.columns = names
+    return replace(table, sample=sample, batches=batches, has_header=True)

@@ -1,0 +1,175 @@
+"""Shops' exports under their documented columns, and readings that make no sense. All rows are made up."""
+
+import polars as pl
+import pytest
+
+import alsoliked as al
+
+SHOPIFY = (
+    "Name,Email,Financial Status,Paid at,Fulfillment Status,Fulfilled at,Accepts Marketing,Currency,Subtotal,"
+    "Shipping,Taxes,Total,Discount Code,Discount Amount,Shipping Method,Created at,Lineitem quantity,"
+    "Lineitem name,Lineitem price,Lineitem compare at price,Lineitem sku,Lineitem requires shipping,"
+    "Lineitem taxable,Lineitem fulfillment status,Billing Name,Billing Street,Billing Zip,Shipping Name,"
+    "Notes,Cancelled at,Payment Method,Refunded Amount,Vendor,Employee,Location,Device ID,Id,Tags,"
+    "Risk Level,Source,Lineitem discount,Tax 1 Name,Tax 1 Value,Phone,Receipt Number"
+)
+NOON = "2024-01-31 13:00:00 +0100"
+
+
+def shopify(has_skus=True, **changes):
+    def line(order, sku, **cells):
+        cells |= {"Name": order, "Lineitem quantity": 2, "Lineitem name": sku.title(), "Location": "Yard"}
+        return (
+            dict.fromkeys(SHOPIFY.split(",")) | cells | {"Lineitem sku": sku if has_skus else None} | changes
+        )
+
+    def first(email, status):
+        return {"Email": f"{email}@example.test", "Financial Status": status, "Created at": NOON, "Id": 5}
+
+    lines = [
+        line("#1", "mug", **first("ida", "paid")),
+        line("#1", "mat"),
+        line("#2", "jug", **first("ole", "refunded")),
+        line("#2", "mat"),
+        line("#3", "mug", **first("ole", "partially_refunded")),
+        line("#4", "jug", **first("pia", "paid"), **{"Cancelled at": NOON}),
+        line("#4", "mug"),
+    ]
+    return pl.DataFrame(lines).write_csv()
+
+
+def test_shopify(saved):
+    data = al.read(saved(shopify()))
+    ida, ole = "ida@example.test", "ole@example.test"
+    bought = [(ida, "mat", "#1"), (ida, "mug", "#1"), (ole, "mug", "#3")]
+    assert sorted(data.to_event_frame().rows()) == [(u, i, 2.0, 1_706_702_400.0, b) for u, i, b in bought]
+    assert data.catalogue.table["title"].to_list() == ["Jug", "Mat", "Mug"]
+    assert al.read(saved(shopify(has_skus=False))).items.values.to_list() == ["Mug", "Mat"]
+
+
+@pytest.mark.parametrize(
+    ("header", "user", "item"),
+    [
+        (
+            "order_id,order_date,status,customer_id,billing_email,item_id,item_product_id,item_name,item_quantity",
+            "customer_id",
+            "item_product_id",
+        ),
+        (
+            "Order Number,Order Date,Order Status,Customer Note,Email (Billing),Item #,SKU,Item Name,"
+            "Quantity (- Refund)",
+            "Email (Billing)",
+            "SKU",
+        ),
+        (
+            "order_id,date_created,status,customer_user,customer_email,sku,product_id,product_name,product_qty",
+            "customer_email",
+            "product_id",
+        ),
+    ],
+)
+def test_woocommerce(saved, header, user, item):
+    rows = (
+        "1,2024-01-31,completed,7,a@example.test,1,21,Mug,2\n"
+        "1,2024-01-31,completed,7,a@example.test,2,22,Mat,1\n"
+        "2,2024-01-31,wc-failed,8,b@example.test,3,21,Mug,1\n"
+        "3,2024-01-31,processing,8,b@example.test,4,22,Mat,1\n"
+    )
+    data = al.read(saved(f"{header}\n{rows}"))
+    assert (data.report.how["user column"], data.report.how["item column"]) == (user, item)
+    assert sorted(data.to_frame().select("item", "value").rows()) == [(21, 2.0), (22, 1.0), (22, 1.0)]
+    assert data.catalogue.table["title"].to_list() == ["Mug", "Mat"]
+
+
+def test_woocommerces_guests_are_not_one_customer(saved, following_advice):
+    def export(ids):
+        rows = (f"{at},{each},{at}@example.test,mug\n" for at, each in enumerate(ids))
+        return saved("order_id,customer_id,billing_email,sku\n" + "".join(rows))
+
+    data = al.read(export([0, 1, 2, 3, 4, 5, 6, 7, 8, 0]))
+    assert (data.n_users, data.guests.n_rows) == (8, 2)
+    assert following_advice(export([0, 1, 0, 0])).n_users == 4
+
+
+def test_personalize(saved, following_advice):
+    header = "USER_ID,ITEM_ID,TIMESTAMP,EVENT_TYPE,EVENT_VALUE,IMPRESSION,RECOMMENDATION_ID\n"
+    events = "1,a,1700000000,View,,a|b,r1\n1,a,1700000001,Purchase,19.99,,\n"
+    assert al.read(saved(header + events)).to_frame().rows() == [(1, "a", 2.0, 1_700_000_001.0)]
+    assert following_advice(saved(header + events + "2,a,1700000002,rating,4,,\n")).feedback == "implicit"
+
+
+@pytest.mark.parametrize(
+    ("name", "stands", "undone"),
+    [
+        ("Order Status", "shipped", "Canceled"),
+        ("is_refunded", "false", "TRUE"),
+        ("disliked", "0", "1"),
+        ("cancelled_at", "", "2024-01-31"),
+        ("outcome", "kept", "returned"),
+    ],
+)
+def test_rows_that_were_undone_do_not_count(rows_of, name, stands, undone):
+    assert rows_of(f"user,item,{name}\n1,a,{stands}\n1,b,{undone}\n") == [(1, "a", 1.0)]
+
+
+def test_a_late_cancellation_counts_and_a_refund_row_still_nets(rows_of):
+    paid = "".join(f"{n % 7},{n % 5},1,paid\n" for n in range(600))
+    found = rows_of(f"user,item,qty,status\n{paid}9,a,1,cancelled\n9,b,2,paid\n9,b,-1,refunded\n")
+    assert found[-2:] == [(6, "4", 17.0), (9, "b", 1.0)]
+
+
+@pytest.mark.parametrize("name", ["reaction", "label", "type"])
+def test_dislikes_stop_under_any_name(saved, following_advice, name):
+    data = following_advice(saved(f"user,item,{name}\n1,a,thumbs up\n1,b,thumbs down\n"))
+    assert data.to_frame().rows() == [(1, "a", 1.0)]
+
+
+@pytest.mark.parametrize("name", ["position", "line_number", "unit_price_eur", "storeCode", "day_of_week"])
+def test_a_name_that_says_something_else_is_no_value(rows_of, name):
+    assert rows_of(f"user,item,{name}\n1,a,3\n1,b,4\n") == [(1, "a", 1.0), (1, "b", 1.0)]
+
+
+def lines(row, count=60):
+    return "".join(",".join(map(str, row(n))) + "\n" for n in range(count))
+
+
+@pytest.mark.parametrize(
+    ("content", "oddity"),
+    [
+        (lines(lambda n: (n % 2, f"i{n % 17}")), "only two users"),
+        ("Kasse,Ware\n" + lines(lambda n: (n % 2, n % 17)), "only two users"),
+        (lines(lambda n: (n, f"i{n % 7}")), "every user has one row"),
+        (lines(lambda n: (n % 17, 1 + n % 5, 1000 + 37 * n)), "like stars"),
+        (lines(lambda n: (n % 3, f"i{n % 6}"), 200), "200 rows merge into 6 pairs"),
+    ],
+    ids=range(5),
+)
+def test_a_reading_that_makes_no_sense_stops_unless_options_confirm_it(
+    saved, refusal, following_advice, content, oddity
+):
+    assert oddity in refusal(content)
+    assert following_advice(saved(content)).report.rows >= 60
+
+
+def test_columns_with_their_usual_names_are_believed(saved, caplog):
+    assert al.read(saved("user,item\n" + lines(lambda n: (n, f"i{n % 7}")))).n_users == 60
+    assert "every user has one row" in caplog.text
+    assert al.read([(n % 2, n % 17) for n in range(60)]).n_users == 2
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "kept"),
+    [
+        ("user,item,rating", lambda n: (n % 7, n % 11, "" if n else 4), 60),
+        ("customer,sku,status", lambda n: (n % 7, n % 11, "returned" if n else "lent"), 60),
+        ("customer,sku", lambda n: ("" if n else 1, n % 11), 1),
+    ],
+)
+def test_losing_nearly_every_row_stops(saved, refusal, following_advice, header, row, kept):
+    assert "loses nearly all of its 60 rows" in refusal(content := f"{header}\n{lines(row)}")
+    assert len(following_advice(saved(content))) == kept
+
+
+def test_numbers_that_only_count_a_users_rows_are_no_ratings(saved, following_advice):
+    data = following_advice(saved(lines(lambda n: (n // 5, f"i{n % 13}", 1 + n % 5))))
+    assert data.feedback == "implicit"

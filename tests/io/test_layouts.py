@@ -1,0 +1,165 @@
+"""Baskets, lists and orders, in the forms in which people have them. All rows are made up."""
+
+import csv
+import io
+import json
+
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import alsoliked as al
+from alsoliked.io.sources import text
+from tests.io.test_reading_sources import workbook
+
+BASKETS = [["oats", "jam", "green tea"], ["jam"], ["figs", "oats"], ["green tea", "figs", "jam", "oats"]]
+PAIRS = sorted((user, item) for user, basket in enumerate(BASKETS, 1) for item in basket)
+CLEAN = "".join(",".join(basket) + "\n" for basket in BASKETS)
+PADDED = "".join(",".join([*basket, "", "", ""][:4]) + "\n" for basket in BASKETS)
+
+
+def pairs(data):
+    assert data.feedback == "implicit"
+    return sorted(data.to_frame().select("user", "item").rows())
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "padded": PADDED,
+    "windows": ("\ufeff" + CLEAN.replace("\n", "\r\n")).encode("utf-16-le"),
+    "semicolons": CLEAN.replace(",", " ; "),
+    "tabs": CLEAN.replace(",", "\t"),
+    "quoted": "".join(",".join(f'"{item}"' for item in basket) + "\n" for basket in BASKETS),
+    "empty rows": "\n" + CLEAN.replace("jam\n", "jam\n\n,,\n"),
+    "title": "Baskets of March\n\n" + CLEAN,
+    "comment": "# made up\n" + CLEAN,
+    "header": "Item 1,Item 2,Item 3,Item 4\n" + PADDED,
+    "one quoted cell": "items\n" + "".join(f'"{",".join(basket)}"\n' for basket in BASKETS),
+    "json": json.dumps(BASKETS),
+    "json lines": "\n".join(map(json.dumps, BASKETS)),
+    "workbook": workbook(A=BASKETS),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_baskets(saved, form):
+    assert pairs(al.read(saved(SAVED_AS[form]), layout="baskets")) == PAIRS
+
+
+@pytest.mark.parametrize("form", ["clean", "padded", "tabs", "quoted", "title", "header", "workbook"])
+def test_baskets_without_the_option_name_it(saved, following_advice, form):
+    assert pairs(following_advice(saved(SAVED_AS[form]))) == PAIRS
+
+
+@pytest.mark.parametrize("source", [BASKETS, pd.DataFrame(BASKETS), pl.DataFrame({"basket": BASKETS})])
+def test_baskets_in_memory(source):
+    assert pairs(al.read(source, layout="baskets")) == PAIRS
+
+
+def test_baskets_of_other_files_and_of_updates_are_other_baskets(saved):
+    assert al.read([saved(CLEAN), saved(CLEAN)], layout="baskets").n_users == 8
+    model = al.fit(saved(CLEAN), "popular", layout="baskets").update(saved("jam,figs,oats\nfigs\n"))
+    assert pairs(model.data) == [*PAIRS, (5, "figs"), (5, "jam"), (5, "oats"), (6, "figs")]
+
+
+items = st.text("ab7 ,;'\"é", min_size=1, max_size=4).map(lambda name: f"x{name}x")
+
+
+@given(st.lists(st.lists(items, min_size=1, max_size=5), min_size=1, max_size=6), st.sampled_from([16, 4096]))
+def test_lists_keep_their_order_and_repeats_in_any_form(saved, monkeypatch, lists, block):
+    monkeypatch.setattr(text, "BLOCK", block)
+    expected = [(user, item) for user, own in enumerate(lists) for item in own]
+
+    def written(rows):
+        csv.writer(content := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(rows)
+        return saved(content.getvalue())
+
+    header, rows = [("user", "items")], list(enumerate(lists))
+    for source, options in [
+        (written([user, *own] for user, own in rows), {"layout": "lists", "item_sep": "none"}),
+        (written(header + rows), {}),
+        (written(header + [(user, json.dumps(own)) for user, own in rows]), {}),
+        (saved(json.dumps([{"user": user, "basket": own} for user, own in rows])), {}),
+        (pl.DataFrame(rows, ["user", "item"], orient="row"), {}),
+        (dict(rows), {"layout": "lists", "item_sep": "none"}),
+    ]:
+        found = al.read(source, ordered=True, **options).to_event_frame()
+        assert found.select("user", "item").rows() == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("user,items\n1,[7 8]\n2,[8]\n3,[]\n", {}),
+        ('user,item_ids\n1,"{7,8}"\n2,{8}\n', {}),
+        ("user,products\n1,7|8\n2,8\n", {}),
+        ("user,history\n1,7 8\n2,8\n", {}),
+        ("user,item\n1,7+8\n2,8\n", {"item_sep": "+"}),
+        ("user,items\n1,7,8\n2,8\n", {"layout": "lists"}),
+        ("1\t7,8\n2\t8\n", {"layout": "lists"}),
+        ("1 7\t8\n2 8\n3\n", {"layout": "lists"}),
+        ("2 7 8\n1 8\n", {"layout": "counted"}),
+    ],
+)
+def test_several_items_for_a_user(saved, content, options):
+    assert pairs(al.read(saved(content), **options)) == [(1, 7), (1, 8), (2, 8)]
+
+
+def test_what_only_looks_like_a_list_is_one_item(saved):
+    for cells in (["[REC]", "[Untitled]"], ["Matrix, The", "Birds, The"], ["{6f-1b}", "{2c-3d}"]):
+        assert pairs(al.read({"user": [1, 2], "movie": cells})) == list(enumerate(cells, 1))
+    assert pairs(al.read(saved("ann,bob\nbob,cy\ncy,ann\n"))) == [
+        ("ann", "bob"),
+        ("bob", "cy"),
+        ("cy", "ann"),
+    ]
+
+
+@pytest.mark.parametrize("layout", [None, "lists", "baskets"])
+def test_leading_counts_are_neither_users_nor_items(saved, following_advice, layout):
+    data = following_advice(saved("2 70 80\n1 80\n3 70 80 90\n2 90 70\n"), layout=layout)
+    assert (len(data), data.n_users, data.n_items) == (8, 4, 3)
+
+
+@pytest.mark.parametrize("yes", ["buy", "✓", "1"])
+def test_a_table_of_ticks_without_the_option_names_it(saved, following_advice, yes):
+    data = following_advice(saved(",A,B,C\nAnn,y,,y\nBob,,y,\nCy,y,y,\n".replace(",y", f",{yes}")))
+    assert pairs(data) == [("Ann", "A"), ("Ann", "C"), ("Bob", "B"), ("Cy", "A"), ("Cy", "B")]
+
+
+def test_blocks_across_batches(rows_of, refusal, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 8)
+    assert rows_of("7:\n1,4\n2,5\n\n8:\n1,3\n") == [(1, 7, 4.0), (1, 8, 3.0), (2, 7, 5.0)]
+    assert "line 5: the value 'x'" in refusal("7:\n1,4\n2,5\n8:\n1,x\n")
+
+
+def test_orders_are_joined_with_their_lines_and_other_tables_are_not_stacked(saved, tmp_path):
+    saved(
+        "id,customer_id,status,created_at\n1,7,paid,1970-01-02\n2,8,cancelled,1970-01-03\n", "shop/orders.csv"
+    )
+    saved("id,order_id,sku,qty\n1,1.0,mug,2\n2,2,mug,1\n3,1,mat,1\n", "shop/lines.csv")
+    data = al.read(tmp_path / "shop")
+    assert sorted(data.to_frame().rows()) == [(7, "mat", 1.0, 86_400.0), (7, "mug", 2.0, 86_400.0)]
+    saved("aisle_id,aisle\n1,cups\n", "shop/aisles.csv")
+    with pytest.raises(al.AlsoLikedError, match=r"aisles\.csv .* are different tables"):
+        al.read(tmp_path / "shop")
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "counts"),
+    [
+        ("citeulike-a", {"layout": "counted"}, (204_986, 5_551, 16_980)),
+        ("ml-1m/sequences.txt.gz", {"layout": "lists"}, (999_611, 6_040, 3_416)),
+    ],
+)
+def test_public_lists_name_their_layout(public_data, following_advice, source, options, counts):
+    data = following_advice(public_data / source)
+    assert (len(data), data.n_users, data.n_items) == counts
+    assert data.provenance.training.options == options
+
+
+def test_public_visits(public_data, following_advice):
+    data = following_advice(public_data / "diginetica/train.txt.gz", ordered=True)
+    assert (len(data.events), data.n_users, data.n_items) == (906_140, 186_670, 43_097)
