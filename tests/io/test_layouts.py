@@ -53,7 +53,9 @@ def test_baskets_without_the_option_name_it(saved, following_advice, form):
     assert pairs(following_advice(saved(SAVED_AS[form]))) == PAIRS
 
 
-@pytest.mark.parametrize("source", [BASKETS, pd.DataFrame(BASKETS), pl.DataFrame({"basket": BASKETS})])
+@pytest.mark.parametrize(
+    "source", [BASKETS, pd.read_csv(io.StringIO(PADDED), header=None), pl.DataFrame({"basket": BASKETS})]
+)
 def test_baskets_in_memory(source):
     assert pairs(al.read(source, layout="baskets")) == PAIRS
 

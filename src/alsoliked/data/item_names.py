@@ -110,12 +110,12 @@ class ItemNames:
 
     def _titled(self, name: object) -> list[int]:
         """The items with this title. Those that people have had win, and then those in the exact case."""
-        if not self.has_titles:
+        if not self.has_titles and self.ids.are_integers:
             return []
         title = _folded(spell(name))
         matches = self._by_title.get(title) or self._by_title.get(_ARTICLE_FIRST.sub(r"\2, \1\3", title), [])
         matches = [match for match in matches if match < len(self.had)] or matches
-        return [match for match in matches if self.titles[match] == str(name).strip()] or matches
+        return [match for match in matches if self._shown[match] == str(name).strip()] or matches
 
     def search(self, text: str) -> Array:
         """Items whose title or id has every word of `text`: the id itself, words that begin so, the rest."""
@@ -156,8 +156,9 @@ class ItemNames:
     @cached_property
     def _by_title(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
-        for position, title in enumerate(self.titles):
-            if title:
+        for position, title in enumerate(self.titles if self.has_titles else self._shown):
+            # Without titles, an id that is words stands for one. A code such as 85123a is not 85123A.
+            if title and (self.has_titles or " " in title or title.isalpha()):
                 positions.setdefault(_folded(title), []).append(position)
         return positions
 
