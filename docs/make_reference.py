@@ -15,6 +15,7 @@ from alsoliked.algorithms.parameters import Parameters, spell
 from alsoliked.errors import with_keywords
 from alsoliked.io import ReadOptions
 from alsoliked.model import records
+from alsoliked.model.shelves import records as shelves
 from alsoliked.ranking.filter_options import FILTER_OPTIONS, FilterKeywords
 from alsoliked.testing import check_algorithm
 
@@ -27,6 +28,7 @@ MEMBERS = {
     "Scorer": "min_score remainder scores contributions predict update_users item_vectors user_vectors",
 }
 RESULTS = [records.Records, records.Recommendation, records.Neighbor, records.Explanation, records.Reason]
+RESULTS += [shelves.Companion, shelves.Prospect, shelves.Trend, shelves.Reminder]
 FOR_EXTENDING = "Algorithm Scorer Contributions Histories register number choice flag weight_matrix"
 
 

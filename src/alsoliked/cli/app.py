@@ -19,6 +19,7 @@ from alsoliked.cli.predict import predict
 from alsoliked.cli.recommend import recommend
 from alsoliked.cli.retrain import retrain, rollback
 from alsoliked.cli.serve import serve
+from alsoliked.cli.shelves import audience, due, together, trending
 from alsoliked.cli.similar import similar
 from alsoliked.cli.similarity import similarity
 from alsoliked.cli.spark import app as spark
@@ -57,6 +58,10 @@ add_command(app, inspect)
 add_command(app, train)
 add_command(app, recommend)
 add_command(app, similar)
+add_command(app, together)
+add_command(app, audience)
+add_command(app, trending)
+add_command(app, due)
 add_command(app, similarity)
 add_command(app, predict)
 add_command(app, update)

@@ -45,10 +45,10 @@ class Engine:
             self.data = replace(self.data, all_counts=contents.stats.counts)
         self.scorer = contents.algorithm.scorer(contents.state, self.data)
         self.names = ItemNames(self.data.items, self.data.catalogue, self.data.all_items, lenient=lenient)
-        self.segments, self._n_fitted = Segments(self.data), contents.n_fitted or self.data.n_items
+        self.segments, self.n_fitted = Segments(self.data), contents.n_fitted or self.data.n_items
         self._by_content = None
         if self.data.catalogue is not None:
-            self._by_content = ContentRanker(self.data, self._n_fitted, lambda: self.content_scorer)
+            self._by_content = ContentRanker(self.data, self.n_fitted, lambda: self.content_scorer)
         if contents.content is not None:
             self.content_scorer  # noqa: B018 (it checks the arrays, so that a damaged file fails to load)
         self._allowed = lru_cache(32)(Filters.allowed)
@@ -67,7 +67,7 @@ class Engine:
         """The content model that comes with the algorithm. A fit leaves it until it is needed or saved."""
         if isinstance(self.scorer, ContentScorer):
             return None
-        return self._contents.content or learn_content(self.data, self._n_fitted)
+        return self._contents.content or learn_content(self.data, self.n_fitted)
 
     @cached_property
     def content_scorer(self) -> ContentScorer | None:
@@ -83,6 +83,11 @@ class Engine:
             if filters
             else self._default_selection
         )
+
+    def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
+        """As `selection`, but over every item: a shelf may list one that only guests have had."""
+        allowed = self._allowed(self._contents.filters.changed(filters), self.names, self.all_stats)
+        return self._among(allowed, include_seen=True)
 
     def rank(self, histories: Histories, n: int, **filters: Unpack[FilterKeywords]) -> Lists:
         """The best `n` items for each history."""

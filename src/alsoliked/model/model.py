@@ -29,6 +29,7 @@ from alsoliked.model.forgetting import user_ids, with_erasures
 from alsoliked.model.queries import History
 from alsoliked.model.records import Explanation, Neighbor, Recommendation, Records
 from alsoliked.model.saving import Contents
+from alsoliked.model.shelves.questions import ShelfQuestions
 from alsoliked.model.updating import updated
 from alsoliked.permissions import Permissions
 from alsoliked.progress import log, task
@@ -42,7 +43,7 @@ from alsoliked.ranking.sources import SOURCES, fallback_scores, sources
 Path = str | os.PathLike[str]
 
 
-class Model:
+class Model(ShelfQuestions):
     """A fitted model, as `fit` and `load` return it. It takes and gives your own ids."""
 
     def __init__(self, contents: Contents, *, lenient: bool = False) -> None:

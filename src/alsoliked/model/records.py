@@ -85,7 +85,7 @@ class Neighbor(NamedTuple):
         return "model" if self.because is None else "content"
 
 
-Record = TypeVar("Record", Recommendation, Neighbor, Reason)
+Record = TypeVar("Record", bound=NamedTuple)
 
 
 class Records(list[Record]):

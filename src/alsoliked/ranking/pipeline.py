@@ -17,7 +17,8 @@ from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.user_attributes import Segment
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists, TopKHeaps, close, fill, new_top_k, offer_dense
+from alsoliked.kernels.ranking import Lists, TopKHeaps, close, fill, new_top_k, offer_dense, offer_sparse
+from alsoliked.kernels.sparse import Sparse
 from alsoliked.ranking.by_content import ContentRanker, nearest
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.list_edits import insert
@@ -61,6 +62,13 @@ def similar_items(scorer: Scorer, items: Array, n: int, selection: Selection) ->
     if selection.content is None:
         return nearest(scorer, items, n, selection.allowed)
     return selection.content.neighbours(scorer, items, n, selection.allowed)
+
+
+def best_of(candidates: Sparse, n: int, selection: Selection) -> Lists:
+    """The best `n` of each row of a table of scores, in which NaN is no candidate. There is no fallback."""
+    top = new_top_k(candidates.n_rows, min(n, candidates.lengths.max(initial=1)), selection.allowed)
+    offer_sparse(top, candidates)
+    return close(top)
 
 
 def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:

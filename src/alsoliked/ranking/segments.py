@@ -93,6 +93,17 @@ class Segments:
             if 1 < column.n_segments <= _MOST_TABLE_CELLS // self._data.n_items
         }
 
+    def usable(self, segment: Segment) -> Segment:
+        """The segment without the attributes that too few users have."""
+        return tuple((name, value) for name, value in segment if self._column(name).lifts(value) is not None)
+
+    def holds(self, segment: Segment, attributes: pl.DataFrame) -> Array:
+        """Which rows of `attributes` are in the segment."""
+        inside = np.ones(len(attributes), np.bool_)
+        for name, value in segment:
+            inside &= name in attributes.columns and self._column(name).holds(value, attributes[name])
+        return inside
+
     def _count_column(self, name: str) -> "_Column":
         assert self._data.user_attributes is not None
         return _Column(self._attributes[name], self._likes)
@@ -155,6 +166,10 @@ class _Column:
         likes = np.minimum(expected, 1.0)
         likes[items[counts >= LEAST_LIKES]] = counts[counts >= LEAST_LIKES]
         return (1 + self._variance * likes) / (1 + self._variance * expected)  # type: ignore[no-any-return]
+
+    def holds(self, value: str, cells: pl.Series) -> Array:
+        (wanted,) = self._labels(pl.Series([value]))
+        return np.array([label == wanted for label in self._labels(cells)], np.bool_)
 
     def _labels(self, cells: pl.Series) -> list[object]:
         """Each cell's segment; None for a blank."""

@@ -1,0 +1,89 @@
+"""What a user buys regularly, and is likely to need again.
+
+The days between one purchase of an item and the next follow a log-logistic distribution, whose middle and
+spread come from that user's own gaps; with few gaps, the spread is taken to be wide. After any purchase the
+user may also have given the item up, which is less likely the more often they have come back for it. The
+score is the chance of a purchase within a week, given that there has been none since the last.
+"""
+
+import numpy as np
+
+from alsoliked.data.events import Events, changes
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_names import ItemNames
+from alsoliked.data.ordering import sort_order
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.model.shelves.table import Listed, listed
+from alsoliked.ranking.pipeline import Selection
+
+_DAY = 86_400
+_HORIZON = 7  # days
+_USUAL_VARIANCE = 1.0  # of the logarithms of gaps
+_USUAL_GAPS = 3  # how many of the user's own gaps the usual variance counts as
+_GIVEN_UP = 0.01  # an item is left out once the odds that the user will come back for it are below this
+
+
+def require_repeats(data: Interactions) -> None:
+    """Refuse data in which nothing can be due."""
+    if data.scale is not None:
+        raise AlsoLikedError("due needs purchases or plays, and the model was trained on ratings")
+    if data.times is None:
+        raise AlsoLikedError("due needs times, and the model's data has none; train it with --time-col")
+
+
+def due_items(data: Interactions, events: Events, n: int, selection: Selection, names: ItemNames) -> Listed:
+    """A list for each row of `events`, of items that were bought on two days or more."""
+    rows, items, times = _occasions(data, events)
+    days = times // _DAY
+    today = np.full(events.n_rows, (data.latest or 0) // _DAY)
+    np.maximum.at(today, rows, days)
+    starts_pair = changes(rows) | changes(items)
+    repeats = np.flatnonzero(~starts_pair)  # every occasion but the first of its pair
+    gaps, pairs = days[repeats] - days[repeats - 1], starts_pair.cumsum()[repeats]
+    firsts = np.flatnonzero(changes(pairs))
+    n_gaps = np.diff(firsts, append=len(pairs))
+    lasts = repeats[firsts + n_gaps - 1]
+    scores = _chances(gaps, n_gaps, today[rows[lasts]] - days[lasts])
+    indptr = starts(np.bincount(rows[lasts], minlength=events.n_rows))
+    found = listed(Sparse.of(indptr, items[lasts], scores, data.n_items), n, selection, names)
+    firsts, n_gaps, last_times = firsts[found.entries], n_gaps[found.entries], times[lasts[found.entries]]
+    gaps = gaps[sort_order([pairs, gaps])]
+    medians = (gaps[firsts + (n_gaps - 1) // 2] + gaps[firsts + n_gaps // 2]) / 2
+    found.columns.update(
+        purchases=n_gaps + 1,
+        last_time=_as_text(last_times),
+        interval_days=medians,
+        due_time=_as_text(last_times + medians * _DAY),
+    )
+    return found
+
+
+def _occasions(data: Interactions, events: Events) -> tuple[Array, Array, Array]:
+    """The row, item and time of the last purchase of each item on each day, sorted by those three."""
+    times = np.full(len(events), np.nan) if events.times is None else events.times
+    keep = ~np.isnan(times)
+    if data.event_weights and events.kinds is not None:  # looking at an item does not use it up
+        weights = np.array([data.event_weights.get(kind, 0) for kind in data.kind_names])
+        keep &= np.append(weights == max(data.event_weights.values()), True)[events.kinds]
+    rows, items, times = events.owners()[keep], events.items[keep], times[keep]
+    order = sort_order([rows, items, times])[::-1]
+    order = order[changes(rows[order]) | changes(items[order]) | changes(times[order] // _DAY)][::-1]
+    return rows[order], items[order], times[order]
+
+
+def _chances(gaps: Array, n_gaps: Array, waited: Array) -> Array:
+    """Each pair's score, or NaN where it has been given up. `gaps` holds those of each pair in turn."""
+    pairs, logs = np.arange(len(n_gaps)).repeat(n_gaps), np.log(gaps)
+    middle = np.bincount(pairs, logs) / n_gaps
+    squares = np.bincount(pairs, (logs - middle[pairs]) ** 2) + _USUAL_GAPS * _USUAL_VARIANCE
+    variance = squares / (n_gaps - 1 + _USUAL_GAPS) * (1 + 1 / n_gaps)
+    shape = np.pi / np.sqrt(3 * variance)
+    with np.errstate(over="ignore"):
+        now, later = (1 / (1 + (days / np.exp(middle)) ** shape) for days in (waited, waited + _HORIZON))
+    return np.where(now * n_gaps >= _GIVEN_UP, (now - later) / (now + 1 / n_gaps), np.nan)
+
+
+def _as_text(seconds: Array) -> list[str]:
+    return np.datetime_as_string(seconds.astype("datetime64[s]"), timezone="UTC").tolist()  # type: ignore[no-any-return]

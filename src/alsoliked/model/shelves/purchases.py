@@ -1,0 +1,72 @@
+"""What the shelves count: every purchase, whether a user or a guest made it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked.data.events import changes
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.ordering import sort_order
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse, starts
+
+
+class Purchases(NamedTuple):
+    """One entry for each item of each basket, sorted by customer, basket and item.
+
+    Without a basket column, a user's rows of one time are a basket, and so are their rows without a time.
+    Returns and dislikes are left out. A purchase that was returned in a later basket still took place.
+    """
+
+    customers: Array
+    """A user's position. Each guest's basket counts as a customer too, numbered from `first_guest`."""
+    baskets: Array
+    """0, 1, 2 and so on."""
+    items: Array
+    """Positions in `data.all_items`; -1 for one that the model lacks, since everybody returned it."""
+    times: Array | None
+    sequence: Array | None
+    """For ordered data, each entry's place in the input."""
+    first_guest: int
+    """A guest's number is this plus the position of their basket in `data.log.baskets`."""
+
+    @classmethod
+    def of(cls, data: Interactions) -> "Purchases":
+        table = data.event_table()
+        rows, first_guest = table.rows, len(table.users)
+        named = np.full(len(rows), -1, np.int32) if rows.baskets is None else rows.baskets
+        customers = np.where(rows.users < 0, first_guest + named, rows.users)
+        moments = None
+        if rows.times is not None:
+            moments = np.where((named >= 0) | np.isnan(rows.times), -np.inf, rows.times)
+        order = sort_order([customers, named, moments, rows.items])
+        starts_basket = changes(customers[order]) | changes(named[order])
+        if moments is not None:
+            starts_basket |= changes(moments[order])
+        firsts = np.flatnonzero(starts_basket | changes(rows.items[order]))
+        firsts = firsts[
+            _are_wanted(data, np.add.reduceat(rows.values[order], firsts) if len(rows) else firsts)
+        ]
+        kept = rows.take(order[firsts])
+        others = [data.all_items.position(table.items[at]) for at in range(data.n_items, len(table.items))]
+        return cls(
+            customers[order[firsts]],
+            changes(starts_basket.cumsum()[firsts]).cumsum(dtype=np.int32) - 1,
+            np.append(np.arange(data.n_items), others).astype(np.int32)[kept.items],
+            kept.times,
+            kept.sequence,
+            first_guest,
+        )
+
+    def by_basket(self, n_items: int) -> tuple[Sparse, Array]:
+        """A row of items for each basket, and each basket's customer."""
+        owners, known = self.customers[changes(self.baskets)], self.items >= 0
+        indptr = starts(np.bincount(self.baskets[known], minlength=len(owners)))
+        return Sparse.of(indptr, self.items[known], np.ones(indptr[-1], np.float32), n_items), owners
+
+
+def _are_wanted(data: Interactions, values: Array) -> Array:
+    scale = data.scale
+    if scale is None:
+        return values > 0
+    return ~((values <= np.float32(scale.disliked_at)) & (values < np.float32(scale.liked_at)))

@@ -1,0 +1,106 @@
+"""The shelves of one model, as tables. Nothing is counted until a shelf is first asked for."""
+
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import Unpack
+
+import numpy as np
+
+from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError, whole_number
+from alsoliked.kernels.threads import balanced_ranges
+from alsoliked.model import queries
+from alsoliked.model.engine import Engine
+from alsoliked.model.queries import History
+from alsoliked.model.shelves.audience import Audiences
+from alsoliked.model.shelves.due import due_items, require_repeats
+from alsoliked.model.shelves.purchases import Purchases
+from alsoliked.model.shelves.table import IdColumn, Shelf
+from alsoliked.model.shelves.together import Together
+from alsoliked.model.shelves.trending import Trending
+from alsoliked.progress import log, task
+from alsoliked.ranking.filter_options import FilterKeywords
+from alsoliked.ranking.filters import one_or_many
+from alsoliked.ranking.segments import Attributes
+
+
+class Shelves:
+    """The arguments of each method are those of the method of `Model` with the same name."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._names = engine, engine.names
+        self._audience = lru_cache(4)(Audiences(engine.data, self._scorer_of).ranked)
+
+    def together(self, item: object, n: int, **filters: Unpack[FilterKeywords]) -> Shelf:
+        n, selection, asked = (
+            whole_number("n", n, 1),
+            self._engine.shelf_selection(**filters),
+            one_or_many(item),
+        )
+        if not asked:
+            raise AlsoLikedError("together needs an item")
+        found = self._names.find_in_history(asked).tolist() if len(asked) > 1 else []
+        items = np.array(
+            list(dict.fromkeys(at for at in found if at >= 0)) or [self._names.require(asked[0])]
+        )
+        return (self._together.of_cart if len(items) > 1 else self._together.of_items)(items, n, selection)
+
+    def together_all(self, n: int, **filters: Unpack[FilterKeywords]) -> Iterator[Shelf]:
+        return self._together.of_every_item(whole_number("n", n, 1), self._engine.shelf_selection(**filters))
+
+    def audience(self, item: object, n: int) -> Shelf:
+        n, users, position = whole_number("n", n, 1), self._data.users, self._names.require(item)
+        found, scores = (column[:n] for column in self._audience(position))
+        asked = IdColumn(self._names.covering(np.array([position])), np.full(len(found), position))
+        return Shelf(item=asked, rank=np.arange(1, len(found) + 1), user=IdColumn(users, found), score=scores)
+
+    def trending(self, n: int, segment: Attributes | None, **filters: Unpack[FilterKeywords]) -> Shelf:
+        named = self._engine.segments.named(segment) if segment else ()
+        return self._trending.shelf(named, whole_number("n", n, 1), self._engine.shelf_selection(**filters))
+
+    def due(self, user: object, n: int, history: History | None, **filters: Unpack[FilterKeywords]) -> Shelf:
+        """It has no column of users."""
+        require_repeats(data := self._data)
+        if user is None and history is None:
+            raise AlsoLikedError("give a user, a history, or both")
+        position = -1 if user is None else data.users.position(user)
+        if position < 0 and history is None:
+            log.warning(f"User {user!r} is unknown to the model, so nothing is due.")
+        events = queries.of_question(data, self._names, position, history).events
+        selection = self._engine.shelf_selection(**filters)
+        return due_items(data, events, whole_number("n", n, 1), selection, self._names).columns
+
+    def due_all(self, n: int, **filters: Unpack[FilterKeywords]) -> Iterator[Shelf]:
+        require_repeats(data := self._data)
+        n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
+        with task("Finding what is due", data.n_users) as advance:
+            for start, stop in balanced_ranges(data.indptr, 20, 4 * min(n, data.n_items)) or [(0, 0)]:
+                found = due_items(data, data.events_of(np.arange(start, stop)), n, selection, self._names)
+                yield Shelf(user=IdColumn(data.users, start + found.rows), **found.columns)
+                advance(stop - start)
+
+    @property
+    def _data(self) -> Interactions:
+        if not self._engine.data.complete:
+            raise AlsoLikedError(
+                "this model was fitted on Spark and holds none of the rows that a shelf counts; "
+                "train one from the recent rows with `alsoliked train`"
+            )
+        return self._engine.data
+
+    @cached_property
+    def _together(self) -> Together:
+        return Together(Purchases.of(self._data), self._names)
+
+    @cached_property
+    def _trending(self) -> Trending:
+        return Trending(self._data, Purchases.of(self._data), self._names, self._engine.segments)
+
+    def _scorer_of(self, item: int) -> Scorer:
+        engine = self._engine
+        if item >= engine.n_fitted and engine.content_scorer is not None:
+            return engine.content_scorer
+        if item >= engine.n_fitted:
+            log.warning("The model has learnt nothing about that item, so these are the most active users.")
+        return engine.scorer

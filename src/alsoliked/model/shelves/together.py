@@ -1,0 +1,116 @@
+"""What shares a basket with an item.
+
+Of N baskets, let a hold the item, b a neighbour, and c both. The confidence is c / a, the lift cN / ab, and
+
+    score = (c − √c − ab / N) / √(ab)
+
+Taking off ab / N, which is what chance would give, keeps a bestseller from winning. Taking off √c, the
+count's standard error, keeps a coincidence from winning.
+"""
+
+from collections.abc import Iterator
+from functools import partial, reduce
+
+import numpy as np
+
+from alsoliked.algorithms.hubs import hub_size, without_rows
+from alsoliked.data.events import changes
+from alsoliked.data.item_names import ItemNames
+from alsoliked.kernels.baskets import shared_baskets
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.threads import balanced_ranges, run
+from alsoliked.model.shelves.purchases import Purchases
+from alsoliked.model.shelves.table import IdColumn, Shelf, listed
+from alsoliked.progress import task
+from alsoliked.ranking.pipeline import Selection
+
+LEAST_CUSTOMERS = 3
+"""A pair that fewer customers have bought is never shown, since it would give their orders away."""
+
+_PARTS_AT_ONCE = 16  # that threads share, and whose rows are held in memory together
+
+
+class Together:
+    """The baskets of one model, indexed by item."""
+
+    def __init__(self, purchases: Purchases, names: ItemNames) -> None:
+        baskets, self._owners = purchases.by_basket(max(len(names.had), purchases.items.max(initial=0) + 1))
+        largest = hub_size(*np.unique(baskets.lengths, return_counts=True))
+        self._baskets = without_rows(baskets, np.flatnonzero(baskets.lengths > largest))
+        self._of_item, self._names = self._baskets.transposed(), names
+        self._counts = self._of_item.lengths.astype(np.float32)
+
+    def of_items(self, items: Array, n: int, selection: Selection) -> Shelf:
+        """A list for each of `items`."""
+        asked = self._baskets_of(items)
+        shared, scores = self._scored(asked)
+        scores[shared.indices == shared.spread(items)] = np.nan
+        rows, entries, columns = listed(shared.with_values(scores), n, selection, self._names, "neighbor")
+        ids = self._names.covering(np.append(items, shared.n_cols - 1))
+        measures = self._measures(shared.values[entries], asked.lengths[rows], shared.indices[entries])
+        return Shelf(item=IdColumn(ids, items[rows]), **columns, **measures)
+
+    def of_cart(self, items: Array, n: int, selection: Selection) -> Shelf:
+        """One list for several distinct items.
+
+        A neighbour's score is the mean of its scores with each item and with all of them at once. Its counts
+        are those with all of them or, where too few baskets hold the whole cart, with the item that it
+        goes with best.
+        """
+        each = self._baskets_of(items)
+        whole = reduce(
+            partial(np.intersect1d, assume_unique=True), (each.row(at)[0] for at in range(len(items)))
+        )
+        asked = Sparse.stacked([each, _one_row(whole, np.ones(len(whole)), each.n_cols)], each.n_cols)
+        shared, scores = self._scored(asked)
+        rules = shared.spread(np.arange(asked.n_rows))
+        means = np.bincount(shared.indices, scores, shared.n_cols) / asked.n_rows
+        order = np.lexsort((-scores, rules < len(items), shared.indices))
+        order = order[~np.isin(shared.indices[order], items)]
+        best = order[changes(shared.indices[order])]
+        candidates = _one_row(shared.indices[best], means[shared.indices[best]], shared.n_cols)
+        _, entries, columns = listed(candidates, n, selection, self._names, "neighbor")
+        best, labels = best[entries], [str(self._names.ids[item]) for item in items]
+        labels.append(" + ".join(labels))
+        measures = self._measures(shared.values[best], asked.lengths[rules[best]], shared.indices[best])
+        return Shelf(item=[labels[rule] for rule in rules[best]], **columns, **measures)
+
+    def of_every_item(self, n: int, selection: Selection) -> Iterator[Shelf]:
+        """A list for each item, in one or more batches of bounded size."""
+        work = self._of_item.row_sums(self._baskets.lengths[self._of_item.indices])
+        ranges = balanced_ranges(np.append(0, work.cumsum()), steps_per_row=10 * min(n, len(work)))
+        shelves: dict[int, Shelf] = {}
+
+        def job(start: int, stop: int) -> None:
+            shelves[start] = self.of_items(np.arange(start, stop), n, selection)
+
+        with task("Counting baskets", len(ranges)) as advance:
+            for first in range(0, len(ranges), _PARTS_AT_ONCE):
+                run(job, parts := ranges[first : first + _PARTS_AT_ONCE])
+                yield from (shelves.pop(start) for start, _ in parts)
+                advance(len(parts))
+
+    def _baskets_of(self, items: Array) -> Sparse:
+        """A row for each of `items`; an empty one for an item that only the catalogue has."""
+        table = self._of_item
+        if (more := items.max(initial=0) + 1 - table.n_rows) > 0:
+            table = table._replace(indptr=np.pad(table.indptr, (0, more), "edge"))
+        return table.take(items)
+
+    def _scored(self, asked: Sparse) -> tuple[Sparse, Array]:
+        """The counts of what shares the baskets in each row of `asked`, and the score of each count."""
+        shared = shared_baskets(asked, self._baskets, self._owners, LEAST_CUSTOMERS)
+        products = shared.spread(asked.lengths.astype(np.float32)) * self._counts[shared.indices]
+        by_chance = products / np.float32(max(1, self._baskets.n_rows))
+        return shared, (shared.values - np.sqrt(shared.values) - by_chance) / np.sqrt(products)
+
+    def _measures(self, both: Array, of_asked: Array, neighbours: Array) -> dict[str, Array]:
+        both = both.astype(np.int64)
+        confidence = both / of_asked
+        lift = confidence * self._baskets.n_rows / self._counts[neighbours]
+        return {"baskets": both, "confidence": confidence, "lift": lift}
+
+
+def _one_row(columns: Array, values: Array, n_cols: int) -> Sparse:
+    return Sparse.of(np.array([0, len(columns)]), columns, values, n_cols)

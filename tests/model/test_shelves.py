@@ -1,0 +1,233 @@
+"""together, audience, trending and due."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import UTC, timedelta
+from itertools import pairwise, permutations
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import alsoliked as al
+from alsoliked.data.building import build
+from tests.reference.orders import END, catalogue, orders
+
+
+def fit(rows, algorithm="item-knn", **options):
+    return al.fit(rows, algorithm, items=catalogue(), segment_col="country", **options)
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return fit(orders())
+
+
+def items(records):
+    return [record.item for record in records]
+
+
+def counted_plainly(rows):
+    """{(item, neighbour): (baskets, confidence, lift)}, from rows of user, basket, item and quantity."""
+    totals = defaultdict(float)
+    for user, basket, item, quantity in rows:
+        totals[user, basket, item] += quantity
+    baskets = defaultdict(set)
+    for (user, basket, item), total in totals.items():
+        if total > 0:
+            baskets[user, basket].add(item)
+    holding = {item: {key for key in baskets if item in baskets[key]} for _, _, item in totals}
+    found = {}
+    for a, b in permutations(holding, 2):
+        both = holding[a] & holding[b]
+        if len({("guest", basket) if user is None else user for user, basket in both}) >= 3:
+            confidence = len(both) / len(holding[a])
+            found[a, b] = (len(both), confidence, confidence * len(baskets) / len(holding[b]))
+    return found
+
+
+@given(st.integers(0, 1000), st.sampled_from(["basket", "time"]))
+def test_together_equals_plain_counting(seed, column):
+    rng = np.random.default_rng(seed)
+    users = [None, 1, 2, 3, 4, 5] if column == "basket" else [1, 2, 3, 4, 5]
+    draws = rng.integers(0, [len(users), 4, 6], (rng.integers(1, 150), 3)).tolist()
+    rows = [(users[user], basket, item, rng.choice([1.0, 1.0, 2.0, -1.0])) for user, basket, item in draws]
+    rows += [(9, 0, item, 1.0) for item in range(6)]
+    data = build(pl.DataFrame(rows, ["user", column, "item", "value"], orient="row"), "implicit")
+    listed = al.fit(data, "popular").together_all(n=100)
+    found = {
+        (a, b): rest for a, b, *rest in listed["item", "neighbor", "baskets", "confidence", "lift"].rows()
+    }
+    assert found == {pair: pytest.approx(measures) for pair, measures in counted_plainly(rows).items()}
+
+
+def test_neither_a_bestseller_nor_a_coincidence_wins():
+    baskets = [["bread", "butter", "bag"]] * 30 + [["bread", "bag"]] * 60 + [["bread", "caviar", "bag"]] * 3
+    baskets += [["butter", "bag"]] * 10 + [["bag"]] * 800 + [["soap"]] * 50
+    rows = [(user, item) for user, basket in enumerate(baskets) for item in basket]
+    found = al.fit(pl.DataFrame(rows, ["user", "item"], orient="row"), "popular").together("bread")
+    assert found[0].neighbor == "butter"
+    assert max(found, key=lambda each: each.lift).neighbor == "caviar"
+    assert max(found, key=lambda each: each.confidence).neighbor == "bag"
+
+
+def test_guests_count_and_one_customers_orders_are_not_shown(shop):
+    assert [(each.neighbor, each.baskets) for each in shop.together("map")] == [("pen", 13)]
+    assert (
+        shop.together("secret-a") == shop.together(["secret-a", "secret-b"]) == shop.together("tea-20") == []
+    )
+
+
+def test_a_cart_counts_the_baskets_with_all_of_it_and_stays_full(shop):
+    found = shop.together(["kettle", "bag"], 5)
+    whole = orders().filter(pl.col("quantity") > 0).group_by("order_id").agg("item")["item"]
+    with_all = sum({"kettle", "bag", "filter"} <= set(basket) for basket in whole)
+    assert found[0][:2] + found[0][3:4] == ("kettle + bag", "filter", with_all)
+    apart = shop.together(["kettle", "map", "tea-1", "no such item"], 10)
+    assert len(apart) == 10
+    assert {(each.item, each.neighbor) for each in apart[:2]} == {("kettle", "filter"), ("map", "pen")}
+    assert all(a.score >= b.score for a, b in pairwise(apart))
+
+
+def test_a_disliked_item_goes_with_nothing():
+    rows = [(user, item, rating) for user in range(5) for item, rating in (("a", 5), ("b", 4), ("c", 1))]
+    model = al.fit(pl.DataFrame(rows, ["user", "item", "rating"], orient="row"), "popular")
+    assert [each.neighbor for each in model.together("a")] == ["b"]
+
+
+@pytest.mark.parametrize("algorithm", ["item-knn", "ials:factors=4", "content"])
+@pytest.mark.parametrize("item", ["tea-3", "tea-20", "pot-20"])
+def test_an_audience_has_the_taste_for_an_item_and_lacks_it(algorithm, item):
+    found = fit(orders(), algorithm).audience(item, 20)
+    owners = set(orders().filter(item=item)["customer"])
+    assert len(found) == 20
+    assert not owners & {each.user for each in found}
+    assert {int(each.user[1:]) % 2 for each in found} == {item.startswith("pot")}
+
+
+def test_of_two_users_with_one_taste_the_more_active_comes_first():
+    rows = [(user, item) for user in range(20) for item in range(user % 3, 12, 1 + user % 2)]
+    rows += [(100, 2), (100, 3), *((101, item) for item in range(2, 10))]
+    model = al.fit(pl.DataFrame(rows, ["user", "item"], orient="row"), "popular")
+    assert [each.user for each in model.audience(11, 100) if each.user >= 100] == [101, 100]
+
+
+def test_trending_is_what_grows_and_not_what_is_popular(shop):
+    found = shop.trending()
+    assert sorted(items(found)) == ["beret", "fan"]
+    recent = orders().filter(pl.col("time") > END - timedelta(7), item="fan")
+    (fan,) = (each for each in found if each.item == "fan")
+    assert (fan.users, fan.days) == (recent["customer"].n_unique(), 7)
+    assert fan.growth > 10
+
+
+def test_steady_sales_have_no_trend():
+    def has_trend(seed):
+        rng = np.random.default_rng(seed)
+        columns = {"user": rng.integers(0, 2000, 9000), "item": rng.zipf(1.3, 9000) % 300}
+        data = build(pl.DataFrame(columns | {"time": rng.uniform(0, 6e6, 9000)}), "implicit")
+        return bool(al.fit(data, "popular").trending())
+
+    assert sum(map(has_trend, range(20))) <= 2
+
+
+def test_a_segment_has_its_own_trends_unless_it_would_give_somebody_away(shop):
+    assert items(shop.trending(segment={"country": "france"})) == ["beret", "fan"]
+    assert items(shop.trending(segment="country=Spain")) == ["fan"]
+    brazil = shop.trending(segment="country=Brazil")
+    assert brazil == shop.trending(segment="country=Atlantis")
+    assert (items(brazil), {each.source for each in brazil}) == (items(shop.trending()), {"everyone"})
+
+
+def test_guests_count_in_their_segments_trends():
+    rows = [(None, "kite", 1, END - timedelta(1), f"g{number}", "Spain") for number in range(30)]
+    model = fit(pl.concat([orders(), pl.DataFrame(rows, orders().schema, orient="row")]))
+    assert "kite" in items(model.trending(segment="country=Spain"))
+    assert "kite" not in items(model.trending(segment="country=France"))
+
+
+def test_order_stands_in_for_time_in_a_trend():
+    rows = orders().drop_nulls().sort("time")["customer", "item"]
+    assert sorted(items(al.fit(rows, "popular", ordered=True).trending())) == ["beret", "fan"]
+
+
+def test_due_goes_by_each_habits_interval(shop):
+    coffee, soap = shop.due("regular")  # the gift is of one day, and nappies have been given up
+    assert (coffee.item, coffee.purchases, coffee.interval_days) == ("coffee", 3, 20)
+    assert (coffee.last_time, coffee.due_time) == ("2024-06-11T12:00:00Z", "2024-07-01T12:00:00Z")
+    assert (soap.item, soap.due_time) == ("soap", "2024-07-19T12:00:00Z")
+    assert 1 > coffee.score > soap.score > 0
+
+
+def test_due_takes_live_purchases_as_an_update_does(shop):
+    live = shop.due("regular", history=[("coffee", 1, END.replace(tzinfo=UTC).timestamp())])
+    row = pl.DataFrame([("regular", "coffee", 1, END, "new", "Spain")], orders().schema, orient="row")
+    assert live == shop.update(row).due("regular") != shop.due("regular")
+
+
+def test_a_view_is_no_purchase():
+    rows = [
+        (1, item, kind, 1.7e9 + day * 86_400) for day in (0, 5) for item, kind in ((1, "view"), (2, "buy"))
+    ]
+    frame = pl.DataFrame(rows, ["user", "item", "event", "timestamp"], orient="row")
+    assert items(al.fit(frame, "popular", event_weights="view=1,buy=5").due(1)) == [2]
+
+
+def test_the_lists_for_everyone_are_the_single_lists(shop):
+    for frame, key, ask in (
+        (shop.together_all(3), "item", shop.together),
+        (shop.due_all(3), "user", shop.due),
+    ):
+        for (asked,), rows in list(frame.group_by(key, maintain_order=True))[::20]:
+            single = ask(asked, 3).to_frame()
+            assert rows.select(single.columns).rows() == single.rows()
+
+
+def test_filters_apply_and_so_do_the_models_own(shop):
+    assert shop.together("kettle", exclude="filter", n=4) == shop.together("kettle", 5)[1:]
+    model = al.Model(replace(shop.contents, filters=shop.filters.changed({"exclude": ["fan", "soap"]})))
+    assert (items(model.trending()), items(model.due("regular"))) == (["beret"], ["coffee"])
+
+
+def answers(model):
+    pairs = model.together_all(100).drop("rank").sort("item", "neighbor")
+    due = model.due_all(100).drop("rank").sort("user", "item")
+    return pairs.rows(), due.rows(), model.trending(), model.trending(segment="country=France")
+
+
+def test_shelves_follow_saving_updating_and_forgetting(shop, tmp_path):
+    shop.save(tmp_path / "shop.model")
+    is_late = pl.col("time") > END - timedelta(10)
+    updated = fit(orders().filter(~is_late)).update(orders().filter(is_late))
+    assert answers(al.load(tmp_path / "shop.model", mmap=True)) == answers(updated) == answers(shop)
+    gone = [f"c{number}" for number in range(0, 200, 7)]
+    rest = orders().filter(~pl.col("customer").is_in(gone).fill_null(False))
+    assert answers(shop.forget(gone)) == answers(fit(rest)) != answers(shop)
+    assert not set(gone) & {each.user for each in shop.forget(gone).audience("kettle", 1000)}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_ask(shop, in_a_fork):
+    model = al.Model(shop.contents)
+    found = in_a_fork(lambda: (*map(len, (model.together_all(1), model.due_all(1))), items(model.trending())))
+    assert found == (len(shop.together_all(1)), len(shop.due_all(1)), items(shop.trending()))
+
+
+def test_what_the_data_cannot_answer_is_refused_with_the_reason(shop):
+    untimed = al.fit(orders().drop_nulls()["customer", "item"], "popular")
+    rated = al.fit(pl.DataFrame({"user": [1], "item": [1], "rating": [4], "timestamp": [1e9]}), "popular")
+    for question, message in (
+        (untimed.trending, "trending needs times"),
+        (untimed.due_all, "due needs times"),
+        (rated.due_all, "trained on ratings"),
+        (lambda: rated.trending(segment="country=Spain"), "no attributes"),
+        (lambda: shop.together("ketle"), "kettle"),
+        (lambda: shop.together([]), "needs an item"),
+        (lambda: shop.audience("kettle", 0), "n must be"),
+        (shop.due, "give a user"),
+    ):
+        with pytest.raises(al.AlsoLikedError, match=message):
+            question()
+    assert rated.trending() == rated.together(1) == rated.audience(1) == shop.due("nobody") == []

@@ -1,0 +1,58 @@
+"""The shelves over HTTP and by command."""
+
+import json
+from datetime import UTC
+
+import pytest
+
+import alsoliked as al
+from alsoliked.cli import run
+from tests.reference.orders import END, catalogue, orders
+
+
+@pytest.fixture(scope="module")
+def server(server_for):
+    model = al.fit(orders(), "item-knn", items=catalogue(), segment_col="country")
+    with server_for(model, key="k" * 32, public_key="p" * 32) as running:
+        yield running
+
+
+@pytest.mark.parametrize(
+    ("command", "path"),
+    [
+        ("together --item kettle", "/v1/items/kettle/together"),
+        ("together --item kettle --item map -n 3", "/v1/items/kettle/together?item=map&n=3"),
+        ("audience --item tea-20", "/v1/items/tea-20/audience"),
+        ("trending", "/v1/trending"),
+        (
+            "trending --segment country=Brazil --exclude fan",
+            "/v1/trending?segment=country=Brazil&exclude=fan",
+        ),
+        ("due --user c1", "/v1/users/c1/due"),
+    ],
+)
+def test_a_route_answers_as_its_command_does(server, capsys, command, path):
+    name, *options = command.split()
+    assert run([name, str(server.model_file), *options, "--format", "json"]) == 0
+    assert server.http.get(path).json() == json.loads(capsys.readouterr().out) != []
+    assert run([name, str(server.model_file), *options]) == 0
+    assert "rank" in capsys.readouterr().out
+    status = server.http.get(path, headers={"Authorization": f"Bearer {server.public_key}"}).status_code
+    assert status == (200 if name in ("together", "trending") else 403)
+
+
+def test_an_audience_lacks_erased_users_and_those_who_have_just_had_the_item(server):
+    first, second, *rest = (row["user"] for row in server.get("/v1/items/tea-3/audience", n=6))
+    assert server.http.delete(f"/v1/users/{first}").status_code == 200
+    server.post("/v1/events", [{"user": second, "item": "tea-3"}])
+    found = server.get("/v1/items/tea-3/audience", n=4)
+    assert [(row["rank"], row["user"]) for row in found] == list(enumerate(rest, 1))
+    assert server.get("/v1/users/{}/due", first) == []
+
+
+def test_a_purchase_moves_its_reminder_at_once(server):
+    server.post(
+        "/v1/events", [{"user": "regular", "item": "coffee", "time": END.replace(tzinfo=UTC).isoformat()}]
+    )
+    dates = {row["item"]: row["last_time"] for row in server.get("/v1/users/regular/due")}
+    assert dates["coffee"] == "2024-06-30T12:00:00Z"
