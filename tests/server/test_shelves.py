@@ -38,7 +38,7 @@ def test_a_route_answers_as_its_command_does(server, capsys, command, path):
     assert run([name, str(server.model_file), *options]) == 0
     assert "rank" in capsys.readouterr().out
     status = server.http.get(path, headers={"Authorization": f"Bearer {server.public_key}"}).status_code
-    assert status == (200 if name in ("together", "trending") else 403)
+    assert status == (200 if name in ("together", "trending") else 401)
 
 
 def test_an_audience_lacks_erased_users_and_those_who_have_just_had_the_item(server):

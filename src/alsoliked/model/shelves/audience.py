@@ -51,9 +51,10 @@ class Audiences:
         data = self._data
         span = float(data.clock.age(data.clock.last_times).max(initial=0))
         weights = Weighting("binary", None, span or None, data.clock).aged(np.ones(len(data)), data.times)
-        activity = count(data.pair_users(), data.n_users, weights)
+        activity: Array = count(data.pair_users(), data.n_users, weights)
         activity[hub_users(data)] = 0
-        return activity * (data.n_users / max(activity.sum(), 1e-9))
+        activity *= data.n_users / max(activity.sum(), 1e-9)
+        return activity
 
 
 def _shares(scorer: Scorer, histories: Histories, item: int) -> Array:
@@ -68,7 +69,7 @@ def _shares(scorer: Scorer, histories: Histories, item: int) -> Array:
         scores -= (scores.sum(axis=1, where=is_scored) / np.maximum(is_scored.sum(axis=1), 1))[:, None]
     np.fmax(scores, 0, out=scores)
     totals = scores.sum(axis=1, dtype=np.float64)
-    return scores[:, min(item, scores.shape[1] - 1)] / np.where(totals > 0, totals, 1)  # type: ignore[no-any-return]
+    return scores[:, min(item, scores.shape[1] - 1)] / np.where(totals > 0, totals, 1)
 
 
 def _scores_of_new_item(scorer: Scorer, histories: Histories, item: int) -> Array:

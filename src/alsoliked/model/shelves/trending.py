@@ -123,7 +123,7 @@ class Trending:
         if data.guest_attributes is not None and data.log is not None:
             of_baskets = data.guest_attributes.aligned(data.log.baskets)
             is_member[first_guest:] = self._segments.holds(segment, of_baskets)
-        return is_member[self._purchases.customers]  # type: ignore[no-any-return]
+        return is_member[self._purchases.customers]
 
 
 def _growing(recent: Array, earlier: Array, n_periods: float) -> tuple[Array, Array, Array, Array]:
