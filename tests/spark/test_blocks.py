@@ -333,7 +333,7 @@ def test_item_state_past_the_limit_is_refused(ratings, spec, limit, message):
 
 @pytest.mark.parametrize("spec", ["auto", "ease", "svd", "item-knn@1+ials@1"])
 def test_other_algorithms_are_refused_with_the_list(spec):
-    with pytest.raises(al.AlsoLikedError, match=r"choose item-knn, user-knn, rp3beta, .*als.* or \w+"):
+    with pytest.raises(al.AlsoLikedError, match=r"choose next-item, item-knn, .*ials, als or popular"):
         al.spark.fit("unread.csv", spec)
 
 
