@@ -154,7 +154,8 @@ def test_ratings_of_a_new_item_come_from_the_baseline():
     assert model.predict(0, "Bolt product 81") == model.predict(0, 10**6)
     liked, disliked = (model.score(history={0: 5, 1: stars}, items=[81])["score"][0] for stars in (5, 1))
     assert liked > disliked
-    assert model.explain(history={0: 5, 1: 1}, item=82).reasons[0].text == "nothing like Bolt product 1"
+    reasons = {reason.id: reason for reason in model.explain(history={0: 5, 1: 1}, item=84)}
+    assert reasons[1].contribution > 0 and reasons[1].text == "nothing like Bolt product 1"
 
 
 def test_text_ids_in_the_catalogue_leave_the_type_of_a_default_list_alone():
