@@ -1,6 +1,5 @@
 import os
 import pickle
-import signal
 import struct
 import subprocess
 import sys
@@ -128,7 +127,7 @@ def test_a_file_that_needs_what_is_not_installed_is_not_called_damaged(saved, ch
 @pytest.mark.parametrize(
     ("mishap", "code"),
     [
-        ("os.fsync = lambda _: os.kill(os.getpid(), 9)", -signal.SIGKILL),
+        ("os.fsync = lambda _: os.kill(os.getpid(), 9)", -9),
         ("resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))", 1),
     ],
     ids=["killed", "disk full"],
