@@ -67,6 +67,12 @@ if [[ ! -e $work/.ready ]]; then
 fi
 install_package
 
+# A copy of the tests, so that they go on matching the installed package while the clone is edited.
+rm -rf "$work/project"
+mkdir "$work/project"
+git ls-files -z | xargs -0 cp --parents --target-directory "$work/project"
+cd "$work/project"
+
 on_windows python tools/walkthrough.py
 # The tests that are left out need Java, bash or a build; those for browsers and databases skip by themselves.
 on_windows python -m pytest -q -p no:cacheprovider \

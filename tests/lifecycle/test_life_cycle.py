@@ -168,3 +168,17 @@ class Shop(RuleBasedStateMachine):
 
 TestShop = Shop.TestCase
 TestShop.settings = settings(max_examples=25, stateful_step_count=20)
+
+
+def test_a_return_that_came_first_still_cancels_a_live_purchase():
+    shop = Shop()
+    try:
+        shop.post_purchases_and_returns([("ann", "x", -1, DAYS[0], False)])
+        shop.train()
+        shop.swap()
+        assert shop.served.model.recommend("ann", history=[])[0].source == "popular"
+        shop.post_purchases_and_returns([("ann", "x", 1, DAYS[0], False), ("ann", "y", 1, DAYS[0], False)])
+        assert live_history(shop.served, "ann") == {"y": 1}
+        assert [each.item for each in shop.served.model.recommend("ann", history=["x", "y"])] == ["x"]
+    finally:
+        shop.teardown()

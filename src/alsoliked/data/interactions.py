@@ -186,6 +186,13 @@ class Interactions:
             others.update(str(self.log.items[at]) for at in of_guests[of_guests >= self.n_items])
         return self.items.with_spellings(others)
 
+    def row_owner(self, user: object) -> int:
+        """A user's position for `rows`, or -1. One who has only returned things comes after `users`."""
+        position = self.users.position(user)
+        if position < 0 and self.log is not None and len(self.log.users) > self.n_users:
+            return self.log.users.position(user)
+        return position
+
     def rows(self, users: NDArray[np.integer] | None = None) -> Rows:
         """The rows of `log` or, without one, the pairs: of everyone, or of `users` (-1: nobody).
 
@@ -196,8 +203,9 @@ class Interactions:
             indptr, items = self.indptr, self.indices.view(np.int32)
             stored = Rows(items, items, self.values, self.times, self.repeats)
         else:
-            indptr, stored = self.log.indptr[: self.n_users + 1], self.log.rows
+            indptr, stored = self.log.indptr, self.log.rows
         if users is None:
+            indptr = indptr[: self.n_users + 1]
             lengths, rows = np.diff(indptr), stored.take(slice(indptr[0], indptr[-1]))
         else:
             lengths, entries = entries_of_rows(indptr, users)

@@ -420,11 +420,11 @@ class Model(ShelfQuestions):
             raise AlsoLikedError("give a user, a history, or both")
         if isinstance(user, list | tuple | set | dict):
             raise AlsoLikedError("user must be one id; give items as history=, or users to recommend_all")
-        position = -1 if user is None else self.data.users.position(user)
+        position = -1 if user is None else self.data.row_owner(user)
         asked = queries.of_question(self.data, self.engine.names, position, history)
         if segment is not None:
             return replace(asked, segments=[self.engine.segments.named(segment)])
-        if position < 0 and user is not None:
+        if not 0 <= position < self.data.n_users and user is not None:
             asked = self.engine.with_segments(asked, [user])
             if history is None and not any(asked.segments or ()):
                 log.warning(f"User {user!r} is unknown to the model, so {outcome}.")

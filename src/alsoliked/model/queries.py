@@ -48,6 +48,7 @@ _BEFORE_ALL_TIMES = -1e300
 
 def of_users(data: Interactions, users: Array) -> Histories:
     """The stored histories of `users`, which are positions in `data`; an empty one for each -1."""
+    users = _in_matrix(data, users)
     known = users >= 0
     if known.all():
         return Histories.of(data, users)
@@ -64,7 +65,7 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
     Args:
         data: The model's data.
         names: Finds the items of `history`. Those that it does not know are left out.
-        user: A position in `data`, or -1 for somebody new.
+        user: Their `row_owner` in `data`, or -1 for somebody new.
         history: What to add.
     """
     users = np.array([user], np.int32)
@@ -130,7 +131,14 @@ def _with_entries(
     indptr = pairs.users.searchsorted(np.arange(len(users) + 1, dtype=np.int32))
     table = Sparse.of(indptr, pairs.items, pairs.values, width)
     events = partial(_events, data, dated, is_untimed, pairs, len(users))
-    return Histories(table, pairs.times, pairs.repeats, users, stored=False, make_events=events)
+    return Histories(
+        table, pairs.times, pairs.repeats, _in_matrix(data, users), stored=False, make_events=events
+    )
+
+
+def _in_matrix(data: Interactions, users: Array) -> Array:
+    """`users`, with -1 for those who have only returned things. To a scorer, they are new."""
+    return users if data.log is None else np.where(users < data.n_users, users, -1)
 
 
 def of_table(data: Interactions, other: Interactions) -> Histories:

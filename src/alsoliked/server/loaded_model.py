@@ -39,7 +39,7 @@ class LiveUser(NamedTuple):
     id: str | None
     """None where the model holds no history or attributes of them, or they have been erased since."""
     position: int
-    """In the model's data, or -1 likewise."""
+    """Their `row_owner` in the model's data, or -1 likewise."""
     events: list[HistoryEntry]
     """Those that the model has yet to learn and whose items it knows, oldest first."""
 
@@ -62,7 +62,7 @@ class LoadedModel:
 
     def live_user(self, user: str, events: Sequence[Event] | None = None) -> LiveUser:
         """`user`, with their pending `events`, which are looked up unless they are given."""
-        position = self.model.data.users.position(user)
+        position = self.model.data.row_owner(user)
         if position >= 0 and self.pending.is_erased(user):
             position = -1
         return self._live(
@@ -72,7 +72,7 @@ class LoadedModel:
     def live_users(self, users: Sequence[str]) -> list[LiveUser]:
         """`live_user` for each of `users`, in two queries."""
         events, erased = self.pending.of_users(users, MAX_HISTORY), self.pending.erased_among(users)
-        position = self.model.data.users.position
+        position = self.model.data.row_owner
         return [
             self._live(user, -1 if user in erased else position(user), events.get(user, ())) for user in users
         ]
@@ -80,7 +80,8 @@ class LoadedModel:
     def is_quick_for(self, user: LiveUser) -> bool:
         """Whether the list of `user` takes so little time that it may hold up the event loop."""
         indptr, at = self.model.data.indptr, user.position
-        return bool(len(user.events) + (indptr[at + 1] - indptr[at] if at >= 0 else 0) <= self._longest_quick)
+        stored = indptr[at + 1] - indptr[at] if 0 <= at < len(indptr) - 1 else 0
+        return bool(len(user.events) + stored <= self._longest_quick)
 
     def without_erased(
         self, best: Callable[[int], Sequence[Row]], user_of: Callable[[Row], Id], n: int

@@ -18,7 +18,8 @@ from alsoliked.server.routing import Context, route
 def similar_users(context: Context, id: UserInPath, options: UserFilters) -> list[SimilarUser]:
     """The users most like this one, by what the model has learnt."""
     loaded = context.loaded
-    if loaded.live_user(id, events=[]).position < 0:  # the model's own error would name other users
+    # The model's own error would name other users.
+    if not 0 <= loaded.live_user(id, events=[]).position < context.model.data.n_users:
         raise NotFoundError(f"unknown user {id!r}; users have neighbours once a model has learnt them")
     nearest = partial(context.model.similar_users, id, min_ratings=options.min_ratings)
     found = loaded.without_erased(nearest, lambda row: row.neighbor, options.n)
