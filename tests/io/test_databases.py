@@ -103,6 +103,14 @@ def test_a_table_or_a_query_with_its_catalogue(db, monkeypatch):
     assert read_ids(f"{url}?table=products") == ["007", "mug"]
 
 
+def test_update_reads_the_same_table_or_another(db):
+    model = al.fit(db.address, "popular", table="orders")
+    db.sql("CREATE TABLE more AS SELECT 3 AS customer_id, 'mat' AS sku")
+    assert model.update(db.address, table="more").data.n_users == 3
+    db.sql("DELETE FROM orders", "INSERT INTO orders VALUES ('', 4, 'mug', 1)")
+    assert sorted(model.update(db.address).data.to_frame().rows()) == [*ROWS, (4, "mug", 1.0)]
+
+
 def test_the_order_of_a_query_is_kept(db):
     data = al.read(db.address, query="SELECT customer_id, sku FROM orders ORDER BY sku DESC", ordered=True)
     assert data.to_event_frame().filter(user=2)["item"].to_list() == ["mug", "007"]

@@ -131,6 +131,26 @@ def test_a_table_of_ticks_without_the_option_names_it(saved, following_advice, y
     assert pairs(data) == [("Ann", "A"), ("Ann", "C"), ("Bob", "B"), ("Cy", "A"), ("Cy", "B")]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "A,B,C,\n1,0,1,\n0,1,0,\n1,1,0,\n",
+        "A,B,C\n1.0E+00,0,１\n0,1,0\n\n1,1,0\n",
+        "A,B,C,D,Remarks\n1,0,1,,checked\n0,1,0,,\n1,1,0,,\n",
+        "A,B,C,name\nx,,x,1\n,x,,2\nx,x,,3\n",
+        ",A,B,C,Total\n1,x,,x,2\n2,,x,,1\n3,x,x,,2\nTotal,2,2,1,5\n",
+    ],
+    ids=["trailing separator", "spellings", "notes", "names last", "totals"],
+)
+def test_ticks_as_spreadsheets_save_them(saved, content):
+    assert pairs(al.read(saved(content), layout="wide")) == [(1, "A"), (1, "C"), (2, "B"), (3, "A"), (3, "B")]
+
+
+def test_a_list_without_its_user_is_not_its_first_items(saved):
+    data = al.read(saved("1\t7\t8\n\t7\t8\n"), layout="lists")
+    assert (pairs(data), data.report.dropped) == ([(1, 7), (1, 8)], {"rows without a user": 2})
+
+
 def test_blocks_across_batches(rows_of, refusal, monkeypatch):
     monkeypatch.setattr(text, "BLOCK", 8)
     assert rows_of("7:\n1,4\n2,5\n\n8:\n1,3\n") == [(1, 7, 4.0), (1, 8, 3.0), (2, 7, 5.0)]

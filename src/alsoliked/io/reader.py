@@ -224,8 +224,8 @@ def _optional_roles(options: ReadOptions, parts: Parts, like: Interactions | Non
     """The roles whose option may mean a column of the catalogue, or of the table of users, instead."""
     has_items = options.items is not None or options.items_table or options.items_query or parts.catalogues
     has_users = options.users is not None or options.users_table or options.users_query
-    has_users = has_users or (like is not None and like.user_attributes)
-    return ["title"] * bool(has_items) + ["segment"] * bool(has_users)
+    had_users = like is not None and like.user_attributes
+    return ["title"] * bool(has_items) + ["segment"] * bool(has_users or had_users)
 
 
 def _passed_through(data: Interactions, options: ReadOptions, must_match: bool) -> Interactions:

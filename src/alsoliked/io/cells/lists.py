@@ -25,7 +25,9 @@ def is_bracketed(column: pl.Series) -> bool:
         return False
     cells = as_text(column).drop_nulls()
     # An id in brackets, such as a GUID or the film [REC], has no quotes and no second value.
-    return bool(cells.str.contains(_BRACKETED).all() and cells.str.contains(r"[,'\"]|\d \d|^\[\d+\]$").any())
+    has_brackets = cells.str.contains(_BRACKETED)
+    are_lists = cells.filter(has_brackets).str.contains(r"[,'\"]|\d \d|^\[\d+\]$").any()
+    return bool(are_lists and 2 * has_brackets.sum() > len(cells))
 
 
 def split_bracketed(column: pl.Series) -> pl.Series:

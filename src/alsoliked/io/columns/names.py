@@ -187,8 +187,9 @@ def meaning(name: str) -> Meaning | None:
 
 def basket_column(columns: list[str]) -> str | None:
     """The one of `columns` whose name most surely means a basket. An order comes before its visit."""
-    if any(squeezed(column).startswith("lineitem") for column in columns) and "Name" in columns:
-        return "Name"  # of the order, in Shopify's export
+    words = list(map(squeezed, columns))
+    if "name" in words and any(word.startswith("lineitem") for word in words):
+        return columns[words.index("name")]  # of the order, in Shopify's export
     ranked = []
     for place, column in enumerate(columns):
         known = meaning(column)

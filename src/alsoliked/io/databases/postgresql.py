@@ -29,9 +29,8 @@ def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
     place = {"host": address.host, "port": address.port, "user": address.user, "dbname": address.database}
     settings: dict[str, Any] = {"connect_timeout": CONNECT_TIMEOUT, "application_name": "alsoliked"}
     settings |= {name: value for name, value in place.items() if value} | dict(address.settings)
-    with closing(
-        psycopg.connect(**settings | {"password": address.password, "client_encoding": "utf8"})
-    ) as driver:
+    settings |= {"password": address.password, "client_encoding": "utf8"}
+    with closing(psycopg.connect(**settings)) as driver:
         driver.read_only = not to_write
         driver.execute("SET DateStyle = ISO")
         yield PostgreSQL(driver)

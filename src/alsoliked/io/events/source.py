@@ -107,7 +107,8 @@ class EventSources:
         scan.n_rows += count
         scan.how["database"] = f"{count:,} {'new ' * (self.like is not None)}event{'s' * (count != 1)}"
         if scan.first is None:
-            roles = Roles(**{role: role for role in _COLUMNS if role not in unused})
+            value, time = (None if role in unused else role for role in ("value", "time"))
+            roles = Roles("user", "item", value, time)
             scan.first = frame_table(scan.parts.name, _COLUMNS.to_frame()), roles
             scan.how["format"] = "event database"
 

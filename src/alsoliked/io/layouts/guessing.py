@@ -44,7 +44,13 @@ def _looks_wide(table: Table, options: ReadOptions) -> bool:
     # A header of item names above words is taken for a row of data, so the first row is left out.
     cells = (rows if table.has_header else rows.slice(1))[rest if has_row_names else [first, *rest]]
     is_mixed = len({cell for row in cells.head(50).rows() for cell in row}) > 1
-    if is_mixed and (table.has_header or len(cells) > 1) and tick_of(cells, options) is not None:
+    is_plain = all(len({*column.head(50)}) <= 3 for column in cells)
+    if (
+        is_mixed
+        and is_plain
+        and (table.has_header or len(cells) > 1)
+        and tick_of(cells.get_columns(), options) is not None
+    ):
         return True
     sample = Sample(rows, table.has_header, table.name)
     numbers = [each for name in rest if (each := sample.numbers(name)) is not None]

@@ -38,7 +38,7 @@ def from_lines(table: Table, options: ReadOptions, numbering: Numbering) -> Tabl
     above = 0 if table.has_header else _lines_above(first_lines.to_list(), options.header)
     filled = [line for line in first_lines[above:].to_list() if line]
     _check_counts(filled, layout, table.name)
-    start = replace(numbering)
+    start, is_indented = replace(numbering), _starts_blank(table.sample)[above:].all()
 
     def new_step() -> Step:
         # Counted lines have the same users in every file, as the halves of a published split do.
@@ -51,8 +51,14 @@ def from_lines(table: Table, options: ReadOptions, numbering: Numbering) -> Tabl
             kept, is_first = (lines.list.len() > 0).arg_true(), is_first and frame.is_empty()
             lines = lines.gather(kept := kept.filter(kept >= skipped))
             users = lines.list.first() if layout == "lists" else numbers.take(len(lines))
-            numbering.next = max(numbering.next, numbers.next)
             items = lines if layout == "baskets" else lines.list.slice(1)
+            if (
+                layout == "lists"
+                and (lacks_user := _starts_blank(frame).gather(kept)).any()
+                and not is_indented
+            ):
+                users, items = users.set(lacks_user, None), lines.zip_with(lacks_user, items)
+            numbering.next = max(numbering.next, numbers.next)
             pairs, rows = exploded(users.to_frame("user"), items.rename("item"))
             return pairs, kept.gather(rows)
 
@@ -89,6 +95,11 @@ def _cells(frame: pl.DataFrame) -> pl.Series:
     cell = pl.element().str.strip_chars()
     lists = pl.concat_list(pl.all()).list.eval(cell.filter(cell != ""))
     return pl.DataFrame(columns).select(lists).to_series()
+
+
+def _starts_blank(frame: pl.DataFrame) -> pl.Series:
+    first = frame.to_series()
+    return as_text(first.cast(pl.List(pl.String)).list.first() if is_list(first) else first).is_null()
 
 
 def _lines_above(lines: list[list[str]], has_header: bool | None) -> int:

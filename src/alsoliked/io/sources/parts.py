@@ -65,6 +65,6 @@ def opened(source: object, request: Request, name: str = "the data") -> Iterator
         yield Parts(name, request, in_memory=open_object(source, request, name))
         return
     with located(source) as found:
-        first, *more = [part.name for part in (*found.files, *found.addresses)]
+        first, *more = [file.name for file in found.files] + [each.name for each in found.addresses]
         name = f"{first} and {len(more):,} more file{'s' * (len(more) > 1)}" if more else first
         yield Parts(name, request, found.files, found.addresses, found.catalogues)

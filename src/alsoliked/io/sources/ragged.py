@@ -24,8 +24,8 @@ def open_ragged(text: Text, first_lines: list[str], sep: str | None) -> Table | 
 
     def batch(lines: list[str], first: int, done: float) -> Batch:
         lines = ["" if line.lstrip('"').startswith("sep=") else line for line in lines[:1]] + lines[1:]
-        tidy = pl.Series("cells", lines, pl.String).str.strip_chars()
-        tidy = tidy.str.replace_all(r"\s+", " ") if sep == " " else tidy
+        tidy = pl.Series("cells", lines, pl.String).str.strip_chars(" \r")
+        tidy = tidy.str.strip_chars().str.replace_all(r"\s+", " ") if sep == " " else tidy
         if not tidy.str.contains('"', literal=True).any():
             return Batch(tidy.str.split(sep).to_frame(), first, done)
         mark = sep if len(sep) == 1 else STAND_IN
@@ -52,4 +52,5 @@ def _separator(lines: list[str]) -> str:
     bare = [re.sub(r'"[^"]*"', "x", line) for line in lines[len(lines) // 5 :]]
     counts = {mark: sum(mark in line for line in bare) for mark in ("\t", ";", ",", "|", "::")}
     best = max(counts, key=lambda mark: counts[mark])
-    return best if counts[best] and not re.fullmatch(r"[0-9\s]*", "".join(bare)) else " "
+    is_spaced = re.fullmatch(r"[0-9\s]*", text := "".join(bare)) and " " in text
+    return best if counts[best] and not is_spaced else " "
