@@ -96,6 +96,7 @@ class Model(ShelfQuestions):
         histories: Any = ...,
         output: Path,
         exact_csv: bool = ...,
+        output_table: str | None = ...,
         **filters: Unpack[FilterKeywords],
     ) -> None: ...
     def recommend_all(
@@ -106,6 +107,7 @@ class Model(ShelfQuestions):
         histories: Any = None,
         output: Path | None = None,
         exact_csv: bool = False,
+        output_table: str | None = None,
         **filters: Unpack[FilterKeywords],
     ) -> pl.DataFrame | None:
         """Lists for everyone as one frame of user, rank, item, score, source, title and popularity.
@@ -117,6 +119,7 @@ class Model(ShelfQuestions):
                 in place of the model's users. Without times, the oldest row comes first.
             output: Stream the lists to this file, in bounded memory, and return None.
             exact_csv: Write text to a CSV as it is, even if a spreadsheet would run it as a formula.
+            output_table: The table to write, where `output` is a database.
             **filters: See `FilterKeywords`.
         """
         if output is None:
@@ -129,7 +132,7 @@ class Model(ShelfQuestions):
             is_read = isinstance(histories, Interactions)
             permissions &= histories.provenance.permissions if is_read else permissions_of(histories)
         asked = {"n": n, "users": users, "histories": histories}
-        _write(self.recommend_batches, output, exact_csv, permissions, **asked, **filters)
+        _write(self.recommend_batches, output, exact_csv, output_table, permissions, **asked, **filters)
         return None
 
     def recommend_batches(
@@ -241,7 +244,13 @@ class Model(ShelfQuestions):
     ) -> pl.DataFrame: ...
     @overload
     def similar_all(
-        self, n: int = ..., *, output: Path, exact_csv: bool = ..., **filters: Unpack[FilterKeywords]
+        self,
+        n: int = ...,
+        *,
+        output: Path,
+        exact_csv: bool = ...,
+        output_table: str | None = ...,
+        **filters: Unpack[FilterKeywords],
     ) -> None: ...
     def similar_all(
         self,
@@ -249,6 +258,7 @@ class Model(ShelfQuestions):
         *,
         output: Path | None = None,
         exact_csv: bool = False,
+        output_table: str | None = None,
         **filters: Unpack[FilterKeywords],
     ) -> pl.DataFrame | None:
         """Every item's neighbours as one frame of item, rank, neighbor, score and title.
@@ -257,11 +267,20 @@ class Model(ShelfQuestions):
             n: The most to list for each item.
             output: Stream the rows to this file, in bounded memory, and return None.
             exact_csv: As in `recommend_all`.
+            output_table: As in `recommend_all`.
             **filters: See `FilterKeywords`.
         """
         if output is None:
             return reduce(pl.DataFrame.vstack, self.similar_batches(n, **filters))
-        _write(self.similar_batches, output, exact_csv, self.data.provenance.permissions, n=n, **filters)
+        _write(
+            self.similar_batches,
+            output,
+            exact_csv,
+            output_table,
+            self.data.provenance.permissions,
+            n=n,
+            **filters,
+        )
         return None
 
     def similar_batches(self, n: int = 10, **filters: Unpack[FilterKeywords]) -> Iterator[pl.DataFrame]:
@@ -498,9 +517,12 @@ def _write(
     batches: Callable[..., Iterator[pl.DataFrame]],
     output: Path,
     exact_csv: bool,
+    output_table: str | None,
     permissions: Permissions,
     **options: Any,
 ) -> None:
     from alsoliked.io.sinks import write_frames
 
-    write_frames(batches(**options), output, exact_csv=exact_csv, permissions=permissions)
+    write_frames(
+        batches(**options), output, exact_csv=exact_csv, output_table=output_table, permissions=permissions
+    )

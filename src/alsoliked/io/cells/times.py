@@ -128,7 +128,7 @@ def _by_pattern(text: pl.Series, pattern: str) -> pl.Series:
         return _seconds(text.str.to_datetime(full, time_unit="us", strict=False))
     except pl.exceptions.PolarsError as error:
         reason = str(error).partition("\n")[0]
-        raise AlsoLikedError(f"--date-format {pattern!r} cannot be used ({reason}); try %d/%m/%Y") from error
+        raise AlsoLikedError(f"--date-format={pattern!r} cannot be used ({reason}); try %d/%m/%Y") from error
 
 
 def _seconds(moments: pl.Series) -> pl.Series:

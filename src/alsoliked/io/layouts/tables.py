@@ -26,13 +26,17 @@ def long_tables(parts: Parts, first_number: int = 1) -> Tables:
     elif purpose == "wide":
         yield from ((from_wide(table, options, numbering), share) for table, share in _with_rows(parts))
     else:
-        judged = set()
+        plain = set()  # the headers of tables that need no change, of which there may be hundreds
         for table, share in _with_orders_joined(_with_rows(parts)):
-            long = with_list_cells_split(with_block_items(table), options)
-            if long is table and (kind := tuple(table.columns)) not in judged:
-                judged.add(kind)
-                refuse_other_layouts(table, options)
-            yield orders.with_order_cells_repeated(long), share
+            if (header := tuple(table.columns)) not in plain:
+                long = with_list_cells_split(with_block_items(table), options)
+                if long is table:
+                    refuse_other_layouts(table, options)
+                long = orders.with_order_cells_repeated(long)
+                if long is table and (table.has_header or len(table.sample) >= 100):
+                    plain.add(header)
+                table = long
+            yield table, share
 
 
 def _with_rows(parts: Parts) -> Tables:
