@@ -1,14 +1,16 @@
-"""Awkward inputs and questions, in CPU time: `python -m benchmarks.awkward RATINGS [--crawled N...]`.
+"""Awkward cases, in CPU time: `python -m benchmarks.awkward RATINGS [--crawled N...] [--titles N...]`.
 
-Fits with and without a made-up crawler, lists with and without an item that all users have, and the
-reasons of a list of 100.
+Fits with and without a made-up crawler, lists with and without an item that all users have, the
+reasons of a list of 100, and searches among made-up titles.
 """
 
 import argparse
 import statistics
 import time
+from contextlib import suppress
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 import alsoliked as al
@@ -33,10 +35,43 @@ def with_rows(pairs, users, items):
     return al.read(pl.concat([pairs, added]))
 
 
+def titled_model(count):
+    """A model of `count` made-up titles. A few of their words are common and most are rare, as in English."""
+    random = np.random.default_rng(0)
+    letters = random.choice(list("eeeetttaaaooiinnsshhrrdlcumwfgypbvk"), (count, 9))
+    words = [
+        "".join(row[:length]) for row, length in zip(letters, random.integers(3, 10, count), strict=True)
+    ]
+    chosen = (count ** random.random((count, 5))).astype(int) - 1
+    titles = [f"{' '.join(words[at] for at in row)} ({1950 + row[0] % 70})".title() for row in chosen]
+    pairs = pl.DataFrame({"user": np.arange(count) // 10, "item": np.arange(count)})
+    return al.fit(pairs, "popular", items=pl.DataFrame({"item": np.arange(count), "title": titles}))
+
+
+def ask_for_unknown(model, title):
+    with suppress(al.AlsoLikedError):
+        model.recommend(history=[title])
+
+
+def time_titles(count):
+    model = titled_model(count)
+    names = model.engine.names
+    titles = names.titles[:: max(1, count // 30)]
+    typed = [title[:length] for title in titles for length in (1, 2, 4, 12, None)]
+    mistyped = [title[:2] + "q" + title[3:] for title in titles] + ["Nothing Like It At All (1999)"]
+    for label, job, texts in (
+        ("a search", names.search, typed + mistyped),
+        ("an unknown title", partial(ask_for_unknown, model), mistyped),
+    ):
+        times = [1000 * best_of_two(partial(job, text)) for text in texts]
+        print(f"| {label} | {count:,} | {statistics.median(times):.1f} | {max(times):.1f} |")
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ratings")
     parser.add_argument("--crawled", type=int, nargs="+", default=[50_000, 200_000])
+    parser.add_argument("--titles", type=int, nargs="+", default=[30_000, 500_000])
     options = parser.parse_args(arguments)
     pairs = al.read(options.ratings).to_frame().select("user", "item").cast(pl.String)
     plain = al.read(pairs)
@@ -58,6 +93,10 @@ def main(arguments=None):
         explain = partial(al.fit(plain, name).recommend, n=100, explain=True)
         times = [1000 * best_of_two(partial(explain, user)) for user in users]
         print(f"| {name} | {statistics.median(times):.1f} | {max(times):.1f} |")
+
+    print("\n| question | titles | median ms | slowest ms |\n|---|--:|--:|--:|")
+    for count in options.titles:
+        time_titles(count)
 
 
 if __name__ == "__main__":

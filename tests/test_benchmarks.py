@@ -34,7 +34,7 @@ def test_the_chart_shows_the_figures_on_its_page():
 
 def test_awkward(tmp_path, capsys):
     write_sample(tmp_path)
-    awkward.main([str(tmp_path / "ratings.csv"), "--crawled", "6000"])
+    awkward.main([str(tmp_path / "ratings.csv"), "--crawled", "6000", "--titles", "300"])
     assert "| rp3beta | 6,000 |" in capsys.readouterr().out
 
 

@@ -12,7 +12,6 @@ value to it with an equals sign. What stands in quotes or backticks is left as i
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from numbers import Integral
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`"""
@@ -97,8 +96,13 @@ def with_keywords(message: str) -> str:
 
 def closest(name: str, choices: Iterable[str], limit: int = 3, cutoff: float = 0.6) -> list[str]:
     """The choices that look most like `name`, whatever their letter case."""
+    from rapidfuzz import fuzz, process  # only a mistake needs it
+
     by_folded = {choice.casefold(): choice for choice in choices}
-    return [by_folded[match] for match in get_close_matches(name.casefold(), by_folded, limit, cutoff)]
+    near = process.extract(
+        name.casefold(), list(by_folded), scorer=fuzz.ratio, limit=limit, score_cutoff=100 * cutoff
+    )
+    return [by_folded[match] for match, _, _ in near]
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> AlsoLikedError:

@@ -34,6 +34,28 @@ def test_a_title_may_have_its_article_first(model):
     assert model.similar_items("the Harbour (1999)") == model.similar_items(0)
 
 
+def test_a_title_may_lack_its_year_if_no_other_is_called_so():
+    titles = [
+        "Heat (1995)",
+        "Heat, The (2013)",
+        "Emma (1996)",
+        "Emma (2009)",
+        "1408 (2007)",
+        "Up",
+        "Up (2009)",
+    ]
+    model = al.fit(tastes(), "item-knn", items=pl.DataFrame({"item": range(7), "title": titles}))
+    assert [model.engine.names.ids[model.engine.names.find(name)] for name in ("heat", "The Heat", "Up")] == [
+        0,
+        1,
+        5,
+    ]
+    assert model.recommend(history=["Heat"]) == model.recommend(history=[0])
+    assert model.engine.names.find(1408) == -1
+    with pytest.raises(al.AlsoLikedError, match=r"name one in full: 'Emma \(1996\)' or 'Emma \(2009\)'"):
+        model.recommend(history=["Emma"])
+
+
 def test_update_takes_titles_for_their_ids(model):
     by_title, by_id = (model.update([(900, item, 5), (900, 6, 4)]) for item in (TITLES[0], 0))
     assert by_title.data.to_frame().equals(by_id.data.to_frame())
@@ -61,7 +83,7 @@ def test_search_ignores_case_accents_and_word_order(model):
     ("ask", "words"),
     [
         (lambda m: m.similar_items("twins"), "2 items are called 'twins'; name one by its id: . or ."),
-        (lambda m: m.similar_items("The Harbour"), r"closest is 'Harbour, The \(1999\)'"),
+        (lambda m: m.similar_items("Harbour"), r"closest is 'Harbour, The \(1999\)'"),
         (lambda m: m.recommend(history=["Harbor, The (1999)"]), r"closest is 'Harbour, The"),
         (lambda m: m.recommend(1, exclude="Harbour"), r"closest is 'Harbour, The"),
         (lambda m: m.recommend(1, exclude="5,6"), "name each item by itself"),

@@ -124,7 +124,9 @@ def test_search(movies, shop):
     ]
     assert movies.get("/v1/items", id=[99999, found[0]["item"]]) == found
     assert movies.get("/v1/items", q="(no such .* film") == []
-    assert len(movies.get("/v1/items", n=3)) == 3
+    for query in ({}, {"q": "llama"}):
+        pages = [movies.get("/v1/items", n=3, offset=offset, **query) for offset in (0, 3, 10**30)]
+        assert pages[0] + pages[1] + pages[2] == movies.get("/v1/items", n=6, **query) != pages[0]
     assert [each["item"] for each in shop.get("/v1/items", q="creme")] == ["100%"]
 
 

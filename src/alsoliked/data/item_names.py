@@ -1,7 +1,6 @@
 """Finding items by what people call them: an id, a title, or some words of one."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
@@ -11,22 +10,13 @@ import polars as pl
 
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.ids import Ids, spell
+from alsoliked.data.title_search import TitleSearch
 from alsoliked.errors import AlsoLikedError, NotFoundError, closest, unknown
 from alsoliked.kernels.jit import Array
 from alsoliked.progress import log
 
 _COMPARED = 20_000  # spelling mistakes are sought among this many of the most popular names
 _NAMED = 5  # unknown items that a message names
-_ARTICLE_FIRST = re.compile(r"^(the|an?) ([^(]*[^( ])( \(.*|)$")  # catalogues file "Matrix, The (1999)"
-_ACCENTS = re.compile("[\u0300-\u036f]")
-
-
-def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
-
-
-def _unaccented(text: str) -> str:
-    return (text if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).lower()
 
 
 class ItemNames:
@@ -60,11 +50,17 @@ class ItemNames:
         return self.table["title"].to_list() if self.has_titles else [None] * len(self.ids)
 
     def find(self, name: object) -> int:
-        """The position of an id, else of a title in any letter case, else -1. An ambiguous title raises."""
+        """The position of an id, else of a title, else -1. An ambiguous title raises.
+
+        A title may be in any letter case, and may lack its year.
+        """
         position = self.ids.position(name)
         if position >= 0:
             return position
         matches = self._titled(name)
+        if len(titles := {self._shown[match] for match in matches}) == len(matches) > 1:
+            listed = " or ".join(map(repr, sorted(titles)[:_NAMED]))
+            raise AlsoLikedError(f"{len(matches)} items are called {name!r}; name one in full: {listed}")
         if len(matches) > 1:
             listed = " or ".join(str(self.ids[match]) for match in matches[:_NAMED])
             raise AlsoLikedError(f"{len(matches)} items are called {name!r}; name one by its id: {listed}")
@@ -110,23 +106,19 @@ class ItemNames:
 
     def _titled(self, name: object) -> list[int]:
         """The items with this title. Those that people have had win, and then those in the exact case."""
-        if not self.has_titles and self.ids.are_integers:
+        text = spell(name)
+        # Without titles, an id that is words stands for one. A code such as 85123a is not 85123A.
+        if not self.has_titles and (self.ids.are_integers or not (" " in text or text.isalpha())):
             return []
-        title = _folded(spell(name))
-        matches = self._by_title.get(title) or self._by_title.get(_ARTICLE_FIRST.sub(r"\2, \1\3", title), [])
+        # A bare number is an id that the model lacks, sooner than the film "1408 (2007)".
+        matches = self._search.titled(text, year_optional=not text.isdigit())
+        matches = [match for match in matches if self.titles[match] or not self.has_titles]
         matches = [match for match in matches if match < len(self.had)] or matches
         return [match for match in matches if self._shown[match] == str(name).strip()] or matches
 
     def search(self, text: str) -> Array:
-        """Items whose title or id has every word of `text`: the id itself, words that begin so, the rest."""
-        words, texts = re.findall(r"\w+", _unaccented(text))[:20], self._searchable
-        found = list(range(len(texts))) if words else []
-        for word in words:
-            found = [position for position in found if word in texts[position]]
-        begin = re.compile("".join(rf"(?=.*\b{re.escape(word)})" for word in words), re.DOTALL)
-        found.sort(key=lambda position: not begin.match(texts[position]))
-        exact = [position] if (position := self.ids.position(text)) >= 0 else []
-        return np.array(list(dict.fromkeys(exact + found)), np.int64)
+        """The items that match `text`, best first: by their titles or, where they have none, their ids."""
+        return self._search.search(text, self.ids.position(text))
 
     def matching(self, column: str, values: tuple[str, ...]) -> Array:
         """Which items have one of `values` in a catalogue column, alone or within an `A|B` list."""
@@ -154,21 +146,12 @@ class ItemNames:
         return np.array([cell in matches for cell in cells])
 
     @cached_property
-    def _by_title(self) -> dict[str, list[int]]:
-        positions: dict[str, list[int]] = {}
-        for position, title in enumerate(self.titles if self.has_titles else self._shown):
-            # Without titles, an id that is words stands for one. A code such as 85123a is not 85123A.
-            if title and (self.has_titles or " " in title or title.isalpha()):
-                positions.setdefault(_folded(title), []).append(position)
-        return positions
-
-    @cached_property
     def _shown(self) -> list[str]:
         return [title or name for title, name in zip(self.titles, self.ids.spellings(), strict=True)]
 
     @cached_property
-    def _searchable(self) -> list[str]:
-        return list(map(_unaccented, self._shown))
+    def _search(self) -> TitleSearch:
+        return TitleSearch(self._shown)
 
     def _nearest(self, name: str, cutoff: float) -> list[str]:
         by_words = [self._shown[position] for position in self.search(name)[:3]]

@@ -137,7 +137,15 @@ class Options(JsonObject):
         )
 
 
-class Search(Options):
+class Page(Options):
+    offset: int = Field(default=0, ge=0, description="How many to skip, for the pages after the first.")
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.offset, self.offset + self.n)
+
+
+class Search(Page):
     q: Text = Field(default="", description="Words of a title, or an id. Without it, the most popular items.")
     id: Ids | None = Field(default=None, description="Look up these items instead.")
 

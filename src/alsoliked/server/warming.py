@@ -27,7 +27,7 @@ def warm_up(model: Model) -> None:
     model.recommend(user, 2, history=[item], explain=True)
     model.explain(user, item, history=[item])
     model.recommend(user, 2, history=[data.all_items[-1]], explore=1, explain=True)
-    model.engine.names.search("a")
+    model.engine.names.search("warming")
     model.engine.names.find(" ")
     # Not every model has an answer to these.
     with suppress(AlsoLikedError):

@@ -23,16 +23,16 @@ def similar_items(context: Context, id: ItemInPath, options: ItemFilters) -> lis
 
 @route("GET", "/v1/items", Cost.NORMAL, Access.PUBLIC)
 def search_items(context: Context, options: Search) -> list[Item]:
-    """Items whose title holds every word of `q`, with their catalogue columns."""
+    """Items whose title matches `q`, best first, with their catalogue columns."""
     model = context.model
     if options.id is not None:
         positions = np.array(
             [at for at in map(model.data.all_items.position, options.id) if at >= 0], np.int64
         )
     elif options.q.strip():
-        positions = model.engine.names.search(options.q)[: options.n]
+        positions = model.engine.names.search(options.q)[options.rows]
     else:
-        positions = model.engine.stats.by_popularity[: options.n]
+        positions = model.engine.stats.by_popularity[options.rows]
     names, items = model.engine.names, []
     for at, row in zip(positions.tolist(), names.table[positions].to_dicts(), strict=True):
         attributes = {
