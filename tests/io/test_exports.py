@@ -106,6 +106,7 @@ def test_personalize(saved, following_advice):
         ("disliked", "0", "1"),
         ("cancelled_at", "", "2024-01-31"),
         ("outcome", "kept", "returned"),
+        ("Delivery Status", "Delivered", "Cancelled by buyer"),
     ],
 )
 def test_rows_that_were_undone_do_not_count(rows_of, name, stands, undone):
@@ -118,9 +119,12 @@ def test_a_late_cancellation_counts_and_a_refund_row_still_nets(rows_of):
     assert found[-2:] == [(6, "4", 17.0), (9, "b", 1.0)]
 
 
-@pytest.mark.parametrize("name", ["reaction", "label", "type"])
-def test_dislikes_stop_under_any_name(saved, following_advice, name):
-    data = following_advice(saved(f"user,item,{name}\n1,a,thumbs up\n1,b,thumbs down\n"))
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [("reaction", "thumbs up", "thumbs down"), ("label", "ok", "Hated"), ("vote", "up", "down")],
+)
+def test_dislikes_stop_under_any_name(saved, following_advice, name, good, bad):
+    data = following_advice(saved(f"user,item,{name}\n1,a,{good}\n1,b,{bad}\n"))
     assert data.to_frame().rows() == [(1, "a", 1.0)]
 
 
@@ -149,6 +153,25 @@ def test_a_reading_that_makes_no_sense_stops_unless_options_confirm_it(
 ):
     assert oddity in refusal(content)
     assert following_advice(saved(content)).report.rows >= 60
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Const,Your Rating,Title,IMDb Rating", lambda n: (f"tt{n}", 1 + n, f"Film {n}", 7.1)),
+        ("Book Id,Title,Author,My Rating", lambda n: (n, f"Book {n}", f"Writer {n // 2}", 4)),
+        ("Title,Date", lambda n: (f"Show {n}", "1/14/24")),
+    ],
+)
+def test_one_persons_file_is_recognised(refusal, header, row):
+    assert "one person's file" in refusal(f"{header}\n{lines(row, 6)}")
+
+
+def test_two_customers_of_one_name_stay_two(saved):
+    assert (
+        al.read(saved("Customer,Email,Product\nSam,a@example.test,mug\nSam,b@example.test,mat\n")).n_users
+        == 2
+    )
 
 
 def test_columns_with_their_usual_names_are_believed(saved, caplog):

@@ -60,6 +60,19 @@ def test_baskets_in_memory(source):
     assert pairs(al.read(source, layout="baskets")) == PAIRS
 
 
+@pytest.mark.parametrize(
+    ("content", "counts"),
+    [
+        ("1 20 21\n2 20 22 21\n3 21 22\n", (7, 3, 3)),
+        ("tea\njam\ntea,jam\nfigs\njam,figs\nfigs,tea\ntea\n", (10, 7, 3)),
+        ("book,game,film,tea\n1,0,1,0\n1,1,0,0\n0,0,1,1\n", (6, 3, 4)),
+    ],
+)
+def test_small_files_name_their_layout_too(saved, following_advice, content, counts):
+    data = following_advice(saved(content))
+    assert (len(data), data.n_users, data.n_items) == counts
+
+
 def test_baskets_of_other_files_and_of_updates_are_other_baskets(saved):
     assert al.read([saved(CLEAN), saved(CLEAN)], layout="baskets").n_users == 8
     model = al.fit(saved(CLEAN), "popular", layout="baskets").update(saved("jam,figs,oats\nfigs\n"))

@@ -15,6 +15,8 @@ GROUPLENS = "https://files.grouplens.org/datasets/movielens"
 
 
 class DataSet(NamedTuple):
+    """One of the sets that can be fetched."""
+
     description: str
     md5: str | None
     """As GroupLens publishes it beside the zip. They replace the "latest" set, so it has no fixed one."""

@@ -12,6 +12,7 @@ UNPACKED_PER_MEMORY = 2  # text is streamed, so it may be larger than memory
 
 
 def check_columns(count: int, name: str) -> None:
+    """Refuse the table `name` if `count` is too many columns."""
     if count > MAX_COLUMNS:
         raise AlsoLikedError(
             f"{name} has {count:,} columns, and the limit is {MAX_COLUMNS:,}; "

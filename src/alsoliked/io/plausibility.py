@@ -3,12 +3,11 @@
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.columns.names import is_basket, role_of
-from alsoliked.io.columns.positions import one_person_advice
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.notices import counted
 from alsoliked.io.options import advice
 from alsoliked.io.scanning import Scan
-from alsoliked.io.table import Table, listed
+from alsoliked.io.table import Table, listed, shown
 from alsoliked.progress import log
 
 _SMALL = 20  # rows; a textbook's table may have any shape
@@ -47,13 +46,11 @@ def judge(data: Interactions, scan: Scan) -> None:
             if not any(is_given[role] for role in about) and about == ["user"] and data.n_users > 2:
                 log.warning(f"In {table.name}, {oddity}, so nothing shows which items go together.")
             continue
-        if data.n_users == data.n_items == n_rows and roles.title and data.catalogue:
-            titles = data.catalogue.table["title"].drop_nulls().head(2).to_list()
-            raise AlsoLikedError(one_person_advice(table.name, titles))
         raise AlsoLikedError(
-            f"{table.name}: with {user!r} as the user and {item!r} as the item, {oddity}; name the right "
-            f"columns with --user-col and --item-col{_choices(table)}, give --layout if a line has several "
-            f"items, or confirm these with {advice('user_col', user)} {advice('item_col', item)}"
+            f"{table.name}: with {_named(user)} as the user and {_named(item)} as the item, {oddity}; "
+            f"name the right columns with --user-col and --item-col{_choices(table)}, give --layout if a "
+            "line has several items, or confirm these with "
+            f"{advice('user_col', user)} {advice('item_col', item)}"
         )
 
 
@@ -108,6 +105,10 @@ def _is_guess(table: Table, roles: Roles, role: str, scan: Scan) -> bool:
 
 def _as_option(table: Table, column: str) -> str | int:
     return column if table.has_header else table.columns.index(column) + 1
+
+
+def _named(column: str | int) -> str:
+    return f"column {column}" if isinstance(column, int) else shown(column)
 
 
 def _choices(table: Table) -> str:

@@ -46,6 +46,8 @@ class _Run(NamedTuple):
 
 
 class Step(NamedTuple):
+    """One converted batch, and where it came from."""
+
     run: _Run
     converted: Converted
 
@@ -78,6 +80,7 @@ class Scan:
 
     @property
     def left_out(self) -> dict[str, int]:
+        """The number of rows dropped so far, by reason."""
         return dict(self.dropped) | ({"bad rows": self.bad_rows.count} if self.bad_rows.count else {})
 
     def __iter__(self) -> Iterator[Step]:

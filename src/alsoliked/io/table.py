@@ -32,6 +32,7 @@ class Request:
 
     @classmethod
     def for_interactions(cls, options: ReadOptions) -> "Request":
+        """The request for interactions in the layout that `options` name."""
         layout = options.layout or "long"
         return cls(options, "long" if layout == "long" else "wide" if layout == "wide" else "lines")
 
@@ -43,6 +44,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Batch:
+    """Some consecutive rows of a table."""
+
     frame: pl.DataFrame
     lines: int | NDArray[np.int64]
     """Each row's line in its source or, where they run on without gaps, the first row's."""
@@ -52,14 +55,18 @@ class Batch:
     """Lines that could not be split into cells, and why."""
 
     def line(self, row: int) -> int:
+        """The line in the source of the `row` at this position."""
         return self.lines + row if isinstance(self.lines, int) else int(self.lines[row])
 
     def all_lines(self) -> NDArray[np.int64]:
+        """Each row's line in the source."""
         return np.arange(len(self.frame)) + self.lines if isinstance(self.lines, int) else self.lines
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table that can be read any number of times, with its cells as the source has them."""
+
     name: str
     sample: pl.DataFrame
     """The first rows, under distinct column names."""
@@ -78,6 +85,7 @@ class Table:
         return self.sample.columns
 
     def place(self, line: int) -> str:
+        """A `line` of this table, for a message."""
         return f"{self.name}, {self.unit} {line:,}"
 
 
@@ -90,12 +98,14 @@ class BadRows:
         self.first = ""
 
     def add(self, place: str, problem: str, count: int = 1) -> None:
+        """Report `count` bad rows, of which the first is at `place` and has this `problem`."""
         if not self.skip:
             raise AlsoLikedError(f"{place}: {problem}, or leave such rows out with --skip-bad-rows=True")
         self.count += count
         self.first = self.first or f"{place}: {problem.rpartition('; ')[0]}"
 
     def add_faults(self, table: Table, batch: Batch) -> None:
+        """Report the lines of `batch` that could not be split into cells."""
         if batch.faults:
             line, problem = batch.faults[0]
             self.add(table.place(line), problem, len(batch.faults))
@@ -163,5 +173,6 @@ def shown(value: object) -> str:
 
 
 def listed(values: Iterable[object], limit: int = 8) -> str:
+    """Up to `limit` of `values` for a message, each as `shown` gives it."""
     items = list(values)
     return ", ".join(map(shown, items[:limit])) + (", ..." if len(items) > limit else "")

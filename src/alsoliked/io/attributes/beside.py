@@ -25,6 +25,7 @@ class AttributesBeside:
     counts: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
 
     def add(self, converted: Converted) -> None:
+        """Count the rows of one more batch."""
         for name in ("titles", "segments", "guest_segments"):
             if (frame := getattr(converted, name)) is not None:
                 frames = self.counts.setdefault(name, [])

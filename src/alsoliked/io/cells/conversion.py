@@ -18,6 +18,8 @@ from alsoliked.io.table import Types, shown
 
 @dataclass
 class Converted:
+    """What became of one batch."""
+
     frame: pl.DataFrame
     """The rows kept: user, item and, if there are such, value (null: not rated), time, kind and basket."""
     keep: pl.Series | None = None
@@ -114,10 +116,12 @@ class Conversion:
 
     @property
     def columns(self) -> list[str]:
+        """The columns that have a role, and so have to be read."""
         return list(dict.fromkeys(self.roles.columns().values()))
 
     @property
     def types(self) -> Types:
+        """The types in which a parser may deliver those columns, to save converting them from text."""
         options, roles = self.options, self.roles
         types: dict[str, type[pl.DataType]] = dict.fromkeys(self.integer_ids, pl.Int64)
         has_points = options.decimal == "." or (self.trust_points and not options.decimal)
@@ -242,7 +246,7 @@ class Conversion:
         if not given and (against := [event for event in events if event and NEGATIVE_EVENTS.search(event)]):
             raise AlsoLikedError(
                 f"the event {shown(against[0])} should not count as interest; weigh each event, as with "
-                f"{advice('event_weights', example_weights(events))}"
+                f"{advice('event_weights', example_weights(events))}, or give --event-col=none"
             )
         known = pl.DataFrame(
             {"event": spellings, "kind": events, "weight": [given.get(event or "") for event in events]},

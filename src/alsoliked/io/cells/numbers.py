@@ -57,6 +57,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def is_blank(text: pl.Series) -> pl.Series:
+    """Which cells of stripped `text` are empty, or hold a word such as NA that means so."""
     return text.str.to_lowercase().is_in(BLANKS).fill_null(True)
 
 

@@ -62,6 +62,7 @@ def compact_date(value: object) -> float | None:
 
 
 def looks_like_clock(sample: pl.Series) -> bool:
+    """Whether the first cells of a column, `sample`, are times of day without dates."""
     return sample.dtype == pl.Time or _mostly(as_text(sample).str.contains(f"(?i)^{_CLOCK}$").drop_nulls())
 
 

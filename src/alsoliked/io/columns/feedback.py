@@ -27,6 +27,7 @@ class Values:
     """Whether they come from a wide table without a single blank."""
 
     def share(self, flags: NDArray[np.bool_]) -> float:
+        """The fraction of the values that `flags` marks."""
         return int(np.count_nonzero(flags)) / len(self.numbers)
 
 

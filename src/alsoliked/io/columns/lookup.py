@@ -79,12 +79,12 @@ class Sample:
         is_long = len(numbers) >= 10 or (len(numbers) >= 3 and numbers[0] == 0)
         return is_long and not numbers.has_nulls() and (numbers.diff() == 1).all()
 
-    def has_word(self, column: str, words: str) -> bool:
-        """Whether a column holds a few different words, of which one matches the pattern `words`."""
+    def has_word(self, column: str, words: str, among: int = 20) -> bool:
+        """Whether a column holds up to `among` different words, of which one matches the pattern `words`."""
         if self.sample[column].dtype.is_numeric():
             return False
         cells = self.cells(column).unique()
-        return len(cells) <= 20 and bool(cells.str.contains(words).any())
+        return len(cells) <= among and bool(cells.str.contains(words).any())
 
     def is_empty(self, column: str) -> bool:
         """Whether there are rows, and none has anything in this column."""

@@ -10,6 +10,8 @@ ROLES = ("user", "item", "value", "time", "title", "event", "basket", "segment")
 
 
 class Meaning(NamedTuple):
+    """What a name says about its column."""
+
     role: str
     rank: int
     """0 is the surest. A column is a candidate only if none has a lower rank."""
@@ -70,7 +72,8 @@ _PLAIN = {
     Meaning("item", 0, "sku", True): "sku stockcode productsku itemsku lineitemsku 货号",
     Meaning("item", 0, "asin", True): "asin",
     Meaning("item", 1, "barcode", True): "isbn isbn13 ean upc gtin barcode parentasin mid pid",
-    Meaning("value", 0, "ratings"): "rating ratings stars star overall rate 评分 打分 星级 評分 bewertung",
+    Meaning("value", 0, "ratings"): "rating ratings stars star overall rate myrating yourrating "
+    "评分 打分 星级 評分 bewertung",
     Meaning("value", 1, "ratings"): "score grade 分数 得分 分值",
     Meaning(
         "value", 0, "implicit"
@@ -121,13 +124,14 @@ EVENTS = re.compile(
 )
 NEGATIVE_EVENTS = re.compile(
     r"remove|return|refund|cancel|dislike|unlike|unfav|unfollow|unsub|skip|delete|thumbs?.?down|退|取消|删除"
-    r"|down.?vote|not.?interested|^hated?$|不喜欢"
+    r"|down.?vote|not.?interested|^(hated?|down|negative|👎)$|不喜欢"
 )
 # Whole cells, unlike the names of events above, since these are sought in columns of any name.
 DISLIKES = r"(?i)^(dislike[ds]?|unlike|thumbs?.?down|down.?vote|not.?interested|hated?|skip(ped)?|不喜欢)$"
+DOWN_VOTES = r"(?i)^(down|negative|👎)$"  # which count only in a column of two or three words
 UNDONE = (
     r"(?i)^(wc-)?(cancel(l?ed|lation)?|refund(ed)?|return(ed)?|void(ed)?|failed|declined|rejected|charge.?back"
-    r"|trash|deleted|已?取消|已?退款|已?退货|交易关闭)$"
+    r"|trash|deleted|已?取消|已?退款|已?退货|交易关闭)( (by|to) .*)?$"
 )
 RATING_EVENTS = r"(?i)^(rate[ds]?|ratings?|review(ed)?)$"
 _UNDONE_FLAG = re.compile(
@@ -207,7 +211,8 @@ def is_basket(name: str) -> bool:
 def is_status(name: str) -> bool:
     """Whether a column of this name says what became of an order."""
     is_state = re.fullmatch(
-        r"(order|financial|payment|item|line|post)?(status|状态)|orderstate|订单状态", squeezed(name)
+        r"(order|financial|payment|item|line|post|delivery|booking)?status|orderstate|(订单)?状态",
+        squeezed(name),
     )
     return bool(is_state) or is_undone_flag(name)
 

@@ -93,13 +93,13 @@ def find_value_and_time(table: Assignment, statuses: Sequence[str]) -> None:
         roles["time"] = table.follows("value")
 
 
-def one_person_advice(name: str, titles: Sequence[object]) -> str:
-    """The message for a file that lists what one person has had, of which `titles` are the first."""
-    likes = " ".join("--like '{}'".format(re.sub("['`]", "", str(title))) for title in titles[:2])
-    return (
-        f"{name} looks like one person's file, and a model needs many people; to get a list for this person, "
-        f"train a model on other data and run `alsoliked recommend MODEL {likes}`"
-    )
+def refuse_diary(table: Assignment) -> None:
+    """Stop if the column that was taken for the user only describes the items of one person's diary."""
+    user = str(table.roles["user"])
+    if len(table.sample) >= 3 and _is_diary(table):
+        is_per_item = meaning(user) is None and table.cells(user).n_unique() == len(table.sample)
+        if (is_per_item and "title" in map(role_of, table.columns)) or squeezed(user) == "author":
+            _refuse_without(table, "user")
 
 
 def _unknown(table: Assignment) -> list[str]:
@@ -134,7 +134,12 @@ def _refuse_without(table: Assignment, role: str) -> NoReturn:
     roles = table.roles
     if role == "user" and _is_diary(table):
         titles = table.cells(str(roles.get("title") or roles.get("item"))).head(2).to_list()
-        raise AlsoLikedError(f"{one_person_advice(table.name, titles)}; or name the users with --user-col")
+        likes = " ".join("--like '{}'".format(re.sub("['`]", "", title)) for title in titles)
+        raise AlsoLikedError(
+            f"{table.name} looks like one person's file, and a model needs many people; for this person's "
+            f"list, train a model on other data and run `alsoliked recommend MODEL {likes}`; or name the "
+            "users with --user-col"
+        )
     is_catalogue = role == "user" and "title" in roles and "value" not in roles
     raise AlsoLikedError(
         f"{table.name}: cannot tell which of {listed(table.columns)} is the {role}; "
@@ -193,7 +198,10 @@ def _refuse_unlikely_value(table: Assignment, column: str) -> None:
     users = as_text(table.sample[str(table.roles["user"])])
     rows = pl.DataFrame({"user": users, "number": parse_numbers(table.sample[column], ".")}).drop_nulls()
     offsets = rows.select(pl.col("number") - pl.int_range(pl.len()).over(pl.col("user").rle_id())).to_series()
-    if len(rows) >= 3 and (rows["number"] == 0).all():
+    user, item = (table.columns.index(str(table.roles[role])) for role in ROLES[:2])
+    if not table.has_header and options.item_col is None and item - user > 1:
+        oddity = "may be a value, or something else, since the columns are not in the usual order"
+    elif len(rows) >= 3 and (rows["number"] == 0).all():
         oddity = "is always 0"
     elif len(rows) - rows["user"].n_unique() >= 6 and offsets.n_unique() == 1 and rows["user"].n_unique() > 1:
         oddity = "only counts each user's rows"

@@ -82,6 +82,9 @@ def detect_roles(
     for role in ROLES[:2]:
         if role not in table.roles:
             positions.find_ids(table, role)
+    if options.user_col is None and has_header:
+        positions.refuse_diary(table)
+        _prefer_email_to_name(table)
     zero_is_guest = _zero_is_guest(table)
     for role in ROLES[:2]:
         if options.column(role) is None and has_header:
@@ -143,6 +146,21 @@ def _emails(table: Assignment) -> list[str]:
     return [column for column in table.free() if role_of(column) == "user" and "email" in squeezed(column)]
 
 
+def _prefer_email_to_name(table: Assignment) -> None:
+    """A column called just "customer" may hold names, which shows where one has several email addresses."""
+    column = str(table.roles["user"])
+    if (emails := _emails(table)) and not (meaning(column) or names.Meaning("", 0)).is_id:
+        pairs = (
+            pl.DataFrame([as_text(table.sample[name]) for name in (column, emails[0])]).drop_nulls().unique()
+        )
+        if (
+            table.numbers(column) is None
+            and pairs[column].is_duplicated().any()
+            and "email" not in squeezed(column)
+        ):
+            table.roles["user"] = emails[0]
+
+
 def _zero_is_guest(table: Assignment) -> bool:
     """Whether this is WooCommerce's export, or the user 0 has several email addresses."""
     emails = _emails(table) if table.has_header else []
@@ -187,7 +205,7 @@ def _find_events(table: Assignment) -> None:
         unknown = [
             c for c in table.free()[:100] if role_of(c) in (None, "other", "value") and not names.is_status(c)
         ]
-        if dislikes := [column for column in unknown if table.has_word(column, names.DISLIKES)]:
+        if dislikes := [column for column in unknown if _has_dislikes(table, column)]:
             roles["event"] = dislikes[0]
     amounts = [
         column
@@ -206,6 +224,10 @@ def _find_events(table: Assignment) -> None:
             f"{advice('event_weights', names.example_weights(kinds.unique()))} with your own weights to "
             "count events, or keep only the rows with ratings"
         )
+
+
+def _has_dislikes(table: Assignment, column: str) -> bool:
+    return table.has_word(column, names.DISLIKES) or table.has_word(column, names.DOWN_VOTES, among=3)
 
 
 def _statuses(table: Assignment) -> tuple[str, ...]:

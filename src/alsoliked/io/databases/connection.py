@@ -17,6 +17,8 @@ BATCH_ROWS = 200_000
 
 
 class TableName(NamedTuple):
+    """A table's name, as the database spells it."""
+
     schema: str | None
     """None for the one that the connection uses by default."""
     name: str
@@ -60,6 +62,7 @@ class Connection(ABC):
         return '"' + name.replace('"', '""') + '"'
 
     def quoted_table(self, table: TableName) -> str:
+        """The name of `table` as SQL."""
         return ".".join(self.quoted(part) for part in table if part is not None)
 
     def table_name(self, text: str) -> TableName:

@@ -22,6 +22,7 @@ _LOCK_TIMEOUT = 600  # seconds
 
 @contextmanager
 def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
+    """A connection in UTC, whose session is read-only unless it is `to_write`."""
     settings: dict[str, Any] = dict(address.settings) | {"charset": "utf8mb4"}
     for name in settings.keys() - _SETTINGS:
         raise unknown("setting in a MySQL address", name, _SETTINGS)

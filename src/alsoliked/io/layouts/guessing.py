@@ -1,5 +1,6 @@
 """Noticing that a table has not a row per interaction, where no option says what it has."""
 
+import re
 from collections import Counter
 
 from alsoliked.errors import AlsoLikedError
@@ -31,7 +32,9 @@ def refuse_other_layouts(table: Table, options: ReadOptions) -> None:
 
 def _has_named_roles(table: Table) -> bool:
     names = table.columns[1:_COLUMNS_SEEN]
-    is_named = sum(role_of(name) in ROLES for name in names) > len(names) / 4
+    is_named = len({role_of(name) for name in names} & {*ROLES}) > len(names) / 4
+    # The columns of one-hot baskets may well be called book and game.
+    is_named = is_named and sum(role_of(name) == "item" for name in table.columns) <= len(table.columns) / 2
     return table.has_header and (is_named or {"user", "item"} <= set(map(role_of, table.columns)))
 
 
@@ -83,7 +86,9 @@ def _has_ragged_ends(lines: list[list[str]]) -> bool:
 
 def _layout_of_lines(table: Table) -> str | None:
     lines = _first_lines(table)
-    if len(lines) < 2 or not (_has_ragged_ends(lines) or _words_change_places(lines)):
+    if len(table.columns) == 1:  # most lines may have one item, so that no separator was found
+        lines = [re.split("[,;|]", " ".join(line)) for line in lines]
+    if len(lines) < 2 or not (_has_ragged_ends(lines) or _cells_change_places(lines)):
         return None
     if counts_its_items(lines):
         return "--layout=counted, since each line starts with their number"
@@ -96,16 +101,20 @@ def _layout_of_lines(table: Table) -> str | None:
     return ", or ".join(choices)
 
 
-def _words_change_places(lines: list[list[str]]) -> bool:
-    """Whether the same words stand now in one column and now in another, which roles would forbid."""
+def _cells_change_places(lines: list[list[str]]) -> bool:
+    """Whether the same ids stand now in one column and now in another, which roles would forbid."""
+    if not all(map(all, lines)):
+        return False
+    # Numbers meet by chance, so they count only if lines differ in length, and only if too big for ratings.
+    is_ragged = max(Counter(map(len, lines)).values()) < 0.8 * len(lines)
     places: dict[str, set[int]] = {}
     for line in lines:
-        if not all(line):
-            return False
         for at, cell in enumerate(line):
-            if any(map(str.isalpha, cell)) and line.count(cell) == 1 and cell.lower() not in BLANKS:
+            is_word = any(map(str.isalpha, cell)) and cell.lower() not in BLANKS
+            is_number = is_ragged and at > 0 and cell.isdecimal() and len(cell) > 1 and cell != "10"
+            if (is_word or is_number) and line.count(cell) == 1:
                 places.setdefault(cell, set()).add(at)
     # People who follow people stand in both of the first two columns, but never alone on a line.
     has_single = sum(len(line) == 1 for line in lines) >= len(lines) / 10
     moving = [at for at in places.values() if len(at) > 1 and (has_single or max(at) > 1)]
-    return len(moving) >= max(2, len(places) / 10)
+    return len(moving) >= max(1 if is_ragged and len(lines) < 10 else 2, len(places) / 10)

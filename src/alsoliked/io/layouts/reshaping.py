@@ -46,5 +46,6 @@ class Numbering:
     next: int = 1
 
     def take(self, count: int) -> pl.Series:
+        """The next `count` numbers."""
         self.next += count
         return pl.int_range(self.next - count, self.next, eager=True)

@@ -33,7 +33,7 @@ def long_tables(parts: Parts, first_number: int = 1) -> Tables:
                 if long is table:
                     refuse_other_layouts(table, options)
                 long = orders.with_order_cells_repeated(long)
-                if long is table and (table.has_header or len(table.sample) >= 100):
+                if long is table and (table.has_header or len(table.sample) >= 40):
                     plain.add(header)
                 table = long
             yield table, share

@@ -21,6 +21,7 @@ _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces
 
 
 def open_text(file: File, request: Request) -> Text:
+    """The text of `file`, in the encoding that applies to what `request` wants it for."""
     # A catalogue often has another origin than the interactions, so their options are only hints for it.
     if request.describes:
         return Text(file, legacy_encoding=request.options.encoding)

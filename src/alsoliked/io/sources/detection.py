@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.files import is_database
 from alsoliked.io.databases.address import Address
 from alsoliked.io.sources.delimited import open_delimited
 from alsoliked.io.sources.json_files import open_json
@@ -20,6 +19,8 @@ Opener = Callable[[File, Request], Table | None]
 
 
 class Format(NamedTuple):
+    """How a format is recognised, and how it is opened."""
+
     start: bytes
     """A pattern for the first bytes, after any compression is undone."""
     open: Opener
@@ -50,7 +51,7 @@ FORMATS = [
 
 def opener_of(file: File) -> Opener:
     """The function that opens a file of this format."""
-    if is_database(file.path):  # asked first, since only SQLite may open one that is in use
+    if file.is_database:
         return lambda file, request: open_database(Address.of_file(file.path), request)
     with file.open() as stream:
         head = stream.read(512)

@@ -18,6 +18,7 @@ from alsoliked.io.table import Request, Table, frame_table, labels, series
 
 
 def open_object(source: Any, request: Request, name: str = "the data") -> Table:
+    """The table that `source` holds, shaped as `request` wants it. `name` is for messages."""
     # Whoever passes an object of pandas or SciPy has imported it; nobody else should wait for it.
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
     if isinstance(source, pl.LazyFrame):

@@ -17,6 +17,8 @@ _CODE = re.compile(r"[\w-]*\d[\w-]*")
 
 
 class Start(NamedTuple):
+    """Where a table's data starts, and what its columns are called."""
+
     row: int
     """The index of the first row of data."""
     columns: list[str]

@@ -33,6 +33,7 @@ _MEMORY_PER_BYTE = 15  # of a document that is parsed whole
 
 
 def open_json(file: File, request: Request) -> Table:
+    """The table of a `file` that is one JSON document, or has one on each line."""
     if _has_record_per_line(file, request):
         return _open_lines(file, request)
     table = open_object(_unwrapped(_document(file, request)), request, file.name)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from alsoliked.files import is_database
 from alsoliked.io.databases.address import Address
 from alsoliked.io.sources.detection import open_file
 from alsoliked.io.sources.frames import open_object
@@ -34,7 +33,7 @@ class Parts:
     def databases(self) -> list[Address]:
         """The SQLite files, and the addresses."""
         return [
-            *(Address.of_file(file.path) for file in self.files if is_database(file.path)),
+            *(Address.of_file(file.path) for file in self.files if file.is_database),
             *self.addresses,
         ]
 
@@ -46,7 +45,7 @@ class Parts:
         for file in self.files:
             if (table := open_file(file, request)) and table.columns:
                 if len(table.sample):  # later files are most likely of the same kind
-                    request = replace(request, sample_rows=100)
+                    request = replace(request, sample_rows=50)
                 yield table, file.path.stat().st_size / size
         for number, address in enumerate(self.addresses):  # whose sizes are unknown
             yield open_database(address, request), float(not size and not number)

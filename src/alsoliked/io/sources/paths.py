@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -53,6 +54,8 @@ class Stream:
 
 @dataclass(frozen=True)
 class File:
+    """A file on disk, or a member of a zip."""
+
     name: str
     """What messages call it."""
     path: Path
@@ -64,8 +67,14 @@ class File:
         """In lower case, without folders or a compression suffix."""
         return _PACKED_SUFFIX.sub("", PurePosixPath(self.member or self.path.name).name.lower())
 
+    @cached_property
+    def is_database(self) -> bool:
+        """Whether this is a SQLite file. Ask before `open`, since only SQLite may open one that is in use."""
+        return is_database(self.path)
+
     @contextmanager
     def open(self) -> Iterator[Stream]:
+        """Open the file, undoing any gzip, bzip2 or xz compression."""
         with _readable(self.name), ExitStack() as stack:
             raw: IO[bytes]
             if self.member is None:
@@ -93,6 +102,8 @@ class File:
 
 @dataclass
 class Found:
+    """What a source stands for."""
+
     files: list[File] = field(default_factory=list)
     catalogues: list[File] = field(default_factory=list)
     """Catalogues that lay in a folder or zip beside the data."""
@@ -207,7 +218,7 @@ def _in_folder(folder: Path) -> Found:
 
 
 def _in_zip(file: File) -> Found:
-    if is_database(file.path):
+    if file.is_database:
         return Found([file])
     with _readable(file.name):
         with file.path.open("rb") as stream:

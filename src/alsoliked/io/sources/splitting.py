@@ -14,6 +14,8 @@ _SEPARATORS = [STAND_IN, "\t", ";", ",", "|"]
 
 
 class Record(NamedTuple):
+    """One row of delimited text, which may span several lines."""
+
     at: int
     """The index of its first line."""
     cells: list[str] | None

@@ -25,6 +25,8 @@ _CONTROL_CODES = bytes([*range(9), *range(14, 32)])
 
 @dataclass(frozen=True)
 class Block:
+    """A piece of a text file, in UTF-8."""
+
     data: bytes
     """Whole lines, each ended by LF or CRLF."""
     line: int
@@ -43,6 +45,7 @@ class Text:
         self._legacy = None if (legacy_encoding or "").startswith("utf") else legacy_encoding
 
     def blocks(self, size: int | None = None, longest_line: float = MAX_LINE) -> Generator[Block]:
+        """The text in blocks of about `size` bytes. A line of over `longest_line` bytes is an error."""
         line, unpacked, rest = 1, 0, b""
         decoder: codecs.IncrementalDecoder | None = None
         with self.file.open() as stream:

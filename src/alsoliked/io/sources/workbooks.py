@@ -45,6 +45,7 @@ def _plain_failures(name: str) -> Iterator[None]:
 
 
 def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
+    """The sheet of the workbook `content` that suits `request`; None if all are empty."""
     import fastexcel
 
     with _plain_failures(name):
