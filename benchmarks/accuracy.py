@@ -1,108 +1,120 @@
-"""Default settings on public data, ours beside the peers': `python -m benchmarks.accuracy DATA_FOLDER`."""
+"""`auto` on every accuracy task, with its time and size: `python -m benchmarks.accuracy DATA_FOLDER`.
+
+Times are from frames in memory to a fitted model, after the kernels have been compiled.
+"""
 
 import argparse
+import logging
+import subprocess
 import tempfile
-import zlib
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from time import perf_counter
 
 import numpy as np
 import polars as pl
 
 import alsoliked as al
-from alsoliked.data import splits
-from alsoliked.evaluation.metrics import Truth, list_metrics
 from benchmarks import environment
-from benchmarks.speed import measure, prepare
+from benchmarks.tasks import TASKS, score
 
-RANKERS = ["item-knn", "user-knn", "rp3beta", "personal-rank", "svd", "ials", "ease"]
-PREDICTORS = ["bias", "als", "bayes-mf"]
-PEERS = {"implicit's ALS": "als", "implicit's cosine kNN": "cosine"}
-
-
-def by_checksum(path):
-    """A fifth of the pairs, without times: those for which the CRC-32 of "user,item" divides by 5."""
-    data = al.read(path)
-    rows = data.to_frame().select("user", "item", "value")
-    held = np.array([zlib.crc32(f"{user},{item}".encode()) % 5 == 0 for user, item, _ in rows.iter_rows()])
-    return [al.read(rows.filter(side), feedback=data.feedback, scale=data.scale) for side in (~held, held)]
-
-
-def by_date(path):
-    rows, cut_off = al.read(path).to_event_frame(), datetime(2011, 11, 18, tzinfo=UTC)
-    period = pl.col("time").is_between(
-        cut_off.timestamp(), (cut_off + timedelta(14)).timestamp(), closed="left"
-    )
-    sides = pl.col("time") < cut_off.timestamp(), period
-    return [al.read(rows.filter(side), feedback="implicit") for side in sides]
-
-
-def published(folder):
-    return [al.read(folder / f"{side}.csv.gz") for side in ("train", "test")]
-
-
-SETS = {
-    "ml-100k": (by_checksum, "ml-100k/u.data", 10),
-    "ml-latest-small": (by_checksum, "ml-latest-small/ratings.csv", 10),
-    "ml-1m": (by_checksum, "ml-1m/ratings.dat.gz", 10),
-    "lastfm-2k": (by_checksum, "lastfm-2k/user_artists.dat", 10),
-    "online-retail": (by_date, "online-retail/*.gz", 10),
-    "gowalla": (published, "gowalla", 20),
+# Their requirements conflict, so each has an environment of its own.
+RIVALS = {
+    "sasrec": ["torch==2.13.0", "rectools[torch]==0.19.0", "pyarrow"],
+    "irspack": ["irspack==0.5.2", "pyarrow"],
 }
+HALF_AN_HOUR = 1800
+_HISTORY = 50
+_COLUMNS = ("NDCG", "recall", "hit rate", "MRR", "RMSE", "train s", "lists/s", "one list ms", "file MB")
 
 
-def peer_rows(train, test, n, options):
-    fold = splits.given(train, test, "")
-    truth = Truth.of(fold)
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        prepare(train, work / "full", [])
-        for name, model in PEERS.items():
-            if found := measure("peers:implicit_defaults", {"model": model, "n": n}, options, work):
-                marks = list_metrics(found["lists"][truth.users], truth, n)
-                yield {"algorithm": name, "ndcg": marks["ndcg"].mean(), "recall": marks["recall"].mean()}
-        users, items = train.users.positions(fold.test["user"]), train.items.positions(fold.test["item"])
-        np.savez(work / "full" / "asked.npz", users=users, items=items)
-        if train.scale and (found := measure("peers:surprise_defaults", {}, options, work)):
-            errors = found["predictions"] - fold.test["value"].to_numpy()
-            yield {"algorithm": "Surprise's SVD", "rmse": np.sqrt(np.mean(errors**2))}
+def ours(task, split, spec, folder):
+    """The method that was chosen, and a figure for each of `_COLUMNS`."""
+    began = perf_counter()
+    model = al.fit(split.train, spec, items=split.items, **task.options)
+    trained = perf_counter() - began
+    model.save(path := folder / "model")
+    model.recommend_all(task.n, users=model.data.users.values.head(1))
+    began = perf_counter()
+    lists = model.recommend_all(task.n, histories=split.histories)
+    rate = lists["user"].n_unique() / (perf_counter() - began)
+    rmse = ""
+    if split.ratings is not None and model.algorithm.predicts_ratings:
+        errors = (
+            model.predict_many(split.ratings.select("user", "item"))["prediction"] - split.ratings["rating"]
+        )
+        rmse = f"{np.sqrt((errors**2).mean()):.4f}"
+    figures = [f"{value:.4f}" for value in score(split.truth, lists, task.n).values()]
+    sizes = (
+        f"{trained:.0f}",
+        f"{rate:,.0f}",
+        f"{one_list(model, split) * 1e3:.2f}",
+        f"{path.stat().st_size / 1e6:.0f}",
+    )
+    return model.spec.partition(":")[0], *figures, rmse, *sizes
 
 
-def print_table(results, measure_name, digits=4):
-    names = [name for name, rows in results.items() if any(row.get(measure_name) for row in rows.values())]
-    environment.print_head(measure_name, *names)
-    for algorithm in dict.fromkeys(algorithm for name in names for algorithm in results[name]):
-        cells = [results[name].get(algorithm, {}).get(measure_name) for name in names]
-        if any(cells):
-            environment.print_row(algorithm, *(f"{cell:.{digits}f}" if cell else "" for cell in cells))
+def one_list(model, split):
+    """The median seconds of a top-10 for a history of 50 consecutive rows' items."""
+    items, seconds = split.train["item"], []
+    for start in np.linspace(0, len(items) - _HISTORY, 300, dtype=int).tolist():
+        history = items[start : start + _HISTORY].to_list()
+        began = perf_counter()
+        model.recommend(history=history)
+        seconds.append(perf_counter() - began)
+    return np.median(seconds)
+
+
+def rival(task, split, folder):
+    """RecTools' SASRec on an ordered task, and irspack's tuner on a task with no order or time."""
+    if split.histories is not None or "time" in split.train.columns:
+        return None
+    name = "sasrec" if task.options.get("ordered") else "irspack"
+    python = environment.peers_python(None, name, RIVALS[name])
+    split.train.write_parquet(folder / "train.parquet")
+    command = [python, Path(__file__).with_name("rivals.py"), name, folder, str(task.n)]
+    try:
+        subprocess.run(
+            command, check=True, timeout=HALF_AN_HOUR, env=environment.untuned(), capture_output=True
+        )
+    except subprocess.TimeoutExpired:
+        return name, "unfinished after half an hour"
+    figures = score(split.truth, pl.read_parquet(folder / "lists.parquet"), task.n).values()
+    return name, *(f"{value:.4f}" for value in figures), "", (folder / "seconds").read_text()
+
+
+def warm_up():
+    """Compile the kernels on a made-up table."""
+    random = np.random.default_rng(0)
+    users, items = random.integers(100, size=3000), random.zipf(1.2, 3000) % 80
+    rows = pl.DataFrame({"user": users, "item": items, "rating": random.integers(1, 6, 3000)})
+    for options in ({}, {"ordered": True}):
+        al.fit(rows, "auto:effort=0.1", **options).recommend_all()
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with one for each set")
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("data", type=Path, help="a folder with one for each data set")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("-a", "--algorithm", default="auto")
+    parser.add_argument("--develop", action="store_true", help="use a split of the training side")
     parser.add_argument(
-        "--auto-only", action="store_true", help="leave out the single algorithms and the peers"
+        "--rivals", nargs="*", choices=TASKS, help="run the peers too: on these tasks, or all"
     )
-    environment.add_peer_options(parser)
-    options, results = parser.parse_args(arguments, argparse.Namespace(budget=0)), {}
-    options.peers = options.auto_only or environment.peers_python(options.peers)
+    options = parser.parse_args(arguments)
+    with_rivals = [] if options.rivals is None else options.rivals or options.tasks
+    if options.algorithm == "auto":
+        warm_up()
     print(environment.machine())
-    for name in options.sets:
-        split, path, n = SETS[name]
-        train, test = split(options.data / path)
-        singles = [] if options.auto_only else RANKERS + (PREDICTORS if train.scale else [])
-        rows = list(al.evaluate(train, [*singles, "auto"], test=test, n=n))
-        rows += [] if options.auto_only else peer_rows(train, test, n, options)
-        results[name] = {row["algorithm"]: row for row in rows}
-        auto = results[name]["auto"]
-        print(
-            f"{name}, lists of {n}: auto took {auto['fit_seconds']:.0f} s and chose {auto['spec']}",
-            flush=True,
-        )
-    for measure_name in ("ndcg", "recall", "rmse"):
-        print_table(results, measure_name)
+    environment.print_head("task", "method", *_COLUMNS)
+    for name in options.tasks:
+        task = TASKS[name]
+        split = task.split(options.data, options.develop)
+        with tempfile.TemporaryDirectory() as folder:
+            environment.print_row(name, *ours(task, split, options.algorithm, Path(folder)))
+            if name in with_rivals and (row := rival(task, split, Path(folder))):
+                environment.print_row(name, *row)
 
 
 if __name__ == "__main__":
+    logging.getLogger("alsoliked").setLevel(logging.ERROR)
     main()

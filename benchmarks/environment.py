@@ -23,14 +23,14 @@ def add_peer_options(parser):
     parser.add_argument("--peers", type=Path, help="a Python that has the peers (default: install them)")
 
 
-def peers_python(given):
+def peers_python(given, name="peers", packages=(*PINNED, *PEERS)):
     if given:
         return given
-    folder = ROOT / "benchmarks" / ".work" / "peers"
+    folder = ROOT / "benchmarks" / ".work" / name
     if not (folder / "ready").exists():
         print(f"Installing the peers in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", *PINNED, *PEERS], check=True)
+        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", *packages], check=True)
         (folder / "ready").touch()
     return folder / "bin" / "python"
 

@@ -23,6 +23,8 @@ class Split:
     items: pl.DataFrame | None = None
     histories: pl.DataFrame | None = None
     """Where the lists are for new visits, the start of each."""
+    ratings: pl.DataFrame | None = None
+    """Every held-out rating, for the RMSE."""
 
 
 @dataclass
@@ -125,8 +127,11 @@ def by_checksum(rows, salt=""):
     """A fifth of the pairs are held out: those for which the CRC-32 of "user,item" divides by 5."""
     pairs = rows.select("user", "item").iter_rows()
     held = np.array([zlib.crc32(f"{user},{item}{salt}".encode()) % 5 == 0 for user, item in pairs])
-    train, test = rows.filter(~held), rows.filter(held).join(rows.filter(~held), on="user", how="semi")
-    return Split(train, test.filter(pl.col("rating") >= 4) if "rating" in rows.columns else test)
+    train, test = rows.filter(~held), rows.filter(held)
+    truth = test.join(train, on="user", how="semi")
+    if "rating" in rows.columns:
+        return Split(train, truth.filter(pl.col("rating") >= 4), ratings=test)
+    return Split(train, truth)
 
 
 def random_fifth(path, separator, header, value, folder, develop):

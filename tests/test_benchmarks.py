@@ -3,7 +3,7 @@
 import sys
 
 from alsoliked.io.sample import write_sample
-from benchmarks import accuracy, awkward, chart, cold_start, commands, speed
+from benchmarks import accuracy, algorithms, awkward, chart, cold_start, commands, speed
 from benchmarks.jobs import JOBS
 from tests.reference.launch import ITEMS, ORDERS
 
@@ -19,12 +19,22 @@ def test_speed(tmp_path, capsys):
 def test_accuracy(tmp_path, capsys):
     (tmp_path / "ml-latest-small").mkdir()
     write_sample(tmp_path / "ml-latest-small")
-    accuracy.main([str(tmp_path), "--sets", "ml-latest-small", "--peers", sys.executable])
+    for spec in ("popular", "two-stage:lists=1000/bias"):
+        accuracy.main([str(tmp_path), "--tasks", "ml-latest-small", "--develop", "-a", spec])
+    rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if "ml-latest-small" in line]
+    popular, two_stage = (float(row[3]) for row in rows)
+    assert two_stage > 1.3 * popular
+
+
+def test_algorithms(tmp_path, capsys):
+    (tmp_path / "ml-latest-small").mkdir()
+    write_sample(tmp_path / "ml-latest-small")
+    algorithms.main([str(tmp_path), "--sets", "ml-latest-small", "--peers", sys.executable])
     lines = capsys.readouterr().out.splitlines()
-    popular, auto = (
-        next(line for line in lines if line.startswith(f"| {name} ")) for name in ("popular", "auto")
+    popular, ease = (
+        next(line for line in lines if line.startswith(f"| {name} ")) for name in ("popular", "ease")
     )
-    assert float(auto.split()[3]) > 1.3 * float(popular.split()[3])
+    assert float(ease.split()[3]) > 1.3 * float(popular.split()[3])
 
 
 def test_the_chart_shows_the_figures_on_its_page():

@@ -20,11 +20,11 @@ from alsoliked.data.interactions import Interactions, count
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import close, each_barring, new_top_k, offer_product, offer_sparse
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.transitions import Timeline, count_transitions
+from alsoliked.kernels.transitions import REACH, Timeline, count_transitions
 
 _DAMPING = 3  # added to an item's number of users, so that one coincidence between rare items counts little
 _HOPS_THROUGH = 30  # the strongest followers of an item, whose own followers are added to its row
-_COUNTS_AT_ONCE = 20_000_000  # bounds the memory of the counts that have yet to be pruned
+_COUNTS_AT_ONCE = 10_000_000  # bounds the memory of the counts that have yet to be pruned
 _FORGOTTEN_AFTER = 5  # times `memory`: by then an event's weight is under 1%
 
 
@@ -55,16 +55,22 @@ class NextItem(Weighted):
     def learn_over(self, data: Interactions, total: SumOverUsers) -> State:
         """`learn`, where the users may be in blocks on a cluster. `data` need only have the items."""
         n_items, weighting = data.n_items, self.weights_for(data)
-        (users,) = total(lambda histories: (count(histories.table.indices, n_items),))
-        row_scales = (users + _DAMPING) ** -0.5
-        column_scales = row_scales * (users + 1) ** self.popularity
-        work = np.minimum(users * 2 * self.window, n_items).cumsum() // _COUNTS_AT_ONCE
+        users, n_events, n_steps = total(partial(_sizes, n_items))
+        paired_with = 2 * min(REACH, self.window * n_events / max(1, n_steps))
+        row_scales = ((users + _DAMPING) ** -0.5).astype(np.float32)
+        column_scales = row_scales * ((users + 1) ** self.popularity).astype(np.float32)
+        work = np.minimum(users * paired_with, n_items).cumsum() // _COUNTS_AT_ONCE
         blocks = []
         for first, last in pairwise([0, *(np.flatnonzero(np.diff(work)) + 1).tolist(), n_items]):
             (counts,) = total(partial(self._counts, weighting, first, last, n_items))
-            block = Sparse.of(counts.indptr, counts.indices, counts.data, n_items)
-            scales = block.spread(row_scales[first:last]) * column_scales[block.indices]
-            blocks.append(_strongest(block.with_values(block.values * scales), self.k))
+            block = Sparse.of(
+                counts.indptr,
+                counts.indices.astype(np.int32, copy=False).view(np.uint32),
+                counts.data,
+                n_items,
+            )
+            block = _strongest(block.with_values(block.values * column_scales[block.indices]), self.k)
+            blocks.append(block.with_values(block.values * block.spread(row_scales[first:last])))
         direct = Sparse.stacked(blocks, n_items)
         return sparse_state(self._with_second_hop(direct) if self.hop else direct)
 
@@ -84,7 +90,9 @@ class NextItem(Weighted):
         weights /= np.sqrt(np.bincount(basket).astype(np.float32))[basket]
         timeline = Timeline.of(events.indptr, events.items, events.steps, weights, self.window)
         counts = count_transitions(timeline, first, last, n_items, self.reverse)
-        return (csr_array((counts.values, counts.indices, counts.indptr), (last - first, n_items)),)
+        # With 32-bit indices, SciPy copies nothing.
+        arrays = counts.values, counts.indices.view(np.int32), counts.indptr.astype(np.int32)
+        return (csr_array(arrays, (last - first, n_items)),)
 
     def _with_second_hop(self, direct: Sparse) -> Sparse:
         """Each row, plus `hop` times the weighted mean of the rows of its strongest followers."""
@@ -110,6 +118,12 @@ class NextItem(Weighted):
         weights = np.exp(back * np.float32(-1 / self.memory), dtype=np.float32) * _likes(weighting, events)
         table = Sparse.of(events.indptr, events.items, weights, n_items)
         return table.where((back <= _FORGOTTEN_AFTER * self.memory) & (events.items < n_items))
+
+
+def _sizes(n_items: int, histories: Histories) -> tuple[Array, int, int]:
+    """Each item's number of users, and the numbers of events and of steps."""
+    events = histories.events
+    return count(histories.table.indices, n_items), len(events), int(events.starts_step().sum())
 
 
 def _likes(weighting: Weighting, events: Events) -> Array:

@@ -1,5 +1,6 @@
 """What a model is: its data, its filters, and how `auto` chose it."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from alsoliked.cli.tables import show_paragraph, show_table
@@ -40,13 +41,18 @@ def filters_in_words(filters: "Filters") -> str:
     return " ".join(words)
 
 
+def _short(spec: str) -> str:
+    """A SPEC with only the names of its child algorithms, which the line under the table gives in full."""
+    return re.sub(r"\[.*?\]", lambda children: re.sub(r":[^;\]]*", "", children[0]), spec)
+
+
 def _show_board(rows: list[dict[str, Any]] | None, key: str, metric: str, job: str) -> None:
     if rows:
         show_table(
             {
                 metric: [None if row[key] is None else f"{row[key]:{len(metric)}.4f}" for row in rows],
                 "": ["chosen" if row.get("chosen") else "" for row in rows],
-                f"tried {job}": [row["spec"] for row in rows],
+                f"tried {job}": [_short(row["spec"]) for row in rows],
             }
         )
         say()

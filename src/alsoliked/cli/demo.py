@@ -28,6 +28,7 @@ _RECORD = ".written-by-demo"  # checksums of what the demo wrote: the only files
 
 _USER, _LENGTH = "2", 5
 _NEWCOMER = {"Space Llamas in Orbit": 5, "Sheriff Noodle Rides West": 4, "Night of the Haunted Toasters": 1}
+_IN_TURN = ("Miss Teacosy Finds a Clue", "Robot Plumbers on Pluto")
 _FILM = "Inspector Turnip Investigates"
 
 
@@ -91,7 +92,7 @@ def _trained(place: Path) -> "Model":
 
     try:
         ratings, movies = write_sample(place)
-        model = fit(ratings, "auto", items=movies)
+        model = fit(ratings, "auto", items=movies, split="next")
         model.save(place / "movies.model")
     finally:
         if written := [_checksum(place / name) for name in _FILES if (place / name).is_file()]:
@@ -111,6 +112,10 @@ def _show_lists(model: "Model") -> None:
     rated = "; ".join(f"{rating} to {title}" for title, rating in _NEWCOMER.items())
     show_paragraph(f"For somebody new, who gives {rated}", BOLD)
     show_list(model, Output(), None, _NEWCOMER, _LENGTH, explain=True)
+    for first, then in (_IN_TURN, _IN_TURN[::-1]):
+        say()
+        show_paragraph(f"Next, for somebody who watches {first} and then {then}", BOLD)
+        show_list(model, Output(), None, [first, then], 2, explain=True)
     say()
     show_similar_items(model, Output(), _FILM, _LENGTH)
 

@@ -60,6 +60,8 @@ class Histories:
 
     def part(self, start: int, stop: int) -> "Histories":
         """The histories from `start` up to `stop`, sharing this batch's memory."""
+        if stop - start == len(self.users):
+            return self
         entries = slice(self.table.indptr[start], self.table.indptr[stop])
         times, repeats = _at(self.times, entries), _at(self.repeats, entries)
         events = None if self.make_events is None else partial(self._events_between, start, stop)

@@ -27,6 +27,8 @@ _NO_BREAK_SPACE = "\u00a0"
 
 def spell(value: object) -> str:
     """The one spelling of an id."""
+    if type(value) is int:  # the usual case, which the tests for abstract types below would slow down
+        return str(value)
     if isinstance(value, str):
         text = value.strip()
         if not text.isascii():

@@ -9,7 +9,7 @@ from alsoliked.kernels.simd import at
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.kernels.threads import balanced_ranges, run_with
 
-REACH = 256
+REACH = 64
 """The most events that one event is paired with in each direction, so that huge baskets cost no more."""
 
 

@@ -69,7 +69,11 @@ class Auto(Tuner):
                 )
             if validation.cases < _FEWEST_CASES:
                 return Choice(ItemKNN(), too_little)
-            if ContentKNN.can_compare(data) and not catalogue_helps(validation, self.seed):
+            if (
+                two_stage.catalogue
+                and ContentKNN.can_compare(data)
+                and not catalogue_helps(validation, self.seed)
+            ):
                 two_stage = replace(open_ended, catalogue=False).completed(data)
             ranker, notes, examples = self._ranker(data, validation, two_stage, filters.include_seen)
             if data.scale:

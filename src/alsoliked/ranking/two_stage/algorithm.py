@@ -52,7 +52,9 @@ class TwoStage(Composite):
     split: str = choice("auto", "What to foresee; auto is the split that evaluate would take.", *SPLITS)
     period: str | None = span("The period to foresee, and the unit of recency and trend.")
     repeats: bool | Automatic = flag("auto", "Foresee repeats too; auto follows include_seen.")
-    catalogue: bool = flag(True, "Compare items by the catalogue's columns, where there is one.")
+    catalogue: bool | Automatic = flag(
+        "auto", "Compare items by the catalogue; auto: unless repeats dominate."
+    )
     attributes: bool = flag(False, "Use the users' attributes. auto does where that shows a gain.")
     lists: int = number(60_000, "About how many held-out answers to learn from.", 1, 10_000_000, whole=True)
     hidden: int = number(128, "Hidden units of the network.", 1, 4096, whole=True)
@@ -76,12 +78,18 @@ class TwoStage(Composite):
     def completed(self, data: Interactions) -> Self:
         """With the goal and the children worked out, but not yet the children's own parameters."""
         goal = Goal.of(data, None if self.split == "auto" else self.split, self.period, self.repeats is True)
-        candidates, signals = _default_children(data, goal, self.catalogue, self.seed)
+        catalogue = not goal.is_about_regulars if self.catalogue == "auto" else self.catalogue
+        candidates, signals = _default_children(data, goal, catalogue, self.seed)
         if self.candidates != "auto":
             candidates, signals = list(self.candidates), []
         if not candidates:
             raise AlsoLikedError("two-stage: candidates names no algorithm; give some, as in [ease;ials]")
-        changes: dict[str, Any] = {"split": goal.split, "period": goal.period, "repeats": goal.repeats}
+        changes: dict[str, Any] = {
+            "split": goal.split,
+            "period": goal.period,
+            "repeats": goal.repeats,
+            "catalogue": catalogue,
+        }
         changes |= {"candidates": candidates, "signals": signals if self.signals == "auto" else self.signals}
         return replace(self, **changes)
 
@@ -109,21 +117,22 @@ class TwoStage(Composite):
         """The state: a network trained on `examples`, and the first stage fitted on all of `data`."""
         state = {f"network/{name}": array for name, array in examples.train(self.hidden)._asdict().items()}
         state["features"] = as_array(examples.names)
-        return state | learn_first_stage(
-            self.child_algorithms, data, self.goal, self.catalogue, self.attributes
-        )
+        return state | self._learn_first_stage(data)
 
     def fit_first_stage(self, train: Interactions) -> FirstStage:
         """The first stage, fitted on what a slice leaves of the data."""
         with notices(shown=False):  # the final fit gives the same ones
-            state = learn_first_stage(
-                self.child_algorithms, train, self.goal, self.catalogue, self.attributes
-            )
+            state = self._learn_first_stage(train)
         return self._first_stage(state, train)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         network = Network(*(state[f"network/{name}"] for name in Network._fields))
         return TwoStageScorer(self._first_stage(state, data), network, from_array(state["features"]))
+
+    def _learn_first_stage(self, data: Interactions) -> State:
+        return learn_first_stage(
+            self.child_algorithms, data, self.goal, bool(self.catalogue), self.attributes
+        )
 
     def _first_stage(self, state: State, data: Interactions) -> FirstStage:
         return FirstStage(self.child_algorithms, len(self.candidates), self.size, state, data, self.goal)
@@ -133,25 +142,28 @@ def _default_children(
     data: Interactions, goal: Goal, use_catalogue: bool, seed: int
 ) -> tuple[list[Algorithm], list[Algorithm]]:
     """The algorithms that propose, and those that only score."""
+    signals: list[Algorithm] = [ALS(seed=seed)] if data.scale else []
     # Taste changes more slowly than what is popular.
     half_life = nearest_half_life(6 * goal.seconds) if goal.split == "time" and goal.seconds else None
-    candidates: list[Algorithm] = []
-    signals: list[Algorithm] = [ALS(seed=seed)] if data.scale else []
+    factors = ImplicitALS(
+        factors=64 if len(data) < 500_000 else 128, iterations=8, half_life=half_life, seed=seed
+    )
+    taste = [_regression(data, half_life), factors, RP3Beta(k=100, half_life=half_life)]
+    candidates: list[Algorithm]
     if goal.split == "next":
-        candidates += [NextItem(), NextItem(window=1, reverse=0, hop=0, k=50)]
+        candidates = [NextItem(), NextItem(window=1, reverse=0, hop=0, k=50), RP3Beta(k=100)]
+        candidates += [BuyAgain()] if goal.repeats else []
         signals += [NextItem(reverse=0, hop=0, k=100), NextItem(reverse=1, hop=0, k=100)]
+    elif goal.is_about_regulars:
+        candidates = [BuyAgain(half_life=half_life), taste[0], RP3Beta(k=50, half_life=half_life)]
+    elif goal.split == "last":
+        candidates = [*taste, NextItem(memory=6, k=100), *([BuyAgain()] if goal.repeats else [])]
     else:
-        factors = ImplicitALS(factors=64 if len(data) < 500_000 else 128, iterations=8, half_life=half_life)
-        candidates += [_regression(data, half_life), factors.with_seed(seed)]
-    candidates.append(RP3Beta(k=100, half_life=half_life))
-    if goal.split in ("last", "time"):
-        candidates.append(NextItem(memory=6, k=50, half_life=half_life))
+        candidates = taste
     if goal.split == "time":
         candidates.append(Popular(half_life=goal.period))
     if use_catalogue and ContentKNN.can_compare(data):
         candidates.append(ContentKNN())
-    if goal.repeats:
-        candidates.insert(0 if goal.split == "time" else 1, BuyAgain(half_life=half_life))
     return candidates, signals
 
 

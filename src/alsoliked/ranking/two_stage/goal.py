@@ -51,6 +51,11 @@ class Goal:
         return cls(plan.kind, period, include_seen and data.has_repeats and plan.kind != "random")
 
     @property
+    def is_about_regulars(self) -> bool:
+        """Whether the best answers are mostly what the user keeps buying, so that taste adds little."""
+        return self.repeats and self.split == "time"
+
+    @property
     def seconds(self) -> float | None:
         """The length of `period`."""
         return None if self.period is None else durations.seconds(self.period, "period")

@@ -24,7 +24,7 @@ from alsoliked.ranking.two_stage.goal import Goal
 
 _SLICE_SHARE = 0.08  # of the events, for `next`: the first stage should be nearly as good as the final one
 _RANDOM_PARTS = 8
-_MOST_SLICES = 8
+_MOST_SLICES = 16
 _MOST_FITTED_PAIRS = 6_000_000  # over all slices, each of which costs a fit of the first stage
 _DEEPEST = 32  # the most steps that are held out of one history
 _ANSWERS_PER_LIST = 3  # a list with many right answers is taken to teach as much as this many with one
@@ -163,7 +163,7 @@ def _latest_visits(data: Interactions, lists: int, most: int, _: np.random.Gener
     later_visits = np.argsort(np.argsort(-ended, kind="stable")).repeat(events.lengths)
     wanted = lists / max(1, np.count_nonzero(events.starts_step() & (events.steps > 0)))
     size = math.ceil(min(wanted, _SLICE_SHARE) * data.n_users)
-    for place in range(min(math.ceil(wanted / _SLICE_SHARE), most, _MOST_SLICES // 2)):
+    for place in range(min(math.ceil(wanted / _SLICE_SHARE), most, _MOST_SLICES // 4)):
         yield later_visits >= (place + 1) * size, later_visits // size == place
 
 

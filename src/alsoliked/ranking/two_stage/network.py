@@ -10,10 +10,12 @@ from alsoliked.kernels.sparse import entries_of
 from alsoliked.kernels.threads import run
 from alsoliked.progress import task
 
-_MEMBERS = 2  # networks that are trained side by side and averaged
+_MEMBERS = 4  # networks that are trained side by side and averaged
 _LISTS_PER_STEP = 64
 _EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 6, 16, 1200
-_LEARNING_RATE, _WARM_UP, _WEIGHT_DECAY = 7e-3, 50, 0.3
+_LEARNING_RATE, _WARM_UP = 7e-3, 50
+_WEIGHT_DECAY = 0.3
+_AMPLE_LISTS = 10_000  # with fewer, the weights decay faster, up to four times as fast
 _ROWS_FOR_SCALES = 40_000
 
 
@@ -104,8 +106,9 @@ def fit_network(examples: Examples, lists: Array, scaling: Scaling, hidden: int,
     units = -(-hidden // (_MEMBERS * kernels.GROUP)) * kernels.GROUP
     per_epoch = -(-len(lists) // _LISTS_PER_STEP)
     epochs = int(np.clip(_FEWEST_STEPS // max(per_epoch, 1), _EPOCHS, _MOST_EPOCHS))
+    decay = _WEIGHT_DECAY * float(np.clip(_AMPLE_LISTS / max(len(lists), 1), 1, 4))
     members = [
-        _Learner(len(scaling.means), units, epochs * per_epoch, np.random.default_rng([seed, member]))
+        _Learner(len(scaling.means), units, epochs * per_epoch, decay, np.random.default_rng([seed, member]))
         for member in range(_MEMBERS)
     ]
     with task("Training the second stage", epochs * per_epoch) as advance:
@@ -152,8 +155,10 @@ def loss_and_gradient(parameters: Parameters, batch: Examples) -> tuple[float, P
 class _Learner:
     """One network's parameters, as AdamW moves them under a rate that rises and then falls."""
 
-    def __init__(self, inputs: int, units: int, steps: int, random: np.random.Generator) -> None:
-        self.random, self._steps, self._step = random, steps, 0
+    def __init__(
+        self, inputs: int, units: int, steps: int, decay: float, random: np.random.Generator
+    ) -> None:
+        self.random, self._steps, self._decay, self._step = random, steps, decay, 0
         self.parameters = Parameters(
             random.standard_normal((inputs, units), np.float32) * np.float32(inputs**-0.5),
             np.zeros(units, np.float32),
@@ -175,4 +180,4 @@ class _Learner:
         for values, slope, (mean, square) in zip(self.parameters, gradient, self._moments, strict=True):
             mean += 0.1 * (slope - mean)
             square += 0.001 * (slope * slope - square)
-            values -= rate * (unbiased * mean / (np.sqrt(square) + 1e-8) + _WEIGHT_DECAY * values)
+            values -= rate * (unbiased * mean / (np.sqrt(square) + 1e-8) + self._decay * values)

@@ -12,9 +12,7 @@ from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.ranking.two_stage.goal import Goal
 
-_LATEST_EVENTS = (
-    300  # of a history, for a goal that looks ahead in time: earlier ones cost more than they add
-)
+_LATEST_EVENTS = 150  # of a history, except in a random split: earlier ones cost more than they add
 
 
 class HistoryViews:
@@ -60,7 +58,7 @@ class HistoryViews:
         """Each event's age, in periods. Without times it is 0."""
         if self.events.times is None or self.goal.seconds is None:
             return np.zeros(len(self.events), np.float32)
-        return self.data.clock.age(self.events.times, np.float32) / np.float32(self.goal.seconds)
+        return self.data.clock.age(self.events.times, np.float32) / np.float32(self.goal.seconds)  # type: ignore[no-any-return]
 
     @cached_property
     def amounts(self) -> Array:
