@@ -47,7 +47,7 @@ def joined(states: Iterable[State]) -> State:
     return {f"{index}/{name}": array for index, state in enumerate(states) for name, array in state.items()}
 
 
-def child_state(state: State, index: int) -> State:
+def child_state(state: State, index: int | str) -> State:
     """One child's part of a `joined` state."""
     prefix = f"{index}/"
     return {name.removeprefix(prefix): array for name, array in state.items() if name.startswith(prefix)}

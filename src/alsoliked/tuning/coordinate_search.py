@@ -1,6 +1,5 @@
 """Tuning one algorithm: each parameter in turn moves through its search space for as long as that helps."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -75,11 +74,10 @@ class CoordinateSearch:
 
     Args:
         validation: The lists to judge.
-        advance: Called with 1 for each candidate that is measured.
     """
 
-    def __init__(self, validation: Validation, advance: Callable[[float], None]) -> None:
-        self._validation, self.advance = validation, advance
+    def __init__(self, validation: Validation) -> None:
+        self._validation = validation
         self._tried: set[str] = set()
 
     @property
@@ -95,7 +93,6 @@ class CoordinateSearch:
             scorers.append(algorithm.scorer(learnt_state(algorithm, fold.train), fold.train))
             per_user_ndcg.append(fold.per_user_ndcg(scorers[-1], algorithm.fallback_half_life))
         self._tried.add(self._key(candidate))
-        self.advance(1)
         return Result(candidate, np.concatenate(per_user_ndcg), scorers)
 
     def climbed(self, best: Result, passes: int) -> Result:

@@ -57,7 +57,10 @@ def try_two_stage(algorithm: TwoStage, validation: Validation) -> TwoStageTrial:
 
 def catalogue_helps(validation: Validation, seed: int) -> bool:
     """Whether items that are described like a history's are liked more often than random ones are."""
-    described, by_chance = [], []
+    if not ContentKNN.can_compare(validation.data):
+        return False
+    described: list[Array] = []
+    by_chance: list[Array] = []
     for fold in validation.folds:
         algorithm = ContentKNN().resolved(fold.train)
         state = algorithm.learn(fold.train)

@@ -1,11 +1,12 @@
 """`auto`'s leaderboard, and what it shows in a sentence or two."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.combined import Blend
 from alsoliked.kernels.jit import Array
-from alsoliked.tuning.validation import N, leads
+from alsoliked.ranking.two_stage.algorithm import TwoStage
+from alsoliked.tuning.validation import N, Validation, leads
 
 
 class Row(NamedTuple):
@@ -27,25 +28,43 @@ class Row(NamedTuple):
         return f"{'recent ' * bool(is_recent)}{self.algorithm.name}"
 
 
-def verdict(chosen: Row, board: list[Row], second_stage: Row | None) -> str:
-    """How `chosen` compares with the best baseline of `board`, and what the second stage gained."""
-    baseline = max((row for row in board if row.algorithm.is_baseline), key=lambda row: row.ndcg)
-    score = f"NDCG@{N} {chosen.ndcg:.3f}"
-    if chosen is baseline:
-        return f"Nothing beats the baseline on this data, so that is the model: {baseline.name} ({score})."
-    who = f"A{chosen.name[1:]}" if isinstance(chosen.algorithm, Blend) else chosen.name
-    against = f"{score} against {baseline.ndcg:.3f} for {baseline.name}"
-    # The best of many tries is ahead by some luck, so it takes more than the usual two standard errors.
-    if not leads(chosen.per_user_ndcg, baseline.per_user_ndcg, errors=2.5):
-        return (
-            f"Nothing clearly beats the baseline on this data. {who} is ahead, but within chance: {against}."
-        )
-    sentence = f"{who} beats the baseline{_lead(chosen, baseline)}: {against}."
-    other = max((row for row in board if row is not chosen), key=lambda row: row.ndcg)
-    if chosen is not second_stage or other is baseline:
-        return sentence
-    doubt = "" if leads(chosen.per_user_ndcg, other.per_user_ndcg, errors=2) else ", which is within chance"
-    return f"{sentence} Its second stage leads {other.name} ({other.ndcg:.3f}){_lead(chosen, other)}{doubt}."
+class Leaderboard(NamedTuple):
+    rows: list[Row]
+    chosen: Row
+    tried: int
+    """How many settings were measured."""
+
+    def to_notes(self, validation: Validation) -> dict[str, Any]:
+        """The evidence, as a model keeps it."""
+        return {
+            "verdict": self._verdict(),
+            "validation": f"{validation.description} Tried {self.tried} settings.",
+            "metric": f"ndcg@{N}",
+            "leaderboard": [
+                {"spec": row.algorithm.spec(), "ndcg": row.ndcg, "chosen": row is self.chosen}
+                for row in sorted(self.rows, key=lambda row: -row.ndcg)
+            ],
+        }
+
+    def _verdict(self) -> str:
+        chosen, score = self.chosen, f"NDCG@{N} {self.chosen.ndcg:.3f}"
+        baseline = max((row for row in self.rows if row.algorithm.is_baseline), key=lambda row: row.ndcg)
+        if chosen is baseline:
+            return f"Nothing beats the baseline on this data, so that is the model: {chosen.name} ({score})."
+        who = f"A{chosen.name[1:]}" if isinstance(chosen.algorithm, Blend) else chosen.name
+        against = f"{score} against {baseline.ndcg:.3f} for {baseline.name}"
+        # The best of many tries is ahead by some luck, so it takes more than the usual two standard errors.
+        if not leads(chosen.per_user_ndcg, baseline.per_user_ndcg, errors=2.5):
+            doubt = f"{who} is ahead, but within chance: {against}"
+            return f"Nothing clearly beats the baseline on this data. {doubt}."
+        sentence = f"{who} beats the baseline{_lead(chosen, baseline)}: {against}."
+        other = max((row for row in self.rows if row is not chosen), key=lambda row: row.ndcg)
+        if not isinstance(chosen.algorithm, TwoStage) or other is baseline:
+            return sentence
+        gain = f"Its second stage leads {other.name} ({other.ndcg:.3f}){_lead(chosen, other)}"
+        if leads(chosen.per_user_ndcg, other.per_user_ndcg, errors=2):
+            return f"{sentence} {gain}."
+        return f"{sentence} It is level with {other.name} ({other.ndcg:.3f}), within chance."
 
 
 def _lead(row: Row, other: Row) -> str:

@@ -82,7 +82,7 @@ class FirstStage:
         self.n_items = len(traits)
         check_state(traits.shape == (self.n_items, len(about["traits"])) and 0 < self.n_items <= data.n_items)
         columns = [
-            Sparse.of(*(state[f"column {number}/{part}"] for part in _SPARSE_PARTS), n_cols=width)  # type: ignore[misc]
+            Sparse.of(**child_state(state, f"column {number}"), n_cols=width)
             for number, width in enumerate(about["columns"])
         ]
         check_state(all(column.is_sound() and column.n_rows == self.n_items for column in columns))

@@ -35,7 +35,7 @@ class _Source:
 
     def mean(self, per_event: Array, damping: float = 2) -> Array:
         """Each item's mean, less the overall mean, and nearer to 0 for an item with few events."""
-        return self.total(per_event - per_event.mean()) / (self.total() + damping)  # type: ignore[no-any-return]
+        return self.total(per_event - per_event.mean()) / (self.total() + damping)
 
     def of_user(self, per_user: Array) -> Array:
         return per_user.astype(np.float32).repeat(self.events.lengths)
@@ -45,7 +45,7 @@ class _Source:
         """Each event's age. Rows stand in for time only among visits, as other files are sorted by user."""
         times, rows = self.events.times, self.events.rows
         if times is not None and self.goal.seconds is not None:
-            return self.data.clock.age(times, np.float32) / np.float32(self.goal.seconds)
+            return self.data.clock.age(times, np.float32) / np.float32(self.goal.seconds)  # type: ignore[no-any-return]
         if rows is not None and self.goal.split == "next" and are_visits(self.data):
             return (1 - rows / max(1, rows.max())) * _PERIODS_IN_ROWS  # type: ignore[no-any-return]
         return None

@@ -161,7 +161,7 @@ def _latest_visits(data: Interactions, lists: int, most: int, _: np.random.Gener
     assert clock is not None
     ended = np.append(-np.inf, np.nan_to_num(clock, nan=-np.inf))[events.indptr[1:]]
     later_visits = np.argsort(np.argsort(-ended, kind="stable")).repeat(events.lengths)
-    wanted = lists / max(1, np.count_nonzero(events.starts_step() & (events.steps > 0)))
+    wanted = lists / max(1, int(np.count_nonzero(events.starts_step() & (events.steps > 0))))
     size = math.ceil(min(wanted, _SLICE_SHARE) * data.n_users)
     for place in range(min(math.ceil(wanted / _SLICE_SHARE), most, _MOST_SLICES // 4)):
         yield later_visits >= (place + 1) * size, later_visits // size == place

@@ -96,7 +96,7 @@ def _likeness(batch: Batch, items: Array, shares: Array) -> Contributions:
 
 def _trait(batch: Batch, name: str, items: Array) -> Array:
     sources = batch.sources
-    return sources.traits[items, sources.trait_names.index(name)]
+    return sources.traits[items, sources.trait_names.index(name)]  # type: ignore[no-any-return]
 
 
 def _popular(batch: Batch, items: Array) -> list[str]:

@@ -83,7 +83,7 @@ def _decay(steps: Array, memory: float, reach: int) -> Array:
 def _strength(views: HistoryViews) -> Array:
     """Each event's amount over the mean of its history, squared, so that favourites stand out."""
     means = views.sums(views.amounts) / np.maximum(views.lengths, 1)
-    return (views.amounts / np.maximum(means, 1e-9)[views.owners]) ** 2  # type: ignore[no-any-return]
+    return (views.amounts / np.maximum(means, 1e-9)[views.owners]) ** 2
 
 
 VIEWS: dict[str, Callable[[HistoryViews], Array | float]] = {
