@@ -89,3 +89,12 @@ def test_a_mistaken_segment_is_refused(segment, message):
 def test_segments_need_attributes():
     with pytest.raises(al.AlsoLikedError, match="users="):
         al.fit(ORDERS, "popular").recommend(segment="country=Peru")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_ask_about_newcomers_and_new_items(in_a_fork):
+    users = USERS.with_columns(age=20 + pl.col("user") % 40)
+    model = fit(users)
+    assert in_a_fork(lambda: items(model.recommend(201, explore=2))) == items(
+        fit(users).recommend(201, explore=2)
+    )

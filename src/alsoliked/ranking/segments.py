@@ -8,13 +8,13 @@ column that says nothing about taste, leave the list as it is.
 No count of fewer than `LEAST_LIKES` people has any effect, so a list cannot show what one member has had.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
 
-from alsoliked.data.column_kinds import numbers_in
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Interactions
@@ -33,6 +33,7 @@ LEAST_LIKES = 3
 
 _MOST_NUMBERS = 12  # a column with more distinct numbers, such as an age, is cut into ranges
 _RANGES = 6
+_NUMBER = re.compile(r"-?[0-9]{1,15}([.,][0-9]+)?")
 _MOST_TABLE_CELLS = 10_000_000
 
 
@@ -123,9 +124,12 @@ class _Column:
     """The likes of each segment of one column. `cells` has a value for each row of `likes`."""
 
     def __init__(self, cells: pl.Series, likes: Sparse) -> None:
-        numbers = numbers_in(cells)
+        numbers = _numbers(cells)
         numbers = numbers[~np.isnan(numbers)]
-        is_amount = len(numbers) >= 0.9 * cells.count() and len(np.unique(numbers)) > _MOST_NUMBERS
+        is_amount = (
+            len(numbers) >= 0.9 * (len(cells) - cells.null_count())
+            and len(np.unique(numbers)) > _MOST_NUMBERS
+        )
         self._edges = np.quantile(numbers, np.arange(1, _RANGES) / _RANGES) if is_amount else None
         members: dict[object, list[int]] = {}
         for user, label in enumerate(self._labels(cells)):
@@ -175,7 +179,7 @@ class _Column:
         """Each cell's segment; None for a blank."""
         if self._edges is None:
             return [cell and cell.strip().casefold() for cell in cells.to_list()]
-        numbers = numbers_in(cells)
+        numbers = _numbers(cells)
         ranges = np.searchsorted(self._edges, numbers, "right") + 1
         return [None if blank else at for at, blank in zip(ranges.tolist(), np.isnan(numbers), strict=True)]
 
@@ -187,3 +191,10 @@ class _Column:
         products = float((counts.values * counts.spread(self._shares) * self._totals[counts.indices]).sum())
         by_chance = (1 - squares) * float(self._totals.sum())
         return max(0.0, of_likes - 2 * products + of_expected - by_chance) / max(of_expected, 1.0)
+
+
+def _numbers(cells: pl.Series) -> Array:
+    """Each cell's number, or NaN. Polars' own string functions would hang in a forked worker."""
+    texts = cells.to_list()
+    known = {text: float(text.replace(",", ".")) for text in set(texts) if _NUMBER.fullmatch(text or "")}
+    return np.array([known.get(text, np.nan) for text in texts], np.float64)

@@ -27,6 +27,8 @@ def warm_up(model: Model) -> None:
     model.recommend(user, 2, history=[item], explain=True)
     model.explain(user, item, history=[item])
     model.recommend(user, 2, history=[data.all_items[-1]], explore=1, explain=True)
+    if data.user_attributes is not None:  # each column's segments are counted at its first use
+        model.engine.segments.lifts(tuple((name, "") for name in data.user_attributes.columns))
     model.engine.names.search("warming")
     model.engine.names.find(" ")
     # Not every model has an answer to these.
