@@ -86,19 +86,20 @@ else:
 
 
 def _filter(metavar: str | None, text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Filters", **more)
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Filters and rules", **more)
 
 
 def _filter_field(name: str, declared: FilterOption) -> tuple[str, Any, Any]:
     kind, metavar = _FILTER_TYPES[declared.takes]
     text = declared.help + (" Repeatable." if kind == list[str] | None else "")
-    option = _filter(metavar, text, flag(name), min=0 if declared.takes == "count" else None)
+    option = _filter(declared.form or metavar, text, flag(name), min=0 if declared.takes == "count" else None)
     return name, Annotated[kind, option], field(default=False if kind is bool else None)
 
 
 _FILTER_TYPES: dict[str, tuple[Any, str | None]] = {
     "flag": (bool, None),
     "count": (int | None, "N"),
+    "fraction": (float | None, "0..1"),
     "span": (str | None, "SPAN"),
     "items": (list[str] | None, "ITEM"),
     "files": (list[str] | None, "FILE"),

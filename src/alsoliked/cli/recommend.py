@@ -167,10 +167,11 @@ def _frame(
         "source": pl.String,
     }
     types |= {"title": pl.String} if model.engine.names.has_titles else {}
+    types |= {"boost": pl.Float64} if model.filters.changed(filters).boost else {}
     types |= {"popularity": pl.Float64}
     types |= {"because": pl.String} if explain else {}
     columns = [
-        pl.Series(name, [row[name] for row in rows], dtype, strict=False) for name, dtype in types.items()
+        pl.Series(name, [row.get(name) for row in rows], dtype, strict=False) for name, dtype in types.items()
     ]
     return pl.DataFrame([*columns, _reasons_column(model, rows)] if explain else columns)
 

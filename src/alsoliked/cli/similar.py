@@ -95,11 +95,13 @@ def _frame(model: "Model", asked: "Id", neighbors: Sequence["Neighbor"], of_user
     }
     if model.engine.names.has_titles and not of_users:
         types["title"] = pl.String
+    if any(each.boost for each in neighbors):
+        types["boost"] = pl.Float64
     if any(each.overlap is not None for each in neighbors):
         types |= {"similarity": pl.Float64, "overlap": pl.Int64}
     if any(each.because for each in neighbors):
         types["because"] = pl.String
-    if any(each.similarity not in (None, each.score) for each in neighbors):
+    if any(each.similarity not in (None, each.score) for each in neighbors if not each.boost):
         log.info(
             "The score is the similarity, shrunk where the overlap is small. Train with shrink=0 for none."
         )

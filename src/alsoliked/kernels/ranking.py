@@ -15,6 +15,13 @@ __all__ = ["Lists", "TopKHeaps"]
 _BLOCK = 4 * LANES  # sums that are skipped with one comparison
 
 
+class Boosts(NamedTuple):
+    """For each entry of some lists: its factor (NaN: none), and its score before that."""
+
+    factors: Array
+    plain_scores: Array
+
+
 class Lists(NamedTuple):
     """A row per list, best first. Past the end of a short list, the position is -1."""
 
@@ -24,6 +31,18 @@ class Lists(NamedTuple):
     """How many of each row came from scores; those after them were filled in."""
     origins: Array | None = None
     """Where the pipeline has joined lists of several kinds: what scored each entry. See `ranking.sources`."""
+    boosts: Boosts | None = None
+    """Under a rule that boosts some items."""
+
+    @property
+    def plain_scores(self) -> Array:
+        return self.scores if self.boosts is None else self.boosts.plain_scores
+
+    def factors_of(self, row: int) -> list[float | None]:
+        """The boost of each entry of one list."""
+        if self.boosts is None:
+            return [None] * self.positions.shape[1]
+        return [None if np.isnan(factor) else factor for factor in self.boosts.factors[row].tolist()]
 
     def filled(self) -> Array:
         """Which entries were filled in, until a rule moves them."""

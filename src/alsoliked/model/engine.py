@@ -16,11 +16,12 @@ from alsoliked.data.partial import PartialInteractions
 from alsoliked.errors import whole_number
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import Lists, close, each_barring, new_top_k
+from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model import predicting, queries
 from alsoliked.model.content_model import ContentModel, learn_content
 from alsoliked.model.queries import HistoryEntry
-from alsoliked.model.reasons import fallback_reason, reasons_for
+from alsoliked.model.reasons import fallback_reason, reasons_for, with_boost
 from alsoliked.model.records import Neighbor, Reason, Recommendation, Records
 from alsoliked.model.saving import Contents
 from alsoliked.progress import task
@@ -29,7 +30,9 @@ from alsoliked.ranking.by_content import ContentRanker
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
+from alsoliked.ranking.likeness import likeness
 from alsoliked.ranking.pipeline import Selection
+from alsoliked.ranking.rules import Rules
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.sources import CONTENT, MODEL, SOURCES, origins, sources
 
@@ -51,7 +54,7 @@ class Engine:
             self._by_content = ContentRanker(self.data, self.n_fitted, lambda: self.content_scorer)
         if contents.content is not None:
             self.content_scorer  # noqa: B018 (it checks the arrays, so that a damaged file fails to load)
-        self._allowed = lru_cache(32)(Filters.allowed)
+        self._allowed, self._rules = lru_cache(32)(Filters.allowed), lru_cache(8)(Rules.of)
 
     @cached_property
     def stats(self) -> ItemStats:
@@ -86,8 +89,9 @@ class Engine:
 
     def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """As `selection`, but over every item: a shelf may list one that only guests have had."""
-        allowed = self._allowed(self._contents.filters.changed(filters), self.names, self.all_stats)
-        return self._among(allowed, include_seen=True)
+        chosen = self._contents.filters.changed(filters)
+        selection = self._among(self._allowed(chosen, self.names, self.all_stats), include_seen=True)
+        return self._with_rules(selection, chosen)
 
     def rank(self, histories: Histories, n: int, **filters: Unpack[FilterKeywords]) -> Lists:
         """The best `n` items for each history."""
@@ -112,7 +116,7 @@ class Engine:
         self, history: Histories, lists: Lists, explain: bool = False, max_reasons: int | None = None
     ) -> Records[Recommendation]:
         """The records of one history's list."""
-        ids, titles, items, scores = self.names.ids, self.names.titles, lists.positions[0], lists.scores[0]
+        ids, titles, items, scores = self.names.ids, self.names.titles, lists.positions[0], lists.plain_scores[0]
         origin, source = origins(lists)[0].tolist(), sources(lists, self.data.n_items)[0].tolist()
         reasons: dict[int, Iterator[tuple[Reason, ...]]] = {}
         for kind in {MODEL, CONTENT} if explain else ():
@@ -122,15 +126,18 @@ class Engine:
                     scorer, self.names, history, items[is_own], scores[is_own], max_reasons
                 )
         records: Records[Recommendation] = Records()
-        for item, score, kind, shown in zip(items.tolist(), scores.tolist(), origin, source, strict=True):
+        entries = (items.tolist(), scores.tolist(), lists.scores[0].tolist(), origin, source, lists.factors_of(0))
+        for item, plain, score, kind, shown, boost in zip(*entries, strict=True):
             if item < 0:
                 break
             if kind in (MODEL, CONTENT):
                 why, popularity = next(reasons[kind]) if explain else (), None
             else:
                 popularity = float(self.all_stats.popularity[item])
-                why = (fallback_reason(score, popularity, SOURCES[shown]),) if explain else ()
-            records.append(Recommendation(ids[item], score, titles[item], SOURCES[shown], why, popularity))
+                why = (fallback_reason(plain, popularity, SOURCES[shown]),) if explain else ()
+            if explain and boost is not None:
+                why = with_boost(why, boost, score - plain)
+            records.append(Recommendation(ids[item], score, titles[item], SOURCES[shown], why, popularity, boost))
         return records
 
     def similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
@@ -149,12 +156,12 @@ class Engine:
         found, scores = lists.positions[0, : lists.own[0]], lists.scores[0, : lists.own[0]]
         ids, titles = (self.data.users, None) if of_users else (self.names.ids, self.names.titles)
         records = Records(
-            Neighbor(ids[each], score, titles[each] if titles else None)
-            for each, score in zip(found.tolist(), scores.tolist(), strict=True)
+            Neighbor(ids[each], score, titles[each] if titles else None, boost=boost)
+            for each, score, boost in zip(found.tolist(), scores.tolist(), lists.factors_of(0), strict=False)
         )
         own = int(np.count_nonzero(origins(lists)[0, : len(found)] == MODEL))  # they come first
         if own and (index := self.scorer.neighbour_index(of_users=of_users)):
-            plain = (column.tolist() for column in index.before_shrinkage(asked, found[:own], scores[:own]))
+            plain = (column.tolist() for column in index.before_shrinkage(asked, found[:own], lists.plain_scores[0, :own]))
             for place, (similarity, overlap) in enumerate(zip(*plain, strict=True)):
                 records[place] = records[place]._replace(similarity=similarity, overlap=overlap)
         if own < len(found) and self.content_scorer is not None:
@@ -198,18 +205,26 @@ class Engine:
                     advance(len(batch))
         return pl.concat(frames)[np.concatenate(places).argsort()]
 
-    def selection_under(self, filters: Filters) -> Selection:
-        """`filters`, worked out for this model, in place of its own."""
+    def selection_under(self, filters: Filters, alike: Sparse | None = None) -> Selection:
+        """`filters`, worked out for this model, in place of its own. `alike` is a ready `likeness` table."""
         allowed, n_items = self._allowed(filters, self.names, self.all_stats), self.data.n_items
         options = {"include_seen": filters.include_seen, "no_fallback": filters.no_fallback}
         has_new = bool(allowed[n_items:].any()) if filters.ask_for_new_items or filters.explore else False
         selection = self._among(
             allowed if has_new and filters.ask_for_new_items else allowed[:n_items], **options
         )
-        if not (has_new and filters.explore):
+        if has_new and filters.explore:
+            new_items = self._among(allowed & (np.arange(len(allowed)) >= n_items), **options)
+            selection = selection._replace(explored=(filters.explore, new_items))
+        return self._with_rules(selection, filters, alike)
+
+    def _with_rules(self, selection: Selection, filters: Filters, alike: Sparse | None = None) -> Selection:
+        if not filters.has_rules:
             return selection
-        new_items = self._among(allowed & (np.arange(len(allowed)) >= n_items), **options)
-        return selection._replace(explored=(filters.explore, new_items))
+        rules = replace(self._rules(filters.max_per, filters.boost, self.names), variety=filters.variety)
+        if filters.variety:
+            rules = replace(rules, likeness=alike or likeness(self.scorer, len(selection.widest_stats.counts)))
+        return selection._replace(rules=rules)
 
     def _among(self, allowed: Array, *, include_seen: bool, no_fallback: bool = False) -> Selection:
         stats = self.stats if len(allowed) == self.data.n_items else self.all_stats

@@ -85,7 +85,7 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
     if not len(data):
         raise AlsoLikedError("there are no interactions to fit")
     if filters != Filters():  # a mistake in a filter should not have to wait for the fit
-        filters.allowed(ItemNames(data.items, data.catalogue, data.all_items), ItemStats.of(data, None))
+        filters.check(ItemNames(data.items, data.catalogue, data.all_items), ItemStats.of(data, None))
     notes: dict[str, Any] = {}
     state = None
     algorithm = algorithm.aimed_at(None, filters.include_seen)

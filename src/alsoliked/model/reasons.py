@@ -31,6 +31,12 @@ def fallback_reason(score: float, popularity: float, source: Source) -> Reason:
     return Reason("other", None, "popularity", popularity, score)
 
 
+def with_boost(reasons: tuple[Reason, ...], factor: float, gain: float) -> tuple[Reason, ...]:
+    """`reasons`, with one more for what a boost by `factor` has added to the score."""
+    boost = Reason("other", None, "boost", factor, gain, f"boosted ×{factor:g}")
+    return tuple(sorted((*reasons, boost), key=attrgetter("contribution"), reverse=True))
+
+
 def reasons_for(
     scorer: Scorer, names: ItemNames, history: Histories, items: Array, scores: Array, most: int | None = None
 ) -> Iterator[tuple[Reason, ...]]:

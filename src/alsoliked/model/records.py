@@ -33,6 +33,11 @@ class Reason(NamedTuple):
         return self.phrase or (f"user {self.id}" if self.kind == "user" else str(self.title or self.id))
 
     @property
+    def is_boost(self) -> bool:
+        """Whether it is what a `boost` rule added."""
+        return self.kind == "other" and self.title == "boost"
+
+    @property
     def is_specific(self) -> bool:
         """Whether it names an item, a user or a cause, and is not merely the rest of the score."""
         return self.kind != "other" or self.phrase is not None
@@ -54,6 +59,8 @@ class Recommendation(NamedTuple):
     """Given under `explain=True`; the largest first."""
     popularity: float | None = None
     """For a fallback entry, how many users liked the item. Under a half-life, old likes count less."""
+    boost: float | None = None
+    """The factor by which a rule has boosted the score."""
 
 
 class Neighbor(NamedTuple):
@@ -71,6 +78,8 @@ class Neighbor(NamedTuple):
     """Under those two, the number of users or items that the pair shares."""
     because: str | None = None
     """For a neighbour that was found by content: what the two items have in common."""
+    boost: float | None = None
+    """The factor by which a rule has boosted the score."""
 
     @property
     def item(self) -> Id:

@@ -30,10 +30,12 @@ def recommendation_rows(model: "Model", user: object, records: Sequence[Recommen
     who = None if user is None else echoed_id(model.data.users, user)
     has_titles, has_ratings = model.engine.names.has_titles, model.data.scale is not None
     rows = []
-    for rank, (item, score, title, source, reasons, popularity) in enumerate(records, 1):
+    for rank, (item, score, title, source, reasons, popularity, boost) in enumerate(records, 1):
         row: Row = {"user": who, "rank": rank, "item": item, "score": score, "source": source}
         if has_titles:
             row["title"] = title
+        if boost is not None:
+            row["boost"] = boost
         row["popularity"] = popularity
         if reasons:
             row["because"] = reasons_in_words(reasons, has_ratings)
@@ -48,10 +50,12 @@ def neighbor_rows(model: "Model", asked: Id, records: Sequence[Neighbor], *, of_
     A neighbour that was found by content has `because`.
     """
     rows = []
-    for rank, (neighbor, score, title, similarity, overlap, common) in enumerate(records, 1):
+    for rank, (neighbor, score, title, similarity, overlap, common, boost) in enumerate(records, 1):
         row: Row = {"user" if of_users else "item": asked, "rank": rank, "neighbor": neighbor, "score": score}
         if model.engine.names.has_titles and not of_users:
             row["title"] = title
+        if boost is not None:
+            row["boost"] = boost
         if overlap is not None:
             row |= {"similarity": similarity, "overlap": overlap}
         if common is not None:
@@ -69,6 +73,8 @@ def reasons_in_words(reasons: Sequence[Reason], has_ratings: bool) -> str:
         joint = " rated it" if reason.kind == "user" else ", rated"
         return reason._replace(phrase=f"{reason.text}{joint} {reason.value:g}")
 
+    boosts = [reason.text for reason in reasons if reason.is_boost]
+    reasons = [reason for reason in reasons if not reason.is_boost]
     specific = [reason for reason in reasons if reason.is_specific and reason.contribution > 0]
     largest = [r for r in specific[:_REASONS_IN_WORDS] if r.contribution >= specific[0].contribution / 4]
-    return because([with_rating(reason) for reason in largest] or reasons)
+    return "; ".join([because([with_rating(reason) for reason in largest] or reasons), *boosts])

@@ -12,19 +12,21 @@ Items = Iterable[object] | str | int
 """One id or title, or several."""
 Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Conditions = Mapping[str, Any] | str | Iterable[str]
-"""`{column: value or values}`, or one or more of "COLUMN=VALUE"."""
+"""`{column: value or values}`, or one or more such as "genres=Comedy" and "stock>0"."""
 
 
 class FilterOption(NamedTuple):
-    takes: Literal["flag", "count", "span", "items", "files", "conditions"]
+    takes: Literal["flag", "count", "fraction", "span", "items", "files", "conditions"]
     """The kind of value, from which each interface makes its own type. The last three can be repeated."""
     help: str
     for_neighbours: bool = True
     """Whether it bears on `similar` as well as on recommendations."""
+    form: str | None = None
+    """How a value is written, where its kind does not say."""
 
 
 class FilterKeywords(TypedDict, total=False):
-    """The filters, as keywords. They apply on top of those that the model was fitted with."""
+    """The filters and rules, as keywords. They apply on top of those that the model was fitted with."""
 
     min_ratings: Annotated[int | None, FilterOption("count", "Leave out items with fewer interactions.")]
     include_seen: Annotated[
@@ -40,7 +42,24 @@ class FilterKeywords(TypedDict, total=False):
     ]
     where: Annotated[
         Conditions | None,
-        FilterOption("conditions", "Only items with this in the catalogue, such as genres=Comedy."),
+        FilterOption(
+            "conditions",
+            "Only items with this in the catalogue, such as genres=Comedy or 'stock>0'. Also !=, <, <= and >=.",
+        ),
+    ]
+    max_per: Annotated[
+        Mapping[str, int] | str | Iterable[str] | None,
+        FilterOption("conditions", "At most so many items with one value, such as brand=2.", form="COLUMN=N"),
+    ]
+    variety: Annotated[
+        float | None,
+        FilterOption("fraction", "From 0 to 1: how far to avoid items like those higher in the list. Try 0.5."),
+    ]
+    boost: Annotated[
+        Mapping[str, float] | str | Iterable[str] | None,
+        FilterOption(
+            "conditions", "Multiply some items' scores, as in brand=Acme:1.5.", form="COLUMN=VALUE:FACTOR"
+        ),
     ]
     explore: Annotated[
         int | None,

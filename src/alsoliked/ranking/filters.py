@@ -1,8 +1,9 @@
-"""Which items may be listed."""
+"""Which items may be listed, and under which rules."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,10 @@ from alsoliked.data.ids import spell
 from alsoliked.data.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.kernels.jit import Array
+from alsoliked.ranking.conditions import Boost, Cap, Condition, followed_by
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.ranking.item_stats import ItemStats
-
-Condition = tuple[str, tuple[str, ...]]
-"""A catalogue column, and the values of which it must hold one."""
+from alsoliked.ranking.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class Filters:
     where: tuple[Condition, ...] = ()
     explore: int = 0
     no_fallback: bool = False
+    max_per: tuple[Cap, ...] = ()
+    variety: float = 0.0
+    boost: tuple[Boost, ...] = ()
 
     def changed(self, options: Mapping[str, Any]) -> "Filters":
         """These filters with a call's keywords on top. A keyword of None counts as not given.
@@ -51,11 +54,8 @@ class Filters:
             changes["exclude"] = tuple(dict.fromkeys(kept + excluded))
         if (only := _items(given, "only")) is not None:
             changes["only"] = only
-        if "where" in given:
-            conditions = _conditions(given["where"])
-            named = {column.lower() for column, _ in conditions}
-            others = tuple(each for each in self.where if conditions and each[0].lower() not in named)
-            changes["where"] = others + conditions
+        for name in _LISTS.keys() & given.keys():
+            changes[name] = followed_by(getattr(self, name), _LISTS[name](given[name]))
         return replace(self, **changes)
 
     def allowed(self, names: ItemNames, stats: ItemStats) -> Array:
@@ -65,7 +65,16 @@ class Filters:
     @property
     def ask_for_new_items(self) -> bool:
         """Whether items that nobody has had may be listed. Otherwise they might well be discontinued ones."""
-        return self.only is not None or bool(self.where)
+        return self.only is not None or any(each.operator != "!=" for each in self.where)
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.max_per or self.variety or self.boost)
+
+    def check(self, names: ItemNames, stats: ItemStats) -> None:
+        """Raise what making a list under these filters would."""
+        self.allowed(names, stats)
+        Rules.of(self.max_per, self.boost, names)
 
     def named(self, names: ItemNames) -> Array:
         """Whether each item passes the filters on ids and on the catalogue."""
@@ -74,8 +83,8 @@ class Filters:
             allowed &= _marked(names, self.only, "cannot be listed")
         if self.exclude:
             allowed &= ~_marked(names, self.exclude, "need not be excluded")
-        for column, values in self.where:
-            allowed &= names.matching(column, values)
+        for condition in self.where:
+            allowed &= condition.holds(names)
         return allowed
 
     def counted(self, stats: ItemStats) -> Array:
@@ -92,7 +101,7 @@ class Filters:
     def to_json(self) -> dict[str, Any]:
         """What differs from no filter at all, as keywords that `changed` takes."""
         given = {each.name: getattr(self, each.name) for each in fields(self)}
-        given["where"] = tuple(f"{column}={'|'.join(values)}" for column, values in self.where)
+        given |= {name: tuple(map(str, given[name])) for name in _LISTS}
         return {name: value for name, value in given.items() if value != getattr(Filters, name)}
 
 
@@ -111,8 +120,15 @@ def _flag(name: str, value: object) -> bool:
     return bool(value)
 
 
+def _fraction(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise AlsoLikedError(f"{name} must be a number from 0 to 1, not {value!r}")
+    return float(value)
+
+
 _SINGLE_VALUES: dict[str, Callable[[str, Any], object]] = {
     "flag": _flag,
+    "fraction": _fraction,
     "count": lambda name, value: whole_number(name, value, 0),
     "span": lambda name, value: None if str(value).lower() == "none" else durations.spelled(value, name),
 }
@@ -129,16 +145,23 @@ def _items(given: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(map(spell, items)))
 
 
-def _conditions(where: Any) -> tuple[Condition, ...]:
-    if isinstance(where, Mapping):
-        where = [f"{column}={'|'.join(map(spell, one_or_many(values)))}" for column, values in where.items()]
-    conditions = []
-    for text in one_or_many(where):
-        column, equals, values = str(text).partition("=")
-        if not (equals and column.strip()):
-            raise AlsoLikedError(f"where must be COLUMN=VALUE, such as genres=Comedy, not {text!r}")
-        conditions.append((column.strip(), tuple(value.strip() for value in values.split("|"))))
-    return tuple(conditions)
+def _conditions(where: Any) -> list[Condition]:
+    if not isinstance(where, Mapping):
+        return list(map(Condition.parse, one_or_many(where)))
+    spelled = {str(column).strip(): "|".join(map(spell, one_or_many(values))) for column, values in where.items()}
+    return [Condition(column, "=", tuple(map(str.strip, values.split("|")))) for column, values in spelled.items()]
+
+
+def _texts(given: Any, joint: str) -> list[Any]:
+    """One or more rules as text, where a mapping's keys and values are joined by `joint`."""
+    return [f"{key}{joint}{value}" for key, value in given.items()] if isinstance(given, Mapping) else one_or_many(given)
+
+
+_LISTS: dict[str, Callable[[Any], list[Any]]] = {
+    "where": _conditions,
+    "max_per": lambda given: list(map(Cap.parse, _texts(given, "="))),
+    "boost": lambda given: list(map(Boost.parse, _texts(given, ":"))),
+}
 
 
 def _marked(names: ItemNames, items: tuple[str, ...], fate: str) -> Array:

@@ -12,7 +12,7 @@ _SOURCES = pl.Series("source", SOURCES)
 
 
 def recommendation_frame(users: pl.Series, lists: Lists, names: ItemNames, stats: ItemStats) -> pl.DataFrame:
-    """user, rank, item, score, source, title (with a catalogue), and popularity (in fallback rows).
+    """user, rank, item, score, source, title (with a catalogue), boost (under that rule) and popularity (in fallback rows).
 
     `stats` cover the items that could have been listed.
     """
@@ -42,4 +42,6 @@ def _frame(asked: pl.Series, lists: Lists, listed: str, names: ItemNames, n_cand
     }
     if names.has_titles:
         columns["title"] = names.table["title"].gather(positions)
+    if lists.boosts is not None:
+        columns["boost"] = pl.Series(lists.boosts.factors[present], nan_to_null=True)
     return pl.DataFrame(columns)

@@ -1,4 +1,4 @@
-"""Joining one batch of lists to another, without ever listing an item twice."""
+"""Joining and reordering batches of lists, without ever listing an item twice."""
 
 import numpy as np
 
@@ -34,10 +34,21 @@ def insert(lists: Lists, more: Lists, place: int, n: int) -> Lists:
     positions = np.where(_are_listed(lists.positions, more.positions), -1, lists.positions)
     is_before = (positions >= 0).cumsum(axis=1) <= place
     groups = np.hstack([np.where(is_before, 0, 2), np.ones(more.positions.shape, np.int64)])
-    positions = np.hstack([positions, more.positions])
-    order = np.argsort(np.where(positions < 0, 3, groups), axis=1, kind="stable")[:, :n]
-    columns = [positions, np.hstack([lists.scores, more.scores]), np.hstack([origins(lists), origins(more)])]
-    positions, scores, marks = (np.take_along_axis(column, order, axis=1) for column in columns)
+    both = side_by_side([lists._replace(positions=positions, origins=origins(lists)), more])
+    return taken(both, np.argsort(np.where(both.positions < 0, 3, groups), axis=1, kind="stable")[:, :n])
+
+
+def side_by_side(parts: list[Lists]) -> Lists:
+    """Each list of the first part, followed by that of the next, with any gaps. Only `taken` can use it."""
+    positions, scores = np.hstack([part.positions for part in parts]), np.hstack([part.scores for part in parts])
+    return Lists(positions, scores, sum(part.own for part in parts), np.hstack(list(map(origins, parts))))  # type: ignore[arg-type]
+
+
+def taken(lists: Lists, places: Array) -> Lists:
+    """The entries at these `places` of each list, where -1 is none."""
+    columns = (lists.positions, lists.scores, origins(lists))
+    positions, scores, marks = (np.take_along_axis(column, places, axis=1) for column in columns)
+    positions[places < 0] = -1
     return Lists(positions, scores, ((positions >= 0) & ~is_fallback(marks)).sum(axis=1), marks)
 
 

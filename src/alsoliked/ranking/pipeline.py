@@ -4,11 +4,12 @@
 2. Scores: the scorer offers its scores, and each history keeps its best.
 3. Fallback: content continues a list where the fit did not see an item, and popular candidates fill what is
    left: those of the user's segment, for somebody with no history. `sources` has the scores of each.
-4. Rules that reorder or thin a list act on the `Lists` that step 3 leaves, at the end of `rank`. They
-   need steps 1 to 3 to run with a larger `n`.
+4. Rules reorder or thin the list. For them, steps 1 to 3 run with a larger `n`; see `rules`.
 5. Cut: each list ends after `n`. Without rules, the heaps of step 2 have done that already.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,9 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.ranking.by_content import ContentRanker, nearest
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.list_edits import insert
+from alsoliked.ranking.rules import Rules
 from alsoliked.ranking.segments import Segments
-from alsoliked.ranking.sources import POPULAR, SEGMENT, fallback_scores, origins
+from alsoliked.ranking.sources import POPULAR, SEGMENT, boosted, boosted_in_band, fallback_scores, origins
 
 _FIRST_EXPLORED = 1  # the index of the first place for new items; it does not depend on the list's length
 
@@ -41,6 +43,7 @@ class Selection(NamedTuple):
     segments: Segments | None = None
     explored: "tuple[int, Selection] | None" = None
     """How many places go to items that nobody has had, and the selection of those items."""
+    rules: Rules | None = None
 
     @property
     def widest_stats(self) -> ItemStats:
@@ -50,25 +53,58 @@ class Selection(NamedTuple):
 
 def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
     """The best `n` items for each history."""
-    lists = _best(scorer, histories, n, selection)
-    if selection.explored is not None:
-        places, new_items = selection.explored
-        lists = insert(lists, _best(scorer, histories, min(n, places), new_items), _FIRST_EXPLORED, n)
-    return lists
+    if (rules := selection.rules) is None:
+        return _with_explored(partial(_best, scorer, histories), n, selection)
+    boosting = partial(boosted_in_band, scorer)
+
+    def pool(start: int, stop: int, depth: int) -> Lists:
+        part = histories.part(start, stop)
+
+        def best(size: int, among: Selection) -> Lists:
+            return rules.pool(
+                lambda allowed: _best(scorer, part, size, among._replace(allowed=allowed)), among.allowed, boosting
+            )
+
+        return _with_explored(best, depth, selection)
+
+    new_from = None if selection.explored is None else scorer.data.n_items
+    return rules.lists(pool, len(histories), n, len(selection.widest_stats.counts), boosting, new_from)
 
 
 def similar_items(scorer: Scorer, items: Array, n: int, selection: Selection) -> Lists:
     """The `n` nearest of each of `items`. Popular items never fill a list of neighbours."""
-    if selection.content is None:
-        return nearest(scorer, items, n, selection.allowed)
-    return selection.content.neighbours(scorer, items, n, selection.allowed)
+    find = nearest if selection.content is None else selection.content.neighbours
+    return _under_rules(
+        lambda start, stop, size, allowed: find(scorer, items[start:stop], size, allowed), len(items), n, selection
+    )
 
 
 def best_of(candidates: Sparse, n: int, selection: Selection) -> Lists:
     """The best `n` of each row of a table of scores, in which NaN is no candidate. There is no fallback."""
-    top = new_top_k(candidates.n_rows, min(n, candidates.lengths.max(initial=1)), selection.allowed)
-    offer_sparse(top, candidates)
-    return close(top)
+
+    def best(start: int, stop: int, size: int, allowed: Array) -> Lists:
+        offer_sparse(top := new_top_k(stop - start, size, allowed), candidates.rows(start, stop))
+        return close(top)
+
+    return _under_rules(best, candidates.n_rows, min(n, candidates.lengths.max(initial=1)), selection)
+
+
+def _under_rules(best: Callable[[int, int, int, Array], Lists], n_lists: int, n: int, selection: Selection) -> Lists:
+    """Lists without a fallback. `best` takes a range of them, their length, and which items it may list."""
+    if (rules := selection.rules) is None:
+        return best(0, n_lists, n, selection.allowed)
+
+    def pool(start: int, stop: int, depth: int) -> Lists:
+        return rules.pool(partial(best, start, stop, depth), selection.allowed, boosted)
+
+    return rules.lists(pool, n_lists, n, len(selection.allowed), boosted)
+
+
+def _with_explored(best: Callable[[int, Selection], Lists], n: int, selection: Selection) -> Lists:
+    if selection.explored is None:
+        return best(n, selection)
+    places, new_items = selection.explored
+    return insert(best(n, selection), best(min(n, places), new_items), _FIRST_EXPLORED, n)
 
 
 def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:

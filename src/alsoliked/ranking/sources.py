@@ -49,6 +49,25 @@ def content_slope(scorer: Scorer, raw: Array) -> Array:
     return _band(scorer)[1] / 2 / (1 + np.abs(raw, dtype=np.float64))  # type: ignore[no-any-return]
 
 
+def boosted(scores: Array, factors: Array, _origins: Array | None = None) -> Array:
+    """Scores that a factor above 1 raises, and one below 1 lowers: negative ones are divided by it."""
+    return np.where(scores > 0, scores * factors, scores / factors)
+
+
+def boosted_in_band(scorer: Scorer, scores: Array, factors: Array, origin: Array) -> Array:
+    """`boosted`, for the lists of `scorer`. An entry stays in its band, since it is its raw score that changes."""
+    floor, width = _band(scorer)
+    found = np.maximum(boosted(scores, factors), np.nextafter(np.float32(floor), np.float32(np.inf)))
+    places = (scores.astype(np.float64) - floor) / width
+    if (rows := is_fallback(origin)).any():
+        popularity = np.maximum(np.maximum(-1 - places[rows], 1e-7) ** -2 - 1, 0)
+        found[rows] = fallback_scores(scorer, popularity * factors[rows])
+    if (rows := origin == CONTENT).any():
+        squashed = 2 * places[rows] + 1
+        found[rows] = content_scores(scorer, boosted(squashed / np.maximum(1 - np.abs(squashed), 1e-7), factors[rows]))
+    return found  # type: ignore[no-any-return]
+
+
 def _band(scorer: Scorer) -> tuple[float, float]:
     """The floor, and the width of a band, which float32 must be able to resolve beside it."""
     floor = score_floor(scorer)

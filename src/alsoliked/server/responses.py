@@ -32,6 +32,7 @@ class Recommendation(TypedDict):
     score: float
     source: Source
     title: NotRequired[str | None]
+    boost: NotRequired[float]
     popularity: float | None
     because: NotRequired[str]
     reasons: NotRequired[list[Reason]]
@@ -44,6 +45,7 @@ class SimilarItem(TypedDict):
     score: float
     similarity: NotRequired[float]
     overlap: NotRequired[int]
+    boost: NotRequired[float]
     title: NotRequired[str | None]
     because: NotRequired[str]
 

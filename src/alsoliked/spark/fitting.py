@@ -116,7 +116,7 @@ def fit_source(
             algorithm = algorithm.resolved(dataset.data)
         stats = _item_stats(dataset, algorithm.fallback_half_life)
         raw_blocks.release()
-        filters.allowed(ItemNames(dataset.data.items, dataset.data.catalogue, dataset.data.all_items), stats)
+        filters.check(ItemNames(dataset.data.items, dataset.data.catalogue, dataset.data.all_items), stats)
         state, with_vectors = train(algorithm, dataset, stats)
         if with_vectors is not None:
             dataset.blocks.release()

@@ -27,6 +27,7 @@ from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
 from alsoliked.ranking.pipeline import Selection, rank, similar_items
 from alsoliked.spark.blocks import Block
+from alsoliked.spark.cluster import Cluster
 from alsoliked.spark.dataframes import Columns
 from alsoliked.spark.dataset import Dataset
 from alsoliked.spark.knn_prediction import KnnPredictor, PrecomputedRatings, QueryBatch
@@ -35,6 +36,7 @@ from alsoliked.spark.similarity import NeighbourBatch, groups_for, nearest_of, r
 from alsoliked.spark.sparse_parts import even_parts
 
 _ROWS_AT_ONCE = 500_000  # of output
+_NEIGHBOURS_FOR_RULES = 500  # that rules choose among, where neighbours are found in the cluster's rows
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,21 @@ class Request:
     model: Broadcast[BroadcastModel]
     n: int
     filters: Filters
+    likeness: Broadcast[Sparse] | None
+    """What `variety` goes by. The driver works it out, since it may have rows that the executors lack."""
+
+    @classmethod
+    def of(
+        cls, cluster: Cluster, model: Broadcast[BroadcastModel], n: int, filters: Filters, engine: Engine
+    ) -> "Request":
+        """`engine` is the driver's own. Any mistake in `filters` is raised here, and not on the executors."""
+        rules = engine.selection_under(filters).rules
+        return cls(model, n, filters, cluster.broadcast(rules.likeness) if rules and rules.variety else None)
+
+    @property
+    def depth(self) -> int:
+        """How many neighbours of each item have to be found."""
+        return max(self.n, _NEIGHBOURS_FOR_RULES) if self.filters.has_rules else self.n
 
     def lists(self, block: Block, scorer: Scorer | None = None) -> Iterator[pl.DataFrame]:
         """The lists of the users of `block`. A `scorer` that is given knows them by their rows in it."""
@@ -70,7 +87,7 @@ class Request:
             # A method that compares users must not take somebody for their own nearest neighbour.
             known = engine.data.users if self.model.value.contents.algorithm.needs_all_histories else no_ids()
             histories = replace(histories, users=known.positions(block.users))
-        selection = engine.selection_under(self.filters)
+        selection = self._selection(engine)
         for start, stop in self._batches(len(histories)):
             lists = rank(scorer or engine.scorer, histories.part(start, stop), self.n, selection)
             yield recommendation_frame(block.users[start:stop], lists, engine.names, selection.widest_stats)
@@ -78,9 +95,9 @@ class Request:
     def neighbours(self, items: Array, found: Sparse | None = None) -> Iterator[pl.DataFrame]:
         """The neighbours of `items`: from the model's state, or from `found`, which has a row for each."""
         engine = self.model.value.engine
-        selection = Selection(self.allowed(engine), False, engine.stats)
+        selection = Selection(self.allowed(engine), False, engine.stats, rules=self._selection(engine).rules)
         for start, stop in self._batches(len(items)):
-            scorer = engine.scorer if found is None else _Neighbours(engine.data, found.rows(start, stop))
+            scorer = engine.scorer if found is None else _Neighbours(engine.data, items, found)
             lists = similar_items(scorer, items[start:stop], self.n, selection)
             yield neighbour_frame(
                 engine.names.had.take(items[start:stop]).rename("item"),
@@ -91,7 +108,10 @@ class Request:
 
     def allowed(self, engine: Engine) -> Array:
         """Which of the items that somebody has had pass the filters, for the model of `engine`."""
-        return engine.selection_under(self.filters).allowed[: engine.data.n_items]
+        return self.filters.allowed(engine.names, engine.stats)[: engine.data.n_items]
+
+    def _selection(self, engine: Engine) -> Selection:
+        return engine.selection_under(self.filters, self.likeness and self.likeness.value)
 
     def _batches(self, rows: int) -> list[tuple[int, int]]:
         return even_ranges(rows, max(1, _ROWS_AT_ONCE // min(self.n, self.model.value.engine.data.n_items)))
@@ -103,12 +123,13 @@ def list_columns(user_type: Any, model: Model, filters: Mapping[str, Any]) -> Co
     return {name: dtype.base_type() for name, dtype in schema.items()} | {"user": user_type}
 
 
-def neighbour_columns(model: Model) -> Columns:
-    """The columns of the neighbours of `model`'s items."""
+def neighbour_columns(model: Model, filters: Filters) -> Columns:
+    """The columns of the neighbours of `model`'s items under `filters`."""
     names = model.engine.names
     item_type = names.had.values.dtype.base_type()
     columns = {"item": item_type, "rank": pl.Int64, "neighbor": item_type, "score": pl.Float64}
-    return columns | ({"title": pl.String} if names.has_titles else {})
+    columns |= {"title": pl.String} if names.has_titles else {}
+    return columns | ({"boost": pl.Float64} if filters.boost else {})
 
 
 def recommendations(model: Model, dataset: Dataset, request: Request) -> LazyRDD[pl.DataFrame]:
@@ -127,7 +148,7 @@ def neighbours(model: Model, dataset: Dataset, request: Request, items: Array) -
     if is_in_state and isinstance(algorithm, Neighbourhood):
         # k must not cut a long or a filtered list short, and the state has no similarities below 0.
         k = algorithm.neighbours_for("sum")
-        is_whole = k is None or (request.n <= k and bool(request.allowed(model.engine).all()))
+        is_whole = k is None or (request.depth <= k and bool(request.allowed(model.engine).all()))
         is_in_state = is_whole and algorithm.positive_only
     if not is_in_state:
         return _neighbours_in_data(model.engine, dataset, request, items)
@@ -140,14 +161,14 @@ def _neighbours_in_data(
 ) -> LazyRDD[pl.DataFrame]:
     counts = engine.stats.counts
     groups = groups_for(dataset, engine.scorer.comparison, counts, of_users=False)
-    candidates = groups.largest * min(request.n * len(groups), len(counts))
+    candidates = groups.largest * min(request.depth * len(groups), len(counts))
     rounds = rounds_for(candidates, f"listing {request.n:,} neighbours of each item", "ask for a smaller n")
 
     def listed(near: NeighbourBatch) -> Iterator[pl.DataFrame]:
         asked = items[(items >= near.first) & (items < near.first + near.table.n_rows)]
         return request.neighbours(asked, near.table.take(asked - near.first))
 
-    return nearest_of(groups, request.n, rounds, request.allowed(engine)).flat_map(listed)
+    return nearest_of(groups, request.depth, rounds, request.allowed(engine)).flat_map(listed)
 
 
 def _parts(dataset: Dataset, rounds: int) -> LazyRDD[tuple[int, Block]]:
@@ -221,17 +242,18 @@ def _product(left: Sparse, right: Sparse) -> Sparse:
 
 
 class _Neighbours(Scorer):
-    """Offers neighbours that have already been found: a row for each item that it will be asked about."""
+    """Offers neighbours that have already been found: a row for each of `items`."""
 
-    def __init__(self, data: Interactions, found: Sparse) -> None:
+    def __init__(self, data: Interactions, items: Array, found: Sparse) -> None:
         super().__init__(data)
-        self._found = found
+        self._found, self._row_of = found, np.zeros(data.n_items, np.int64)
+        self._row_of[items] = np.arange(len(items))
 
     def scores(self, histories: Histories) -> Array:
         raise NotImplementedError
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
-        offer_sparse(top, self._found)
+        offer_sparse(top, self._found.take(self._row_of[items]))
 
 
 class _Sums(Scorer):

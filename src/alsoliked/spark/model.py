@@ -152,8 +152,8 @@ class SparkModel:
         return self.dataset.cluster.broadcast(BroadcastModel(self._with_baseline.contents))
 
     def _request(self, n: int, filters: FilterKeywords) -> Request:
-        self.items.engine.selection(**filters)  # any mistake is raised here, and not on the executors
-        return Request(self._broadcast, whole_number("n", n, 1), self.items.filters.changed(filters))
+        n, chosen = whole_number("n", n, 1), self.items.filters.changed(filters)
+        return Request.of(self.dataset.cluster, self._broadcast, n, chosen, self.items.engine)
 
 
 def load(path: Location, spark: SparkSession | None = None, *, scratch: Location | None = None) -> SparkModel:

@@ -98,7 +98,7 @@ def score_source(
 ) -> DataFrame:
     """`recommend`, once the model and the `source` are open: `source` is read under `reading`."""
     n, blocks, chosen = whole_number("n", n, 1), checked_blocks(blocks), model.filters.changed(filters)
-    model.engine.selection_under(chosen)  # any mistake is raised here, and not on the executors
+    model.engine.selection_under(chosen)  # a mistake should not have to wait for the reading
     reading = with_remembered_columns(source.table, _as_the_model_reads(reading, model), model.data)
     contents = _to_broadcast(model)
     size = sum(array.nbytes for array in contents.state.values()) + 16 * len(contents.data)
@@ -108,7 +108,7 @@ def score_source(
         read = replace(read, options=replace(reading, ordered=True))
     dataset, raw_blocks = assemble(cluster, read, blocks, keep_events=True, like=contents.data)
     raw_blocks.release()  # nothing would free them later, and the lists take one more pass at most
-    request = Request(cluster.broadcast(BroadcastModel(contents)), n, chosen)
+    request = Request.of(cluster, cluster.broadcast(BroadcastModel(contents)), n, chosen, model.engine)
     return frame_of_rows(
         cluster.spark, dataset.blocks.flat_map(request.lists), list_columns(dataset.user_type, model, filters)
     )

@@ -52,6 +52,8 @@ def listed(candidates: Sparse, n: int, selection: Selection, names: ItemNames, n
     columns["score"] = lists.scores[present].astype(np.float64)
     if names.has_titles:
         columns["title"] = [names.titles[item] for item in items.tolist()]
+    if lists.boosts is not None:
+        columns["boost"] = lists.boosts.factors[present]
     return Listed(rows, entries_at(candidates, lists.positions)[present], columns)
 
 

@@ -1,0 +1,117 @@
+"""Conditions on the catalogue, such as genres=Comedy or stock>0, and the rules that are written with them."""
+
+import math
+import operator
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data.column_kinds import numbers_in
+from alsoliked.data.item_names import ItemNames
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.jit import Array
+from alsoliked.progress import log
+
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_CONDITION = re.compile(r"\s*([^\s=<>].*?)\s*(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
+_LARGEST_FACTOR = 1000
+
+
+class Condition(NamedTuple):
+    column: str
+    operator: str
+    values: tuple[str, ...]
+    """Those of which a cell must hold one (=) or none (!=), or the one number that it is compared with."""
+
+    @classmethod
+    def parse(cls, text: object, option: str = "where") -> "Condition":
+        if not (found := _CONDITION.fullmatch(str(text))):
+            raise AlsoLikedError(
+                f"{option} must be COLUMN=VALUE, such as genres=Comedy, or a comparison in quotes, such as "
+                f"'stock>0', not {text!r}"
+            )
+        condition = cls(found[1], found[2].replace("==", "="), tuple(map(str.strip, found[3].split("|"))))
+        if condition.operator in _COMPARISONS and math.isnan(condition._number):
+            raise AlsoLikedError(f"in {text!r}, what follows {found[2]} must be a number or a date")
+        return condition
+
+    @property
+    def subject(self) -> object:
+        """A later condition with the same subject replaces this one. Exclusions add up."""
+        return self.column.lower(), self.operator[0], self.values if self.operator == "!=" else ()
+
+    def holds(self, names: ItemNames) -> Array:
+        """Whether it holds for each item. A blank cell passes != and nothing else."""
+        cells = names.cells(self.column)
+        if self.operator == "=":
+            return names.matching(self.column, self.values)
+        if self.operator == "!=":
+            try:
+                return ~names.matching(self.column, self.values)
+            except AlsoLikedError as error:  # it may be a typing mistake, or there may be nothing to leave out
+                log.warning(error.template)
+                return np.ones(len(cells), np.bool_)
+        numbers = numbers_in(cells)
+        if np.isnan(numbers).all():
+            raise AlsoLikedError(f"{self} compares numbers, and the column {cells.name!r} has none; use = or !=")
+        return _COMPARISONS[self.operator](numbers, self._number)  # type: ignore[no-any-return]
+
+    @property
+    def _number(self) -> float:
+        return float(numbers_in(pl.Series(["|".join(self.values)]))[0])
+
+    def __str__(self) -> str:
+        return f"{self.column}{self.operator}{'|'.join(self.values)}"
+
+
+class Cap(NamedTuple):
+    """At most `most` items of a list may share a value in `column`."""
+
+    column: str
+    most: int
+
+    @classmethod
+    def parse(cls, text: object) -> "Cap":
+        if not (found := re.fullmatch(r"\s*(\S.*?)\s*=\s*0*([1-9][0-9]{0,8})\s*", str(text))):
+            raise AlsoLikedError(f"--max-per takes COLUMN=N with N from 1, such as brand=2, not {text!r}")
+        return cls(found[1], int(found[2]))
+
+    @property
+    def subject(self) -> object:
+        return self.column.lower()
+
+    def __str__(self) -> str:
+        return f"{self.column}={self.most}"
+
+
+class Boost(NamedTuple):
+    """The scores of the items that meet `condition` are multiplied by `factor`."""
+
+    condition: Condition
+    factor: float
+
+    @classmethod
+    def parse(cls, text: object) -> "Boost":
+        found = re.fullmatch(r"(.*[=<>].*):\s*([0-9]*[.,]?[0-9]+)\s*", str(text))
+        if not (found and 1 / _LARGEST_FACTOR <= (factor := float(found[2].replace(",", "."))) <= _LARGEST_FACTOR):
+            raise AlsoLikedError(
+                f"--boost takes COLUMN=VALUE:FACTOR with a factor from {1 / _LARGEST_FACTOR} to "
+                f"{_LARGEST_FACTOR}, such as brand=Acme:1.5, not {text!r}"
+            )
+        return cls(Condition.parse(found[1], "boost"), factor)
+
+    @property
+    def subject(self) -> object:
+        return str(self.condition).lower()
+
+    def __str__(self) -> str:
+        return f"{self.condition}:{self.factor:.15g}"
+
+
+def followed_by(earlier: Iterable[Condition | Cap | Boost], later: list[Condition | Cap | Boost]) -> tuple[object, ...]:
+    """`later`, after those of `earlier` that it does not replace. An empty list lifts them all."""
+    subjects = {each.subject for each in later}
+    return (*(each for each in earlier if later and each.subject not in subjects), *later)

@@ -1,0 +1,69 @@
+"""How alike two items are, for `variety`: by what the catalogue says, and by who has had them."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from alsoliked.algorithms.comparison import Comparison, Neighbours
+from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_features import item_features
+from alsoliked.forks import needs_polars_threads
+from alsoliked.kernels.feature_neighbours import nearest_neighbours
+from alsoliked.kernels.neighbours import offer_similar
+from alsoliked.kernels.ranking import close, each_barring, new_top_k
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.progress import task
+
+_NEIGHBOURS = 50  # by each measure; items further apart count as unlike
+
+# An evaluation fits many models to the same data, and they share its table.
+_of_data: "WeakKeyDictionary[Interactions, dict[int, Sparse]]" = WeakKeyDictionary()
+
+
+def likeness(scorer: Scorer, n_items: int) -> Sparse:
+    """A number up to 1 for each pair of near items: the mean of their two cosines, or the one that there is.
+
+    Args:
+        scorer: Its data is compared. Where that holds only some of the rows, its own neighbours stand in.
+        n_items: How many of `all_items` to compare.
+    """
+    tables = _of_data.setdefault(scorer.data, {})
+    if n_items not in tables:
+        with task("Comparing items"):
+            tables[n_items] = _mean([_by_users(scorer), _by_catalogue(scorer.data, n_items)], n_items)
+    return tables[n_items]
+
+
+def _by_users(scorer: Scorer) -> Sparse:
+    items = np.arange(scorer.data.n_items)
+    top = new_top_k(len(items), _NEIGHBOURS, np.ones(len(items), np.bool_), each_barring(items))
+    if scorer.data.complete:
+        neighbours = Neighbours(scorer.data, Comparison.default(scorer.data), of_users=False)
+        offer_similar(top, neighbours.index, neighbours.vectors)
+    else:
+        scorer.similar_items(items, top)
+    table = close(top).as_sparse(len(items))
+    return table.with_values(table.values.clip(0, 1))
+
+
+def _by_catalogue(data: Interactions, n_items: int) -> Sparse | None:
+    features = None if data.catalogue is None else _features(data)
+    return None if features is None else nearest_neighbours(features, _NEIGHBOURS, n_items)
+
+
+@needs_polars_threads
+def _features(data: Interactions) -> Sparse | None:
+    return None if (features := item_features(data)) is None else features.combined
+
+
+def _mean(tables: list[Sparse | None], n_items: int) -> Sparse:
+    """Made symmetric: a pair counts if either item is among the other's neighbours."""
+    from scipy.sparse import csr_array
+
+    present, total = [table for table in tables if table is not None], csr_array((n_items, n_items), dtype=np.float32)
+    for indptr, indices, values, _ in present:
+        indptr = np.pad(indptr, (0, n_items + 1 - len(indptr)), "edge")
+        matrix = csr_array((values, indices, indptr), (n_items, n_items))
+        total += matrix.maximum(matrix.T) / len(present)
+    return Sparse.of(total.indptr, total.indices, total.data, n_items)

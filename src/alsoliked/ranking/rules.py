@@ -1,0 +1,133 @@
+"""Rules that reorder or thin a list: `boost`, `max_per` and `variety`.
+
+They work on a pool, which is the start of the list that there would be without them. Where a pool turns out
+too short to settle a list, a deeper one is made. So the result is what the rules give on the whole ranking:
+lists stay full, and a short list is the start of a long one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from alsoliked.data.item_names import ItemNames
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.picking import Picking, pick
+from alsoliked.kernels.ranking import Boosts, Lists, close, new_top_k
+from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.kernels.threads import even_ranges
+from alsoliked.ranking.conditions import Boost, Cap
+from alsoliked.ranking.list_edits import side_by_side, taken
+from alsoliked.ranking.sources import MODEL, is_fallback, origins
+
+Pool = Callable[[int, int, int], Lists]
+"""Given `start`, `stop` and `n`, the first `n` entries of that range of lists."""
+Boosting = Callable[[Array, Array, Array], Array]
+"""Given scores, their factors and their origins, the boosted scores."""
+
+_WINDOW = 50  # candidates among which variety picks each entry
+_STRENGTH = 6.0  # at a variety of 0.5, a likeness of 1 / _STRENGTH costs as much as a rank that is e times worse
+_POOLED_AT_ONCE = 1_000_000
+_MOST_FACTORS = 32  # each takes a pass of the scorer
+_NO_ROWS = Sparse.stacked([], 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """The rules among some filters, worked out for the items of one model."""
+
+    factors: Array | None
+    """Each item's boost, if there is such a rule."""
+    groups: Sparse
+    """The capped groups that each item is in."""
+    caps: Array
+    variety: float = 0.0
+    likeness: Sparse = _NO_ROWS
+    """What `variety` goes by."""
+
+    @classmethod
+    def of(cls, caps: tuple[Cap, ...], boosts: tuple[Boost, ...], names: ItemNames) -> "Rules":
+        """These rules, and no variety."""
+        factors = np.ones(len(names.ids))
+        for condition, factor in boosts:
+            factors[condition.holds(names)] *= factor
+        if len(np.unique(factors)) > _MOST_FACTORS:
+            raise AlsoLikedError(f"the boosts give items over {_MOST_FACTORS} different factors; use fewer")
+        return cls(factors if boosts else None, *_groups(caps, names))
+
+    def pool(self, best: Callable[[Array], Lists], allowed: Array, boosting: Boosting) -> Lists:
+        """The lists of `best`, which ranks the items that it is allowed, in the order of their boosted scores.
+
+        Items with the same factor keep their order, so each factor's best are ranked apart and then merged.
+        """
+        if self.factors is None or len(distinct := np.unique(self.factors[: len(allowed)][allowed])) < 2:
+            return best(allowed)
+        parts = [best(allowed & (self.factors[: len(allowed)] == factor)) for factor in distinct]
+        joined = side_by_side(parts)
+        marks = origins(joined)
+        tiers = np.select([joined.positions < 0, is_fallback(marks), marks != MODEL], [3, 2, 1])
+        order = np.lexsort((-self._boosted(joined, boosting).scores, tiers))
+        return taken(joined, order[:, : parts[0].positions.shape[1]])
+
+    def lists(self, pool: Pool, n_lists: int, n: int, n_items: int, boosting: Boosting, kept_from: int | None = None) -> Lists:
+        """The first `n` entries of each list under the rules.
+
+        Args:
+            pool: Gives the lists in the order of their boosted scores.
+            n_lists: How many there are.
+            n: Their length.
+            n_items: The most entries that a list can have.
+            boosting: How a factor changes a score.
+            kept_from: Items from this position on keep their places among the others.
+        """
+        found = close(new_top_k(n_lists, n, np.empty(n_items, np.bool_)))
+        found = found._replace(origins=origins(found))
+        n = found.positions.shape[1]
+        picking = Picking(self.groups, self.caps, self.likeness, _WINDOW if self.variety else 1)
+        waiting = [(0, n_lists, n * (4 if len(self.caps) else 1) + picking.window - 1)]
+        while waiting:
+            first, last, depth = waiting.pop()
+            for start, stop in even_ranges(last - first, max(1, _POOLED_AT_ONCE // min(depth, max(n_items, 1)))):
+                start, stop = start + first, stop + first
+                pooled = pool(start, stop, depth)
+                tiers = 2 * origins(pooled) + (pooled.positions >= (kept_from or np.inf))
+                places, ran_out = pick(pooled.positions, tiers, self._worth(tiers.shape[1]), n, picking)
+                for whole, part in zip(found[:4], taken(pooled, places), strict=False):
+                    whole[start:stop] = part
+                if depth < n_items:
+                    waiting += [(start + a, start + b, 4 * depth) for a, b in _ranges_covering(ran_out)]
+        return self._boosted(found, boosting)
+
+    def _worth(self, depth: int) -> Array:
+        """What each place of a pool is worth, in units of likeness."""
+        return -np.log(np.arange(depth) + 1) * (1 - self.variety) / (_STRENGTH * (self.variety or 1))  # type: ignore[no-any-return]
+
+    def _boosted(self, lists: Lists, boosting: Boosting) -> Lists:
+        if self.factors is None:
+            return lists
+        factors, scores = np.where(lists.positions >= 0, self.factors[lists.positions], 1), lists.scores.copy()
+        changed = factors != 1
+        scores[changed] = boosting(scores[changed], factors[changed], origins(lists)[changed])
+        return lists._replace(scores=scores, boosts=Boosts(np.where(changed, factors, np.nan), lists.scores))
+
+
+def _groups(caps: tuple[Cap, ...], names: ItemNames) -> tuple[Sparse, Array]:
+    """Each item's groups, and each group's cap. A blank cell is in no group, and `A|B` is in two."""
+    if not caps:
+        return _NO_ROWS, np.empty(0, np.int64)
+    numbers: dict[tuple[Cap, str], int] = {}
+    of_item: list[list[int]] = [[] for _ in range(len(names.ids))]
+    for cap in caps:
+        for groups, cell in zip(of_item, names.cells(cap.column).to_list(), strict=True):
+            values = {part.strip().lower() for part in (cell or "").split("|")} - {""}
+            groups.extend(numbers.setdefault((cap, value), len(numbers)) for value in values)
+    indices = np.array([group for groups in of_item for group in groups])
+    table = Sparse.of(starts(np.array(list(map(len, of_item)))), indices, np.ones(len(indices)), len(numbers))
+    return table, np.array([cap.most for cap, _ in numbers], np.int64)
+
+
+def _ranges_covering(marked: Array) -> list[tuple[int, int]]:
+    """Ranges of rows that hold all those `marked`. Near ones share a range, since each call has its cost."""
+    rows = np.flatnonzero(marked)
+    return [(int(run[0]), int(run[-1]) + 1) for run in np.split(rows, np.flatnonzero(np.diff(rows) > 4) + 1) if len(run)]
