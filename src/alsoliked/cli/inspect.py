@@ -8,11 +8,13 @@ import typer
 from alsoliked.cli.asking import open_model
 from alsoliked.cli.card import filters_in_words, show_choice
 from alsoliked.cli.commands import misused
+from alsoliked.cli.fees import fees_in_words
 from alsoliked.cli.options import InputOptions
 from alsoliked.cli.output import Output
 from alsoliked.cli.tables import show_facts, show_table
 from alsoliked.cli.terminal import BOLD, say
 from alsoliked.files import is_model_file, is_spark_model
+from alsoliked.progress import log
 
 if TYPE_CHECKING:
     from alsoliked.data.summary import Histogram
@@ -44,14 +46,19 @@ def inspect(
 
 
 def _inspect_data(files: list[str], reading: InputOptions, output: Output) -> None:
+    from alsoliked.data.fees import likely_fees
     from alsoliked.data.summary import summarise
     from alsoliked.io import read
     from alsoliked.io.notices import counted
 
     data = read(files, **reading.given())
     summary, report = summarise(data), data.report
+    if fees := likely_fees(data):
+        log.warning(fees_in_words(fees))
     if not output.is_for_reading:
-        output.emit_object(summary | {"rows": report.rows, "dropped": report.dropped, "read": report.how})
+        output.emit_object(
+            summary | {"rows": report.rows, "dropped": report.dropped, "read": report.how, "fees": list(fees)}
+        )
         return
     say("How it was read", BOLD)
     show_facts(report.how | {"rows": f"{report.rows:,}"})
@@ -61,7 +68,10 @@ def _inspect_data(files: list[str], reading: InputOptions, output: Output) -> No
     if not report.dropped:
         say("nothing")
     _heading("What it holds")
-    show_facts(_contents(summary))
+    facts = _contents(summary)
+    if data.guests is not None:
+        facts["guests' baskets"] = f"{data.guests.n_rows:,}, which count for together and trending"
+    show_facts(facts)
     _show_column_uses(summary)
     histograms = summary["histograms"]
     _show_histogram("rating" if data.scale else "value", "pairs", histograms["values"])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from alsoliked.cli.card import show_choice
+from alsoliked.cli.fees import fees_in_words
 from alsoliked.cli.guards import check_output
 from alsoliked.cli.options import (
     Files,
@@ -21,6 +22,8 @@ from alsoliked.progress import log
 
 if TYPE_CHECKING:
     from alsoliked.data.interactions import Interactions
+    from alsoliked.model.model import Model
+
 TrainingSplit = Annotated[
     str | None,
     typer.Option(
@@ -59,6 +62,7 @@ def train(
     data = destination.read(files, force=force, **reading.given())
     model = fit(data, chosen, split=split, **filters.given())
     destination.save(model)
+    _warn_of_fees(model)
     _announce(output)
     show_choice(model)
 
@@ -105,6 +109,15 @@ def update(
     if new.data.n_items > old.data.n_items:
         log.info("New items count as seen at once; train again for the model to learn who likes them.")
     _announce(output)
+
+
+def _warn_of_fees(model: "Model") -> None:
+    from alsoliked.data.fees import likely_fees
+
+    fees, ids = likely_fees(model.data), model.data.all_items
+    allowed = model.engine.allowed(model.filters) if fees else ()
+    if listable := {item: title for item, title in fees.items() if allowed[ids.position(item)]}:
+        log.warning(fees_in_words(listable))
 
 
 def _n_rows(data: "Interactions") -> int:

@@ -16,7 +16,7 @@ Row = dict[str, Any]
 
 _NUMBERS = (
     *LIST_METRICS,
-    *("coverage", "novelty", "list_fallback", "rmse", "mae", "rating_fallback"),
+    *("coverage", "novelty", "variety", "list_fallback", "rmse", "mae", "rating_fallback"),
     *("ndcg_low", "ndcg_high", "lead", "lead_low", "lead_high", "rmse_low", "rmse_high"),
     *("fit_seconds", "score_seconds", "predict_seconds"),
 )
@@ -127,6 +127,7 @@ def _averages(folds: list[FoldScores], keys: list[str]) -> Row:
     row["score_seconds"] = _mean([each.seconds for each in lists])
     if entries := sum(int(each.by_popularity.sum()) for each in lists):
         row["novelty"] = sum(each.novelty_bits for each in lists) / entries
+        row["variety"] = 1 - sum(each.repetition for each in lists) / entries
         row["list_fallback"] = sum(each.from_fallback for each in lists) / entries
     if errors := [fold.ratings for fold in folds if fold.ratings]:
         ratings, squared, absolute = (

@@ -15,9 +15,11 @@ from alsoliked.evaluation.holdout import Holdout
 from alsoliked.evaluation.metrics import LIST_METRICS, list_metrics, self_information
 from alsoliked.evaluation.settings import Metric, Settings
 from alsoliked.kernels.jit import Array
+from alsoliked.kernels.picking import closest_earlier
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model.model import Model
 from alsoliked.progress import task
+from alsoliked.ranking.likeness import likeness
 
 POPULARITY_BANDS = {"top 1%": 0.01, "next 9%": 0.1, "next 40%": 0.5, "bottom 50%": 1.0}
 """Items by their number of users: each band's name, and the share of the items at which it ends."""
@@ -33,6 +35,8 @@ class ListScores:
     """How many entries were filled in from the popular items."""
     novelty_bits: float
     """The sum of the entries' novelty."""
+    repetition: float
+    """The sum, over the entries, of each one's likeness to the most alike entry above it."""
     coverage: float
     seconds: float
 
@@ -59,7 +63,7 @@ def score_lists(model: Model, holdout: Holdout) -> ListScores:
     train, truth, settings = holdout.fold.train, holdout.truth, holdout.settings
     keys, longest, n_items = metric_keys(settings), max(settings.lengths), len(model.engine.names.ids)
     per_user = {key: np.zeros(len(truth)) for key in keys}
-    exposure, from_fallback, seconds = np.zeros(n_items, np.int64), 0, 0.0
+    exposure, from_fallback, repetition, seconds = np.zeros(n_items, np.int64), 0, 0.0, 0.0
     with task("Making lists", len(truth)) as advance:
         for start, stop in even_ranges(len(truth), max(1, min(8192, 1_000_000 // min(longest, n_items)))):
             histories, began = holdout.histories(holdout.user_ids[start:stop]), perf_counter()
@@ -77,12 +81,16 @@ def score_lists(model: Model, holdout: Holdout) -> ListScores:
             for key, (name, n) in keys.items():
                 per_user[key][start:stop] = at_length[n][name]
             top = lists.positions[:, : settings.n]
+            alike = likeness(model.engine.scorer, len(model.engine.names.covering(top)))
+            repetition += float(closest_earlier(top, alike).sum())
             exposure += count(top[top >= 0], n_items)
             from_fallback += int(np.maximum((top >= 0).sum(axis=1) - lists.own, 0).sum())
             advance(stop - start)
     bits = float((exposure * self_information(train, n_items)).sum())
     coverage = min(1.0, int(np.count_nonzero(exposure)) / holdout.n_candidates)
-    return ListScores(per_user, by_popularity_band(exposure, train), from_fallback, bits, coverage, seconds)
+    return ListScores(
+        per_user, by_popularity_band(exposure, train), from_fallback, bits, repetition, coverage, seconds
+    )
 
 
 def _own_metric(name: str, metric: Metric, cases: list[tuple[list[Any], set[Any]]], n: int) -> Array:

@@ -1,4 +1,4 @@
-"""Picking a list, one entry at a time, from a longer one: under caps, and away from what is already picked."""
+"""Picking a list from a longer one, an entry at a time: under caps, and away from what is already picked."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class _Scratch(NamedTuple):
 
 
 def pick(positions: Array, tiers: Array, worth: Array, n: int, picking: Picking) -> tuple[Array, Array]:
-    """For each row of candidates, the places of its `n` picks (then -1), and whether it ran out of candidates.
+    """For each row, the places of its `n` picks (then -1), and whether it ran out of candidates.
 
     A pick does not depend on `n`. Nor does it on further candidates, unless the row ran out.
 
@@ -40,7 +40,15 @@ def pick(positions: Array, tiers: Array, worth: Array, n: int, picking: Picking)
     places, ran_out = np.full((len(positions), n), -1, np.int64), np.zeros(len(positions), np.bool_)
     n_items = max(picking.penalties.n_cols, positions.max(initial=0) + 1)
     scratch = _Scratch(np.zeros_like(picking.caps), np.zeros(n_items), np.empty(positions.shape[1], np.bool_))
-    _pick(tidy(positions, np.int32), tidy(tiers, np.uint8), tidy(worth, np.float64), picking, scratch, places, ran_out)
+    _pick(
+        tidy(positions, np.int32),
+        tidy(tiers, np.uint8),
+        tidy(worth, np.float64),
+        picking,
+        scratch,
+        places,
+        ran_out,
+    )
     return places, ran_out
 
 
@@ -70,7 +78,13 @@ def _is_capped(picking: Picking, picked_of_group: Array, item: int) -> bool:
 
 @kernel
 def _pick(
-    positions: Array, tiers: Array, worth: Array, picking: Picking, scratch: _Scratch, places: Array, ran_out: Array
+    positions: Array,
+    tiers: Array,
+    worth: Array,
+    picking: Picking,
+    scratch: _Scratch,
+    places: Array,
+    ran_out: Array,
 ) -> None:
     picked_of_group, penalty_of_item, is_gone = scratch
     groups, penalties, depth = picking.groups, picking.penalties, positions.shape[1]

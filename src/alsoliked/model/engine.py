@@ -87,10 +87,14 @@ class Engine:
             else self._default_selection
         )
 
+    def allowed(self, filters: Filters) -> Array:
+        """Whether each item of `names` passes `filters`."""
+        return self._allowed(filters, self.names, self.all_stats)
+
     def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """As `selection`, but over every item: a shelf may list one that only guests have had."""
         chosen = self._contents.filters.changed(filters)
-        selection = self._among(self._allowed(chosen, self.names, self.all_stats), include_seen=True)
+        selection = self._among(self.allowed(chosen), include_seen=True)
         return self._with_rules(selection, chosen)
 
     def rank(self, histories: Histories, n: int, **filters: Unpack[FilterKeywords]) -> Lists:
@@ -116,7 +120,12 @@ class Engine:
         self, history: Histories, lists: Lists, explain: bool = False, max_reasons: int | None = None
     ) -> Records[Recommendation]:
         """The records of one history's list."""
-        ids, titles, items, scores = self.names.ids, self.names.titles, lists.positions[0], lists.plain_scores[0]
+        ids, titles, items, scores = (
+            self.names.ids,
+            self.names.titles,
+            lists.positions[0],
+            lists.plain_scores[0],
+        )
         origin, source = origins(lists)[0].tolist(), sources(lists, self.data.n_items)[0].tolist()
         reasons: dict[int, Iterator[tuple[Reason, ...]]] = {}
         for kind in {MODEL, CONTENT} if explain else ():
@@ -126,7 +135,14 @@ class Engine:
                     scorer, self.names, history, items[is_own], scores[is_own], max_reasons
                 )
         records: Records[Recommendation] = Records()
-        entries = (items.tolist(), scores.tolist(), lists.scores[0].tolist(), origin, source, lists.factors_of(0))
+        entries = (
+            items.tolist(),
+            scores.tolist(),
+            lists.scores[0].tolist(),
+            origin,
+            source,
+            lists.factors_of(0),
+        )
         for item, plain, score, kind, shown, boost in zip(*entries, strict=True):
             if item < 0:
                 break
@@ -137,7 +153,9 @@ class Engine:
                 why = (fallback_reason(plain, popularity, SOURCES[shown]),) if explain else ()
             if explain and boost is not None:
                 why = with_boost(why, boost, score - plain)
-            records.append(Recommendation(ids[item], score, titles[item], SOURCES[shown], why, popularity, boost))
+            records.append(
+                Recommendation(ids[item], score, titles[item], SOURCES[shown], why, popularity, boost)
+            )
         return records
 
     def similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
@@ -161,7 +179,10 @@ class Engine:
         )
         own = int(np.count_nonzero(origins(lists)[0, : len(found)] == MODEL))  # they come first
         if own and (index := self.scorer.neighbour_index(of_users=of_users)):
-            plain = (column.tolist() for column in index.before_shrinkage(asked, found[:own], lists.plain_scores[0, :own]))
+            plain = (
+                column.tolist()
+                for column in index.before_shrinkage(asked, found[:own], lists.plain_scores[0, :own])
+            )
             for place, (similarity, overlap) in enumerate(zip(*plain, strict=True)):
                 records[place] = records[place]._replace(similarity=similarity, overlap=overlap)
         if own < len(found) and self.content_scorer is not None:
@@ -207,7 +228,7 @@ class Engine:
 
     def selection_under(self, filters: Filters, alike: Sparse | None = None) -> Selection:
         """`filters`, worked out for this model, in place of its own. `alike` is a ready `likeness` table."""
-        allowed, n_items = self._allowed(filters, self.names, self.all_stats), self.data.n_items
+        allowed, n_items = self.allowed(filters), self.data.n_items
         options = {"include_seen": filters.include_seen, "no_fallback": filters.no_fallback}
         has_new = bool(allowed[n_items:].any()) if filters.ask_for_new_items or filters.explore else False
         selection = self._among(
@@ -223,7 +244,9 @@ class Engine:
             return selection
         rules = replace(self._rules(filters.max_per, filters.boost, self.names), variety=filters.variety)
         if filters.variety:
-            rules = replace(rules, likeness=alike or likeness(self.scorer, len(selection.widest_stats.counts)))
+            rules = replace(
+                rules, likeness=alike or likeness(self.scorer, len(selection.widest_stats.counts))
+            )
         return selection._replace(rules=rules)
 
     def _among(self, allowed: Array, *, include_seen: bool, no_fallback: bool = False) -> Selection:

@@ -11,13 +11,31 @@ import polars as pl
 
 from alsoliked.data.column_kinds import numbers_in
 from alsoliked.data.item_names import ItemNames
-from alsoliked.errors import AlsoLikedError
+from alsoliked.errors import AlsoLikedError, closest, unknown
 from alsoliked.kernels.jit import Array
 from alsoliked.progress import log
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"\s*([^\s=<>].*?)\s*(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
 _LARGEST_FACTOR = 1000
+_COMPARED = 20_000  # values among which a spelling mistake is sought
+
+
+def column_of(names: ItemNames, column: str) -> pl.Series:
+    """Each item's text in a catalogue column, whose name may be in any letter case."""
+    columns = {name.lower(): name for name in names.table.columns}
+    if column.lower() in columns:
+        return names.table[columns[column.lower()]].cast(pl.String)
+    if len(columns) == 1:
+        raise AlsoLikedError(
+            f"the column {column!r} needs a catalogue, and the model has none; train it with --items=FILE"
+        )
+    raise unknown("catalogue column", column, columns.values())
+
+
+def values_in(cell: str | None) -> list[str]:
+    """The values of a cell, which holds several as `A|B`."""
+    return [part.strip() for part in (cell or "").split("|")]
 
 
 class Condition(NamedTuple):
@@ -45,19 +63,34 @@ class Condition(NamedTuple):
 
     def holds(self, names: ItemNames) -> Array:
         """Whether it holds for each item. A blank cell passes != and nothing else."""
-        cells = names.cells(self.column)
-        if self.operator == "=":
-            return names.matching(self.column, self.values)
-        if self.operator == "!=":
-            try:
-                return ~names.matching(self.column, self.values)
-            except AlsoLikedError as error:  # it may be a typing mistake, or there may be nothing to leave out
-                log.warning(error.template)
-                return np.ones(len(cells), np.bool_)
+        cells = column_of(names, self.column)
+        if self.operator in ("=", "!="):
+            return self._matching(cells.to_list()) == (self.operator == "=")  # type: ignore[no-any-return]
         numbers = numbers_in(cells)
         if np.isnan(numbers).all():
-            raise AlsoLikedError(f"{self} compares numbers, and the column {cells.name!r} has none; use = or !=")
+            raise AlsoLikedError(
+                f"{self} compares numbers, and the column {cells.name!r} has none; use = or !="
+            )
         return _COMPARISONS[self.operator](numbers, self._number)  # type: ignore[no-any-return]
+
+    def _matching(self, cells: list[str | None]) -> Array:
+        wanted = {value.lower() for value in self.values}
+        matches = {cell for cell in set(cells) if any(part.lower() in wanted for part in values_in(cell))}
+        if not matches:
+            mistake = self._likely_mistake(
+                [part for cell in dict.fromkeys(cells) for part in values_in(cell)]
+            )
+            if mistake and self.operator == "=":  # under !=, there may simply be nothing to leave out
+                raise AlsoLikedError(f"no item has {self.column}={self.values[0]!r}{mistake}")
+            log.warning(f"No item has {self.column}={'|'.join(self.values)!r}{mistake or '.'}")
+        return np.array([cell in matches for cell in cells])
+
+    def _likely_mistake(self, present: list[str]) -> str:
+        value, present = self.values[0], list(dict.fromkeys(present))[:_COMPARED]
+        if {part.strip().lower() for part in value.split(",")} <= {each.lower() for each in present}:
+            return f"; for either value, write {value.replace(',', '|')!r}"
+        near = [] if value.isdigit() else closest(value, present, cutoff=0.75)
+        return f"; did you mean {' or '.join(near)}?" if near else ""
 
     @property
     def _number(self) -> float:
@@ -96,7 +129,9 @@ class Boost(NamedTuple):
     @classmethod
     def parse(cls, text: object) -> "Boost":
         found = re.fullmatch(r"(.*[=<>].*):\s*([0-9]*[.,]?[0-9]+)\s*", str(text))
-        if not (found and 1 / _LARGEST_FACTOR <= (factor := float(found[2].replace(",", "."))) <= _LARGEST_FACTOR):
+        if not (
+            found and 1 / _LARGEST_FACTOR <= (factor := float(found[2].replace(",", "."))) <= _LARGEST_FACTOR
+        ):
             raise AlsoLikedError(
                 f"--boost takes COLUMN=VALUE:FACTOR with a factor from {1 / _LARGEST_FACTOR} to "
                 f"{_LARGEST_FACTOR}, such as brand=Acme:1.5, not {text!r}"
@@ -111,7 +146,9 @@ class Boost(NamedTuple):
         return f"{self.condition}:{self.factor:.15g}"
 
 
-def followed_by(earlier: Iterable[Condition | Cap | Boost], later: list[Condition | Cap | Boost]) -> tuple[object, ...]:
+def followed_by(
+    earlier: Iterable[Condition | Cap | Boost], later: list[Condition | Cap | Boost]
+) -> tuple[object, ...]:
     """`later`, after those of `earlier` that it does not replace. An empty list lifts them all."""
     subjects = {each.subject for each in later}
     return (*(each for each in earlier if later and each.subject not in subjects), *later)

@@ -44,7 +44,7 @@ class FilterKeywords(TypedDict, total=False):
         Conditions | None,
         FilterOption(
             "conditions",
-            "Only items with this in the catalogue, such as genres=Comedy or 'stock>0'. Also !=, <, <= and >=.",
+            "Only items with this in the catalogue, as in genres=Comedy or 'stock>0'; also !=, <, <=, >=.",
         ),
     ]
     max_per: Annotated[
@@ -53,7 +53,9 @@ class FilterKeywords(TypedDict, total=False):
     ]
     variety: Annotated[
         float | None,
-        FilterOption("fraction", "From 0 to 1: how far to avoid items like those higher in the list. Try 0.5."),
+        FilterOption(
+            "fraction", "From 0 to 1: how far to avoid items like those higher in the list. Try 0.5."
+        ),
     ]
     boost: Annotated[
         Mapping[str, float] | str | Iterable[str] | None,

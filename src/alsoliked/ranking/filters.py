@@ -148,13 +148,21 @@ def _items(given: Mapping[str, Any], name: str) -> tuple[str, ...] | None:
 def _conditions(where: Any) -> list[Condition]:
     if not isinstance(where, Mapping):
         return list(map(Condition.parse, one_or_many(where)))
-    spelled = {str(column).strip(): "|".join(map(spell, one_or_many(values))) for column, values in where.items()}
-    return [Condition(column, "=", tuple(map(str.strip, values.split("|")))) for column, values in spelled.items()]
+    spelled = {
+        str(column).strip(): "|".join(map(spell, one_or_many(values))) for column, values in where.items()
+    }
+    return [
+        Condition(column, "=", tuple(map(str.strip, values.split("|")))) for column, values in spelled.items()
+    ]
 
 
 def _texts(given: Any, joint: str) -> list[Any]:
     """One or more rules as text, where a mapping's keys and values are joined by `joint`."""
-    return [f"{key}{joint}{value}" for key, value in given.items()] if isinstance(given, Mapping) else one_or_many(given)
+    return (
+        [f"{key}{joint}{value}" for key, value in given.items()]
+        if isinstance(given, Mapping)
+        else one_or_many(given)
+    )
 
 
 _LISTS: dict[str, Callable[[Any], list[Any]]] = {

@@ -12,7 +12,7 @@ _SOURCES = pl.Series("source", SOURCES)
 
 
 def recommendation_frame(users: pl.Series, lists: Lists, names: ItemNames, stats: ItemStats) -> pl.DataFrame:
-    """user, rank, item, score, source, title (with a catalogue), boost (under that rule) and popularity (in fallback rows).
+    """user, rank, item, score, source, any title and boost, and popularity (in fallback rows).
 
     `stats` cover the items that could have been listed.
     """

@@ -61,7 +61,10 @@ def _mean(tables: list[Sparse | None], n_items: int) -> Sparse:
     """Made symmetric: a pair counts if either item is among the other's neighbours."""
     from scipy.sparse import csr_array
 
-    present, total = [table for table in tables if table is not None], csr_array((n_items, n_items), dtype=np.float32)
+    present, total = (
+        [table for table in tables if table is not None],
+        csr_array((n_items, n_items), dtype=np.float32),
+    )
     for indptr, indices, values, _ in present:
         indptr = np.pad(indptr, (0, n_items + 1 - len(indptr)), "edge")
         matrix = csr_array((values, indices, indptr), (n_items, n_items))

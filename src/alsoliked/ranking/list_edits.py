@@ -40,7 +40,10 @@ def insert(lists: Lists, more: Lists, place: int, n: int) -> Lists:
 
 def side_by_side(parts: list[Lists]) -> Lists:
     """Each list of the first part, followed by that of the next, with any gaps. Only `taken` can use it."""
-    positions, scores = np.hstack([part.positions for part in parts]), np.hstack([part.scores for part in parts])
+    positions, scores = (
+        np.hstack([part.positions for part in parts]),
+        np.hstack([part.scores for part in parts]),
+    )
     return Lists(positions, scores, sum(part.own for part in parts), np.hstack(list(map(origins, parts))))  # type: ignore[arg-type]
 
 

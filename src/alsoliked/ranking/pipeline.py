@@ -62,7 +62,9 @@ def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> 
 
         def best(size: int, among: Selection) -> Lists:
             return rules.pool(
-                lambda allowed: _best(scorer, part, size, among._replace(allowed=allowed)), among.allowed, boosting
+                lambda allowed: _best(scorer, part, size, among._replace(allowed=allowed)),
+                among.allowed,
+                boosting,
             )
 
         return _with_explored(best, depth, selection)
@@ -75,7 +77,10 @@ def similar_items(scorer: Scorer, items: Array, n: int, selection: Selection) ->
     """The `n` nearest of each of `items`. Popular items never fill a list of neighbours."""
     find = nearest if selection.content is None else selection.content.neighbours
     return _under_rules(
-        lambda start, stop, size, allowed: find(scorer, items[start:stop], size, allowed), len(items), n, selection
+        lambda start, stop, size, allowed: find(scorer, items[start:stop], size, allowed),
+        len(items),
+        n,
+        selection,
     )
 
 
@@ -89,7 +94,9 @@ def best_of(candidates: Sparse, n: int, selection: Selection) -> Lists:
     return _under_rules(best, candidates.n_rows, min(n, candidates.lengths.max(initial=1)), selection)
 
 
-def _under_rules(best: Callable[[int, int, int, Array], Lists], n_lists: int, n: int, selection: Selection) -> Lists:
+def _under_rules(
+    best: Callable[[int, int, int, Array], Lists], n_lists: int, n: int, selection: Selection
+) -> Lists:
     """Lists without a fallback. `best` takes a range of them, their length, and which items it may list."""
     if (rules := selection.rules) is None:
         return best(0, n_lists, n, selection.allowed)

@@ -17,7 +17,7 @@ from alsoliked.kernels.picking import Picking, pick
 from alsoliked.kernels.ranking import Boosts, Lists, close, new_top_k
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.kernels.threads import even_ranges
-from alsoliked.ranking.conditions import Boost, Cap
+from alsoliked.ranking.conditions import Boost, Cap, column_of, values_in
 from alsoliked.ranking.list_edits import side_by_side, taken
 from alsoliked.ranking.sources import MODEL, is_fallback, origins
 
@@ -27,7 +27,9 @@ Boosting = Callable[[Array, Array, Array], Array]
 """Given scores, their factors and their origins, the boosted scores."""
 
 _WINDOW = 50  # candidates among which variety picks each entry
-_STRENGTH = 6.0  # at a variety of 0.5, a likeness of 1 / _STRENGTH costs as much as a rank that is e times worse
+_STRENGTH = (
+    6.0  # at a variety of 0.5, a likeness of 1 / _STRENGTH costs as much as a rank that is e times worse
+)
 _POOLED_AT_ONCE = 1_000_000
 _MOST_FACTORS = 32  # each takes a pass of the scorer
 _NO_ROWS = Sparse.stacked([], 0)
@@ -57,7 +59,7 @@ class Rules:
         return cls(factors if boosts else None, *_groups(caps, names))
 
     def pool(self, best: Callable[[Array], Lists], allowed: Array, boosting: Boosting) -> Lists:
-        """The lists of `best`, which ranks the items that it is allowed, in the order of their boosted scores.
+        """The lists of `best`, which ranks the items that it is allowed, by their boosted scores.
 
         Items with the same factor keep their order, so each factor's best are ranked apart and then merged.
         """
@@ -70,7 +72,9 @@ class Rules:
         order = np.lexsort((-self._boosted(joined, boosting).scores, tiers))
         return taken(joined, order[:, : parts[0].positions.shape[1]])
 
-    def lists(self, pool: Pool, n_lists: int, n: int, n_items: int, boosting: Boosting, kept_from: int | None = None) -> Lists:
+    def lists(
+        self, pool: Pool, n_lists: int, n: int, n_items: int, boosting: Boosting, kept_from: int | None = None
+    ) -> Lists:
         """The first `n` entries of each list under the rules.
 
         Args:
@@ -88,7 +92,9 @@ class Rules:
         waiting = [(0, n_lists, n * (4 if len(self.caps) else 1) + picking.window - 1)]
         while waiting:
             first, last, depth = waiting.pop()
-            for start, stop in even_ranges(last - first, max(1, _POOLED_AT_ONCE // min(depth, max(n_items, 1)))):
+            for start, stop in even_ranges(
+                last - first, max(1, _POOLED_AT_ONCE // min(depth, max(n_items, 1)))
+            ):
                 start, stop = start + first, stop + first
                 pooled = pool(start, stop, depth)
                 tiers = 2 * origins(pooled) + (pooled.positions >= (kept_from or np.inf))
@@ -106,7 +112,10 @@ class Rules:
     def _boosted(self, lists: Lists, boosting: Boosting) -> Lists:
         if self.factors is None:
             return lists
-        factors, scores = np.where(lists.positions >= 0, self.factors[lists.positions], 1), lists.scores.copy()
+        factors, scores = (
+            np.where(lists.positions >= 0, self.factors[lists.positions], 1),
+            lists.scores.copy(),
+        )
         changed = factors != 1
         scores[changed] = boosting(scores[changed], factors[changed], origins(lists)[changed])
         return lists._replace(scores=scores, boosts=Boosts(np.where(changed, factors, np.nan), lists.scores))
@@ -119,8 +128,8 @@ def _groups(caps: tuple[Cap, ...], names: ItemNames) -> tuple[Sparse, Array]:
     numbers: dict[tuple[Cap, str], int] = {}
     of_item: list[list[int]] = [[] for _ in range(len(names.ids))]
     for cap in caps:
-        for groups, cell in zip(of_item, names.cells(cap.column).to_list(), strict=True):
-            values = {part.strip().lower() for part in (cell or "").split("|")} - {""}
+        for groups, cell in zip(of_item, column_of(names, cap.column).to_list(), strict=True):
+            values = {part.lower() for part in values_in(cell)} - {""}
             groups.extend(numbers.setdefault((cap, value), len(numbers)) for value in values)
     indices = np.array([group for groups in of_item for group in groups])
     table = Sparse.of(starts(np.array(list(map(len, of_item)))), indices, np.ones(len(indices)), len(numbers))
@@ -130,4 +139,8 @@ def _groups(caps: tuple[Cap, ...], names: ItemNames) -> tuple[Sparse, Array]:
 def _ranges_covering(marked: Array) -> list[tuple[int, int]]:
     """Ranges of rows that hold all those `marked`. Near ones share a range, since each call has its cost."""
     rows = np.flatnonzero(marked)
-    return [(int(run[0]), int(run[-1]) + 1) for run in np.split(rows, np.flatnonzero(np.diff(rows) > 4) + 1) if len(run)]
+    return [
+        (int(run[0]), int(run[-1]) + 1)
+        for run in np.split(rows, np.flatnonzero(np.diff(rows) > 4) + 1)
+        if len(run)
+    ]

@@ -9,6 +9,7 @@ No count of fewer than `LEAST_LIKES` people has any effect, so a list cannot sho
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 
@@ -93,6 +94,14 @@ class Segments:
             for name, column in columns.items()
             if 1 < column.n_segments <= _MOST_TABLE_CELLS // self._data.n_items
         }
+
+    def values(self, most: int) -> dict[str, list[str]]:
+        """For each column with up to `most` of them, the values that enough users have, the commonest first."""
+        found = {}
+        for name in self._data.user_attributes.columns if self._data.user_attributes else ():
+            counts = Counter(self._attributes[name].drop_nulls().to_list()).most_common()
+            found[name] = [value for value, members in counts if members >= LEAST_MEMBERS]
+        return {name: values for name, values in found.items() if 0 < len(values) <= most}
 
     def usable(self, segment: Segment) -> Segment:
         """The segment without the attributes that too few users have."""

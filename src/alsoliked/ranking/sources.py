@@ -55,7 +55,7 @@ def boosted(scores: Array, factors: Array, _origins: Array | None = None) -> Arr
 
 
 def boosted_in_band(scorer: Scorer, scores: Array, factors: Array, origin: Array) -> Array:
-    """`boosted`, for the lists of `scorer`. An entry stays in its band, since it is its raw score that changes."""
+    """`boosted`, for the lists of `scorer`. Each entry stays in its band: its raw score is boosted."""
     floor, width = _band(scorer)
     found = np.maximum(boosted(scores, factors), np.nextafter(np.float32(floor), np.float32(np.inf)))
     places = (scores.astype(np.float64) - floor) / width
@@ -64,7 +64,9 @@ def boosted_in_band(scorer: Scorer, scores: Array, factors: Array, origin: Array
         found[rows] = fallback_scores(scorer, popularity * factors[rows])
     if (rows := origin == CONTENT).any():
         squashed = 2 * places[rows] + 1
-        found[rows] = content_scores(scorer, boosted(squashed / np.maximum(1 - np.abs(squashed), 1e-7), factors[rows]))
+        found[rows] = content_scores(
+            scorer, boosted(squashed / np.maximum(1 - np.abs(squashed), 1e-7), factors[rows])
+        )
     return found  # type: ignore[no-any-return]
 
 

@@ -108,7 +108,7 @@ class Request:
 
     def allowed(self, engine: Engine) -> Array:
         """Which of the items that somebody has had pass the filters, for the model of `engine`."""
-        return self.filters.allowed(engine.names, engine.stats)[: engine.data.n_items]
+        return engine.allowed(self.filters)[: engine.data.n_items]
 
     def _selection(self, engine: Engine) -> Selection:
         return engine.selection_under(self.filters, self.likeness and self.likeness.value)

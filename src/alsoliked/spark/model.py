@@ -75,7 +75,9 @@ class SparkModel:
             if max(items) >= model.data.n_items:
                 raise AlsoLikedError(f"nobody has had {item!r}; export the model to ask for its neighbours")
             found = lists.neighbours(model, self.dataset, request, np.asarray(items))
-            return frame_of_rows(self.dataset.cluster.spark, found, lists.neighbour_columns(model))
+            return frame_of_rows(
+                self.dataset.cluster.spark, found, lists.neighbour_columns(model, request.filters)
+            )
 
     def predict(self, pairs: Any, **options: Any) -> DataFrame:
         """Predicted ratings: user, item, prediction and source, in the order asked.

@@ -47,6 +47,7 @@ _FIT = _column("fit_seconds", "Fit", "Seconds to fit one fold.", "{:.2f} s")
 _BEYOND_ACCURACY = (
     _column("coverage", "Coverage", "The share of all items that are in somebody's list.", "{:.1%}"),
     _column("novelty", "Novelty", "How rare the listed items are; 1 more is half as many users.", "{:.1f}"),
+    _column("variety", "Variety", "1 minus how like an entry is to the most alike one above it.", "{:.2f}"),
     _FIT,
     _column("score_seconds", "Score", "Seconds to make one fold's lists.", "{:.2f} s"),
 )

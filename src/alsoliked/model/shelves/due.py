@@ -25,12 +25,18 @@ _USUAL_GAPS = 3  # how many of the user's own gaps the usual variance counts as
 _GIVEN_UP = 0.01  # an item is left out once the odds that the user will come back for it are below this
 
 
-def require_repeats(data: Interactions) -> None:
+def has_purchase_times(data: Interactions) -> bool:
+    return data.scale is None and data.times is not None
+
+
+def require_purchase_times(data: Interactions) -> None:
     """Refuse data in which nothing can be due."""
-    if data.scale is not None:
-        raise AlsoLikedError("due needs purchases or plays, and the model was trained on ratings")
-    if data.times is None:
-        raise AlsoLikedError("due needs times, and the model's data has none; train it with --time-col")
+    if not has_purchase_times(data):
+        raise AlsoLikedError(
+            "due needs purchases or plays, and the model was trained on ratings"
+            if data.scale
+            else "due needs times, and the model has none; train it with --time-col"
+        )
 
 
 def due_items(data: Interactions, events: Events, n: int, selection: Selection, names: ItemNames) -> Listed:

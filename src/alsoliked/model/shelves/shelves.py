@@ -14,7 +14,7 @@ from alsoliked.model import queries
 from alsoliked.model.engine import Engine
 from alsoliked.model.queries import History
 from alsoliked.model.shelves.audience import Audiences
-from alsoliked.model.shelves.due import due_items, require_repeats
+from alsoliked.model.shelves.due import due_items, has_purchase_times, require_purchase_times
 from alsoliked.model.shelves.purchases import Purchases
 from alsoliked.model.shelves.table import IdColumn, Shelf
 from alsoliked.model.shelves.together import Together
@@ -31,6 +31,18 @@ class Shelves:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._names = engine, engine.names
         self._audience = lru_cache(4)(Audiences(engine.data, self._scorer_of).ranked)
+
+    @property
+    def available(self) -> list[str]:
+        """The names of the shelves that the model's data can give."""
+        data = self._engine.data
+        has = {
+            "together": True,
+            "audience": True,
+            "trending": data.has_order,
+            "due": has_purchase_times(data),
+        }
+        return [name for name, is_possible in has.items() if is_possible and data.complete]
 
     def together(self, item: object, n: int, **filters: Unpack[FilterKeywords]) -> Shelf:
         n, selection, asked = (
@@ -61,7 +73,7 @@ class Shelves:
 
     def due(self, user: object, n: int, history: History | None, **filters: Unpack[FilterKeywords]) -> Shelf:
         """It has no column of users."""
-        require_repeats(data := self._data)
+        require_purchase_times(data := self._data)
         if user is None and history is None:
             raise AlsoLikedError("give a user, a history, or both")
         position = -1 if user is None else data.users.position(user)
@@ -72,7 +84,7 @@ class Shelves:
         return due_items(data, events, whole_number("n", n, 1), selection, self._names).columns
 
     def due_all(self, n: int, **filters: Unpack[FilterKeywords]) -> Iterator[Shelf]:
-        require_repeats(data := self._data)
+        require_purchase_times(data := self._data)
         n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
         with task("Finding what is due", data.n_users) as advance:
             for start, stop in balanced_ranges(data.indptr, 20, 4 * min(n, data.n_items)) or [(0, 0)]:

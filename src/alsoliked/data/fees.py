@@ -1,0 +1,46 @@
+"""Finding items that are fees, such as postage, and so should not be recommended."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from alsoliked.data.ids import Id
+from alsoliked.data.interactions import Interactions
+
+# A name that has only these words, and one of the first kind, is a fee's. "Postage stamp album" is not.
+_FEES = (
+    "postage|shipping|freight|carriage|handling|fees?|charges|surcharges?|porto|versand(?:kosten)?|frais"
+    "|delivery[ _-]+(?:charge|cost)s?|service[ _-]+charge|运费|邮费|快递费|手续费|送料|手数料"
+)
+_QUALIFIERS = (
+    "and|bank|card|cod|costs?|charge|credit|day|de|delivery|domestic|dotcom|express|extra|flat|free|insurance"
+    "|international|late|next|overnight|packaging|packing|payment|port|rate|return|service|standard|[0-9]+"
+)
+_FEE_NAME = rf"(?i)^[\W_]*(?:(?:{_QUALIFIERS})[\W_]+)*(?:{_FEES})(?:[\W_]+(?:{_QUALIFIERS}|{_FEES}))*[\W_]*$"
+# Any of these is enough in an item whose id is unlike nearly all others.
+_FEE_WORD = rf"(?i)\b(?:{_FEES}|adjust(?:ment)?|charge|commission|delivery|deposit|discount|manual|tax|vat)\b"
+_ODD_SHARE = 0.02
+_MOST = 20  # more than this in one column are a range of products, such as shipping boxes
+
+
+def likely_fees(data: Interactions) -> dict[Id, str | None]:
+    """The id and title of each item that somebody has had and that looks like a fee, the most common first."""
+    if data.scale is not None:
+        return {}
+    ids = data.all_items
+    table = data.catalogue.aligned(ids) if data.catalogue else ids.values.to_frame("item")
+    texts = [column.cast(pl.String) for column in table]
+    is_had = np.arange(len(ids)) < data.n_items
+    if data.guests is not None:
+        is_had[data.guests.items] = True
+    found = [_matching(column, _FEE_NAME) & is_had for column in texts]
+    is_odd = ~_matching(table["item"].cast(pl.String), "[0-9]")
+    titles = table["title"] if "title" in table.columns else pl.Series([None] * len(ids), dtype=pl.String)
+    if is_odd.mean() <= _ODD_SHARE:
+        found.append(is_odd & is_had & _matching(titles.fill_null(table["item"].cast(pl.String)), _FEE_WORD))
+    positions = np.flatnonzero(sum(marks for marks in found if marks.sum() <= _MOST)).tolist()
+    return {ids[at]: titles[at] for at in positions}
+
+
+def _matching(cells: pl.Series, pattern: str) -> NDArray[np.bool_]:
+    return cells.str.contains(pattern).fill_null(False).to_numpy()
