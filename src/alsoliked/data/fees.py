@@ -24,7 +24,7 @@ _MOST = 20  # more than this in one column are a range of products, such as ship
 
 
 def likely_fees(data: Interactions) -> dict[Id, str | None]:
-    """The id and title of each item that somebody has had and that looks like a fee, the most common first."""
+    """The id and title of each item that somebody has had and that looks like a fee, the commonest first."""
     if data.scale is not None:
         return {}
     ids = data.all_items

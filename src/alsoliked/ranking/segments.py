@@ -96,7 +96,7 @@ class Segments:
         }
 
     def values(self, most: int) -> dict[str, list[str]]:
-        """For each column with up to `most` of them, the values that enough users have, the commonest first."""
+        """The values that enough users have, the commonest first, for each column with up to `most`."""
         found = {}
         for name in self._data.user_attributes.columns if self._data.user_attributes else ():
             counts = Counter(self._attributes[name].drop_nulls().to_list()).most_common()

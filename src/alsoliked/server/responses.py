@@ -125,7 +125,10 @@ class RatingScale(TypedDict):
 
 
 class Card(TypedDict):
-    """`facets` are the catalogue's values to filter by, and `notes` tell how `auto` chose."""
+    """`facets` are the catalogue's values to filter by, and `notes` tell how `auto` chose.
+
+    `columns` are the catalogue's, `segments` the users' attributes, and `shelves` those that the data can give.
+    """
 
     name: str
     spec: str
@@ -140,6 +143,9 @@ class Card(TypedDict):
     predicts_ratings: bool
     filters: dict[str, Any]
     facets: dict[str, list[str]]
+    columns: list[str]
+    segments: dict[str, list[str]]
+    shelves: list[str]
     notes: dict[str, Any]
     example_user: Id | None
     loaded_at: float
