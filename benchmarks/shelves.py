@@ -18,7 +18,9 @@ def online_retail(folder):
     files = sorted((folder / "online-retail").glob("*.gz"))
     rows = pl.concat(pl.read_csv(file, infer_schema=False) for file in files)
     bought = rows.filter(pl.col("Quantity").cast(pl.Int64) > 0)
-    return files, bought.select(basket="InvoiceNo", item="StockCode", customer=pl.coalesce("CustomerID", "InvoiceNo"))
+    return files, bought.select(
+        basket="InvoiceNo", item="StockCode", customer=pl.coalesce("CustomerID", "InvoiceNo")
+    )
 
 
 def groceries(folder):
@@ -52,7 +54,13 @@ def counted_plainly(lines):
     (a, b), each = np.nonzero(customers >= 3), both.diagonal()
     confidence = both[a, b] / each[a]
     lift = confidence * lines["basket"].n_unique() / each[b]
-    pairs = {"item": items[a], "neighbor": items[b], "baskets": both[a, b], "confidence": confidence, "lift": lift}
+    pairs = {
+        "item": items[a],
+        "neighbor": items[b],
+        "baskets": both[a, b],
+        "confidence": confidence,
+        "lift": lift,
+    }
     return pl.DataFrame(pairs)
 
 
@@ -74,18 +82,23 @@ def mlxtend_rules(lines, support):
         "neighbor": [min(items) for items in rules["consequents"]],
         "baskets": (rules["support"] * len(table)).round().to_numpy(),
     }
-    return pl.DataFrame(columns | {name: rules[name].to_numpy() for name in ("confidence", "lift")}), min(seconds)
+    return pl.DataFrame(columns | {name: rules[name].to_numpy() for name in ("confidence", "lift")}), min(
+        seconds
+    )
 
 
 def agreeing(expected, ours):
     """How many of the pairs of `expected` are among `ours`, with the same three figures."""
     joined = expected.join(ours, on=["item", "neighbor"])
-    same = [np.isclose(joined[name], joined[f"{name}_right"], rtol=1e-9) for name in ("baskets", "confidence", "lift")]
+    same = [
+        np.isclose(joined[name], joined[f"{name}_right"], rtol=1e-9)
+        for name in ("baskets", "confidence", "lift")
+    ]
     return int(np.all(same, axis=0).sum())
 
 
 def together(folder, sets, with_peer):
-    print("| data | pairs listed | plain counting: equal | mlxtend's rules: equal | ours | mlxtend | times as fast |")
+    print("| data | pairs | equal plain counting | equal mlxtend's | ours | mlxtend | times as fast |")
     print("|---|---|---|---|---|---|---|")
     for name in sets:
         source, lines = BASKETS[name][0](folder)
@@ -152,7 +165,9 @@ def main(arguments=None):
     parser.add_argument("--sets", nargs="+", choices=BASKETS, default=list(BASKETS), help="for together")
     parser.add_argument("--mlxtend", action="store_true", help="compare together with it; install it first")
     parser.add_argument("-a", "--algorithm", default="auto", help="for audience and variety")
-    parser.add_argument("--develop", action="store_true", help="split the training side again, and test on that")
+    parser.add_argument(
+        "--develop", action="store_true", help="split the training side again, and test on that"
+    )
     options = parser.parse_args(arguments)
 
     @cache

@@ -110,7 +110,7 @@ def test_lists_for_everyone(explain, cli, model, monkeypatch):
 
 def test_similar(cli, model):
     rows = cli("similar movies.model --item 'Space Llamas in Orbit' -n 3 --format json").json
-    assert [row | {"because": None} for row in rows] == [
+    assert [row | {"because": None, "boost": None} for row in rows] == [
         {"item": 1, "rank": rank, **each._asdict()} for rank, each in enumerate(model.similar_items(1, 3), 1)
     ]
     everything = cli("similar movies.model --all -n 3 --format json").json

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import alsoliked as al
+from alsoliked.cli.terminal import quoted
 from alsoliked.algorithms.algorithm import algorithm_classes
 from alsoliked.api import parse_spec
 from alsoliked.cli.app import program
@@ -225,3 +226,11 @@ def test_a_spark_model_is_named_as_one(cli, line):
     Path("movies.model").rename("folder/items.model")
     Path("folder/model.json").write_text("{}")
     assert "is a Spark model" in cli(line).error
+
+
+def test_a_fee_is_named_with_the_option_that_excludes_it(cli, tmp_path):
+    (tmp_path / "orders.csv").write_text("user,item\n1,tea\n1,Bank charges\n2,tea\n2,mug\n")
+    option = f"--exclude {quoted('Bank charges')}"
+    assert option in cli("inspect orders.csv").err
+    assert option in cli("train orders.csv -a popular -o a.model").err
+    assert "fee" not in cli(f"train orders.csv -a popular -o b.model {option}").err

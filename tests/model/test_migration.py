@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import alsoliked as al
@@ -49,3 +50,18 @@ def test_the_repeats_and_returns_of_format_1_become_events_in_order(folder):
     assert (np.diff(data.events.times)[np.diff(data.events.owners()) == 0] >= 0).all()
     assert rows.filter(user=99)["item", "value"].rows() == [("gone", 1), ("gone", -1)]
     assert model.update(rows).data.to_frame().equals(data.to_frame())
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_file_of_format_1_has_the_shelves_that_its_data_allows(folder, name):
+    model = al.load(folder / f"{name}.model")
+    user, item = model.data.users[0], model.data.items[-1]
+    assert model.audience(item)
+    assert len(model.recommend(user, 3, variety=0.5)) == len(model.recommend(user, 3))
+    assert model.together_all()["baskets"].ge(3).all()
+    if "trending" in model.shelves.available:
+        assert all(each.users >= 5 for each in model.trending())
+    if "due" in model.shelves.available and model.data.has_repeats:
+        bought = model.data.to_event_frame().filter(pl.col("value") > 0)
+        days = bought.group_by("user", "item").agg(purchases=(pl.col("time") // 86_400).n_unique())
+        assert 0 < len(due := model.due_all()) == len(due.join(days, on=["user", "item", "purchases"]))

@@ -147,7 +147,8 @@ def test_variety_thins_out_variants_with_or_without_a_catalogue(with_catalogue):
         lists = model.recommend_all(6, variety=variety)
         return lists.group_by("user").agg((pl.col("item") // 6).n_unique())["item"].mean()
 
-    assert series_per_list(0) + 1 < series_per_list(0.5) <= series_per_list(0.9)
+    assert series_per_list(0) < series_per_list(0.5) < series_per_list(0.9)
+    assert series_per_list(0.9) > series_per_list(0) + 1
     assert model.recommend(5, variety=0) == model.recommend(5)
     assert model.recommend(5, variety=1)[0] == model.recommend(5)[0]
 
@@ -233,7 +234,7 @@ def test_evaluate_measures_under_rules_and_reports_variety():
         al.evaluate(ROWS, ["item-knn"], items=ITEMS, folds=2, variety=variety) for variety in (0, 0.9)
     )
     before, after = (
-        each.results.row(by_predicate=pl.col("algorithm") == "item-knn", named=True)
+        each.to_frame().row(by_predicate=pl.col("algorithm") == "item-knn", named=True)
         for each in (plain, varied)
     )
     assert 0 < before["variety"] < after["variety"] <= 1

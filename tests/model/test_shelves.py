@@ -167,6 +167,10 @@ def test_due_takes_live_purchases_as_an_update_does(shop):
     assert live == shop.update(row).due("regular") != shop.due("regular")
 
 
+def test_a_much_later_purchase_leaves_the_other_reminders(shop):
+    assert shop.due("regular", history=[("soap", 1, 2e9)])[0] == shop.due("regular")[0]
+
+
 def test_a_view_is_no_purchase():
     rows = [
         (1, item, kind, 1.7e9 + day * 86_400) for day in (0, 5) for item, kind in ((1, "view"), (2, "buy"))

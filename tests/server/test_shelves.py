@@ -28,6 +28,15 @@ def server(server_for):
             "trending --segment country=Brazil --exclude fan",
             "/v1/trending?segment=country=Brazil&exclude=fan",
         ),
+        (
+            "together --item bag --where stock>3 --max-per family=2 --variety 0.5 --boost family=tea:0.5",
+            "/v1/items/bag/together?where=stock>3&max_per=family=2&variety=0.5&boost=family=tea:0.5",
+        ),
+        (
+            "recommend --user c1 --where stock>3 --max-per stock=1 --variety 0.5 --boost stock>0:2",
+            "/v1/users/c1/recommendations?where=stock>3&max_per=stock=1&variety=0.5&boost=stock>0:2",
+        ),
+        ("similar --item bag --boost stock>0:50", "/v1/items/bag/similar?boost=stock>0:50"),
         ("due --user c1", "/v1/users/c1/due"),
     ],
 )
@@ -38,7 +47,13 @@ def test_a_route_answers_as_its_command_does(server, capsys, command, path):
     assert run([name, str(server.model_file), *options]) == 0
     assert "rank" in capsys.readouterr().out
     status = server.http.get(path, headers={"Authorization": f"Bearer {server.public_key}"}).status_code
-    assert status == (200 if name in ("together", "trending") else 401)
+    assert status == (200 if name in ("together", "trending", "similar") else 401)
+
+
+def test_the_card_names_the_shelves_and_only_segments_that_hide_their_members(server):
+    card = server.get("/v1/model")
+    assert card["shelves"] == ["together", "audience", "trending", "due"]
+    assert card["segments"] == {"country": ["Spain", "France"]}
 
 
 def test_an_audience_lacks_erased_users_and_those_who_have_just_had_the_item(server):

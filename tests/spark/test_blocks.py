@@ -146,6 +146,21 @@ def test_filters_titles_and_the_fallback(ratings, spec):
     ]
 
 
+@pytest.mark.parametrize("spec", ["item-knn", "user-knn", "ials:factors=8,iterations=3"])
+def test_rules_hold_as_on_one_machine(ratings, spec):
+    items = ratings["item"].unique().sort()
+    catalogue = pl.DataFrame({"item": items, "brand": (items % 7).cast(pl.String), "stock": items % 5})
+    rules = {"where": "stock>0", "max_per": "brand=1", "boost": "brand=2:1.5"}
+    spread, local = both(ratings, spec, items=catalogue, **rules)
+    assert_same_answers(spread, local, 2e-3)
+    assert shared_entries(spread.recommend_all(3, variety=0.9), local.recommend_all(3)) < 0.9
+    histories = ratings.with_columns(pl.col("user") + 10_000)
+    expected = local.recommend_all(5, histories=histories, variety=0.5)
+    assert_same_lists(plain.recommend(local, histories, 5, variety=0.5), expected, 2e-3)
+    with pytest.raises(al.AlsoLikedError, match="fitted on Spark"):
+        spread.items.trending()
+
+
 @pytest.mark.parametrize(
     "spelt",
     [

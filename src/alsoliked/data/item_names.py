@@ -120,31 +120,6 @@ class ItemNames:
         """The items that match `text`, best first: by their titles or, where they have none, their ids."""
         return self._search.search(text, self.ids.position(text))
 
-    def matching(self, column: str, values: tuple[str, ...]) -> Array:
-        """Which items have one of `values` in a catalogue column, alone or within an `A|B` list."""
-        columns = {name.lower(): name for name in self.table.columns}
-        if len(columns) == 1:
-            raise AlsoLikedError(
-                "where needs a catalogue, and the model has none; train it with --items=FILE"
-            )
-        if column.lower() not in columns:
-            raise unknown("catalogue column", column, columns.values())
-        cells = self.table[columns[column.lower()]].cast(pl.String).to_list()
-        parts = {cell: [part.strip() for part in (cell or "").split("|")] for cell in dict.fromkeys(cells)}
-        wanted = {value.lower() for value in values}
-        matches = {cell for cell, own in parts.items() if any(part.lower() in wanted for part in own)}
-        if not matches:
-            present = list(dict.fromkeys(chain.from_iterable(parts.values())))[:_COMPARED]
-            if {part.strip().lower() for part in values[0].split(",")} <= {each.lower() for each in present}:
-                either = values[0].replace(",", "|")
-                raise AlsoLikedError(
-                    f"no item has {column}={values[0]!r}; for either value, write {either!r}"
-                )
-            if not values[0].isdigit() and (near := closest(values[0], present, cutoff=0.75)):
-                raise AlsoLikedError(f"no item has {column}={values[0]!r}; did you mean {' or '.join(near)}?")
-            log.warning(f"No item has {column}={'|'.join(values)!r}.")
-        return np.array([cell in matches for cell in cells])
-
     @cached_property
     def _shown(self) -> list[str]:
         return [title or name for title, name in zip(self.titles, self.ids.spellings(), strict=True)]

@@ -1,5 +1,8 @@
 """How alike two items are, for `variety`: by what the catalogue says, and by who has had them."""
 
+import operator
+from functools import reduce
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -61,12 +64,11 @@ def _mean(tables: list[Sparse | None], n_items: int) -> Sparse:
     """Made symmetric: a pair counts if either item is among the other's neighbours."""
     from scipy.sparse import csr_array
 
-    present, total = (
-        [table for table in tables if table is not None],
-        csr_array((n_items, n_items), dtype=np.float32),
-    )
-    for indptr, indices, values, _ in present:
-        indptr = np.pad(indptr, (0, n_items + 1 - len(indptr)), "edge")
-        matrix = csr_array((values, indices, indptr), (n_items, n_items))
-        total += matrix.maximum(matrix.T) / len(present)
-    return Sparse.of(total.indptr, total.indices, total.data, n_items)
+    def symmetric(table: Sparse) -> Any:
+        indptr = np.pad(table.indptr, (0, n_items - table.n_rows), "edge")
+        matrix = csr_array((table.values, table.indices, indptr), (n_items, n_items))
+        return matrix.maximum(matrix.T)
+
+    matrices = [symmetric(table) for table in tables if table is not None]
+    total = reduce(operator.add, matrices)
+    return Sparse.of(total.indptr, total.indices, total.data / len(matrices), n_items)

@@ -27,9 +27,8 @@ Boosting = Callable[[Array, Array, Array], Array]
 """Given scores, their factors and their origins, the boosted scores."""
 
 _WINDOW = 50  # candidates among which variety picks each entry
-_STRENGTH = (
-    6.0  # at a variety of 0.5, a likeness of 1 / _STRENGTH costs as much as a rank that is e times worse
-)
+# At a variety of 0.5, a likeness of 1 costs as much as a rank that is exp(_STRENGTH) times worse.
+_STRENGTH = 1.5
 _POOLED_AT_ONCE = 1_000_000
 _MOST_FACTORS = 32  # each takes a pass of the scorer
 _NO_ROWS = Sparse.stacked([], 0)
@@ -99,15 +98,16 @@ class Rules:
                 pooled = pool(start, stop, depth)
                 tiers = 2 * origins(pooled) + (pooled.positions >= (kept_from or np.inf))
                 places, ran_out = pick(pooled.positions, tiers, self._worth(tiers.shape[1]), n, picking)
-                for whole, part in zip(found[:4], taken(pooled, places), strict=False):
-                    whole[start:stop] = part
+                picked = taken(pooled, places)
+                found.positions[start:stop], found.scores[start:stop] = picked.positions, picked.scores
+                found.own[start:stop], origins(found)[start:stop] = picked.own, origins(picked)
                 if depth < n_items:
                     waiting += [(start + a, start + b, 4 * depth) for a, b in _ranges_covering(ran_out)]
         return self._boosted(found, boosting)
 
     def _worth(self, depth: int) -> Array:
         """What each place of a pool is worth, in units of likeness."""
-        return -np.log(np.arange(depth) + 1) * (1 - self.variety) / (_STRENGTH * (self.variety or 1))  # type: ignore[no-any-return]
+        return -np.log(np.arange(depth) + 1) * (1 - self.variety) / (_STRENGTH * (self.variety or 1))
 
     def _boosted(self, lists: Lists, boosting: Boosting) -> Lists:
         if self.factors is None:

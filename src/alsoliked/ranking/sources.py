@@ -67,7 +67,7 @@ def boosted_in_band(scorer: Scorer, scores: Array, factors: Array, origin: Array
         found[rows] = content_scores(
             scorer, boosted(squashed / np.maximum(1 - np.abs(squashed), 1e-7), factors[rows])
         )
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 def _band(scorer: Scorer) -> tuple[float, float]:

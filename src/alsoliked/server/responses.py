@@ -127,7 +127,7 @@ class RatingScale(TypedDict):
 class Card(TypedDict):
     """`facets` are the catalogue's values to filter by, and `notes` tell how `auto` chose.
 
-    `columns` are the catalogue's, `segments` the users' attributes, and `shelves` those that the data can give.
+    `columns` are the catalogue's, `segments` the users' attributes, and `shelves` those that it can give.
     """
 
     name: str

@@ -111,7 +111,7 @@ class Request:
         return engine.allowed(self.filters)[: engine.data.n_items]
 
     def _selection(self, engine: Engine) -> Selection:
-        return engine.selection_under(self.filters, self.likeness and self.likeness.value)
+        return engine.selection_under(self.filters, self.likeness.value if self.likeness else None)
 
     def _batches(self, rows: int) -> list[tuple[int, int]]:
         return even_ranges(rows, max(1, _ROWS_AT_ONCE // min(self.n, self.model.value.engine.data.n_items)))

@@ -3,7 +3,7 @@
 The days between one purchase of an item and the next follow a log-logistic distribution, whose middle and
 spread come from that user's own gaps; with few gaps, the spread is taken to be wide. After any purchase the
 user may also have given the item up, which is less likely the more often they have come back for it. The
-score is the chance of a purchase within a week, given that there has been none since the last.
+score is the chance of a purchase within a week of the data's end, given that there has been none since the last.
 """
 
 import numpy as np
@@ -43,15 +43,13 @@ def due_items(data: Interactions, events: Events, n: int, selection: Selection, 
     """A list for each row of `events`, of items that were bought on two days or more."""
     rows, items, times = _occasions(data, events)
     days = times // _DAY
-    today = np.full(events.n_rows, (data.latest or 0) // _DAY)
-    np.maximum.at(today, rows, days)
     starts_pair = changes(rows) | changes(items)
     repeats = np.flatnonzero(~starts_pair)  # every occasion but the first of its pair
     gaps, pairs = days[repeats] - days[repeats - 1], starts_pair.cumsum()[repeats]
     firsts = np.flatnonzero(changes(pairs))
     n_gaps = np.diff(firsts, append=len(pairs))
     lasts = repeats[firsts + n_gaps - 1]
-    scores = _chances(gaps, n_gaps, today[rows[lasts]] - days[lasts])
+    scores = _chances(gaps, n_gaps, np.maximum((data.latest or 0) // _DAY - days[lasts], 0))
     indptr = starts(np.bincount(rows[lasts], minlength=events.n_rows))
     found = listed(Sparse.of(indptr, items[lasts], scores, data.n_items), n, selection, names)
     firsts, n_gaps, last_times = firsts[found.entries], n_gaps[found.entries], times[lasts[found.entries]]
