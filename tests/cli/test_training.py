@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import alsoliked as al
-from alsoliked.cli.terminal import quoted
 from alsoliked.algorithms.algorithm import algorithm_classes
 from alsoliked.api import parse_spec
 from alsoliked.cli.app import program
+from alsoliked.cli.terminal import quoted
 
 
 def snapshot():

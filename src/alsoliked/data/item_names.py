@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -11,7 +10,7 @@ import polars as pl
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.ids import Ids, spell
 from alsoliked.data.title_search import TitleSearch
-from alsoliked.errors import AlsoLikedError, NotFoundError, closest, unknown
+from alsoliked.errors import AlsoLikedError, NotFoundError, closest
 from alsoliked.kernels.jit import Array
 from alsoliked.progress import log
 

@@ -3,7 +3,8 @@
 The days between one purchase of an item and the next follow a log-logistic distribution, whose middle and
 spread come from that user's own gaps; with few gaps, the spread is taken to be wide. After any purchase the
 user may also have given the item up, which is less likely the more often they have come back for it. The
-score is the chance of a purchase within a week of the data's end, given that there has been none since the last.
+score is the chance of a purchase within a week of the data's end, given that there has been none
+since the last.
 """
 
 import numpy as np
