@@ -225,6 +225,13 @@ def test_a_connection_lost_in_mid_read_is_an_error_and_not_less_data(db, monkeyp
     assert "cannot read" in refusal(al.read, db.address, query=query)
 
 
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("row", [3, 700, 30_000])
+def test_a_query_that_fails_at_some_row_is_an_error(db, row):
+    query = f"SELECT n AS customer, 1 / (n - {row}) AS sku FROM generate_series(1, 40000) n"
+    assert "division by zero" in refusal(al.read, db.address, query=query)
+
+
 def test_names_and_values_stay_text(db):
     name, text = "a\"b`c'; DROP TABLE orders; --%s", "'); DROP TABLE orders; -- \\ %s 😀\n"
     frame = pl.DataFrame(

@@ -95,7 +95,7 @@ class PostgreSQL(Connection):
         select = f"SELECT {chosen} FROM (\n{query}\n) AS q({numbered}) LIMIT {limit or 'ALL'}"
         size = limit or batch_rows(len(schema))
         with self.driver.cursor().copy(f"COPY ({select}) TO STDOUT (FORMAT csv)") as copy:
-            rows = iter(copy)
+            rows = _copied_rows(copy)
             header = pl.DataFrame(schema=schema).write_csv(quote_style="always").encode()
             while True:
                 lines = bytearray(header)
@@ -104,6 +104,22 @@ class PostgreSQL(Connection):
                 yield (frame := pl.read_csv(bytes(lines), schema=schema))
                 if len(frame) < size:
                     return
+
+
+def _copied_rows(copy: psycopg.Copy) -> Iterator[Any]:
+    """As iterating over `copy`, but quicker: rows that have arrived are taken straight from libpq."""
+    libpq = copy.connection.pgconn
+    take = libpq.get_copy_data
+    while True:
+        size, row = take(1)  # without waiting
+        if size < 0:
+            break
+        if not size and not (row := memoryview(copy.read())):  # which waits, and raises any error at the end
+            return
+        yield row
+    while (result := libpq.get_result()) is not None:
+        if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+            raise psycopg.OperationalError(result.get_error_message())
 
 
 def _dtype(oid: int) -> type[pl.DataType]:

@@ -82,7 +82,7 @@ def tick_of(columns: list[pl.Series], options: ReadOptions) -> str | None:
     # A column in which neither answer occurs holds names or notes.
     answers = [column for column in used if column.is_in([tick, "0"]).any()]
     cells = pl.concat(answers)
-    is_only_yes = (cells == tick).sum() >= 0.8 * (cells != "0").sum() and 2 * len(answers) >= len(used)
+    is_only_yes = (cells == tick).sum() >= 0.8 * int((cells != "0").sum()) and 2 * len(answers) >= len(used)
     # Yes, no and blank are three answers, and so ratings.
     has_three_answers = (
         options.missing is None and (cells == "0").any() and cells.null_count() > len(cells) / 10
