@@ -7,7 +7,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 host_python=${HOST_PYTHON:-python3}
 work=$(realpath -m "${WINDOWS_DIR:-build/windows}")
-test_packages=(httpx hypothesis networkx pandas psutil pyarrow pytest pytest-xdist schemathesis)
+test_packages=(httpx hypothesis networkx pandas playwright psutil pyarrow pytest pytest-xdist schemathesis)
 
 for program in wine x86_64-w64-mingw32-gcc micromamba; do
     command -v "$program" >/dev/null || { echo "$program is not installed; see the top of $0" >&2; exit 1; }

@@ -21,6 +21,8 @@ _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags of a Linux process
 
 def _is_forked() -> bool:
     """Whether this process is a copy of its parent. Only Linux tells."""
+    if sys.platform != "linux":
+        return False
     with suppress(OSError):
         # The flags are the seventh field after the program's name, which may itself hold anything.
         flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
