@@ -32,6 +32,7 @@ from alsoliked.ranking.two_stage.scorer import TwoStageScorer
 from alsoliked.ranking.two_stage.training import TrainingSet
 
 _MOST_EASE_ITEMS = 4000
+_LONG_HISTORY = 20  # items on average, from which general taste helps to foresee the next one
 
 
 @register
@@ -154,6 +155,9 @@ def _default_children(
         candidates = [NextItem(), NextItem(window=1, reverse=0, hop=0, k=50), RP3Beta(k=100)]
         candidates += [BuyAgain()] if goal.repeats else []
         signals += [NextItem(reverse=0, hop=0, k=100), NextItem(reverse=1, hop=0, k=100)]
+        signals += (
+            [taste[0], replace(factors, factors=64)] if len(data) >= _LONG_HISTORY * data.n_users else []
+        )
     elif goal.is_about_regulars:
         candidates = [BuyAgain(half_life=half_life), taste[0], RP3Beta(k=50, half_life=half_life)]
     elif goal.split == "last":
