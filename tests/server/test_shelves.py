@@ -50,6 +50,17 @@ def test_a_route_answers_as_its_command_does(server, capsys, command, path):
     assert status == (200 if name in ("together", "trending", "similar") else 401)
 
 
+def test_the_public_may_not_ask_about_a_huge_cart(server):
+    path, public = (
+        f"/v1/items/bag/together?{'&item=fan' * 25}",
+        {"Authorization": f"Bearer {server.public_key}"},
+    )
+    assert (server.http.get(path).status_code, server.http.get(path, headers=public).status_code) == (
+        200,
+        403,
+    )
+
+
 def test_the_card_names_the_shelves_and_only_segments_that_hide_their_members(server):
     card = server.get("/v1/model")
     assert card["shelves"] == ["together", "audience", "trending", "due"]

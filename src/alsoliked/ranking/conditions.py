@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import polars as pl
 from alsoliked.data.column_kinds import numbers_in
 from alsoliked.data.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, closest, unknown
+from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
 from alsoliked.progress import log
 
@@ -66,7 +68,7 @@ class Condition(NamedTuple):
         cells = column_of(names, self.column)
         if self.operator in ("=", "!="):
             return self._matching(cells.to_list()) == (self.operator == "=")  # type: ignore[no-any-return]
-        numbers = numbers_in(cells)
+        numbers = _numbers(cells)
         if np.isnan(numbers).all():
             raise AlsoLikedError(
                 f"{self} compares numbers, and the column {cells.name!r} has none; use = or !="
@@ -94,7 +96,7 @@ class Condition(NamedTuple):
 
     @property
     def _number(self) -> float:
-        return float(numbers_in(pl.Series(["|".join(self.values)]))[0])
+        return _number_in("|".join(self.values))
 
     def __str__(self) -> str:
         return f"{self.column}{self.operator}{'|'.join(self.values)}"
@@ -144,6 +146,16 @@ class Boost(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.condition}:{self.factor:.15g}"
+
+
+@needs_polars_threads
+def _numbers(cells: pl.Series) -> Array:
+    return numbers_in(cells)
+
+
+@lru_cache(256)
+def _number_in(text: str) -> float:
+    return float(_numbers(pl.Series([text]))[0])
 
 
 def followed_by(

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from alsoliked.data.ids import Id
 from alsoliked.server.access import Access
 from alsoliked.server.dispatcher import Cost
+from alsoliked.server.limits import SMALL_CART
 from alsoliked.server.requests import Conditions, Ids, ItemFilters, ItemInPath, Options, UserInPath
 from alsoliked.server.routing import Context, route
 
@@ -66,6 +67,8 @@ class Reminder(_ListedItem):
 @route("GET", "/v1/items/{id}/together", Cost.NORMAL, Access.PUBLIC)
 def together(context: Context, id: ItemInPath, options: TogetherOptions) -> list[Companion]:
     """What shares a basket with this item, by what the model has learnt."""
+    if len(options.item or ()) >= SMALL_CART:
+        context.needs(Cost.COSTLY)
     shelf = context.model.shelves.together([id, *(options.item or ())], options.n, **options.filters())
     return cast(list[Companion], shelf.rows())
 
