@@ -1,11 +1,15 @@
 """The benchmarks run, on the made-up sample and with the peers that are at hand. No time is asserted."""
 
+import re
 import sys
 
+import polars as pl
+
 from alsoliked.io.sample import write_sample
-from benchmarks import accuracy, algorithms, awkward, chart, cold_start, commands, speed
+from benchmarks import accuracy, algorithms, awkward, chart, cold_start, commands, shelves, speed
 from benchmarks.jobs import JOBS
 from tests.reference.launch import ITEMS, ORDERS
+from tests.reference.orders import orders
 
 
 def test_speed(tmp_path, capsys):
@@ -62,3 +66,11 @@ def test_cold_start(tmp_path, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert float(next(line for line in lines if line.startswith("| beauty")).split()[-2]) > 0.4
     assert lines[-1].startswith("| 500 |")
+
+
+def test_shelves(tmp_path, capsys):
+    (tmp_path / "groceries-zh").mkdir()
+    lines = orders().filter(pl.col("quantity") > 0).select(id=pl.col("order_id").rank("dense"), Goods="item")
+    lines.write_csv(tmp_path / "groceries-zh/GoodsOrder.csv")
+    shelves.main([str(tmp_path), "--parts", "together", "--sets", "groceries-zh"])
+    assert re.search(r"groceries-zh \| ([1-9]\S+) \| \1 of \1 \|", capsys.readouterr().out)
