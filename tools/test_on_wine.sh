@@ -74,6 +74,7 @@ git ls-files -z | xargs -0 cp --parents --target-directory "$work/project"
 cd "$work/project"
 
 on_windows python tools/walkthrough.py
-# The tests that are left out need Java, bash or a build; those for browsers and databases skip by themselves.
+# The tests that are left out need Java, bash, a build or nginx; those for browsers and databases skip.
 on_windows python -m pytest -q -p no:cacheprovider \
-    --ignore tests/spark --ignore tests/test_docs.py --ignore tests/test_packaging.py "$@"
+    --ignore tests/spark --ignore tests/test_docs.py --ignore tests/test_packaging.py \
+    --ignore tests/server/test_deployment.py "$@"

@@ -17,6 +17,7 @@ from alsoliked import progress
 from alsoliked.cli import bars, terminal
 from alsoliked.cli.app import program
 from alsoliked.cli.options import FilterOptions
+from alsoliked.model.fitting import Choice
 from alsoliked.ranking.filters import FILTER_NAMES
 
 PROGRAM = [sys.executable, "-m", "alsoliked"]
@@ -44,7 +45,7 @@ def test_every_command_has_examples(cli):
     "name", ["inspect", "recommend", "similar", "predict", "update", "algorithms", "train"]
 )
 def test_the_examples_in_the_help_run(name, cli, monkeypatch):
-    monkeypatch.setattr(al.Auto, "choose", lambda *_: (al.Popular(), {}))  # the search has its own tests
+    monkeypatch.setattr(al.Auto, "choose", lambda *_: Choice(al.Popular(), {}))  # it has its own tests
     for example in examples_of(cli, name):
         assert cli(example).code == 0, example
 

@@ -1,6 +1,7 @@
 """`train`, `update`, `inspect`, `algorithms` and `demo`, and the files that they must not lose."""
 
 import shlex
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from alsoliked.algorithms.algorithm import algorithm_classes
 from alsoliked.api import parse_spec
 from alsoliked.cli.app import program
 from alsoliked.cli.terminal import quoted
+from alsoliked.model.fitting import Choice
 
 
 def snapshot():
@@ -30,7 +32,7 @@ def quick_auto(monkeypatch):
         ],
         "predictors": [{"spec": "bias", "rmse": 0.9, "chosen": True}],
     }
-    monkeypatch.setattr(al.Auto, "choose", lambda *_: (al.ItemKNN(), notes))
+    monkeypatch.setattr(al.Auto, "choose", lambda *_: Choice(al.ItemKNN(), notes))
 
 
 def test_train_prints_a_spec_that_fits_the_same_model(cli):
@@ -82,7 +84,10 @@ def test_input_options_reach_the_reader(cli):
     ],
 )
 def test_no_file_is_lost_and_no_work_is_wasted(line, message, cli):
-    Path("link.model").symlink_to("ratings.csv")
+    with suppress(OSError):  # on Windows, links need a privilege
+        Path("link.model").symlink_to("ratings.csv")
+    if "link.model" in line and not Path("link.model").is_symlink():
+        pytest.skip("this system makes no links")
     Path("ids").write_text("1\n")
     before, result = snapshot(), cli(line)
     assert message in result.error
@@ -159,7 +164,7 @@ def test_the_demo_shows_tastes_and_its_next_steps_run(cli):
         line.split(maxsplit=1)[1] for line in result.out.split("Try next\n")[1].split("\n\n")[0].splitlines()
     ]
     assert len(steps) == 6
-    for step in steps:
+    for step in (step.replace("\\", "/") for step in steps):  # shlex would eat the backslashes of Windows
         name, *arguments = shlex.split(step)
         if name in ("serve", "evaluate"):  # these have tests of their own
             program().commands[name].make_context(name, arguments[:], program().make_context("", [name]))

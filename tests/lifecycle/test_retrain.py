@@ -1,15 +1,16 @@
 """`retrain`, `rollback`, and what else keeps a model in use from being lost."""
 
 import shutil
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.cli import run
+from alsoliked.lifecycle.replacing import update_file
 from alsoliked.locks import locked
+from alsoliked.model.fitting import Choice
 from tests.reference.shop import history, post
 
 LATER = 1_700_200_000
@@ -113,7 +114,7 @@ def test_auto_searches_again_only_when_asked_or_when_the_data_has_grown(shop, or
 
     def choose(tuner, *_, **__):
         efforts.append(tuner.effort)
-        return choices[len(efforts) - 1], {"verdict": "Made up."}
+        return Choice(choices[len(efforts) - 1], {"verdict": "Made up."})
 
     monkeypatch.setattr(al.Auto, "choose", choose)
     for rows, command, k in [
@@ -155,18 +156,14 @@ def test_train_does_not_replace_a_much_larger_model_unless_told_to(shop, orders)
 
 
 def test_updates_at_the_same_time_all_count(shop):
-    users, codes = ["ann", "bob", "cy"], []
-
     def update(user):
-        codes.append(run(["update", "live.model", f"{user}.csv", "-o", "live.model"]))
-
-    threads = [threading.Thread(target=update, args=[user]) for user in users]
-    for user, thread in zip(users, threads, strict=True):
         Path(f"{user}.csv").write_text(f"customer,product,timestamp\n{user},1,{LATER}\n")
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert (codes, [history(live(), user) for user in users]) == ([0] * 3, [{1: 1}] * 3)
+        update_file("live.model", f"{user}.csv", "live.model")
+
+    users = ["ann", "bob", "cy"]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(update, users))
+    assert [history(live(), user) for user in users] == [{1: 1}] * 3
 
 
 @pytest.mark.parametrize(("days", "found"), [("123", {1: 1}), ("12", {})], ids=["whole", "chosen"])

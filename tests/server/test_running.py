@@ -57,6 +57,7 @@ def test_a_broken_or_missing_file_leaves_the_old_model_serving(changing, movies_
     assert changing.get("/v1/model")["swap_error"] is None
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
 def test_stopping_is_clean_and_events_outlive_it(start):
     server = start()
     server.post("/v1/events", [{"user": "new", "item": 9, "value": 5, "id": "once"}])
@@ -71,6 +72,7 @@ def test_stopping_is_clean_and_events_outlive_it(start):
         server = start() if sign == signal.SIGTERM else server
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows lets nobody delete an open file")
 def test_a_deleted_database_is_not_written_to(start, tmp_path):
     server = start("--events", tmp_path / "mine.db")
     assert server.http.head("/healthz").status_code == 200
@@ -106,6 +108,7 @@ def test_a_failed_swap_is_tried_again_and_reported_once(tmp_path, monkeypatch, c
     assert caplog.text.count("Still serving") == 1
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="measures memory as Linux and macOS report it")
 def test_the_benchmark_runs(capsys):
     serving.main(["--quick"])
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]

@@ -39,7 +39,7 @@ def plain(text: object) -> str:
 def quoted(word: object) -> str:
     """One word of a command that the user may paste into this system's shell."""
     if sys.platform == "win32":  # cmd knows only double quotes
-        return str(word) if re.fullmatch(r"[\w.:\\/-]+", str(word)) else f'"{word}"'
+        return str(word) if re.fullmatch(r"[\w=.:\\/-]+", str(word)) else f'"{word}"'
     return shlex.quote(str(word))
 
 
