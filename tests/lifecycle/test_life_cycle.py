@@ -129,7 +129,7 @@ class Shop(RuleBasedStateMachine):
 
     @rule()
     def swap(self):
-        self.served, self.in_served = LoadedModel(al.load(self.model), "m", self.store), self.learnt
+        self.served, self.in_served = LoadedModel(al.load(self.model), self.model, self.store), self.learnt
 
     @rule(by_hand=st.booleans(), fields=st.lists(purchases, max_size=2))
     def copy_and_post_to_the_copy(self, by_hand, fields):

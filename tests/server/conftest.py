@@ -230,5 +230,10 @@ def chromium_path():
 
 
 @pytest.fixture(scope="session")
+def firefox_path():
+    return _program("firefox-esr", "firefox")
+
+
+@pytest.fixture(scope="session")
 def nginx_path():
     return _program("nginx", "/usr/sbin/nginx")

@@ -137,6 +137,35 @@ def test_a_history_is_listed_latest_first(movies, movies_model):
     assert [(e["item"], e["value"], e["time"]) for e in history["items"]] == rows.drop("user").head(5).rows()
 
 
+def test_a_history_is_paged_and_tells_what_its_events_did(shop):
+    user = "secret-29/é"
+    before = shop.get("/v1/users/{}/history", user)["items"]
+    most, least, now = before[0], before[-1], 1.75e9
+    events = [(most["item"], -1), (least["item"], -least["value"]), ("launched", 1290), ("launched", 6)]
+    shop.post(
+        "/v1/events",
+        [{"user": user, "item": i, "value": v, "time": now + at} for at, (i, v) in enumerate(events)],
+    )
+    found = shop.get("/v1/users/{}/history", user)
+    live = {"live": True, "returned": 1}
+    assert found["items"] == [
+        {"item": "launched", "title": None, "value": 1296, "time": now + 3, "live": True, "unknown": True},
+        least | live | {"value": 0, "time": now + 1},
+        most | live | {"value": most["value"] - 1, "time": now},
+        *before[1:-1],
+    ]
+    pages = [shop.get("/v1/users/{}/history", user, n=2, offset=offset) for offset in (0, 2, 4, 6)]
+    assert [entry for page in pages for entry in page["items"]] == found["items"]
+    assert {page["total"] for page in pages} == {5}
+
+
+def test_the_card_gives_the_newest_time_after_an_update(changing, movies_model):
+    late = movies_model.data.clock.newest + 400 * 86_400
+    changing.swap_to(movies_model.update([(1, 9, 5, late)]))
+    card = changing.get("/v1/model")
+    assert (card["latest"], card["saved_at"]) == (late, changing.model_file.stat().st_mtime)
+
+
 def test_the_card(movies, movies_model, shop):
     card = TypeAdapter(responses.ModelStatus).validate_python(movies.get("/v1/model"), strict=True)
     assert (card["spec"], card["notes"], card["users"]) == (movies_model.spec, movies_model.notes, 400)

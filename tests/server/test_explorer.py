@@ -1,35 +1,93 @@
-"""The page, in headless Chromium."""
+"""The page, in headless Chromium and Firefox. Chromium is in light mode, and Firefox in dark."""
+
+import re
+from dataclasses import replace
 
 import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import alsoliked as al
+from tests.reference import orders
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+DARK_AND_QUIET = {"layout.css.prefers-color-scheme.content-override": 0, "network.dns.disabled": True}
 PATIENCE = 20_000
+BROWSERS = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("chromium", "firefox")]
+NOTES = {
+    "leaderboard": [
+        {"spec": "ease", "ndcg": 0.21, "chosen": False},
+        {"spec": "popular", "ndcg": 0.2, "chosen": True},
+    ],
+    "predictors": [
+        {"spec": "bias", "rmse": 0.8, "chosen": True},
+        {"spec": "svd", "rmse": 1.6, "chosen": False},
+    ],
+}
 
 
-@pytest.fixture(scope="module")
-def browser(chromium_path):
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request):
     expect.set_options(timeout=PATIENCE)
+    path = request.getfixturevalue(f"{request.param}_path")
+    # The channel has Playwright drive an ordinary Firefox, through WebDriver BiDi.
+    options = {
+        "chromium": {"args": QUIET},
+        "firefox": {"channel": "moz-firefox", "firefox_user_prefs": DARK_AND_QUIET},
+    }
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium_path, args=QUIET)
+        yield getattr(playwright, request.param).launch(executable_path=path, **options[request.param])
 
 
 @pytest.fixture
 def page(browser):
     """Fails the test on a script error, a breach of the page's policy, or a request to another site."""
-    page, faults = browser.new_page(), []
-    page.set_default_timeout(PATIENCE)
+    context, faults = browser.new_context(), []
+    context.set_default_timeout(PATIENCE)
+    page = context.new_page()
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+    page.on(
+        "console", lambda message: re.search("Content.Security", message.text) and faults.append(message.text)
+    )
     page.on(
         "request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url)
     )
     yield page
-    page.close()
+    context.close()
     assert not faults
+
+
+@pytest.fixture(scope="module")
+def store_model():
+    fitted = al.fit(
+        orders.orders(), "next-item", items=orders.catalogue(), segment_col="country", exclude="secret-a"
+    )
+    return al.Model(replace(fitted.contents, notes=NOTES))
+
+
+@pytest.fixture(scope="module")
+def store(store_model, server_for):
+    with server_for(store_model) as server:
+        yield server
+
+
+def held(page, pattern):
+    """Keeps the requests that match from the server, as if it hung. Gives the list in which they gather."""
+    routes = []
+    page.route(pattern, lambda route: routes.append(route))
+    return routes
+
+
+def picked(page):
+    return page.get_by_label("Your picks").locator(".name")
+
+
+def results(page):
+    return page.get_by_label("Search results").locator(".name")
+
+
+def names(rows, key="item"):
+    return [row["title"] or row[key] for row in rows]
 
 
 def listed(page):
@@ -62,8 +120,161 @@ def test_rating_by_keyboard_changes_the_list(page, movies, movies_model):
     page.get_by_label("genres").select_option("Comedy")
     history["Space Llamas on Pluto"] = 4
     expect(listed(page)).to_have_text(titles(movies_model.recommend(history=history, where="genres=Comedy")))
+    expect(page.locator("ol .facts b")).to_have_text(["Comedy"] * 10)
     page.reload()
-    expect(listed(page)).to_have_text(titles(movies_model.recommend(history=history)))
+    expect(listed(page)).to_have_text(titles(movies_model.recommend(history=history, where="genres=Comedy")))
+    other_tab = page.context.new_page()
+    other_tab.goto(movies.url)
+    expect(listed(other_tab)).to_have_text(titles(movies_model.recommend(history=history)))
+    other_tab.get_by_label("Remove Space Llamas on Pluto").click()
+    expect(picked(page)).to_have_text(["Space Llamas in Orbit"])
+
+
+def test_back_brings_back_the_page_as_it_was(page, movies, movies_model):
+    page.set_viewport_size({"width": 1000, "height": 400})
+    page.goto(movies.url)
+    page.get_by_label("genres").select_option("Comedy")
+    page.get_by_label("Search items").fill("the")
+    page.get_by_text("More results").click()
+    expect(results(page)).to_have_count(27)
+    link = results(page).nth(20).get_by_role("link")
+    link.scroll_into_view_if_needed()
+    title, scroll = link.inner_text(), page.evaluate("scrollY")
+    link.click()
+    expect(page).to_have_title(f"{title} · served.model")
+    expect(page.get_by_label("genres")).to_have_value("")
+    page.get_by_label("genres").select_option("Western")
+    page.go_back()
+    expect(link).to_be_focused()
+    assert page.evaluate("scrollY") == pytest.approx(scroll, abs=1) != 0
+    expect(page.get_by_label("Search items")).to_have_value("the")
+    expect(listed(page)).to_have_text(titles(movies_model.recommend(history=[], where="genres=Comedy")))
+    page.go_forward()
+    expect(page.get_by_label("genres")).to_have_value("Western")
+
+
+def test_hasty_hands_do_no_harm(page, movies, movies_model):
+    page.set_viewport_size({"width": 375, "height": 900})
+    page.goto(movies.url)
+    page.locator("ol").get_by_title("Dislike").first.dblclick()
+    disliked = movies_model.recommend(history=[])[0].title
+    expect(picked(page)).to_have_text([disliked])
+
+    searches = held(page, "**/v1/items?q=*n=1")
+    wanted = [title for title in movies_model.engine.names.titles[20:26] if title != disliked]
+    for title in (*wanted, disliked):
+        page.get_by_label("Search items").fill(title)
+        page.keyboard.press("Enter")
+    page.keyboard.type("next")
+    while len(searches) <= len(wanted):
+        page.wait_for_timeout(20)
+    for search in reversed(searches):
+        search.continue_()
+    expect(picked(page)).to_have_text([*reversed(wanted), disliked])
+    expect(page.get_by_label("Search items")).to_have_value("next")
+    stars = page.get_by_label(f"Your rating of {disliked}")
+    expect(stars.get_by_label("1 of 5")).to_be_checked()
+
+    stars.get_by_label("3 of 5").check()
+    expect(stars.locator(".lit")).to_have_count(3)
+    assert page.locator(".picks").evaluate("box => box.scrollTop") > 0
+    page.get_by_title("Remove").first.dblclick()
+    page.get_by_role("button", name="Clear").dblclick()
+    expect(picked(page)).to_have_count(0)
+    page.keyboard.press("Enter")  # on Undo
+    expect(picked(page)).to_have_text([*reversed(wanted[:-1]), disliked])
+
+
+def test_a_shops_shelves(page, store):
+    page.goto(f"{store.url}/#/item/kettle")
+    page.get_by_role("button", name="Bought together").click()
+    together = store.get("/v1/items/kettle/together")
+    expect(listed(page)).to_have_text(names(together, "neighbor"))
+    expect(page.locator("ol .figure").first).to_have_text(f"{together[0]['baskets']} baskets")
+    page.get_by_role("button", name="Audience").click()
+    expect(listed(page)).to_have_text(
+        [f"User {row['user']}" for row in store.get("/v1/items/kettle/audience")]
+    )
+
+    page.goto(f"{store.url}/#/user/regular?shelf=due")
+    expect(listed(page)).to_have_text(names(store.get("/v1/users/regular/due")))
+    expect(page.locator("ol li", has_text="coffee")).to_contain_text(
+        "Due 1 Jul 2024 · last on 11 Jun 2024 · about every 20 days"
+    )
+
+    page.get_by_role("link", name="Trending").click()
+    expect(page.locator("h1")).to_have_text("Trending")
+    for country in ("France", "Spain"):
+        page.get_by_label("country").select_option(country)
+        expect(listed(page)).to_have_text(
+            names(store.get("/v1/trending", segment=f"country={country}", n=20))
+        )
+
+
+def test_rules_reasons_and_sources(page, store):
+    page.goto(f"{store.url}/#/user/c1")
+    expect(page.locator(".why").first).to_contain_text(re.compile("Often (follows|goes with) "))
+    page.get_by_role("button", name="Rules").click()
+    for label, text in (("Boost", "family=pot:3"), ("Only where", "stock>4")):
+        page.get_by_label(label, exact=True).press_sequentially(text)
+        page.keyboard.press("Enter")
+    for label, choice in (("Variety", "0.5"), ("At most", "family=3")):
+        page.get_by_label(label, exact=True).select_option(choice)
+    rules = {"boost": "family=pot:3", "where": "stock>4", "variety": 0.5, "max_per": "family=3"}
+    expect(listed(page)).to_have_text(names(store.list_of("c1", **rules)))
+    expect(page.locator("ol li", has_text="Cast iron").first).to_contain_text(
+        re.compile(r"Boosted 3×.*stock \d")
+    )
+
+    page.goto(f"{store.url}/#/?segment.country=France&explore=1")
+    expect(page.locator("h2").last).to_have_text("Popular with similar people")
+    expect(page.locator("ol .figure").first).to_contain_text("users")
+    expect(page.locator("ol .tag", has_text="New")).to_have_count(1)
+    expect(page.locator(".note")).to_contain_text("No user has had it yet")
+
+
+def test_a_long_history_and_a_hung_server(page, store, browser):
+    user = f"wholesaler-{browser.browser_type.name}"
+    events = [{"user": user, "item": f"part-{number}", "time": 1.7e9} for number in range(1100)]
+    events += [
+        {"user": user, "item": "bag", "value": value, "time": 1.7e9 + day * 86_400}
+        for day, value in ((1, 1300), (9, -4))
+    ]
+    store.post("/v1/events", events)
+    page.goto(f"{store.url}/#/user/{user}")
+    rows = page.get_by_label("History").locator("li")
+    expect(rows.first).to_have_text("bagLiveReturned 4 · 23 Nov 2023× 1,296")
+    expect(rows.last).to_contain_text("Unknown item")
+    for shown in (10, 50, 250):
+        expect(page.get_by_text(f"Latest {shown} of 1,101 items")).to_be_visible()
+        page.locator(".more").press("Enter")
+    expect(rows).to_have_count(1101)
+
+    held(page, "**/v1/model*")
+    page.locator("form input").fill("c1")
+    page.keyboard.press("Enter")
+    expect(page.locator("main li, h1")).to_have_count(0)
+
+
+def test_the_model_page_tells_how_fresh_it_is(page, changing, store_model):
+    changing.swap_to(store_model)
+    changing.post("/v1/events", [{"user": "c1", "item": "bag"}])
+    start = len(changing.log)
+    changing.model_file.write_text("half a model")
+    changing.wait_for_log("Still serving", start)
+    page.goto(f"{changing.url}/#/model")
+    card = changing.get("/v1/model")
+    expect(page.get_by_role("alert")).to_contain_text(card["swap_error"])
+    for text in (
+        "30 Jun 2024",
+        "trained or updated",
+        f"{card['pending_events']} event",
+        "Never list these",
+    ):
+        expect(page.locator(".stack")).to_contain_text(text)
+    widths = page.locator(".bar span").evaluate_all("bars => bars.map(bar => parseInt(bar.style.width))")
+    assert widths == [100, 95, 100, 50]
+    expect(page.locator(".note").first).to_contain_text("too small to trust")
 
 
 def test_an_item_a_user_and_the_card(page, movies, movies_model):
@@ -106,8 +317,8 @@ def test_the_key_is_asked_for_and_titles_stay_text(page, shop, shop_model):
             shop_model.engine.names.titles[shop_model.engine.names.find(item)]
         )
         expect(listed(page)).to_have_text(titles(shop_model.similar_items(item)))
-        assert page.locator("main img, main b").count() == 0
-    assert page.title() == "served.model · alsoliked"
+        assert page.locator("main img, h1 b, .name b").count() == 0
+    assert page.title() == "Question time · served.model"
 
 
 def test_long_ids_no_titles_and_another_scale(page, changing):
@@ -126,8 +337,17 @@ def test_long_ids_no_titles_and_another_scale(page, changing):
 def test_empty_and_error_states(page, movies):
     page.goto(f"{movies.url}/#/user/nobody")
     expect(page.get_by_text("No history")).to_be_visible()
-    page.goto(f"{movies.url}/#/item/99999")
-    expect(page.get_by_role("alert")).to_contain_text("Unknown item")
+    page.goto(f"{movies.url}/#/user/1?min_ratings=many")
+    page.get_by_role("button", name="Reset the filters").click()
+    expect(listed(page)).to_have_count(10)
+    for address, words in (
+        ("nowhere", "page"),
+        ("item/" + "9" * 1001, "item"),
+        ("item/%E0", "page"),
+        ("item/99999", "item"),
+    ):
+        page.goto(f"{movies.url}/#/{address}")
+        expect(page.locator("main strong").first).to_have_text(f"No such {words}")
     page.get_by_label("Search items").fill("zzz")
     expect(page.get_by_text("No match")).to_be_visible()
     page.route("**/v1/recommendations*", lambda route: route.abort())
@@ -138,12 +358,16 @@ def test_empty_and_error_states(page, movies):
     expect(listed(page)).to_have_count(10)
 
 
-def test_a_phone_in_the_dark(page, movies):
+def test_a_phone(page, browser, movies, store):
     page.set_viewport_size({"width": 320, "height": 640})
-    page.emulate_media(color_scheme="dark")
-    for view, mark in (("", ".rank"), ("user/1", ".why"), ("model", ".board"), ("item/1", ".rank")):
-        page.goto(f"{movies.url}/#/{view}")
-        page.locator(mark).first.wait_for()
+    views = [(movies, view) for view in ("", "user/1", "model")]
+    views += [(store, view) for view in ("item/tea-1?shelf=together&variety=0.5", "trending")]
+    for server, view in views:
+        page.goto(f"{server.url}/#/{view}")
+        page.locator(".rank, .board").first.wait_for()
         rights = page.locator("body *").evaluate_all("all => all.map(e => e.getBoundingClientRect().right)")
         assert max(rights) <= 320, view
-    expect(page.locator("html")).to_have_css("background-color", "rgb(17, 21, 20)")
+    colour = "rgb(17, 21, 20)" if browser.browser_type.name == "firefox" else "rgb(246, 245, 241)"
+    expect(page.locator("html")).to_have_css("background-color", colour)
+    brief = "async () => [1.234e-9, 0.001234, 1296.4, 4e12].map((await import('./static/format.js')).brief)"
+    assert page.evaluate(brief) == ["1.2e-9", "0.00123", "1,296", "4.0e+12"]

@@ -1,22 +1,28 @@
 """The description of a model that GET /v1/model gives, and from which the explorer sets itself up."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from alsoliked.data.column_kinds import numbers_in
 from alsoliked.model.model import Model
+from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.server.responses import Card, RatingScale
 
 _MOST_FACETS = 4
 _MOST_CHOICES = 300
+_MOST_NUMBERS = 12  # that a menu lists; more are better compared with
 
 
-def card_of(model: Model, name: str) -> Card:
-    """Describe `model`, whose file is called `name`."""
-    data, scale = model.data, model.data.scale
+def card_of(model: Model, path: Path) -> Card:
+    """Describe `model`, which has just been loaded from `path`."""
+    data, scale, filters = model.data, model.data.scale, model.filters.to_json()
+    catalogue = model.engine.names.table.drop("item", "title", strict=False)
+    amounts = [column.name for column in catalogue if _is_amount(column)]
     return Card(
-        name=name,
+        name=path.name,
         spec=model.spec,
         feedback=data.feedback,
         scale=RatingScale(
@@ -26,18 +32,22 @@ def card_of(model: Model, name: str) -> Card:
         else None,
         users=data.n_users,
         items=data.n_items,
+        new_items=len(data.all_items) - data.n_items,
         interactions=len(data),
         complete=data.complete,
         has_titles=model.engine.names.has_titles,
-        latest=None if np.isnan(latest := np.fmax.reduce(model.engine.stats.last_seen)) else float(latest),
+        latest=data.clock.newest,
         predicts_ratings=bool(scale and model.algorithm.predicts_ratings),
-        filters=model.filters.to_json(),
-        facets=_facets(model.engine.names.table.drop("item", "title", strict=False)),
+        filters=filters,
+        filter_help={name: option.help for name, option in FILTER_OPTIONS.items() if name in filters},
+        facets=_facets(catalogue.drop(amounts)),
+        amounts=amounts,
         columns=data.catalogue.columns if data.catalogue else [],
         segments=model.engine.segments.values(_MOST_CHOICES),
         shelves=model.shelves.available,
         notes=model.notes,
         example_user=data.users[typical_user(model)] if data.n_users else None,
+        saved_at=_saved_at(path),
         loaded_at=time.time(),
     )
 
@@ -45,6 +55,20 @@ def card_of(model: Model, name: str) -> Card:
 def typical_user(model: Model) -> int:
     """The position of a user of `model` whose history has the median length."""
     return int(np.argsort(np.diff(model.data.indptr), kind="stable")[model.data.n_users // 2])
+
+
+def _saved_at(path: Path) -> float | None:
+    """The file holds no date, so that the same fit gives the same bytes. It may have been moved since."""
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return None
+
+
+def _is_amount(column: pl.Series) -> bool:
+    """Whether it holds many different numbers, as prices and stocks do."""
+    distinct = column.drop_nulls().unique(maintain_order=True).head(_MOST_CHOICES)
+    return len(distinct) > _MOST_NUMBERS and bool(np.isfinite(numbers_in(distinct)).mean() > 0.9)
 
 
 def _facets(catalogue: pl.DataFrame) -> dict[str, list[str]]:

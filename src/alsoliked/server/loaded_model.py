@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from alsoliked.data.ids import Id
@@ -45,8 +46,8 @@ class LiveUser(NamedTuple):
 
 
 class LoadedModel:
-    def __init__(self, model: Model, name: str, events: EventStore) -> None:
-        """Warm `model` up, whose file is called `name`, and find which of the `events` it lacks."""
+    def __init__(self, model: Model, path: Path, events: EventStore) -> None:
+        """Warm `model` up, which was loaded from `path`, and find which of the `events` it lacks."""
         self.model, self.pending = model, PendingEvents(events, model.data)
         self.recent_lists = ReplyCache(_LISTS_KEPT)
         """Lists of users without pending events, which stay the same for as long as the model does."""
@@ -57,7 +58,7 @@ class LoadedModel:
                 self._longest_quick = longest_quick_history(model)
         finally:
             is_answering.reset(token)
-        self.card = card_of(model, name)
+        self.card = card_of(model, path)
         self.pending.warn_of_misfits()
 
     def live_user(self, user: str, events: Sequence[Event] | None = None) -> LiveUser:

@@ -43,7 +43,7 @@ class CurrentModel:
 
     def prepare(self, model: Model) -> LoadedModel:
         """Warm `model` up while the present one goes on answering."""
-        return LoadedModel(model, self.settings.model_path.name, self.events)
+        return LoadedModel(model, self.settings.model_path, self.events)
 
     def swap_to(self, loaded: LoadedModel, *, counted: bool = True) -> None:
         """Answer from `loaded` from now on. Among several workers, the swap is `counted` by only one."""

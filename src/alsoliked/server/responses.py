@@ -85,15 +85,19 @@ class Item(TypedDict):
 
 
 class Interaction(TypedDict):
+    """`returned` is what a `live` one's events took back, and `unknown` marks an item the model lacks."""
+
     item: Id
     title: NotRequired[str | None]
     value: float | None
     time: float | None
     live: bool
+    returned: NotRequired[float]
+    unknown: NotRequired[bool]
 
 
 class UserHistory(TypedDict):
-    """The latest `n` of `total` items. A `live` one has events that the model has yet to learn."""
+    """Some of `total` items. A `live` one has events that the model has yet to learn."""
 
     user: Id
     total: int
@@ -127,7 +131,8 @@ class RatingScale(TypedDict):
 class Card(TypedDict):
     """`facets` are the catalogue's values to filter by, and `notes` tell how `auto` chose.
 
-    `columns` are the catalogue's, `segments` the users' attributes, and `shelves` those that it can give.
+    `columns` are the catalogue's, and `amounts` those of them that hold numbers. `segments` are the users'
+    attributes, and `shelves` those that the data can give. `saved_at` is the time of the model's file.
     """
 
     name: str
@@ -136,18 +141,22 @@ class Card(TypedDict):
     scale: RatingScale | None
     users: int
     items: int
+    new_items: int
     interactions: int
     complete: bool
     has_titles: bool
     latest: float | None
     predicts_ratings: bool
     filters: dict[str, Any]
+    filter_help: dict[str, str]
     facets: dict[str, list[str]]
+    amounts: list[str]
     columns: list[str]
     segments: dict[str, list[str]]
     shelves: list[str]
     notes: dict[str, Any]
     example_user: Id | None
+    saved_at: float | None
     loaded_at: float
 
 

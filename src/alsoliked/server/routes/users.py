@@ -5,11 +5,14 @@ from typing import cast
 
 import numpy as np
 
+from alsoliked.data.ids import Id
 from alsoliked.errors import NotFoundError
+from alsoliked.io.events.store import Event
 from alsoliked.model import queries
 from alsoliked.model.rows import neighbor_rows
 from alsoliked.server.dispatcher import Cost
-from alsoliked.server.requests import Options, UserFilters, UserInPath
+from alsoliked.server.limits import MAX_HISTORY
+from alsoliked.server.requests import Page, UserFilters, UserInPath
 from alsoliked.server.responses import Interaction, SimilarUser, UserHistory
 from alsoliked.server.routing import Context, route
 
@@ -27,22 +30,52 @@ def similar_users(context: Context, id: UserInPath, options: UserFilters) -> lis
 
 
 @route("GET", "/v1/users/{id}/history", Cost.NORMAL)
-def history(context: Context, id: UserInPath, options: Options) -> UserHistory:
-    """What a user's list is made from, the latest first."""
-    model, user = context.model, context.loaded.live_user(id)
-    merged = queries.of_question(model.data, model.engine.names, user.position, user.events).with_new_items()
-    positions, values = merged.table.indices, merged.table.values
+def history(context: Context, id: UserInPath, options: Page) -> UserHistory:
+    """What a user has had: the items with events that the model has yet to learn, then the latest first."""
+    loaded, names = context.loaded, context.model.engine.names
+    events = loaded.pending.of_user(id, MAX_HISTORY)
+    user = loaded.live_user(id, events)
+    merged = queries.of_question(context.model.data, names, user.position, user.events).with_new_items()
+    positions, values = merged.table.indices.tolist(), merged.table.values
     times = np.full(len(values), np.nan) if merged.times is None else merged.times
-    is_live = np.isin(positions, [model.data.all_items.position(event.item) for event in user.events])
-    latest = []
-    for at in np.lexsort((-values, -times, ~is_live))[: options.n]:
-        entry = Interaction(
-            item=model.data.all_items[positions[at]],
-            value=None if np.isnan(values[at]) else float(str(values[at])),  # 0.1, not 0.10000000149
-            time=None if np.isnan(times[at]) else float(times[at]),
-            live=bool(is_live[at]),
-        )
-        if model.engine.names.has_titles:
-            entry["title"] = model.engine.names.titles[positions[at]]
-        latest.append(entry)
-    return UserHistory(user=context.loaded.user_id(id), total=len(values), items=latest)
+
+    def stored(at: int) -> Interaction:
+        value = None if np.isnan(values[at]) else float(str(values[at]))  # 0.1, not 0.10000000149
+        time = None if np.isnan(times[at]) else float(times[at])
+        return Interaction(item=names.ids[positions[at]], value=value, time=time, live=False)
+
+    events_of: dict[Id, list[Event]] = {}
+    for event in events:
+        events_of.setdefault(loaded.item_id(event.item), []).append(event)
+    place_of = {names.ids[positions[at]]: at for at in np.lexsort((-values, -times)).tolist()}
+    live = [
+        _with_events(context, stored(place_of.pop(item)) if item in place_of else None, own)
+        for item, own in events_of.items()
+    ]
+    live.sort(key=lambda entry: -(entry["time"] or 0))
+    rest = list(place_of.values())[max(0, options.offset - len(live)) :]
+    page = [*live[options.rows], *map(stored, rest[: options.n])][: options.n]
+    for entry in page if names.has_titles else ():
+        entry["title"] = None if "unknown" in entry else names.titles[names.ids.position(entry["item"])]
+    return UserHistory(user=loaded.user_id(id), total=len(live) + len(place_of), items=page)
+
+
+def _with_events(context: Context, entry: Interaction | None, events: list[Event]) -> Interaction:
+    """An item's `entry`, whose value counts its pending `events` already, with what else they tell.
+
+    There is no entry for an item that was returned in full, or that the model does not know.
+    """
+    data, item = context.model.data, context.loaded.item_id(events[0].item)
+    amounts = [1.0 if event.value is None else event.value for event in events]
+    if entry is None:
+        entry = Interaction(item=item, value=0.0, time=None, live=True)
+        if data.all_items.position(item) < 0:
+            ratings = [event.value for event in events if event.value is not None]
+            weights = [(data.event_weights or {}).get(event.kind or "", 1.0) for event in events]
+            total = max(0.0, float(np.dot(amounts, weights)))
+            entry["value"] = next(reversed(ratings), None) if data.scale else total
+            entry["unknown"] = True
+    entry["live"], entry["time"] = True, max(entry["time"] or -np.inf, *(event.time for event in events))
+    if not data.scale and min(amounts) < 0:
+        entry["returned"] = -sum(amount for amount in amounts if amount < 0)
+    return entry

@@ -1,5 +1,10 @@
 // Asking the server. Addresses are relative, so the page also works under a proxy's prefix.
 
+import { thisTab } from "./memory.js";
+
+const PATIENCE = 60_000; // milliseconds
+const MOST_ROWS = 1000; // that the server gives at once
+
 export class ApiError extends Error {
   constructor(status, message) {
     super(message);
@@ -7,26 +12,8 @@ export class ApiError extends Error {
   }
 }
 
-// Kept for this tab only. A browser may refuse storage; then things last until the page is reloaded.
-const kept = new Map();
-export const memory = {
-  get(name) {
-    try {
-      return kept.get(name) ?? JSON.parse(sessionStorage.getItem(`alsoliked.${name}`));
-    } catch {
-      return null;
-    }
-  },
-  set(name, value) {
-    kept.set(name, value);
-    try {
-      sessionStorage.setItem(`alsoliked.${name}`, JSON.stringify(value));
-    } catch {}
-  },
-};
-
 // An id as part of a path. Browsers resolve "." and ".." even when escaped; the server trims the space.
-export const segment = (id) => encodeURIComponent(/^\.\.?$/.test(id) ? ` ${id}` : id);
+export const inPath = (id) => encodeURIComponent(/^\.\.?$/.test(id) ? ` ${id}` : id);
 
 // JavaScript would round ids past 2^53, so long whole numbers are read as text.
 const parse = (text) =>
@@ -42,12 +29,16 @@ export async function ask(path, { query = {}, body, signal } = {}) {
     for (const value of [values].flat()) search.append(name, value);
   }
   const headers = body === undefined ? {} : { "Content-Type": "application/json" };
-  const key = memory.get("key");
+  const key = thisTab.get("key");
   if (key) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
   let response, text;
   try {
-    const method = body === undefined ? "GET" : "POST";
-    response = await fetch(`v1/${path}?${search}`, { method, headers, body: JSON.stringify(body), signal });
+    response = await fetch(`v1/${path}?${search}`, {
+      method: body === undefined ? "GET" : "POST",
+      headers,
+      body: JSON.stringify(body),
+      signal: AbortSignal.any([AbortSignal.timeout(PATIENCE), signal].filter(Boolean)),
+    });
     text = await response.text();
   } catch (error) {
     if (signal?.aborted) throw error;
@@ -56,10 +47,21 @@ export async function ask(path, { query = {}, body, signal } = {}) {
   if (response.ok) return parse(text);
   if (response.status === 401) dispatchEvent(new Event("keyneeded"));
   const isOurs = response.headers.get("Content-Type") === "application/json";
-  throw new ApiError(
-    response.status,
-    isOurs ? parse(text).detail : `The server answered ${response.status}.`,
-  );
+  const detail = isOurs ? parse(text).detail : `The server answered ${response.status}.`;
+  // Which part of the request was at fault means nothing to somebody who did not write it.
+  throw new ApiError(response.status, detail.replace(/^(path\.id: |query\.|body\.)/, ""));
+}
+
+// The first `count` rows of a long list. `askPage` is given each page's `offset` and `n`.
+export async function firstRows(count, askPage) {
+  const rows = [];
+  while (rows.length < count) {
+    const n = Math.min(MOST_ROWS, count - rows.length);
+    const page = await askPage({ offset: rows.length, n });
+    rows.push(...page);
+    if (page.length < n) break;
+  }
+  return rows;
 }
 
 // The catalogue's rows for these ids, by id.

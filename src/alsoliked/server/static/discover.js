@@ -1,31 +1,38 @@
 // The first view: rate a few items, and watch the list change.
 
 import { ask } from "./api.js";
-import { blank, fill, h, icon, panel, region } from "./dom.js";
-import { filterBar, recommendations, row, searchBox } from "./lists.js";
-import { nameOf, picks, ratingControl } from "./picks.js";
+import { blank, fill, h, icon, intro, note, panel } from "./dom.js";
+import { nameOf } from "./format.js";
+import { picks, ratingControl } from "./picks.js";
+import { fallbackHeading, recommendations } from "./recommendations.js";
+import { row } from "./rows.js";
+import { searchBox } from "./search.js";
+import { shelfPanel } from "./shelves.js";
+
+const PERSONAL = "Recommended for you";
 
 export function discoverView(card) {
-  const startOver = (label) => h("button.plain", { onclick: () => picks.save([]) }, label);
-  const filters = filterBar(card, () => list.refresh());
-  const [heading, taste, clear] = [h("span"), h("div.picks"), h("span")];
+  const [heading, taste, clear] = [h("span", {}, PERSONAL), h("div.picks"), h("span")];
+  let cleared = []; // what Undo brings back
 
-  const list = region(
-    async (signal) => {
-      const history = picks.all().map(({ item, value }) => ({ item, value }));
-      const body = { history, n: 10, explain: true, ...filters.values() };
-      const entries = await ask("recommendations", { body, signal });
-      const isPersonal = entries.some((entry) => entry.source !== "popular");
-      fill(heading, isPersonal || !entries.length ? "Recommended for you" : "Popular with everyone");
-      const hint = history.length > 0 && entries.length > 0 && !isPersonal;
-      return [
-        hint && h("p.note", {}, `Too little to go on so far. ${card.scale ? "Like" : "Add"} a few more.`),
-        await recommendations(card, entries, { who: "you", signal }),
-      ];
-    },
-    // Picks made under an earlier model may not suit this one.
-    (error) => error.status >= 400 && picks.all().length > 0 && startOver("Clear my picks"),
-  );
+  const button = (label, onclick) => h("button.plain", { "data-key": "clear", onclick }, label);
+  const clearButton = (label) => button(label, () => ((cleared = picks.all()), picks.save([])));
+
+  async function load(query, signal) {
+    const history = picks
+      .all()
+      .map(({ item, value }) => ({ item, value }))
+      .reverse();
+    const entries = await ask("recommendations", { query, body: { history, explain: true }, signal });
+    const fallback = fallbackHeading(entries);
+    fill(heading, fallback ?? PERSONAL);
+    return [
+      fallback &&
+        history.length > 0 &&
+        note(`Too little to go on so far. ${card.scale ? "Like" : "Add"} a few more.`),
+      await recommendations(card, entries, { who: "you", query, signal }),
+    ];
+  }
 
   function showPicks() {
     const rows = picks.all().map((pick) => {
@@ -38,31 +45,30 @@ export function discoverView(card) {
       const lines = card.scale && ratingControl(card, pick);
       return row({ entry: pick, lines, aside: h("button.round.quiet", properties, icon("remove")) });
     });
-    const advice = `Search above, or ${card.scale ? "like" : "add"} something in the list. Your picks stay in this tab.`;
+    const advice = `Search above, or ${card.scale ? "like" : "add"} something in the list. Your picks stay in this browser.`;
     fill(
       taste,
       rows.length ? h("ul.rows", { "aria-label": "Your picks" }, rows) : blank("Nothing picked yet", advice),
     );
-    fill(clear, rows.length > 0 && startOver("Clear"));
+    if (rows.length) cleared = [];
+    fill(
+      clear,
+      rows.length ? clearButton("Clear") : cleared.length > 0 && button("Undo", () => picks.save(cleared)),
+    );
   }
 
-  fill(heading, "Recommended for you");
+  const list = shelfPanel(
+    card,
+    [{ title: heading, takes: { segments: true, explore: true }, load }],
+    () => picks.all().length > 0 && clearButton("Clear my picks"), // they may be from an earlier model
+  );
   showPicks();
   const lead = card.scale ? "Rate a few things you know" : "Pick a few things";
-  return h(
+  const content = h(
     "div",
     { onpicked: () => (showPicks(), list.refresh()) },
-    h(
-      "div.intro",
-      {},
-      h("h1", {}, "What would you also like?"),
-      h("p", {}, `${lead}, and watch the list change.`),
-    ),
-    h(
-      "div.columns",
-      {},
-      panel("Your picks", clear, searchBox(card, { target: "button", withVerdicts: true }), taste),
-      panel(heading, filters, list),
-    ),
+    intro("What would you also like?", `${lead}, and watch the list change.`),
+    h("div.columns", {}, panel("Your picks", clear, searchBox(card, { forPicking: true }), taste), list),
   );
+  return { title: "Discover", content };
 }

@@ -1,5 +1,7 @@
 // Building the page. Text only ever goes in as text nodes, so no title can become markup.
 
+import { capitalised } from "./format.js";
+
 export function h(tag, properties = {}, ...children) {
   const [name, ...classes] = tag.split(".");
   const element = document.createElement(name);
@@ -58,24 +60,50 @@ export const panel = (title, aside, ...children) =>
 
 export const blank = (title, ...advice) => h("div.blank", {}, h("strong", {}, title), h("p", {}, advice));
 
+export const intro = (heading, lead, aside) =>
+  h("div.intro", {}, h("div", {}, h("h1", {}, heading), h("p", {}, lead)), aside);
+
+export const tag = (text, meaning, isBright) =>
+  h(isBright ? "span.tag.bright" : "span.tag", { title: meaning }, text);
+
+// Terms beside their descriptions. Those that are falsy are left out.
+export const pairs = (...all) =>
+  h(
+    "dl.pairs",
+    {},
+    all.filter(Boolean).map(([term, ...text]) => [h("dt", {}, term), h("dd", {}, text)]),
+  );
+
+export const why = (...text) => h("div.why", {}, text);
+
+// Small print under a list, a paragraph for each of `lines` that is not falsy.
+export const note = (...lines) =>
+  lines.some(Boolean) &&
+  h(
+    "div.note",
+    {},
+    lines.filter(Boolean).map((line) => h("p", {}, line)),
+  );
+
+export const waiting = () => h("div.waiting", {}, h("p", {}, "Waiting for the server…"));
+
+// Asking again helps only where the fault is not in the question.
 export function failure(error, retry, ...actions) {
-  const isMissing = error.status === 404;
+  const mayPass = ![404, 422].includes(error.status);
   return h(
     "div.blank.failed",
     { role: "alert" },
-    h("strong", {}, isMissing ? "Not found" : "That did not work"),
-    h("p", {}, error.message.charAt(0).toUpperCase() + error.message.slice(1)),
-    h("div.choices", {}, !isMissing && h("button.plain", { onclick: retry }, "Try again"), actions),
+    h("strong", {}, error.status === 404 ? "Not found" : "That did not work"),
+    h("p", {}, capitalised(error.message)),
+    h("div.choices", {}, mayPass && h("button.plain", { onclick: retry }, "Try again"), actions),
   );
 }
 
 // An area that shows what `load` gives. `refresh` asks again; an earlier answer never overtakes a later one.
 export function region(load, actionsOnFailure = () => []) {
-  const element = h("div.region", {}, h("div.waiting", { "aria-label": "Loading", role: "img" }));
+  const element = h("div.region", {}, waiting());
   let latest;
-  element.refresh = async () => {
-    latest?.abort();
-    const { signal } = (latest = new AbortController());
+  async function update(signal) {
     element.setAttribute("aria-busy", "true");
     const content = await load(signal).catch((error) =>
       failure(error, element.refresh, actionsOnFailure(error)),
@@ -83,14 +111,17 @@ export function region(load, actionsOnFailure = () => []) {
     if (signal.aborted) return;
     fill(element, content);
     element.removeAttribute("aria-busy");
+  }
+  element.refresh = () => {
+    latest?.abort();
+    latest = new AbortController();
+    element.loaded = update(latest.signal);
   };
   element.refresh();
   return element;
 }
 
+export const allLoaded = () =>
+  Promise.all([...document.querySelectorAll(".region")].map((each) => each.loaded));
+
 export const announce = (text) => (document.getElementById("announcer").textContent = text);
-export const whole = (number) => Number(number).toLocaleString("en");
-export const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const short = (number) => Number(number).toLocaleString("en", { maximumSignificantDigits: 3 });
-export const day = (seconds) =>
-  new Date(1000 * seconds).toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: "UTC" });

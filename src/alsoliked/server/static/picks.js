@@ -1,15 +1,19 @@
-// What the visitor has rated. It stays in this tab: exploring stores no event.
+// What the visitor has rated, the latest first. It stays in this browser: exploring stores no event.
 
-import { memory } from "./api.js";
 import { fill, h, icon } from "./dom.js";
+import { nameOf } from "./format.js";
+import { allTabs } from "./memory.js";
+
+let place; // of the picks in the browser's memory
 
 export const picks = {
-  all: () => memory.get("picks") ?? [],
+  // One address may serve a shop today and films tomorrow, so each model has picks of its own.
+  useThoseOf: (card) => (place = `picks ${location.pathname}${card.name}`),
+  all: () => allTabs.get(place) ?? [],
   find: (id) => picks.all().find((pick) => pick.item === String(id)),
   save(all) {
-    memory.set("picks", all);
-    document.querySelectorAll(".verdicts").forEach((buttons) => buttons.redraw());
-    document.querySelector("main > *")?.dispatchEvent(new Event("picked"));
+    allTabs.set(place, all);
+    showChange();
   },
   set({ item, title }, value) {
     const pick = { item: String(item), title, value };
@@ -19,7 +23,12 @@ export const picks = {
   remove: (id) => picks.save(picks.all().filter((pick) => pick.item !== String(id))),
 };
 
-export const nameOf = (entry) => entry.title || `Item ${entry.item}`;
+function showChange() {
+  document.querySelectorAll(".verdicts").forEach((buttons) => buttons.redraw());
+  document.querySelector("main > *")?.dispatchEvent(new Event("picked"));
+}
+
+addEventListener("storage", showChange); // in another tab
 
 // Like and dislike or, where the model knows no ratings, add.
 export function verdicts(card, entry) {

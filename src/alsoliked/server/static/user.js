@@ -1,88 +1,132 @@
-// A user's history beside their list.
+// A user's history beside their list and what they are due to need again.
 
-import { ask, segment } from "./api.js";
-import { blank, counted, day, fill, h, panel, region, short } from "./dom.js";
-import { filterBar, recommendations, row } from "./lists.js";
-
-const addressOf = (id) => `#/user/${encodeURIComponent(id)}`;
+import { address, addressOf } from "./address.js";
+import { ask, firstRows, inPath } from "./api.js";
+import { blank, fill, h, intro, note, panel, region, tag, why } from "./dom.js";
+import { counted, day, exact, nameOf, percent } from "./format.js";
+import { fallbackHeading, recommendations } from "./recommendations.js";
+import { figure, moreButton, row } from "./rows.js";
+import { rankedItems, shelfPanel } from "./shelves.js";
+import { visit } from "./visit.js";
 
 export function userView(card, id) {
-  const input = h("input", {
-    "aria-label": "User id",
-    placeholder: "User id",
-    value: id,
-    required: true,
-    autocomplete: "off",
-  });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    if (location.hash === addressOf(input.value.trim())) dispatchEvent(new Event("hashchange"));
-    else location.hash = addressOf(input.value.trim());
-  };
-  const intro = h(
-    "div.intro.split",
-    {},
-    h(
-      "div",
-      {},
-      h("h1", {}, id ? ["User ", h("bdi", {}, id)] : "Look up a user"),
-      h("p", {}, "What they did, and what they would be shown."),
-    ),
-    h("form.inline", { onsubmit }, h("label.field", {}, input), h("button.strong", {}, "Show")),
-  );
-  if (id) return h("div", {}, intro, h("div.columns", {}, historyPanel(card, id), listPanel(card, id)));
+  const heading = id ? ["User ", h("bdi", {}, id)] : "Look up a user";
+  const top = intro(heading, "What they did, and what they would be shown.", lookUpForm(id));
+  if (id) {
+    const shelves = shelfPanel(card, [list(card, id), card.shelves.includes("due") && due(card, id)]);
+    return {
+      title: `User ${id}`,
+      content: h("div", {}, top, h("div.columns", {}, historyPanel(card, id), shelves)),
+    };
+  }
   const example = card.example_user;
   const advice =
     example == null
       ? "This model holds no users of its own, but anyone with events has a list."
-      : ["Type an id from your data, or try ", h("a", { href: addressOf(example) }, `user ${example}`), "."];
-  return h("div", {}, intro, h("section.panel", {}, blank("No user chosen", advice)));
+      : [
+          "Type an id from your data, or try ",
+          h("a", { href: addressOf("user", example) }, `user ${example}`),
+          ".",
+        ];
+  return {
+    title: "Users",
+    content: h("div", {}, top, h("section.panel", {}, blank("No user chosen", advice))),
+  };
+}
+
+// The next user is shown under the same filters.
+function lookUpForm(id) {
+  const input = h("input", {
+    "aria-label": "User id",
+    "data-key": "user",
+    placeholder: "User id",
+    value: id,
+    required: true,
+    autocomplete: "off",
+    maxlength: 1000,
+  });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const [next, { settings }] = [input.value.trim(), address()];
+    if (next === id) dispatchEvent(new Event("popstate"));
+    else location.hash = addressOf("user", next) + (settings.size ? `?${settings}` : "");
+  };
+  return h("form.inline", { onsubmit }, h("label.field", {}, input), h("button.strong", {}, "Show"));
 }
 
 function historyPanel({ scale }, id) {
-  const total = h("span.facts");
-  let n = 10;
+  const state = (visit.history ??= { count: 10 });
+  const summary = h("span.facts");
   const history = region(async (signal) => {
-    const found = await ask(`users/${segment(id)}/history`, { query: { n }, signal });
-    fill(total, found.total > 0 && counted(found.total, "item"));
-    if (!found.total)
-      return blank("No history", "Nothing is known of this user, so they get the popular items.");
-    const rows = found.items.map((entry) => {
-      const when = [
-        entry.live && h("span.tag.live", { title: "Not yet learnt by the model" }, "Live"),
-        entry.time != null && day(entry.time),
-      ];
-      return row({
-        entry,
-        lines: when.some(Boolean) && h("div.facts", {}, when),
-        aside: valueOf(scale, entry.value),
-      });
+    let total;
+    const entries = await firstRows(state.count, async (query) => {
+      const found = await ask(`users/${inPath(id)}/history`, { query, signal });
+      total = found.total;
+      return found.items;
     });
-    const more = { "data-key": "more", onclick: () => ((n = Math.min(1000, 5 * n)), history.refresh()) };
-    const hasMore = found.total > n && n < 1000;
+    const hasMore = entries.length < total;
+    fill(summary, hasMore && `Latest ${exact(entries.length)} of `, total > 0 && counted(total, "item"));
+    if (!total) return blank("No history", "This user has had nothing yet, so they get popular items.");
+    const showMore = () => ((state.count += Math.min(1000, 4 * state.count)), history.refresh());
     return [
-      h("ul.rows", { "aria-label": "History" }, rows),
-      hasMore && h("button.plain.more", more, "Show more"),
+      h(
+        "ul.rows",
+        { "aria-label": "History" },
+        entries.map((entry) => historyRow(scale, entry)),
+      ),
+      hasMore && moreButton("Show more", showMore),
     ];
   });
-  return panel("History", total, history);
+  return panel("History", summary, history);
+}
+
+function historyRow(scale, entry) {
+  const when = [
+    entry.live && tag("Live", "The model has yet to learn it.", true),
+    entry.unknown && tag("Unknown item", "It counts once the model has been updated."),
+    entry.returned && `Returned ${exact(entry.returned)} · `,
+    entry.time != null && day(entry.time),
+  ];
+  const lines = when.some(Boolean) && h("div.facts", {}, when);
+  return row({ entry, name: entry.unknown && nameOf(entry), lines, aside: valueOf(scale, entry.value) });
 }
 
 function valueOf(scale, value) {
-  if (!scale) return h("span.value", {}, `× ${short(value)}`);
+  if (!scale) return h("span.value", {}, `× ${exact(value)}`);
   if (value == null) return h("span.value", {}, "seen");
   const mood = value >= scale.liked_at ? ".liked" : value <= scale.disliked_at ? ".disliked" : "";
-  return h(`span.value${mood}`, {}, `${short(value)} / ${short(scale.high)}`);
+  return h(`span.value${mood}`, {}, `${exact(value)} / ${exact(scale.high)}`);
 }
 
-function listPanel(card, id) {
-  const filters = filterBar(card, () => list.refresh());
-  const heading = h("span", {}, "Their list");
-  const list = region(async (signal) => {
-    const query = { explain: true, ...filters.values() };
-    const entries = await ask(`users/${segment(id)}/recommendations`, { query, signal });
-    fill(heading, entries[0]?.source === "popular" ? "Popular with everyone" : "Their list");
-    return recommendations(card, entries, { who: "they", signal });
-  });
-  return panel(heading, filters, list);
+function list(card, id) {
+  const title = h("span", {}, "Their list");
+  async function load(query, signal) {
+    const entries = await ask(`users/${inPath(id)}/recommendations`, {
+      query: { ...query, explain: true },
+      signal,
+    });
+    fill(title, fallbackHeading(entries) ?? "Their list");
+    return recommendations(card, entries, { who: "they", query, signal });
+  }
+  return { name: "list", title, takes: { explore: true }, load };
+}
+
+function due(card, id) {
+  async function load(query, signal) {
+    const entries = await ask(`users/${inPath(id)}/due`, { query, signal });
+    if (!entries.length)
+      return blank("Nothing is due", "They buy nothing regularly that passes the filters.");
+    const describe = (entry) => ({
+      line: why(
+        `Due ${day(entry.due_time)} · last on ${day(entry.last_time)} · `,
+        `about every ${counted(Math.max(1, Math.round(entry.interval_days)), "day")}`,
+      ),
+      aside: figure(percent(entry.score), "chance", entry.score),
+    });
+    return [
+      await rankedItems(card, entries, { query, signal, describe }),
+      note("The chance is that of buying it again within a week."),
+    ];
+  }
+  return { name: "due", title: "Due again", takes: {}, load };
 }

@@ -1,0 +1,32 @@
+// Numbers, dates and names as people read them.
+
+export const nameOf = (entry) =>
+  entry.title || (/\p{L}/u.test(entry.item) ? entry.item : `Item ${entry.item}`);
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+// Every digit of a count, and a few decimals of an amount that is not one.
+export const exact = (number) =>
+  number.toLocaleString("en", Math.abs(number) < 1 ? { maximumSignificantDigits: 3 } : {});
+
+export const counted = (number, noun) => `${exact(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+// Three digits, in at most eight characters however large or small the number is.
+export function brief(number) {
+  const size = Math.abs(number);
+  if (size >= 1e6 || (size > 0 && size < 0.001)) return number.toExponential(1);
+  return size >= 100 ? exact(Math.round(number)) : number.toPrecision(3);
+}
+
+export const percent = (share) => (share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
+export const times = (factor) => `${factor < 10 ? Number(factor.toFixed(1)) : exact(Math.round(factor))}×`;
+
+// A date in the data, from seconds or ISO 8601.
+export const day = (time) =>
+  new Date(typeof time === "number" ? 1000 * time : time).toLocaleDateString("en-GB", {
+    dateStyle: "medium",
+    timeZone: "UTC",
+  });
+
+// Something that happened to the server, by the visitor's clock.
+export const moment = (seconds) =>
+  new Date(1000 * seconds).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
