@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { capitalised, nameOf } from "./format.js";
 import { itemLink } from "./rows.js";
 
-const ROOM = 64; // characters of titles that fit on one line
+const ROOM = 48; // characters of titles that fit on one line
 
 // The history's items that count most, and the best of the other causes. `who` is "you" or "they".
 export function because({ scale }, entry, who) {
