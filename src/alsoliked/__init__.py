@@ -35,6 +35,7 @@ _HOMES = {
     "algorithms.personal_rank": "PersonalRank",
     "algorithms.popular": "Popular",
     "algorithms.rp3beta": "RP3Beta",
+    "algorithms.spectral": "Spectral",
     "algorithms.svd": "SVD",
     "algorithms.user_knn": "UserKNN",
     "algorithms.weighting": "weight_matrix",
@@ -66,6 +67,7 @@ if TYPE_CHECKING:
     from alsoliked.algorithms.rp3beta import RP3Beta
     from alsoliked.algorithms.scorers.base import Contributions, Scorer
     from alsoliked.algorithms.sparse_ease import SparseEASE
+    from alsoliked.algorithms.spectral import Spectral
     from alsoliked.algorithms.svd import SVD
     from alsoliked.algorithms.user_knn import UserKNN
     from alsoliked.algorithms.weighting import weight_matrix
@@ -110,6 +112,7 @@ __all__ = [
     "Report",
     "Scorer",
     "SparseEASE",
+    "Spectral",
     "TwoStage",
     "UserKNN",
     "backup",

@@ -1,4 +1,4 @@
-"""next-item and sparse-ease against their formulas, worked out densely."""
+"""next-item, sparse-ease and spectral against their formulas, worked out densely."""
 
 from itertools import permutations
 
@@ -90,3 +90,13 @@ def test_sparse_ease_converges_on_the_ridge_regression_among_the_neighbours(monk
             ridge * item_scales[near[item]] / item_scales[item], abs=1e-5
         )
         assert not found[~near[item], item].any()
+
+
+def test_spectral_projects_a_history_on_the_leading_directions_of_the_normalised_graph():
+    data = al.read(tastes(300).filter(pl.col("rating") > 3).select("user", "item"))
+    table = al.Histories.of(data).table.to_dense().astype(float)
+    roots = np.sqrt(table.sum(axis=0) + 1)
+    directions = np.linalg.svd(table / roots / np.sqrt(table.sum(axis=1, keepdims=True) + 1))[2][:3]
+    scorer = al.fit(data, "spectral:factors=3").engine.scorer
+    expected = (table / roots) @ directions.T @ directions * roots
+    assert scorer.scores(al.Histories.of(data)) == pytest.approx(expected, abs=1e-3)

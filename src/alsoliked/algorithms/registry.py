@@ -26,6 +26,7 @@ _BUILT_IN = {
     "personal-rank": "algorithms.personal_rank",
     "ials": "algorithms.ials",
     "svd": "algorithms.svd",
+    "spectral": "algorithms.spectral",
     "als": "algorithms.als",
     "bayes-mf": "algorithms.bayes_mf",
     "bias": "algorithms.bias",

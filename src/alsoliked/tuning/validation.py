@@ -92,7 +92,7 @@ class Validation:
         Args:
             whole: The training data.
             goal: What the held-out lists should resemble.
-            lists: About how many answers the slices should hold.
+            lists: About how many cases the slices should hold.
             filters: The model's default filters.
             effort: Scales the sample and the number of judged lists.
             seed: Seed of what is drawn at random.

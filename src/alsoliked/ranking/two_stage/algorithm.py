@@ -19,7 +19,9 @@ from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.rp3beta import RP3Beta
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.sparse_ease import SparseEASE
+from alsoliked.algorithms.spectral import Spectral
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.split_plans import are_visits
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.threads import single_threaded_blas
@@ -47,8 +49,8 @@ class TwoStage(Composite):
     signals: tuple[Algorithm, ...] | Automatic = children(
         "auto", "Algorithms that only score the candidates."
     )
-    size: int = number(
-        100, "Items that the main algorithm proposes; the others, 40% each.", 1, 1000, whole=True
+    size: int | Automatic = number(
+        "auto", "Items that the main algorithm proposes; the others, 40% each.", 1, 1000, whole=True
     )
     split: str = choice("auto", "What to foresee; auto is the split that evaluate would take.", *SPLITS)
     period: str | None = span("The period to foresee, and the unit of recency and trend.")
@@ -57,7 +59,7 @@ class TwoStage(Composite):
         "auto", "Compare items by the catalogue; auto: unless repeats dominate."
     )
     attributes: bool = flag(False, "Use the users' attributes. auto does where that shows a gain.")
-    lists: int = number(60_000, "About how many held-out answers to learn from.", 1, 10_000_000, whole=True)
+    lists: int = number(60_000, "About how many held-out lists to learn from.", 1, 10_000_000, whole=True)
     hidden: int = number(128, "Hidden units of the network.", 1, 4096, whole=True)
     seed: int = seed()
 
@@ -92,6 +94,8 @@ class TwoStage(Composite):
             "catalogue": catalogue,
         }
         changes |= {"candidates": candidates, "signals": signals if self.signals == "auto" else self.signals}
+        if self.size == "auto":  # a visit is short, so it is cheap to score and leaves much open
+            changes["size"] = 160 if goal.split == "next" and are_visits(data) else 100
         return replace(self, **changes)
 
     @property
@@ -136,7 +140,7 @@ class TwoStage(Composite):
         )
 
     def _first_stage(self, state: State, data: Interactions) -> FirstStage:
-        return FirstStage(self.child_algorithms, len(self.candidates), self.size, state, data, self.goal)
+        return FirstStage(self.child_algorithms, len(self.candidates), int(self.size), state, data, self.goal)
 
 
 def _default_children(
@@ -154,6 +158,7 @@ def _default_children(
     if goal.split == "next":
         candidates = [NextItem(), NextItem(window=1, reverse=0, hop=0, k=50), RP3Beta(k=100)]
         candidates += [BuyAgain()] if goal.repeats else []
+        signals += [NextItem(window=30, reverse=0.5, hop=5, popularity=0)] if are_visits(data) else []
         signals += [NextItem(reverse=0, hop=0, k=100), NextItem(reverse=1, hop=0, k=100)]
         signals += (
             [taste[0], replace(factors, factors=64)] if len(data) >= _LONG_HISTORY * data.n_users else []
@@ -164,6 +169,8 @@ def _default_children(
         candidates = [*taste, NextItem(memory=6, k=100), *([BuyAgain()] if goal.repeats else [])]
     else:
         candidates = taste
+    if factors in candidates and isinstance(taste[0], SparseEASE):  # it sees further than neighbours do
+        signals.append(Spectral(half_life=half_life, seed=seed))
     if goal.split == "time":
         candidates.append(Popular(half_life=goal.period))
     if use_catalogue and ContentKNN.can_compare(data):

@@ -27,7 +27,6 @@ _RANDOM_PARTS = 8
 _MOST_SLICES = 16
 _MOST_FITTED_PAIRS = 6_000_000  # over all slices, each of which costs a fit of the first stage
 _DEEPEST = 32  # the most steps that are held out of one history
-_ANSWERS_PER_LIST = 3  # a list with many right answers is taken to teach as much as this many with one
 _NEWCOMER_SHARE = 0.15
 _NEWCOMER_SIZES = (1, 1, 2, 3, 5)
 
@@ -104,7 +103,7 @@ def contains(ascending: Array, keys: Array) -> Array:
 
 
 def label_slices(data: Interactions, goal: Goal, lists: int, seed: int) -> list[LabelSlice]:
-    """Slices that resemble `goal`, with about `lists` single answers in all. The most recent comes first."""
+    """Slices that resemble `goal`, with about `lists` cases in all. The most recent comes first."""
     random, events = np.random.default_rng(seed), data.events
     most = max(1, min(_MOST_SLICES, _MOST_FITTED_PAIRS // max(1, len(data))))
     if goal.split == "next":
@@ -114,11 +113,11 @@ def label_slices(data: Interactions, goal: Goal, lists: int, seed: int) -> list[
         slices = (LabelSlice(fitted, _each_step(events, held, newcomers, random)) for fitted, held in parts)
         return [each for each in slices if len(each.cases) and each.fitted.any()]
     divide = {"time": _last_periods, "last": _later_items, "random": _random_parts}[goal.split]
-    found, wanted = [], max(1, lists // _ANSWERS_PER_LIST)
+    found = []
     for fitted, held in divide(data, goal, random):
-        if len(cases := _each_user(events, fitted, held, wanted, random)):
+        if len(cases := _each_user(events, fitted, held, lists, random)):
             found.append(LabelSlice(fitted, cases))
-        if len(found) == most or sum(len(each.cases) for each in found) >= wanted:
+        if len(found) == most or sum(len(each.cases) for each in found) >= lists:
             break
     return found
 

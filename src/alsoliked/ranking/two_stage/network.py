@@ -10,12 +10,12 @@ from alsoliked.kernels.sparse import entries_of
 from alsoliked.kernels.threads import run
 from alsoliked.progress import task
 
-_MEMBERS = 4  # networks that are trained side by side and averaged
+# Networks are trained side by side and averaged. Few lists leave more to chance, and get twice as many.
+_MEMBERS, _FEW_LISTS = 2, 10_000
 _LISTS_PER_STEP = 64
 _EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 6, 16, 1200
-_LEARNING_RATE, _WARM_UP = 7e-3, 50
-_WEIGHT_DECAY = 0.3
-_AMPLE_LISTS = 10_000  # with fewer, the weights decay faster, up to four times as fast
+_LEARNING_RATE, _WARM_UP = 5e-3, 50
+_DECAY_TIMES_LISTS, _MOST_DECAY = 3000, 1.5  # the fewer the lists, the faster the weights decay
 _ROWS_FOR_SCALES = 40_000
 
 
@@ -103,13 +103,14 @@ def fit_network(examples: Examples, lists: Array, scaling: Scaling, hidden: int,
         hidden: About how many hidden units there are in all.
         seed: Seed of the first weights and of the order of the lists.
     """
-    units = -(-hidden // (_MEMBERS * kernels.GROUP)) * kernels.GROUP
+    n_members = _MEMBERS * (2 if len(lists) < _FEW_LISTS else 1)
+    units = -(-hidden // (n_members * kernels.GROUP)) * kernels.GROUP
     per_epoch = -(-len(lists) // _LISTS_PER_STEP)
     epochs = int(np.clip(_FEWEST_STEPS // max(per_epoch, 1), _EPOCHS, _MOST_EPOCHS))
-    decay = _WEIGHT_DECAY * float(np.clip(_AMPLE_LISTS / max(len(lists), 1), 1, 4))
+    decay = min(_DECAY_TIMES_LISTS / max(len(lists), 1), _MOST_DECAY)
     members = [
         _Learner(len(scaling.means), units, epochs * per_epoch, decay, np.random.default_rng([seed, member]))
-        for member in range(_MEMBERS)
+        for member in range(n_members)
     ]
     with task("Training the second stage", epochs * per_epoch) as advance:
         for _ in range(epochs):
@@ -119,14 +120,14 @@ def fit_network(examples: Examples, lists: Array, scaling: Scaling, hidden: int,
                 shares = [order[start : start + stride] for order in orders]
                 run(
                     lambda member, _, shares=shares: members[member].learn(examples, shares[member]),  # type: ignore[misc]
-                    [(member, member + 1) for member in range(_MEMBERS)],
+                    [(member, member + 1) for member in range(n_members)],
                 )
                 advance(-(-len(shares[0]) // _LISTS_PER_STEP))
     weights, biases, outputs = (
         np.hstack(each) for each in zip(*(m.parameters for m in members), strict=True)
     )
     weights = np.ascontiguousarray(weights.T / scaling.spreads)
-    return Network(scaling.inverse_scales, weights, biases - weights @ scaling.means, outputs / _MEMBERS)
+    return Network(scaling.inverse_scales, weights, biases - weights @ scaling.means, outputs / n_members)
 
 
 def loss_and_gradient(parameters: Parameters, batch: Examples) -> tuple[float, Parameters]:
