@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import alsoliked.forks  # noqa: F401  (it has to be there before any fork)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that the command line starts without NumPy, Polars or Numba.
 _HOMES = {
