@@ -47,7 +47,7 @@ def irspack(rows, n):
     evaluator, tuned = peer.Evaluator(held, cutoff=n, target_metric="ndcg"), []
     kinds = [peer.IALSRecommender, peer.RP3betaRecommender]
     for kind in kinds + [peer.DenseSLIMRecommender] * (len(items) <= MOST_EASE_ITEMS):
-        parameters, trials = kind.tune(train, evaluator, n_trials=TRIALS, random_seed=0)
+        parameters, trials = kind.tune(train, evaluator, n_trials=TRIALS, tuning_random_seed=0)
         tuned.append((trials["ndcg@" + str(n)].max(), kind, parameters))
     _, kind, parameters = max(tuned, key=lambda each: each[0])
     model = kind(likes, **parameters).learn()

@@ -51,7 +51,7 @@ def test_an_empty_list_is_still_valid(cli):
     assert cli(f"{empty} --format csv").out == "user,rank,item,score,source,title,popularity,because\n"
     assert cli(empty) == (0, "", "There is nothing to list.\n")
     assert cli(f"{empty} -o a.parquet").code == 0
-    assert pl.read_parquet("a.parquet").shape == (0, 8)
+    assert pl.read_parquet("a.parquet").shape == (0, 9)
     assert cli("similar movies.model --item 1 --only 1 --format json").json == []
 
 

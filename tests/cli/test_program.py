@@ -59,7 +59,7 @@ def test_every_filter_is_an_option():
     [
         ("recomend", 2, "'recommend'"),
         ("recommend movies.model --usr 1", 2, "--user"),
-        ("recommend movies.model", 2, "--user, --like or --all"),
+        ("recommend movies.model", 2, "--user, --like, --segment, --all or --histories"),
         ("recommend movies.model --all --user 1", 2, "--all goes without"),
         ("recommend movies.model --user 1 -n 0", 2, "'-n'"),
         ("recommend movies.model --user 1 --format xml", 2, "xml"),

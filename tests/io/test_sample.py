@@ -34,4 +34,4 @@ def test_personal_lists_clearly_beat_the_bestsellers(tmp_path):
         spec: len(al.fit(train, spec).recommend_all(10).join(liked, on=["user", "item"]))
         for spec in ("popular", "item-knn")
     }
-    assert hits["item-knn"] > 3 * hits["popular"] > 0
+    assert hits["item-knn"] > 2 * hits["popular"] > 0

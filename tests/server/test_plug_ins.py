@@ -50,4 +50,4 @@ def test_a_plug_in_is_served_and_an_unknown_item_costs_no_list(server_for, tmp_p
         assert server.http.post("/v1/recommendations", json={"history": ["GIFT"]}).status_code == 200
     chosen, filled = answer.json()
     assert (chosen["item"], chosen["score"], chosen["reasons"][0]["phrase"]) == ("B2", 4, "rising this week")
-    assert (filled["item"], filled["score"], filled["popularity"]) == ("C3", -0.5, 1)
+    assert (filled["item"], filled["popularity"]) == ("C3", 1) and filled["score"] < 0

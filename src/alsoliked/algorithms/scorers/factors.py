@@ -86,7 +86,11 @@ class Factors(Scorer):
         return self._panels.scores(self._query_vectors(histories))
 
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
-        self._panels.offer(top, self._query_vectors(histories), self.min_score)
+        self.rank_vectors(self._query_vectors(histories), top)
+
+    def rank_vectors(self, vectors: Array, top: TopKHeaps) -> None:
+        """As `rank`, for histories whose `vectors` are known."""
+        self._panels.offer(top, vectors, self.min_score)
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         known = items < len(self.items)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.algorithms.scorers.item_weights import SparseWeights
 from alsoliked.kernels.candidates import merge_lists
 from alsoliked.kernels.heap import EMPTY
@@ -50,10 +49,12 @@ def propose(
         top = new_top_k(len(histories), max(1, round(size * _OTHERS_SHARE)) if place else size, known, barred)
         if recent is not None and isinstance(scorer, SparseWeights):  # these would weigh all events alike
             offer_product(top, recent, scorer.weights)
+        elif isinstance(scorer, Factors):
+            scorer.rank_vectors(views.vectors(scorer), top)
         else:
             scorer.rank(histories, top)
         heaps.append(top.heaps)
-    for row in np.flatnonzero(views.sums(views.likes) <= 0):
+    for row in (~views.has_likes).nonzero()[0]:
         for heap in heaps:
             heap[row] = EMPTY
     return Candidates(*merge_lists(heaps, slots))

@@ -17,7 +17,7 @@ from alsoliked.algorithms.scorers.item_weights import DenseWeights, SparseWeight
 from alsoliked.kernels.candidates import candidate_of_events, profile_dots, table_sums, vector_dots
 from alsoliked.kernels.dense import times_dense
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.candidates import Candidates
@@ -97,7 +97,7 @@ def algorithm_scores(batch: Batch) -> Blocks:
             sums = table_sums(scorer.weights, views.indptr, views.items, views.weights, table, batch.slots)
             yield [f"{number}:{view}" for view in (*views.names, "strongest")], sums
         elif isinstance(scorer, Factors):
-            vectors = tidy(scorer.vectors(views.histories), np.float32)
+            vectors = views.vectors(scorer)
             dots = vector_dots(vectors, scorer.items, table)
             norms = np.sqrt(np.square(vectors).sum(axis=1))[batch.rows] * scorer.item_norms.take(
                 table.indices, mode="clip"

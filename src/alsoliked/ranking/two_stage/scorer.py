@@ -117,7 +117,7 @@ class TwoStageScorer(CombinedScorer):
         powers = np.exp(np.maximum(logits - highest[rows], -_WIDEST_GAP))
         totals = np.maximum(np.bincount(rows, powers, size), 1).astype(np.float32)
         scores = batch.candidates.table.with_values(powers / totals[rows])
-        lowest = (batch.views.sums(batch.views.likes) > 0).astype(np.float32)
+        lowest = batch.views.has_likes.astype(np.float32)
         np.minimum.at(lowest, rows, scores.values)
         parts = [_Scored(batch, features, scores)]
         if seen and not repeats:

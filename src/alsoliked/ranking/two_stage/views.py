@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -35,6 +36,7 @@ class HistoryViews:
         kind = "signed" if data.scale else "log" if data.event_weights else "binary"
         self.likes = np.maximum(Weighting(kind, data.scale).weights(events.values), 0)
         """Each event's weight. A dislike has none, so it promotes nothing."""
+        self._vectors: dict[Factors, Array] = {}
         self.names = _VIEWS_FOR[goal.split]
         self.weights = np.empty((len(self.names), len(events)), np.float32)
         """A row for each view, and a column for each event."""
@@ -47,6 +49,11 @@ class HistoryViews:
     def owners(self) -> Array:
         """Each event's history."""
         return self.events.owners()
+
+    @cached_property
+    def has_likes(self) -> Array:
+        """Whether each history has anything to recommend from."""
+        return self.sums(self.likes) > 0
 
     @cached_property
     def steps_back(self) -> Array:
@@ -64,6 +71,12 @@ class HistoryViews:
     def amounts(self) -> Array:
         """Each event's rating or, for implicit feedback, the logarithm of its value."""
         return self.likes if self.data.scale else np.log1p(self.events.values)
+
+    def vectors(self, scorer: Factors) -> Array:
+        """Each history's vector under `scorer`, worked out once for its proposals and its features."""
+        if scorer not in self._vectors:
+            self._vectors[scorer] = tidy(scorer.vectors(self.histories), np.float32)
+        return self._vectors[scorer]
 
     def sums(self, per_event: Array) -> Array:
         """The total for each history."""
