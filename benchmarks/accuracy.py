@@ -19,8 +19,8 @@ from benchmarks.tasks import TASKS, score
 
 # Their requirements conflict, so each has an environment of its own.
 RIVALS = {
-    "sasrec": ["torch==2.13.0", "rectools[torch]==0.19.0", "pyarrow"],
-    "irspack": ["irspack==0.5.2", "pyarrow"],
+    "sasrec": ["torch==2.13.0", "rectools[torch]==0.19.0"],
+    "irspack": ["irspack==0.5.2"],
 }
 HALF_AN_HOUR = 1800
 _HISTORY = 50
@@ -70,7 +70,7 @@ def rival(task, split, folder):
         return None
     name = "sasrec" if task.options.get("ordered") else "irspack"
     python = environment.peers_python(None, name, RIVALS[name])
-    split.train.write_parquet(folder / "train.parquet")
+    split.train.write_csv(folder / "train.csv")
     command = [python, Path(__file__).with_name("rivals.py"), name, folder, str(task.n)]
     try:
         subprocess.run(
@@ -78,7 +78,7 @@ def rival(task, split, folder):
         )
     except subprocess.TimeoutExpired:
         return name, "unfinished after half an hour"
-    figures = score(split.truth, pl.read_parquet(folder / "lists.parquet"), task.n).values()
+    figures = score(split.truth, pl.read_csv(folder / "lists.csv"), task.n).values()
     return name, *(f"{value:.4f}" for value in figures), "", (folder / "seconds").read_text()
 
 

@@ -1,6 +1,6 @@
 """The peers of `accuracy`, in their own environment: `python rivals.py sasrec|irspack FOLDER N`.
 
-It reads FOLDER/train.parquet, and writes lists.parquet and the seconds that training took.
+It reads FOLDER/train.csv, and writes lists.csv and the seconds that training took.
 """
 
 import sys
@@ -22,7 +22,7 @@ def sasrec(rows, n):
     order = pd.to_datetime(np.arange(len(rows)), unit="s")
     table = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"], "weight": 1.0, "datetime": order})
     began, dataset = perf_counter(), Dataset.construct(table)
-    model = SASRecModel(n_factors=64, n_blocks=2, n_heads=2, session_max_len=50, epochs=200, verbose=0)
+    model = SASRecModel(n_factors=64, n_blocks=2, n_heads=2, session_max_len=50, epochs=60, verbose=0)
     model.fit(dataset)
     seconds = perf_counter() - began
     lists = model.recommend(
@@ -37,7 +37,7 @@ def irspack(rows, n):
     from scipy.sparse import csr_matrix
 
     (user_rows, users), (item_rows, items) = pd.factorize(rows["user"]), pd.factorize(rows["item"])
-    # It takes implicit feedback. Of ratings it is given the likes, and those alone count as hits.
+    # It takes implicit feedback. Of ratings it is given the likes, which suits it better than all pairs.
     liked = (rows["rating"] >= 4).to_numpy() if "rating" in rows else np.ones(len(rows), bool)
     shape = len(users), len(items)
     seen = csr_matrix((np.ones(len(rows)), (user_rows, item_rows)), shape)
@@ -64,8 +64,6 @@ def irspack(rows, n):
 
 if __name__ == "__main__":
     name, folder, length = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
-    found, taken = {"sasrec": sasrec, "irspack": irspack}[name](
-        pd.read_parquet(folder / "train.parquet"), length
-    )
-    found[["user", "rank", "item"]].to_parquet(folder / "lists.parquet")
+    found, taken = {"sasrec": sasrec, "irspack": irspack}[name](pd.read_csv(folder / "train.csv"), length)
+    found[["user", "rank", "item"]].to_csv(folder / "lists.csv", index=False)
     (folder / "seconds").write_text(f"{taken:.0f}")

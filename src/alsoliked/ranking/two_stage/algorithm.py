@@ -158,7 +158,7 @@ def _default_children(
     if goal.split == "next":
         candidates = [NextItem(), NextItem(window=1, reverse=0, hop=0, k=50), RP3Beta(k=100)]
         candidates += [BuyAgain()] if goal.repeats else []
-        signals += [NextItem(window=30, reverse=0.5, hop=5, popularity=0)] if are_visits(data) else []
+        signals += [NextItem(window=30, reverse=0.5, hop=5, popularity=0, k=150)] if are_visits(data) else []
         signals += [NextItem(reverse=0, hop=0, k=100), NextItem(reverse=1, hop=0, k=100)]
         signals += (
             [taste[0], replace(factors, factors=64)] if len(data) >= _LONG_HISTORY * data.n_users else []
@@ -166,7 +166,8 @@ def _default_children(
     elif goal.is_about_regulars:
         candidates = [BuyAgain(half_life=half_life), taste[0], RP3Beta(k=50, half_life=half_life)]
     elif goal.split == "last":
-        candidates = [*taste, NextItem(memory=6, k=100), *([BuyAgain()] if goal.repeats else [])]
+        candidates = [*taste[:2], RP3Beta(k=50), NextItem(memory=6, k=40)]
+        candidates += [BuyAgain()] if goal.repeats else []
     else:
         candidates = taste
     if factors in candidates and isinstance(taste[0], SparseEASE):  # it sees further than neighbours do

@@ -24,6 +24,7 @@ from alsoliked.ranking.two_stage.goal import Goal
 
 _SLICE_SHARE = 0.08  # of the events, for `next`: the first stage should be nearly as good as the final one
 _RANDOM_PARTS = 8
+_FIFTHS = 2  # of each history, for `last`
 _MOST_SLICES = 16
 _MOST_FITTED_PAIRS = 6_000_000  # over all slices, each of which costs a fit of the first stage
 _DEEPEST = 32  # the most steps that are held out of one history
@@ -177,17 +178,17 @@ def _last_periods(data: Interactions, goal: Goal, _: np.random.Generator) -> Div
 
 
 def _later_items(data: Interactions, _: Goal, random: np.random.Generator) -> Division:
-    """Each user's latest events, in whole steps, for one group of users at a time."""
-    events = data.events
-    step_of = events.starts_step().cumsum() - 1
-    left = events.indptr[1:].repeat(events.lengths) - np.flatnonzero(events.starts_step())[step_of]
-    is_late = (left <= TEST_SHARE * events.lengths.repeat(events.lengths)) | (events.steps_back() == 0)
-    is_late &= events.steps > 0
-    groups = max(1, round(is_late.mean() / _SLICE_SHARE))
+    """Each user's latest fifth and then the one before it, in whole steps, for a group of users at a time."""
+    events, starts_step = data.events, data.events.starts_step()
+    left = events.indptr[1:].repeat(events.lengths) - np.flatnonzero(starts_step)[starts_step.cumsum() - 1]
+    fifth = np.ceil(left / (TEST_SHARE * events.lengths.repeat(events.lengths))).astype(np.int8)
+    fifth[events.steps_back() == 0] = 1
+    fifth[events.steps == 0] = _FIFTHS + 1  # a history keeps its first step
+    groups = max(1, round(float(np.mean(fifth == 1)) / _SLICE_SHARE))
     group_of = random.integers(groups, size=data.n_users).repeat(events.lengths)
-    for group in range(groups):
-        held = is_late & (group_of == group)
-        yield ~held, held
+    for depth in range(1, _FIFTHS + 1):
+        for group in range(groups):
+            yield (fifth > depth) | (group_of != group), (fifth == depth) & (group_of == group)
 
 
 def _random_parts(data: Interactions, _: Goal, random: np.random.Generator) -> Division:
