@@ -117,6 +117,10 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> AlsoLikedError:
 
 
 def whole_number(name: str, value: object, lowest: int) -> int:
+    if (
+        type(value) is int and value >= lowest
+    ):  # the usual case, which the test for `Integral` would slow down
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
         raise AlsoLikedError(f"{name} must be a whole number of {lowest} or more, not {value!r}")
     return int(value)

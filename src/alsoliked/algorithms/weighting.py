@@ -1,6 +1,7 @@
 """How much each interaction counts: by its value, and by its age."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from alsoliked.data.scale import Scale
 from alsoliked.errors import unknown
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.weights import only_rows_with_a_like, signed_weights
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -42,11 +44,7 @@ class Weighting:
     def evidence(self, histories: Histories, n_items: int) -> Sparse:
         """The weights among the first `n_items`, with all of them 0 in a history that has only dislikes."""
         table = self.table(histories).first_columns(n_items)
-        if table.values.min(initial=0) < 0:
-            likes = table.row_sums(table.values > 0)
-            if likes.min() == 0:
-                return table.with_values(table.values * table.spread(likes > 0))
-        return table
+        return only_rows_with_a_like(table) if self.scale else table
 
     def likes(self, histories: Histories) -> Sparse:
         """Only the positive weights: the edges of the user-item graph."""
@@ -54,19 +52,21 @@ class Weighting:
         return table.where(table.values > 0)
 
     def weights(self, values: Array) -> Array:
-        scale = self.scale
-        if self.kind == "binary" or (scale and self.kind == "signed" and scale.liked_at <= scale.disliked_at):
+        bounds = self._dislike_and_like
+        if self.kind == "binary" or (bounds and self.kind == "signed" and bounds[1] <= bounds[0]):
             return np.ones(len(values), np.float32)
-        if scale and np.isnan(values.sum()):
+        if bounds and self.kind == "signed":
+            return signed_weights(values, *bounds)
+        if bounds and np.isnan(values.sum()):
             # Seen but not rated: halfway between a dislike and a like.
-            values = np.where(np.isnan(values), np.float32((scale.disliked_at + scale.liked_at) / 2), values)
-        if scale and self.kind == "signed":
-            weights = values - np.float32(scale.disliked_at)
-            weights /= np.float32(scale.liked_at - scale.disliked_at)
-            return weights
+            values = np.where(np.isnan(values), np.float32(sum(bounds) / 2), values)
         if self.kind == "log":
             return np.log1p(np.maximum(values, 0)) / np.float32(np.log(2))
         return values if values.max(initial=0) <= _HEAVIEST else np.minimum(values, _HEAVIEST)
+
+    @cached_property
+    def _dislike_and_like(self) -> tuple[float, float] | None:
+        return None if self.scale is None else (float(self.scale.disliked_at), float(self.scale.liked_at))
 
     def aged(self, weights: Array, times: Array | None) -> Array:
         """`weights` halved for each half-life of age. An unknown time is now."""

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alsoliked.data.rows import Rows
+from alsoliked.kernels.indptr import entries_of
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Events:
     """A row per user, with each user's events oldest first. Row `u` is `indptr[u] : indptr[u + 1]`."""
 
@@ -32,7 +33,7 @@ class Events:
     @classmethod
     def of(cls, rows: Rows, steps: NDArray[np.int32], n_rows: int) -> "Events":
         """From `rows` that are already in order, their `steps`, and the number of users."""
-        indptr = np.searchsorted(rows.users, np.arange(n_rows + 1, dtype=np.int32))
+        indptr = rows.users.searchsorted(np.arange(n_rows + 1, dtype=np.int32))
         values = rows.values.astype(np.float32, copy=False)
         items = rows.items.view(np.uint32)
         return cls(indptr, items, values, steps, rows.times, rows.kinds, rows.baskets, rows.sequence)
@@ -75,8 +76,8 @@ class Events:
 
     def take(self, users: NDArray[np.integer]) -> "Events":
         """The rows of `users`, in that order. -1 gives an empty row."""
-        lengths, entries = entries_of_rows(self.indptr, users)
-        return Events(np.append(0, lengths.cumsum()), **self._at(entries))
+        indptr, entries = entries_of(self.indptr, users)
+        return Events(indptr, **self._at(entries))
 
     def ranges(self, starts: NDArray[np.int64], stops: NDArray[np.int64]) -> "Events":
         """A row for each range of entries. Its steps keep the numbers that they have here."""
@@ -102,26 +103,18 @@ class Events:
         return {name: array[entries] for name, array in arrays if array is not None and name != "indptr"}
 
 
-def entries_of_rows(
-    indptr: NDArray[np.int64], rows: NDArray[np.integer]
-) -> tuple[NDArray[np.int64], NDArray[np.int64] | slice]:
-    """The length of each of `rows` (-1: an empty row) in a table with this `indptr`, and their entries."""
-    if len(rows) == 1:  # a single request, for which every microsecond counts
-        start, stop = indptr[rows[0] : rows[0] + 2] if rows[0] >= 0 else (0, 0)
-        return np.array([stop - start]), slice(start, stop)
-    lengths = np.where(rows >= 0, indptr[rows + 1] - indptr[rows], 0)
-    return lengths, np.arange(lengths.sum()) + (indptr[rows] - lengths.cumsum() + lengths).repeat(lengths)
-
-
 def changes(values: NDArray[Any]) -> NDArray[np.bool_]:
     """Which elements differ from the one before. The first does."""
-    differs = np.ones(len(values), np.bool_)
+    differs = np.empty(len(values), np.bool_)
+    differs[:1] = True
     np.not_equal(values[1:], values[:-1], out=differs[1:])
     return differs
 
 
 def numbered_steps(users: NDArray[np.int32], starts_step: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """Steps from 0 for each run of equal `users`, rising wherever `starts_step` is set."""
+    """Steps from 0 for each of the ascending `users`, rising wherever `starts_step` is set."""
     steps = starts_step.cumsum(dtype=np.int32)
-    steps -= np.maximum.accumulate(steps * changes(users))
+    steps -= (
+        steps[0] if len(users) and users[0] == users[-1] else np.maximum.accumulate(steps * changes(users))
+    )
     return steps

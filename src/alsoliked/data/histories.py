@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, entries_of
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Histories:
+    """A batch of histories. Treat it as read-only."""
+
     table: Sparse
     """A row per history, with ascending items and values as in Interactions."""
     times: Array | None
@@ -25,16 +27,17 @@ class Histories:
     """Each history's user in the model's data, or -1 for somebody new."""
     stored: bool
     """Whether these are the users' stored rows, unchanged, so that a vector learnt for a user applies."""
-    make_events: Callable[[], Events] | None = field(default=None, repr=False, compare=False)
+    make_events: Callable[[], Events] | None = field(default=None, repr=False)
     """Gives `events` when they are first needed. None: they follow from the table and its times."""
-    wider: "Histories | None" = field(default=None, repr=False, compare=False)
+    wider: "Histories | None" = field(default=None, repr=False)
     """Where the histories also hold items that nobody in the data has had: all of it, over `all_items`."""
-    segments: Sequence[Segment] | None = field(default=None, repr=False, compare=False)
+    segments: Sequence[Segment] | None = field(default=None, repr=False)
     """The attributes of each history's user. They count only where the history is empty."""
+    _events: Events | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def of(cls, data: Interactions, users: Array | None = None) -> "Histories":
-        """The rows of `users` (positions), or of everyone."""
+        """The rows of `users` (positions; -1 gives an empty row), or of everyone."""
         if users is None:
             table = Sparse.of(data.indptr, data.indices, data.values, data.n_items)
             everyone = np.arange(data.n_users, dtype=np.int32)
@@ -44,11 +47,14 @@ class Histories:
         times, repeats = _at(data.times, entries), _at(data.repeats, entries)
         return cls(table, times, repeats, users, True, partial(data.events_of, users))
 
-    @cached_property
+    @property
     def events(self) -> Events:
         """The same histories in order, oldest first. An algorithm that never asks pays nothing for them."""
-        if self.make_events is not None:
-            return self.make_events()
+        if self._events is None:  # before Python 3.12, `cached_property` would let one thread work at a time
+            self._events = (self.make_events or self._events_by_time)()
+        return self._events
+
+    def _events_by_time(self) -> Events:
         table = self.table
         owners = table.spread(np.arange(table.n_rows, dtype=np.int32))
         rows = Rows(owners, table.indices.view(np.int32), table.values, self.times)
@@ -76,6 +82,13 @@ class Histories:
         _, entries = entries_of(self.table.indptr, rows)
         times, repeats = _at(self.times, entries), _at(self.repeats, entries)
         return Histories(self.table.take(rows), times, repeats, self.users[rows], self.stored)
+
+    def as_new(self) -> "Histories":
+        """The same histories, to which nothing that was learnt about their users applies."""
+        if not self.stored:
+            return self
+        fields = self.table, self.times, self.repeats, self.users
+        return Histories(*fields, False, lambda: self.events, self.wider, self.segments)
 
     def with_new_items(self) -> "Histories":
         """These histories, with any items that only the catalogue has. Most scorers cannot take those."""

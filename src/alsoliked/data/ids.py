@@ -6,8 +6,10 @@ all spell 64-bit integers is held, and given back, as integers.
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
+from itertools import repeat
 from numbers import Integral, Real
 
 import numpy as np
@@ -118,13 +120,14 @@ class Ids:
 
     def __init__(self, values: pl.Series, *, gives_integers: bool = False) -> None:
         self.values = values.rename("id")
+        self._size = len(values)
         self.gives_integers = gives_integers or (self.are_integers and len(values) > 0)
 
     def __len__(self) -> int:
-        return len(self.values)
+        return self._size
 
     def __getitem__(self, position: int) -> Id:
-        return self._listed[position]
+        return self.listed[position]
 
     @property
     def are_integers(self) -> bool:
@@ -133,6 +136,10 @@ class Ids:
     def position(self, key: object) -> int:
         """The position of the id `key`, in any spelling, or -1."""
         return self._position_of.get(spell(key), -1)
+
+    def each_position(self, keys: Iterable[object]) -> list[int]:
+        """`position` for each of a few Python values. For a column, `positions` is quicker."""
+        return list(map(self._position_of.get, map(spell, keys), repeat(-1)))
 
     def positions(self, keys: pl.Series) -> NDArray[np.int32]:
         """The position of each of `keys`, or -1."""
@@ -165,11 +172,12 @@ class Ids:
         if self.are_integers and all(re.match(_INTEGER, text) and len(text) < 19 for text in new):
             numbers = sorted(map(int, new))
             if self.values.dtype == pl.Int64 or numbers[0] >= 0:
-                return Ids(pl.Series([*self._listed, *numbers], dtype=self.values.dtype))
+                return Ids(pl.Series([*self.listed, *numbers], dtype=self.values.dtype))
         return Ids(pl.Series([*self._position_of, *new], dtype=pl.String), gives_integers=self.gives_integers)
 
     @cached_property
-    def _listed(self) -> list[Id]:
+    def listed(self) -> list[Id]:
+        """Every id, in order. Do not change the list."""
         listed = self.values.to_list()
         return list(map(typed, listed)) if self.gives_integers and not self.are_integers else listed
 

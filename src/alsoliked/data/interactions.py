@@ -14,7 +14,7 @@ from alsoliked.data.clock import Clock
 from alsoliked.data.combining import Feedback as Feedback
 from alsoliked.data.combining import combine_repeats
 from alsoliked.data.event_table import EventTable
-from alsoliked.data.events import Events, entries_of_rows
+from alsoliked.data.events import Events
 from alsoliked.data.ids import Ids
 from alsoliked.data.ledger import EventLedger
 from alsoliked.data.ordering import counted, event_order, guest_baskets, steps_of
@@ -23,6 +23,7 @@ from alsoliked.data.read_report import InputMemory, ReadReport
 from alsoliked.data.rows import Rows, sort_rows
 from alsoliked.data.scale import Scale
 from alsoliked.data.user_attributes import GuestAttributes, UserAttributes
+from alsoliked.kernels.indptr import entries_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,12 +78,12 @@ class Interactions:
     def __len__(self) -> int:
         return len(self.indices)
 
-    @property
+    @cached_property
     def n_users(self) -> int:
         """The number of users."""
         return len(self.users)
 
-    @property
+    @cached_property
     def n_items(self) -> int:
         """The number of items that somebody has had."""
         return len(self.items)
@@ -206,11 +207,11 @@ class Interactions:
             indptr, stored = self.log.indptr, self.log.rows
         if users is None:
             indptr = indptr[: self.n_users + 1]
-            lengths, rows = np.diff(indptr), stored.take(slice(indptr[0], indptr[-1]))
+            rows = stored.take(slice(indptr[0], indptr[-1]))
         else:
-            lengths, entries = entries_of_rows(indptr, users)
+            indptr, entries = entries_of(indptr, users)
             rows = stored.take(entries)
-        rows.users = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+        rows.users = np.arange(len(indptr) - 1, dtype=np.int32).repeat(indptr[1:] - indptr[:-1])
         return rows
 
     def event_table(self) -> EventTable:

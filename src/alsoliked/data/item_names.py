@@ -81,8 +81,12 @@ class ItemNames:
 
     def _find_each(self, names: list[object], fate: str, is_history: bool) -> Array:
         find = self._find_unambiguous if self._lenient else self.find
-        positions = np.array([find(name) for name in names], np.int64)
-        missing = [name for name, position in zip(names, positions, strict=True) if position < 0]
+        found = self.ids.each_position(names)
+        if -1 not in found:
+            return np.array(found, np.int64)
+        found = [find(name) if at < 0 else at for name, at in zip(names, found, strict=True)]
+        positions = np.array(found, np.int64)
+        missing = [name for name, position in zip(names, found, strict=True) if position < 0]
         if not missing:
             return positions
         none_known, described = len(missing) == len(names), []

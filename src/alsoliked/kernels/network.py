@@ -4,6 +4,7 @@ import numpy as np
 
 from alsoliked.kernels.jit import Array, float32, inlined, kernel
 from alsoliked.kernels.simd import LANES, at, bits_of, fma, greater, load, splat, store
+from alsoliked.kernels.sparse import Sparse
 
 GROUP = 4
 """Hidden units that are worked out together. Their number must be a multiple of this."""
@@ -28,6 +29,17 @@ def logits(features: Array, inverse_scales: Array, weights: Array, biases: Array
     result, strip = np.empty(size + _STRIP, np.float32), np.zeros((len(features), _STRIP), np.float32)
     _logits(features, inverse_scales, weights, biases, outputs, strip, result)
     return result[:size]
+
+
+def softmax(logits: Array, candidates: Sparse, widest_gap: float) -> tuple[Sparse, Array, Array]:
+    """Each candidate's share of its row, where its logit is raised by the logarithm of its value.
+
+    Also, for each row, the logit whose share would be 1, and the lowest share (1 for an empty row). No logit
+    counts as more than `widest_gap` below the highest of its row.
+    """
+    shares, per_row = np.empty(len(logits), np.float32), np.empty((2, len(candidates.indptr) - 1), np.float32)
+    _softmax(logits, candidates, widest_gap, shares, per_row)
+    return Sparse(candidates.indptr, candidates.indices, shares, candidates.n_cols), per_row[0], per_row[1]
 
 
 @inlined
@@ -83,3 +95,20 @@ def _logits(
                 right_sum = fma(output, greater(b, zero), right_sum)
         store(result, first, left_sum)
         store(result, first + LANES, right_sum)
+
+
+@kernel
+def _softmax(logits: Array, candidates: Sparse, widest_gap: float, shares: Array, per_row: Array) -> None:
+    for row in range(per_row.shape[1]):
+        first, end = candidates.indptr[row], candidates.indptr[row + 1]
+        highest, lowest, total = float32(-np.inf if end > first else 0), float32(1), 0.0
+        for entry in range(first, end):
+            shares[entry] = logits[entry] + np.log(candidates.values[entry])
+            highest = max(highest, shares[entry])
+        for entry in range(first, end):
+            shares[entry] = np.exp(max(shares[entry] - highest, float32(-widest_gap)))
+            total += shares[entry]
+        for entry in range(first, end):
+            shares[entry] /= float32(total)
+            lowest = min(lowest, shares[entry])
+        per_row[0, row], per_row[1, row] = highest + np.log(max(total, 1.0)), lowest

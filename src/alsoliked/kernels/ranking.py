@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.kernels.heap import EMPTY, TopKHeaps, offer, passes, score_of
+from alsoliked.kernels.heap import EMPTY, TopKHeaps, offer, passes, position_of, score_of
 from alsoliked.kernels.jit import Array, helper, inlined, int64, kernel
 from alsoliked.kernels.simd import LANES, any_above, at, greater, load, prefetch, splat, store
 from alsoliked.kernels.sparse import Sparse, starts, tidy
@@ -38,6 +38,11 @@ class Lists(NamedTuple):
     def plain_scores(self) -> Array:
         return self.scores if self.boosts is None else self.boosts.plain_scores
 
+    @property
+    def are_full(self) -> bool:
+        """Whether every entry of every list came from scores."""
+        return self.own.tolist().count(self.positions.shape[1]) == len(self.own)  # type: ignore[no-any-return]
+
     def factors_of(self, row: int) -> list[float | None]:
         """The boost of each entry of one list."""
         if self.boosts is None:
@@ -57,7 +62,8 @@ class Lists(NamedTuple):
 def new_top_k(rows: int, n: int, allowed: Array, barred: tuple[Array, Array] | None = None) -> TopKHeaps:
     """Room for `n` in each row. `barred` is an indptr and its positions, ascending within each row."""
     indptr, positions = barred or (np.zeros(rows + 1, np.int64), np.empty(0, np.uint32))
-    heaps = np.full((rows, max(1, min(n, len(allowed)))), EMPTY, np.int64)
+    heaps = np.empty((rows, min(n, len(allowed)) or 1), np.int64)
+    heaps.fill(EMPTY)
     return TopKHeaps(heaps, allowed, tidy(indptr, np.int64), tidy(positions, np.uint32))
 
 
@@ -69,18 +75,22 @@ def each_barring(positions: Array) -> tuple[Array, Array]:
 def part_of(top: TopKHeaps, start: int, stop: int) -> TopKHeaps:
     """A range of rows; what is offered to it lands in the whole."""
     heaps, allowed, indptr, barred = top
+    if stop - start == len(heaps):
+        return top
     return TopKHeaps(heaps[start:stop], allowed, indptr[start : stop + 1], barred)
 
 
 def close(top: TopKHeaps) -> Lists:
+    """The lists that the heaps hold."""
     return sorted_lists(top.heaps)
 
 
 def sorted_lists(keys: Array) -> Lists:
-    keys = np.sort(keys, axis=1)[:, ::-1]
-    ordered = (keys >> 32).astype(np.int32)
-    scores = np.copysign(np.abs(ordered).view(np.float32), ordered, dtype=np.float32)
-    return Lists((~keys).astype(np.int32), scores, (keys != EMPTY).sum(axis=1))
+    """A list from each row of `keys`, which is sorted in place. A heap stays a heap."""
+    keys.sort()
+    positions, scores = np.empty(keys.shape, np.int32), np.empty(keys.shape, np.float32)
+    _unpack(keys, positions, scores, own := np.empty(len(keys), np.int64))
+    return Lists(positions, scores, own)
 
 
 def fill(lists: Lists, top: TopKHeaps, order: Array, scores: Array) -> None:
@@ -122,6 +132,18 @@ def dense_product(left: Sparse, right: Sparse) -> Array:
     return product
 
 
+@kernel
+def _unpack(keys: Array, positions: Array, scores: Array, own: Array) -> None:
+    width = keys.shape[1]
+    for row in range(len(keys)):
+        listed = 0
+        for place in range(width):
+            key = at(keys, (row + 1) * width - 1 - place)
+            positions[row, place], scores[row, place] = position_of(key), score_of(key)
+            listed += key != EMPTY
+        own[row] = listed
+
+
 @helper
 def _offer_row(top: TopKHeaps, row: int, scores: Array, above: float) -> None:
     # Positions ascend, so a score that only equals the floor has already lost its tie.
@@ -154,6 +176,8 @@ def _add_row(left: Sparse, right: Sparse, row: int, sums: Array) -> int:
     """Add a row of left × right to `sums`. Returns the number of terms."""
     terms = 0
     for entry in range(left.indptr[row], left.indptr[row + 1]):
+        if at(left.values, entry) == 0:
+            continue
         coming = at(right.indptr, at(left.indices, min(entry + 3, len(left.indices) - 1)))
         for line in range(0, 112, 16):
             prefetch(right.indices, coming + line)
@@ -204,6 +228,8 @@ def _offer_product(top: TopKHeaps, left: Sparse, right: Sparse, start: int, stop
         # Few terms in a wide catalogue: walking them again is quicker than scanning every item.
         floor = 0.0
         for entry in range(left.indptr[row], left.indptr[row + 1]):
+            if at(left.values, entry) == 0:
+                continue
             through = int64(at(left.indices, entry))
             for term in range(right.indptr[through], right.indptr[through + 1]):
                 column = at(right.indices, term)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from alsoliked.kernels.indptr import entries_of as entries_of
+from alsoliked.kernels.indptr import starts as starts
 from alsoliked.kernels.jit import Array, kernel
 from alsoliked.kernels.simd import at, prefetch
 from alsoliked.kernels.threads import balanced_ranges, run
@@ -61,20 +63,17 @@ class Sparse(NamedTuple):
 
     def where(self, keep: Array) -> "Sparse":
         """Only the entries that `keep` marks."""
-        if keep.all():
+        if (size := np.count_nonzero(keep)) == len(keep):
             return self
-        size = np.count_nonzero(keep)
-        kept = Sparse(
-            np.zeros_like(self.indptr),
-            np.empty(size + 1, np.uint32),
-            np.empty(size + 1, np.float32),
-            self.n_cols,
-        )
-        _keep(self, tidy(keep, np.bool_), kept)
-        return kept._replace(indices=kept.indices[:size], values=kept.values[:size])
+        indices, values = np.empty(size + 1, np.uint32), np.empty(size + 1, np.float32)
+        indptr = np.zeros(len(self.indptr), np.int64)
+        _keep(self, tidy(keep, np.bool_), Sparse(indptr, indices, values, self.n_cols))
+        return Sparse(indptr, indices[:size], values[:size], self.n_cols)
 
     def first_columns(self, n_cols: int) -> "Sparse":
-        table = self if n_cols >= self.n_cols else self.where(self.indices < n_cols)
+        if n_cols == self.n_cols:
+            return self
+        table = self if n_cols > self.n_cols else self.where(self.indices < n_cols)
         return Sparse(table.indptr, table.indices, table.values, n_cols)
 
     def row_sums(self, values: Array | None = None) -> Array:
@@ -129,23 +128,6 @@ def tidy(array: Array, dtype: type) -> Array:
     """`array` as a writable C-ordered array of `dtype`, copied only if it is not one already."""
     array = np.ascontiguousarray(array, dtype)
     return array if array.flags.writeable else array.copy()
-
-
-def starts(lengths: Array) -> Array:
-    """The indptr of rows with these lengths."""
-    indptr = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=indptr[1:])
-    return indptr
-
-
-def entries_of(indptr: Array, rows: Array) -> tuple[Array, Array | slice]:
-    """The indptr of the chosen rows on their own, and where their entries stand in the whole table."""
-    if len(rows) == 1 or (len(rows) > 1 and (np.diff(rows) == 1).all()):
-        own = indptr[rows[0] : rows[-1] + 2]
-        return own - own[0], slice(own[0], own[-1])
-    lengths = indptr[rows + 1] - indptr[rows]
-    own = starts(lengths)
-    return own, np.repeat(indptr[rows] - own[:-1], lengths) + np.arange(own[-1])
 
 
 @kernel

@@ -4,13 +4,13 @@ import numpy as np
 
 from alsoliked.kernels.dense import zeros
 from alsoliked.kernels.heap import TopKHeaps, offer
-from alsoliked.kernels.jit import Array, helper, kernel
+from alsoliked.kernels.jit import Array, helper, inlined, int64, kernel
 from alsoliked.kernels.simd import LANES, any_above, at, fma, load, splat, store
 from alsoliked.kernels.sparse import tidy
 from alsoliked.kernels.threads import even_ranges, run
 
 _WIDTH = 2 * LANES  # candidates in a panel
-_GROUP = 4  # queries scored at once: with two vectors each, enough sums to keep the multipliers busy
+_GROUP = 4  # queries scored at once, or panels for a lone query: enough sums to keep the multipliers busy
 _BATCH = 64  # queries that share a panel while it is in the first-level cache
 _SLACK = 1.001  # covers rounding, so that the bound on a score is never below the score
 
@@ -20,7 +20,7 @@ class Panels:
 
     def __init__(self, vectors: Array) -> None:
         self.size, factors = vectors.shape
-        count = -(-self.size // _WIDTH)
+        count = -(-self.size // (_GROUP * _WIDTH)) * _GROUP
         filled = np.zeros((count * _WIDTH, factors), np.float32)
         filled[: self.size] = vectors
         self._panels = zeros(count, factors * _WIDTH).reshape(count, factors, _WIDTH)
@@ -31,6 +31,11 @@ class Panels:
     def offer(self, top: TopKHeaps, queries: Array, above: float = -np.inf) -> None:
         """Offer every dot product `above` to an empty shortlist. A query of NaN gets no offer."""
         queries = tidy(queries, np.float32)
+        if len(queries) == 1:
+            _offer_one(
+                top, self._panels, self._reach, self.size, queries, above, np.empty(_WIDTH, np.float32)
+            )
+            return
 
         def job(start: int, stop: int) -> None:
             tile, bounds = np.empty((_GROUP, _WIDTH), np.float32), np.empty((2, _BATCH))
@@ -70,6 +75,46 @@ def _multiply(panel: Array, queries: Array, first: int, last: int, target: Array
         store(target, offset + row * stride + LANES, b)
 
 
+@inlined
+def _norm(query: Array) -> float:
+    squares = 0.0
+    for factor in range(len(query)):
+        squares += np.float64(at(query, factor)) * at(query, factor)
+    return np.sqrt(squares)  # type: ignore[no-any-return]
+
+
+@inlined
+def _offer_scores(top: TopKHeaps, row: int, scores: Array, first: int, size: int, floor: float) -> float:
+    """Offer a panel's scores, of the candidates from `first`, if they pass `floor`. Returns the new one."""
+    if any_above(load(scores, 0), floor) or any_above(load(scores, LANES), floor):
+        for lane in range(min(_WIDTH, size - first)):
+            if at(scores, lane) > floor:
+                floor = max(floor, offer(top, row, first + lane, at(scores, lane)))
+    return floor
+
+
+@kernel
+def _offer_one(
+    top: TopKHeaps, panels: Array, reach: Array, size: int, query: Array, floor: float, tile: Array
+) -> None:
+    norm, stride = _norm(query[0]), panels.shape[1] * _WIDTH
+    for first in range(0, len(panels), _GROUP):
+        if not norm * max(reach[first], reach[first + 1], reach[first + 2], reach[first + 3]) > floor:
+            continue
+        a0 = b0 = a1 = b1 = a2 = b2 = a3 = b3 = splat(0.0)
+        for factor in range(panels.shape[1]):
+            x, p0 = splat(at(query, factor)), first * stride + factor * _WIDTH
+            p1, p2, p3 = p0 + stride, p0 + 2 * stride, p0 + 3 * stride
+            a0, b0 = fma(x, load(panels, p0), a0), fma(x, load(panels, p0 + LANES), b0)
+            a1, b1 = fma(x, load(panels, p1), a1), fma(x, load(panels, p1 + LANES), b1)
+            a2, b2 = fma(x, load(panels, p2), a2), fma(x, load(panels, p2 + LANES), b2)
+            a3, b3 = fma(x, load(panels, p3), a3), fma(x, load(panels, p3 + LANES), b3)
+        for member, (a, b) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
+            store(tile, 0, a)
+            store(tile, LANES, b)
+            floor = _offer_scores(top, int64(0), tile, (first + member) * _WIDTH, size, floor)
+
+
 @kernel
 def _offer(
     top: TopKHeaps,
@@ -87,10 +132,7 @@ def _offer(
     for batch in range(start, stop, _BATCH):
         count = min(_BATCH, stop - batch)
         for query in range(count):
-            squares = 0.0
-            for factor in range(panels.shape[1]):
-                squares += np.float64(queries[batch + query, factor]) * queries[batch + query, factor]
-            norms[query], floors[query] = np.sqrt(squares), above
+            norms[query], floors[query] = _norm(queries[batch + query]), above
         for panel in range(len(panels)):
             for group in range(0, count, _GROUP):
                 members = min(_GROUP, count - group)
@@ -102,15 +144,10 @@ def _offer(
                 if not within_reach:
                     continue
                 _multiply(panels[panel], queries, batch + group, batch + count - 1, tile, 0)
-                for member in range(members):
-                    floor, first = floors[group + member], member * _WIDTH
-                    if any_above(load(tile, first), floor) or any_above(load(tile, first + LANES), floor):
-                        for lane in range(min(_WIDTH, size - panel * _WIDTH)):
-                            score = at(tile, first + lane)
-                            if score > floor:
-                                worst = offer(top, batch + group + member, panel * _WIDTH + lane, score)
-                                floor = max(above, worst)
-                        floors[group + member] = floor
+                for query in range(group, group + members):
+                    floors[query] = _offer_scores(
+                        top, batch + query, tile[query - group], panel * _WIDTH, size, floors[query]
+                    )
 
 
 @kernel

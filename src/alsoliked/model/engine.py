@@ -36,6 +36,7 @@ from alsoliked.ranking.rules import Rules
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.sources import CONTENT, MODEL, SOURCES, origins, sources
 
+_new_record = tuple.__new__  # three times as fast as a named tuple's own constructor
 _USERS_AT_ONCE = 500  # whose histories are added to: it bounds the memory, and the time between reports
 
 
@@ -120,43 +121,45 @@ class Engine:
         self, history: Histories, lists: Lists, explain: bool = False, max_reasons: int | None = None
     ) -> Records[Recommendation]:
         """The records of one history's list."""
-        ids, titles, items, scores = (
-            self.names.ids,
-            self.names.titles,
-            lists.positions[0],
-            lists.plain_scores[0],
+        ids, titles = self.names.ids.listed, self.names.titles
+        items, scores = lists.positions.tolist()[0], lists.scores.tolist()[0]
+        records: Records[Recommendation] = Records(
+            [
+                _new_record(Recommendation, (ids[item], score, titles[item], "model", (), None, None))
+                for item, score in zip(items, scores, strict=True)
+                if item >= 0
+            ]
         )
+        is_plain = lists.origins is None and lists.boosts is None and lists.are_full
+        if explain or not is_plain or self.scorer.scores_new_items:
+            self._complete(records, history, lists, explain, max_reasons)
+        return records
+
+    def _complete(
+        self, records: list[Recommendation], history: Histories, lists: Lists, explain: bool, most: int | None
+    ) -> None:
+        """Give each of `records` its source, popularity, boost and reasons."""
+        items, scores = lists.positions[0], lists.plain_scores[0]
         origin, source = origins(lists)[0].tolist(), sources(lists, self.data.n_items)[0].tolist()
         reasons: dict[int, Iterator[tuple[Reason, ...]]] = {}
         for kind in {MODEL, CONTENT} if explain else ():
             if (is_own := (origins(lists)[0] == kind) & (items >= 0)).any():
                 scorer = self.scorer if kind == MODEL else self._by_content.explainer(self.scorer)  # type: ignore[union-attr]
-                reasons[kind] = reasons_for(
-                    scorer, self.names, history, items[is_own], scores[is_own], max_reasons
-                )
-        records: Records[Recommendation] = Records()
-        entries = (
-            items.tolist(),
-            scores.tolist(),
-            lists.scores[0].tolist(),
-            origin,
-            source,
-            lists.factors_of(0),
+                reasons[kind] = reasons_for(scorer, self.names, history, items[is_own], scores[is_own], most)
+        entries = zip(
+            records, items.tolist(), scores.tolist(), origin, source, lists.factors_of(0), strict=False
         )
-        for item, plain, score, kind, shown, boost in zip(*entries, strict=True):
-            if item < 0:
-                break
+        for place, (record, item, plain, kind, shown, boost) in enumerate(entries):
             if kind in (MODEL, CONTENT):
                 why, popularity = next(reasons[kind]) if explain else (), None
             else:
                 popularity = float(self.all_stats.popularity[item])
                 why = (fallback_reason(plain, popularity, SOURCES[shown]),) if explain else ()
             if explain and boost is not None:
-                why = with_boost(why, boost, score - plain)
-            records.append(
-                Recommendation(ids[item], score, titles[item], SOURCES[shown], why, popularity, boost)
+                why = with_boost(why, boost, record.score - plain)
+            records[place] = _new_record(
+                Recommendation, (*record[:3], SOURCES[shown], why, popularity, boost)
             )
-        return records
 
     def similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
         """The `n` nearest of each of `items`."""

@@ -42,6 +42,8 @@ from alsoliked.ranking.sources import SOURCES, fallback_scores, sources
 
 Path = str | os.PathLike[str]
 
+_COLLECTIONS = (list, tuple, set, dict)
+
 
 class Model(ShelfQuestions):
     """A fitted model, as `fit` and `load` return it. It takes and gives your own ids."""
@@ -437,7 +439,7 @@ class Model(ShelfQuestions):
     ) -> Histories:
         if user is None and history is None and segment is None:
             raise AlsoLikedError("give a user, a history, or both")
-        if isinstance(user, list | tuple | set | dict):
+        if isinstance(user, _COLLECTIONS):
             raise AlsoLikedError("user must be one id; give items as history=, or users to recommend_all")
         position = -1 if user is None else self.data.row_owner(user)
         asked = queries.of_question(self.data, self.engine.names, position, history)

@@ -1,10 +1,10 @@
 """From a question (a user's id, a history, or both) to the Histories that scorers take."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +18,10 @@ from alsoliked.data.item_names import ItemNames
 from alsoliked.data.matching import without_exported_events
 from alsoliked.data.ordering import counted, event_order, steps_of
 from alsoliked.data.rows import POSTED, Rows
+from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.kernels.sparse import Sparse
 
 
 class HistoryEntry(NamedTuple):
@@ -41,22 +42,15 @@ class HistoryEntry(NamedTuple):
 History = Mapping[Any, Any] | Iterable[Any]
 """{item: value}, or a list of items or of `HistoryEntry`s, oldest first."""
 
-_ABSENT: list[Any] = [None] * len(HistoryEntry._fields)
+_ABSENT: list[Sequence[Any]] = [()] * len(HistoryEntry._fields)
+_SEQUENCES = (tuple, list)
 _LARGEST = 1e30
 _BEFORE_ALL_TIMES = -1e300
 
 
 def of_users(data: Interactions, users: Array) -> Histories:
     """The stored histories of `users`, which are positions in `data`; an empty one for each -1."""
-    users = _in_matrix(data, users)
-    known = users >= 0
-    if known.all():
-        return Histories.of(data, users)
-    found = Histories.of(data, users[known])
-    lengths = np.zeros(len(users), np.int64)
-    lengths[known] = found.table.lengths
-    table = found.table._replace(indptr=starts(lengths))
-    return replace(found, table=table, users=users, make_events=partial(data.events_of, users))
+    return Histories.of(data, _in_matrix(data, users))
 
 
 def of_question(data: Interactions, names: ItemNames, user: int, history: History | None) -> Histories:
@@ -68,18 +62,16 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
         user: Their `row_owner` in `data`, or -1 for somebody new.
         history: What to add.
     """
-    users = np.array([user], np.int32)
-    entries = [] if history is None else [_checked(entry, data) for entry in _entries(history)]
-    items = names.find_in_history([entry.item for entry in entries]) if entries else np.empty(0)
-    entries = [entry for entry, item in zip(entries, items.tolist(), strict=True) if item >= 0]
-    if not entries:
-        return of_users(data, users)
-    owners, items = np.zeros(len(entries), np.int32), items[items >= 0]
-    if (is_had := items < data.n_items).all():
-        return _with_entries(data, users, owners, entries, items)
-    had = list(compress(entries, is_had))
-    narrow = _with_entries(data, users, owners[is_had], had, items[is_had]) if had else of_users(data, users)
-    return replace(narrow, wider=_with_entries(data, users, owners, entries, items, len(names.ids)))
+    if history is None or not (entries := list(_entries(history))):
+        return Histories.of(data, np.array((user if user < data.n_users else -1,), np.int32))
+    users = np.array((user,), np.int32)
+    added = _added_rows(data, np.zeros(len(entries), np.int32), entries, names.find_in_history)
+    if min(positions := added.items.tolist()) < 0:
+        added = added.take(added.items >= 0)
+    if max(positions) < data.n_items:
+        return _with_rows(data, users, added)
+    narrow = _with_rows(data, users, added.take(added.items < data.n_items))
+    return replace(narrow, wider=_with_rows(data, users, added, len(names.ids)))
 
 
 def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[HistoryEntry]]) -> Histories:
@@ -90,50 +82,38 @@ def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[Hist
         users: Positions in `data`, or -1 for somebody new.
         added: What to add for each user. Items are ids, and those that nobody in `data` has had are left out.
     """
-    added = [[entry for entry in own if data.items.position(entry.item) >= 0] for own in added]
-    if not (entries := [_checked(entry, data) for own in added for entry in own]):
-        return of_users(data, users)
     owners = np.arange(len(users), dtype=np.int32).repeat([len(own) for own in added])
-    items = np.array([data.items.position(entry.item) for entry in entries])
-    return _with_entries(data, users, owners, entries, items)
+    entries = [entry for own in added for entry in own]
+    rows = _added_rows(data, owners, entries, lambda items: np.array(data.items.each_position(items)))
+    return _with_rows(data, users, rows.take(rows.items >= 0))
 
 
-def _with_entries(
-    data: Interactions,
-    users: Array,
-    owners: Array,
-    entries: list[HistoryEntry],
-    items: Array,
-    width: int | None = None,
-) -> Histories:
-    """The histories of `users`, with each of `entries` added to the one that `owners` gives for it.
+def _with_rows(data: Interactions, users: Array, rows: Rows, width: int | None = None) -> Histories:
+    """The histories of `users`, each followed by its own among `rows`.
 
     `width` is the number of items, where they go on past `data.items`.
     """
-    width = width or data.n_items
-    rows = _added_rows(data, owners, entries, items)
-    if users.max() >= 0:
+    if not len(rows):
+        return of_users(data, users)
+    width, first = width or data.n_items, len(data.log) if data.log is not None and data.ordered else 0
+    rows.sequence = np.arange(first, first + len(rows), dtype=np.int32)
+    if max(users.tolist()) >= 0:
         stored = data.rows(users)
         # A pair that the matrix lacks was returned in full, and nothing here can add to it.
         rows = (stored if data.log is None else stored.take(stored.items < data.n_items)).followed_by(rows)
-        if data.feedback == "implicit" and any(entry.time is not None for entry in entries):
+        if data.feedback == "implicit":
             rows = without_exported_events(rows)
     assert rows.times is not None and rows.origins is not None
-    if rows.sequence is None:
-        rows.sequence = np.arange(len(rows), dtype=np.int32)
     is_untimed = np.isnan(rows.times) & (rows.origins == POSTED)
-    dated = rows
     if data.feedback == "implicit" and data.clock.newest is not None:
         # Or buying something again would leave it as old as it was.
-        dated = replace(rows, times=np.where(is_untimed, data.clock.newest, rows.times))
-    by_pair = np.argsort(rows.users * np.int64(width) + rows.items, kind="stable")
-    pairs, _ = combine_repeats(dated.take(by_pair), data.feedback)
+        rows.times = np.where(is_untimed, data.clock.newest, rows.times)
+    keys = rows.items if len(users) == 1 else rows.users * np.int64(width) + rows.items
+    pairs, _ = combine_repeats(rows.take(keys.argsort(kind="stable")), data.feedback)
     indptr = pairs.users.searchsorted(np.arange(len(users) + 1, dtype=np.int32))
     table = Sparse.of(indptr, pairs.items, pairs.values, width)
-    events = partial(_events, data, dated, is_untimed, pairs, len(users))
-    return Histories(
-        table, pairs.times, pairs.repeats, _in_matrix(data, users), stored=False, make_events=events
-    )
+    events = partial(_events, data, rows, is_untimed, pairs, len(users))
+    return Histories(table, pairs.times, pairs.repeats, _in_matrix(data, users), False, events)
 
 
 def _in_matrix(data: Interactions, users: Array) -> Array:
@@ -165,21 +145,27 @@ def _renumbered(data: Interactions, other: Interactions) -> Histories:
     return replace(histories, users=np.full(other.n_users, -1, np.int32), stored=False)
 
 
-def _added_rows(data: Interactions, owners: Array, entries: list[HistoryEntry], items: Array) -> Rows:
-    _, values, times, kinds, baskets = zip(*entries, strict=True)
-    rows = Rows(
-        users=owners,
-        items=items.astype(np.int32),
-        values=np.array(values, np.float32),
-        times=np.array(times, np.float64),
-        origins=np.full(len(entries), POSTED, np.uint8),
-    )
-    log = data.log
-    if data.ordered and log is not None:
-        rows.sequence = np.arange(len(log), len(log) + len(entries), dtype=np.int32)
+def _added_rows(
+    data: Interactions, owners: Array, entries: list[Any], find: Callable[[Sequence[Any]], Array]
+) -> Rows:
+    """The checked `entries` of histories as rows. `find` gives the items' positions (-1: unknown)."""
+    fields: list[Sequence[Any]] = [entries]
+    if any(issubclass(kind, _SEQUENCES) for kind in set(map(type, entries))):
+        fields = list(
+            zip_longest(*[(each or [None]) if isinstance(each, _SEQUENCES) else [each] for each in entries])
+        )
+    items, values, times, kinds, baskets, *_ = fields + _ABSENT
+    amounts, moments = np.empty(len(items)), np.empty(len(items))
+    amounts[:] = list(map(partial(_amount, data.scale), values, items)) or _amount(data.scale, None, None)
+    moments[:] = list(map(_moment, times, items)) or math.nan
+    if kinds := [kind if kind is None else spell(kind).casefold() for kind in kinds]:
+        weights = {kind: 1 if kind is None else weight_of_kind(data, kind) for kind in dict.fromkeys(kinds)}
+        amounts *= [weights[kind] for kind in kinds]
+    rows, log = Rows(owners, find(items).astype(np.int32), amounts.astype(np.float32), moments), data.log
+    rows.origins = np.full(len(items), POSTED, np.uint8)
     if log is not None and log.rows.kinds is not None:
         found = [-1 if kind is None else log.kinds.position(kind) for kind in kinds]
-        rows.kinds = np.array(found, log.rows.kinds.dtype)
+        rows.kinds = np.array(found or [-1] * len(items), log.rows.kinds.dtype)
     if any(basket is not None for basket in baskets):
         rows.baskets = _basket_positions(no_ids() if log is None else log.baskets, baskets)
     return rows
@@ -198,24 +184,37 @@ def _basket_positions(known: Ids, baskets: Iterable[Any]) -> Array:
 
 def _events(data: Interactions, rows: Rows, is_untimed: Array, pairs: Rows, n_users: int) -> Events:
     """`rows` as events. `pairs` is what they add up to, and `is_untimed` marks bare entries."""
-    assert rows.times is not None
-    # For sorting only, an entry without a time gets the very next moment after all that came before it.
-    moments = np.where(is_untimed, np.nan, rows.times)
+    is_event: Array | None = None  # None: all are
+    if data.feedback == "implicit":
+        is_event = counted(rows)
+    elif len(pairs) < len(rows):  # only the latest rating of an item is one
+        is_event = np.isin(rows.sequence, pairs.sequence)  # type: ignore[arg-type]
+    if rows.baskets is None and np.count_nonzero(is_untimed) == len(rows):  # they are in order as they stand
+        if is_event is not None and np.count_nonzero(is_event) < len(rows):
+            rows = rows.take(is_event)
+        steps = steps_of(rows, ordered=True)
+    else:
+        sortable = replace(rows, times=_moments(rows, is_untimed))
+        if data.feedback == "ratings" and is_event is not None:
+            rows, sortable, is_event = rows.take(is_event), sortable.take(is_event), None
+        order = event_order(sortable, data.ordered)
+        order = order if is_event is None else order[is_event[order]]
+        rows, steps = rows.take(order), steps_of(sortable.take(order), data.ordered)
+    events = Events.of(rows, steps, n_users)
+    events.rows = events.rows if data.ordered else None
+    return events
+
+
+def _moments(rows: Rows, is_untimed: Array) -> Array:
+    """Times to sort by, in which a bare entry has the very next moment after all that came before it."""
+    moments = np.where(is_untimed, np.nan, rows.times)  # type: ignore[arg-type]
     for user in set(rows.users[is_untimed].tolist()):
         own = np.flatnonzero(rows.users == user)
         latest = np.fmax.accumulate(np.fmax(moments[own], _BEFORE_ALL_TIMES))[is_untimed[own]]
         moment = _BEFORE_ALL_TIMES
         for place, before in zip(own[is_untimed[own]].tolist(), latest.tolist(), strict=True):
             moments[place] = moment = math.nextafter(max(moment, before), math.inf)
-    sortable = replace(rows, times=moments)
-    if data.feedback == "implicit":
-        order = event_order(sortable, data.ordered)
-        order = order[counted(rows)[order]]
-    else:
-        latest_ratings = np.flatnonzero(np.isin(rows.sequence, pairs.sequence))  # type: ignore[arg-type]
-        order = latest_ratings[event_order(sortable.take(latest_ratings), data.ordered)]
-    events = Events.of(rows.take(order), steps_of(sortable.take(order), data.ordered), n_users)
-    return events if data.ordered else replace(events, rows=None)
+    return moments
 
 
 def _entries(history: History) -> Iterable[Any]:
@@ -228,20 +227,20 @@ def _entries(history: History) -> Iterable[Any]:
     return history if isinstance(history, Iterable) and not isinstance(history, str) else [history]
 
 
-def _checked(given: Any, data: Interactions) -> HistoryEntry:
-    """An entry of a history, with its value filled in, checked and weighed."""
-    fields: list[Any] = list(given) if isinstance(given, tuple | list) else [given]
-    item, value, time, kind, basket, *_ = fields + _ABSENT
-    scale = data.scale
-    amount = (scale.high if scale else 1.0) if value is None else _number(value, "value", item)
+def _amount(scale: Scale | None, value: Any, item: object) -> float:
+    """An entry's value, filled in and checked."""
+    if value is None:
+        return scale.high if scale else 1.0
+    amount = _number(value, "value", item)
     if scale and not (math.isnan(amount) or scale.low - 1e-6 <= amount <= scale.high + 1e-6):
         raise AlsoLikedError(f"the rating {amount:g} of {item!r} is off the model's scale of {scale}")
     if not (scale or abs(amount) <= _LARGEST):
         raise AlsoLikedError(f"the value of {item!r} in the history must be a finite number, not {value!r}")
-    if kind is not None:
-        kind = spell(kind).casefold()
-        amount *= weight_of_kind(data, kind)
-    return HistoryEntry(item, amount, None if time is None else _number(time, "time", item), kind, basket)
+    return amount
+
+
+def _moment(time: Any, item: object) -> float:
+    return math.nan if time is None else _number(time, "time", item)
 
 
 def weight_of_kind(data: Interactions, kind: str) -> float:

@@ -127,12 +127,13 @@ def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) ->
     if len(table.indices) and (offered is candidates or offered.allowed.any()):
         scorer.rank(histories, offered)
     lists = close(candidates)
-    width = lists.positions.shape[1]
-    if selection.content is not None and lists.own.min(initial=width) < width:
+    if lists.are_full:
+        return lists
+    if selection.content is not None:
         lists = selection.content.continued(
             lists, histories, selection.allowed, selection.include_seen, scorer
         )
-    if not selection.no_fallback and lists.own.min(initial=width) < width:
+    if not (selection.no_fallback or lists.are_full):
         _add_popular(lists, candidates, scorer, selection.stats)
         if histories.segments is not None:
             lists = _with_segments(lists, histories, scorer, selection)

@@ -77,8 +77,9 @@ class Factors(Scorer):
 
     def vectors(self, histories: Histories) -> Array:
         if histories.stored and self._users is not None and len(self._users):
-            vectors: Array = self._users[histories.users]
-            vectors[histories.users < 0] = 0
+            vectors: Array = self._users.take(histories.users, axis=0)
+            if -1 in histories.users.tolist():
+                vectors[histories.users < 0] = 0
             return vectors
         return self.fold_in(histories)
 

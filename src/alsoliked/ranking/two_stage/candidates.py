@@ -7,7 +7,6 @@ from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.algorithms.scorers.item_weights import SparseWeights
 from alsoliked.kernels.candidates import merge_lists
-from alsoliked.kernels.heap import EMPTY
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.ranking import new_top_k, offer_product
 from alsoliked.kernels.sparse import Sparse
@@ -29,15 +28,26 @@ class Candidates(NamedTuple):
         return Candidates(self.table.where(keep), self.votes[:, keep])
 
 
+def proposal_sizes(n_scorers: int, size: int) -> list[int]:
+    """How many items each algorithm proposes, where the first proposes `size`."""
+    return [size] + [max(1, round(size * _OTHERS_SHARE))] * (n_scorers - 1)
+
+
 def propose(
-    scorers: Sequence[Scorer], views: HistoryViews, size: int, known: Array, slots: Array, *, seen: bool
+    scorers: Sequence[Scorer],
+    sizes: list[int],
+    views: HistoryViews,
+    known: Array,
+    slots: Array,
+    *,
+    seen: bool,
 ) -> Candidates:
     """The union of the scorers' lists for each history. A history with no like in it gets none.
 
     Args:
-        scorers: The algorithms that propose. The first proposes `size` items, and the others fewer.
+        scorers: The algorithms that propose.
+        sizes: How many items each proposes.
         views: The histories.
-        size: See `scorers`.
         known: Which of the data's items the second stage can score.
         slots: The kernels' working memory.
         seen: Whether a history's own items may be proposed.
@@ -45,8 +55,8 @@ def propose(
     histories, heaps = views.histories, []
     barred = None if seen else (histories.table.indptr, histories.table.indices)
     recent = views.table("recent") if views.goal.split == "next" else None
-    for place, scorer in enumerate(scorers):
-        top = new_top_k(len(histories), max(1, round(size * _OTHERS_SHARE)) if place else size, known, barred)
+    for scorer, size in zip(scorers, sizes, strict=True):
+        top = new_top_k(len(histories), size, known, barred)
         if recent is not None and isinstance(scorer, SparseWeights):  # these would weigh all events alike
             offer_product(top, recent, scorer.weights)
         elif isinstance(scorer, Factors):
@@ -54,7 +64,4 @@ def propose(
         else:
             scorer.rank(histories, top)
         heaps.append(top.heaps)
-    for row in (~views.has_likes).nonzero()[0]:
-        for heap in heaps:
-            heap[row] = EMPTY
-    return Candidates(*merge_lists(heaps, slots))
+    return Candidates(*merge_lists(heaps, views.has_likes, slots))

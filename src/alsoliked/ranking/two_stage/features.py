@@ -1,38 +1,45 @@
 """What the network is told about each candidate. To add a feature, add a function to `FEATURES`.
 
-A function yields names and values: a row of values for each name, with a column for each candidate. A name is
+Such a function is called once for a model. It yields names, and a function that writes their values for a
+batch into `out`, which has a row of zeros for each name and a column for each candidate. A name is
 "group:detail", and reasons go by the group; the group of a child algorithm is its number. A model stores the
 names that it was trained on, so a new feature leaves old models as they are.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from alsoliked.algorithms.scorers.base import Scorer, checked_scores
 from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.algorithms.scorers.item_weights import DenseWeights, SparseWeights
-from alsoliked.kernels.candidates import candidate_of_events, profile_dots, table_sums, vector_dots
-from alsoliked.kernels.dense import times_dense
+from alsoliked.kernels import repeats as repeat_kernels
+from alsoliked.kernels import views as view_kernels
+from alsoliked.kernels.candidates import Workspace, dense_sums, profile_dots, sparse_sums, vector_scores
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.candidates import Candidates
-from alsoliked.ranking.two_stage.views import HistoryViews
+from alsoliked.ranking.two_stage.views import HistoryViews, Viewer
 
 SEGMENT_GROUP = "segment"
 _MOST_KINDS = 8
+_NO_KINDS = np.empty((0, 0), np.bool_)
 
-Blocks = Iterator[tuple[Sequence[str], Array]]
+Writer = Callable[["Batch", Array], object]
+Features = Iterator[tuple[Sequence[str], Writer]]
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureSources:
     """What a fit leaves for the features to be made from."""
 
+    viewer: Viewer
+    n_proposers: int
     scorers: dict[int, Scorer]
     """The child algorithms that know taste, by number. A baseline has only its votes."""
     trait_names: list[str]
@@ -48,168 +55,154 @@ class FeatureSources:
     """The columns of those that the fit used."""
 
     @cached_property
-    def steady_traits(self) -> list[int]:
-        """The traits that describe a history's items too. Today's trend says little about those."""
-        return [place for place, name in enumerate(self.trait_names) if not name.startswith("trend:")]
+    def layout(self) -> tuple[list[str], list[tuple[slice, Writer]]]:
+        """Every feature's name, and the rows that each writer has."""
+        names: list[str] = []
+        writers = []
+        for own, write in (each for feature in FEATURES for each in feature(self)):
+            writers.append((slice(len(names), len(names) + len(own)), write))
+            names += own
+        return names, writers
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
+class Batch(NamedTuple):
     """Histories, and the candidates of each."""
 
     sources: FeatureSources
     views: HistoryViews
     candidates: Candidates
-    slots: Array
+    work: Workspace
 
-    @cached_property
+    @property
     def rows(self) -> Array:
         """Each candidate's history."""
         return self.candidates.table.spread(np.arange(self.candidates.table.n_rows))
 
     def where(self, keep: Array) -> "Batch":
         """Only the candidates that `keep` marks. A candidate's features do not depend on the others."""
-        return Batch(self.sources, self.views, self.candidates.where(keep), self.slots)
-
-    def of_history(self, values: Sequence[Array] | Array) -> Array:
-        """Rows of values for each history, as rows for each candidate."""
-        return np.asarray(values, np.float32).take(self.rows, axis=1)
+        return self._replace(candidates=self.candidates.where(keep))
 
 
 def collect(batch: Batch) -> tuple[list[str], Array]:
     """Every feature's name, and a float32 row of values for each."""
-    blocks = [block for feature in FEATURES for block in feature(batch)]
-    names = [name for block_names, _ in blocks for name in block_names]
-    values = np.empty((len(names), len(batch.rows)), np.float32)
-    return names, np.concatenate([block for _, block in blocks], out=values, casting="unsafe")
+    names, writers = batch.sources.layout
+    values = np.zeros((len(names), len(batch.candidates.table.indices)), np.float32)
+    for rows, write in writers:
+        write(batch, values[rows])
+    return names, values
 
 
-def votes(batch: Batch) -> Blocks:
+def votes(sources: FeatureSources) -> Features:
     """The candidate's place in each algorithm's list."""
-    yield [f"{number}:vote" for number in range(len(batch.candidates.votes))], batch.candidates.votes
+
+    def write(batch: Batch, out: Array) -> None:
+        out[:] = batch.candidates.votes
+
+    yield [f"{number}:vote" for number in range(sources.n_proposers)], write
 
 
-def algorithm_scores(batch: Batch) -> Blocks:
+def algorithm_scores(sources: FeatureSources) -> Features:
     """Each algorithm's score: under every view of the history, if it has a table of item-to-item weights."""
-    views, table = batch.views, batch.candidates.table
-    for number, scorer in batch.sources.scorers.items():
-        if isinstance(scorer, SparseWeights | DenseWeights):
-            sums = table_sums(scorer.weights, views.indptr, views.items, views.weights, table, batch.slots)
-            yield [f"{number}:{view}" for view in (*views.names, "strongest")], sums
-        elif isinstance(scorer, Factors):
-            vectors = views.vectors(scorer)
-            dots = vector_dots(vectors, scorer.items, table)
-            norms = np.sqrt(np.square(vectors).sum(axis=1))[batch.rows] * scorer.item_norms.take(
-                table.indices, mode="clip"
-            )
-            yield [f"{number}:score", f"{number}:cosine"], np.array([dots, dots / (norms + 1e-20)])
+
+    def table_sums(table: Sparse | Array, batch: Batch, out: Array) -> None:
+        if isinstance(table, Sparse):
+            sparse_sums(table, batch.views.viewed, batch.candidates.table, batch.work, out)
         else:
-            yield [f"{number}:score"], _picked_scores(scorer, batch)[None]
+            dense_sums(table, batch.views.viewed, batch.candidates.table, batch.work, out)
+
+    def dots(scorer: Factors, batch: Batch, out: Array) -> None:
+        vector_scores(
+            batch.views.vectors(scorer), scorer.items, scorer.item_norms, batch.candidates.table, out
+        )
+
+    for number, scorer in sources.scorers.items():
+        if isinstance(scorer, SparseWeights | DenseWeights):
+            names = [f"{number}:{view}" for view in (*sources.viewer.names, "strongest")]
+            yield names, partial(table_sums, scorer.weights)
+        elif isinstance(scorer, Factors):
+            yield [f"{number}:score", f"{number}:cosine"], partial(dots, scorer)
+        else:
+            yield [f"{number}:score"], partial(_pick_scores, scorer)
 
 
-def catalogue_likeness(batch: Batch) -> Blocks:
+def catalogue_likeness(sources: FeatureSources) -> Features:
     """How much the candidate resembles the history in each catalogue column, under every view."""
-    views = batch.views
-    if batch.sources.columns:
-        totals = np.array([views.sums(weights) for weights in views.weights])
-        weights = views.weights / np.maximum(totals, 1e-9).astype(np.float32).take(views.owners, axis=1)
-        for number, column in enumerate(batch.sources.columns):
-            dots = profile_dots(column, views.indptr, views.items, weights, batch.candidates.table)
-            yield [f"catalogue:{number} {view}" for view in views.names], dots
+
+    def write(column: Sparse, longest: int, batch: Batch, out: Array) -> None:
+        profile_dots(column, longest, batch.views.viewed, batch.candidates.table, out)
+
+    for number, column in enumerate(sources.columns):
+        names = [f"catalogue:{number} {view}" for view in sources.viewer.names]
+        yield names, partial(write, column, int(column.lengths.max()))
 
 
-def traits(batch: Batch) -> Blocks:
-    """The candidate's traits, and those of the history's items to set beside them."""
-    sources, views = batch.sources, batch.views
-    names, steady = sources.trait_names, sources.steady_traits
-    yield names, sources.traits.take(batch.candidates.table.indices, axis=0)[:, : len(names)].T
-    for row in (0, -1):  # the narrowest view and the broadest
-        sums = times_dense(Sparse(views.indptr, views.items, views.weights[row], 0), sources.traits).T
-        means = sums[steady] / np.maximum(sums[len(names)], 1e-20)
-        yield [f"user:{views.names[row]} {names[place]}" for place in steady], batch.of_history(means)
+def traits(sources: FeatureSources) -> Features:
+    """The candidate's traits, and those of the history's items under its narrowest and broadest views."""
+    names, views, table = sources.trait_names, sources.viewer.names, sources.traits
+    # Today's trend says little about the items of a history.
+    steady = np.flatnonzero([not name.startswith("trend:") for name in names])
+
+    def write(batch: Batch, out: Array) -> None:
+        sums = np.empty(table.shape[1], np.float32)
+        view_kernels.traits(table, steady, batch.views.viewed, batch.candidates.table, sums, out)
+
+    yield names + [f"user:{view} {names[place]}" for view in (views[0], views[-1]) for place in steady], write
 
 
-def activity(batch: Batch) -> Blocks:
+def activity(sources: FeatureSources) -> Features:
     """How much the user has done, and how lately."""
-    views = batch.views
-    lengths = np.maximum(views.lengths, 1)
-    found = {
-        "user:events": views.lengths,
-        "user:distinct share": views.histories.table.lengths / lengths,
-        "user:mean amount": views.sums(views.amounts) / lengths,
-    }
-    if views.goal.split != "random":
-        starts_step = views.events.starts_step()
-        found["user:steps"] = views.sums(starts_step)
-        if views.goal.period is not None:
-            age = np.append(views.periods_back, 0)
-            found["user:idle for"], found["user:age"] = age[views.indptr[1:] - 1], age[views.indptr[:-1]]
-            for half_life in (2, 10):
-                found[f"user:steps {half_life}"] = views.sums(starts_step * np.exp2(age[:-1] / -half_life))
-    yield list(found), batch.of_history(list(found.values()))
+    goal, names = sources.viewer.goal, view_kernels.ACTIVITY
+    if goal.split == "random" or goal.period is None:
+        names = names[: names.index("steps" if goal.split == "random" else "idle for")]  # type: ignore[assignment]
+
+    def write(batch: Batch, out: Array) -> None:
+        views = batch.views
+        view_kernels.activity(views.viewed, views.histories.table.indptr, batch.candidates.table, out)
+
+    yield [f"user:{name}" for name in names], write
 
 
-def repeats(batch: Batch) -> Blocks:
+def repeats(sources: FeatureSources) -> Features:
     """How often and how lately the user has had the candidate itself, and whether it is due again."""
-    views, size = batch.views, len(batch.rows)
-    if not views.goal.repeats:
-        return
-    matches = candidate_of_events(views.indptr, views.items, batch.candidates.table, batch.slots)
-    own = np.flatnonzero(matches >= 0)
-    candidate, back, age = matches[own], views.steps_back[own], views.periods_back[own]
 
-    def total(per_event: Array | None) -> Array:
-        return np.bincount(candidate, per_event, size)
+    def write(batch: Batch, out: Array) -> None:
+        kinds = _of_each_kind(batch) if sources.kinds else _NO_KINDS
+        repeat_kernels.repeats(batch.views.viewed, kinds, batch.candidates.table, batch.work.slots, out)
 
-    def largest(per_event: Array) -> Array:
-        found = np.zeros(size, np.float32)
-        np.maximum.at(found, candidate, per_event)
-        return found
-
-    times, first = total(None), largest(back)
-    found = {"times": times, "amount": total(views.amounts[own]), "share of steps": times / (first + 2)}
-    found |= {
-        "first": first,
-        "nearness": largest(1 / (1 + back)),
-        "opened": total(views.events.steps[own] == 0),
-    }
-    found |= {f"{steps} steps back": total(back == steps) for steps in range(3)}
-    found |= {f"steps {memory}": total(np.exp(back / -memory)) for memory in (2.5, 10, 40)}
-    if views.goal.period is not None:
-        found |= {f"periods {life}": total(np.exp2(age / -life)) for life in (0.5, 2, 6, 20)}
-        oldest, recency = largest(age), largest(1 / (1 + age))
-        since = 1 / np.where(recency > 0, recency, 1) - 1
-        gap = np.maximum(oldest - since, 0) / np.maximum(times - 1, 1) * (times > 1)
-        found |= {
-            "recency": recency,
-            "age": oldest,
-            "gap": gap,
-            "due": (since + 0.1) / (gap + 0.1) * (times > 1),
-        }
-    for kind, is_kind in _kinds(batch):
-        found[f"kind {kind}"] = total(is_kind[own])
-    yield [f"repeat:{name}" for name in found], np.array(list(found.values()), np.float32)
+    if (goal := sources.viewer.goal).repeats:
+        names = [*repeat_kernels.BY_STEPS, *(repeat_kernels.BY_TIMES if goal.period else ())]
+        names += [f"kind {kind}" for kind in sources.kinds[:_MOST_KINDS]]
+        yield [f"repeat:{name}" for name in names], write
 
 
-def event_kinds(batch: Batch) -> Blocks:
+def event_kinds(sources: FeatureSources) -> Features:
     """How much of the history's latest activity is of each kind, such as views or purchases."""
-    views = batch.views
-    for kind, is_kind in _kinds(batch):
-        yield [f"user:kind {kind}"], batch.of_history([views.sums(is_kind * views.weights[0])])
+
+    def write(batch: Batch, out: Array) -> None:
+        views = batch.views
+        owners, weights = views.events.owners(), _of_each_kind(batch) * views.viewed.weights[0]
+        sums = np.array([np.bincount(owners, each, views.events.n_rows) for each in weights])
+        out[:] = sums.repeat(batch.candidates.table.lengths, axis=1)
+
+    if sources.kinds:
+        yield [f"user:kind {kind}" for kind in sources.kinds[:_MOST_KINDS]], write
 
 
-def segment_lifts(batch: Batch) -> Blocks:
+def segment_lifts(sources: FeatureSources) -> Features:
     """How much more than everyone the people with each of the user's attributes like the candidate."""
-    sources = batch.sources
-    for name in sources.attributes:
-        lifts = np.ones(len(batch.rows), np.float32)
-        if sources.segments and (found := sources.segments.lift_tables.get(name)):
-            rows, table = found
-            lifts = table[rows[batch.views.histories.users][batch.rows], batch.candidates.table.indices]
-        yield [f"{SEGMENT_GROUP}:{name}"], np.log(lifts)[None]
+
+    def write(batch: Batch, out: Array) -> None:
+        users, items = batch.views.histories.users[batch.rows], batch.candidates.table.indices
+        for name, values in zip(sources.attributes, out, strict=True):
+            if sources.segments and (found := sources.segments.lift_tables.get(name)):
+                rows, table = found
+                np.log(table[rows[users], items], out=values, casting="same_kind")
+
+    if sources.attributes:
+        yield [f"{SEGMENT_GROUP}:{name}" for name in sources.attributes], write
 
 
-FEATURES: tuple[Callable[[Batch], Blocks], ...] = (
+FEATURES: tuple[Callable[[FeatureSources], Features], ...] = (
     votes,
     algorithm_scores,
     catalogue_likeness,
@@ -221,23 +214,20 @@ FEATURES: tuple[Callable[[Batch], Blocks], ...] = (
 )
 
 
-def _kinds(batch: Batch) -> Iterator[tuple[str, Array]]:
-    """Each kind of event that the fit knew, and which events are of it."""
-    codes = batch.views.events.kinds
-    for kind in batch.sources.kinds[:_MOST_KINDS]:
-        names = batch.views.data.kind_names
-        if codes is None or kind not in names:
-            yield kind, np.zeros(len(batch.views.items), np.bool_)
-        else:
-            yield kind, codes == names.index(kind)
+def _of_each_kind(batch: Batch) -> Array:
+    """A row for each kind of event that the fit knew, which marks the events of that kind."""
+    events, names = batch.views.events, batch.views.data.kind_names
+    codes = [names.index(kind) if kind in names else len(names) for kind in batch.sources.kinds[:_MOST_KINDS]]
+    if events.kinds is None:
+        return np.zeros((len(codes), len(events)), np.bool_)
+    return np.equal.outer(codes, events.kinds)  # type: ignore[no-any-return]
 
 
-def _picked_scores(scorer: Scorer, batch: Batch) -> Array:
+def _pick_scores(scorer: Scorer, batch: Batch, out: Array) -> None:
     """The candidates' scores from a scorer that can only score every item."""
-    table, picked = batch.candidates.table, np.zeros(len(batch.rows), np.float32)
+    table, rows = batch.candidates.table, batch.rows
     for start, stop in even_ranges(table.n_rows, scorer.batch_size):
         scores = checked_scores(scorer, batch.views.histories.part(start, stop))
         entries = np.arange(table.indptr[start], table.indptr[stop])
         entries = entries[table.indices[entries] < scores.shape[1]]
-        picked[entries] = scores[batch.rows[entries] - start, table.indices[entries]]
-    return picked
+        out[0, entries] = scores[rows[entries] - start, table.indices[entries]]

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,16 @@ from alsoliked.algorithms.composite import child_state, joined
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.candidates import new_slots
+from alsoliked.kernels.candidates import Workspace
 from alsoliked.kernels.dense import padded
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.kernels.sparse import Sparse
 from alsoliked.ranking.segments import Segments
-from alsoliked.ranking.two_stage.candidates import propose
+from alsoliked.ranking.two_stage.candidates import proposal_sizes, propose
 from alsoliked.ranking.two_stage.features import Batch, FeatureSources
 from alsoliked.ranking.two_stage.goal import Goal
 from alsoliked.ranking.two_stage.item_traits import item_traits
-from alsoliked.ranking.two_stage.views import HistoryViews
+from alsoliked.ranking.two_stage.views import Viewer
 
 _MOST_COLUMNS = 4  # of the catalogue. Any further ones still count, in one set with all the others.
 _SPARSE_PARTS = ("indptr", "indices", "values")
@@ -75,9 +74,9 @@ class FirstStage:
         data: Interactions,
         goal: Goal,
     ) -> None:
-        self.data, self.goal, self._size, self.children = data, goal, size, children
+        self.data, self.goal, self.children = data, goal, children
         self.scorers = [child.scorer(child_state(state, n), data) for n, child in enumerate(children)]
-        self.proposers = self.scorers[:proposers]
+        self.proposers, self._sizes = self.scorers[:proposers], proposal_sizes(proposers, size)
         about, traits = from_array(state["sources"]), state["traits"]
         self.n_items = len(traits)
         check_state(traits.shape == (self.n_items, len(about["traits"])) and 0 < self.n_items <= data.n_items)
@@ -87,6 +86,8 @@ class FirstStage:
         ]
         check_state(all(column.is_sound() and column.n_rows == self.n_items for column in columns))
         self.sources = FeatureSources(
+            Viewer(data, goal, traits[:, 0]),
+            proposers,
             {n: scorer for n, scorer in enumerate(self.scorers) if not children[n].is_baseline},
             about["traits"],
             padded(np.column_stack([traits, np.ones(self.n_items, np.float32)])),
@@ -95,16 +96,15 @@ class FirstStage:
             Segments(data) if about["attributes"] else None,
             about["attributes"],
         )
-        self._popularity = tidy(traits[:, 0], np.float32)
         self._known = np.arange(data.n_items) < self.n_items
 
     def batch(self, histories: Histories, *, seen: bool) -> Batch:
         """The candidates of each history. `seen` lets the history's own items be among them."""
         # What a child has learnt about a stored user is passed over, so equal histories get equal lists.
-        views = HistoryViews(replace(histories, stored=False), self.data, self.goal, self._popularity)
-        slots = new_slots(self.data.n_items)
-        candidates = propose(self.proposers, views, self._size, self._known, slots, seen=seen)
-        return Batch(self.sources, views, candidates, slots)
+        views = self.sources.viewer.view(histories.as_new())
+        work = Workspace.sized(self.data.n_items, len(views.names), sum(self._sizes))
+        candidates = propose(self.proposers, self._sizes, views, self._known, work.slots, seen=seen)
+        return Batch(self.sources, views, candidates, work)
 
 
 def _catalogue_columns(data: Interactions) -> list[Sparse]:

@@ -12,14 +12,14 @@ from functools import partial
 import numpy as np
 
 from alsoliked.data.combining import combine_repeats
-from alsoliked.data.events import Events, changes, entries_of_rows, numbered_steps
+from alsoliked.data.events import Events, changes, numbered_steps
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.rows import sort_rows
 from alsoliked.data.split_plans import are_visits, is_liked
 from alsoliked.data.splits import TEST_SHARE
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.kernels.sparse import Sparse, entries_of, starts
 from alsoliked.ranking.two_stage.goal import Goal
 
 _SLICE_SHARE = 0.08  # of the events, for `next`: the first stage should be nearly as good as the final one
@@ -217,12 +217,11 @@ def _each_user(events: Events, fitted: Array, held: Array, most: int, random: np
     """A case for each user who has events on both sides."""
     before, after = (np.diff(np.append(0, side.cumsum())[events.indptr]) for side in (fitted, held))
     users = np.sort(random.permutation(np.flatnonzero((before > 0) & (after > 0)))[:most])
-    lengths, entries = entries_of_rows(events.indptr, users)
+    indptr, entries = entries_of(events.indptr, users)
     entries = np.arange(entries.start, entries.stop) if isinstance(entries, slice) else entries
     # Each user's fitted events stay in order. The held-out ones follow in random order, and then the rest.
     places = np.where(fitted[entries], 0, np.where(held[entries], 1 + random.random(len(entries)), 3))
-    order = entries[np.argsort(np.arange(len(users)).repeat(lengths) * 4.0 + places, kind="stable")]
-    indptr = starts(lengths)
+    order = entries[np.argsort(np.arange(len(users)).repeat(np.diff(indptr)) * 4.0 + places, kind="stable")]
     source, cuts = replace(events.ranges(order, order + 1), indptr=indptr), indptr[:-1] + before[users]
     cases = Cases(source, users, indptr[:-1], cuts, cuts + after[users], np.zeros(len(users), np.bool_))
     # A newcomer's picks are some of the held-out events, which the first stage has not seen.

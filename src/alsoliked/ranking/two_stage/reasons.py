@@ -82,14 +82,16 @@ def _passed_on(scorer: Scorer, batch: Batch, items: Array, shares: Array) -> Ite
 
 def _likeness(batch: Batch, items: Array, shares: Array) -> Contributions:
     """`shares`, divided among the history's items by how much each resembles the entry in the catalogue."""
-    views = batch.views
-    own = views.items[views.weights[-1] > 0][-_MOST_SOURCES:]
-    sources, size = np.unique(own), len(items)
-    weights = np.bincount(views.items, views.weights[-1])[sources].astype(np.float32)[None]
-    indptr = np.arange(len(sources) + 1)
+    events, size = batch.views.viewed, len(items)
+    sources = np.unique(events.items[events.weights[-1] > 0][-_MOST_SOURCES:])
+    indptr, ones = np.arange(len(sources) + 1), np.ones((1, len(sources)), np.float32)
+    each_alone = events._replace(indptr=indptr, items=sources, weights=ones)
     asked = Sparse.of(indptr * size, np.tile(items, len(sources)), np.ones(size * len(sources)), 0)
-    dots = sum(profile_dots(column, indptr, sources, weights, asked)[0] for column in batch.sources.columns)
-    amounts = np.maximum(np.reshape(dots, (len(sources), size)).T, 0)
+    dots = np.empty((len(batch.sources.columns), 1, len(asked.indices)), np.float32)
+    for column, out in zip(batch.sources.columns, dots, strict=True):
+        profile_dots(column, column.n_cols, each_alone, asked, out)
+    amounts = np.maximum(dots.sum(axis=0).reshape(len(sources), size).T, 0)
+    amounts *= np.bincount(events.items, events.weights[-1])[sources]
     amounts *= (shares / np.maximum(amounts.sum(axis=1, dtype=np.float64), 1e-30))[:, None]
     return Contributions("item", sources, amounts, "described like {}")
 

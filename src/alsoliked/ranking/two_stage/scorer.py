@@ -15,7 +15,7 @@ from alsoliked.algorithms.scorers.base import Contributions
 from alsoliked.data.histories import Histories
 from alsoliked.kernels.heap import EMPTY
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.network import GROUP
+from alsoliked.kernels.network import GROUP, softmax
 from alsoliked.kernels.ranking import TopKHeaps, offer_dense, offer_sparse, part_of
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.kernels.threads import even_ranges, run
@@ -26,7 +26,7 @@ from alsoliked.ranking.two_stage.network import Network
 from alsoliked.ranking.two_stage.reasons import shares_of_causes
 from alsoliked.ranking.two_stage.training import BATCH
 
-_WIDEST_GAP = 40  # between logits, which keeps the smallest scores within float32's range
+_WIDEST_GAP = 40.0  # between logits, which keeps the smallest scores within float32's range
 
 
 class _Scored(NamedTuple):
@@ -50,6 +50,8 @@ class TwoStageScorer(CombinedScorer):
         children = zip(first_stage.children, first_stage.scorers, strict=True)
         super().__init__(first_stage.scorers, lead=next((s for c, s in children if not c.is_baseline), None))
         self._first_stage, self._names = first_stage, names
+        known = first_stage.sources.layout[0]
+        self._used = None if names == known else [known.index(name) for name in names]  # it may be older
         self._network = Network(*(tidy(array, np.float32) for array in network))
         units = len(network.weights)
         shapes = [array.shape for array in network]
@@ -58,21 +60,20 @@ class TwoStageScorer(CombinedScorer):
         self._blend = BlendScorer(proposers, (0.5 / len(proposers),) * len(proposers))
 
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
-        if top.allowed[: self._first_stage.n_items].any():
-            ranges = even_ranges(len(histories), BATCH)
-            run(
-                lambda start, stop: self._rank(histories.part(start, stop), part_of(top, start, stop)), ranges
-            )
+        if not (top.allowed[0] or top.allowed[: self._first_stage.n_items].any()):
+            return
+        ranges = even_ranges(len(histories), BATCH)
+        run(lambda start, stop: self._rank(histories.part(start, stop), part_of(top, start, stop)), ranges)
 
     def scores(self, histories: Histories) -> Array:
         parts, lowest = self._scored(histories, seen=True)
-        scores = self._blend.scores(histories) * lowest[:, None]
+        scores = self._scores_of_rest(histories, parts, lowest, 0, len(histories))
         for part in parts:
             scores[part.batch.rows, part.scores.indices] = part.scores.values
         return scores
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
-        parts, lowest = self._scored(history, seen=True)
+        parts, lowest = self._scored(history, seen=bool(np.isin(items, history.table.indices).any()))
         found, is_left = [], np.ones(len(items), np.bool_)
         for batch, features, scores in parts:
             places, columns = np.nonzero(items[:, None] == scores.indices)
@@ -91,17 +92,24 @@ class TwoStageScorer(CombinedScorer):
         parts, lowest = self._scored(histories, seen=not len(top.barred))
         for part in parts:
             offer_sparse(top, part.scores, 0.0)
-        is_short = (top.heaps[:, 0] == EMPTY) & (lowest > 0)
-        if not is_short.any():
+        if EMPTY not in top.heaps[:, 0].tolist():
             return
+        is_short = (top.heaps[:, 0] == EMPTY) & (lowest > 0)
         for first, last in np.flatnonzero(np.diff(is_short, prepend=False, append=False)).reshape(-1, 2):
             for start in range(first, last, self.batch_size):
                 stop = min(start + self.batch_size, last)
-                rest = self._blend.scores(histories.part(start, stop)) * lowest[start:stop, None]
-                for part in parts:
-                    listed = part.scores.rows(start, stop)
-                    rest[listed.spread(np.arange(stop - start)), listed.indices] = 0
+                rest = self._scores_of_rest(histories, parts, lowest, start, stop)
                 offer_dense(part_of(top, start, stop), rest, 0.0)
+
+    def _scores_of_rest(
+        self, histories: Histories, parts: list[_Scored], lowest: Array, start: int, stop: int
+    ) -> Array:
+        """For a range of the histories: the scores of the items that are no candidates, and 0 for those."""
+        rest: Array = self._blend.scores(histories.part(start, stop)) * lowest[start:stop, None]
+        for part in parts:
+            listed = part.scores.rows(start, stop)
+            rest[listed.spread(np.arange(stop - start)), listed.indices] = 0
+        return rest
 
     def _scored(self, histories: Histories, *, seen: bool) -> tuple[list[_Scored], Array]:
         """The candidates with their scores, and each history's lowest such score (0: it has no like).
@@ -110,15 +118,9 @@ class TwoStageScorer(CombinedScorer):
         """
         repeats = self._first_stage.goal.repeats
         batch = self._first_stage.batch(histories, seen=repeats)
-        features, logits = self._logits(batch)
-        rows, size = batch.rows, len(histories)
-        highest = np.where(batch.candidates.table.lengths > 0, -np.inf, 0).astype(np.float32)
-        np.maximum.at(highest, rows, logits)
-        powers = np.exp(np.maximum(logits - highest[rows], -_WIDEST_GAP))
-        totals = np.maximum(np.bincount(rows, powers, size), 1).astype(np.float32)
-        scores = batch.candidates.table.with_values(powers / totals[rows])
-        lowest = batch.views.has_likes.astype(np.float32)
-        np.minimum.at(lowest, rows, scores.values)
+        features = self._features(batch)
+        scores, level, lowest = softmax(self._network.logits(features), batch.candidates.table, _WIDEST_GAP)
+        lowest *= batch.views.has_likes
         parts = [_Scored(batch, features, scores)]
         if seen and not repeats:
             batch, own = self._first_stage.batch(histories, seen=True), histories.table
@@ -126,15 +128,12 @@ class TwoStageScorer(CombinedScorer):
             batch = batch.where(
                 contains(pair_keys(own.indptr, own.indices), pair_keys(table.indptr, table.indices))
             )
-            (features, logits), rows = self._logits(batch), batch.rows
-            values = np.exp(np.minimum(logits - highest[rows], _WIDEST_GAP)) / totals[rows]
-            parts.append(
-                _Scored(batch, features, batch.candidates.table.with_values(np.maximum(values, lowest[rows])))
-            )
+            features, table, rows = self._features(batch), batch.candidates.table, batch.rows
+            logits = self._network.logits(features) + np.log(table.values)
+            values = np.maximum(np.exp(np.minimum(logits - level[rows], _WIDEST_GAP)), lowest[rows])
+            parts.append(_Scored(batch, features, table.with_values(values)))
         return parts, lowest
 
-    def _logits(self, batch: Batch) -> tuple[Array, Array]:
-        names, features = collect(batch)
-        if names != self._names:  # the model is older than some feature
-            features = features[[names.index(name) for name in self._names]]
-        return features, self._network.logits(features) + np.log(batch.candidates.table.values)
+    def _features(self, batch: Batch) -> Array:
+        features = collect(batch)[1]
+        return features if self._used is None else features[self._used]
