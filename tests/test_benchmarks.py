@@ -4,9 +4,11 @@ import re
 import sys
 
 import polars as pl
+import pytest
 
+import alsoliked as al
 from alsoliked.io.sample import write_sample
-from benchmarks import accuracy, algorithms, awkward, chart, cold_start, commands, shelves, speed
+from benchmarks import accuracy, algorithms, awkward, chart, cold_start, commands, shelves, speed, synthetic
 from benchmarks.jobs import JOBS
 from tests.reference.launch import ITEMS, ORDERS
 from tests.reference.orders import orders
@@ -74,3 +76,26 @@ def test_shelves(tmp_path, capsys):
     lines.write_csv(tmp_path / "groceries-zh/GoodsOrder.csv")
     shelves.main([str(tmp_path), "--parts", "together", "--sets", "groceries-zh"])
     assert re.search(r"groceries-zh \| ([1-9]\S+) \| \1 of \1 \|", capsys.readouterr().out)
+
+
+def test_synthetic_tables_are_seeded_skewed_and_have_tastes():
+    shape = synthetic.Shape(ratings=60_000, users=1_000, items=3_000)
+    table = synthetic.table(shape)
+    assert table.equals(synthetic.table(shape)) and not table.equals(synthetic.table(shape, seed=1))
+    assert len(table) == table.n_unique(["user", "item"]) == pytest.approx(shape.ratings, rel=0.01)
+    assert table["user"].n_unique() == shape.users and table["item"].max() <= shape.items
+    assert set(table["rating"]) == {half / 2 for half in range(1, 11)}
+    for counts in (table[name].value_counts()["count"] for name in ("user", "item")):
+        assert counts.max() > 10 * counts.median()
+    ndcg = {row["algorithm"]: row["ndcg"] for row in al.evaluate(table, "item-knn", split="random")}
+    assert ndcg["item-knn"] > 1.5 * ndcg["popular"]
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.parquet"])
+def test_a_synthetic_table_is_read_as_it_is_written(name, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(synthetic.SHAPES, "1m", synthetic.Shape(ratings=2_000, users=100, items=100))
+    monkeypatch.setattr(synthetic, "ROWS_AT_ONCE", 500)
+    synthetic.main(["1m", "-o", str(tmp_path / name)])
+    data = al.read(tmp_path / name)
+    assert f"{len(data):,} made-up ratings, 100 users" in capsys.readouterr().out
+    assert data.scale == (0.5, 5) and data.is_timed and data.log is None
