@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from alsoliked.kernels import ranking
+from alsoliked.kernels.dense import padded, times_dense
 from alsoliked.kernels.topk_dot import Panels
 from tests.reference.neighbourhood import best
 from tests.reference.tables import dense_tables, sparse
@@ -45,13 +46,37 @@ def test_products_both_scanned_and_walked_again(left, shape, n, seed):
 @given(st.integers(1, 150), st.integers(1, 300), st.integers(1, 20), lengths, seeds)
 def test_panels_skip_nothing_that_belongs(queries, size, factors, n, seed):
     random = np.random.default_rng(seed)
-    # Falling norms, so that most are skipped.
-    vectors = random.normal(size=(size, factors)) / np.arange(1, size + 1)[:, None]
+    # Unequal lengths, so that most are skipped.
+    vectors = random.normal(size=(size, factors)) / (1 + random.permutation(size))[:, None]
+    vectors[random.random(size) < 0.3] = vectors[0]  # ties, which the lower position must win
     asked = random.normal(size=(queries, factors))
     asked[0] = np.nan
     panels = Panels(vectors)
     assert_allclose(panels.scores(asked), asked @ vectors.T, atol=1e-5)
     check(lambda top: panels.offer(top, asked), panels.scores(asked), n, seed)
+    check(lambda top: panels.offer(top, asked[-1:], 0.0), panels.scores(asked)[-1:], n, seed, 0.0)
+
+
+@given(st.integers(1, 300), lengths, seeds)
+def test_a_full_list_in_one_call_is_the_list_of_the_heaps(size, n, seed):
+    random = np.random.default_rng(seed)
+    panels, asked = (
+        Panels(random.integers(-2, 3, (size, 5)) / 4),
+        random.normal(size=(3, 5)).astype(np.float32),
+    )
+    lists, top, _ = check(lambda top: panels.offer(top, asked, 0.0), panels.scores(asked), n, seed, 0.0)
+    for row, own in enumerate(lists.own):
+        found = panels.full_list(asked, (top.barred_indptr, top.barred), row, n, top.allowed, 0.0)
+        assert found == ((lists.positions[row].tolist(), lists.scores[row].tolist()) if own == n else None)
+
+
+@given(dense_tables(2, 150, ["signed"]), lengths, seeds)
+def test_one_row_times_a_dense_table(left, n, seed):
+    left = left[:1]
+    right = np.random.default_rng(seed).normal(size=(left.shape[1],) * 2).astype(np.float32)
+    product = times_dense(sparse(left), padded(right))[:, : len(right)]
+    assert_allclose(product, np.nan_to_num(left) @ right, atol=1e-3)
+    check(lambda top: ranking.offer_row_product(top, sparse(left), padded(right)), product, n, seed, 0)
 
 
 @given(dense_tables(8, 40), lengths, seeds)

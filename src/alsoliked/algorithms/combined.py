@@ -10,7 +10,7 @@ from alsoliked.algorithms.comparison import Neighbours
 from alsoliked.algorithms.composite import Composite, children, joined
 from alsoliked.algorithms.parameters import declare, number, spell
 from alsoliked.algorithms.registry import register
-from alsoliked.algorithms.scorers.base import Contributions, Scorer, State, checked_scores
+from alsoliked.algorithms.scorers.base import Contributions, ItemsAndScores, Scorer, State, checked_scores
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
@@ -121,6 +121,9 @@ class _PairedScorer(CombinedScorer):
 
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
         self._parts[0].rank(histories, top)
+
+    def full_list(self, user: int, n: int, allowed: Array) -> ItemsAndScores | None:
+        return self._parts[0].full_list(user, n, allowed)
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         return self._parts[0].contributions(history, items)

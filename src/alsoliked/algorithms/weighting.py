@@ -39,12 +39,19 @@ class Weighting:
         return cls(kind, data.scale, durations.seconds(half_life, "half_life"), data.clock)
 
     def table(self, histories: Histories) -> Sparse:
-        return histories.table.with_values(self.aged(self.weights(histories.table.values), histories.times))
+        memo = {} if histories.memo is None else histories.memo
+        if (table := memo.get(self._key)) is None:
+            weights = self.aged(self.weights(histories.table.values), histories.times)
+            table = memo[self._key] = histories.table.with_values(weights)
+        return table
 
     def evidence(self, histories: Histories, n_items: int) -> Sparse:
         """The weights among the first `n_items`, with all of them 0 in a history that has only dislikes."""
-        table = self.table(histories).first_columns(n_items)
-        return only_rows_with_a_like(table) if self.scale else table
+        memo = {} if histories.memo is None else histories.memo
+        if (table := memo.get((self._key, n_items))) is None:
+            table = self.table(histories).first_columns(n_items)
+            table = memo[self._key, n_items] = only_rows_with_a_like(table) if self.scale else table
+        return table
 
     def likes(self, histories: Histories) -> Sparse:
         """Only the positive weights: the edges of the user-item graph."""
@@ -63,6 +70,11 @@ class Weighting:
         if self.kind == "log":
             return np.log1p(np.maximum(values, 0)) / np.float32(np.log(2))
         return values if values.max(initial=0) <= _HEAVIEST else np.minimum(values, _HEAVIEST)
+
+    @cached_property
+    def _key(self) -> str:
+        """Equal for those of one model's weightings that give the same weights."""
+        return f"{self.kind} {self.scale} {self.half_life}"
 
     @cached_property
     def _dislike_and_like(self) -> tuple[float, float] | None:

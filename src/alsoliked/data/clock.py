@@ -53,7 +53,7 @@ class Clock:
         """The clock of both clocks' times."""
         return _by_day(np.append(self.last_times, other.last_times), np.append(self.counts, other.counts))
 
-    @property
+    @cached_property
     def newest(self) -> float | None:
         """The newest time, whose age is 0. None if there are no times."""
         return float(self.last_times[-1]) if len(self.last_times) else None
@@ -67,16 +67,15 @@ class Clock:
 
     def age(self, times: NDArray[np.float64], dtype: type = np.float64) -> NDArray[Any]:
         """The age of each of `times` in seconds, as `dtype`. It is 0 if unknown or newer than the data."""
-        ages: NDArray[Any] = np.zeros(len(times), dtype)
         if (newest := self.newest) is None:
-            return ages
+            return np.zeros(len(times), dtype)
         starts, skipped = self._silences
         if len(starts):
             ahead = np.searchsorted(starts, times)
             # A time inside a silence is no older than the start of that silence.
             times = np.maximum(times + skipped[ahead], np.append(-np.inf, starts + skipped[:-1])[ahead])
-        np.subtract(newest, times, out=ages, casting="same_kind")
-        return np.fmax(ages, 0, out=ages)  # type: ignore[no-any-return]
+        ages = np.subtract(newest, times, out=np.empty(len(times), dtype), casting="same_kind")
+        return np.fmax(ages, 0, out=ages)
 
     @cached_property
     def _later(self) -> NDArray[np.int64]:

@@ -33,6 +33,8 @@ class Histories:
     """Where the histories also hold items that nobody in the data has had: all of it, over `all_items`."""
     segments: Sequence[Segment] | None = field(default=None, repr=False)
     """The attributes of each history's user. They count only where the history is empty."""
+    memo: dict[object, Sparse] | None = field(default=None, init=False, repr=False)
+    """Where several scorers take the same batch: the weighted tables that they share."""
     _events: Events | None = field(default=None, init=False, repr=False)
 
     @classmethod
@@ -70,7 +72,7 @@ class Histories:
             return self
         entries = slice(self.table.indptr[start], self.table.indptr[stop])
         times, repeats = _at(self.times, entries), _at(self.repeats, entries)
-        events = None if self.make_events is None else partial(self._events_between, start, stop)
+        events = partial(self._events_between, start, stop) if self.make_events else None
         users = self.users[start:stop]
         wider = None if self.wider is None else self.wider.part(start, stop)
         segments = None if self.segments is None else self.segments[start:stop]
@@ -84,11 +86,11 @@ class Histories:
         return Histories(self.table.take(rows), times, repeats, self.users[rows], self.stored)
 
     def as_new(self) -> "Histories":
-        """The same histories, to which nothing that was learnt about their users applies."""
-        if not self.stored:
-            return self
+        """The same histories, with a `memo`. Nothing that was learnt about their users applies to them."""
         fields = self.table, self.times, self.repeats, self.users
-        return Histories(*fields, False, lambda: self.events, self.wider, self.segments)
+        new = Histories(*fields, False, lambda: self.events, self.wider, self.segments)
+        new.memo = {}
+        return new
 
     def with_new_items(self) -> "Histories":
         """These histories, with any items that only the catalogue has. Most scorers cannot take those."""

@@ -6,7 +6,7 @@ all spell 64-bit integers is held, and given back, as integers.
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
 from itertools import repeat
@@ -137,9 +137,12 @@ class Ids:
         """The position of the id `key`, in any spelling, or -1."""
         return self._position_of.get(spell(key), -1)
 
-    def each_position(self, keys: Iterable[object]) -> list[int]:
+    def each_position(self, keys: Sequence[object]) -> list[int]:
         """`position` for each of a few Python values. For a column, `positions` is quicker."""
-        return list(map(self._position_of.get, map(spell, keys), repeat(-1)))
+        found = list(map(self._position_of.get, map(str, keys), repeat(-1)))  # most need no respelling
+        if -1 in found:
+            return [self.position(key) if at < 0 else at for key, at in zip(keys, found, strict=True)]
+        return found
 
     def positions(self, keys: pl.Series) -> NDArray[np.int32]:
         """The position of each of `keys`, or -1."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from alsoliked.kernels.heap import EMPTY, position_of
 from alsoliked.kernels.jit import Array, float32, helper, inlined, int64, kernel
+from alsoliked.kernels.scratch import zeroed
 from alsoliked.kernels.simd import LANES, at, fma, greater, load, prefetch, splat, store, total
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.views import ViewedEvents
@@ -30,7 +31,7 @@ class Workspace(NamedTuple):
     def sized(cls, n_items: int, n_views: int, most_candidates: int) -> "Workspace":
         """For histories with up to `most_candidates` each."""
         width = (most_candidates // LANES + 2) * LANES
-        return cls(np.zeros(n_items, np.int32), np.zeros((n_views + 2, width), np.float32))
+        return cls(zeroed(n_items, np.int32), np.zeros((n_views + 2, width), np.float32))
 
 
 def merge_lists(heaps: list[Array], wanted: Array, slots: Array) -> tuple[Sparse, Array]:
@@ -55,7 +56,7 @@ def profile_dots(
     `features` has a row for each item, of `longest` entries or fewer. There are at most LANES views.
     """
     profile = np.empty((min(features.n_cols, len(events.items) * longest) + 3, LANES), np.float32)
-    _profile_dots(features, events, candidates, np.zeros(features.n_cols, np.int32), profile, out)
+    _profile_dots(features, events, candidates, zeroed(features.n_cols, np.int32), profile, out)
 
 
 @kernel
@@ -187,7 +188,11 @@ def _profile_dots(
                     place, value = places[feature] * LANES, splat(at(features.values, term))
                     store(profile, place, fma(value, load(lanes, 0), load(profile, place)))
         for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
-            item, sums = candidates.indices[entry], splat(0.0)
+            item, sums, last = candidates.indices[entry], splat(0.0), len(candidates.indices) - 1
+            prefetch(features.indptr, at(candidates.indices, min(entry + 12, last)))
+            coming = at(features.indptr, at(candidates.indices, min(entry + 6, last)))
+            prefetch(features.indices, coming)
+            prefetch(features.values, coming)
             for term in range(features.indptr[item], features.indptr[item + 1]):
                 place = at(places, at(features.indices, term)) * LANES
                 sums = fma(splat(at(features.values, term)), load(profile, place), sums)

@@ -6,13 +6,28 @@ import numpy as np
 
 from alsoliked.kernels.heap import EMPTY, TopKHeaps, offer, passes, position_of, score_of
 from alsoliked.kernels.jit import Array, helper, inlined, int64, kernel
-from alsoliked.kernels.simd import LANES, any_above, at, greater, load, prefetch, splat, store
+from alsoliked.kernels.scratch import zeroed
+from alsoliked.kernels.simd import (
+    LANES,
+    any_above,
+    at,
+    fma,
+    greater,
+    lanes_at_least,
+    load,
+    lowest_lane,
+    prefetch,
+    splat,
+    store,
+)
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, run_with
 
 __all__ = ["Lists", "TopKHeaps"]
 
 _BLOCK = 4 * LANES  # sums that are skipped with one comparison
+_NO_VALUES = np.empty(0, np.float32)
+_new_tuple = tuple.__new__  # twice as fast as a named tuple's own constructor
 
 
 class Boosts(NamedTuple):
@@ -62,9 +77,17 @@ class Lists(NamedTuple):
 def new_top_k(rows: int, n: int, allowed: Array, barred: tuple[Array, Array] | None = None) -> TopKHeaps:
     """Room for `n` in each row. `barred` is an indptr and its positions, ascending within each row."""
     indptr, positions = barred or (np.zeros(rows + 1, np.int64), np.empty(0, np.uint32))
-    heaps = np.empty((rows, min(n, len(allowed)) or 1), np.int64)
+    return top_k_for(Sparse.of(indptr, positions, _NO_VALUES, 0), n, allowed)
+
+
+def top_k_for(histories: Sparse, n: int, allowed: Array, *, include_seen: bool = False) -> TopKHeaps:
+    """Room for `n` for each row of `histories`, whose own items are barred unless `include_seen`."""
+    indptr, seen = histories.indptr, histories.indices
+    heaps = np.empty((len(indptr) - 1, min(n, len(allowed)) or 1), np.int64)
     heaps.fill(EMPTY)
-    return TopKHeaps(heaps, allowed, tidy(indptr, np.int64), tidy(positions, np.uint32))
+    if include_seen:
+        indptr, seen = np.zeros(len(indptr), np.int64), seen[:0]
+    return _new_tuple(TopKHeaps, (heaps, allowed, indptr, seen))
 
 
 def each_barring(positions: Array) -> tuple[Array, Array]:
@@ -90,7 +113,7 @@ def sorted_lists(keys: Array) -> Lists:
     keys.sort()
     positions, scores = np.empty(keys.shape, np.int32), np.empty(keys.shape, np.float32)
     _unpack(keys, positions, scores, own := np.empty(len(keys), np.int64))
-    return Lists(positions, scores, own)
+    return _new_tuple(Lists, (positions, scores, own, None, None))
 
 
 def fill(lists: Lists, top: TopKHeaps, order: Array, scores: Array) -> None:
@@ -117,11 +140,19 @@ def offer_sparse(top: TopKHeaps, scores: Sparse, above: float = -np.inf) -> None
 
 def offer_product(top: TopKHeaps, left: Sparse, right: Sparse) -> None:
     """Offer the positive entries of left × right to empty heaps, without ever holding the product."""
-    run_with(
-        lambda: np.zeros(right.n_cols + -right.n_cols % _BLOCK, np.float32),
-        lambda start, stop, sums: _offer_product(top, left, right, start, stop, sums),
+    size = right.n_cols + -right.n_cols % _BLOCK
+    if len(left.indptr) == 2:
+        _offer_product(top, left, right, 0, 1, zeroed(size, np.float32))
+        return
+    run(
+        lambda start, stop: _offer_product(top, left, right, start, stop, zeroed(size, np.float32)),
         balanced_ranges(left.indptr, len(right.indices) / (right.n_rows or 1) + 8, 2000),
     )
+
+
+def offer_row_product(top: TopKHeaps, left: Sparse, right: Array) -> None:
+    """As `offer_product`, for one row and a padded square `right`. It sums as `times_dense` does."""
+    _offer_row_product(top, left, right, zeroed(right.shape[1] + -right.shape[1] % _BLOCK, np.float32))
 
 
 def dense_product(left: Sparse, right: Sparse) -> Array:
@@ -144,21 +175,31 @@ def _unpack(keys: Array, positions: Array, scores: Array, own: Array) -> None:
         own[row] = listed
 
 
-@helper
-def _offer_row(top: TopKHeaps, row: int, scores: Array, above: float) -> None:
-    # Positions ascend, so a score that only equals the floor has already lost its tie.
-    floor = above
-    for block in range(0, len(scores), LANES):
-        if block + LANES > len(scores) or any_above(load(scores, block), floor):
-            for position in range(block, min(block + LANES, len(scores))):
-                if at(scores, position) > floor:
-                    floor = max(above, offer(top, row, position, at(scores, position)))
+@inlined
+def _offer_lanes(top: TopKHeaps, row: int, scores: Array, first: int, lanes: int, floor: float) -> float:
+    """Offer the scores from `first` that have a bit in `lanes`, if they pass `floor`. Returns the new one."""
+    while lanes:
+        position, lanes = first + lowest_lane(lanes), lanes & (lanes - 1)
+        # Positions ascend, so a score that only equals the floor has already lost its tie.
+        if at(scores, position) > floor:
+            floor = max(floor, offer(top, row, position, at(scores, position)))
+    return floor
+
+
+@inlined
+def _lanes_above(scores: Array, first: int, floor: float) -> int:
+    """A bit for each of the scores from `first` that is above `floor`, or is NaN."""
+    return lanes_at_least(splat(floor), load(scores, first)) ^ ((1 << LANES) - 1)  # type: ignore[no-any-return]
 
 
 @kernel
 def _offer_dense(top: TopKHeaps, scores: Array, start: int, stop: int, above: float) -> None:
     for row in range(start, stop):
-        _offer_row(top, row, scores[row], above)
+        own, floor = scores[row], above
+        for first in range(0, len(own), LANES):
+            left = len(own) - first
+            lanes = _lanes_above(own, first, floor) if left >= LANES else (1 << left) - 1
+            floor = _offer_lanes(top, row, own, first, lanes, floor)
 
 
 @kernel
@@ -212,9 +253,10 @@ def _offer_and_clear(top: TopKHeaps, row: int, sums: Array) -> None:
         first = greater(load(sums, block), load(sums, block + LANES))
         second = greater(load(sums, block + 2 * LANES), load(sums, block + 3 * LANES))
         if any_above(greater(first, second), floor):
-            for position in range(block, block + _BLOCK):
-                if at(sums, position) > floor:
-                    floor = max(0.0, offer(top, row, position, at(sums, position)))
+            lanes = 0
+            for place in range(0, _BLOCK, LANES):
+                lanes |= _lanes_above(sums, block + place, floor) << place
+            floor = _offer_lanes(top, row, sums, block, lanes, floor)
         for place in range(block, block + _BLOCK, LANES):
             store(sums, place, splat(0.0))
 
@@ -236,6 +278,24 @@ def _offer_product(top: TopKHeaps, left: Sparse, right: Sparse, start: int, stop
                 if sums[column] >= floor and sums[column] > 0:
                     floor = offer(top, row, int64(column), sums[column])
                 sums[column] = 0
+
+
+@kernel
+def _offer_row_product(top: TopKHeaps, left: Sparse, right: Array, sums: Array) -> None:
+    # Whole rows are read from end to end, four at a time, which is what memory delivers fastest.
+    width, last = right.shape[1], len(left.indices) - 1
+    for entry in range(0, last + 1, 4):
+        e1, e2, e3 = min(entry + 1, last), min(entry + 2, last), min(entry + 3, last)
+        r0, r1 = at(left.indices, entry) * width, at(left.indices, e1) * width
+        r2, r3 = at(left.indices, e2) * width, at(left.indices, e3) * width
+        w0, w1 = splat(at(left.values, entry)), splat(at(left.values, e1) * (e1 > entry))
+        w2, w3 = splat(at(left.values, e2) * (e2 > e1)), splat(at(left.values, e3) * (e3 > e2))
+        for place in range(0, width, LANES):
+            total = fma(w1, load(right, r1 + place), fma(w0, load(right, r0 + place), load(sums, place)))
+            store(sums, place, fma(w3, load(right, r3 + place), fma(w2, load(right, r2 + place), total)))
+    for place in range(len(right), width):
+        sums[place] = 0
+    _offer_and_clear(top, int64(0), sums)
 
 
 @kernel

@@ -100,7 +100,15 @@ class Engine:
 
     def rank(self, histories: Histories, n: int, **filters: Unpack[FilterKeywords]) -> Lists:
         """The best `n` items for each history."""
-        return pipeline.rank(self.scorer, histories, whole_number("n", n, 1), self.selection(**filters))
+        selection = self.selection(**filters) if filters else self._default_selection
+        return pipeline.rank(self.scorer, histories, whole_number("n", n, 1), selection)
+
+    def full_list(self, user: object, n: int) -> Records[Recommendation] | None:
+        """A stored user's list by the short cut `pipeline.full_list`, or None where that does not apply."""
+        if (position := self.data.users.position(user)) < 0:
+            return None
+        found = pipeline.full_list(self.scorer, position, whole_number("n", n, 1), self._default_selection)
+        return None if found is None else self._records(*found)
 
     def with_segments(self, histories: Histories, users: Iterable[object]) -> Histories:
         """`histories`, where each empty one has the attributes of its user among the ids `users`."""
@@ -121,19 +129,21 @@ class Engine:
         self, history: Histories, lists: Lists, explain: bool = False, max_reasons: int | None = None
     ) -> Records[Recommendation]:
         """The records of one history's list."""
-        ids, titles = self.names.ids.listed, self.names.titles
-        items, scores = lists.positions.tolist()[0], lists.scores.tolist()[0]
-        records: Records[Recommendation] = Records(
-            [
-                _new_record(Recommendation, (ids[item], score, titles[item], "model", (), None, None))
-                for item, score in zip(items, scores, strict=True)
-                if item >= 0
-            ]
-        )
+        records = self._records(lists.positions.tolist()[0], lists.scores.tolist()[0])
         is_plain = lists.origins is None and lists.boosts is None and lists.are_full
         if explain or not is_plain or self.scorer.scores_new_items:
             self._complete(records, history, lists, explain, max_reasons)
         return records
+
+    def _records(self, items: list[int], scores: list[float]) -> Records[Recommendation]:
+        ids, titles = self.names.ids.listed, self.names.titles
+        return Records(
+            [
+                _new_record(Recommendation, (ids[item], score, titles[item], "model", (), None, None))
+                for item, score in zip(items, scores)  # noqa: B905 (the keyword costs as much as a record)
+                if item >= 0
+            ]
+        )
 
     def _complete(
         self, records: list[Recommendation], history: Histories, lists: Lists, explain: bool, most: int | None

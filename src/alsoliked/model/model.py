@@ -76,6 +76,9 @@ class Model(ShelfQuestions):
         """
         if max_reasons is not None:
             whole_number("max_reasons", max_reasons, 0)
+        is_plain = history is None and segment is None and not (user is None or explain or filters)
+        if is_plain and (records := self.engine.full_list(user, n)):
+            return records
         asked = self._history_of(user, history, segment=segment)
         return self.engine.recommendations(asked, self.engine.rank(asked, n, **filters), explain, max_reasons)
 

@@ -218,6 +218,8 @@ def _moments(rows: Rows, is_untimed: Array) -> Array:
 
 
 def _entries(history: History) -> Iterable[Any]:
+    if isinstance(history, list):
+        return history
     if hasattr(history, "columns"):
         raise AlsoLikedError(
             "history must be {item: value} or a list of items, not a table; use dict(zip(...))"

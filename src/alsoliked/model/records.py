@@ -100,6 +100,8 @@ Record = TypeVar("Record", bound=NamedTuple)
 class Records(list[Record]):
     """A list of records that shows as a table, at a prompt and in a notebook."""
 
+    __slots__ = ()
+
     def to_dicts(self) -> list[dict[str, Any]]:
         """The records as dictionaries, with a rank from 1 and without the fields that none of them fills."""
         fields = self[0]._fields if self else ()

@@ -14,11 +14,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.scorers.base import ItemsAndScores, Scorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.user_attributes import Segment
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists, TopKHeaps, close, fill, new_top_k, offer_dense, offer_sparse
+from alsoliked.kernels.ranking import (
+    Lists,
+    TopKHeaps,
+    close,
+    fill,
+    new_top_k,
+    offer_dense,
+    offer_sparse,
+    top_k_for,
+)
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.ranking.by_content import ContentRanker, nearest
 from alsoliked.ranking.item_stats import ItemStats
@@ -53,6 +62,8 @@ class Selection(NamedTuple):
 
 def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
     """The best `n` items for each history."""
+    if selection.rules is None and selection.explored is None:
+        return _best(scorer, histories, n, selection)
     if (rules := selection.rules) is None:
         return _with_explored(partial(_best, scorer, histories), n, selection)
     boosting = partial(boosted_in_band, scorer)
@@ -71,6 +82,17 @@ def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> 
 
     new_from = None if selection.explored is None else scorer.data.n_items
     return rules.lists(pool, len(histories), n, len(selection.widest_stats.counts), boosting, new_from)
+
+
+def full_list(scorer: Scorer, user: int, n: int, selection: Selection) -> ItemsAndScores | None:
+    """The items and scores that `rank` gives a stored user, where step 2 is all that there is to do.
+
+    None if it is not, or if the scorer cannot do it in one compiled call.
+    """
+    if selection.rules or selection.explored or selection.include_seen:
+        return None
+    allowed = selection.allowed
+    return scorer.full_list(user, n, allowed) if n <= len(allowed) == scorer.data.n_items else None
 
 
 def similar_items(scorer: Scorer, items: Array, n: int, selection: Selection) -> Lists:
@@ -117,12 +139,10 @@ def _with_explored(best: Callable[[int, Selection], Lists], n: int, selection: S
 def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
     """Steps 1 to 3."""
     whole, n_items = histories.with_new_items().table, scorer.data.n_items
-    seen = None if selection.include_seen else (whole.indptr, whole.indices)
-    candidates = offered = new_top_k(len(histories), n, selection.allowed, seen)
+    candidates = offered = top_k_for(whole, n, selection.allowed, include_seen=selection.include_seen)
     table = whole if scorer.scores_new_items else histories.table
     if not scorer.scores_new_items and max(len(selection.allowed), whole.n_cols) > n_items:
-        seen = None if selection.include_seen else (table.indptr, table.indices)
-        offered = new_top_k(len(histories), 1, selection.allowed[:n_items], seen)
+        offered = top_k_for(table, 1, selection.allowed[:n_items], include_seen=selection.include_seen)
         offered = offered._replace(heaps=candidates.heaps)
     if len(table.indices) and (offered is candidates or offered.allowed.any()):
         scorer.rank(histories, offered)

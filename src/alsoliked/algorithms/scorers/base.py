@@ -20,6 +20,8 @@ from alsoliked.kernels.threads import even_ranges, run
 State = dict[str, Array]
 """Everything that an algorithm learnt, as the model file keeps it."""
 
+ItemsAndScores = tuple[list[int], list[float]]
+
 LOWEST_SCORE = -1e9
 """No score this low is listed, whatever a scorer's `min_score` is. That leaves room for the fallback."""
 
@@ -121,6 +123,10 @@ class Scorer(ABC):
             offer_dense(part_of(top, start, stop), scores, score_floor(self))
 
         run(job, even_ranges(len(histories), self.batch_size))
+
+    def full_list(self, user: int, n: int, allowed: Array) -> ItemsAndScores | None:
+        """The items and scores that `rank` gives a stored user, if one compiled call finds all `n`."""
+        return None
 
     @property
     def batch_size(self) -> int:

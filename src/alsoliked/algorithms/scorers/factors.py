@@ -7,7 +7,7 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.algorithms.parameters import number
-from alsoliked.algorithms.scorers.base import Scorer, State, rating_floor
+from alsoliked.algorithms.scorers.base import ItemsAndScores, Scorer, State, rating_floor
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded, padded_width, paired_dots, times_dense
@@ -64,7 +64,7 @@ class Factors(Scorer):
         """The last `extras` columns hold biases, which play no part in finding neighbours."""
         super().__init__(data)
         self.items = tidy(state["items"], np.float32)
-        self._users = state.get("users")
+        self._users = tidy(state["users"], np.float32) if "users" in state else None
         check_state(self.items.ndim == 2 and len(self.items) <= data.n_items and self.items.shape[1] > extras)
         check_state(self._users is None or self._users.shape[1:] == self.items.shape[1:])
         self._n_factors = self.items.shape[1] - extras
@@ -88,6 +88,11 @@ class Factors(Scorer):
 
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
         self.rank_vectors(self._query_vectors(histories), top)
+
+    def full_list(self, user: int, n: int, allowed: Array) -> ItemsAndScores | None:
+        if self._users is None or user >= len(self._users) or self.scores_are_ratings:
+            return None
+        return self._panels.full_list(self._users, self._seen, user, n, allowed, self.min_score)
 
     def rank_vectors(self, vectors: Array, top: TopKHeaps) -> None:
         """As `rank`, for histories whose `vectors` are known."""
@@ -129,6 +134,10 @@ class Factors(Scorer):
     def item_norms(self) -> Array:
         """The length of each item's vector."""
         return np.linalg.norm(self.items, axis=1)  # type: ignore[no-any-return]
+
+    @cached_property
+    def _seen(self) -> Sparse:
+        return Histories.of(self.data).table
 
     @cached_property
     def _panels(self) -> Panels:

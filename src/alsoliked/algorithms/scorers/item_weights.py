@@ -10,7 +10,14 @@ from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded_width, times_dense
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import TopKHeaps, dense_product, offer_dense, offer_product, part_of
+from alsoliked.kernels.ranking import (
+    TopKHeaps,
+    dense_product,
+    offer_dense,
+    offer_product,
+    offer_row_product,
+    part_of,
+)
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 
 Evidence = Callable[[Histories, int], Sparse]
@@ -62,6 +69,12 @@ class DenseWeights(Scorer):
 
     def scores(self, histories: Histories) -> Array:
         return times_dense(self._evidence(histories, self._size), self.weights)[:, : self._size]
+
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
+        if len(histories) == 1:
+            offer_row_product(top, self._evidence(histories, self._size), self.weights)
+        else:
+            super().rank(histories, top)
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         own, weights = self._evidence(history, self._size).row(0)

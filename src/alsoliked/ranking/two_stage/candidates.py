@@ -8,7 +8,7 @@ from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.algorithms.scorers.item_weights import SparseWeights
 from alsoliked.kernels.candidates import merge_lists
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import new_top_k, offer_product
+from alsoliked.kernels.ranking import offer_product, top_k_for
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.ranking.two_stage.views import HistoryViews
 
@@ -53,10 +53,9 @@ def propose(
         seen: Whether a history's own items may be proposed.
     """
     histories, heaps = views.histories, []
-    barred = None if seen else (histories.table.indptr, histories.table.indices)
     recent = views.table("recent") if views.goal.split == "next" else None
     for scorer, size in zip(scorers, sizes, strict=True):
-        top = new_top_k(len(histories), size, known, barred)
+        top = top_k_for(histories.table, size, known, include_seen=seen)
         if recent is not None and isinstance(scorer, SparseWeights):  # these would weigh all events alike
             offer_product(top, recent, scorer.weights)
         elif isinstance(scorer, Factors):

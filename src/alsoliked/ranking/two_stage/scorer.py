@@ -62,6 +62,9 @@ class TwoStageScorer(CombinedScorer):
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
         if not (top.allowed[0] or top.allowed[: self._first_stage.n_items].any()):
             return
+        if len(histories) <= BATCH:
+            self._rank(histories, top)
+            return
         ranges = even_ranges(len(histories), BATCH)
         run(lambda start, stop: self._rank(histories.part(start, stop), part_of(top, start, stop)), ranges)
 
