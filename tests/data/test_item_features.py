@@ -104,7 +104,7 @@ def test_like_items_are_nearest(column):
 
 def test_each_column_has_rows_of_length_one_and_blank_cells_have_none():
     features = features_of(title=["red coat", "red hat", None, None], brand=["Acme", None, "Acme", None])
-    columns = features.by_column()
+    columns = features.by_column
     assert [(column.name, column.kind) for column in columns] == [("title", "text"), ("brand", "category")]
     np.testing.assert_allclose(columns[0].table.row_norms(), [1, 1, 0, 0], atol=1e-6)
     np.testing.assert_allclose(columns[1].table.row_norms(), [1, 0, 1, 0], atol=1e-6)

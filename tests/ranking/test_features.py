@@ -130,7 +130,7 @@ def test_every_feature_equals_its_definition(split):
     stage, goal, users = algorithm.fit_first_stage(data), algorithm.goal, np.array([3, 4, 11])
     batch = stage.batch(al.Histories.of(data, users), seen=goal.repeats)
     (names, features), traits = collect(batch), plain_traits(data, goal)
-    columns = [each.table.to_dense() for each in item_features(data).by_column()] if data.catalogue else []
+    columns = [each.table.to_dense() for each in item_features(data).by_column] if data.catalogue else []
     assert len(set(names)) == len(names) and features.shape[1] > 30
     for row, item, values in zip(batch.rows, batch.candidates.table.indices, features.T, strict=True):
         person, history = Plain(data, users[row], goal), batch.views.histories.part(row, row + 1)

@@ -1,6 +1,7 @@
 """Items that are described alike: the nearest neighbours by TF-IDF of the catalogue's columns."""
 
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,10 +11,13 @@ from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_features import item_features
+from alsoliked.data.item_features import ItemFeatures, had_item_features
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.feature_neighbours import nearest_neighbours
 from alsoliked.kernels.sparse import Sparse
+
+# For each k. A two-stage model is fitted on many slices of the data, and no slice changes the catalogue.
+_neighbours: "WeakKeyDictionary[ItemFeatures, dict[int, Sparse]]" = WeakKeyDictionary()
 
 
 @register
@@ -28,13 +32,16 @@ class ContentKNN(Weighted):
     @staticmethod
     def can_compare(data: Interactions) -> bool:
         """Whether `data` has a catalogue with some column by which items can be compared."""
-        return item_features(data) is not None
+        return had_item_features(data) is not None
 
     @needs_polars_threads
     def learn(self, data: Interactions) -> State:
-        if (features := item_features(data)) is None:
+        if (features := had_item_features(data)) is None:
             return sparse_state(Sparse.of(np.zeros(data.n_items + 1), np.empty(0), np.empty(0), data.n_items))
-        return sparse_state(nearest_neighbours(features.combined, self.k, n=data.n_items))
+        found = _neighbours.setdefault(features, {})
+        if self.k not in found:
+            found[self.k] = nearest_neighbours(features.combined, self.k)
+        return sparse_state(found[self.k])
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return SparseWeights(state, data, self.weights_for(data).evidence, "described like {}")

@@ -37,11 +37,23 @@ class EASE(Weighted):
 
     @classmethod
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
-        # Its time grows with the cube of the number of items, and rare items add little.
-        modelled = int(rounded(min(10 * math.sqrt(len(data)), 4500) * effort ** (1 / 3)))
+        found = cls.of_popular_items(data, min(10 * math.sqrt(len(data)), 4500) * effort ** (1 / 3))
+        return [] if found is None else [found]
+
+    @classmethod
+    def of_popular_items(cls, data: Interactions, size: float) -> Self | None:
+        """EASE on the most popular items alone, or None where those have under half of the interactions.
+
+        Its time grows with the cube of the number of items, and rare items add little.
+
+        Args:
+            data: The training data.
+            size: About how many items to model.
+        """
+        modelled = int(rounded(size))
         if modelled >= data.n_items:
-            return [cls() if cls().size(data) == data.n_items else cls(max_items="all")]
-        return [cls(max_items=modelled)] if 2 * data.item_counts[:modelled].sum() >= len(data) else []
+            return cls() if cls().size(data) == data.n_items else cls(max_items="all")
+        return cls(max_items=modelled) if 2 * data.item_counts[:modelled].sum() >= len(data) else None
 
     def resolved(self, data: Interactions) -> Self:
         checked = super().resolved(data)

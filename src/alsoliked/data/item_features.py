@@ -25,6 +25,7 @@ from alsoliked.progress import task
 
 # Validation makes many Interactions that share one catalogue, and its features are made once for them all.
 _of_catalogue: "WeakKeyDictionary[Catalogue, ItemFeatures]" = WeakKeyDictionary()
+_of_had_items: "WeakKeyDictionary[Ids, tuple[Catalogue, ItemFeatures]]" = WeakKeyDictionary()
 
 
 class ColumnFeatures(NamedTuple):
@@ -52,6 +53,7 @@ class ItemFeatures:
         """Each feature's place in `encoders`."""
         return self.keys >> 32
 
+    @cached_property
     def by_column(self) -> list[ColumnFeatures]:
         """The same features, with a table for each column that is used."""
         columns = self.column_numbers[self.combined.indices]
@@ -132,6 +134,19 @@ def item_features(data: Interactions) -> ItemFeatures | None:
     if data.catalogue is None or not len((features := catalogue_features(data.catalogue)).keys):
         return None
     return features.of_items(data.catalogue, data.all_items)
+
+
+def had_item_features(data: Interactions) -> ItemFeatures | None:
+    """As `item_features`, for `data.items` alone. Slices of the same data get the same object.
+
+    Args:
+        data: Interactions with a catalogue. Only its ids and its catalogue are read.
+    """
+    if data.catalogue is None or not len((features := catalogue_features(data.catalogue)).keys):
+        return None
+    if data.items not in _of_had_items or _of_had_items[data.items][0] is not data.catalogue:
+        _of_had_items[data.items] = data.catalogue, features.of_items(data.catalogue, data.items)
+    return _of_had_items[data.items][1]
 
 
 def catalogue_features(catalogue: Catalogue) -> ItemFeatures:

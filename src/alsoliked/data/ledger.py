@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alsoliked.data.ids import spell
+from alsoliked.kernels.indptr import contains
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +26,7 @@ class EventLedger:
 
     def holds(self, keys: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Whether each of these events has been learnt."""
-        if not len(self.keys):
-            return np.zeros(len(keys), np.bool_)
-        return np.asarray(self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys)
+        return contains(self.keys, keys)
 
     def erased_at(self, user: object) -> float | None:
         """When this user was last erased, if ever."""

@@ -9,6 +9,7 @@ from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.split_plans import is_liked
 from alsoliked.data.splits import Fold, holds
+from alsoliked.kernels.indptr import contains, pair_keys
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 
@@ -85,13 +86,11 @@ class Truth:
 
     def hits(self, positions: Array) -> Array:
         """Whether each entry of `positions`, which has a list for each of `users`, is a relevant item."""
-        listed = (np.arange(len(self))[:, None] << 32) + positions
-        return self._keys[np.searchsorted(self._keys, listed)] == listed  # type: ignore[no-any-return]
+        return contains(self._keys, (np.arange(len(self))[:, None] << 32) + positions)
 
     @cached_property
     def _keys(self) -> Array:
-        rows = self.relevant.spread(np.arange(len(self)))
-        return np.append(rows << 32 | self.relevant.indices, np.iinfo(np.int64).max)
+        return pair_keys(self.relevant.indptr, self.relevant.indices)
 
 
 def ndcg(positions: Array, truth: Truth, n: int) -> Array:

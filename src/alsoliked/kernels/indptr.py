@@ -25,3 +25,16 @@ def entries_of(indptr: NDArray[Any], rows: NDArray[Any]) -> tuple[NDArray[Any], 
     lengths = np.where(rows >= 0, indptr[rows + 1] - indptr[rows], 0)
     own = starts(lengths)
     return own, np.repeat(indptr[rows] - own[:-1], lengths) + np.arange(own[-1])
+
+
+def pair_keys(indptr: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
+    """A number for each entry of a table, which sorts by row and then by column."""
+    keys: NDArray[Any] = np.repeat(np.arange(len(indptr) - 1) << 32, np.diff(indptr)) | columns
+    return keys
+
+
+def contains(ascending: NDArray[Any], keys: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which of `keys` are in a sorted array."""
+    if not len(ascending):
+        return np.zeros(keys.shape, np.bool_)
+    return np.asarray(ascending.take(ascending.searchsorted(keys), mode="clip") == keys)

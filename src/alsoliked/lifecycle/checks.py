@@ -14,6 +14,7 @@ from alsoliked.data.ordering import counted
 from alsoliked.data.split_plans import is_liked
 from alsoliked.data.splits import Fold, holds
 from alsoliked.evaluation.metrics import Truth, ndcg
+from alsoliked.kernels.indptr import contains
 from alsoliked.kernels.jit import Array
 from alsoliked.model.fitting import fit_with
 from alsoliked.model.model import Model
@@ -74,8 +75,7 @@ def _is_much_changed(old: Interactions, new: Interactions) -> bool:
         users, items = new.users.positions(data.users.values), new.items.positions(data.items.values)
         pairs = users.astype(np.int64)[data.pair_users()] << 32 | items[data.indices]
         keys.append(np.sort(pairs << 1 | is_liked(data.values, new, None)))
-    is_unchanged = keys[0].take(keys[0].searchsorted(keys[1]), mode="clip") == keys[1]
-    return bool(is_unchanged.mean() < 1 - _SMALL_CHANGE)
+    return bool(contains(*keys).mean() < 1 - _SMALL_CHANGE)
 
 
 @dataclass(frozen=True)
@@ -163,9 +163,9 @@ def _per_user_ndcg(
         held["item"]
     )
     keys = table.rows.users.astype(np.int64) << 32 | table.rows.items
-    train = rebuilt(data, table.where(~np.isin(keys, held_keys)))
+    engine = fit_with(rebuilt(data, table.where(~np.isin(keys, held_keys))), algorithm, Filters()).engine
+    train = engine.data
     truth = Truth.of(Fold(train, held.with_columns(value=1.0), "recent"), liked_at=1.0)
-    engine = fit_with(train, algorithm, Filters()).engine
     lists = engine.rank(Histories.of(train, truth.users), _N, include_seen=include_seen)
     scores = np.zeros(train.n_users + 1)
     scores[truth.users] = ndcg(lists.positions, truth, _N)

@@ -53,12 +53,13 @@ class Auto(Tuner):
         two_stage = replace(two_stage, attributes=data.user_attributes is not None)
         with notices(shown=False):
             with task("Holding data out"):
-                planned = two_stage.completed(data)
-                validation = Validation.of(data, planned.goal, planned.lists, filters, self.effort, self.seed)
+                goal = two_stage.goal_for(data)
+                planned = two_stage.completed(data, goal)
+                validation = Validation.of(data, goal, planned.lists, filters, self.effort, self.seed)
             if validation.cases < _FEWEST_CASES:
                 return Choice(ItemKNN(), {"verdict": _TOO_LITTLE})
             if planned.catalogue and not catalogue_helps(validation, self.seed):
-                planned = replace(two_stage, catalogue=False).completed(data)
+                planned = replace(two_stage, catalogue=False).completed(data, goal)
             search = RankerSearch(data, validation, planned, self.effort)
             board = search.run(filters.include_seen)
             ranker, notes = board.chosen.algorithm, board.to_notes(validation)
@@ -72,5 +73,6 @@ class Auto(Tuner):
         if not data.scale:
             return Choice(ranker, notes, state)
         predictor = predictor.resolved(data)
-        state = state and joined([state, learnt_state(predictor, data)])
+        if state is not None:
+            state = joined([state, learnt_state(predictor, data)])
         return Choice(Paired(parts=(ranker, predictor)), notes, state)

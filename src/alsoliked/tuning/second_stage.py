@@ -7,7 +7,6 @@ import numpy as np
 
 from alsoliked.algorithms.content_knn import ContentKNN
 from alsoliked.kernels.jit import Array
-from alsoliked.progress import task
 from alsoliked.ranking.two_stage.algorithm import TwoStage
 from alsoliked.ranking.two_stage.features import SEGMENT_GROUP
 from alsoliked.ranking.two_stage.scorer import TwoStageScorer
@@ -29,15 +28,10 @@ def try_two_stage(algorithm: TwoStage, validation: Validation) -> TwoStageTrial:
 
     If it is to use the users' attributes, it is judged without them too, and keeps them only for a gain.
     """
-    examples, folds, first_stages = TrainingSet(algorithm.seed), validation.folds, []
-    with task("Holding out slices", len(validation.slices)) as advance:
-        for place, each in enumerate(validation.slices):
-            if place < len(folds):
-                first_stages.append(algorithm.fit_first_stage(folds[place].train))
-                examples.add(first_stages[-1], each.cases, folds[place].n_cases)
-            else:
-                examples.add(algorithm.fit_first_stage(validation.data.with_events(each.fitted)), each.cases)
-            advance(1)
+    folds = validation.folds
+    examples, first_stages = algorithm.collect_examples(
+        validation.data, validation.slices, [(fold.train, fold.n_cases) for fold in folds]
+    )
 
     def judged() -> Array:
         network = examples.train(algorithm.hidden, without_validation=True)

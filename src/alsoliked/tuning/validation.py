@@ -112,7 +112,7 @@ class Validation:
                 wanted -= n_cases
         within = "the training data" if data is whole else f"a sample of {data.n_users:,} users"
         judged = sum(len(fold.truth) for fold in folds)
-        held = describe_slices(data, goal)
+        held = describe_slices(goal)
         return cls(data, slices, folds, f"Held out {held} within {within}, and judged {judged:,} lists.")
 
     @property

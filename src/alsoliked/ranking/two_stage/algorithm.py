@@ -1,6 +1,7 @@
 """`two-stage`: its parameters, the algorithms that it uses by default, and its fit."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -21,14 +22,13 @@ from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.sparse_ease import SparseEASE
 from alsoliked.algorithms.spectral import Spectral
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.split_plans import are_visits
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.progress import notices, task
 from alsoliked.ranking.two_stage.first_stage import FirstStage, as_array, from_array, learn_first_stage
 from alsoliked.ranking.two_stage.goal import SPLITS, Goal
-from alsoliked.ranking.two_stage.labels import label_slices
+from alsoliked.ranking.two_stage.labels import LabelSlice, label_slices
 from alsoliked.ranking.two_stage.network import Network
 from alsoliked.ranking.two_stage.scorer import TwoStageScorer
 from alsoliked.ranking.two_stage.training import TrainingSet
@@ -55,6 +55,7 @@ class TwoStage(Composite):
     split: str = choice("auto", "What to foresee; auto is the split that evaluate would take.", *SPLITS)
     period: str | None = span("The period to foresee, and the unit of recency and trend.")
     repeats: bool | Automatic = flag("auto", "Foresee repeats too; auto follows include_seen.")
+    visits: bool | Automatic = flag("auto", "Under split=next, each user is one short visit.")
     catalogue: bool | Automatic = flag(
         "auto", "Compare items by the catalogue; auto: unless repeats dominate."
     )
@@ -75,12 +76,18 @@ class TwoStage(Composite):
         )
 
     def resolved(self, data: Interactions) -> Self:
-        return self.completed(data).map_children(lambda each: each.resolved(data))
+        return self.completed(data, self.goal_for(data)).map_children(lambda each: each.resolved(data))
 
     @needs_polars_threads
-    def completed(self, data: Interactions) -> Self:
-        """With the goal and the children worked out, but not yet the children's own parameters."""
-        goal = Goal.of(data, None if self.split == "auto" else self.split, self.period, self.repeats is True)
+    def goal_for(self, data: Interactions) -> Goal:
+        """What these parameters ask to foresee, with each "auto" worked out from `data`."""
+        split = None if self.split == "auto" else self.split
+        visits = None if self.visits == "auto" else self.visits
+        return Goal.of(data, split, self.period, self.repeats is True, visits)
+
+    @needs_polars_threads
+    def completed(self, data: Interactions, goal: Goal) -> Self:
+        """With this `goal` and the children that suit it, but not yet the children's own parameters."""
         catalogue = not goal.is_about_regulars if self.catalogue == "auto" else self.catalogue
         candidates, signals = _default_children(data, goal, catalogue, self.seed)
         if self.candidates != "auto":
@@ -94,14 +101,18 @@ class TwoStage(Composite):
             "catalogue": catalogue,
         }
         changes |= {"candidates": candidates, "signals": signals if self.signals == "auto" else self.signals}
+        if goal.split == "next":
+            changes["visits"] = goal.visits
         if self.size == "auto":  # a visit is short, so it is cheap to score and leaves much open
-            changes["size"] = 160 if goal.split == "next" and are_visits(data) else 100
+            changes["size"] = 160 if goal.visits else 100
         return replace(self, **changes)
 
     @property
     def goal(self) -> Goal:
         """What the model foresees, once its parameters are resolved."""
-        return Goal(self.split, self.period, self.repeats is True)
+        return Goal(
+            self.split, self.period, self.repeats is True, self.split == "next" and self.visits is True
+        )
 
     @property
     def fallback_half_life(self) -> str | None:
@@ -110,13 +121,30 @@ class TwoStage(Composite):
     @needs_polars_threads
     @single_threaded_blas()
     def learn(self, data: Interactions) -> State:
-        slices, examples = label_slices(data, self.goal, self.lists, self.seed), TrainingSet(self.seed)
+        examples, _ = self.collect_examples(data, label_slices(data, self.goal, self.lists, self.seed))
+        return self.learn_from(examples, data)
+
+    def collect_examples(
+        self, data: Interactions, slices: list[LabelSlice], judged: Sequence[tuple[Interactions, int]] = ()
+    ) -> tuple[TrainingSet, list[FirstStage]]:
+        """The examples from every slice, and the first stages of those slices that are `judged`.
+
+        Args:
+            data: The data that the slices divide.
+            slices: The first stage is fitted once for each.
+            judged: For each of the first few slices, its training side, and how many of its cases are kept
+                for judging lists.
+        """
+        examples, first_stages = TrainingSet(self.seed), []
         with task("Holding out slices", len(slices)) as advance:
-            for each in slices:
+            for each, (train, n_cases) in zip(slices, judged, strict=False):
+                first_stages.append(self.fit_first_stage(train))
+                examples.add(first_stages[-1], each.cases, n_cases)
+                advance(1)
+            for each in slices[len(judged) :]:
                 examples.add(self.fit_first_stage(data.with_events(each.fitted)), each.cases)
                 advance(1)
-        del slices
-        return self.learn_from(examples, data)
+        return examples, first_stages
 
     def learn_from(self, examples: TrainingSet, data: Interactions) -> State:
         """The state: a network trained on `examples`, and the first stage fitted on all of `data`."""
@@ -158,7 +186,7 @@ def _default_children(
     if goal.split == "next":
         candidates = [NextItem(), NextItem(window=1, reverse=0, hop=0, k=50), RP3Beta(k=100)]
         candidates += [BuyAgain()] if goal.repeats else []
-        signals += [NextItem(window=30, reverse=0.5, hop=5, popularity=0, k=150)] if are_visits(data) else []
+        signals += [NextItem(window=30, reverse=0.5, hop=5, popularity=0, k=150)] if goal.visits else []
         signals += [NextItem(reverse=0, hop=0, k=100), NextItem(reverse=1, hop=0, k=100)]
         signals += (
             [taste[0], replace(factors, factors=64)] if len(data) >= _LONG_HISTORY * data.n_users else []
@@ -181,7 +209,5 @@ def _default_children(
 
 def _regression(data: Interactions, half_life: str | None) -> Algorithm:
     """EASE on the popular items where those make up most of the data, and otherwise its sparse form."""
-    modelled = int(rounded(min(8 * math.sqrt(len(data)), _MOST_EASE_ITEMS)))
-    if 2 * data.item_counts[:modelled].sum() < len(data):
-        return SparseEASE(half_life=half_life)
-    return EASE(max_items=modelled if modelled < data.n_items else "auto", half_life=half_life)
+    dense = EASE.of_popular_items(data, min(8 * math.sqrt(len(data)), _MOST_EASE_ITEMS))
+    return replace(dense or SparseEASE(), half_life=half_life)

@@ -108,11 +108,9 @@ class FirstStage:
 
 
 def _catalogue_columns(data: Interactions) -> list[Sparse]:
-    from alsoliked.data.item_features import item_features
+    from alsoliked.data.item_features import had_item_features
 
-    if (features := item_features(data)) is None:
+    if (features := had_item_features(data)) is None:
         return []
-    tables = [column.table for column in features.by_column()]
-    if len(tables) > _MOST_COLUMNS:
-        tables = [*tables[: _MOST_COLUMNS - 1], features.combined]
-    return [table.rows(0, data.n_items) for table in tables]
+    tables = [column.table for column in features.by_column]
+    return [*tables[: _MOST_COLUMNS - 1], features.combined] if len(tables) > _MOST_COLUMNS else tables

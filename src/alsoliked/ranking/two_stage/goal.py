@@ -7,7 +7,7 @@ import numpy as np
 from alsoliked.algorithms.half_lives import nearest_half_life
 from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.split_plans import choose_plan
+from alsoliked.data.split_plans import are_visits, choose_plan
 from alsoliked.errors import AlsoLikedError, unknown
 
 SPLITS = ("next", "time", "last", "random")
@@ -24,9 +24,18 @@ class Goal:
     """The length of a period, which is also the unit of recency and trend. None without times."""
     repeats: bool
     """Whether an item that the user has already had may be the right answer."""
+    visits: bool = False
+    """Under `next`, whether each user is one short visit, so that later lists are for other users."""
 
     @classmethod
-    def of(cls, data: Interactions, split: str | None, period: str | None, include_seen: bool) -> "Goal":
+    def of(
+        cls,
+        data: Interactions,
+        split: str | None,
+        period: str | None,
+        include_seen: bool,
+        visits: bool | None = None,
+    ) -> "Goal":
         """The goal that was asked for, completed as `evaluate` would complete it.
 
         Args:
@@ -34,6 +43,7 @@ class Goal:
             split: One of SPLITS, or None for the one that suits the data.
             period: The length of a period, or None for one that suits the data.
             include_seen: Whether lists may hold items that the user has had.
+            visits: Whether the users are visits, or None to tell that from the data.
         """
         if split is not None and (split := str(split).strip().lower()) not in SPLITS:
             raise unknown("split to train for", split, SPLITS)
@@ -48,7 +58,9 @@ class Goal:
         if period is None and data.is_timed and data.times is not None and plan.kind != "random":
             covered = np.nanquantile(data.clock.age(data.times[:: 1 + len(data) // 100_000]), 0.95)
             period = nearest_half_life(float(covered) / _PERIODS_IN_DATA)
-        return cls(plan.kind, period, include_seen and data.has_repeats and plan.kind != "random")
+        repeats = include_seen and data.has_repeats and plan.kind != "random"
+        visits = plan.kind == "next" and (are_visits(data) if visits is None else visits)
+        return cls(plan.kind, period, repeats, visits)
 
     @property
     def is_about_regulars(self) -> bool:

@@ -13,7 +13,6 @@ import numpy as np
 
 from alsoliked.data.events import Events
 from alsoliked.data.interactions import Interactions, count
-from alsoliked.data.split_plans import are_visits
 from alsoliked.kernels.jit import Array
 from alsoliked.ranking.two_stage.goal import Goal
 
@@ -46,7 +45,7 @@ class _Source:
         times, rows = self.events.times, self.events.rows
         if times is not None and self.goal.seconds is not None:
             return self.data.clock.age(times, np.float32) / np.float32(self.goal.seconds)  # type: ignore[no-any-return]
-        if rows is not None and self.goal.split == "next" and are_visits(self.data):
+        if rows is not None and self.goal.visits:
             return (1 - rows / max(1, rows.max())) * _PERIODS_IN_ROWS  # type: ignore[no-any-return]
         return None
 

@@ -11,13 +11,15 @@ from functools import partial
 
 import numpy as np
 
+from alsoliked.algorithms.hubs import SMALLEST_HUB
 from alsoliked.data.combining import combine_repeats
 from alsoliked.data.events import Events, changes, numbered_steps
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.rows import sort_rows
-from alsoliked.data.split_plans import are_visits, is_liked
+from alsoliked.data.split_plans import is_liked
 from alsoliked.data.splits import TEST_SHARE
+from alsoliked.kernels.indptr import contains, pair_keys
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, entries_of, starts
 from alsoliked.ranking.two_stage.goal import Goal
@@ -92,25 +94,13 @@ class LabelSlice:
     """In random order of user, with each user's cases together."""
 
 
-def pair_keys(indptr: Array, items: Array) -> Array:
-    """A number for each (row, item) of a table, which sorts by row and then by item."""
-    return np.repeat(np.arange(len(indptr) - 1) << 32, np.diff(indptr)) | items
-
-
-def contains(ascending: Array, keys: Array) -> Array:
-    """Which of `keys` are in a sorted array."""
-    found: Array = np.append(ascending, -1)[np.searchsorted(ascending, keys)] == keys
-    return found
-
-
 def label_slices(data: Interactions, goal: Goal, lists: int, seed: int) -> list[LabelSlice]:
     """Slices that resemble `goal`, with about `lists` cases in all. The most recent comes first."""
     random, events = np.random.default_rng(seed), data.events
     most = max(1, min(_MOST_SLICES, _MOST_FITTED_PAIRS // max(1, len(data))))
     if goal.split == "next":
-        is_of_visits = are_visits(data)
-        parts = (_latest_visits if is_of_visits else _last_steps)(data, lists, most, random)
-        newcomers = 0.0 if is_of_visits else _NEWCOMER_SHARE  # a visit starts as a newcomer anyway
+        parts = (_latest_visits if goal.visits else _last_steps)(data, lists, most, random)
+        newcomers = 0.0 if goal.visits else _NEWCOMER_SHARE  # a visit starts as a newcomer anyway
         slices = (LabelSlice(fitted, _each_step(events, held, newcomers, random)) for fitted, held in parts)
         return [each for each in slices if len(each.cases) and each.fitted.any()]
     divide = {"time": _last_periods, "last": _later_items, "random": _random_parts}[goal.split]
@@ -123,10 +113,10 @@ def label_slices(data: Interactions, goal: Goal, lists: int, seed: int) -> list[
     return found
 
 
-def describe_slices(data: Interactions, goal: Goal) -> str:
+def describe_slices(goal: Goal) -> str:
     """What `label_slices` holds out, in words."""
     if goal.split == "next":
-        return "each step of the latest visits" if are_visits(data) else "each user's last steps"
+        return "each step of the latest visits" if goal.visits else "each user's last steps"
     return {
         "time": f"the last periods of {goal.period}",
         "last": f"each user's latest {TEST_SHARE:.0%}",
@@ -161,10 +151,12 @@ def _latest_visits(data: Interactions, lists: int, most: int, _: np.random.Gener
     assert clock is not None
     ended = np.append(-np.inf, np.nan_to_num(clock, nan=-np.inf))[events.indptr[1:]]
     later_visits = np.argsort(np.argsort(-ended, kind="stable")).repeat(events.lengths)
-    wanted = lists / max(1, int(np.count_nonzero(events.starts_step() & (events.steps > 0))))
+    # Each step is a case with all earlier ones as its history, so a robot's endless visit is never held out.
+    is_short = (events.lengths <= SMALLEST_HUB).repeat(events.lengths)
+    wanted = lists / max(1, int(np.count_nonzero(events.starts_step() & (events.steps > 0) & is_short)))
     size = math.ceil(min(wanted, _SLICE_SHARE) * data.n_users)
     for place in range(min(math.ceil(wanted / _SLICE_SHARE), most, _MOST_SLICES // 4)):
-        yield later_visits >= (place + 1) * size, later_visits // size == place
+        yield later_visits >= (place + 1) * size, (later_visits // size == place) & is_short
 
 
 def _last_periods(data: Interactions, goal: Goal, _: np.random.Generator) -> Division:

@@ -14,6 +14,7 @@ from alsoliked.algorithms.combined import BlendScorer, CombinedScorer, spread_co
 from alsoliked.algorithms.scorers.base import Contributions
 from alsoliked.data.histories import Histories
 from alsoliked.kernels.heap import EMPTY
+from alsoliked.kernels.indptr import contains, pair_keys
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.network import GROUP, softmax
 from alsoliked.kernels.ranking import TopKHeaps, offer_dense, offer_sparse, part_of
@@ -21,7 +22,6 @@ from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.kernels.threads import even_ranges, run
 from alsoliked.ranking.two_stage.features import Batch, collect
 from alsoliked.ranking.two_stage.first_stage import FirstStage
-from alsoliked.ranking.two_stage.labels import contains, pair_keys
 from alsoliked.ranking.two_stage.network import Network
 from alsoliked.ranking.two_stage.reasons import shares_of_causes
 from alsoliked.ranking.two_stage.training import BATCH

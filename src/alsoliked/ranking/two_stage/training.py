@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from alsoliked.kernels.indptr import contains, pair_keys, starts
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.sparse import starts
 from alsoliked.kernels.threads import even_ranges, run
 from alsoliked.ranking.two_stage.features import collect
 from alsoliked.ranking.two_stage.first_stage import FirstStage
-from alsoliked.ranking.two_stage.labels import Cases, contains, pair_keys
+from alsoliked.ranking.two_stage.labels import Cases
 from alsoliked.ranking.two_stage.network import Examples, Network, Scaling, fit_network
 
 BATCH = 256
