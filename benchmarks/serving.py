@@ -69,10 +69,12 @@ class Server:
     process: subprocess.Popen[str]
     port: int
 
-    def ask(self, path: str, body: object = None) -> bytes:
+    def ask(self, path: str, body: object = None, method: str | None = None) -> bytes:
         content = None if body is None else json.dumps(body).encode()
         headers = {"Content-Type": "application/json"}
-        request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", content, headers)
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{self.port}{path}", content, headers, method=method
+        )
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as answer:
             return bytes(answer.read())
 

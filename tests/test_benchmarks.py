@@ -50,8 +50,13 @@ def test_the_chart_shows_the_figures_on_its_page():
 
 def test_awkward(tmp_path, capsys):
     write_sample(tmp_path)
-    awkward.main([str(tmp_path / "ratings.csv"), "--crawled", "6000", "--titles", "300"])
-    assert "| rp3beta | 6,000 |" in capsys.readouterr().out
+    awkward.main(
+        [str(tmp_path / "ratings.csv"), "--crawled", "6000", "--titles", "300", "-a", "popular", "rp3beta"]
+    )
+    table = capsys.readouterr().out
+    assert all(
+        words in table for words in ("a crawler with 6,000", "| rp3beta: fit |", "| an unknown title | 300 |")
+    )
 
 
 def test_commands(tmp_path, capsys):

@@ -155,6 +155,11 @@ class Algorithm(Parameters, ABC):
         return False
 
     @property
+    def is_exact(self) -> bool:
+        """Whether it is fitted on every user, even on a crawler, whatever that costs."""
+        return False
+
+    @property
     def needs_all_histories(self) -> bool:
         """Whether a list is made from other users' histories, and not from the state alone."""
         return False

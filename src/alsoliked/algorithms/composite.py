@@ -101,6 +101,10 @@ class Composite(Algorithm):
         return (*self.per_user_state, *keys)
 
     @property
+    def is_exact(self) -> bool:
+        return any(each.is_exact for each in self.child_algorithms)
+
+    @property
     def needs_all_histories(self) -> bool:
         return any(each.needs_all_histories for each in self.child_algorithms)
 

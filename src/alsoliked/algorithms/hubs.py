@@ -1,15 +1,18 @@
 """Hubs: a crawler that has had nearly every item, or an item that nearly every user has.
 
 A user with n items links n² pairs of them, so one crawler can cost more than everyone else together. It also
-says nothing about which items are alike. Methods that compare pairs therefore leave hubs out.
+says nothing about which items are alike, and brings items that nobody else has had, which every method would
+have to model. So a fit leaves hub users out, and whatever compares users or items leaves hubs out too.
 """
 
 import math
 
 import numpy as np
 
+from alsoliked.data.building import rebuilt
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
+from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import log
@@ -36,6 +39,26 @@ def hubs_among_items(counts: Array, n_users: int) -> Array:
     """As `hub_items`, from each item's `counts` of users among all `n_users`."""
     hubs = _hubs(counts)
     return hubs[counts[hubs] >= _NEARLY_ALL * n_users]
+
+
+def without_hub_users(data: Interactions, of_what: str) -> Interactions:
+    """`data` as if its hub users had never been in it, with a notice that names them. Usually `data` itself.
+
+    Args:
+        data: The interactions.
+        of_what: What the notice says that they are left out of, such as "the fit".
+    """
+    if not len(hubs := hub_users(data)):
+        return data
+    named = _named("user", data.users, hubs, np.diff(data.indptr), "items")
+    log.warning(f"Left {named} out of {of_what}, as a likely crawler or shared account.")
+    return _without_users(data, hubs)
+
+
+@needs_polars_threads
+def _without_users(data: Interactions, users: Array) -> Interactions:
+    table = data.event_table()
+    return rebuilt(data, table.where(~np.isin(table.rows.users, users)))
 
 
 def without_rows(table: Sparse, rows: Array) -> Sparse:
@@ -73,7 +96,10 @@ def hub_size(sizes: Array, how_many: Array) -> float:
         return math.inf
     running = totals[sizes <= limit].cumsum()
     typical = sizes[np.searchsorted(running, running[-1] / 2)]  # holds the median interaction
-    return max(limit, float(_TIMES_TYPICAL * typical))
+    size = max(limit, float(_TIMES_TYPICAL * typical))
+    if (is_smaller := sizes <= size).all():
+        return size
+    return min(size, hub_size(sizes[is_smaller], how_many[is_smaller]))  # a huge hub can hide a lesser one
 
 
 def _hubs(counts: Array) -> Array:

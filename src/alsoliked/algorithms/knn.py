@@ -76,6 +76,10 @@ class Neighbourhood(Weighted):
             if getattr(self, name) == "auto":
                 object.__setattr__(self, name, value)
 
+    @property
+    def is_exact(self) -> bool:
+        return self.textbook
+
     def implied_values(self) -> dict[str, Any]:
         return super().implied_values() | (
             {} if self.textbook else {"predictor": "baseline", "rank_by": "sum"}

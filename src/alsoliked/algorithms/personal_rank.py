@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from alsoliked.algorithms.algorithm import MOST_STEPS, Weighted
+from alsoliked.algorithms.hubs import hub_users, without_rows
 from alsoliked.algorithms.parameters import number
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
@@ -60,11 +61,18 @@ class _PersonalRankScorer(Scorer):
     def _graph(self) -> tuple[Sparse, Sparse, Array]:
         """Tables whose product takes two steps, from items to items, and each item's degree."""
         edges = self._weighting.likes(Histories.of(self.data))
+        if len(hubs := hub_users(self.data)):
+            edges = without_rows(edges, hubs)
+            edges = edges.first_columns(int(edges.indices.max(initial=0)) + 1)  # their own items come last
         to_items = edges.transposed()
         degrees = to_items.row_sums().astype(np.float32)
         degrees[degrees == 0] = 1
         users = edges.spread(edges.row_sums().astype(np.float32))
         return edges.with_values(edges.values / degrees[edges.indices] / users), to_items, degrees
+
+    @property
+    def _n_items(self) -> int:
+        return len(self._graph[2])
 
     @property
     def batch_size(self) -> int:
@@ -93,7 +101,7 @@ class _PersonalRankScorer(Scorer):
         return visits[:, : first_step.n_rows].T
 
     def _first_step(self, histories: Histories) -> Sparse:
-        table = self._weighting.evidence(histories, self.data.n_items)
+        table = self._weighting.evidence(histories, self._n_items)
         likes = table.row_sums(np.maximum(table.values, 0))
         return table.with_values(table.values / table.spread(np.where(likes > 0, likes, 1)))
 
@@ -106,13 +114,13 @@ class _PersonalRankScorer(Scorer):
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         # The walk is reversible, so one walk from an item tells what each history item sends to it.
         own, chances = self._first_step(history).row(0)
-        back, degrees = self._visits(one_each(items, self.data.n_items))[:, own], self._graph[2]
+        back, degrees = self._visits(one_each(items, self._n_items))[:, own], self._graph[2]
         reach = degrees[items] ** (1 - self._algorithm.discount)
         return [Contributions("item", own, back * reach[:, None] * (chances / degrees[own]))]
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
         def job(start: int, stop: int) -> None:
-            scores = self._discounted(one_each(items[start:stop], self.data.n_items))
-            offer_dense(part_of(top, start, stop), scores, self.min_score)
+            if (first_step := one_each(items[start:stop], self._n_items)).indices.size:
+                offer_dense(part_of(top, start, stop), self._discounted(first_step), self.min_score)
 
         run(job, even_ranges(len(items), self.batch_size))

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Weighted
+from alsoliked.algorithms.hubs import hub_items, without_columns
 from alsoliked.algorithms.parameters import number
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.rp3beta import RP3Beta
@@ -42,6 +43,8 @@ class SparseEASE(Weighted):
         walk = RP3Beta(alpha=0.5, beta=0.3, k=self.k, weighting=self.weighting, half_life=self.half_life)
         near = walk.learn(data)
         neighbours = Sparse.of(near["indptr"], near["indices"], near["weights"], data.n_items)
+        # An item that everybody has says nothing, and each regression on it would pass over every user.
+        neighbours = without_columns(neighbours, hub_items(data))
         likes = self.weights_for(data).likes(Histories.of(data))
         user_degrees = likes.lengths + 1.0
         user_scales = (user_degrees / user_degrees.mean()) ** -self.user_power

@@ -31,7 +31,7 @@ from alsoliked.evaluation.scoring import (
 from alsoliked.evaluation.settings import Settings
 from alsoliked.kernels.jit import Array
 from alsoliked.model.engine import Engine
-from alsoliked.model.fitting import fit_with
+from alsoliked.model.fitting import fitted_contents
 from alsoliked.model.model import Model
 from alsoliked.progress import log, notices, shown_by, task
 from alsoliked.ranking.filters import Filters
@@ -66,6 +66,8 @@ class CrossValidation:
     """For each fold, the users who got lists: user, history (its length) and relevant (a count)."""
     left_out: Counter[str] = field(default_factory=Counter)
     """Users who got no list, by reason."""
+    n_hubs: int = 0
+    """Users who were taken out of the data before it was split, as likely crawlers."""
     counts: Counter[str] = field(default_factory=Counter)
     """Totals over the folds, for the report's notes."""
     relevant_by_popularity: Array = field(default_factory=lambda: np.zeros(len(POPULARITY_BANDS), np.int64))
@@ -78,7 +80,7 @@ class CrossValidation:
         if not holdouts:
             return
         # Any model of this training side has the same item names, counts and filters.
-        reference = fit_with(train, Popular(), self.settings.filters).engine
+        reference = Engine(fitted_contents(train, Popular(), self.settings.filters))
         for holdout in holdouts:
             self._describe(holdout, reference)
         shown = next((each for each in reversed(holdouts) if len(each.truth)), None)
@@ -131,7 +133,7 @@ class CrossValidation:
             model, seconds = entry.algorithm, None
         else:
             began = perf_counter()
-            model = fit_with(holdouts[0].fold.train, entry.algorithm, self.settings.filters)
+            model = Model(fitted_contents(holdouts[0].fold.train, entry.algorithm, self.settings.filters))
             seconds = perf_counter() - began
         for holdout in holdouts:
             own = holdout.numbered_as(model.data) if seconds is None else holdout
@@ -163,7 +165,7 @@ def _warm_up(algorithm: Algorithm, train: Interactions) -> None:
     frame = pl.DataFrame({"user": users, "item": items, "value": values, "time": items.astype(np.float64)})
     toy = build(frame, train.feedback, scale=train.scale)
     with notices(shown=False), shown_by(None), suppress(AlsoLikedError):
-        model = fit_with(toy, algorithm, Filters())
+        model = Model(fitted_contents(toy, algorithm, Filters()))
         model.recommend_all(toy.n_items)
         if toy.scale and algorithm.predicts_ratings:
             model.predict_for(0, range(toy.n_items))

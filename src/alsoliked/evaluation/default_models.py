@@ -29,6 +29,10 @@ class Entry:
         algorithm = self.algorithm.algorithm if isinstance(self.algorithm, Model) else self.algorithm
         return isinstance(algorithm, Algorithm) and algorithm.is_baseline
 
+    @property
+    def is_exact(self) -> bool:
+        return isinstance(self.algorithm, Algorithm) and self.algorithm.is_exact
+
 
 def named_entries(algorithms: Spec | Iterable[Spec] | None, seed: int | None) -> list[Entry]:
     """An entry for each of `algorithms`, with `seed` wherever one is taken."""

@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from alsoliked.algorithms.hubs import without_hub_users
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.split_plans import KINDS, Plan, choose_plan
 from alsoliked.data.splits import Fold
@@ -86,8 +87,12 @@ def evaluate(
     if per_user is not None:
         require_format(per_user)
     with use_threads(threads), notices():
+        n_hubs = 0
         if model is None:
             whole, filters = data_and_filters(data, options)
+            if not any(entry.is_exact for entry in entries):
+                size, whole = whole.n_users, without_hub_users(whole, "the evaluation")
+                n_hubs = size - whole.n_users
             trained_on = [whole]
         else:
             saved = saved_models(model, options)
@@ -102,7 +107,7 @@ def evaluate(
             each_fold = _folds(whole, plan, settings, is_scale_given=options.get("scale") is not None)
         else:
             each_fold = iter([given_fold(trained_on, test, include_seen, options)])
-        validation = CrossValidation(settings)
+        validation = CrossValidation(settings, n_hubs=n_hubs)
         for fold in each_fold:
             if not validation.entries and len(fold.train):
                 validation.entries = with_defaults(entries, fold.train, plan, include_seen, seed)

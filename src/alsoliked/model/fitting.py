@@ -1,10 +1,11 @@
 """From data and a SPEC to a model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 from alsoliked.algorithms.algorithm import Algorithm, learnt_state
+from alsoliked.algorithms.hubs import without_hub_users
 from alsoliked.algorithms.parameters import Parameters
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.spec import parse
@@ -14,6 +15,7 @@ from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.model.model import Model
 from alsoliked.model.saving import Contents
+from alsoliked.model.updating import with_users_left_out
 from alsoliked.ranking.filters import FILTER_NAMES, Filters
 from alsoliked.ranking.item_stats import ItemStats
 
@@ -25,7 +27,7 @@ class Choice(NamedTuple):
     notes: dict[str, Any]
     """The evidence, as plain JSON."""
     state: State | None = None
-    """What the algorithm learns from the data, if the search has worked that out already."""
+    """What the algorithm learns from the data, if the search has worked that out. It is resolved then."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,17 +84,26 @@ def data_and_filters(source: Any, options: dict[str, Any]) -> tuple[Interactions
 
 
 def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters) -> Model:
+    """Fit a model with these default `filters`. Hub users are left out of the fit, and then folded in."""
     if not len(data):
         raise AlsoLikedError("there are no interactions to fit")
     if filters != Filters():  # a mistake in a filter should not have to wait for the fit
         filters.check(ItemNames(data.items, data.catalogue, data.all_items), ItemStats.of(data, None))
-    notes: dict[str, Any] = {}
-    state = None
-    algorithm = algorithm.aimed_at(None, filters.include_seen)
+    is_whole = isinstance(algorithm, Algorithm) and (algorithm.is_baseline or algorithm.is_exact)
+    fitted = data if is_whole else without_hub_users(data, "the fit")
+    contents = fitted_contents(fitted, algorithm, filters)
+    if isinstance(algorithm, Tuner):  # what `retrain` goes by
+        search = {"spec": algorithm.spec(), "interactions": len(data)}
+        contents = replace(contents, notes=contents.notes | {"search": search})
+    return Model(contents if fitted is data else with_users_left_out(contents, data))
+
+
+def fitted_contents(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters) -> Contents:
+    """What `algorithm` makes of exactly this data, whose users and items keep their numbers."""
+    aimed = algorithm.aimed_at(None, filters.include_seen)
     with single_threaded_blas():
-        if isinstance(algorithm, Tuner):
-            search = {"spec": algorithm.spec(), "interactions": len(data)}  # what `retrain` goes by
-            algorithm, notes, state = algorithm.choose(data, filters)
-            notes = {**notes, "search": search}
-        resolved = algorithm.resolved(data)
-        return Model(Contents(resolved, state or learnt_state(resolved, data), data, filters, notes))
+        chosen, notes, state = aimed.choose(data, filters) if isinstance(aimed, Tuner) else Choice(aimed, {})
+        if state is None:
+            chosen = chosen.resolved(data)
+            state = learnt_state(chosen, data)
+    return Contents(chosen, state, data, filters, notes)

@@ -7,11 +7,13 @@ import numpy as np
 from alsoliked.data.clock import Clock
 from alsoliked.data.erasure import without_erased, without_erased_attributes
 from alsoliked.data.histories import Histories
+from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.merging import merge
+from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.threads import single_threaded_blas
-from alsoliked.model.content_model import updated_content
+from alsoliked.model.content_model import learn_content, updated_content
 from alsoliked.model.forgetting import with_erasures
 from alsoliked.model.saving import Contents
 
@@ -43,6 +45,34 @@ def updated(contents: Contents, new: Interactions) -> Contents:
         content=content,
         n_fitted=n_fitted if n_fitted < data.n_items else None,
     )
+
+
+@needs_polars_threads
+def with_users_left_out(contents: Contents, whole: Interactions) -> Contents:
+    """`contents`, which was fitted on some of the users of `whole`, with the others folded in.
+
+    As after an update, those users and any items that only they have are numbered last.
+    """
+    fitted, algorithm = contents.data, contents.algorithm
+    users, items = _starting_with(fitted.users, whole.users), _starting_with(fitted.items, whole.items)
+    data = replace(whole, users=users, items=items).with_rows(whole.event_table().renumbered(users, items))
+    data = replace(data, fixed_clock=fitted.clock)
+    with single_threaded_blas():
+        folded = algorithm.scorer(contents.state, data).update_users(np.arange(fitted.n_users, data.n_users))
+    return replace(
+        contents,
+        state=contents.state | {key: folded[key] for key in algorithm.user_state_keys() if key in folded},
+        data=data,
+        content=None if algorithm.ranks_new_items else learn_content(fitted, fitted.n_items),
+        n_fitted=fitted.n_items if fitted.n_items < data.n_items else None,
+    )
+
+
+def _starting_with(first: Ids, everyone: Ids) -> Ids:
+    """`everyone` in another order: those of `first`, and then the rest."""
+    positions = everyone.positions(first.values)
+    order = np.append(positions, np.setdiff1d(np.arange(len(everyone)), positions, assume_unique=True))
+    return Ids(everyone.take(order), gives_integers=everyone.gives_integers)
 
 
 def merged_data(old: Interactions, new: Interactions) -> Interactions:

@@ -148,6 +148,8 @@ def notes(data: Interactions, validation: CrossValidation, results: Results) -> 
     if validation.left_out:
         each = "; ".join(f"{amount(count, 'user')} {why}" for why, count in validation.left_out.items())
         found.append(f"Left out{', added up over the folds' if folds > 1 else ''}: {each}.")
+    if validation.n_hubs:
+        found.append(f"Left out of every figure: {amount(validation.n_hubs, 'likely crawler')}.")
     if counts["seen_before"]:
         found.append(f"Not counted: {amount(counts['seen_before'], 'held-out pair')} that training also has.")
     if chosen := settings.filters.to_json():

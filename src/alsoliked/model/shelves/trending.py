@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from alsoliked.algorithms.hubs import hub_users
 from alsoliked.data.events import changes
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames
@@ -60,7 +61,8 @@ class Trending:
             raise AlsoLikedError(
                 "trending needs times, and the model has none; train it with --time-col or --ordered=True"
             )
-        self._ages[purchases.items < 0] = np.inf
+        # A crawler's day would dwarf everybody else's, and so hide every trend.
+        self._ages[(purchases.items < 0) | np.isin(purchases.customers, hub_users(data))] = np.inf
         self._span = float(self._ages[np.isfinite(self._ages)].max(initial=0))
         self._trends = lru_cache(256)(self._find_trends)
 
