@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from alsoliked.cli.asking import open_model
 from alsoliked.cli.card import filters_in_words, show_choice
 from alsoliked.cli.commands import misused
-from alsoliked.cli.fees import fees_in_words
+from alsoliked.cli.fee_notice import fees_in_words
+from alsoliked.cli.model_queries import open_model
 from alsoliked.cli.options import InputOptions
 from alsoliked.cli.output import Output
 from alsoliked.cli.tables import show_facts, show_table
@@ -46,7 +46,7 @@ def inspect(
 
 
 def _inspect_data(files: list[str], reading: InputOptions, output: Output) -> None:
-    from alsoliked.data.fees import likely_fees
+    from alsoliked.data.fee_detection import likely_fees
     from alsoliked.data.summary import summarise
     from alsoliked.io import read
     from alsoliked.io.notices import counted

@@ -132,7 +132,7 @@ class Output(Group):
             frames: The rows, all with the same columns.
             heading: Shown above a table.
             hidden: Columns that a table leaves out.
-            integer_ids: From `asking.integer_id_columns`, for JSON.
+            integer_ids: From `model_queries.integer_id_columns`, for JSON.
             decimals: The fewest that a table shows.
         """
         import polars as pl

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from alsoliked.cli.asking import (
+from alsoliked.cli.commands import misused
+from alsoliked.cli.model_queries import (
     Likes,
     User,
     history_of,
@@ -14,7 +15,6 @@ from alsoliked.cli.asking import (
     open_model,
     user_column,
 )
-from alsoliked.cli.commands import misused
 from alsoliked.cli.options import Count, HistoryOptions, ListFilters, ModelFile
 from alsoliked.cli.output import Output
 from alsoliked.io.options import flag

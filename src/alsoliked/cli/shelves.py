@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from alsoliked.cli.asking import User, integer_id_columns, open_model, user_column
 from alsoliked.cli.commands import misused
+from alsoliked.cli.model_queries import User, integer_id_columns, open_model, user_column
 from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
 from alsoliked.progress import log

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from alsoliked.cli.asking import User, integer_id_columns, item_type, open_model, user_column
 from alsoliked.cli.commands import misused
+from alsoliked.cli.model_queries import User, integer_id_columns, item_type, open_model, user_column
 from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
 from alsoliked.io.options import flag

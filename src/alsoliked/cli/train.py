@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from alsoliked.cli.card import show_choice
-from alsoliked.cli.fees import fees_in_words
+from alsoliked.cli.fee_notice import fees_in_words
 from alsoliked.cli.guards import check_output
 from alsoliked.cli.options import (
     Files,
@@ -112,7 +112,7 @@ def update(
 
 
 def _warn_of_fees(model: "Model") -> None:
-    from alsoliked.data.fees import likely_fees
+    from alsoliked.data.fee_detection import likely_fees
 
     fees, ids = likely_fees(model.data), model.data.all_items
     allowed = model.engine.allowed(model.filters) if fees else ()

@@ -17,7 +17,7 @@ from alsoliked.data.titles import with_ids_for_titles
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
-from alsoliked.io.attributes.beside import AttributesBeside
+from alsoliked.io.attributes.inline_columns import InlineAttributes
 from alsoliked.io.columns.feedback import Values, decide_feedback
 from alsoliked.io.events.source import EventSources
 from alsoliked.io.gathering import Gathered
@@ -25,7 +25,7 @@ from alsoliked.io.notices import announce, describe, nothing_left
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.origins import provenance_of
 from alsoliked.io.plausibility import judge
-from alsoliked.io.remembering import as_remembered, memory_of, without_learnt_files
+from alsoliked.io.saved_options import as_remembered, memory_of, without_learnt_files
 from alsoliked.io.scanning import Scan
 from alsoliked.io.sources.parts import Parts, opened
 from alsoliked.io.table import BadRows, Request
@@ -171,14 +171,14 @@ def _read(
 
 def _interactions(scan: Scan, options: ReadOptions, events: EventSources, use: _Use) -> Interactions:
     gathered = Gathered(scan.parts.name)
-    beside = AttributesBeside()
+    inline = InlineAttributes()
     highest, place, has_values = -np.inf, scan.parts.name, False
     for step in scan:
         frame = step.converted.frame
         gathered.add(frame, step.done)
         if step.converted.guests is not None:
             gathered.add_guests(step.converted.guests)
-        beside.add(step.converted)
+        inline.add(step.converted)
         if "value" in frame.columns:
             has_values = True
             if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]
@@ -211,7 +211,7 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources, use: _
             scale=Scale(*options.scale) if options.scale else None,
             report=ReadReport(scan.n_rows, scan.left_out),
         )
-    return beside.attached_to(data, scan.first[1], options) if scan.first else data
+    return inline.attached_to(data, scan.first[1], options) if scan.first else data
 
 
 def _next_number(like: Interactions) -> int:

@@ -24,7 +24,7 @@ from alsoliked.data.read_report import InputMemory
 from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
 from alsoliked.io.attributes.attaching import with_attributes
-from alsoliked.io.attributes.beside import most_frequent_titles
+from alsoliked.io.attributes.inline_columns import most_frequent_titles
 from alsoliked.io.columns.names import ROLES
 from alsoliked.io.notices import nothing_left, sizes_in_words, warn_of_dropped
 from alsoliked.io.options import ReadOptions

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.io import ReadOptions
 from alsoliked.io.reader import options_like
-from alsoliked.io.remembering import with_remembered_columns
+from alsoliked.io.saved_options import with_remembered_columns
 from alsoliked.model import queries
 from alsoliked.model.engine import Engine
 from alsoliked.model.model import Model, load

@@ -1,4 +1,4 @@
-"""Titles and segments that stand beside the interactions, where each row repeats them."""
+"""Titles and segments that are columns of the interactions themselves, so that each row repeats them."""
 
 from dataclasses import dataclass, field, replace
 
@@ -19,7 +19,7 @@ _FRAMES_KEPT = 20
 
 
 @dataclass
-class AttributesBeside:
+class InlineAttributes:
     """Counts, batch by batch, which title each item has and which segment each user or guest."""
 
     counts: dict[str, list[pl.DataFrame]] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""What the commands that ask a saved model share: opening it, and saying who is asking."""
+"""What the commands that query a saved model share: opening it, --user and --like, and the types of ids."""
 
 from collections.abc import Iterable
 from dataclasses import replace
