@@ -63,3 +63,17 @@ def from_dot(measure: Measure, dot: float, overlap: float, size: float, other_si
     return shrunk(
         measure, overlap if sets else dot, size + other_size - overlap if sets else size * other_size, overlap
     )
+
+
+@inlined
+def from_moments(measure: Measure, n: float, xy: float, x: float, y: float, xx: float, yy: float) -> float:
+    """For CORATED_COSINE, PEARSON and EUCLIDEAN, from the sums over n co-rated entries."""
+    if measure.kind == EUCLIDEAN:
+        above, below = 1.0, 1 + np.sqrt(max(0.0, xx + yy - 2 * xy))
+    elif measure.kind == CORATED_COSINE:
+        above, below = xy, np.sqrt(xx * yy)
+    else:
+        x_spread, y_spread = n * xx - x * x, n * yy - y * y
+        varies = (x_spread > 1e-13 * n * xx) & (y_spread > 1e-13 * n * yy)
+        above, below = n * xy - x * y, np.sqrt(abs(x_spread * y_spread)) * varies
+    return shrunk(measure, above, below, n)

@@ -6,7 +6,7 @@ import numpy as np
 
 from alsoliked.kernels.heap import replace_worst
 from alsoliked.kernels.jit import Array, float32, helper, inlined, int64, kernel
-from alsoliked.kernels.measures import CORATED_COSINE, EUCLIDEAN, JACCARD, SCALED_DOT, Walk, from_dot, shrunk
+from alsoliked.kernels.measures import JACCARD, SCALED_DOT, Walk, from_dot, from_moments
 from alsoliked.kernels.simd import (
     LANES,
     add_moments,
@@ -56,22 +56,14 @@ class Workspace(NamedTuple):
 @inlined
 def _similarity(walk: Walk, sums: Array, vector: int, size: float) -> float:
     """From a vector's sums, which it clears."""
-    kind, n, xy = walk.measure.kind, moment(sums, vector, 0), moment(sums, vector, 1)
+    n, xy = moment(sums, vector, 0), moment(sums, vector, 1)
     if sums.ndim == 2:
         clear_moments(sums, vector)
         return from_dot(walk.measure, xy, n, size, at(walk.sizes, vector))
     x, y = moment(sums, vector, 2), moment(sums, vector, 3)
     xx, yy = moment(sums, vector, 4), moment(sums, vector, 5)
     clear_moments(sums, vector)
-    if kind == EUCLIDEAN:
-        above, below = 1.0, 1 + np.sqrt(max(0.0, xx + yy - 2 * xy))
-    elif kind == CORATED_COSINE:
-        above, below = xy, np.sqrt(xx * yy)
-    else:
-        x_spread, y_spread = n * xx - x * x, n * yy - y * y
-        varies = (x_spread > 1e-13 * n * xx) & (y_spread > 1e-13 * n * yy)
-        above, below = n * xy - x * y, np.sqrt(abs(x_spread * y_spread)) * varies
-    return shrunk(walk.measure, above, below, n)
+    return from_moments(walk.measure, n, xy, x, y, xx, yy)
 
 
 @helper

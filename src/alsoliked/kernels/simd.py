@@ -4,7 +4,7 @@ LLVM lowers each to what the CPU has (AVX-512, AVX2, SSE or NEON). Offsets count
 of a C-ordered array, whatever its shape. Each function's body below only tells LLVM what to emit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -26,6 +26,19 @@ class _VectorType(types.Type):  # type: ignore[misc]
 
 _vector = _VectorType("Float32Vector")
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+WORDS = 64
+"""int16 values in a vector of words, which takes several registers."""
+
+_WORDS = ir.VectorType(ir.IntType(16), WORDS)
+
+
+class _WordsType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_words = _WordsType("Int16Vector")
+register_model(_WordsType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _WORDS))
 
 
 class _Emitter:
@@ -54,6 +67,11 @@ class _Emitter:
         for position, lane in enumerate(lanes):
             vector = self.builder.insert_element(vector, lane, _INT(position))
         return vector
+
+    def shuffle(self, a: Any, b: Any, lanes: Iterable[int]) -> Any:
+        """A vector of these lanes, where b's are numbered after a's."""
+        chosen = [_INT(lane) for lane in lanes]
+        return self.builder.shuffle_vector(a, b, ir.VectorType(_INT, len(chosen))(chosen))
 
     def fma(self, a: Any, b: Any, c: Any) -> Any:
         return self.call(f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}", a.type, a, b, c)
@@ -106,12 +124,40 @@ def times(_: Any, a: Any, b: Any) -> Any:
 
 
 @_operation
+def plus(_: Any, a: Any, b: Any) -> Any:
+    return _emits(_vector(a, b), lambda e: e.builder.fadd(*e.values))
+
+
+@_operation
 def total(_: Any, vector: Any) -> Any:
     def emit(e: _Emitter) -> Any:
         name, start = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()(-0.0)
         return e.call(name, ir.FloatType(), start, e.values[0], fastmath=("reassoc",))
 
     return _emits(types.float32(vector), emit)
+
+
+@_operation
+def totals(_: Any, vectors: Any) -> Any:
+    """The `total` of each of a tuple of eight vectors, as the first eight lanes of one. Any others are 0."""
+
+    def emit(e: _Emitter) -> Any:
+        def folded(x: Any, y: Any, lanes: list[int], distance: int) -> Any:
+            return e.builder.fadd(
+                e.shuffle(x, y, lanes), e.shuffle(x, y, [lane + distance for lane in lanes])
+            )
+
+        # Lanes move within groups of four for as long as they can, which is quicker than across them.
+        sums, groups = cgutils.unpack_tuple(e.builder, e.values[0]), range(0, LANES, 4)
+        for lanes in ((0, LANES, 1, LANES + 1), (0, 1, LANES, LANES + 1)):
+            chosen = [group + lane for group in groups for lane in lanes]
+            sums = [folded(x, y, chosen, 2) for x, y in zip(sums[::2], sums[1::2], strict=True)]
+        if LANES == 16:
+            sums = [folded(x, x, list(range(8)), 8) for x in sums]
+        eight = folded(sums[0], sums[1], [0, 1, 2, 3, 8, 9, 10, 11], 4)
+        return e.shuffle(eight, eight.type(None), range(LANES))
+
+    return _emits(_vector(vectors), emit)
 
 
 @_operation
@@ -159,6 +205,53 @@ def lanes_at_least(_: Any, a: Any, b: Any) -> Any:
 @_operation
 def lowest_lane(_: Any, bits: Any) -> Any:
     return _emits(types.int64(bits), lambda e: e.builder.cttz(e.argument(0, types.int64), ir.IntType(1)(1)))
+
+
+@_operation
+def lane_count(_: Any, bits: Any) -> Any:
+    return _emits(types.int64(bits), lambda e: e.builder.ctpop(e.argument(0, types.int64)))
+
+
+@_operation
+def load_marked(_: Any, array: Any, offset: Any) -> Any:
+    """From int8s that are each 2 × value + mark: words of the values, and words of the marks."""
+    pair = types.UniTuple(_words, 2)
+
+    def emit(e: _Emitter) -> Any:
+        both = e.builder.sext(e.builder.load(e.address(ir.VectorType(ir.IntType(8), WORDS)), align=1), _WORDS)
+        one = _WORDS([1] * WORDS)
+        return e.context.make_tuple(e.builder, pair, [e.builder.ashr(both, one), e.builder.and_(both, one)])
+
+    return _emits(pair(array, offset), emit)
+
+
+@_operation
+def splat_words(_: Any, value: Any) -> Any:
+    def emit(e: _Emitter) -> Any:
+        first = e.vector([e.argument(0, types.int16)])
+        return e.shuffle(first, first, [0] * WORDS)
+
+    return _emits(_words(value), emit)
+
+
+@_operation
+def fma_words(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a × b + c, lane by lane."""
+    return _emits(_words(a, b, c), lambda e: e.builder.add(e.builder.mul(*e.values[:2]), e.values[2]))
+
+
+@_operation
+def add_words(_: Any, array: Any, offset: Any, words: Any) -> Any:
+    """Add `words` to as many elements of a float32 array."""
+
+    def emit(e: _Emitter) -> Any:
+        floats = ir.VectorType(ir.FloatType(), WORDS)
+        added = e.builder.fadd(
+            e.builder.load(e.address(floats), align=4), e.builder.sitofp(e.values[2], floats)
+        )
+        return e.builder.store(added, e.address(floats), align=4)
+
+    return _emits(types.none(array, offset, words), emit)
 
 
 def _moment_count(sums: Any) -> int:
