@@ -4,11 +4,11 @@ Threads are started for each run, so there is no pool for a fork to break. Each 
 output, so the result does not depend on the number of threads.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -95,13 +95,16 @@ def _take(waiting: list[Range]) -> Range | None:
 
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
+_blas_search: dict[str, Any] = {}
 
 
-@cache
-def _blas_controller() -> Any:
-    from threadpoolctl import ThreadpoolController
+def _blas_controller(numpy_only: bool) -> Any:
+    """The search for libraries takes milliseconds, so it is repeated only after an import."""
+    if not _blas_search or (not numpy_only and _blas_search["modules"] != len(sys.modules)):
+        from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+        _blas_search.update(modules=len(sys.modules), controller=ThreadpoolController())
+    return _blas_search["controller"]
 
 
 @contextmanager
@@ -110,11 +113,9 @@ def single_threaded_blas(*, numpy_only: bool = False) -> Iterator[None]:
 
     `numpy_only` skips the search for newly loaded libraries, which takes too long for a single request.
     """
-    if not numpy_only:
-        _blas_controller.cache_clear()
     # The setting is the whole process's, so overlapping fits undo it in the reverse order of setting it.
     with _blas_lock:
-        _blas_limits.append(_blas_controller().limit(limits=1, user_api="blas"))
+        _blas_limits.append(_blas_controller(numpy_only).limit(limits=1, user_api="blas"))
     try:
         yield
     finally:
