@@ -9,10 +9,11 @@ from alsoliked.kernels import dense as kernels
 from alsoliked.kernels.inversion import invert_in_place, lower_gram
 from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.whitening import Whitened
 from tests.reference import least_squares as reference
 from tests.reference.tables import dense_tables, sparse
 
-widths = st.sampled_from([1, 7, 15, 16, 17, 40, 64, 100])
+widths = st.sampled_from([1, 7, 15, 16, 17, 40, 64, 100, 128])
 
 
 def vectors(rows, width):
@@ -22,6 +23,11 @@ def vectors(rows, width):
 def implicit_problem(weights, fixed, penalty):
     padded = kernels.padded(fixed)
     return Problem.of(sparse(weights), padded, fixed.shape[1], penalty, base=kernels.gram(padded))
+
+
+def whitened(fixed, penalty):
+    padded = kernels.padded(fixed)
+    return Whitened(padded, fixed.shape[1], kernels.gram(padded), penalty)
 
 
 @given(dense_tables())
@@ -57,6 +63,18 @@ def test_products(dense, width):
     )
 
 
+@given(st.integers(0, 30), widths)
+def test_products_with_a_triangle(rows, width):
+    matrix = kernels.padded(vectors(rows, width))
+    square = kernels.padded(vectors(matrix.shape[1], matrix.shape[1]))
+    product = np.empty_like(matrix)
+    kernels.times_triangle(matrix, np.triu(square), product, lower=False)
+    assert_allclose(product, matrix @ np.triu(square), atol=1e-5)
+    expected = matrix @ np.tril(square)
+    kernels.times_triangle(matrix, np.tril(square), matrix, lower=True)
+    assert_allclose(matrix, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("size", [1, 5, 256, 257, 600])
 def test_inverting_in_place(size):
     columns = vectors(size + 20, size).astype(float)
@@ -88,8 +106,24 @@ def test_implicit_half_steps_reach_the_exact_solution(weights, width):
     )
     assert_allclose(solve(problem)[0][:, :width], exact, atol=1e-3)
     found = kernels.zeros(len(weights), width)
-    conjugate_gradient.improve(problem, found, 40)
+    whitened(fixed, 0.7).improve(problem.table, found, 40)
     assert_allclose(found[:, :width], exact, atol=1e-3)
+
+
+@given(dense_tables(10, 200), widths, st.sampled_from([0.01, 1, 50]))
+def test_folding_in_is_exact_and_no_row_depends_on_another(weights, width, alpha):
+    fixed, table = vectors(weights.shape[1], width), sparse(alpha * weights)
+    side, exact = whitened(fixed, 0.7), reference.implicit(alpha * weights, fixed.astype(float), 0.7)
+    found = side.solve(table)
+    assert_allclose(found[:, :width], exact, atol=2e-4 * np.abs(exact).max())
+    assert_array_equal(np.vstack([side.solve(table.rows(row, row + 1)) for row in range(len(found))]), found)
+
+
+@pytest.mark.parametrize(("penalty", "heaviest"), [(0.0, 1.0), (0.7, 1e14)])
+def test_folding_in_factorises_what_steps_cannot_solve(penalty, heaviest):
+    fixed, weights = vectors(50, 40), np.geomspace(1, heaviest, 50)[None]
+    expected, _ = solve(implicit_problem(weights, fixed, penalty))
+    assert_array_equal(whitened(fixed, penalty).solve(sparse(weights)), expected)
 
 
 @given(dense_tables(10, 200), widths)
@@ -99,7 +133,7 @@ def test_descending_on_ratings_reports_each_loss_and_reaches_the_exact_solution(
     problem = Problem.of(sparse(ratings), kernels.padded(fixed), width, penalties, offsets=offsets)
     found = kernels.zeros(len(ratings), width)
     for steps in (1, 2, 100):
-        losses = conjugate_gradient.descend(problem, found, steps)
+        losses, _ = conjugate_gradient.descend(problem, found, steps)
         errors = np.nansum((ratings - offsets - found[:, :width] @ fixed.T) ** 2, axis=1)
         assert_allclose(losses, errors + penalties * np.sum(found**2, axis=1), rtol=1e-3, atol=1e-3)
     assert_allclose(
@@ -111,8 +145,11 @@ def test_long_rows_that_step_together_reach_the_same_solution():
     random = np.random.default_rng(0)
     weights = np.where(random.random((5, 60_000)) < [[0.5], [0.3], [0.001], [0.2], [0.2]], 2.0, np.nan)
     fixed, found = vectors(60_000, 64), kernels.zeros(5, 64)
-    conjugate_gradient.improve(implicit_problem(weights, fixed, 5.0), found, 10)
+    whitened(fixed, 5.0).improve(sparse(weights), found, 10)
     assert_allclose(found, reference.implicit(weights, fixed.astype(float), 5.0), atol=1e-4)
+    alone = kernels.zeros(1, 64)
+    whitened(fixed, 5.0).improve(sparse(weights[1:2]), alone, 10)
+    assert_array_equal(alone[0], found[1])
 
 
 def test_noise_gives_draws_with_the_inverse_matrix_as_covariance():

@@ -97,7 +97,7 @@ class _SquaredError(Objective):
         penalties = self._algorithm.penalties(lengths)
         problem = Problem.of(table, fixed.vectors, self.unknowns, penalties, offsets=fixed.offsets)
         if self._steps and not is_last:  # the last is exact, as folding in is
-            return float(descend(problem, vectors, self._steps).sum())
+            return float(descend(problem, vectors, self._steps)[0].sum())
         vectors[:], losses = solve(problem)
         return float(losses.sum())
 

@@ -17,11 +17,12 @@ from alsoliked.algorithms.summing import SumOverUsers, in_one_block
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.conjugate_gradient import improve
 from alsoliked.kernels.dense import gram, padded
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.kernels.whitening import Whitened
 
 _NO_CONFIDENCE = 1e-24  # an entry of this weight pulls on the solution, and adds nothing to its matrix
 
@@ -88,6 +89,9 @@ class ImplicitALS(Weighted, Alternating):
     def problem(self, confidences: Sparse, fixed: Array, fixed_gram: Array) -> Problem:
         return Problem.of(confidences, fixed, int(self.factors), float(self.regularization), base=fixed_gram)
 
+    def whitened(self, fixed: Array, fixed_gram: Array) -> Whitened:
+        return Whitened(fixed, int(self.factors), fixed_gram, float(self.regularization))
+
     def objective(self, data: Interactions, total: SumOverUsers) -> Objective:
         return _WeightedError(self, self.weights_for(data))
 
@@ -114,11 +118,10 @@ class _WeightedError(Objective):
         self, table: Sparse, fixed: FixedSide, vectors: Array, lengths: Array, is_last: bool
     ) -> float:
         assert fixed.gram is not None
-        problem = self._algorithm.problem(table, fixed.vectors, fixed.gram)
-        if self._algorithm.cg_steps:
-            improve(problem, vectors, self._algorithm.cg_steps)
+        if steps := self._algorithm.cg_steps:
+            self._algorithm.whitened(fixed.vectors, fixed.gram).improve(table, vectors, steps)
         else:
-            vectors[:] = solve(problem)[0]
+            vectors[:] = solve(self._algorithm.problem(table, fixed.vectors, fixed.gram))[0]
         return 0.0
 
     def condensed(self, vectors: Array, values: Array) -> tuple[Array, Array]:
@@ -145,15 +148,19 @@ class _ImplicitALSScorer(Factors):
         items = padded(self.items)
         return items, gram(items)
 
-    def _problem(self, histories: Histories) -> Problem:
-        weights = self._weighting.table(histories).first_columns(len(self.items))
-        return self._algorithm.problem(self._algorithm.confidences(weights), *self._fixed)
+    @cached_property
+    def _whitened(self) -> Whitened:
+        with single_threaded_blas(numpy_only=True):
+            return self._algorithm.whitened(*self._fixed)
+
+    def _confidences(self, histories: Histories) -> Sparse:
+        return self._algorithm.confidences(self._weighting.table(histories).first_columns(len(self.items)))
 
     def fold_in(self, histories: Histories) -> Array:
-        return solve(self._problem(histories))[0][:, : self.items.shape[1]]
+        return self._whitened.solve(self._confidences(histories))[:, : self.items.shape[1]]
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
-        problem = self._problem(history)
+        problem = self._algorithm.problem(self._confidences(history), *self._fixed)
         own, confidences = problem.table.row(0)
         pulls = (1 + confidences) * (confidences > 0)  # a dislike has a preference of 0
         return [Contributions("item", own, influences(problem, self.items[items]) * pulls)]

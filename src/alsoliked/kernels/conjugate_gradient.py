@@ -1,192 +1,267 @@
-"""A half-step by a few steps of conjugate gradient, from the vectors of the sweep before."""
+"""Least squares by steps of conjugate gradient, from given vectors.
+
+Rows take their steps in groups. A group's entries are laid out in slots of eight, each slot of one row, so
+that one flat loop serves rows of any length. No bit of a row's result depends on its group.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from alsoliked.kernels.dense import PAD, zeros
-from alsoliked.kernels.jit import Array, float32, helper, inlined, kernel
+from alsoliked.kernels.jit import Array, float32, helper, inlined, int64, kernel
 from alsoliked.kernels.least_squares import Problem
-from alsoliked.kernels.simd import LANES, at, fma, load, prefetch, splat, store, times, total
-from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, run_with
+from alsoliked.kernels.simd import LANES, at, fma, load, plus, prefetch, splat, store, times, total, totals
+from alsoliked.kernels.threads import balanced_ranges, run_with
 
-_AHEAD = 12  # entries to prefetch ahead
-_CACHED = 80_000  # float32 values that surely stay in the second-level cache
-_TOGETHER = 256  # long rows that take their steps together
-
-
-def improve(problem: Problem, solutions: Array, steps: int) -> None:
-    """Move implicit `solutions` towards the exact ones, in place. All rows must have one penalty.
-
-    Every row's matrix is the same YᵀY + λI plus a few terms of its own. In the basis where that shared part
-    is the identity, a step needs no factors × factors product, and gets much nearer to the solution.
-    """
-    unknowns, width = problem.unknowns, solutions.shape[1]
-    shared = problem.base[:unknowns, :unknowns].astype(np.float64)
-    # With no penalty the shared part may be singular; this much keeps it factorisable.
-    penalty = max(float(problem.penalties.max(initial=0)), 1e-6 * np.trace(shared), 1e-20)
-    root = np.eye(width)
-    root[:unknowns, :unknowns] = np.linalg.cholesky(shared + penalty * np.eye(unknowns))
-    inverse = np.linalg.inv(root)
-    fixed = zeros(len(problem.fixed), width)
-    _multiply(problem.fixed, inverse.T, fixed)
-    _multiply(solutions, root, solutions)
-    descend(problem._replace(fixed=fixed, penalties=np.ones_like(problem.penalties)), solutions, steps)
-    _multiply(solutions, inverse, solutions)
+_NEAREST, _CACHED = 8192, 80_000  # float32 values that stay in the first-level cache, and in the second
+_SHORT_ROWS, _LONG_ROWS = 16, 256  # the most in a group
+_SLOTS = 256  # laid out at a time
+_CHUNK = 6  # slots whose vectors stay in the first-level cache between their two uses
+_SOLVED = 1e-13  # a squared error, as a share of the squared solution, that is lost in float32's rounding
+_FIRST_EIGHT = (np.arange(LANES) < 8).astype(np.float32)
+# What is kept for each row. The product is minus its matrix times its direction.
+_RESIDUAL, _DIRECTION, _PRODUCT, _SUM = range(4)
 
 
-def descend(problem: Problem, solutions: Array, steps: int) -> Array:
+class _Group(NamedTuple):
+    """One thread's working memory."""
+
+    vectors: Array
+    """Four for each row."""
+    sizes: Array
+    """The squared length of each row's residual."""
+    cursors: Array
+    """Each row's next entry to lay out."""
+    owners: Array
+    """Each slot's row."""
+    places: Array
+    """For each entry of the slots, where its vector starts in `fixed`."""
+    terms: Array
+    """A row with each entry's -a, a row with its b, and a row with a vector of results for each slot."""
+
+    @classmethod
+    def sized(cls, rows: int, width: int) -> "_Group":
+        room, vectors = 8 * _SLOTS + PAD, zeros(4 * rows, width).reshape(rows, 4, width)
+        cursors, owners, places = (
+            np.empty(rows, np.int64),
+            np.empty(_SLOTS, np.int64),
+            np.empty(room, np.int64),
+        )
+        return cls(vectors, np.empty(rows, np.float32), cursors, owners, places, zeros(3, room))
+
+
+def descend(problem: Problem, solutions: Array, steps: int) -> tuple[Array, Array]:
     """Move `solutions` towards the exact ones of a problem with no base, in place.
 
-    Returns each row's squared error plus penalty, for ratings.
+    Returns each row's squared error plus penalty (for ratings), and whether more `steps` might improve it.
     """
-    width, losses = solutions.shape[1], np.zeros(len(solutions))
+    rows, width = solutions.shape
+    losses, unsolved = np.empty(rows), np.empty(rows, np.bool_)
     # Long rows gain from sharing a range, but there must be ranges enough for every thread.
     is_large = problem.fixed.size > 40 * _CACHED
     run_with(
-        lambda: (zeros(3 * _TOGETHER, width).reshape(3, _TOGETHER, width), np.empty((2, _TOGETHER))),
-        lambda start, stop, work: _improve(problem, start, stop, steps, solutions, losses, *work),
-        balanced_ranges(problem.table.indptr, 4 if is_large else steps * width / 16, width),
+        lambda: _Group.sized(min(rows, _LONG_ROWS if is_large else _SHORT_ROWS), width),
+        lambda start, stop, group: _descend(problem, start, stop, steps, solutions, losses, unsolved, group),
+        balanced_ranges(problem.table.indptr, 4 if is_large else min(steps, 8) * width / 16, 2 * width),
     )
-    return losses
-
-
-def _multiply(vectors: Array, matrix: Array, result: Array) -> None:
-    matrix = np.ascontiguousarray(matrix, np.float32)
-    ranges = even_ranges(len(vectors), max(256, 16_000_000 // matrix.size))
-    run(lambda start, stop: np.matmul(vectors[start:stop], matrix, out=result[start:stop]), ranges)
+    return losses, unsolved
 
 
 @inlined
-def _coefficient(problem: Problem, entry: int, score: float, start: float) -> float:
-    """b·start - a·score: an entry's share of the residual (start = 1) or of minus the product (start = 0)."""
-    value: float = at(problem.table.values, entry)
-    if problem.implicit:
-        return (start + start * value if value > 0 else start - start) - abs(value) * score
-    offset: float = at(problem.offsets, at(problem.table.indices, entry))
-    return start * (value - offset) - score
+def _group_size(problem: Problem, first: int, most: int) -> tuple[int, bool]:
+    """How many rows from `first` take their steps together, and whether those are long rows."""
+    indptr, width, rows = problem.table.indptr, problem.fixed.shape[1], 0
+    while rows < most and problem.fixed.size > 40 * _CACHED:
+        if (indptr[first + rows + 1] - indptr[first + rows]) * width < 4 * _CACHED:
+            break
+        rows += 1
+    if rows:
+        return rows, True
+    rows = 1
+    while rows < min(most, _SHORT_ROWS) and (indptr[first + rows + 1] - indptr[first]) * width <= _NEAREST:
+        rows += 1
+    return rows, False
 
 
 @helper
-def _add_entries(
-    problem: Problem, first: int, last: int, vector: Array, start: float, fetch: bool, result: Array
-) -> float:
-    """Add the entries from `first` to `last` (included) to the result, four at a time and in order.
-
-    Returns the sum of their squared coefficients, which for the residual of ratings is the squared error.
-    """
-    table, fixed, width, nothing, squares = problem.table, problem.fixed, len(vector), float32(0), 0.0
-    for entry in range(first, last + 1, 4):
-        for ahead in range(entry + _AHEAD, min(entry + _AHEAD + 4, len(table.indices)) if fetch else 0):
-            for line in range(0, width, PAD):
-                prefetch(fixed, at(table.indices, ahead) * width + line)
-        e1, e2, e3 = min(entry + 1, last), min(entry + 2, last), min(entry + 3, last)
-        y0, y1 = at(table.indices, entry) * width, at(table.indices, e1) * width
-        y2, y3 = at(table.indices, e2) * width, at(table.indices, e3) * width
-        a = b = c = d = splat(0.0)
-        for left in range(0, problem.unknowns, LANES):
-            v = load(vector, left)
-            a, b = fma(v, load(fixed, y0 + left), a), fma(v, load(fixed, y1 + left), b)
-            c, d = fma(v, load(fixed, y2 + left), c), fma(v, load(fixed, y3 + left), d)
-        c0 = _coefficient(problem, entry, total(a), start)
-        c1 = _coefficient(problem, e1, total(b), start) if entry + 1 <= last else nothing
-        c2 = _coefficient(problem, e2, total(c), start) if entry + 2 <= last else nothing
-        c3 = _coefficient(problem, e3, total(d), start) if entry + 3 <= last else nothing
-        if start != 0 and not problem.implicit:
-            squares += c0 * c0 + c1 * c1 + c2 * c2 + c3 * c3
-        a, b, c, d = splat(c0), splat(c1), splat(c2), splat(c3)
-        for left in range(0, problem.unknowns, LANES):
-            v = fma(b, load(fixed, y1 + left), fma(a, load(fixed, y0 + left), load(result, left)))
-            store(result, left, fma(d, load(fixed, y3 + left), fma(c, load(fixed, y2 + left), v)))
-    return squares
+def _lay_out(problem: Problem, first: int, rows: int, edge: int, group: _Group) -> int:
+    """Fill slots with the rows' next entries, up to about the column `edge`. Returns how many slots."""
+    table, width, terms, slots = problem.table, problem.fixed.shape[1], group.terms, 0
+    for own in range(rows):
+        begin = end = group.cursors[own]
+        row_end, start = table.indptr[first + own + 1], 8 * slots
+        while end < row_end and slots < _SLOTS and at(table.indices, end) < edge:
+            group.owners[np.uint64(slots)], slots, end = own, slots + 1, min(end + 8, row_end)
+        for entry in range(end - begin):
+            column, value = at(table.indices, begin + entry), at(table.values, begin + entry)
+            place = np.uint64(start + entry)
+            group.places[place] = column * width
+            if problem.implicit:
+                terms[0, place], terms[1, place] = (
+                    -abs(value),
+                    float32(1) + value if value > 0 else float32(0),
+                )
+            else:
+                terms[0, place], terms[1, place] = -1, value - at(problem.offsets, column)
+        rest = start + end - begin  # of the last slot, which counts for nothing
+        for spare in range(8):
+            group.places[np.uint64(rest + spare)] = at(group.places, start)
+        store(terms[0], rest, splat(0.0))
+        store(terms[1], rest, splat(0.0))
+        group.cursors[own] = end
+    return slots
 
 
-@helper
-def _apply(
-    problem: Problem, first: int, vectors: Array, start: float, results: Array, cursors: Array, losses: Array
+@inlined
+def _eight(array: Array, first: int) -> tuple[Any, ...]:
+    a, b, c, d = at(array, first), at(array, first + 1), at(array, first + 2), at(array, first + 3)
+    e, f, g, h = at(array, first + 4), at(array, first + 5), at(array, first + 6), at(array, first + 7)
+    return a, b, c, d, e, f, g, h
+
+
+@inlined
+def _add_slots_of_width(
+    width: int, fixed: Array, group: _Group, slots: int, step: int, is_last: bool, coming: Array
 ) -> None:
-    """For the rows from `first`: result = start × (the right-hand side) - (the row's matrix) × vector.
+    vectors, minus_as, bs, shares = group.vectors, group.terms[0], group.terms[1], group.terms[2]
+    with_b = times(load(_FIRST_EIGHT, 0), splat(step == 0))
+    for chunk in range(0, slots, _CHUNK):
+        end = min(chunk + _CHUNK, slots)
+        for slot in range(chunk, end):
+            if 3 * slot + 2 < len(coming):
+                for ahead in range(3):
+                    for line in range(0, width, PAD):
+                        prefetch(fixed, at(coming, 3 * slot + ahead) * width + line)
+            y0, y1, y2, y3, y4, y5, y6, y7 = _eight(group.places, 8 * slot)
+            own = at(group.owners, slot) * 4 * width
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
+            for left in range(0, width, LANES):
+                v = load(vectors, own + _DIRECTION * width + left)
+                s0, s1 = fma(v, load(fixed, y0 + left), s0), fma(v, load(fixed, y1 + left), s1)
+                s2, s3 = fma(v, load(fixed, y2 + left), s2), fma(v, load(fixed, y3 + left), s3)
+                s4, s5 = fma(v, load(fixed, y4 + left), s4), fma(v, load(fixed, y5 + left), s5)
+                s6, s7 = fma(v, load(fixed, y6 + left), s6), fma(v, load(fixed, y7 + left), s7)
+            scores = totals((s0, s1, s2, s3, s4, s5, s6, s7))
+            share = fma(load(minus_as, 8 * slot), scores, times(with_b, load(bs, 8 * slot)))
+            store(shares, (slot - chunk) * LANES, share)
+            if step == 0 or is_last:
+                summed = fma(share, scores if step else share, load(vectors, own + _SUM * width))
+                store(vectors, own + _SUM * width, summed)
+        for slot in range(chunk, chunk if is_last else end):
+            y0, y1, y2, y3, y4, y5, y6, y7 = _eight(group.places, 8 * slot)
+            c0, c1, c2, c3, c4, c5, c6, c7 = _eight(shares, (slot - chunk) * LANES)
+            product = (at(group.owners, slot) * 4 + _PRODUCT) * width
+            for left in range(0, width, LANES):
+                a = fma(splat(c1), load(fixed, y1 + left), times(splat(c0), load(fixed, y0 + left)))
+                a = fma(splat(c3), load(fixed, y3 + left), fma(splat(c2), load(fixed, y2 + left), a))
+                b = fma(splat(c5), load(fixed, y5 + left), times(splat(c4), load(fixed, y4 + left)))
+                b = fma(splat(c7), load(fixed, y7 + left), fma(splat(c6), load(fixed, y6 + left), b))
+                store(vectors, product + left, plus(plus(a, b), load(vectors, product + left)))
 
-    Several rows go through `fixed` together, a cacheful at a time. Each still adds its entries in order,
-    so the grouping changes no bit of the result.
+
+@helper
+def _add_slots(fixed: Array, group: _Group, slots: int, step: int, is_last: bool, coming: Array) -> None:
+    """Add share × y to each entry's row's product, and prefetch the vectors of some `coming` columns.
+
+    With score = y·direction, the share is b - a·score in step 0, and later -a·score. In step 0 the row's sum
+    gets share², a rating's squared error. The last step needs no product, and sums share × score instead.
     """
-    table, fixed, width, rows = problem.table, problem.fixed, problem.fixed.shape[1], len(vectors)
-    for row in range(rows):
-        for place in range(row * width, (row + 1) * width, LANES):
-            store(results, place, times(load(vectors, place), splat(-problem.penalties[first + row])))
-    if rows == 1:
-        begin, end = table.indptr[first], table.indptr[first + 1]
-        fetch = fixed.size > _CACHED and (start != 0 or (end - begin) * width > _CACHED)
-        losses[first] += _add_entries(problem, begin, end - 1, vectors[0], start, fetch, results[0])
-        return
-    for row in range(rows):
-        cursors[row] = table.indptr[first + row]
-    for edge in range(_CACHED // width, len(fixed) + _CACHED // width, _CACHED // width):
-        for row in range(rows):
-            begin = end = int(cursors[row])
-            while end < table.indptr[first + row + 1] and at(table.indices, end) < edge:
-                end += 1
-            losses[first + row] += _add_entries(
-                problem, begin, end - 1, vectors[row], start, True, results[row]
-            )
-            cursors[row] = end
+    # For the default widths the compiler is told the width, and leaves out the loops over it.
+    if fixed.shape[1] == 64:
+        _add_slots_of_width(int64(64), fixed, group, slots, step, is_last, coming)
+    elif fixed.shape[1] == 128:
+        _add_slots_of_width(int64(128), fixed, group, slots, step, is_last, coming)
+    else:
+        _add_slots_of_width(fixed.shape[1], fixed, group, slots, step, is_last, coming)
 
 
-@helper
-def _dot(a: Array, b: Array) -> float:
-    sums = splat(0.0)
-    for left in range(0, len(a), LANES):
-        sums = fma(load(a, left), load(b, left), sums)
-    dot: float = total(sums)
-    return dot
+@inlined
+def _aim(own: Array, towards: Array, kept: float, penalty: float) -> None:
+    """Make a row's direction `towards` + kept × itself, and begin its product and its sum."""
+    for left in range(0, len(towards), LANES):
+        direction = load(towards, left)
+        if kept:
+            direction = fma(splat(kept), load(own[_DIRECTION], left), direction)
+        store(own[_DIRECTION], left, direction)
+        store(own[_PRODUCT], left, times(direction, splat(-penalty)))
+    store(own[_SUM], 0, splat(0.0))
 
 
-@helper
-def _step(
-    solution: Array, residual: Array, direction: Array, product: Array, size: float
-) -> tuple[float, float]:
-    """One step for one row. `size` is the residual's squared length. Returns the new one, and the gain."""
-    curvature = -_dot(direction, product)
-    if not (size > 1e-30 and curvature > 1e-30):  # solved; another step would divide by 0
-        return 0.0, 0.0
-    stride = splat(size / curvature)
+@inlined
+def _stride(own: Array, size: float) -> float:
+    """How far along a row's direction its loss is least."""
+    sums = load(own[_SUM], 0)
+    for left in range(0, own.shape[1], LANES):
+        sums = fma(load(own[_DIRECTION], left), load(own[_PRODUCT], left), sums)
+    curvature = -total(sums)
+    stride: float = size / curvature if curvature > 1e-30 else float32(0)
+    return stride
+
+
+@inlined
+def _move(own: Array, solution: Array, step: int, stride: float) -> tuple[float, float]:
+    """Update a row's residual and its solution, and return their squared lengths."""
+    sizes = lengths = splat(0.0)
     for left in range(0, len(solution), LANES):
-        store(solution, left, fma(stride, load(direction, left), load(solution, left)))
-        store(residual, left, fma(stride, load(product, left), load(residual, left)))
-    new_size = _dot(residual, residual)
-    for left in range(0, len(solution), LANES):
-        store(direction, left, fma(splat(new_size / size), load(direction, left), load(residual, left)))
-    return new_size, size * size / curvature
+        x, residual = load(solution, left), load(own[_PRODUCT], left)
+        if step:
+            x = fma(splat(stride), load(own[_DIRECTION], left), x)
+            residual = fma(splat(stride), residual, load(own[_RESIDUAL], left))
+        store(solution, left, x)
+        store(own[_RESIDUAL], left, residual)
+        sizes, lengths = fma(residual, residual, sizes), fma(x, x, lengths)
+    return total(sizes), total(lengths)
 
 
 @kernel
-def _improve(
+def _descend(
     problem: Problem,
-    start: int,
+    first: int,
     stop: int,
     steps: int,
     solutions: Array,
     losses: Array,
-    work: Array,
-    marks: Array,
+    unsolved: Array,
+    group: _Group,
 ) -> None:
-    residuals, directions, products, sizes, cursors = work[0], work[1], work[2], marks[0], marks[1]
-    table, width, first = problem.table, problem.fixed.shape[1], start
+    """Step 0 takes each solution as its direction, so that its product is the residual."""
+    table, fixed, sizes = problem.table, problem.fixed, group.sizes
     while first < stop:
-        rows = 0
-        while first + rows < stop and rows < _TOGETHER and problem.fixed.size > 40 * _CACHED:
-            if (table.indptr[first + rows + 1] - table.indptr[first + rows]) * width < 4 * _CACHED:
-                break
-            rows += 1
-        rows = max(rows, 1)
-        own = solutions[first : first + rows]
-        _apply(problem, first, own, float32(1), residuals, cursors, losses)
-        for place in range(0, rows * width, LANES):
-            store(directions, place, load(residuals, place))
-        for row in range(rows):
-            sizes[row] = _dot(residuals[row], residuals[row])
-            losses[first + row] += problem.penalties[first + row] * _dot(own[row], own[row])
-        for _ in range(steps):
-            _apply(problem, first, directions[:rows], float32(0), products, cursors, losses)
-            for row in range(rows):
-                sizes[row], gain = _step(own[row], residuals[row], directions[row], products[row], sizes[row])
-                losses[first + row] -= gain
+        rows, are_long = _group_size(problem, first, min(len(sizes), stop - first))
+        # Long rows go through `fixed` together, a cacheful at a time. Short ones are laid out only once.
+        reach, after = _CACHED // fixed.shape[1] if are_long else len(fixed), table.indptr[first + rows]
+        fits = not are_long and after - table.indptr[first] + 8 * rows < 8 * _SLOTS
+        for own in range(rows):
+            _aim(group.vectors[own], solutions[first + own], float32(0), problem.penalties[first + own])
+            unsolved[first + own] = True
+        waiting, step, slots = rows, 0, 0
+        while waiting and step <= steps:
+            is_last, edge, coming = step == steps and step > 0, reach, len(table.indices)
+            if fits and step and fixed.size > 12 * _CACHED:  # while this group is in cache, fetch the next
+                coming = after + 3 * slots * (step - 1)
+            for own in range(rows):
+                group.cursors[own] = table.indptr[first + own]
+            while True:
+                slots = slots if fits and step else _lay_out(problem, first, rows, edge, group)
+                _add_slots(fixed, group, slots, step, is_last, table.indices[coming:])
+                if slots < _SLOTS and edge >= len(fixed):
+                    break
+                edge += reach * (slots < _SLOTS)
+            for own in range(rows):
+                row, vectors, penalty = first + own, group.vectors[own], problem.penalties[first + own]
+                if not unsolved[row]:
+                    continue
+                stride = _stride(vectors, sizes[own]) if step else float32(0)
+                size, length = _move(vectors, solutions[row], step, stride)
+                if step:
+                    losses[row] -= stride * sizes[own]
+                else:
+                    losses[row] = total(load(vectors[_SUM], 0)) + penalty * length
+                if not is_last:
+                    _aim(vectors, vectors[_RESIDUAL], size / sizes[own] if step else float32(0), penalty)
+                    # No eigenvalue is below the penalty, so the error is at most the residual divided by it.
+                    is_solved = size <= 1e-30 + _SOLVED * penalty * penalty * length
+                    sizes[own], unsolved[row], waiting = size, not is_solved, waiting - is_solved
+            step += 1
         first += rows

@@ -1,5 +1,7 @@
 """Dense float32 matrices with padded rows, and their products with sparse tables."""
 
+import ctypes
+
 import numpy as np
 
 from alsoliked.kernels.jit import Array, kernel
@@ -19,7 +21,8 @@ def zeros(rows: int, columns: int) -> Array:
     """A matrix with padded rows, each of which starts on a cache line."""
     width = padded_width(columns)
     memory = np.zeros(rows * width + PAD, np.float32)
-    return memory[-memory.ctypes.data // 4 % PAD :][: rows * width].reshape(rows, width)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # far quicker than memory.ctypes.data
+    return np.ndarray((rows, width), np.float32, memory, -address % (4 * PAD))
 
 
 def padded(matrix: Array) -> Array:
@@ -50,6 +53,15 @@ def times_dense(table: Sparse, matrix: Array) -> Array:
     ranges = balanced_ranges(table.indptr, min(matrix.shape[1] / 16, 100), matrix.shape[1] / 16)
     run(lambda start, stop: _times_dense(table, matrix, start, stop, product), ranges)
     return product
+
+
+def times_triangle(vectors: Array, triangle: Array, product: Array, *, lower: bool) -> None:
+    """product = vectors × triangle, all padded. With a `lower` triangle, `product` may be `vectors` itself.
+
+    A row's result does not depend on the rest of the batch.
+    """
+    ranges = even_ranges(len(vectors), max(64, 32_000_000 // triangle.size))
+    run(lambda start, stop: _times_triangle(vectors, triangle, lower, start, stop, product), ranges)
 
 
 def times_vector(table: Sparse, vector: Array) -> Array:
@@ -91,6 +103,51 @@ def _times_dense(table: Sparse, matrix: Array, start: int, stop: int, product: A
                 store(product, target + 2 * LANES, c)
                 store(product, target + 3 * LANES, d)
         strip += 4 * LANES if wide else LANES
+
+
+@kernel
+def _times_triangle(
+    vectors: Array, triangle: Array, lower: bool, start: int, stop: int, product: Array
+) -> None:
+    width, last = len(triangle), (stop - 1) * len(triangle)
+    for first in range(start * width, stop * width, 8 * width):
+        # Eight rows at a time. The last row stands in for any that are missing.
+        r0, r1, r2, r3 = (
+            first,
+            min(first + width, last),
+            min(first + 2 * width, last),
+            min(first + 3 * width, last),
+        )
+        r4, r5 = min(first + 4 * width, last), min(first + 5 * width, last)
+        r6, r7 = min(first + 6 * width, last), min(first + 7 * width, last)
+        for left in range(0, width, LANES):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
+            for inner in range(left if lower else 0, width if lower else left + LANES):
+                t = load(triangle, inner * width + left)
+                s0, s1 = (
+                    fma(splat(at(vectors, r0 + inner)), t, s0),
+                    fma(splat(at(vectors, r1 + inner)), t, s1),
+                )
+                s2, s3 = (
+                    fma(splat(at(vectors, r2 + inner)), t, s2),
+                    fma(splat(at(vectors, r3 + inner)), t, s3),
+                )
+                s4, s5 = (
+                    fma(splat(at(vectors, r4 + inner)), t, s4),
+                    fma(splat(at(vectors, r5 + inner)), t, s5),
+                )
+                s6, s7 = (
+                    fma(splat(at(vectors, r6 + inner)), t, s6),
+                    fma(splat(at(vectors, r7 + inner)), t, s7),
+                )
+            store(product, r0 + left, s0)
+            store(product, r1 + left, s1)
+            store(product, r2 + left, s2)
+            store(product, r3 + left, s3)
+            store(product, r4 + left, s4)
+            store(product, r5 + left, s5)
+            store(product, r6 + left, s6)
+            store(product, r7 + left, s7)
 
 
 @kernel
