@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.model.rows import reasons_in_words
 from tests.reference.tables import DAY, catalogue, rows, tastes
 
 TITLES = {
@@ -54,6 +55,28 @@ def test_a_title_may_lack_its_year_if_no_other_is_called_so():
     assert model.engine.names.find(1408) == -1
     with pytest.raises(al.AlsoLikedError, match=r"name one in full: 'Emma \(1996\)' or 'Emma \(2009\)'"):
         model.recommend(history=["Emma"])
+
+
+def test_a_title_may_lack_what_follows_it_in_brackets():
+    titles = ["Lantern (Chochin) (2001)", "Lanterns (1990)", "Moth (Ga) (1980)", "Moth (2005)"]
+    model = al.fit(tastes(), "item-knn", items=pl.DataFrame({"item": range(4), "title": titles}))
+    assert [model.engine.names.ids[model.engine.names.find(name)] for name in ("lantern", "Moth")] == [0, 3]
+
+
+def test_a_notice_names_an_id_that_differs_only_in_its_capitals(caplog):
+    model = al.fit([("Ann", "Item1", 5), ("Ann", "Item2", 3), ("Bo", "Item1", 4)], "bias")
+    model.predict("ann", "item2")
+    assert "'item2' (there is 'Item2')" in caplog.text
+    assert "User 'ann' is unknown to the model (there is 'Ann')" in caplog.text
+
+
+def test_reasons_in_words_lead_with_the_history_and_name_an_item_once():
+    lately = al.Reason("other", None, "popular lately", None, 0.5, "popular lately")
+    liked = [al.Reason("item", item, f"Film {item}", 5.0, 0.1) for item in range(3)]
+    assert reasons_in_words([lately, *liked], True) == "Film 0, rated 5; popular lately"
+    assert reasons_in_words([lately, liked[0]], True) == "popular lately"
+    follows = liked[0]._replace(contribution=0.05, phrase="often follows Film 0")
+    assert reasons_in_words([liked[0], follows], True) == "often follows Film 0"
 
 
 def test_update_takes_titles_for_their_ids(model):

@@ -57,7 +57,11 @@ def test_a_tiny_segment_is_left_out_with_a_notice(caplog):
         USERS.with_columns(country=pl.when(pl.col("user") < 4).then(pl.lit("Fiji")).otherwise("country"))
     )
     assert model.recommend(segment="country=Fiji") == model.recommend("nobody")
-    assert "Fewer than 5 users have country='Fiji'" in caplog.text
+    assert "country='Fiji' is left out: fewer than 5 users" in caplog.text
+    model.recommend(segment="country=Fijii")
+    assert "Did you mean" not in caplog.text  # that would give away a rare value
+    model.recommend(segment=f"country={USERS['country'][-1]}x")
+    assert f"Did you mean {USERS['country'][-1].casefold()!r}?" in caplog.text
 
 
 def test_a_list_does_not_show_whether_one_member_has_an_item():

@@ -30,6 +30,13 @@ def test_the_last_click_changes_the_list(clicks_model):
     assert forwards.reasons[0].phrase == "often follows 40"
 
 
+def test_no_entry_is_said_to_be_popular_twice(shop_model):
+    entries = [entry for user in range(20) for entry in shop_model.recommend(user, 20, explain=True)]
+    phrases = [[reason.text for reason in entry.reasons] for entry in entries]
+    assert max(sum(text.startswith(("popular", "rising")) for text in each) for each in phrases) == 1
+    assert all(reason.phrase for entry in entries for reason in entry.reasons if reason.kind == "item")
+
+
 def test_a_live_list_equals_the_batch_list_of_the_same_history(clicks_model):
     rows, everyone = chains(), clicks_model.recommend_all(30)
     from_file = clicks_model.recommend_all(30, histories=rows.with_columns(pl.col("user") + 1000))

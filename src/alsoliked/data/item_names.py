@@ -91,7 +91,7 @@ class ItemNames:
             return positions
         none_known, described = len(missing) == len(names), []
         for name in missing[:_NAMED]:
-            hint = ""
+            hint = "" if self._lenient else in_another_case(self.ids, name)
             if not self._lenient and self._is_mistyped_title(spell(name), alone=none_known):
                 if none_known or not is_history:
                     raise self._not_found(name)
@@ -158,6 +158,13 @@ class ItemNames:
 
 def _closest_in_words(near: Sequence[object]) -> str:
     return f"the closest {'are' if len(near) > 1 else 'is'} {', '.join(map(repr, near))}" if near else ""
+
+
+def in_another_case(ids: Ids, name: object) -> str:
+    """For a notice about an unknown id: the known one that differs only in its capitals, if that is found."""
+    text = spell(name)
+    known = [each for each in (text.lower(), text.upper(), text.title()) if ids.position(each) >= 0]
+    return f" (there is {known[0]!r})" if known and known[0] != text else ""
 
 
 def nearest_ids(ids: Ids, text: str) -> list[object]:

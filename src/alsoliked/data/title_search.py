@@ -40,14 +40,16 @@ class TitleSearch:
     def titled(self, text: str, *, year_optional: bool) -> list[int]:
         """The titles that are `text`, but for their letter case and the place of their article.
 
-        Where there is none and the year is optional, those that are `text` followed by a year.
+        Where there is none and the year is optional, those that are `text` followed by a year, or else by
+        anything in brackets, such as the original title.
         """
         wanted = _folded(text)
         namesakes = {at: _folded(self._titles[at]) for at in self._by_name.get(_name(text), ())}
         matches = [at for at, title in namesakes.items() if title == wanted]
         if matches or not year_optional:
             return matches
-        return [at for at, title in namesakes.items() if _YEAR.sub("", title) == wanted]
+        matches = [at for at, title in namesakes.items() if _YEAR.sub("", title) == wanted]
+        return matches or [at for at, title in namesakes.items() if title.startswith(f"{wanted} (")]
 
     def search(self, text: str, with_that_id: int = -1) -> Array:
         """The titles that match every word of `text`: the best matches first, and then the most popular.

@@ -15,7 +15,7 @@ from alsoliked.algorithms.parameters import UnsupportedConfigError
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_names import require_user
+from alsoliked.data.item_names import in_another_case, require_user
 from alsoliked.data.ledger import EventLedger
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.files import previous_model
@@ -451,7 +451,8 @@ class Model(ShelfQuestions):
         if not 0 <= position < self.data.n_users and user is not None:
             asked = self.engine.with_segments(asked, [user])
             if history is None and not any(asked.segments or ()):
-                log.warning(f"User {user!r} is unknown to the model, so {outcome}.")
+                hint = in_another_case(self.data.users, user)
+                log.warning(f"User {user!r} is unknown to the model{hint}, so {outcome}.")
         return asked
 
     def _factor_frame(self, name: str, ids: Ids, vectors: Array | None) -> pl.DataFrame:

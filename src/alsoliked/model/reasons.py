@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import repeat
+from itertools import islice, repeat
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from alsoliked.algorithms.scorers.base import Contributions, Scorer, dense_columns
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, dense_columns, finite
 from alsoliked.data.histories import Histories
 from alsoliked.data.item_names import ItemNames
 from alsoliked.kernels.jit import Array
+from alsoliked.kernels.ranking import Lists, close, new_top_k, offer_dense
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.model.records import Reason
 from alsoliked.ranking.sources import Source
@@ -77,8 +78,9 @@ def _merged(parts: list[Contributions]) -> Iterator[Contributions]:
         sources = np.unique(np.concatenate([part.sources for part in group])).astype(np.int64)
         amounts = np.zeros((len(group[0].amounts), len(sources)), np.float32)
         for part in group:
-            amounts[:, np.searchsorted(sources, part.sources)] += part.amounts
-        yield group[0]._replace(sources=sources, amounts=np.nan_to_num(amounts, copy=False))
+            is_whole = np.array_equal(part.sources, sources)  # as usual, and then many times quicker
+            amounts[:, slice(None) if is_whole else sources.searchsorted(part.sources)] += part.amounts
+        yield group[0]._replace(sources=sources, amounts=finite(amounts))
 
 
 def _described(part: Contributions) -> Iterator[list[Reason]]:
@@ -90,19 +92,23 @@ def _described(part: Contributions) -> Iterator[list[Reason]]:
 def _from_items(
     part: Contributions, names: ItemNames, history: Histories, most: int | None
 ) -> Iterator[list[Reason]]:
-    sources = part.sources.tolist()
-    ids, titles = [names.ids[each] for each in sources], [names.titles[each] for each in sources]
-    values = _as_given(dense_columns(history.with_new_items().table, part.sources, np.nan))[:, 0]
+    largest = _largest_first(part.amounts, most)
+    is_named = largest.positions >= 0
+    used, places = np.unique(largest.positions[is_named], return_inverse=True)
+    sources = part.sources[used]
+    ids, titles = ([each[source] for source in sources.tolist()] for each in (names.ids.listed, names.titles))
+    values = _as_given(dense_columns(history.with_new_items().table, sources, np.nan))[:, 0]
     phrases = _phrases(part, [title or name for title, name in zip(titles, ids, strict=True)])
     labels = np.array([ids, titles, values, phrases], object)
-    for amounts in part.amounts:
-        order = _largest_first(amounts)
-        named, rest = order[:most], order[len(order) if most is None else most :]
-        reasons = _reasons("item", labels[:, named], amounts[named])
-        if len(rest):
-            title = f"{len(rest):,} more item{'s' * (len(rest) > 1)}"
-            reasons.append(Reason("other", None, title, None, float(amounts[rest].sum(dtype=np.float64))))
-        yield reasons
+    reasons = _reasons("item", labels[:, places], largest.scores[is_named])
+    named_sums = largest.scores.sum(axis=1, dtype=np.float64, where=is_named)
+    rests = (part.amounts.sum(axis=1, dtype=np.float64) - named_sums).tolist()
+    counts = zip(is_named.sum(axis=1).tolist(), np.count_nonzero(part.amounts, axis=1).tolist(), strict=True)
+    for (named, present), rest in zip(counts, rests, strict=True):
+        own = list(islice(reasons, named))
+        if more := present - named:
+            own.append(Reason("other", None, f"{more:,} more item{'s' * (more > 1)}", None, rest))
+        yield own
 
 
 def _from_users(part: Contributions, scorer: Scorer, items: Array) -> Iterator[list[Reason]]:
@@ -110,19 +116,23 @@ def _from_users(part: Contributions, scorer: Scorer, items: Array) -> Iterator[l
     blank = [None] * len(ids)
     labels = np.array([ids, blank, blank, _phrases(part, ids)], object)
     values = _as_given(dense_columns(Histories.of(scorer.data, part.sources).table, items, np.nan))
-    for amounts, item_values in zip(part.amounts, values, strict=True):
-        labels[2], order = item_values, _largest_first(amounts)
-        yield _reasons("user", labels[:, order], amounts[order])
+    largest = _largest_first(part.amounts)
+    for order, amounts, count, item_values in zip(*largest[:3], values, strict=True):
+        labels[2] = item_values
+        yield list(_reasons("user", labels[:, order[:count]], amounts[:count]))
 
 
-def _reasons(kind: str, labels: Array, amounts: Array) -> list[Reason]:
+def _reasons(kind: str, labels: Array, amounts: Array) -> Iterator[Reason]:
     ids, titles, values, phrases = labels.tolist()
-    return list(map(_new_reason, zip(repeat(kind), ids, titles, values, amounts.tolist(), phrases)))
+    return map(_new_reason, zip(repeat(kind), ids, titles, values, amounts.tolist(), phrases))
 
 
-def _largest_first(amounts: Array) -> Array:
-    present = np.flatnonzero(amounts)
-    return present[np.argsort(-amounts[present], kind="stable")]
+def _largest_first(amounts: Array, most: int | None = None) -> Lists:
+    """For each row, the columns of its `most` largest amounts that are not 0."""
+    n_sources = amounts.shape[1]
+    top = new_top_k(len(amounts), most or n_sources, np.full(n_sources, most != 0))
+    offer_dense(top, np.where(amounts != 0, amounts, np.nan))
+    return close(top)
 
 
 def _phrases(part: Contributions, names: list[Any]) -> list[str | None]:

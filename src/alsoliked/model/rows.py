@@ -75,6 +75,22 @@ def reasons_in_words(reasons: Sequence[Reason], has_ratings: bool) -> str:
 
     boosts = [reason.text for reason in reasons if reason.is_boost]
     reasons = [reason for reason in reasons if not reason.is_boost]
-    specific = [reason for reason in reasons if reason.is_specific and reason.contribution > 0]
+    specific = _personal_first([r for r in reasons if r.is_specific and r.contribution > 0])
     largest = [r for r in specific[:_REASONS_IN_WORDS] if r.contribution >= specific[0].contribution / 4]
     return "; ".join([because([with_rating(reason) for reason in largest] or reasons), *boosts])
+
+
+def _personal_first(reasons: list[Reason]) -> list[Reason]:
+    """`reasons`, which are the largest first, as they are best told.
+
+    What the history adds is spread over its items, so its largest item leads if all of them together are
+    worth a quarter of the largest reason. An item that has a phrase is not named again without one.
+    """
+    phrased = {reason.id for reason in reasons if reason.kind == "item" and reason.phrase}
+    personal = sum(reason.contribution for reason in reasons if reason.kind != "other")
+    kept = [
+        reason for reason in reasons if reason.phrase or reason.kind != "item" or reason.id not in phrased
+    ]
+    if personal and personal >= reasons[0].contribution / 4:
+        kept.insert(0, kept.pop(next(place for place, reason in enumerate(kept) if reason.kind != "other")))
+    return kept

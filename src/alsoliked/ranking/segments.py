@@ -20,7 +20,7 @@ from alsoliked.data.histories import Histories
 from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.user_attributes import Segment
-from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.errors import AlsoLikedError, closest, unknown
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import log
@@ -72,7 +72,10 @@ class Segments:
             if segment.setdefault(column := columns[name.lower()], value) != value:
                 raise AlsoLikedError(f"--segment gives two values for {column}; a person has only one")
             if self._column(column).lifts(value) is None:
-                log.warning(f"Fewer than {LEAST_MEMBERS} users have {column}={value!r}, so it is left out.")
+                near = closest(value, self._column(column).labels_in_words, limit=1)
+                hint = f" Did you mean {near[0]!r}?" if near else ""
+                few = f"fewer than {LEAST_MEMBERS} users, or none, have it"
+                log.warning(f"{column}={value!r} is left out: {few}.{hint}")
         return tuple(segment.items())
 
     def lifts(self, segment: Segment) -> Array | None:
@@ -163,6 +166,11 @@ class _Column:
     @property
     def n_segments(self) -> int:
         return len(self._row_of)
+
+    @property
+    def labels_in_words(self) -> list[str]:
+        """The segments that are large enough to use, unless they are ranges of numbers."""
+        return [label for label in self._row_of if isinstance(label, str)]
 
     def rows_of(self, cells: pl.Series) -> Array:
         return np.array([*(self._row_of.get(label, -1) for label in self._labels(cells)), -1])

@@ -192,3 +192,8 @@ def dense_columns(table: Sparse, columns: Array, missing: float = 0.0) -> Array:
     dense = np.full((len(columns), table.n_rows), missing, np.float32)
     dense[places[entries], np.searchsorted(table.indptr, entries, "right") - 1] = table.values[entries]
     return dense
+
+
+def finite(amounts: Array) -> Array:
+    """`amounts`, with 0 for NaN and the largest numbers for the infinities."""
+    return amounts if np.isfinite(amounts).all() else np.nan_to_num(amounts)

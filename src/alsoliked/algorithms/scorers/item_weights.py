@@ -78,7 +78,13 @@ class DenseWeights(Scorer):
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         own, weights = self._evidence(history, self._size).row(0)
-        return [Contributions("item", own, self.weights[np.ix_(own, items)].T * weights)]
+        return [
+            Contributions(
+                "item",
+                own,
+                self.weights.take(own * np.int64(self.weights.shape[1]) + items[:, None]) * weights,
+            )
+        ]
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
         offer_dense(top, times_dense(one_each(items, self._size), self.weights)[:, : self._size], 0.0)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from alsoliked.algorithms.combined import spread_contributions
-from alsoliked.algorithms.scorers.base import Contributions, Scorer
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, finite
 from alsoliked.kernels.candidates import profile_dots
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
@@ -55,6 +55,10 @@ def shares_of_causes(
             raised[str(number)] += 1e-3 * row[columns]
     total = np.maximum(sum(raised.values()), 1e-30)
     items = batch.candidates.table.indices[columns].astype(np.int64)
+    if "trend" in raised:  # "popular lately" says all that "popular" would
+        is_said = np.array([bool(phrase) for phrase in _trend(batch, items)])
+        raised["trend"] = raised["trend"] + raised["popular"] * is_said
+        raised["popular"] = raised["popular"] * ~is_said
     for group, gain in raised.items():
         if not gain.any():
             continue
@@ -74,9 +78,11 @@ def _passed_on(scorer: Scorer, batch: Batch, items: Array, shares: Array) -> Ite
     places = np.flatnonzero((shares > 0) & (items < len(scores)))
     places = places[np.isfinite(scores[items[places]])]
     parts = scorer.contributions(history, items[places]) if len(places) else []
-    parts = [part._replace(amounts=np.maximum(np.nan_to_num(part.amounts), 0)) for part in parts]
+    parts = [part._replace(amounts=np.maximum(finite(part.amounts), 0)) for part in parts]
     totals = np.maximum(sum(part.amounts.sum(axis=1, dtype=np.float64) for part in parts), 1e-30)
     for part in parts:
+        if part.kind == "item" and part.phrase is None and not batch.views.data.scale:
+            part = part._replace(phrase="goes with {}")  # beside other phrases, a bare title would puzzle
         yield spread_contributions(part, places, len(items), (shares[places] / totals)[:, None])
 
 
