@@ -113,7 +113,16 @@ def started(*arguments: str) -> Iterator[Server]:
             process.terminate()
 
 
-def load(server: Server, paths: Iterator[str], more: Callable[[int], bool], width: int = CONNECTIONS) -> Load:
+def as_request(asked: str | tuple[str, object]) -> bytes:
+    """A GET of a path, or a POST of a path and its JSON."""
+    if isinstance(asked, str):
+        return f"GET {asked} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode()
+    body = json.dumps(asked[1])
+    headers = f"Host: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+    return f"POST {asked[0]} HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode()
+
+
+def load(server: Server, paths: Iterator, more: Callable[[int], bool], width: int = CONNECTIONS) -> Load:
     """Keep `width` requests in flight while `more(sent)`. Bare sockets, so the client takes little CPU."""
     result, sent = Load(), 0
     began: dict[socket.socket, float] = {}
@@ -123,7 +132,7 @@ def load(server: Server, paths: Iterator[str], more: Callable[[int], bool], widt
         nonlocal sent
         if more(sent):
             sent, received[connection], began[connection] = sent + 1, b"", time.perf_counter()
-            connection.sendall(f"GET {next(paths)} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode())
+            connection.sendall(as_request(next(paths)))
 
     with ExitStack() as stack, selectors.DefaultSelector() as selector:
         start = time.perf_counter()
@@ -169,6 +178,14 @@ def during_swap(server: Server, model_file: Path, paths: Iterator[str]) -> Load:
     if b"alsoliked_model_swaps_total 1" not in server.ask("/metrics"):
         raise SystemExit("the server did not swap to the new model")
     return result
+
+
+def visitors(model: al.Model) -> Iterator[tuple[str, object]]:
+    """Requests for the lists of people who have each seen ten items."""
+    data, random = model.data, np.random.default_rng(0)
+    while True:
+        items = [data.items[item] for item in data.indices[random.integers(len(data), size=10)]]
+        yield "/v1/recommendations", {"history": items}
 
 
 def with_events(server: Server, model: al.Model, requests: int) -> Load:
@@ -218,19 +235,23 @@ def measure(model: al.Model, model_file: Path, requests: int) -> str:
     with started(EMPTY_ROUTE) as empty, started(SERVE, "serve", str(model_file), "--port", "0") as server:
         load(empty, root, up_to(requests // 50))
         load(server, (list_of(f"early {number}") for number in count()), up_to(requests // 50))
-        # The server keeps recent lists, so making one and finding it again are measured apart.
-        baseline, first, again = Load(), Load(), Load()
+        # The server makes lists ahead, and keeps recent ones. Under a filter, it has to make each.
+        baseline, first, made, again = Load(), Load(), Load(), Load()
         for some in np.array_split(users.head(requests // 5).to_list(), min(ROUNDS, len(users))):
             baseline += load(empty, root, up_to(len(some)))  # in turns, to meet the same moods of the machine
             first += load(server, map(list_of, some), up_to(len(some)))
-            again += load(server, map(list_of, some), up_to(len(some)))
+            filtered = [f"{list_of(user)}?min_ratings=0" for user in some]
+            made += load(server, iter(filtered), up_to(len(some)))
+            again += load(server, iter(filtered), up_to(len(some)))
         before = server.megabytes()
         long_run = load(server, strangers, up_to(requests))
         after = server.megabytes()
         rows = {
             "empty FastAPI route": baseline,
             "a user's top 10, the first time": first,
+            "a list that is made on request": made,
             "the same, asked again": again,
+            "a posted history of 10": load(server, visitors(model), up_to(requests // 20)),
             "half of them for new users": long_run,
             "top 10, during a model swap": during_swap(server, model_file, lists),
             "top 10 with 500 events, one at a time": with_events(server, model, requests // 100),
@@ -256,6 +277,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     command.add_argument("--data", help="interactions to train on; by default, the made-up sample")
     command.add_argument("--items", help="their catalogue, so that lists have titles")
     command.add_argument("-a", "--algorithm", help="a SPEC")
+    command.add_argument("--model", type=Path, help="a saved model, in place of training one")
     command.add_argument("--quick", action="store_true", help="a few requests, to see that it runs")
     return command
 
@@ -263,7 +285,11 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 def fitted(options: argparse.Namespace, folder: str, default_spec: str) -> tuple[al.Model, Path]:
     """The model that the options describe, and its file in `folder`."""
     data, items = (options.data, options.items) if options.data else write_sample(folder)
-    model = al.fit(data, options.algorithm or default_spec, items=items)
+    model = (
+        al.load(options.model)
+        if options.model
+        else al.fit(data, options.algorithm or default_spec, items=items)
+    )
     model.save(model_file := Path(folder, "served.model"))
     return model, model_file
 

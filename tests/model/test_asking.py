@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.model.records import Reason
 from alsoliked.model.rows import reasons_in_words
 from tests.reference.tables import DAY, catalogue, rows, tastes
 
@@ -71,8 +72,8 @@ def test_a_notice_names_an_id_that_differs_only_in_its_capitals(caplog):
 
 
 def test_reasons_in_words_lead_with_the_history_and_name_an_item_once():
-    lately = al.Reason("other", None, "popular lately", None, 0.5, "popular lately")
-    liked = [al.Reason("item", item, f"Film {item}", 5.0, 0.1) for item in range(3)]
+    lately = Reason("other", None, "popular lately", None, 0.5, "popular lately")
+    liked = [Reason("item", item, f"Film {item}", 5.0, 0.1) for item in range(3)]
     assert reasons_in_words([lately, *liked], True) == "Film 0, rated 5; popular lately"
     assert reasons_in_words([lately, liked[0]], True) == "popular lately"
     follows = liked[0]._replace(contribution=0.05, phrase="often follows Film 0")

@@ -108,7 +108,7 @@ class Engine:
         if (position := self.data.users.position(user)) < 0:
             return None
         found = pipeline.full_list(self.scorer, position, whole_number("n", n, 1), self._default_selection)
-        return None if found is None else self._records(*found)
+        return None if found is None else self.plain_records(*found)
 
     def with_segments(self, histories: Histories, users: Iterable[object]) -> Histories:
         """`histories`, where each empty one has the attributes of its user among the ids `users`."""
@@ -129,13 +129,14 @@ class Engine:
         self, history: Histories, lists: Lists, explain: bool = False, max_reasons: int | None = None
     ) -> Records[Recommendation]:
         """The records of one history's list."""
-        records = self._records(lists.positions.tolist()[0], lists.scores.tolist()[0])
+        records = self.plain_records(lists.positions.tolist()[0], lists.scores.tolist()[0])
         is_plain = lists.origins is None and lists.boosts is None and lists.are_full
         if explain or not is_plain or self.scorer.scores_new_items:
             self._complete(records, history, lists, explain, max_reasons)
         return records
 
-    def _records(self, items: list[int], scores: list[float]) -> Records[Recommendation]:
+    def plain_records(self, items: list[int], scores: list[float]) -> Records[Recommendation]:
+        """The records of entries that the model chose, with no reasons. -1 is no entry."""
         ids, titles = self.names.ids.listed, self.names.titles
         return Records(
             [

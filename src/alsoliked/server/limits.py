@@ -20,6 +20,7 @@ MAX_AHEAD = 86_400  # seconds by which a client's clock may run fast
 SMALL_REQUEST = 32 << 10  # bytes of query and body
 SMALL_N = 100
 SMALL_EXPLAINED = 25
+SHORT_LIST = 25  # entries, up to which a list may be made ahead, or on the event loop
 SMALL_CART = 25  # items of one `together`
 
 # All the clients of one worker

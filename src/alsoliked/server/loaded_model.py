@@ -18,6 +18,7 @@ from alsoliked.model.rows import echoed_id
 from alsoliked.progress import task
 from alsoliked.server.card import card_of
 from alsoliked.server.limits import MAX_HISTORY
+from alsoliked.server.ready_lists import ReadyLists
 from alsoliked.server.replies import Reply
 from alsoliked.server.warming import longest_quick_history, warm_up
 
@@ -56,6 +57,7 @@ class LoadedModel:
             with task("Warming up"):
                 warm_up(model)
                 self._longest_quick = longest_quick_history(model)
+                self.ready_lists = ReadyLists(model)
         finally:
             is_answering.reset(token)
         self.card = card_of(model, path)
@@ -78,11 +80,11 @@ class LoadedModel:
             self._live(user, -1 if user in erased else position(user), events.get(user, ())) for user in users
         ]
 
-    def is_quick_for(self, user: LiveUser) -> bool:
-        """Whether the list of `user` takes so little time that it may hold up the event loop."""
+    def is_quick_for(self, user: LiveUser, more: int) -> bool:
+        """Whether the list of `user`, with `more` entries, is so quick that it may hold up the event loop."""
         indptr, at = self.model.data.indptr, user.position
         stored = indptr[at + 1] - indptr[at] if 0 <= at < len(indptr) - 1 else 0
-        return bool(len(user.events) + stored <= self._longest_quick)
+        return bool(stored + len(user.events) + more <= self._longest_quick)
 
     def without_erased(
         self, best: Callable[[int], Sequence[Row]], user_of: Callable[[Row], Id], n: int

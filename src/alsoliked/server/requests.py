@@ -35,13 +35,13 @@ from alsoliked.server.limits import (
     MAX_IN_QUERY,
     MAX_N,
     MAX_TEXT,
+    SHORT_LIST,
     SMALL_EXPLAINED,
     SMALL_N,
 )
 
 _MOST_FIELDS = 100  # more than any object has, so some of them are unknown
-_SHORT_LIST = 25
-_CHEAP_OPTIONS = {"n", "min_ratings", "include_seen", "active_within", "no_fallback"}
+_CHEAP_OPTIONS = {"n", "min_ratings", "include_seen", "active_within", "no_fallback", "history", "user"}
 
 
 def spelled_id(value: object) -> str:
@@ -133,7 +133,7 @@ class Options(JsonObject):
         if self.n > (SMALL_EXPLAINED if getattr(self, "explain", False) else SMALL_N):
             return Cost.COSTLY
         return (
-            Cost.INSTANT if self.n <= _SHORT_LIST and self.model_fields_set <= _CHEAP_OPTIONS else Cost.NORMAL
+            Cost.INSTANT if self.n <= SHORT_LIST and self.model_fields_set <= _CHEAP_OPTIONS else Cost.NORMAL
         )
 
 

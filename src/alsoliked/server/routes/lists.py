@@ -24,23 +24,21 @@ _NOBODY = LiveUser(None, -1, [])
 @route("GET", "/v1/users/{id}/recommendations", Cost.INSTANT, answer=list[Recommendation])
 def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -> Reply:
     """A user's list, with their latest events folded in. An unknown user gets the popular items."""
-    loaded = context.loaded
-    events = loaded.pending.of_user(id, _FEW_EVENTS if context.cost is Cost.INSTANT else MAX_HISTORY)
-    if len(events) >= _FEW_EVENTS:
-        context.needs(Cost.NORMAL)
-    user = loaded.live_user(id, events)
+    loaded, user = context.loaded, _live_user(context, id)
     is_reusable = user.id is not None and not user.events and options.cost is Cost.INSTANT
     if is_reusable and (reply := loaded.recent_lists.get((id, options))):
         return reply
-    if not loaded.is_quick_for(user):
-        context.needs(Cost.NORMAL)
-    reply = _list(context, id, user, [], options)
+    is_usual = is_reusable and not options.filters()
+    if is_usual and (ready := loaded.ready_lists.of_user(user.position, options.n)):
+        reply = json_reply(recommendation_rows(loaded.model, id, ready))
+    else:
+        reply = _list(context, id, user, [], options)
     if is_reusable:
         loaded.recent_lists.put((id, options), reply)
     return reply
 
 
-@route("POST", "/v1/recommendations", Cost.NORMAL, Access.PUBLIC, answer=list[Recommendation])
+@route("POST", "/v1/recommendations", Cost.INSTANT, Access.PUBLIC, answer=list[Recommendation])
 def recommend_for_history(context: Context, options: ListOptions, body: Visitor) -> Reply:
     """A list for a history, oldest first, which follows that of `user` if one is given. Nothing is stored.
 
@@ -50,7 +48,7 @@ def recommend_for_history(context: Context, options: ListOptions, body: Visitor)
     context.needs(visitor.cost)
     if visitor.user is not None and context.is_public:
         raise HttpError(403, "a user's list reveals their history; ask for it from your back end")
-    user = _NOBODY if visitor.user is None else context.loaded.live_user(visitor.user)
+    user = _NOBODY if visitor.user is None else _live_user(context, visitor.user)
     return _list(context, visitor.user, user, visitor.entries(), visitor)
 
 
@@ -71,10 +69,19 @@ def explain(context: Context, id: UserInPath, item: ItemInPath) -> Explanation:
     return answer
 
 
+def _live_user(context: Context, id: str) -> LiveUser:
+    events = context.loaded.pending.of_user(id, _FEW_EVENTS if context.cost is Cost.INSTANT else MAX_HISTORY)
+    if len(events) >= _FEW_EVENTS:
+        context.needs(Cost.NORMAL)
+    return context.loaded.live_user(id, events)
+
+
 def _list(
     context: Context, id: str | None, user: LiveUser, entries: list[HistoryEntry], options: ListOptions
 ) -> Reply:
     """The list of `user`, who was asked for as `id`, with more `entries` after their history."""
+    if len(entries) >= _FEW_EVENTS or not context.loaded.is_quick_for(user, len(entries)):
+        context.needs(Cost.NORMAL)
     model, filters = context.model, options.filters()
     found: Sequence[records.Recommendation] = model.recommend(
         user.id,
