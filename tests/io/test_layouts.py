@@ -198,3 +198,76 @@ def test_public_lists_name_their_layout(public_data, following_advice, source, o
 def test_public_visits(public_data, following_advice):
     data = following_advice(public_data / "diginetica/train.txt.gz", ordered=True)
     assert (len(data.events), data.n_users, data.n_items) == (906_140, 186_670, 43_097)
+
+
+STARS = [
+    ("Ann", "Heat", 2.0),
+    ("Ann", "Up", 5.0),
+    ("Bo", "Jaws", 1.0),
+    ("Bo", "Up", 4.0),
+    ("Cy", "Heat", 3.0),
+]
+BY_ITEM = "Movie,Ann,Bo,Cy\nUp,5,4,?\nHeat,2,?,3\nJaws,?,1,?\nAverage,3.5,2.5,3\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "| | Up | Heat | Jaws |\n|---|:-:|--:|---|\n| Ann | 5 | 2 | |\n| Bo | 4 | | 1 |\n| Cy | | 3 | |\n",
+        "    Up Heat Jaws\n----------------\nAnn 5 2 -\nBo 4 - 1\nCy - 3 -\n",
+        ",,,,\n,,Up,Heat,Jaws\n,Ann,5,2,\n,Bo,4,,1\n,Cy,,3,\n",
+        "user/item,Up,Heat,Jaws\nAnn,5,2,\nBo,4,,1\nCy,,3,\n",
+    ],
+    ids=["Markdown", "underlined", "starting in column B", "a corner for both"],
+)
+def test_a_textbooks_table_as_people_type_it(rows_of, refusal, content):
+    assert rows_of(content, layout="wide") == STARS
+    assert "give --layout wide" in refusal(content)
+
+
+def test_headings_for_groups_of_items_are_passed_over(rows_of):
+    content = ",Family,Thrillers,,\nname,Up,Heat,Jaws,Alien\nAnn,5,2,,\nBo,4,,1,\nCy,,3,,\n"
+    assert rows_of(content, layout="wide") == STARS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "| user | item | rating |\n|---|---|---|\n| Ann | Up | 5 |\n| Bo | Up | 4 |\n",
+        " user | item | rating\n------+------+-------\n Ann  | Up   |      5\n Bo   | Up   |      4\n",
+    ],
+)
+def test_the_line_under_a_header_is_no_row(saved, content):
+    data = al.read(saved(content))
+    assert (data.to_frame().rows(), data.report.dropped) == ([("Ann", "Up", 5.0), ("Bo", "Up", 4.0)], {})
+
+
+def test_a_row_per_item_is_not_taken_for_a_row_per_user(saved, following_advice, rows_of, refusal):
+    data = following_advice(saved(BY_ITEM), layout="wide")
+    assert sorted(data.to_frame().rows()) == STARS
+    assert data.report.how["layout"] == "a row per item, a column per user"
+    newer = al.fit(data, "popular").update(saved("Movie,Di,Ed\nUp,1,\nHeat,,2\n"))
+    assert newer.data.to_frame().filter(user="Di").rows() == [("Di", "Up", 1.0)]
+    assert rows_of(BY_ITEM, layout="wide", user_col="Movie")[0] == ("Heat", "Ann", 2.0)
+    assert rows_of("Item,A,B\nUser1,5,2\n", layout="wide")[0] == ("User1", "A", 5.0)
+    assert "one column names the rows" in refusal(BY_ITEM, layout="wide", user_col=2, item_col=1)
+
+
+def test_a_sheet_of_notes_is_not_the_table(tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(tmp_path / "stars.xlsx") as book:
+        book.add_worksheet("Read me").write_column(0, 0, ["Homework 3", "Blank means not seen"])
+        sheet = book.add_worksheet("Sheet1")
+        for at, row in enumerate(
+            [["", "Up", "Heat", "Jaws"], ["Ann", 5, 2], ["Bo", 4, "", 1], ["Cy", "", 3]]
+        ):
+            sheet.write_row(at + 1, 1, row)
+    assert sorted(al.read(tmp_path / "stars.xlsx", layout="wide").to_frame().rows()) == STARS
+
+
+def test_points_among_whole_numbers_may_be_thousands(rows_of, refusal):
+    content = "user\titem\tquantity\nAnn\tmug\t12\nBo\tmug\t1.200\n"
+    assert "'1.200' may have a decimal mark or a thousands separator" in refusal(content)
+    assert rows_of(content, decimal="comma")[1] == ("Bo", "mug", 1200.0)
+    assert rows_of(content.replace("12\n", "12.000\n"))[0] == ("Ann", "mug", 12.0)

@@ -164,6 +164,8 @@ def _is_utf8(file: File) -> bool:
 def _is_alike(table: Table, parts: Parts, like: Interactions) -> bool:
     """Whether `table` is of the kind that `like` was first read from."""
     memory, layout = like.inputs, parts.request.purpose
+    if layout == "wide" and (item_col := parts.request.options.item_col) is not None:
+        return find_column(item_col, table.columns) is not None
     if layout == "wide":
         return bool(
             np.mean(like.all_items.positions(pl.Series(table.columns[1:], dtype=pl.String)) >= 0) >= 0.5

@@ -7,7 +7,7 @@ import polars as pl
 from alsoliked.data.ids import normalise
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.ids import checked_text_ids
-from alsoliked.io.cells.numbers import as_text, decimal_mark, is_blank, parse_numbers
+from alsoliked.io.cells.numbers import as_text, decimal_mark, has_thousands_points, is_blank, parse_numbers
 from alsoliked.io.cells.times import comes_day_first, number_style, parse_times
 from alsoliked.io.columns.names import NEGATIVE_EVENTS, TOTALS, UNDONE, example_weights, is_undone_flag
 from alsoliked.io.columns.roles import Roles
@@ -79,7 +79,7 @@ class Conversion:
     options: ReadOptions
     time_numbers: str = "epoch"
     trust_points: bool = True
-    """Whether 1.234 is a fraction, failing other evidence. Not so in a file with semicolons."""
+    """Whether 1.234 is a fraction, failing other evidence. Not so with semicolons, or among whole numbers."""
     integer_ids: tuple[str, ...] = ()
     """The id columns that start out as integers."""
 
@@ -93,8 +93,9 @@ class Conversion:
             for name in (roles.user, roles.item)
             if sep and as_text(sample[name]).str.contains("^[0-9]+$").all()
         )
+        trust_points = sep != ";" and not (roles.value and has_thousands_points(sample[roles.value]))
         conversion = cls(
-            roles, replace(options, items=None, users=None), trust_points=sep != ";", integer_ids=tuple(ids)
+            roles, replace(options, items=None, users=None), trust_points=trust_points, integer_ids=tuple(ids)
         )
         if roles.time:
             conversion = replace(conversion, time_numbers=number_style(sample[roles.time].head(100)))

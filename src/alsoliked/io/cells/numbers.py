@@ -90,6 +90,15 @@ def parse_numbers(column: pl.Series, decimal: str | None, *, trust_points: bool 
     return text.replace_strict(meanings, default=numbers, return_dtype=pl.Float64)
 
 
+def has_thousands_points(column: pl.Series) -> bool:
+    """Whether `column` has cells like 1.200 and like 12. What pads 1.2 with zeros would also pad 12."""
+    if column.dtype != pl.String:
+        return False
+    return (
+        column.str.contains(r"^[1-9][0-9]{0,2}\.[0-9]{2}0$").any() and column.str.contains("^[0-9]+$").any()
+    )
+
+
 def decimal_mark(column: pl.Series) -> str | None:
     """The decimal mark of the first cell that can be read in only one way."""
     if column.dtype != pl.String:

@@ -8,7 +8,7 @@ from alsoliked.io.cells.numbers import BLANKS, as_text
 from alsoliked.io.columns.lookup import Sample, best_named
 from alsoliked.io.columns.names import ROLES, role_of
 from alsoliked.io.layouts.lines import counts_its_items
-from alsoliked.io.layouts.wide import tick_of
+from alsoliked.io.layouts.wide import is_padding, tick_of
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.table import Table
 
@@ -39,8 +39,8 @@ def _has_named_roles(table: Table) -> bool:
 
 
 def _looks_wide(table: Table, options: ReadOptions) -> bool:
-    first, *rest = table.columns[:_COLUMNS_SEEN]
     rows = table.sample
+    first, *rest = [name for name in table.columns[:_COLUMNS_SEEN] if not is_padding(name, table)] or [""]
     if len(rest) < 2 or len(rows) < 2 or _has_named_roles(table):
         return False
     has_row_names = not as_text(rows[first]).is_duplicated().any()

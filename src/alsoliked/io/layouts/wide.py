@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import partial
+from itertools import dropwhile
 
 import polars as pl
 
@@ -11,38 +12,36 @@ from alsoliked.io.cells.numbers import as_text, parse_numbers
 from alsoliked.io.columns.lookup import Sample, asked_column
 from alsoliked.io.columns.names import NEGATIVE_EVENTS, ROLES, TOTALS, role_of, squeezed
 from alsoliked.io.layouts.reshaping import Numbering, reshaped
-from alsoliked.io.options import ReadOptions
+from alsoliked.io.options import ReadOptions, advice
 from alsoliked.io.table import Table, listed, shown
 
 _OTHER_NOS = ("n", "f", "✗", "✘", "❌", "否")  # besides 0, no and false
+_NO_NAME = re.compile(r"column \d+|Unnamed: \d+")
 
 
 def from_wide(table: Table, options: ReadOptions, numbering: Numbering) -> Table:
     """A table of user, item and value or count, with a row for each cell that says something.
 
     Args:
-        table: A column per item, and perhaps one of users.
-        options: They may name the column of users, and the value that means nothing.
+        table: A column per item, and perhaps one of users. Or a column of items, and one per user.
+        options: They may name the column of users or that of items, and the value that means nothing.
         numbering: Gives one-hot baskets the numbers that stand for their users.
     """
-    for role in ROLES[1:]:
+    for role in ROLES[2:]:
         if options.column(role) is not None:
-            raise AlsoLikedError(
-                f"--{role}-col does not apply to --layout=wide, where each column is an item"
-            )
-    user = _user_column(table, options)
-    names = [name for name in table.columns if name != user and not _is_unnamed(name, table)]
-    rows = (
-        table.sample.filter(~as_text(table.sample[user]).str.contains(TOTALS).fill_null(False))
-        if user
-        else table.sample
-    )
+            raise AlsoLikedError(f"--{role}-col does not apply to --layout=wide, where each cell is a value")
+    of_rows, of_columns = ("user", "item") if options.item_col is None else ("item", "user")
+    label = _user_column(table, options) if of_rows == "user" else _item_column(table, options)
+    names = [name for name in table.columns if name != label and not _is_unnamed(name, table)]
+    rows = table.sample
+    if label:
+        rows = rows.filter(~as_text(rows[label]).str.contains(TOTALS).fill_null(False))
     tick = tick_of([rows[name] for name in names if not re.match(TOTALS, name)], options)
     if notes := _notes([rows[name] for name in names], tick) if table.has_header else []:
         names = [name for name in names if name not in notes]
         table.how["columns not used"] = listed(notes)
-    _check_columns(table, options, user, names)
-    items = pl.Series(names if table.has_header else [str(number) for number in range(1, len(names) + 1)])
+    _check_columns(table, options, label, names)
+    headings = pl.Series(names if table.has_header else [str(at) for at in range(1, len(names) + 1)])
 
     def cells(frame: pl.DataFrame, numbers: Numbering) -> tuple[pl.DataFrame, pl.Series]:
         """The cells in reading order, and the row of each."""
@@ -51,20 +50,20 @@ def from_wide(table: Table, options: ReadOptions, numbering: Numbering) -> Table
         at = values.is_not_null().arg_true().sort()
         found = pl.DataFrame({"row": at % len(frame), "column": at // len(frame), "value": values.gather(at)})
         rows, positions, values = found.sort("row", "column").get_columns()
-        if user:
-            users = frame[user].gather(rows)
+        if label:
+            ids = frame[label].gather(rows)
         elif options.user_col is not None:
-            users = numbers.take(len(frame)).gather(rows)
+            ids = numbers.take(len(frame)).gather(rows)
         else:  # an empty row is no basket
-            users = numbers.take(rows.n_unique()).gather(rows.rle_id())
+            ids = numbers.take(rows.n_unique()).gather(rows.rle_id())
             numbering.next = max(numbering.next, numbers.next)
-        long = {"user": users, "item": items.gather(positions), "value" if tick is None else "count": values}
-        return pl.DataFrame(long), rows
+        long = pl.DataFrame({of_rows: ids, of_columns: headings.gather(positions)}).select("user", "item")
+        return long.with_columns(values.rename("value" if tick is None else "count")), rows
 
     # Rows that the user asked to have numbered are the same people in every file.
     start = Numbering() if options.user_col is not None else replace(numbering)
-    table.how["layout"] = f"a row per {'user' if user else 'basket'}, a column per item"
-    needed = [user, *names] if user else names
+    table.how["layout"] = f"a row per {of_rows if label else 'basket'}, a column per {of_columns}"
+    needed = [label, *names] if label else names
     long = reshaped(table, lambda: partial(cells, numbers=replace(start)), lambda _: needed)
     return replace(long, has_header=True)
 
@@ -124,11 +123,13 @@ def _stacked(columns: list[pl.Series]) -> pl.Series:
 def _user_column(table: Table, options: ReadOptions) -> str | None:
     if options.user_col is not None:
         return asked_column("user", options, table.columns, table.name)
-    ends = table.columns[:2] + table.columns[-1:]
+    # A table that does not start in a sheet's first column has empty ones before it.
+    columns = list(dropwhile(lambda name: is_padding(name, table), table.columns)) or table.columns
+    ends = columns[:2] + columns[-1:]
     if named := [name for name in ends if role_of(name) == "user" or squeezed(name) == "name"]:
         return named[0]
     # In one-hot baskets the first column is an item like the others, and the rows have no names.
-    first, *rest = table.sample.get_columns()
+    first, *rest = table.sample[columns].get_columns()
     if (tick := tick_of(rest, options)) is None:
         return first.name
     marks = _marks(
@@ -138,12 +139,38 @@ def _user_column(table: Table, options: ReadOptions) -> str | None:
     return None if is_answer.all() or (len(marks) > 4 and is_answer.sum() > len(marks) / 2) else first.name
 
 
-def _check_columns(table: Table, options: ReadOptions, user: str | None, names: list[str]) -> None:
-    if user and options.user_col is None and Sample(table.sample, True, table.name).has_fractions(user):
+def _item_column(table: Table, options: ReadOptions) -> str:
+    """The column of a table that has a row per item."""
+    column = asked_column("item", options, table.columns, table.name)
+    if column is None or options.user_col is not None:
         raise AlsoLikedError(
-            f"{table.name}: {shown(user)} holds ratings, not users; "
+            "under --layout=wide, one column names the rows; give it as --user-col if each row is a user, or "
+            "as --item-col if each row is an item"
+        )
+    return column
+
+
+def _check_guessed_users(table: Table, column: str) -> None:
+    """Stop if the `column` that was taken for the users seems to hold something else."""
+    sample = Sample(table.sample, True, table.name)
+    if sample.has_fractions(column):
+        raise AlsoLikedError(
+            f"{table.name}: {shown(column)} holds ratings, not users; "
             "give --user-col, or --user-col=none to number the rows"
         )
+    # A corner such as "user/item" names both directions, and rows such as "User1" speak for themselves.
+    names_items = role_of(squeezed(column)) in ("item", "title") and squeezed(column) != "name"
+    if names_items and not any(role_of(re.sub(r"\d", "", cell)) == "user" for cell in sample.cells(column)):
+        raise AlsoLikedError(
+            f"{table.name}: the rows are named in a column called {shown(column)}; give "
+            f"{advice('item_col', column)} if each row is an item and each column a user, or "
+            f"{advice('user_col', column)} if each row is a user"
+        )
+
+
+def _check_columns(table: Table, options: ReadOptions, label: str | None, names: list[str]) -> None:
+    if label and options.user_col is None and options.item_col is None:
+        _check_guessed_users(table, label)
     if not names:
         raise AlsoLikedError(f"{table.name} has no columns of items; check --sep and --header")
     for name in names:
@@ -166,6 +193,10 @@ def _notes(columns: list[pl.Series], tick: str | None) -> list[str]:
 
 def _is_unnamed(name: str, table: Table) -> bool:
     """Whether a column is an index or the padding that spreadsheets add."""
-    if not re.fullmatch(r"column \d+|Unnamed: \d+", name):
-        return False
-    return (table.has_header and name == table.columns[0]) or as_text(table.sample[name]).is_null().all()
+    is_index = table.has_header and name == table.columns[0] and bool(_NO_NAME.fullmatch(name))
+    return is_index or is_padding(name, table)
+
+
+def is_padding(name: str, table: Table) -> bool:
+    """Whether the column `name` of `table` has neither a heading nor any cell in the first rows."""
+    return bool(_NO_NAME.fullmatch(name)) and as_text(table.sample[name]).is_null().all()

@@ -32,9 +32,15 @@ def find_start(rows: Sequence[Row], request: Request) -> Start:
     told = request.options.header
     named = None if told is False or request.purpose == "wide" else named_row(rows, request)
     top = _below_titles(rows, request) if named is None else named
-    below = [row for row in rows[top + 1 :] if any(row)]
+    is_underlined = told is not False and any(map(_is_rule, rows[top + 1 : top + 2]))
+    below = [row for row in rows[top + 1 + is_underlined :] if any(row)]
     if told is None:
-        told = named is not None or request.purpose == "wide" or _differs(rows[top], below[:100])
+        told = (
+            named is not None
+            or is_underlined
+            or request.purpose == "wide"
+            or _differs(rows[top], below[:100])
+        )
         told = told or request.describes in roles_named(rows[top][:1], request)
     if not told:
         width = max(_used_width(rows[top]), _usual([len(row) for row in [rows[top], *below]]))
@@ -44,7 +50,12 @@ def find_start(rows: Sequence[Row], request: Request) -> Start:
         del names[0]  # NumPy writes its header as a comment
     if _lacks_corner(names, below, request):
         names.insert(0, "")
-    return Start(top + 1, labels(names), has_header=True)
+    return Start(top + 1 + is_underlined, labels(names), has_header=True)
+
+
+def _is_rule(row: Row) -> bool:
+    """Whether a row is the line under a header, as Markdown, psql and people draw it."""
+    return any("--" in cell or "==" in cell for cell in row) and not "".join(row).strip("-=+:| ")
 
 
 def _asked(request: Request) -> dict[str, str]:
@@ -100,11 +111,21 @@ def _below_titles(rows: Sequence[Row], request: Request) -> int:
         is_title = is_title and (
             bool(rows[index][0]) or not any(row[0] for row in rows[index + 1 : index + 2] if row)
         )
+        # Above the names of a wide table's items may stand a few headings for groups of them.
+        is_title |= request.purpose == "wide" and _heads_groups(rows[index : index + 2], max(counts))
         if not count or (index == top and (is_title or _is_comment(rows[index], usual))):
             top = index + 1
         elif count >= usual and not (request.purpose == "wide" and count < max(counts) - 1):
             break
     return top if any(counts[top:]) else next(index for index, count in enumerate(counts) if count)
+
+
+def _heads_groups(two_rows: Sequence[Row], width: int) -> bool:
+    """Whether a row has few cells, and the next one a word in nearly all of a table's `width`."""
+    if len(two_rows) < 2 or not 0 < 2 * _filled(two_rows[0]) < width:
+        return False
+    words = {cell for cell in two_rows[1] if cell and not _NUMBER_OR_DATE.fullmatch(cell)}
+    return len(words) >= width - 1
 
 
 def _is_comment(row: Row, usual_width: int) -> bool:

@@ -60,7 +60,8 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
     heads = {title: head for title, grid in grids.items() if any(map(any, head := _head(grid)))}
     if not heads:
         return None
-    fitting = list(heads) if len(heads) == 1 else [title for title in heads if _fits(heads[title], request)]
+    tables = [title for title in heads if _is_table(heads[title])] or list(heads)
+    fitting = tables if len(tables) == 1 else [title for title in tables if _fits(heads[title], request)]
     if len(fitting) > 1 and not request.describes:  # a sheet of users names no items
         fitting = [title for title in fitting if not _fits(heads[title], replace(request, purpose="users"))]
     if len(fitting) != 1:
@@ -124,6 +125,11 @@ def _sheet(asked: Column, titles: list[str]) -> str:
 
 def _head(grid: pl.DataFrame) -> list[list[str]]:
     return [[(cell or "").strip() for cell in row] for row in grid.head(5 * SEARCHED_ROWS).rows()]
+
+
+def _is_table(head: list[list[str]]) -> bool:
+    """Whether a sheet has more than lines of text, as one of notes or instructions has not."""
+    return sum(sum(map(bool, row)) > 1 for row in head) > 1
 
 
 def _fits(head: list[list[str]], request: Request) -> bool:
