@@ -81,6 +81,46 @@ def test_woocommerce(saved, header, user, item):
     assert data.catalogue.table["title"].to_list() == ["Mug", "Mat"]
 
 
+def order_per_row(packed, separate):
+    orders = [
+        (1, "completed", 7, [(21, "Mug", 2), (22, "Mat, small", 1)]),
+        (2, "refunded", 8, [(21, "Mug", 1), (22, "Mat, small", 1)]),
+        (3, "processing", 8, [(22, "Mat, small", 3)]),
+    ]
+    rows = []
+    for order, status, customer, items in orders:
+        row = {"order_id": order, "order_date": "2024-01-31", "status": status, "customer_id": customer}
+        row |= {"billing_address_1": "1 Made-up Lane", "billing_address_2": None}
+        for at, (product, name, count) in enumerate(items, 1):
+            if packed:
+                row[f"line_item_{at}"] = f"name:{name}|product_id:{product}|sku:|quantity:{count}|total:9.00"
+            if separate:
+                cells = {"Name": name, "id": product, "SKU": None, "Quantity": count, "Total": 9.0}
+                row |= {f"Product Item {at} {field}": cell for field, cell in cells.items()}
+        rows.append(row)
+    return pl.DataFrame(rows)
+
+
+@pytest.mark.parametrize(("packed", "separate"), [(True, False), (False, True), (True, True)])
+def test_woocommerce_with_a_row_per_order(saved, packed, separate):
+    export = order_per_row(packed, separate)
+    data = al.read(saved(export.write_csv()))
+    bought = [(7, 21, 2.0, 1), (7, 22, 1.0, 1), (8, 22, 3.0, 3)]
+    assert sorted(data.to_event_frame().drop("time").rows()) == bought
+    assert data.catalogue.table["title"].to_list() == ["Mug", "Mat, small"]
+    again = al.fit(export.head(1), "popular").update(export).data
+    assert sorted(again.to_event_frame().drop("time").rows()) == bought
+
+
+def test_a_bad_cell_of_a_numbered_item_has_its_line(refusal):
+    export = order_per_row(True, False).write_csv().replace("quantity:3", "quantity:three")
+    assert "line 4: the value 'three' is not a number" in refusal(export)
+
+
+def test_a_textbooks_numbered_items_are_not_an_orders(refusal):
+    assert "--layout wide" in refusal("user,Item 1,Item 2,Item 3\nAnn,5,,3\nBo,,4,1\nCy,2,2,\n")
+
+
 def test_woocommerces_guests_are_not_one_customer(saved, following_advice):
     def export(ids):
         rows = (f"{at},{each},{at}@example.test,mug\n" for at, each in enumerate(ids))

@@ -67,6 +67,7 @@ def announce(data: Interactions, scan: Scan) -> None:
         for fact in (
             "joined with",
             "items in a cell",
+            "items in a row",
             "dates",
             "event weights",
             "database",

@@ -9,6 +9,7 @@ from alsoliked.io.layouts.blocks import with_block_items
 from alsoliked.io.layouts.guessing import refuse_other_layouts
 from alsoliked.io.layouts.lines import from_lines
 from alsoliked.io.layouts.list_cells import with_list_cells_split
+from alsoliked.io.layouts.numbered_items import with_numbered_items_stacked
 from alsoliked.io.layouts.reshaping import Numbering
 from alsoliked.io.layouts.wide import from_wide
 from alsoliked.io.sources.parts import Parts
@@ -29,7 +30,8 @@ def long_tables(parts: Parts, first_number: int = 1) -> Tables:
         plain = set()  # the headers of tables that need no change, of which there may be hundreds
         for table, share in _with_orders_joined(_with_rows(parts)):
             if (header := tuple(table.columns)) not in plain:
-                long = with_list_cells_split(with_block_items(table), options)
+                long = with_numbered_items_stacked(with_block_items(table), options)
+                long = with_list_cells_split(long, options)
                 if long is table:
                     refuse_other_layouts(table, options)
                 long = orders.with_order_cells_repeated(long)
