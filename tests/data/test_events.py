@@ -248,3 +248,20 @@ def test_kinds_baskets_and_guests_are_read_and_saved(tmp_path):
 def test_baskets_that_are_the_users_are_not_baskets_too(options):
     data = al.read(pl.DataFrame({"order_id": [1, 1], "sku": ["b", "a"]}), ordered=True, **options)
     assert all_steps(data) == {1: [[("b", 1)], [("a", 1)]]}
+
+
+@pytest.mark.parametrize("order", ["times", "rows"])
+def test_a_visit_is_a_basket_whose_clicks_keep_their_order(tmp_path, order):
+    items = ["tea", "cup", "jug", "mat"]
+    rows = [(user, f"{user}{at // 3}", items[at], 1e9 + at) for user in "abc" for at in range(4)]
+    clicks = pl.DataFrame(rows, ["user", "session_id", "item", "time"], orient="row")
+    source, options = (clicks.reverse(), {}) if order == "times" else (clicks.drop("time"), {"ordered": True})
+    al.fit(source, "next-item", **options).save(tmp_path / "model")
+    model = al.load(tmp_path / "model").update(source.with_columns(user=pl.col("user") + "2"))
+    for data in (model.data, model.data.with_events(np.ones(24, np.bool_))):
+        assert [data.items[at] for at in data.events.items] == items * 6
+        assert data.events.steps.tolist() == [0, 1, 2, 3] * 6
+    assert model.recommend(history=["tea"])[0].item == "cup"
+    assert {record.neighbor for record in model.together("tea")} == {"cup", "jug"}
+    orders = al.read(source.rename({"session_id": "order_id"}), **options)
+    assert orders.events.steps.tolist() == [0, 0, 0, 1] * 3

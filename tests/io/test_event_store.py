@@ -17,6 +17,7 @@ from alsoliked.cli import run
 from alsoliked.data.scale import Scale
 from alsoliked.io.events.pending import PendingEvents
 from alsoliked.io.events.store import Event, StorageError
+from alsoliked.model.queries import of_question
 from tests.reference.shop import history, opened, post
 
 FORMATS = Path(__file__).parent / "formats"
@@ -217,6 +218,21 @@ def test_values_for_another_model_are_ignored_with_a_warning(tmp_path, caplog):
     post(path, ("e", "2", 9, 1e9), ("e", "3", 4, 1e9), scale=Scale(1, 10))
     assert history(model.update(path).data, "e") == {1: None, 2: None, 3: 4}
     assert "The value of 2 of the events" in caplog.text
+
+
+def test_a_files_rating_from_the_future_yields_to_a_posted_one(tmp_path, saved):
+    now, ahead = time.time(), time.time() + 8 * 3600
+    export = saved(
+        f"user,item,rating,timestamp\na,x,5,{ahead:.0f}\na,x,3,1e9\na,y,4,{ahead:.0f}\nb,x,1,1e9\n"
+    )
+    events = post(tmp_path / "events.db", ("a", "x", 2, now), ("a", "y", None, now), scale=Scale(1, 5))
+    model = al.fit(export, "item-knn")
+    assert history(model.data, "a") == {"x": 5, "y": 4}
+    updated = model.update(events)
+    assert history(updated.data, "a") == history(al.read([export, events]), "a") == {"x": 2, "y": 4}
+    assert updated.data.log is None
+    live = of_question(model.data, model.engine.names, 0, [("x", 2, now), ("y", float("nan"), now)])
+    assert live.table.values.tolist() == [2, 4]
 
 
 def test_a_rating_stamped_ahead_does_not_outlast_its_correction(tmp_path):

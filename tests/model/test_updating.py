@@ -206,3 +206,17 @@ def test_one_id_that_is_text_leaves_the_others_integers(write, post, tmp_path, c
         capsys.readouterr()
         assert run([*command, "--format", "json"]) == 0
         assert json.loads(capsys.readouterr().out)[0].items() >= expected.items()
+
+
+def test_untimed_exports_that_overlap_are_matched_by_their_orders(caplog):
+    rows = [("ann", "tea", 1), ("bo", "tea", 2), ("bo", "jam", 2), ("ann", "tea", 3), ("bo", "tea", 4)]
+    orders = pl.DataFrame(rows, ["user", "item", "order_id"], orient="row")
+    model = al.fit(orders[:3], "popular")
+    for later in (orders[1:], orders[3:], orders):
+        assert sorted(model.update(later).data.to_event_frame().drop("value").rows()) == sorted(rows)
+    assert len(al.fit(orders[:1], "popular").update(orders[3]).data.log) == 2
+    assert "count again" not in caplog.text
+
+    bare = orders.drop("order_id")
+    assert al.fit(bare[:3], "popular").update(bare[3]).data.values.sum() == 4
+    assert "already has 1 of the 1 new rows" in caplog.text

@@ -27,6 +27,7 @@ from alsoliked.spark import (
 )
 from alsoliked.spark.dataset import assemble
 from alsoliked.spark.ingesting import ingest
+from tests.io.test_exports import order_per_row, shopify
 from tests.spark import plain
 from tests.spark.comparing import (
     SIMILARITIES,
@@ -246,6 +247,22 @@ def test_bad_input_gets_the_ordinary_message(ratings, change, options, monkeypat
     with pytest.raises(al.AlsoLikedError) as found:
         plain.fit(change(ratings), "popular", **options)
     assert str(found.value) == str(expected.value)
+
+
+def test_orders_that_span_rows_or_columns_are_refused():
+    export = pl.read_csv(shopify().encode())
+    with pytest.raises(al.AlsoLikedError, match=r"'Financial Status'.* only on the first line of an order"):
+        plain.fit(export, "popular")
+    filled = export.with_columns(pl.all().forward_fill().over("Name"))
+    assert_same_answers(*both(filled, "popular"))
+    with pytest.raises(al.AlsoLikedError, match="items in numbered columns"):
+        plain.fit(order_per_row(packed=False, separate=True), "popular")
+
+
+def test_a_visits_clicks_keep_their_order():
+    clicks = visits(1, 40).drop("event").rename({"basket": "session_id"})
+    clicks = clicks.with_columns(timestamp=pl.int_range(pl.len()) + 1_700_000_000)
+    assert_same_answers(*both(clicks, "next-item"))
 
 
 def test_a_date_in_another_task_settles_the_order_of_all(ratings):

@@ -64,9 +64,7 @@ def build_table(
     if table.ordered and rows.sequence is None:
         rows.sequence = np.arange(len(rows), dtype=np.int32)
     integer_ids = _with_integers_in_files(table)
-    if feedback == "ratings":
-        rows.origins = None
-    elif rows.origins is not None:
+    if feedback == "implicit" and rows.origins is not None:
         rows = without_exported_events(rows)
     twice = {"rows that were both posted and in a file": len(table) - len(rows)}
     if rows.baskets is not None and rows.users.min(initial=0) < 0:
@@ -75,6 +73,8 @@ def build_table(
     pairs, merged = combine_repeats(rows, feedback)
     users, items = _number(all_users, all_items, pairs) if len(pairs) < len(rows) else (all_users, all_items)
     if feedback == "ratings":
+        pairs.origins = None  # they matter only in choosing among the ratings of a pair
+        guests = guests and replace(guests, origins=None)
         rows, all_users, all_items = pairs, users, items
         scale = scale or scale_of(pairs.values)
     users = Ids(users.values, gives_integers="users" in integer_ids)

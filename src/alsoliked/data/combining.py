@@ -1,11 +1,12 @@
 """The rules for a repeated pair: the latest rating wins, and implicit values add up."""
 
+import time
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from alsoliked.data.rows import Rows, joined, user_slices
+from alsoliked.data.rows import POSTED, Rows, joined, user_slices
 from alsoliked.data.slices import SLICE
 from alsoliked.machine import require_memory
 
@@ -46,6 +47,10 @@ def _latest(rows: Rows, starts: NDArray[np.int64]) -> Rows:
     # Seeing an item again does not take back its rating.
     eligible = ~np.isnan(rows.values)
     eligible |= ~np.repeat(np.logical_or.reduceat(eligible, starts), sizes)
+    if rows.times is not None and rows.origins is not None and (is_ahead := rows.times > time.time()).any():
+        # A file's date in the future is a slip or another time zone, and must not outlast a live correction.
+        is_posted = eligible & (rows.origins == POSTED) & ~np.isnan(rows.values)
+        eligible &= is_posted | ~(is_ahead & np.repeat(np.logical_or.reduceat(is_posted, starts), sizes))
     if rows.times is not None:
         # A row without a time cannot be placed among the others, so it is settled by row order.
         newest = np.fmax.reduceat(np.where(eligible, rows.times, np.nan), starts)

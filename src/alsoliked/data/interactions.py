@@ -158,6 +158,7 @@ class Interactions:
             rows = rows.take(event_order(rows, ordered=False))
         elif self.feedback == "implicit" and not (keep := counted(rows)).all():
             rows = rows.take(keep)
+        rows = rows.without_visits()
         return Events.of(rows, steps_of(rows, self.ordered), n_rows)
 
     @cached_property
@@ -237,7 +238,9 @@ class Interactions:
             guests, rows = rows.take(rows.users < 0), rows.take(rows.users >= 0)
         sort_rows(rows, len(table.users), len(table.items))
         pairs, _ = combine_repeats(rows, self.feedback)
-        if self.feedback == "ratings" and len(pairs) < len(rows):
+        if self.feedback == "ratings" and (len(pairs) < len(rows) or pairs.origins is not None):
+            pairs.origins = None  # they matter only in choosing among the ratings of a pair
+            guests = guests and replace(guests, origins=None)
             table, in_order = (
                 replace(table, rows=pairs if guests is None else pairs.followed_by(guests)),
                 False,

@@ -10,7 +10,7 @@ from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.matching import Mask, matches, without_exported_events
 from alsoliked.data.ordering import counted
-from alsoliked.data.rows import FROM_FILE, Rows
+from alsoliked.data.rows import FROM_FILE, POSTED, Rows
 from alsoliked.errors import AlsoLikedError
 from alsoliked.progress import log
 
@@ -20,12 +20,14 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
     _check_alike(old, new)
     held = old.event_table()
     table = held.followed_by(new.event_table())
+    is_new = np.arange(len(table)) >= len(held)
     if old.feedback == "implicit":
-        is_new = np.arange(len(table)) >= len(held)
-        is_again = _timed_rows_again(table.rows, is_new)
-        if old.complete:
-            is_again |= _untimed_rows_replaced(table.rows, is_new)
-        table = replace(table, rows=without_exported_events(_without_file_rows(table.rows, is_again)))
+        is_dropped = _untimed_rows_replaced(table.rows, is_new) if old.complete else np.zeros_like(is_new)
+        is_dropped |= _rows_again(table.rows, is_new, ~is_dropped)
+        _warn_of_possible_overlap(table.rows, is_new, ~is_dropped)
+        table = replace(table, rows=without_exported_events(_without_file_rows(table.rows, is_dropped)))
+    elif len(new.ledger.keys):  # ratings do not record which of them were posted, so all of these count so
+        table.rows.origins = np.where(is_new, np.uint8(POSTED), np.uint8(FROM_FILE))
     users, items = _with_newcomers(old, table)
     untimed_files = sorted({*old.inputs.untimed_files, *new.inputs.untimed_files})
     grown = replace(
@@ -52,21 +54,41 @@ def _check_alike(old: Interactions, new: Interactions) -> None:
         )
 
 
-def _timed_rows_again(rows: Rows, is_new: Mask) -> Mask:
-    """Which new rows of files an earlier file had."""
+def _rows_again(rows: Rows, is_new: Mask, among: Mask) -> Mask:
+    """Which new rows of files an earlier file had, `among` those that a time or a basket identifies."""
     is_again = np.zeros(len(rows), np.bool_)
-    if rows.times is None:
+    is_free, is_unlabelled = among & _from_file(rows) & _is_identified(rows), np.zeros(len(rows), np.bool_)
+    if not is_free.any():
         return is_again
-    is_free, is_unlabelled = _from_file(rows) & ~np.isnan(rows.times), np.zeros(len(rows), np.bool_)
     for labels in (rows.kinds, rows.baskets):
         is_unlabelled |= False if labels is None else labels < 0
     # Equal rows of different baskets are different purchases, but one export may lack the other's column.
-    passes = [(~is_new, is_new), (~is_new & is_unlabelled, is_new), (~is_new, is_new & is_unlabelled)]
+    passes = [(~is_new, is_new)]
+    if rows.times is not None:
+        is_unlabelled &= ~np.isnan(rows.times)
+        passes += [(~is_new & is_unlabelled, is_new), (~is_new, is_new & is_unlabelled)]
     for number, (old_side, new_side) in enumerate(passes):
         held, again = matches(rows, old_side & is_free, new_side & is_free, by_labels=number == 0)
         is_free[held] = is_free[again] = False
         is_again[again] = True
     return is_again
+
+
+def _is_identified(rows: Rows) -> Mask:
+    """Which rows have a time or a basket, and so can be told from a repeat purchase."""
+    has_time = np.zeros(len(rows), np.bool_) if rows.times is None else ~np.isnan(rows.times)
+    return has_time if rows.baskets is None else has_time | (rows.baskets >= 0)
+
+
+def _warn_of_possible_overlap(rows: Rows, is_new: Mask, among: Mask) -> None:
+    """Say how many new rows, `among` those that stay, may be repeat purchases or may have come before."""
+    is_bare = among & _from_file(rows) & ~_is_identified(rows)
+    if (is_bare & is_new).any() and (count := len(matches(rows, is_bare & ~is_new, is_bare & is_new)[1])):
+        log.warning(
+            f"The model already has {count:,} of the {np.count_nonzero(is_new):,} new rows. With no time or "
+            "order id to tell them apart, they count again, as repeats. If your exports overlap, add such a "
+            "column to them."
+        )
 
 
 def _untimed_rows_replaced(rows: Rows, is_new: Mask) -> Mask:
@@ -77,6 +99,7 @@ def _untimed_rows_replaced(rows: Rows, is_new: Mask) -> Mask:
     export of the whole, and the same few again are repeats.
     """
     is_untimed = _from_file(rows) if rows.times is None else _from_file(rows) & np.isnan(rows.times)
+    is_untimed &= is_new | ~_is_identified(rows)  # old rows of a basket are matched one by one
     is_bought = is_untimed & (rows.values > 0)
     nothing = np.zeros(len(rows), np.bool_)
     if 2 * np.count_nonzero(is_bought & ~is_new) <= np.count_nonzero(_from_file(rows) & ~is_new):

@@ -1,8 +1,9 @@
 """The order of a user's events, and which of them share a step.
 
-Rows go by time, with untimed ones first. The rows of a basket stay together, at the time of its earliest.
-If the input is `ordered`, its own order settles equal times, an untimed row follows the row before it, and
-each row or basket is a step. Otherwise equal times share a step, and row order leaves no trace.
+Rows go by time, with untimed ones first. The rows of a basket stay together, at the time of its earliest,
+unless that basket is a visit. If the input is `ordered`, its own order settles equal times, an untimed row
+follows the row before it, and each row or basket is a step. Otherwise equal times share a step, and row order
+leaves no trace.
 """
 
 from collections.abc import Sequence
@@ -41,6 +42,8 @@ def event_order(rows: Rows, ordered: bool) -> NDArray[np.intp]:
 
 
 def _event_order(rows: Rows, ordered: bool) -> NDArray[np.intp]:
+    # Equal rows of two visits must not stay in the order of the input.
+    visits, rows = None if rows.in_visit is None or ordered else rows.baskets, rows.without_visits()
     if ordered:
         by_input = sort_order([rows.users, rows.sequence])
         rows = rows.take(by_input)
@@ -49,7 +52,7 @@ def _event_order(rows: Rows, ordered: bool) -> NDArray[np.intp]:
     if rows.baskets is not None:
         place = np.arange(len(rows)) if ordered else rows.baskets
         keys = [*_least_in_basket(rows, [times, place]), *keys]
-    order = sort_order([rows.users, *keys])
+    order = sort_order([rows.users, *keys, visits])
     return by_input[order] if ordered else order
 
 
@@ -85,6 +88,7 @@ def steps_of(rows: Rows, ordered: bool) -> NDArray[np.int32]:
     """Each row's step, for `rows` that are in the order of `event_order`."""
     if not len(rows) or (rows.times is None and not ordered):
         return np.zeros(len(rows), np.int32)
+    rows = rows.without_visits()
     if rows.baskets is None:
         starts_step = np.ones(len(rows), np.bool_) if ordered else changes(_sortable_times(rows))
     else:

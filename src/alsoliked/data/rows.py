@@ -1,7 +1,7 @@
 """Interactions as parallel arrays of positions, and sorting them by pair."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,14 @@ from alsoliked.data.slices import SLICE, gather, in_slices
 FROM_FILE, POSTED = 1, 2
 """The bits of `Rows.origins`. A purchase that was both posted and exported has both."""
 
-_WHEN_ABSENT = {"times": np.nan, "repeats": 1, "kinds": -1, "baskets": -1, "origins": FROM_FILE}
+_WHEN_ABSENT = {
+    "times": np.nan,
+    "repeats": 1,
+    "kinds": -1,
+    "baskets": -1,
+    "origins": FROM_FILE,
+    "in_visit": False,
+}
 
 
 @dataclass
@@ -38,6 +45,8 @@ class Rows:
     """FROM_FILE, POSTED or both. None if every row is from a file."""
     sequence: NDArray[np.int32] | None = None
     """Each row's place in the input, where that is the order in which things happened."""
+    in_visit: NDArray[np.bool_] | None = None
+    """Whether a row's basket is a visit, whose rows keep their order, and not an order placed at once."""
 
     def __len__(self) -> int:
         return len(self.users)
@@ -49,6 +58,12 @@ class Rows:
     def take(self, which: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Rows":
         """The rows that `which` indexes."""
         return Rows(**{name: array[which] for name, array in vars(self).items() if array is not None})
+
+    def without_visits(self) -> "Rows":
+        """These rows, in which only those that happened at once share a basket."""
+        if self.in_visit is None or self.baskets is None:
+            return self
+        return replace(self, baskets=np.where(self.in_visit, np.int32(-1), self.baskets), in_visit=None)
 
     def followed_by(self, more: "Rows") -> "Rows":
         """These rows and then `more`. An array that only one side has is filled in for the other."""

@@ -12,6 +12,7 @@ from alsoliked.data.building import build, build_table, rebuilt
 from alsoliked.data.erasure import without_erased_attributes
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.read_report import ReadReport
+from alsoliked.data.rows import POSTED
 from alsoliked.data.scale import Scale
 from alsoliked.data.titles import with_ids_for_titles
 from alsoliked.errors import AlsoLikedError
@@ -19,6 +20,7 @@ from alsoliked.forks import needs_polars_threads
 from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
 from alsoliked.io.attributes.inline_columns import InlineAttributes
 from alsoliked.io.columns.feedback import Values, decide_feedback
+from alsoliked.io.columns.names import is_visit
 from alsoliked.io.events.source import EventSources
 from alsoliked.io.gathering import Gathered
 from alsoliked.io.notices import announce, describe, nothing_left
@@ -194,6 +196,9 @@ def _interactions(scan: Scan, options: ReadOptions, events: EventSources, use: _
         events.add_to(gathered, scan, feedback, options)
     with progress.task("Sorting" if gathered.n_rows > 2_000_000 else None):
         table = events.without_erased(gathered.take(options.ordered), scan)
+        if scan.first and is_visit(scan.first[1].basket) and table.rows.baskets is not None:
+            origins = table.rows.origins  # the events that were posted with one basket have no order
+            table.rows.in_visit = np.ones(len(table), np.bool_) if origins is None else origins != POSTED
         if (like := events.like) is not None:
             table = with_ids_for_titles(table, like)
             if use == "histories" and like.scale and not has_values and not events.paths:

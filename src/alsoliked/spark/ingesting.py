@@ -19,9 +19,12 @@ from alsoliked.io.cells.conversion import Conversion
 from alsoliked.io.cells.numbers import UndecidedError
 from alsoliked.io.columns.feedback import Values, decide_feedback
 from alsoliked.io.columns.lookup import find_column
+from alsoliked.io.columns.names import is_visit
 from alsoliked.io.columns.roles import Roles, detect_roles
+from alsoliked.io.layouts.numbered_items import with_numbered_items_stacked
+from alsoliked.io.layouts.orders import with_order_cells_repeated
 from alsoliked.io.options import ReadOptions
-from alsoliked.io.table import BadRows, Batch
+from alsoliked.io.table import BadRows, Batch, listed
 from alsoliked.kernels.jit import Array
 from alsoliked.progress import task
 from alsoliked.spark.chunks import Chunk, ChunkOrder, shown_file
@@ -195,7 +198,18 @@ def ingest(
     table, asked = source.table, options
     if options.items is not None and find_column(options.title_col or "", table.columns) is None:
         asked = replace(options, title_col=None)  # it may name a column of the catalogue
-    roles = detect_roles(table.sample, asked, has_header=table.has_header, name=table.name, ids_only=ids_only)
+    if with_numbered_items_stacked(table, options) is not table:
+        raise _not_for_spark(f"{table.name} has an order's items in numbered columns", "give each item a row")
+    filled = with_order_cells_repeated(table).sample
+    roles = detect_roles(filled, asked, has_header=table.has_header, name=table.name, ids_only=ids_only)
+    if gaps := [
+        name for name in roles.columns().values() if filled[name].count() > table.sample[name].count()
+    ]:
+        raise _not_for_spark(
+            f"{table.name} has {listed(gaps)} only on the first line of an order", "fill in its other lines"
+        )
+    if is_visit(roles.basket):  # here baskets serve only to join rows into one step, which a visit does not
+        roles = replace(roles, basket=None)
     conversion = Conversion.of(table.sample, roles, options, table.sep)
     while True:
         with task("Reading"):
@@ -212,6 +226,10 @@ def ingest(
         conversion = _settled(read, conversion, stats.ambiguous[0])
     _ = read.bad_rows
     return read
+
+
+def _not_for_spark(layout: str, remedy: str) -> AlsoLikedError:
+    return AlsoLikedError(f"{layout}, which Spark cannot read; {remedy}, or train on one machine")
 
 
 def _settled(read: IngestedInput, conversion: Conversion, ambiguity: SourceLocation) -> Conversion:

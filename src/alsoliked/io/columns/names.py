@@ -37,6 +37,7 @@ _ID_ENDINGS = [
     "代码",
 ]
 _NAME_ENDINGS = ["name", "title", "description", "名称", "名", "标题"]
+_VISITS = ("session", "visit", "会话")
 _BASKETS = (
     "basket",
     "order",
@@ -47,9 +48,7 @@ _BASKETS = (
     "bill",
     "transaction",
     "cart",
-    "session",
-    "visit",
-    "会话",
+    *_VISITS,
 )
 _USERS = [
     "user customer cust reviewer member buyer shopper visitor listener viewer rater critic person client "
@@ -206,6 +205,11 @@ def basket_column(columns: list[str]) -> str | None:
 def is_basket(name: str) -> bool:
     """Whether a column of this name holds orders or visits, which stand for users where there are none."""
     return (known := meaning(name)) is not None and known.role == "user" and known.stem in _BASKETS
+
+
+def is_visit(name: str | None) -> bool:
+    """Whether a column of this name holds visits, whose rows happened one after another."""
+    return name is not None and (known := meaning(name)) is not None and known.stem in _VISITS
 
 
 def is_status(name: str) -> bool:
