@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.cli.tables import table_text
 from alsoliked.model.records import Reason
 from alsoliked.model.rows import reasons_in_words
 
@@ -141,3 +142,30 @@ def test_predict_one_and_a_file_in_order(cli, model):
     assert rows[2]["prediction"] == pytest.approx(model.predict(1, 2))
     (new,) = cli("predict movies.model --like 1=2 --item 2 --format json").json
     assert (new["user"], new["prediction"]) == (None, model.predict(item=2, history={1: 2}))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "recommend movies.model --user 1 --variety 2",
+        "recommend movies.model --user 1 --where stock",
+        "recommend movies.model --user 1 --active-within soon",
+        "train ratings.csv -a popular -o new.model --time-col none --active-within 3d",
+        "evaluate ratings.csv --test-period soon",
+        "evaluate ratings.csv --folds 500",
+    ],
+)
+def test_a_bad_option_is_named_as_it_was_typed(line, cli):
+    assert cli(line).error.startswith(f"Error: {line.split()[-2]} ")
+
+
+def test_a_shelfs_heading_has_the_title(cli):
+    heading = cli("audience movies.model --item 1").out.splitlines()[0]
+    assert heading == "The audience of Space Llamas in Orbit (item 1)"
+
+
+def test_a_table_shows_counts_as_whole_numbers(cli):
+    assert cli("recommend movies.model --user nobody -n 1").out.split()[-1].isdecimal()
+    cli("train ratings.csv -a popular:half_life=30d -o recent.model")
+    assert "." in cli("recommend recent.model --user nobody -n 1").out.split()[-1]
+    assert "".join(table_text([{"days": [7.0], "growth": [1.5]}], None)).split()[2:] == ["7", "1.500"]

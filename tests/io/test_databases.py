@@ -338,3 +338,9 @@ def test_addresses(text, shown, password):
     assert (str(address), address.own_password) == (shown, password)
     assert str(Address.parse(shown)) == shown
     assert password is None or password not in repr(address)
+
+
+def test_a_table_given_as_the_catalogues_file_gets_the_right_option(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
+        shop.executescript("CREATE TABLE orders (user, item); INSERT INTO orders VALUES (1, 'mug');")
+    assert 'items_table="products"' in refusal(al.read, tmp_path / "shop.db", items="products")

@@ -64,6 +64,14 @@ def user_column(model: "Model", user: str | None) -> "pl.Series":
     return as_answered(asked, users.positions(asked), users)
 
 
+def item_in_words(model: "Model", item: str) -> str:
+    """The id or title `item` for a heading, such as "Fern Mug (item 7)"."""
+    names = model.engine.names
+    position = names.require(item)
+    title = names.titles[position]
+    return f"{title} (item {names.ids[position]})" if title else str(names.ids[position])
+
+
 def integer_id_columns(model: "Model", *, of_users: bool = False) -> list[str]:
     """The columns that hold a model's integer ids as text, because some later id is no integer.
 

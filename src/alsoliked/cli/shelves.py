@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from alsoliked.cli.commands import misused
-from alsoliked.cli.model_queries import User, integer_id_columns, open_model, user_column
+from alsoliked.cli.model_queries import User, integer_id_columns, item_in_words, open_model, user_column
 from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
 from alsoliked.progress import log
@@ -43,7 +43,7 @@ def together(
         log.info("A pair is listed once three customers have had it in one basket, or at one time.")
     output.emit(
         [frame],
-        heading=f"In a basket with {' and '.join(item)}",
+        heading=f"In a basket with {' and '.join(item_in_words(model, each) for each in item)}",
         hidden=["item"] if len(item) == 1 else [],
         integer_ids=integer_id_columns(model),
     )
@@ -66,7 +66,10 @@ def audience(
     model = open_model(model_file)
     frame = model.shelves.audience(item, n).frame()
     output.emit(
-        [frame], heading=f"The audience of {item}", hidden=["item"], integer_ids=integer_id_columns(model)
+        [frame],
+        heading=f"The audience of {item_in_words(model, item)}",
+        hidden=["item"],
+        integer_ids=integer_id_columns(model),
     )
 
 

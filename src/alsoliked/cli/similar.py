@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from alsoliked.cli.commands import misused
-from alsoliked.cli.model_queries import User, integer_id_columns, item_type, open_model, user_column
+from alsoliked.cli.model_queries import (
+    User,
+    integer_id_columns,
+    item_in_words,
+    item_type,
+    open_model,
+    user_column,
+)
 from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
 from alsoliked.io.options import flag
@@ -63,13 +70,11 @@ def similar(
 
 
 def show_similar_items(model: "Model", output: Output, item: str, n: int, **filters: Any) -> None:
-    position = model.engine.names.require(item)
-    asked, title = model.engine.names.ids[position], model.engine.names.titles[position]
+    asked = model.engine.names.ids[model.engine.names.require(item)]
     frame = _frame(model, asked, model.similar_items(asked, n, **filters), of_users=False)
-    heading = f"Items like {title} (item {asked})" if title else f"Items like {asked}"
     output.emit(
         [frame],
-        heading=heading,
+        heading=f"Items like {item_in_words(model, item)}",
         hidden=["item"],
         integer_ids=integer_id_columns(model),
         decimals=_decimals(frame),

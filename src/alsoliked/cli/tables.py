@@ -103,11 +103,11 @@ class _Layout:
 
 
 def _decimals(numbers: list[float]) -> int:
-    """Enough for three significant digits of the largest, and no fewer than three below 100."""
+    """None for whole numbers; else three significant digits of the largest, and three or more below 100."""
     largest = max((abs(number) for number in numbers if math.isfinite(number)), default=0)
-    if largest >= 100:
-        return 0 if all(float(number).is_integer() for number in numbers) else 1
-    return min(12, max(3, 2 - math.floor(math.log10(largest)))) if largest else 3
+    if not largest or all(float(number).is_integer() for number in numbers):
+        return 0
+    return 1 if largest >= 100 else min(12, max(3, 2 - math.floor(math.log10(largest))))
 
 
 def _length(text: str) -> int:

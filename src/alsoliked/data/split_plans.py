@@ -90,7 +90,7 @@ def choose_plan(
     if kind is not None and kind not in KINDS:
         raise unknown("split", split, KINDS)
     if folds is not None and whole_number("folds", folds, 2 if kind == "kfold" else 1) > MOST_FOLDS:
-        raise AlsoLikedError(f"folds must be at most {MOST_FOLDS}, not {folds}")
+        raise AlsoLikedError(f"--folds must be at most {MOST_FOLDS}, not {folds}")
     several = (folds or 1) > 1
     if test_period is not None and kind not in (None, "time"):
         raise AlsoLikedError(f"--test-period is for --split=time, not {kind}; leave one of them out")
@@ -142,7 +142,7 @@ def _reason_for_next(data: Interactions) -> str | None:
 
 
 def _asked_period(data: Interactions, test_period: str | timedelta, folds: int, may_be_fewer: bool) -> Plan:
-    period = durations.spelled(test_period, "test_period")
+    period = durations.spelled(test_period, "--test-period")
     times = data.times if data.log is None else data.log.rows.times
     assert times is not None and data.latest is not None
     if may_be_fewer:

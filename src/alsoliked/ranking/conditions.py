@@ -47,7 +47,7 @@ class Condition(NamedTuple):
     """Those of which a cell must hold one (=) or none (!=), or the one number that it is compared with."""
 
     @classmethod
-    def parse(cls, text: object, option: str = "where") -> "Condition":
+    def parse(cls, text: object, option: str = "--where") -> "Condition":
         if not (found := _CONDITION.fullmatch(str(text))):
             raise AlsoLikedError(
                 f"{option} must be COLUMN=VALUE, such as genres=Comedy, or a comparison in quotes, such as "
@@ -138,7 +138,7 @@ class Boost(NamedTuple):
                 f"--boost takes COLUMN=VALUE:FACTOR with a factor from {1 / _LARGEST_FACTOR} to "
                 f"{_LARGEST_FACTOR}, such as brand=Acme:1.5, not {text!r}"
             )
-        return cls(Condition.parse(found[1], "boost"), factor)
+        return cls(Condition.parse(found[1], "--boost"), factor)
 
     @property
     def subject(self) -> object:

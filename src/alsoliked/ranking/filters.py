@@ -45,7 +45,7 @@ class Filters:
             raise unknown("option", name, FILTER_OPTIONS)
         given = {name: value for name, value in options.items() if value is not None}
         changes: dict[str, Any] = {
-            name: read(name, value)
+            name: read(f"--{name.replace('_', '-')}", value)
             for name, value in given.items()
             if (read := _SINGLE_VALUES.get(FILTER_OPTIONS[name].takes))
         }
@@ -93,7 +93,7 @@ class Filters:
         if self.active_within is not None:
             if stats.clock.newest is None:
                 raise AlsoLikedError(
-                    "active_within needs times, and the data has none; name them with --time-col"
+                    "--active-within needs times, and the data has none; name them with --time-col"
                 )
             allowed &= stats.ages <= durations.seconds(self.active_within, "active_within")
         return allowed

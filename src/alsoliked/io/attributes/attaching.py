@@ -1,5 +1,6 @@
 """Adding the catalogue and the user attributes that the options name to data that has been read."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from alsoliked.io.attributes.reading import read_catalogue, read_users
 from alsoliked.io.columns.lookup import asked_column
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.notices import counted
-from alsoliked.io.options import ReadOptions
+from alsoliked.io.options import ReadOptions, advice
 from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import BadRows
 from alsoliked.progress import log
@@ -50,12 +51,22 @@ def with_attributes(
 def _source(option: str, options: ReadOptions, parts: Parts | None) -> Any:
     """What holds the table that `option`, "items" or "users", is about; None if nothing does."""
     if (source := getattr(options, option)) is not None:
+        if parts and parts.databases and _is_no_file(source):
+            raise AlsoLikedError(
+                f"there is no file {source!r}; for a table of the database, "
+                f"give {advice(f'{option}_table', source)}"
+            )
         return source
     if what := next((what for what in ("table", "query") if getattr(options, f"{option}_{what}")), None):
         if not parts or not parts.databases:
             raise AlsoLikedError(f"--{option}-{what} needs a database; give its address with --{option}")
         return replace(parts.databases[0], table=None)
     return list(parts.catalogues[:1]) or None if parts and option == "items" else None
+
+
+def _is_no_file(source: object) -> bool:
+    """Whether `source` is a bare word, as a table's name is, that no file has."""
+    return isinstance(source, str) and source.isidentifier() and not os.path.exists(source)  # noqa: PTH110
 
 
 def _noted(
