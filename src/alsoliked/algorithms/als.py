@@ -11,7 +11,7 @@ from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.factors import factor_count, random_start
 from alsoliked.algorithms.scorers.rating_factors import Layout, RatingFactors, moments
-from alsoliked.algorithms.summing import SumOverUsers
+from alsoliked.algorithms.sum_over_users import SumOverUsers
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.conjugate_gradient import descend

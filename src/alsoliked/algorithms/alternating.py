@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol, Self
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.scorers.factors import require_room
-from alsoliked.algorithms.summing import SumOverUsers, in_one_block
+from alsoliked.algorithms.sum_over_users import SumOverUsers, in_one_block
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import zeros

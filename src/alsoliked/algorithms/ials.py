@@ -13,7 +13,7 @@ from alsoliked.algorithms.parameters import Automatic, number, rounded, seed
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.algorithms.scorers.factors import Factors, factor_count, influences, random_start
-from alsoliked.algorithms.summing import SumOverUsers, in_one_block
+from alsoliked.algorithms.sum_over_users import SumOverUsers, in_one_block
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions

@@ -12,7 +12,7 @@ from alsoliked.algorithms.parameters import number
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
-from alsoliked.algorithms.summing import SumOverUsers, in_one_block
+from alsoliked.algorithms.sum_over_users import SumOverUsers, in_one_block
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
