@@ -84,12 +84,20 @@ def test_other_sites_and_pages_without_the_key_are_refused(page, shop):
     assert page.get("/v1/items", headers={"Authorization": ""}).status_code == 401
 
 
-def test_each_address_has_its_own_allowance(page, shop):
-    answers = (page.get("/v1/items?n=0") for _ in range(2_000))
-    refused = next(answer for answer in answers if answer.status_code == 429)
-    assert (refused.headers["retry-after"], refused.headers["access-control-allow-origin"]) == ("1", SHOP)
-    assert page.get("/v1/items", headers={"X-Forwarded-For": "198.51.100.1"}).status_code == 200
-    assert page.get("/v1/items", headers={"Authorization": f"Bearer {shop.key}"}).status_code == 200
+def test_each_address_has_its_own_allowance(start):
+    # One request in 1,000 seconds, so that the second is refused however slow the machine is.
+    keys = {"key": "open-sesame-0123456789", "public_key": "for-anyone"}
+    server = start("--allow-origin", SHOP, "--public-rate", "0.001", **keys)
+
+    def asked(address, key=server.public_key):
+        headers = {"Authorization": f"Bearer {key}", "Origin": SHOP, "X-Forwarded-For": address}
+        return server.http.get("/v1/items", headers=headers)
+
+    first, second = asked("192.0.2.1"), asked("192.0.2.1")
+    assert (first.status_code, second.status_code) == (200, 429)
+    assert 900 < int(second.headers["retry-after"]) <= 1000
+    assert second.headers["access-control-allow-origin"] == SHOP
+    assert asked("198.51.100.1").status_code == asked("192.0.2.1", server.key).status_code == 200
 
 
 def test_the_rate_allows_a_burst_and_then_holds(monkeypatch):
