@@ -271,3 +271,18 @@ def test_points_among_whole_numbers_may_be_thousands(rows_of, refusal):
     assert "'1.200' may have a decimal mark or a thousands separator" in refusal(content)
     assert rows_of(content, decimal="comma")[1] == ("Bo", "mug", 1200.0)
     assert rows_of(content.replace("12\n", "12.000\n"))[0] == ("Ann", "mug", 12.0)
+
+
+def test_a_matrix_without_row_names_keeps_its_first_column():
+    matrix = [[5, 3, 4], [3, 1, 2], [3, 3, 1]]
+    with pytest.raises(al.AlsoLikedError, match="holds ratings, not users"):
+        al.read(matrix, layout="wide")
+    assert len(al.read(matrix, layout="wide", user_col="none")) == 9
+
+
+def test_a_frame_with_its_users_in_the_index_names_its_layout(following_advice):
+    frame = pd.DataFrame(
+        {"Up": [2.5, 2.5, 4], "Heat": [1, None, 2], "Jaws": [3, 4, None]}, ["Ann", "Bo", "Cy"]
+    )
+    with pytest.raises(al.AlsoLikedError, match='give layout="wide"'):
+        al.read(frame)

@@ -12,6 +12,8 @@ from alsoliked.progress import log
 
 _SMALL = 20  # rows; a textbook's table may have any shape
 _NEARLY_ALL = 0.9
+_OF_A_FILE = "give --layout if a line has several items"
+_OF_A_DATABASE = "join it with --query if they are in another table"
 _ROLE_OF_DROPPED = {
     "rows without a user": "user",
     "rows without an item": "item",
@@ -41,15 +43,15 @@ def judge(data: Interactions, scan: Scan) -> None:
             f"be swapped. If they are, give {advice('user_col', item)} {advice('item_col', user)}."
         )
         return
-    for about, oddity in _oddities(data, n_rows):
+    for about, oddity in _oddities(data, n_rows, table.has_header):
         if not any(is_guess[role] for role in about):
             if not any(is_given[role] for role in about) and about == ["user"] and data.n_users > 2:
                 log.warning(f"In {table.name}, {oddity}, so nothing shows which items go together.")
             continue
         raise AlsoLikedError(
             f"{table.name}: with {_named(user)} as the user and {_named(item)} as the item, {oddity}; "
-            f"name the right columns with --user-col and --item-col{_choices(table)}, give --layout if a "
-            "line has several items, or confirm these with "
+            f"name the right columns with --user-col and --item-col{_choices(table)}, "
+            f"{_OF_A_DATABASE if scan.parts.databases else _OF_A_FILE}, or confirm these with "
             f"{advice('user_col', user)} {advice('item_col', item)}"
         )
 
@@ -73,7 +75,7 @@ def _refuse_losses(scan: Scan, table: Table, roles: Roles) -> None:
             )
 
 
-def _oddities(data: Interactions, n_rows: int) -> list[tuple[list[str], str]]:
+def _oddities(data: Interactions, n_rows: int, has_header: bool) -> list[tuple[list[str], str]]:
     """What is odd about the data, each with the roles that may be to blame."""
     is_rated = data.feedback == "ratings"
     stars = {f"{halves / 2:g}" for halves in range(11)}
@@ -91,6 +93,8 @@ def _oddities(data: Interactions, n_rows: int) -> list[tuple[list[str], str]]:
             "there are only two users" if data.n_users == 2 else "there is one user",
         ),
         (data.n_users == n_rows, ["user"], "every user has one row"),
+        # As in a table of orders, whose id is taken for the item where the items are in another table.
+        (data.n_items == n_rows and has_header, ["item"], "every item has one row"),
         (merges, ["user", "item"], f"the {n_rows:,} rows merge into {len(data):,} pairs"),
     ]
     return [(about, oddity) for is_odd, about, oddity in found if is_odd]

@@ -57,8 +57,10 @@ def _looks_wide(table: Table, options: ReadOptions) -> bool:
         return True
     sample = Sample(rows, table.has_header, table.name)
     numbers = [each for name in rest if (each := sample.numbers(name)) is not None]
-    if not has_row_names or len(numbers) < len(rest) or any((each.abs() > 100).any() for each in numbers):
+    if len(numbers) < len(rest) or any((each.abs() > 100).any() for each in numbers):
         return False
+    if not has_row_names:  # they may be in the index of a frame, so that the first column has ratings too
+        return table.has_header and sample.has_fractions(first)
     if not table.has_header and _has_ragged_ends(_first_lines(table)):
         return False
     has_gaps = sum(0 < len(each) < len(rows) for each in numbers) > 1

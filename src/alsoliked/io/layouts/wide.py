@@ -153,7 +153,8 @@ def _item_column(table: Table, options: ReadOptions) -> str:
 def _check_guessed_users(table: Table, column: str) -> None:
     """Stop if the `column` that was taken for the users seems to hold something else."""
     sample = Sample(table.sample, True, table.name)
-    if sample.has_fractions(column):
+    numbers = sample.numbers(column) if role_of(column) != "user" else None
+    if sample.has_fractions(column) or (numbers is not None and numbers.is_duplicated().any()):
         raise AlsoLikedError(
             f"{table.name}: {shown(column)} holds ratings, not users; "
             "give --user-col, or --user-col=none to number the rows"

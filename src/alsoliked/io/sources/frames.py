@@ -43,7 +43,8 @@ def open_object(source: Any, request: Request, name: str = "the data") -> Table:
         )
     is_numbered = all(name.removeprefix("column_") == str(at) for at, name in enumerate(frame.columns))
     is_unnamed = is_numbered or frame.columns == labels([""] * frame.width)
-    table = frame_table(name, frame, has_header=request.purpose == "wide" or not is_unnamed)
+    # In a wide table, numbered columns are items with those ids.
+    table = frame_table(name, frame, has_header=not is_unnamed or (is_numbered and request.purpose == "wide"))
     return replace(table, how={"format": type(source).__name__})
 
 
