@@ -149,15 +149,20 @@ def sparse_sums(table: Sparse, events: ViewedEvents, candidates: Sparse, work: W
 @kernel
 def dense_sums(table: Array, events: ViewedEvents, candidates: Sparse, work: Workspace, out: Array) -> None:
     """As `sparse_sums`, for a dense table."""
-    (size, width), entries = table.shape, work.sums[len(work.sums) - 1]
+    (size, width), entries, last = table.shape, work.sums[len(work.sums) - 1], len(events.items) - 1
     for row in range(len(events.indptr) - 1):
         first, count = candidates.indptr[row], candidates.indptr[row + 1] - candidates.indptr[row]
         for event in range(events.indptr[row], events.indptr[row + 1]):
             item = int64(at(events.items, event))
             if item < size and _is_viewed(events.weights, event):
+                coming = min(event + 1, last)
+                while coming < last and not _is_viewed(events.weights, coming):
+                    coming += 1
+                coming_row = min(int64(at(events.items, coming)), size - 1) * width
                 for place in range(count):
                     column = int64(at(candidates.indices, first + place))
                     if column < size:
+                        prefetch(table, coming_row + column)  # the table is far larger than the cache
                         entries[np.uint64(place + 1)] = at(table, item * width + column)
                 _add_entries(events.weights, event, count, work.sums)
         _move_sums(work.sums, first, count, out)
