@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -112,12 +112,12 @@ class LoadedModel:
         """An item's id, given as `text`, in the type that the model gives them."""
         return echoed_id(self.model.data.all_items, text)
 
-    def _live(self, user: str, position: int, events: Iterable[Event]) -> LiveUser:
-        items = self.model.data.all_items
+    def _live(self, user: str, position: int, events: Sequence[Event]) -> LiveUser:
+        positions = self.model.data.all_items.each_position([event.item for event in events])
         history = [
             HistoryEntry(e.item, math.nan if e.value is None else e.value, e.time, e.kind, e.basket)
-            for e in events
-            if items.position(e.item) >= 0  # or a new item's id might be taken for a title
+            for e, at in zip(events, positions, strict=True)
+            if at >= 0  # or a new item's id might be taken for a title
         ]
         is_known = position >= 0 or (
             self.model.engine.segments.of_user(user) and not self.pending.is_erased(user)
