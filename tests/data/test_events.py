@@ -17,7 +17,7 @@ from alsoliked.data.histories import Histories
 from alsoliked.data.item_names import ItemNames
 from alsoliked.data.merging import merge
 from alsoliked.model import queries
-from alsoliked.model.queries import HistoryEntry
+from alsoliked.model.history_entries import HistoryEntry
 
 SCHEMA = {"user": pl.Int64, "item": pl.String, "value": pl.Float64, "time": pl.Float64, "basket": pl.String}
 any_rows = st.lists(

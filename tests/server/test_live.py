@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import alsoliked as al
 from alsoliked.model import queries
-from alsoliked.model.queries import HistoryEntry
+from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 
 # Run in the server first: a route that shows the events as an algorithm would get them.

@@ -20,7 +20,7 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import even_ranges
 from alsoliked.model import predicting, queries
 from alsoliked.model.content_model import ContentModel, learn_content
-from alsoliked.model.queries import HistoryEntry
+from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.reasons import fallback_reason, reasons_for, with_boost
 from alsoliked.model.records import Neighbor, Reason, Recommendation, Records
 from alsoliked.model.saving import Contents

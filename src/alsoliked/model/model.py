@@ -26,7 +26,7 @@ from alsoliked.model import predicting, queries, saving
 from alsoliked.model.container import damaged
 from alsoliked.model.engine import Engine
 from alsoliked.model.forgetting import user_ids, with_erasures
-from alsoliked.model.queries import History
+from alsoliked.model.history_entries import History
 from alsoliked.model.records import Explanation, Neighbor, Recommendation, Records
 from alsoliked.model.saving import Contents
 from alsoliked.model.shelves.questions import ShelfQuestions

@@ -1,50 +1,25 @@
 """From a question (a user's id, a history, or both) to the Histories that scorers take."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from alsoliked.data.combining import combine_repeats
 from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
-from alsoliked.data.ids import Ids, no_ids, spell
+from alsoliked.data.ids import no_ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames
 from alsoliked.data.matching import without_exported_events
 from alsoliked.data.ordering import counted, event_order, steps_of
 from alsoliked.data.rows import POSTED, Rows
-from alsoliked.data.scale import Scale
-from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.model.history_entries import History, HistoryEntry, entries_as_rows, entries_in
 
-
-class HistoryEntry(NamedTuple):
-    """One thing that somebody did. A plain tuple with these fields, or the first few, serves as well."""
-
-    item: Any
-    """An id or a title."""
-    value: float | None = None
-    """A rating (NaN: seen, but not rated) or an amount. None means a top rating, or one interaction."""
-    time: float | None = None
-    """Seconds since 1970. An entry without one follows everything before it."""
-    kind: str | None = None
-    """Such as view or buy. The value is multiplied by the weight that the model was trained with."""
-    basket: Any = None
-    """Any id. The entries of one basket have no order among them."""
-
-
-History = Mapping[Any, Any] | Iterable[Any]
-"""{item: value}, or a list of items or of `HistoryEntry`s, oldest first."""
-
-_ABSENT: list[Sequence[Any]] = [()] * len(HistoryEntry._fields)
-_SEQUENCES = (tuple, list)
-_LARGEST = 1e30
 _BEFORE_ALL_TIMES = -1e300
 
 
@@ -62,10 +37,10 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
         user: Their `row_owner` in `data`, or -1 for somebody new.
         history: What to add.
     """
-    if history is None or not (entries := list(_entries(history))):
+    if history is None or not (entries := entries_in(history)):
         return Histories.of(data, np.array((user if user < data.n_users else -1,), np.int32))
     users = np.array((user,), np.int32)
-    added = _added_rows(data, np.zeros(len(entries), np.int32), entries, names.find_in_history)
+    added = entries_as_rows(data, np.zeros(len(entries), np.int32), entries, names.find_in_history)
     if min(positions := added.items.tolist()) < 0:
         added = added.take(added.items >= 0)
     if max(positions) < data.n_items:
@@ -84,7 +59,7 @@ def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[Hist
     """
     owners = np.arange(len(users), dtype=np.int32).repeat([len(own) for own in added])
     entries = [entry for own in added for entry in own]
-    rows = _added_rows(data, owners, entries, lambda items: np.array(data.items.each_position(items)))
+    rows = entries_as_rows(data, owners, entries, lambda items: np.array(data.items.each_position(items)))
     return _with_rows(data, users, rows.take(rows.items >= 0))
 
 
@@ -145,43 +120,6 @@ def _renumbered(data: Interactions, other: Interactions) -> Histories:
     return replace(histories, users=np.full(other.n_users, -1, np.int32), stored=False)
 
 
-def _added_rows(
-    data: Interactions, owners: Array, entries: list[Any], find: Callable[[Sequence[Any]], Array]
-) -> Rows:
-    """The checked `entries` of histories as rows. `find` gives the items' positions (-1: unknown)."""
-    fields: list[Sequence[Any]] = [entries]
-    if any(issubclass(kind, _SEQUENCES) for kind in set(map(type, entries))):
-        fields = list(
-            zip_longest(*[(each or [None]) if isinstance(each, _SEQUENCES) else [each] for each in entries])
-        )
-    items, values, times, kinds, baskets, *_ = fields + _ABSENT
-    amounts, moments = np.empty(len(items)), np.empty(len(items))
-    amounts[:] = list(map(partial(_amount, data.scale), values, items)) or _amount(data.scale, None, None)
-    moments[:] = list(map(_moment, times, items)) or math.nan
-    if kinds := [kind if kind is None else spell(kind).casefold() for kind in kinds]:
-        weights = {kind: 1 if kind is None else weight_of_kind(data, kind) for kind in dict.fromkeys(kinds)}
-        amounts *= [weights[kind] for kind in kinds]
-    rows, log = Rows(owners, find(items).astype(np.int32), amounts.astype(np.float32), moments), data.log
-    rows.origins = np.full(len(items), POSTED, np.uint8)
-    if log is not None and log.rows.kinds is not None:
-        found = [-1 if kind is None else log.kinds.position(kind) for kind in kinds]
-        rows.kinds = np.array(found or [-1] * len(items), log.rows.kinds.dtype)
-    if any(basket is not None for basket in baskets):
-        rows.baskets = _basket_positions(no_ids() if log is None else log.baskets, baskets)
-    return rows
-
-
-def _basket_positions(known: Ids, baskets: Iterable[Any]) -> Array:
-    """-1 for no basket, and numbers past those of `known` for new ones."""
-    new: dict[str, int] = {}
-
-    def position(basket: object) -> int:
-        found = known.position(basket)
-        return found if found >= 0 else new.setdefault(spell(basket), len(known) + len(new))
-
-    return np.array([-1 if basket is None else position(basket) for basket in baskets], np.int32)
-
-
 def _events(data: Interactions, rows: Rows, is_untimed: Array, pairs: Rows, n_users: int) -> Events:
     """`rows` as events. `pairs` is what they add up to, and `is_untimed` marks bare entries."""
     is_event: Array | None = None  # None: all are
@@ -215,49 +153,3 @@ def _moments(rows: Rows, is_untimed: Array) -> Array:
         for place, before in zip(own[is_untimed[own]].tolist(), latest.tolist(), strict=True):
             moments[place] = moment = math.nextafter(max(moment, before), math.inf)
     return moments
-
-
-def _entries(history: History) -> Iterable[Any]:
-    if isinstance(history, list):
-        return history
-    if hasattr(history, "columns"):
-        raise AlsoLikedError(
-            "history must be {item: value} or a list of items, not a table; use dict(zip(...))"
-        )
-    if hasattr(history, "items"):
-        return history.items()  # type: ignore[no-any-return]
-    return history if isinstance(history, Iterable) and not isinstance(history, str) else [history]
-
-
-def _amount(scale: Scale | None, value: Any, item: object) -> float:
-    """An entry's value, filled in and checked."""
-    if value is None:
-        return scale.high if scale else 1.0
-    amount = _number(value, "value", item)
-    if scale and not (math.isnan(amount) or scale.low - 1e-6 <= amount <= scale.high + 1e-6):
-        raise AlsoLikedError(f"the rating {amount:g} of {item!r} is off the model's scale of {scale}")
-    if not (scale or abs(amount) <= _LARGEST):
-        raise AlsoLikedError(f"the value of {item!r} in the history must be a finite number, not {value!r}")
-    return amount
-
-
-def _moment(time: Any, item: object) -> float:
-    return math.nan if time is None else _number(time, "time", item)
-
-
-def weight_of_kind(data: Interactions, kind: str) -> float:
-    """What an event of this `kind` counts in `data`. If `data` has weights, they must name the kind."""
-    if not data.event_weights:
-        return 1.0
-    if (weight := data.event_weights.get(spell(kind).casefold())) is None:
-        raise unknown("kind of event", kind, list(data.event_weights))
-    return weight
-
-
-def _number(given: Any, what: str, item: object) -> float:
-    try:
-        return float(given)
-    except (TypeError, ValueError, OverflowError):
-        raise AlsoLikedError(
-            f"the {what} of {item!r} in the history must be a number, not {given!r}"
-        ) from None

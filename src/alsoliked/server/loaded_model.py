@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeVar
 from alsoliked.data.ids import Id
 from alsoliked.io.events.pending import PendingEvents
 from alsoliked.io.events.store import Event, EventStore
+from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.model import Model
-from alsoliked.model.queries import HistoryEntry
 from alsoliked.model.rows import echoed_id
 from alsoliked.progress import task
 from alsoliked.server.card import card_of

@@ -24,7 +24,7 @@ from pydantic import (
 
 from alsoliked.data.ids import spell
 from alsoliked.io.cells.times import compact_date
-from alsoliked.model.queries import HistoryEntry
+from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.ranking.filter_options import FILTER_OPTIONS, FilterKeywords
 from alsoliked.server.dispatcher import Cost
 from alsoliked.server.limits import (

@@ -7,7 +7,7 @@ from typing import Unpack
 import polars as pl
 
 from alsoliked.model.engine import Engine
-from alsoliked.model.queries import History
+from alsoliked.model.history_entries import History
 from alsoliked.model.records import Record, Records
 from alsoliked.model.shelves.records import Companion, Prospect, Reminder, Trend
 from alsoliked.model.shelves.shelves import Shelves

@@ -12,7 +12,7 @@ from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.kernels.threads import balanced_ranges
 from alsoliked.model import queries
 from alsoliked.model.engine import Engine
-from alsoliked.model.queries import History
+from alsoliked.model.history_entries import History
 from alsoliked.model.shelves.audience import Audiences
 from alsoliked.model.shelves.due import due_items, has_purchase_times, require_purchase_times
 from alsoliked.model.shelves.purchases import Purchases

@@ -5,7 +5,7 @@ import time
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.events.store import Event
-from alsoliked.model.queries import weight_of_kind
+from alsoliked.model.history_entries import weight_of_kind
 from alsoliked.server.dispatcher import Cost
 from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT
 from alsoliked.server.requests import NewEvent, NewEvents, UserInPath

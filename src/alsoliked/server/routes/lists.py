@@ -6,7 +6,7 @@ from typing import cast
 from pydantic import ValidationError
 
 from alsoliked.model import records
-from alsoliked.model.queries import HistoryEntry
+from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.rows import recommendation_rows
 from alsoliked.server.access import Access
 from alsoliked.server.dispatcher import Cost
