@@ -90,7 +90,9 @@ def normalise(column: pl.Series) -> pl.Series:
 
 def _plain_integers(text: pl.Series) -> pl.Series | None:
     """The usual case, at speed: the integers that a column spells, if no cell has a sign or a leading 0."""
-    if text.head(1).cast(pl.Int64, strict=False).has_nulls():
+    if (first := text.drop_nulls().head(1)).str.ends_with(".0").any():  # as pandas saves ids with blanks
+        first, text = (each.str.strip_suffix(".0") for each in (first, text))
+    if first.cast(pl.Int64, strict=False).has_nulls():
         return None
     whole = text.cast(pl.Int64, strict=False)
     if whole.null_count() != text.null_count():
@@ -155,7 +157,7 @@ class Ids:
 
     def take(self, positions: NDArray[np.integer]) -> pl.Series:
         """The ids at `positions`."""
-        return self.values.gather(positions)
+        return self.values[positions]  # several times as quick as `gather`
 
     def extended(self, other: "Ids") -> "Ids":
         """These ids in their places, followed by those of `other` that are new."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -174,5 +175,5 @@ def shown(value: object) -> str:
 
 def listed(values: Iterable[object], limit: int = 8) -> str:
     """Up to `limit` of `values` for a message, each as `shown` gives it."""
-    items = list(values)
+    items = list(islice(values, limit + 1))
     return ", ".join(map(shown, items[:limit])) + (", ..." if len(items) > limit else "")

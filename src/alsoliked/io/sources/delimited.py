@@ -71,7 +71,7 @@ def _head(text: Text, n_lines: int) -> tuple[int, list[str]]:
             size += len(block.data)
             if size > 64 * HEAD and len(lines) > 2:
                 break
-            if sum(not line.isspace() and line != "" for line in lines) >= 50:
+            if len(list(islice(filter(str.strip, lines), 50))) == 50:
                 break
     start = next((at for at, line in enumerate(lines) if line.strip()), 0)
     return first_line + start, lines[start : start + n_lines]
@@ -97,13 +97,26 @@ def _has_plain_integers(data: bytes, mark: str) -> bool:
     if b"+" in data or b"-" in data or re.match(rb"0\d", data):
         return False
     codes = np.frombuffer(data, np.uint8)
-    for start in range(0, len(codes), HEAD):
-        part = codes[start : start + HEAD + 2]
+    for start in range(0, len(codes), 4 * HEAD):  # slices stay within the cache
+        part = codes[start : start + 4 * HEAD + 2]
         before, after = part[:-2], part[2:]
-        starts_cell = (before < ord(".")) | (before == ord(mark))
+        starts_cell = before < ord(".")
+        if mark >= ".":
+            starts_cell |= before == ord(mark)
         if (starts_cell & (part[1:-1] == ord("0")) & (after - ord("0") < 10)).any():
             return False
     return True
+
+
+def _has_regular_quotes(data: bytes, mark: str) -> bool:
+    """Whether quotes come in pairs around whole cells, or doubled inside those. A pair may span lines."""
+    codes = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    may_adjoin = np.zeros(256, np.bool_)
+    may_adjoin[list(b'"\r\n' + mark.encode())] = True
+    # Before the first byte stands, in effect, the last: a line's end.
+    outside = np.append(codes[quotes[::2] - 1], codes[quotes[1::2] + 1])
+    return len(quotes) % 2 == 0 and bool(may_adjoin[outside].all())
 
 
 class _Body:
@@ -114,8 +127,6 @@ class _Body:
     ) -> None:
         self._text, self._sep, self._mark = text, sep, mark
         self._names, self._first_line, self._how = names, first_line, how
-        code = rf"\x{ord(mark):02x}"
-        self._regular = rf'\A(?:(?:"(?:[^"\n]|"")*"|[^"\n{code}]*)(?:{code}|\r?\n))*\z'
 
     def batches(self, columns: Sequence[str], types: Types) -> Iterator[Batch]:
         unfinished: list[str] = []
@@ -156,7 +167,7 @@ class _Body:
             return None
         if self._mark == " " and (data[:1] == b" " or any(gap in data for gap in (b"  ", b"\n ", b"\t"))):
             return None
-        if has_quotes and not pl.Series([data]).cast(pl.String).str.contains(self._regular).item():
+        if has_quotes and not _has_regular_quotes(data, self._mark):
             return None
         if pl.Int64 in types.values() and not _has_plain_integers(data, self._mark):
             types = {name: kind for name, kind in types.items() if kind != pl.Int64}  # "007" is not 7

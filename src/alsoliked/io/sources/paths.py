@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -47,6 +47,8 @@ class Stream:
     """A file's unpacked bytes."""
 
     read: Callable[[int], bytes]
+    read_lines: Callable[[int], bytes]
+    """As `read`, but on to the end of a line where that is cheap, which spares the caller a copy."""
     done: Callable[[], float]
     """The share of the file that has been read."""
     packed: bool
@@ -88,7 +90,9 @@ class File:
             raw.seek(0)
             unpack = next((opener for mark, opener in _UNPACKERS.items() if re.match(mark, magic)), None)
             stream = stack.enter_context(unpack(raw)) if unpack else raw
-            yield Stream(stream.read, lambda: raw.tell() / max(size, 1), bool(unpack or self.member))
+            is_packed = bool(unpack or self.member)
+            read_lines = stream.read if is_packed else partial(_read_lines, raw)
+            yield Stream(stream.read, read_lines, lambda: raw.tell() / max(size, 1), is_packed)
 
     def content(self) -> bytes:
         """All of the unpacked bytes."""
@@ -98,6 +102,14 @@ class File:
                 content += block
                 require_memory(2 * len(content) / stream.done(), f"unpacking {self.name}", "unpack it first")
         return bytes(content)
+
+
+def _read_lines(stream: IO[bytes], size: int) -> bytes:
+    start = stream.tell()
+    stream.seek(start + size)
+    size += len(stream.readline(min(size, 1 << 16)))
+    stream.seek(start)
+    return stream.read(size)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from alsoliked.io.sources.header import SEARCHED_ROWS, roles_named
@@ -27,14 +28,24 @@ def find_separator(lines: Sequence[str], request: Request) -> str:
     """The separator of a table that starts with these lines."""
     # Titles above the table and quoted text would mislead the sniffer, so it gets the header if there is
     # one, and otherwise the later lines.
-    bare = [re.sub(r'"[^"]*"', "x", line[:2000]).strip() for line in lines[:SEARCHED_ROWS] if line.strip()]
-    bare = [line.replace("::", STAND_IN) for line in bare]
-    header = next((line for line in bare if _names_roles(line, request)), None)
-    sample = [header] if header else bare[len(bare) // 3 :]
+    bare = []
+    for line in filter(str.strip, lines[:SEARCHED_ROWS]):
+        bare.append(re.sub(r'"[^"]*"', "x", line[:2000]).strip().replace("::", STAND_IN))
+        if _names_roles(bare[-1], request):
+            sample = bare[-1:]
+            break
+    else:
+        sample = bare[len(bare) // 3 :]
+    return _sniffed(tuple(sample), request.options.sep if request.describes else None)
+
+
+@lru_cache(1)  # hundreds of files may have one header
+def _sniffed(sample: tuple[str, ...], hint: str | None) -> str:
     sniffer = csv.Sniffer()
-    hint = [request.options.sep] if request.describes and request.options.sep else []
     sniffer.preferred = [
-        mark for mark in _SEPARATORS + hint if 2 * sum(mark in line for line in sample) > len(sample)
+        mark
+        for mark in filter(None, [*_SEPARATORS, hint])
+        if 2 * sum(mark in line for line in sample) > len(sample)
     ] or [" "]
     marks = "".join(sniffer.preferred)
     try:

@@ -50,7 +50,7 @@ class Text:
         decoder: codecs.IncrementalDecoder | None = None
         with self.file.open() as stream:
             while True:
-                raw = stream.read(max(size or BLOCK, len(rest)))
+                raw = stream.read_lines(max(size or BLOCK, len(rest)))
                 if decoder is None and (encoding := self._encoding_of(raw, is_first=not unpacked)):
                     decoder = codecs.getincrementaldecoder(encoding)()
                 unpacked += len(raw)
@@ -58,10 +58,11 @@ class Text:
                     check_unpacked(unpacked / stream.done(), self.file.name)
                 data = self._decoded(decoder, raw, line) if decoder else raw
                 # A CR at the very end may be half of a CRLF.
-                if end := (data.rfind(b"\n") + 1) or (data.rfind(b"\r", 0, -1) + 1):
-                    data, rest = b"".join((rest, memoryview(data)[:end])), data[end:]
-                else:
+                end = (data.rfind(b"\n") + 1) or (data.rfind(b"\r", 0, -1) + 1)
+                if not end:
                     data, rest = b"", rest + data
+                elif rest or end < len(data):
+                    data, rest = b"".join((rest, memoryview(data)[:end])), data[end:]
                 if not raw and (rest := rest.rstrip(b"\x1a")):  # the end-of-file mark of DOS
                     data += rest + b"\n"
                 if len(rest) > longest_line:

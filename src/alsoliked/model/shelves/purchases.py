@@ -32,6 +32,16 @@ class Purchases(NamedTuple):
 
     @classmethod
     def of(cls, data: Interactions) -> "Purchases":
+        if data.log is None and data.times is None:  # each user is one basket, and the pairs are in order
+            rows = data.pairs().take(_are_wanted(data, data.values))
+            return cls(
+                rows.users,
+                changes(rows.users).cumsum(dtype=np.int32) - 1,
+                rows.items,
+                None,
+                None,
+                data.n_users,
+            )
         table = data.event_table()
         rows, first_guest = table.rows, len(table.users)
         named = np.full(len(rows), -1, np.int32) if rows.baskets is None else rows.baskets
