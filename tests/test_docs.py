@@ -20,7 +20,7 @@ from alsoliked.io.sample import write_sample
 from docs import make_reference
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 RELEASED = sorted((ROOT / "tests" / "released").glob("*.md"))
 BLOCK = re.compile(r"^( *)```([^`\n]*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 
@@ -86,6 +86,16 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
     targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@each_page
+def test_links_lead_to_headings(page):
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", BLOCK.sub("", path.read_text(encoding="utf-8")), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\((?!\w+:)([^)#\s]*)#([^)]+)\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
 
 
 def test_the_reference_is_current():
