@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from alsoliked.algorithms.comparison import Comparison, Neighbours
 from alsoliked.algorithms.weighting import Weighting
 from alsoliked.kernels.neighbours import mutual_nearest, nearest, votes
+from alsoliked.kernels.selection import best_of
+from alsoliked.kernels.similarity import Grid
 from tests.reference import neighbourhood as reference
 from tests.reference.tables import LEVELS, by_position, dense_tables, ratings, sparse
 
@@ -50,17 +52,50 @@ def test_pruning_early_and_measuring_each_pair_once_lose_nothing(monkeypatch, ki
         assert [found.row(row)[0].tolist() for row in range(found.n_rows)] == expected
 
 
-@pytest.mark.parametrize("kind", ["cosine", "jaccard"])
+@pytest.mark.parametrize("kind", ["cosine", "adjusted-cosine", "jaccard", "pearson", "euclidean"])
 @given(dense_tables(30, 200), st.sampled_from([64, 128, 1000]), st.sampled_from([2, 30]), st.booleans())
 def test_the_dense_head_changes_no_bit(monkeypatch, kind, dense, head, k, positive_only):
     monkeypatch.setattr(
-        "alsoliked.kernels.neighbours.head_size", lambda vectors, _: min(head, vectors.n_rows)
+        "alsoliked.kernels.dense_similarity._head_size", lambda table, *_: min(head, table.n_rows)
     )
-    monkeypatch.setattr("alsoliked.kernels.dense_similarity._BLOCK", 8)
+    monkeypatch.setattr("alsoliked.kernels.dense_similarity._ROWS", 24)
     monkeypatch.setattr("alsoliked.kernels.neighbours._TERMS_PER_NEIGHBOUR", 0)
     neighbours, _ = compared(dense, kind, shrink=2, min_overlap=1 + (k > 2), positive_only=positive_only)
     found, expected = (find(neighbours.index, neighbours.vectors, k) for find in (mutual_nearest, nearest))
     assert_array_equal(as_dense(found), as_dense(expected))
+
+
+@pytest.mark.parametrize("kind", ["cosine", "pearson"])
+@pytest.mark.parametrize("largest", [1, 63 / 16, 63, 64])
+def test_long_sums_of_bytes_do_not_overflow(monkeypatch, kind, largest):
+    monkeypatch.setattr("alsoliked.kernels.dense_similarity._head_size", lambda table, *_: table.n_rows)
+    random = np.random.default_rng(0)
+    dense = random.choice([-largest, largest, 0, np.nan], (1500, 1), p=[0.3, 0.6, 0.05, 0.05]).repeat(
+        70, axis=1
+    )
+    dense[random.random(dense.shape) < 0.1] = largest
+    neighbours, _ = compared(dense, kind, shrink=2)
+    found, expected = (find(neighbours.index, neighbours.vectors, 5) for find in (mutual_nearest, nearest))
+    assert len(found.values) == 70 * 5
+    assert_array_equal(as_dense(found), as_dense(expected))
+
+
+@pytest.mark.parametrize(
+    ("values", "grid"),
+    [([], (1, 0)), ([0, 4, -6], (1, 6)), ([0.5, 5], (0.5, 10)), ([1 / 16, -1], (1 / 16, 16))],
+)
+def test_the_grid_of_stars_and_their_halves(values, grid):
+    assert Grid.of(np.array(values, np.float32)) == grid
+    for other in (0.1, 1 / 32, 1e12):
+        assert Grid.of(np.array([*values, other], np.float32)).largest == np.inf
+
+
+@given(dense_tables(12, 300), st.sampled_from([1, 2, 7, 100, 1000]))
+def test_the_best_of_each_row_are_those_of_a_sort(dense, k):
+    found = best_of(sparse(dense), k)
+    for row, values in enumerate(dense.astype(np.float32)):
+        assert found.row(row)[0].tolist() == reference.best(values, k)
+        assert_array_equal(found.row(row)[1], values[found.row(row)[0]])
 
 
 @given(dense_tables())

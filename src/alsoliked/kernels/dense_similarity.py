@@ -1,107 +1,221 @@
-"""Cosines and Jaccard for the most popular vectors, 64 at a time.
+"""Similarities with the most popular vectors, a strip of them at a time.
 
 Most pairs of co-rated entries involve one of a few popular items. Laid out densely, a strip of those takes
-one entry of another item in four vector operations, where the sparse walk would chase some thirty scattered
-ones. Sums are made in the same order as there, so the similarities are the same to the bit.
+one entry of another item in a few vector operations, where the sparse walk would chase some thirty scattered
+ones. Small whole numbers, such as stars and clicks, are laid out as bytes and summed exactly. Other values
+are summed in the same order as in the sparse walk. Either way, the similarities are the same to the bit.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from alsoliked.kernels.dense import zeros
-from alsoliked.kernels.jit import Array, float32, helper, kernel
-from alsoliked.kernels.measures import Measure, from_dot
-from alsoliked.kernels.simd import LANES, at, counted, fma, load, splat, store
+from alsoliked.kernels.jit import Array, float32, inlined, kernel
+from alsoliked.kernels.measures import JACCARD, SCALED_DOT, SPEARMAN, Measure, Vectors, from_dot, from_moments
+from alsoliked.kernels.simd import (
+    LANES,
+    WORDS,
+    add_words,
+    at,
+    counted,
+    fma,
+    fma_words,
+    load,
+    load_marked,
+    prefetch,
+    splat,
+    splat_words,
+    store,
+)
+from alsoliked.kernels.similarity import Grid
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.threads import even_ranges, run, run_with
+from alsoliked.kernels.threads import even_ranges, run_with
 from alsoliked.machine import thread_count
 
-STRIP = 64
-_BLOCK = 2048  # dimensions whose strip stays in the second-level cache
-_MOST_MEMORY = 512 << 20  # for the sums of all threads
-_ENTRY_COST, _VISIT_COST = 1.5, 4.0  # in terms of the sparse walk
+_FLOATS = 4 * LANES  # vectors in a strip of floats; one of bytes has WORDS
+_LARGEST = 63  # in steps, so that 2 × value + 1 fits in a byte
+_ROWS = 1024  # vectors whose similarities with a strip are handed on at a time
+_AHEAD = 64  # entries to prefetch ahead
+_MOST_MEMORY = 1 << 30  # for the strips of all threads
+# Costs, in terms of the sparse walk.
+_ENTRY_COST = {2: 2.5, 6: 3.0}  # of one entry against a strip, by the number of sums
+_DENSE_PAIR_COST, _SPARSE_PAIR_COST = 1.0, 2.0  # of turning a pair's sums into a similarity
 
 
-def head_size(vectors: Sparse, terms: Array) -> int:
-    """How many leading vectors are quicker this way. `terms` is each one's work in a whole sparse walk."""
-    size, entries = vectors.n_rows, len(vectors.indices)
-    if size * STRIP * 8 * thread_count() > _MOST_MEMORY or terms.sum() < 20_000_000:
-        return 0
-    firsts = np.arange(0, size, STRIP)
-    later = entries - vectors.indptr[firsts]
-    # Heavy users reach further into the tail.
-    sparse = np.add.reduceat(terms, firsts) * (later / entries) ** 0.7
-    dense = later * _ENTRY_COST + (size - firsts) * (vectors.n_cols / _BLOCK + 8) * _VISIT_COST
-    return min(size, STRIP * int(np.argmin(np.append(dense < sparse, False))))
+class _Sums(NamedTuple):
+    """How a strip's sums are made."""
+
+    number: int
+    """2 for (n, Σxy), or 6 for (n, Σxy, Σx, Σx², Σy, Σy²)."""
+    step: float
+    """What a value of 1 stands for."""
+    run: int
+    """How many entries can be summed in 16 bits. 0 for floats."""
+
+    @classmethod
+    def of(cls, table: Sparse, measure: Measure) -> "_Sums | None":
+        """None where strips do not serve this measure on these values."""
+        grid, number = Grid.of(table.values), 2 if measure.kind in (SCALED_DOT, JACCARD) else 6
+        if measure.kind != SPEARMAN and grid.largest <= _LARGEST and grid.adds_exactly(table):
+            return cls(number, grid.step, min(256, 32767 // int(max(1, grid.largest)) ** 2))
+        return cls(number, 1.0, 0) if number == 2 else None
+
+    @property
+    def width(self) -> int:
+        """The vectors in a strip."""
+        return WORDS if self.run else _FLOATS
+
+    @property
+    def line(self) -> int:
+        """The room that a strip takes for each dimension, in floats."""
+        return WORDS // 4 if self.run else _FLOATS
 
 
 def compare_head(
-    by_dimension: Sparse,
+    vectors: Vectors,
+    measure: Measure,
+    terms: Array,
+    consume: Callable[[int, int, Array], object],
+    label: str | None,
+) -> int:
+    """Compare as many leading vectors as are quicker this way with each later vector. Returns how many.
+
+    Args:
+        vectors: All of them, the most popular first.
+        measure: The similarity.
+        terms: Each vector's work in a whole sparse walk.
+        consume: Called on several threads with (row, column, table), where table[i, j] is the similarity of
+            the vectors row + i and column + j. NaN stands where there is none, or the first is not the later.
+        label: For the progress display.
+    """
+    table = vectors.table
+    if not (how := _Sums.of(table, measure)) or not (head := _head_size(table, terms, how)):
+        return 0
+    sizes = np.append(vectors.sizes, np.zeros(how.width))
+    steps = np.empty(len(table.values) if how.run else 0, np.int16)
+    np.multiply(table.values[: len(steps)], np.float32(1 / how.step), steps, casting="unsafe")
+
+    def scratch() -> tuple[Array, Array, Array]:
+        strip = zeros(table.n_cols, how.line)
+        return strip, zeros(how.number, how.width), zeros(_ROWS, how.width)
+
+    def job(first: int, _: int, memory: tuple[Array, Array, Array]) -> None:
+        strip, sums, found = memory
+        as_bytes = strip.view(np.int8)
+        _lay_out(table, steps, first, first + how.width, strip, as_bytes, True)
+        for start in range(first, table.n_rows, _ROWS):
+            rows = found[: table.n_rows - start]
+            _compare(table, steps, sizes, measure, how, first, start, strip, as_bytes, sums, rows)
+            consume(start, first, rows)
+        _lay_out(table, steps, first, first + how.width, strip, as_bytes, False)
+
+    run_with(scratch, job, even_ranges(head, how.width), label)
+    return head
+
+
+def _head_size(table: Sparse, terms: Array, how: _Sums) -> int:
+    size, entries = table.n_rows, len(table.indices)
+    if 4 * table.n_cols * how.line * thread_count() > _MOST_MEMORY:
+        return 0
+    firsts = np.arange(0, size, how.width)
+    later, pairs = entries - table.indptr[firsts], (size - firsts) * how.width
+    # Heavy users reach further into the tail.
+    shared = np.add.reduceat(terms, firsts) * (later / max(entries, 1)) ** 0.7
+    sparse = shared + np.minimum(shared, pairs) * _SPARSE_PAIR_COST
+    dense = later * _ENTRY_COST[how.number] + pairs * _DENSE_PAIR_COST
+    return min(size, how.width * int(np.argmax(np.append(0, np.cumsum(sparse - dense)))))
+
+
+@kernel
+def _lay_out(
+    table: Sparse, steps: Array, first: int, stop: int, strip: Array, as_bytes: Array, present: bool
+) -> None:
+    """Write a strip's entries, or erase them. A stored 0 must differ from no entry."""
+    for vector in range(first, min(stop, len(table.indptr) - 1)):
+        for entry in range(table.indptr[vector], table.indptr[vector + 1]):
+            dimension, lane = at(table.indices, entry), np.uint64(vector - first)
+            if len(steps):
+                as_bytes[dimension, lane] = 2 * at(steps, entry) + 1 if present else 0
+            else:
+                strip[dimension, lane] = (at(table.values, entry) or float32(-0.0)) if present else float32(0)
+
+
+@inlined
+def _add_bytes(table: Sparse, steps: Array, begin: int, end: int, strip: Array, sums: Array) -> None:
+    """Two sums at a time, which is as many as there are registers for."""
+    one, last = splat_words(1), len(steps) - 1
+    a = b = c = d = e = f = splat_words(0)
+    for entry in range(begin, end):
+        prefetch(strip, at(table.indices, min(entry + _AHEAD, last)) * WORDS)
+        ys, marks = load_marked(strip, at(table.indices, entry) * WORDS)
+        a, b = fma_words(one, marks, a), fma_words(splat_words(at(steps, entry)), ys, b)
+    add_words(sums, 0, a)
+    add_words(sums, WORDS, b)
+    if len(sums) == 2:
+        return
+    for entry in range(begin, end):
+        x, (_, marks) = at(steps, entry), load_marked(strip, at(table.indices, entry) * WORDS)
+        c, d = fma_words(splat_words(x), marks, c), fma_words(splat_words(x * x), marks, d)
+    add_words(sums, 2 * WORDS, c)
+    add_words(sums, 3 * WORDS, d)
+    for entry in range(begin, end):
+        ys, _ = load_marked(strip, at(table.indices, entry) * WORDS)
+        e, f = fma_words(one, ys, e), fma_words(ys, ys, f)
+    add_words(sums, 4 * WORDS, e)
+    add_words(sums, 5 * WORDS, f)
+
+
+@inlined
+def _add_floats(table: Sparse, begin: int, end: int, strip: Array, sums: Array) -> None:
+    a = b = c = d = k = m = n = p = splat(0.0)
+    for entry in range(begin, end):
+        for line in range(0, _FLOATS, 16):
+            prefetch(strip, at(table.indices, min(entry + _AHEAD, len(table.indices) - 1)) * _FLOATS + line)
+        x, source = splat(at(table.values, entry)), at(table.indices, entry) * _FLOATS
+        ya, yb = load(strip, source), load(strip, source + LANES)
+        yc, yd = load(strip, source + 2 * LANES), load(strip, source + 3 * LANES)
+        a, b, c, d = fma(x, ya, a), fma(x, yb, b), fma(x, yc, c), fma(x, yd, d)
+        k, m, n, p = counted(k, ya), counted(m, yb), counted(n, yc), counted(p, yd)
+    for place, vector in enumerate((k, m, n, p, a, b, c, d)):
+        store(sums, place * LANES, vector)
+
+
+@kernel
+def _compare(
+    table: Sparse,
+    steps: Array,
     sizes: Array,
     measure: Measure,
-    head: int,
-    consume: Callable[[int, Array], object],
-    label: str | None,
+    how: _Sums,
+    first: int,
+    start: int,
+    strip: Array,
+    as_bytes: Array,
+    sums: Array,
+    found: Array,
 ) -> None:
-    """Call `consume(first, table)` for each strip: table[v, lane] is the similarity of v and first + lane.
-
-    Rows before `first` hold nothing; NaN stands where there is no similarity, or v is not the later one.
-    """
-    size, ranges, blocks = by_dimension.n_cols, even_ranges(by_dimension.n_rows, _BLOCK), {}
-    run(lambda start, stop: blocks.update({start: by_dimension.rows(start, stop).transposed()}), ranges)
-    sizes = np.append(sizes, np.zeros(STRIP))
-
-    def job(first: int, _: int, memory: tuple[Array, Array]) -> None:
-        strip, sums = memory
-        sums[first:] = 0
-        for start, _ in ranges:
-            _add_block(blocks[start], first, strip, sums)
-        _finish(measure, sizes, first, sums)
-        consume(first, sums)
-
-    run_with(lambda: (zeros(_BLOCK, STRIP), zeros(size, 2 * STRIP)), job, even_ranges(head, STRIP), label)
-
-
-@helper
-def _lay_out(block: Sparse, first: int, strip: Array, present: bool) -> None:
-    for vector in range(first, min(first + STRIP, len(block.indptr) - 1)):
-        for entry in range(block.indptr[vector], block.indptr[vector + 1]):
-            # A stored 0 is written as -0, whose bits tell it from no entry.
-            value = block.values[entry] if block.values[entry] else float32(-0.0)
-            strip[block.indices[entry], vector - first] = value if present else float32(0)
-
-
-@kernel
-def _add_block(block: Sparse, first: int, strip: Array, sums: Array) -> None:
-    """A row of `sums` holds the dot products with the strip's vectors, and then the overlaps."""
-    _lay_out(block, first, strip, True)
-    for vector in range(first, len(sums)):
-        begin, end = at(block.indptr, vector), at(block.indptr, vector + 1)
-        for lane in range(0, STRIP if end > begin else 0, 4 * LANES):
-            dots, counts = vector * 2 * STRIP + lane, (vector * 2 + 1) * STRIP + lane
-            a, b = load(sums, dots), load(sums, dots + LANES)
-            c, d = load(sums, dots + 2 * LANES), load(sums, dots + 3 * LANES)
-            k, m = load(sums, counts), load(sums, counts + LANES)
-            n, p = load(sums, counts + 2 * LANES), load(sums, counts + 3 * LANES)
-            for entry in range(begin, end):
-                x, source = splat(at(block.values, entry)), at(block.indices, entry) * STRIP + lane
-                ya, yb = load(strip, source), load(strip, source + LANES)
-                yc, yd = load(strip, source + 2 * LANES), load(strip, source + 3 * LANES)
-                a, b, c, d = fma(x, ya, a), fma(x, yb, b), fma(x, yc, c), fma(x, yd, d)
-                k, m, n, p = counted(k, ya), counted(m, yb), counted(n, yc), counted(p, yd)
-            for step, (dot, count) in enumerate(((a, k), (b, m), (c, n), (d, p))):
-                store(sums, dots + step * LANES, dot)
-                store(sums, counts + step * LANES, count)
-    _lay_out(block, first, strip, False)
-
-
-@kernel
-def _finish(measure: Measure, sizes: Array, first: int, sums: Array) -> None:
-    for vector in range(first, len(sums)):
-        row, size = sums[vector], sizes[vector]
-        for lane in range(STRIP):
-            dot, overlap = np.float64(row[lane]), np.float64(row[STRIP + lane])
-            row[lane] = from_dot(measure, dot, overlap, size, at(sizes, first + lane))
-        for lane in range(vector - first, STRIP):
+    width, step, square = found.shape[1], how.step, how.step * how.step
+    for vector in range(start, start + len(found)):
+        begin, end, row = table.indptr[vector], table.indptr[vector + 1], found[vector - start]
+        if how.run:
+            for place in range(0, sums.size, LANES):
+                store(sums, place, splat(0.0))
+            for part in range(begin, end, how.run):
+                _add_bytes(table, steps, part, min(part + how.run, end), as_bytes, sums)
+        else:
+            _add_floats(table, begin, end, strip, sums)
+        if how.number == 2:
+            size = sizes[vector]
+            for lane in range(width):
+                n, xy = np.float64(at(sums, lane)), at(sums, width + lane) * square
+                row[lane] = from_dot(measure, xy, n, size, at(sizes, first + lane))
+        else:
+            for lane in range(width):
+                n, xy = np.float64(at(sums, lane)), at(sums, width + lane) * square
+                x, xx = at(sums, 2 * width + lane) * step, at(sums, 3 * width + lane) * square
+                y, yy = at(sums, 4 * width + lane) * step, at(sums, 5 * width + lane) * square
+                row[lane] = from_moments(measure, n, xy, x, y, xx, yy)
+        for lane in range(vector - first, width):
             row[lane] = np.nan

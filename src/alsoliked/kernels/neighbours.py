@@ -5,26 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from alsoliked.kernels.dense_similarity import STRIP, compare_head, head_size
-from alsoliked.kernels.heap import EMPTY, TopKHeaps, pack, position_of, replace_worst, score_of, sink
-from alsoliked.kernels.jit import Array, helper, int64, kernel
-from alsoliked.kernels.ranking import close, new_top_k, offer_sparse, part_of, sorted_lists
+from alsoliked.kernels.dense_similarity import compare_head
+from alsoliked.kernels.heap import EMPTY, TopKHeaps, pack, position_of, replace_worst, score_of
+from alsoliked.kernels.jit import Array, kernel
+from alsoliked.kernels.ranking import offer_sparse, part_of
+from alsoliked.kernels.selection import Pools, best_of
 from alsoliked.kernels.simd import (
-    LANES,
     at,
-    lanes_at_least,
-    load,
-    lowest_lane,
-    prefetch,
-    splat,
-    try_lock,
-    unlock,
 )
-from alsoliked.kernels.similarity import JACCARD, SCALED_DOT, SimilarityIndex, Vectors
+from alsoliked.kernels.similarity import SimilarityIndex, Vectors
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.machine import require_memory
 
-_TERMS_PER_NEIGHBOUR = 200
+# Offering each pair to both of its vectors costs as much as measuring this many terms again.
+_TERMS_PER_NEIGHBOUR = 40
 
 
 def offer_similar(top: TopKHeaps, index: SimilarityIndex, queries: Vectors) -> None:
@@ -42,13 +36,8 @@ def use_nearest(
     label: str | None = None,
 ) -> None:
     """As `index.compare`, with each row cut to its k most similar, best first. None keeps all."""
-
-    def cut(first: int, block: Sparse) -> None:
-        keys = np.full((block.n_rows, min(k or 0, int(block.lengths.max()))), EMPTY)
-        _best_keys(block, keys)
-        use(first, sorted_lists(keys).as_sparse(index.size))
-
-    index.compare(queries, use if k is None else cut, best=k, label=label)
+    consume = use if k is None else lambda first, block: use(first, best_of(block, k))
+    index.compare(queries, consume, best=k, label=label)
 
 
 def nearest(index: SimilarityIndex, queries: Vectors, k: int | None, label: str | None = None) -> Sparse:
@@ -56,7 +45,10 @@ def nearest(index: SimilarityIndex, queries: Vectors, k: int | None, label: str 
     blocks = {}
 
     def keep(first: int, block: Sparse) -> None:
-        blocks[first] = block._replace(indices=block.indices.copy(), values=block.values.copy())
+        # Only a block that was cut has memory of its own.
+        blocks[first] = (
+            block if k else block._replace(indices=block.indices.copy(), values=block.values.copy())
+        )
 
     use_nearest(index, queries, k, keep, label)
     return Sparse.stacked([blocks[first] for first in sorted(blocks)], index.size)
@@ -75,25 +67,16 @@ def mutual_nearest(
     terms = index.terms(vectors)
     kept = np.minimum(terms, min(k or index.size, index.size)).sum()
     require_memory(16.0 * kept, job, instead)
-    # Handing a similarity to another vector's heap costs as much as measuring a hundred terms again.
     if k is None or terms.sum() < _TERMS_PER_NEIGHBOUR * index.size * k:
         return nearest(index, vectors, k, label)
-    require_memory(40.0 * index.size * k, job, instead)
-    top = new_top_k(index.size, k, np.ones(index.size, np.bool_))
-    floors, locks = np.full(index.size + STRIP, -np.inf, np.float32), np.zeros(index.size, np.int32)
-    heaps, head = top.heaps, 0
-    if index.measure.kind in (SCALED_DOT, JACCARD) and (head := head_size(vectors.table, terms)):
-        offer_strip = partial(_offer_strip, heaps, floors, locks)
-        compare_head(index.by_dimension, index.sizes, index.measure, head, offer_strip, label)
-        index, vectors = index.among(np.arange(index.size) >= head), vectors.take(np.arange(head, index.size))
-    index.compare(
-        vectors,
-        lambda first, block: _offer_both_ways(block, head + first, heaps, floors, locks),
-        best=k,
-        floors=floors,
-        label=label,
-    )
-    return close(top).as_sparse(index.size)
+    require_memory(24.0 * index.size * k, job, instead)
+    pools = Pools.sized(index.size, k)
+    if head := compare_head(vectors, index.measure, terms, pools.offer_table, label):
+        tail, sizes = vectors.table.rows(head, index.size), vectors.sizes[head:]
+        index = SimilarityIndex(tail.transposed(), sizes, index.measure)
+        vectors = Vectors(tail, sizes, np.arange(tail.n_rows, dtype=np.int32))
+    index.compare(vectors, partial(pools.offer_rows, head), best=k, floors=pools.floors[head:], label=label)
+    return pools.closed()
 
 
 def _mutual_nearest_among(
@@ -132,64 +115,6 @@ def votes(
     result = np.empty(len(asked))
     result[order] = in_order
     return result
-
-
-@kernel
-def _best_keys(block: Sparse, keys: Array) -> None:
-    for row in range(len(keys)):
-        heap, first, count = keys[row], block.indptr[row], block.indptr[row + 1] - block.indptr[row]
-        for place in range(count):
-            key = pack(at(block.values, first + place), at(block.indices, first + place))
-            if place == len(heap):  # only now need they be in a heap's order
-                for parent in range(place // 2 - 1, -1, -1):
-                    sink(heap, place, parent, heap[parent])
-            if place < len(heap):
-                heap[place] = key
-            elif key > heap[0]:
-                replace_worst(heap, len(heap), key)
-
-
-@helper
-def _push(heaps: Array, floors: Array, locks: Array, row: int, position: int, score: float) -> None:
-    heap, key = heaps[row], pack(score, position)
-    if key < heap[0]:
-        return
-    while not try_lock(locks, row):
-        pass
-    if key > heap[0]:
-        replace_worst(heap, len(heap), key)
-        floors[row] = score_of(heap[0])
-    unlock(locks, row)
-
-
-@kernel
-def _offer_both_ways(block: Sparse, first: int, heaps: Array, floors: Array, locks: Array) -> None:
-    # Floors are read without the lock. They only rise, so a stale one can only let more through.
-    for row in range(len(block.indptr) - 1):
-        vector = first + row
-        for entry in range(block.indptr[row], block.indptr[row + 1]):
-            other, score = int64(at(block.indices, entry)), at(block.values, entry)
-            if score >= at(floors, vector):
-                _push(heaps, floors, locks, vector, other, score)
-            if score >= at(floors, other):
-                _push(heaps, floors, locks, other, vector, score)
-
-
-@kernel
-def _offer_strip(heaps: Array, floors: Array, locks: Array, first: int, table: Array) -> None:
-    for vector in range(first, len(table)):
-        for line in range(0, min(heaps.shape[1], 128), 8):
-            prefetch(heaps, (vector + 2) * heaps.shape[1] + line)
-        for lane in range(0, STRIP, LANES):
-            scores = load(table, vector * table.shape[1] + lane)
-            for_vector = lanes_at_least(scores, splat(floors[vector]))
-            for_strip = lanes_at_least(scores, load(floors, first + lane))
-            while for_vector:
-                other, for_vector = lane + lowest_lane(for_vector), for_vector & (for_vector - 1)
-                _push(heaps, floors, locks, vector, first + other, table[vector, other])
-            while for_strip:
-                other, for_strip = lane + lowest_lane(for_strip), for_strip & (for_strip - 1)
-                _push(heaps, floors, locks, first + other, vector, table[vector, other])
 
 
 @kernel

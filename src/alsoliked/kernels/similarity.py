@@ -6,10 +6,11 @@ compared with every indexed vector at once, by walking the vectors that share ea
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.kernels.jit import Array, kernel
+from alsoliked.kernels.jit import Array, float32, int64, kernel
 from alsoliked.kernels.measures import (
     CORATED_COSINE,
     EUCLIDEAN,
@@ -25,7 +26,7 @@ from alsoliked.kernels.moments import Workspace, moment_rows
 from alsoliked.kernels.simd import at
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.kernels.spearman import Ranking, levels, spearman_rows
-from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, run_with
+from alsoliked.kernels.threads import balanced_ranges, run, run_with
 
 __all__ = [
     "CORATED_COSINE",
@@ -34,12 +35,14 @@ __all__ = [
     "PEARSON",
     "SCALED_DOT",
     "SPEARMAN",
+    "Grid",
     "Measure",
     "SimilarityIndex",
     "Vectors",
 ]
 
 _BLOCK = 1 << 16  # similarities handed on at a time: few enough to stay in cache
+_MOST_EXACT = 1 << 24  # float32 holds every whole number up to this
 _NO_FLOORS = np.empty(0, np.float32)
 
 
@@ -117,26 +120,43 @@ class SimilarityIndex:
         run_with(scratch, job, balanced_ranges(starts(terms + np.minimum(terms, limits)), 0.5, 200), label)
 
     def _adds_exactly(self, queries: Sparse) -> bool:
-        """Whether float32 holds every sum without rounding, as it does for stars and half stars."""
-        steps = max(self._most_halves, _most_halves(queries.values))
-        return bool(steps**2 * int(queries.lengths.max(initial=1)) < 2**24)
+        return self._grid.adds_exactly(queries) and Grid.of(queries.values).adds_exactly(queries)
 
     @cached_property
-    def _most_halves(self) -> float:
-        return _most_halves(self.by_dimension.values)
+    def _grid(self) -> "Grid":
+        return Grid.of(self.by_dimension.values)
 
 
-def _most_halves(values: Array) -> float:
-    """The largest size in halves (or in ones, if all are whole); infinity if some value is neither."""
-    largest, per_one = 0.0, 1
-    for start, stop in even_ranges(len(values), 1 << 16):
-        part = values[start:stop]
-        if per_one == 1 and (part != np.rint(part)).any():
-            per_one = 2
-        if per_one == 2 and (2 * part != np.rint(2 * part)).any():
-            return np.inf
-        largest = max(largest, float(part.max()), -float(part.min()))
-    return largest * per_one
+class Grid(NamedTuple):
+    """Values as whole numbers of a step, as stars and half stars are. The step is 1/16, 1/8... or 1."""
+
+    step: float
+    largest: float
+    """The greatest size, in steps; infinity if the values are on no such grid."""
+
+    @classmethod
+    def of(cls, values: Array) -> "Grid":
+        bits, largest = _sixteenths(values)
+        sixteenths = (bits | 16) & -(bits | 16)  # the lowest bit that is set
+        return cls(sixteenths / 16, largest / sixteenths if largest < _MOST_EXACT else np.inf)
+
+    def adds_exactly(self, table: Sparse) -> bool:
+        """Whether float32 holds every sum of products over a row of `table` without rounding."""
+        return bool(self.largest**2 * max(1, int(table.lengths.max(initial=0))) < _MOST_EXACT)
+
+
+@kernel
+def _sixteenths(values: Array) -> tuple[int, int]:
+    """In sixteenths: the union of the values' bits, and the largest (_MOST_EXACT if any is not whole)."""
+    bits = largest = np.int32(0)
+    for place in range(len(values)):
+        size = abs(at(values, place)) * float32(16)
+        whole = np.int32(size if size < float32(_MOST_EXACT) else float32(0))
+        bits, largest = (
+            np.int32(bits | whole),
+            max(largest, whole if float32(whole) == size else np.int32(_MOST_EXACT)),
+        )
+    return int64(bits), int64(largest)
 
 
 @kernel
