@@ -151,7 +151,8 @@ def test_what_is_dropped_is_counted_and_said_once(saved, caplog):
     assert (data.report.rows, sum(data.report.dropped.values())) == (8, 6)
     assert data.report.dropped["rows without a value"] == 3
     assert "'U' and 'u'" in data.report.how["user ids that differ only in case"]
-    assert [record.levelname for record in caplog.records] == ["INFO", "WARNING"]
+    assert [record.levelname for record in caplog.records] == ["INFO", "WARNING", "WARNING"]
+    assert "User ids that differ only in case: 1, such as 'U' and 'u'" in caplog.text
     assert "2 ratings from 1 to 5, 2 users, 1 item (user = user" in caplog.messages[0]
 
 

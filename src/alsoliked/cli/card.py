@@ -1,6 +1,5 @@
 """What a model is: its data, its filters, and how `auto` chose it."""
 
-import re
 from typing import TYPE_CHECKING, Any
 
 from alsoliked.cli.tables import show_paragraph, show_table
@@ -42,8 +41,8 @@ def filters_in_words(filters: "Filters") -> str:
 
 
 def _short(spec: str) -> str:
-    """A SPEC with only the names of its child algorithms, which the line under the table gives in full."""
-    return re.sub(r"\[.*?\]", lambda children: re.sub(r":[^;\]]*", "", children[0]), spec)
+    """A SPEC, or only the name of an algorithm that is made of others, whose SPEC runs to several lines."""
+    return spec.partition(":")[0] if "[" in spec else spec
 
 
 def _show_board(rows: list[dict[str, Any]] | None, key: str, metric: str, job: str) -> None:

@@ -28,7 +28,7 @@ _RECORD = ".written-by-demo"  # checksums of what the demo wrote: the only files
 
 _USER, _LENGTH = "2", 5
 _NEWCOMER = {"Space Llamas in Orbit": 5, "Sheriff Noodle Rides West": 4, "Night of the Haunted Toasters": 1}
-_IN_TURN = ("Miss Teacosy Finds a Clue", "Robot Plumbers on Pluto")
+_IN_TURN = ("Miss Teacosy Finds a Clue", "Quantum Dentists vs. the Comet")
 _FILM = "Inspector Turnip Investigates"
 
 
@@ -106,7 +106,7 @@ def _show_lists(model: "Model") -> None:
         say()
         show_paragraph(verdict)
     say()
-    show_paragraph(f"For user {_USER}, who loved {_favourites(model)}", BOLD)
+    show_paragraph(f"For user {_USER}, who last watched {_latest_films(model)}", BOLD)
     show_list(model, Output(), _USER, None, _LENGTH, explain=True)
     say()
     rated = "; ".join(f"{rating} to {title}" for title, rating in _NEWCOMER.items())
@@ -120,11 +120,10 @@ def _show_lists(model: "Model") -> None:
     show_similar_items(model, Output(), _FILM, _LENGTH)
 
 
-def _favourites(model: "Model") -> str:
-    data, user = model.data, model.data.users.position(_USER)
-    row = slice(data.indptr[user], data.indptr[user + 1])
-    best = data.indices[row][(-data.values[row]).argsort(kind="stable")[:2]]
-    return " and ".join(str(model.engine.names.titles[item]) for item in best)
+def _latest_films(model: "Model") -> str:
+    events, user = model.data.events, model.data.users.position(_USER)
+    latest = events.items[events.indptr[user] : events.indptr[user + 1]][-2:]
+    return " and ".join(str(model.engine.names.titles[item]) for item in latest)
 
 
 def _show_next_steps(place: Path) -> None:

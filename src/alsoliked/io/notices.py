@@ -14,6 +14,7 @@ from alsoliked.io.scanning import Scan
 from alsoliked.io.table import BadRows, listed, shown
 from alsoliked.progress import log
 
+_CASE_FACTS = {role: f"{role} ids that differ only in case" for role in ("user", "item")}
 _SINGULAR = {"rows": "row", "ratings": "rating", "pairs": "pair", "cells": "cell"}
 
 
@@ -45,7 +46,7 @@ def describe(scan: Scan, data: Interactions) -> dict[str, str]:
     # Titles come from every row, so a catalogue made of them also knows the items of the rows dropped.
     for role, ids in (("user", data.users), ("item", data.catalogue.ids if data.catalogue else data.items)):
         if twins := _differing_in_case(ids):
-            how[f"{role} ids that differ only in case"] = twins
+            how[_CASE_FACTS[role]] = twins
     return how
 
 
@@ -79,6 +80,8 @@ def announce(data: Interactions, scan: Scan) -> None:
     sizes = sizes_in_words(len(data), data.n_users, data.n_items, data.scale)
     log.info(f"Read {_plain(how['source'])}: {sizes} ({'; '.join(facts)})")
     warn_of_dropped(data.report.rows, data.report.dropped, scan.bad_rows)
+    for fact in filter(how.get, _CASE_FACTS.values()):
+        log.warning(f"{fact.capitalize()}: {how[fact]}.")
 
 
 def sizes_in_words(pairs: int, users: int, items: int, scale: Scale | None) -> str:
