@@ -49,3 +49,8 @@ def test_one_fault_in_a_shell_and_in_python(tmp_path, capsys, caplog):
         al.read(file)
     log.warning("try --include-seen=True")
     assert caplog.messages[-1] == "try include_seen=True"
+
+
+def test_an_algorithms_parameter_given_to_fit_is_shown_its_place():
+    with pytest.raises(al.AlsoLikedError, match="SPEC: 'user-knn:k=2'"):
+        al.fit([("ann", "tea")], "user-knn", k=2)

@@ -5,14 +5,17 @@ from typing import Any
 import polars as pl
 
 from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.parameters import Parameters
 from alsoliked.algorithms.similarity_matrix import checked_choices, similarity_matrix
 from alsoliked.data.interactions import Interactions
-from alsoliked.errors import whole_number
+from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.evaluation.evaluating import MAX_USERS, evaluate
+from alsoliked.io.options import ReadOptions
 from alsoliked.io.reader import read
 from alsoliked.machine import use_threads
 from alsoliked.model.fitting import Spec, aimed_at_split, data_and_filters, fit_with, parse_spec
 from alsoliked.model.model import Model
+from alsoliked.ranking.filters import FILTER_NAMES
 from alsoliked.tuning.auto import Auto
 
 __all__ = ["MAX_USERS", "Spec", "evaluate", "fit", "parse_spec", "read", "similarity"]
@@ -39,11 +42,20 @@ def fit(
         **options: The input options of `read`, and `FilterKeywords`, which become the model's defaults.
     """
     chosen = aimed_at_split(parse_spec(algorithm, seed), split)
+    _refuse_parameters(chosen, options)
     if isinstance(chosen, Algorithm) and chosen.lists_only_seen and options.get("include_seen") is None:
         options["include_seen"] = True  # or it would have nothing of its own to list
     with use_threads(threads):
         interactions, filters = data_and_filters(data, options)
         return fit_with(interactions, chosen, filters)
+
+
+def _refuse_parameters(algorithm: Parameters, options: dict[str, Any]) -> None:
+    """Stop at a parameter of `algorithm` that was given as a keyword of `fit`."""
+    for name, _, _ in algorithm.declared():
+        if name in options and name not in FILTER_NAMES and not hasattr(ReadOptions, name):
+            spec = f"{algorithm.name}:{name}={options[name]}"
+            raise AlsoLikedError(f"{name} is a parameter of the algorithm; put it in the SPEC: {spec!r}")
 
 
 def similarity(

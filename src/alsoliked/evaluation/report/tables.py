@@ -49,7 +49,7 @@ _BEYOND_ACCURACY = (
     _column("novelty", "Novelty", "How rare the listed items are; 1 more is half as many users.", "{:.1f}"),
     _column("variety", "Variety", "1 minus how like an entry is to the most alike one above it.", "{:.2f}"),
     _FIT,
-    _column("score_seconds", "Score", "Seconds to make one fold's lists.", "{:.2f} s"),
+    _column("score_seconds", "Listing", "Seconds to make one fold's lists.", "{:.2f} s"),
 )
 _RATINGS = (
     _column("rmse", "RMSE", "The root of the mean squared error of the predicted ratings."),
