@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -44,6 +46,13 @@ def test_rearranging_a_sparse_table(dense):
     assert_allclose(table.row_norms(), np.linalg.norm(whole, axis=1), rtol=1e-5)
 
 
+def test_stacking_in_several_parts():
+    table = sparse(np.random.default_rng(0).random((3000, 200)))
+    blocks = [table.rows(start, stop) for start, stop in pairwise([0, 0, 5, 1000, 1000, 2500, 2990, 3000])]
+    for found, expected in zip(Sparse.stacked(blocks, 200), table, strict=True):
+        assert_array_equal(found, expected)
+
+
 def test_transposing_in_several_parts():
     dense = np.where(np.random.default_rng(0).random((3000, 100)) < 0.6, np.arange(3000.0)[:, None], np.nan)
     dense[[0, 1500, -1]] = np.nan
@@ -68,10 +77,10 @@ def test_products_with_a_triangle(rows, width):
     matrix = kernels.padded(vectors(rows, width))
     square = kernels.padded(vectors(matrix.shape[1], matrix.shape[1]))
     product = np.empty_like(matrix)
-    kernels.times_triangle(matrix, np.triu(square), product, lower=False)
+    kernels.times_triangle(matrix, np.triu(square), False, 0, rows, product)
     assert_allclose(product, matrix @ np.triu(square), atol=1e-5)
     expected = matrix @ np.tril(square)
-    kernels.times_triangle(matrix, np.tril(square), matrix, lower=True)
+    kernels.times_triangle(matrix, np.tril(square), True, 0, rows, matrix)
     assert_allclose(matrix, expected, atol=1e-5)
 
 

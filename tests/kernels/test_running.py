@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 
 import alsoliked as al
 from alsoliked.kernels.sparse import starts
-from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, single_threaded_blas
+from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, side_by_side, single_threaded_blas
 
 
 @given(st.lists(st.integers(0, 10**7), max_size=50))
@@ -39,6 +39,12 @@ def test_a_failure_stops_the_rest(failure):
     with al.use_threads(2), pytest.raises(failure):
         run(job, even_ranges(1000, 1))
     assert len(begun) <= 7
+
+
+def test_jobs_side_by_side_give_their_results_in_order():
+    meeting = threading.Barrier(2, timeout=10)
+    with al.use_threads(2):
+        assert side_by_side(lambda: (meeting.wait(), "a")[1], lambda: (meeting.wait(), "b")[1]) == ["a", "b"]
 
 
 def test_blas_gets_its_threads_back_after_overlapping_fits():

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from alsoliked.kernels.dense import PAD, zeros
+from alsoliked.kernels.dense import PAD, times_triangle, zeros
 from alsoliked.kernels.jit import Array, float32, helper, inlined, int64, kernel
 from alsoliked.kernels.least_squares import Problem
 from alsoliked.kernels.simd import LANES, at, fma, load, plus, prefetch, splat, store, times, total, totals
 from alsoliked.kernels.threads import balanced_ranges, run_with
 
 _NEAREST, _CACHED = 8192, 80_000  # float32 values that stay in the first-level cache, and in the second
+_LARGE = 40 * _CACHED  # and too many to count on any cache
 _SHORT_ROWS, _LONG_ROWS = 16, 256  # the most in a group
 _SLOTS = 256  # laid out at a time
 _CHUNK = 6  # slots whose vectors stay in the first-level cache between their two uses
@@ -51,19 +52,31 @@ class _Group(NamedTuple):
         return cls(vectors, np.empty(rows, np.float32), cursors, owners, places, zeros(3, room))
 
 
-def descend(problem: Problem, solutions: Array, steps: int) -> tuple[Array, Array]:
+def descend(
+    problem: Problem, solutions: Array, steps: int, *, before: Array | None = None, after: Array | None = None
+) -> tuple[Array, Array]:
     """Move `solutions` towards the exact ones of a problem with no base, in place.
 
+    `before` and `after` are lower triangles to multiply the solutions by, for a problem in another basis.
     Returns each row's squared error plus penalty (for ratings), and whether more `steps` might improve it.
     """
     rows, width = solutions.shape
     losses, unsolved = np.empty(rows), np.empty(rows, np.bool_)
+
+    def job(start: int, stop: int, group: _Group) -> None:
+        if before is not None:
+            times_triangle(solutions, before, True, start, stop, solutions)
+        _descend(problem, start, stop, steps, solutions, losses, unsolved, group)
+        if after is not None:
+            times_triangle(solutions, after, True, start, stop, solutions)
+
     # Long rows gain from sharing a range, but there must be ranges enough for every thread.
-    is_large = problem.fixed.size > 40 * _CACHED
+    is_large = problem.fixed.size > _LARGE
+    per_entry = 4 if is_large else min(steps, 8) * width / 16
     run_with(
         lambda: _Group.sized(min(rows, _LONG_ROWS if is_large else _SHORT_ROWS), width),
-        lambda start, stop, group: _descend(problem, start, stop, steps, solutions, losses, unsolved, group),
-        balanced_ranges(problem.table.indptr, 4 if is_large else min(steps, 8) * width / 16, 2 * width),
+        job,
+        balanced_ranges(problem.table.indptr, per_entry, per_entry * (8 + width / 16)),
     )
     return losses, unsolved
 
@@ -72,7 +85,7 @@ def descend(problem: Problem, solutions: Array, steps: int) -> tuple[Array, Arra
 def _group_size(problem: Problem, first: int, most: int) -> tuple[int, bool]:
     """How many rows from `first` take their steps together, and whether those are long rows."""
     indptr, width, rows = problem.table.indptr, problem.fixed.shape[1], 0
-    while rows < most and problem.fixed.size > 40 * _CACHED:
+    while rows < most and problem.fixed.size > _LARGE:
         if (indptr[first + rows + 1] - indptr[first + rows]) * width < 4 * _CACHED:
             break
         rows += 1
@@ -122,7 +135,7 @@ def _eight(array: Array, first: int) -> tuple[Any, ...]:
 
 @inlined
 def _add_slots_of_width(
-    width: int, fixed: Array, group: _Group, slots: int, step: int, is_last: bool, coming: Array
+    width: int, fixed: Array, group: _Group, slots: int, step: int, is_last: bool, coming: Array, is_far: bool
 ) -> None:
     vectors, minus_as, bs, shares = group.vectors, group.terms[0], group.terms[1], group.terms[2]
     with_b = times(load(_FIRST_EIGHT, 0), splat(step == 0))
@@ -133,6 +146,10 @@ def _add_slots_of_width(
                 for ahead in range(3):
                     for line in range(0, width, PAD):
                         prefetch(fixed, at(coming, 3 * slot + ahead) * width + line)
+            elif is_far and slot + 4 < slots:
+                for ahead in range(8 * slot + 32, 8 * slot + 40):
+                    for line in range(0, width, PAD):
+                        prefetch(fixed, at(group.places, ahead) + line)
             y0, y1, y2, y3, y4, y5, y6, y7 = _eight(group.places, 8 * slot)
             own = at(group.owners, slot) * 4 * width
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
@@ -161,19 +178,22 @@ def _add_slots_of_width(
 
 
 @helper
-def _add_slots(fixed: Array, group: _Group, slots: int, step: int, is_last: bool, coming: Array) -> None:
-    """Add share × y to each entry's row's product, and prefetch the vectors of some `coming` columns.
+def _add_slots(
+    fixed: Array, group: _Group, slots: int, step: int, is_last: bool, coming: Array, is_far: bool
+) -> None:
+    """Add share × y to each entry's row's product.
 
     With score = y·direction, the share is b - a·score in step 0, and later -a·score. In step 0 the row's sum
     gets share², a rating's squared error. The last step needs no product, and sums share × score instead.
+    Meanwhile it prefetches the vectors of some `coming` columns or, if `is_far`, of the next slots.
     """
     # For the default widths the compiler is told the width, and leaves out the loops over it.
     if fixed.shape[1] == 64:
-        _add_slots_of_width(int64(64), fixed, group, slots, step, is_last, coming)
+        _add_slots_of_width(int64(64), fixed, group, slots, step, is_last, coming, is_far)
     elif fixed.shape[1] == 128:
-        _add_slots_of_width(int64(128), fixed, group, slots, step, is_last, coming)
+        _add_slots_of_width(int64(128), fixed, group, slots, step, is_last, coming, is_far)
     else:
-        _add_slots_of_width(fixed.shape[1], fixed, group, slots, step, is_last, coming)
+        _add_slots_of_width(fixed.shape[1], fixed, group, slots, step, is_last, coming, is_far)
 
 
 @inlined
@@ -226,7 +246,7 @@ def _descend(
     group: _Group,
 ) -> None:
     """Step 0 takes each solution as its direction, so that its product is the residual."""
-    table, fixed, sizes = problem.table, problem.fixed, group.sizes
+    table, fixed, sizes, is_large = problem.table, problem.fixed, group.sizes, problem.fixed.size > _LARGE
     while first < stop:
         rows, are_long = _group_size(problem, first, min(len(sizes), stop - first))
         # Long rows go through `fixed` together, a cacheful at a time. Short ones are laid out only once.
@@ -244,7 +264,7 @@ def _descend(
                 group.cursors[own] = table.indptr[first + own]
             while True:
                 slots = slots if fits and step else _lay_out(problem, first, rows, edge, group)
-                _add_slots(fixed, group, slots, step, is_last, table.indices[coming:])
+                _add_slots(fixed, group, slots, step, is_last, table.indices[coming:], is_large and not fits)
                 if slots < _SLOTS and edge >= len(fixed):
                     break
                 edge += reach * (slots < _SLOTS)

@@ -1,16 +1,19 @@
 """Dense float32 matrices with padded rows, and their products with sparse tables."""
 
 import ctypes
+from collections.abc import Callable
 
 import numpy as np
 
 from alsoliked.kernels.jit import Array, kernel
 from alsoliked.kernels.simd import LANES, at, fma, load, splat, store
 from alsoliked.kernels.sparse import Sparse, tidy
-from alsoliked.kernels.threads import balanced_ranges, even_ranges, run
+from alsoliked.kernels.threads import Range, balanced_ranges, even_ranges, run
 
 PAD = 16
 """Rows are a whole number of cache lines, so that kernels have no remainders to handle."""
+
+_LEAST_WORK = 1 << 23  # multiplications that are worth a range of their own
 
 
 def padded_width(columns: int) -> int:
@@ -19,8 +22,16 @@ def padded_width(columns: int) -> int:
 
 def zeros(rows: int, columns: int) -> Array:
     """A matrix with padded rows, each of which starts on a cache line."""
-    width = padded_width(columns)
-    memory = np.zeros(rows * width + PAD, np.float32)
+    return _aligned(np.zeros, rows, padded_width(columns))
+
+
+def empty(rows: int, columns: int) -> Array:
+    """As `zeros`, for a matrix that is about to be written whole."""
+    return _aligned(np.empty, rows, padded_width(columns))
+
+
+def _aligned(make: Callable[[int, type], Array], rows: int, width: int) -> Array:
+    memory = make(rows * width + PAD, np.float32)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # far quicker than memory.ctypes.data
     return np.ndarray((rows, width), np.float32, memory, -address % (4 * PAD))
 
@@ -34,9 +45,14 @@ def padded(matrix: Array) -> Array:
     return result
 
 
+def square_ranges(matrix: Array) -> list[Range]:
+    """Ranges of rows for work that grows with the square of the width, on any number of threads."""
+    return even_ranges(len(matrix), max(_LEAST_WORK // matrix.shape[1] ** 2, len(matrix) // 32, 256))
+
+
 def gram(matrix: Array) -> Array:
     """matrixᵀ × matrix in float64, summed in the same order on any number of threads."""
-    ranges = even_ranges(len(matrix), max(4096, len(matrix) // 32))
+    ranges = square_ranges(matrix)
     parts = {}
 
     def job(start: int, stop: int) -> None:
@@ -48,20 +64,11 @@ def gram(matrix: Array) -> Array:
 
 def times_dense(table: Sparse, matrix: Array) -> Array:
     """table × matrix, for a padded matrix. A row's result does not depend on the rest of the batch."""
-    product = zeros(table.n_rows, matrix.shape[1])
+    product = empty(table.n_rows, matrix.shape[1])
     # Ranges are long, because each strip of the matrix stays in cache only while one range uses it.
     ranges = balanced_ranges(table.indptr, min(matrix.shape[1] / 16, 100), matrix.shape[1] / 16)
     run(lambda start, stop: _times_dense(table, matrix, start, stop, product), ranges)
     return product
-
-
-def times_triangle(vectors: Array, triangle: Array, product: Array, *, lower: bool) -> None:
-    """product = vectors × triangle, all padded. With a `lower` triangle, `product` may be `vectors` itself.
-
-    A row's result does not depend on the rest of the batch.
-    """
-    ranges = even_ranges(len(vectors), max(64, 32_000_000 // triangle.size))
-    run(lambda start, stop: _times_triangle(vectors, triangle, lower, start, stop, product), ranges)
 
 
 def times_vector(table: Sparse, vector: Array) -> Array:
@@ -106,9 +113,13 @@ def _times_dense(table: Sparse, matrix: Array, start: int, stop: int, product: A
 
 
 @kernel
-def _times_triangle(
+def times_triangle(
     vectors: Array, triangle: Array, lower: bool, start: int, stop: int, product: Array
 ) -> None:
+    """Some rows of vectors × triangle, all padded. With a `lower` one, `product` may be `vectors` itself.
+
+    A row's result does not depend on the other rows.
+    """
     width, last = len(triangle), (stop - 1) * len(triangle)
     for first in range(start * width, stop * width, 8 * width):
         # Eight rows at a time. The last row stands in for any that are missing.

@@ -31,7 +31,7 @@ from alsoliked.kernels.simd import (
 )
 from alsoliked.kernels.similarity import Grid
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.threads import even_ranges, run_with
+from alsoliked.kernels.threads import even_ranges, run, run_with
 from alsoliked.machine import thread_count
 
 _FLOATS = 4 * LANES  # vectors in a strip of floats; one of bytes has WORDS
@@ -73,46 +73,51 @@ class _Sums(NamedTuple):
         return WORDS // 4 if self.run else _FLOATS
 
 
-def compare_head(
-    vectors: Vectors,
-    measure: Measure,
-    terms: Array,
-    consume: Callable[[int, int, Array], object],
-    label: str | None,
-) -> int:
-    """Compare as many leading vectors as are quicker this way with each later vector. Returns how many.
+class Head:
+    """The leading vectors that are quicker to compare by strips. There may be none.
 
     Args:
         vectors: All of them, the most popular first.
         measure: The similarity.
         terms: Each vector's work in a whole sparse walk.
-        consume: Called on several threads with (row, column, table), where table[i, j] is the similarity of
-            the vectors row + i and column + j. NaN stands where there is none, or the first is not the later.
-        label: For the progress display.
     """
-    table = vectors.table
-    if not (how := _Sums.of(table, measure)) or not (head := _head_size(table, terms, how)):
-        return 0
-    sizes = np.append(vectors.sizes, np.zeros(how.width))
-    steps = np.empty(len(table.values) if how.run else 0, np.int16)
-    np.multiply(table.values[: len(steps)], np.float32(1 / how.step), steps, casting="unsafe")
 
-    def scratch() -> tuple[Array, Array, Array]:
-        strip = zeros(table.n_cols, how.line)
-        return strip, zeros(how.number, how.width), zeros(_ROWS, how.width)
+    def __init__(self, vectors: Vectors, measure: Measure, terms: Array) -> None:
+        self._vectors, self._measure, self._how = vectors, measure, _Sums.of(vectors.table, measure)
+        self.size = 0 if self._how is None else _head_size(vectors.table, terms, self._how)
 
-    def job(first: int, _: int, memory: tuple[Array, Array, Array]) -> None:
-        strip, sums, found = memory
-        as_bytes = strip.view(np.int8)
-        _lay_out(table, steps, first, first + how.width, strip, as_bytes, True)
-        for start in range(first, table.n_rows, _ROWS):
-            rows = found[: table.n_rows - start]
-            _compare(table, steps, sizes, measure, how, first, start, strip, as_bytes, sums, rows)
-            consume(start, first, rows)
-        _lay_out(table, steps, first, first + how.width, strip, as_bytes, False)
+    def compare(self, consume: Callable[[int, int, Array], object], label: str | None) -> None:
+        """Compare each of them with each later vector, and call `consume(row, column, table)` on any thread.
 
-    run_with(scratch, job, even_ranges(head, how.width), label)
-    return head
+        table[i, j] is the similarity of the vectors row + i and column + j. NaN stands where there is none,
+        or where the first is not the later.
+        """
+        table, how = self._vectors.table, self._how
+        if how is None or not self.size:
+            return
+        sizes = np.append(self._vectors.sizes, np.zeros(how.width))
+        steps = np.empty(len(table.values) if how.run else 0, np.int16)
+
+        def count_steps(start: int, stop: int) -> None:
+            np.multiply(
+                table.values[start:stop], np.float32(1 / how.step), steps[start:stop], casting="unsafe"
+            )
+
+        def scratch() -> tuple[Array, Array, Array]:
+            return zeros(table.n_cols, how.line), zeros(how.number, how.width), zeros(_ROWS, how.width)
+
+        def job(first: int, _: int, memory: tuple[Array, Array, Array]) -> None:
+            strip, sums, found = memory
+            as_bytes = strip.view(np.int8)
+            _lay_out(table, steps, first, first + how.width, strip, as_bytes)
+            for start in range(first, table.n_rows, _ROWS):
+                rows = found[: table.n_rows - start]
+                _compare(table, steps, sizes, self._measure, how, first, start, strip, as_bytes, sums, rows)
+                consume(start, first, rows)
+            strip.fill(0)
+
+        run(count_steps, even_ranges(len(steps), 1 << 21))
+        run_with(scratch, job, even_ranges(self.size, how.width), label)
 
 
 def _head_size(table: Sparse, terms: Array, how: _Sums) -> int:
@@ -124,22 +129,20 @@ def _head_size(table: Sparse, terms: Array, how: _Sums) -> int:
     # Heavy users reach further into the tail.
     shared = np.add.reduceat(terms, firsts) * (later / max(entries, 1)) ** 0.7
     sparse = shared + np.minimum(shared, pairs) * _SPARSE_PAIR_COST
-    dense = later * _ENTRY_COST[how.number] + pairs * _DENSE_PAIR_COST
+    dense = later * _ENTRY_COST[how.number] + table.n_cols + pairs * _DENSE_PAIR_COST
     return min(size, how.width * int(np.argmax(np.append(0, np.cumsum(sparse - dense)))))
 
 
 @kernel
-def _lay_out(
-    table: Sparse, steps: Array, first: int, stop: int, strip: Array, as_bytes: Array, present: bool
-) -> None:
-    """Write a strip's entries, or erase them. A stored 0 must differ from no entry."""
+def _lay_out(table: Sparse, steps: Array, first: int, stop: int, strip: Array, as_bytes: Array) -> None:
+    """Write a strip's entries over zeros, so that a stored 0 differs from no entry."""
     for vector in range(first, min(stop, len(table.indptr) - 1)):
         for entry in range(table.indptr[vector], table.indptr[vector + 1]):
             dimension, lane = at(table.indices, entry), np.uint64(vector - first)
             if len(steps):
-                as_bytes[dimension, lane] = 2 * at(steps, entry) + 1 if present else 0
+                as_bytes[dimension, lane] = 2 * at(steps, entry) + 1
             else:
-                strip[dimension, lane] = (at(table.values, entry) or float32(-0.0)) if present else float32(0)
+                strip[dimension, lane] = at(table.values, entry) or float32(-0.0)
 
 
 @inlined

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from alsoliked.kernels.dense_similarity import compare_head
+from alsoliked.kernels.dense_similarity import Head
 from alsoliked.kernels.heap import EMPTY, TopKHeaps, pack, position_of, replace_worst, score_of
 from alsoliked.kernels.jit import Array, kernel
 from alsoliked.kernels.ranking import offer_sparse, part_of
@@ -70,12 +70,14 @@ def mutual_nearest(
     if k is None or terms.sum() < _TERMS_PER_NEIGHBOUR * index.size * k:
         return nearest(index, vectors, k, label)
     require_memory(24.0 * index.size * k, job, instead)
-    pools = Pools.sized(index.size, k)
-    if head := compare_head(vectors, index.measure, terms, pools.offer_table, label):
-        tail, sizes = vectors.table.rows(head, index.size), vectors.sizes[head:]
+    pools, head = Pools.sized(index.size, k), Head(vectors, index.measure, terms)
+    if head.size:
+        tail, sizes = vectors.table.rows(head.size, index.size), vectors.sizes[head.size :]
         index = SimilarityIndex(tail.transposed(), sizes, index.measure)
         vectors = Vectors(tail, sizes, np.arange(tail.n_rows, dtype=np.int32))
-    index.compare(vectors, partial(pools.offer_rows, head), best=k, floors=pools.floors[head:], label=label)
+    floors = pools.floors[head.size :]
+    index.compare(vectors, partial(pools.offer_rows, head.size), best=k, floors=floors, label=label)
+    head.compare(pools.offer_table, label)
     return pools.closed()
 
 

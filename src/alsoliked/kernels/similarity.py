@@ -117,7 +117,9 @@ class SimilarityIndex:
                 consume(start, block.rows(0, rows))
                 start += rows
 
-        run_with(scratch, job, balanced_ranges(starts(terms + np.minimum(terms, limits)), 0.5, 200), label)
+        ranges = balanced_ranges(starts(terms + np.minimum(terms, limits)), 0.5, 200)
+        # Of vectors that share one dimension, the rarest are the most similar: they raise floors soonest.
+        run_with(scratch, job, ranges if floors is None else ranges[::-1], label)
 
     def _adds_exactly(self, queries: Sparse) -> bool:
         return self._grid.adds_exactly(queries) and Grid.of(queries.values).adds_exactly(queries)

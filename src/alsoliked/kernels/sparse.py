@@ -29,12 +29,20 @@ class Sparse(NamedTuple):
     def stacked(cls, blocks: list["Sparse"], n_cols: int) -> "Sparse":
         """The rows of each block in turn."""
         blocks = [cls.of(np.zeros(1), np.empty(0), np.empty(0), n_cols), *blocks]
-        return cls(
-            starts(np.concatenate([block.lengths for block in blocks])),
-            np.concatenate([block.indices for block in blocks]),
-            np.concatenate([block.values for block in blocks]),
-            n_cols,
-        )
+        indptr = starts(np.concatenate([block.lengths for block in blocks]))
+        firsts = starts(np.array([len(block.indices) for block in blocks]))
+        indices, values = np.empty(firsts[-1], np.uint32), np.empty(firsts[-1], np.float32)
+
+        def copy(start: int, stop: int) -> None:
+            np.concatenate(
+                [block.indices for block in blocks[start:stop]], out=indices[firsts[start] : firsts[stop]]
+            )
+            np.concatenate(
+                [block.values for block in blocks[start:stop]], out=values[firsts[start] : firsts[stop]]
+            )
+
+        run(copy, balanced_ranges(firsts))
+        return cls(indptr, indices, values, n_cols)
 
     @property
     def n_rows(self) -> int:
@@ -162,7 +170,7 @@ def _scatter(table: Sparse, start: int, stop: int, places: Array, result: Sparse
     last = len(table.indices) - 1
     for row in range(start, stop):
         for entry in range(table.indptr[row], table.indptr[row + 1]):
-            coming = places[at(table.indices, min(entry + 24, last))]
+            coming = places[at(table.indices, min(entry + 48, last))]
             prefetch(result.indices, coming)
             prefetch(result.values, coming)
             column = at(table.indices, entry)

@@ -30,15 +30,19 @@ def even_ranges(rows: int, size: int) -> list[Range]:
 
 
 def balanced_ranges(work_before: Array, steps_each: float = 1, steps_per_row: float = 0) -> list[Range]:
-    """Ranges of about equal work. `work_before` is a running total from 0, such as a table's indptr."""
+    """Ranges of less and less work, so that the threads finish together.
+
+    `work_before` is a running total from 0, such as a table's indptr.
+    """
     rows = len(work_before) - 1
     total = float(work_before[-1]) * steps_each + rows * steps_per_row
     if rows <= 1 or total <= _GRAIN / 8:
         return [(0, rows)] if rows else []
     steps = work_before * float(steps_each) + np.arange(rows + 1) * float(steps_per_row)
-    count = min(rows, max(4, int(total / _GRAIN)))
-    cuts = np.searchsorted(steps, np.linspace(0, total, count + 1)[1:-1]).clip(0, rows)
-    return list(pairwise(np.unique([0, *cuts, rows]).tolist()))
+    count = min(rows, max(6, int(total / _GRAIN)))
+    left = np.arange(1, count) / count
+    cuts = steps.searchsorted(total * (1 - left * left))
+    return list(pairwise(sorted({0, *cuts.tolist(), rows})))
 
 
 def run(job: Callable[[int, int], object], ranges: list[Range], label: str | None = None) -> None:
@@ -84,6 +88,13 @@ def run_with(
             waiting.clear()
     if failures:
         raise failures[0]
+
+
+def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of `jobs`, each of which has a thread to itself."""
+    results: dict[int, Any] = {}
+    run(lambda job, _: results.update({job: jobs[job]()}), even_ranges(len(jobs), 1))
+    return [results[job] for job in range(len(jobs))]
 
 
 def _take(waiting: list[Range]) -> Range | None:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from alsoliked.kernels.conjugate_gradient import descend
-from alsoliked.kernels.dense import times_triangle, zeros
+from alsoliked.kernels.dense import empty, square_ranges, times_triangle, zeros
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.threads import run
 
 _NO_BASE, _NO_OFFSETS = np.empty((0, 0), np.float32), np.empty(0, np.float32)
 
@@ -28,13 +29,15 @@ class Whitened:
         self._root[:unknowns, :unknowns] = root
         self._inverse[:unknowns, :unknowns] = np.tril(np.linalg.inv(root))
         transposed[:] = self._inverse.T
-        self._whitened = zeros(len(fixed), width)
-        times_triangle(fixed, transposed, self._whitened, lower=False)
+        self._whitened = empty(len(fixed), width)
+        run(
+            lambda start, stop: times_triangle(fixed, transposed, False, start, stop, self._whitened),
+            square_ranges(fixed),
+        )
 
     def improve(self, table: Sparse, solutions: Array, steps: int) -> None:
         """Move the `solutions` for the rows of `table` towards the exact ones, in place."""
-        times_triangle(solutions, self._root, solutions, lower=True)
-        self._descend(table, solutions, steps)
+        descend(self._problem(table), solutions, steps, before=self._root, after=self._inverse)
 
     def solve(self, table: Sparse) -> Array:
         """The solutions for the rows of `table`, to float32's rounding. No row depends on another.
@@ -43,14 +46,12 @@ class Whitened:
         """
         solutions = zeros(table.n_rows, self._unknowns)
         steps = self._unknowns + 32 if self._penalty >= self._least_penalty else 0
-        if len(rows := self._descend(table, solutions, steps).nonzero()[0]):
+        _, unsolved = descend(self._problem(table), solutions, steps, after=self._inverse)
+        if len(rows := unsolved.nonzero()[0]):
             rest = Problem.of(table.take(rows), self._fixed, self._unknowns, self._penalty, base=self._gram)
             solutions[rows] = solve(rest)[0]
         return solutions
 
-    def _descend(self, table: Sparse, solutions: Array, steps: int) -> Array:
-        ones = np.ones(len(solutions), np.float32)
-        problem = Problem(table, self._whitened, self._unknowns, _NO_BASE, ones, True, _NO_OFFSETS)
-        _, unsolved = descend(problem, solutions, steps)
-        times_triangle(solutions, self._inverse, solutions, lower=True)
-        return unsolved
+    def _problem(self, table: Sparse) -> Problem:
+        ones = np.ones(table.n_rows, np.float32)
+        return Problem(table, self._whitened, self._unknowns, _NO_BASE, ones, True, _NO_OFFSETS)
