@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import count, repeat
 from typing import ClassVar, Self, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from alsoliked.data.ids import Ids, normalise, same_type, spell
+from alsoliked.kernels.indptr import contains
 
 
 class AttributeTable:
@@ -36,8 +38,11 @@ class AttributeTable:
 
     def rows_of(self, ids: Ids) -> NDArray[np.int64]:
         """The row of each of `ids`, or -1."""
-        row_of = {name: row for row, name in enumerate(self.ids.spellings())}
-        return np.array([row_of.get(name, -1) for name in ids.spellings()], np.int64)
+        if self.ids.values.dtype == ids.values.dtype == pl.Int64:
+            own, asked = self.ids.values.to_numpy(), ids.values.to_numpy()  # the table is sorted by id
+            return np.where(contains(own, asked), own.searchsorted(asked), -1)
+        row_of = dict(zip(self.ids.spellings(), count()))
+        return np.fromiter(map(row_of.get, ids.spellings(), repeat(-1)), np.int64, len(ids))
 
     def aligned(self, ids: Ids) -> pl.DataFrame:
         """A row for each of `ids`, in their order; null where the table lacks one."""

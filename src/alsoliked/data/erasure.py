@@ -22,7 +22,10 @@ def erased_rows(table: EventTable, erasures: Mapping[int, float]) -> NDArray[np.
         table: The rows.
         erasures: As in `EventLedger.erasures`.
     """
-    erased_at = _erasure_times(table.users, erasures)
+    return _covered(table, _erasure_times(table.users, erasures))
+
+
+def _covered(table: EventTable, erased_at: NDArray[np.float64]) -> NDArray[np.bool_]:
     covered = np.append(~np.isnan(erased_at), False)[table.rows.users]  # a guest's -1 takes the False
     if table.rows.times is not None:
         rows = np.flatnonzero(covered)
@@ -39,10 +42,10 @@ def without_erased(
     Items keep their numbers. No id of an erased user, or of one of their baskets, stays behind.
     """
     table = data.event_table()
-    is_kept = np.isnan(_erasure_times(table.users, erasures))
+    is_kept = np.isnan(erased_at := _erasure_times(table.users, erasures))
     if is_kept.all():
         return data, is_kept[: data.n_users]
-    table = table.where(~erased_rows(table, erasures))
+    table = table.where(~_covered(table, erased_at))
     is_kept[table.rows.users[table.rows.users >= 0]] = True
     is_kept = is_kept[: data.n_users]
     users = Ids(data.users.take(np.flatnonzero(is_kept)), gives_integers=data.users.gives_integers)
@@ -55,10 +58,10 @@ def without_erased_attributes(data: Interactions) -> Interactions:
     """`data` without the attributes of the users that its ledger has erased, unless they have come back."""
     if not (data.user_attributes and data.ledger.erasures):
         return data
-    ids = data.user_attributes.ids
-    erased = ids.values.filter(~np.isnan(_erasure_times(ids, data.ledger.erasures)))
-    gone = erased.filter(data.users.positions(erased) < 0)
-    return replace(data, user_attributes=data.user_attributes.without(gone))
+    described = data.user_attributes.ids.values
+    absent = described.filter(data.users.positions(described) < 0)
+    gone = absent.filter(~np.isnan(_erasure_times(Ids(absent), data.ledger.erasures)))
+    return replace(data, user_attributes=data.user_attributes.without(gone)) if len(gone) else data
 
 
 def _erasure_times(users: Ids, erasures: Mapping[int, float]) -> NDArray[np.float64]:

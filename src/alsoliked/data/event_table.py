@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from alsoliked.data.ids import Ids, encode, no_ids, normalise
 from alsoliked.data.ordering import event_order
 from alsoliked.data.rows import Rows
-from alsoliked.data.slices import gather
+from alsoliked.data.slices import gather, occurs
 
 ID_COLUMNS = {"user": "users", "item": "items", "kind": "kinds", "basket": "baskets"}
 """For each column of ids in a frame, the name of its ids in a table and of its positions in the rows."""
@@ -99,8 +99,9 @@ class EventTable:
         ids = {}
         for name, positions in self.rows.arrays().items():
             if name in ID_COLUMNS.values():
-                used = np.unique(positions)
-                ids[name] = Ids(normalise(getattr(self, name).take(used[used >= 0])))
+                own = getattr(self, name)
+                is_used = occurs(positions, len(own) + 1)[:-1]  # -1 marks the extra place
+                ids[name] = Ids(normalise(own.values.filter(is_used)))
         return self._with_ids(**ids)
 
     def _with_ids(self, **ids: Any) -> "EventTable":

@@ -22,6 +22,7 @@ from alsoliked.errors import AlsoLikedError
 Id = int | str
 
 _INTEGER = r"^(0|-?[1-9][0-9]*)$"
+_SHORT_INTEGER = re.compile(r"0|[1-9][0-9]{0,17}|-[1-9][0-9]{0,16}")
 _FLOAT_EXPORT = r"^(0|-?[1-9][0-9]*)\.0+$"
 _FULL_WIDTH = r"^[０-９]+$"  # digits typed with an input method
 _NO_BREAK_SPACE = "\u00a0"
@@ -166,19 +167,25 @@ class Ids:
         both = normalise(pl.concat(same_type(self.values, other.values)).unique(maintain_order=True))
         return Ids(both, gives_integers=self.gives_integers)
 
-    def with_spellings(self, spellings: set[str]) -> "Ids":
-        """These ids in their places, followed in order by the new ones among `spellings`.
+    def with_others(self, others: "Ids") -> "Ids":
+        """These ids in their places, followed in order of id by the new ones among `others`.
 
         Unlike `extended`, it needs none of Polars' threads.
         """
-        new = sorted(spellings - self._position_of.keys()) if spellings else []
-        if not new:
+        if not len(others):
             return self
-        if self.are_integers and all(re.match(_INTEGER, text) and len(text) < 19 for text in new):
+        if self.values.dtype == others.values.dtype == pl.Int64:
+            own = self.values.to_numpy()
+            added = np.sort(np.setdiff1d(others.values.to_numpy(), own, assume_unique=True))
+            return Ids(pl.Series(np.append(own, added))) if len(added) else self
+        if not (new := set(others.spellings()) - self._position_of.keys()):
+            return self
+        if self.are_integers and all(map(_SHORT_INTEGER.fullmatch, new)):
             numbers = sorted(map(int, new))
             if self.values.dtype == pl.Int64 or numbers[0] >= 0:
                 return Ids(pl.Series([*self.listed, *numbers], dtype=self.values.dtype))
-        return Ids(pl.Series([*self._position_of, *new], dtype=pl.String), gives_integers=self.gives_integers)
+        spellings = pl.Series([*self._position_of, *sorted(new)], dtype=pl.String)
+        return Ids(spellings, gives_integers=self.gives_integers)
 
     @cached_property
     def listed(self) -> list[Id]:

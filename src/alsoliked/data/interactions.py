@@ -15,7 +15,7 @@ from alsoliked.data.combining import Feedback as Feedback
 from alsoliked.data.combining import combine_repeats
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.events import Events
-from alsoliked.data.ids import Ids
+from alsoliked.data.ids import Ids, no_ids
 from alsoliked.data.ledger import EventLedger
 from alsoliked.data.ordering import counted, event_order, guest_baskets, steps_of
 from alsoliked.data.provenance import Provenance
@@ -182,11 +182,11 @@ class Interactions:
     @cached_property
     def all_items(self) -> Ids:
         """`items`, followed in order of id by those that only the catalogue or guests have."""
-        others = set(self.catalogue.ids.spellings() if self.catalogue else ())
+        others = self.catalogue.ids if self.catalogue else no_ids()
         if self.log is not None:
             of_guests = np.unique(self.log.rows.items[: self.log.indptr[0]])
-            others.update(str(self.log.items[at]) for at in of_guests[of_guests >= self.n_items])
-        return self.items.with_spellings(others)
+            others = others.with_others(Ids(self.log.items.take(of_guests[of_guests >= self.n_items])))
+        return self.items.with_others(others)
 
     def row_owner(self, user: object) -> int:
         """A user's position for `rows`, or -1. One who has only returned things comes after `users`."""
