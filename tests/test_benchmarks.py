@@ -7,8 +7,20 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.cli.app import program
 from alsoliked.io.sample import write_sample
-from benchmarks import accuracy, algorithms, awkward, chart, cold_start, commands, shelves, speed, synthetic
+from benchmarks import (
+    accuracy,
+    algorithms,
+    awkward,
+    chart,
+    cold_start,
+    commands,
+    growth,
+    shelves,
+    speed,
+    synthetic,
+)
 from benchmarks.jobs import JOBS
 from tests.reference.launch import ITEMS, ORDERS
 from tests.reference.orders import orders
@@ -104,3 +116,15 @@ def test_a_synthetic_table_is_read_as_it_is_written(name, tmp_path, capsys, monk
     data = al.read(tmp_path / name)
     assert f"{len(data):,} made-up ratings, 100 users" in capsys.readouterr().out
     assert data.scale == (0.5, 5) and data.is_timed and data.log is None
+
+
+def test_growth(capsys):
+    growth.main(["--check"])
+    assert f"Ran {len(growth.JOBS)} jobs." in capsys.readouterr().out
+    growth.main(["--jobs", "^predict_for$", "--grow", "named"])
+    assert re.search(r"\| named \| predict_for( \| [0-9.]+){3} \|", capsys.readouterr().out)
+
+
+def test_growth_times_every_command():
+    timed = {job.name.split()[1] for job in growth.JOBS if job.name.startswith("alsoliked ")}
+    assert set(program().commands) - timed == {"algorithms", "demo", "download", "serve", "spark"}
