@@ -68,4 +68,7 @@ class Leaderboard(NamedTuple):
 
 
 def _lead(row: Row, other: Row) -> str:
-    return f" by {row.ndcg / other.ndcg - 1:.0%}" if other.ndcg else ""
+    if not other.ndcg:
+        return ""
+    ratio = row.ndcg / other.ndcg
+    return f" by {ratio - 1:.0%}" if ratio < 3 else f" by a factor of {ratio:.1f}"
