@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import alsoliked as al
 from alsoliked.data.building import build
+from alsoliked.model.shelves import audience
 from tests.reference.orders import END, catalogue, orders
 
 
@@ -105,6 +106,20 @@ def test_an_audience_has_the_taste_for_an_item_and_lacks_it(algorithm, item):
     assert len(found) == 20
     assert not owners & {each.user for each in found}
     assert {int(each.user[1:]) % 2 for each in found} == {item.startswith("pot")}
+
+
+@pytest.mark.parametrize("algorithm", ["item-knn:k=3", "svd", "two-stage:lists=200,size=4"])
+def test_the_users_who_are_passed_over_would_not_be_in_an_audience(algorithm, monkeypatch):
+    model, scored = fit(orders(), algorithm), []
+    questions = [(item, n) for item in model.data.all_items.values[::7] for n in (1, 5, 10**6)]
+    expected = [model.audience(*each) for each in questions]
+    for name, value in {"_FEW_ITEMS": 0, "_LISTED": 6, "_MOST": 0}.items():
+        monkeypatch.setattr(audience, name, value)
+    assert [al.Model(model.contents).audience(*each) for each in questions] == expected
+    shares = audience._shares
+    monkeypatch.setattr(audience, "_shares", lambda *given: scored.append(len(given[2])) or shares(*given))
+    al.Model(model.contents).audience(*questions[3])
+    assert sum(scored) < len(expected[5])
 
 
 def test_of_two_users_with_one_taste_the_more_active_comes_first():

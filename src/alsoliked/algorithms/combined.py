@@ -153,9 +153,12 @@ class BlendScorer(CombinedScorer):
         self.remainder = " and ".join(dict.fromkeys(named)) or Scorer.remainder
 
     def scores(self, histories: Histories) -> Array:
-        total = np.zeros((len(histories), self.data.n_items), np.float32)
+        total = np.zeros((len(histories), 0), np.float32)
         for part, share in zip(self._parts, self._shares, strict=True):
             scores, factors = finite_scores(part, histories)
+            if scores.shape[1] > total.shape[1]:  # the items that no part knows take no room
+                narrower, total = total, np.zeros(scores.shape, np.float32)
+                total[:, : narrower.shape[1]] = narrower
             # Row by row, so that the products stay in the cache. A part's own array is never written to.
             for sums, row, factor in zip(total[:, : scores.shape[1]], scores, factors * share, strict=True):
                 sums += row * factor

@@ -2,10 +2,13 @@
 
 A model says how a user would divide their next items, and not how many those will be. So a user's score is
 the item's share of their scores for everything that they lack, times their share of recent activity.
+
+That share takes a score for every item. But where most of a user's scores go to their list, as under
+two-stage, the list sets a close ceiling on it. Then only those who could win a place are scored in full.
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,10 +19,16 @@ from alsoliked.algorithms.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions, count
 from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import close, new_top_k
+from alsoliked.kernels.ranking import close, new_top_k, top_k_for
+from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import even_ranges, run, single_threaded_blas
 
 _WITHOUT_EVIDENCE = 0.01  # the share, as a part of an average item's, where the model sees no interest
+_FEW_ITEMS = 8_000  # up to which scoring them all takes about as long as making a list
+_LISTED, _MOST = 100, 0.5
+_ROUNDING = 1.001  # a list may add its scores up in another order
+_BATCH = 256
+_SCORES_IN_CACHE = 250_000
 
 
 class Audiences:
@@ -28,22 +37,46 @@ class Audiences:
     def __init__(self, data: Interactions, scorer_of: Callable[[int], Scorer]) -> None:
         self._data, self._scorer_of = data, scorer_of
 
-    def ranked(self, item: int) -> tuple[Array, Array]:
-        """Every user who lacks `item`, the likeliest first, and their scores."""
+    def ranked(self, item: int, n: int) -> tuple[Array, Array]:
+        """The `n` likeliest of the users who lack `item`, and their scores."""
         data, scorer = self._data, self._scorer_of(item)
-        shares = np.zeros(data.n_users)
+        activity, least_share = self._activity.copy(), _WITHOUT_EVIDENCE / data.n_items
+        activity[np.searchsorted(data.indptr, np.flatnonzero(data.indices == item), "right") - 1] = 0
+        waiting, scores = np.flatnonzero(activity).astype(np.int32), least_share * activity
+        ceilings, size = np.full(data.n_users, np.inf), data.n_users
+        if n < len(waiting) and self._lists_hold_most(scorer):
+            shares = self._of_users(partial(_most_shares, scorer, item), waiting, _BATCH, "Making lists")
+            ceilings[waiting] = (shares + least_share) * activity[waiting]
+            waiting, size = waiting[np.argsort(-ceilings[waiting], kind="stable")], n
+        while len(waiting):
+            users, waiting = waiting[:size], waiting[size:]
+            shares = self._of_users(partial(_shares, scorer, item), users, scorer.batch_size, "Scoring users")
+            scores[users] = (shares + least_share) * activity[users]
+            if len(waiting):
+                waiting, size = waiting[ceilings[waiting] >= np.partition(scores, -n)[-n]], 2 * size
+        users = np.argsort(-scores, kind="stable")[: min(n, np.count_nonzero(scores))]
+        return users, scores[users]
+
+    def _lists_hold_most(self, scorer: Scorer) -> bool:
+        """Whether, on a large catalogue, most of a user's scores go to their list. A sample tells."""
+        data = self._data
+        if data.n_items <= _FEW_ITEMS or scorer.min_score < 0 or scorer.scores_new_items:
+            return False
+        sample = Histories.of(data, np.arange(0, data.n_users, 1 + data.n_users // 16, dtype=np.int32))
+        scores = checked_scores(scorer, sample).copy()
+        _blank(scores, sample.table)
+        return bool(_listed(scorer, sample)[1].sum() > _MOST * np.fmax(scores, 0).sum())
+
+    def _of_users(self, function: Callable[[Histories], Array], users: Array, size: int, label: str) -> Array:
+        """The values of `function` for the histories of `users`, of which it takes up to `size` at once."""
+        values = np.zeros(len(users))
 
         def job(start: int, stop: int) -> None:
-            shares[start:stop] = _shares(
-                scorer, Histories.of(data, np.arange(start, stop, dtype=np.int32)), item
-            )
+            values[start:stop] = function(Histories.of(self._data, users[start:stop]))
 
         with single_threaded_blas(numpy_only=True):
-            run(job, even_ranges(data.n_users, min(256, scorer.batch_size)), "Scoring every user")
-        scores = (shares + _WITHOUT_EVIDENCE / data.n_items) * self._activity
-        scores[np.searchsorted(data.indptr, np.flatnonzero(data.indices == item), "right") - 1] = 0
-        users = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
-        return users, scores[users]
+            run(job, even_ranges(len(users), min(_BATCH, size)), label)
+        return values
 
     @cached_property
     def _activity(self) -> Array:
@@ -57,19 +90,47 @@ class Audiences:
         return activity
 
 
-def _shares(scorer: Scorer, histories: Histories, item: int) -> Array:
+def _listed(scorer: Scorer, histories: Histories) -> tuple[Array, Array]:
+    """The items and the scores of each history's list. An empty place scores 0."""
+    scorer.rank(histories, top := top_k_for(histories.table, _LISTED, np.ones(scorer.data.n_items, np.bool_)))
+    lists = close(top)
+    return lists.positions, np.where(lists.positions >= 0, lists.scores, 0).astype(np.float64)
+
+
+def _most_shares(scorer: Scorer, item: int, histories: Histories) -> Array:
+    """For each history, a ceiling on its share. An item that is not listed scores no more than the last."""
+    items, scores = _listed(scorer, histories)
+    own = np.maximum((scores * (items == item)).sum(axis=1), scores[:, -1]) + scorer.min_score
+    ceilings: Array = np.fmin(_ROUNDING * own / np.maximum(scores.sum(axis=1), 1e-300), 1)
+    return ceilings
+
+
+def _shares(scorer: Scorer, item: int, histories: Histories) -> Array:
     """For each history, the part that `item` has of the positive scores of all the items that it lacks."""
-    scores, table = checked_scores(scorer, histories).copy(), histories.table
-    seen = table.first_columns(scores.shape[1])
-    scores[seen.spread(np.arange(len(histories))), seen.indices] = np.nan
+    scores = checked_scores(scorer, histories)
+    seen = histories.table.first_columns(scores.shape[1])
     if item >= scores.shape[1]:
-        scores = np.column_stack([scores, _scores_of_new_item(scorer, histories, item)])
-    if scorer.min_score < 0:  # such as ratings, where only what is above the user's mean shows an interest
-        is_scored = np.isfinite(scores)
-        scores -= (scores.sum(axis=1, where=is_scored) / np.maximum(is_scored.sum(axis=1), 1))[:, None]
-    np.fmax(scores, 0, out=scores)
-    totals = scores.sum(axis=1, dtype=np.float64)
-    return scores[:, min(item, scores.shape[1] - 1)] / np.where(totals > 0, totals, 1)
+        item, scores = (
+            scores.shape[1],
+            np.column_stack([scores, _scores_of_new_item(scorer, histories, item)]),
+        )
+    is_centred = scorer.min_score < 0  # such as ratings, where only what is above the user's mean is interest
+    rows = np.arange(len(scores)) if is_centred else np.flatnonzero(scores[:, item] > 0)
+    shares = np.zeros(len(scores))
+    for start, stop in even_ranges(len(rows), max(1, _SCORES_IN_CACHE // scores.shape[1])):
+        _blank(part := scores[rows[start:stop]], seen.take(rows[start:stop]))
+        if is_centred:
+            is_scored = np.isfinite(part)
+            part -= (part.sum(axis=1, where=is_scored) / np.maximum(is_scored.sum(axis=1), 1))[:, None]
+        totals = np.fmax(part, 0, out=part).sum(axis=1)
+        shares[rows[start:stop]] = part[:, item] / np.where(totals > 0, totals, 1)
+    return shares
+
+
+def _blank(scores: Array, seen: Sparse) -> None:
+    """Set to NaN the scores of the items that each row has had."""
+    seen = seen.first_columns(scores.shape[1])
+    scores[seen.spread(np.arange(len(scores))), seen.indices] = np.nan
 
 
 def _scores_of_new_item(scorer: Scorer, histories: Histories, item: int) -> Array:

@@ -63,7 +63,7 @@ class Shelves:
 
     def audience(self, item: object, n: int) -> Shelf:
         n, users, position = whole_number("n", n, 1), self._data.users, self._names.require(item)
-        found, scores = (column[:n] for column in self._audience(position))
+        found, scores = self._audience(position, min(n, len(users)))
         asked = IdColumn(self._names.covering(np.array([position])), np.full(len(found), position))
         return Shelf(item=asked, rank=np.arange(1, len(found) + 1), user=IdColumn(users, found), score=scores)
 
