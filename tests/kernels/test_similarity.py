@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from alsoliked.algorithms.comparison import Comparison, Neighbours
 from alsoliked.algorithms.weighting import Weighting
+from alsoliked.kernels.dense_similarity import Strips
 from alsoliked.kernels.neighbours import mutual_nearest, nearest, votes
 from alsoliked.kernels.selection import best_of
-from alsoliked.kernels.similarity import Grid
+from alsoliked.kernels.similarity import Grid, SimilarityIndex, Vectors
 from tests.reference import neighbourhood as reference
 from tests.reference.tables import LEVELS, by_position, dense_tables, ratings, sparse
 
@@ -27,6 +28,11 @@ def as_dense(table):
     dense = np.full((table.n_rows, table.n_cols), np.nan)
     dense[table.spread(np.arange(table.n_rows)), table.indices] = table.values
     return dense
+
+
+def walked(index, queries, k):
+    """`nearest` by the sparse walk alone."""
+    return nearest(SimilarityIndex(index.by_dimension, index.sizes, index.measure), queries, k)
 
 
 def all_of(neighbours):
@@ -55,27 +61,41 @@ def test_pruning_early_and_measuring_each_pair_once_lose_nothing(monkeypatch, ki
 @pytest.mark.parametrize("kind", ["cosine", "adjusted-cosine", "jaccard", "pearson", "euclidean"])
 @given(dense_tables(30, 200), st.sampled_from([64, 128, 1000]), st.sampled_from([2, 30]), st.booleans())
 def test_the_dense_head_changes_no_bit(monkeypatch, kind, dense, head, k, positive_only):
-    monkeypatch.setattr(
-        "alsoliked.kernels.dense_similarity._head_size", lambda table, *_: min(head, table.n_rows)
-    )
+    monkeypatch.setattr(Strips, "head_size", lambda strips, terms: min(head, len(terms)) * strips._serves)
     monkeypatch.setattr("alsoliked.kernels.dense_similarity._ROWS", 24)
     monkeypatch.setattr("alsoliked.kernels.neighbours._TERMS_PER_NEIGHBOUR", 0)
     neighbours, _ = compared(dense, kind, shrink=2, min_overlap=1 + (k > 2), positive_only=positive_only)
-    found, expected = (find(neighbours.index, neighbours.vectors, k) for find in (mutual_nearest, nearest))
+    found, expected = (find(neighbours.index, neighbours.vectors, k) for find in (mutual_nearest, walked))
     assert_array_equal(as_dense(found), as_dense(expected))
+
+
+@pytest.mark.parametrize("kind", ["cosine", "jaccard", "pearson", "euclidean"])
+@given(dense_tables(30, 200), st.sampled_from([1, 0.25, 0.3]), st.sampled_from([2, 30, 500]))
+def test_strips_of_any_queries_change_no_bit(monkeypatch, kind, dense, factor, k):
+    monkeypatch.setattr(Strips, "are_quicker", lambda strips, _: strips._serves)
+    neighbours, _ = compared(dense, kind, shrink=2, positive_only=k == 2)
+    table, sizes, own = neighbours.vectors.take(
+        np.random.default_rng(k).integers(0, neighbours.index.size, 70)
+    )
+    own[::2] = -1
+    queries = Vectors(table.with_values(table.values * factor), sizes, own)
+    for found, expected in zip(
+        *(find(neighbours.index, queries, k) for find in (nearest, walked)), strict=True
+    ):
+        assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("kind", ["cosine", "pearson"])
 @pytest.mark.parametrize("largest", [1, 63 / 16, 63, 64])
 def test_long_sums_of_bytes_do_not_overflow(monkeypatch, kind, largest):
-    monkeypatch.setattr("alsoliked.kernels.dense_similarity._head_size", lambda table, *_: table.n_rows)
+    monkeypatch.setattr(Strips, "head_size", lambda strips, terms: len(terms) * strips._serves)
     random = np.random.default_rng(0)
     dense = random.choice([-largest, largest, 0, np.nan], (1500, 1), p=[0.3, 0.6, 0.05, 0.05]).repeat(
         70, axis=1
     )
     dense[random.random(dense.shape) < 0.1] = largest
     neighbours, _ = compared(dense, kind, shrink=2)
-    found, expected = (find(neighbours.index, neighbours.vectors, 5) for find in (mutual_nearest, nearest))
+    found, expected = (find(neighbours.index, neighbours.vectors, 5) for find in (mutual_nearest, walked))
     assert len(found.values) == 70 * 5
     assert_array_equal(as_dense(found), as_dense(expected))
 

@@ -91,7 +91,7 @@ class Neighbours:
 
     @cached_property
     def index(self) -> SimilarityIndex:
-        return SimilarityIndex(self._by_dimension, self.vectors.sizes, self._comparison.measure)
+        return SimilarityIndex(self._by_dimension, self.vectors.sizes, self._comparison.measure, self.vectors)
 
     def of_histories(self, histories: Histories) -> Vectors:
         """Histories as queries for an index of users."""

@@ -1,17 +1,18 @@
-"""Similarities with the most popular vectors, a strip of them at a time.
+"""Similarities with a strip of queries at a time, which is laid out densely.
 
-Most pairs of co-rated entries involve one of a few popular items. Laid out densely, a strip of those takes
-one entry of another item in a few vector operations, where the sparse walk would chase some thirty scattered
-ones. Small whole numbers, such as stars and clicks, are laid out as bytes and summed exactly. Other values
+Most pairs of co-rated entries involve one of a few popular items. A strip of those takes one entry of another
+item in a few vector operations, where the sparse walk would chase some thirty scattered ones.
+
+Small whole numbers, such as stars and clicks, are laid out as bytes and summed exactly. Other values
 are summed in the same order as in the sparse walk. Either way, the similarities are the same to the bit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.kernels.dense import zeros
+from alsoliked.kernels.dense import empty
 from alsoliked.kernels.jit import Array, float32, inlined, kernel
 from alsoliked.kernels.measures import JACCARD, SCALED_DOT, SPEARMAN, Measure, Vectors, from_dot, from_moments
 from alsoliked.kernels.simd import (
@@ -44,105 +45,121 @@ _ENTRY_COST = {2: 2.5, 6: 3.0}  # of one entry against a strip, by the number of
 _DENSE_PAIR_COST, _SPARSE_PAIR_COST = 1.0, 2.0  # of turning a pair's sums into a similarity
 
 
+Tables = Iterator[tuple[int, Array]]
+"""(row, table), where table[i, j] is the similarity of member row + i and the strip's query j, or NaN."""
+
+
 class _Sums(NamedTuple):
     """How a strip's sums are made."""
 
     number: int
-    """2 for (n, Σxy), or 6 for (n, Σxy, Σx, Σx², Σy, Σy²)."""
-    step: float
-    """What a value of 1 stands for."""
+    """2 for (n, Σxy), or 6 for (n, Σxy, Σx, Σx², Σy, Σy²). x is the member's value, and y the query's."""
     run: int
     """How many entries can be summed in 16 bits. 0 for floats."""
-
-    @classmethod
-    def of(cls, table: Sparse, measure: Measure) -> "_Sums | None":
-        """None where strips do not serve this measure on these values."""
-        grid, number = Grid.of(table.values), 2 if measure.kind in (SCALED_DOT, JACCARD) else 6
-        if measure.kind != SPEARMAN and grid.largest <= _LARGEST and grid.adds_exactly(table):
-            return cls(number, grid.step, min(256, 32767 // int(max(1, grid.largest)) ** 2))
-        return cls(number, 1.0, 0) if number == 2 else None
-
-    @property
-    def width(self) -> int:
-        """The vectors in a strip."""
-        return WORDS if self.run else _FLOATS
-
-    @property
-    def line(self) -> int:
-        """The room that a strip takes for each dimension, in floats."""
-        return WORDS // 4 if self.run else _FLOATS
+    x_step: float = 1.0
+    y_step: float = 1.0
 
 
-class Head:
-    """The leading vectors that are quicker to compare by strips. There may be none.
+class Strips:
+    """`queries`, to be laid out a strip at a time, and the `members` that each strip is compared with."""
 
-    Args:
-        vectors: All of them, the most popular first.
-        measure: The similarity.
-        terms: Each vector's work in a whole sparse walk.
-    """
+    def __init__(self, queries: Vectors, members: Vectors, measure: Measure) -> None:
+        self._queries, self._members, self._measure = queries, members, measure
+        x = Grid.of(members.table.values)
+        y = x if queries is members else Grid.of(queries.table.values)
+        number, largest = 2 if measure.kind in (SCALED_DOT, JACCARD) else 6, max(1, x.largest, y.largest)
+        if largest <= _LARGEST and x.adds_exactly(queries.table) and y.adds_exactly(queries.table):
+            self._how = _Sums(number, min(256, int(32767 // largest**2)), x.step, y.step)
+        else:
+            self._how = _Sums(number, 0)
+        # The queries in a strip, and the floats that it takes for each dimension.
+        self.width, self._line = (WORDS, WORDS // 4) if self._how.run else (_FLOATS, _FLOATS)
+        has_room = 4 * members.table.n_cols * self._line * thread_count() <= _MOST_MEMORY
+        self._serves = has_room and measure.kind != SPEARMAN and (self._how.run > 0 or number == 2)
 
-    def __init__(self, vectors: Vectors, measure: Measure, terms: Array) -> None:
-        self._vectors, self._measure, self._how = vectors, measure, _Sums.of(vectors.table, measure)
-        self.size = 0 if self._how is None else _head_size(vectors.table, terms, self._how)
+    def are_quicker(self, terms: Array) -> bool:
+        """Whether strips beat a sparse walk in which each query has this many `terms`."""
+        table, firsts = self._members.table, np.arange(0, len(terms), self.width)
+        savings = self._savings(np.add.reduceat(terms, firsts), len(table.indices), table.n_rows)
+        return self._serves and bool(savings.sum() > len(table.indices))
 
-    def compare(self, consume: Callable[[int, int, Array], object], label: str | None) -> None:
-        """Compare each of them with each later vector, and call `consume(row, column, table)` on any thread.
+    def head_size(self, terms: Array) -> int:
+        """Where the queries are the members: how many of the first are quicker to compare with later ones."""
+        table, firsts = self._members.table, np.arange(0, len(terms), self.width)
+        later = len(table.indices) - table.indptr[firsts]
+        # Heavy users reach further into the tail.
+        shared = np.add.reduceat(terms, firsts) * (later / max(len(table.indices), 1)) ** 0.7
+        savings = np.append(0, self._savings(shared, later, table.n_rows - firsts).cumsum())
+        return min(table.n_rows, self.width * int(savings.argmax())) if self._serves else 0
 
-        table[i, j] is the similarity of the vectors row + i and column + j. NaN stands where there is none,
-        or where the first is not the later.
+    def compare(
+        self, count: int, consume: Callable[[int, Tables], object], *, later_only: bool, label: str | None
+    ) -> None:
+        """Call `consume(first query, tables)` for each strip of the first `count` queries, on any thread.
+
+        Nobody is their own neighbour. With `later_only`, neither is any member before the query's own place.
         """
-        table, how = self._vectors.table, self._how
-        if how is None or not self.size:
-            return
-        sizes = np.append(self._vectors.sizes, np.zeros(how.width))
-        steps = np.empty(len(table.values) if how.run else 0, np.int16)
+        queries, members, how, width = self._queries, self._members, self._how, self.width
+        values = members.table.values
+        steps = np.empty(len(values) if how.run else 0, np.int16)
+        spare = np.zeros(width, np.int32)
+        lanes = Vectors(queries.table, np.append(queries.sizes, spare), np.append(queries.own, spare))
 
         def count_steps(start: int, stop: int) -> None:
-            np.multiply(
-                table.values[start:stop], np.float32(1 / how.step), steps[start:stop], casting="unsafe"
-            )
+            np.multiply(values[start:stop], np.float32(1 / how.x_step), steps[start:stop], casting="unsafe")
 
-        def scratch() -> tuple[Array, Array, Array]:
-            return zeros(table.n_cols, how.line), zeros(how.number, how.width), zeros(_ROWS, how.width)
-
-        def job(first: int, _: int, memory: tuple[Array, Array, Array]) -> None:
-            strip, sums, found = memory
-            as_bytes = strip.view(np.int8)
-            _lay_out(table, steps, first, first + how.width, strip, as_bytes)
-            for start in range(first, table.n_rows, _ROWS):
-                rows = found[: table.n_rows - start]
-                _compare(table, steps, sizes, self._measure, how, first, start, strip, as_bytes, sums, rows)
-                consume(start, first, rows)
+        def tables(first: int, strip: Array, sums: Array, found: Array) -> Tables:
+            as_bytes, sizes, own = strip.view(np.int8), lanes.sizes[first:], lanes.own[first:]
             strip.fill(0)
+            _lay_out(queries.table, first, first + width, how, strip, as_bytes)
+            for start in range(first if later_only else 0, members.table.n_rows, _ROWS):
+                rows = found[: members.table.n_rows - start]
+                _compare(
+                    members,
+                    steps,
+                    start,
+                    self._measure,
+                    how,
+                    strip,
+                    as_bytes,
+                    sizes,
+                    own,
+                    later_only,
+                    sums,
+                    rows,
+                )
+                yield start, rows
 
         run(count_steps, even_ranges(len(steps), 1 << 21))
-        run_with(scratch, job, even_ranges(self.size, how.width), label)
+        run_with(
+            lambda: (empty(queries.table.n_cols, self._line), empty(how.number, width), empty(_ROWS, width)),
+            lambda first, _, memory: consume(first, tables(first, *memory)),
+            even_ranges(count, width),
+            label,
+        )
 
-
-def _head_size(table: Sparse, terms: Array, how: _Sums) -> int:
-    size, entries = table.n_rows, len(table.indices)
-    if 4 * table.n_cols * how.line * thread_count() > _MOST_MEMORY:
-        return 0
-    firsts = np.arange(0, size, how.width)
-    later, pairs = entries - table.indptr[firsts], (size - firsts) * how.width
-    # Heavy users reach further into the tail.
-    shared = np.add.reduceat(terms, firsts) * (later / max(entries, 1)) ** 0.7
-    sparse = shared + np.minimum(shared, pairs) * _SPARSE_PAIR_COST
-    dense = later * _ENTRY_COST[how.number] + table.n_cols + pairs * _DENSE_PAIR_COST
-    return min(size, how.width * int(np.argmax(np.append(0, np.cumsum(sparse - dense)))))
+    def _savings(self, terms: Array, entries: Array | int, members: Array | int) -> Array:
+        """For each strip: the cost of its `terms`, less that of comparing it with so many `members`."""
+        pairs = members * self.width
+        sparse = terms + np.minimum(terms, pairs) * _SPARSE_PAIR_COST
+        dense = entries * _ENTRY_COST[self._how.number] + pairs * _DENSE_PAIR_COST
+        return sparse - dense - self._members.table.n_cols  # type: ignore[no-any-return]
 
 
 @kernel
-def _lay_out(table: Sparse, steps: Array, first: int, stop: int, strip: Array, as_bytes: Array) -> None:
+def _lay_out(table: Sparse, first: int, stop: int, how: _Sums, strip: Array, as_bytes: Array) -> None:
     """Write a strip's entries over zeros, so that a stored 0 differs from no entry."""
-    for vector in range(first, min(stop, len(table.indptr) - 1)):
-        for entry in range(table.indptr[vector], table.indptr[vector + 1]):
-            dimension, lane = at(table.indices, entry), np.uint64(vector - first)
-            if len(steps):
-                as_bytes[dimension, lane] = 2 * at(steps, entry) + 1
+    for query in range(first, min(stop, len(table.indptr) - 1)):
+        for entry in range(table.indptr[query], table.indptr[query + 1]):
+            dimension, value, lane = (
+                at(table.indices, entry),
+                at(table.values, entry),
+                np.uint64(query - first),
+            )
+            if how.run:
+                as_bytes[dimension, lane] = np.int8(value * (2 / how.y_step) + 1)
             else:
-                strip[dimension, lane] = at(table.values, entry) or float32(-0.0)
+                strip[dimension, lane] = value or float32(-0.0)
 
 
 @inlined
@@ -187,21 +204,23 @@ def _add_floats(table: Sparse, begin: int, end: int, strip: Array, sums: Array) 
 
 @kernel
 def _compare(
-    table: Sparse,
+    members: Vectors,
     steps: Array,
-    sizes: Array,
+    start: int,
     measure: Measure,
     how: _Sums,
-    first: int,
-    start: int,
     strip: Array,
     as_bytes: Array,
+    sizes: Array,
+    own: Array,
+    later_only: bool,
     sums: Array,
     found: Array,
 ) -> None:
-    width, step, square = found.shape[1], how.step, how.step * how.step
-    for vector in range(start, start + len(found)):
-        begin, end, row = table.indptr[vector], table.indptr[vector + 1], found[vector - start]
+    """`steps` has the members' values in steps. `sizes` and `own` are those of the strip's queries."""
+    table, width, x_step, y_step = members.table, found.shape[1], how.x_step, how.y_step
+    for member in range(start, start + len(found)):
+        begin, end, row = table.indptr[member], table.indptr[member + 1], found[member - start]
         if how.run:
             for place in range(0, sums.size, LANES):
                 store(sums, place, splat(0.0))
@@ -209,16 +228,15 @@ def _compare(
                 _add_bytes(table, steps, part, min(part + how.run, end), as_bytes, sums)
         else:
             _add_floats(table, begin, end, strip, sums)
-        if how.number == 2:
-            size = sizes[vector]
-            for lane in range(width):
-                n, xy = np.float64(at(sums, lane)), at(sums, width + lane) * square
-                row[lane] = from_dot(measure, xy, n, size, at(sizes, first + lane))
-        else:
-            for lane in range(width):
-                n, xy = np.float64(at(sums, lane)), at(sums, width + lane) * square
-                x, xx = at(sums, 2 * width + lane) * step, at(sums, 3 * width + lane) * square
-                y, yy = at(sums, 4 * width + lane) * step, at(sums, 5 * width + lane) * square
-                row[lane] = from_moments(measure, n, xy, x, y, xx, yy)
-        for lane in range(vector - first, width):
-            row[lane] = np.nan
+        size = members.sizes[member]
+        for lane in range(width if how.number == 2 else 0):
+            n, xy = np.float64(at(sums, lane)), at(sums, width + lane) * (x_step * y_step)
+            row[lane] = from_dot(measure, xy, n, size, at(sizes, lane))
+        for lane in range(width if how.number == 6 else 0):
+            n, xy = np.float64(at(sums, lane)), at(sums, width + lane) * (x_step * y_step)
+            x, xx = at(sums, 2 * width + lane) * x_step, at(sums, 3 * width + lane) * (x_step * x_step)
+            y, yy = at(sums, 4 * width + lane) * y_step, at(sums, 5 * width + lane) * (y_step * y_step)
+            row[lane] = from_moments(measure, n, xy, x, y, xx, yy)
+        for lane in range(width):
+            is_barred = (at(own, lane) == member) | (later_only & (at(own, lane) > member))
+            row[lane] = float32(np.nan) if is_barred else row[lane]

@@ -5,14 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from alsoliked.kernels.dense_similarity import Head
+from alsoliked.kernels.dense_similarity import Strips, Tables
 from alsoliked.kernels.heap import EMPTY, TopKHeaps, pack, position_of, replace_worst, score_of
 from alsoliked.kernels.jit import Array, kernel
 from alsoliked.kernels.ranking import offer_sparse, part_of
 from alsoliked.kernels.selection import Pools, best_of
-from alsoliked.kernels.simd import (
-    at,
-)
+from alsoliked.kernels.simd import WORDS, at
 from alsoliked.kernels.similarity import SimilarityIndex, Vectors
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 from alsoliked.machine import require_memory
@@ -36,8 +34,20 @@ def use_nearest(
     label: str | None = None,
 ) -> None:
     """As `index.compare`, with each row cut to its k most similar, best first. None keeps all."""
-    consume = use if k is None else lambda first, block: use(first, best_of(block, k))
-    index.compare(queries, consume, best=k, label=label)
+    if k is None:
+        return index.compare(queries, use, label=label)
+    count = queries.table.n_rows
+    if index.members is not None and count >= WORDS:
+        strips = Strips(queries, index.members, index.measure)
+
+        def cut(first: int, tables: Tables) -> None:
+            pools = Pools.sized(min(strips.width, count - first), k, index.size)
+            pools.offer_tables(0, tables, both_ways=False)
+            use(first, pools.closed())
+
+        if strips.are_quicker(index.terms(queries)):
+            return strips.compare(count, cut, later_only=False, label=label)
+    return index.compare(queries, lambda first, block: use(first, best_of(block, k)), best=k, label=label)
 
 
 def nearest(index: SimilarityIndex, queries: Vectors, k: int | None, label: str | None = None) -> Sparse:
@@ -45,10 +55,9 @@ def nearest(index: SimilarityIndex, queries: Vectors, k: int | None, label: str 
     blocks = {}
 
     def keep(first: int, block: Sparse) -> None:
-        # Only a block that was cut has memory of its own.
-        blocks[first] = (
-            block if k else block._replace(indices=block.indices.copy(), values=block.values.copy())
-        )
+        if k is None:  # only a block that was cut has memory of its own
+            block = block._replace(indices=block.indices.copy(), values=block.values.copy())
+        blocks[first] = block
 
     use_nearest(index, queries, k, keep, label)
     return Sparse.stacked([blocks[first] for first in sorted(blocks)], index.size)
@@ -70,14 +79,14 @@ def mutual_nearest(
     if k is None or terms.sum() < _TERMS_PER_NEIGHBOUR * index.size * k:
         return nearest(index, vectors, k, label)
     require_memory(24.0 * index.size * k, job, instead)
-    pools, head = Pools.sized(index.size, k), Head(vectors, index.measure, terms)
-    if head.size:
-        tail, sizes = vectors.table.rows(head.size, index.size), vectors.sizes[head.size :]
+    pools, strips = Pools.sized(index.size, k, index.size), Strips(vectors, vectors, index.measure)
+    if head := strips.head_size(terms):
+        tail, sizes = vectors.table.rows(head, index.size), vectors.sizes[head:]
         index = SimilarityIndex(tail.transposed(), sizes, index.measure)
         vectors = Vectors(tail, sizes, np.arange(tail.n_rows, dtype=np.int32))
-    floors = pools.floors[head.size :]
-    index.compare(vectors, partial(pools.offer_rows, head.size), best=k, floors=floors, label=label)
-    head.compare(pools.offer_table, label)
+    index.compare(vectors, partial(pools.offer_rows, head), best=k, floors=pools.floors[head:], label=label)
+    if head:
+        strips.compare(head, partial(pools.offer_tables, both_ways=True), later_only=True, label=label)
     return pools.closed()
 
 

@@ -3,6 +3,7 @@
 A heap mispredicts a branch at nearly every level. A partition has no branch, and NumPy sorts with vectors.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ class Pools(NamedTuple):
     """Candidates for the k nearest of each vector, which any thread may offer. A full pool is cut to k."""
 
     k: int
+    n_cols: int
     keys: Array
     counts: Array
     floors: Array
@@ -48,22 +50,28 @@ class Pools(NamedTuple):
     locks: Array
 
     @classmethod
-    def sized(cls, size: int, k: int) -> "Pools":
-        k, floors = min(k, size), np.full(size + WORDS, -np.inf, np.float32)
+    def sized(cls, size: int, k: int, n_cols: int) -> "Pools":
+        k, floors = min(k, n_cols), np.full(size + WORDS, -np.inf, np.float32)
         keys = np.empty((size, k + k // 2 + 8), np.int64)
-        return cls(k, keys, np.zeros(size, np.int32), floors, np.zeros(size, np.int32))
+        return cls(k, n_cols, keys, np.zeros(size, np.int32), floors, np.zeros(size, np.int32))
 
     def offer_rows(self, origin: int, first: int, block: Sparse) -> None:
         """Offer each entry to both of its vectors: origin + first + its row, and origin + its column."""
         _offer_rows(self, origin, first, block)
 
-    def offer_table(self, first_row: int, first_column: int, table: Array) -> None:
-        """The same for a dense table, whose rows are whole vector registers. NaN is no similarity."""
-        _offer_table(self, first_row, first_column, table)
+    def offer_tables(
+        self, first_column: int, tables: Iterable[tuple[int, Array]], *, both_ways: bool
+    ) -> None:
+        """Offer each cell to its column's vector and, if `both_ways`, to its row's. NaN is no similarity.
+
+        Each dense table comes with its first row. Its rows are at most WORDS long, and whole registers.
+        """
+        for first_row, table in tables:
+            _offer_table(self, first_row, first_column, table, both_ways)
 
     def closed(self) -> Sparse:
         """Each vector's nearest, best first."""
-        result = _room_for(self.counts, self.k, len(self.keys))
+        result = _room_for(self.counts, self.k, self.n_cols)
 
         def job(start: int, stop: int) -> None:
             _cut_pools(self, start, stop)
@@ -175,12 +183,13 @@ def _offer_rows(pools: Pools, origin: int, first: int, block: Sparse) -> None:
 
 
 @kernel
-def _offer_table(pools: Pools, first_row: int, first_column: int, table: Array) -> None:
+def _offer_table(pools: Pools, first_row: int, first_column: int, table: Array, both_ways: bool) -> None:
     for row in range(len(table)):
         vector, scores, for_row, for_columns = first_row + row, table[row], 0, 0
         _fetch(pools, min(vector + 4, len(pools.keys) - 1))
         for lane in range(0, len(scores), LANES):
-            for_row |= lanes_at_least(load(scores, lane), splat(at(pools.floors, vector))) << lane
+            if both_ways:
+                for_row |= lanes_at_least(load(scores, lane), splat(at(pools.floors, vector))) << lane
             for_columns |= lanes_at_least(load(scores, lane), load(pools.floors, first_column + lane)) << lane
         if for_row:
             _lock(pools, vector)

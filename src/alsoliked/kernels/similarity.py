@@ -47,14 +47,19 @@ _NO_FLOORS = np.empty(0, np.float32)
 
 
 class SimilarityIndex:
-    """Vectors to compare queries with. `by_dimension` has a row per dimension, ascending within each."""
+    """Vectors to compare queries with. `by_dimension` has a row per dimension, ascending within each.
 
-    def __init__(self, by_dimension: Sparse, sizes: Array, measure: Measure) -> None:
+    `members` are the same vectors with a row for each. With them, a batch of queries may go quicker.
+    """
+
+    def __init__(
+        self, by_dimension: Sparse, sizes: Array, measure: Measure, members: Vectors | None = None
+    ) -> None:
         if measure.kind in (PEARSON, SPEARMAN):
             measure = measure._replace(min_overlap=max(2, measure.min_overlap))
         if measure.kind == EUCLIDEAN:
             measure = measure._replace(rounding=0.0)
-        self.measure = measure
+        self.measure, self.members = measure, members
         self.size = by_dimension.n_cols
         self.by_dimension = levels(by_dimension) if measure.kind == SPEARMAN else by_dimension
         self._lengths = by_dimension.lengths.astype(np.int32)
