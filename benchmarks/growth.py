@@ -49,7 +49,7 @@ def cpu_seconds(job, shop, ask):
 
 
 def compare(jobs, name, usual, folder):
-    """Print a row for each of `jobs` that the size `name` bears on. `usual` is the shop of the usual sizes."""
+    """Print a row for each of `jobs` that the size `name` bears on. `usual` is the shop to compare with."""
     with ExitStack() as servers:
         sizes = grown(usual.sizes, name)
         larger = usual if sizes == usual.sizes else Shop(sizes, usual.algorithm, folder / name, servers)

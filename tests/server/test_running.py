@@ -112,7 +112,7 @@ def test_a_failed_swap_is_tried_again_and_reported_once(tmp_path, monkeypatch, c
 def test_the_benchmark_runs(capsys):
     serving.main(["--quick"])
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
-    assert [row[-2].strip() for row in rows] == ["errors", *"000000"]
+    assert [row[-2].strip() for row in rows] == ["errors", *"0" * 8]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on open files")
