@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 import alsoliked as al
+from alsoliked.kernels.normals import standard_normals
 from alsoliked.kernels.sparse import starts
-from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, side_by_side, single_threaded_blas
+from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, single_threaded_blas
 
 
 @given(st.lists(st.integers(0, 10**7), max_size=50))
@@ -41,10 +42,11 @@ def test_a_failure_stops_the_rest(failure):
     assert len(begun) <= 7
 
 
-def test_jobs_side_by_side_give_their_results_in_order():
-    meeting = threading.Barrier(2, timeout=10)
-    with al.use_threads(2):
-        assert side_by_side(lambda: (meeting.wait(), "a")[1], lambda: (meeting.wait(), "b")[1]) == ["a", "b"]
+@given(st.integers(0, 2**32 - 1), st.integers(1, 5000), st.sampled_from([1, 33, 64]), st.integers(1, 7))
+def test_normal_numbers_are_numpys_on_any_number_of_threads(seed, rows, columns, threads):
+    with al.use_threads(threads):
+        found = standard_normals(seed, rows, columns)
+    assert np.array_equal(found, np.random.default_rng(seed).standard_normal((rows, columns), np.float32))
 
 
 def test_blas_gets_its_threads_back_after_overlapping_fits():

@@ -5,7 +5,6 @@ An `Objective` is what the algorithm minimises. A `Solver` holds the vectors, wh
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 from alsoliked.algorithms.algorithm import Algorithm
@@ -17,7 +16,6 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import zeros
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.threads import side_by_side
 from alsoliked.progress import task
 
 
@@ -143,8 +141,7 @@ class Alternating(Algorithm):
 class _InMemory:
     def __init__(self, objective: Objective, by_user: Sparse) -> None:
         self._objective, self._by_user = objective, by_user
-        # Most of the start is drawing random numbers, which only one thread can do.
-        self.users, self._by_item = side_by_side(partial(objective.start, by_user), by_user.transposed)
+        self.users, self._by_item = objective.start(by_user), by_user.transposed()
         self.items = zeros(by_user.n_cols, objective.unknowns)
         self._user_loss = 0.0
 

@@ -153,7 +153,7 @@ class BlendScorer(CombinedScorer):
         self.remainder = " and ".join(dict.fromkeys(named)) or Scorer.remainder
 
     def scores(self, histories: Histories) -> Array:
-        total = np.zeros((len(histories), 0), np.float32)
+        total: Array = np.zeros((len(histories), 0), np.float32)
         for part, share in zip(self._parts, self._shares, strict=True):
             scores, factors = finite_scores(part, histories)
             if scores.shape[1] > total.shape[1]:  # the items that no part knows take no room

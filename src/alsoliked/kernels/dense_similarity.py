@@ -143,7 +143,7 @@ class Strips:
         pairs = members * self.width
         sparse = terms + np.minimum(terms, pairs) * _SPARSE_PAIR_COST
         dense = entries * _ENTRY_COST[self._how.number] + pairs * _DENSE_PAIR_COST
-        return sparse - dense - self._members.table.n_cols  # type: ignore[no-any-return]
+        return sparse - dense - self._members.table.n_cols
 
 
 @kernel

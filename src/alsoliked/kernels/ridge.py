@@ -4,6 +4,7 @@ import numpy as np
 
 from alsoliked.kernels.dense import gram, padded, times_dense
 from alsoliked.kernels.jit import Array
+from alsoliked.kernels.normals import standard_normals
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
 
@@ -45,7 +46,7 @@ def column_embeddings(table: Sparse, count: int, seed: int, rounds: int = 4) -> 
     for a hundred vectors, and exact only where `count` reaches the table's rank.
     """
     transposed = table.transposed()
-    basis = padded(np.random.default_rng(seed).standard_normal((table.n_cols, count + _SPARE), np.float32))
+    basis = padded(standard_normals(seed, table.n_cols, count + _SPARE))
     with task("Decomposing", rounds) as advance:
         for _ in range(rounds):
             basis = _orthonormal(times_dense(transposed, times_dense(table, basis)))

@@ -90,13 +90,6 @@ def run_with(
         raise failures[0]
 
 
-def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
-    """The results of `jobs`, each of which has a thread to itself."""
-    results: dict[int, Any] = {}
-    run(lambda job, _: results.update({job: jobs[job]()}), even_ranges(len(jobs), 1))
-    return [results[job] for job in range(len(jobs))]
-
-
 def _take(waiting: list[Range]) -> Range | None:
     try:
         return waiting.pop()

@@ -4,7 +4,7 @@ import numpy as np
 
 from alsoliked.kernels.conjugate_gradient import descend
 from alsoliked.kernels.dense import empty, square_ranges, times_triangle, zeros
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.jit import Array, kernel
 from alsoliked.kernels.least_squares import Problem, solve
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.threads import run
@@ -27,7 +27,7 @@ class Whitened:
         root = np.linalg.cholesky(shared + max(penalty, self._least_penalty) * np.eye(unknowns))
         self._root, self._inverse, transposed = zeros(3 * width, width).reshape(3, width, width)
         self._root[:unknowns, :unknowns] = root
-        self._inverse[:unknowns, :unknowns] = np.tril(np.linalg.inv(root))
+        self._inverse[:unknowns, :unknowns] = _inverse_of_triangle(root)
         transposed[:] = self._inverse.T
         self._whitened = empty(len(fixed), width)
         run(
@@ -55,3 +55,21 @@ class Whitened:
     def _problem(self, table: Sparse) -> Problem:
         ones = np.ones(table.n_rows, np.float32)
         return Problem(table, self._whitened, self._unknowns, _NO_BASE, ones, True, _NO_OFFSETS)
+
+
+def _inverse_of_triangle(lower: Array) -> Array:
+    """NumPy's `inv` makes no use of the zeros, and would take a sixth of a small fit."""
+    _substitute(lower, inverse := np.eye(len(lower)))
+    return inverse
+
+
+@kernel
+def _substitute(lower: Array, inverse: Array) -> None:
+    for row in range(len(lower)):
+        own = inverse[row]
+        for earlier in range(row):
+            factor, other = lower[row, earlier], inverse[earlier]
+            for column in range(earlier + 1):
+                own[column] -= factor * other[column]
+        for column in range(row + 1):
+            own[column] /= lower[row, row]

@@ -13,6 +13,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded, padded_width, paired_dots, times_dense
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.least_squares import Problem
+from alsoliked.kernels.normals import standard_normals
 from alsoliked.kernels.ranking import TopKHeaps
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.kernels.topk_dot import Panels
@@ -36,8 +37,7 @@ def random_start(table: Sparse, factors: int, seed: int) -> Array:
 
     Users with like histories start alike, and a user's start does not depend on how users are numbered.
     """
-    directions = np.random.default_rng(seed).standard_normal((table.n_cols, factors), np.float32)
-    vectors = times_dense(table, padded(directions))
+    vectors = times_dense(table, padded(standard_normals(seed, table.n_cols, factors)))
     vectors /= np.maximum(table.row_norms() * np.sqrt(factors), 1e-30).astype(np.float32)[:, None]
     return vectors
 

@@ -42,7 +42,8 @@ class Audiences:
         data, scorer = self._data, self._scorer_of(item)
         activity, least_share = self._activity.copy(), _WITHOUT_EVIDENCE / data.n_items
         activity[np.searchsorted(data.indptr, np.flatnonzero(data.indices == item), "right") - 1] = 0
-        waiting, scores = np.flatnonzero(activity).astype(np.int32), least_share * activity
+        waiting: Array = np.flatnonzero(activity).astype(np.int32)
+        scores = least_share * activity
         ceilings, size = np.full(data.n_users, np.inf), data.n_users
         if n < len(waiting) and self._lists_hold_most(scorer):
             shares = self._of_users(partial(_most_shares, scorer, item), waiting, _BATCH, "Making lists")
