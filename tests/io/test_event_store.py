@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -60,6 +61,22 @@ def test_events_after_a_restore_reach_a_model_that_learnt_later_ones(plays, tmp_
         assert [event.item for event in pending.of_user("c", 1)] == ["z"]
         assert (pending.of_users(["b", "c"]), pending.count()) == ({"c": pending.of_user("c", 9)}, 1)
     assert history(model.update(path).data, "c") == {"x": 1, "y": 1, "z": 1}
+
+
+def test_the_count_of_pending_events_follows_posts_and_erasures(plays, tmp_path):
+    path, random = post(tmp_path / "events.db", ("a", "x", 1, 1e9)), Random(0)
+    model, pending_users = al.fit([plays, path], "popular"), []
+    with opened(path) as store:
+        pending = PendingEvents(store, model.data)
+        for user in random.choices("abc", k=80):
+            if random.random() < 0.25:
+                store.erase([user])
+                pending_users = [other for other in pending_users if other != user]
+            else:
+                store.add([Event(user, "x", 1, 1e9)], "implicit")
+                pending_users.append(user)
+            if random.random() < 0.5:
+                assert pending.count() == len(pending_users)
 
 
 def test_two_shops_may_number_their_events_alike(tmp_path):

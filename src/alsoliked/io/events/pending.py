@@ -62,7 +62,9 @@ class PendingEvents:
         known_weight = f"CASE kind {' '.join(cases)} END" if cases else "1.0"
         self._lacks_weight = f"(kind IS NOT NULL AND {known_weight} IS NULL)"
         self._weight = f"coalesce({known_weight}, 1.0)"
-        self._parameters["after"] = self._last_of_learnt_prefix()
+        self._parameters["after"] = self._after = self._last_of_learnt_prefix()
+        # At the last `count`: the newest event's number, how many were stored, and how many were pending.
+        self._counted = 0, 0, 0
         self._query_of_user = self._query("user = :user") + " DESC"
 
     def of_user(self, user: str, most: int) -> list[Event]:
@@ -95,8 +97,19 @@ class PendingEvents:
                 yield pending
 
     def count(self) -> int:
-        """How many events are pending."""
-        return sum(map(len, self.batches()))
+        """How many events are pending. Only those since the last call are read, unless some were erased."""
+        last, n_stored, count = self._counted
+        newest, n_stored_now, n_left = self._database.rows(
+            "SELECT coalesce(max(number), 0), count(*), total(number <= ?) FROM events WHERE number > ?",
+            [last, self._after],
+        )[0]
+        if n_left != n_stored:
+            last = count = 0
+        between = {**self._parameters, "after": max(last, self._after), "newest": newest}
+        batches = self._database.batches(self._query("number <= :newest"), between)
+        count += sum(len(self._unlearnt(batch)) for batch in batches)
+        self._counted = newest, n_stored_now, count
+        return count
 
     def is_erased(self, user: object) -> bool:
         """Whether the user has been erased since the model was made, so that its history of them is void."""
