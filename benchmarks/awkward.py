@@ -145,6 +145,8 @@ def main(arguments=None):
     parser.add_argument("--titles", type=int, nargs="+", default=[30_000, 500_000])
     options = parser.parse_args(arguments)
     rows = al.read(options.ratings).to_frame().cast({"user": pl.String, "item": pl.String})
+    if "hubs" in options.parts and "time" not in rows.columns:
+        parser.error(f"{options.ratings} has no times, which the part called hubs needs")
     for kind in options.kinds if "hubs" in options.parts else ():
         time_hubs(rows, kind, options.crawled, options.algorithms)
     if "reasons" in options.parts:
