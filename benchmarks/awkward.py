@@ -53,7 +53,8 @@ def read_as(rows, kind):
     if kind == "ratings":
         return al.read(rows, feedback="ratings")
     return al.read(
-        rows.drop("value", *["time"] * (kind in ("untimed", "ordered"))), ordered=kind == "ordered"
+        rows.drop("value", *["time"] * (kind in ("untimed", "ordered")), strict=False),
+        ordered=kind == "ordered",
     )
 
 
