@@ -36,6 +36,8 @@ def set_up(*extras):
         run(*pip, "--editable", f".[{','.join(extras)}]" if extras else ".", folder=ROOT)
         for stamp in stamps:
             stamp.touch()
+    # pip leaves this out of an editable install. Where Python keeps no bytecode, it is a third of each start.
+    run(PROGRAMS / "python", "-m", "compileall", "-q", ROOT / "src")
 
 
 def has_java():

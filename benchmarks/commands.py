@@ -75,6 +75,7 @@ def main(arguments=None):
         environment.print_head("table", "algorithm", "`train`", "`recommend --all`", "Ctrl-C halfway")
         for table in options.tables:
             for spec in options.algorithms:
+                model.unlink(missing_ok=True)  # or `train` maps it into memory, to check what it replaces
                 train = ("train", table, "-a", spec, "-o", model)
                 costs = [
                     run(*train),
