@@ -89,7 +89,7 @@ def mllib_lists(model, train, users):
 
 
 def ndcg(lists, held):
-    hits = lists.cast({"user": pl.Int64, "item": pl.Int64}).join(held, on=["user", "item"], how="semi")
+    hits = lists.join(held, on=["user", "item"], how="semi")
     gains = dict(hits.group_by("user").agg((1 / (pl.col("rank") + 1).log(2)).sum()).iter_rows())
     ideal = np.cumsum(1 / np.log2(np.arange(2, N + 2)))
     return np.mean(
@@ -106,7 +106,8 @@ def measure(path, runs):
 
     spark = ours.session(MASTER, SETTINGS)
     meter, table = Meter(spark), spark.read.parquet(str(path))
-    pairs = table.select(*table.columns[:2]).toDF("user", "item")
+    # Lists have 64-bit ids. Spark's hash depends on the width, and must pick the same users in both.
+    pairs = table.select(*(table[name].cast("long") for name in table.columns[:2])).toDF("user", "item")
     is_held = functions.pmod(functions.hash("user", "item"), functions.lit(50)) == 0
     train = pairs.where(~is_held).cache()
     rows = train.count()
@@ -147,7 +148,6 @@ def measure(path, runs):
         pl.DataFrame(frame.where(judged).toArrow())
         for frame in (pairs.where(is_held), train, model.recommend_all(N))
     )
-    held = held.cast(pl.Int64)
     quality = ndcg(lists, held), ndcg(mllib_lists(peer_model, seen, held["user"].unique()), held)
     spark.stop()
 
