@@ -24,7 +24,9 @@ def connect(path: Path, options: str = "mode=rw") -> sqlite3.Connection:
     """
     # The whole path is quoted, because SQLite would take the server of a Windows UNC path for a host.
     address = f"file:{quote(os.fsencode(path.absolute()), safe='')}?{options}"
-    return sqlite3.connect(address, BUSY_TIMEOUT, uri=True, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(
+        address, timeout=BUSY_TIMEOUT, uri=True, isolation_level=None, check_same_thread=False
+    )
 
 
 @contextmanager
