@@ -9,7 +9,7 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.ids import checked_text_ids
 from alsoliked.io.cells.numbers import as_text, decimal_mark, has_thousands_points, is_blank, parse_numbers
 from alsoliked.io.cells.times import comes_day_first, number_style, parse_times
-from alsoliked.io.columns.names import NEGATIVE_EVENTS, TOTALS, UNDONE, example_weights, is_undone_flag
+from alsoliked.io.columns.names import NEGATIVE_EVENTS, TOTALS, example_weights, is_undone_flag
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.limits import MAX_VALUE
 from alsoliked.io.options import BLANK, ReadOptions, advice
@@ -144,8 +144,8 @@ class Conversion:
             )
         if self.roles.value:
             columns["value"] = self._values(row_filter, self.roles.value)
-        for name in self.roles.statuses:
-            is_undone = _is_undone(batch[name])
+        for name, words in zip(self.roles.statuses, self.roles.undone_words, strict=True):
+            is_undone = _is_undone(batch[name], words)
             if self.roles.value:  # a row that takes units back must stay, or their purchase would count
                 is_undone &= (columns["value"] >= 0).fill_null(True)
             row_filter.drop(is_undone, f"rows marked as cancelled or the like in {shown(name)}")
@@ -282,10 +282,10 @@ def _counts(key: str, ids: pl.Series, name: str, cells: pl.Series) -> pl.DataFra
     return pairs.drop_nulls(key).group_by(key, name).len()
 
 
-def _is_undone(cells: pl.Series) -> pl.Series:
+def _is_undone(cells: pl.Series, words: str) -> pl.Series:
     text = as_text(cells)
     if not is_undone_flag(cells.name):
-        return text.str.contains(UNDONE)
+        return text.str.contains(words)
     return ~is_blank(text) & ~text.str.contains(r"(?i)^(f|false|n|no|否|[0.,]+|0000-00-00.*)$")
 
 

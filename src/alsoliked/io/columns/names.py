@@ -128,10 +128,6 @@ NEGATIVE_EVENTS = re.compile(
 # Whole cells, unlike the names of events above, since these are sought in columns of any name.
 DISLIKES = r"(?i)^(dislike[ds]?|unlike|thumbs?.?down|down.?vote|not.?interested|hated?|skip(ped)?|不喜欢)$"
 DOWN_VOTES = r"(?i)^(down|negative|👎)$"  # which count only in a column of two or three words
-UNDONE = (
-    r"(?i)^(wc-)?(cancel(l?ed|lation)?|refund(ed)?|return(ed)?|void(ed)?|failed|declined|rejected|charge.?back"
-    r"|trash|deleted|已?取消|已?退款|已?退货|交易关闭)( (by|to) .*)?$"
-)
 RATING_EVENTS = r"(?i)^(rate[ds]?|ratings?|review(ed)?)$"
 _UNDONE_FLAG = re.compile(
     r"(is|was)?(cancell?ed|refunded|returned|voided|deleted|disliked?)(at|on|date|flag)?"
@@ -215,7 +211,7 @@ def is_visit(name: str | None) -> bool:
 def is_status(name: str) -> bool:
     """Whether a column of this name says what became of an order."""
     is_state = re.fullmatch(
-        r"(order|financial|payment|item|line|post|delivery|booking)?status|orderstate|(订单)?状态",
+        r"(order|(display)?financial|payment|item|line|post|delivery|booking)?status|orderstate|(订单)?状态",
         squeezed(name),
     )
     return bool(is_state) or is_undone_flag(name)

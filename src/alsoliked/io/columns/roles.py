@@ -10,6 +10,7 @@ from alsoliked.io.cells.times import looks_like_clock, looks_like_times
 from alsoliked.io.columns import names, positions
 from alsoliked.io.columns.lookup import Assignment, asked_column, best_named
 from alsoliked.io.columns.names import ROLES, basket_column, meaning, role_of, squeezed
+from alsoliked.io.columns.statuses import holds_statuses, undone_words
 from alsoliked.io.options import NO_COLUMN, ReadOptions, advice
 from alsoliked.io.table import listed, shown
 
@@ -33,6 +34,8 @@ class Roles:
     segment: str | None = None
     statuses: tuple[str, ...] = ()
     """The columns that may mark a row as cancelled, refunded or the like."""
+    undone_words: tuple[str, ...] = ()
+    """For each of `statuses`, a pattern for the cells that do so."""
     zero_is_guest: bool = False
     """Whether the user 0 stands for everyone who has no account, as in WooCommerce."""
 
@@ -97,7 +100,8 @@ def detect_roles(
         _title_from_spare_name(table)
         _find_basket(table)
     found = {role: column for role, column in table.roles.items() if column is not None}
-    return Roles(**found, statuses=statuses, zero_is_guest=zero_is_guest)
+    words = tuple(undone_words(table, column) for column in statuses)
+    return Roles(**found, statuses=statuses, undone_words=words, zero_is_guest=zero_is_guest)
 
 
 def _by_option(table: Assignment, role: str) -> None:
@@ -231,12 +235,12 @@ def _has_dislikes(table: Assignment, column: str) -> bool:
 
 
 def _statuses(table: Assignment) -> tuple[str, ...]:
-    """The columns that are called a status, or whose first rows mark some as cancelled or the like."""
+    """The column that the option names, else all the free ones that hold statuses."""
     if table.options.status_col is not None:
         column = asked_column("status", table.options, table.columns, table.name)
         return () if column is None else (column,)
     free = [column for column in table.free()[:100] if role_of(column) in (None, "other", "time", "value")]
-    return tuple(c for c in free if names.is_status(c) or table.has_word(c, names.UNDONE))
+    return tuple(column for column in free if holds_statuses(table, column))
 
 
 def _title_from_spare_name(table: Assignment) -> None:

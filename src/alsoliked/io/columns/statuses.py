@@ -1,0 +1,57 @@
+"""Which columns say what became of an order, and which of their words mean that nothing was bought.
+
+Some words, such as "cancelled", mean that anywhere. Others depend on the column that they are in.
+"""
+
+import re
+
+from alsoliked.io.columns.lookup import Sample
+from alsoliked.io.columns.names import is_status, squeezed
+
+_NEVER_A_SALE = (
+    r"(wc-)?(cancel(l?ed|lation)?|refund(ed)?|return(ed)?|void(ed)?|failed|declined|rejected|charge.?back"
+    r"|trash|deleted|(checkout|auto).draft|pending.payment|已?取消|已?退款|已?退货|交易关闭)( (by|to) .*)?"
+    r"|wc-pending"
+)
+_STILL_IN_FORCE = "active|publish(ed)?"  # said of a subscription or a product, and not of an order
+_TYPICAL_OF_WOOCOMMERCE = "wc-.+|completed|on-hold|checkout-draft"
+_OTHERS_OF_WOOCOMMERCE = f"pending|processing|on hold|draft|{_NEVER_A_SALE}"
+_ONE_STEP_OF_AN_ORDER = re.compile("financial|payment|fulfil|ship|deliver")
+
+
+def holds_statuses(table: Sample, column: str) -> bool:
+    """Whether a column is called a status, or its first rows mark some orders as cancelled or the like."""
+    return (
+        is_status(column)
+        or table.has_word(column, _whole_cell(_NEVER_A_SALE))
+        or all(table.has_word(column, _whole_cell(word)) for word in ("paid", "expired"))
+    )
+
+
+def undone_words(table: Sample, column: str) -> str:
+    """A pattern for the cells of this status column whose rows are not sales."""
+    words = [_NEVER_A_SALE]
+    # An order that expired was never paid for, but a subscription that expired was.
+    if not table.has_word(column, _whole_cell(_STILL_IN_FORCE)):
+        words.append("expired|draft")
+    if _is_pending_unpaid(table, column):
+        words.append("pending")
+    return _whole_cell(*words)
+
+
+def _is_pending_unpaid(table: Sample, column: str) -> bool:
+    """Whether the column speaks as WooCommerce does, where "pending" is a checkout that was left unpaid.
+
+    Elsewhere it is a real order that waits for a manual payment, as in Shopify, or to be sent.
+    """
+    if _ONE_STEP_OF_AN_ORDER.search(squeezed(column)):
+        return False
+    cells = table.cells(column)
+    return bool(
+        cells.str.contains(_whole_cell(_TYPICAL_OF_WOOCOMMERCE)).any()
+        or cells.str.contains(_whole_cell(_OTHERS_OF_WOOCOMMERCE)).all()
+    )
+
+
+def _whole_cell(*words: str) -> str:
+    return f"(?i)^({'|'.join(words)})$"
