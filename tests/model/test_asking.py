@@ -1,5 +1,6 @@
 """Naming items, bad questions, and what the answers look like."""
 
+import copy
 import pickle
 
 import polars as pl
@@ -141,6 +142,24 @@ def test_one_unknown_item_does_not_cost_a_history_its_list(model, caplog, tmp_pa
     assert live.recommend(history=["Harbour", "twins"], exclude="Harbour") == model.recommend(history=[])
 
 
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda model: model.update([(999, 5, 4)]),
+        lambda model: model.forget(1),
+        lambda model: pickle.loads(pickle.dumps(model)),
+        copy.copy,
+        copy.deepcopy,
+    ],
+    ids=["update", "forget", "pickle", "copy", "deepcopy"],
+)
+def test_a_model_that_comes_from_another_is_as_lenient(model, tmp_path, derive):
+    model.save(tmp_path / "model")
+    assert derive(al.load(tmp_path / "model", lenient=True)).recommend(history=["Harbour"])
+    with pytest.raises(al.AlsoLikedError, match="Harbour"):
+        derive(model).recommend(history=["Harbour"])
+
+
 def test_a_history_adds_to_a_users_own(model):
     own = dict(tastes().filter(user=1).select("item", "rating").rows())
     changes = {next(iter(own)): 1, 47: 5}
@@ -219,4 +238,4 @@ def test_a_forked_child_can_read_save_and_load(model, tmp_path, in_a_fork):
             al.load(tmp_path / "missing")
         return al.load(tmp_path / "model").recommend(1), model.predict_many([(1, 2)]).rows()
 
-    assert in_a_fork(work, seconds=90) == work()
+    assert in_a_fork(work) == work()

@@ -5,7 +5,7 @@ import pathlib
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Unpack, overload
 
 import numpy as np
@@ -51,6 +51,7 @@ class Model(ShelfQuestions):
     def __init__(self, contents: Contents, *, lenient: bool = False) -> None:
         self.contents, self.engine = contents, Engine(contents, lenient=lenient)
         self.algorithm, self.data, self.filters = contents.algorithm, self.engine.data, contents.filters
+        self._lenient = lenient
 
     def recommend(
         self,
@@ -381,7 +382,7 @@ class Model(ShelfQuestions):
         """
         from alsoliked.io import read_update
 
-        return Model(updated(self._with_content(), read_update(new_data, self.data, **options)))
+        return self._successor(updated(self._with_content(), read_update(new_data, self.data, **options)))
 
     @needs_polars_threads
     def forget(self, users: object, *, events: Path | None = None) -> "Model":
@@ -398,7 +399,7 @@ class Model(ShelfQuestions):
             from alsoliked.io.events.store import erase_completely
 
             erase_completely(pathlib.Path(events).expanduser(), ids, now)
-        return Model(with_erasures(self.contents, EventLedger.of_erasure(ids, now).erasures))
+        return self._successor(with_erasures(self.contents, EventLedger.of_erasure(ids, now).erasures))
 
     def save(self, path: Path) -> None:
         """Write the model as one file, atomically. It holds every user's history, so guard it.
@@ -429,6 +430,10 @@ class Model(ShelfQuestions):
             if name.endswith("losses")
             for loss in array
         ]
+
+    def _successor(self, contents: Contents) -> "Model":
+        """A model of `contents` that is as lenient as this one."""
+        return Model(contents, lenient=self._lenient)
 
     def _with_content(self) -> Contents:
         return replace(self.contents, content=self.engine.content)
@@ -469,7 +474,7 @@ class Model(ShelfQuestions):
                 advance(stop - start)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.contents,)
+        return partial(Model, lenient=self._lenient), (self.contents,)
 
     def __repr__(self) -> str:
         data = self.data
