@@ -10,18 +10,59 @@ import alsoliked.spark
 from alsoliked.cli import run
 
 TRAIN = ["spark", "train", "ratings.csv", "-o", "model_dir"]
-
-
-@pytest.mark.parametrize(
+each_command = pytest.mark.parametrize(
     "command",
     [TRAIN, ["spark", "recommend", "m", "--all", "-o", "l"], ["spark", "export", "m", "-o", "i.model"]],
 )
+
+
+@each_command
 def test_without_pyspark(command, monkeypatch, capsys):
     monkeypatch.setattr(alsoliked.spark, "find_spec", lambda name: None)
     assert run(command) == 1
     assert "pip install 'alsoliked[spark]'" in capsys.readouterr().err
     with pytest.raises(al.AlsoLikedError, match="not installed"):
         al.spark.fit("ratings.csv")
+
+
+@each_command
+def test_with_only_the_client_of_spark_connect(command, monkeypatch, capsys):
+    monkeypatch.setattr(alsoliked.spark, "find_spec", lambda name: name != "pyspark.core")
+    assert run(command) == 1
+    assert "pip uninstall pyspark-client" in capsys.readouterr().err
+    for name in al.spark.__all__:
+        with pytest.raises(al.AlsoLikedError, match="pip uninstall pyspark-client"):
+            getattr(al.spark, name)
+
+
+@pytest.fixture
+def no_session(monkeypatch):
+    pyspark = pytest.importorskip("pyspark", reason="PySpark is not installed")
+    monkeypatch.setattr(pyspark.SparkContext, "_gateway", None)
+    monkeypatch.setattr(pyspark.SparkContext, "_active_spark_context", None)
+
+
+@each_command
+@pytest.mark.parametrize(
+    ("options", "variables"),
+    [
+        (["--master", "sc://localhost"], {}),
+        (["--conf", "spark.remote=local"], {}),
+        (["--conf", "spark.api.mode=connect"], {}),
+        ([], {"SPARK_REMOTE": "local"}),
+        ([], {"SPARK_CONNECT_MODE_ENABLED": "1"}),
+    ],
+)
+def test_asking_for_spark_connect(no_session, command, options, variables, monkeypatch, tmp_path, capsys):
+    for name, value in (variables | {"JAVA_HOME": str(tmp_path)}).items():  # so that nothing can start
+        monkeypatch.setenv(name, value)
+    assert run([*command, *options]) == 1
+    assert "does not run over Spark Connect" in capsys.readouterr().err
+
+
+def test_loading_with_a_session_that_has_no_driver(no_session):
+    with pytest.raises(al.AlsoLikedError, match="does not run over Spark Connect"):
+        al.spark.load("model_dir", spark=object())
 
 
 def test_the_help_needs_no_pyspark():
@@ -33,10 +74,7 @@ def test_the_help_needs_no_pyspark():
     assert "--master" in done.stdout
 
 
-def test_without_java(monkeypatch, tmp_path, capsys):
-    pyspark = pytest.importorskip("pyspark", reason="PySpark is not installed")
-    monkeypatch.setattr(pyspark.SparkContext, "_gateway", None)
-    monkeypatch.setattr(pyspark.SparkContext, "_active_spark_context", None)
+def test_without_java(no_session, monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("JAVA_HOME", raising=False)
     assert run(TRAIN) == 1

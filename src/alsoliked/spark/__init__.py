@@ -29,12 +29,17 @@ _MODULE_OF = {
 
 
 def require_pyspark() -> None:
-    """Raise an error that says what to install, if PySpark or its companions are missing."""
+    """Raise an error that says what to install, if PySpark, a part of it or a companion is missing."""
     # PySpark asks for pandas before it hands out Arrow batches, though none of them passes through it.
     if missing := [name for name in ("pyspark", "pyarrow", "pandas") if not find_spec(name)]:
         raise AlsoLikedError(
             f"Spark support is not installed (missing: {', '.join(missing)}); "
             "install it with pip install 'alsoliked[spark]', and Java 17"
+        )
+    if not find_spec("pyspark.core"):
+        raise AlsoLikedError(
+            "only the client of Spark Connect is installed, and alsoliked needs all of PySpark; "
+            "run pip uninstall pyspark-client, then pip install 'alsoliked[spark]', and install Java 17"
         )
 
 

@@ -27,7 +27,7 @@ from alsoliked.spark.hadoop_fs import HadoopPath, Location, replacing
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.lists import BroadcastModel, Request
 from alsoliked.spark.predicting import predictions
-from alsoliked.spark.sessions import running_session, session
+from alsoliked.spark.sessions import classic, running_session, session
 from alsoliked.spark.sources import is_spark_source, open_source
 
 
@@ -167,7 +167,7 @@ def load(path: Location, spark: SparkSession | None = None, *, scratch: Location
         scratch: A folder that every machine can reach, for working copies.
     """
     with one_line_errors():
-        cluster = Cluster(spark or session(), scratch)
+        cluster = Cluster(session() if spark is None else classic(spark), scratch)
         folder = cluster.path(path)
         return SparkModel(*read_folder(cluster, folder), [folder])
 

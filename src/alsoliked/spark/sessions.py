@@ -24,6 +24,10 @@ _ON_THIS_MACHINE = {
     "spark.ui.enabled": "false",
 }
 _JAVA = "install Java 17 or later (on Debian: apt install openjdk-17-jre-headless), or set JAVA_HOME"
+_NO_CONNECT = (
+    "alsoliked does not run over Spark Connect, which has no RDDs or broadcasts; run the job with "
+    "spark-submit or a master, without SPARK_REMOTE, spark.remote or spark.api.mode=connect"
+)
 
 
 def session(
@@ -44,6 +48,8 @@ def session(
             )
         return running
     given = dict(settings or {}) | ({"spark.master": master} if master else {})
+    if _asks_for_connect(given):
+        raise AlsoLikedError(_NO_CONNECT)
     with one_line_errors():
         if SparkContext._gateway is None:
             _launch(given, show_log)
@@ -54,14 +60,32 @@ def session(
             os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         if conf.get("spark.app.name") in (None, "pyspark-shell"):
             conf.setAppName("alsoliked")
-        return SparkSession.builder.config(conf=conf).getOrCreate()
+        return classic(SparkSession.builder.config(conf=conf).getOrCreate())
 
 
 def running_session() -> SparkSession | None:
     """The session in force, if there is one."""
     if SparkContext._active_spark_context is None:
         return None
-    return SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
+    return classic(SparkSession.getActiveSession() or SparkSession.builder.getOrCreate())
+
+
+def classic(spark: object) -> SparkSession:
+    """`spark`, once it is known to be a session with a driver of its own, and not one of Spark Connect."""
+    if not isinstance(spark, SparkSession):
+        raise AlsoLikedError(_NO_CONNECT)
+    return spark
+
+
+def _asks_for_connect(settings: Mapping[str, str]) -> bool:
+    """Whether these settings or the environment would make a new session one of Spark Connect."""
+    return (
+        "spark.remote" in settings
+        or settings.get("spark.master", "").startswith("sc://")
+        or settings.get("spark.api.mode", os.environ.get("SPARK_API_MODE", "")).lower() == "connect"
+        or "SPARK_REMOTE" in os.environ
+        or "SPARK_CONNECT_MODE_ENABLED" in os.environ  # PySpark sets it when it opens such a session
+    )
 
 
 def has_java() -> bool:

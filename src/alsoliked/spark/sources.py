@@ -19,7 +19,7 @@ from alsoliked.spark.chunks import ChunkedInput, chunks_of_rows, in_chunks
 from alsoliked.spark.cluster import Cluster
 from alsoliked.spark.csv_chunks import HEAD, CsvFormat, ends_outside_quotes, first_table
 from alsoliked.spark.hadoop_fs import HadoopPath
-from alsoliked.spark.sessions import session
+from alsoliked.spark.sessions import classic, session
 
 _NOT_FOR_SPARK = ("sheet", "table", "query", "users", "users_table", "users_query", "segment_col", "item_sep")
 
@@ -35,11 +35,7 @@ class Source:
 
 def session_for(data: object) -> SparkSession:
     """The session of `data` if it is a DataFrame, else the one in force or a local one."""
-    if not isinstance(data, DataFrame):
-        return session()
-    if not isinstance(data.sparkSession, SparkSession):
-        raise AlsoLikedError("Spark Connect has no broadcasts; run the job with spark-submit")
-    return data.sparkSession
+    return classic(data.sparkSession) if isinstance(data, DataFrame) else session()
 
 
 def is_spark_source(data: object) -> bool:
