@@ -11,11 +11,12 @@ __version__ = "0.2.0"
 _HOMES = {
     "errors": "AlsoLikedError NotReplacedError",
     "lifecycle.erasing": "forget",
+    "lifecycle.restoring": "restore",
     "lifecycle.replacing": "rollback",
     "lifecycle.retraining": "retrain",
     "data.interactions": "Interactions",
     "io": "read",
-    "io.events.backups": "backup restore",
+    "io.events.backups": "backup",
     "algorithms.algorithm": "Algorithm",
     "algorithms.scorers.base": "Contributions Scorer",
     "algorithms.registry": "register",
@@ -40,7 +41,8 @@ _HOMES = {
     "algorithms.user_knn": "UserKNN",
     "algorithms.weighting": "weight_matrix",
     "data.histories": "Histories",
-    "model.model": "Model load",
+    "model.model": "Model",
+    "model.loading": "load",
     "machine": "use_threads",
     "tuning.auto": "Auto",
     "api": "evaluate fit similarity",
@@ -77,12 +79,14 @@ if TYPE_CHECKING:
     from alsoliked.errors import AlsoLikedError, NotReplacedError
     from alsoliked.evaluation.report.report import Report
     from alsoliked.io import read
-    from alsoliked.io.events.backups import backup, restore
+    from alsoliked.io.events.backups import backup
     from alsoliked.lifecycle.erasing import forget
     from alsoliked.lifecycle.replacing import rollback
+    from alsoliked.lifecycle.restoring import restore
     from alsoliked.lifecycle.retraining import retrain
     from alsoliked.machine import use_threads
-    from alsoliked.model.model import Model, load
+    from alsoliked.model.loading import load
+    from alsoliked.model.model import Model
     from alsoliked.ranking.two_stage.algorithm import TwoStage
     from alsoliked.tuning.auto import Auto
 

@@ -32,6 +32,11 @@ def previous_model(path: str | os.PathLike[str]) -> Path:
     return Path(f"{Path(path).expanduser().resolve()}.previous")
 
 
+def default_events(model: str | os.PathLike[str]) -> Path:
+    """Where a server keeps the events of a model file, unless it is told another place."""
+    return Path(f"{Path(model).expanduser()}.events.db")
+
+
 def is_database(path: str | os.PathLike[str]) -> bool:
     """Whether this is a SQLite file. Ask before opening a file, since one in use must not be opened."""
     return _head(path) == DATABASE_MARK

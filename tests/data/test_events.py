@@ -148,7 +148,9 @@ def test_live_events_an_update_and_a_new_fit_give_one_history(first, later, orde
         + first
     )
     first = [row for row in first if row[3] is not None] + [(9, "a", -1, 0, None)]
-    later = [(0, item, value, (time or 0) + 0.5, basket) for _, item, value, time, basket in later]
+    # Hours apart and in other orders, or a live event would be taken for a row that is held already.
+    first = [(*row[:3], 3600 * (row[3] + 1), row[4]) for row in first]
+    later = [(0, *row[1:3], 3600 * ((row[3] or 0) + 1.5), row[4] and row[4].lower()) for row in later]
     old, whole = made(first, feedback, ordered), made(first + later, feedback, ordered)
     entries = [HistoryEntry(item, value, time, None, basket) for _, item, value, time, basket in later]
     live = queries.of_question(old, ItemNames(old.items, None), old.users.position(0), entries)

@@ -98,10 +98,11 @@ def test_last_is_the_same_in_slices(ratings, monkeypatch):
 
 
 @given(rows=any_rows)
-def test_holds_finds_exactly_the_pairs(rows):
+def test_pair_positions_finds_exactly_the_pairs(rows):
     data = made(rows)
     users, items = np.indices((data.n_users + 1, data.n_items + 1)).reshape(2, -1) - 1
-    found = splits.holds(data, users, items)
+    positions = data.pair_positions(users, items)
+    assert positions[found := positions >= 0].tolist() == list(range(len(data)))
     assert (users[found].tolist(), items[found].tolist()) == (
         data.pair_users().tolist(),
         data.indices.tolist(),

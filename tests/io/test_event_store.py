@@ -255,3 +255,31 @@ def test_a_files_rating_from_the_future_yields_to_a_posted_one(tmp_path, saved):
 def test_a_rating_stamped_ahead_does_not_outlast_its_correction(tmp_path):
     path = post(tmp_path / "events.db", ("a", "x", 5, time.time() + 8 * 3600), scale=Scale(1, 5))
     assert history(al.read(post(path, ("a", "x", 2, time.time()), scale=Scale(1, 5))), "a") == {"x": 2}
+
+
+def test_the_lines_of_an_order_may_share_an_id(tmp_path):
+    lines = [
+        Event("ann", "x", 1, 1e9, "order-1"),
+        Event("ann", "y", 1, 1e9, "order-1"),
+        Event("bob", "x", 3, 1e9, "order-1"),
+        Event("bob", "x", -1, 2e9, "order-1"),
+        Event("bob", "x", 1, 1e9, "order-1", "view"),
+    ]
+    for name in ("events.db", "other.db"):
+        with opened(tmp_path / name) as store:
+            assert (store.add(lines, "implicit"), store.add(lines, "implicit")) == (5, 0)
+    data = al.read([tmp_path / "events.db", tmp_path / "other.db"])
+    assert (history(data, "ann"), history(data, "bob")) == ({"x": 1, "y": 1}, {"x": 3})
+
+
+def test_a_full_disk_fails_the_check_until_there_is_room_again(tmp_path):
+    with opened(tmp_path / "events.db") as store:
+        store.rows("PRAGMA max_page_count = 20")  # past which SQLite reports a full disk
+        store.check()
+        with pytest.raises(StorageError, match="full"):
+            store.add([Event("c", "x", 1, 1e9)] * 2000, "implicit")
+        with pytest.raises(StorageError, match="full"):
+            store.check()
+        store.rows("PRAGMA max_page_count = 2000")
+        store.check()
+        assert store.rows("SELECT name FROM sqlite_master WHERE name = 'probe'") == []

@@ -13,6 +13,7 @@ from alsoliked.io.events import store as event_store
 from alsoliked.io.events.pending import PendingEvents
 from alsoliked.io.events.store import Event
 from alsoliked.model import container
+from alsoliked.model.model import load_as_saved
 from tests.reference.shop import history, opened, post
 
 LEAVER, EVENTS = "customer-017", "live.model.events.db"
@@ -58,10 +59,10 @@ def test_an_erasure_in_the_database_reaches_the_models_next(shop, command, is_la
         busy_day(store)
         shop("retrain live.model")
         assert store.erase([LEAVER]) == (10, not is_large)
-        assert PendingEvents(store, al.load("live.model").data).is_erased(LEAVER)
+        assert PendingEvents(store, load_as_saved("live.model").data).is_erased(LEAVER)
         assert shop(command)[0] == 0
         assert files_with(LEAVER) == ["orders.csv"]
-        assert not PendingEvents(store, al.load("live.model").data).is_erased(LEAVER)
+        assert not PendingEvents(store, load_as_saved("live.model").data).is_erased(LEAVER)
 
 
 def test_an_erasure_does_not_wait_for_a_sound_export(shop):
@@ -155,3 +156,60 @@ def test_their_attributes_go_too_and_stay_out(shop, orders, attributes):
         assert shop(command)[0] == 0
         assert holds("live.model", LEAVER) == command.startswith("train")
         assert len(al.load("live.model").data.user_attributes.ids) >= 299
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "recommend live.model --all -o out.csv",
+        "due live.model --all -o out.csv",
+        "audience live.model --item 145 -n 300 -o out.csv",
+        "similar live.model --user customer-027 -n 300 -o out.csv",
+    ],
+)
+def test_an_erasure_in_the_database_holds_for_every_command_at_once(shop, orders, command):
+    weeks = [orders.with_columns(pl.col("timestamp") + week * 7 * 86_400) for week in range(3)]
+    pl.concat(weeks).write_csv("orders.csv")
+    assert shop("train orders.csv -a item-knn -o live.model")[0] == shop(command)[0] == 0
+    assert holds("out.csv", LEAVER)
+    with opened(EVENTS) as store:
+        store.erase([LEAVER])
+    assert (shop(command)[0], holds("out.csv", LEAVER)) == (0, False)
+    assert LEAVER not in al.load("live.model").recommend_all()["user"]
+
+
+@pytest.mark.parametrize("is_model_deleted", [False, True])
+def test_train_does_not_put_back_whom_the_server_has_erased(shop, is_model_deleted):
+    with opened(EVENTS) as store:
+        store.erase([LEAVER])
+    if is_model_deleted:
+        Path("live.model").unlink()
+    assert shop("train orders.csv -a popular -o live.model")[0] == 0
+    assert files_with(LEAVER) == ["orders.csv"]
+
+
+@pytest.mark.parametrize("database", [EVENTS, "other.db"])
+def test_restore_does_not_bring_back_whom_the_model_has_erased(shop, database):
+    post(database, (LEAVER, "1", 1, 1.8e9), ("ann", "1", 1, 1.7e9))
+    shop(f"update live.model {database} -o live.model")
+    al.backup(database, "backup.db")
+    al.forget("live.model", LEAVER)
+    Path(database).unlink()
+    assert al.restore("backup.db", database) == 1
+    assert files_with(LEAVER) == ["backup.db", "orders.csv"]
+
+
+def test_a_database_that_is_put_back_by_hand_takes_the_models_erasures(shop):
+    post("old.db", (LEAVER, "1", 1, 1.7e9), ("ann", "1", 1, 1.7e9))
+    al.forget("live.model", LEAVER)
+    with opened("old.db") as store:
+        store.adopt(al.load("live.model").data.ledger.erasures)
+    assert (files_with(LEAVER), len(al.read("old.db"))) == (["orders.csv"], 1)
+
+
+def test_what_update_added_of_them_goes_too(shop):
+    Path("today.csv").write_text(f"customer,product,timestamp,status\n{LEAVER},1,1700200000,cancelled\n")
+    Path("people.csv").write_text(f"customer,country\n{LEAVER},Peru\nann,Chile\n")
+    assert shop("update live.model today.csv --users people.csv -o live.model")[0] == 0
+    for command in (f"forget live.model --user {LEAVER}", "retrain live.model", "rollback live.model"):
+        assert (shop(command)[0], files_with(LEAVER)) == (0, ["orders.csv", "people.csv", "today.csv"])

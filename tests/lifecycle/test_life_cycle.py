@@ -1,184 +1,159 @@
-"""A shop over time, in random orders, against plain lists of events: each counts exactly once.
+"""A made-up shop over time, in random orders: the history is always that of one `train` on its true rows.
 
-The reference knows nothing of keys or ledgers. Every purchase is a numbered record, and every file is the set
-of records that it should hold.
+The shop posts some of its sales, a little late and without all their details, and exports them too. It
+changes and cancels them afterwards. The reference knows nothing of matching: each sale has a number and a
+version, and a model knows the newest version that any route has brought it.
 """
 
 import shutil
 import tempfile
-from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import alsoliked as al
 from alsoliked.io.events.store import Event, EventStore
 from alsoliked.lifecycle.replacing import update_file
-from alsoliked.model.queries import of_question
 from alsoliked.server.loaded_model import LoadedModel
-from tests.reference.shop import history
+from tests.reference.shop import history, live_history, written
 
-USERS, ITEMS, DAYS = ["ann", "bob"], ["x", "y"], [1.7e9, 1.7e9 + 86_400]
-
-
-class Purchase(NamedTuple):
-    number: int
-    event: Event
-    is_row: bool = False
+USERS, ITEMS, START = ["ann", "bob"], ["x", "y"], 1.7e9
 
 
-def totals(purchases, user):
-    """A row of an export and an equal posted event are one purchase. Two rows, or two events, are two."""
-    rows, events = (Counter(p.event[:4] for p in purchases if p.is_row == kind) for kind in (True, False))
-    sums = Counter()
-    for (owner, item, value, _), count in (rows | events).items():
-        sums[item] += value * count * (owner == user)
-    return {item: total for item, total in sums.items() if total > 0}
+class Sale(NamedTuple):
+    version: int
+    user: str
+    item: str
+    quantity: int
+    time: float
+    is_cancelled: bool = False
 
 
-def live_history(loaded, user):
-    """What the server makes the user's list from."""
-    data, live = loaded.model.data, loaded.live_user(user)
-    table = of_question(data, loaded.model.engine.names, live.position, live.events).table
-    return {data.items[item]: value for item, value in zip(table.indices, table.values, strict=True)}
+def newer(sales, than):
+    return {number: sale for number, sale in sales.items() if number not in than or sale > than[number]}
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a model has learnt."""
+
+    exported: dict
+    added: dict = field(default_factory=dict)
+    """Those of the exported sales that only `update` has brought."""
+    posted: dict = field(default_factory=dict)
+
+    def with_additions(self, sales):
+        added = newer(sales, self.exported)
+        return replace(self, exported=self.exported | added, added=self.added | added)
 
 
 class Shop(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
-        self.export, self.model, self.database = (self.folder / n for n in ("o.csv", "m", "m.events.db"))
-        self.everything = [Purchase(n, Event("cy", item, 1, 1.6e9), True) for n, item in enumerate(ITEMS)]
-        self.exported, self.posted, self.learnt, self.previous = set(self.everything), set(), set(), None
-        self.copies = {}
-        self.write_export()
-        self.learnt = set(self.exported)
-        al.fit(self.export, "popular", feedback="implicit").save(self.model)
-        self.start()
+        self.folder, self.clock = Path(tempfile.mkdtemp()), count()
+        self.model, self.database, self.store = self.folder / "m", self.folder / "m.events.db", None
+        (self.folder / "exports").mkdir()
 
-    def start(self):
+    @initialize(has_orders=st.booleans())
+    def open(self, has_orders):
+        self.has_orders, self.posted, self.previous = has_orders, {}, None
+        self.sales = {number: Sale(0, "cy", item, 1, START) for number, item in enumerate(ITEMS)}
+        self.in_daily_files = dict(self.sales)
+        self.export_everything()
+        self.known = Known(self.in_export)
+        al.fit(self.folder / "exports", "popular", feedback="implicit").save(self.model)
         self.store = EventStore(self.database, private_like=self.model)
-        self.swap()
 
     def teardown(self):
-        self.store.close()
+        if self.store:
+            self.store.close()
         shutil.rmtree(self.folder)
 
-    def write_export(self):
-        lines = [f"{e.user},{e.item},{e.value},{e.time:.0f}\n" for _, e, _ in sorted(self.exported)]
-        self.export.write_text("user,item,quantity,timestamp\n" + "".join(lines))
+    def write(self, name, sales):
+        lines = ["user,item,quantity,timestamp,status" + ",order_id" * self.has_orders]
+        for number, sale in sales.items():
+            status = "cancelled" if sale.is_cancelled else "completed"
+            cells = [sale.user, sale.item, sale.quantity, f"{sale.time:.0f}", status, f"o{number}"]
+            lines.append(",".join(map(str, cells[: 5 + self.has_orders])))
+        return written(self.folder / name, "\n".join(lines), at=next(self.clock))
 
-    def new_purchase(self, user, item, value, day, has_id):
-        number = len(self.everything)
-        self.everything.append(
-            Purchase(number, Event(user, item, value, day, f"o{number}" if has_id else None))
-        )
-        return self.everything[-1]
-
-    purchases = st.tuples(
-        st.sampled_from(USERS),
-        st.sampled_from(ITEMS),
-        st.sampled_from([1, 1, 2, -1]),
-        st.sampled_from(DAYS),
-        st.booleans(),
+    @rule(
+        user=st.sampled_from(USERS),
+        item=st.sampled_from(ITEMS),
+        quantity=st.integers(1, 2),
+        delay=st.sampled_from([None, 0, 0.004, -1, 45]),
+        has_quantity=st.booleans(),
+        has_order=st.booleans(),
     )
+    def sell_and_perhaps_post(self, user, item, quantity, delay, has_quantity, has_order):
+        number = len(self.sales)
+        self.sales[number] = sale = Sale(0, user, item, quantity, START + 1000 * number)
+        if delay is not None:
+            delay += 90_000 * (has_order and self.has_orders)  # an order needs no time to be recognised
+            value, order = quantity if has_quantity else None, f"o{number}" if has_order else None
+            self.store.add([Event(user, item, value, sale.time + delay, basket=order)], "implicit")
+            self.posted[number] = sale._replace(quantity=value or 1)
 
-    @rule(fields=st.lists(purchases, min_size=1, max_size=3))
-    def post_purchases_and_returns(self, fields):
-        batch = [self.new_purchase(*each) for each in fields]
-        assert self.store.add([purchase.event for purchase in batch], "implicit") == len(batch)
-        self.posted |= set(batch)
-
-    @rule()
-    def repeat_all_that_have_ids(self):
-        batch = [purchase for purchase in self.everything if purchase.event.id]
-        assert self.store.add([each.event for each in batch], "implicit") == len(set(batch) - self.posted)
-        self.posted |= set(batch)
-
-    @rule(day=st.sampled_from(DAYS))
-    def export_what_was_posted(self, day):
-        self.exported |= {each._replace(is_row=True) for each in self.everything if each.event.time == day}
-        self.write_export()
-
-    @rule(data=st.data(), with_export=st.booleans())
-    def update(self, data, with_export):
-        copies = data.draw(st.lists(st.sampled_from(sorted(self.copies)), unique=True)) if self.copies else []
-        update_file(self.model, [self.export] * with_export + [*copies, self.database], self.model)
-        self.learnt = self.learnt.union(
-            self.posted, self.exported if with_export else (), *map(self.copies.get, copies)
-        )
+    @precondition(lambda self: len(self.sales) > len(ITEMS))
+    @rule(data=st.data(), cancels=st.booleans())
+    def change_or_cancel(self, data, cancels):
+        number = data.draw(st.integers(len(ITEMS), len(self.sales) - 1))
+        if not (sale := self.sales[number]).is_cancelled:
+            self.sales[number] = Sale(sale.version + 1, *sale[1:3], sale.quantity + 1, sale.time, cancels)
 
     @rule()
-    def train(self):
-        al.fit([self.export, *self.copies, self.database], "popular", feedback="implicit").save(self.model)
-        self.learnt = self.exported.union(self.posted, *self.copies.values())
+    def export_everything(self):
+        self.write("exports/orders.csv", self.sales)
+        self.in_export = dict(self.sales)
+
+    @rule()
+    def leave_a_stray_copy(self):
+        shutil.copy2(self.folder / "exports/orders.csv", self.folder / "exports/orders (1).csv")
+
+    @precondition(lambda self: self.sales != self.in_daily_files)
+    @rule()
+    def update_with_the_days_changes(self):
+        today, self.in_daily_files = newer(self.sales, self.in_daily_files), dict(self.sales)
+        update_file(self.model, self.write("today.csv", today), self.model)
+        self.known = self.known.with_additions(today)
+
+    @rule(with_export=st.booleans())
+    def update_with_the_events(self, with_export):
+        update_file(self.model, [self.folder / "exports"] * with_export + [self.database], self.model)
+        known = self.known.with_additions(self.in_export) if with_export else self.known
+        self.known = replace(known, posted=dict(self.posted))
 
     @rule()
     def retrain(self):
-        al.retrain(self.model, events=list(self.copies), force=True)
-        self.previous, self.learnt = self.learnt, self.exported.union(self.posted, *self.copies.values())
+        al.retrain(self.model, force=True)
+        self.previous = self.known
+        self.known = Known(self.in_export, posted=dict(self.posted)).with_additions(self.known.added)
 
-    @precondition(lambda self: self.previous is not None)
+    @precondition(lambda self: self.previous)
     @rule()
     def roll_back(self):
         al.rollback(self.model)
-        self.previous, self.learnt = self.learnt, self.previous
+        self.previous, self.known = self.known, self.previous.with_additions(self.known.added)
 
-    @rule()
-    def swap(self):
-        self.served, self.in_served = LoadedModel(al.load(self.model), self.model, self.store), self.learnt
-
-    @rule(by_hand=st.booleans(), fields=st.lists(purchases, max_size=2))
-    def copy_and_post_to_the_copy(self, by_hand, fields):
-        path = self.folder / f"copy-{len(self.copies)}.db"
-        if by_hand:
-            self.store.close()
-            shutil.copy(self.database, path)
-            self.start()
-        else:
-            al.backup(self.database, path)
-        batch = [self.new_purchase(*each) for each in fields]
-        other = EventStore(path)
-        other.add([purchase.event for purchase in batch], "implicit")
-        other.close()
-        self.copies[path] = self.posted | set(batch)
-
-    @precondition(lambda self: self.copies)
-    @rule(data=st.data(), how=st.sampled_from(["keeping newer", "discarding newer", "by hand"]))
-    def restore(self, data, how):
-        path = data.draw(st.sampled_from(sorted(self.copies)))
-        self.store.close()
-        if how == "by hand":
-            shutil.copy(path, self.database)
-        else:
-            al.restore(path, self.database, discard_newer=how == "discarding newer")
-        self.posted = self.copies[path] | (self.posted if how == "keeping newer" else set())
-        self.start()
+    def one_train(self, sales):
+        return al.read(self.write("true.csv", sales), feedback="implicit")
 
     @invariant()
-    def each_counts_once_live_and_in_the_file(self):
-        saved = al.load(self.model).data
+    def each_sale_counts_once_in_the_file_and_live(self):
+        model = al.load(self.model)
+        served = LoadedModel(model, self.model, self.store)
+        learnt = self.one_train(self.known.posted | self.known.exported)
+        live = self.one_train(self.posted | self.known.exported)
+        assert len(model.data.events) == len(learnt.events)
         for user in USERS:
-            assert history(saved, user) == totals(self.learnt, user)
-            assert live_history(self.served, user) == totals(self.in_served | self.posted, user)
+            assert history(model.data, user) == history(learnt, user)
+            assert live_history(served, user) == history(live, user)
 
 
 TestShop = Shop.TestCase
-TestShop.settings = settings(max_examples=25, stateful_step_count=20)
-
-
-def test_a_return_that_came_first_still_cancels_a_live_purchase():
-    shop = Shop()
-    try:
-        shop.post_purchases_and_returns([("ann", "x", -1, DAYS[0], False)])
-        shop.train()
-        shop.swap()
-        assert shop.served.model.recommend("ann", history=[])[0].source == "popular"
-        shop.post_purchases_and_returns([("ann", "x", 1, DAYS[0], False), ("ann", "y", 1, DAYS[0], False)])
-        assert live_history(shop.served, "ann") == {"y": 1}
-        assert [each.item for each in shop.served.model.recommend("ann", history=["x", "y"])] == ["x"]
-    finally:
-        shop.teardown()
+TestShop.settings = settings(max_examples=25, stateful_step_count=25)

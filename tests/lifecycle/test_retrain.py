@@ -8,10 +8,11 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.data.scale import Scale
 from alsoliked.lifecycle.replacing import update_file
 from alsoliked.locks import locked
 from alsoliked.model.fitting import Choice
-from tests.reference.shop import history, post
+from tests.reference.shop import history, opened, post
 
 LATER = 1_700_200_000
 
@@ -49,17 +50,6 @@ def test_it_keeps_the_options_the_catalogue_the_filters_and_the_pattern(shop, or
     assert after.recommend("ann")[0].title.startswith("Article")
 
 
-def test_rows_that_update_added_stay_and_count_once(shop):
-    Path("today.csv").write_text(f"customer,product,timestamp\nann,1,{LATER}\nann,2,{LATER}\n")
-    assert shop("update live.model today.csv -o live.model")[0] == 0
-    append(("ann", 1))
-    assert (shop("retrain live.model"), history(live(), "ann")) == ((0, ""), {1: 1, 2: 1})
-    Path("today.csv").unlink()
-    code, said = shop("retrain live.model")
-    assert (code, "today.csv cannot be read again" in said) == (0, True)
-    assert shop("retrain live.model") == (0, "")
-
-
 def test_files_that_are_named_replace_the_remembered_ones(shop, orders):
     al.fit(orders, "item-knn").save("live.model")
     code, said = shop("retrain live.model")
@@ -78,6 +68,11 @@ def drowned_in_noise(orders):
     return pl.concat([orders, noise])
 
 
+def with_prices_as_new_quantities(orders):
+    later = orders.head(50).with_columns(customer="new " + pl.col("customer"), timestamp=LATER, quantity=19.0)
+    return pl.concat([orders.with_columns(quantity=1.0), later], how="vertical_relaxed")
+
+
 @pytest.mark.parametrize(
     ("spoil", "reason"),
     [
@@ -85,6 +80,10 @@ def drowned_in_noise(orders):
         (lambda orders: orders.head(2600), "of the model's latest interactions"),
         (shuffled("product"), "of the model's latest interactions"),
         (drowned_in_noise, "NDCG"),
+        (lambda orders: orders.head(2900), "the new data ends at 2023-11-16 22:32:20"),
+        (lambda orders: orders.with_columns(pl.col("timestamp") - 365 * 86_400), "ends at 2022-11-17"),
+        (lambda orders: orders.with_columns(quantity=pl.col("product") + 4.99), "another value now"),
+        (with_prices_as_new_quantities, "have amounts such as"),
     ],
 )
 def test_a_spoilt_export_leaves_the_model(shop, orders, spoil, reason):
@@ -127,6 +126,75 @@ def test_auto_searches_again_only_when_asked_or_when_the_data_has_grown(shop, or
         assert (al.load("live.model").algorithm.k, al.load("live.model").notes["verdict"]) == (k, "Made up.")
     code, said = shop("retrain live.model --search")
     assert (code, "NDCG" in said, efforts) == (3, True, [0.5] * 3)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda items: items.head(2), "the new catalogue has 2 rows, and the model's 200"),
+        (lambda items: items.with_columns(stock=0), "'stock' of the new catalogue is '0' in every row"),
+        (lambda items: items.with_columns(title=None), "the new catalogue has no titles"),
+        (lambda items: items.with_columns(stock=pl.col("item") // 198), "lists have 2 of 10 items"),
+    ],
+)
+def test_a_spoilt_catalogue_leaves_the_model(shop, spoil, reason):
+    items = pl.DataFrame({"item": n, "title": f"Product {n}", "stock": n % 7} for n in range(200))
+    items.write_csv("products.csv")
+    assert shop("train orders.csv --items products.csv --where stock>0 -a item-knn -o live.model")[0] == 0
+    spoil(items).write_csv("products.csv")
+    before = Path("live.model").read_bytes()
+    code, said = shop("retrain live.model")
+    assert (code, reason in said, Path("live.model").read_bytes() == before) == (3, True, True), said
+    items.with_columns(stock=pl.col("item") % 3).write_csv("products.csv")
+    assert shop("retrain live.model") == (0, "")
+
+
+def test_a_last_order_that_is_gone_is_no_step_back(shop, orders):
+    append(("ann", 1), ("ann", 2), ("ann", 3))
+    assert shop("retrain live.model") == (0, "")
+    orders.write_csv("orders.csv")
+    assert shop("retrain live.model") == (0, "")
+
+
+@pytest.mark.parametrize("feedback", ["implicit", "ratings"])
+@pytest.mark.parametrize("loss", ["deleted", "made anew", "an old copy"])
+def test_events_that_are_lost_are_noticed(shop, orders, feedback, loss):
+    events, scale = Path("live.model.events.db"), Scale(1, 5) if feedback == "ratings" else None
+    if scale:
+        orders.with_columns(rating=pl.col("product") % 5 + 1).write_csv("orders.csv")
+        shop("train orders.csv -a item-knn -o live.model")
+    shutil.copy(post(events, ("ann", "1", 1, LATER), scale=scale), "old.db")
+    post(events, ("ann", "2", 1, LATER), scale=scale)
+    assert shop("retrain live.model") == (0, "")
+    al.backup(events, "backup.db")
+    events.unlink()
+    if loss != "deleted":
+        post(events) if loss == "made anew" else shutil.copy("old.db", events)
+        code, said = shop(f"backup {events} -o backup.db")
+        assert (code, "would be lost" in said) == (1, True)
+    code, said = shop("retrain live.model")
+    assert (code, "alsoliked restore" in said, history(live(), "ann")) == (3, True, {1: 1, 2: 1})
+    assert shop(f"restore backup.db -o {events}")[0] == shop(f"backup {events} -o backup.db")[0] == 0
+    assert (shop("retrain live.model"), history(live(), "ann")) == ((0, ""), {1: 1, 2: 1})
+
+
+@pytest.mark.parametrize("how", ["exported", "erased", "discarded"])
+def test_events_that_are_deleted_on_purpose_are_no_loss(shop, how):
+    events = post("live.model.events.db", ("ann", "1", 1, LATER), ("bob", "1", 1, LATER))
+    al.backup(events, "monday.db")
+    post(events, ("cy", "1", 1, LATER))
+    al.backup(events, "backup.db")
+    assert shop("retrain live.model") == (0, "")
+    with opened(events) as store:
+        if how == "exported":
+            append(("ann", 1))
+            store.rows("DELETE FROM events WHERE user = 'ann'")
+        elif how == "erased":
+            store.erase(["cy"])
+    if how == "discarded":
+        al.restore("monday.db", events, discard_newer=True)
+    assert (shop("retrain live.model"), shop(f"backup {events} -o backup.db")[0]) == ((0, ""), 0)
+    assert [history(live(), user) for user in ("ann", "cy")] == [{1: 1}, {1: 1} if how == "exported" else {}]
 
 
 def test_a_second_run_stops_at_once(shop):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.data.building import build_table
+from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.merging import merge
 from alsoliked.data.rows import FROM_FILE, POSTED
@@ -83,7 +84,7 @@ def test_equal_rows_count_as_the_largest_export_or_as_all_events(batches):
             pl.DataFrame({"user": 1, "item": [0] + [1] * (exported + posted), "time": DAY})
         )
         table.rows.origins = np.array(origins, np.uint8)
-        return build_table(table, "implicit")
+        return build_table(deduplicated(table), "implicit")
 
     data = batch(*batches[0])
     for more in batches[1:]:
@@ -219,4 +220,4 @@ def test_untimed_exports_that_overlap_are_matched_by_their_orders(caplog):
 
     bare = orders.drop("order_id")
     assert al.fit(bare[:3], "popular").update(bare[3]).data.values.sum() == 4
-    assert "already has 1 of the 1 new rows" in caplog.text
+    assert "already has 1 of the new rows" in caplog.text

@@ -1,11 +1,13 @@
 """Posting events without a server, and looking at what data holds for one user."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 
 from alsoliked.io.events.store import Event, EventStore
+from alsoliked.model.queries import of_question
 
 
 def opened(path):
@@ -24,3 +26,17 @@ def history(data, user):
     """{item: value} for one user of some Interactions."""
     frame = data.to_frame().filter(pl.col("user").cast(pl.String) == user)
     return dict(frame.select("item", "value").rows())
+
+
+def live_history(loaded, user):
+    """{item: value} for what a server's `LoadedModel` makes the user's list from."""
+    data, live = loaded.model.data, loaded.live_user(user)
+    table = of_question(data, loaded.model.engine.names, live.position, live.events).table
+    return {data.items[item]: value for item, value in zip(table.indices, table.values, strict=True)}
+
+
+def written(path, text, at):
+    """Write a file that seems to have been written `at` so many seconds after a fixed moment."""
+    Path(path).write_text(text)
+    os.utime(path, (1.75e9 + at, 1.75e9 + at))
+    return Path(path)

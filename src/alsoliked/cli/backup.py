@@ -13,7 +13,7 @@ def backup(
 ) -> None:
     """Copy a server's event database safely, while it runs too.
 
-    The backup is one file, checked for damage. It replaces an earlier backup, and no other kind of file.
+    The backup is one file, checked for damage. It replaces an earlier backup, unless events would be lost.
 
     Examples:
         alsoliked backup movies.model.events.db -o monday.db
@@ -33,13 +33,13 @@ def restore(
 ) -> None:
     """Put a backup of an event database back. Stop the server first.
 
-    If the database can still be read, it keeps the events that came after the backup, and users who were
-    erased since stay erased.
+    If the database can still be read, it keeps the events that came after the backup. Users who were erased
+    from it, or from a model in its folder, stay erased.
 
     Examples:
         alsoliked restore monday.db -o movies.model.events.db
     """
-    from alsoliked.io.events import backups
+    from alsoliked.lifecycle import restoring
 
-    count = backups.restore(backup_file, output, discard_newer=discard_newer)
+    count = restoring.restore(backup_file, output, discard_newer=discard_newer)
     log.info(f"Restored {output}, which now has {count:,} event{'s' * (count != 1)}.")

@@ -28,7 +28,8 @@ Likes = Annotated[
 
 
 def open_model(path: str, filters: ListFilters | None = None) -> "Model":
-    from alsoliked.model.model import Model, load
+    from alsoliked.model.loading import load
+    from alsoliked.model.model import Model
     from alsoliked.ranking.filters import Filters
 
     model = load(path, mmap=True)

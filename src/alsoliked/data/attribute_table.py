@@ -1,6 +1,7 @@
 """A table with one row for each id, and text in its other columns."""
 
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 from itertools import count, repeat
 from typing import ClassVar, Self, TypeVar
@@ -14,12 +15,22 @@ from alsoliked.kernels.indptr import contains
 
 
 class AttributeTable:
-    """What is known about items, users or baskets besides their interactions. It is never modified."""
+    """What is known about items, users or baskets besides their interactions. It is never modified.
+
+    Args:
+        table: A column of ids, named `key`, and any others.
+        written_at: When its source was written, in seconds since 1970; 0 for a table from memory.
+        edits: The id, column and written_at of each cell that `update` has set since. The column is `key`
+            where the update brought the row itself.
+    """
 
     key: ClassVar[str]
     """The name of the column of ids."""
 
-    def __init__(self, table: pl.DataFrame) -> None:
+    def __init__(
+        self, table: pl.DataFrame, written_at: float = 0.0, edits: pl.DataFrame | None = None
+    ) -> None:
+        self.written_at, self.edits = written_at, edits
         self.table = (
             table.with_columns(pl.exclude(self.key).cast(pl.String), normalise(table[self.key]))
             .drop_nulls(self.key)
@@ -60,12 +71,20 @@ class AttributeTable:
         both = pl.concat(
             [self.table.with_columns(old_ids), newer.table.with_columns(new_ids)], how="diagonal"
         )
-        return type(self)(both.group_by(self.key).agg(pl.all().drop_nulls().last()))
+        return type(self)(both.group_by(self.key).agg(pl.all().drop_nulls().last()), newer.written_at)
+
+    def dated(self, written_at: float) -> Self:
+        """The same cells, as those of a source that was written at this time."""
+        table = copy(self)
+        table.written_at, table.edits = written_at, None
+        return table
 
     def without(self, ids: Iterable[object]) -> Self:
         """The table without the rows of these ids."""
-        spellings = self.table[self.key].cast(pl.String)
-        return type(self)(self.table.filter(~spellings.is_in([spell(each) for each in ids])))
+        spellings = [spell(each) for each in ids]
+        table = self.table.filter(~pl.col(self.key).cast(pl.String).is_in(spellings))
+        edits = None if self.edits is None else self.edits.filter(~pl.col("id").is_in(spellings))
+        return type(self)(table, self.written_at, edits)
 
 
 Table = TypeVar("Table", bound=AttributeTable)

@@ -12,11 +12,12 @@ from alsoliked.data.combining import Feedback, combine_repeats
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import Interactions, count
-from alsoliked.data.matching import without_exported_events
 from alsoliked.data.read_report import ReadReport
-from alsoliked.data.rows import POSTED, Rows, ScratchRows, sort_rows
+from alsoliked.data.rows import Rows, ScratchRows, sort_rows
 from alsoliked.data.scale import Scale
 from alsoliked.data.slices import gather, occurs
+
+ZERO_ROWS = "rows with a value of 0"
 
 
 def build(
@@ -46,6 +47,8 @@ def build(
         dropped["rows without an item"] = int(((rows.items < 0) & (rows.users >= 0)).sum())
         has_owner = rows.users >= 0 if rows.baskets is None else (rows.users >= 0) | (rows.baskets >= 0)
         table = table.where(has_owner & (rows.items >= 0))
+    if feedback == "implicit":
+        dropped[ZERO_ROWS] = int(np.count_nonzero((table.rows.values == 0) & (table.rows.users >= 0)))
     report = replace(report, dropped=_added(report.dropped, dropped))
     return build_table(table, feedback, scale=scale, catalogue=catalogue, report=report)
 
@@ -60,44 +63,51 @@ def build_table(
 ) -> Interactions:
     """As `build`, from rows that already hold positions. `table.rows` is used up."""
     report = report or ReadReport(rows=len(table))
-    rows, guests = table.rows, None
+    rows = table.rows
     if table.ordered and rows.sequence is None:
         rows.sequence = np.arange(len(rows), dtype=np.int32)
     integer_ids = _with_integers_in_files(table)
-    if feedback == "implicit" and rows.origins is not None:
-        rows = without_exported_events(rows)
-    twice = {"rows that were both posted and in a file": len(table) - len(rows)}
-    if rows.baskets is not None and rows.users.min(initial=0) < 0:
-        guests, rows = rows.take(rows.users < 0), rows.take(rows.users >= 0)
+    rows, apart = _set_apart(rows, feedback)
     all_users, all_items = _number(table.users, table.items, rows)
     pairs, merged = combine_repeats(rows, feedback)
     users, items = _number(all_users, all_items, pairs) if len(pairs) < len(rows) else (all_users, all_items)
     if feedback == "ratings":
         pairs.origins = None  # they matter only in choosing among the ratings of a pair
-        guests = guests and replace(guests, origins=None)
+        apart = apart and replace(apart, origins=None)
         rows, all_users, all_items = pairs, users, items
         scale = scale or scale_of(pairs.values)
     users = Ids(users.values, gives_integers="users" in integer_ids)
     items = Ids(items.values, gives_integers="items" in integer_ids)
     log = None
-    if replace(table, rows=rows).says_more_than(pairs):
+    if apart is not None or replace(table, rows=rows).says_more_than(pairs):
         log = replace(table, users=all_users, items=all_items, rows=rows).renumbered(users, items)
-        if guests is not None:
-            log = log.followed_by(replace(table, rows=guests).without_unused_ids())
+        if apart is not None:
+            others = replace(table, rows=apart).without_unused_ids()
+            log = log.followed_by(others)
         log = log.in_order()
     return replace(
         Interactions.from_pairs(users, items, pairs, feedback),
         scale=scale if feedback == "ratings" else None,
+        exports=pairs.exports if log is None else None,
         log=log,
         catalogue=catalogue,
-        report=replace(report, dropped=_added(report.dropped, twice | merged)),
+        report=replace(report, dropped=_added(report.dropped, merged)),
     )
+
+
+def _set_apart(rows: Rows, feedback: Feedback) -> tuple[Rows, Rows | None]:
+    """The rows that add up to the matrix, and any others: those of guests, and those that count 0."""
+    has_zeros = feedback == "implicit" and not rows.values.all()
+    if not has_zeros and rows.users.min(initial=0) >= 0:
+        return rows, None
+    is_apart = (rows.users < 0) | (has_zeros & (rows.values == 0))
+    return rows.take(~is_apart), rows.take(is_apart)
 
 
 def _with_integers_in_files(table: EventTable) -> set[str]:
     """Which of "users" and "items" are integers in the files, whatever ids posted events have brought."""
     found = {name for name in ("users", "items") if getattr(table, name).gives_integers}
-    if table.rows.origins is not None and (from_file := table.rows.origins != POSTED).any():
+    if table.rows.origins is not None and (from_file := table.rows.from_file()).any():
         for name in {"users", "items"} - found:
             ids, positions = getattr(table, name), getattr(table.rows, name)
             used = occurs(positions[from_file & (positions >= 0)], len(ids))
@@ -108,7 +118,7 @@ def _with_integers_in_files(table: EventTable) -> set[str]:
 def rebuilt(data: Interactions, table: EventTable) -> Interactions:
     """`data` with the rows of `table` in place of its own, numbered as if they had been read alone."""
     built = build_table(table.where(np.arange(len(table))), data.feedback, scale=data.scale)
-    derived = ("users", "items", "indptr", "indices", "values", "times", "repeats", "log")
+    derived = ("users", "items", "indptr", "indices", "values", "times", "repeats", "exports", "log")
     return replace(data, fixed_clock=None, **{name: getattr(built, name) for name in derived})
 
 

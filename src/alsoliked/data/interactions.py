@@ -22,8 +22,16 @@ from alsoliked.data.provenance import Provenance
 from alsoliked.data.read_report import InputMemory, ReadReport
 from alsoliked.data.rows import Rows, sort_rows
 from alsoliked.data.scale import Scale
+from alsoliked.data.slices import in_slices
 from alsoliked.data.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.kernels.indptr import entries_of
+
+ATTRIBUTE_TABLES: dict[str, Any] = {
+    "catalogue": Catalogue,
+    "user_attributes": UserAttributes,
+    "guest_attributes": GuestAttributes,
+}
+"""The fields of `Interactions` that hold an `AttributeTable`, and their types."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,8 +60,10 @@ class Interactions:
     """Each pair's latest time, in seconds since 1970 UTC (NaN: unknown)."""
     repeats: NDArray[np.float32] | None = None
     """How many implicit rows each pair stands for; None where that is always 1."""
+    exports: NDArray[np.int32] | None = None
+    """Where there is no `log`, each pair's `Rows.exports`."""
     log: EventTable | None = None
-    """Every row in order, with returns and guests; None where the matrix says it all.
+    """Every row in order, with returns, cancelled rows and guests; None where the matrix says it all.
 
     Its ids begin with `users` and `items`, and go on to those that only returns or guests have.
     """
@@ -133,7 +143,7 @@ class Interactions:
         """Whether some implicit rows were added up, or cancelled by a return."""
         return self.repeats is not None
 
-    @property
+    @cached_property
     def kind_names(self) -> list[str]:
         """The kinds of event, such as view and buy, to which `events.kinds` refers."""
         return [] if self.log is None else self.log.kinds.spellings()
@@ -184,7 +194,8 @@ class Interactions:
         """`items`, followed in order of id by those that only the catalogue or guests have."""
         others = self.catalogue.ids if self.catalogue else no_ids()
         if self.log is not None:
-            of_guests = np.unique(self.log.rows.items[: self.log.indptr[0]])
+            guests = self.log.rows.take(slice(self.log.indptr[0]))
+            of_guests = np.unique(guests.items[guests.values != 0])
             others = others.with_others(Ids(self.log.items.take(of_guests[of_guests >= self.n_items])))
         return self.items.with_others(others)
 
@@ -246,11 +257,31 @@ class Interactions:
                 False,
             )
         log = (table if in_order else table.in_order()) if table.says_more_than(pairs) else None
-        return replace(self, log=log, fixed_clock=None, **_matrix(pairs, self.n_users))
+        exports = pairs.exports if log is None else None
+        return replace(self, log=log, exports=exports, fixed_clock=None, **_matrix(pairs, self.n_users))
 
     def pairs(self) -> Rows:
         """The matrix as rows, sorted by user and item."""
-        return Rows(self.pair_users(), self.indices.view(np.int32), self.values, self.times, self.repeats)
+        items = self.indices.view(np.int32)
+        return Rows(self.pair_users(), items, self.values, self.times, self.repeats, exports=self.exports)
+
+    def pair_positions(self, users: NDArray[np.integer], items: NDArray[np.integer]) -> NDArray[np.intp]:
+        """Where the matrix holds each pair of a user's and an item's position, or -1 where it does not."""
+        found = np.full(len(users), -1)
+
+        def search(part: slice) -> None:
+            # A binary search in every user's row at once, which needs no key for each of the matrix's pairs.
+            is_known = (users[part] >= 0) & (users[part] < self.n_users) & (items[part] >= 0)
+            known = np.flatnonzero(is_known & (items[part] < self.n_items)) + part.start
+            low, high, wanted = self.indptr[users[known]], self.indptr[users[known] + 1], items[known]
+            for _ in range(int((high - low).max(initial=0)).bit_length()):
+                middle = (low + high) >> 1
+                met = np.where(low < high, self.indices.take(middle, mode="clip"), np.int64(self.n_items))
+                found[known[met == wanted]] = middle[met == wanted]
+                low, high = np.where(met < wanted, middle + 1, low), np.where(met < wanted, high, middle)
+
+        in_slices(len(users), search)
+        return found
 
     def pair_users(self) -> NDArray[np.int32]:
         """Each pair's user, as `indices` gives its item."""
@@ -269,7 +300,8 @@ class Interactions:
 
     def to_event_frame(self) -> pl.DataFrame:
         """As `to_frame`, but a row for each event or return, with kind and basket where they are known."""
-        return self.event_table().to_frame()
+        table = self.event_table()
+        return (table.where(table.rows.values != 0) if self.feedback == "implicit" else table).to_frame()
 
     def __repr__(self) -> str:
         kind = f"ratings from {self.scale}" if self.scale else "implicit interactions"

@@ -1,44 +1,78 @@
 """Adding new rows to Interactions, so that what both hold counts once."""
 
+import time
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from alsoliked.data.attribute_table import combined
+from alsoliked.data.attribute_edits import edited
+from alsoliked.data.deduplication import deduplicated
+from alsoliked.data.deduplication.bare_rows import without_outdated_rows
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids, normalise
-from alsoliked.data.interactions import Interactions
-from alsoliked.data.matching import Mask, matches, without_exported_events
+from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
 from alsoliked.data.ordering import counted
+from alsoliked.data.provenance import Export
 from alsoliked.data.rows import FROM_FILE, POSTED, Rows
+from alsoliked.data.slices import occurs
 from alsoliked.errors import AlsoLikedError
-from alsoliked.progress import log
+
+
+class Stacked(NamedTuple):
+    """The rows that some data holds, followed by new ones."""
+
+    table: EventTable
+    is_new: NDArray[np.bool_]
+    exports: tuple[Export, ...]
+    """Those of both sides, oldest first, to which the table's rows refer."""
+
+    @classmethod
+    def of(cls, old: Interactions, new: EventTable, new_exports: tuple[Export, ...]) -> "Stacked":
+        """The rows of `old`, and then `new`, which came from `new_exports`."""
+        held, exports = old.event_table(), old.provenance.exports + new_exports
+        table = held.followed_by(new)
+        is_new = np.arange(len(table)) >= len(held)
+        if not new_exports:
+            return cls(table, is_new, exports)
+        places = np.zeros(len(table), np.int32) if table.rows.exports is None else table.rows.exports
+        order = np.argsort([export.written_at for export in exports], kind="stable")
+        table.rows.exports = order.argsort().astype(np.int32)[places + is_new * len(old.provenance.exports)]
+        return cls(table, is_new, tuple(exports[place] for place in order))
 
 
 def merge(old: Interactions, new: Interactions) -> Interactions:
-    """`old` with the rows of `new` added. Known users and items keep their numbers."""
+    """`old` with the rows, catalogue and attributes of `new` added. Users and items keep their numbers."""
     _check_alike(old, new)
-    held = old.event_table()
-    table = held.followed_by(new.event_table())
-    is_new = np.arange(len(table)) >= len(held)
+    added, now = new.event_table(), time.time()
+    exports = tuple(Export(export.written_at or now, is_added=True) for export in new.provenance.exports)
+    has_files = new.provenance.training.sources != [] and added.rows.from_file().any()
+    table, is_new, exports = Stacked.of(old, added, exports if has_files else ())
     if old.feedback == "implicit":
-        is_dropped = _untimed_rows_replaced(table.rows, is_new) if old.complete else np.zeros_like(is_new)
-        is_dropped |= _rows_again(table.rows, is_new, ~is_dropped)
-        _warn_of_possible_overlap(table.rows, is_new, ~is_dropped)
-        table = replace(table, rows=without_exported_events(_without_file_rows(table.rows, is_dropped)))
-    elif len(new.ledger.keys):  # ratings do not record which of them were posted, so all of these count so
-        table.rows.origins = np.where(is_new, np.uint8(POSTED), np.uint8(FROM_FILE))
-    users, items = _with_newcomers(old, table)
+        rows = without_outdated_rows(table.rows, is_new) if old.complete else table.rows
+        table = deduplicated(replace(table, rows=rows))
+    else:
+        if len(new.ledger.keys):  # ratings do not record which of them were posted, so all of these count so
+            table.rows.origins = np.where(is_new, np.uint8(POSTED), np.uint8(FROM_FILE))
+        if has_files:
+            table = table.where(~_are_ratings_held(old, table.rows, is_new))
     untimed_files = sorted({*old.inputs.untimed_files, *new.inputs.untimed_files})
-    grown = replace(
-        old,
-        users=users,
-        items=items,
-        catalogue=combined(old.catalogue, new.catalogue),
-        user_attributes=combined(old.user_attributes, new.user_attributes),
-        guest_attributes=combined(old.guest_attributes, new.guest_attributes),
-        inputs=replace(old.inputs, untimed_files=untimed_files),
-    )
+    attributes: dict[str, Any] = {
+        name: edited(getattr(old, name), getattr(new, name), now) for name in ATTRIBUTE_TABLES
+    }
+    data = replace(old, inputs=replace(old.inputs, untimed_files=untimed_files), **attributes)
+    return with_all_rows(data, table, exports)
+
+
+def with_all_rows(data: Interactions, table: EventTable, exports: tuple[Export, ...]) -> Interactions:
+    """`data` with the rows of a `Stacked` table, which came from `exports`, in place of its own."""
+    if (places := table.rows.exports) is not None and len(places):
+        is_used = occurs(places, len(exports))
+        exports = tuple(export for export, used in zip(exports, is_used, strict=True) if used)
+        table.rows.exports = (is_used.cumsum(dtype=np.int32) - 1)[places] if len(exports) > 1 else None
+    users, items = _with_newcomers(data, table)
+    grown = replace(data, users=users, items=items, provenance=replace(data.provenance, exports=exports))
     return grown.with_rows(table.renumbered(users, items))
 
 
@@ -54,78 +88,17 @@ def _check_alike(old: Interactions, new: Interactions) -> None:
         )
 
 
-def _rows_again(rows: Rows, is_new: Mask, among: Mask) -> Mask:
-    """Which new rows of files an earlier file had, `among` those that a time or a basket identifies."""
-    is_again = np.zeros(len(rows), np.bool_)
-    is_free, is_unlabelled = among & _from_file(rows) & _is_identified(rows), np.zeros(len(rows), np.bool_)
-    if not is_free.any():
-        return is_again
-    for labels in (rows.kinds, rows.baskets):
-        is_unlabelled |= False if labels is None else labels < 0
-    # Equal rows of different baskets are different purchases, but one export may lack the other's column.
-    passes = [(~is_new, is_new)]
-    if rows.times is not None:
-        is_unlabelled &= ~np.isnan(rows.times)
-        passes += [(~is_new & is_unlabelled, is_new), (~is_new, is_new & is_unlabelled)]
-    for number, (old_side, new_side) in enumerate(passes):
-        held, again = matches(rows, old_side & is_free, new_side & is_free, by_labels=number == 0)
-        is_free[held] = is_free[again] = False
-        is_again[again] = True
-    return is_again
-
-
-def _is_identified(rows: Rows) -> Mask:
-    """Which rows have a time or a basket, and so can be told from a repeat purchase."""
-    has_time = np.zeros(len(rows), np.bool_) if rows.times is None else ~np.isnan(rows.times)
-    return has_time if rows.baskets is None else has_time | (rows.baskets >= 0)
-
-
-def _warn_of_possible_overlap(rows: Rows, is_new: Mask, among: Mask) -> None:
-    """Say how many new rows, `among` those that stay, may be repeat purchases or may have come before."""
-    is_bare = among & _from_file(rows) & ~_is_identified(rows)
-    if (is_bare & is_new).any() and (count := len(matches(rows, is_bare & ~is_new, is_bare & is_new)[1])):
-        log.warning(
-            f"The model already has {count:,} of the {np.count_nonzero(is_new):,} new rows. With no time or "
-            "order id to tell them apart, they count again, as repeats. If your exports overlap, add such a "
-            "column to them."
-        )
-
-
-def _untimed_rows_replaced(rows: Rows, is_new: Mask) -> Mask:
-    """The old untimed rows if the new ones are a later export of the same data, and otherwise none.
-
-    Without a time, a row that came before looks like a repeat purchase, so the rows are judged as a whole. A
-    later export has at least as much of every pair. Where most old rows have times, the untimed ones were no
-    export of the whole, and the same few again are repeats.
-    """
-    is_untimed = _from_file(rows) if rows.times is None else _from_file(rows) & np.isnan(rows.times)
-    is_untimed &= is_new | ~_is_identified(rows)  # old rows of a basket are matched one by one
-    is_bought = is_untimed & (rows.values > 0)
-    nothing = np.zeros(len(rows), np.bool_)
-    if 2 * np.count_nonzero(is_bought & ~is_new) <= np.count_nonzero(_from_file(rows) & ~is_new):
-        return nothing
-    # Most additions are small, and lack some user. Seeing that spares sorting all that is held.
-    if not np.isin(rows.users[is_bought & ~is_new], rows.users[is_new]).all():
-        return nothing
-    keys = rows.users[is_bought].astype(np.int64) << 32 | rows.items[is_bought]
-    pair_of = np.unique(keys, return_inverse=True)[1]
-    before, now = (np.bincount(pair_of, (rows.values * side)[is_bought]) for side in (~is_new, is_new))
-    if (now < before * (1 - 1e-6)).any():
-        return nothing
-    log.info("These rows have no times and include all that came before, so they take the place of those.")
-    return is_untimed & ~is_new
-
-
-def _from_file(rows: Rows) -> Mask:
-    return np.ones(len(rows), np.bool_) if rows.origins is None else rows.origins & FROM_FILE > 0
-
-
-def _without_file_rows(rows: Rows, which: Mask) -> Rows:
-    """`rows` less `which`. One that was also posted remains, as an event."""
-    if rows.origins is None:
-        return rows.take(~which)
-    origins = rows.origins ^ which * np.uint8(FROM_FILE)
-    return replace(rows, origins=origins).take(origins > 0)
+def _are_ratings_held(old: Interactions, rows: Rows, is_new: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which new `rows` say just what `old` does, and so add nothing that `retrain` would have to keep."""
+    new, is_held = rows.take(is_new), np.zeros(len(rows), np.bool_)
+    pairs = old.pair_positions(new.users, new.items)
+    found = pairs >= 0
+    is_same = old.values[pairs[found]] == new.values[found]
+    if new.times is not None:
+        times = np.nan if old.times is None else old.times[pairs[found]]
+        is_same &= (new.times[found] == times) | np.isnan(new.times[found])
+    is_held[np.flatnonzero(is_new)[found][is_same]] = True
+    return is_held
 
 
 def _with_newcomers(old: Interactions, table: EventTable) -> tuple[Ids, Ids]:

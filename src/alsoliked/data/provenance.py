@@ -2,12 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from alsoliked.data.rows import Rows
 from alsoliked.permissions import UNRESTRICTED, Permissions
 
 FILE_OPTIONS = ("items", "users")
 """The input options that name a source of their own."""
+
+
+class Export(NamedTuple):
+    """One file, table or frame of interactions. Where two disagree, the one written later is right."""
+
+    written_at: float = 0.0
+    """In seconds since 1970. It is 0 for data in memory, which any update is newer than."""
+    is_added: bool = False
+    """Whether its rows came through `update`, so that reading the sources again may not give them."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +31,16 @@ class Reading:
     """Absolute paths and patterns, and addresses without their passwords. None for a frame or a pipe."""
     options: dict[str, Any] = field(default_factory=dict)
     """The input options that were set."""
+    written_at: float = field(default=0.0, compare=False)
+    """When the newest of its files had been written, which shows whether any has changed since."""
+
+    @property
+    def files(self) -> list[str]:
+        """The sources, and those of the catalogue and the user attributes."""
+        return [
+            *(self.sources or []),
+            *(file for name in FILE_OPTIONS for file in self.options.get(name, [])),
+        ]
 
 
 @dataclass(frozen=True)
@@ -26,22 +49,31 @@ class Provenance:
 
     training: Reading = field(default_factory=lambda: Reading(None))
     updates: tuple[Reading, ...] = ()
-    """What `update` has added since, oldest first."""
+    """The files that `update` has read since, oldest first."""
     event_databases: tuple[str, ...] = ()
     """Their absolute paths. They are not among the sources of a reading."""
     permissions: Permissions = UNRESTRICTED
     """What all of the sources allow. A model file's own permissions record this."""
+    exports: tuple[Export, ...] = (Export(),)
+    """Those that the rows came from, oldest first. `Rows.exports` refers to them."""
 
-    def followed_by(self, update: "Provenance") -> "Provenance":
-        """The provenance of this data once the rows of `update` are added."""
-        added = update.training
-        is_only_events = added.sources == [] and added.options.keys().isdisjoint(FILE_OPTIONS)
+    def are_added(self, rows: Rows) -> NDArray[np.bool_]:
+        """Which of the data's `rows` came from a file or a frame through `update`."""
+        is_added = np.array([export.is_added for export in self.exports])
+        return rows.from_file() & is_added[0 if rows.exports is None else rows.exports]  # type: ignore[no-any-return]
+
+    def followed_by(self, later: "Provenance") -> "Provenance":
+        """This provenance, with the updates and event databases of a `later` one."""
         return replace(
             self,
-            updates=self.updates if is_only_events else (*(r for r in self.updates if r != added), added),
-            event_databases=tuple(dict.fromkeys(self.event_databases + update.event_databases)),
-            permissions=self.permissions & update.permissions,
+            updates=(*(reading for reading in self.updates if reading not in later.updates), *later.updates),
+            event_databases=tuple(dict.fromkeys(self.event_databases + later.event_databases)),
+            permissions=self.permissions & later.permissions,
         )
+
+    def as_update(self) -> "Provenance":
+        """The provenance of rows that have just been read, as that of an update."""
+        return replace(self, updates=(self.training,) if self.training.files else ())
 
     def to_json(self) -> dict[str, Any]:
         """All but the permissions, as a model file stores it."""
@@ -49,6 +81,7 @@ class Provenance:
             "training": vars(self.training),
             "updates": [vars(reading) for reading in self.updates],
             "event_databases": self.event_databases,
+            "exports": self.exports,
         }
 
     @classmethod
@@ -56,5 +89,9 @@ class Provenance:
         """The reverse of `to_json`. A model of format 1 has stored nothing."""
         if not stored:
             return cls()
-        updates = tuple(Reading(**reading) for reading in stored["updates"])
-        return cls(Reading(**stored["training"]), updates, tuple(stored["event_databases"]))
+        return cls(
+            Reading(**stored["training"]),
+            tuple(Reading(**reading) for reading in stored["updates"]),
+            tuple(stored["event_databases"]),
+            exports=tuple(Export(*export) for export in stored["exports"]),
+        )

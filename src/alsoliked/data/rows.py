@@ -20,6 +20,7 @@ _WHEN_ABSENT = {
     "baskets": -1,
     "origins": FROM_FILE,
     "in_visit": False,
+    "exports": 0,
 }
 
 
@@ -47,6 +48,8 @@ class Rows:
     """Each row's place in the input, where that is the order in which things happened."""
     in_visit: NDArray[np.bool_] | None = None
     """Whether a row's basket is a visit, whose rows keep their order, and not an order placed at once."""
+    exports: NDArray[np.int32] | None = None
+    """Each row's place in `Provenance.exports`, where a greater one is newer. None if all have the first."""
 
     def __len__(self) -> int:
         return len(self.users)
@@ -58,6 +61,19 @@ class Rows:
     def take(self, which: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "Rows":
         """The rows that `which` indexes."""
         return Rows(**{name: array[which] for name, array in vars(self).items() if array is not None})
+
+    def from_file(self) -> NDArray[np.bool_]:
+        """Which rows a file had, whether or not they were posted too."""
+        return np.ones(len(self), np.bool_) if self.origins is None else self.origins != POSTED
+
+    def without_file_rows(self, which: NDArray[np.bool_]) -> "Rows":
+        """These rows less `which`, which a file had. One that was also posted remains, as a post."""
+        if not which.any():
+            return self
+        if self.origins is None:
+            return self.take(~which)
+        origins = self.origins ^ which * np.uint8(FROM_FILE)
+        return replace(self, origins=origins).take(origins > 0)
 
     def without_visits(self) -> "Rows":
         """These rows, in which only those that happened at once share a basket."""

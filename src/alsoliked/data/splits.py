@@ -133,27 +133,9 @@ def require_times(data: Interactions, kind: str) -> None:
         )
 
 
-def holds(data: Interactions, users: Array, items: Array) -> Array:
-    """Whether `data` has each pair of positions (-1: unknown)."""
-    found = np.zeros(len(users), np.bool_)
-
-    def search(part: slice) -> None:
-        # A binary search in every user's row at once, which needs no key for each of the data's pairs.
-        known = np.flatnonzero((users[part] >= 0) & (items[part] >= 0)) + part.start
-        low, high, wanted = data.indptr[users[known]], data.indptr[users[known] + 1], items[known]
-        for _ in range(int((high - low).max(initial=0)).bit_length()):
-            middle = (low + high) >> 1
-            met = np.where(low < high, data.indices.take(middle, mode="clip"), np.int64(data.n_items))
-            found[known[met == wanted]] = True
-            low, high = np.where(met < wanted, middle + 1, low), np.where(met < wanted, high, middle)
-
-    in_slices(len(users), search)
-    return found
-
-
 def holds_ids(data: Interactions, pairs: pl.DataFrame) -> Array:
     """Whether `data` has each of `pairs`, whose columns user and item hold ids."""
-    return holds(data, data.users.positions(pairs["user"]), data.items.positions(pairs["item"]))
+    return data.pair_positions(data.users.positions(pairs["user"]), data.items.positions(pairs["item"])) >= 0
 
 
 def has_own_scale(data: Interactions) -> bool:
@@ -183,7 +165,7 @@ def _without(data: Interactions, held: Array, label: str) -> Fold:
     if data.log is not None:
         rows = data.log.rows
         held_pairs = Interactions.from_pairs(data.users, data.items, data.pairs().take(held), data.feedback)
-        kept = ~holds(held_pairs, *_known(data, rows))
+        kept = held_pairs.pair_positions(*_known(data, rows)) < 0
     train = training_side(data, data.event_table().where(kept))
     return Fold(train, _pairs(data, held), label)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.rows import POSTED
 from alsoliked.data.slices import occurs
 
 
@@ -20,7 +19,7 @@ def with_ids_for_titles(table: EventTable, like: Interactions) -> EventTable:
     from alsoliked.data.item_names import ItemNames  # which loads Numba, as plain reading must not
 
     rows, names = table.rows, ItemNames(like.all_items, like.catalogue)
-    from_file = np.ones(len(rows), np.bool_) if rows.origins is None else rows.origins != POSTED
+    from_file = rows.from_file()
     unknown = occurs(rows.items[from_file], len(table.items)) & (names.ids.positions(table.items.values) < 0)
     found = {
         at: item for at in np.flatnonzero(unknown).tolist() if (item := names.find(table.items[at])) >= 0

@@ -12,7 +12,8 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits import Fold
 from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation.report.wording import amount, without_folders
-from alsoliked.model.model import Model, load
+from alsoliked.model.loading import load
+from alsoliked.model.model import Model
 from alsoliked.progress import log
 from alsoliked.ranking.filters import FILTER_NAMES, one_or_many
 

@@ -8,7 +8,7 @@ import numpy as np
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.split_plans import is_liked
-from alsoliked.data.splits import Fold, holds
+from alsoliked.data.splits import Fold
 from alsoliked.kernels.indptr import contains, pair_keys
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
@@ -58,7 +58,7 @@ class Truth:
         wanted = (users >= 0) & is_liked(test["value"].to_numpy(), train, liked_at)
         users, items = users[wanted], items[wanted]
         if not include_seen and user_ids is train.users:
-            unseen = ~holds(train, users, items)
+            unseen = train.pair_positions(users, items) < 0
             users, items = users[unseen], items[unseen]
         counts = np.bincount(users, minlength=len(user_ids))
         judged = np.flatnonzero(counts).astype(np.int32)

@@ -107,7 +107,7 @@ class Gathered:
         self._users, self._items = _IdColumn(), _IdColumn()
         self._kinds, self._baskets = _OptionalIdColumn(), _OptionalIdColumn()
         self._values, self._times = _Growing(np.float32), _Growing(np.float64)
-        self._origins = _Growing(np.uint8)
+        self._origins, self._exports = _Growing(np.uint8), _Growing(np.int32)
         self._guests: Gathered | None = None
         self.n_rows = 0
 
@@ -115,15 +115,20 @@ class Gathered:
     def values(self) -> NDArray[np.float32]:
         return self._values.values
 
-    def add(self, frame: pl.DataFrame, done: float, *, posted: bool = False) -> None:
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is no row, not even of a guest."""
+        return not self.n_rows and self._guests is None
+
+    def add(self, frame: pl.DataFrame | None, done: float = 1.0, *, posted: bool = False) -> None:
         """Add converted rows.
 
         Args:
-            frame: user and item, and any of value, time, kind and basket, with ids normalised.
+            frame: user and item, and any of value, time, kind, basket and export, with ids normalised.
             done: The share of the input that has been read, which says how many more rows to expect.
             posted: Whether these are events that a server received, and not the rows of a file.
         """
-        if frame.is_empty():
+        if frame is None or frame.is_empty():
             return
         before, self.n_rows = self.n_rows, self.n_rows + len(frame)
         # A few rows say little about the size of the rest.
@@ -145,21 +150,28 @@ class Gathered:
         for name, column in (("kind", self._kinds), ("basket", self._baskets)):
             if name in frame.columns:
                 column.extend(frame[name], before, expected)
+        if "export" in frame.columns:
+            self._exports.extend(frame["export"].to_numpy(), expected)
         if posted:
             self._origins.pad(FROM_FILE, before, expected)
             self._origins.pad(POSTED, self.n_rows, expected)
 
-    def add_guests(self, frame: pl.DataFrame) -> None:
+    def add_guests(self, frame: pl.DataFrame | None) -> None:
         """Add converted rows that have a basket and no user. They do not count in `n_rows` or `values`."""
-        if len(frame):
+        if frame is not None and len(frame):
             self._guests = self._guests or Gathered(self._name)
-            self._guests.add(frame.with_columns(user=pl.lit(0, pl.Int64)), 1.0)
+            self._guests.add(frame.with_columns(user=pl.lit(0, pl.Int64)))
 
     def take(self, ordered: bool) -> EventTable:
         """Hand the rows over, keeping nothing, so that each array can be freed as soon as it is sorted."""
         (users, user_codes), (items, item_codes) = self._users.encoded(), self._items.encoded()
         rows = ScratchRows(user_codes, item_codes, self.values)
-        for name, array, filler in (("times", self._times, np.nan), ("origins", self._origins, FROM_FILE)):
+        optional = [
+            ("times", self._times, np.nan),
+            ("origins", self._origins, FROM_FILE),
+            ("exports", self._exports, 0),
+        ]
+        for name, array, filler in optional:
             if len(array.values):
                 array.pad(filler, self.n_rows, self.n_rows)
                 setattr(rows, name, array.values)

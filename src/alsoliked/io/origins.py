@@ -6,14 +6,14 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from alsoliked.data.provenance import FILE_OPTIONS, Provenance, Reading
 from alsoliked.io.databases.address import Address
 from alsoliked.io.options import ReadOptions
-from alsoliked.io.sources.paths import input_files, is_file_source
+from alsoliked.io.sources.paths import input_files, is_file_source, written_at
 from alsoliked.permissions import PRIVATE, UNRESTRICTED, Permissions
 
 
@@ -32,7 +32,8 @@ def provenance_of(source: object, options: ReadOptions, event_databases: Sequenc
             given[name] = files
     given = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
     sources = None if names is None else _as_series([name for name in names if name not in databases])
-    return Provenance(Reading(sources, given), (), databases, permissions)
+    reading = Reading(sources, given)
+    return Provenance(replace(reading, written_at=written_at(reading.files)), (), databases, permissions)
 
 
 def permissions_of(source: object) -> Permissions:

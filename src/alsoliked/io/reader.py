@@ -2,38 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from alsoliked import progress
-from alsoliked.data.building import build, build_table, rebuilt
+from alsoliked.data.building import build, rebuilt
 from alsoliked.data.erasure import without_erased_attributes
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.read_report import ReadReport
-from alsoliked.data.rows import POSTED
-from alsoliked.data.scale import Scale
 from alsoliked.data.titles import with_ids_for_titles
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
+from alsoliked.io.assembling import Use, interactions_of
 from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
-from alsoliked.io.attributes.inline_columns import InlineAttributes
-from alsoliked.io.columns.feedback import Values, decide_feedback
-from alsoliked.io.columns.names import is_visit
+from alsoliked.io.copies import without_copies, without_learnt_files
 from alsoliked.io.events.source import EventSources
-from alsoliked.io.gathering import Gathered
 from alsoliked.io.notices import announce, describe, nothing_left
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.origins import provenance_of
 from alsoliked.io.plausibility import judge
-from alsoliked.io.saved_options import as_remembered, memory_of, without_learnt_files
+from alsoliked.io.saved_options import as_remembered, memory_of
 from alsoliked.io.scanning import Scan
 from alsoliked.io.sources.parts import Parts, opened
 from alsoliked.io.table import BadRows, Request
-
-_Use = Literal["update", "histories"] | None
-"""What further rows for a model are read for, where that changes how."""
 
 
 @needs_polars_threads
@@ -88,7 +79,7 @@ def read_histories(source: Any, like: Interactions, **options: Any) -> Interacti
     return data.with_rows(replace(data.log, ordered=False, rows=replace(data.log.rows, sequence=None)))
 
 
-def _read_for(source: Any, like: Interactions, given: ReadOptions, use: _Use = None) -> Interactions:
+def _read_for(source: Any, like: Interactions, given: ReadOptions, use: Use = None) -> Interactions:
     if source is None:
         if given.items is None and given.users is None:
             raise AlsoLikedError("there is nothing to add; give a file of interactions, --items or --users")
@@ -131,13 +122,14 @@ def _read(
     options: ReadOptions,
     like: Interactions | None,
     erasures: Mapping[int, float] | None = None,
-    use: _Use = None,
+    use: Use = None,
 ) -> Interactions:
     if isinstance(source, Interactions):
         return _passed_through(source, options, must_match=True)
     is_addition = like is not None
     with opened(source, Request.for_interactions(options)) as everything:
         parts, events = EventSources.set_apart(everything, like, erasures or {})
+        parts = without_copies(parts)
         if like is not None:
             parts = as_remembered(parts, source, like)
             if use == "update" and parts.files:
@@ -151,7 +143,7 @@ def _read(
             optional_roles=_optional_roles(options, parts, like),
             first_number=_next_number(like) if like is not None and use == "update" else 1,
         )
-        data = _interactions(scan, options, events, use)
+        data = interactions_of(scan, options, events, use)
         # New rows may be nothing but returns, and a server may have had no events since the last update.
         if not len(data) and not (is_addition and (data.log is not None or events.paths)):
             raise nothing_left(scan.parts.name, data.report.dropped, scan.bad_rows)
@@ -161,62 +153,13 @@ def _read(
         roles = scan.first[1]
         report = replace(data.report, how=describe(scan, data))
         data = replace(data, report=report, ledger=events.ledger, event_weights=options.event_weights)
-        data = replace(
-            data, provenance=provenance_of(source, options, events.paths), inputs=memory_of(scan, data)
-        )
+        provenance = replace(provenance_of(source, options, events.paths), exports=data.provenance.exports)
+        data = replace(data, provenance=provenance, inputs=memory_of(scan, data))
         data = without_erased_attributes(
             with_attributes(data, options, parts, roles, must_match=not is_addition)
         )
     announce(data, scan)
     return data
-
-
-def _interactions(scan: Scan, options: ReadOptions, events: EventSources, use: _Use) -> Interactions:
-    gathered = Gathered(scan.parts.name)
-    inline = InlineAttributes()
-    highest, place, has_values = -np.inf, scan.parts.name, False
-    for step in scan:
-        frame = step.converted.frame
-        gathered.add(frame, step.done)
-        if step.converted.guests is not None:
-            gathered.add_guests(step.converted.guests)
-        inline.add(step.converted)
-        if "value" in frame.columns:
-            has_values = True
-            if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]
-                highest, place = top, step.place(frame["value"].arg_max() or 0)  # type: ignore[assignment]
-    if not gathered.n_rows and not events.paths:
-        raise nothing_left(scan.parts.name, scan.left_out, scan.bad_rows)
-    values, feedback = None, None
-    if scan.first and has_values and gathered.n_rows:
-        values = Values(gathered.values, scan.parts.name, scan.first[1].feedback, place)
-    if events.paths:
-        options = options if gathered.n_rows else events.implied(options)
-        feedback = decide_feedback(values, options) if gathered.n_rows else options.feedback or "implicit"
-        events.add_to(gathered, scan, feedback, options)
-    with progress.task("Sorting" if gathered.n_rows > 2_000_000 else None):
-        table = events.without_erased(gathered.take(options.ordered), scan)
-        if scan.first and is_visit(scan.first[1].basket) and table.rows.baskets is not None:
-            origins = table.rows.origins  # the events that were posted with one basket have no order
-            table.rows.in_visit = np.ones(len(table), np.bool_) if origins is None else origins != POSTED
-        if (like := events.like) is not None:
-            table = with_ids_for_titles(table, like)
-            if use == "histories" and like.scale and not has_values and not events.paths:
-                feedback, table.rows.values[:] = "ratings", like.scale.high
-        if values and options.layout == "wide":
-            is_full = len(table) == len(table.users) * len(table.items)
-            values = replace(values, fills_table=options.missing is None and is_full)
-        feedback = feedback or decide_feedback(values, options)
-        del values
-        if feedback == "implicit" and options.unrated is not None:
-            np.nan_to_num(table.rows.values, copy=False, nan=1.0)
-        data = build_table(
-            table,
-            feedback,
-            scale=Scale(*options.scale) if options.scale else None,
-            report=ReadReport(scan.n_rows, scan.left_out),
-        )
-    return inline.attached_to(data, scan.first[1], options) if scan.first else data
 
 
 def _next_number(like: Interactions) -> int:

@@ -1,11 +1,7 @@
 """Reading more rows for a model in the way that its first rows were read."""
 
-import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields, replace
-from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,17 +10,16 @@ import polars as pl
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.read_report import InputMemory
 from alsoliked.errors import AlsoLikedError
-from alsoliked.files import beside_database
 from alsoliked.io.columns.lookup import find_column
 from alsoliked.io.columns.names import ROLES, meaning, role_of
 from alsoliked.io.columns.roles import detect_roles
+from alsoliked.io.copies import checksums
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.scanning import Scan
 from alsoliked.io.sources.frames import open_object
 from alsoliked.io.sources.parts import Parts
 from alsoliked.io.sources.paths import File
 from alsoliked.io.table import Request, Table, shown
-from alsoliked.progress import log
 
 # These name other sources, or are settled by the model's data.
 _NOT_REPEATED = ("items", "users", "feedback", "scale", "event_weights", "title_col")
@@ -42,42 +37,10 @@ def memory_of(scan: Scan, data: Interactions) -> InputMemory:
         roles={role: name for role, name in roles.columns().items() if is_named and role in ROLES},
         n_columns=len(table.columns),
         was_file=scan.parts.in_memory is None,
-        untimed_files=list(_checksums(scan.parts)) if has_untimed_rows else [],
+        untimed_files=list(checksums(scan.parts.files, scan.parts.request.options))
+        if has_untimed_rows
+        else [],
     )
-
-
-def without_learnt_files(parts: Parts, like: Interactions) -> Parts:
-    """`parts`, less the files of untimed rows that `like` holds already, byte for byte."""
-    if not like.inputs.untimed_files:
-        return parts
-    files = []
-    for file, checksum in zip(parts.files, _checksums(parts), strict=True):
-        if checksum in like.inputs.untimed_files:
-            log.warning(
-                f"Passed over {file.name}: the model has already learnt a file with the same content."
-            )
-        else:
-            files.append(file)
-    return replace(parts, files=files)
-
-
-def _checksums(parts: Parts) -> Iterator[str]:
-    """For each file, of its bytes and of which part of it is read: a member, a sheet, a table or a query."""
-
-    @cache  # the members of a zip share a path
-    def of_path(path: Path) -> str:
-        crc = 0
-        with path.open("rb") as stream:
-            for block in iter(partial(stream.read, 1 << 20), b""):
-                crc = zlib.crc32(block, crc)
-            return f"{stream.tell()}-{crc:08x}"
-
-    options = parts.request.options
-    for file in parts.files:
-        chosen = [file.member, options.sheet, options.table, options.query]
-        if (log_file := beside_database(file.path, "-wal")).exists():  # it holds SQLite's newest rows
-            chosen.append(of_path(log_file))
-        yield f"{of_path(file.path)}-{zlib.crc32(''.join(str(part or '') for part in chosen).encode()):08x}"
 
 
 def as_remembered(parts: Parts, source: object, like: Interactions) -> Parts:

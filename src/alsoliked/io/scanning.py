@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from alsoliked import progress
@@ -39,6 +40,11 @@ class _Run(NamedTuple):
             row -= len(self.pieces[at][1].frame)
             at += 1
         return at, self.pieces[at][1].line(row)
+
+    def exports(self) -> pl.Series:
+        """Each row's `Table.export`."""
+        numbers, sizes = zip(*((table.export, len(batch.frame)) for table, batch in self.pieces), strict=True)
+        return pl.Series(np.array(numbers, np.int32).repeat(sizes))
 
     def place(self, row: int) -> str:
         at, line = self.locate(row)
@@ -165,7 +171,9 @@ class Scan:
         table = run.pieces[0][0]
         frame = pl.concat([batch.frame for _, batch in run.pieces])
         try:
-            converted = self._conversion(table)(frame)
+            converted = self._conversion(table)(
+                frame, run.exports() if len(self.parts.written_at) > 1 else None
+            )
         except UndecidedError as doubt:
             if not self._settle(table, frame, doubt.role):
                 raise AlsoLikedError(f"{run.place(doubt.row)}: {doubt.template}") from None

@@ -80,6 +80,8 @@ class Table:
     """Facts for the report. Complete once the batches have been read."""
     first_lines: Sequence[Sequence[str]] = ()
     """For text, all the cells of the first rows, even of those that are longer than the table is wide."""
+    export: int = 0
+    """Its place in `Parts.written_at`. The parts of a table that was cut into several files share one."""
 
     @property
     def columns(self) -> list[str]:

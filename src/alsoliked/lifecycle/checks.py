@@ -1,51 +1,87 @@
-"""Whether new data, and a new choice of algorithm, may replace a model's."""
+"""Whether new data, and the model that is fitted to it, look like the result of a broken export.
 
-import zlib
-from dataclasses import dataclass
+Each check gives the problem in words, or None.
+"""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
-import polars as pl
 
-from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.data.building import rebuilt
-from alsoliked.data.histories import Histories
+from alsoliked.data.attribute_table import AttributeTable
+from alsoliked.data.deduplication.posts import REACH
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.ordering import counted
-from alsoliked.data.split_plans import is_liked
-from alsoliked.data.splits import Fold, holds
-from alsoliked.evaluation.metrics import Truth, ndcg
-from alsoliked.kernels.indptr import contains
+from alsoliked.data.rows import Rows
+from alsoliked.io.events.store import open_for_reading
+from alsoliked.io.table import shown
 from alsoliked.kernels.jit import Array
-from alsoliked.model.fitting import fit_with
 from alsoliked.model.model import Model
-from alsoliked.progress import notices, task
-from alsoliked.ranking.filters import Filters
+from alsoliked.progress import notices
 
-_LEAST_SIZE = 0.7  # of the model's interactions, users and items
+_LEAST_SIZE = 0.7  # of what the model has
 _LATEST = 0.1  # the share of the model's interactions that count as its latest
-_SMALL_CHANGE = 0.1  # a share of new or changed pairs that is not worth two more fits
-_CLEARLY_WORSE = 0.1  # a relative loss of NDCG; it must also be past two standard errors
-_MOST_PAIRS = 4_000_000  # past this, the comparison works on a sample of the users
-_ENOUGH_USERS, _MOST_USERS = 300, 2_000  # judged for each side
-_FEWEST_USERS = 30  # in all, below which nothing can be told
-_N = 10
+_FEWEST_USERS = 3  # whose latest rows must be gone before that is more than a cancelled order
+_FEWEST_PAIRS = 20  # from which anything can be said of their values
+_MOST_GROWTH = 4  # of a typical amount
+_USERS_ASKED, _N = 200, 10
 
 
-def collapse(old: Interactions, new: Interactions) -> str | None:
-    """How `new` falls short of `old`, as an export does that was cut off or mixed up. None if it does not."""
+def problem_with_data(old: Interactions, new: Interactions, *, compare_values: bool) -> str | None:
+    """How `new` falls short of `old`, as an export does that was cut off, mixed up or left behind."""
     if new.feedback != old.feedback:
         return f"the new data holds {new.feedback} feedback, and the model {old.feedback}"
+    places = _places_in(new, old, old.pairs())
+    return (
+        _shrinkage(old, new)
+        or _missing_latest(old, places >= 0)
+        or _step_back_in_time(old, new)
+        or (_changed_values(old, new, places) if compare_values else None)
+        or (_odd_new_amounts(old, new, places) if compare_values else None)
+        or _lost_attributes("catalogue", old.catalogue, new.catalogue)
+        or _lost_attributes("table of users", old.user_attributes, new.user_attributes)
+    )
+
+
+def lost_events(old: Interactions, new: Interactions, databases: Sequence[Path]) -> str | None:
+    """Whether `old` has learnt posted events that neither the `databases` nor the files of `new` have."""
+    missing = old.ledger.keys[~new.ledger.holds(old.ledger.keys)]
+    for database in databases if len(missing) else ():
+        with open_for_reading(database) as reader:
+            missing = np.setdiff1d(missing, reader.deleted_keys())
+    if not len(missing) or not _lacks_posted_rows(old, new):
+        return None
+    where = " and ".join(old.provenance.event_databases) or "the event database"
+    return f"{len(missing):,} of the events that it has learnt are no longer in {where}"
+
+
+def problem_with_lists(old: Model, new: Model) -> str | None:
+    """Whether the lists that `new` really gives, under its filters, are far shorter than those of `old`."""
+    step = max(1, old.data.n_users // _USERS_ASKED)
+    users = old.data.users.values.gather_every(step).to_list() or ["somebody new"]
+    with notices(shown=False):
+        before, after = (_entries_listed(model, users) / len(users) for model in (old, new))
+    if after >= _LEAST_SIZE * before:
+        return None
+    return f"the new model's lists have {after:.3g} of {_N} items on average, and the old one's {before:.3g}"
+
+
+def _entries_listed(model: Model, users: list[object]) -> int:
+    """Seen items count too, since a list that is short because its user has had the rest is no fault."""
+    return len(model.recommend_all(_N, users=users, include_seen=True))
+
+
+def _places_in(data: Interactions, other: Interactions, rows: Rows) -> Array:
+    """Where the matrix of `data` has the pair of each of `rows`, which are of `other`; or -1."""
+    table = other if other.log is None else other.log
+    users, items = data.users.positions(table.users.values), data.items.positions(table.items.values)
+    return data.pair_positions(users[rows.users], items[rows.items])
+
+
+def _shrinkage(old: Interactions, new: Interactions) -> str | None:
     for name, before, after in zip(("interactions", "users", "items"), _sizes(old), _sizes(new), strict=True):
         if after < _LEAST_SIZE * before:
             return f"the new data has {after:,} {name}, and the model {before:,}"
-    is_asked = np.ones(len(old), np.bool_)
-    if old.is_timed and old.times is not None:  # old rows may age out of an export, but not the newest
-        is_asked = old.times >= np.nanquantile(old.times, 1 - _LATEST)
-    found = _has_pairs(new, old, old.pair_users()[is_asked], old.indices[is_asked])
-    if 2 * found.sum() < len(found):
-        return (
-            f"the new data lacks {1 - found.mean():.0%} of the model's {'latest ' * old.is_timed}interactions"
-        )
     return None
 
 
@@ -53,120 +89,106 @@ def _sizes(data: Interactions) -> tuple[int, int, int]:
     return len(data), int(np.count_nonzero(np.diff(data.indptr))), int(np.count_nonzero(data.item_counts))
 
 
-def _has_pairs(data: Interactions, other: Interactions, users: Array, items: Array) -> Array:
-    """Whether `data` has each pair of positions in `other`."""
-    own_users, own_items = data.users.positions(other.users.values), data.items.positions(other.items.values)
-    return holds(data, own_users[users], own_items[items])
-
-
-def may_be_worse(old: Model, new: Model) -> bool:
-    """Whether there is any point in comparing. A baseline only counts, so the newer counts are right."""
-    if new.algorithm != old.algorithm:
-        return True
-    return not new.algorithm.is_baseline and _is_much_changed(old.data, new.data)
-
-
-def _is_much_changed(old: Interactions, new: Interactions) -> bool:
-    """Whether enough pairs are new, or liked where they were not, for the same algorithm to do worse."""
-    if not len(old):
-        return False
-    keys = []
-    for data in (old, new):
-        users, items = new.users.positions(data.users.values), new.items.positions(data.items.values)
-        pairs = users.astype(np.int64)[data.pair_users()] << 32 | items[data.indices]
-        keys.append(np.sort(pairs << 1 | is_liked(data.values, new, None)))
-    return bool(contains(*keys).mean() < 1 - _SMALL_CHANGE)
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The NDCG of the same users' lists under the old and the new fit."""
-
-    old: Array
-    new: Array
-
-    @property
-    def is_clearly_worse(self) -> bool:
-        """Whether the new fit loses by much, and by more than chance."""
-        losses = self.old - self.new
-        margin = max(2 * losses.std() / np.sqrt(len(losses)), _CLEARLY_WORSE * self.old.mean())
-        return bool(losses.mean() > margin)
-
-    def __str__(self) -> str:
-        return (
-            f"the new fit scores {self.new.mean():.3f} NDCG@{_N} on the latest interactions of "
-            f"{len(self.new):,} users, and the old one {self.old.mean():.3f}"
-        )
-
-
-def compare(old: Model, data: Interactions, algorithm: Algorithm) -> Comparison | None:
-    """Fit the old algorithm to the old data and `algorithm` to `data`, both without the same recent pairs.
-
-    Half of the judged users have their latest pairs in the old data held out, and half those in the new.
-    Judging on the new alone would pass data that has turned to noise, and on the old alone would fail a model
-    that has rightly moved on. None means that too few users are in both to tell.
-    """
-    sides = [old.data, data]
-    share = _MOST_PAIRS / max(map(len, sides))
-    if share < 1:
-        sides = [_sample(side, share) for side in sides]
-    common = sides[1].users.values.filter(sides[0].users.positions(sides[1].users.values) >= 0)
-    common = common.gather(np.random.default_rng(0).permutation(len(common)))
-    held = pl.concat(_latest_pairs(side, _recent(side, common[half::2])) for half, side in enumerate(sides))
-    if (users := held["user"].unique().sort()).len() < _FEWEST_USERS:
+def _missing_latest(old: Interactions, is_found: Array) -> str | None:
+    if old.is_timed and old.times is not None:  # old rows may age out of an export, but not the newest
+        is_found = is_found[old.times >= np.nanquantile(old.times, 1 - _LATEST)]
+    if 2 * is_found.sum() >= len(is_found):
         return None
-    with task("Comparing with the old model"), notices(shown=False):
-        fits = zip(sides, (old.algorithm, algorithm), strict=True)
-        return Comparison(*(_per_user_ndcg(*fit, held, users, old.filters.include_seen) for fit in fits))
-
-
-def _sample(data: Interactions, share: float) -> Interactions:
-    """A share of the users that is chosen by id, and so is the same on both sides."""
-    table = data.event_table()
-    draws = np.array([zlib.crc32(user.encode()) for user in table.users.spellings()] + [0]) / 2**32
-    return rebuilt(data, table.where(draws[table.rows.users] < share))
-
-
-def _recent(data: Interactions, users: pl.Series) -> pl.Series:
-    """The most recently active third of `users`. The latest items of the others are long past."""
-    if not data.is_timed:
-        return users[:_MOST_USERS]
-    rows, last_active = data.rows(data.users.positions(users)), np.zeros(len(users))
-    assert rows.times is not None
-    np.fmax.at(last_active, rows.users, rows.times)
-    count = min(max(len(users) // 3, _ENOUGH_USERS), _MOST_USERS)
-    return users.gather(np.argsort(-last_active, kind="stable")[:count])
-
-
-def _latest_pairs(data: Interactions, users: pl.Series) -> pl.DataFrame:
-    """Up to a fifth of what each user liked, and at most five items: the latest or, with no order, any."""
-    rows = data.rows(data.users.positions(users))
-    rows = rows.take(counted(rows) if data.feedback == "implicit" else is_liked(rows.values, data, None))
-    frame = pl.DataFrame({"user": users.gather(rows.users), "item": data.items.take(rows.items)}).cast(
-        pl.String
+    return (
+        f"the new data lacks {1 - is_found.mean():.0%} of the model's {'latest ' * old.is_timed}interactions"
     )
-    if not data.ordered:
-        draws = np.random.default_rng(0).random(len(rows))
-        frame = frame[np.lexsort([draws] if rows.times is None else [draws, np.nan_to_num(rows.times)])]
-    from_last = pl.int_range(pl.len(), 0, -1).over("user")
-    count = pl.len().over("user")
-    pairs = frame.unique(keep="last", maintain_order=True)
-    return pairs.filter(count > 1, from_last <= (count // 5).clip(1, 5))
 
 
-def _per_user_ndcg(
-    data: Interactions, algorithm: Algorithm, held: pl.DataFrame, users: pl.Series, include_seen: bool
-) -> Array:
-    """The NDCG of each of `users`, after a fit without the `held` pairs. 0 for those left with no history."""
-    table = data.event_table()
-    held_keys = table.users.positions(held["user"]).astype(np.int64) << 32 | table.items.positions(
-        held["item"]
+def _step_back_in_time(old: Interactions, new: Interactions) -> str | None:
+    """Posts and updates are left aside, since they would hide an export that has gone stale."""
+    before, now = _timed_source_rows(old), _timed_source_rows(new)
+    if before is None or now is None or before.times is None or now.times is None:
+        return None
+    end = now.times.max()
+    # An export may have changed its time zone, or have dropped the time of day.
+    is_missing = before.times > end + (REACH if len(now) >= len(before) else 0)
+    if len(np.unique(before.users[is_missing])) < min(_FEWEST_USERS, len(np.unique(before.users))):
+        return None
+    dates = (str(np.datetime64(int(moment), "s")).replace("T", " ") for moment in (end, before.times.max()))
+    return "the new data ends at {}, and the model's at {}".format(*dates)
+
+
+def _timed_source_rows(data: Interactions) -> Rows | None:
+    """The rows of the training sources that have a time, and not one in the future; or None."""
+    rows = data.event_table().rows
+    if rows.times is None:
+        return None
+    is_kept = rows.from_file() & ~data.provenance.are_added(rows) & (rows.times <= time.time())
+    return Rows(rows.users, rows.items, rows.values, rows.times).take(is_kept) if is_kept.any() else None
+
+
+def _changed_values(old: Interactions, new: Interactions, places: Array) -> str | None:
+    """Whether the same interactions have other values now, as when prices are in the column of quantities."""
+    is_same_event = places >= 0
+    if old.times is not None and new.times is not None:
+        is_same_event[is_same_event] = ~(new.times[places[is_same_event]] > old.times[is_same_event])
+    before, now = old.values[is_same_event], new.values[places[is_same_event]]
+    is_changed = ~np.isclose(before, now, equal_nan=True)
+    if old.feedback == "implicit" and not old.is_timed:  # such as play counts, which grow
+        is_changed &= (now < before) | (now > _MOST_GROWTH * before) | (_are_whole(before) & ~_are_whole(now))
+    if 2 * is_changed.sum() <= len(before):
+        return None
+    example = f"such as {now[is_changed][0]:g} in place of {before[is_changed][0]:g}"
+    return f"{is_changed.mean():.0%} of the model's interactions have another value now, {example}"
+
+
+def _odd_new_amounts(old: Interactions, new: Interactions, places: Array) -> str | None:
+    """Whether the new interactions have amounts of another sort than the model's, as prices are."""
+    is_new = np.ones(len(new), np.bool_)
+    is_new[places[places >= 0]] = False
+    added = new.values[is_new]
+    if old.feedback == "ratings" or old.event_weights or min(len(added), len(old)) < _FEWEST_PAIRS:
+        return None
+    is_odd = added > _MOST_GROWTH * np.quantile(old.values, 0.9)
+    if _are_whole(old.values).mean() > 0.99:
+        is_odd |= ~_are_whole(added)
+    if 2 * is_odd.sum() <= len(added):
+        return None
+    return (
+        f"most of the new interactions have amounts such as {added[is_odd][0]:g}, where the model's are "
+        f"typically {np.quantile(old.values, 0.5, method='lower'):g}"
     )
-    keys = table.rows.users.astype(np.int64) << 32 | table.rows.items
-    engine = fit_with(rebuilt(data, table.where(~np.isin(keys, held_keys))), algorithm, Filters()).engine
-    train = engine.data
-    truth = Truth.of(Fold(train, held.with_columns(value=1.0), "recent"), liked_at=1.0)
-    lists = engine.rank(Histories.of(train, truth.users), _N, include_seen=include_seen)
-    scores = np.zeros(train.n_users + 1)
-    scores[truth.users] = ndcg(lists.positions, truth, _N)
-    return scores[train.users.positions(users)]
+
+
+def _are_whole(values: Array) -> Array:
+    return np.asarray(values == np.round(values))
+
+
+def _lost_attributes(name: str, old: AttributeTable | None, new: AttributeTable | None) -> str | None:
+    if old is None or new is None:
+        return None
+    if len(new.ids) < _LEAST_SIZE * len(old.ids):
+        return f"the new {name} has {len(new.ids):,} rows, and the model's {len(old.ids):,}"
+    if "title" in old.columns and "title" not in new.columns:
+        return f"the new {name} has no titles"
+    for column in filter(new.columns.__contains__, old.columns) if len(new.ids) >= _FEWEST_PAIRS else ():
+        before, now = old.table[column], new.table[column]
+        if now.n_unique() == 1 and (before.eq_missing(now[0])).sum() < _LEAST_SIZE * len(before):
+            cell = "blank" if now[0] is None else shown(now[0])
+            return f"the column {shown(column)} of the new {name} is {cell} in every row"
+    return None
+
+
+def _lacks_posted_rows(old: Interactions, new: Interactions) -> bool:
+    """Whether `old` has a posted row for which `new` has nothing of the same pair and about as late."""
+    rows = old.rows()
+    if rows.origins is not None:
+        rows = rows.take(~rows.from_file() & (rows.values > 0) & (_places_in(old, old, rows) >= 0))
+    elif old.feedback == "implicit":
+        return False
+    elif rows.times is not None and new.is_timed and new.times is not None:
+        # Ratings do not record which of them were posted, and the oldest may have aged out of the export.
+        rows = rows.take(rows.times >= np.nanmin(new.times))
+    places = _places_in(new, old, rows)
+    if (places < 0).any():
+        return True
+    return (
+        rows.times is not None
+        and new.times is not None
+        and bool((new.times[places] < rows.times - REACH).any())
+    )

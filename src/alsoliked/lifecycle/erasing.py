@@ -11,7 +11,8 @@ from alsoliked.data.ledger import EventLedger
 from alsoliked.io.events.store import EventStore, erase_completely, open_for_reading
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import user_ids, with_erasures
-from alsoliked.model.model import Model, load
+from alsoliked.model.loading import known_databases
+from alsoliked.model.model import Model, load_as_saved
 from alsoliked.progress import task
 
 PathLike = str | os.PathLike[str]
@@ -41,9 +42,9 @@ def forget(
         events: Event databases, besides those that the model has learnt from and `MODEL.events.db`.
     """
     path, ids = Path(model).expanduser(), user_ids(users)
-    load(path, mmap=True)  # a mistyped name gets its own error, and not a lock's
+    load_as_saved(path, mmap=True)  # a mistyped name gets its own error, and not a lock's
     with locked(path):
-        old = load(path)
+        old = load_as_saved(path)
         databases, now = event_databases(path, old, events), time.time()
         Model(with_erasures(old.contents, EventLedger.of_erasure(ids, now).erasures)).save(path)
         deleted = sum(erase_completely(database, ids, now) for database in databases)
@@ -59,7 +60,7 @@ def event_databases(
     for database in found:
         with open_for_reading(database):  # a mistake here must not wait until other files have changed
             pass
-    found += filter(Path.exists, map(Path, (f"{path}.events.db", *model.data.provenance.event_databases)))
+    found += filter(Path.exists, known_databases(path, model.data.provenance))
     return list({database.resolve(): database for database in found}.values())
 
 

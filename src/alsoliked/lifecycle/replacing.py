@@ -4,17 +4,24 @@ import os
 import shutil
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from alsoliked.data.additions import with_additions_of
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.ledger import EventLedger
+from alsoliked.data.provenance import Provenance
 from alsoliked.errors import AlsoLikedError, NotReplacedError
 from alsoliked.files import is_model_file, previous_model, replacement
+from alsoliked.forks import needs_polars_threads
 from alsoliked.io.reader import read_without_erased
 from alsoliked.lifecycle.erasing import after_erasures, event_databases
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import with_erasures
-from alsoliked.model.model import Model, load
+from alsoliked.model.loading import erasures_in, known_databases
+from alsoliked.model.model import Model, load_as_saved
+from alsoliked.model.updating import with_data
 
 PathLike = str | os.PathLike[str]
 
@@ -48,17 +55,20 @@ class Destination:
             (model if contents is model.contents else Model(contents)).save(self._path)
 
     def _present(self) -> tuple[int, Mapping[int, float]]:
+        """The size of the model that the file holds, and the erasures that it or its databases know."""
+        size, ledger, provenance = 0, EventLedger(), Provenance()
         with suppress(AlsoLikedError):  # a damaged model may be replaced by anything
             if is_model_file(self._path):
-                data = load(self._path, mmap=True).data
-                return len(data), data.ledger.erasures
-        return 0, {}
+                data = load_as_saved(self._path, mmap=True).data
+                size, ledger, provenance = len(data), data.ledger, data.provenance
+        posted = erasures_in(known_databases(self._path, provenance))
+        return size, ledger.merged(EventLedger(erasures=posted)).erasures
 
 
 def update_file(model: PathLike, source: Any, output: PathLike, **options: Any) -> tuple[Model, Model]:
     """Load, update and save as one step, so that two at once both count. Gives the old and the new model."""
     with _locked_if_file(output):
-        old = load(model)
+        old = load_as_saved(model)
         new = old.update(source, **options)
         readable = [
             each for each in event_databases(Path(model).expanduser(), new) if os.access(each, os.R_OK)
@@ -82,10 +92,12 @@ def replace_keeping_previous(path: Path, model: Model) -> None:
     model.save(path)
 
 
+@needs_polars_threads
 def rollback(model: PathLike) -> Model:
     """Put back the model that `retrain` last replaced, and return it. Doing so again undoes that.
 
-    Posted events that it has not learnt count as pending again. Users who were erased since stay erased.
+    It gets what `update` has added from files since, and the posted events that it has not learnt count as
+    pending again. Users who were erased since stay erased.
 
     Args:
         model: The model file.
@@ -94,12 +106,19 @@ def rollback(model: PathLike) -> Model:
     if not previous_model(path).exists():
         raise AlsoLikedError(f"there is no {previous_model(path)} to put back; only `retrain` keeps one")
     with locked(path):
-        restored = load(previous_model(path))
+        restored = load_as_saved(previous_model(path))
         try:
-            ledger = load(path, mmap=True).data.ledger
+            present = load_as_saved(path, mmap=True).data
         except AlsoLikedError:  # a damaged model is not worth keeping
             restored.save(path)
             return restored
-        restored = Model(with_erasures(restored.contents, ledger.erasures))
+        contents = with_erasures(restored.contents, present.ledger.erasures)
+        data = (
+            with_additions_of(present, contents.data)
+            if present.feedback == restored.data.feedback
+            else contents.data
+        )
+        data = replace(data, provenance=data.provenance.followed_by(present.provenance))
+        restored = Model(with_data(contents, data))
         replace_keeping_previous(path, restored)
     return restored

@@ -5,21 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from alsoliked.data.additions import added_rows, with_additions_of
+from alsoliked.data.attribute_table import combined
 from alsoliked.data.building import rebuilt
+from alsoliked.data.erasure import without_erased_attributes
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.provenance import FILE_OPTIONS, Reading
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.databases.address import Address
 from alsoliked.io.events.store import is_event_database
 from alsoliked.io.reader import read_update, read_without_erased
-from alsoliked.io.sources.paths import input_files
+from alsoliked.io.sources.paths import written_at
 from alsoliked.model.updating import merged_data
 
 
 def read_again(
     old: Interactions, files: Sequence[Any], databases: Sequence[Path], options: Mapping[str, Any]
 ) -> tuple[Interactions, list[str]]:
-    """The present content of a model's sources, and a warning for each that could not be read.
+    """The present content of a model's sources, with what `update` has added; and any warnings.
 
     Args:
         old: The model's data.
@@ -27,61 +28,63 @@ def read_again(
         databases: The event databases.
         options: Input options that override the remembered ones.
     """
-    training, updates = old.provenance.training, old.provenance.updates
-    if all(isinstance(file, str | Path) and is_event_database(Path(file)) for file in files):
+    training = old.provenance.training
+    is_as_before = all(isinstance(file, str | Path) and is_event_database(Path(file)) for file in files)
+    if is_as_before:
         if training.sources is None:
             raise AlsoLikedError(
                 "the model does not know its sources, since it was made from a frame or a pipe, on Spark or "
                 "by release 0.1.0; name its files, and it will remember them"
             )
         files = [*training.sources, *files]
-    else:
-        updates = ()
     # Whether the values are ratings was settled once. Data that now looks otherwise must not change it.
     settled = {} if options.keys() & {"scale", "event_weights"} else {"feedback": old.feedback}
     weights = {"event_weights": old.event_weights} if old.event_weights else {}
     options = {**settled, **weights, **training.options, **options}
     data = read_without_erased([*files, *databases], old.ledger.erasures, **options)
+    data = _with_attributes_from_memory(old, data)
     warnings = [
-        f"The event database {database} is no longer there, so its events are left out."
+        f"The event database {database} is no longer there."
         for database in old.provenance.event_databases
         if not Path(database).exists()
     ]
+    is_as_before = is_as_before or data.provenance.training.sources == training.sources
+    if is_as_before and data.feedback == old.feedback:
+        return _with_updates(old, data, warnings), warnings
+    if count := len(added_rows(old)):
+        warnings.append(f"The {count:,} rows that `update` added are left out, unless these files have them.")
+    return data, warnings
+
+
+def _with_attributes_from_memory(old: Interactions, data: Interactions) -> Interactions:
+    """A catalogue or user attributes given as a frame cannot be read again, so the model's stay."""
+    kept: dict[str, Any] = {}
+    for name, fact in {"catalogue": "catalogue", "user_attributes": "user attributes"}.items():
+        held, fresh = getattr(old, name), getattr(data, name)
+        was_from_files = held and held.written_at and fresh
+        if held and fact not in data.report.how and not was_from_files:
+            kept[name] = held if fresh is None else combined(fresh, held)
+    return replace(data, **kept)
+
+
+def _with_updates(old: Interactions, data: Interactions, warnings: list[str]) -> Interactions:
+    """`data` with what `update` added to `old`, and what the files of those updates have gained since."""
+    sources = set(data.provenance.training.files)
+    updates = [
+        each for each in old.provenance.updates if written_at(each.files) and set(each.files) - sources
+    ]
     for update in updates:
-        named = [
-            *(update.sources or []),
-            *(file for name in FILE_OPTIONS for file in update.options.get(name, [])),
-        ]
-        if update.sources is None or not all(map(_exists, named)):
-            what = "a frame or a pipe" if update.sources is None else ", ".join(named)
-            warnings.append(f"What `update` added from {what} cannot be read again, and is left out.")
-        else:
-            data = _with_update(data, update, training)
-    if updates:
-        data = rebuilt(data, data.event_table())
-    # A catalogue or a table of users that was given as a frame cannot be read again, so the model's stays.
-    kept = {name: getattr(data, name) or getattr(old, name) for name in ("catalogue", "user_attributes")}
-    return replace(data, **kept), warnings
-
-
-def _with_update(data: Interactions, update: Reading, training: Reading) -> Interactions:
-    """`data` with an update applied again, except where a newer export may have overtaken it."""
-    options = dict(update.options)
-    for name in FILE_OPTIONS:
-        if _written_at(options.get(name)) < _written_at(training.options.get(name)):
-            options.pop(name, None)
-    if not update.sources and options.keys().isdisjoint(FILE_OPTIONS):
-        return data
-    more = read_update(update.sources or None, data, **options)
-    # Timed rows that the export now has too are recognised. Rows without a time would count twice.
-    if len(more) and not more.is_timed and _written_at(update.sources) < _written_at(training.sources):
-        return data
-    return merged_data(data, more)
-
-
-def _exists(source: str) -> bool:
-    return Address.parse(source) is not None or bool(input_files(source))
-
-
-def _written_at(sources: list[str] | None) -> int:
-    return max((file.stat().st_mtime_ns for file in input_files(sources or [])), default=0)
+        if written_at(update.files) > update.written_at:
+            try:
+                old = merged_data(old, read_update(update.sources or None, old, **update.options))
+            except AlsoLikedError as error:
+                warnings.append(
+                    f"A file that `update` has read is passed over, as it now stands: {error.template}"
+                )
+    grown = with_additions_of(old, data)
+    provenance = replace(
+        grown.provenance, updates=tuple(each for each in old.provenance.updates if each in updates)
+    )
+    if grown.indptr is not data.indptr:
+        grown = rebuilt(grown, grown.event_table())
+    return without_erased_attributes(replace(grown, provenance=provenance))

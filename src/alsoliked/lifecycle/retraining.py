@@ -11,19 +11,20 @@ from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import NotReplacedError
 from alsoliked.forks import needs_polars_threads
-from alsoliked.lifecycle import checks
+from alsoliked.lifecycle import checks, comparison
 from alsoliked.lifecycle.erasing import after_erasures, event_databases
 from alsoliked.lifecycle.replacing import replace_keeping_previous
 from alsoliked.lifecycle.rereading import read_again
 from alsoliked.locks import LockedError, locked
 from alsoliked.model.fitting import Tuner, fit_with, parse_spec
-from alsoliked.model.model import Model, load
+from alsoliked.model.model import Model, load_as_saved
 from alsoliked.progress import log, notices
 from alsoliked.tuning.auto import Auto
 
 PathLike = str | os.PathLike[str]
 
 _GROWTH_WORTH_A_SEARCH = 1.5
+_OPTIONS_THAT_CHANGE_VALUES = ("value_col", "event_col", "event_weights", "scale", "unrated", "decimal")
 
 
 @needs_polars_threads
@@ -51,33 +52,35 @@ def retrain(
         **options: Input options that override the remembered ones.
 
     Raises:
-        NotReplacedError: The data has collapsed, or the new fit is clearly worse. The model stays.
+        NotReplacedError: The data or the lists look broken, or the new fit is clearly worse. The model stays.
     """
     path = Path(model).expanduser()
     with ExitStack() as locks:
-        load(path, mmap=True)  # a mistyped name gets its own error, and not a lock's
+        load_as_saved(path, mmap=True)  # a mistyped name gets its own error, and not a lock's
         try:
             locks.enter_context(locked(f"{path.resolve()}.retraining", timeout=0))
         except LockedError:
             raise LockedError(f"{model} is being retrained already; wait for that to finish") from None
         locks.enter_context(locked(path))
-        old = load(path)
+        old = load_as_saved(path)
         databases = event_databases(path, old, events)
         if (without_erased := after_erasures(old, databases)) is not old:  # this does not wait for the checks
             (old := without_erased).save(path)
         with notices(shown=verbose):
             named = files if isinstance(files, list | tuple) else [files]
             data, warnings = read_again(old.data, named, databases, options)
-        for warning in warnings:
-            log.warning(warning)
-        if not force and (problem := checks.collapse(old.data, data)):
-            raise _refusal(model, problem)
+        if not force:
+            if problem := checks.lost_events(old.data, data, databases):
+                raise _refusal(model, problem, "put them back with `alsoliked restore`")
+            compare_values = options.keys().isdisjoint(_OPTIONS_THAT_CHANGE_VALUES)
+            if problem := checks.problem_with_data(old.data, data, compare_values=compare_values):
+                raise _refusal(model, problem)
         with notices(shown=verbose):
             new = _refitted(old, data, search)
-        if not force and checks.may_be_worse(old, new):
-            comparison = checks.compare(old, data, new.algorithm)
-            if comparison and comparison.is_clearly_worse:
-                raise _refusal(model, str(comparison))
+        if not force and (problem := checks.problem_with_lists(old, new) or comparison.worse_fit(old, new)):
+            raise _refusal(model, problem)
+        for warning in warnings:
+            log.warning(warning)
         replace_keeping_previous(path, new)
     return new
 
@@ -93,7 +96,7 @@ def _refitted(old: Model, data: Interactions, search: bool) -> Model:
     return new if isinstance(chosen, Tuner) else Model(replace(new.contents, notes=old.notes))
 
 
-def _refusal(model: PathLike, problem: str) -> NotReplacedError:
+def _refusal(model: PathLike, problem: str, remedy: str = "check the sources") -> NotReplacedError:
     return NotReplacedError(
-        f"{model} was not replaced: {problem}; check the sources, or give --force=True to replace it anyway"
+        f"{model} was not replaced: {problem}; {remedy}, or give --force=True to replace it anyway"
     )

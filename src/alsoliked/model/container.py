@@ -25,7 +25,7 @@ from alsoliked.machine import require_memory
 from alsoliked.permissions import UNRESTRICTED, Permissions
 from alsoliked.progress import task
 
-FORMAT = 2
+FORMAT = 3
 _PREAMBLE = struct.Struct("<12sIQQ")
 _CRC = struct.Struct("<I")
 _HEADER_AT = _PREAMBLE.size + _CRC.size

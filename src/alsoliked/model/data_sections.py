@@ -6,27 +6,31 @@ from typing import Any
 import numpy as np
 
 from alsoliked.algorithms.algorithm import check_state
-from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.attribute_table import AttributeTable
 from alsoliked.data.clock import Clock
 from alsoliked.data.event_table import ID_COLUMNS, EventTable
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
-from alsoliked.data.interactions import Interactions
+from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
 from alsoliked.data.ledger import EventLedger
 from alsoliked.data.partial import PartialInteractions
 from alsoliked.data.provenance import Provenance
 from alsoliked.data.read_report import InputMemory
 from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
-from alsoliked.data.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.model.sections import Sections
 
-_PLAIN_FIELDS = ("feedback", "scale", "event_weights", "indptr", "indices", "values", "times", "repeats")
-_ATTRIBUTES: dict[str, Any] = {
-    "catalogue": Catalogue,
-    "user_attributes": UserAttributes,
-    "guest_attributes": GuestAttributes,
-}
+_PLAIN_FIELDS = (
+    "feedback",
+    "scale",
+    "event_weights",
+    "indptr",
+    "indices",
+    "values",
+    "times",
+    "repeats",
+    "exports",
+)
 
 
 def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
@@ -36,7 +40,7 @@ def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
         "users": _ids_section(data.users),
         "items": _ids_section(data.items),
         "log": None if data.log is None else log_section(data.log),
-        **{name: (own := getattr(data, name)) and {"table": own.table} for name in _ATTRIBUTES},
+        **{name: _attributes_section(getattr(data, name)) for name in ATTRIBUTE_TABLES},
         "clock": {"last_times": data.clock.last_times, "counts": data.clock.counts},
         "provenance": data.provenance.to_json(),
         "ledger": data.ledger.to_arrays(),
@@ -51,7 +55,7 @@ def data_from(sections: Sections, *, complete: bool) -> Interactions:
         users=_ids_from(sections["users"]),
         items=_ids_from(sections["items"]),
         log=_log_from(sections["log"]) if sections["log"] else None,
-        **{name: kind(**sections[name]) for name, kind in _ATTRIBUTES.items() if sections[name]},
+        **{name: kind(**sections[name]) for name, kind in ATTRIBUTE_TABLES.items() if sections[name]},
         fixed_clock=Clock(**sections["clock"]) if sections["clock"] else None,
         provenance=Provenance.from_json(sections["provenance"]),
         ledger=EventLedger.from_arrays(sections["ledger"]),
@@ -86,6 +90,12 @@ def _check_log(log: EventTable, data: Interactions) -> None:
     check_state(len(log.users) >= data.n_users and rows.items.min(initial=0) >= 0)
     for name, positions in rows.arrays().items():
         check_state(name not in ID_COLUMNS.values() or positions.max(initial=-1) < len(getattr(log, name)))
+
+
+def _attributes_section(attributes: AttributeTable | None) -> dict[str, Any] | None:
+    if attributes is None:
+        return None
+    return {"table": attributes.table, "written_at": attributes.written_at, "edits": attributes.edits}
 
 
 def _ids_section(ids: Ids) -> dict[str, Any]:

@@ -54,8 +54,10 @@ def entries_in(history: History) -> list[Any]:
 
 def entries_as_rows(
     data: Interactions, owners: Array, entries: list[Any], find: Callable[[Sequence[Any]], Array]
-) -> Rows:
-    """The `entries` of histories, checked, filled in and weighed, as posted rows.
+) -> tuple[Rows, list[str]]:
+    """The `entries` of histories, checked, filled in and weighed, as posted rows; and the kinds' names.
+
+    The names begin with `data.kind_names`, and go on to those that only the entries have.
 
     Args:
         data: The model's data.
@@ -77,12 +79,13 @@ def entries_as_rows(
         amounts *= [weights[kind] for kind in kinds]
     rows, log = Rows(owners, find(items).astype(np.int32), amounts.astype(np.float32), moments), data.log
     rows.origins = np.full(len(items), POSTED, np.uint8)
-    if log is not None and log.rows.kinds is not None:
-        found = [-1 if kind is None else log.kinds.position(kind) for kind in kinds]
-        rows.kinds = np.array(found or [-1] * len(items), log.rows.kinds.dtype)
+    kind_names = list(dict.fromkeys([*data.kind_names, *filter(None, kinds)]))
+    if kind_names:
+        found = [kind_names.index(kind) if kind else -1 for kind in kinds]
+        rows.kinds = np.array(found or [-1] * len(items), np.int32)
     if any(basket is not None for basket in baskets):
         rows.baskets = _basket_positions(no_ids() if log is None else log.baskets, baskets)
-    return rows
+    return rows, kind_names
 
 
 def _basket_positions(known: Ids, baskets: Iterable[Any]) -> Array:

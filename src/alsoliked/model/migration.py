@@ -1,4 +1,4 @@
-"""Reading a model file of format 1 as if it were of format 2."""
+"""Reading a model file of an earlier format as if it were of the present one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,12 +9,24 @@ from alsoliked.algorithms.spec import parse
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids
 from alsoliked.data.ledger import EventLedger
+from alsoliked.data.provenance import Export
+from alsoliked.data.rows import FROM_FILE, POSTED
 from alsoliked.kernels.jit import Array
 from alsoliked.model.data_sections import log_section
 from alsoliked.model.sections import Sections, unpack
 
 
-def from_format_1(header: dict[str, Any], arrays: Mapping[str, Array]) -> Sections:
+def upgraded_sections(header: dict[str, Any], arrays: Mapping[str, Array]) -> Sections:
+    """The sections of the present format, from the `header` and `arrays` of a file of any format."""
+    sections = _from_format_1(header, arrays) if header["format"] == 1 else unpack(header, arrays)
+    if header["format"] <= 2 and (provenance := sections["provenance"]):
+        # Format 2 does not say which rows `update` added, so if it added any, `retrain` must keep them all.
+        has_added = any(reading["sources"] != [] for reading in provenance["updates"])
+        provenance["exports"] = [Export(is_added=has_added)]
+    return sections
+
+
+def _from_format_1(header: dict[str, Any], arrays: Mapping[str, Array]) -> Sections:
     """The sections of format 2, from the `header` and `arrays` of a file of format 1."""
     sections = unpack({"values": {}, "tables": [key for key in arrays if key.startswith("table/")]}, arrays)
     tables, stats = sections.pop("table"), sections["stats"]
@@ -30,9 +42,12 @@ def from_format_1(header: dict[str, Any], arrays: Mapping[str, Array]) -> Sectio
         sections["catalogue"] = {"table": tables["catalogue"]}
     if "log" in tables:  # a frame of ids, in no order of time
         users, items = Ids(tables["users"].to_series()), Ids(tables["items"].to_series())
-        sections["log"] = log_section(
-            EventTable.from_frame(tables["log"]).renumbered(users, items).in_order()
-        )
+        log = EventTable.from_frame(tables["log"]).renumbered(users, items).in_order()
+        if header["learnt"] and log.rows.times is not None:
+            # Any timed row may be a posted event, and so must not be taken for the export of a later one.
+            is_timed = ~np.isnan(log.rows.times)
+            log.rows.origins = np.where(is_timed, np.uint8(FROM_FILE | POSTED), np.uint8(FROM_FILE))
+        sections["log"] = log_section(log)
     # Format 1 measured every age from one moment, to which it also lowered any later `last_seen`.
     if not np.isnan(now := np.fmax.reduce(stats["last_seen"])):
         last_times = np.array([now if header["now"] is None else header["now"]])

@@ -483,15 +483,8 @@ class Model(ShelfQuestions):
         )
 
 
-def load(path: Path, *, mmap: bool = False, lenient: bool = False) -> Model:
-    """Open a saved model. Nothing in the file is run as code.
-
-    Args:
-        path: The model file.
-        mmap: Map the file into memory. That is quicker, but the file must not be overwritten in place.
-        lenient: For live traffic. In a history, a filter or a list of candidates, skip a name that looks
-            like a mistyped or ambiguous title, where otherwise it is an error.
-    """
+def load_as_saved(path: Path, *, mmap: bool = False, lenient: bool = False) -> Model:
+    """As `loading.load`, but with just what the file holds. The caller sees to later erasures."""
     try:
         return Model(saving.load(path, mmap), lenient=lenient)
     except UnsupportedConfigError as error:
@@ -506,7 +499,7 @@ def load(path: Path, *, mmap: bool = False, lenient: bool = False) -> Model:
 def _erase_from(path: pathlib.Path, ledger: EventLedger) -> None:
     """Apply a ledger's erasures to a model file, or delete the file if it cannot be opened."""
     try:
-        held = load(path, mmap=True).contents
+        held = load_as_saved(path, mmap=True).contents
     except AlsoLikedError as error:
         path.unlink()
         log.warning(f"Deleted {path}, since it may hold erased users: {error.template}")

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from alsoliked.data.combining import combine_repeats
+from alsoliked.data.deduplication.posts import without_exported_posts
 from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import no_ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_names import ItemNames
-from alsoliked.data.matching import without_exported_events
 from alsoliked.data.ordering import counted, event_order, steps_of
 from alsoliked.data.rows import POSTED, Rows
 from alsoliked.kernels.jit import Array
@@ -40,13 +40,13 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
     if history is None or not (entries := entries_in(history)):
         return Histories.of(data, np.array((user if user < data.n_users else -1,), np.int32))
     users = np.array((user,), np.int32)
-    added = entries_as_rows(data, np.zeros(len(entries), np.int32), entries, names.find_in_history)
+    added, kinds = entries_as_rows(data, np.zeros(len(entries), np.int32), entries, names.find_in_history)
     if min(positions := added.items.tolist()) < 0:
         added = added.take(added.items >= 0)
     if max(positions) < data.n_items:
-        return _with_rows(data, users, added)
-    narrow = _with_rows(data, users, added.take(added.items < data.n_items))
-    return replace(narrow, wider=_with_rows(data, users, added, len(names.ids)))
+        return _with_rows(data, users, added, kinds)
+    narrow = _with_rows(data, users, added.take(added.items < data.n_items), kinds)
+    return replace(narrow, wider=_with_rows(data, users, added, kinds, len(names.ids)))
 
 
 def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[HistoryEntry]]) -> Histories:
@@ -59,14 +59,19 @@ def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[Hist
     """
     owners = np.arange(len(users), dtype=np.int32).repeat([len(own) for own in added])
     entries = [entry for own in added for entry in own]
-    rows = entries_as_rows(data, owners, entries, lambda items: np.array(data.items.each_position(items)))
-    return _with_rows(data, users, rows.take(rows.items >= 0))
+    rows, kinds = entries_as_rows(
+        data, owners, entries, lambda items: np.array(data.items.each_position(items))
+    )
+    return _with_rows(data, users, rows.take(rows.items >= 0), kinds)
 
 
-def _with_rows(data: Interactions, users: Array, rows: Rows, width: int | None = None) -> Histories:
+def _with_rows(
+    data: Interactions, users: Array, rows: Rows, kinds: list[str], width: int | None = None
+) -> Histories:
     """The histories of `users`, each followed by its own among `rows`.
 
-    `width` is the number of items, where they go on past `data.items`.
+    `kinds` are the names to which `rows.kinds` refers. `width` is the number of items, where they go on
+    past `data.items`.
     """
     if not len(rows):
         return of_users(data, users)
@@ -77,7 +82,9 @@ def _with_rows(data: Interactions, users: Array, rows: Rows, width: int | None =
         # A pair that the matrix lacks was returned in full, and nothing here can add to it.
         rows = (stored if data.log is None else stored.take(stored.items < data.n_items)).followed_by(rows)
         if data.feedback == "implicit":
-            rows = without_exported_events(rows)
+            rows = without_exported_posts(rows, kinds)
+    if len(kinds) > len(data.kind_names) and rows.kinds is not None:  # to a scorer, a new kind is none
+        rows.kinds = np.where(rows.kinds < len(data.kind_names), rows.kinds, -1) if data.kind_names else None
     assert rows.times is not None and rows.origins is not None
     is_untimed = np.isnan(rows.times) & (rows.origins == POSTED)
     if data.feedback == "implicit" and data.clock.newest is not None:

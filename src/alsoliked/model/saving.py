@@ -21,8 +21,8 @@ from alsoliked.kernels.sparse import tidy
 from alsoliked.model import container
 from alsoliked.model.content_model import ContentModel
 from alsoliked.model.data_sections import data_from, data_sections
-from alsoliked.model.migration import from_format_1
-from alsoliked.model.sections import pack, unpack
+from alsoliked.model.migration import upgraded_sections
+from alsoliked.model.sections import pack
 from alsoliked.permissions import Permissions
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
@@ -77,7 +77,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
 def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
     """Read the model file `path`, of any format so far. With `memory_map`, its arrays stay in the file."""
     header, arrays = container.read(path, memory_map)
-    sections = from_format_1(header, arrays) if header["format"] == 1 else unpack(header, arrays)
+    sections = upgraded_sections(header, arrays)
     model, baseline, content = sections["model"], sections["baseline"], sections["content"]
     algorithm = as_algorithm(model["algorithm"])
     data = data_from(sections, complete=model["complete"])

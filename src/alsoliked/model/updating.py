@@ -19,10 +19,14 @@ from alsoliked.model.saving import Contents
 
 
 def updated(contents: Contents, new: Interactions) -> Contents:
-    """`contents` with the rows of `new` added, and the users whose histories changed folded in again."""
+    """`contents` with the rows of `new` added."""
     contents = with_erasures(contents, new.ledger.erasures)
+    return with_data(contents, merged_data(contents.data, new))
+
+
+def with_data(contents: Contents, data: Interactions) -> Contents:
+    """`contents` with `data`, which has grown from its own. Users whose histories changed are folded in."""
     old, algorithm = contents.data, contents.algorithm
-    data = merged_data(old, new)
     changed = _changed_users(old, data)
     if not len(changed):
         data = replace(data, fixed_clock=old.clock)
@@ -79,9 +83,11 @@ def merged_data(old: Interactions, new: Interactions) -> Interactions:
     """`old` with the rows of `new`, less those of erased users, and with the records of both."""
     if erasures := new.ledger.unrecorded(old.ledger.erasures):
         new, _ = without_erased(new, erasures)
-    provenance = old.provenance.followed_by(new.provenance)
-    data = replace(merge(old, new), ledger=old.ledger.merged(new.ledger), provenance=provenance)
-    return without_erased_attributes(data)
+    data = merge(old, new)
+    provenance = data.provenance.followed_by(new.provenance.as_update())
+    return without_erased_attributes(
+        replace(data, ledger=old.ledger.merged(new.ledger), provenance=provenance)
+    )
 
 
 def _new_times(old: Interactions, data: Interactions) -> Array | None:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from alsoliked.kernels.threads import single_threaded_blas
-from alsoliked.model.model import load
+from alsoliked.model.model import load_as_saved
 from alsoliked.progress import log, shown_by
 from alsoliked.server import listening
 from alsoliked.server.http_server import HttpServer
@@ -76,10 +76,10 @@ def _serve_in_this_process(
     settings: Settings, listener: socket.socket, announce: Callable[[str], None]
 ) -> None:
     reloader = ModelReloader(settings.model_path)
-    current = CurrentModel(load(settings.model_path, lenient=True), settings)
+    current = CurrentModel(load_as_saved(settings.model_path, lenient=True), settings)
 
     def swap() -> str:
-        current.swap_to(current.prepare(load(settings.model_path, lenient=True)))
+        current.swap_to(current.prepare(load_as_saved(settings.model_path, lenient=True)))
         return current.loaded.model.spec
 
     is_idle = True

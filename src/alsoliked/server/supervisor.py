@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.model.model import load
+from alsoliked.model.model import load_as_saved
 from alsoliked.progress import log, task
 from alsoliked.server import listening, rate_limit
 from alsoliked.server.limits import STOP_SECONDS
@@ -213,7 +213,7 @@ def _copy_of(path: Path) -> IO[bytes]:
         copy.flush()
     except OSError as error:
         copy.close()
-        load(path)  # which has the better message for a missing file or a folder
+        load_as_saved(path)  # which has the better message for a missing file or a folder
         raise AlsoLikedError(f"cannot copy {path} for the workers: {error.strerror}") from error
     return copy
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.threads import single_threaded_blas
-from alsoliked.model.model import Model, load
+from alsoliked.model.model import Model, load_as_saved
 from alsoliked.progress import log, notices
 from alsoliked.server.http_server import HttpServer
 from alsoliked.server.loaded_model import LoadedModel, is_not_about_a_request
@@ -75,7 +75,7 @@ class Worker:
         name = f"/dev/fd/{file}"
         try:
             os.lseek(file, 0, os.SEEK_SET)
-            return load(name, mmap=True, lenient=True)
+            return load_as_saved(name, mmap=True, lenient=True)
         except AlsoLikedError as error:
             raise AlsoLikedError(str(error).replace(name, str(self._settings.model_path))) from None
         finally:

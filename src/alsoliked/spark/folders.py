@@ -21,7 +21,7 @@ from alsoliked.data.events import Events
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.container import damaged
-from alsoliked.model.model import Model, load
+from alsoliked.model.model import Model, load_as_saved
 from alsoliked.progress import task
 from alsoliked.spark.blocks import Block, BlockSize
 from alsoliked.spark.cluster import Cluster, write_blobs
@@ -87,7 +87,7 @@ def _opened(cluster: Cluster, folder: HadoopPath, manifest: dict[str, Any]) -> t
     if {name: size for name, size in present.items() if name[0] not in "._"} != manifest["files"]:
         raise damaged(folder.name, "files of its users are missing, added or cut short")
     with (folder / "items.model").downloaded() as path:
-        saved = load(path).contents
+        saved = load_as_saved(path).contents
     data = saved.data
     blocks = values_of_frame(cluster.read(users), partial(unpacked, folder.name, data.n_items))
     block_sizes = [BlockSize(**each) for each in manifest["blocks"]]

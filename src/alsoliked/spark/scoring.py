@@ -13,7 +13,7 @@ from alsoliked.io.reader import options_like
 from alsoliked.io.saved_options import with_remembered_columns
 from alsoliked.model import queries
 from alsoliked.model.engine import Engine
-from alsoliked.model.model import Model, load
+from alsoliked.model.model import Model, load_as_saved
 from alsoliked.model.saving import Contents
 from alsoliked.progress import log
 from alsoliked.spark.cluster import Cluster, require_broadcastable
@@ -84,7 +84,7 @@ def open_model(cluster: Cluster, model: AnyModel) -> tuple[Model, list[HadoopPat
     if (path := cluster.path(model)).is_folder() or not path.exists():
         return read_folder(cluster, path)[0], [path]
     with path.downloaded() as copy:
-        return load(copy), [path]
+        return load_as_saved(copy), [path]
 
 
 def score_source(

@@ -14,7 +14,7 @@ from alsoliked.api import fit, read
 from alsoliked.errors import AlsoLikedError
 from alsoliked.machine import use_threads
 from alsoliked.model.fitting import Spec, parse_spec
-from alsoliked.model.model import Model, load
+from alsoliked.model.model import Model, load_as_saved
 from alsoliked.model.records import Recommendation
 from alsoliked.testing.samples import N_GROUPS, N_ITEMS, N_USERS, PERIOD, SAMPLES, START, catalogue
 
@@ -206,7 +206,7 @@ def threads_and_row_order_change_nothing(case: Case) -> None:
 def a_saved_model_answers_alike(case: Case) -> None:
     with TemporaryDirectory() as folder:
         case.model.save(path := Path(folder) / "model")
-        loaded = load(path)
+        loaded = load_as_saved(path)
     _require(loaded.algorithm == case.model.algorithm, "it loads as another algorithm")
     for question in _QUESTIONS:
         found, expected = (model.recommend(**question, explain=True) for model in (loaded, case.model))

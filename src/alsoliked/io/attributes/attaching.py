@@ -14,6 +14,7 @@ from alsoliked.io.columns.roles import Roles
 from alsoliked.io.notices import counted
 from alsoliked.io.options import ReadOptions, advice
 from alsoliked.io.sources.parts import Parts
+from alsoliked.io.sources.paths import written_at
 from alsoliked.io.table import BadRows
 from alsoliked.progress import log
 
@@ -37,14 +38,14 @@ def with_attributes(
         bad_rows, known = BadRows(options.skip_bad_rows), data.items if must_match else None
         catalogue, name = read_catalogue(source, own, known, roles.item if roles else None, bad_rows)
         data = _noted(data, "catalogue", catalogue, name, data.items, bad_rows)
-        data = replace(data, catalogue=combined(data.catalogue, catalogue))
+        data = replace(data, catalogue=combined(data.catalogue, catalogue.dated(written_at(source))))
     if (source := _source("users", options, parts)) is not None:
         bad_rows, known = BadRows(options.skip_bad_rows), data.users if must_match else None
         users, name = read_users(source, options, known, roles.user if roles else None, bad_rows)
         if must_match and options.segment_col is not None and not (roles and roles.segment):
             asked_column("segment", options, users.columns, name)  # which must then be here
         data = _noted(data, "user attributes", users, name, data.users, bad_rows)
-        data = replace(data, user_attributes=combined(data.user_attributes, users))
+        data = replace(data, user_attributes=combined(data.user_attributes, users.dated(written_at(source))))
     return data
 
 

@@ -1,6 +1,8 @@
 """From a batch of raw columns to user, item, value and time."""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 
 import polars as pl
 
@@ -38,6 +40,10 @@ class Converted:
     """The same for the baskets that have no user."""
     guests: pl.DataFrame | None = None
     """The rows with a basket and no user, as in `frame` but for that column. `dropped` counts them."""
+    cancelled: pl.DataFrame | None = None
+    """The rows marked as cancelled, as in `frame` but with the value 0. `dropped` counts them."""
+    cancelled_guests: pl.DataFrame | None = None
+    """The same for `guests`."""
 
 
 class _RowFilter:
@@ -58,9 +64,11 @@ class _RowFilter:
     def ignore(self, rows: pl.Series) -> None:
         self.result.n_rows -= self._take_out(rows)[1]
 
-    def drop(self, rows: pl.Series, reason: str) -> None:
-        if count := self._take_out(rows)[1]:
+    def drop(self, rows: pl.Series, reason: str) -> pl.Series:
+        rows, count = self._take_out(rows)
+        if count:
             self.result.dropped[reason] = self.result.dropped.get(reason, 0) + count
+        return rows
 
     def refuse(self, rows: pl.Series, column: str, what: str, problem: str) -> None:
         rows, count = self._take_out(rows)
@@ -132,10 +140,14 @@ class Conversion:
             types[roles.time] = pl.Float64
         return types
 
-    def __call__(self, batch: pl.DataFrame) -> Converted:
-        """Raises UndecidedError for a date or number that needs `settled` rules or an option."""
-        row_filter = _RowFilter(batch)
-        columns = self._ids(row_filter)
+    def __call__(self, batch: pl.DataFrame, exports: pl.Series | None = None) -> Converted:
+        """Convert a batch. `exports`, which gives each row's export, becomes the column export.
+
+        Raises:
+            UndecidedError: A date or number needs `settled` rules or an option.
+        """
+        row_filter, cancelled = _RowFilter(batch), []
+        columns = self._ids(row_filter) | ({} if exports is None else {"export": exports})
         if self.roles.title:
             row_filter.result.titles = _counts("item", columns["item"], "title", batch[self.roles.title])
         if self.roles.segment:
@@ -148,7 +160,9 @@ class Conversion:
             is_undone = _is_undone(batch[name], words)
             if self.roles.value:  # a row that takes units back must stay, or their purchase would count
                 is_undone &= (columns["value"] >= 0).fill_null(True)
-            row_filter.drop(is_undone, f"rows marked as cancelled or the like in {shown(name)}")
+            cancelled.append(
+                row_filter.drop(is_undone, f"rows marked as cancelled or the like in {shown(name)}")
+            )
         if self.roles.event and self._counts_events:
             columns["kind"], weights = self._kinds_and_weights(row_filter, self.roles.event)
             if weights is not None:
@@ -157,19 +171,23 @@ class Conversion:
             columns["time"] = self._times(row_filter, self.roles.time)
         if self.roles.basket:
             columns["basket"] = normalise(batch[self.roles.basket])
-            if columns["user"].has_nulls():
-                guests = self._as_guests(batch.filter(columns["user"].is_null()))
-                row_filter.result.guests = guests.frame.rename({"user": "basket"})
-                if guests.segments is not None:
-                    row_filter.result.guest_segments = guests.segments.rename({"user": "basket"})
-        frame, keep = pl.DataFrame(columns), row_filter.result.keep
-        return replace(row_filter.result, frame=frame if keep is None else frame.filter(keep))
+            if (is_guest := columns["user"].is_null()).any():
+                of_guests = None if exports is None else exports.filter(is_guest)
+                self._add_guests(row_filter.result, batch.filter(is_guest), of_guests)
+        frame, result = pl.DataFrame(columns), row_filter.result
+        if cancelled and (is_cancelled := reduce(or_, cancelled)).any():
+            result.cancelled = frame.filter(is_cancelled).with_columns(value=0.0)
+        return replace(result, frame=frame if result.keep is None else frame.filter(result.keep))
 
-    def _as_guests(self, batch: pl.DataFrame) -> Converted:
-        """Rows that have no user, converted with their baskets in the place of users."""
+    def _add_guests(self, result: Converted, batch: pl.DataFrame, exports: pl.Series | None) -> None:
+        """Add to `result` the rows that have no user, converted with their baskets in the place of users."""
         assert self.roles.basket is not None
         roles = replace(self.roles, user=self.roles.basket, basket=None, title=None, zero_is_guest=False)
-        return replace(self, roles=roles)(batch)
+        guests = replace(self, roles=roles)(batch, exports)
+        result.guests, result.guest_segments, result.cancelled_guests = (
+            None if frame is None else frame.rename({"user": "basket"})
+            for frame in (guests.frame, guests.segments, guests.cancelled)
+        )
 
     def _ids(self, row_filter: _RowFilter) -> dict[str, pl.Series]:
         names = {"user": self.roles.user, "item": self.roles.item}

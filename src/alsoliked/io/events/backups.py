@@ -2,8 +2,9 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 
 from alsoliked.data.ledger import user_digest
@@ -15,6 +16,7 @@ from alsoliked.io.events.store import (
     EventReader,
     EventStore,
     StorageError,
+    apply_erasures,
     is_event_database,
     open_for_reading,
     reported,
@@ -32,31 +34,21 @@ def backup(database: str | os.PathLike[str], output: str | os.PathLike[str]) -> 
 
     Args:
         database: The event database.
-        output: The file to write. It may be an earlier backup, which is replaced once the new one is whole.
+        output: The file to write. It may be an earlier backup of the same events, which is replaced once the
+            new one is whole.
 
     Returns:
         The number of events in the backup.
     """
     source, target = _distinct(database, output)
-    if target.exists() and target.stat().st_size and not _is_backup(target):
-        raise AlsoLikedError(f"{output} is not a backup of events, and would be lost; write to another file")
+    if target.exists() and target.stat().st_size:
+        _require_replaceable(target, source)
     with task("Backing up"), _copy_of(source, target) as copy:
         return _count(copy)
 
 
-def restore(
-    backup: str | os.PathLike[str], output: str | os.PathLike[str], *, discard_newer: bool = False
-) -> int:
-    """Put a backup back. The server must be stopped. Users who have been erased since stay erased.
-
-    Args:
-        backup: A file that `backup` wrote, or any other copy of an event database.
-        output: The event database, which may be missing. A damaged one is renamed to end in `.damaged`.
-        discard_newer: Also drop the events that the database has and the backup lacks.
-
-    Returns:
-        The number of events that the database now has.
-    """
+def put_back(backup: Path, output: Path, erasures: Mapping[int, float], *, discard_newer: bool) -> int:
+    """The core of `lifecycle.restoring.restore`. `erasures` hold besides the database's own."""
     source, target = _distinct(backup, output)
     with reported("restore", target), locked(target), task("Restoring"):
         is_sound = target.exists() and _is_sound_and_unused(target)
@@ -68,6 +60,8 @@ def restore(
                     _merge(present, copy, with_events=not discard_newer)
             elif target.exists() and target.stat().st_size:
                 _set_aside(target)
+            apply_erasures(copy, erasures)
+            copy.execute("UPDATE erasures SET is_scrubbed = TRUE")  # by the VACUUM that ends the copying
             count = _count(copy)
             for suffix in _COMPANIONS:  # SQLite would apply the old log to the new file, and ruin it
                 beside_database(target, suffix).unlink(missing_ok=True)
@@ -120,12 +114,27 @@ def _count(connection: sqlite3.Connection) -> int:
     return int(connection.execute("SELECT count(*) FROM events").fetchall()[0][0])
 
 
-def _is_backup(path: Path) -> bool:
-    """A database that a server has used is in WAL mode, and a backup is not."""
-    if not is_event_database(path):
-        return False
-    with open_for_reading(path) as database:
-        return database.rows("PRAGMA journal_mode") != [("wal",)]
+def _require_replaceable(backup: Path, database: Path) -> None:
+    """Refuse to write over anything but a backup whose events `database` goes on from."""
+    refusal = AlsoLikedError(f"{backup} is not a backup of events, and would be lost; write to another file")
+    if not is_event_database(backup):
+        raise refusal
+    with open_for_reading(backup) as old, open_for_reading(database) as present:
+        if old.rows("PRAGMA journal_mode") == [("wal",)]:  # as only a database that a server has used is
+            raise refusal
+        # Old events may be deleted once an export has them, but not the newest.
+        deleted, erased = set(present.deleted_keys()), present.erasures()
+        with closing(old.batches("SELECT key, user FROM events ORDER BY number DESC", size=100)) as batches:
+            events = chain.from_iterable(batches)
+            newest = next(
+                (key for key, user in events if key not in deleted and user_digest(user) not in erased), None
+            )
+        if newest is not None and not present.rows("SELECT 1 FROM events WHERE key = ? LIMIT 1", [newest]):
+            raise AlsoLikedError(
+                f"{backup} holds events that {database} lacks, and they would be lost; if the database was "
+                "deleted or replaced, stop the server and put them back with `alsoliked restore`, or else "
+                "write to another file"
+            )
 
 
 def _is_sound_and_unused(path: Path) -> bool:
@@ -160,27 +169,17 @@ def _set_aside(path: Path) -> None:
 
 def _merge(present: EventReader, copy: sqlite3.Connection, *, with_events: bool) -> None:
     """Add the erasures of the present database to the copy and, if asked, the events that the copy lacks."""
-    copy.create_function("user_digest", 1, user_digest, deterministic=True)
     copy.execute("BEGIN")
+    copy.execute(f"CREATE TEMP TABLE present AS SELECT {schema.COLUMNS} FROM events LIMIT 0")
+    for rows in present.batches(f"SELECT {schema.COLUMNS} FROM events ORDER BY number"):
+        copy.executemany(f"INSERT INTO present VALUES ({', '.join('?' * len(rows[0]))})", rows)
+    copy.execute("DELETE FROM present WHERE key IN (SELECT key FROM events)")
     if with_events:
-        is_same_database = (
-            present.rows("SELECT id FROM about") == copy.execute("SELECT id FROM about").fetchall()
-        )
-        copy.execute(f"CREATE TEMP TABLE present AS SELECT {schema.COLUMNS} FROM events LIMIT 0")
-        for rows in present.batches(f"SELECT {schema.COLUMNS} FROM events ORDER BY number"):
-            copy.executemany(f"INSERT INTO present VALUES ({', '.join('?' * len(rows[0]))})", rows)
-        copy.execute("DELETE FROM present WHERE key IN (SELECT key FROM events)")
-        # What is left are other events, even where they share an id or an old number with the backup's.
-        copy.execute("UPDATE present SET id = NULL WHERE id IN (SELECT id FROM events)")
-        copy.execute("UPDATE present SET old_number = NULL WHERE NOT ?", [is_same_database])
-        copy.execute(f"INSERT INTO events ({schema.COLUMNS}) SELECT * FROM present ORDER BY rowid")
-    copy.executemany(
-        "INSERT INTO erasures VALUES (?, ?, TRUE) "
-        "ON CONFLICT (user_digest) DO UPDATE SET time = max(time, excluded.time)",
-        present.erasures().items(),
-    )
-    copy.execute(
-        "DELETE FROM events WHERE EXISTS (SELECT 1 FROM erasures) "
-        "AND received < (SELECT time FROM erasures WHERE user_digest = user_digest(events.user))"
-    )
+        if present.rows("SELECT id FROM about") != copy.execute("SELECT id FROM about").fetchall():
+            copy.execute("UPDATE present SET old_number = NULL")  # it means nothing in another database
+        copy.execute(f"INSERT OR IGNORE INTO events ({schema.COLUMNS}) SELECT * FROM present ORDER BY rowid")
+    else:
+        copy.execute("INSERT OR IGNORE INTO deleted_events SELECT key FROM present")
+    copy.executemany("INSERT OR IGNORE INTO deleted_events VALUES (?)", zip(present.deleted_keys()))
+    apply_erasures(copy, present.erasures())
     copy.execute("COMMIT")

@@ -101,7 +101,7 @@ class EventSources:
                 for rows in pending.batches():
                     frame = pl.DataFrame(rows, _ROW, orient="row").drop("id", "received", "key", *unused)
                     ids = [normalise(frame[name]) for name in ID_COLUMNS]
-                    gathered.add(frame.with_columns(ids), 1.0, posted=True)
+                    gathered.add(frame.with_columns(ids), posted=True)
                 self.ledger = self.ledger.merged(pending.ledger())
         count = gathered.n_rows - before
         scan.n_rows += count

@@ -1,17 +1,18 @@
 """The SQLite database in which a server keeps posted events. `schema` has its tables."""
 
 import os
+import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Feedback
-from alsoliked.data.ledger import user_digest
+from alsoliked.data.ledger import EventLedger, user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
 from alsoliked.files import beside_database, is_database
@@ -23,6 +24,8 @@ from alsoliked.progress import task
 
 _IDLE = 0.2  # seconds without a write, after which the log is emptied
 _QUICK_TO_SCRUB = 100 << 20  # bytes; rewriting this much holds up other writes for a second or two
+_PROBE_BYTES = 256 << 10  # more than a post usually writes
+_NOTE_AS_DELETED = "INSERT OR IGNORE INTO deleted_events SELECT key FROM events WHERE"
 
 
 class StorageError(AlsoLikedError):
@@ -38,7 +41,7 @@ class Event(NamedTuple):
     time: float
     """Seconds since 1970."""
     id: str | None = None
-    """The sender's own. An event with the id of a stored one is a repeat of it."""
+    """The sender's own. An event is a repeat if a stored one has its id, user, item, kind and sign."""
     kind: str | None = None
     """Such as view or buy, in lower case."""
     basket: str | None = None
@@ -77,6 +80,10 @@ class EventReader:
         """When each erased user was erased, as in `EventLedger.erasures`."""
         return dict(self.rows("SELECT user_digest, time FROM erasures"))
 
+    def deleted_keys(self) -> list[int]:
+        """The keys of the events that were erased or discarded on purpose."""
+        return [key for (key,) in self.rows("SELECT key FROM deleted_events")]
+
     def needs_scrubbing(self) -> bool:
         """Whether unused parts of the files may still hold the bytes of an erased user."""
         return bool(self.rows("SELECT 1 FROM erasures WHERE NOT is_scrubbed LIMIT 1"))
@@ -87,8 +94,8 @@ def open_for_reading(path: Path) -> Iterator[EventReader]:
     """The database as it is at this moment. Nothing is written, and no writer is held up."""
     with reported("read", path), sqlite_files.reading(path) as connection:
         connection.execute("BEGIN")
-        if _checked_format(connection, path, may_be_empty=False) == 1:
-            schema.show_as_upgraded(connection)
+        if (version := _checked_format(connection, path, may_be_empty=False)) < schema.FORMAT:
+            schema.show_as_upgraded(connection, version)
         yield EventReader(path, lambda: connection)
 
 
@@ -118,7 +125,7 @@ class EventStore(EventReader):
             private_like: Makes the database if there is none, no more readable than this file.
         """
         super().__init__(path, self._connection_of_thread)
-        self._local = threading.local()
+        self._local, self._last_write_failed = threading.local(), False
         self._connections: list[sqlite3.Connection] = []
         try:
             with reported("open", path):
@@ -133,9 +140,17 @@ class EventStore(EventReader):
             self._connections.pop().close()
 
     def check(self) -> None:
-        """Raise `StorageError` if the database is gone or cannot be read."""
+        """Raise `StorageError` if the database is gone, or cannot be read or written.
+
+        A write is tried only where there is cause for doubt: the last one failed, or the disk is full.
+        """
         self._require_same_file()
         self.rows("SELECT max(number) FROM events")
+        with reported("write", self.path), suppress(LockedError):
+            if self._last_write_failed or shutil.disk_usage(self.path).free < 4 * _PROBE_BYTES:
+                with self._writing(timeout=0) as connection:
+                    connection.execute(f"CREATE TABLE probe AS SELECT zeroblob({_PROBE_BYTES})")
+                    connection.execute("DROP TABLE probe")  # whose pages are written all the same, as zeros
 
     def add(self, events: Sequence[Event], feedback: Feedback, scale: Scale | None = None) -> int:
         """Store all of the events or none, on disk before this returns.
@@ -146,10 +161,10 @@ class EventStore(EventReader):
             scale: That model's rating scale, for whoever reads the database without it.
 
         Returns:
-            How many were stored: all but those whose id is there already.
+            How many were stored: all but the repeats of stored ones.
         """
-        keys = [schema.event_key(event.id, event.user, event.item) for event in events]
-        with self._writing() as connection:
+        keys = [schema.event_key(each.id, each.user, each.item, each.kind, each.value) for each in events]
+        with reported("write", self.path), self._writing() as connection:
             if scale:
                 connection.execute("UPDATE about SET low = ?, high = ?", scale)
             now = time.time()
@@ -157,7 +172,7 @@ class EventStore(EventReader):
                 events = _none_after(now, events)
             stored = connection.executemany(
                 "INSERT INTO events (user, item, value, time, id, kind, basket, key, feedback, received) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) WHERE id IS NOT NULL DO NOTHING",
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
                 [(*event, key, feedback, now) for event, key in zip(events, keys, strict=True)],
             ).rowcount
         return max(stored, 0)
@@ -172,16 +187,26 @@ class EventStore(EventReader):
             erased_at: The time to record, where a model records the same erasure. By default, now.
         """
         ids = [spell(user) for user in users]
-        with self._writing() as connection:
+        with reported("write", self.path), self._writing() as connection:
             now = erased_at or time.time()
             connection.executemany(
                 "INSERT OR REPLACE INTO erasures VALUES (?, ?, FALSE)", [(user_digest(u), now) for u in ids]
             )
+            connection.executemany(f"{_NOTE_AS_DELETED} user = ?", zip(ids))
             deleted = connection.executemany("DELETE FROM events WHERE user = ?", zip(ids)).rowcount
-        is_scrubbed = False
-        with suppress(StorageError):  # the erasure stands, and the result says what is left to do
-            is_scrubbed = self.path.stat().st_size <= _QUICK_TO_SCRUB and self.scrub()
-        return Erased(max(deleted, 0), is_scrubbed)
+        return Erased(max(deleted, 0), self._scrub_if_quick())
+
+    def adopt(self, erasures: Mapping[int, float]) -> None:
+        """Carry out those of a model's `erasures` that the database lacks, as an old copy of it may."""
+        if lacking := EventLedger(erasures=self.erasures()).unrecorded(erasures):
+            with reported("write", self.path), self._writing() as connection:
+                apply_erasures(connection, lacking)
+            self._scrub_if_quick()
+
+    def _scrub_if_quick(self) -> bool:
+        with suppress(StorageError):  # the erasure stands, and `needs_scrubbing` says what is left to do
+            return self.path.stat().st_size <= _QUICK_TO_SCRUB and self.scrub()
+        return False
 
     def scrub(self) -> bool:
         """Rewrite the database and empty its log, if they may still hold the bytes of an erased user.
@@ -193,7 +218,7 @@ class EventStore(EventReader):
         """
         if not self.needs_scrubbing():
             return True
-        with self._locked() as connection:
+        with reported("write", self.path), self._locked() as connection:
             connection.execute("VACUUM")
             is_blocked = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
             if not is_blocked:
@@ -254,16 +279,36 @@ class EventStore(EventReader):
         raise StorageError(f"{self.path} was deleted or replaced while in use; restart the server")
 
     @contextmanager
-    def _locked(self) -> Iterator[sqlite3.Connection]:
-        with reported("write", self.path), locked(self.path, sqlite_files.BUSY_TIMEOUT):
+    def _locked(self, timeout: float = sqlite_files.BUSY_TIMEOUT) -> Iterator[sqlite3.Connection]:
+        with locked(self.path, timeout):
             self._require_same_file()
             yield self.connection()
 
     @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._locked() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
-            yield connection
+    def _writing(self, timeout: float = sqlite_files.BUSY_TIMEOUT) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._locked(timeout) as connection, connection:
+                connection.execute("BEGIN IMMEDIATE")
+                yield connection
+        except (sqlite3.OperationalError, OSError):
+            self._last_write_failed = True
+            raise
+        self._last_write_failed = False
+
+
+def apply_erasures(connection: sqlite3.Connection, erasures: Mapping[int, float]) -> None:
+    """Record erasures that were made elsewhere, and delete the events that were received before them."""
+    connection.create_function("user_digest", 1, user_digest, deterministic=True)
+    connection.executemany(
+        "INSERT INTO erasures VALUES (?, ?, FALSE) "
+        "ON CONFLICT (user_digest) DO UPDATE SET time = excluded.time, is_scrubbed = FALSE "
+        "WHERE excluded.time > time",
+        erasures.items(),
+    )
+    is_covered = "received < (SELECT time FROM erasures WHERE user_digest = user_digest(events.user))"
+    if erasures:
+        connection.execute(f"{_NOTE_AS_DELETED} {is_covered}")
+        connection.execute(f"DELETE FROM events WHERE {is_covered}")
 
 
 def erase_completely(path: Path, users: Iterable[object], erased_at: float) -> int:

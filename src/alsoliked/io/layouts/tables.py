@@ -51,7 +51,7 @@ def _with_rows(parts: Parts) -> Tables:
             if table.sample.is_empty() and not any(len(batch.frame) or batch.faults for batch in batches):
                 continue
         elif named and len(named.columns) == len(table.columns):
-            table = _renamed(table, named.columns)
+            table = replace(_renamed(table, named.columns), export=named.export)
         yield table, share
 
 

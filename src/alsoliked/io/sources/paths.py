@@ -8,6 +8,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from alsoliked.errors import AlsoLikedError, closest
-from alsoliked.files import is_database
+from alsoliked.files import beside_database, is_database
 from alsoliked.io.databases.address import Address
 from alsoliked.io.limits import check_unpacked
 from alsoliked.machine import require_memory
@@ -32,6 +33,7 @@ _PACKED_SUFFIX = re.compile(r"\.(gz|bz2|xz)$")
 _DATA_NAME = re.compile(
     r".*\.(csv|tsv|psv|tab|txt|dat|data|json|jsonl|ndjson|parquet|pq|xlsx|inter|item)|part-[\d-]+"
 )
+_PART_NAME = re.compile(r"part[-._][0-9]|data_[0-9]+\.parquet|[0-9]{6}_[0-9]")
 _NOT_DATA = re.compile(r"[._]|~\$|(readme|licen[cs]e|checksums?|changelog)\b", re.IGNORECASE)
 _CATALOGUE = re.compile(r".*\.item|(movies|items|products|artists|books|catalog|catalogue)\.\w+")
 # What public data sets ship beside their interactions.
@@ -68,6 +70,11 @@ class File:
     def plain_name(self) -> str:
         """In lower case, without folders or a compression suffix."""
         return _PACKED_SUFFIX.sub("", PurePosixPath(self.member or self.path.name).name.lower())
+
+    @property
+    def is_part(self) -> bool:
+        """Whether it is one of the numbered parts in which Spark and its like write a single table."""
+        return bool(_PART_NAME.match(self.plain_name))
 
     @cached_property
     def is_database(self) -> bool:
@@ -143,6 +150,21 @@ def input_files(source: object) -> list[Path]:
                     found = _in_folder(path) if path.is_dir() else Found([File(str(path), path)])
                     paths += [file.path for file in found.files + found.catalogues]
     return list(dict.fromkeys(paths))
+
+
+def written_at(source: object) -> float:
+    """When the newest file of `source` was written: now for a database server, and 0 if it has no file."""
+    now, times = time.time(), [0.0]
+    for part in source if isinstance(source, list | tuple) else [source]:
+        address = part if isinstance(part, Address) else Address.parse(part)
+        if address and not address.path:
+            return now
+        file = address.path if address else part.path if isinstance(part, File) else part
+        for path in input_files(file):
+            for each in (path, beside_database(path, "-wal")):  # which holds SQLite's newest rows
+                with suppress(OSError):
+                    times.append(each.stat().st_mtime)
+    return min(max(times), now)
 
 
 @contextmanager

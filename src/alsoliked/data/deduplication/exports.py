@@ -1,0 +1,122 @@
+"""Rows that several exports share.
+
+The rows of one user, item and kind form a group if they have the same order or, lacking one, the same second.
+One export speaks for the whole group, so two equal rows in one file remain two purchases. That is the export
+with the most rows in the group, since another may have been cut off, and among those the newest.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alsoliked.data.deduplication.identity import (
+    NO_KIND,
+    PURCHASE_KIND,
+    group_numbers,
+    in_group_with,
+    kind_codes,
+    orders_of,
+)
+from alsoliked.data.events import changes
+from alsoliked.data.ordering import sort_order
+from alsoliked.data.rows import Rows
+
+_WITH_ORDERS = -1  # stands for all the exports that name orders
+
+
+def without_repeats_among_exports(rows: Rows, kinds: Sequence[str]) -> Rows:
+    """`rows`, less those that another export overrules. One that was also posted remains, as a post."""
+    if rows.exports is None or not len(shared := _possibly_shared(rows)):
+        return rows
+    is_overruled = np.zeros(len(rows), np.bool_)
+    own, exports = rows.take(shared), rows.exports[shared]
+    is_overruled[shared] = _overruled(event_groups(own, kinds), exports, exports, own.values)
+    if rows.times is not None and rows.baskets is not None:
+        shared = shared[~is_overruled[shared] & ~np.isnan(rows.times[shared])]
+        is_overruled[shared] = _overruled_across_columns(rows.take(shared), kinds)
+    return rows.without_file_rows(is_overruled)
+
+
+def event_groups(rows: Rows, kinds: Sequence[str], *, by_order: bool = True) -> NDArray[np.intp]:
+    """A number for each row, which it shares with the rows of other exports that tell of the same event."""
+    codes = kind_codes(rows, kinds)
+    codes[codes == NO_KIND] = PURCHASE_KIND
+    orders = orders_of(rows, codes) if by_order else np.full(len(rows), -1)
+    is_return = rows.values < 0
+    seconds = np.zeros(len(rows)) if rows.times is None else np.nan_to_num(np.floor(rows.times), nan=0.5)
+    seconds[(orders >= 0) & ~is_return] = 0  # an order has one purchase of an item, but may have many returns
+    return group_numbers([rows.users, rows.items, is_return, codes, orders, seconds])
+
+
+def spans(rows: Rows, among: NDArray[np.bool_]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The first and last time of each export that has timed rows `among` these. Each array is sorted."""
+    assert rows.exports is not None and rows.times is not None
+    size = int(rows.exports.max(initial=0)) + 1
+    firsts, lasts = np.full(size, np.inf), np.full(size, -np.inf)
+    is_timed = among & ~np.isnan(rows.times)
+    exports, times = rows.exports[is_timed], rows.times[is_timed]
+    np.minimum.at(firsts, exports, times)
+    np.maximum.at(lasts, exports, times)
+    return np.sort(firsts[firsts <= lasts]), np.sort(lasts[firsts <= lasts])
+
+
+def _possibly_shared(rows: Rows) -> NDArray[np.intp]:
+    """The rows whose time or basket is within several exports. Most exports overlap little or not at all."""
+    assert rows.exports is not None
+    from_file, is_shared = rows.from_file(), np.zeros(len(rows), np.bool_)
+    if rows.times is not None:
+        firsts, lasts = spans(rows, from_file)
+        begun, ended = (
+            np.floor(firsts).searchsorted(rows.times, "right"),
+            (lasts + 1).searchsorted(rows.times),
+        )
+        is_shared = begun - ended > 1
+    if rows.baskets is not None:
+        in_basket = from_file & (rows.baskets >= 0)
+        baskets, exports = rows.baskets[in_basket], rows.exports[in_basket]
+        some_export = np.zeros(baskets.max(initial=0) + 1, exports.dtype)
+        some_export[baskets] = exports
+        is_shared |= in_basket & np.isin(rows.baskets, baskets[exports != some_export[baskets]])
+    return np.flatnonzero(is_shared & from_file)
+
+
+def _overruled_across_columns(rows: Rows, kinds: Sequence[str]) -> NDArray[np.bool_]:
+    """Where one export names orders and another does not, they are compared by time alone."""
+    assert rows.exports is not None
+    has_order = orders_of(rows, kind_codes(rows, kinds)) >= 0
+    if has_order.all() or not has_order.any():
+        return np.zeros(len(rows), np.bool_)
+    groups = event_groups(rows, kinds, by_order=False)
+    some_export = np.zeros(len(rows), rows.exports.dtype)
+    some_export[groups] = rows.exports
+    has_several_exports = in_group_with(groups, rows.exports != some_export[groups])
+    sides = np.where(has_order, _WITH_ORDERS, rows.exports)
+    return has_several_exports & _overruled(groups, sides, rows.exports, rows.values)
+
+
+def _overruled(
+    groups: NDArray[np.intp],
+    sides: NDArray[np.integer],
+    exports: NDArray[np.integer],
+    values: NDArray[np.floating],
+) -> NDArray[np.bool_]:
+    """Which rows are not of the side that speaks for their group.
+
+    Args:
+        groups: Each row's group, from 0.
+        sides: Each row's side. The rows of one side in one group are a version of that group.
+        exports: Each row's export. A greater number is newer.
+        values: Each row's value.
+    """
+    order = sort_order([groups, sides])
+    starts = np.flatnonzero(changes(groups[order]) | changes(sides[order]))
+    group, side, size = groups[order[starts]], sides[order[starts]], np.diff(starts, append=len(order))
+    newest = np.maximum.reduceat(exports[order], starts)
+    total = np.add.reduceat(values[order].astype(np.float64), starts)
+    ranked = sort_order([group, -size, -newest])
+    best = ranked[changes(group[ranked])][group]
+    # A version that only repeats an earlier one changes nothing, so the earlier rows keep their places.
+    alike = np.flatnonzero((size == size[best]) & (total == total[best]))
+    speaker = side[alike[changes(group[alike])]]
+    return np.asarray(sides != speaker[groups])

@@ -1,0 +1,62 @@
+"""Passing over a file whose bytes have been read before, in the same reading or by the model."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from alsoliked.data.interactions import Interactions
+from alsoliked.files import beside_database
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.sources.parts import Parts
+from alsoliked.io.sources.paths import File
+from alsoliked.progress import log
+
+
+def without_copies(parts: Parts) -> Parts:
+    """`parts`, with only the first of any files that have the same content, such as `orders (1).csv`."""
+    sizes = {file: file.path.stat().st_size for file in parts.files if not (file.member or file.is_part)}
+    n_of_size = Counter(sizes.values())
+    suspects = [file for file, size in sizes.items() if n_of_size[size] > 1]
+    first_of: dict[str, File] = {}
+    copies = set()
+    for file, checksum in zip(suspects, checksums(suspects, parts.request.options), strict=True):
+        if (first := first_of.setdefault(checksum, file)) is not file:
+            log.info(f"Passed over {file.name}, which has the same content as {first.name}.")
+            copies.add(file)
+    return replace(parts, files=[file for file in parts.files if file not in copies])
+
+
+def without_learnt_files(parts: Parts, like: Interactions) -> Parts:
+    """`parts`, less the files of untimed rows that `like` holds already, byte for byte."""
+    if not like.inputs.untimed_files:
+        return parts
+    files = []
+    for file, checksum in zip(parts.files, checksums(parts.files, parts.request.options), strict=True):
+        if checksum in like.inputs.untimed_files:
+            log.warning(
+                f"Passed over {file.name}: the model has already learnt a file with the same content."
+            )
+        else:
+            files.append(file)
+    return replace(parts, files=files)
+
+
+def checksums(files: Sequence[File], options: ReadOptions) -> Iterator[str]:
+    """For each file, of its bytes and of which part of it is read: a member, a sheet, a table or a query."""
+    of_bytes = cache(_checksum_of_bytes)  # the members of a zip share a path
+    for file in files:
+        chosen = [file.member, options.sheet, options.table, options.query]
+        if (log_file := beside_database(file.path, "-wal")).exists():  # it holds SQLite's newest rows
+            chosen.append(of_bytes(log_file))
+        yield f"{of_bytes(file.path)}-{zlib.crc32(''.join(str(part or '') for part in chosen).encode()):08x}"
+
+
+def _checksum_of_bytes(path: Path) -> str:
+    crc = 0
+    with path.open("rb") as stream:
+        for block in iter(partial(stream.read, 1 << 20), b""):
+            crc = zlib.crc32(block, crc)
+        return f"{stream.tell()}-{crc:08x}"

@@ -1,0 +1,54 @@
+"""Opening a model file for use, without the users whom its server has erased since it was saved."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from alsoliked.data.ledger import EventLedger
+from alsoliked.data.provenance import Provenance
+from alsoliked.errors import AlsoLikedError
+from alsoliked.files import default_events
+from alsoliked.forks import needs_polars_threads
+from alsoliked.model.forgetting import with_erasures
+from alsoliked.model.model import Model, load_as_saved
+from alsoliked.progress import log
+
+
+def load(path: str | os.PathLike[str], *, mmap: bool = False, lenient: bool = False) -> Model:
+    """Open a saved model, less any users whom its server has erased since. Nothing in it is run as code.
+
+    Args:
+        path: The model file.
+        mmap: Map the file into memory. That is quicker, but the file must not be overwritten in place.
+        lenient: For live traffic. In a history, a filter or a list of candidates, skip a name that looks
+            like a mistyped or ambiguous title, where otherwise it is an error.
+    """
+    model = load_as_saved(path, mmap=mmap, lenient=lenient)
+    databases = known_databases(path, model.data.provenance)
+    if not (erasures := model.data.ledger.unrecorded(erasures_in(databases))):
+        return model
+    return _without_users(model, erasures, lenient)
+
+
+@needs_polars_threads
+def _without_users(model: Model, erasures: dict[int, float], lenient: bool) -> Model:
+    return Model(with_erasures(model.contents, erasures), lenient=lenient)
+
+
+def known_databases(path: str | os.PathLike[str], provenance: Provenance) -> list[Path]:
+    """The usual event database of a model file, and those that it has learnt from. Any may be gone."""
+    return [default_events(path), *map(Path, provenance.event_databases)]
+
+
+def erasures_in(databases: Iterable[Path]) -> dict[int, float]:
+    """The erasures that those of `databases` which exist have recorded, as in `EventLedger.erasures`."""
+    found = EventLedger()
+    for database in filter(os.path.exists, databases):
+        from alsoliked.io.events.store import open_for_reading
+
+        try:
+            with open_for_reading(database) as reader:
+                found = found.merged(EventLedger(erasures=reader.erasures()))
+        except AlsoLikedError as error:
+            log.warning(f"Users whom the server has erased lately may not be left out: {error.template}")
+    return dict(found.erasures)
