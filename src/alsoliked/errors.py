@@ -21,8 +21,19 @@ _OPTION = re.compile(
 )
 # Numbers, truth values, placeholders such as FILE, and text that has its quotes.
 _NEEDS_NO_QUOTES = re.compile(rf"-?[0-9]+(\.[0-9]+)?|True|False|[A-Z]+|{_QUOTED}")
-# An address that has been taken for a path has lost one of its slashes.
-_PASSWORD = re.compile(r"(\w\w:/+[^\s:/]*:)\S+(?=@)|([?&]\w*password=)[^\s&'\"]+")
+# Each alternative has one group, for what comes before the password.
+_PASSWORD = re.compile(
+    r"""
+      (\w\w:/+[^\s:/@]*:) (?![0-9]+\b) .+ (?=@)            # scheme://user:PASS WORD@; a path has lost a slash
+    | (\w\w:/+[^\s:/]*:) \S+ (?=@)                         # scheme://user@corp:PASSWORD@
+    | (\b\w\w+:) (?!/) \S+ (?=@(?:tcp\(|unix\(|[\w.-]+(?::[0-9]+)?/))  # user:PASSWORD@host/, as Go has it
+    | ((?:password|passwd|pwd|client_secret)\s*=\s*)       # a setting of libpq, JDBC, ODBC or .NET
+      (?: \\?'(?:\\++.|[^'\\])*'? | \\?"[^"]*" | \{(?:\}\}|[^}])*\}  # in quotes or braces
+        | [^;'"=]+(?=;)                                    # up to a semicolon
+        | (?:\\\ |\S)*[^\s'";:,)] )                       # up to a space, less the message's own marks
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 # For the whole process and not for a context, since messages are also made in worker threads.
 _caller_is_shell = False
@@ -45,7 +56,7 @@ class NotFoundError(AlsoLikedError):
 
 
 class NotReplacedError(AlsoLikedError):
-    """A model was left as it is, because what was to replace it looks worse."""
+    """A model or a table of results was left as it is, because what was to replace it looks worse."""
 
 
 @contextmanager
@@ -65,8 +76,8 @@ def for_caller(message: str) -> str:
 
 
 def without_passwords(message: str) -> str:
-    """`message`, with the password of any address in it blanked out."""
-    return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", message)
+    """`message`, with the password of any address or connection string in it blanked out."""
+    return _PASSWORD.sub(lambda found: "".join(found.groups("")) + "***", message)
 
 
 def with_flags(message: str) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 from alsoliked.errors import AlsoLikedError, with_flags
 from alsoliked.io import read
+from tests.io.servers import db, mysql_port, postgresql_port  # noqa: F401 - fixtures
 
 
 @pytest.fixture

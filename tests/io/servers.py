@@ -4,13 +4,23 @@ import os
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+import traceback
+from contextlib import closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import alsoliked as al
 
 PASSWORD = "p@ss:w/rd%#9"  # as people paste it, unescaped
+
+on_servers = pytest.mark.parametrize("db", ["postgresql", "mysql"], indirect=True)
 
 
 def program(name):
@@ -36,13 +46,14 @@ def postgresql():
 
 
 @contextmanager
-def mariadb():
+def mariadb(*options):
     """Yield the port of a server with the user shop, whose password is `PASSWORD`, and the database shop."""
     import pymysql
 
     port = _free_port()
     with _folder() as (folder, run):
         common = f"--no-defaults --datadir={folder}/data --innodb-log-file-size=4M --skip-name-resolve"
+        common = " ".join([common, *options])
         subprocess.run([program("mariadb-install-db"), *common.split(), "--skip-test-db"], check=True, **run)
         (folder / "first.sql").write_text(
             "CREATE DATABASE shop CHARACTER SET utf8mb4;\n"
@@ -71,6 +82,75 @@ def connect(system, port):
 def address(system, port, password=PASSWORD):
     login = f"shop:{password}" if password else "shop"
     return f"{system}://{login}@127.0.0.1:{port}/{'postgres' if system == 'postgresql' else 'shop'}"
+
+
+def started(start, server, driver):
+    if not (program(server) and find_spec(driver)):
+        is_required = os.environ.get("ALSOLIKED_REQUIRE_ALL") == "1"
+        (pytest.fail if is_required else pytest.skip)(f"{server} or {driver} is not installed")
+    with start() as port:
+        yield port
+
+
+@pytest.fixture(scope="module")
+def postgresql_port():
+    yield from started(postgresql, "postgres", "psycopg")
+
+
+@pytest.fixture(scope="module")
+def mysql_port():
+    yield from started(mariadb, "mariadbd", "pymysql")
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mysql"])
+def db(request, tmp_path):
+    """A database with the tables orders and products, and a way to run SQL in it."""
+    system, port = request.param, None
+    if system == "sqlite":
+        place = str(tmp_path / "shop.db")
+        own = sqlite3.connect(place, isolation_level=None)
+    else:
+        port = request.getfixturevalue(f"{system}_port")
+        place, own = address(system, port), connect(system, port)
+
+    def sql(*statements):
+        for statement in statements:
+            (cursor := own.cursor()).execute(statement)
+        return [tuple(row) for row in cursor.fetchall()] if cursor.description else None
+
+    with closing(own):
+        if system == "postgresql":
+            sql("DROP SCHEMA public CASCADE", "CREATE SCHEMA public")
+        elif system == "mysql":
+            sql("DROP DATABASE shop", "CREATE DATABASE shop CHARACTER SET utf8mb4", "USE shop")
+        sql(
+            "CREATE TABLE orders (note text, customer_id int, sku text, quantity int)",
+            "INSERT INTO orders VALUES ('a,\"b\n', 1, '007', 2), ('', 2, '007', 1), (NULL, 2, 'mug', 3)",
+            "CREATE TABLE products (sku text, title text, price decimal(6, 2))",
+            "INSERT INTO products VALUES ('007', '茶壶', 4.25), ('mug', 'Mug', NULL)",
+        )
+        yield SimpleNamespace(system=system, port=port, address=place, sql=sql)
+
+
+def refusal(function, *arguments, **options):
+    with pytest.raises(al.AlsoLikedError) as caught:
+        function(*arguments, **options)
+    assert PASSWORD not in "".join(traceback.format_exception(caught.value))
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+def disconnect(db):
+    """End every connection to our server but the test's own."""
+    if db.system == "postgresql":
+        db.sql(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+            "WHERE application_name = 'alsoliked'"
+        )
+    else:
+        others = "SELECT id FROM information_schema.processlist WHERE user = 'shop' AND id <> connection_id()"
+        for (number,) in db.sql(others):
+            db.sql(f"KILL {number}")
 
 
 @contextmanager

@@ -1,15 +1,8 @@
-"""Reading from and writing to SQLite, and to real PostgreSQL and MariaDB servers. All rows are made up."""
+"""Addresses, and reading from SQLite and from real PostgreSQL and MariaDB servers. All rows are made up."""
 
-import os
 import sqlite3
-import threading
-import traceback
 from contextlib import closing
-from datetime import UTC, datetime
-from importlib.util import find_spec
-from types import SimpleNamespace
 
-import polars as pl
 import pytest
 
 import alsoliked as al
@@ -17,76 +10,18 @@ from alsoliked.cli import run
 from alsoliked.io import read_ids, read_pairs
 from alsoliked.io.databases import connection
 from alsoliked.io.databases.address import PASSWORD_VARIABLE, Address
-from alsoliked.io.sinks import write_frames
 from tests.io import servers
+from tests.io.servers import disconnect, on_servers, refusal
 
 pytestmark = pytest.mark.xdist_group("databases")
-on_servers = pytest.mark.parametrize("db", ["postgresql", "mysql"], indirect=True)
 
 NOON = 1_706_702_400.0  # 2024-01-31 12:00 UTC
 UUID = "6f1b2c3d-0000-4000-8000-00000000000"
 ROWS = [(1, "007", 2.0), (2, "007", 1.0), (2, "mug", 3.0)]
-LISTS = pl.DataFrame({"user": [1, 2], "item": ["a", "b"], "score": [0.5, None]})
-
-
-def started(start, program, driver):
-    if not (servers.program(program) and find_spec(driver)):
-        is_required = os.environ.get("ALSOLIKED_REQUIRE_ALL") == "1"
-        (pytest.fail if is_required else pytest.skip)(f"{program} or {driver} is not installed")
-    with start() as port:
-        yield port
-
-
-@pytest.fixture(scope="module")
-def postgresql():
-    yield from started(servers.postgresql, "postgres", "psycopg")
-
-
-@pytest.fixture(scope="module")
-def mysql():
-    yield from started(servers.mariadb, "mariadbd", "pymysql")
-
-
-@pytest.fixture(params=["sqlite", "postgresql", "mysql"])
-def db(request, tmp_path):
-    """A database with the tables orders and products, and a way to run SQL in it."""
-    system, port = request.param, None
-    if system == "sqlite":
-        address = str(tmp_path / "shop.db")
-        own = sqlite3.connect(address, isolation_level=None)
-    else:
-        port = request.getfixturevalue(system)
-        address, own = servers.address(system, port), servers.connect(system, port)
-
-    def sql(*statements):
-        for statement in statements:
-            (cursor := own.cursor()).execute(statement)
-        return [tuple(row) for row in cursor.fetchall()] if cursor.description else None
-
-    with closing(own):
-        if system == "postgresql":
-            sql("DROP SCHEMA public CASCADE", "CREATE SCHEMA public")
-        elif system == "mysql":
-            sql("DROP DATABASE shop", "CREATE DATABASE shop CHARACTER SET utf8mb4", "USE shop")
-        sql(
-            "CREATE TABLE orders (note text, customer_id int, sku text, quantity int)",
-            "INSERT INTO orders VALUES ('a,\"b\n', 1, '007', 2), ('', 2, '007', 1), (NULL, 2, 'mug', 3)",
-            "CREATE TABLE products (sku text, title text, price decimal(6, 2))",
-            "INSERT INTO products VALUES ('007', '茶壶', 4.25), ('mug', 'Mug', NULL)",
-        )
-        yield SimpleNamespace(system=system, port=port, address=address, sql=sql)
 
 
 def rows(source, **options):
     return sorted(al.read(source, **options).to_frame().rows())
-
-
-def refusal(function, *arguments, **options):
-    with pytest.raises(al.AlsoLikedError) as caught:
-        function(*arguments, **options)
-    assert servers.PASSWORD not in "".join(traceback.format_exception(caught.value))
-    assert "\n" not in str(caught.value)
-    return str(caught.value)
 
 
 def test_a_table_or_a_query_with_its_catalogue(db, monkeypatch):
@@ -195,22 +130,9 @@ def test_a_password_may_come_from_the_environment_and_is_never_shown(db, monkeyp
     assert run(["recommend", db.address, "--all"]) == 1
     assert run([*line, "-a", "popular", "-o", db.address]) == 1
     assert b"p@ss" not in model.read_bytes() + "".join(capsys.readouterr()).encode()
-    assert db.sql('SELECT "user", item FROM lists') == [(1, "mug")]
+    assert db.sql('SELECT "user", item FROM lists') == [("1", "mug")]
     monkeypatch.setenv(PASSWORD_VARIABLE, servers.PASSWORD)
     assert rows(servers.address(db.system, db.port, None), table="orders") == ROWS
-
-
-def disconnect(db):
-    """End every connection to our server but the test's own."""
-    if db.system == "postgresql":
-        db.sql(
-            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-            "WHERE application_name = 'alsoliked'"
-        )
-    else:
-        others = "SELECT id FROM information_schema.processlist WHERE user = 'shop' AND id <> connection_id()"
-        for (number,) in db.sql(others):
-            db.sql(f"KILL {number}")
 
 
 @on_servers
@@ -232,93 +154,6 @@ def test_a_query_that_fails_at_some_row_is_an_error(db, row):
     assert "division by zero" in refusal(al.read, db.address, query=query)
 
 
-def test_names_and_values_stay_text(db):
-    name, text = "a\"b`c'; DROP TABLE orders; --%s", "'); DROP TABLE orders; -- \\ %s 😀\n"
-    frame = pl.DataFrame(
-        {name: [text, "", None, "\\.", "007"], "when": datetime(2024, 1, 31, 12, tzinfo=UTC)}
-    )
-    assert write_frames([frame[:2], frame[2:]], db.address, output_table=name) == 5
-    found = db.sql('SELECT * FROM "{}"'.format(name.replace('"', '""')))
-    assert [row[0] for row in found] == frame[name].to_list()
-    assert str(found[0][1]) in ("2024-01-31 12:00:00", "2024-01-31 17:30:00+05:30")
-    assert db.sql("SELECT count(*) FROM orders") == [(3,)]
-
-
-def test_only_our_own_table_is_replaced(db):
-    assert "did not make" in refusal(write_frames, [LISTS], db.address, output_table="orders")
-    write_frames([LISTS], db.address, output_table="lists")
-    db.sql("CREATE VIEW shelf AS SELECT item FROM lists")
-    write_frames([LISTS.tail(1)], db.address, output_table="lists")
-    assert db.sql("SELECT * FROM shelf") == [("b",)]
-    db.sql("DROP VIEW shelf")
-    write_frames([LISTS.select("user"), pl.DataFrame({"user": ["x"]})], db.address, output_table="lists")
-    assert db.sql("SELECT * FROM lists") == [("1",), ("2",), ("x",)]
-    write_frames([], db.address, output_table="lists")
-    assert db.sql("SELECT * FROM lists") == []
-    db.sql("ALTER TABLE lists RENAME TO kept")
-    assert "did not make" in refusal(write_frames, [LISTS], db.address, output_table="kept")
-
-
-def after_each_insert(monkeypatch, db, action):
-    with connection.connected(Address.parse(db.address) or Address.of_file(db.address)) as own:
-        kind, insert = type(own), type(own).insert
-
-    def insert_and_act(*arguments):
-        insert(*arguments)
-        action()
-
-    monkeypatch.setattr(kind, "insert", insert_and_act)
-
-
-@pytest.mark.parametrize("new", [LISTS.head(1), LISTS.head(1).drop("score")], ids=["same", "other columns"])
-def test_a_reader_sees_the_old_rows_until_the_new_are_whole(db, monkeypatch, new):
-    write_frames([LISTS], db.address, output_table="lists")
-    seen = []
-    after_each_insert(monkeypatch, db, lambda: seen.append(db.sql("SELECT * FROM lists")))
-    write_frames([new] * 3, db.address, output_table="lists")
-    assert seen == [LISTS.rows()] * 3
-    assert db.sql("SELECT * FROM lists") == new.rows() * 3
-
-
-@pytest.mark.parametrize("new", [LISTS.head(1), LISTS.head(1).drop("score")], ids=["same", "other columns"])
-def test_a_connection_lost_in_mid_write_leaves_the_old_rows(db, monkeypatch, new):
-    def fail():
-        if db.system == "sqlite":
-            raise sqlite3.OperationalError("disk I/O error")
-        disconnect(db)
-
-    write_frames([LISTS], db.address, output_table="lists")
-    with monkeypatch.context() as patch:
-        after_each_insert(patch, db, fail)
-        assert "cannot write to" in refusal(write_frames, [new] * 3, db.address, output_table="lists")
-    assert db.sql("SELECT * FROM lists") == LISTS.rows()
-    write_frames([new], db.address, output_table="lists")
-    assert "'lists', 'orders', 'products';" in refusal(al.read, db.address)
-
-
-def test_two_writers_take_turns(db):
-    writers = [
-        threading.Thread(
-            target=write_frames, args=[[LISTS] * 5, db.address], kwargs={"output_table": "lists"}
-        )
-        for _ in range(4)
-    ]
-    for writer in writers:
-        writer.start()
-    for writer in writers:
-        writer.join()
-    assert db.sql("SELECT count(*) FROM lists") == [(10,)]
-
-
-def test_a_new_sqlite_file_and_what_is_not_one(tmp_path):
-    write_frames([LISTS], tmp_path / "new.db", output_table="lists")
-    assert read_pairs(tmp_path / "new.db").rows() == [(1, "a"), (2, "b")]
-    assert "output_table=" in refusal(write_frames, [LISTS], tmp_path / "new.db")
-    assert "is not one" in refusal(write_frames, [LISTS], tmp_path / "a.csv", output_table="lists")
-    assert "there is no file" in refusal(al.read, f"sqlite:///{tmp_path}/absent.db", table="lists")
-    assert [path.name for path in tmp_path.iterdir()] == ["new.db"]
-
-
 @pytest.mark.parametrize(
     ("text", "shown", "password"),
     [
@@ -330,6 +165,8 @@ def test_a_new_sqlite_file_and_what_is_not_one(tmp_path):
             "a@b",
         ),
         ("mariadb://ann@corp@db/shop?table=my%20t", "mysql://ann%40corp@db/shop?table=my%20t", None),
+        ("mysql://ann@db/shop?ssl-mode=REQUIRED", "mysql://ann@db/shop?ssl-mode=REQUIRED", None),
+        ("postgresql://db/shop?oauth_client_secret=a&sslpassword=b", "postgresql://db/shop", None),
         ("sqlite:////var/shop.db", "sqlite:////var/shop.db", None),
     ],
 )
@@ -344,3 +181,82 @@ def test_a_table_given_as_the_catalogues_file_gets_the_right_option(tmp_path):
     with closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
         shop.executescript("CREATE TABLE orders (user, item); INSERT INTO orders VALUES (1, 'mug');")
     assert 'items_table="products"' in refusal(al.read, tmp_path / "shop.db", items="products")
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_arrays_of_enums_and_of_citext_are_lists(db):
+    db.sql(
+        "CREATE EXTENSION citext",
+        "CREATE TYPE colour AS ENUM ('red', 'sea blue')",
+        "CREATE TABLE tagged (sku text, tags colour[], words citext[])",
+        "INSERT INTO tagged VALUES ('007', '{red,sea blue}', '{old,tall}'), ('mug', '{sea blue}', '{new}')",
+    )
+    model = al.fit(db.address, "popular", table="orders", items_table="tagged")
+    assert model.data.catalogue.table.select("tags", "words").row(0) == ("red|sea blue", "old|tall")
+    for condition in ("tags!=red", "words!=old"):
+        assert [each.item for each in model.recommend(where=condition)] == ["mug"]
+
+
+@pytest.mark.parametrize("db", ["mysql"], indirect=True)
+def test_bits_are_numbers(db):
+    db.sql(
+        "CREATE TABLE flags (sku text, live bit(1), sizes bit(12))",
+        "INSERT INTO flags VALUES ('007', 0, 48), ('mug', 1, 2049), ('mat', NULL, NULL)",
+    )
+    model = al.fit(db.address, "popular", table="orders", items_table="flags")
+    expected = {("007", "0", "48"), ("mug", "1", "2049"), ("mat", None, None)}
+    assert set(model.data.catalogue.table.rows()) == expected
+    assert [each.item for each in model.recommend(where="live=true")] == ["mug"]
+
+
+@pytest.mark.parametrize("db", ["mysql"], indirect=True)
+def test_ssl_mode_is_obeyed(db):
+    """The server offers no TLS."""
+    for setting in ("ssl-mode=DISABLED", "ssl_mode=preferred"):
+        assert rows(f"{db.address}?{setting}", table="orders") == ROWS
+    for setting in ("ssl-mode=REQUIRED", "sslMode=VERIFY_IDENTITY"):
+        assert "SSL is required" in refusal(al.read, f"{db.address}?{setting}", table="orders")
+    assert "did you mean REQUIRED" in refusal(al.read, f"{db.address}?ssl-mode=require")
+    assert "PEM files" in refusal(al.read, f"{db.address}?ssl-ca=absent.pem")
+
+
+CONNECTION_STRINGS = [
+    "host=127.0.0.1 dbname=shop password=s3cret",
+    "host=127.0.0.1 password = 's3cret \\' s3cret' user=ann",
+    "PASSWORD=s3cret\\ s3cret host=127.0.0.1",
+    "jdbc:postgresql://127.0.0.1:1/shop?user=ann&password=s3cret",
+    "Server=127.0.0.1;Uid=ann;Pwd=s3cret s3cret;Port=1",
+    "Driver={MySQL};PWD={s3cret;s3cret}",
+    "ann:s3cret@tcp(127.0.0.1:1)/shop",
+    "ann:s3cret@127.0.0.1:1/shop",
+    "mssql://ann:s3cret s3cret@127.0.0.1:1/shop",
+    "postgresql://127.0.0.1:1/shop;password=s3cret",
+    "postgresql://127.0.0.1:1/shop?password=s3cret&s3cret",
+    "mysql://ann:s3cret@127.0.0.1:1?s3cret=s3cret@127.0.0.1:1/shop",
+]
+
+
+@pytest.mark.parametrize("text", CONNECTION_STRINGS)
+def test_no_spelling_of_a_connection_string_shows_its_password(text, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    al.fit(ROWS, "popular").save("m.model")
+    for line in (
+        ["inspect", text],
+        ["recommend", "m.model", "--all", "-o", text, "--output-table", "lists"],
+        ["recommend", "m.model", "--all", "-o", text, "--format", "csv"],
+        ["recommend", "m.model", "--all", "--only-file", text],
+    ):
+        assert run(line) == 1
+    assert "s3cret" not in "".join(capsys.readouterr()) + refusal(al.read, ROWS, items=text)
+    assert [file.name for file in tmp_path.iterdir()] == ["m.model"]
+
+
+@pytest.mark.parametrize("text", CONNECTION_STRINGS[:10])
+def test_nor_does_one_that_is_given_in_the_wrong_place(text, capsys):
+    assert run(["recommend", text, "--all"]) == 1
+    assert run(["recommend", "m.model", text]) == 2
+    assert "s3cret" not in "".join(capsys.readouterr())
+
+
+def test_a_file_whose_name_looks_like_a_setting_is_still_a_file(saved):
+    assert rows(str(saved("user,item\n1,mug\n", "dbname=shop password=1.csv")))[0][:2] == (1, "mug")

@@ -11,7 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import alsoliked as al
 from alsoliked import AlsoLikedError
+from alsoliked.cli import run
 from alsoliked.io.sinks import FORMATS, encoded, write_frames
 
 SCHEMA = {"id": pl.Int64, "text": pl.String, "score": pl.Float64}
@@ -62,7 +64,7 @@ def test_more_rows_than_a_sheet_holds_are_refused(tmp_path):
 @given(pieces=st.lists(st.lists(ROWS, max_size=3), min_size=1, max_size=4))
 def test_pieces_read_back_exactly(kind, pieces, tmp_path):
     path, rows = tmp_path / f"out.{kind}", [row for piece in pieces for row in piece]
-    assert write_frames(map(frame_of, pieces), path, exact_csv=True) == len(rows)
+    assert write_frames(map(frame_of, pieces), path, exact_csv=True, allow_empty=True) == len(rows)
     assert read_back(path) == rows
     assert list(tmp_path.iterdir()) == [path]
 
@@ -90,6 +92,33 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(kind, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_frames(frames(), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_no_rows_replace_rows_only_if_asked(kind, tmp_path):
+    path, nothing = tmp_path / f"out.{kind}", frame_of([])
+    assert [write_frames([nothing], path) for _ in range(2)] == [0, 0]
+    assert write_frames([nothing, frame_of([(1, "a", 0.5)]), nothing], path) == 1
+    full = path.read_bytes()
+    with pytest.raises(al.NotReplacedError, match="allow_empty=True"):
+        write_frames([nothing, nothing], path)
+    assert path.read_bytes() == full
+    assert write_frames([nothing], path, allow_empty=True) == 0
+    assert path.read_bytes() != full
+
+
+def test_nor_from_python_or_as_a_table_for_reading(tmp_path):
+    model = al.fit([(1, "mug"), (2, "mug"), (2, "tea")], "popular")
+    model.save(saved := tmp_path / "m.model")
+    (path := tmp_path / "out.jsonl").write_text("{}")
+    for write in (model.recommend_all, model.similar_all):
+        with pytest.raises(al.NotReplacedError):
+            write(output=path, exclude=["mug", "tea"])
+    model.recommend_all(output=path, exclude="tea", allow_empty=True)
+    assert path.read_text() == ""
+    line = ["recommend", str(saved), "--all", "--format", "table", "-o", str(tmp_path / "out.txt")]
+    nothing = [*line, "--exclude", "tea"]
+    assert [run(each) for each in (line, nothing, [*nothing, "--allow-empty"], nothing)] == [0, 3, 0, 0]
 
 
 def test_an_unknown_extension_fails_before_any_work(tmp_path):

@@ -48,8 +48,11 @@ class Output(Group):
         ),
     ] = None
     output_table: Annotated[
-        str | None, _option("The table to make in the database, or to replace if we made it.", metavar="NAME")
+        str | None, _option("The table to make in the database, or to refill if we made it.", metavar="NAME")
     ] = None
+    allow_empty: Annotated[
+        bool, _option("Write a result with no rows even over a file or table that has some.", "--allow-empty")
+    ] = False
     exact_csv: Annotated[
         bool, _option("In CSV, leave alone text that a spreadsheet or terminal would run.", "--exact-csv")
     ] = False
@@ -151,6 +154,7 @@ class Output(Group):
                 format=kind,
                 exact_csv=self.exact_csv,
                 output_table=self.output_table,
+                allow_empty=self.allow_empty,
                 integer_ids=integer_ids,
                 permissions=self._permissions,
             )
@@ -177,6 +181,10 @@ class Output(Group):
     def _emit_table(self, batches: Iterator[Columns], heading: str, decimals: int) -> None:
         first = next(batches, None)
         if first is None:
+            if self.path is not None and not self.allow_empty:
+                from alsoliked.io.sinks.emptiness import refuse_to_empty_file
+
+                refuse_to_empty_file(self.path, "table")
             log.warning("There is nothing to list.")
         elif heading and self.path is None:
             show_paragraph(heading, terminal.BOLD)

@@ -102,6 +102,7 @@ class Model(ShelfQuestions):
         output: Path,
         exact_csv: bool = ...,
         output_table: str | None = ...,
+        allow_empty: bool = ...,
         **filters: Unpack[FilterKeywords],
     ) -> None: ...
     def recommend_all(
@@ -113,6 +114,7 @@ class Model(ShelfQuestions):
         output: Path | None = None,
         exact_csv: bool = False,
         output_table: str | None = None,
+        allow_empty: bool = False,
         **filters: Unpack[FilterKeywords],
     ) -> pl.DataFrame | None:
         """Lists for everyone as one frame of user, rank, item, score, source, title and popularity.
@@ -125,6 +127,7 @@ class Model(ShelfQuestions):
             output: Stream the lists to this file, in bounded memory, and return None.
             exact_csv: Write text to a CSV as it is, even if a spreadsheet would run it as a formula.
             output_table: The table to write, where `output` is a database.
+            allow_empty: Write a result with no rows even over a file or table that has some.
             **filters: See `FilterKeywords`.
         """
         if output is None:
@@ -137,7 +140,16 @@ class Model(ShelfQuestions):
             is_read = isinstance(histories, Interactions)
             permissions &= histories.provenance.permissions if is_read else permissions_of(histories)
         asked = {"n": n, "users": users, "histories": histories}
-        _write(self.recommend_batches, output, exact_csv, output_table, permissions, **asked, **filters)
+        _write(
+            self.recommend_batches,
+            output,
+            exact_csv,
+            output_table,
+            allow_empty,
+            permissions,
+            **asked,
+            **filters,
+        )
         return None
 
     def recommend_batches(
@@ -255,6 +267,7 @@ class Model(ShelfQuestions):
         output: Path,
         exact_csv: bool = ...,
         output_table: str | None = ...,
+        allow_empty: bool = ...,
         **filters: Unpack[FilterKeywords],
     ) -> None: ...
     def similar_all(
@@ -264,6 +277,7 @@ class Model(ShelfQuestions):
         output: Path | None = None,
         exact_csv: bool = False,
         output_table: str | None = None,
+        allow_empty: bool = False,
         **filters: Unpack[FilterKeywords],
     ) -> pl.DataFrame | None:
         """Every item's neighbours as one frame of item, rank, neighbor, score and title.
@@ -273,6 +287,7 @@ class Model(ShelfQuestions):
             output: Stream the rows to this file, in bounded memory, and return None.
             exact_csv: As in `recommend_all`.
             output_table: As in `recommend_all`.
+            allow_empty: As in `recommend_all`.
             **filters: See `FilterKeywords`.
         """
         if output is None:
@@ -282,6 +297,7 @@ class Model(ShelfQuestions):
             output,
             exact_csv,
             output_table,
+            allow_empty,
             self.data.provenance.permissions,
             n=n,
             **filters,
@@ -524,11 +540,17 @@ def _write(
     output: Path,
     exact_csv: bool,
     output_table: str | None,
+    allow_empty: bool,
     permissions: Permissions,
     **options: Any,
 ) -> None:
     from alsoliked.io.sinks import write_frames
 
     write_frames(
-        batches(**options), output, exact_csv=exact_csv, output_table=output_table, permissions=permissions
+        batches(**options),
+        output,
+        exact_csv=exact_csv,
+        output_table=output_table,
+        allow_empty=allow_empty,
+        permissions=permissions,
     )

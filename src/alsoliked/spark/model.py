@@ -10,7 +10,7 @@ import polars as pl
 from pyspark import Broadcast
 from pyspark.sql import DataFrame, SparkSession
 
-from alsoliked.errors import AlsoLikedError, whole_number
+from alsoliked.errors import AlsoLikedError, NotReplacedError, whole_number
 from alsoliked.io import ReadOptions, read_pairs
 from alsoliked.io.notices import warn_of_dropped
 from alsoliked.model.model import Model
@@ -187,12 +187,15 @@ def returned_or_written(
     """`frame` itself or, with an `output`, None once it is written there. `inputs` are never replaced."""
     if output is None:
         return frame
-    with (
-        replacing(HadoopPath.of(frame.sparkSession, output), "lists", inputs) as folder,
-        task("Recommending"),
-    ):
+    target, read = HadoopPath.of(frame.sparkSession, output), frame.sparkSession.read.schema(frame.schema)
+    with replacing(target, "lists", inputs) as folder, task("Recommending"):
         frame.write.mode("append").parquet(folder.uri)  # the folder may have been made, and is empty
         written_parts(folder)
+        if target.exists() and read.parquet(folder.uri).isEmpty() and not read.parquet(target.uri).isEmpty():
+            raise NotReplacedError(
+                f"the result has no rows, so {target.name} keeps those that it has; check the filters and "
+                "the data, or delete that folder first"
+            )
     return None
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote, urlencode
 
-from alsoliked.errors import AlsoLikedError
+from alsoliked.errors import AlsoLikedError, without_passwords
 
 PASSWORD_VARIABLE = "ALSOLIKED_DB_PASSWORD"
 _SYSTEMS = {
@@ -22,9 +22,12 @@ _SCHEME = re.compile(rf"\s*({'|'.join(_SYSTEMS)})(?:\+\w+)?://", re.IGNORECASE)
 # People paste passwords without escaping them, so a password runs to the last @.
 _SERVER = re.compile(
     r"(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?"
-    r"(?P<host>\[[^\]]*\]|[^:/@]*)(?::(?P<port>[0-9]{1,5}))?(?:/(?P<database>[^@]*))?",
+    r"(?P<host>\[[^\]]*\]|[^:/@=]*)(?::(?P<port>[0-9]{1,5}))?(?:/(?P<database>[^@?=]*))?",
     re.DOTALL,
 )
+_SETTING = re.compile(r"[\w-]+=")
+_SECRET_SETTING = re.compile(r"password|passwd|pwd|secret|scram", re.IGNORECASE)
+_OTHER_TOOLS = re.compile(r"^\s*(?:jdbc|odbc):|(?:^|[\s;])dbname\s*=", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,21 +49,29 @@ class Address:
 
     @classmethod
     def parse(cls, text: object) -> "Address | None":
-        """The address that `text` spells, or None if it is not that of a database."""
-        if not isinstance(text, str) or not (scheme := _SCHEME.match(text)):
+        """The address that `text` spells, or None if it is not that of a database.
+
+        A connection string in another tool's spelling is an error, so that it is never taken for a path.
+        """
+        if not isinstance(text, str):
+            return None
+        if not (scheme := _SCHEME.match(text)):
+            if _is_connection_string(text):
+                raise _not_understood("postgresql", "mysql")
             return None
         system = _SYSTEMS[scheme[1].lower()]
-        place, *query = re.split(r"\?(?=\w+=)", text[scheme.end() :].strip(), maxsplit=1)
-        pairs = (pair.partition("=") for pair in "".join(query).split("&") if pair)
-        settings = {name: unquote(value) for name, _, value in pairs}
+        place, *after = re.split(rf"\?(?={_SETTING.pattern})", text[scheme.end() :].strip(), maxsplit=1)
+        query = "".join(after)
+        pairs = [pair for pair in query.split("&") if pair]
+        settings = {name: unquote(value) for name, _, value in (pair.partition("=") for pair in pairs)}
         table, password = settings.pop("table", None), settings.pop("password", None)
         if system == "sqlite":  # sqlite:///relative.db and sqlite:////absolute.db
             return cls(system, place.removeprefix("/"), table=table)
-        if not (parts := _SERVER.fullmatch(place)) or not all(map(str.isidentifier, settings)):
-            raise AlsoLikedError(
-                f"cannot understand the database's address; write it as {system}://USER@HOST:PORT/DATABASE, "
-                f"and put the password in the environment variable {PASSWORD_VARIABLE}"
-            )
+        # A password with a ? or & in it may have been split, and its pieces must not be shown as a host or
+        # as a setting.
+        is_split = (":" in place and "/" not in place and "@" in query) or not all(map(_SETTING.match, pairs))
+        if is_split or not (parts := _SERVER.fullmatch(place)):
+            raise _not_understood(system)
         database, host, user = (unquote(parts[name] or "") for name in ("database", "host", "user"))
         port = int(parts["port"]) if parts["port"] else None
         password = unquote(parts["password"]) if parts["password"] else password
@@ -87,9 +98,24 @@ class Address:
         return self.database if self.system == "sqlite" else str(self).partition("?")[0]
 
     def __str__(self) -> str:
-        settings = {name: value for name, value in self.settings.items() if "password" not in name}
+        settings = {name: value for name, value in self.settings.items() if not _SECRET_SETTING.search(name)}
         query = urlencode(settings | ({"table": self.table} if self.table else {}), quote_via=quote)
         host = f"[{self.host}]" if ":" in self.host else quote(self.host, safe="")
         server = f"{quote(self.user, safe='')}@" * bool(self.user) + host + f":{self.port}" * bool(self.port)
         database = self.database if self.system == "sqlite" else quote(self.database, safe="")
         return f"{self.system}://{server}/{database}" + f"?{query}" * bool(query)
+
+
+def _is_connection_string(text: str) -> bool:
+    """Whether `text` is no file's name, but libpq's `host=... dbname=...`, a JDBC or ODBC string, or such."""
+    if re.match(r"\s*\w+://", text) or os.path.exists(text):  # noqa: PTH110 - Path's raises for a long name
+        return False
+    return bool(_OTHER_TOOLS.search(text)) or without_passwords(text) != text
+
+
+def _not_understood(*systems: str) -> AlsoLikedError:
+    forms = " or ".join(f"{system}://USER@HOST:PORT/DATABASE" for system in systems)
+    return AlsoLikedError(
+        f"cannot understand the database's address; write it as {forms}, "
+        f"and put the password in the environment variable {PASSWORD_VARIABLE}"
+    )

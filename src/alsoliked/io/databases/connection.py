@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import polars as pl
 
@@ -14,6 +14,10 @@ from alsoliked.io.table import BATCH_CELLS, labels, series
 
 CONNECT_TIMEOUT = 10  # seconds
 BATCH_ROWS = 200_000
+LONGEST_ID = 380  # characters; two such ids and a rank fit in one MySQL index, which holds 3,072 bytes
+
+Kind = Literal["integer", "float", "boolean", "time", "text", "id", "counter"]
+"""What a column holds. An id is text that can be indexed, and a counter is filled in by the database."""
 
 
 class TableName(NamedTuple):
@@ -24,23 +28,45 @@ class TableName(NamedTuple):
     name: str
 
 
+class Column(NamedTuple):
+    """What a writer must know about a column of an existing table."""
+
+    kind: str
+    """integer, time, id (text that can be indexed), text or other."""
+    length: int | None
+    """The most characters that it holds, if there is a limit that an id could reach."""
+    is_key: bool
+    """Whether it is part of the primary key."""
+
+
 class Connection(ABC):
     """An open connection. Each system's module has a subclass, and an `open_connection` that makes it."""
 
-    column_types: ClassVar[Mapping[type[pl.DataType], str]]
-    """The SQL type for Int64, Float64, Boolean, Datetime and String."""
+    column_types: ClassVar[Mapping[Kind, str]]
     placeholder: ClassVar[str] = "%s"
+    mixes_types: ClassVar[bool] = False
+    """Whether a column of integers can also hold text."""
+    alters_keys: ClassVar[bool] = True
+    """Whether an existing table can be given a primary key."""
 
     def __init__(self, driver: Any) -> None:
         self.driver = driver
 
     @abstractmethod
-    def tables(self, schema: str | None) -> list[str]:
-        """The names of a schema's tables and views; none if there is no such schema."""
+    def has_schema(self, schema: str) -> bool:
+        """Whether the schema exists, with or without tables."""
 
     @abstractmethod
-    def comment(self, table: TableName) -> str:
-        """The text in which `create` would have left its comment."""
+    def tables(self, schema: str | None) -> dict[str, str]:
+        """A schema's tables and views in order of name, each with the text that holds its comment."""
+
+    @abstractmethod
+    def ignores_case(self) -> bool:
+        """Whether `Lists` and `lists` name the same table."""
+
+    @abstractmethod
+    def columns(self, table: TableName) -> dict[str, Column]:
+        """The columns of an existing table, by name."""
 
     @abstractmethod
     def create(self, table: TableName, columns: str, comment: str) -> None:
@@ -50,12 +76,17 @@ class Connection(ABC):
     def transaction(self, lock: str) -> AbstractContextManager[None]:
         """Commit at the end of the block, unless it fails. Transactions with the same `lock` take turns."""
 
-    @contextmanager
-    def replacing(self, table: TableName, exists: bool) -> Iterator[TableName]:
-        """Within a transaction, yield the name under which to create and fill what is to become `table`."""
-        if exists:
-            self.rows(f"DROP TABLE {self.quoted_table(table)}")
-        yield table
+    @abstractmethod
+    def retyping(self, column: str, kind: Kind) -> str | None:
+        """The clause of ALTER TABLE that changes a column's type; None if the system has none."""
+
+    def definition(self, column: str, kind: Kind) -> str:
+        """The SQL that defines a column."""
+        return f"{self.quoted(column)} {self.column_types[kind]}"
+
+    def quoted_list(self, names: Sequence[str]) -> str:
+        """Several names as SQL, with commas between them."""
+        return ", ".join(map(self.quoted, names))
 
     def quoted(self, name: str) -> str:
         """A name as SQL, whatever it holds."""
@@ -66,9 +97,9 @@ class Connection(ABC):
         return ".".join(self.quoted(part) for part in table if part is not None)
 
     def table_name(self, text: str) -> TableName:
-        """What a user means by a name: `sales.orders` is in the schema `sales`, if that has any tables."""
+        """What a user means by a name: `sales.orders` is in the schema `sales`, if there is such a schema."""
         schema, _, name = text.partition(".")
-        return TableName(schema, name) if name and self.tables(schema) else TableName(None, text)
+        return TableName(schema, name) if name and self.has_schema(schema) else TableName(None, text)
 
     def rows(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
         """Run one of our own statements, and give all of its rows."""
@@ -84,8 +115,8 @@ class Connection(ABC):
         return [column[0] for column in cursor.description]
 
     def insert(self, table: TableName, frame: pl.DataFrame) -> None:
-        """Add rows that have the table's columns, in its order."""
-        name = self.quoted_table(table)
+        """Add rows. Columns of the table that `frame` lacks get their defaults."""
+        name = f"{self.quoted_table(table)} ({self.quoted_list(frame.columns)})"
         name = name.replace("%", "%%") if self.placeholder == "%s" else name
         places = ", ".join([self.placeholder] * frame.width)
         self.driver.cursor().executemany(f"INSERT INTO {name} VALUES ({places})", frame.rows())

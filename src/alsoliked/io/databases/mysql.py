@@ -1,33 +1,40 @@
 """MySQL and MariaDB, through PyMySQL."""
 
 import os
-from collections.abc import Iterator
+import re
+import ssl
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from hashlib import sha256
 from typing import Any, ClassVar
 
-import polars as pl
 import pymysql
 from pymysql import Error as DriverError
+from pymysql.constants import FIELD_TYPE
 
-from alsoliked.errors import unknown
+from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.io.databases.address import Address
-from alsoliked.io.databases.connection import CONNECT_TIMEOUT, Connection, TableName
+from alsoliked.io.databases.connection import CONNECT_TIMEOUT, LONGEST_ID, Column, Connection, Kind, TableName
 
 __all__ = ["DriverError", "open_connection"]
 
-_SETTINGS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "read_default_file", "charset")
+_SETTINGS = ("unix_socket", "ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "read_default_file", "charset")
+_SSL_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 _LOCK_TIMEOUT = 600  # seconds
+_EXACT_TEXT = "CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"  # which keeps the ids "a" and "A" apart
+_KINDS = (
+    dict.fromkeys(("tinyint", "smallint", "mediumint", "int", "bigint"), "integer")
+    | dict.fromkeys(("datetime", "timestamp", "date"), "time")
+    | dict.fromkeys(("char", "varchar"), "id")
+    | {"text": "text"}
+)
+# With no decoder, a value arrives as text and loses no digit. Only a BIT arrives as bytes.
+_DECODERS = {FIELD_TYPE.BIT: lambda bits: str(int.from_bytes(bits))}
 
 
 @contextmanager
 def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
     """A connection in UTC, whose session is read-only unless it is `to_write`."""
-    settings: dict[str, Any] = dict(address.settings) | {"charset": "utf8mb4"}
-    for name in settings.keys() - _SETTINGS:
-        raise unknown("setting in a MySQL address", name, _SETTINGS)
-    if "ssl_ca" in settings:
-        settings |= {"ssl_verify_cert": True, "ssl_verify_identity": True}
+    settings = {_setting_named(name): value for name, value in address.settings.items()}
     driver = pymysql.connect(
         host=address.host or None,
         port=address.port or 0,
@@ -35,14 +42,19 @@ def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
         password=(address.password or os.environ.get("MYSQL_PWD", "")).encode(),
         database=address.database or None,
         connect_timeout=CONNECT_TIMEOUT,
-        conv=dict(pymysql.converters.encoders),  # with no decoders, values arrive as text and lose no digit
+        unix_socket=settings.get("unix_socket"),
+        read_default_file=settings.get("read_default_file"),
+        charset="utf8mb4",
+        conv=pymysql.converters.encoders | _DECODERS,
         cursorclass=pymysql.cursors.SSCursor,  # which streams
-        **settings,
+        **_tls_options(settings),
     )
     connection = MySQL(driver)
     try:
         connection.rows("SET time_zone = '+00:00'")
-        if not to_write:
+        if to_write:  # a server that is not strict would cut short a value that does not fit
+            connection.rows("SET sql_mode = 'STRICT_ALL_TABLES'")
+        else:
             connection.rows("SET SESSION TRANSACTION READ ONLY")
         yield connection
     finally:
@@ -53,33 +65,85 @@ def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
             driver.close()
 
 
+def _setting_named(name: str) -> str:
+    """Providers write `ssl-mode`, `ssl_mode` or `sslMode`, which are all one setting."""
+    for setting in _SETTINGS:
+        if setting.replace("_", "") == re.sub("[-_]", "", name).lower():
+            return setting
+    raise unknown("setting in a MySQL address", name, _SETTINGS)
+
+
+def _tls_options(settings: Mapping[str, str]) -> dict[str, Any]:
+    """PyMySQL's keywords for the address's `ssl_mode` and certificates."""
+    authority, certificate = settings.get("ssl_ca"), settings.get("ssl_cert")
+    mode = settings.get("ssl_mode", "VERIFY_IDENTITY" if authority else "PREFERRED").upper().replace("-", "_")
+    if mode not in _SSL_MODES:
+        raise unknown("ssl-mode", settings["ssl_mode"], _SSL_MODES)
+    if mode == "DISABLED":
+        return {"ssl_disabled": True}
+    if mode == "PREFERRED" and not (authority or certificate):
+        return {}
+    try:
+        context = ssl.create_default_context(cafile=authority)
+        if certificate:
+            context.load_cert_chain(certificate, settings.get("ssl_key"))
+    except OSError as error:
+        raise AlsoLikedError(
+            f"cannot use the certificates of the MySQL address: {error.strerror}; "
+            "check that ssl_ca, ssl_cert and ssl_key name PEM files"
+        ) from None
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which the certificates that MySQL makes do not pass
+    context.check_hostname = mode == "VERIFY_IDENTITY"
+    if not (authority or mode.startswith("VERIFY")):
+        context.verify_mode = ssl.CERT_NONE
+    return {"ssl": context}
+
+
 class MySQL(Connection):
     column_types: ClassVar = {
-        pl.Int64: "BIGINT",
-        pl.Float64: "DOUBLE",
-        pl.Boolean: "BOOLEAN",
-        pl.Datetime: "DATETIME(6)",
-        pl.String: "TEXT",
+        "integer": "BIGINT",
+        "float": "DOUBLE",
+        "boolean": "BOOLEAN",
+        "time": "DATETIME(6)",
+        "text": "TEXT",
+        "id": f"VARCHAR({LONGEST_ID}) {_EXACT_TEXT}",
+        "counter": "BIGINT AUTO_INCREMENT",
     }
 
     def quoted(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
 
-    def tables(self, schema: str | None) -> list[str]:
-        return sorted(self._comments(schema))
+    def has_schema(self, schema: str) -> bool:
+        return bool(self.rows("SELECT 1 FROM information_schema.schemata WHERE schema_name = %s", schema))
 
-    def comment(self, table: TableName) -> str:
-        return self._comments(table.schema).get(table.name, "")
-
-    def _comments(self, schema: str | None) -> dict[str, str]:
+    def tables(self, schema: str | None) -> dict[str, str]:
         query = "SELECT table_name, table_comment FROM information_schema.tables WHERE table_schema = "
-        return dict(self.rows(query + "COALESCE(%s, DATABASE())", schema))
+        return dict(sorted(self.rows(query + "COALESCE(%s, DATABASE())", schema)))
+
+    def ignores_case(self) -> bool:
+        return self.rows("SELECT @@lower_case_table_names") != [("0",)]
+
+    def columns(self, table: TableName) -> dict[str, Column]:
+        query = (
+            "SELECT column_name, data_type, character_maximum_length, column_key "
+            "FROM information_schema.columns WHERE table_schema = COALESCE(%s, DATABASE()) "
+            "AND table_name = %s ORDER BY ordinal_position"
+        )
+        return {
+            name: Column(
+                _KINDS.get(declared, "other"), int(length) if "char" in declared else None, key == "PRI"
+            )
+            for name, declared, length, key in self.rows(query, *table)
+        }
+
+    def retyping(self, column: str, kind: Kind) -> str:
+        return f"MODIFY {self.definition(column, kind)}"
 
     def create(self, table: TableName, columns: str, comment: str) -> None:
-        # InnoDB has transactions, and the binary collation keeps the ids "a" and "A" apart.
+        # InnoDB has transactions, and the dynamic format allows long keys.
         self.rows(
             f"CREATE TABLE {self.quoted_table(table)} ({columns}) "
-            f"ENGINE=InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin COMMENT='{comment}'"
+            f"ENGINE=InnoDB ROW_FORMAT=DYNAMIC {_EXACT_TEXT} COMMENT='{comment}'"
         )
 
     @contextmanager
@@ -88,19 +152,3 @@ class MySQL(Connection):
             raise pymysql.OperationalError("another run is still writing this table")
         yield
         self.driver.commit()
-
-    @contextmanager
-    def replacing(self, table: TableName, exists: bool) -> Iterator[TableName]:
-        """MySQL cannot undo CREATE or DROP, so the new table is made beside the old, then swapped in."""
-        code = sha256(table.name.encode()).hexdigest()[:16]
-        new, old = (table._replace(name=f"alsoliked_{age}_{code}") for age in ("new", "old"))
-        target, made, retired = map(self.quoted_table, (table, new, old))
-        clear_away = f"DROP TABLE IF EXISTS {made}, {retired}"
-        self.rows(clear_away)  # what a run that lost its connection left
-        try:
-            yield new
-            self.driver.commit()
-            self.rows("RENAME TABLE " + f"{target} TO {retired}, " * exists + f"{made} TO {target}")
-        finally:
-            with suppress(DriverError):
-                self.rows(clear_away)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import polars as pl
 
 from alsoliked.io.databases.address import Address
-from alsoliked.io.databases.connection import Connection, TableName
+from alsoliked.io.databases.connection import Column, Connection, Kind, TableName
 from alsoliked.io.sqlite_files import connect, reading
 
 __all__ = ["DriverError", "open_connection"]
@@ -24,20 +24,38 @@ def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
 
 class SQLite(Connection):
     column_types: ClassVar = {
-        pl.Int64: "INTEGER",
-        pl.Float64: "REAL",
-        pl.Boolean: "INTEGER",
-        pl.Datetime: "TEXT",
-        pl.String: "TEXT",
+        "integer": "INTEGER",
+        "float": "REAL",
+        "boolean": "INTEGER",
+        "time": "DATETIME",
+        "text": "TEXT",
+        "id": "TEXT",
+        "counter": "INTEGER",
     }
     placeholder = "?"
+    mixes_types = True
+    alters_keys = False  # but every table has its rowid for a key
 
-    def tables(self, schema: str | None) -> list[str]:
-        query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
-        return sorted(name for (name,) in self.rows(query)) if schema is None else []
+    def has_schema(self, schema: str) -> bool:
+        return schema == "main"
 
-    def comment(self, table: TableName) -> str:
-        return str(self.rows("SELECT sql FROM sqlite_master WHERE name = ?", table.name)[0][0])
+    def tables(self, schema: str | None) -> dict[str, str]:
+        query = (
+            "SELECT name, sql FROM sqlite_master "
+            "WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name"
+        )
+        return dict(self.rows(query))
+
+    def ignores_case(self) -> bool:
+        return True
+
+    def columns(self, table: TableName) -> dict[str, Column]:
+        kinds = {"INTEGER": "integer", "DATETIME": "time", "TEXT": "id"}
+        found = self.rows("SELECT name, upper(type), pk FROM pragma_table_info(?)", table.name)
+        return {name: Column(kinds.get(declared, "other"), None, bool(key)) for name, declared, key in found}
+
+    def retyping(self, column: str, kind: Kind) -> None:
+        return None
 
     def create(self, table: TableName, columns: str, comment: str) -> None:
         # SQLite keeps the text of the statement, with its comments.

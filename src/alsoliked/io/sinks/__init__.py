@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 
 import polars as pl
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.files import atomic_write
+from alsoliked.io.sinks.emptiness import peeked, refuse_to_empty_file
 from alsoliked.io.sinks.spool import spooled
 from alsoliked.io.sinks.sql import output_address, write_table
 from alsoliked.io.sinks.text import encoded
@@ -45,6 +45,7 @@ def write_frames(
     format: str | None = None,
     exact_csv: bool = False,
     output_table: str | None = None,
+    allow_empty: bool = False,
     integer_ids: Sequence[str] = (),
     permissions: Permissions = UNRESTRICTED,
 ) -> int:
@@ -58,6 +59,7 @@ def write_frames(
         format: One of `FORMATS`. By default the file's extension decides.
         exact_csv: In CSV and TSV, put no apostrophe before text that a spreadsheet would run as a formula.
         output_table: The table to write in a database.
+        allow_empty: Write a result with no rows even over a file or table that has some.
         integer_ids: Columns of text in which, for JSON, an id that spells an integer is written as one.
         permissions: Those of the data that the rows are made from, for a file that is made or replaced.
     """
@@ -71,11 +73,11 @@ def write_frames(
             yield frame if format in _WITH_NESTED_COLUMNS else frame.drop(pl.selectors.nested())
 
     # Most failures, and any compiling, come with the first frame: before there is a file to clear away.
-    waiting = counted()
-    everything = chain([next(waiting, pl.DataFrame())], waiting)
+    has_rows, everything = peeked(counted())
     if address:
-        write_table(everything, address, permissions)
-        return rows
+        return write_table(everything, address, permissions, allow_empty)
+    if not (has_rows or allow_empty):
+        refuse_to_empty_file(path, str(format))
     with atomic_write(path, permissions) as stream:
         if format == "parquet":
             # Polars cannot append to a Parquet file. The target's disk is used, since /tmp may be memory.

@@ -1,11 +1,8 @@
 """Writing a table of a database: a reader sees the old rows or the new ones, and a failure leaves the old."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable
 from dataclasses import replace
-from hashlib import sha256
-from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -13,12 +10,15 @@ import polars as pl
 from alsoliked.errors import AlsoLikedError
 from alsoliked.files import is_database
 from alsoliked.io.databases.address import Address
-from alsoliked.io.databases.connection import Connection, TableName, batch_rows, connected
+from alsoliked.io.databases.connection import Connection, batch_rows, connected
+from alsoliked.io.databases.marks import mark
 from alsoliked.io.events.store import is_event_database
 from alsoliked.io.sinks.spool import spooled
-from alsoliked.io.table import as_doubles, shown
+from alsoliked.io.sinks.sql_columns import storable
+from alsoliked.io.sinks.sql_tables import OutputTable
+from alsoliked.io.table import shown
 from alsoliked.permissions import Permissions
-from alsoliked.progress import Advance, task
+from alsoliked.progress import log, task
 
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short without a word
 _SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
@@ -53,16 +53,19 @@ def check_table(address: Address) -> None:
     """Fail now, and not after the work, if the database cannot be reached or the table is not ours."""
     if address.path is None or address.path.exists():
         with connected(address) as database:
-            _target(database, address)
+            OutputTable.find(database, address)
 
 
-def write_table(frames: Iterable[pl.DataFrame], address: Address, permissions: Permissions) -> None:
-    """Make the table, or replace the rows of one that we made.
+def write_table(
+    frames: Iterable[pl.DataFrame], address: Address, permissions: Permissions, allow_empty: bool
+) -> int:
+    """Make the table, or replace the rows of one that we made. Gives the number of rows written.
 
     Args:
         frames: At least one, all with the same columns, none of them nested.
         address: The database, with the name of the table.
         permissions: The most that a new SQLite file may allow.
+        allow_empty: Whether a result with no rows may replace rows.
     """
     # All rows are made first, so that the transaction holds its locks for as short a time as it can.
     with spooled(frames) as parts:
@@ -70,69 +73,43 @@ def write_table(frames: Iterable[pl.DataFrame], address: Address, permissions: P
         if new_file:
             os.close(permissions.create(new_file))
         try:
-            with connected(address, to_write=True) as database, task("Writing", len(parts)) as advance:
-                _write(database, address, (_storable(part.collect()) for part in parts), advance)
+            with connected(address, to_write=True) as database:
+                return _write(database, address, parts, allow_empty)
         finally:
             if new_file and not new_file.stat().st_size:
                 new_file.unlink()
 
 
-def _write(database: Connection, address: Address, frames: Iterator[pl.DataFrame], advance: Advance) -> None:
-    first = next(frames)
-    columns = ", ".join(
-        f"{database.quoted(name)} {database.column_types[type(kind)]}" for name, kind in first.schema.items()
-    )
-    lock = _mark(database.table_name(str(address.table)))
-    with database.transaction(lock), ExitStack() as stack:
-        table, comment = _target(database, address)
-        mark = f"{_mark(table)} with columns {_code(columns)}"
-        # Where the columns are as before, the table stays, with the indexes, grants and views that it has.
-        if comment is not None and (mark in comment or not columns):
-            database.rows(f"DELETE FROM {database.quoted_table(table)}")
-        elif columns:
-            table = stack.enter_context(database.replacing(table, exists=comment is not None))
-            database.create(table, columns, mark)
-        for frame in chain([first], frames):
-            for rows in frame.iter_slices(batch_rows(frame.width)):
-                database.insert(table, rows)
-            advance(1)
-
-
-def _target(database: Connection, address: Address) -> tuple[TableName, str | None]:
-    """The table to write, and its comment if it exists."""
-    table = database.table_name(str(address.table))
-    names = database.tables(table.schema)
-    if address.system == "sqlite":  # whose names ignore letter case
-        table = next((table._replace(name=n) for n in names if n.lower() == table.name.lower()), table)
-    if table.name not in names:
-        return table, None
-    if _mark(table) not in (comment := database.comment(table)):
-        raise AlsoLikedError(
-            f"{address.name} has a table {shown(address.table)} that alsoliked did not make, and its rows "
-            "would be lost; give --output-table another name"
+def _write(database: Connection, address: Address, parts: list[pl.LazyFrame], allow_empty: bool) -> int:
+    results, lock = pl.concat(parts), mark(str(address.table).rpartition(".")[2].lower())
+    # Changes to the columns are committed first, since readers wait while one is under way.
+    with database.transaction(lock):
+        table = OutputTable.find(database, address)
+        if table.exists:
+            table.check(results, allow_empty)
+            table.add_missing_key(results)
+            table.add_missing_columns(results)
+    with database.transaction(lock):
+        table = OutputTable.find(database, address)  # another writer may have made it by now
+        if table.exists:
+            database.rows(f"DELETE FROM {table.quoted}")
+        elif results.collect_schema():
+            table = table.created(results)
+        written = _insert(table, parts)
+    if left_out := table.left_out(results):
+        log.warning(
+            f"Left out {left_out.rows:,} {'row' if left_out.rows == 1 else 'rows'}: {left_out.reason}"
         )
-    return table, comment
+    return written
 
 
-def _mark(table: TableName) -> str:
-    """What the comment of our table says. It depends on the name, so a renamed copy is no longer ours."""
-    return f"Written by alsoliked as {_code(table.name)}"
-
-
-def _code(text: str) -> str:
-    return sha256(text.encode()).hexdigest()[:12]
-
-
-def _storable(frame: pl.DataFrame) -> pl.DataFrame:
-    """The frame in the five types that every database has. Times are in UTC."""
-
-    def storable(column: pl.Series) -> pl.Series:
-        if column.dtype.is_float():
-            return as_doubles(column)
-        if column.dtype.is_integer() and column.dtype not in (pl.UInt64, pl.Int128):
-            return column.cast(pl.Int64)
-        if column.dtype in (pl.Date, pl.Datetime):
-            return column.cast(pl.Datetime("us", "UTC"))
-        return column if column.dtype == pl.Boolean else column.cast(pl.String)
-
-    return pl.DataFrame([storable(column) for column in frame])
+def _insert(table: OutputTable, parts: list[pl.LazyFrame]) -> int:
+    written = 0
+    with task("Writing", len(parts)) as advance:
+        for part in parts:
+            frame = storable(table.rows_that_fit(part).collect(), table.columns)
+            for rows in frame.iter_slices(batch_rows(frame.width)):
+                table.database.insert(table.name, rows)
+            written += len(frame)
+            advance(1)
+    return written

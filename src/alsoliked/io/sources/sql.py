@@ -7,6 +7,7 @@ from contextlib import closing
 from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import Connection, connected
+from alsoliked.io.databases.marks import holds_results
 from alsoliked.io.limits import check_columns
 from alsoliked.io.table import SAMPLE_ROWS, Batch, Request, Table, Types, listed, shown
 
@@ -17,7 +18,7 @@ _TO_FILE = re.compile(r"\binto\s+(?:out|dump)file\b", re.IGNORECASE)  # which a 
 
 
 def open_database(address: Address, request: Request) -> Table:
-    """The table or query that the options name or, failing those, the database's only table."""
+    """The table or query that the options name or, failing those, the database's only table of data."""
     prefix = {"item": "items_", "user": "users_", None: ""}[request.describes]
     table, query = (getattr(request.options, prefix + what) for what in ("table", "query"))
     options = f"--{prefix}table or --{prefix}query".replace("_", "-")
@@ -58,7 +59,10 @@ def _checked(query: str) -> str:
 def _found_table(database: Connection, address: Address, asked: str | None, options: str) -> tuple[str, str]:
     """The table's name for messages, and for SQL. It may be asked for in any letter case."""
     table = database.table_name(asked or "")
-    names = database.tables(table.schema)
+    comments = database.tables(table.schema)
+    names = list(comments)
+    if asked is None:  # results that were written here later must not change which table is read
+        names = [name for name in names if not holds_results(comments[name])] or names
     if asked is None and len(names) != 1:
         holds = f"has the tables {listed(names, 20)}" if names else "has no tables"
         raise AlsoLikedError(f"{address.name} {holds}; say what to read with {options}")

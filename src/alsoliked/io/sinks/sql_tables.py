@@ -1,0 +1,181 @@
+"""The table that results go to. One that exists is kept, with its types, indexes, grants and views."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import polars as pl
+
+from alsoliked.errors import AlsoLikedError, NotReplacedError
+from alsoliked.io.databases.address import Address
+from alsoliked.io.databases.connection import Column, Connection, TableName
+from alsoliked.io.databases.marks import mark
+from alsoliked.io.sinks.emptiness import not_emptied
+from alsoliked.io.sinks.sql_columns import ID_COLUMNS, ROW_ID, column_kinds, fits, natural_key
+from alsoliked.io.table import listed, shown
+from alsoliked.progress import log
+
+_START_AFRESH = "give --output-table another name, or drop the table"
+
+
+class LeftOut(NamedTuple):
+    """The rows of a result that have an id which the table cannot hold."""
+
+    rows: int
+    reason: str
+    """Which column cannot hold them, and what to do."""
+
+
+@dataclass(frozen=True)
+class OutputTable:
+    """A table that alsoliked made, or is about to make."""
+
+    database: Connection
+    name: TableName
+    place: str
+    """What messages call it."""
+    columns: dict[str, Column]
+    """Empty if there is no such table yet."""
+
+    @classmethod
+    def find(cls, database: Connection, address: Address) -> "OutputTable":
+        """The table that `address` names. It is an error if it exists and alsoliked did not make it."""
+        asked = database.table_name(str(address.table))
+        comments = database.tables(asked.schema)
+        fold = str.lower if database.ignores_case() else str
+        stored = next((name for name in comments if fold(name) == fold(asked.name)), None)
+        place = f"the table {shown(address.table)} of {address.name}"
+        if stored is None:
+            if asked.schema is None and "." in asked.name:
+                raise AlsoLikedError(
+                    f"{address.name} has no schema {shown(asked.name.partition('.')[0])}; create it first, "
+                    "or give --output-table a name without a dot"
+                )
+            return cls(database, asked, place, {})
+        if not any(mark(name) in comments[stored] for name in (stored, fold(stored), asked.name)):
+            raise AlsoLikedError(
+                f"{address.name} has a table {shown(address.table)} that alsoliked did not make, and its "
+                "rows would be lost; give --output-table another name"
+            )
+        name = asked._replace(name=stored)
+        return cls(database, name, place, database.columns(name))
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.columns)
+
+    @property
+    def quoted(self) -> str:
+        """Its name as SQL."""
+        return self.database.quoted_table(self.name)
+
+    def created(self, results: pl.LazyFrame) -> "OutputTable":
+        """Make the table, with columns and a primary key that suit `results`."""
+        database, kinds = self.database, column_kinds(results, self.database)
+        if not (key := natural_key(results, kinds)):
+            key, kinds = [ROW_ID], kinds | {ROW_ID: "counter"}
+        columns = [
+            database.definition(name, kind) + " NOT NULL" * (name in key) for name, kind in kinds.items()
+        ]
+        definition = ", ".join([*columns, f"PRIMARY KEY ({database.quoted_list(key)})"])
+        # A database that ignores case may store the name in lower case.
+        name = self.name.name.lower() if database.ignores_case() else self.name.name
+        database.create(self.name, definition, mark(name))
+        if (dotted := f"{self.name.schema}.{self.name.name}") in database.tables(None):
+            log.warning(
+                f"The results now go to the schema, and not to the table that is called {shown(dotted)}."
+            )
+        return replace(self, columns=database.columns(self.name))
+
+    def check(self, results: pl.LazyFrame, allow_empty: bool) -> None:
+        """Refuse results that must not replace the rows of this existing table."""
+        names, n_rows = results.collect_schema().names(), _count(results)
+        if not (n_rows or allow_empty) and self._n_rows():
+            raise not_emptied(self.place)
+        new = [name for name in names if name not in self.columns]
+        unfilled = [name for name in self.columns if name not in (*names, ROW_ID)]
+        if new and unfilled:
+            raise AlsoLikedError(
+                f"{self.place} holds another kind of result: it has {listed(unfilled)} and lacks "
+                f"{listed(new)}; add the columns that it lacks, {_START_AFRESH}"
+            )
+        for name in names:
+            if (
+                name not in new
+                and self.columns[name].is_key
+                and _count(results.filter(pl.col(name).is_null()))
+            ):
+                raise AlsoLikedError(
+                    f"{self.place} needs a {name} in each row, and this result has none; {_START_AFRESH}"
+                )
+        # Visitors may well outnumber the customers, so what counts is how much of the table would remain.
+        if (left_out := self.left_out(results)) and 2 * (n_rows - left_out.rows) < max(self._n_rows(), 1):
+            raise NotReplacedError(
+                f"nothing was written, since {left_out.rows:,} of {n_rows:,} rows would be left out: "
+                f"{left_out.reason}"
+            )
+
+    def add_missing_key(self, results: pl.LazyFrame) -> None:
+        """Give a primary key to a table that has none, and make its text ids indexable."""
+        database = self.database
+        if not database.alters_keys or any(column.is_key for column in self.columns.values()):
+            return
+        kinds = {name: kind for name, kind in column_kinds(results, database).items() if name in self.columns}
+        unindexable = [name for name in kinds if kinds[name] == "id" and self.columns[name].kind == "text"]
+        changes = [str(database.retyping(name, "id")) for name in unindexable]
+        if not (key := natural_key(results, kinds)):
+            key = [ROW_ID]
+            changes += [f"ADD {database.definition(ROW_ID, 'counter')}"] * (ROW_ID not in self.columns)
+        changes.append(f"ADD PRIMARY KEY ({database.quoted_list(key)})")
+        statement = f"ALTER TABLE {self.quoted} {', '.join(changes)}"
+        try:
+            database.rows(statement)
+        except database.driver.Error:  # we may be allowed to fill the table, and not to alter it
+            database.driver.rollback()
+            log.warning(f"Could not give a primary key to {self.place}. Its owner can run: {statement}")
+
+    def add_missing_columns(self, results: pl.LazyFrame) -> None:
+        """Add the columns that `results` have and the table lacks, such as `because`."""
+        if results.collect_schema().keys() <= self.columns.keys():
+            return
+        for name, kind in column_kinds(results, self.database).items():
+            if name not in self.columns:
+                self.database.rows(f"ALTER TABLE {self.quoted} ADD {self.database.definition(name, kind)}")
+                log.info(f"Added the column {shown(name)} to {self.place}.")
+
+    def rows_that_fit(self, results: pl.LazyFrame) -> pl.LazyFrame:
+        """The rows of `results` whose ids the table can hold."""
+        conditions = self._conditions(results)
+        return results.filter(*conditions.values()) if conditions else results
+
+    def left_out(self, results: pl.LazyFrame) -> LeftOut | None:
+        """The rows that `rows_that_fit` leaves out, if there are any."""
+        for name, condition in self._conditions(results).items():
+            if len(example := results.filter(~condition).select(name).head(1).collect()):
+                column = self.columns[name]
+                holds = "integers" if column.kind == "integer" else f"up to {column.length} characters"
+                kind = column_kinds(results, self.database)[name]
+                # MySQL allows no TEXT in a key, so ids of any length need a new table.
+                change = self.database.retyping(name, kind) if kind == "id" or not column.is_key else None
+                advice = f"run ALTER TABLE {self.quoted} {change}" if change else _START_AFRESH
+                return LeftOut(
+                    _count(results) - _count(self.rows_that_fit(results)),
+                    f"the column {shown(name)} in {self.place} holds {holds}, and so not the id "
+                    f"{shown(example.item())}; to store such ids too, {advice}",
+                )
+        return None
+
+    def _conditions(self, results: pl.LazyFrame) -> dict[str, pl.Expr]:
+        """For each column of ids that may not hold all of its ids, which rows it can hold."""
+        schema, conditions = results.collect_schema(), {}
+        for name in ID_COLUMNS:
+            is_shared = name in schema and name in self.columns and schema[name] != pl.Int64
+            if is_shared and (condition := fits(name, self.columns[name], self.database)) is not None:
+                conditions[name] = condition
+        return conditions
+
+    def _n_rows(self) -> int:
+        return int(self.database.rows(f"SELECT count(*) FROM {self.quoted}")[0][0])
+
+
+def _count(results: pl.LazyFrame) -> int:
+    return int(results.select(pl.len()).collect(engine="streaming").item())
