@@ -194,7 +194,7 @@ def test_arrays_of_enums_and_of_citext_are_lists(db):
     model = al.fit(db.address, "popular", table="orders", items_table="tagged")
     assert model.data.catalogue.table.select("tags", "words").row(0) == ("red|sea blue", "old|tall")
     for condition in ("tags!=red", "words!=old"):
-        assert [each.item for each in model.recommend(where=condition)] == ["mug"]
+        assert [each.item for each in model.recommend(1, include_seen=True, where=condition)] == ["mug"]
 
 
 @pytest.mark.parametrize("db", ["mysql"], indirect=True)
@@ -206,7 +206,12 @@ def test_bits_are_numbers(db):
     model = al.fit(db.address, "popular", table="orders", items_table="flags")
     expected = {("007", "0", "48"), ("mug", "1", "2049"), ("mat", None, None)}
     assert set(model.data.catalogue.table.rows()) == expected
-    assert [each.item for each in model.recommend(where="live=true")] == ["mug"]
+    assert [each.item for each in model.recommend(1, include_seen=True, where="live!=0")] == ["mug"]
+    query = "SELECT sku, max(live) AS live FROM flags WHERE live IS NOT NULL GROUP BY sku"
+    assert al.read(ROWS, items=db.address, items_query=query).catalogue.table.rows() == [
+        ("007", "0"),
+        ("mug", "1"),
+    ]
 
 
 @pytest.mark.parametrize("db", ["mysql"], indirect=True)

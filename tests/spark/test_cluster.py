@@ -276,6 +276,8 @@ def test_a_failed_job_leaves_earlier_output_whole(spark, cli, saved, table, tmp_
             model.recommend_all(output="lists")
     with pytest.raises(al.AlsoLikedError, match="holds an input"):
         al.spark.recommend(model, spark.read.parquet(str(tmp_path / "lists")), output="lists")
+    with pytest.raises(al.NotReplacedError, match="has no rows"):
+        model.recommend_all(output="lists", min_ratings=10**6)
     assert (files_of(tmp_path), files_of(saved.parent)) == before
 
     assert cli("spark recommend --all -n 40 --no-model-filters -o lists", saved)[0] == 0

@@ -97,8 +97,8 @@ def update(
         before, after = getattr(old.data, name), getattr(new.data, name)
         if len(before) and before.are_integers and not after.are_integers:
             log.warning(
-                f"Not all of the new {name} have integers for ids, so that column is now text in Parquet, "
-                "workbooks and databases."
+                f"Not all of the new {name} have integers for ids, so that column is now text in Parquet "
+                "and workbooks."
             )
     if new.data.catalogue is not old.data.catalogue and (
         unsold := len(new.engine.names.ids) - new.data.n_items

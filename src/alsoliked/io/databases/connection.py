@@ -131,14 +131,20 @@ class Connection(ABC):
         """
         cursor = self.driver.cursor()
         cursor.execute(query)
-        names = labels(column[0] for column in cursor.description)
+        described = cursor.description
+        names = labels(column[0] for column in described)
         size = limit or batch_rows(len(names))
         while True:
             rows = cursor.fetchmany(size)
             positions = range(len(names)) if wanted is None else wanted
-            yield pl.DataFrame([series(names[at], [row[at] for row in rows]) for at in positions])
+            cells = {at: self.decoded([row[at] for row in rows], described[at]) for at in positions}
+            yield pl.DataFrame([series(names[at], cells[at]) for at in positions])
             if limit or len(rows) < size:
                 return
+
+    def decoded(self, cells: list[Any], description: Sequence[Any]) -> list[Any]:
+        """The values that the driver's `cells` stand for, in a column with this DB-API `description`."""
+        return cells
 
 
 def batch_rows(width: int) -> int:

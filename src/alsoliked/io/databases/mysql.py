@@ -3,7 +3,7 @@
 import os
 import re
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
@@ -27,8 +27,6 @@ _KINDS = (
     | dict.fromkeys(("char", "varchar"), "id")
     | {"text": "text"}
 )
-# With no decoder, a value arrives as text and loses no digit. Only a BIT arrives as bytes.
-_DECODERS = {FIELD_TYPE.BIT: lambda bits: str(int.from_bytes(bits))}
 
 
 @contextmanager
@@ -45,7 +43,7 @@ def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
         unix_socket=settings.get("unix_socket"),
         read_default_file=settings.get("read_default_file"),
         charset="utf8mb4",
-        conv=pymysql.converters.encoders | _DECODERS,
+        conv=dict(pymysql.converters.encoders),  # with no decoders, values arrive as text and lose no digit
         cursorclass=pymysql.cursors.SSCursor,  # which streams
         **_tls_options(settings),
     )
@@ -112,6 +110,14 @@ class MySQL(Connection):
 
     def quoted(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
+
+    def decoded(self, cells: list[Any], description: Sequence[Any]) -> list[Any]:
+        _, type_code, _, n_bits, *_ = description
+        if type_code != FIELD_TYPE.BIT:
+            return cells
+        # A BIT arrives as bytes. From an expression such as MAX, a BIT(1) may arrive as the digit "0" or "1"
+        # instead, whose lowest bit is its value.
+        return [None if bits is None else str(int.from_bytes(bits) % 2**n_bits) for bits in cells]
 
     def has_schema(self, schema: str) -> bool:
         return bool(self.rows("SELECT 1 FROM information_schema.schemata WHERE schema_name = %s", schema))
