@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import alsoliked.forks  # noqa: F401  (it has to be there before any fork)
+from alsoliked.machine import conserve_address_space as _conserve_address_space
+
+_conserve_address_space()
 
 __version__ = "0.2.0"
 

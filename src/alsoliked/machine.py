@@ -12,6 +12,11 @@ from typing import NamedTuple
 from alsoliked.errors import AlsoLikedError
 
 MAX_THREADS = 1024
+# What `ulimit -v` and `ulimit -d` count before there is any data: the libraries, the compiler and buffers.
+_PROGRAM_BYTES = {"-v": 850 << 20, "-d": 450 << 20}
+_BYTES_PER_THREAD = 16 << 20  # the stacks of one thread of ours and a few of Polars'
+_LEAST_FOR_DATA = 100 << 20
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -40,26 +45,65 @@ def use_threads(count: int | None) -> Iterator[None]:
 
 
 def memory_limit() -> int:
-    """Bytes that this process may hold: the least of the machine's, the container's and its own limit."""
+    """Bytes of data that this process may hold, by the machine's, the container's and its own limits."""
     if sys.platform == "win32":
         import psutil
 
         return psutil.virtual_memory().total
-    import resource
-
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *control_group_limits().memory]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    return min(limit for limit in limits if limit > 0)
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    left_by_ulimits = [max(0, limit - _program_size(option)) for option, limit in _ulimits().items()]
+    return min([physical, *control_group_limits().memory, *left_by_ulimits])
 
 
 def require_memory(needed: float, job: str, instead: str) -> None:
     """Refuse a job, before it starts, whose estimate leaves too little room for the rest of the process."""
-    limit = memory_limit()
-    if needed > 0.7 * limit:
+    limit = 0.7 * memory_limit()
+    if needed > limit:
         raise AlsoLikedError(
             f"{job} needs about {needed / 1e9:,.1f} GB, and this process may use "
-            f"{limit / 1e9:,.1f} GB in all; {instead}"
+            f"{limit / 1e9:,.1f} GB for that; {instead}"
         )
+
+
+def require_room_to_start() -> None:
+    """Refuse a `ulimit` so low that a library would abort or hang, where it cannot report an error."""
+    for option, limit in _ulimits().items():
+        if limit < (needed := _program_size(option) + _LEAST_FOR_DATA):
+            raise AlsoLikedError(
+                f"this process's memory is limited by `ulimit {option} {limit >> 10}`, which is too little "
+                f"to start; raise that to {needed >> 10} or more"
+            )
+
+
+def conserve_address_space() -> None:
+    """Under `ulimit -v` or `-d`, stop the allocators from reserving addresses that they do not use.
+
+    They would take over 1 GB, and Polars aborts the process when it finds none left. This has its full effect
+    only if Polars has not been imported yet.
+    """
+    if sys.platform != "linux" or not _ulimits():
+        return
+    import ctypes
+
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "retain:false")  # Polars' allocator gives back what is freed
+    with suppress(AttributeError):  # only glibc has mallopt
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)  # or each thread would reserve 64 MB
+
+
+def _ulimits() -> dict[str, int]:
+    """The limits that are set on this process's address space, in bytes, by their option of `ulimit`."""
+    if sys.platform == "win32":
+        return {}
+    import resource
+
+    kinds = {"-v": resource.RLIMIT_AS, "-d": resource.RLIMIT_DATA}
+    limits = {option: resource.getrlimit(kind)[0] for option, kind in kinds.items()}
+    return {option: limit for option, limit in limits.items() if limit != resource.RLIM_INFINITY}
+
+
+def _program_size(option: str) -> int:
+    """The bytes of a `ulimit` that are not there for data."""
+    return _PROGRAM_BYTES[option] + _BYTES_PER_THREAD * thread_count()
 
 
 class GroupLimits(NamedTuple):

@@ -5,10 +5,14 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
+import polars as pl
 import pytest
 import xlsxwriter
 
 from alsoliked.io.limits import MAX_CELL, MAX_COLUMNS
+
+only_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 
 UNDER_A_CAP = """
 import resource, sys
@@ -27,7 +31,7 @@ def bomb(start, filler):
     return gzip.compress(start) + gzip.compress(filler * ((8 << 20) // len(filler))) * 1000
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+@only_linux
 def test_refusals_under_a_memory_cap(saved, tmp_path, monkeypatch):
     with xlsxwriter.Workbook(tmp_path / "corner.xlsx") as book:
         sheet = book.add_worksheet()
@@ -37,7 +41,7 @@ def test_refusals_under_a_memory_cap(saved, tmp_path, monkeypatch):
         archive.writestr("ratings.csv", "1,2\n")
         archive.filelist[0].file_size = 1 << 40
     expected = {
-        saved(bomb(b"user,item\n", b"1,2\n")): "unpacks to more than",
+        saved(bomb(b"user,item\n", b"1,2\n")): "this process may use",
         saved(bomb(b"user,item\n1,2\n", b"\n")): "unpacks to more than",
         saved(bomb(b'[{"user":', b" ")): "save it as JSON Lines",
         saved(gzip.compress(b"user,item\n") + gzip.compress(b"1,2\n" * 2_000_000) * 50): "or so rows",
@@ -56,3 +60,48 @@ def test_refusals_under_a_memory_cap(saved, tmp_path, monkeypatch):
     assert done.returncode == 0, done.stderr
     for words, line in zip(expected.values(), done.stdout.splitlines(), strict=True):
         assert words in line
+
+
+def run_under(ulimit, *arguments, folder):
+    program = (
+        "import os; os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])\n"  # each core takes room
+        "from alsoliked.cli import main; main()"
+    )
+    line = ["sh", "-c", f'ulimit {ulimit} && exec "$@"', "sh", sys.executable, "-c", program]
+    return subprocess.run([*line, *arguments, "-q"], cwd=folder, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def many_rows(tmp_path_factory):
+    rows = np.arange(5_000_000)
+    path = tmp_path_factory.mktemp("limits") / "made-up.parquet"
+    pl.DataFrame({"user": rows // 100, "item": rows % 9973, "rating": 1 + rows % 5}).write_parquet(path)
+    return path
+
+
+@only_linux
+@pytest.mark.parametrize("command", ["inspect", "train -a popular -o out.model"])
+@pytest.mark.parametrize(
+    ("ulimit", "error"),
+    [
+        ("-v 300000", "too little to start; raise that to"),
+        ("-d 100000", "too little to start; raise that to"),
+        ("-v 1050000", "or so rows of"),
+        ("-d 650000", "or so rows of"),
+        ("-v 1250000", None),
+        ("-d 850000", None),
+    ],
+)
+def test_under_a_ulimit_a_command_works_or_gives_one_error(many_rows, tmp_path, command, ulimit, error):
+    done = run_under(ulimit, *command.split(), many_rows, folder=tmp_path)
+    assert done.returncode == (1 if error else 0), done.stderr
+    if error:
+        assert error in done.stderr and done.stderr.count("\n") == 1
+
+
+@only_linux
+def test_many_long_ids_count_against_the_memory(tmp_path):
+    users = pl.int_range(2_000_000).cast(pl.String).str.pad_end(100, "x")
+    pl.select(user=users, item=1).write_parquet(tmp_path / "made-up.parquet")
+    done = run_under("-v 1500000", "inspect", "made-up.parquet", folder=tmp_path)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "needs about" in done.stderr

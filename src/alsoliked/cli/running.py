@@ -21,6 +21,7 @@ from alsoliked.errors import (
     without_passwords,
 )
 from alsoliked.files import delete_unfinished_files
+from alsoliked.machine import require_room_to_start
 
 FAILED, MISUSED, NOT_REPLACED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 _GRACE = 0.8  # seconds that an interrupted command gets to clear up
@@ -59,6 +60,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command line in this process, and give its exit code."""
     try:
         with called_from_shell(), terminal.reporting():
+            require_room_to_start()
             return _invoke(list(arguments))
     except AlsoLikedError as error:
         return _failed(

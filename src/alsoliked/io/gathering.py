@@ -11,7 +11,7 @@ from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids, encode, no_ids
 from alsoliked.data.rows import FROM_FILE, POSTED, ScratchRows
 from alsoliked.data.slices import gather
-from alsoliked.io.limits import BYTES_PER_ROW
+from alsoliked.io.limits import BYTES_PER_ROW, bytes_for_text_ids
 from alsoliked.machine import require_memory
 
 
@@ -48,6 +48,7 @@ class _IdColumn:
         self._numbers = _Growing(np.int32)
         self._kept: pl.Series | None = None  # Polars forgets the codes once no series uses them
         self._categories = pl.Categories.random()
+        self.text_bytes = 0.0
 
     def extend(self, ids: pl.Series, expected: int) -> None:
         if self._kept is None and ids.dtype == pl.Int64:
@@ -63,7 +64,11 @@ class _IdColumn:
 
     def _coded(self, ids: pl.Series) -> NDArray[np.uint32]:
         self._kept = ids.cast(pl.String).cast(pl.Categorical(self._categories))
-        return self._kept.to_physical().to_numpy()
+        codes = self._kept.to_physical().to_numpy()
+        if len(codes):
+            length = ids.head(100).cast(pl.String).str.len_bytes().to_numpy().mean()
+            self.text_bytes = max(self.text_bytes, bytes_for_text_ids(int(codes.max()) + 1, length))
+        return codes
 
     def encoded(self) -> tuple[Ids, NDArray[np.int32]]:
         numbers, self._numbers = self._numbers.values, _Growing(np.int32)
@@ -78,6 +83,10 @@ class _OptionalIdColumn:
 
     def __init__(self) -> None:
         self._ids, self._is_present = _IdColumn(), _Growing(np.bool_)
+
+    @property
+    def text_bytes(self) -> float:
+        return self._ids.text_bytes
 
     def extend(self, ids: pl.Series, start: int, expected: int) -> None:
         """Add the `ids` of the rows from `start` on."""
@@ -129,7 +138,8 @@ class Gathered:
         # A few rows say little about the size of the rest.
         expected = int(self.n_rows / done) if self.n_rows > 100_000 else self.n_rows
         require_memory(
-            expected * BYTES_PER_ROW,
+            expected * BYTES_PER_ROW
+            + sum(ids.text_bytes for ids in (self._users, self._items, self._baskets)),
             f"reading the {expected:,} or so rows of {self._name}",
             "read part of it, or use a larger machine or `alsoliked spark`",
         )

@@ -11,6 +11,11 @@ BYTES_PER_ROW = 40  # at the peak of reading
 UNPACKED_PER_MEMORY = 2  # text is streamed, so it may be larger than memory
 
 
+def bytes_for_text_ids(count: int, length: float) -> float:
+    """The memory, at the peak of reading, for `count` different ids of about `length` bytes of text."""
+    return count * (200 + 7 * length)
+
+
 def check_columns(count: int, name: str) -> None:
     """Refuse the table `name` if `count` is too many columns."""
     if count > MAX_COLUMNS:

@@ -9,6 +9,10 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.io.limits import check_columns
 from alsoliked.io.sources.paths import File
 from alsoliked.io.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, Types, labels
+from alsoliked.machine import memory_limit
+
+_BYTES_PER_CELL = 16  # beside its content
+_BATCH_SHARE = 0.05  # of memory, since converting a batch makes several copies of it
 
 
 def open_parquet(file: File, _request: Request) -> Table:
@@ -32,10 +36,16 @@ def open_parquet(file: File, _request: Request) -> Table:
         height, sample = scan.select(pl.len()).collect().item(), scan.head(SAMPLE_ROWS).collect()
 
     def batches(columns: Sequence[str], _types: Types) -> Iterator[Batch]:
-        step = max(1, BATCH_CELLS // len(columns))
+        step = _rows_at_once(sample.select(columns))
         for start in range(0, height, step):
             with readable():
                 frame = scan.select(columns).slice(start, step).collect()
             yield Batch(frame, start + 1, min(1, (start + step) / height))
 
     return Table(file.name, sample, batches, how={"format": "Parquet"})
+
+
+def _rows_at_once(sample: pl.DataFrame) -> int:
+    """How many rows like those of `sample` make a batch."""
+    bytes_per_row = _BYTES_PER_CELL * sample.width + sample.estimated_size() / max(1, len(sample))
+    return max(1, min(BATCH_CELLS // sample.width, int(_BATCH_SHARE * memory_limit() / bytes_per_row)))
