@@ -1,11 +1,15 @@
 """Settings and fixtures that every test shares."""
 
+import math
 import multiprocessing
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from alsoliked.cli import bars
+from tests.hangs import HANG_SECONDS
 
 ROOT = Path(__file__).parent.parent
 
@@ -18,6 +22,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_lines_of_progress(monkeypatch):
+    """A command that takes a while logs its progress, so a slow machine would print other lines."""
+    monkeypatch.setattr(bars, "_LOGGED_EVERY", math.inf)
 
 
 @pytest.fixture(scope="session")
@@ -35,14 +45,14 @@ def in_a_fork():
     if "fork" not in multiprocessing.get_all_start_methods():
         pytest.skip("this system cannot fork")
 
-    def call(function, seconds=30):
+    def call(function):
         context = multiprocessing.get_context("fork")
         results, sender = context.Pipe(duplex=False)
         child = context.Process(target=lambda: sender.send(function()), daemon=True)
         child.start()
         sender.close()
         try:
-            assert results.poll(seconds), "the child hangs"
+            assert results.poll(HANG_SECONDS), "the child hangs"
             return results.recv()
         finally:
             child.kill()

@@ -13,6 +13,7 @@ import alsoliked as al
 from alsoliked.files import atomic_write
 from alsoliked.locks import LockedError, locked
 from alsoliked.machine import control_group_limits
+from tests.hangs import HANG_SECONDS
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
@@ -24,6 +25,7 @@ from alsoliked import cli, files
 def write(arguments):
     with files.atomic_write(arguments[0]) as stream:
         stream.write(bytes(100_000))
+        stream.flush()
         print("writing", flush=True)
         while True:
             try:
@@ -58,7 +60,7 @@ def writer(tmp_path):
 def test_sigterm_during_a_write_leaves_nothing(writer, tmp_path, temper):
     child = writer(temper)
     child.terminate()
-    assert (child.wait(60), list(tmp_path.iterdir())) == (128 + signal.SIGTERM, [])
+    assert (child.wait(HANG_SECONDS), list(tmp_path.iterdir())) == (128 + signal.SIGTERM, [])
 
 
 def test_the_next_write_clears_what_a_killed_process_left_but_not_what_a_live_one_has(writer, tmp_path):
@@ -147,7 +149,7 @@ def test_a_forked_child_that_is_the_first_to_import_alsoliked(tmp_path):
         "import os, signal, sys, polars\n"
         "polars.read_csv(sys.argv[1]).group_by('user').len()\n"
         "if os.fork(): sys.exit(os.wait()[1] != 0)\n"
-        "signal.alarm(60)\n"
+        f"signal.alarm({HANG_SECONDS})\n"
         "import alsoliked\n"
         "print(len(alsoliked.read(sys.argv[1])), flush=True); os._exit(0)\n"
     )
@@ -161,7 +163,7 @@ def test_a_forked_child_gets_the_notices_of_its_reading(in_a_fork, caplog):
             al.read([("a", "x"), ("a", "x"), ("b", "y")])
         return caplog.messages
 
-    assert notices() == in_a_fork(notices, seconds=90) != []
+    assert notices() == in_a_fork(notices) != []
 
 
 def test_a_redirected_table_is_utf8_whatever_the_locale(tmp_path):

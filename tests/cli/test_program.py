@@ -19,6 +19,7 @@ from alsoliked.cli.app import program
 from alsoliked.cli.options import FilterOptions
 from alsoliked.model.fitting import Choice
 from alsoliked.ranking.filters import FILTER_NAMES
+from tests.hangs import HANG_SECONDS
 
 PROGRAM = [sys.executable, "-m", "alsoliked"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -103,7 +104,7 @@ def test_a_fit_that_is_stopped_leaves_the_model(failure, code, said, cli, monkey
 
 def test_long_work_is_logged_where_there_is_no_terminal(capsys, monkeypatch):
     monkeypatch.setattr(bars, "_LOGGED_EVERY", 0)
-    said, deadline = "", time.monotonic() + 30
+    said, deadline = "", time.monotonic() + HANG_SECONDS
     with terminal.reporting(), progress.task("Fitting", 4) as advance:
         advance(1)
         while "\n" not in said and time.monotonic() < deadline:
@@ -160,12 +161,13 @@ from alsoliked import cli, progress
 
 def work(_):
     with progress.task("Working [bold]hard", 10) as advance:
-        advance(5)
-        while True:
-            try:
+        try:
+            advance(5)
+            while True:
                 time.sleep(1)
-            except KeyboardInterrupt:
-                pass
+        except KeyboardInterrupt:
+            while True:
+                time.sleep(1)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 cli.running._invoke = work
@@ -176,17 +178,21 @@ cli.main()
 @posix_only
 def test_a_terminal_gets_a_bar_and_ctrl_c_ends_even_stubborn_work():
     screen, line = os.openpty()
-    shown = b""
+    shown = bytearray()
+
+    def read_until(wanted):
+        while wanted not in shown:
+            assert select.select([screen], [], [], HANG_SECONDS)[0], shown
+            shown.extend(os.read(screen, 4096))
+
     child = subprocess.Popen(
         [sys.executable, "-c", STUBBORN], stderr=line, env=os.environ | {"TERM": "xterm"}
     )
     try:
-        for wanted in (b"50%", b"Interrupted."):
-            while wanted not in shown:
-                assert select.select([screen], [], [], 60)[0], shown
-                shown += os.read(screen, 4096)
-            child.send_signal(signal.SIGINT)
-        assert child.wait(60) == 130
+        read_until(b"50%")
+        child.send_signal(signal.SIGINT)
+        read_until(b"Interrupted.")
+        assert child.wait(HANG_SECONDS) == 130
     finally:
         child.kill()
         os.close(screen)

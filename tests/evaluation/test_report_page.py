@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import alsoliked as al
 from alsoliked.evaluation.report.plots import Axis, spread
+from tests.hangs import HANG_SECONDS
 
 TITLE = '<script>alert(1)</script> & "$5" <img src=x> ' + "W" * 60
 
@@ -98,7 +99,9 @@ def test_the_page_in_a_browser(report, tmp_path):
 
     report.save(path := tmp_path / "report.html")
     with sync_playwright() as playwright:
-        page, requests, papers = playwright.chromium.launch(executable_path=chromium).new_page(), [], set()
+        browser = playwright.chromium.launch(executable_path=chromium, timeout=1000 * HANG_SECONDS)
+        page, requests, papers = browser.new_page(), [], set()
+        page.set_default_timeout(1000 * HANG_SECONDS)
         page.on("request", lambda request: requests.append(request.url))
         page.goto(path.as_uri())
         assert page.inner_text("h1") == report.verdict

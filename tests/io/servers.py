@@ -10,6 +10,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.hangs import HANG_SECONDS
+
 PASSWORD = "p@ss:w/rd%#9"  # as people paste it, unescaped
 
 
@@ -99,7 +101,7 @@ def _running(command, run, stop):
 
 
 def _wait_for(connection, not_yet):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + HANG_SECONDS
     while True:
         try:
             return connection().close()

@@ -2,8 +2,8 @@
 
 import os
 import sqlite3
-import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from importlib.util import find_spec
@@ -14,10 +14,11 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.io import read_ids, read_pairs
+from alsoliked.io import read_ids, read_pairs, sqlite_files
 from alsoliked.io.databases import connection
 from alsoliked.io.databases.address import PASSWORD_VARIABLE, Address
 from alsoliked.io.sinks import write_frames
+from tests.hangs import HANG_SECONDS
 from tests.io import servers
 
 pytestmark = pytest.mark.xdist_group("databases")
@@ -296,17 +297,10 @@ def test_a_connection_lost_in_mid_write_leaves_the_old_rows(db, monkeypatch, new
     assert "'lists', 'orders', 'products';" in refusal(al.read, db.address)
 
 
-def test_two_writers_take_turns(db):
-    writers = [
-        threading.Thread(
-            target=write_frames, args=[[LISTS] * 5, db.address], kwargs={"output_table": "lists"}
-        )
-        for _ in range(4)
-    ]
-    for writer in writers:
-        writer.start()
-    for writer in writers:
-        writer.join()
+def test_two_writers_take_turns(db, monkeypatch):
+    monkeypatch.setattr(sqlite_files, "BUSY_TIMEOUT", HANG_SECONDS)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: write_frames([LISTS] * 5, db.address, output_table="lists"), range(4)))
     assert db.sql("SELECT count(*) FROM lists") == [(10,)]
 
 

@@ -19,6 +19,7 @@ from alsoliked.data.scale import Scale
 from alsoliked.io.events.pending import PendingEvents
 from alsoliked.io.events.store import Event, StorageError
 from alsoliked.model.queries import of_question
+from tests.hangs import HANG_SECONDS
 from tests.reference.shop import history, opened, post
 
 FORMATS = Path(__file__).parent / "formats"
@@ -162,6 +163,7 @@ def test_reading_in_the_serving_process_keeps_its_locks(plays, tmp_path):
 def test_several_processes_write_and_checkpoint_at_once(tmp_path):
     program = (
         "import sys, pathlib; from alsoliked.io.events.store import Event, EventStore\n"
+        f"from alsoliked.io import sqlite_files; sqlite_files.BUSY_TIMEOUT = {HANG_SECONDS}\n"
         "store = EventStore(pathlib.Path(sys.argv[1]), private_like=pathlib.Path(sys.executable))\n"
         "for n in range(50):\n"
         "    store.add([Event('c', 'own', 1, 1e9), Event('c', 'shared', 1, 1e9, str(n))], 'implicit')\n"
@@ -175,7 +177,7 @@ def test_several_processes_write_and_checkpoint_at_once(tmp_path):
 def test_an_idle_database_has_everything_in_its_own_file(tmp_path):
     with opened(tmp_path / "events.db") as store:
         store.add([Event("c", "x", 1, 1e9)], "implicit")
-        time.sleep(0.25)
+        os.utime(tmp_path / "events.db-wal", (1e9, 1e9))  # the last write was long ago
         store.checkpoint()
         assert (tmp_path / "events.db-wal").stat().st_size == 0
         assert len(al.read(shutil.copy(store.path, tmp_path / "copy.db"))) == 1

@@ -13,6 +13,7 @@ import alsoliked as al
 from alsoliked.kernels.normals import standard_normals
 from alsoliked.kernels.sparse import starts
 from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, single_threaded_blas
+from tests.hangs import HANG_SECONDS
 
 
 @given(st.lists(st.integers(0, 10**7), max_size=50))
@@ -22,7 +23,7 @@ def test_ranges_cover_each_row_once(work):
 
 
 def test_the_threads_asked_for_work_at_once():
-    meeting = threading.Barrier(3, timeout=20)
+    meeting = threading.Barrier(3, timeout=HANG_SECONDS)
     with al.use_threads(3):
         run(lambda *_: meeting.wait(), even_ranges(3, 1))
     assert not meeting.broken

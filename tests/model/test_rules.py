@@ -201,7 +201,7 @@ def test_not_equal_keeps_blank_cells_and_lets_no_unsold_item_in():
 def test_a_forked_child_can_use_the_rules(in_a_fork):
     model = al.fit(orders(), "item-knn", items=catalogue())
     rules = {"where": "price<41", "max_per": "stock=1", "variety": 0.5, "boost": "family=tea:2"}
-    assert in_a_fork(lambda: model.recommend("c1", **rules), 90) == model.recommend("c1", **rules)
+    assert in_a_fork(lambda: model.recommend("c1", **rules)) == model.recommend("c1", **rules)
 
 
 def test_rules_can_be_a_models_defaults(tmp_path):

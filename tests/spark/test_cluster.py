@@ -7,7 +7,6 @@ import re
 import shlex
 import shutil
 import signal
-import threading
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -341,14 +340,15 @@ def test_a_killed_executor_changes_nothing(spark, table):
 
     (victim,) = Cluster(spark).numbers(1).map(executor).collect()
     assert b"CoarseGrainedExecutorBackend" in Path(f"/proc/{victim}/cmdline").read_bytes()
-    killing, sweeps = threading.Timer(0.2, os.kill, (victim, signal.SIGKILL)), []
+    sweeps = []
 
     @contextmanager
     def display(label, _total):
         def advance(_amount):
             sweeps.append(label)
-            if sweeps.count("Factorising") == 2:  # in the third sweep, with the users' vectors only in caches
-                killing.start()
+            if label == "Factorising" and sweeps.count(label) == 2:
+                # By now, the users' vectors are only in the executors' caches.
+                os.kill(victim, signal.SIGKILL)
 
         yield advance
 
@@ -356,7 +356,7 @@ def test_a_killed_executor_changes_nothing(spark, table):
     with al.spark.fit(table, spec, blocks=4) as calm:
         expected, items = gathered(calm.recommend_all()), calm.items.contents.state["items"]
     with progress.shown_by(display), al.spark.fit(table, spec, blocks=4) as shaken:
-        assert killing.finished.is_set()
+        assert sweeps.count("Factorising") > 2
         assert np.array_equal(shaken.items.contents.state["items"], items)
         assert gathered(shaken.recommend_all()).sort("user", "rank").equals(expected.sort("user", "rank"))
 
