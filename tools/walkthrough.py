@@ -6,14 +6,19 @@ It checks a system that the tests do not run on every day: python tools/walkthro
 import json
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
 TITLE = "全脂牛奶"
+HANG_SECONDS = 600
 
 
 def run(command: str) -> str:
@@ -29,8 +34,17 @@ def ask(url: str, body: object = None) -> object:
     """The JSON answer of the server, to a POST if there is a body."""
     content = None if body is None else json.dumps(body).encode()
     request = Request(url, content, {"Content-Type": "application/json"})
-    with build_opener(ProxyHandler({})).open(request, timeout=120) as response:
+    with build_opener(ProxyHandler({})).open(request, timeout=HANG_SECONDS) as response:
         return json.load(response)
+
+
+def wait_for(look: Callable[[], Any], failure: str) -> Any:
+    """Call `look` until it finds something, and give that."""
+    deadline = time.monotonic() + HANG_SECONDS
+    while not (found := look()):
+        assert time.monotonic() < deadline, failure
+        time.sleep(0.2)
+    return found
 
 
 def try_the_demo() -> None:
@@ -51,26 +65,57 @@ def train_and_update() -> None:
     assert TITLE in Path("list.txt").read_text(encoding="utf-8")
 
 
-def serve_and_look_after() -> None:
-    command = [sys.executable, "-m", "alsoliked", "serve", "shop.model", "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as server:
+def write_and_read_sqlite() -> None:
+    run("alsoliked recommend shop.model --all -n 3 -o lists.db --output-table lists")
+    with closing(sqlite3.connect("lists.db")) as database:
+        assert database.execute("SELECT max(rank) FROM lists").fetchall() == [(3,)]
+    run("alsoliked train lists.db --table lists --value-col none -a popular -o lists.model")
+
+
+@contextmanager
+def serving(*options: str) -> Iterator[str]:
+    """Serve shop.model for the length of the block, and give the server's address."""
+    arguments = ["serve", "shop.model", "--port", "0", *options]
+    print(f"> alsoliked {' '.join(arguments)}", flush=True)
+    log = Path("serve.log")
+    with (
+        log.open("w") as stream,
+        subprocess.Popen([sys.executable, "-m", "alsoliked", *arguments], stderr=stream) as server,
+    ):
+
+        def address() -> re.Match[str] | None:
+            assert server.poll() is None, f"the server exited with {server.returncode}"
+            return re.search(r"(http://[\d.:]+)/", log.read_text(encoding="utf-8"))
+
         try:
-            url = next(found[0] for line in server.stderr if (found := re.search(r"http://[\d.:]+", line)))
-            print(f"> alsoliked serve shop.model (at {url})", flush=True)
-            ask(f"{url}/v1/events", [{"user": "ann", "item": 9, "value": 5}])
-            assert ask(f"{url}/v1/users/ann/recommendations")[0]["source"] == "model"
-            run("alsoliked backup shop.model.events.db -o backup.db")
-            run("alsoliked update shop.model shop.model.events.db -o shop.model")
-            deadline = time.monotonic() + 120
-            while ask(f"{url}/v1/model")["pending_events"]:
-                assert time.monotonic() < deadline, "the server did not swap to the new model"
-                time.sleep(0.2)
-            run("alsoliked retrain shop.model")
-            run("alsoliked forget shop.model --user 3")
+            yield wait_for(address, "the server did not start")[1]
+        except Exception:
+            print(log.read_text(encoding="utf-8"), file=sys.stderr)
+            raise
         finally:
-            server.kill()
+            server.terminate()
+
+
+def post_a_rating(url: str, user: str) -> None:
+    ask(f"{url}/v1/events", [{"user": user, "item": 9, "value": 5}])
+    assert ask(f"{url}/v1/users/{user}/recommendations")[0]["source"] == "model"
+
+
+def serve_and_look_after() -> None:
+    with serving() as url:
+        post_a_rating(url, "ann")
+        run("alsoliked backup shop.model.events.db -o backup.db")
+        run("alsoliked update shop.model shop.model.events.db -o shop.model")
+        wait_for(lambda: not ask(f"{url}/v1/model")["pending_events"], "the server did not swap models")
+        run("alsoliked retrain shop.model")
+        run("alsoliked forget shop.model --user 3")
     run("alsoliked restore backup.db -o shop.model.events.db")
     run("alsoliked rollback shop.model")
+
+
+def serve_with_two_workers() -> None:
+    with serving("--workers", "2") as url:
+        post_a_rating(url, "bob")
 
 
 if __name__ == "__main__":
@@ -80,7 +125,10 @@ if __name__ == "__main__":
         try:
             try_the_demo()
             train_and_update()
+            write_and_read_sqlite()
             serve_and_look_after()
+            if sys.platform != "win32":  # there, serve has one worker
+                serve_with_two_workers()
         finally:
             os.chdir(start)  # Windows cannot delete the working folder
-    print(f"Every step worked on {sys.platform}.")
+    print(f"Every step worked on {sys.platform}, with Python {sys.version.split()[0]}.")
