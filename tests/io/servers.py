@@ -17,6 +17,7 @@ from types import SimpleNamespace
 import pytest
 
 import alsoliked as al
+from tests.hangs import HANG_SECONDS
 
 PASSWORD = "p@ss:w/rd%#9"  # as people paste it, unescaped
 
@@ -179,7 +180,7 @@ def _running(command, run, stop):
 
 
 def _wait_for(connection, not_yet):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + HANG_SECONDS
     while True:
         try:
             return connection().close()

@@ -1,7 +1,7 @@
 """Writing results to SQLite, and to real PostgreSQL and MariaDB servers. All rows are made up."""
 
 import sqlite3
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -11,10 +11,11 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.io import read_pairs
+from alsoliked.io import read_pairs, sqlite_files
 from alsoliked.io.databases import connection
 from alsoliked.io.databases.address import Address
 from alsoliked.io.sinks import write_frames
+from tests.hangs import HANG_SECONDS
 from tests.io import servers
 from tests.io.servers import disconnect, on_servers, refusal
 
@@ -118,17 +119,10 @@ def test_a_connection_lost_in_mid_write_leaves_the_old_rows(db, monkeypatch, new
     assert items(db) == ["x", "y", "z"]
 
 
-def test_two_writers_take_turns(db):
-    writers = [
-        threading.Thread(
-            target=write_frames, args=[NEW.iter_slices(1), db.address], kwargs={"output_table": "lists"}
-        )
-        for _ in range(4)
-    ]
-    for writer in writers:
-        writer.start()
-    for writer in writers:
-        writer.join()
+def test_two_writers_take_turns(db, monkeypatch):
+    monkeypatch.setattr(sqlite_files, "BUSY_TIMEOUT", HANG_SECONDS)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: write_frames(NEW.iter_slices(1), db.address, output_table="lists"), range(4)))
     assert items(db) == ["x", "y", "z"]
 
 
