@@ -3,13 +3,12 @@
 import asyncio
 import time
 
-from starlette.types import Receive, Scope, Send
-
 from alsoliked.errors import AlsoLikedError, NotFoundError, with_keywords
 from alsoliked.io.events.store import StorageError
 from alsoliked.progress import log
 from alsoliked.server import limits, routes  # noqa: F401 - importing the routes declares them
 from alsoliked.server.access import Access, AccessControl, RequestHeaders
+from alsoliked.server.asgi import Receive, Scope, Send
 from alsoliked.server.dispatcher import Cost, CostlierError, Dispatcher
 from alsoliked.server.loaded_model import is_answering
 from alsoliked.server.reloader import CurrentModel

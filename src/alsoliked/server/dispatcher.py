@@ -14,10 +14,9 @@ from functools import partial
 from queue import SimpleQueue
 from typing import TypeVar
 
-from starlette.types import Receive
-
 from alsoliked.machine import thread_count
 from alsoliked.progress import Advance, shown_by
+from alsoliked.server.asgi import Receive
 from alsoliked.server.limits import QUEUE_SECONDS
 from alsoliked.server.replies import CLIENT_LEFT, HttpError, busy
 

@@ -1,11 +1,12 @@
-"""The OpenAPI schema, which FastAPI makes from the declared routes."""
+"""The OpenAPI document. pydantic makes its schemas from the annotations of the declared routes."""
 
-from collections.abc import Callable
 from functools import cache
-from inspect import Parameter, Signature, getdoc
-from typing import Annotated, Any, get_origin
+from inspect import getdoc
+from typing import Any
 
-from fastapi import Body, FastAPI, Path, Query
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import WithDefaultSchema
 
 from alsoliked import __version__
 from alsoliked.server.access import Access
@@ -13,9 +14,12 @@ from alsoliked.server.replies import UNKNOWN_ITEMS, Reply
 from alsoliked.server.responses import Problem, Recommendation
 from alsoliked.server.routing import ROUTES, Route
 
-_PROBLEMS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": Problem, "description": "The request is refused; `detail` says why."},
-    503: {"model": Problem, "description": "The server is overloaded, or cannot use the event database."},
+Json = dict[str, Any]
+
+_SUMMARY = "Recommendations from one model, kept current by the events that are posted to it."
+_PROBLEMS = {
+    "4XX": "The request is refused; `detail` says why.",
+    "503": "The server is overloaded, or cannot use the event database.",
 }
 _UNKNOWN_ITEMS = {
     "description": "A JSON array of the first items of `history` and `only` that the model does not know.",
@@ -25,63 +29,91 @@ _KEYS = {
     "key": {"type": "http", "scheme": "bearer", "description": "The secret key."},
     "public_key": {"type": "http", "scheme": "bearer", "description": "The key that may stand in a page."},
 }
+_SECURITY: dict[Access, list[Json]] = {Access.OPEN: [], Access.PUBLIC: [{name: []} for name in _KEYS]}
 
 
 @cache
-def schema(needs_key: bool) -> dict[str, Any]:
-    """The schema of every route that has a docstring. With `needs_key`, it says which key opens each."""
-    app = FastAPI(
-        title="alsoliked",
-        version=__version__,
-        summary="Recommendations from one model, kept current by the events that are posted to it.",
-        responses=_PROBLEMS,
-        generate_unique_id_function=lambda route: route.name,
-        telemetry={"auto_configure": False},
-    )
-    security: dict[Access, dict[str, Any]] = {
-        Access.OPEN: {"security": []},
-        Access.PUBLIC: {"security": [{name: []} for name in _KEYS]},
-    }
+def schema(needs_key: bool) -> Json:
+    """The document, of every route that has a docstring. With `needs_key`, it says which key opens each."""
+    schemas, paths = _Schemas(), dict[str, Json]()
     for route in ROUTES:
-        if description := getdoc(route.handler):
-            app.add_api_route(
-                route.path,
-                _endpoint(route),
-                methods=[route.method],
-                name=route.handler.__name__,
-                description=description,
-                response_model=None if route.answer is Reply else route.answer,
-                responses={200: _success(route)},
-                openapi_extra=security.get(route.access) if needs_key else None,
-            )
-    document = app.openapi()
+        if getdoc(route.handler):
+            operation = paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
+            if needs_key and route.access in _SECURITY:
+                operation["security"] = _SECURITY[route.access]
+    document: Json = {
+        "openapi": "3.1.0",
+        "info": {"title": "alsoliked", "summary": _SUMMARY, "version": __version__},
+        "paths": paths,
+        "components": {"schemas": dict(sorted(schemas.components.items()))},
+    }
     if needs_key:
         document["components"]["securitySchemes"] = _KEYS
         document["security"] = [{"key": []}]
     return document
 
 
-def _success(route: Route) -> dict[str, Any]:
-    if route.answer is Reply:
-        return {"content": {"text/plain": {"schema": {"type": "string"}}}}
-    return {"headers": {UNKNOWN_ITEMS: _UNKNOWN_ITEMS}} if route.answer == list[Recommendation] else {}
+class _Schemas:
+    """Makes JSON schemas, and collects the named types to which they refer in `components`."""
+
+    def __init__(self) -> None:
+        self.components: Json = {}
+
+    def of(self, hint: Any) -> Json:
+        # As the element of a list, a named type is a reference, and is not spelled out in place.
+        of_list = TypeAdapter(list[hint]).json_schema(
+            ref_template="#/components/schemas/{model}", schema_generator=_WithoutNullDefaults
+        )
+        self.components |= of_list.get("$defs", {})
+        return of_list["items"]  # type: ignore[no-any-return]
+
+    def content(self, hint: Any) -> Json:
+        """That of a body of JSON with the type `hint`."""
+        return {"application/json": {"schema": self.of(hint)}}
 
 
-def _endpoint(route: Route) -> Callable[..., None]:
-    """A function with the route's parameters, marked as FastAPI expects. It is read and never called."""
+class _WithoutNullDefaults(GenerateJsonSchema):
+    """A generated client would send such a default, and a query has no way to spell null."""
 
-    def endpoint() -> None: ...
+    def default_schema(self, schema: WithDefaultSchema) -> JsonSchemaValue:
+        found = super().default_schema(schema)
+        return {key: value for key, value in found.items() if (key, value) != ("default", None)}
 
-    def marked(name: str, hint: Any) -> Any:
-        if name in ("options", "body"):
-            return Annotated[hint, Query() if name == "options" else Body()]
-        described = hint.__metadata__[-1] if get_origin(hint) is Annotated else None
-        return Annotated[str, Path(description=getattr(described, "description", None))]
 
-    endpoint.__signature__ = Signature(  # type: ignore[attr-defined]
-        [
-            Parameter(name, Parameter.KEYWORD_ONLY, annotation=marked(name, hint))
-            for name, hint in route.parameters.items()
-        ]
-    )
-    return endpoint
+def _operation(route: Route, schemas: _Schemas) -> Json:
+    name = route.handler.__name__
+    operation: Json = {
+        "summary": name.replace("_", " ").title(),
+        "description": getdoc(route.handler),
+        "operationId": name,
+    }
+    parameters = [_parameter(id, "path", schemas.of(route.parameters[id])) for id in route.pattern.groupindex]
+    if options := route.parameters.get("options"):
+        fields = options.model_json_schema(schema_generator=_WithoutNullDefaults)["properties"]
+        parameters += [_parameter(field, "query", schema) for field, schema in fields.items()]
+    if parameters:
+        operation["parameters"] = parameters
+    if body := route.parameters.get("body"):
+        operation["requestBody"] = {"required": True, "content": schemas.content(body)}
+    operation["responses"] = {"200": _success(route, schemas)}
+    for status, description in _PROBLEMS.items():
+        operation["responses"][status] = {"description": description, "content": schemas.content(Problem)}
+    return operation
+
+
+def _parameter(name: str, place: str, schema: Json) -> Json:
+    described = {"description": schema["description"]} if "description" in schema else {}
+    return {"name": name, "in": place, "required": place == "path", "schema": schema, **described}
+
+
+def _success(route: Route, schemas: _Schemas) -> Json:
+    is_text = route.answer is Reply
+    response: Json = {
+        "description": "Successful Response",
+        "content": {"text/plain": {"schema": {"type": "string"}}}
+        if is_text
+        else schemas.content(route.answer),
+    }
+    if route.answer == list[Recommendation]:
+        response["headers"] = {UNKNOWN_ITEMS: _UNKNOWN_ITEMS}
+    return response

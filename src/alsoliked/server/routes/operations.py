@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from alsoliked.server import metrics
+from alsoliked.server import metrics, openapi
 from alsoliked.server.access import Access
 from alsoliked.server.dispatcher import Cost
 from alsoliked.server.replies import Reply
@@ -45,6 +45,4 @@ def prometheus_metrics(context: Context) -> Reply:
 
 @route("GET", "/openapi.json", Cost.NORMAL, Access.OPEN)
 def openapi_schema(context: Context) -> dict[str, Any]:
-    from alsoliked.server.openapi import schema  # importing FastAPI would slow every start
-
-    return schema(needs_key=bool(context.current.settings.key))
+    return openapi.schema(needs_key=bool(context.current.settings.key))
