@@ -101,7 +101,7 @@ def test_each_address_has_its_own_allowance(start):
 
 
 def test_the_rate_allows_a_burst_and_then_holds(monkeypatch):
-    limit, allowed = rate_limit.RateLimit(per_second=4), []
+    limit, allowed = rate_limit.RateLimit(4, memoryview(bytearray(rate_limit.TABLE_BYTES))), []
     for second in range(10):
         monkeypatch.setattr(time, "monotonic", lambda second=second: 1000 + second)
         allowed.append(sum(not limit.seconds_to_wait(f"2001:db8::{each}") for each in range(50)))

@@ -14,15 +14,17 @@ import alsoliked as al
 from alsoliked.io.events.store import StorageError
 from alsoliked.server.reloader import ModelReloader
 from benchmarks import serving
+from tests.server.patience import PATIENCE
 
 
 def test_no_request_fails_during_a_swap(changing, movies_model, sample_files, as_served):
     changing.swap_to(movies_model)
     new = al.fit(sample_files[0], "ease", items=sample_files[1])
-    swapped = threading.Event()
+    asked, swapped = threading.Barrier(3, timeout=PATIENCE), threading.Event()
 
     def ask(query):
         answers = [changing.list_of(11, **query)]
+        asked.wait()
         while not swapped.is_set():
             answers.append(changing.list_of(11, **query))
         return [*answers, changing.list_of(11, **query)]
@@ -30,6 +32,7 @@ def test_no_request_fails_during_a_swap(changing, movies_model, sample_files, as
     with ThreadPoolExecutor(2) as pool:
         asking = [pool.submit(ask, query) for query in ({}, {"exclude": 99999})]
         try:
+            asked.wait()
             changing.swap_to(new)
         finally:
             swapped.set()
@@ -47,11 +50,11 @@ def test_a_broken_or_missing_file_leaves_the_old_model_serving(changing, movies_
         (lambda file: file.write_bytes(whole[: len(whole) // 2]), "truncated"),
         (lambda file: file.unlink(), "cannot read"),
     ):
-        start = len(changing.log)
+        start, failures = len(changing.log), changing.metric("model_swap_failures_total")
         spoil(changing.model_file)
         changing.wait_for_log(f"Still serving the previous model: .*{cause}", start)
         assert changing.list_of(12) == before
-    assert changing.metric("model_swap_failures_total") == 2
+        assert changing.metric("model_swap_failures_total") > failures
     assert "cannot read" in changing.get("/v1/model")["swap_error"]
     changing.swap_to(movies_model)
     assert changing.get("/v1/model")["swap_error"] is None
@@ -66,7 +69,7 @@ def test_stopping_is_clean_and_events_outlive_it(start):
     for sign in (signal.SIGTERM, signal.SIGINT):
         assert server.list_of("new") == listed
         server.process.send_signal(sign)
-        assert server.process.wait(30) == 0
+        assert server.process.wait(PATIENCE) == 0
         assert len(server.log.splitlines()) == 1
         assert [file.name for file in server.events_file.parent.glob("*.db*")] == ["own.model.events.db"]
         server = start() if sign == signal.SIGTERM else server
@@ -106,6 +109,30 @@ def test_a_failed_swap_is_tried_again_and_reported_once(tmp_path, monkeypatch, c
         reloader.poll(swap, failures.append)
     assert (attempts, failures) == ([0.25, 1.25, 2.25, 3.25], ["the database is locked"])
     assert caplog.text.count("Still serving") == 1
+
+
+def test_a_retry_does_not_blame_a_file_that_changed_under_it(tmp_path):
+    path, failures = tmp_path / "a.model", []
+    reloader = ModelReloader(path)
+
+    def swap():
+        path.unlink(missing_ok=True)
+        raise al.AlsoLikedError("cannot read it")
+
+    path.touch()
+    for _ in range(6):
+        reloader.poll(swap, failures.append)
+    assert failures == ["cannot read it"]
+
+
+def test_failures_are_counted_from_zero_and_durations_add_up(start):
+    server, route = start(), "/v1/users/{id}/recommendations"
+    assert f'alsoliked_requests_total{{route="{route}",status="503"}} 0.0' in server.http.get("/metrics").text
+    assert server.list_of(1) and server.list_of(2) and server.http.get("/nowhere").status_code == 404
+    assert server.metric("requests_total", route="none", status="404") == 1
+    assert server.metric("request_duration_seconds_count", route=route) == 2
+    assert server.metric("request_duration_seconds_bucket", route=route, le="+Inf") == 2
+    assert server.metric("request_duration_seconds_sum", route=route) > 0
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="measures memory as Linux and macOS report it")

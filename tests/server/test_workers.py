@@ -1,5 +1,6 @@
 """Several workers act as one server."""
 
+import math
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import count
 from random import Random
+from unittest.mock import Mock
 
 import httpx
 import polars as pl
@@ -20,16 +22,25 @@ import psutil
 import pytest
 
 import alsoliked as al
-from alsoliked.server import serve
+from alsoliked.server import limits, serve
+from alsoliked.server.reloader import POLL_SECONDS
+from alsoliked.server.supervisor import _WorkerProcess
+from tests.server.patience import PATIENCE
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no workers")
 
 
 @pytest.fixture(scope="module")
 def pair(movies_model, server_for):
-    options = ("--workers", "2", "--public-rate", "0.01")
-    with server_for(movies_model, *options, key="secret-key", public_key="public-key") as server:
+    options = ("--workers", "2", "--public-rate", "0.000001")
+    keys = {"key": "secret-key", "public_key": "public-key"}
+    with server_for(movies_model, *options, **keys, prelude=hung_after(math.inf)) as server:
         yield server
+
+
+def hung_after(seconds):
+    """A prelude that sets the supervisor's patience. Tests pause workers for as long as a step takes."""
+    return f"from alsoliked.server import limits; limits.HUNG_SECONDS = float('{seconds}')"
 
 
 def workers_of(server):
@@ -42,7 +53,7 @@ def is_running(process):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -57,14 +68,16 @@ def paused(worker):
         worker.resume()
 
 
+def new_client(server):
+    """One with no open connection to any worker."""
+    return httpx.Client(base_url=server.url, headers=server.http.headers, timeout=PATIENCE, trust_env=False)
+
+
 def from_each(server, ask):
     """What `ask` gives when each worker in turn is the only one that takes connections."""
     answers = []
     for other in workers_of(server):
-        with (
-            paused(other),
-            httpx.Client(base_url=server.url, headers=server.http.headers, trust_env=False) as http,
-        ):
+        with paused(other), new_client(server) as http:
             answers.append(ask(http))
     assert len(answers) == 2
     return answers
@@ -91,7 +104,7 @@ def test_events_erasures_metrics_and_the_rate_limit_are_shared(pair, movies_mode
     assert from_each(pair, lambda http: http.get("/v1/items", headers=public).status_code) == [200, 429]
 
 
-def test_all_swap_together_and_a_file_overwritten_in_place_harms_none(pair, sample_files):
+def test_all_swap_and_a_file_overwritten_in_place_harms_none(pair, sample_files):
     model = al.fit(sample_files[0], "ease", items=sample_files[1])
     pair.swap_to(model)
     expected = [each.item for each in model.recommend(7)]
@@ -103,20 +116,18 @@ def test_all_swap_together_and_a_file_overwritten_in_place_harms_none(pair, samp
     survivor, victim = workers_of(pair)
     victim.kill()
     pair.wait_for_log("starting another", start)
-    with (
-        paused(survivor),
-        httpx.Client(base_url=pair.url, headers=pair.http.headers, timeout=120, trust_env=False) as http,
-    ):
+    with paused(survivor), new_client(pair) as http:
         assert items_of(8)(http) == [each.item for each in model.recommend(8)]
         assert "damaged" in http.get("/v1/model").json()["swap_error"]
-    assert (pair.metric("model_swaps_total"), pair.metric("model_swap_failures_total")) == (1, 1)
+    assert pair.metric("model_swaps_total") == pair.metric("workers_replaced_total") == 1
+    assert pair.metric("model_swap_failures_total") == pair.log.count("Still serving")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the memory maps")
 def test_the_model_is_mapped_from_one_copy(pair):
     def mapped(worker):
         with open(f"/proc/{worker.pid}/maps") as maps:  # noqa: PTH123
-            return {line.split()[4] for line in maps if "alsoliked-model" in line}
+            return {line.split()[4] for line in maps if "rw-p" in line and "(deleted)" in line}
 
     first, second = map(mapped, workers_of(pair))
     assert len(first & second) == 1
@@ -128,11 +139,61 @@ def test_no_worker_or_file_outlives_the_server(start, tmp_path, monkeypatch, sig
     monkeypatch.setenv("TMPDIR", str(temporary))
     server = start("--workers", "2")
     workers = workers_of(server)
-    assert server.list_of(1) and len(workers) == 2 and list(temporary.iterdir())
+    assert server.list_of(1) and len(workers) == 2
     server.process.send_signal(sign)
-    assert server.process.wait(30) == (0 if sign == signal.SIGTERM else -sign)
+    assert server.process.wait(PATIENCE) == (0 if sign == signal.SIGTERM else -sign)
     wait_until(lambda: not any(map(is_running, workers)))
     assert (list(temporary.iterdir()), len(server.log.splitlines())) == ([], 1)
+
+
+def test_cleaning_the_temporary_folder_and_a_python_without_memfd_do_no_harm(start, tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    prelude = f"import os; vars(os).pop('memfd_create', None)\n{hung_after(math.inf)}"
+    server = start("--workers", "2", prelude=prelude)
+    listed = from_each(server, items_of(1))
+    shutil.rmtree(temporary)
+    workers_of(server)[0].kill()
+    server.wait_for_log("starting another")
+    wait_until(lambda: len(workers_of(server)) == 2)
+    assert from_each(server, items_of(1)) == listed
+    assert server.metric("requests_total", route="/v1/users/{id}/recommendations", status="200") == 4
+
+
+def test_a_hung_worker_is_replaced_though_a_swap_is_waiting_for_it(start, movies_model, tmp_path):
+    # The supervisor is patient until this file exists, so that a slow start does not count as a hang.
+    impatient = tmp_path / "impatient"
+    prelude = f"""{hung_after(math.inf)}
+import os, threading, time
+def lose_patience():
+    while not os.path.exists({str(impatient)!r}):
+        time.sleep(0.02)
+    limits.HUNG_SECONDS = 5
+    while os.path.exists({str(impatient)!r}):
+        time.sleep(0.02)
+    limits.HUNG_SECONDS = float("inf")
+threading.Thread(target=lose_patience, daemon=True).start()
+"""
+    server = start("--workers", "2", prelude=prelude)
+    hung = workers_of(server)[0]
+    hung.suspend()
+    movies_model.save(server.model_file)
+    impatient.touch()
+    server.wait_for_log(f"Worker {hung.pid} has not responded")
+    impatient.unlink()
+    server.wait_for_log("Now serving")
+    assert not is_running(hung)
+    assert from_each(server, items_of(1)) == [[each.item for each in movies_model.recommend(1)]] * 2
+
+
+def test_only_an_unbroken_silence_after_the_first_beat_is_a_hang():
+    worker, allowed = object.__new__(_WorkerProcess), round(limits.HUNG_SECONDS / POLL_SECONDS) - 1
+    worker.process, worker._missed_beats = Mock(**{"poll.return_value": None}), None
+    for has_beaten in [False] * 2 * allowed + ([True] + [False] * allowed) * 2:
+        worker.kill_if_hung(has_beaten)
+    worker.process.kill.assert_not_called()
+    worker.kill_if_hung(False)
+    worker.process.kill.assert_called_once()
 
 
 def test_what_cannot_work_is_refused(tmp_path, monkeypatch):
@@ -183,12 +244,11 @@ def test_20_kills_during_writes_and_swaps_lose_and_double_nothing(start, tmp_pat
                 else:  # before or during one, which begins within half a second
                     model.save(servers[-1].model_file)
                     time.sleep(random.uniform(0.2, 0.6))
+                wait_until(lambda: workers_of(servers[-1]))
                 workers = workers_of(servers[-1])
                 if kill % 7 == 3:  # everything at once, as a power cut or the OOM killer would
-                    folder = workers[0].environ()["PROMETHEUS_MULTIPROC_DIR"]
                     for process in (servers[-1].process, *workers):
                         os.kill(process.pid, signal.SIGKILL)
-                    shutil.rmtree(folder, ignore_errors=True)
                     servers.append(start("--workers", "2"))
                 else:  # the one that has been answering longest
                     min(workers, key=psutil.Process.create_time).kill()

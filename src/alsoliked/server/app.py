@@ -11,6 +11,7 @@ from alsoliked.server.access import Access, AccessControl, RequestHeaders
 from alsoliked.server.asgi import Receive, Scope, Send
 from alsoliked.server.dispatcher import Cost, CostlierError, Dispatcher
 from alsoliked.server.loaded_model import is_answering
+from alsoliked.server.metrics import NO_ROUTE
 from alsoliked.server.reloader import CurrentModel
 from alsoliked.server.replies import CLIENT_LEFT, Headers, HttpError, Reply, busy
 from alsoliked.server.routing import Context, Route, find_route, require_affordable
@@ -29,7 +30,7 @@ class App:
         self.is_stopping = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, headers, route_name = time.perf_counter(), dict(scope["headers"]), "none"
+        started, headers, route_name = time.perf_counter(), dict(scope["headers"]), NO_ROUTE
         cors: Headers = ()
         is_answering.set(True)
         try:

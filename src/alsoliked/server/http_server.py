@@ -21,9 +21,9 @@ from alsoliked.server.connections import Connection, OpenConnections
 from alsoliked.server.dispatcher import Cost, Dispatcher
 from alsoliked.server.listening import BACKLOG
 from alsoliked.server.loaded_model import is_not_about_a_request
-from alsoliked.server.rate_limit import RateLimit
 from alsoliked.server.reloader import CurrentModel
 from alsoliked.server.replies import HttpError
+from alsoliked.server.shared_memory import SharedMemory
 
 # A request gives up the GIL a dozen times, and beside a busy thread waits this long to get it back each
 # time. Python's default of 5 ms would turn a 1 ms list into a 60 ms one.
@@ -35,11 +35,11 @@ _CHECKPOINT_SECONDS = 0.25
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, current: CurrentModel, rate_limit: RateLimit, on_ready: Callable[[], None]) -> None:
-        """Answer from `current`, holding the public to `rate_limit`. `on_ready` is called once it does."""
+    def __init__(self, current: CurrentModel, shared: SharedMemory, on_ready: Callable[[], None]) -> None:
+        """Answer from `current`, with the rate limit and heartbeat of `shared`, and call `on_ready` then."""
         self._dispatcher, self._connections, self._on_ready = Dispatcher(), OpenConnections(), on_ready
-        self._app = App(current, self._dispatcher, AccessControl(current.settings, rate_limit))
-        self._events = current.events
+        self._app = App(current, self._dispatcher, AccessControl(current.settings, shared.rate_limit))
+        self._events, self._shared = current.events, shared
         protocol: Any = partial(Connection, self._connections)
         config = uvicorn.Config(
             self._app,
@@ -81,6 +81,7 @@ class HttpServer(uvicorn.Server):
         self._on_ready()
 
     async def on_tick(self, counter: int) -> bool:
+        self._shared.beat()
         if counter % 10 == 0:
             self._connections.close_overdue()
         return await super().on_tick(counter)

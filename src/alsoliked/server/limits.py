@@ -30,6 +30,7 @@ REQUEST_SECONDS = 30  # from a request's first byte to its last
 IDLE_SECONDS = 75  # longer than a load balancer's usual 60, so that it is the one to close a connection
 QUEUE_SECONDS = 5  # that a request may wait for a thread
 STOP_SECONDS = 9  # that requests get after a signal to stop, so that the process is gone within 10
+HUNG_SECONDS = 30  # for which a worker's event loop may stand still before the worker is replaced
 
 BODY_TOO_LARGE = f"the body is larger than the limit of {MAX_BODY:,} bytes; send it in several requests"
 QUERY_TOO_LONG = f"the query is past the limit of {MAX_QUERY:,} bytes, or of {MAX_IN_QUERY:,} items a filter"

@@ -39,13 +39,18 @@ def bind(host: str, port: int, has_key: bool) -> socket.socket:
     return listener
 
 
-def listen(listener: socket.socket) -> str:
-    """Start to take connections on `listener`, and give the URL at which this machine reaches it."""
+def listen(listener: socket.socket) -> None:
+    """Start to take connections on `listener`."""
     host, port, *_ = listener.getsockname()
     try:
         listener.listen(BACKLOG)
     except OSError as error:
         raise _cannot_listen(host, port, error) from error
+
+
+def url_of(listener: socket.socket) -> str:
+    """The URL at which this machine reaches `listener`."""
+    host, port, *_ = listener.getsockname()
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 

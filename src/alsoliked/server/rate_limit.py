@@ -3,7 +3,6 @@
 import ipaddress
 import time
 import zlib
-from mmap import mmap
 
 TABLE_BYTES = 8 << 16
 _BURST_SECONDS = 3
@@ -16,10 +15,10 @@ class RateLimit:
     without a lock, which at worst lets an extra request through.
     """
 
-    def __init__(self, per_second: float, table: mmap | None = None) -> None:
+    def __init__(self, per_second: float, table: memoryview) -> None:
         """Allow `per_second` requests on average. `table` is shared memory of `TABLE_BYTES` bytes."""
         self.per_second = per_second
-        self._paid_until = memoryview(bytearray(TABLE_BYTES) if table is None else table).cast("d")
+        self._paid_until = table.cast("d")
 
     def seconds_to_wait(self, address: str) -> float:
         """Count a request from `address` and give 0, or give the time until one would be allowed."""

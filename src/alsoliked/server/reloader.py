@@ -24,9 +24,9 @@ _FIRST_RETRY, _LONGEST_RETRY = 1, 300  # seconds
 class CurrentModel:
     """The model that new requests get in this process, with the event database and the metrics."""
 
-    def __init__(self, model: Model, settings: Settings) -> None:
+    def __init__(self, model: Model, settings: Settings, metrics: Metrics) -> None:
         """Open the event database that `settings` name, and warm `model` up."""
-        self.settings, self.metrics = settings, Metrics()
+        self.settings, self.metrics = settings, metrics
         self.swap_error: str | None = None
         """Why the model's file is not the one being served."""
         # Events are as private as the model's histories. Its file may be away when a worker is restarted.
@@ -36,25 +36,15 @@ class CurrentModel:
         except StorageError as error:
             raise StorageError(f"{error.template} (--events says where events are kept)") from error
         try:
-            self.loaded = self.prepare(model)
+            self.loaded = LoadedModel(model, settings.model_path, self.events)
         except BaseException:
             self.events.close()
             raise
 
-    def prepare(self, model: Model) -> LoadedModel:
-        """Warm `model` up while the present one goes on answering."""
-        return LoadedModel(model, self.settings.model_path, self.events)
-
-    def swap_to(self, loaded: LoadedModel, *, counted: bool = True) -> None:
-        """Answer from `loaded` from now on. Among several workers, the swap is `counted` by only one."""
-        self.loaded, self.swap_error = loaded, None
-        self.metrics.model_swaps.inc(counted)
+    def swap_to(self, model: Model) -> None:
+        """Warm `model` up while the present one goes on answering, and answer from it from then on."""
+        self.loaded, self.swap_error = LoadedModel(model, self.settings.model_path, self.events), None
         gc.collect()  # serving makes so little garbage that an old model in a cycle could stay for days
-
-    def note_failure(self, reason: str, *, counted: bool = True) -> None:
-        """Record the `reason` why a swap failed. Among several workers, it is `counted` by only one."""
-        self.swap_error = reason
-        self.metrics.model_swap_failures.inc(counted)
 
 
 class ModelReloader:
@@ -84,6 +74,8 @@ class ModelReloader:
         try:
             spec = swap()
         except Exception as error:
+            if self._signature() != self._tried:  # the failure is the next file's, which gets its own turn
+                return
             # A lock on the database passes soon. A damaged file does not, and is costly to read again.
             if not isinstance(error, StorageError):
                 self._retry_delay = min(2 * self._retry_delay, _LONGEST_RETRY)

@@ -6,7 +6,6 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 
 from alsoliked.kernels.threads import single_threaded_blas
@@ -14,9 +13,9 @@ from alsoliked.model.model import load
 from alsoliked.progress import log, shown_by
 from alsoliked.server import listening
 from alsoliked.server.http_server import HttpServer
-from alsoliked.server.rate_limit import RateLimit
 from alsoliked.server.reloader import CurrentModel, ModelReloader
 from alsoliked.server.settings import PUBLIC_KEY_VARIABLE, Settings, origin_of
+from alsoliked.server.shared_memory import SharedMemory
 from alsoliked.server.supervisor import supervise
 
 
@@ -57,7 +56,8 @@ def serve(
     if settings.origins and settings.key and not settings.public_key:
         log.warning(f"Pages need a key that anyone may see; set {PUBLIC_KEY_VARIABLE} to give them one.")
 
-    def announce(url: str) -> None:
+    def announce() -> None:
+        url = listening.url_of(listener)
         crew = f" with {workers} workers" if workers > 1 else ""
         log.info(f"Serving {path} at {url}{crew} (events go to {settings.events_path}; Ctrl-C stops it)")
         if open_browser:  # on a thread, since a text browser does not return until it is closed
@@ -72,21 +72,24 @@ def serve(
             gc.unfreeze()
 
 
-def _serve_in_this_process(
-    settings: Settings, listener: socket.socket, announce: Callable[[str], None]
-) -> None:
-    reloader = ModelReloader(settings.model_path)
-    current = CurrentModel(load(settings.model_path, lenient=True), settings)
+def _serve_in_this_process(settings: Settings, listener: socket.socket, announce: Callable[[], None]) -> None:
+    reloader, shared = ModelReloader(settings.model_path), SharedMemory(settings)
+    current = CurrentModel(load(settings.model_path, lenient=True), settings, shared.metrics)
 
     def swap() -> str:
-        current.swap_to(current.prepare(load(settings.model_path, lenient=True)))
+        current.swap_to(load(settings.model_path, lenient=True))
+        shared.metrics.model_swaps.inc()
         return current.loaded.model.spec
+
+    def note_failure(reason: str) -> None:
+        current.swap_error = reason
+        shared.metrics.model_swap_failures.inc()
 
     is_idle = True
     try:
-        url = listening.listen(listener)
-        server = HttpServer(current, RateLimit(settings.public_rate), partial(announce, url))
-        with shown_by(None), reloader.polling(swap, current.note_failure) as watcher:
+        listening.listen(listener)
+        server = HttpServer(current, shared, announce)
+        with shown_by(None), reloader.polling(swap, note_failure) as watcher:
             is_idle = server.answer_until_stopped(listener)
         is_idle &= not watcher.is_alive()
     finally:

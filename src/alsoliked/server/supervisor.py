@@ -1,10 +1,9 @@
-"""Several workers: the process that starts them, hands them each model, and replaces any that dies.
+"""Several workers: the process that starts them, hands them each model, and replaces any that ends or hangs.
 
-The workers inherit one listening socket. They map one copy of the model's file, which has no name, so it
-cannot be overwritten under them and is gone when they are.
+The workers inherit one listening socket. They map one copy of the model's file, and one file of shared
+memory. Neither has a name, so nothing can overwrite or delete it under them, and it is gone when they are.
 """
 
-import os
 import shutil
 import signal
 import socket
@@ -14,7 +13,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.reduction import send_handle
 from pathlib import Path
@@ -23,17 +22,15 @@ from typing import IO, Any
 from alsoliked.errors import AlsoLikedError
 from alsoliked.model.model import load
 from alsoliked.progress import log, task
-from alsoliked.server import listening, rate_limit
-from alsoliked.server.limits import STOP_SECONDS
-from alsoliked.server.metrics import SHARED_FOLDER_VARIABLE
+from alsoliked.server import limits
 from alsoliked.server.reloader import POLL_SECONDS, ModelReloader
 from alsoliked.server.settings import Settings
-from alsoliked.server.worker import RATE_TABLE
+from alsoliked.server.shared_memory import SharedMemory
 
 # Ctrl-C reaches the workers too, and until they answer requests it is for the supervisor to act on.
 _PROGRAM = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = {path!r}; "
-    "from alsoliked.server.worker import main; main({channel}, {listener})"
+    "from alsoliked.server.worker import main; main({place}, *{descriptors})"
 )
 _RESTART_PAUSE = 2  # seconds after a worker has failed to start
 
@@ -42,22 +39,23 @@ class _WorkerLostError(AlsoLikedError):
     """A worker ended while it was being asked."""
 
 
+class _Stopped(BaseException):
+    """Cuts a swap short when the server is told to stop. It is not a failure to report."""
+
+
 class _WorkerProcess:
     """The supervisor's end of a `worker.Worker`."""
 
-    def __init__(self, settings: Settings, listener: socket.socket, folder: str) -> None:
+    def __init__(self, settings: Settings, place: int, listener: socket.socket, memory: IO[bytes]) -> None:
         self._channel, theirs = Pipe()
-        program = _PROGRAM.format(
-            path=list(map(str, sys.path)), channel=theirs.fileno(), listener=listener.fileno()
-        )
+        descriptors = [theirs.fileno(), listener.fileno(), memory.fileno()]
+        program = _PROGRAM.format(path=list(map(str, sys.path)), place=place, descriptors=descriptors)
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", program],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno(), listener.fileno()],
-                env=os.environ | {SHARED_FOLDER_VARIABLE: folder},
+                [sys.executable, "-P", "-c", program], stdin=subprocess.DEVNULL, pass_fds=descriptors
             )
         self._channel.send(settings)
+        self._missed_beats: int | None = None  # None until the first, which follows the imports
 
     def call(self, method: str, file: IO[bytes] | None = None, **arguments: object) -> Any:
         """Call a `method` of the worker, passing it an open `file` if given. Raises what it raises."""
@@ -74,6 +72,17 @@ class _WorkerProcess:
             raise result
         return result
 
+    def kill_if_hung(self, has_beaten: bool) -> None:
+        """To be called every `POLL_SECONDS`. Calls are counted, so a machine that slept loses no worker."""
+        if has_beaten:
+            self._missed_beats = 0
+        elif self._missed_beats is not None and self.process.poll() is None:
+            self._missed_beats += 1
+            if self._missed_beats * POLL_SECONDS >= limits.HUNG_SECONDS:
+                log.error(f"Worker {self.process.pid} has not responded for {limits.HUNG_SECONDS} seconds.")
+                self._missed_beats = None
+                self.process.kill()
+
     def close(self, deadline: float) -> None:
         """Wait for the process until the monotonic time `deadline`, and then kill it."""
         with suppress(subprocess.TimeoutExpired):
@@ -84,53 +93,51 @@ class _WorkerProcess:
 
 
 class _Supervisor:
-    def __init__(self, settings: Settings, listener: socket.socket, folder: str) -> None:
-        self._settings, self._listener, self._folder = settings, listener, folder
-        self._model = _copy_of(settings.model_path)
+    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+        self._settings, self._listener = settings, listener
+        self._model, self._memory = _copy_of(settings.model_path), tempfile.TemporaryFile()  # noqa: SIM115
+        self._shared = SharedMemory(settings, self._memory, place=settings.workers)
         self._workers: list[_WorkerProcess] = []
         self._swap_error: str | None = None
         self.is_stopping = False
 
-    def start(self) -> str:
-        """Start the workers, open the port once all are warm, and give its URL."""
-        for _ in range(self._settings.workers):
-            self._workers.append(_WorkerProcess(self._settings, self._listener, self._folder))
-        self._prepare(self._model)
-        url = listening.listen(self._listener)
-        for worker in self._workers:
-            worker.call("start")
-        return url
+    def start(self) -> None:
+        """Start the workers, and return once all of them answer."""
+        for place in range(self._settings.workers):
+            self._workers.append(_WorkerProcess(self._settings, place, self._listener, self._memory))
+        threading.Thread(target=self._kill_hung_workers, daemon=True).start()
+        self._serve(self._model)
 
     def swap(self) -> str:
-        """Have every worker warm the new model up, and only then have them all swap to it."""
-        model = _copy_of(self._settings.model_path)
-        try:
-            spec = self._prepare(model)
-        except BaseException:
-            model.close()
-            self._tell_all("discard")
-            raise
+        """Have the workers swap to the model's file as it is now, and give its SPEC."""
+        with ExitStack() as unless_served:
+            model = unless_served.enter_context(_copy_of(self._settings.model_path))
+            spec = self._serve(model)
+            unless_served.pop_all()
         self._model.close()
         self._model, self._swap_error = model, None
-        self._tell_all("swap")
+        self._shared.metrics.model_swaps.inc()
         return spec
 
     def note_failure(self, reason: str) -> None:
         self._swap_error = reason
-        self._tell_all("note_failure", reason=reason)
+        self._shared.metrics.model_swap_failures.inc()
+        for worker in self._workers:
+            with suppress(_WorkerLostError):  # its successor will be told
+                worker.call("note_failure", reason=reason)
 
     def replace_dead_workers(self) -> None:
         for place, dead in enumerate(self._workers):
             if (code := dead.process.poll()) is None or self.is_stopping:
                 continue
+            self._shared.metrics.workers_replaced.inc()
             log.error(f"Worker {dead.process.pid} ended with code {code}; starting another.")
             dead.close(0)
-            worker = self._workers[place] = _WorkerProcess(self._settings, self._listener, self._folder)
+            self._shared.has_beaten(place)  # its last beat must not pass for its successor's first
+            worker = _WorkerProcess(self._settings, place, self._listener, self._memory)
+            self._workers[place] = worker
             try:
-                worker.call("prepare", self._model, is_first=False)
-                if self._swap_error:
-                    worker.call("note_failure", reason=self._swap_error, is_first=False)
-                worker.call("start")
+                worker.call("serve", self._model, says_notices=False, swap_error=self._swap_error)
             except Exception as error:
                 worker.close(0)
                 if not self.is_stopping:
@@ -146,75 +153,71 @@ class _Supervisor:
 
     def close(self) -> None:
         self.begin_to_stop()
-        deadline = time.monotonic() + STOP_SECONDS + 0.7
+        deadline = time.monotonic() + limits.STOP_SECONDS + 0.7
         for worker in self._workers:
             worker.close(deadline)
         self._model.close()
+        self._memory.close()
 
-    def _prepare(self, model: IO[bytes]) -> str:
+    def _serve(self, model: IO[bytes]) -> str:
         """One worker at a time, so that the others answer at full speed and kernels are compiled once."""
-        specs = []
-        for place, worker in enumerate(self._workers):
-            try:
-                specs.append(worker.call("prepare", model, is_first=place == 0))
-            except _WorkerLostError:
-                if self.is_stopping:
-                    raise _Stopped from None
-                raise
-        return str(specs[0])
+        try:
+            first, *others = self._workers
+            spec: str = first.call("serve", model, says_notices=True)
+            for worker in others:
+                worker.call("serve", model, says_notices=False)
+        except _WorkerLostError:
+            if self.is_stopping:
+                raise _Stopped from None
+            raise
+        return spec
 
-    def _tell_all(self, method: str, **arguments: object) -> None:
-        is_first = True
-        for worker in self._workers:
-            with suppress(_WorkerLostError):  # its successor will start from the present state
-                worker.call(method, None, is_first=is_first, **arguments)
-                is_first = False
-
-
-class _Stopped(BaseException):
-    """Cuts a swap short when the server is told to stop. It is not a failure to report."""
+    def _kill_hung_workers(self) -> None:
+        """On a thread of its own, since the main one may be waiting for the very worker that hangs."""
+        while not self.is_stopping:
+            for place, worker in enumerate(self._workers):
+                worker.kill_if_hung(self._shared.has_beaten(place))
+            time.sleep(POLL_SECONDS)
 
 
-def supervise(settings: Settings, listener: socket.socket, announce: Callable[[str], None]) -> None:
+def supervise(settings: Settings, listener: socket.socket, announce: Callable[[], None]) -> None:
     """Serve with several workers until Ctrl-C or SIGTERM.
 
     Args:
         settings: What to serve, and with how many workers.
         listener: The bound socket.
-        announce: Is called with the server's URL once every worker answers.
+        announce: Is called once every worker answers.
     """
     reloader = ModelReloader(settings.model_path)
-    with tempfile.TemporaryDirectory(prefix="alsoliked-", ignore_cleanup_errors=True) as folder:
-        Path(folder, RATE_TABLE).write_bytes(bytes(rate_limit.TABLE_BYTES))
-        supervisor = _Supervisor(settings, listener, folder)
-        try:
-            with task("Starting the workers"):
-                url = supervisor.start()
-            with _on_signal_to_stop(supervisor.begin_to_stop), suppress(_Stopped):
-                announce(url)
-                while not supervisor.is_stopping:
-                    supervisor.replace_dead_workers()
-                    reloader.poll(supervisor.swap, supervisor.note_failure)
-                    time.sleep(POLL_SECONDS)
-                supervisor.close()  # while a second signal is still harmless
-        finally:
-            supervisor.close()
+    supervisor = _Supervisor(settings, listener)
+    try:
+        with task("Starting the workers"):
+            supervisor.start()
+        with _on_signal_to_stop(supervisor.begin_to_stop), suppress(_Stopped):
+            announce()
+            while not supervisor.is_stopping:
+                supervisor.replace_dead_workers()
+                reloader.poll(supervisor.swap, supervisor.note_failure)
+                time.sleep(POLL_SECONDS)
+            supervisor.close()  # while a second signal is still harmless
+    finally:
+        supervisor.close()
 
 
 def _copy_of(path: Path) -> IO[bytes]:
-    """A nameless copy of the file, in memory where the system has such files."""
-    if sys.platform == "linux":
-        copy: IO[bytes] = os.fdopen(os.memfd_create("alsoliked-model"), "w+b")
-    else:
-        copy = tempfile.TemporaryFile()  # noqa: SIM115
+    """A nameless copy of the file, in the temporary folder."""
     try:
-        with path.open("rb") as original:
+        with path.open("rb") as original, ExitStack() as unless_copied:
+            copy = unless_copied.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(original, copy, 1 << 20)
-        copy.flush()
+            copy.flush()
+            unless_copied.pop_all()
     except OSError as error:
-        copy.close()
         load(path)  # which has the better message for a missing file or a folder
-        raise AlsoLikedError(f"cannot copy {path} for the workers: {error.strerror}") from error
+        raise AlsoLikedError(
+            f"cannot copy {path} to {tempfile.gettempdir()} for the workers: {error.strerror}; "
+            "make room there, or set TMPDIR to another folder"
+        ) from error
     return copy
 
 

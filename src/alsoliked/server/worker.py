@@ -1,75 +1,73 @@
 """Several workers: one of the processes that answer requests, doing as the supervisor says."""
 
 import gc
-import mmap
 import os
-import shutil
 import socket
 import threading
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
-from pathlib import Path
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.model.model import Model, load
 from alsoliked.progress import log, notices
+from alsoliked.server import listening
 from alsoliked.server.http_server import HttpServer
-from alsoliked.server.loaded_model import LoadedModel, is_not_about_a_request
-from alsoliked.server.metrics import SHARED_FOLDER_VARIABLE
-from alsoliked.server.rate_limit import RateLimit
+from alsoliked.server.loaded_model import is_not_about_a_request
 from alsoliked.server.reloader import CurrentModel
 from alsoliked.server.settings import Settings
+from alsoliked.server.shared_memory import SharedMemory
 
-RATE_TABLE = "rates"
-"""The file in the shared folder that holds the rate limit's table."""
+_BEAT_SECONDS = 0.1
 
 
 class Worker:
-    """The supervisor calls its public methods. What should be said or counted once, the first worker does."""
+    """The supervisor calls `serve` and `note_failure`, which run on a thread beside the one that answers."""
 
-    def __init__(self, settings: Settings, folder: Path) -> None:
-        self._settings, self._folder = settings, folder
-        self._prepared: LoadedModel | None = None
-        self._answering = threading.Event()
-        self.current: CurrentModel | None = None
-        self.server: HttpServer | None = None
-        self.told_to_start = threading.Event()
+    def __init__(self, settings: Settings, listener: socket.socket, shared: SharedMemory) -> None:
+        self._settings, self._listener, self._shared = settings, listener, shared
+        self._current: CurrentModel | None = None
+        self._server: HttpServer | None = None
+        self._may_run, self._is_answering = threading.Event(), threading.Event()
 
-    def prepare(self, file: int, is_first: bool) -> str:
-        """Map the model in the open `file` and warm it up. Gives its SPEC."""
-        with notices(shown=is_first):
+    def serve(self, file: int, says_notices: bool, swap_error: str | None = None) -> str:
+        """Warm up a model, and return its SPEC once requests are answered from it.
+
+        Args:
+            file: The descriptor of the model's file.
+            says_notices: Whether to log what there is to say about the model. One worker is enough.
+            swap_error: For a worker's successor: the failure that the others have been told of.
+        """
+        with notices(shown=says_notices):
             model = self._mapped(file)
-            if self.current is None:
-                self.current = CurrentModel(model, self._settings)
-            else:
-                self._prepared = self.current.prepare(model)
+            if self._current:
+                self._current.swap_to(model)
+                return model.spec
+            self._current = CurrentModel(model, self._settings, self._shared.metrics)
+        self._current.swap_error = swap_error
+        listening.listen(self._listener)
+        self._server = HttpServer(self._current, self._shared, self._is_answering.set)
+        self._may_run.set()
+        self._is_answering.wait()
         return model.spec
 
-    def start(self) -> None:
-        """Have the main thread answer requests, and return once it does."""
-        assert self.current
-        with (self._folder / RATE_TABLE).open("r+b") as table:
-            rate_limit = RateLimit(self._settings.public_rate, mmap.mmap(table.fileno(), 0))
-        self.server = HttpServer(self.current, rate_limit, self._answering.set)
-        self.told_to_start.set()
-        self._answering.wait()
+    def note_failure(self, reason: str) -> None:
+        """Record the `reason` why the model's file is not the one being served."""
+        assert self._current
+        self._current.swap_error = reason
 
-    def swap(self, is_first: bool) -> None:
-        """Answer from the prepared model."""
-        assert self.current
-        assert self._prepared
-        self.current.swap_to(self._prepared, counted=is_first)
-        self._prepared = None
+    def run(self) -> None:
+        """Wait for the first model, and answer requests until a signal or `stop`."""
+        while not self._may_run.wait(_BEAT_SECONDS):
+            self._shared.beat()
+        if self._server and self._current and self._server.answer_until_stopped(self._listener):
+            self._current.events.close()
 
-    def discard(self, is_first: bool) -> None:
-        """Let the prepared model go, since another worker could not load it."""
-        self._prepared = None
-
-    def note_failure(self, reason: str, is_first: bool) -> None:
-        """Record the `reason` why a swap failed."""
-        assert self.current
-        self.current.note_failure(reason, counted=is_first)
+    def stop(self) -> None:
+        """Make `run` return."""
+        if self._server:
+            self._server.should_exit = True
+        self._may_run.set()
 
     def _mapped(self, file: int) -> Model:
         name = f"/dev/fd/{file}"
@@ -82,21 +80,17 @@ class Worker:
             os.close(file)
 
 
-def main(channel_fd: int, listener_fd: int) -> None:
-    """Be a worker, given the descriptors of the channel to the supervisor and of the listening socket."""
-    channel, folder = Connection(channel_fd), Path(os.environ[SHARED_FOLDER_VARIABLE])
-    worker = Worker(channel.recv(), folder)
-    listener = socket.socket(proto=socket.IPPROTO_TCP, fileno=listener_fd)
+def main(place: int, channel_fd: int, listener_fd: int, memory_fd: int) -> None:
+    """Be the worker at `place`, given the descriptors of its channel, the socket and the shared memory."""
+    channel = Connection(channel_fd)
+    settings, listener = channel.recv(), socket.socket(proto=socket.IPPROTO_TCP, fileno=listener_fd)
+    with os.fdopen(memory_fd, "r+b") as memory:
+        worker = Worker(settings, listener, SharedMemory(settings, memory, place))
     log.addFilter(is_not_about_a_request)
     gc.freeze()  # as in `running`
     with single_threaded_blas():
-        obeying = threading.Thread(target=_obey, args=[worker, channel], daemon=True)
-        obeying.start()
-        worker.told_to_start.wait()
-        if worker.server and worker.current and worker.server.answer_until_stopped(listener):
-            worker.current.events.close()
-    if not obeying.is_alive():  # the supervisor was killed, and cannot clear up
-        shutil.rmtree(folder, ignore_errors=True)
+        threading.Thread(target=_obey, args=[worker, channel], daemon=True).start()
+        worker.run()
     os._exit(0)  # without waiting for a model that is being loaded
 
 
@@ -115,6 +109,4 @@ def _obey(worker: Worker, channel: Connection) -> None:
     except (EOFError, OSError):
         pass
     finally:
-        if worker.server:
-            worker.server.should_exit = True
-        worker.told_to_start.set()
+        worker.stop()
