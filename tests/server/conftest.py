@@ -17,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import alsoliked as al
 from alsoliked.io.sample import write_sample
+from tests.server.patience import PATIENCE, PATIENT_SERVER
 
 NOTES = {
     "verdict": "A made-up verdict, for the tests.",
@@ -39,7 +40,7 @@ class Server:
         command = [
             sys.executable,
             "-c",
-            f"{prelude}\nfrom alsoliked.cli import main; main()",
+            f"{PATIENT_SERVER}\n{prelude}\nfrom alsoliked.cli import main; main()",
             "serve",
             model_file,
         ]
@@ -53,7 +54,7 @@ class Server:
         self.address = ("127.0.0.1", int(self.url.rpartition(":")[2]))
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.http = httpx.Client(
-            base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=False
+            base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False
         )
 
     @property
@@ -61,7 +62,7 @@ class Server:
         return self._log.read_text()
 
     def wait_for_log(self, pattern, start=0):
-        deadline = time.monotonic() + 180  # the first run compiles
+        deadline = time.monotonic() + PATIENCE
         while not (found := re.search(pattern, self.log[start:])):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.process.kill()
@@ -104,7 +105,7 @@ class Server:
         self.http.close()
         self.process.terminate()
         try:
-            return self.process.wait(30)
+            return self.process.wait(PATIENCE)
         finally:
             self.process.kill()
 

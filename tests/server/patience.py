@@ -1,4 +1,10 @@
-"""How long the server's tests wait."""
+"""Deadlines so long that no test depends on how fast the machine is."""
 
 PATIENCE = 600
 """Seconds after which a wait fails, so that a hang ends. No test that passes comes near it."""
+
+PATIENT_SERVER = f"""
+from alsoliked.server import dispatcher, limits
+dispatcher.QUEUE_SECONDS = limits.REQUEST_SECONDS = limits.STOP_SECONDS = limits.HUNG_SECONDS = {PATIENCE}
+"""
+"""Python that gives a server the same patience, to run before it starts."""

@@ -15,6 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from alsoliked import load
 from alsoliked.cli import run
+from tests.server.patience import PATIENCE
 
 PAGE = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text(encoding="utf-8")
 SECRET, PUBLIC = re.findall(r"^ALSOLIKED_\w+_KEY=(.*)", PAGE, re.MULTILINE)
@@ -52,11 +53,16 @@ def is_open(port):
 @pytest.fixture(scope="module")
 def browser(chromium_path):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium_path, args=QUIET)
+        browser = playwright.chromium.launch(
+            executable_path=chromium_path, args=QUIET, timeout=1000 * PATIENCE
+        )
+        context = browser.new_context()
+        context.set_default_timeout(1000 * PATIENCE)
+        yield context
 
 
 def test_ids_keys_and_limits_pass_through(site, shop_model):
-    with httpx.Client(base_url=site, trust_env=False, timeout=60) as http:
+    with httpx.Client(base_url=site, trust_env=False, timeout=PATIENCE) as http:
         assert (http.get("/healthz").status_code, http.get("/v1/model").status_code) == (200, 401)
         http.headers["Authorization"] = f"Bearer {SECRET}"
         for item in set(shop_model.data.items.values) - {".."}:
@@ -72,11 +78,11 @@ def test_the_explorer_asks_for_the_key_under_the_prefix(site, browser, shop_mode
     page.goto(site)
     page.get_by_label("API key").fill(PUBLIC)
     page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_have_text("That key was refused.", timeout=20_000)
+    expect(page.get_by_role("alert")).to_have_text("That key was refused.", timeout=1000 * PATIENCE)
     page.get_by_label("API key").fill(SECRET)
     page.keyboard.press("Enter")
     popular = [each.title for each in shop_model.recommend(history=[])]
-    expect(page.locator("ol .name")).to_have_text(popular, timeout=20_000)
+    expect(page.locator("ol .name")).to_have_text(popular, timeout=1000 * PATIENCE)
     assert page.url.startswith(f"{site}/")
 
 

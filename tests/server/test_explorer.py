@@ -9,10 +9,10 @@ from playwright.sync_api import expect, sync_playwright
 
 import alsoliked as al
 from tests.reference import orders
+from tests.server.patience import PATIENCE
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 DARK_AND_QUIET = {"layout.css.prefers-color-scheme.content-override": 0, "network.dns.disabled": True}
-PATIENCE = 20_000
 BROWSERS = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("chromium", "firefox")]
 NOTES = {
     "leaderboard": [
@@ -28,7 +28,7 @@ NOTES = {
 
 @pytest.fixture(scope="module", params=BROWSERS)
 def browser(request):
-    expect.set_options(timeout=PATIENCE)
+    expect.set_options(timeout=1000 * PATIENCE)
     path = request.getfixturevalue(f"{request.param}_path")
     # The channel has Playwright drive an ordinary Firefox, through WebDriver BiDi.
     options = {
@@ -36,14 +36,16 @@ def browser(request):
         "firefox": {"channel": "moz-firefox", "firefox_user_prefs": DARK_AND_QUIET},
     }
     with sync_playwright() as playwright:
-        yield getattr(playwright, request.param).launch(executable_path=path, **options[request.param])
+        yield getattr(playwright, request.param).launch(
+            executable_path=path, timeout=1000 * PATIENCE, **options[request.param]
+        )
 
 
 @pytest.fixture
 def page(browser):
     """Fails the test on a script error, a breach of the page's policy, or a request to another site."""
     context, faults = browser.new_context(), []
-    context.set_default_timeout(PATIENCE)
+    context.set_default_timeout(1000 * PATIENCE)
     page = context.new_page()
     page.on("pageerror", lambda error: faults.append(error))
     page.on(

@@ -17,19 +17,27 @@ from alsoliked.server import limits
 from alsoliked.server.dispatcher import Cost, Dispatcher
 from alsoliked.server.replies import HttpError
 from alsoliked.server.routing import find_route
+from tests.server.patience import PATIENCE
 
-# Run in the server first: a few files and short deadlines, and a route that works until it is stopped.
+# Run in the server first: few files, a clock that only the test moves on, and routes that never end.
 PRELUDE = """
-import sys, time
+import itertools, sys, time, types
 from alsoliked.progress import log, task
-from alsoliked.server import limits
+from alsoliked.server import connections, limits
 from alsoliked.server.dispatcher import Cost
 from alsoliked.server.routing import route
 
 if sys.platform != "win32":
     import resource
     resource.setrlimit(resource.RLIMIT_NOFILE, (160, 160))
-limits.MAX_BUFFERED, limits.REQUEST_SECONDS, limits.STOP_SECONDS = 1 << 20, 3, 1
+limits.MAX_BUFFERED, limits.REQUEST_SECONDS, limits.STOP_SECONDS = 1 << 20, 30, 1
+
+ticks, waited = itertools.count(), []
+connections.time = types.SimpleNamespace(monotonic=lambda: sum(waited) + next(ticks) / 1e6)
+
+@route("GET", "/forty-seconds-later", Cost.INSTANT)
+def later(context) -> None:
+    waited.append(40)
 
 @route("GET", "/endless", Cost.COSTLY)
 def endless(context) -> None:
@@ -45,7 +53,8 @@ def endless(context) -> None:
 @route("GET", "/unstoppable", Cost.COSTLY)
 def unstoppable(context) -> None:
     log.error("work began")
-    time.sleep(600)
+    while True:
+        time.sleep(1)
 """
 
 
@@ -61,7 +70,7 @@ def connect():
     with ExitStack() as stack:
 
         def connected(server, sent=b""):
-            connection = stack.enter_context(socket.create_connection(server.address, timeout=30))
+            connection = stack.enter_context(socket.create_connection(server.address, timeout=PATIENCE))
             connection.sendall(sent)
             return connection
 
@@ -117,7 +126,7 @@ def test_a_request_waits_only_so_long_for_a_thread(monkeypatch):
 
     def job(cost):
         with task("Working") as advance:
-            release.wait(30)
+            release.wait(PATIENCE)
             advance(1)
         done.append(cost)
 
@@ -130,7 +139,7 @@ def test_a_request_waits_only_so_long_for_a_thread(monkeypatch):
         await first
 
     asyncio.run(ask_twice())
-    dispatcher.close()
+    dispatcher.close(PATIENCE)
     assert done == [Cost.WRITE]
 
 
@@ -138,7 +147,7 @@ def test_a_request_waits_only_so_long_for_a_thread(monkeypatch):
 def test_idle_connections_make_room_for_new_ones(strict, connect):
     start = len(strict.log)
     idle = [connect(strict) for _ in range(200)]
-    assert httpx.get(f"{strict.url}/healthz", trust_env=False).status_code == 200
+    assert httpx.get(f"{strict.url}/healthz", timeout=PATIENCE, trust_env=False).status_code == 200
     assert until_closed(idle[0]) == b""
     idle[-1].sendall(get("/healthz"))
     assert idle[-1].recv(100).startswith(b"HTTP/1.1 200")
@@ -146,11 +155,15 @@ def test_idle_connections_make_room_for_new_ones(strict, connect):
 
 
 def test_stalled_uploads_make_room_and_then_time_out(strict, connect):
-    stalled = [connect(strict, upload(limits.MAX_BODY, 400_000)) for _ in range(6)]
+    stalled = []
+    for _ in range(6):
+        stalled.append(connect(strict, upload(limits.MAX_BODY, 400_000)))
+        assert strict.get("/healthz")  # so that the server meets them in this order
     half_a_request = connect(strict, b"GET /healthz HT")
     assert (
         strict.post("/v1/events", [{"user": "b", "item": item} for item in range(5_000)])["stored"] == 5_000
     )
+    strict.get("/forty-seconds-later")
     answers = [until_closed(connection) for connection in [*stalled, half_a_request]]
     statuses = [int(answer.split()[1]) for answer in answers]
     assert statuses == sorted(statuses, reverse=True)

@@ -11,6 +11,7 @@ from alsoliked.server import rate_limit, serve
 from alsoliked.server.access import Access
 from alsoliked.server.routing import ROUTES
 from alsoliked.server.settings import origin_of
+from tests.server.patience import PATIENCE
 
 SHOP = "https://shop.example"
 _visitors = count(1)
@@ -24,13 +25,13 @@ def page(shop):
         "Origin": SHOP,
         "X-Forwarded-For": f"192.0.2.{next(_visitors)}",
     }
-    with httpx.Client(base_url=shop.url, headers=headers, trust_env=False) as http:
+    with httpx.Client(base_url=shop.url, headers=headers, timeout=PATIENCE, trust_env=False) as http:
         yield http
 
 
 def preflight(server, method, path, origin=SHOP):
     headers = {"Origin": origin, "Access-Control-Request-Method": method}
-    return httpx.options(server.url + path, headers=headers, trust_env=False)
+    return httpx.options(server.url + path, headers=headers, timeout=PATIENCE, trust_env=False)
 
 
 def test_the_public_gets_the_same_answers(page, shop):
@@ -85,9 +86,9 @@ def test_other_sites_and_pages_without_the_key_are_refused(page, shop):
 
 
 def test_each_address_has_its_own_allowance(start):
-    # One request in 1,000 seconds, so that the second is refused however slow the machine is.
+    # One request in a million seconds, so that the second is refused however slow the machine is.
     keys = {"key": "open-sesame-0123456789", "public_key": "for-anyone"}
-    server = start("--allow-origin", SHOP, "--public-rate", "0.001", **keys)
+    server = start("--allow-origin", SHOP, "--public-rate", "0.000001", **keys)
 
     def asked(address, key=server.public_key):
         headers = {"Authorization": f"Bearer {key}", "Origin": SHOP, "X-Forwarded-For": address}
@@ -95,7 +96,7 @@ def test_each_address_has_its_own_allowance(start):
 
     first, second = asked("192.0.2.1"), asked("192.0.2.1")
     assert (first.status_code, second.status_code) == (200, 429)
-    assert 900 < int(second.headers["retry-after"]) <= 1000
+    assert 900_000 < int(second.headers["retry-after"]) <= 1_000_000
     assert second.headers["access-control-allow-origin"] == SHOP
     assert asked("198.51.100.1").status_code == asked("192.0.2.1", server.key).status_code == 200
 

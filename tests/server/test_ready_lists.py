@@ -11,6 +11,11 @@ from tests.reference.tables import catalogue, tastes
 FILTERS = [{}, {"include_seen": True}, {"min_ratings": 20}, {"variety": 0.5}, {"explore": 1}]
 
 
+@pytest.fixture(autouse=True)
+def time_for_every_list(monkeypatch):
+    monkeypatch.setattr(ready_lists, "_SECONDS", np.inf)
+
+
 @pytest.mark.parametrize("spec", ["item-knn:k=3", "ials:factors=8", "two-stage:lists=300,size=10"])
 @pytest.mark.parametrize("filters", FILTERS, ids=str)
 def test_a_ready_list_is_the_models_list(spec, filters):

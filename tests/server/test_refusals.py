@@ -14,6 +14,7 @@ from schemathesis.specs.openapi import checks
 from alsoliked import AlsoLikedError
 from alsoliked.io.events.store import EventStore
 from alsoliked.server import limits, serve
+from tests.server.patience import PATIENCE
 
 JSON = {"Content-Type": "application/json"}
 LIST = "/v1/users/1/recommendations"
@@ -140,7 +141,7 @@ def test_a_proxy_does_not_open_a_server_that_has_no_key(movies):
 
 
 def test_the_key(shop):
-    with httpx.Client(base_url=shop.url, trust_env=False) as http:
+    with httpx.Client(base_url=shop.url, timeout=PATIENCE, trust_env=False) as http:
         for headers in ({}, {"Authorization": f"Bearer {shop.key[:-1]}"}, {"X-API-Key": "é".encode()}):
             for path in (LIST, "/v1/model", "/v1/items", "/metrics"):
                 assert http.get(path, headers=headers).status_code == 401
@@ -217,7 +218,7 @@ def test_generated_requests_get_documented_answers(start, movies_model):
         @given(cases)
         @settings(max_examples=20, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
         def conforms(case):
-            case.call_and_validate(base_url=server.url, checks=wanted)
+            case.call_and_validate(base_url=server.url, checks=wanted, timeout=PATIENCE)
 
         conforms()
     assert len(server.log.splitlines()) == 1

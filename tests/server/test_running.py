@@ -14,7 +14,7 @@ import alsoliked as al
 from alsoliked.io.events.store import StorageError
 from alsoliked.server.reloader import ModelReloader
 from benchmarks import serving
-from tests.server.patience import PATIENCE
+from tests.server.patience import PATIENCE, PATIENT_SERVER
 
 
 def test_no_request_fails_during_a_swap(changing, movies_model, sample_files, as_served):
@@ -136,16 +136,18 @@ def test_failures_are_counted_from_zero_and_durations_add_up(start):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="measures memory as Linux and macOS report it")
-def test_the_benchmark_runs(capsys):
+def test_the_benchmark_runs(capsys, monkeypatch):
+    monkeypatch.setattr(serving, "SERVE", PATIENT_SERVER + serving.SERVE)
     serving.main(["--quick"])
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
     assert [row[-2].strip() for row in rows] == ["errors", *"0" * 8]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on open files")
-def test_the_overload_benchmark_runs(capsys):
+def test_the_overload_benchmark_runs(capsys, monkeypatch):
     from benchmarks import overload
 
+    monkeypatch.setattr(overload, "SERVE", PATIENT_SERVER + overload.SERVE)
     overload.main(["--quick"])
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
     assert [row[6].strip() for row in rows] == ["errors", *"0" * 12]

@@ -1,6 +1,5 @@
 """Several workers act as one server."""
 
-import math
 import os
 import shutil
 import signal
@@ -34,13 +33,8 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no 
 def pair(movies_model, server_for):
     options = ("--workers", "2", "--public-rate", "0.000001")
     keys = {"key": "secret-key", "public_key": "public-key"}
-    with server_for(movies_model, *options, **keys, prelude=hung_after(math.inf)) as server:
+    with server_for(movies_model, *options, **keys) as server:
         yield server
-
-
-def hung_after(seconds):
-    """A prelude that sets the supervisor's patience. Tests pause workers for as long as a step takes."""
-    return f"from alsoliked.server import limits; limits.HUNG_SECONDS = float('{seconds}')"
 
 
 def workers_of(server):
@@ -149,7 +143,7 @@ def test_no_worker_or_file_outlives_the_server(start, tmp_path, monkeypatch, sig
 def test_cleaning_the_temporary_folder_and_a_python_without_memfd_do_no_harm(start, tmp_path, monkeypatch):
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
-    prelude = f"import os; vars(os).pop('memfd_create', None)\n{hung_after(math.inf)}"
+    prelude = "import os; vars(os).pop('memfd_create', None)"
     server = start("--workers", "2", prelude=prelude)
     listed = from_each(server, items_of(1))
     shutil.rmtree(temporary)
@@ -163,7 +157,7 @@ def test_cleaning_the_temporary_folder_and_a_python_without_memfd_do_no_harm(sta
 def test_a_hung_worker_is_replaced_though_a_swap_is_waiting_for_it(start, movies_model, tmp_path):
     # The supervisor is patient until this file exists, so that a slow start does not count as a hang.
     impatient = tmp_path / "impatient"
-    prelude = f"""{hung_after(math.inf)}
+    prelude = f"""
 import os, threading, time
 def lose_patience():
     while not os.path.exists({str(impatient)!r}):
@@ -183,6 +177,7 @@ threading.Thread(target=lose_patience, daemon=True).start()
     impatient.unlink()
     server.wait_for_log("Now serving")
     assert not is_running(hung)
+    wait_until(lambda: len(workers_of(server)) == 2)
     assert from_each(server, items_of(1)) == [[each.item for each in movies_model.recommend(1)]] * 2
 
 

@@ -6,13 +6,13 @@ Each class has its own threads and a bounded queue, so costly requests only ever
 import asyncio
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from enum import IntEnum
 from functools import partial
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from alsoliked.machine import thread_count
 from alsoliked.progress import Advance, shown_by
@@ -71,9 +71,10 @@ class Dispatcher:
             except CostlierError as costlier:
                 cost = costlier.cost
 
-    def close(self) -> bool:
-        """Stop the threads, and tell whether all have stopped. One that is busy is not waited for."""
-        return all([pool.close() for pool in self._pools.values()])  # noqa: C419 - each must be closed
+    def close(self, seconds: float) -> bool:
+        """Stop the threads, and tell whether every job has ended. Only a write is given `seconds` to end."""
+        ended = [pool.close(seconds if cost is Cost.WRITE else 0) for cost, pool in self._pools.items()]
+        return all(ended)
 
 
 class _Pool:
@@ -82,6 +83,7 @@ class _Pool:
     def __init__(self, threads: int, queue_length: int) -> None:
         self._free_threads, self._free_places = asyncio.Semaphore(threads), queue_length
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._unfinished: set[Future[Any]] = set()
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
         for thread in self._threads:
             thread.start()
@@ -90,6 +92,8 @@ class _Pool:
         await self._wait_for_thread()
         loop, abandoned, result = asyncio.get_running_loop(), threading.Event(), Future[Result]()
         result.set_running_or_notify_cancel()
+        self._unfinished.add(result)
+        result.add_done_callback(self._unfinished.discard)
 
         def attempt() -> None:
             try:
@@ -106,12 +110,10 @@ class _Pool:
         finally:
             abandoned.set()
 
-    def close(self) -> bool:
+    def close(self, seconds: float) -> bool:
         for _ in self._threads:
             self._jobs.put(None)
-        for thread in self._threads:
-            thread.join(0.05)
-        return not any(thread.is_alive() for thread in self._threads)
+        return not wait(self._unfinished.copy(), seconds).not_done
 
     async def _wait_for_thread(self) -> None:
         if not self._free_places:

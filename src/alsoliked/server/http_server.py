@@ -4,6 +4,7 @@ import asyncio
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -40,6 +41,7 @@ class HttpServer(uvicorn.Server):
         self._dispatcher, self._connections, self._on_ready = Dispatcher(), OpenConnections(), on_ready
         self._app = App(current, self._dispatcher, AccessControl(current.settings, shared.rate_limit))
         self._events, self._shared = current.events, shared
+        self._grace_ends = 0.0
         protocol: Any = partial(Connection, self._connections)
         config = uvicorn.Config(
             self._app,
@@ -68,7 +70,7 @@ class HttpServer(uvicorn.Server):
             with shown_by(None):
                 self.run([listener])
         finally:
-            is_idle = self._dispatcher.close()
+            is_idle = self._dispatcher.close(max(0, self._grace_ends - time.monotonic()))
             log.removeFilter(is_not_about_a_request)
             sys.setswitchinterval(usual_switch)
         return is_idle
@@ -87,7 +89,7 @@ class HttpServer(uvicorn.Server):
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._app.is_stopping = True
+        self._app.is_stopping, self._grace_ends = True, time.monotonic() + limits.STOP_SECONDS
         self._checkpointing.cancel()
         await super().shutdown(sockets)
 

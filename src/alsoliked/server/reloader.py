@@ -90,9 +90,7 @@ class ModelReloader:
             log.info(f"Now serving the new {self._path}: {spec}")
 
     @contextmanager
-    def polling(
-        self, swap: Callable[[], str], note_failure: Callable[[str], None]
-    ) -> Iterator[threading.Thread]:
+    def polling(self, swap: Callable[[], str], note_failure: Callable[[str], None]) -> Iterator[None]:
         """`poll` on a thread for the length of the block. A swap in progress does not delay its end."""
         stop = threading.Event()
 
@@ -100,13 +98,11 @@ class ModelReloader:
             while not stop.wait(POLL_SECONDS):
                 self.poll(swap, note_failure)
 
-        thread = threading.Thread(target=copy_context().run, args=[watch], daemon=True)
-        thread.start()
+        threading.Thread(target=copy_context().run, args=[watch], daemon=True).start()
         try:
-            yield thread
+            yield
         finally:
             stop.set()
-            thread.join(0.1)
 
     def _signature(self) -> tuple[int, ...] | None:
         try:

@@ -75,9 +75,11 @@ def serve(
 def _serve_in_this_process(settings: Settings, listener: socket.socket, announce: Callable[[], None]) -> None:
     reloader, shared = ModelReloader(settings.model_path), SharedMemory(settings)
     current = CurrentModel(load(settings.model_path, lenient=True), settings, shared.metrics)
+    swapping = threading.Lock()
 
     def swap() -> str:
-        current.swap_to(load(settings.model_path, lenient=True))
+        with swapping:
+            current.swap_to(load(settings.model_path, lenient=True))
         shared.metrics.model_swaps.inc()
         return current.loaded.model.spec
 
@@ -89,9 +91,9 @@ def _serve_in_this_process(settings: Settings, listener: socket.socket, announce
     try:
         listening.listen(listener)
         server = HttpServer(current, shared, announce)
-        with shown_by(None), reloader.polling(swap, note_failure) as watcher:
+        with shown_by(None), reloader.polling(swap, note_failure):
             is_idle = server.answer_until_stopped(listener)
-        is_idle &= not watcher.is_alive()
+        is_idle &= swapping.acquire(blocking=False)  # and is kept, so that no swap begins now
     finally:
         if is_idle:  # closing a connection under a thread that is using it can crash
             current.events.close()
