@@ -5,7 +5,7 @@ import shlex
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -22,27 +22,36 @@ SECRET, PUBLIC = re.findall(r"^ALSOLIKED_\w+_KEY=(.*)", PAGE, re.MULTILINE)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
+@contextmanager
+def behind_nginx(nginx_path, folder, server):
+    """Gives the address of the prefix. Only the ports differ from the page's, and TLS is left out."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    block = re.sub(r" *ssl_.*\n", "", re.search(r"```nginx\n(.*?)```", PAGE, re.DOTALL)[1])
+    block = block.replace("443 ssl", f"127.0.0.1:{port}").replace(":8000;", f":{server.address[1]};")
+    paths = " ".join(f"{n}_temp_path {n};" for n in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid pid; error_log error.log warn; events {{}} "
+        f"http {{access_log access.log; {paths}\n{block}}}"
+    )
+    with subprocess.Popen([nginx_path, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]) as nginx:
+        try:
+            while not is_open(port):
+                assert nginx.poll() is None
+                time.sleep(0.02)
+            yield f"http://127.0.0.1:{port}/recommend"
+        finally:
+            nginx.terminate()
+
+
 @pytest.fixture(scope="module")
 def site(nginx_path, shop_model, server_for, tmp_path_factory):
-    """The address of the prefix. Only the ports differ from the page's, and TLS is left out."""
-    folder, options = tmp_path_factory.mktemp("nginx"), re.search(r"serve shop\.model (.*)", PAGE)[1]
-    with server_for(shop_model, *shlex.split(options), key=SECRET, public_key=PUBLIC) as server:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        block = re.sub(r" *ssl_.*\n", "", re.search(r"```nginx\n(.*?)```", PAGE, re.DOTALL)[1])
-        block = block.replace("443 ssl", f"127.0.0.1:{port}").replace(":8000;", f":{server.address[1]};")
-        paths = " ".join(f"{n}_temp_path {n};" for n in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-        (folder / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid pid; events {{}} http {{access_log off; {paths}\n{block}}}"
-        )
-        with subprocess.Popen([nginx_path, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
-            try:
-                while not is_open(port):
-                    assert nginx.poll() is None
-                    time.sleep(0.02)
-                yield f"http://127.0.0.1:{port}/recommend"
-            finally:
-                nginx.terminate()
+    options = shlex.split(re.search(r"serve shop\.model (.*)", PAGE)[1])
+    with (
+        server_for(shop_model, *options, key=SECRET, public_key=PUBLIC) as server,
+        behind_nginx(nginx_path, tmp_path_factory.mktemp("nginx"), server) as address,
+    ):
+        yield address
 
 
 def is_open(port):
@@ -71,6 +80,22 @@ def test_ids_keys_and_limits_pass_through(site, shop_model):
         events = [{"user": "a/b", "item": "7", "id": f"{number:0>300}"} for number in range(10_000)]
         assert http.post("/v1/events", json=events).json()["stored"] == 10_000
         assert http.delete("/v1/users/a%2Fb").json()["events_deleted"] == 10_000
+
+
+def test_no_id_reaches_a_log_of_nginx(nginx_path, start, tmp_path):
+    (folder := tmp_path / "nginx").mkdir()
+    server = start(key=SECRET)
+    with (
+        behind_nginx(nginx_path, folder, server) as site,
+        httpx.Client(base_url=site, headers=server.http.headers, trust_env=False, timeout=PATIENCE) as http,
+    ):
+        path = "/v1/users/ann-4711/recommendations"
+        answers = [http.get(path), http.get(site.replace("/recommend", "/mistyped") + path)]
+        answers.append(http.post(path, content=bytes(5 << 20)))
+        server.stop()
+        answers.append(http.get(path))
+    assert [answer.status_code for answer in answers] == [200, 404, 413, 502]
+    assert [log.name for log in folder.glob("*.log") if "ann-4711" in log.read_text()] == []
 
 
 def test_the_explorer_asks_for_the_key_under_the_prefix(site, browser, shop_model):
@@ -106,6 +131,7 @@ def test_the_commands_of_the_crontab_run(start, sample_files, tmp_path, monkeypa
     server = start()
     assert run(["train", str(sample_files[0]), "-a", "item-knn", "-o", "own.model", "-q"]) == 0
     server.post("/v1/events", [{"user": 5_000, "item": 9, "value": 5}])
+    assert re.search(r"^MAILTO=\S+@", PAGE, re.MULTILINE)
     commands = re.findall(r"&& alsoliked (.*)", PAGE)
     assert [run(shlex.split(each.replace("shop.", "own."))) for each in commands] == [0, 0, 0]
     assert load("own.model").data.users.position(5_000) >= 0
