@@ -13,7 +13,8 @@ from tests.reference.orders import END, catalogue, orders
 @pytest.fixture(scope="module")
 def server(server_for):
     model = al.fit(orders(), "item-knn", items=catalogue(), segment_col="country")
-    with server_for(model, key="k" * 32, public_key="p" * 32) as running:
+    columns = ("--public-column", "stock", "--public-column", "Family")
+    with server_for(model, *columns, key="k" * 32, public_key="p" * 32) as running:
         yield running
 
 

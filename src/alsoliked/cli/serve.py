@@ -28,6 +28,12 @@ def serve(
     public_rate: Annotated[
         float, typer.Option(metavar="N", help="Requests a second that the public may make from one address.")
     ] = 20,
+    public_column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN", help="A catalogue column that the public may see and use. May be repeated."
+        ),
+    ] = None,
     open_browser: Annotated[bool, typer.Option("--open", help="Open the explorer in a browser.")] = False,
 ) -> None:
     """Answer over HTTP, learn from posted events, and explore the model in a browser.
@@ -38,7 +44,7 @@ def serve(
 
     Examples:
         alsoliked serve movies.model --open
-        alsoliked serve movies.model --workers 4 --allow-origin https://shop.example
+        alsoliked serve movies.model --allow-origin https://shop.example --public-column genres
         alsoliked update movies.model movies.model.events.db -o movies.model
     """
     from alsoliked import server
@@ -52,4 +58,5 @@ def serve(
         workers=workers,
         allow_origin=allow_origin or (),
         public_rate=public_rate,
+        public_column=public_column or (),
     )

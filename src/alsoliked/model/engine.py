@@ -1,14 +1,15 @@
 """A model's inner side, which works on positions. `Model`, evaluation, the server and Spark build on it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from alsoliked.algorithms.baseline import Baseline
+from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.algorithms.scorers.content import ContentScorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.item_names import ItemNames
@@ -43,11 +44,13 @@ _USERS_AT_ONCE = 500  # whose histories are added to: it bounds the memory, and 
 class Engine:
     """The scorer of a model, with the names, counts and filters that turn its scores into answers."""
 
-    def __init__(self, contents: Contents, *, lenient: bool = False) -> None:
+    new_item_phrase = "nobody has had it yet"
+
+    def __init__(self, contents: Contents, *, lenient: bool = False, scorer: Scorer | None = None) -> None:
         self._contents, self.data = contents, contents.data
         if contents.stats and isinstance(self.data, PartialInteractions):
             self.data = replace(self.data, all_counts=contents.stats.counts)
-        self.scorer = contents.algorithm.scorer(contents.state, self.data)
+        self.scorer = scorer or contents.algorithm.scorer(contents.state, self.data)
         self.names = ItemNames(self.data.items, self.data.catalogue, self.data.all_items, lenient=lenient)
         self.segments, self.n_fitted = Segments(self.data), contents.n_fitted or self.data.n_items
         self._by_content = None
@@ -80,13 +83,13 @@ class Engine:
             return self.scorer
         return None if self.content is None else self.content.algorithm.scorer(self.content.state, self.data)
 
+    def filters_with(self, given: Mapping[str, Any]) -> Filters:
+        """The model's filters, with the keywords `given` on top."""
+        return self._contents.filters.changed(given)
+
     def selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
-        """The model's filters with `filters` on top."""
-        return (
-            self.selection_under(self._contents.filters.changed(filters))
-            if filters
-            else self._default_selection
-        )
+        """`filters_with`, worked out for this model."""
+        return self.selection_under(self.filters_with(filters)) if filters else self._default_selection
 
     def allowed(self, filters: Filters) -> Array:
         """Whether each item of `names` passes `filters`."""
@@ -94,7 +97,7 @@ class Engine:
 
     def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """As `selection`, but over every item: a shelf may list one that only guests have had."""
-        chosen = self._contents.filters.changed(filters)
+        chosen = self.filters_with(filters)
         selection = self._among(self.allowed(chosen), include_seen=True)
         return self._with_rules(selection, chosen)
 
@@ -165,7 +168,11 @@ class Engine:
                 why, popularity = next(reasons[kind]) if explain else (), None
             else:
                 popularity = float(self.all_stats.popularity[item])
-                why = (fallback_reason(plain, popularity, SOURCES[shown]),) if explain else ()
+                why = (
+                    (fallback_reason(plain, popularity, SOURCES[shown], self.new_item_phrase),)
+                    if explain
+                    else ()
+                )
             if explain and boost is not None:
                 why = with_boost(why, boost, record.score - plain)
             records[place] = _new_record(

@@ -19,16 +19,15 @@ from alsoliked.ranking.sources import Source
 
 _ENTRIES_AT_ONCE = 256  # bounds the table of entries × sources
 _NEGLIGIBLE = 1e-5  # a remainder below this share of the score is rounding
-_FALLBACK_PHRASES = {"segment": "popular with similar people", "new": "nobody has had it yet"}
 
 # A long list has tens of thousands of reasons, and this makes one three times as fast as Reason(...).
 _new_reason = partial(tuple.__new__, Reason)
 
 
-def fallback_reason(score: float, popularity: float, source: Source) -> Reason:
+def fallback_reason(score: float, popularity: float, source: Source, new_item_phrase: str) -> Reason:
     """The one reason of an entry that the fallback added."""
-    if source in _FALLBACK_PHRASES:
-        return Reason("other", None, source, popularity, score, _FALLBACK_PHRASES[source])
+    if phrase := {"segment": "popular with similar people", "new": new_item_phrase}.get(source):
+        return Reason("other", None, source, popularity, score, phrase)
     return Reason("other", None, "popularity", popularity, score)
 
 

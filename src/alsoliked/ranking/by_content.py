@@ -38,6 +38,8 @@ class ContentRanker:
     """How many of the items the fit saw. They come first."""
     find_scorer: Callable[[], ContentScorer | None]
     """Called only once there is something to rank, since the content model may have to be learnt."""
+    continues_every_list: bool = False
+    """Whether any short list goes on with whatever is described alike, and not only that of a new item."""
 
     def continued(
         self, lists: Lists, histories: Histories, allowed: Array, seen: bool, main: Scorer
@@ -45,7 +47,7 @@ class ContentRanker:
         """`lists` of the scorer `main`, with the short ones continued. `seen` lets a history's items in."""
         histories = histories.with_new_items()
         table = histories.table
-        if max(len(allowed), table.n_cols) <= self.n_fitted:
+        if max(len(allowed), table.n_cols) <= self.n_fitted and not self.continues_every_list:
             return lists
         is_short = (lists.own < lists.positions.shape[1]) & (table.lengths > 0)
         holds_unfitted = table.row_sums(table.indices >= self.n_fitted) > 0
@@ -55,7 +57,7 @@ class ContentRanker:
             asked = histories.take(rows)
             barred = None if seen else (asked.table.indptr, asked.table.indices)
             top = new_top_k(len(rows), lists.positions.shape[1], candidates, barred)
-            scorer.offer(asked, top, -np.inf)
+            scorer.offer(asked, top, 0.0 if self.continues_every_list else -np.inf)
             more = close(top)
             scores = content_scores(main, np.where(more.positions >= 0, more.scores, 0))
             lists = append(lists, rows, more._replace(scores=scores), CONTENT)
@@ -89,7 +91,7 @@ class ContentRanker:
 
     def _groups(self, is_short: Array, takes_any: Array, allowed: Array) -> list[tuple[Array, Array]]:
         """The rows that content continues, with their candidates: any item, or only those not fitted."""
-        groups = []
+        groups, takes_any = [], takes_any | self.continues_every_list
         if len(rows := np.flatnonzero(is_short & takes_any)):
             groups.append((rows, allowed))
         if len(rows := np.flatnonzero(is_short & ~takes_any)) and allowed[self.n_fitted :].any():

@@ -141,6 +141,10 @@ class Boost(NamedTuple):
         return cls(Condition.parse(found[1], "--boost"), factor)
 
     @property
+    def column(self) -> str:
+        return self.condition.column
+
+    @property
     def subject(self) -> object:
         return str(self.condition).lower()
 

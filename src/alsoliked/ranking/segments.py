@@ -45,6 +45,11 @@ class Segments:
         self._data = data
         self._column = lru_cache(None)(self._count_column)
 
+    def count_all(self) -> None:
+        """Count the segments of every column now, so that no later question has to wait for that."""
+        for name in self._data.user_attributes.columns if self._data.user_attributes else ():
+            self._column(name)
+
     def of_user(self, user: object) -> Segment:
         """The attributes of a user, by id; none for somebody who is not in the table."""
         attributes = self._data.user_attributes

@@ -29,7 +29,7 @@ class Access(Enum):
     """Who may use a route."""
 
     PRIVATE = "only with the secret key"
-    PUBLIC = "also with the public key, and from the pages of allowed sites: it reveals nobody's history"
+    PUBLIC = "also with the public key, and from the pages of allowed sites"
     OPEN = "without a key: it says nothing about the model"
 
 

@@ -5,6 +5,7 @@ import time
 
 from alsoliked.errors import AlsoLikedError, NotFoundError, with_keywords
 from alsoliked.io.events.store import StorageError
+from alsoliked.model.public.model import PrivateColumnError
 from alsoliked.progress import log
 from alsoliked.server import limits, routes  # noqa: F401 - importing the routes declares them
 from alsoliked.server.access import Access, AccessControl, RequestHeaders
@@ -88,6 +89,8 @@ class App:
         if isinstance(error, StorageError):
             self._log_once(str(error))
             return busy("the event database cannot be used, and the server's log says why").reply
+        if isinstance(error, PrivateColumnError):
+            return HttpError(403, error.template).reply
         if isinstance(error, AlsoLikedError):
             return HttpError(
                 404 if isinstance(error, NotFoundError) else 422, with_keywords(error.template)

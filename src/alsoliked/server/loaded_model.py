@@ -6,7 +6,6 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from alsoliked.data.ids import Id
@@ -14,13 +13,15 @@ from alsoliked.io.events.pending import PendingEvents
 from alsoliked.io.events.store import Event, EventStore
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.model import Model
+from alsoliked.model.public.model import PublicModel
 from alsoliked.model.rows import echoed_id
-from alsoliked.progress import task
+from alsoliked.progress import log, task
 from alsoliked.server.card import card_of
 from alsoliked.server.limits import MAX_HISTORY
 from alsoliked.server.ready_lists import ReadyLists
 from alsoliked.server.replies import Reply
-from alsoliked.server.warming import longest_quick_history, warm_up
+from alsoliked.server.settings import Settings
+from alsoliked.server.warming import longest_quick_history, warm_up, warm_up_for_the_public
 
 Row = TypeVar("Row")
 
@@ -47,20 +48,29 @@ class LiveUser(NamedTuple):
 
 
 class LoadedModel:
-    def __init__(self, model: Model, path: Path, events: EventStore) -> None:
-        """Warm `model` up, which was loaded from `path`, and find which of the `events` it lacks."""
+    def __init__(self, model: Model, settings: Settings, events: EventStore) -> None:
+        """Warm `model` up, which `settings` name, and find which of the `events` it lacks."""
         self.model, self.pending = model, PendingEvents(events, model.data)
         self.recent_lists = ReplyCache(_LISTS_KEPT)
         """Lists of users without pending events, which stay the same for as long as the model does."""
+        self.public = PublicModel(model, settings.public_columns) if settings.has_public else None
+        """What answers the public, if the server has any."""
+        if self.public and not model.data.complete:
+            log.warning(
+                "This model was fitted on Spark and holds no histories, so it cannot tell what three people "
+                "share. The public's lists come from the catalogue and from popularity alone."
+            )
         token = is_answering.set(True)
         try:
             with task("Warming up"):
                 warm_up(model)
+                if self.public:
+                    warm_up_for_the_public(self.public)
                 self._longest_quick = longest_quick_history(model)
                 self.ready_lists = ReadyLists(model)
         finally:
             is_answering.reset(token)
-        self.card = card_of(model, path)
+        self.card = card_of(model, settings.model_path)
         self.pending.warn_of_misfits()
 
     def live_user(self, user: str, events: Sequence[Event] | None = None) -> LiveUser:

@@ -36,14 +36,14 @@ class CurrentModel:
         except StorageError as error:
             raise StorageError(f"{error.template} (--events says where events are kept)") from error
         try:
-            self.loaded = LoadedModel(model, settings.model_path, self.events)
+            self.loaded = LoadedModel(model, settings, self.events)
         except BaseException:
             self.events.close()
             raise
 
     def swap_to(self, model: Model) -> None:
         """Warm `model` up while the present one goes on answering, and answer from it from then on."""
-        self.loaded, self.swap_error = LoadedModel(model, self.settings.model_path, self.events), None
+        self.loaded, self.swap_error = LoadedModel(model, self.settings, self.events), None
         gc.collect()  # serving makes so little garbage that an old model in a cycle could stay for days
 
 

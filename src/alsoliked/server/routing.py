@@ -49,7 +49,11 @@ class Context:
 
     @property
     def model(self) -> Model:
-        return self.loaded.model
+        """The model as this caller may see it. A public route must answer from nothing else."""
+        if not self.is_public:
+            return self.loaded.model
+        assert self.loaded.public
+        return self.loaded.public
 
     def needs(self, cost: Cost) -> None:
         """Start the route again in the class `cost`, unless it is running in that or a costlier one."""
@@ -112,7 +116,7 @@ def route(
         cost: The class that its requests start in. A large request, a large `n` or `Context.needs` moves
             one to a costlier class. A long job stops at its next `progress.task` report once its client
             has left.
-        access: Who may use it. Declare it public only if no answer can reveal anybody's history.
+        access: Who may use it. A public route must take its whole answer from `Context.model`.
         answer: The type of its JSON for the schema, where the function returns a ready `Reply`.
     """
 

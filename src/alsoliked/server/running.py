@@ -11,6 +11,7 @@ from pathlib import Path
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.model.model import load
 from alsoliked.progress import log, shown_by
+from alsoliked.ranking.filters import one_or_many
 from alsoliked.server import listening
 from alsoliked.server.http_server import HttpServer
 from alsoliked.server.reloader import CurrentModel, ModelReloader
@@ -29,6 +30,7 @@ def serve(
     workers: int = 1,
     allow_origin: str | Iterable[str] = (),
     public_rate: float = Settings.public_rate,
+    public_column: str | Iterable[str] = (),
 ) -> None:
     """Serve a model file until Ctrl-C or SIGTERM, and swap to the new model whenever it is replaced.
 
@@ -43,6 +45,8 @@ def serve(
         workers: How many processes answer. They share the model's arrays, the database and the metrics.
         allow_origin: The sites, such as "https://shop.example", whose pages may call the public routes.
         public_rate: The requests a second that the public may make from one address.
+        public_column: The columns of the catalogue that the public may see and filter by, besides the id
+            and the title.
     """
     path = Path(model_path).expanduser()
     settings = Settings(
@@ -50,8 +54,9 @@ def serve(
         events_path=Path(f"{path}.events.db" if events is None else events).expanduser(),
         host=host,
         workers=workers,
-        origins=frozenset(map(origin_of, [allow_origin] if isinstance(allow_origin, str) else allow_origin)),
+        origins=frozenset(map(origin_of, one_or_many(allow_origin))),
         public_rate=public_rate,
+        public_columns=tuple(map(str, one_or_many(public_column))),
     )
     if settings.origins and settings.key and not settings.public_key:
         log.warning(f"Pages need a key that anyone may see; set {PUBLIC_KEY_VARIABLE} to give them one.")

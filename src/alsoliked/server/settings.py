@@ -24,6 +24,8 @@ class Settings:
     origins: frozenset[str] = frozenset()
     """Sites whose pages may call the public routes, spelt as browsers send them. "*" stands for any."""
     public_rate: float = 20
+    public_columns: tuple[str, ...] = ()
+    """The columns of the catalogue that the public may see and use, besides the id and the title."""
     key: str | None = field(default_factory=lambda: _variable(KEY_VARIABLE), repr=False)
     public_key: str | None = field(default_factory=lambda: _variable(PUBLIC_KEY_VARIABLE), repr=False)
 
@@ -42,6 +44,11 @@ class Settings:
                 f"anyone can read {PUBLIC_KEY_VARIABLE} in your pages, so the other routes need a key of "
                 f"their own; set {KEY_VARIABLE} to a different, long random key"
             )
+
+    @property
+    def has_public(self) -> bool:
+        """Whether anybody may ask without the secret key's rights."""
+        return bool(self.public_key or self.origins)
 
 
 def origin_of(url: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.model.model import Model
+from alsoliked.model.public.model import PublicModel
 from alsoliked.server.card import typical_user
 
 _QUICK = 0.003  # seconds for which one list may hold up other requests
@@ -27,10 +28,7 @@ def warm_up(model: Model) -> None:
     model.recommend(user, 2, history=[item], explain=True)
     model.explain(user, item, history=[item])
     model.recommend(user, 2, history=[data.all_items[-1]], explore=1, explain=True)
-    if data.user_attributes is not None:  # each column's segments are counted at its first use
-        model.engine.segments.lifts(tuple((name, "") for name in data.user_attributes.columns))
-    model.engine.names.search("warming")
-    model.engine.names.find(" ")
+    _build_indexes(model)
     # Not every model has an answer to these.
     with suppress(AlsoLikedError):
         model.similar_items(item)
@@ -39,6 +37,22 @@ def warm_up(model: Model) -> None:
     with suppress(AlsoLikedError):
         model.predict_for(user, [item], history=[])
         model.predict_for(user, [item], history=[item])
+
+
+def warm_up_for_the_public(model: PublicModel) -> None:
+    """As `warm_up`, for the questions that the public may ask. It may know no item at all."""
+    items = model.data.all_items.listed
+    for item in items[:1] + items[-1:]:
+        model.recommend(history=[item], explain=True)
+        with suppress(AlsoLikedError):
+            model.similar_items(item)
+    _build_indexes(model)
+
+
+def _build_indexes(model: Model) -> None:
+    model.engine.segments.count_all()
+    model.engine.names.search("warming")
+    model.engine.names.find(" ")
 
 
 def longest_quick_history(model: Model) -> float:

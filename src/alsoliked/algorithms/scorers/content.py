@@ -24,7 +24,7 @@ _PHRASES = {
     "number": "similar {column} to {}",
     "vector": "similar to {}",
 }
-_WITHOUT_OVERLAP = "the kind of thing that goes with {}"
+WITHOUT_OVERLAP = "the kind of thing that goes with {}"
 _UNLIKE_A_DISLIKE = "nothing like {}"
 _LEAST_OVERLAP = 0.02  # a column that adds less to two items' cosine is not worth naming
 
@@ -166,7 +166,7 @@ class ContentScorer(Scorer):
         """One for each column, and two last ones for -2 and -1."""
         encoders = self.features.encoders
         named = [_PHRASES[each.kind].replace("{column}", each.name.replace("_", " ")) for each in encoders]
-        return [*named, _UNLIKE_A_DISLIKE, _WITHOUT_OVERLAP]
+        return [*named, _UNLIKE_A_DISLIKE, WITHOUT_OVERLAP]
 
     @cached_property
     def _feature_weights(self) -> Array:

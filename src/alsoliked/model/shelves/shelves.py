@@ -29,13 +29,13 @@ class Shelves:
     """The arguments of each method are those of the method of `Model` with the same name."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._names = engine, engine.names
+        self._engine, self._names, self._counted = engine, engine.names, engine.data
         self._audience = lru_cache(4)(Audiences(engine.data, self._scorer_of).ranked)
 
     @property
     def available(self) -> list[str]:
         """The names of the shelves that the model's data can give."""
-        data = self._engine.data
+        data = self._counted
         has = {
             "together": True,
             "audience": True,
@@ -94,20 +94,23 @@ class Shelves:
 
     @property
     def _data(self) -> Interactions:
-        if not self._engine.data.complete:
+        if not self._counted.complete:
             raise AlsoLikedError(
                 "this model was fitted on Spark and holds none of the rows that a shelf counts; "
                 "train one from the recent rows with `alsoliked train`"
             )
-        return self._engine.data
+        return self._counted
+
+    def _purchases(self) -> Purchases:
+        return Purchases.of(self._data)
 
     @cached_property
     def _together(self) -> Together:
-        return Together(Purchases.of(self._data), self._names)
+        return Together(self._purchases(), self._names)
 
     @cached_property
     def _trending(self) -> Trending:
-        return Trending(self._data, Purchases.of(self._data), self._names, self._engine.segments)
+        return Trending(self._data, self._purchases(), self._names, self._engine.segments)
 
     def _scorer_of(self, item: int) -> Scorer:
         engine = self._engine

@@ -23,7 +23,7 @@ def similar_items(context: Context, id: ItemInPath, options: ItemFilters) -> lis
 
 @route("GET", "/v1/items", Cost.NORMAL, Access.PUBLIC)
 def search_items(context: Context, options: Search) -> list[Item]:
-    """Items whose title matches `q`, best first, with their catalogue columns."""
+    """Items whose title matches `q`, best first, with the catalogue columns that the caller may see."""
     model = context.model
     if options.id is not None:
         positions = np.array(
@@ -34,10 +34,11 @@ def search_items(context: Context, options: Search) -> list[Item]:
     else:
         positions = model.engine.stats.by_popularity[options.rows]
     names, items = model.engine.names, []
+    columns = [
+        name for name in (model.data.catalogue.columns if model.data.catalogue else ()) if name != "title"
+    ]
     for at, row in zip(positions.tolist(), names.table[positions].to_dicts(), strict=True):
-        attributes = {
-            column: cell for column, cell in row.items() if cell and column not in ("item", "title")
-        }
+        attributes = {column: row[column] for column in columns if row[column]}
         item = Item(
             item=names.ids[at], interactions=int(model.engine.all_stats.counts[at]), attributes=attributes
         )

@@ -1,0 +1,86 @@
+"""What the public may know of a model's items.
+
+An item is common once three people have had it. Any other is as one that nobody has had: only the catalogue
+tells of it. Items are numbered afresh, since a model numbers them by popularity and so breaks every tie.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.ids import Ids, no_ids
+from alsoliked.data.interactions import Interactions, count
+from alsoliked.data.partial import PartialInteractions
+from alsoliked.kernels.indptr import pair_keys
+from alsoliked.kernels.jit import Array
+from alsoliked.model.public.cohorts import LEAST_PEOPLE
+from alsoliked.ranking.item_stats import ItemStats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PublicData(PartialInteractions):
+    """The common items, the public columns of the catalogue, and no user or row."""
+
+    of_guests: Ids = field(default_factory=no_ids)
+    """The items that enough people have had once guests are counted, as a shelf counts them."""
+
+    @cached_property
+    def all_items(self) -> Ids:
+        others = self.catalogue.ids if self.catalogue else no_ids()
+        return self.items.with_others(others.with_others(self.of_guests))
+
+
+def public_data(data: Interactions, stats: ItemStats, common: Array, columns: Sequence[str]) -> PublicData:
+    """What is left of `data` for the public.
+
+    Args:
+        data: The model's data.
+        stats: Those of its items.
+        common: The positions of the common items, ascending.
+        columns: The public columns of the catalogue.
+    """
+    items = Ids(data.items.take(common), gives_integers=data.items.gives_integers)
+    # A history's entries take their kinds, and whether they are in order, from the log.
+    log = data.log
+    if log is not None:
+        log = replace(log.where(np.empty(0, np.int64)), users=no_ids(), items=items, baskets=no_ids())
+    return PublicData(
+        users=no_ids(),
+        items=items,
+        indptr=np.zeros(1, np.int64),
+        indices=data.indices[:0],
+        values=data.values[:0],
+        feedback=data.feedback,
+        scale=data.scale,
+        log=log,
+        catalogue=data.catalogue and Catalogue(data.catalogue.table.select("item", *columns)),
+        fixed_clock=data.clock,
+        event_weights=data.event_weights,
+        all_counts=stats.counts[common],
+        of_guests=_common_among_guests(data),
+    )
+
+
+def public_stats(data: Interactions, stats: ItemStats, common: Array) -> ItemStats:
+    """The `stats` of the `common` items. Each is as recent as the third latest person to have it."""
+    last_seen = stats.last_seen
+    if data.times is not None and data.complete:
+        for _ in range(LEAST_PEOPLE - 1):
+            is_since = data.times >= last_seen[data.indices]
+            earlier = np.full(data.n_items, np.nan)
+            np.fmax.at(earlier, data.indices[~is_since], data.times[~is_since])
+            are_enough = count(data.indices[is_since], data.n_items) >= LEAST_PEOPLE
+            last_seen = np.where(are_enough, last_seen, earlier)
+    return ItemStats(stats.counts[common], stats.popularity[common], last_seen[common], stats.clock)
+
+
+def _common_among_guests(data: Interactions) -> Ids:
+    if (guests := data.guests) is None:
+        return no_ids()
+    of_each_basket = np.unique(pair_keys(guests.indptr, guests.items)).astype(np.uint32)
+    of_guests = count(of_each_basket, len(data.all_items))
+    people = of_guests + np.pad(data.item_counts, (0, len(of_guests) - data.n_items))
+    return Ids(data.all_items.take(np.flatnonzero((of_guests > 0) & (people >= LEAST_PEOPLE))))

@@ -1,0 +1,147 @@
+"""The model that answers the public."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from alsoliked.algorithms.content import Content
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_features import item_features
+from alsoliked.data.item_names import ItemNames
+from alsoliked.data.user_attributes import Segment
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.jit import Array
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.model.content_model import ContentModel
+from alsoliked.model.engine import Engine
+from alsoliked.model.model import Model
+from alsoliked.model.public.cohorts import LEAST_PEOPLE, Cohorts
+from alsoliked.model.public.data import public_data, public_stats
+from alsoliked.model.public.scorer import PublicScorer
+from alsoliked.model.saving import Contents
+from alsoliked.model.shelves.purchases import Purchases
+from alsoliked.model.shelves.shelves import Shelves
+from alsoliked.ranking.conditions import column_of
+from alsoliked.ranking.filters import Filters
+from alsoliked.ranking.segments import Attributes, Segments
+
+_RULES_ON_COLUMNS = ("where", "max_per", "boost")
+
+
+class PrivateColumnError(AlsoLikedError):
+    """The public has named a column that is not theirs to see."""
+
+
+class PublicModel(Model):
+    """`model`, for lists for a history, similar items, `together`, `trending` and the search.
+
+    Args:
+        model: The real model.
+        columns: The columns of its catalogue that the public may see and use, besides the id and the title.
+    """
+
+    def __init__(self, model: Model, columns: Iterable[str] = ()) -> None:
+        real, cohorts = model.engine, Cohorts(model.data)
+        shown = _public_columns(real.names, columns)
+        private = [name for name in real.names.table.columns if name not in ("item", *shown)]
+        common = np.flatnonzero((cohorts.sizes if real.data.complete else real.stats.counts) >= LEAST_PEOPLE)
+        self.algorithm, self.filters = model.algorithm, model.filters
+        self.data = public_data(real.data, real.stats, common, shown)
+        self.contents = Contents(
+            self.algorithm,
+            {},
+            self.data,
+            self.filters,
+            stats=public_stats(real.data, real.stats, common),
+            n_fitted=int(common.searchsorted(real.n_fitted)),
+        )
+        scorer = PublicScorer(self.data, real.scorer, cohorts, common, private)
+        self.engine = _PublicEngine(self.contents, scorer, real.data, _PublicSegments(real.data, common))
+        self.shelves = _PublicShelves(self.engine, real)
+
+
+class _PublicEngine(Engine):
+    new_item_phrase = "few people have had it yet"
+
+    def __init__(
+        self, contents: Contents, scorer: PublicScorer, real: Interactions, segments: Segments
+    ) -> None:
+        super().__init__(contents, lenient=True, scorer=scorer)
+        # The model's own filters and rules may use any column. `filters_with` keeps the public to theirs.
+        self.names = ItemNames(self.data.items, real.catalogue, self.data.all_items, lenient=True)
+        self.segments = segments
+        self._by_content = self._by_content and replace(self._by_content, continues_every_list=True)
+
+    @cached_property
+    def content(self) -> ContentModel | None:
+        """It knows the public columns alone, and has learnt nothing from what people did."""
+        if item_features(self.data) is None:
+            return None
+        algorithm = Content(factors=0).resolved(self.data)
+        return ContentModel(algorithm, algorithm.learn(self.data))
+
+    def filters_with(self, given: Mapping[str, Any]) -> Filters:
+        """The public can neither add nor lift a filter or rule on a private column."""
+        shown = ["item", *(self.data.catalogue.columns if self.data.catalogue else ())]
+        allowed, asked = {name.lower() for name in shown}, Filters().changed(given)
+        own, changed = self._contents.filters, super().filters_with(given)
+        for option in _RULES_ON_COLUMNS:
+            for rule in getattr(asked, option):
+                if rule.column.lower() not in allowed:  # the same words, whether or not there is such a one
+                    raise PrivateColumnError(
+                        f"{rule.column!r} is not a public column; use {' or '.join(shown)}, ask from your "
+                        "back end, or start the server with --public-column"
+                    )
+            if not getattr(changed, option):
+                kept = tuple(rule for rule in getattr(own, option) if rule.column.lower() not in allowed)
+                changed = replace(changed, **{option: kept})  # type: ignore[arg-type]
+        return changed
+
+
+class _PublicSegments(Segments):
+    """The segments of the real `data`, over the `common` items. A segment shows no count below three."""
+
+    def __init__(self, data: Interactions, common: Array) -> None:
+        super().__init__(data)
+        self._common = common
+
+    def named(self, attributes: Attributes) -> Segment:
+        try:
+            return super().named(attributes)
+        except AlsoLikedError:  # its words would list what is known about the users
+            raise AlsoLikedError(
+                "segment must be COLUMN=VALUE, once for each column, and a column of the model's users"
+            ) from None
+
+    def lifts(self, segment: Segment) -> Array | None:
+        return None if (lifts := super().lifts(segment)) is None else lifts[self._common]
+
+    @cached_property
+    def _likes(self) -> Sparse:
+        likes = super()._likes
+        return likes.where(np.isin(likes.indices, self._common, kind="table"))
+
+
+class _PublicShelves(Shelves):
+    """They count the purchases of the items that the public knows. A shelf shows no count below three."""
+
+    def __init__(self, engine: Engine, real: Engine) -> None:
+        super().__init__(engine)
+        self._counted = real.data
+
+    def _purchases(self) -> Purchases:
+        purchases = super()._purchases()
+        positions = self._names.ids.positions(self._counted.all_items.values)
+        return purchases._replace(items=np.append(positions, np.int32(-1))[purchases.items])
+
+
+def _public_columns(names: ItemNames, columns: Iterable[str]) -> list[str]:
+    """The title and the given `columns`, spelt as in the catalogue."""
+    try:
+        named = [column_of(names, column).name for column in columns]
+    except AlsoLikedError as error:
+        raise AlsoLikedError(f"--public-column: {error.template}") from None
+    return [name for name in names.table.columns if name != "item" and name in ("title", *named)]
