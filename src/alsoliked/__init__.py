@@ -8,7 +8,7 @@ from alsoliked.machine import conserve_address_space as _conserve_address_space
 
 _conserve_address_space()
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that the command line starts without NumPy, Polars or Numba.
 _HOMES = {

@@ -5,7 +5,7 @@ import shlex
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,33 +15,43 @@ from playwright.sync_api import expect, sync_playwright
 
 from alsoliked import load
 from alsoliked.cli import run
+from tests.server.patience import PATIENCE
 
 PAGE = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text(encoding="utf-8")
 SECRET, PUBLIC = re.findall(r"^ALSOLIKED_\w+_KEY=(.*)", PAGE, re.MULTILINE)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
+@contextmanager
+def behind_nginx(nginx_path, folder, server):
+    """Gives the address of the prefix. Only the ports differ from the page's, and TLS is left out."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    block = re.sub(r" *ssl_.*\n", "", re.search(r"```nginx\n(.*?)```", PAGE, re.DOTALL)[1])
+    block = block.replace("443 ssl", f"127.0.0.1:{port}").replace(":8000;", f":{server.address[1]};")
+    paths = " ".join(f"{n}_temp_path {n};" for n in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid pid; error_log error.log warn; events {{}} "
+        f"http {{access_log access.log; {paths}\n{block}}}"
+    )
+    with subprocess.Popen([nginx_path, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]) as nginx:
+        try:
+            while not is_open(port):
+                assert nginx.poll() is None
+                time.sleep(0.02)
+            yield f"http://127.0.0.1:{port}/recommend"
+        finally:
+            nginx.terminate()
+
+
 @pytest.fixture(scope="module")
 def site(nginx_path, shop_model, server_for, tmp_path_factory):
-    """The address of the prefix. Only the ports differ from the page's, and TLS is left out."""
-    folder, options = tmp_path_factory.mktemp("nginx"), re.search(r"serve shop\.model (.*)", PAGE)[1]
-    with server_for(shop_model, *shlex.split(options), key=SECRET, public_key=PUBLIC) as server:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        block = re.sub(r" *ssl_.*\n", "", re.search(r"```nginx\n(.*?)```", PAGE, re.DOTALL)[1])
-        block = block.replace("443 ssl", f"127.0.0.1:{port}").replace(":8000;", f":{server.address[1]};")
-        paths = " ".join(f"{n}_temp_path {n};" for n in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-        (folder / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid pid; events {{}} http {{access_log off; {paths}\n{block}}}"
-        )
-        with subprocess.Popen([nginx_path, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
-            try:
-                while not is_open(port):
-                    assert nginx.poll() is None
-                    time.sleep(0.02)
-                yield f"http://127.0.0.1:{port}/recommend"
-            finally:
-                nginx.terminate()
+    options = shlex.split(re.search(r"serve shop\.model (.*)", PAGE)[1])
+    with (
+        server_for(shop_model, *options, key=SECRET, public_key=PUBLIC) as server,
+        behind_nginx(nginx_path, tmp_path_factory.mktemp("nginx"), server) as address,
+    ):
+        yield address
 
 
 def is_open(port):
@@ -52,11 +62,16 @@ def is_open(port):
 @pytest.fixture(scope="module")
 def browser(chromium_path):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium_path, args=QUIET)
+        browser = playwright.chromium.launch(
+            executable_path=chromium_path, args=QUIET, timeout=1000 * PATIENCE
+        )
+        context = browser.new_context()
+        context.set_default_timeout(1000 * PATIENCE)
+        yield context
 
 
 def test_ids_keys_and_limits_pass_through(site, shop_model):
-    with httpx.Client(base_url=site, trust_env=False, timeout=60) as http:
+    with httpx.Client(base_url=site, trust_env=False, timeout=PATIENCE) as http:
         assert (http.get("/healthz").status_code, http.get("/v1/model").status_code) == (200, 401)
         http.headers["Authorization"] = f"Bearer {SECRET}"
         for item in set(shop_model.data.items.values) - {".."}:
@@ -67,16 +82,32 @@ def test_ids_keys_and_limits_pass_through(site, shop_model):
         assert http.delete("/v1/users/a%2Fb").json()["events_deleted"] == 10_000
 
 
+def test_no_id_reaches_a_log_of_nginx(nginx_path, start, tmp_path):
+    (folder := tmp_path / "nginx").mkdir()
+    server = start(key=SECRET)
+    with (
+        behind_nginx(nginx_path, folder, server) as site,
+        httpx.Client(base_url=site, headers=server.http.headers, trust_env=False, timeout=PATIENCE) as http,
+    ):
+        path = "/v1/users/ann-4711/recommendations"
+        answers = [http.get(path), http.get(site.replace("/recommend", "/mistyped") + path)]
+        answers.append(http.post(path, content=bytes(5 << 20)))
+        server.stop()
+        answers.append(http.get(path))
+    assert [answer.status_code for answer in answers] == [200, 404, 413, 502]
+    assert [log.name for log in folder.glob("*.log") if "ann-4711" in log.read_text()] == []
+
+
 def test_the_explorer_asks_for_the_key_under_the_prefix(site, browser, shop_model):
     page = browser.new_page()
     page.goto(site)
     page.get_by_label("API key").fill(PUBLIC)
     page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_have_text("That key was refused.", timeout=20_000)
+    expect(page.get_by_role("alert")).to_have_text("That key was refused.", timeout=1000 * PATIENCE)
     page.get_by_label("API key").fill(SECRET)
     page.keyboard.press("Enter")
     popular = [each.title for each in shop_model.recommend(history=[])]
-    expect(page.locator("ol .name")).to_have_text(popular, timeout=20_000)
+    expect(page.locator("ol .name")).to_have_text(popular, timeout=1000 * PATIENCE)
     assert page.url.startswith(f"{site}/")
 
 
@@ -100,6 +131,7 @@ def test_the_commands_of_the_crontab_run(start, sample_files, tmp_path, monkeypa
     server = start()
     assert run(["train", str(sample_files[0]), "-a", "item-knn", "-o", "own.model", "-q"]) == 0
     server.post("/v1/events", [{"user": 5_000, "item": 9, "value": 5}])
+    assert re.search(r"^MAILTO=\S+@", PAGE, re.MULTILINE)
     commands = re.findall(r"&& alsoliked (.*)", PAGE)
     assert [run(shlex.split(each.replace("shop.", "own."))) for each in commands] == [0, 0, 0]
     assert load("own.model").data.users.position(5_000) >= 0

@@ -7,8 +7,7 @@ from enum import Enum
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.types import Scope
-
+from alsoliked.server.asgi import Scope
 from alsoliked.server.rate_limit import RateLimit
 from alsoliked.server.replies import UNKNOWN_ITEMS, Headers, HttpError, Reply, encoded
 from alsoliked.server.settings import KEY_VARIABLE, Settings
@@ -30,7 +29,7 @@ class Access(Enum):
     """Who may use a route."""
 
     PRIVATE = "only with the secret key"
-    PUBLIC = "also with the public key, and from the pages of allowed sites: it reveals nobody's history"
+    PUBLIC = "also with the public key, and from the pages of allowed sites"
     OPEN = "without a key: it says nothing about the model"
 
 

@@ -3,15 +3,16 @@
 import asyncio
 import time
 
-from starlette.types import Receive, Scope, Send
-
 from alsoliked.errors import AlsoLikedError, NotFoundError, with_keywords
 from alsoliked.io.events.store import StorageError
+from alsoliked.model.public.model import PrivateColumnError
 from alsoliked.progress import log
 from alsoliked.server import limits, routes  # noqa: F401 - importing the routes declares them
 from alsoliked.server.access import Access, AccessControl, RequestHeaders
+from alsoliked.server.asgi import Receive, Scope, Send
 from alsoliked.server.dispatcher import Cost, CostlierError, Dispatcher
 from alsoliked.server.loaded_model import is_answering
+from alsoliked.server.metrics import NO_ROUTE
 from alsoliked.server.reloader import CurrentModel
 from alsoliked.server.replies import CLIENT_LEFT, Headers, HttpError, Reply, busy
 from alsoliked.server.routing import Context, Route, find_route, require_affordable
@@ -30,7 +31,7 @@ class App:
         self.is_stopping = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, headers, route_name = time.perf_counter(), dict(scope["headers"]), "none"
+        started, headers, route_name = time.perf_counter(), dict(scope["headers"]), NO_ROUTE
         cors: Headers = ()
         is_answering.set(True)
         try:
@@ -88,6 +89,8 @@ class App:
         if isinstance(error, StorageError):
             self._log_once(str(error))
             return busy("the event database cannot be used, and the server's log says why").reply
+        if isinstance(error, PrivateColumnError):
+            return HttpError(403, error.template).reply
         if isinstance(error, AlsoLikedError):
             return HttpError(
                 404 if isinstance(error, NotFoundError) else 422, with_keywords(error.template)

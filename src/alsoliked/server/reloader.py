@@ -10,9 +10,10 @@ from contextvars import copy_context
 from pathlib import Path
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.events.store import EventStore, StorageError
+from alsoliked.io.events.store import StorageError
 from alsoliked.model.model import Model
 from alsoliked.progress import log
+from alsoliked.server.event_database import open_events
 from alsoliked.server.loaded_model import LoadedModel
 from alsoliked.server.metrics import Metrics
 from alsoliked.server.settings import Settings
@@ -24,37 +25,22 @@ _FIRST_RETRY, _LONGEST_RETRY = 1, 300  # seconds
 class CurrentModel:
     """The model that new requests get in this process, with the event database and the metrics."""
 
-    def __init__(self, model: Model, settings: Settings) -> None:
+    def __init__(self, model: Model, settings: Settings, metrics: Metrics) -> None:
         """Open the event database that `settings` name, and warm `model` up."""
-        self.settings, self.metrics = settings, Metrics()
+        self.settings, self.metrics = settings, metrics
         self.swap_error: str | None = None
         """Why the model's file is not the one being served."""
-        # Events are as private as the model's histories. Its file may be away when a worker is restarted.
-        private_like = settings.model_path if settings.model_path.exists() else None
+        self.events = open_events(settings, model.data)
         try:
-            self.events = EventStore(settings.events_path, private_like=private_like)
-        except StorageError as error:
-            raise StorageError(f"{error.template} (--events says where events are kept)") from error
-        try:
-            self.loaded = self.prepare(model)
+            self.loaded = LoadedModel(model, settings, self.events)
         except BaseException:
             self.events.close()
             raise
 
-    def prepare(self, model: Model) -> LoadedModel:
-        """Warm `model` up while the present one goes on answering."""
-        return LoadedModel(model, self.settings.model_path, self.events)
-
-    def swap_to(self, loaded: LoadedModel, *, counted: bool = True) -> None:
-        """Answer from `loaded` from now on. Among several workers, the swap is `counted` by only one."""
-        self.loaded, self.swap_error = loaded, None
-        self.metrics.model_swaps.inc(counted)
+    def swap_to(self, model: Model) -> None:
+        """Warm `model` up while the present one goes on answering, and answer from it from then on."""
+        self.loaded, self.swap_error = LoadedModel(model, self.settings, self.events), None
         gc.collect()  # serving makes so little garbage that an old model in a cycle could stay for days
-
-    def note_failure(self, reason: str, *, counted: bool = True) -> None:
-        """Record the `reason` why a swap failed. Among several workers, it is `counted` by only one."""
-        self.swap_error = reason
-        self.metrics.model_swap_failures.inc(counted)
 
 
 class ModelReloader:
@@ -84,6 +70,8 @@ class ModelReloader:
         try:
             spec = swap()
         except Exception as error:
+            if self._signature() != self._tried:  # the failure is the next file's, which gets its own turn
+                return
             # A lock on the database passes soon. A damaged file does not, and is costly to read again.
             if not isinstance(error, StorageError):
                 self._retry_delay = min(2 * self._retry_delay, _LONGEST_RETRY)
@@ -98,9 +86,7 @@ class ModelReloader:
             log.info(f"Now serving the new {self._path}: {spec}")
 
     @contextmanager
-    def polling(
-        self, swap: Callable[[], str], note_failure: Callable[[str], None]
-    ) -> Iterator[threading.Thread]:
+    def polling(self, swap: Callable[[], str], note_failure: Callable[[str], None]) -> Iterator[None]:
         """`poll` on a thread for the length of the block. A swap in progress does not delay its end."""
         stop = threading.Event()
 
@@ -108,13 +94,11 @@ class ModelReloader:
             while not stop.wait(POLL_SECONDS):
                 self.poll(swap, note_failure)
 
-        thread = threading.Thread(target=copy_context().run, args=[watch], daemon=True)
-        thread.start()
+        threading.Thread(target=copy_context().run, args=[watch], daemon=True).start()
         try:
-            yield thread
+            yield
         finally:
             stop.set()
-            thread.join(0.1)
 
     def _signature(self) -> tuple[int, ...] | None:
         try:

@@ -6,17 +6,18 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 
+from alsoliked.files import default_events
 from alsoliked.kernels.threads import single_threaded_blas
 from alsoliked.model.model import load_as_saved
 from alsoliked.progress import log, shown_by
+from alsoliked.ranking.filters import one_or_many
 from alsoliked.server import listening
 from alsoliked.server.http_server import HttpServer
-from alsoliked.server.rate_limit import RateLimit
 from alsoliked.server.reloader import CurrentModel, ModelReloader
 from alsoliked.server.settings import PUBLIC_KEY_VARIABLE, Settings, origin_of
+from alsoliked.server.shared_memory import SharedMemory
 from alsoliked.server.supervisor import supervise
 
 
@@ -30,6 +31,7 @@ def serve(
     workers: int = 1,
     allow_origin: str | Iterable[str] = (),
     public_rate: float = Settings.public_rate,
+    public_column: str | Iterable[str] = (),
 ) -> None:
     """Serve a model file until Ctrl-C or SIGTERM, and swap to the new model whenever it is replaced.
 
@@ -44,20 +46,24 @@ def serve(
         workers: How many processes answer. They share the model's arrays, the database and the metrics.
         allow_origin: The sites, such as "https://shop.example", whose pages may call the public routes.
         public_rate: The requests a second that the public may make from one address.
+        public_column: The columns of the catalogue that the public may see and filter by, besides the id
+            and the title.
     """
     path = Path(model_path).expanduser()
     settings = Settings(
         model_path=path,
-        events_path=Path(f"{path}.events.db" if events is None else events).expanduser(),
+        events_path=default_events(path) if events is None else Path(events).expanduser(),
         host=host,
         workers=workers,
-        origins=frozenset(map(origin_of, [allow_origin] if isinstance(allow_origin, str) else allow_origin)),
+        origins=frozenset(map(origin_of, one_or_many(allow_origin))),
         public_rate=public_rate,
+        public_columns=tuple(map(str, one_or_many(public_column))),
     )
     if settings.origins and settings.key and not settings.public_key:
         log.warning(f"Pages need a key that anyone may see; set {PUBLIC_KEY_VARIABLE} to give them one.")
 
-    def announce(url: str) -> None:
+    def announce() -> None:
+        url = listening.url_of(listener)
         crew = f" with {workers} workers" if workers > 1 else ""
         log.info(f"Serving {path} at {url}{crew} (events go to {settings.events_path}; Ctrl-C stops it)")
         if open_browser:  # on a thread, since a text browser does not return until it is closed
@@ -72,23 +78,28 @@ def serve(
             gc.unfreeze()
 
 
-def _serve_in_this_process(
-    settings: Settings, listener: socket.socket, announce: Callable[[str], None]
-) -> None:
-    reloader = ModelReloader(settings.model_path)
-    current = CurrentModel(load_as_saved(settings.model_path, lenient=True), settings)
+def _serve_in_this_process(settings: Settings, listener: socket.socket, announce: Callable[[], None]) -> None:
+    reloader, shared = ModelReloader(settings.model_path), SharedMemory(settings)
+    current = CurrentModel(load_as_saved(settings.model_path, lenient=True), settings, shared.metrics)
+    swapping = threading.Lock()
 
     def swap() -> str:
-        current.swap_to(current.prepare(load_as_saved(settings.model_path, lenient=True)))
+        with swapping:
+            current.swap_to(load_as_saved(settings.model_path, lenient=True))
+        shared.metrics.model_swaps.inc()
         return current.loaded.model.spec
+
+    def note_failure(reason: str) -> None:
+        current.swap_error = reason
+        shared.metrics.model_swap_failures.inc()
 
     is_idle = True
     try:
-        url = listening.listen(listener)
-        server = HttpServer(current, RateLimit(settings.public_rate), partial(announce, url))
-        with shown_by(None), reloader.polling(swap, current.note_failure) as watcher:
+        listening.listen(listener)
+        server = HttpServer(current, shared, announce)
+        with shown_by(None), reloader.polling(swap, note_failure):
             is_idle = server.answer_until_stopped(listener)
-        is_idle &= not watcher.is_alive()
+        is_idle &= swapping.acquire(blocking=False)  # and is kept, so that no swap begins now
     finally:
         if is_idle:  # closing a connection under a thread that is using it can crash
             current.events.close()

@@ -7,6 +7,7 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.io.events.store import Event
 from alsoliked.model.history_entries import weight_of_kind
 from alsoliked.server.dispatcher import Cost
+from alsoliked.server.event_database import tell_the_models_readers
 from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT
 from alsoliked.server.requests import NewEvent, NewEvents, UserInPath
 from alsoliked.server.responses import Erasure, Receipt
@@ -43,6 +44,8 @@ def erase_user(context: Context, id: UserInPath) -> Erasure:
     awaiting = []
     if not erased.is_scrubbed:
         awaiting.append("The next update or retrain wipes their id from unused parts of the event database.")
+    if not tell_the_models_readers(context.current.settings, context.model.data, id):
+        awaiting.append("Commands that open the model leave them out only after `alsoliked forget`.")
     if is_in_model:
         awaiting += [
             "The next update or retrain removes their id and history from the model's file.",
