@@ -130,7 +130,7 @@ def test_a_password_may_come_from_the_environment_and_is_never_shown(db, monkeyp
     assert run(["recommend", db.address, "--all"]) == 1
     assert run([*line, "-a", "popular", "-o", db.address]) == 1
     assert b"p@ss" not in model.read_bytes() + "".join(capsys.readouterr()).encode()
-    assert db.sql('SELECT "user", item FROM lists') == [("1", "mug")]
+    assert db.sql('SELECT "user", item FROM lists') == [(1, "mug")]
     monkeypatch.setenv(PASSWORD_VARIABLE, servers.PASSWORD)
     assert rows(servers.address(db.system, db.port, None), table="orders") == ROWS
 

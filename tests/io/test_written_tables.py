@@ -136,7 +136,7 @@ def test_a_new_sqlite_file_and_what_is_not_one(tmp_path):
 
 
 def test_a_visitor_and_a_new_column_leave_the_index_and_the_view(db):
-    write(db, LISTS)
+    write(db, lists(["1", "2"], "ab"))
     db.sql('CREATE INDEX mine ON lists (item, "user")', 'CREATE VIEW shelf AS SELECT "user" FROM lists')
     write(db, lists(["1", "anon-1", "Anon-1"], "xyz").with_columns(because=pl.lit("new")))
     assert sorted(str(user) for (user,) in db.sql("SELECT * FROM shelf")) == ["1", "Anon-1", "anon-1"]
@@ -162,35 +162,45 @@ def test_another_kind_of_result_is_refused(db):
 
 
 @on_servers
-def test_an_integer_column_stays_and_the_customers_still_get_their_lists(db, caplog):
-    as_released(db)
+@pytest.mark.parametrize("is_from_earlier_release", [False, True])
+def test_an_id_that_does_not_fit_stops_the_write_and_the_advice_works(db, is_from_earlier_release):
+    if is_from_earlier_release:
+        as_released(db)
     write(db, LISTS)
-    visited = lists(["1", "2", "anon-1", "007", "anon-2"], "vwxyz")
-    assert write(db, visited) == 2
-    assert sorted(db.sql('SELECT "user", item FROM lists')) == [(1, "v"), (2, "w")]
-    (warning,) = caplog.messages
-    assert warning.startswith("Left out 3 rows")
-    assert "'anon-1'" in warning
-    assert "2 of 2 rows would be left out" in refusal(write, db, lists(["a1", "b2"], "xy"))
-    assert items(db) == ["v", "w"]
-    db.sql(warning.partition(" run ")[2])
-    assert write(db, visited) == 5
-    assert primary_key(db) == ["user", "rank"]
+    db.sql('CREATE INDEX mine ON lists ("user")')
+    write(db, lists(["1", "2"], "cd"))
+    assert "'007'" in refusal(write, db, lists(["1", "007"], "xy"))
+    visited = lists(["1", "2", "anon-1"], "xyz")
+    message = refusal(write, db, visited)
+    assert "'anon-1'" in message
+    assert sorted(db.sql('SELECT "user", item FROM lists')) == [(1, "c"), (2, "d")]
+    db.sql(message.partition(" run ")[2])
+    write(db, visited)
+    assert (primary_key(db), items(db)) == (["user", "rank"], ["x", "y", "z"])
+    db.sql("DROP INDEX mine" + " ON lists" * (db.system == "mysql"))  # which fails if it is gone
+
+
+def test_integer_users_can_be_joined_to_the_shops_customers(db):
+    write(db, LISTS)
+    joined = 'SELECT "user", item FROM lists JOIN orders ON customer_id = "user" WHERE "user" = 1'
+    assert db.sql(joined) == [(1, "a")]
 
 
 @pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 def test_sqlite_keeps_integers_beside_text_but_never_changes_an_id(db):
     write(db, LISTS)
-    assert write(db, lists(["7", "anon-1", "007", "7e0"], "wxyz")) == 2
+    write(db, lists(["7", "anon-1"], "wx"))
+    for number in ("007", "7e0", " 7", "7 "):
+        assert "nothing was written" in refusal(write, db, lists([number], "y"))
     assert db.sql("SELECT user, item FROM lists") == [(7, "w"), ("anon-1", "x")]
 
 
 @on_servers
-def test_one_very_long_id_does_not_stop_the_others(db):
+def test_an_id_too_long_for_a_key_needs_a_new_table(db):
     long_id = "".join(chr(0x20000 + 37 * number) for number in range(1000))
-    write(db, LISTS)
-    assert write(db, lists(["1", "2", long_id], "xyz")) == 2
-    assert write(db, lists(["1", "2", long_id], "xyz"), "fresh") == 3
+    write(db, lists(["1", "2"], "ab"))
+    assert "another name" in refusal(write, db, lists(["1", "2", long_id], "xyz"))
+    write(db, lists(["1", "2", long_id], "xyz"), "fresh")
     assert db.sql("SELECT \"user\" FROM fresh WHERE item = 'z'") == [(long_id,)]
 
 

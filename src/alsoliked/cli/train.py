@@ -98,7 +98,7 @@ def update(
         if len(before) and before.are_integers and not after.are_integers:
             log.warning(
                 f"Not all of the new {name} have integers for ids, so that column is now text in Parquet "
-                "and workbooks."
+                "files, workbooks and new tables of a database."
             )
     if new.data.catalogue is not old.data.catalogue and (
         unsold := len(new.engine.names.ids) - new.data.n_items

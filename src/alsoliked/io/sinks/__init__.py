@@ -75,7 +75,8 @@ def write_frames(
     # Most failures, and any compiling, come with the first frame: before there is a file to clear away.
     has_rows, everything = peeked(counted())
     if address:
-        return write_table(everything, address, permissions, allow_empty)
+        write_table(everything, address, permissions, allow_empty)
+        return rows
     if not (has_rows or allow_empty):
         refuse_to_empty_file(path, str(format))
     with atomic_write(path, permissions) as stream:

@@ -18,7 +18,7 @@ from alsoliked.io.sinks.sql_columns import storable
 from alsoliked.io.sinks.sql_tables import OutputTable
 from alsoliked.io.table import shown
 from alsoliked.permissions import Permissions
-from alsoliked.progress import log, task
+from alsoliked.progress import task
 
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short without a word
 _SQLITE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
@@ -58,8 +58,8 @@ def check_table(address: Address) -> None:
 
 def write_table(
     frames: Iterable[pl.DataFrame], address: Address, permissions: Permissions, allow_empty: bool
-) -> int:
-    """Make the table, or replace the rows of one that we made. Gives the number of rows written.
+) -> None:
+    """Make the table, or replace the rows of one that we made.
 
     Args:
         frames: At least one, all with the same columns, none of them nested.
@@ -74,13 +74,13 @@ def write_table(
             os.close(permissions.create(new_file))
         try:
             with connected(address, to_write=True) as database:
-                return _write(database, address, parts, allow_empty)
+                _write(database, address, parts, allow_empty)
         finally:
             if new_file and not new_file.stat().st_size:
                 new_file.unlink()
 
 
-def _write(database: Connection, address: Address, parts: list[pl.LazyFrame], allow_empty: bool) -> int:
+def _write(database: Connection, address: Address, parts: list[pl.LazyFrame], allow_empty: bool) -> None:
     results, lock = pl.concat(parts), mark(str(address.table).rpartition(".")[2].lower())
     # Changes to the columns are committed first, since readers wait while one is under way.
     with database.transaction(lock):
@@ -95,21 +95,13 @@ def _write(database: Connection, address: Address, parts: list[pl.LazyFrame], al
             database.rows(f"DELETE FROM {table.quoted}")
         elif results.collect_schema():
             table = table.created(results)
-        written = _insert(table, parts)
-    if left_out := table.left_out(results):
-        log.warning(
-            f"Left out {left_out.rows:,} {'row' if left_out.rows == 1 else 'rows'}: {left_out.reason}"
-        )
-    return written
+        _insert(table, parts)
 
 
-def _insert(table: OutputTable, parts: list[pl.LazyFrame]) -> int:
-    written = 0
+def _insert(table: OutputTable, parts: list[pl.LazyFrame]) -> None:
     with task("Writing", len(parts)) as advance:
         for part in parts:
-            frame = storable(table.rows_that_fit(part).collect(), table.columns)
+            frame = storable(part.collect(), table.columns)
             for rows in frame.iter_slices(batch_rows(frame.width)):
                 table.database.insert(table.name, rows)
-            written += len(frame)
             advance(1)
-    return written

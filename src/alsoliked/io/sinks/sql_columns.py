@@ -11,19 +11,16 @@ ID_COLUMNS = ("user", "item", "neighbor", "id")
 ROW_ID = "row_id"
 """The key of a table whose results have none of their own."""
 _TIME_COLUMNS = ("first_time", "last_time", "due_time")  # which results give as text, in ISO 8601
-_NUMBER = r"^[-+]?[0-9.]+([eE][-+]?[0-9]+)?$"  # such as "007", which SQLite would store as the integer 7
+_NUMBER = r"^\s*[-+]?[0-9.]+([eE][-+]?[0-9]+)?\s*$"  # such as "007", which SQLite would store as 7
 
 
-def column_kinds(results: pl.LazyFrame, database: Connection) -> dict[str, Kind]:
+def column_kinds(results: pl.LazyFrame) -> dict[str, Kind]:
     """What each column of `results` is in a new table."""
     kinds = {name: _kind_of(name, dtype) for name, dtype in results.collect_schema().items()}
     for name in kinds.keys() & ID_COLUMNS:
         if kinds[name] == "text":
             longest = results.select(pl.col(name).cast(pl.String).str.len_chars().max()).collect().item()
             kinds[name] = "id" if (longest or 0) <= LONGEST_ID else "text"
-    # Where all customers have numbers, a visitor such as "anon-1" may still come any day.
-    if kinds.get("user") == "integer" and not database.mixes_types:
-        kinds["user"] = "id"
     return kinds
 
 

@@ -1,11 +1,10 @@
 """The table that results go to. One that exists is kept, with its types, indexes, grants and views."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import polars as pl
 
-from alsoliked.errors import AlsoLikedError, NotReplacedError
+from alsoliked.errors import AlsoLikedError
 from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import Column, Connection, TableName
 from alsoliked.io.databases.marks import mark
@@ -15,14 +14,6 @@ from alsoliked.io.table import listed, shown
 from alsoliked.progress import log
 
 _START_AFRESH = "give --output-table another name, or drop the table"
-
-
-class LeftOut(NamedTuple):
-    """The rows of a result that have an id which the table cannot hold."""
-
-    rows: int
-    reason: str
-    """Which column cannot hold them, and what to do."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +61,7 @@ class OutputTable:
 
     def created(self, results: pl.LazyFrame) -> "OutputTable":
         """Make the table, with columns and a primary key that suit `results`."""
-        database, kinds = self.database, column_kinds(results, self.database)
+        database, kinds = self.database, column_kinds(results)
         if not (key := natural_key(results, kinds)):
             key, kinds = [ROW_ID], kinds | {ROW_ID: "counter"}
         columns = [
@@ -88,9 +79,9 @@ class OutputTable:
 
     def check(self, results: pl.LazyFrame, allow_empty: bool) -> None:
         """Refuse results that must not replace the rows of this existing table."""
-        names, n_rows = results.collect_schema().names(), _count(results)
-        if not (n_rows or allow_empty) and self._n_rows():
+        if not (allow_empty or _count(results)) and self._has_rows():
             raise not_emptied(self.place)
+        names = results.collect_schema().names()
         new = [name for name in names if name not in self.columns]
         unfilled = [name for name in self.columns if name not in (*names, ROW_ID)]
         if new and unfilled:
@@ -98,28 +89,16 @@ class OutputTable:
                 f"{self.place} holds another kind of result: it has {listed(unfilled)} and lacks "
                 f"{listed(new)}; add the columns that it lacks, {_START_AFRESH}"
             )
-        for name in names:
-            if (
-                name not in new
-                and self.columns[name].is_key
-                and _count(results.filter(pl.col(name).is_null()))
-            ):
-                raise AlsoLikedError(
-                    f"{self.place} needs a {name} in each row, and this result has none; {_START_AFRESH}"
-                )
-        # Visitors may well outnumber the customers, so what counts is how much of the table would remain.
-        if (left_out := self.left_out(results)) and 2 * (n_rows - left_out.rows) < max(self._n_rows(), 1):
-            raise NotReplacedError(
-                f"nothing was written, since {left_out.rows:,} of {n_rows:,} rows would be left out: "
-                f"{left_out.reason}"
-            )
+        for name in ID_COLUMNS:
+            if name in names and name in self.columns:
+                self._check_ids(results, name)
 
     def add_missing_key(self, results: pl.LazyFrame) -> None:
         """Give a primary key to a table that has none, and make its text ids indexable."""
         database = self.database
         if not database.alters_keys or any(column.is_key for column in self.columns.values()):
             return
-        kinds = {name: kind for name, kind in column_kinds(results, database).items() if name in self.columns}
+        kinds = {name: kind for name, kind in column_kinds(results).items() if name in self.columns}
         unindexable = [name for name in kinds if kinds[name] == "id" and self.columns[name].kind == "text"]
         changes = [str(database.retyping(name, "id")) for name in unindexable]
         if not (key := natural_key(results, kinds)):
@@ -137,44 +116,37 @@ class OutputTable:
         """Add the columns that `results` have and the table lacks, such as `because`."""
         if results.collect_schema().keys() <= self.columns.keys():
             return
-        for name, kind in column_kinds(results, self.database).items():
+        for name, kind in column_kinds(results).items():
             if name not in self.columns:
                 self.database.rows(f"ALTER TABLE {self.quoted} ADD {self.database.definition(name, kind)}")
                 log.info(f"Added the column {shown(name)} to {self.place}.")
 
-    def rows_that_fit(self, results: pl.LazyFrame) -> pl.LazyFrame:
-        """The rows of `results` whose ids the table can hold."""
-        conditions = self._conditions(results)
-        return results.filter(*conditions.values()) if conditions else results
+    def _check_ids(self, results: pl.LazyFrame, name: str) -> None:
+        """Refuse an id that the column `name` cannot hold.
 
-    def left_out(self, results: pl.LazyFrame) -> LeftOut | None:
-        """The rows that `rows_that_fit` leaves out, if there are any."""
-        for name, condition in self._conditions(results).items():
-            if len(example := results.filter(~condition).select(name).head(1).collect()):
-                column = self.columns[name]
-                holds = "integers" if column.kind == "integer" else f"up to {column.length} characters"
-                kind = column_kinds(results, self.database)[name]
-                # MySQL allows no TEXT in a key, so ids of any length need a new table.
-                change = self.database.retyping(name, kind) if kind == "id" or not column.is_key else None
-                advice = f"run ALTER TABLE {self.quoted} {change}" if change else _START_AFRESH
-                return LeftOut(
-                    _count(results) - _count(self.rows_that_fit(results)),
-                    f"the column {shown(name)} in {self.place} holds {holds}, and so not the id "
-                    f"{shown(example.item())}; to store such ids too, {advice}",
-                )
-        return None
+        The column is not widened unasked, since that would break the queries that join it to integers.
+        """
+        column = self.columns[name]
+        if column.is_key and _count(results.filter(pl.col(name).is_null())):
+            raise AlsoLikedError(
+                f"{self.place} needs a {name} in each row, and this result has none; {_START_AFRESH}"
+            )
+        fitting = fits(name, column, self.database)
+        if fitting is None or results.collect_schema()[name] == pl.Int64:
+            return
+        if len(misfit := results.filter(~fitting).select(name).head(1).collect()):
+            holds = "integers" if column.kind == "integer" else f"up to {column.length} characters"
+            kind = column_kinds(results)[name]
+            # MySQL allows no TEXT in a key, so ids of any length need a new table.
+            change = self.database.retyping(name, kind) if kind == "id" or not column.is_key else None
+            advice = f"run ALTER TABLE {self.quoted} {change}" if change else _START_AFRESH
+            raise AlsoLikedError(
+                f"nothing was written, since the column {shown(name)} in {self.place} holds {holds}, "
+                f"and so not the id {shown(misfit.item())}; to store such ids too, {advice}"
+            )
 
-    def _conditions(self, results: pl.LazyFrame) -> dict[str, pl.Expr]:
-        """For each column of ids that may not hold all of its ids, which rows it can hold."""
-        schema, conditions = results.collect_schema(), {}
-        for name in ID_COLUMNS:
-            is_shared = name in schema and name in self.columns and schema[name] != pl.Int64
-            if is_shared and (condition := fits(name, self.columns[name], self.database)) is not None:
-                conditions[name] = condition
-        return conditions
-
-    def _n_rows(self) -> int:
-        return int(self.database.rows(f"SELECT count(*) FROM {self.quoted}")[0][0])
+    def _has_rows(self) -> bool:
+        return bool(self.database.rows(f"SELECT 1 FROM {self.quoted} LIMIT 1"))
 
 
 def _count(results: pl.LazyFrame) -> int:
