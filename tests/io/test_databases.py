@@ -174,6 +174,7 @@ def test_addresses(text, shown, password):
     address = Address.parse(text)
     assert (str(address), address.own_password) == (shown, password)
     assert str(Address.parse(shown)) == shown
+    assert len({address, Address.parse(text)}) == 1
     assert password is None or password not in repr(address)
 
 

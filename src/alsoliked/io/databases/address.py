@@ -43,7 +43,7 @@ class Address:
     user: str = ""
     table: str | None = None
     """From `?table=NAME`, for places where there is no option to name one."""
-    settings: Mapping[str, str] = field(default_factory=dict, repr=False)
+    settings: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
     """The rest of what follows the `?`, for the driver."""
     own_password: str | None = field(default=None, repr=False)
 
