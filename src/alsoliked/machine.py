@@ -15,7 +15,8 @@ MAX_THREADS = 1024
 # What `ulimit -v` and `ulimit -d` count before there is any data: the libraries, the compiler and buffers.
 _PROGRAM_BYTES = {"-v": 850 << 20, "-d": 450 << 20}
 _BYTES_PER_THREAD = 16 << 20  # the stacks of one thread of ours and a few of Polars'
-_LEAST_FOR_DATA = 100 << 20
+_LEAST_TO_START = {"-v": 950 << 20, "-d": 290 << 20}
+_LEAST_SHARE_FOR_DATA = 0.05  # of a ulimit, since a small job needs less than the whole program
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -51,7 +52,10 @@ def memory_limit() -> int:
 
         return psutil.virtual_memory().total
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    left_by_ulimits = [max(0, limit - _program_size(option)) for option, limit in _ulimits().items()]
+    left_by_ulimits = [
+        max(limit - _program_size(option), int(_LEAST_SHARE_FOR_DATA * limit))
+        for option, limit in _ulimits().items()
+    ]
     return min([physical, *control_group_limits().memory, *left_by_ulimits])
 
 
@@ -68,7 +72,7 @@ def require_memory(needed: float, job: str, instead: str) -> None:
 def require_room_to_start() -> None:
     """Refuse a `ulimit` so low that a library would abort or hang, where it cannot report an error."""
     for option, limit in _ulimits().items():
-        if limit < (needed := _program_size(option) + _LEAST_FOR_DATA):
+        if limit < (needed := _LEAST_TO_START[option]):
             raise AlsoLikedError(
                 f"this process's memory is limited by `ulimit {option} {limit >> 10}`, which is too little "
                 f"to start; raise that to {needed >> 10} or more"

@@ -100,6 +100,14 @@ def test_under_a_ulimit_a_command_works_or_gives_one_error(many_rows, tmp_path, 
 
 
 @only_linux
+def test_a_small_job_runs_under_a_low_ulimit(tmp_path):
+    (tmp_path / "made-up.csv").write_text("user,item\n1,a\n1,b\n2,a\n")
+    for command in ("train made-up.csv -a popular -o out.model", "recommend out.model --user 2"):
+        done = run_under("-d 450000", *command.split(), folder=tmp_path)
+        assert done.returncode == 0, done.stderr
+
+
+@only_linux
 def test_many_long_ids_count_against_the_memory(tmp_path):
     users = pl.int_range(2_000_000).cast(pl.String).str.pad_end(100, "x")
     pl.select(user=users, item=1).write_parquet(tmp_path / "made-up.parquet")
