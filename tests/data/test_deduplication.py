@@ -146,7 +146,15 @@ def test_a_guests_order_belongs_to_the_visitor_for_whom_it_was_posted():
 
 @pytest.mark.parametrize(
     ("zone", "order", "has_dates_only"),
-    [(1, "", False), (-8, "", False), (5.5, "", False), (-8, "", True), (0, "#", False), (2, "#", False)],
+    [
+        (1, "", False),
+        (-8, "", False),
+        (5.5, "", False),
+        (-8, "", True),
+        (2, "", True),
+        (0, "#", False),
+        (2, "#", False),
+    ],
 )
 def test_an_export_in_local_time_or_with_other_ids_for_orders(zone, order, has_dates_only):
     times = NOON + 7919 * np.arange(40)

@@ -18,6 +18,7 @@ import alsoliked as al
 from alsoliked.io.events.store import Event, EventStore
 from alsoliked.lifecycle.replacing import update_file
 from alsoliked.server.loaded_model import LoadedModel
+from alsoliked.server.settings import Settings
 from tests.reference.shop import history, live_history
 
 USERS, ITEMS, DAYS = ["ann", "bob"], ["x", "y"], [1.7e9, 1.7e9 + 86_400]
@@ -121,7 +122,10 @@ class Shop(RuleBasedStateMachine):
 
     @rule()
     def swap(self):
-        self.served, self.in_served = LoadedModel(al.load(self.model), self.model, self.store), self.learnt
+        self.served, self.in_served = (
+            LoadedModel(al.load(self.model), Settings(self.model, self.database), self.store),
+            self.learnt,
+        )
 
     @rule(by_hand=st.booleans(), fields=st.lists(purchases, max_size=2))
     def copy_and_post_to_the_copy(self, by_hand, fields):

@@ -213,3 +213,12 @@ def test_what_update_added_of_them_goes_too(shop):
     assert shop("update live.model today.csv --users people.csv -o live.model")[0] == 0
     for command in (f"forget live.model --user {LEAVER}", "retrain live.model", "rollback live.model"):
         assert (shop(command)[0], files_with(LEAVER)) == (0, ["orders.csv", "people.csv", "today.csv"])
+
+
+def test_an_erasure_in_the_database_holds_under_any_name_of_the_model(shop):
+    shop("retrain live.model")
+    with opened(EVENTS) as store:
+        store.erase([LEAVER])
+    Path("current").symlink_to("live.model")
+    for model in (al.load("current"), al.load("live.model.previous"), al.rollback("live.model")):
+        assert LEAVER not in model.data.users.listed

@@ -20,6 +20,7 @@ import alsoliked as al
 from alsoliked.io.events.store import Event, EventStore
 from alsoliked.lifecycle.replacing import update_file
 from alsoliked.server.loaded_model import LoadedModel
+from alsoliked.server.settings import Settings
 from tests.reference.shop import history, live_history, written
 
 USERS, ITEMS, START = ["ann", "bob"], ["x", "y"], 1.7e9
@@ -146,7 +147,7 @@ class Shop(RuleBasedStateMachine):
     @invariant()
     def each_sale_counts_once_in_the_file_and_live(self):
         model = al.load(self.model)
-        served = LoadedModel(model, self.model, self.store)
+        served = LoadedModel(model, Settings(self.model, self.database), self.store)
         learnt = self.one_train(self.known.posted | self.known.exported)
         live = self.one_train(self.posted | self.known.exported)
         assert len(model.data.events) == len(learnt.events)

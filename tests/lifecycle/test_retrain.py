@@ -69,7 +69,7 @@ def drowned_in_noise(orders):
 
 
 def with_prices_as_new_quantities(orders):
-    later = orders.head(50).with_columns(customer="new " + pl.col("customer"), timestamp=LATER, quantity=19.0)
+    later = orders.head(50).with_columns(timestamp=LATER, quantity=19.0)
     return pl.concat([orders.with_columns(quantity=1.0), later], how="vertical_relaxed")
 
 
@@ -132,20 +132,28 @@ def test_auto_searches_again_only_when_asked_or_when_the_data_has_grown(shop, or
     ("spoil", "reason"),
     [
         (lambda items: items.head(2), "the new catalogue has 2 rows, and the model's 200"),
-        (lambda items: items.with_columns(stock=0), "'stock' of the new catalogue is '0' in every row"),
+        (lambda items: items.with_columns(stock=0), "'stock' of the new catalogue is 0, blank or missing"),
+        (lambda items: items.with_columns(stock=None), "'stock' of the new catalogue is 0, blank or missing"),
         (lambda items: items.with_columns(title=None), "the new catalogue has no titles"),
         (lambda items: items.with_columns(stock=pl.col("item") // 198), "lists have 2 of 10 items"),
     ],
 )
 def test_a_spoilt_catalogue_leaves_the_model(shop, spoil, reason):
-    items = pl.DataFrame({"item": n, "title": f"Product {n}", "stock": n % 7} for n in range(200))
+    items = pl.DataFrame({"item": n, "title": f"Product {n}", "stock": n % 7, "day": 1} for n in range(200))
     items.write_csv("products.csv")
     assert shop("train orders.csv --items products.csv --where stock>0 -a item-knn -o live.model")[0] == 0
     spoil(items).write_csv("products.csv")
     before = Path("live.model").read_bytes()
     code, said = shop("retrain live.model")
     assert (code, reason in said, Path("live.model").read_bytes() == before) == (3, True, True), said
-    items.with_columns(stock=pl.col("item") % 3).write_csv("products.csv")
+    items.with_columns(stock=1, day=2).write_csv("products.csv")
+    assert shop("retrain live.model") == (0, "")
+
+
+def test_rows_that_were_doubled_may_go(shop, orders):
+    pl.concat([orders, orders]).write_csv("orders.csv")
+    shop("train orders.csv -a item-knn -o live.model")
+    orders.write_csv("orders.csv")
     assert shop("retrain live.model") == (0, "")
 
 

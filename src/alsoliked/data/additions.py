@@ -1,7 +1,7 @@
 """Carrying what `update` added over to other data: the sources as `retrain` reads them, or an older model.
 
 The files of an update are often overwritten the next day, so the model may be the only place that has their
-rows. An added row stays until a newer export has it too, or is a later version of its file and lacks it.
+rows. An added row stays until a newer export has it too, or shows that it has been withdrawn.
 """
 
 from dataclasses import replace
@@ -21,6 +21,10 @@ from alsoliked.data.merging import Stacked, with_all_rows
 from alsoliked.data.rows import Rows
 
 Mask = NDArray[np.bool_]
+
+_MOST_CANCELLED = (
+    0.05  # of a file's users; more are taken for sales that the sources never get, as from a till
+)
 
 
 def added_rows(data: Interactions) -> EventTable:
@@ -47,10 +51,16 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
     stacked = Stacked.of(data, _reweighed(added, old, data), old.provenance.exports)
     table, is_added = stacked.table, stacked.is_new
     if data.feedback == "implicit":
-        is_overruled = _overruled_events(stacked) | _trim_bare_rows(table, is_added, old)
+        shares = _shares_still_missing(table, is_added, old)
+        table.rows.values = table.rows.values * shares
+        is_overruled = _overruled_events(stacked) | (shares == 0)
     else:
         is_overruled = _overruled_ratings(stacked, data)
-    table = table.where(~(is_overruled | _withdrawn(stacked, is_overruled)))
+    is_source = table.rows.from_file() & ~replace(data.provenance, exports=stacked.exports).are_added(
+        table.rows
+    )
+    is_withdrawn = _gone_from_their_file(stacked, is_source) | _left_out(stacked, is_source, is_overruled)
+    table = table.where(~(is_overruled | is_withdrawn))
     return with_all_rows(data, deduplicated(table) if data.feedback == "implicit" else table, stacked.exports)
 
 
@@ -81,17 +91,14 @@ def _overruled_events(stacked: Stacked) -> Mask:
     return is_overruled & is_added
 
 
-def _trim_bare_rows(table: EventTable, is_added: Mask, old: Interactions) -> Mask:
-    """Lower the added rows that have no time or order, so that no pair ends with more than it had in `old`.
+def _shares_still_missing(table: EventTable, is_added: Mask, old: Interactions) -> NDArray[np.float32]:
+    """For each added row without a time or an order, the share of it that the other data lacks; else 1.
 
     Whatever a pair has gained in the other data is taken to be these very rows.
-
-    Returns:
-        The rows of which nothing is left.
     """
-    is_spent = np.zeros(len(table), np.bool_)
+    shares = np.ones(len(table), np.float32)
     if not (is_added & (is_bare := are_bare(table.rows))).any():
-        return is_spent
+        return shares
     held = old.event_table()
     both = table.where(is_bare).followed_by(held.where(are_bare(held.rows))).rows
     pairs = group_numbers([both.users, both.items])
@@ -100,10 +107,9 @@ def _trim_bare_rows(table: EventTable, is_added: Mask, old: Interactions) -> Mas
     before, added, other = (
         np.bincount(pairs, both.values * side) for side in (is_old, is_own, ~is_old & ~is_own)
     )
-    shares = np.divide(before - other, added, out=np.zeros(len(added)), where=added != 0).clip(0, 1).round(6)
-    table.rows.values[is_bare & is_added] *= shares[pairs[is_own]]
-    is_spent[is_bare & is_added] = shares[pairs[is_own]] == 0
-    return is_spent
+    missing = np.divide(before - other, added, out=np.zeros(len(added)), where=added != 0)
+    shares[is_bare & is_added] = missing.clip(0, 1).round(6)[pairs[is_own]]
+    return shares
 
 
 def _overruled_ratings(stacked: Stacked, data: Interactions) -> Mask:
@@ -120,23 +126,44 @@ def _overruled_ratings(stacked: Stacked, data: Interactions) -> Mask:
     return is_overruled
 
 
-def _withdrawn(stacked: Stacked, is_overruled: Mask) -> Mask:
-    """The added rows that a later version of their file lacks, as when it leaves out cancelled orders.
+def _gone_from_their_file(stacked: Stacked, is_source: Mask) -> Mask:
+    """The added rows of a file that is also a source, where its present version speaks for their time.
 
-    The sources are such a version if they are newer, and have most of the file's rows of the same period.
+    It speaks for all from its first row on. Earlier rows stay, since the file may hold only a day.
     """
-    rows, is_added = stacked.table.rows, stacked.is_new
+    rows, is_gone = stacked.table.rows, np.zeros(len(stacked.table), np.bool_)
+    times = np.full(len(rows), np.nan) if rows.times is None else rows.times
+    present = {export.name: at for at, export in enumerate(stacked.exports) if not export.is_added}
+    for place, export in enumerate(stacked.exports):
+        if not export.is_added:
+            continue
+        if export.written_at == 0:  # format 2 did not mark additions, so rows that have aged out are here too
+            first = np.fmin.reduce(times[is_source], initial=np.nan)
+            is_gone |= (rows.exports == place) & (times < first)
+        elif export.name and (later := present.get(export.name, -1)) > place:
+            first = np.fmin.reduce(times[is_source & (rows.exports == later)], initial=np.nan)
+            is_gone |= (rows.exports == place) & ~(times < first)
+    return is_gone & stacked.is_new
+
+
+def _left_out(stacked: Stacked, is_source: Mask, is_overruled: Mask) -> Mask:
+    """The added rows that newer sources leave out, as exports do that have no rows for cancelled orders.
+
+    That shows where the sources have nearly all the other rows that the same file had of the same period.
+    """
+    rows, is_left_out = stacked.table.rows, np.zeros(len(stacked.table), np.bool_)
     assert rows.exports is not None
-    is_source = ~np.array([export.is_added for export in stacked.exports])[rows.exports] & rows.from_file()
-    is_withdrawn = np.zeros(len(rows), np.bool_)
-    if not is_source.any():
-        return is_withdrawn
-    is_covered = is_added & (rows.exports < rows.exports[is_source].max()) & _in_period_of(rows, is_source)
-    exports = rows.exports[is_covered]
-    is_withdrawn[is_covered] = (2 * np.bincount(exports, is_overruled[is_covered]) > np.bincount(exports))[
-        exports
-    ]
-    return is_withdrawn
+    if not is_source.any() or (rows.values[is_source] == 0).any():  # these sources mark what is cancelled
+        return is_left_out
+    is_covered = (
+        stacked.is_new & (rows.exports < rows.exports[is_source].max()) & _in_period_of(rows, is_source)
+    )
+    for export in np.unique(rows.exports[is_covered & ~is_overruled]):
+        is_own = is_covered & (rows.exports == export)
+        n_users, n_lacking = (len(np.unique(rows.users[each])) for each in (is_own, is_own & ~is_overruled))
+        if is_overruled[is_own].mean() > 0.5 and n_lacking <= max(1, _MOST_CANCELLED * n_users):
+            is_left_out |= is_own
+    return is_left_out
 
 
 def _in_period_of(rows: Rows, is_source: Mask) -> Mask:

@@ -4,27 +4,39 @@ from typing import TypeVar
 
 import polars as pl
 
-from alsoliked.data.attribute_table import AttributeTable, combined
+from alsoliked.data.attribute_table import BESIDE_ROWS, AttributeTable, combined
 
 Table = TypeVar("Table", bound=AttributeTable)
 
 _CELL = ["id", "column"]
 
 
-def edited(old: Table | None, new: Table | None, now: float) -> Table | None:
-    """`old` with the cells that `new` fills, and a record of them. `now` dates a table from memory."""
-    if new is None or (both := combined(old, new)) is None:
+def edited(old: Table | None, new: Table | None, now: float, *, keep_new_rows: bool) -> Table | None:
+    """`old` with the cells that `new` fills, and a record of them.
+
+    Args:
+        old: The model's table.
+        new: That of the update. If it stood beside the interactions, it only adds rows.
+        now: The time of the update, which dates a table from memory.
+        keep_new_rows: Whether rows that `old` lacks are to stay although a newer source lacks them too.
+    """
+    if old and new and new.written_at == BESIDE_ROWS:
+        new = type(new)(new.table.filter(old.rows_of(new.ids) < 0), BESIDE_ROWS)
+    if new is None or new.table.is_empty() or (both := combined(old, new)) is None:
         return old
     ids = new.table[new.key].cast(pl.String).rename("id")
     is_set = {name: new.table[name].is_not_null() for name in new.columns}
-    is_set[new.key] = pl.Series(old.rows_of(new.ids) < 0) if old else ids.is_not_null()
+    if keep_new_rows:
+        is_set[new.key] = pl.Series(old.rows_of(new.ids) < 0) if old else ids.is_not_null()
     edits = [
         ids.filter(rows)
         .to_frame()
         .with_columns(column=pl.lit(name), written_at=pl.lit(new.written_at or now))
         for name, rows in is_set.items()
     ]
-    return type(new)(both.table, old.written_at if old else 0.0, _latest(old.edits if old else None, *edits))
+    return type(new)(
+        both.table, old.written_at if old else BESIDE_ROWS, _latest(old.edits if old else None, *edits)
+    )
 
 
 def with_edits_of(old: Table | None, table: Table | None) -> Table | None:
@@ -57,4 +69,9 @@ def with_edits_of(old: Table | None, table: Table | None) -> Table | None:
 
 def _latest(*edits: pl.DataFrame | None) -> pl.DataFrame:
     """The last edit of each cell."""
-    return pl.concat(each for each in edits if each is not None).unique(_CELL, keep="last").sort(_CELL)
+    none = pl.DataFrame(schema={"id": pl.String, "column": pl.String, "written_at": pl.Float64})
+    return (
+        pl.concat([none, *(each for each in edits if each is not None)])
+        .unique(_CELL, keep="last")
+        .sort(_CELL)
+    )

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from alsoliked.data.ids import Ids, normalise, same_type, spell
 from alsoliked.kernels.indptr import contains
 
+BESIDE_ROWS = -1.0
+"""The `written_at` of titles or segments from the interactions' own file: older than any table of them."""
+
 
 class AttributeTable:
     """What is known about items, users or baskets besides their interactions. It is never modified.

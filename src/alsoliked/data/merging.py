@@ -46,7 +46,10 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
     """`old` with the rows, catalogue and attributes of `new` added. Users and items keep their numbers."""
     _check_alike(old, new)
     added, now = new.event_table(), time.time()
-    exports = tuple(Export(export.written_at or now, is_added=True) for export in new.provenance.exports)
+    exports = tuple(
+        export._replace(written_at=export.written_at or now, is_added=True)
+        for export in new.provenance.exports
+    )
     has_files = new.provenance.training.sources != [] and added.rows.from_file().any()
     table, is_new, exports = Stacked.of(old, added, exports if has_files else ())
     if old.feedback == "implicit":
@@ -58,8 +61,11 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
         if has_files:
             table = table.where(~_are_ratings_held(old, table.rows, is_new))
     untimed_files = sorted({*old.inputs.untimed_files, *new.inputs.untimed_files})
+    # What the model's own sources have brought needs no keeping once those no longer have it.
+    is_from_sources = new.provenance.training.is_part_of(old.provenance.training)
     attributes: dict[str, Any] = {
-        name: edited(getattr(old, name), getattr(new, name), now) for name in ATTRIBUTE_TABLES
+        name: edited(getattr(old, name), getattr(new, name), now, keep_new_rows=not is_from_sources)
+        for name in ATTRIBUTE_TABLES
     }
     data = replace(old, inputs=replace(old.inputs, untimed_files=untimed_files), **attributes)
     return with_all_rows(data, table, exports)

@@ -21,6 +21,8 @@ class Export(NamedTuple):
     """In seconds since 1970. It is 0 for data in memory, which any update is newer than."""
     is_added: bool = False
     """Whether its rows came through `update`, so that reading the sources again may not give them."""
+    name: str | None = None
+    """Its file or address, and which table of that it is. A later version of it has the same name."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,12 @@ class Reading:
             *(self.sources or []),
             *(file for name in FILE_OPTIONS for file in self.options.get(name, [])),
         ]
+
+    def is_part_of(self, other: "Reading") -> bool:
+        """Whether `other` reads all that this does: the same files, and the same tables in them."""
+        chosen = (name for name in self.options if name.endswith(("table", "query", "sheet")))
+        is_chosen_alike = all(self.options[name] == other.options.get(name) for name in chosen)
+        return is_chosen_alike and bool(self.files) and set(self.files) <= set(other.files)
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,8 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
             has_values = True
             if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]
                 highest, place = top, step.place(frame["value"].arg_max() or 0)  # type: ignore[assignment]
-    only_cancels = use == "update" and not cancelled.is_empty
-    if not (gathered.n_rows or events.paths or only_cancels):
+    changes_something = use == "update" and not (gathered.is_empty and cancelled.is_empty)
+    if not (gathered.n_rows or events.paths or changes_something):
         raise nothing_left(scan.parts.name, scan.left_out, scan.bad_rows)
     values, feedback = None, None
     if scan.first and has_values and gathered.n_rows:
@@ -74,14 +74,23 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
             if not cancelled.is_empty:
                 table = table.followed_by(_table_of(cancelled, scan, options, events))
             table = _each_event_once(table, scan)
-        exports = table.rows.exports
-        if feedback == "ratings" or exports is None or exports.min(initial=0) == exports.max(initial=0):
-            table.rows.exports = None  # the rows count as one export, as new as the newest file
-        written_at = scan.parts.written_at[-1:] if table.rows.exports is None else scan.parts.written_at
+        exports = _used_exports(table, scan.parts.exports)
         scale = Scale(*options.scale) if options.scale else None
         data = build_table(table, feedback, scale=scale, report=ReadReport(scan.n_rows, scan.left_out))
-    data = replace(data, provenance=Provenance(exports=tuple(map(Export, written_at or [0.0]))))
+    data = replace(data, provenance=Provenance(exports=exports))
     return inline.attached_to(data, scan.first[1], options) if scan.first else data
+
+
+def _used_exports(table: EventTable, exports: list[Export]) -> tuple[Export, ...]:
+    """Those to which the rows refer. If that is one, the rows drop their references to it."""
+    places = table.rows.exports
+    if places is not None and len(places) and places.min() < places.max():
+        return tuple(exports)
+    table.rows.exports = None
+    if not exports:
+        return (Export(),)
+    only = exports[places[0] if places is not None and len(places) else -1]
+    return (only._replace(written_at=exports[-1].written_at),)  # the others may have been joined to it
 
 
 def _table_of(gathered: Gathered, scan: Scan, options: ReadOptions, events: EventSources) -> EventTable:

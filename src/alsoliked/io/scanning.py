@@ -171,9 +171,7 @@ class Scan:
         table = run.pieces[0][0]
         frame = pl.concat([batch.frame for _, batch in run.pieces])
         try:
-            converted = self._conversion(table)(
-                frame, run.exports() if len(self.parts.written_at) > 1 else None
-            )
+            converted = self._conversion(table)(frame, run.exports() if len(self.parts.exports) > 1 else None)
         except UndecidedError as doubt:
             if not self._settle(table, frame, doubt.role):
                 raise AlsoLikedError(f"{run.place(doubt.row)}: {doubt.template}") from None

@@ -81,7 +81,7 @@ class Table:
     first_lines: Sequence[Sequence[str]] = ()
     """For text, all the cells of the first rows, even of those that are longer than the table is wide."""
     export: int = 0
-    """Its place in `Parts.written_at`. The parts of a table that was cut into several files share one."""
+    """Its place in `Parts.exports`. The parts of a table that was cut into several files share one."""
 
     @property
     def columns(self) -> list[str]:

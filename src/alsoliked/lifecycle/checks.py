@@ -3,6 +3,7 @@
 Each check gives the problem in words, or None.
 """
 
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,8 +23,9 @@ from alsoliked.progress import notices
 _LEAST_SIZE = 0.7  # of what the model has
 _LATEST = 0.1  # the share of the model's interactions that count as its latest
 _FEWEST_USERS = 3  # whose latest rows must be gone before that is more than a cancelled order
-_FEWEST_PAIRS = 20  # from which anything can be said of their values
+_FEWEST_ROWS = 20  # from which anything can be said of their values
 _MOST_GROWTH = 4  # of a typical amount
+_MUST_NOT_VANISH = re.compile(r"(?i)stock|inventory|quantity|qty|availab|^price$")
 _USERS_ASKED, _N = 200, 10
 
 
@@ -124,13 +126,16 @@ def _timed_source_rows(data: Interactions) -> Rows | None:
 
 def _changed_values(old: Interactions, new: Interactions, places: Array) -> str | None:
     """Whether the same interactions have other values now, as when prices are in the column of quantities."""
-    is_same_event = places >= 0
+    repeats = [np.ones(len(data)) if data.repeats is None else data.repeats for data in (old, new)]
+    is_same = places >= 0
+    is_same[is_same] = repeats[1][places[is_same]] == repeats[0][is_same]
     if old.times is not None and new.times is not None:
-        is_same_event[is_same_event] = ~(new.times[places[is_same_event]] > old.times[is_same_event])
-    before, now = old.values[is_same_event], new.values[places[is_same_event]]
+        is_same[is_same] = ~(new.times[places[is_same]] > old.times[is_same])
+    before, now = old.values[is_same], new.values[places[is_same]]
     is_changed = ~np.isclose(before, now, equal_nan=True)
-    if old.feedback == "implicit" and not old.is_timed:  # such as play counts, which grow
-        is_changed &= (now < before) | (now > _MOST_GROWTH * before) | (_are_whole(before) & ~_are_whole(now))
+    if old.feedback == "implicit":  # totals, such as play counts, may drift
+        is_far = (now < before / _MOST_GROWTH) | (now > before * _MOST_GROWTH)
+        is_changed &= is_far | (_are_whole(before) & ~_are_whole(now))
     if 2 * is_changed.sum() <= len(before):
         return None
     example = f"such as {now[is_changed][0]:g} in place of {before[is_changed][0]:g}"
@@ -139,19 +144,25 @@ def _changed_values(old: Interactions, new: Interactions, places: Array) -> str 
 
 def _odd_new_amounts(old: Interactions, new: Interactions, places: Array) -> str | None:
     """Whether the new interactions have amounts of another sort than the model's, as prices are."""
-    is_new = np.ones(len(new), np.bool_)
-    is_new[places[places >= 0]] = False
-    added = new.values[is_new]
-    if old.feedback == "ratings" or old.event_weights or min(len(added), len(old)) < _FEWEST_PAIRS:
+    if old.feedback == "ratings" or old.event_weights:
         return None
-    is_odd = added > _MOST_GROWTH * np.quantile(old.values, 0.9)
-    if _are_whole(old.values).mean() > 0.99:
+    before, rows = old.rows(), new.rows()
+    if old.is_timed and before.times is not None and rows.times is not None:
+        held = before.times[before.from_file()]
+        added = rows.values[rows.from_file() & (rows.times > np.fmax.reduce(held, initial=-np.inf))]
+    else:
+        added = np.delete(new.values, places[places >= 0])
+    usual, added = before.values[before.from_file() & (before.values > 0)], added[added > 0]
+    if min(len(added), len(usual)) < _FEWEST_ROWS:
+        return None
+    is_odd = added > _MOST_GROWTH * np.quantile(usual, 0.9)
+    if _are_whole(usual).mean() > 0.99:
         is_odd |= ~_are_whole(added)
     if 2 * is_odd.sum() <= len(added):
         return None
     return (
         f"most of the new interactions have amounts such as {added[is_odd][0]:g}, where the model's are "
-        f"typically {np.quantile(old.values, 0.5, method='lower'):g}"
+        f"typically {np.quantile(usual, 0.5, method='lower'):g}"
     )
 
 
@@ -166,12 +177,17 @@ def _lost_attributes(name: str, old: AttributeTable | None, new: AttributeTable 
         return f"the new {name} has {len(new.ids):,} rows, and the model's {len(old.ids):,}"
     if "title" in old.columns and "title" not in new.columns:
         return f"the new {name} has no titles"
-    for column in filter(new.columns.__contains__, old.columns) if len(new.ids) >= _FEWEST_PAIRS else ():
-        before, now = old.table[column], new.table[column]
-        if now.n_unique() == 1 and (before.eq_missing(now[0])).sum() < _LEAST_SIZE * len(before):
-            cell = "blank" if now[0] is None else shown(now[0])
-            return f"the column {shown(column)} of the new {name} is {cell} in every row"
+    for column in filter(_MUST_NOT_VANISH.search, old.columns) if len(new.ids) >= _FEWEST_ROWS else ():
+        if _share_filled(old, column) > 0.5 and not _share_filled(new, column):
+            return f"the column {shown(column)} of the new {name} is 0, blank or missing in every row"
     return None
+
+
+def _share_filled(attributes: AttributeTable, column: str) -> float:
+    """The share of the rows whose cell in `column` is neither blank nor 0."""
+    if column not in attributes.columns:
+        return 0.0
+    return int((~attributes.table[column].str.contains(r"^[0.,]+$")).sum()) / len(attributes.ids)
 
 
 def _lacks_posted_rows(old: Interactions, new: Interactions) -> bool:

@@ -48,7 +48,7 @@ def forget(
         databases, now = event_databases(path, old, events), time.time()
         Model(with_erasures(old.contents, EventLedger.of_erasure(ids, now).erasures)).save(path)
         deleted = sum(erase_completely(database, ids, now) for database in databases)
-    return Forgotten(sum(old.data.users.position(user) >= 0 for user in ids), deleted, databases)
+    return Forgotten(sum(old.data.row_owner(user) >= 0 for user in ids), deleted, databases)
 
 
 def event_databases(

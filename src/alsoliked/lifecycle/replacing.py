@@ -19,7 +19,7 @@ from alsoliked.io.reader import read_without_erased
 from alsoliked.lifecycle.erasing import after_erasures, event_databases
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import with_erasures
-from alsoliked.model.loading import erasures_in, known_databases
+from alsoliked.model.loading import erasures_in, known_databases, load
 from alsoliked.model.model import Model, load_as_saved
 from alsoliked.model.updating import with_data
 
@@ -106,9 +106,9 @@ def rollback(model: PathLike) -> Model:
     if not previous_model(path).exists():
         raise AlsoLikedError(f"there is no {previous_model(path)} to put back; only `retrain` keeps one")
     with locked(path):
-        restored = load_as_saved(previous_model(path))
+        restored = load(previous_model(path))
         try:
-            present = load_as_saved(path, mmap=True).data
+            present = load(path, mmap=True).data
         except AlsoLikedError:  # a damaged model is not worth keeping
             restored.save(path)
             return restored

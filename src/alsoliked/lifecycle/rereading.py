@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from alsoliked.data.additions import added_rows, with_additions_of
-from alsoliked.data.attribute_table import combined
+from alsoliked.data.attribute_table import BESIDE_ROWS, combined
 from alsoliked.data.building import rebuilt
+from alsoliked.data.deduplication.bare_rows import are_bare
 from alsoliked.data.erasure import without_erased_attributes
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
@@ -48,7 +49,6 @@ def read_again(
         for database in old.provenance.event_databases
         if not Path(database).exists()
     ]
-    is_as_before = is_as_before or data.provenance.training.sources == training.sources
     if is_as_before and data.feedback == old.feedback:
         return _with_updates(old, data, warnings), warnings
     if count := len(added_rows(old)):
@@ -59,24 +59,26 @@ def read_again(
 def _with_attributes_from_memory(old: Interactions, data: Interactions) -> Interactions:
     """A catalogue or user attributes given as a frame cannot be read again, so the model's stay."""
     kept: dict[str, Any] = {}
-    for name, fact in {"catalogue": "catalogue", "user_attributes": "user attributes"}.items():
+    for name in ("catalogue", "user_attributes"):
         held, fresh = getattr(old, name), getattr(data, name)
-        was_from_files = held and held.written_at and fresh
-        if held and fact not in data.report.how and not was_from_files:
+        if held and (fresh is None or (fresh.written_at == BESIDE_ROWS and held.written_at == 0)):
             kept[name] = held if fresh is None else combined(fresh, held)
     return replace(data, **kept)
 
 
 def _with_updates(old: Interactions, data: Interactions, warnings: list[str]) -> Interactions:
     """`data` with what `update` added to `old`, and what the files of those updates have gained since."""
-    sources = set(data.provenance.training.files)
+    training = data.provenance.training
     updates = [
-        each for each in old.provenance.updates if written_at(each.files) and set(each.files) - sources
+        each for each in old.provenance.updates if written_at(each.files) and not each.is_part_of(training)
     ]
     for update in updates:
         if written_at(update.files) > update.written_at:
             try:
-                old = merged_data(old, read_update(update.sources or None, old, **update.options))
+                more = read_update(update.sources or None, old, **update.options)
+                # Without times or orders, nothing tells the file's new rows from those that it had before.
+                if more.feedback == "ratings" or not are_bare(more.event_table().rows).any():
+                    old = merged_data(old, more)
             except AlsoLikedError as error:
                 warnings.append(
                     f"A file that `update` has read is passed over, as it now stands: {error.template}"

@@ -37,7 +37,8 @@ def _without_users(model: Model, erasures: dict[int, float], lenient: bool) -> M
 
 def known_databases(path: str | os.PathLike[str], provenance: Provenance) -> list[Path]:
     """The usual event database of a model file, and those that it has learnt from. Any may be gone."""
-    return [default_events(path), *map(Path, provenance.event_databases)]
+    served_as = str(Path(path).expanduser().resolve()).removesuffix(".previous")  # `path` may be a link
+    return [default_events(path), default_events(served_as), *map(Path, provenance.event_databases)]
 
 
 def erasures_in(databases: Iterable[Path]) -> dict[int, float]:

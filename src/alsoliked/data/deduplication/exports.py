@@ -111,12 +111,13 @@ def _overruled(
     """
     order = sort_order([groups, sides])
     starts = np.flatnonzero(changes(groups[order]) | changes(sides[order]))
-    group, side, size = groups[order[starts]], sides[order[starts]], np.diff(starts, append=len(order))
+    firsts, sizes = order[starts], np.diff(starts, append=len(order))
+    group_of_version = groups[firsts]
     newest = np.maximum.reduceat(exports[order], starts)
-    total = np.add.reduceat(values[order].astype(np.float64), starts)
-    ranked = sort_order([group, -size, -newest])
-    best = ranked[changes(group[ranked])][group]
+    totals = np.add.reduceat(values[order].astype(np.float64), starts)
+    ranked = sort_order([group_of_version, -sizes, -newest])
+    best = ranked[changes(group_of_version[ranked])][group_of_version]
     # A version that only repeats an earlier one changes nothing, so the earlier rows keep their places.
-    alike = np.flatnonzero((size == size[best]) & (total == total[best]))
-    speaker = side[alike[changes(group[alike])]]
-    return np.asarray(sides != speaker[groups])
+    as_good = np.flatnonzero((sizes == sizes[best]) & (totals == totals[best]))
+    chosen = as_good[changes(group_of_version[as_good])]
+    return np.asarray(sides != sides[firsts[chosen]][groups])

@@ -28,7 +28,7 @@ def with_guests_named(rows: Rows) -> Rows:
     """`rows`, in which a guest's basket belongs to the user for whom that basket was posted, if any."""
     if rows.origins is None or rows.baskets is None or rows.users.min(initial=0) >= 0:
         return rows
-    is_named = (rows.origins & POSTED > 0) & (rows.baskets >= 0)
+    is_named = ((rows.origins & POSTED) > 0) & (rows.baskets >= 0)
     user_of_basket = np.full(rows.baskets.max() + 1, -1, np.int32)
     user_of_basket[rows.baskets[is_named]] = rows.users[is_named]
     return replace(rows, users=np.where(rows.users < 0, user_of_basket[rows.baskets], rows.users))
@@ -48,7 +48,7 @@ def without_exported_posts(rows: Rows, kinds: Sequence[str]) -> Rows:
     orders, is_post = orders_of(own, codes), ~own.from_file()
     is_matched = _matched_by_order(own, orders, is_post)
     if own.times is not None:
-        is_spoken_for = is_matched | (rows.origins[candidates] == FROM_FILE | POSTED)
+        is_spoken_for = is_matched | (rows.origins[candidates] == (FROM_FILE | POSTED))
         is_free, orders_agree = ~is_spoken_for & ~np.isnan(own.times), bool(is_spoken_for.any())
         is_matched[is_free] = _matched_by_time(
             own.take(is_free), codes[is_free], orders[is_free], orders_agree
@@ -143,6 +143,10 @@ def _matched_by_time(
         posts, filed = take(rule)
     while found := _systematic_difference(posts, filed, rows.users, orders_agree):
         posts, filed = take(found)
+    # Where an export of dates alone is plainly posted too, what is left near midnight is in another zone.
+    if len(set(rows.users[is_matched & rows.from_file() & (rows.times % _DAY == 0)])) >= _ENOUGH_USERS:
+        posts, filed = posts.where(posts.times % _DAY != 0), filed.where(filed.times % _DAY == 0)
+        take(_Rule(max(_ZONES)))
     return is_matched
 
 

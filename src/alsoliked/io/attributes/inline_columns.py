@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from alsoliked.data.attribute_table import BESIDE_ROWS
 from alsoliked.data.catalogue import Catalogue
 from alsoliked.data.ids import same_type
 from alsoliked.data.interactions import Interactions
@@ -35,20 +36,19 @@ class InlineAttributes:
 
     def attached_to(self, data: Interactions, roles: Roles, options: ReadOptions) -> Interactions:
         """`data` with the catalogue and the attributes that the counts come to."""
-        written_at = data.provenance.exports[-1].written_at
         if titles := self.counts.get("titles"):
             catalogue = most_frequent_titles(titles, is_sure=options.title_col is not None)
-            data = replace(data, catalogue=catalogue and catalogue.dated(written_at))
+            data = replace(data, catalogue=catalogue and catalogue.dated(BESIDE_ROWS))
 
         def segments(name: str, key: str) -> pl.DataFrame:
             column = labels(["user", "basket", without_type(roles.segment or "segment")])[-1]
             return most_frequent(self.counts[name]).select(key, pl.col("segment").alias(column)).drop_nulls()
 
         if "segments" in self.counts:
-            data = replace(data, user_attributes=UserAttributes(segments("segments", "user"), written_at))
+            data = replace(data, user_attributes=UserAttributes(segments("segments", "user"), BESIDE_ROWS))
         if "guest_segments" in self.counts:
             data = replace(
-                data, guest_attributes=GuestAttributes(segments("guest_segments", "basket"), written_at)
+                data, guest_attributes=GuestAttributes(segments("guest_segments", "basket"), BESIDE_ROWS)
             )
         return data
 

@@ -1,11 +1,12 @@
 """From whatever a user gives as a source to its tables."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from alsoliked.data.provenance import Export
 from alsoliked.io.databases.address import Address
 from alsoliked.io.sources.detection import open_file
 from alsoliked.io.sources.frames import open_object
@@ -40,40 +41,39 @@ class Parts:
         ]
 
     @cached_property
-    def _exports(self) -> dict[Hashable, float]:
-        """When each export was written, oldest first."""
-        times: dict[Hashable, float] = {None: 0.0} if self.in_memory else {}
+    def exports(self) -> list[Export]:
+        """The exports among these parts, oldest first."""
+        times: dict[str | None, float] = {None: 0.0} if self.in_memory else {}
         for file in self.files:
-            times[_export_of(file)] = max(times.get(_export_of(file), 0.0), written_at(file.path))
-        times |= {address: written_at(address) for address in self.addresses}
-        return dict(sorted(times.items(), key=lambda export: export[1]))
+            times[self._name_of(file)] = max(times.get(self._name_of(file), 0.0), written_at(file.path))
+        times |= {self._name_of(address): written_at(address) for address in self.addresses}
+        return [Export(times[name], name=name) for name in sorted(times, key=times.__getitem__)]
 
-    @property
-    def written_at(self) -> list[float]:
-        """When each export among these parts was written, oldest first; 0 for a table in memory."""
-        return list(self._exports.values())
+    def _name_of(self, part: File | Address) -> str:
+        """The name of the export that a file or database holds, or that a file is a numbered part of."""
+        where: object = part
+        if isinstance(part, File):
+            path = Path(part.path, part.member or "").absolute()
+            where = path.parent if part.is_part else path
+        options = self.request.options
+        return " ".join(str(each) for each in (where, options.sheet, options.table, options.query) if each)
 
     def tables(self) -> Iterator[tuple[Table, float]]:
         """Each table that has any columns, and its share of the whole."""
         if self.in_memory and self.in_memory.columns:
             yield self.in_memory, 1.0
         size, request = self.size, self.request
-        places = {export: place for place, export in enumerate(self._exports)}
+        places = {export.name: place for place, export in enumerate(self.exports)}
         for file in self.files:
             if (table := open_file(file, request)) and table.columns:
                 if len(table.sample):  # later files are most likely of the same kind
                     request = replace(request, sample_rows=50)
-                yield replace(table, export=places[_export_of(file)]), file.path.stat().st_size / size
+                yield replace(table, export=places[self._name_of(file)]), file.path.stat().st_size / size
         for number, address in enumerate(self.addresses):  # whose sizes are unknown
             yield (
-                replace(open_database(address, request), export=places[address]),
+                replace(open_database(address, request), export=places[self._name_of(address)]),
                 float(not size and not number),
             )
-
-
-def _export_of(file: File) -> Hashable:
-    """What the files of one export share."""
-    return Path(file.name).parent if file.is_part else file
 
 
 @contextmanager
