@@ -19,7 +19,9 @@ from alsoliked.spark import scoring
 from alsoliked.spark.chunks import chunks_of_rows
 from alsoliked.spark.cluster import Checkpoint, Cluster
 from alsoliked.spark.dataframes import frame_of_rows
+from alsoliked.spark.exports import Exports, ListedFile
 from alsoliked.spark.fitting import fit_source, split_options, supported
+from alsoliked.spark.hadoop_fs import file_uri
 from alsoliked.spark.ingesting import ingest
 from alsoliked.spark.predicting import predictions
 from alsoliked.spark.sources import Source
@@ -125,9 +127,26 @@ def source_of(rows, parts=3):
     return Source(frame_table("the data", rows), runs)
 
 
+def source_of_files(paths):
+    """Parquet files, each read by a task of its own, in an order that is not theirs."""
+    files = [ListedFile(file_uri(path), path.stat().st_size, path.stat().st_mtime) for path in paths]
+    frames = [pl.read_parquet(path) for path in paths]
+
+    def runs(columns, _numbers):
+        tables = [
+            rows.select(*columns, file=pl.lit(each.uri), offset=0).to_arrow()
+            for rows, each in zip(frames, files, strict=True)
+        ]
+        tasks = Frame([table.to_batches() for table in reversed(tables)])
+        return chunks_of_rows(tasks, columns, [each.uri for each in files])
+
+    return Source(frame_table("the data", frames[0]), runs, exports=lambda: Exports.of(files))
+
+
 def fit(rows, spec, *, blocks=3, parts=3, cluster=None, **options):
     reading, filters = split_options(options)
-    source, defaults = source_of(rows, parts), Filters().changed(filters)
+    source = source_of_files(rows) if isinstance(rows, list) else source_of(rows, parts)
+    defaults = Filters().changed(filters)
     return fit_source(cluster or PlainCluster(), source, supported(spec), reading, defaults, blocks)
 
 

@@ -24,6 +24,8 @@ from alsoliked.io.notices import nothing_left
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.scanning import Scan
 
+SHARED_ROWS = "rows that another file has too"
+
 Use = Literal["update", "histories"] | None
 """What further rows for a model are read for, where that changes how."""
 
@@ -104,7 +106,7 @@ def _each_event_once(table: EventTable, scan: Scan) -> EventTable:
         for each in (table, once)
     ]
     posted = [np.count_nonzero(~each.rows.from_file()) for each in (table, once)]
-    _count(scan, "rows that another file has too", filed[0] - filed[1])
+    _count(scan, SHARED_ROWS, filed[0] - filed[1])
     _count(scan, "rows that were both posted and in a file", posted[0] - posted[1])
     return once
 

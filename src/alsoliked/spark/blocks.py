@@ -19,12 +19,15 @@ from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, same_type
 from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.io.assembling import SHARED_ROWS
+from alsoliked.io.columns.names import is_visit
 from alsoliked.kernels.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model import queries
 from alsoliked.spark.cluster import require_broadcastable
 from alsoliked.spark.ingesting import IngestedInput, InputStats, RowBatch, type_witnesses
 from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
+from alsoliked.spark.overlaps import Overlap, each_event_once
 
 _MOST_ROWS, _MOST_USERS = 2_000_000, 100_000  # in a block, about
 _FEWEST_ROWS = 50_000  # that are worth a task of their own
@@ -83,6 +86,7 @@ class RawBlock(NamedTuple):
 
     address: int
     data: Interactions
+    overlap: Overlap
 
     def numbered(self, number: int, first: int, like: Interactions, keep_events: bool) -> Block:
         """As block `number`, from user `first` on, with the items of `like`. Other items are left out."""
@@ -109,6 +113,8 @@ class BlockStats:
     extremes: Array
     """Each block's lowest and highest value."""
     clock: Clock
+    undecided: int
+    """See `Overlap`."""
 
     @classmethod
     def of(cls, raw: RawBlock) -> "BlockStats":
@@ -120,10 +126,11 @@ class BlockStats:
         return cls(
             pl.DataFrame({"item": data.items.values, "users": data.item_counts}),
             {raw.address: (data.users.values.gather([0]), size)} if len(data) else {},
-            Counter(data.report.dropped),
+            Counter({SHARED_ROWS: raw.overlap.dropped}) + Counter(data.report.dropped),
             type_witnesses(data.users.values),
             np.array([each.reduce(data.values, initial=np.nan) for each in (np.fmin, np.fmax)], np.float32),
             Clock.of(data.times),
+            raw.overlap.undecided,
         )
 
     def merged(self, other: "BlockStats", limit: float) -> "BlockStats":
@@ -138,6 +145,7 @@ class BlockStats:
             self.user_witnesses | other.user_witnesses,
             np.append(self.extremes, other.extremes),
             self.clock.merged(other.clock),
+            self.undecided + other.undecided,
         )
 
 
@@ -181,21 +189,33 @@ def raw_blocks_of(
         unused: Columns to leave out.
     """
     bounds, ordered = _bounds(read.stats, blocks), read.options.ordered
-    unused = unused + ([] if read.stats.has_times else ["time"])
+    exports, has_visits = read.exports.numbers, is_visit(read.roles.basket)
+    unused = [*unused, *["time"] * (not read.stats.has_times), *["basket"] * has_visits]
+    may_overlap = read.exports.are_several and feedback == "implicit"
+
+    def with_values(rows: pl.DataFrame) -> pl.DataFrame:
+        if "value" not in rows.columns:
+            return rows.with_columns(value=pl.lit(default_value, pl.Float32))
+        return rows.with_columns(pl.col("value").fill_null(1)) if feedback == "implicit" else rows
+
+    def to_compare(batch: RowBatch) -> pl.DataFrame:
+        """The rows of `batch` as `each_event_once` takes them."""
+        frames = [with_values(batch.rows).with_columns(is_cancelled=False)]
+        if batch.cancelled is not None:
+            frames.append(batch.cancelled.cast({"value": pl.Float32}).with_columns(is_cancelled=True))
+        return stacked(frames).with_columns(export=pl.lit(exports[batch.order[0].file], pl.Int32))
 
     def sent(batch: RowBatch) -> Iterator[tuple[int, RowBatch]]:
-        rows = batch.rows.drop(unused, strict=False)
+        rows = to_compare(batch) if may_overlap else batch.rows.drop(unused, strict=False)
         for address, part in by_address(block_of(rows["user"], bounds), rows):
-            yield address, RowBatch(batch.order, part, None)
+            yield address, RowBatch(batch.order, part)
 
     def built(received: tuple[Any, ...]) -> RawBlock:
         address, batches = received
         rows = stacked([batch.rows for batch in sorted(batches, key=lambda batch: batch.order)])
-        if "value" not in rows.columns:
-            rows = rows.with_columns(value=pl.lit(default_value, pl.Float32))
-        elif feedback == "implicit":
-            rows = rows.with_columns(pl.col("value").fill_null(1))
-        return RawBlock(address, _with_users_sorted_as(bounds.dtype, build(rows, feedback, ordered=ordered)))
+        rows, overlap = each_event_once(rows, has_visits) if may_overlap else (with_values(rows), Overlap())
+        data = build(rows.drop(unused, strict=False), feedback, ordered=ordered)
+        return RawBlock(address, _with_users_sorted_as(bounds.dtype, data), overlap)
 
     return shuffle(len(bounds) + 1, read.batches.flat_map(sent)).map(built)
 

@@ -79,8 +79,7 @@ def in_chunks(
         may_end: Whether a chunk may end after these rows.
     """
     for (file, offset), pieces in groupby(_pieces(batches), lambda piece: piece[0]):
-        holders = (at for at, root in enumerate(roots) if _bare(file).startswith(_bare(root)))
-        order, held, size = ChunkOrder(next(holders, 0), file, offset, task_number(), 0), [], 0
+        order, held, size = ChunkOrder(input_number(file, roots), file, offset, task_number(), 0), [], 0
         for _, piece in pieces:
             held.append(piece)
             size += len(piece)
@@ -91,6 +90,11 @@ def in_chunks(
                 order, held, size = order._replace(number=order.number + 1), [], 0
         if held:
             yield order, pa.Table.from_batches(held)
+
+
+def input_number(file: str, roots: list[str]) -> int:
+    """Which of the `roots`, the paths that the user named, is the first to hold `file`."""
+    return next((at for at, root in enumerate(roots) if _bare(file).startswith(_bare(root))), 0)
 
 
 def _bare(uri: str) -> str:

@@ -219,6 +219,12 @@ def _announce(read: IngestedInput, dataset: Dataset, stats: BlockStats) -> None:
     roles = ", ".join(f"{role} = {shown(name)[1:-1]}" for role, name in read.roles.columns().items())
     log.info(f"Read {read.source.table.name}: {sizes} ({roles}; {len(dataset.block_sizes):,} blocks)")
     warn_of_dropped(read.stats.rows, read.left_out + stats.dropped, read.bad_rows)
+    if stats.undecided:
+        log.warning(
+            f"An earlier file already has the user and item of {stats.undecided:,} of the rows. With no "
+            "time or order id to tell them apart, Spark counts them again, as repeats. If your exports "
+            "overlap, name only the latest, or add such a column to them."
+        )
     if unknown := int((dataset.data.all_items.positions(stats.items["item"]) < 0).sum()):
         what = "1 item is" if unknown == 1 else f"{unknown:,} items are"
         log.warning(f"{what} unknown to the model and left out of the histories.")

@@ -30,6 +30,7 @@ from alsoliked.progress import task
 from alsoliked.spark.chunks import Chunk, ChunkOrder, shown_file
 from alsoliked.spark.cluster import Checkpoint, Cluster
 from alsoliked.spark.dataframes import values_of_frame
+from alsoliked.spark.exports import Exports
 from alsoliked.spark.lazy_rdd import LazyRDD
 from alsoliked.spark.sources import Source
 
@@ -46,7 +47,9 @@ class RowBatch(NamedTuple):
     order: BatchOrder
     rows: pl.DataFrame
     """Converted: user, item, and any of value, time, kind and basket."""
-    titles: pl.DataFrame | None
+    titles: pl.DataFrame | None = None
+    cancelled: pl.DataFrame | None = None
+    """As `rows`, with the value 0. They are kept only where they may overrule another export."""
 
 
 class SourceLocation(NamedTuple):
@@ -156,6 +159,7 @@ class IngestedInput:
     options: ReadOptions
     batches: LazyRDD[RowBatch]
     stats: InputStats
+    exports: Exports
 
     @property
     def left_out(self) -> Counter[str]:
@@ -208,17 +212,18 @@ def ingest(
         raise _not_for_spark(
             f"{table.name} has {listed(gaps)} only on the first line of an order", "fill in its other lines"
         )
-    if is_visit(roles.basket):  # here baskets serve only to join rows into one step, which a visit does not
+    exports = Exports() if ids_only else source.exports()
+    if is_visit(roles.basket) and not exports.are_several:  # a visit serves only to compare exports
         roles = replace(roles, basket=None)
     conversion = Conversion.of(table.sample, roles, options, table.sep)
     while True:
         with task("Reading"):
-            checkpoint = _converted(cluster, source, conversion)
+            checkpoint = _converted(cluster, source, conversion, exports)
             stats = values_of_frame(checkpoint.blobs, pickle.loads, _STATS).reduce(
                 InputStats.__add__, InputStats()
             )
         read = IngestedInput(
-            source, roles, options, values_of_frame(checkpoint.blobs, pickle.loads, _ROWS), stats
+            source, roles, options, values_of_frame(checkpoint.blobs, pickle.loads, _ROWS), stats, exports
         )
         if not stats.ambiguous:
             break
@@ -250,13 +255,17 @@ def _settled(read: IngestedInput, conversion: Conversion, ambiguity: SourceLocat
     return settled
 
 
-def _converted(cluster: Cluster, source: Source, conversion: Conversion) -> Checkpoint:
+def _converted(cluster: Cluster, source: Source, conversion: Conversion, exports: Exports) -> Checkpoint:
     def converted(chunks: Iterator[Chunk]) -> Iterator[tuple[int, Any]]:
         total = InputStats()
         for chunk in chunks:
+            if chunk.order.file in exports.copies:
+                continue
             total.lengths[chunk.order] = chunk.length
             for number, batch in enumerate(chunk.batches):
-                converted_rows, stats = _convert(conversion, (chunk.order, number), batch)
+                converted_rows, stats = _convert(
+                    conversion, (chunk.order, number), batch, exports.are_several
+                )
                 total += stats
                 if converted_rows is not None:
                     yield _ROWS, converted_rows
@@ -265,7 +274,9 @@ def _converted(cluster: Cluster, source: Source, conversion: Conversion) -> Chec
     return cluster.checkpoint(source.chunks(conversion.columns, conversion.types).blobs(converted))
 
 
-def _convert(conversion: Conversion, order: BatchOrder, batch: Batch) -> tuple[RowBatch | None, InputStats]:
+def _convert(
+    conversion: Conversion, order: BatchOrder, batch: Batch, keep_cancelled: bool
+) -> tuple[RowBatch | None, InputStats]:
     def location(row: int, text: str = "", role: str = "") -> SourceLocation:
         return SourceLocation(order[0], batch.line(row), text, role)
 
@@ -290,4 +301,4 @@ def _convert(conversion: Conversion, order: BatchOrder, batch: Batch) -> tuple[R
         stats.values = _levels(*np.unique(rows["value"].drop_nulls().to_numpy(), return_counts=True))
         row = top if converted.keep is None else converted.keep.arg_true()[top]
         stats.highest = [(rows["value"][top], location(row))]
-    return RowBatch(order, rows, converted.titles), stats
+    return RowBatch(order, rows, converted.titles, converted.cancelled if keep_cancelled else None), stats

@@ -18,6 +18,7 @@ from alsoliked.io.table import SAMPLE_ROWS, Table, Types, frame_table, labels, s
 from alsoliked.spark.chunks import ChunkedInput, chunks_of_rows, in_chunks
 from alsoliked.spark.cluster import Cluster
 from alsoliked.spark.csv_chunks import HEAD, CsvFormat, ends_outside_quotes, first_table
+from alsoliked.spark.exports import Exports, exports_behind
 from alsoliked.spark.hadoop_fs import HadoopPath
 from alsoliked.spark.sessions import classic, session
 
@@ -31,6 +32,8 @@ class Source:
     chunks: Callable[[Sequence[str], Types], ChunkedInput]
     """Reads the columns that are named, and may parse some of them as the types that are given."""
     paths: Sequence[HadoopPath] = ()
+    exports: Callable[[], Exports] = Exports
+    """Finds out which of its files are separate exports. A DataFrame is one."""
 
 
 def session_for(data: object) -> SparkSession:
@@ -64,7 +67,9 @@ def open_source(cluster: Cluster, data: Any, options: ReadOptions) -> Source:
         raise nothing_left(name, {})
     head = first.head(HEAD)
     if head.startswith(b"PAR1"):
-        return _of_frame(name, cluster.spark.read.parquet(*patterns), options, _origin(), paths)
+        frame = cluster.spark.read.parquet(*patterns)
+        source = _of_frame(name, frame, options, _origin(), paths)
+        return replace(source, exports=partial(exports_behind, frame, paths, recursive=False))
     table, options = first_table(first.name, head, options)
     lines = cluster.spark.read.text(patterns, recursiveFileLookup=True)
     lines = lines.select(functions.col("value").cast("binary").alias("line"), *_origin())
@@ -74,7 +79,9 @@ def open_source(cluster: Cluster, data: Any, options: ReadOptions) -> Source:
         split = partial(text.chunk, columns, types)
         return ChunkedInput(lines, lambda batches: map(split, in_chunks(batches, roots, ends_outside_quotes)))
 
-    return Source(replace(table, name=name), chunks, paths)
+    return Source(
+        replace(table, name=name), chunks, paths, partial(exports_behind, lines, paths, recursive=True)
+    )
 
 
 def input_paths(spark: SparkSession, paths: Any) -> list[HadoopPath]:

@@ -44,7 +44,7 @@ class Parts:
         """When each export was written, oldest first."""
         times: dict[Hashable, float] = {None: 0.0} if self.in_memory else {}
         for file in self.files:
-            times[_export_of(file)] = max(times.get(_export_of(file), 0.0), written_at(file.path))
+            times[export_of(file)] = max(times.get(export_of(file), 0.0), written_at(file.path))
         times |= {address: written_at(address) for address in self.addresses}
         return dict(sorted(times.items(), key=lambda export: export[1]))
 
@@ -63,7 +63,7 @@ class Parts:
             if (table := open_file(file, request)) and table.columns:
                 if len(table.sample):  # later files are most likely of the same kind
                     request = replace(request, sample_rows=50)
-                yield replace(table, export=places[_export_of(file)]), file.path.stat().st_size / size
+                yield replace(table, export=places[export_of(file)]), file.path.stat().st_size / size
         for number, address in enumerate(self.addresses):  # whose sizes are unknown
             yield (
                 replace(open_database(address, request), export=places[address]),
@@ -71,7 +71,7 @@ class Parts:
             )
 
 
-def _export_of(file: File) -> Hashable:
+def export_of(file: File) -> Hashable:
     """What the files of one export share."""
     return Path(file.name).parent if file.is_part else file
 

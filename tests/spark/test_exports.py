@@ -1,0 +1,171 @@
+"""Made-up exports that overlap give the same history on Spark as on one machine."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+pytest.importorskip("pyspark", reason="PySpark is not installed")
+
+import alsoliked as al
+import alsoliked.spark
+from alsoliked.spark import exports
+from tests.spark import plain
+from tests.spark.comparing import assert_same_lists
+
+pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning:pyspark")]
+
+SCHEMA = {
+    "user": pl.String,
+    "item": pl.String,
+    "quantity": pl.Float64,
+    "timestamp": pl.Float64,
+    "order_id": pl.String,
+    "event": pl.String,
+    "status": pl.String,
+}
+
+
+def sales(rows):
+    return pl.DataFrame(rows, SCHEMA, orient="row")
+
+
+def daily_sales(days, cancelled=()):
+    """Each day, each of three users buys one of two items."""
+    return sales(
+        (user, "xy"[day % 2], 1, 1.6e9 + day * 86_400, f"{user}{day}", "buy", status)
+        for day in days
+        for user in "abc"
+        for status in ["cancelled" if f"{user}{day}" in cancelled else "completed"]
+    )
+
+
+def exported(path, rows, at):
+    """Write a file that seems to have been written `at` so many seconds after a fixed moment."""
+    path.parent.mkdir(exist_ok=True)
+    (rows.write_csv if path.suffix == ".csv" else rows.write_parquet)(path)
+    os.utime(path, (1.75e9 + at, 1.75e9 + at))
+    return path
+
+
+def history_of(model):
+    blocks = [block.as_data(model.items.data).to_frame() for block in model.dataset.blocks.collect()]
+    held = pl.concat(block.cast({"user": model.dataset.user_type}) for block in blocks)
+    return held.sort("user", "item")
+
+
+def assert_as_on_one_machine(model, source, **options):
+    assert history_of(model).equals(al.read(source, **options).to_frame().sort("user", "item"))
+
+
+LINES = st.tuples(
+    st.sampled_from(["1", "2", "10", "a"]),
+    st.sampled_from("xy"),
+    st.sampled_from([1, 1, 2, 0, -1]),
+    st.sampled_from([1.6e9, 1.6e9 + 0.5, 1.7e9]),
+    st.sampled_from(["first", "second", None]),
+    st.sampled_from(["buy", "buy", "view"]),
+    st.sampled_from(["completed", "completed", "cancelled"]),
+)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.lists(LINES, max_size=12), min_size=2, max_size=3),
+    st.permutations(range(3)),
+    st.sampled_from([[], ["order_id"], ["quantity"], ["event", "status"]]),
+    st.sampled_from(["order_id", "session_id"]),
+    st.booleans(),
+)
+def test_any_exports_give_the_history_of_one_machine(files, times, without, basket, ordered):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = []
+        for number, (lines, at) in enumerate(zip(files, times, strict=False)):
+            # A line of its own keeps a file from being empty, or a copy of another.
+            rows = sales([("1", f"own-{number}", 1, 1.6e9, "first", "buy", "completed"), *lines])
+            rows = rows.with_columns(order_id=pl.format("{}-{}", "user", "order_id")).drop(without)
+            rows = rows.rename({"order_id": basket}, strict=False)
+            paths.append(exported(Path(folder, f"{number}.parquet"), rows, at))
+        options = {"feedback": "implicit", "ordered": ordered}
+        assert_as_on_one_machine(plain.fit(paths, "popular", **options), paths, **options)
+
+
+@pytest.mark.parametrize("without", [[], ["timestamp"], ["order_id"]])
+@pytest.mark.parametrize(("cancelled_at", "expected"), [(2, 2), (0, 3)])
+def test_the_file_written_later_has_the_last_word(tmp_path, caplog, without, cancelled_at, expected):
+    paths = [
+        exported(tmp_path / "a.parquet", daily_sales(range(2, 6), ["a2"]).drop(without), cancelled_at),
+        exported(tmp_path / "b.parquet", daily_sales(range(4)).drop(without), 1),
+    ]
+    model = plain.fit(paths, "next-item", ordered=True)
+    assert history_of(model)["value"].to_list() == [expected, 3, 3, 3, 3, 3]
+    local = al.fit(paths, "next-item", ordered=True)
+    assert_same_lists(model.recommend_all(include_seen=True), local.recommend_all(include_seen=True))
+    on_spark, on_one_machine = (message for message in caplog.messages if message.startswith("Dropped"))
+    assert on_spark == on_one_machine and "another file has too" in on_spark
+    assert "counts them again" not in caplog.text
+
+
+def test_rows_with_no_time_or_order_count_again_with_a_warning(tmp_path, caplog):
+    days = {"a": [0], "b": [1], "c": [0, 1, 2]}
+    paths = [
+        exported(tmp_path / f"{name}.parquet", daily_sales(days[name]).select("user", "item"), at)
+        for at, name in enumerate(days)
+    ]
+    assert_as_on_one_machine(plain.fit(paths[:2], "popular"), paths[:2])
+    assert "counts them again" not in caplog.text
+    assert history_of(plain.fit(paths, "popular"))["value"].sum() == 15
+    assert "already has the user and item of 9 of the rows" in caplog.text
+
+
+def test_ratings_go_by_the_order_named(tmp_path):
+    paths = [
+        exported(
+            tmp_path / f"{stars}.parquet", pl.DataFrame({"user": [1, 2], "item": 7, "rating": stars}), at
+        )
+        for at, stars in [(1, 5), (0, 2)]
+    ]
+    model = plain.fit(paths, "popular", scale="1,5")
+    assert history_of(model)["value"].to_list() == [2, 2]
+    assert_as_on_one_machine(model, paths, scale="1,5")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_files_a_folder_and_a_glob_on_a_cluster(spark, tmp_path, suffix):
+    folder = tmp_path / "100% new + old"
+    later = exported(folder / f"a{suffix}", daily_sales(range(2, 6), ["a2"]), 1)
+    earlier = exported(folder / f"b{suffix}", daily_sales(range(4)), 0)
+    for source in ([later, earlier], folder, folder / f"*{suffix}"):
+        with al.spark.fit(source, "popular") as model:
+            assert history_of(model)["value"].to_list() == [2, 3, 3, 3, 3, 3]
+            assert_as_on_one_machine(model, source)
+    local = al.fit(folder, "popular")
+    expected = local.recommend_all(histories=folder, include_seen=True)
+    assert_same_lists(al.spark.recommend(local, folder, include_seen=True), expected)
+
+
+def test_a_stray_copy_is_passed_over_even_without_times(spark, tmp_path):
+    orders = exported(tmp_path / "orders.csv", daily_sales([0, 2]).select("user", "item"), 0)
+    shutil.copy(orders, tmp_path / "orders (1).csv")
+    exported(tmp_path / "same-size.csv", daily_sales([1, 3]).select("user", "item"), 1)
+    (tmp_path / "empty.csv").touch()
+    with al.spark.fit(tmp_path, "popular") as model:
+        assert history_of(model)["value"].to_list() == [2] * 6
+        assert_as_on_one_machine(model, tmp_path)
+
+
+def test_the_parts_in_a_folder_are_one_export(spark, tmp_path, monkeypatch):
+    for at, day in enumerate(["monday", "tuesday"]):
+        for part in range(2):
+            exported(tmp_path / day / f"part-0000{part}.parquet", daily_sales([0]), at)
+    with al.spark.fit(tmp_path / "*day", "popular") as model:
+        assert history_of(model)["value"].to_list() == [2] * 3
+        assert_as_on_one_machine(model, tmp_path / "*day")
+    monkeypatch.delattr(exports, "_listed")  # one export needs no job to list its files
+    with al.spark.fit(tmp_path / "monday", "popular") as model:
+        assert history_of(model)["value"].to_list() == [2] * 3
