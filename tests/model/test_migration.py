@@ -1,4 +1,4 @@
-"""Model files that release 0.1.0 wrote, from made-up data, with the answers that it gave."""
+"""Model files that releases 0.1.0 and 0.2.0 wrote, from made-up data, with the answers that they gave."""
 
 import json
 import zipfile
@@ -11,25 +11,39 @@ import pytest
 import alsoliked as al
 from alsoliked.model import container
 
-ARCHIVE = Path(__file__).parent / "formats" / "1-every-algorithm.zip"
-with zipfile.ZipFile(ARCHIVE) as archive:
-    EXPECTED = json.loads(archive.read("expected.json"))
+ARCHIVES = {
+    version: Path(__file__).parent / "formats" / f"{version}-every-algorithm.zip" for version in (1, 2)
+}
+
+
+def stored_json(version, name):
+    with zipfile.ZipFile(ARCHIVES[version]) as archive:
+        return json.loads(archive.read(name))
+
+
+EXPECTED_1, EXPECTED_2 = stored_json(1, "expected.json"), stored_json(2, "expected.json")
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format-1")
-    with zipfile.ZipFile(ARCHIVE) as archive:
-        archive.extractall(folder)
+    """The models of both formats, whose names differ."""
+    folder = tmp_path_factory.mktemp("released")
+    for path in ARCHIVES.values():
+        with zipfile.ZipFile(path) as archive:
+            archive.extractall(folder, [name for name in archive.namelist() if name.endswith(".model")])
     return folder
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+def loaded_before_and_after_saving(path, version):
+    al.load(path).save(again := path.with_suffix(".again"))
+    assert [container.read(each, False)[0]["format"] for each in (path, again)] == [version, container.FORMAT]
+    return al.load(path), al.load(again, mmap=True)
+
+
+@pytest.mark.parametrize("name", EXPECTED_1)
 def test_a_file_of_format_1_gives_the_same_answers_before_and_after_it_is_saved_again(folder, name):
-    expected, path = EXPECTED[name], folder / f"{name}.model"
-    al.load(path).save(again := folder / f"{name}-again.model")
-    assert [container.read(each, False)[0]["format"] for each in (path, again)] == [1, 2]
-    for model in (al.load(path), al.load(again, mmap=True)):
+    expected = EXPECTED_1[name]
+    for model in loaded_before_and_after_saving(folder / f"{name}.model", 1):
         assert (model.spec, len(model.data.to_event_frame())) == (expected["spec"], expected["rows"])
         for user, rows in expected["lists"].items():
             found = model.recommend(user, 4)
@@ -52,7 +66,7 @@ def test_the_repeats_and_returns_of_format_1_become_events_in_order(folder):
     assert model.update(rows).data.to_frame().equals(data.to_frame())
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.parametrize("name", EXPECTED_1)
 def test_a_file_of_format_1_has_the_shelves_that_its_data_allows(folder, name):
     model = al.load(folder / f"{name}.model")
     user, item = model.data.users[0], model.data.items[-1]
@@ -65,3 +79,32 @@ def test_a_file_of_format_1_has_the_shelves_that_its_data_allows(folder, name):
         bought = model.data.to_event_frame().filter(pl.col("value") > 0)
         days = bought.group_by("user", "item").agg(purchases=(pl.col("time") // 86_400).n_unique())
         assert 0 < len(due := model.due_all()) == len(due.join(days, on=["user", "item", "purchases"]))
+
+
+@pytest.mark.parametrize("name", EXPECTED_2)
+def test_a_file_of_format_2_gives_the_same_answers_before_and_after_it_is_saved_again(folder, name):
+    expected = EXPECTED_2[name]
+    for model in loaded_before_and_after_saving(folder / f"{name}.model", 2):
+        assert model.spec == expected["spec"]
+        for method, arguments, answer in expected["questions"]:
+            found = getattr(model, method)(**arguments)
+            if method == "predict":
+                assert found == pytest.approx(answer, abs=1e-4)
+                continue
+            for record, row in zip(found, answer, strict=True):
+                assert {field: getattr(record, field) for field in row} == pytest.approx(row, abs=1e-4), (
+                    method
+                )
+
+
+@pytest.mark.parametrize("name", ["ratings-als", "orders-next-item", "many-orders-two-stage"])
+def test_a_file_of_format_2_keeps_its_events_attributes_and_erasures(folder, name):
+    expected = stored_json(2, "data.json")[EXPECTED_2[name]["data"]]
+    for model in loaded_before_and_after_saving(folder / f"{name}.model", 2):
+        data = model.data
+        assert data.to_event_frame().to_dict(as_series=False) == expected["events"]
+        assert data.catalogue.table.to_dict(as_series=False) == expected["catalogue"]
+        assert data.user_attributes.table.to_dict(as_series=False) == expected["user_attributes"]
+        old_rows = pl.DataFrame({"user": [7, 1000], "item": 1, "value": 4, "time": 1.7e9})
+        users = model.update(old_rows).data.users.values
+        assert (7 in users, 1000 in users) == (False, True)

@@ -24,6 +24,7 @@ import alsoliked.spark
 from alsoliked import progress
 from alsoliked.cli import run
 from alsoliked.io.sample import write_sample
+from alsoliked.model import container
 from alsoliked.spark import hadoop_fs
 from alsoliked.spark.model import returned_or_written
 from tests.spark.comparing import (
@@ -228,6 +229,19 @@ def test_a_folder_of_format_1_gives_the_lists_that_it_gave(spark, name):
     assert_same_lists(
         found.with_columns(score=pl.coalesce("popularity", "score")).drop("popularity"), expected
     )
+
+
+@pytest.mark.parametrize("name", ["als", "next-item"])
+def test_a_folder_of_format_2_gives_the_lists_that_it_gave(spark, name, tmp_path):
+    """Version 0.2.0 wrote both folders, from made-up data with a catalogue, and the lists beside them."""
+    folder = Path(__file__).parent / "format_2" / name
+    assert container.read(folder / "items.model", False)[0]["format"] == 2
+    with al.spark.load(folder) as model:
+        model.save(tmp_path / "again")
+    for each in (folder, tmp_path / "again"):
+        with al.spark.load(each) as model:
+            expected = pl.read_csv(folder.with_suffix(".csv"), schema_overrides={"popularity": pl.Float64})
+            assert_same_lists(model.recommend_all(4), expected)
 
 
 def test_a_file_system_that_is_not_the_local_one(spark, ratings, tmp_path):

@@ -1,6 +1,9 @@
 """Reading a model file of an earlier format as if it were of the present one."""
 
+import os
+import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,13 +19,17 @@ from alsoliked.model.data_sections import log_section
 from alsoliked.model.sections import Sections, unpack
 
 
-def upgraded_sections(header: dict[str, Any], arrays: Mapping[str, Array]) -> Sections:
-    """The sections of the present format, from the `header` and `arrays` of a file of any format."""
+def upgraded_sections(
+    path: str | os.PathLike[str], header: dict[str, Any], arrays: Mapping[str, Array]
+) -> Sections:
+    """The sections of the present format, from the `header` and `arrays` of the file `path`."""
     sections = _from_format_1(header, arrays) if header["format"] == 1 else unpack(header, arrays)
     if header["format"] <= 2 and (provenance := sections["provenance"]):
         # Format 2 does not say which rows `update` added, so if it added any, `retrain` must keep them all.
+        # They are as new as the file: a source that was written before it has no later word on them.
         has_added = any(reading["sources"] != [] for reading in provenance["updates"])
-        provenance["exports"] = [Export(is_added=has_added)]
+        saved_at = min(Path(path).expanduser().stat().st_mtime, time.time())
+        provenance["exports"] = [Export(saved_at, is_added=True) if has_added else Export()]
     return sections
 
 

@@ -77,7 +77,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
 def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
     """Read the model file `path`, of any format so far. With `memory_map`, its arrays stay in the file."""
     header, arrays = container.read(path, memory_map)
-    sections = upgraded_sections(header, arrays)
+    sections = upgraded_sections(path, header, arrays)
     model, baseline, content = sections["model"], sections["baseline"], sections["content"]
     algorithm = as_algorithm(model["algorithm"])
     data = data_from(sections, complete=model["complete"])
