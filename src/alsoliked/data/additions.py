@@ -18,6 +18,7 @@ from alsoliked.data.deduplication.identity import group_numbers
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
 from alsoliked.data.merging import Stacked, with_all_rows
+from alsoliked.data.provenance import ALL_OF_FORMAT_2
 from alsoliked.data.rows import Rows
 
 Mask = NDArray[np.bool_]
@@ -137,8 +138,8 @@ def _gone_from_their_file(stacked: Stacked, is_source: Mask) -> Mask:
     for place, export in enumerate(stacked.exports):
         if not export.is_added:
             continue
-        if export.written_at == 0:  # format 2 did not mark additions, so rows that have aged out are here too
-            first = np.fmin.reduce(times[is_source], initial=np.nan)
+        if export.name == ALL_OF_FORMAT_2 and max(present.values(), default=-1) > place:
+            first = np.fmin.reduce(times[is_source], initial=np.nan)  # earlier rows have aged out
             is_gone |= (rows.exports == place) & (times < first)
         elif export.name and (later := present.get(export.name, -1)) > place:
             first = np.fmin.reduce(times[is_source & (rows.exports == later)], initial=np.nan)

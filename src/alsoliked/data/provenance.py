@@ -13,6 +13,9 @@ from alsoliked.permissions import UNRESTRICTED, Permissions
 FILE_OPTIONS = ("items", "users")
 """The input options that name a source of their own."""
 
+ALL_OF_FORMAT_2 = "format 2"
+"""The `Export.name` of all rows of an updated model of that format, which did not mark its additions."""
+
 
 class Export(NamedTuple):
     """One file, table or frame of interactions. Where two disagree, the one written later is right."""

@@ -49,14 +49,16 @@ _FORMAT_1_EVENTS = """
     FROM {table}"""
 
 
-def event_key(event_id: str | None, user: str, item: str, kind: str | None, value: float | None) -> int:
-    """The key of a new event. One with an id gets the same key wherever and whenever it is sent again."""
+def event_keys(
+    event_id: str | None, user: str, item: str, kind: str | None, value: float | None
+) -> tuple[int, int]:
+    """The key of a new event, and the one that it gets if a stored event has its id, user and item.
+
+    An event with an id gets the same key wherever and whenever it is sent again.
+    """
     if event_id is None:
-        return secrets.randbits(64) - 2**63
-    is_return = value is not None and value < 0
-    return (
-        digest(event_id, user, item, kind, is_return) if kind or is_return else digest(event_id, user, item)
-    )
+        return secrets.randbits(64) - 2**63, 0
+    return digest(event_id, user, item), digest(event_id, user, item, kind, (value or 0) < 0)
 
 
 def format_of(connection: sqlite3.Connection) -> int | None:

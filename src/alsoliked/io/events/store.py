@@ -163,7 +163,7 @@ class EventStore(EventReader):
         Returns:
             How many were stored: all but the repeats of stored ones.
         """
-        keys = [schema.event_key(each.id, each.user, each.item, each.kind, each.value) for each in events]
+        keys = [schema.event_keys(each.id, each.user, each.item, each.kind, each.value) for each in events]
         with reported("write", self.path), self._writing() as connection:
             if scale:
                 connection.execute("UPDATE about SET low = ?, high = ?", scale)
@@ -171,9 +171,11 @@ class EventStore(EventReader):
             if feedback == "ratings":  # or one from a fast clock would outlast the user's later correction
                 events = _none_after(now, events)
             stored = connection.executemany(
-                "INSERT INTO events (user, item, value, time, id, kind, basket, key, feedback, received) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                [(*event, key, feedback, now) for event, key in zip(events, keys, strict=True)],
+                "INSERT INTO events (user, item, value, time, id, kind, basket, feedback, received, key) "
+                "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, "
+                "iif(EXISTS (SELECT 1 FROM events WHERE id = ?5 AND user = ?1 AND item = ?2), ?11, ?10)) "
+                "ON CONFLICT DO NOTHING",
+                [(*event, feedback, now, *own) for event, own in zip(events, keys, strict=True)],
             ).rowcount
         return max(stored, 0)
 

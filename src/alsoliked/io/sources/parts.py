@@ -51,11 +51,7 @@ class Parts:
 
     def _name_of(self, part: File | Address) -> str:
         """The name of the export that a file or database holds, or that a file is a numbered part of."""
-        where: object = part
-        if isinstance(part, File):
-            path = Path(part.path, part.member or "").absolute()
-            where = path.parent if part.is_part else path
-        options = self.request.options
+        where, options = export_of(part) if isinstance(part, File) else part, self.request.options
         return " ".join(str(each) for each in (where, options.sheet, options.table, options.query) if each)
 
     def tables(self) -> Iterator[tuple[Table, float]]:
@@ -74,6 +70,12 @@ class Parts:
                 replace(open_database(address, request), export=places[self._name_of(address)]),
                 float(not size and not number),
             )
+
+
+def export_of(file: File) -> Path:
+    """What the files of one export share: the folder of numbered parts, or else the file's own path."""
+    path = Path(file.path, file.member or "").absolute()
+    return path.parent if file.is_part else path
 
 
 @contextmanager
