@@ -178,13 +178,28 @@ def test_a_shop_with_two_customers_tells_nothing(titles):
     rows = pl.DataFrame({"user": [1, 1, 2, 2], "item": [1, 2, 1, 3]})
     public = PublicModel(al.fit(rows, "item-knn", items=titles))
     warm_up_for_the_public(public)
-    for filters in ({}, {"variety": 0.5}, {"min_ratings": 1, "only": [2]}):
-        assert public.recommend(history=[1], explain=True, **filters) == []
+    assert public.recommend(history=[1], min_ratings=1, only=[2]) == []
     if titles is None:
+        assert public.recommend(history=[1], explain=True, variety=0.5) == []
         with pytest.raises(al.AlsoLikedError, match="unknown item 1"):
             public.similar_items(1)
     else:
-        assert public.similar_items(1) == public.together(1) == []
+        assert public.together(1) == []
+
+
+@pytest.mark.parametrize("n_common", [0, 2])
+@pytest.mark.parametrize("filters", [{}, {"variety": 0.5}, {"explore": 2}, {"boost": "genres=Drama:3"}])
+def test_a_small_shop_gets_full_lists_that_do_not_depend_on_its_rare_sales(n_common, filters):
+    def lists(rare_sales):
+        rows = [(user, item) for user in range(4) for item in range(n_common)] + rare_sales
+        model = al.fit(pl.DataFrame(rows, ["user", "item"], orient="row"), "item-knn", items=catalogue())
+        public = PublicModel(model, ["genres"])
+        asked = [public.recommend(history=history, explain=True, **filters) for history in ([], [0], [5])]
+        return [*asked, public.similar_items(0), public.similar_items(5)]
+
+    found = lists([(8, 5), (8, 6), (9, 5), (9, 6)])
+    assert found == lists([(8, 40), (8, 41), (9, 7)])
+    assert [len({each.item for each in listed}) for listed in found] == [10] * 5
 
 
 def test_a_model_without_histories_gives_the_public_none_of_its_own_scores():

@@ -251,14 +251,17 @@ class Engine:
         """`filters`, worked out for this model, in place of its own. `alike` is a ready `likeness` table."""
         allowed, n_items = self.allowed(filters), self.data.n_items
         options = {"include_seen": filters.include_seen, "no_fallback": filters.no_fallback}
-        has_new = bool(allowed[n_items:].any()) if filters.ask_for_new_items or filters.explore else False
-        selection = self._among(
-            allowed if has_new and filters.ask_for_new_items else allowed[:n_items], **options
-        )
+        lists_new = self.lists_new_items(filters)
+        has_new = bool(allowed[n_items:].any()) if lists_new or filters.explore else False
+        selection = self._among(allowed if has_new and lists_new else allowed[:n_items], **options)
         if has_new and filters.explore:
             new_items = self._among(allowed & (np.arange(len(allowed)) >= n_items), **options)
             selection = selection._replace(explored=(filters.explore, new_items))
         return self._with_rules(selection, filters, alike)
+
+    def lists_new_items(self, filters: Filters) -> bool:
+        """Whether a list under `filters` may go on with items that nobody has had."""
+        return filters.ask_for_new_items
 
     def _with_rules(self, selection: Selection, filters: Filters, alike: Sparse | None = None) -> Selection:
         if not filters.has_rules:

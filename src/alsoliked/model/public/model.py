@@ -29,6 +29,7 @@ from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.segments import Attributes, Segments
 
 _RULES_ON_COLUMNS = ("where", "max_per", "boost")
+_ENOUGH_COMMON_ITEMS = 20  # to fill lists without the rest of the catalogue
 
 
 class PrivateColumnError(AlsoLikedError):
@@ -82,6 +83,10 @@ class _PublicEngine(Engine):
             return None
         algorithm = Content(factors=0).resolved(self.data)
         return ContentModel(algorithm, algorithm.learn(self.data))
+
+    def lists_new_items(self, filters: Filters) -> bool:
+        """A small shop's lists would be empty without its rare items, which look like new ones here."""
+        return self.data.n_items < _ENOUGH_COMMON_ITEMS or super().lists_new_items(filters)
 
     def filters_with(self, given: Mapping[str, Any]) -> Filters:
         """The public can neither add nor lift a filter or rule on a private column."""
