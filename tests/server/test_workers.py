@@ -154,7 +154,8 @@ def test_cleaning_the_temporary_folder_and_a_python_without_memfd_do_no_harm(sta
     assert server.metric("requests_total", route="/v1/users/{id}/recommendations", status="200") == 4
 
 
-def test_a_hung_worker_is_replaced_though_a_swap_is_waiting_for_it(start, movies_model, tmp_path):
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_hung_worker_is_replaced_though_a_swap_is_waiting_for_it(start, movies_model, tmp_path, place):
     # The supervisor is patient until this file exists, so that a slow start does not count as a hang.
     impatient = tmp_path / "impatient"
     prelude = f"""
@@ -169,14 +170,17 @@ def lose_patience():
 threading.Thread(target=lose_patience, daemon=True).start()
 """
     server = start("--workers", "2", prelude=prelude)
-    hung = workers_of(server)[0]
+    hung = workers_of(server)[place]
     hung.suspend()
     movies_model.save(server.model_file)
     impatient.touch()
     server.wait_for_log(f"Worker {hung.pid} has not responded")
     impatient.unlink()
     server.wait_for_log("Now serving")
+    server.wait_for_log("a worker had stopped responding")
+    server.wait_for_log("starting another")
     assert not is_running(hung)
+    assert server.metric("model_swap_failures_total") == (place == 0)  # only the first worker decides
     wait_until(lambda: len(workers_of(server)) == 2)
     assert from_each(server, items_of(1)) == [[each.item for each in movies_model.recommend(1)]] * 2
 

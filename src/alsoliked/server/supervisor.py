@@ -56,6 +56,7 @@ class _WorkerProcess:
             )
         self._channel.send(settings)
         self._missed_beats: int | None = None  # None until the first, which follows the imports
+        self._why_lost = "a worker ended unexpectedly; is there enough memory?"
 
     def call(self, method: str, file: IO[bytes] | None = None, **arguments: object) -> Any:
         """Call a `method` of the worker, passing it an open `file` if given. Raises what it raises."""
@@ -67,7 +68,7 @@ class _WorkerProcess:
                 pass  # with Polars' signal handler in place, a blocking read would sit through Ctrl-C
             result = self._channel.recv()
         except (EOFError, OSError):
-            raise _WorkerLostError("a worker ended unexpectedly; is there enough memory?") from None
+            raise _WorkerLostError(self._why_lost) from None
         if isinstance(result, Exception):
             raise result
         return result
@@ -80,7 +81,7 @@ class _WorkerProcess:
             self._missed_beats += 1
             if self._missed_beats * POLL_SECONDS >= limits.HUNG_SECONDS:
                 log.error(f"Worker {self.process.pid} has not responded for {limits.HUNG_SECONDS} seconds.")
-                self._missed_beats = None
+                self._missed_beats, self._why_lost = None, "a worker had stopped responding"
                 self.process.kill()
 
     def close(self, deadline: float) -> None:
@@ -106,13 +107,14 @@ class _Supervisor:
         for place in range(self._settings.workers):
             self._workers.append(_WorkerProcess(self._settings, place, self._listener, self._memory))
         threading.Thread(target=self._kill_hung_workers, daemon=True).start()
-        self._serve(self._model)
+        for place, worker in enumerate(self._workers):  # one at a time, so that kernels are compiled once
+            worker.call("serve", self._model, says_notices=place == 0)
 
     def swap(self) -> str:
         """Have the workers swap to the model's file as it is now, and give its SPEC."""
         with ExitStack() as unless_served:
             model = unless_served.enter_context(_copy_of(self._settings.model_path))
-            spec = self._serve(model)
+            spec = self._hand_over(model)
             unless_served.pop_all()
         self._model.close()
         self._model, self._swap_error = model, None
@@ -159,17 +161,27 @@ class _Supervisor:
         self._model.close()
         self._memory.close()
 
-    def _serve(self, model: IO[bytes]) -> str:
-        """One worker at a time, so that the others answer at full speed and kernels are compiled once."""
+    def _hand_over(self, model: IO[bytes]) -> str:
+        """Swap one worker at a time, so that the others answer at full speed.
+
+        The first worker decides whether the swap fails. Any other that cannot follow is stopped, and its
+        successor starts with the new model, so the workers never stay on different models.
+        """
+        first, *others = self._workers
         try:
-            first, *others = self._workers
             spec: str = first.call("serve", model, says_notices=True)
-            for worker in others:
-                worker.call("serve", model, says_notices=False)
         except _WorkerLostError:
             if self.is_stopping:
                 raise _Stopped from None
             raise
+        for worker in others:
+            try:
+                worker.call("serve", model, says_notices=False)
+            except Exception as error:
+                if self.is_stopping:
+                    raise _Stopped from None
+                log.error(f"Worker {worker.process.pid} could not swap to the new model: {error}")
+                worker.process.terminate()
         return spec
 
     def _kill_hung_workers(self) -> None:
