@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import alsoliked as al
-from alsoliked.data import splits
+from alsoliked.data.splits import folds as splits
 from alsoliked.evaluation.metrics import Truth, list_metrics
 from benchmarks import environment
 from benchmarks.speed import measure, prepare

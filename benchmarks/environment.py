@@ -41,7 +41,7 @@ def untuned():
 
 
 def machine():
-    from alsoliked.kernels.simd import LANES
+    from alsoliked.kernels.runtime.simd import LANES
     from alsoliked.machine import thread_count
 
     packages = ", ".join(f"{name} {version(name)}" for name in ("alsoliked", "numba", "numpy", "polars"))

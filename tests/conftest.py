@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from alsoliked.cli import bars
+from alsoliked.cli.display import progress_bars as bars
 from tests.hangs import HANG_SECONDS
 
 ROOT = Path(__file__).parent.parent

@@ -24,25 +24,25 @@ _HOMES = {
     "algorithms.scorers.base": "Contributions Scorer",
     "algorithms.registry": "register",
     "algorithms.parameters": "choice flag number",
-    "algorithms.als": "ALS",
-    "algorithms.bayes_mf": "BayesianMF",
-    "algorithms.bias": "Bias",
-    "algorithms.buy_again": "BuyAgain",
-    "algorithms.content": "Content",
-    "algorithms.ease": "EASE",
-    "algorithms.ials": "ImplicitALS",
-    "algorithms.item_knn": "ItemKNN",
-    "algorithms.next_item": "NextItem",
-    "algorithms.content_knn": "ContentKNN",
-    "algorithms.sparse_ease": "SparseEASE",
+    "algorithms.methods.als": "ALS",
+    "algorithms.methods.bayes_mf": "BayesianMF",
+    "algorithms.methods.bias": "Bias",
+    "algorithms.methods.buy_again": "BuyAgain",
+    "algorithms.methods.content": "Content",
+    "algorithms.methods.ease": "EASE",
+    "algorithms.methods.ials": "ImplicitALS",
+    "algorithms.methods.item_knn": "ItemKNN",
+    "algorithms.methods.next_item": "NextItem",
+    "algorithms.methods.content_knn": "ContentKNN",
+    "algorithms.methods.sparse_ease": "SparseEASE",
     "ranking.two_stage.algorithm": "TwoStage",
-    "algorithms.personal_rank": "PersonalRank",
-    "algorithms.popular": "Popular",
-    "algorithms.rp3beta": "RP3Beta",
-    "algorithms.spectral": "Spectral",
-    "algorithms.svd": "SVD",
-    "algorithms.user_knn": "UserKNN",
-    "algorithms.weighting": "weight_matrix",
+    "algorithms.methods.personal_rank": "PersonalRank",
+    "algorithms.methods.popular": "Popular",
+    "algorithms.methods.rp3beta": "RP3Beta",
+    "algorithms.methods.spectral": "Spectral",
+    "algorithms.methods.svd": "SVD",
+    "algorithms.methods.user_knn": "UserKNN",
+    "algorithms.shared.weighting": "weight_matrix",
     "data.histories": "Histories",
     "model.model": "Model",
     "model.loading": "load",
@@ -55,27 +55,27 @@ _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names
 
 if TYPE_CHECKING:
     from alsoliked.algorithms.algorithm import Algorithm
-    from alsoliked.algorithms.als import ALS
-    from alsoliked.algorithms.bayes_mf import BayesianMF
-    from alsoliked.algorithms.bias import Bias
-    from alsoliked.algorithms.buy_again import BuyAgain
-    from alsoliked.algorithms.content import Content
-    from alsoliked.algorithms.content_knn import ContentKNN
-    from alsoliked.algorithms.ease import EASE
-    from alsoliked.algorithms.ials import ImplicitALS
-    from alsoliked.algorithms.item_knn import ItemKNN
-    from alsoliked.algorithms.next_item import NextItem
+    from alsoliked.algorithms.methods.als import ALS
+    from alsoliked.algorithms.methods.bayes_mf import BayesianMF
+    from alsoliked.algorithms.methods.bias import Bias
+    from alsoliked.algorithms.methods.buy_again import BuyAgain
+    from alsoliked.algorithms.methods.content import Content
+    from alsoliked.algorithms.methods.content_knn import ContentKNN
+    from alsoliked.algorithms.methods.ease import EASE
+    from alsoliked.algorithms.methods.ials import ImplicitALS
+    from alsoliked.algorithms.methods.item_knn import ItemKNN
+    from alsoliked.algorithms.methods.next_item import NextItem
+    from alsoliked.algorithms.methods.personal_rank import PersonalRank
+    from alsoliked.algorithms.methods.popular import Popular
+    from alsoliked.algorithms.methods.rp3beta import RP3Beta
+    from alsoliked.algorithms.methods.sparse_ease import SparseEASE
+    from alsoliked.algorithms.methods.spectral import Spectral
+    from alsoliked.algorithms.methods.svd import SVD
+    from alsoliked.algorithms.methods.user_knn import UserKNN
     from alsoliked.algorithms.parameters import choice, flag, number
-    from alsoliked.algorithms.personal_rank import PersonalRank
-    from alsoliked.algorithms.popular import Popular
     from alsoliked.algorithms.registry import register
-    from alsoliked.algorithms.rp3beta import RP3Beta
     from alsoliked.algorithms.scorers.base import Contributions, Scorer
-    from alsoliked.algorithms.sparse_ease import SparseEASE
-    from alsoliked.algorithms.spectral import Spectral
-    from alsoliked.algorithms.svd import SVD
-    from alsoliked.algorithms.user_knn import UserKNN
-    from alsoliked.algorithms.weighting import weight_matrix
+    from alsoliked.algorithms.shared.weighting import weight_matrix
     from alsoliked.api import evaluate, fit, similarity
     from alsoliked.data.histories import Histories
     from alsoliked.data.interactions import Interactions

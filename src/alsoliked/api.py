@@ -11,7 +11,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.evaluation.evaluating import MAX_USERS, evaluate
 from alsoliked.io.options import ReadOptions
-from alsoliked.io.reader import read
+from alsoliked.io.reading.reader import read
 from alsoliked.machine import use_threads
 from alsoliked.model.fitting import Spec, aimed_at_split, data_and_filters, fit_with, parse_spec
 from alsoliked.model.model import Model

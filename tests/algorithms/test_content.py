@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.data.catalogue.item_features import item_features
 from alsoliked.data.histories import Histories
-from alsoliked.data.item_features import item_features
 from tests.reference.launch import ITEMS, ORDERS
 
 

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 import alsoliked as al
 from alsoliked.algorithms.algorithm import algorithm_classes
-from alsoliked.algorithms.hubs import _hubs
+from alsoliked.algorithms.shared.hubs import _hubs
 from alsoliked.ranking.two_stage.goal import Goal
 from alsoliked.ranking.two_stage.labels import label_slices
 from tests.reference.tables import tastes

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import alsoliked as al
-from alsoliked.algorithms import next_item, sparse_ease
+from alsoliked.algorithms.methods import next_item, sparse_ease
 from tests.reference.sequences import chains
 from tests.reference.tables import tastes
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 import alsoliked as al
-from alsoliked.cli.tables import table_text
+from alsoliked.cli.display.tables import table_text
 
 ASK = "recommend movies.model --user 1"
 TITLES = ["[bold red]Loud[/] :smile:", "\x1b[2J\x9b2J\u202eWiped\nout", "=HYPERLINK(1)", "Long " * 60 + "end"]

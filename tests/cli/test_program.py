@@ -14,8 +14,9 @@ import pytest
 
 import alsoliked as al
 from alsoliked import progress
-from alsoliked.cli import bars, terminal
 from alsoliked.cli.app import program
+from alsoliked.cli.display import progress_bars as bars
+from alsoliked.cli.display import terminal
 from alsoliked.cli.options import FilterOptions
 from alsoliked.model.fitting import Choice
 from alsoliked.ranking.filters import FILTER_NAMES

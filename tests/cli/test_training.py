@@ -11,7 +11,7 @@ import alsoliked as al
 from alsoliked.algorithms.algorithm import algorithm_classes
 from alsoliked.api import parse_spec
 from alsoliked.cli.app import program
-from alsoliked.cli.terminal import quoted
+from alsoliked.cli.display.terminal import quoted
 from alsoliked.model.fitting import Choice
 
 

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alsoliked.data.building import build
-from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.durations import seconds, spelled
 from alsoliked.data.ids import encode, normalise, spell
-from alsoliked.data.merging import merge
 from alsoliked.data.scale import Scale
+from alsoliked.data.updates.merging import merge
 from alsoliked.errors import AlsoLikedError
 
 SCHEMA = {"user": pl.Int64, "item": pl.String, "value": pl.Float64, "time": pl.Float64}

@@ -11,11 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import alsoliked as al
-from alsoliked.data import ordering, rows, splits
+from alsoliked.data import ordering, rows
 from alsoliked.data.building import build
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
-from alsoliked.data.item_names import ItemNames
-from alsoliked.data.merging import merge
+from alsoliked.data.splits import folds as splits
+from alsoliked.data.updates.merging import merge
 from alsoliked.model import queries
 from alsoliked.model.history_entries import HistoryEntry
 

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.data.column_kinds import kind_of, numbers_in
-from alsoliked.data.item_features import item_features
+from alsoliked.data.catalogue.column_kinds import kind_of, numbers_in
+from alsoliked.data.catalogue.item_features import item_features
 
 
 def features_of(**columns):

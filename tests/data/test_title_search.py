@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import alsoliked as al
-from alsoliked.data.item_names import ItemNames
-from alsoliked.data.title_search import TitleSearch
+from alsoliked.data.catalogue.item_names import ItemNames
+from alsoliked.data.catalogue.title_search import TitleSearch
 
 TITLES = [
     "Pirates of the Pier (2001)",

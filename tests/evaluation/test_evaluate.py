@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
 import alsoliked as al
-from alsoliked.data.split_plans import choose_plan
+from alsoliked.data.splits.plans import choose_plan
 from alsoliked.evaluation import cross_validation
 
 DAY = 86_400

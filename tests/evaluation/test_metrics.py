@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, ndcg_score, precision_score, recall_score
 
 from alsoliked.data.building import build
-from alsoliked.data.splits import Fold
+from alsoliked.data.splits.folds import Fold
 from alsoliked.evaluation.bootstrap import interval, resampled_means
 from alsoliked.evaluation.metrics import NEW_USERS, NOT_SAMPLED, NOTHING_RELEVANT, Truth, list_metrics, ndcg
 

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import alsoliked as al
-from alsoliked.data import splits
 from alsoliked.data.building import build
 from alsoliked.data.scale import Scale
-from alsoliked.data.split_plans import Plan, choose_plan
+from alsoliked.data.splits import folds as splits
+from alsoliked.data.splits.plans import Plan, choose_plan
 
 DAY = 86_400
 PLANS = [Plan("time", 2, "2d"), Plan("last"), Plan("random"), Plan("kfold", 3)]

@@ -9,7 +9,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.data import splits
+from alsoliked.data.splits import folds as splits
 
 ROWS = [(1, "a"), (2, "a"), (2, "b")]
 SHOP = """invoice,customer,sku,Country

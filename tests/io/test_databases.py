@@ -138,7 +138,7 @@ def test_a_password_may_come_from_the_environment_and_is_never_shown(db, monkeyp
 @on_servers
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_a_connection_lost_in_mid_read_is_an_error_and_not_less_data(db, monkeypatch):
-    from alsoliked.io.gathering import Gathered
+    from alsoliked.io.reading.gathering import Gathered
 
     numbers = "generate_series(1, 300000) seq" if db.system == "postgresql" else "seq_1_to_300000"
     monkeypatch.setattr(connection, "BATCH_ROWS", 10_000)

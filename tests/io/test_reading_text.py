@@ -224,7 +224,7 @@ def test_day_or_month_first(saved, rows_of, refusal, monkeypatch):
     assert "line 2: the date '01/02/2024'" in refusal(content)
     assert rows_of(content, date_format="day-first")[0][3] == MIDNIGHT + 86_400
     assert rows_of(content, date_format="%m/%d/%Y")[0][3] == MIDNIGHT - 29 * 86_400
-    monkeypatch.setattr("alsoliked.io.scanning._WORTH_CONVERTING", 1)
+    monkeypatch.setattr("alsoliked.io.reading.scanning._WORTH_CONVERTING", 1)
     settled_later = read([saved(content), saved("user,item,date\n1,2,31/01/2024\n")])
     assert settled_later.times.tolist() == [MIDNIGHT + 86_400, MIDNIGHT]
     assert "line 4: the time '01/31/2024'" in refusal(content + "1,2,31/01/2024\n1,3,01/31/2024\n")

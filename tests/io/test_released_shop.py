@@ -14,7 +14,7 @@ import alsoliked as al
 from alsoliked.io.events import schema
 from alsoliked.io.events.pending import PendingEvents
 from alsoliked.io.events.store import Event, open_for_reading
-from alsoliked.model import container
+from alsoliked.model.file import container
 from tests.reference.shop import history, opened, post, written
 
 DATABASE = Path("shop.model.events.db")

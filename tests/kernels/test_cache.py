@@ -6,7 +6,7 @@ import numba
 import pytest
 
 KERNEL = """
-from alsoliked.kernels.jit import kernel
+from alsoliked.kernels.runtime.jit import kernel
 
 @kernel
 def doubled(number):

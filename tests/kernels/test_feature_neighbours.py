@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from alsoliked.kernels.feature_neighbours import nearest_neighbours
+from alsoliked.kernels.similarity.feature_neighbours import nearest_neighbours
 from alsoliked.kernels.sparse import Sparse
 
 
@@ -38,7 +38,7 @@ def test_common_features_are_searched_in_part_with_little_loss(monkeypatch):
     products = all_products(dense)
     results = []
     for threads in (1, 3):
-        monkeypatch.setattr("alsoliked.kernels.threads.thread_count", lambda threads=threads: threads)
+        monkeypatch.setattr("alsoliked.kernels.runtime.threads.thread_count", lambda threads=threads: threads)
         results.append(nearest_neighbours(table_of(dense), 5, visits=16 * 200).to_dense())
     np.testing.assert_array_equal(*results)
     found = results[0]

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from alsoliked.kernels import conjugate_gradient
 from alsoliked.kernels import dense as kernels
-from alsoliked.kernels.inversion import invert_in_place, lower_gram
-from alsoliked.kernels.least_squares import Problem, solve
+from alsoliked.kernels.factorisation import conjugate_gradient
+from alsoliked.kernels.factorisation.inversion import invert_in_place, lower_gram
+from alsoliked.kernels.factorisation.least_squares import Problem, solve
+from alsoliked.kernels.factorisation.whitening import Whitened
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.whitening import Whitened
 from tests.reference import least_squares as reference
 from tests.reference.tables import dense_tables, sparse
 

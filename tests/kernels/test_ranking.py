@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from alsoliked.kernels import ranking
 from alsoliked.kernels.dense import padded, times_dense
-from alsoliked.kernels.topk_dot import Panels
+from alsoliked.kernels.ranking import top_k as ranking
+from alsoliked.kernels.ranking.topk_dot import Panels
 from tests.reference.neighbourhood import best
 from tests.reference.tables import dense_tables, sparse
 

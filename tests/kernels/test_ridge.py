@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from alsoliked.kernels.dense import padded
-from alsoliked.kernels.ridge import column_embeddings, ridge_regression
+from alsoliked.kernels.factorisation.ridge import column_embeddings, ridge_regression
 from alsoliked.kernels.sparse import Sparse
 
 

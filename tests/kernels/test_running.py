@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 import alsoliked as al
-from alsoliked.kernels.normals import standard_normals
+from alsoliked.kernels.factorisation.normals import standard_normals
+from alsoliked.kernels.runtime.threads import balanced_ranges, even_ranges, run, single_threaded_blas
 from alsoliked.kernels.sparse import starts
-from alsoliked.kernels.threads import balanced_ranges, even_ranges, run, single_threaded_blas
 from tests.hangs import HANG_SECONDS
 
 

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from alsoliked.algorithms.comparison import Comparison, Neighbours
-from alsoliked.algorithms.weighting import Weighting
-from alsoliked.kernels.dense_similarity import Strips
-from alsoliked.kernels.neighbours import mutual_nearest, nearest, votes
-from alsoliked.kernels.selection import best_of
-from alsoliked.kernels.similarity import Grid, SimilarityIndex, Vectors
+from alsoliked.algorithms.shared.neighbour_index import Comparison, Neighbours
+from alsoliked.algorithms.shared.weighting import Weighting
+from alsoliked.kernels.similarity.neighbours import mutual_nearest, nearest, votes
+from alsoliked.kernels.similarity.rows import Grid, SimilarityIndex, Vectors
+from alsoliked.kernels.similarity.selection import best_of
+from alsoliked.kernels.similarity.strips import Strips
 from tests.reference import neighbourhood as reference
 from tests.reference.tables import LEVELS, by_position, dense_tables, ratings, sparse
 
@@ -50,7 +50,7 @@ def test_agrees_with_pandas_and_scikit_learn(kind, dense, of_users, min_overlap,
 @pytest.mark.parametrize("kind", [*KINDS, "pearson-baseline"])
 @given(dense_tables(30, 300), st.sampled_from([1, 3, 20, 400]), st.booleans())
 def test_pruning_early_and_measuring_each_pair_once_lose_nothing(monkeypatch, kind, dense, k, positive_only):
-    monkeypatch.setattr("alsoliked.kernels.neighbours._TERMS_PER_NEIGHBOUR", 0)
+    monkeypatch.setattr("alsoliked.kernels.similarity.neighbours._TERMS_PER_NEIGHBOUR", 0)
     neighbours, _ = compared(dense, kind, positive_only=positive_only)
     expected = [reference.best(row, k) for row in all_of(neighbours)]
     for find in (nearest, mutual_nearest):
@@ -62,8 +62,8 @@ def test_pruning_early_and_measuring_each_pair_once_lose_nothing(monkeypatch, ki
 @given(dense_tables(30, 200), st.sampled_from([64, 128, 1000]), st.sampled_from([2, 30]), st.booleans())
 def test_the_dense_head_changes_no_bit(monkeypatch, kind, dense, head, k, positive_only):
     monkeypatch.setattr(Strips, "head_size", lambda strips, terms: min(head, len(terms)) * strips._serves)
-    monkeypatch.setattr("alsoliked.kernels.dense_similarity._ROWS", 24)
-    monkeypatch.setattr("alsoliked.kernels.neighbours._TERMS_PER_NEIGHBOUR", 0)
+    monkeypatch.setattr("alsoliked.kernels.similarity.strips._ROWS", 24)
+    monkeypatch.setattr("alsoliked.kernels.similarity.neighbours._TERMS_PER_NEIGHBOUR", 0)
     neighbours, _ = compared(dense, kind, shrink=2, min_overlap=1 + (k > 2), positive_only=positive_only)
     found, expected = (find(neighbours.index, neighbours.vectors, k) for find in (mutual_nearest, walked))
     assert_array_equal(as_dense(found), as_dense(expected))

@@ -12,7 +12,7 @@ from alsoliked.algorithms.algorithm import algorithm_classes
 from alsoliked.io.events import store as event_store
 from alsoliked.io.events.pending import PendingEvents
 from alsoliked.io.events.store import Event
-from alsoliked.model import container
+from alsoliked.model.file import container
 from alsoliked.model.model import load_as_saved
 from tests.reference.shop import history, opened, post
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import alsoliked as al
-from alsoliked.model import container
+from alsoliked.model.file import container
 from tests.reference.tables import catalogue, tastes
 
 

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.model import container
+from alsoliked.model.file import container
 
 ARCHIVES = {
     version: Path(__file__).parent / "formats" / f"{version}-every-algorithm.zip" for version in (1, 2)

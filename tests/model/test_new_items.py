@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 import alsoliked as al
-from alsoliked.model import saving
+from alsoliked.model.file import saving
 from tests.reference.launch import BRANDS, ITEMS, NEW, ORDERS, SOLD
 
 OLD_ITEMS = ITEMS.filter(line="classic")

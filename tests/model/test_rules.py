@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import alsoliked as al
 from alsoliked.data.fee_detection import likely_fees
-from alsoliked.kernels.picking import Picking, closest_earlier, pick
+from alsoliked.kernels.ranking.picking import Picking, closest_earlier, pick
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.rows import recommendation_rows
 from tests.reference.orders import catalogue, orders

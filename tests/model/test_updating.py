@@ -14,8 +14,8 @@ from alsoliked.cli import run
 from alsoliked.data.building import build_table
 from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.event_table import EventTable
-from alsoliked.data.merging import merge
 from alsoliked.data.rows import FROM_FILE, POSTED
+from alsoliked.data.updates.merging import merge
 from alsoliked.io.events.store import Event, EventStore
 from alsoliked.model import queries
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.data.item_features import item_features
+from alsoliked.data.catalogue.item_features import item_features
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.features import collect
 from tests.reference.sequences import chains, shop

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alsoliked.kernels.network import squash
+from alsoliked.kernels.two_stage.network import squash
 from alsoliked.ranking.two_stage.network import (
     Examples,
     Network,

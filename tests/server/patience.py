@@ -4,7 +4,8 @@ PATIENCE = 600
 """Seconds after which a wait fails, so that a hang ends. No test that passes comes near it."""
 
 PATIENT_SERVER = f"""
-from alsoliked.server import dispatcher, limits
+from alsoliked.server.transport import dispatcher
+from alsoliked.server import limits
 dispatcher.QUEUE_SECONDS = limits.REQUEST_SECONDS = limits.STOP_SECONDS = limits.HUNG_SECONDS = {PATIENCE}
 """
 """Python that gives a server the same patience, to run before it starts."""

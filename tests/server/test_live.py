@@ -17,7 +17,7 @@ from alsoliked.ranking.filter_options import FILTER_OPTIONS
 # Run in the server first: a route that shows the events as an algorithm would get them.
 PRELUDE = """
 from alsoliked.model import queries
-from alsoliked.server.dispatcher import Cost
+from alsoliked.server.transport.dispatcher import Cost
 from alsoliked.server.requests import UserInPath, Visitor
 from alsoliked.server.routing import route
 

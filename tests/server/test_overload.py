@@ -12,19 +12,20 @@ import httpx
 import pytest
 
 from alsoliked.progress import task
-from alsoliked.server import dispatcher as dispatching
 from alsoliked.server import limits
-from alsoliked.server.dispatcher import Cost, Dispatcher
 from alsoliked.server.replies import HttpError
 from alsoliked.server.routing import find_route
+from alsoliked.server.transport import dispatcher as dispatching
+from alsoliked.server.transport.dispatcher import Cost, Dispatcher
 from tests.server.patience import PATIENCE
 
 # Run in the server first: few files, a clock that only the test moves on, and routes that never end.
 PRELUDE = """
 import itertools, sys, time, types
 from alsoliked.progress import log, task
-from alsoliked.server import connections, limits
-from alsoliked.server.dispatcher import Cost
+from alsoliked.server.transport import connections
+from alsoliked.server import limits
+from alsoliked.server.transport.dispatcher import Cost
 from alsoliked.server.routing import route
 
 if sys.platform != "win32":

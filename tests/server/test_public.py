@@ -7,10 +7,11 @@ import httpx
 import pytest
 
 from alsoliked import AlsoLikedError
-from alsoliked.server import rate_limit, serve
+from alsoliked.server import serve
 from alsoliked.server.access import Access
 from alsoliked.server.routing import ROUTES
 from alsoliked.server.settings import origin_of
+from alsoliked.server.transport import rate_limit
 from tests.server.patience import PATIENCE
 
 SHOP = "https://shop.example"

@@ -23,7 +23,7 @@ import pytest
 import alsoliked as al
 from alsoliked.server import limits, serve
 from alsoliked.server.reloader import POLL_SECONDS
-from alsoliked.server.supervisor import _WorkerProcess
+from alsoliked.server.workers.supervisor import _WorkerProcess
 from tests.server.patience import PATIENCE
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no workers")

@@ -31,7 +31,7 @@ def ratings():
 
 @pytest.fixture(scope="module")
 def spark():
-    from alsoliked.spark.sessions import has_java, session
+    from alsoliked.spark.runtime.sessions import has_java, session
 
     if not (has_java() or REQUIRED):
         pytest.skip("Spark needs Java 17")

@@ -16,15 +16,15 @@ from pyspark import TaskContext, cloudpickle
 from alsoliked.io.table import frame_table
 from alsoliked.ranking.filters import Filters
 from alsoliked.spark import scoring
-from alsoliked.spark.chunks import chunks_of_rows
-from alsoliked.spark.cluster import Checkpoint, Cluster
-from alsoliked.spark.dataframes import frame_of_rows
 from alsoliked.spark.exports import Exports, ListedFile
-from alsoliked.spark.fitting import fit_source, split_options, supported
-from alsoliked.spark.hadoop_fs import file_uri
-from alsoliked.spark.ingesting import ingest
+from alsoliked.spark.input.chunks import chunks_of_rows
+from alsoliked.spark.input.ingesting import ingest
+from alsoliked.spark.input.sources import Source
 from alsoliked.spark.predicting import predictions
-from alsoliked.spark.sources import Source
+from alsoliked.spark.runtime.cluster import Checkpoint, Cluster
+from alsoliked.spark.runtime.dataframes import frame_of_rows
+from alsoliked.spark.runtime.hadoop_fs import file_uri
+from alsoliked.spark.training.fitting import fit_source, split_options, supported
 
 
 class Parts:

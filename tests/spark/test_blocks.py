@@ -15,18 +15,12 @@ pytest.importorskip("pyspark", reason="PySpark is not installed")
 
 import alsoliked as al
 from alsoliked.io import ReadOptions
-from alsoliked.spark import (
-    chunks,
-    factorising,
-    folders,
-    hadoop_fs,
-    knn_prediction,
-    lazy_rdd,
-    scoring,
-    similarity,
-)
-from alsoliked.spark.dataset import assemble
-from alsoliked.spark.ingesting import ingest
+from alsoliked.spark import folders, knn_prediction, scoring
+from alsoliked.spark.input import chunks
+from alsoliked.spark.input.dataset import assemble
+from alsoliked.spark.input.ingesting import ingest
+from alsoliked.spark.runtime import hadoop_fs, lazy_rdd
+from alsoliked.spark.training import factorising, similarity
 from tests.io.test_exports import order_per_row, shopify
 from tests.spark import plain
 from tests.spark.comparing import (

@@ -23,9 +23,9 @@ import alsoliked.spark
 from alsoliked import progress
 from alsoliked.cli import run
 from alsoliked.io.sample import write_sample
-from alsoliked.model import container
-from alsoliked.spark import hadoop_fs
+from alsoliked.model.file import container
 from alsoliked.spark.model import returned_or_written
+from alsoliked.spark.runtime import hadoop_fs
 from tests.spark.comparing import (
     SIMILARITIES,
     assert_same_lists,
@@ -73,7 +73,7 @@ def held_by(model):
 
 def test_tasks_run_in_other_processes_on_their_own_cores(spark):
     from alsoliked.machine import thread_count
-    from alsoliked.spark.cluster import Cluster
+    from alsoliked.spark.runtime.cluster import Cluster
 
     seen = (
         Cluster(spark)
@@ -348,7 +348,7 @@ def test_a_killed_executor_changes_nothing(spark, table):
     """Last, since the executor that takes its place starts cold."""
     if not spark.sparkContext.master.startswith("local-cluster") or not Path("/proc/self").exists():
         pytest.skip("needs executors of its own, and /proc to find one")
-    from alsoliked.spark.cluster import Cluster
+    from alsoliked.spark.runtime.cluster import Cluster
 
     def executor(_):
         # This worker's parent is Spark's Python daemon, whose parent is the executor.

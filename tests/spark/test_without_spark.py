@@ -110,6 +110,6 @@ def test_options_that_do_not_go_together(words):
     ],
 )
 def test_a_failure_becomes_one_line(report, line):
-    failures = pytest.importorskip("alsoliked.spark.failures", reason="PySpark is not installed")
+    failures = pytest.importorskip("alsoliked.spark.runtime.failures", reason="PySpark is not installed")
     assert failures.one_line(report).startswith(line)
     assert "\n" not in failures.one_line(report)

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from alsoliked.algorithms import registry
-from alsoliked.algorithms.half_lives import half_lives_for
 from alsoliked.algorithms.parameters import Parameters, choice, span
 from alsoliked.algorithms.scorers.base import Scorer, State
-from alsoliked.algorithms.weighting import Weighting, default_weighting
+from alsoliked.algorithms.shared.half_lives import half_lives_for
+from alsoliked.algorithms.shared.weighting import Weighting, default_weighting
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 

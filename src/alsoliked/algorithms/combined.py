@@ -6,16 +6,16 @@ from types import UnionType
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.algorithms.comparison import Neighbours
 from alsoliked.algorithms.composite import Composite, children, joined
 from alsoliked.algorithms.parameters import declare, number, spell
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, ItemsAndScores, Scorer, State, checked_scores
+from alsoliked.algorithms.shared.neighbour_index import Neighbours
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import TopKHeaps
+from alsoliked.kernels.ranking.top_k import TopKHeaps
+from alsoliked.kernels.runtime.jit import Array
 
 _SHARE = number(1.0, "", 1e-6, 1e6).metadata["parameter"]
 

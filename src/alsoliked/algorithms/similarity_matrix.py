@@ -5,11 +5,16 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from alsoliked.algorithms.comparison import SIMILARITIES, Comparison, Neighbours, textbook_similarity
-from alsoliked.algorithms.weighting import Weighting
+from alsoliked.algorithms.shared.neighbour_index import (
+    SIMILARITIES,
+    Comparison,
+    Neighbours,
+    textbook_similarity,
+)
+from alsoliked.algorithms.shared.weighting import Weighting
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import unknown
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.machine import require_memory
 from alsoliked.progress import log

@@ -6,24 +6,24 @@ from typing import Annotated, Any
 import typer
 
 from alsoliked import __version__
-from alsoliked.cli import terminal
-from alsoliked.cli.algorithms import algorithms
-from alsoliked.cli.backup import backup, restore
-from alsoliked.cli.commands import add_command, new_app
-from alsoliked.cli.demo import demo
-from alsoliked.cli.download import download
-from alsoliked.cli.evaluate import evaluate
-from alsoliked.cli.forget import forget
-from alsoliked.cli.inspect import inspect
-from alsoliked.cli.predict import predict
-from alsoliked.cli.recommend import recommend
-from alsoliked.cli.retrain import retrain, rollback
-from alsoliked.cli.serve import serve
-from alsoliked.cli.shelves import audience, due, together, trending
-from alsoliked.cli.similar import similar
-from alsoliked.cli.similarity import similarity
-from alsoliked.cli.spark import app as spark
-from alsoliked.cli.train import train, update
+from alsoliked.cli.commands.algorithms import algorithms
+from alsoliked.cli.commands.backup import backup, restore
+from alsoliked.cli.commands.demo import demo
+from alsoliked.cli.commands.download import download
+from alsoliked.cli.commands.evaluate import evaluate
+from alsoliked.cli.commands.forget import forget
+from alsoliked.cli.commands.inspect import inspect
+from alsoliked.cli.commands.predict import predict
+from alsoliked.cli.commands.recommend import recommend
+from alsoliked.cli.commands.retrain import retrain, rollback
+from alsoliked.cli.commands.serve import serve
+from alsoliked.cli.commands.shelves import audience, due, together, trending
+from alsoliked.cli.commands.similar import similar
+from alsoliked.cli.commands.similarity import similarity
+from alsoliked.cli.commands.spark import app as spark
+from alsoliked.cli.commands.train import train, update
+from alsoliked.cli.declaring import add_command, new_app
+from alsoliked.cli.display import terminal
 
 app = new_app(
     """People who liked this also liked: recommendations from a file of ratings, plays or purchases.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from alsoliked.cli.card import filters_in_words
+from alsoliked.cli.display.model_card import filters_in_words
 from alsoliked.cli.options import ListFilters
 from alsoliked.errors import AlsoLikedError
 from alsoliked.progress import log

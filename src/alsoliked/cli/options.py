@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from alsoliked.cli.commands import Group
+from alsoliked.cli.declaring import Group
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.ranking.filter_options import FILTER_OPTIONS, FilterOption
 

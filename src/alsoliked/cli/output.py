@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from alsoliked.cli import terminal
-from alsoliked.cli.commands import Group, misused
-from alsoliked.cli.guards import Inputs, check_output, listed_inputs
-from alsoliked.cli.tables import Columns, show_paragraph, table_text
+from alsoliked.cli.declaring import Group, misused
+from alsoliked.cli.display import terminal
+from alsoliked.cli.display.tables import Columns, show_paragraph, table_text
+from alsoliked.cli.output_checks import Inputs, check_output, listed_inputs
 from alsoliked.files import atomic_write
 from alsoliked.permissions import Permissions
 from alsoliked.progress import log
@@ -97,7 +97,7 @@ class Output(Group):
 
     @property
     def _permissions(self) -> Permissions:
-        from alsoliked.io.origins import permissions_of
+        from alsoliked.io.reading.provenance import permissions_of
 
         return permissions_of(listed_inputs(*self._inputs))
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from alsoliked.cli import terminal
+from alsoliked.cli.display import terminal
 from alsoliked.errors import (
     AlsoLikedError,
     NotReplacedError,

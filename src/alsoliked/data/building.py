@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from alsoliked.data.catalogue import Catalogue
-from alsoliked.data.combining import Feedback, combine_repeats
+from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import Interactions, count
-from alsoliked.data.read_report import ReadReport
+from alsoliked.data.origin.read_report import ReadReport
+from alsoliked.data.repeated_pairs import Feedback, combine_repeats
 from alsoliked.data.rows import Rows, ScratchRows, sort_rows
 from alsoliked.data.scale import Scale
 from alsoliked.data.slices import gather, occurs

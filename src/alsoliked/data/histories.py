@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from alsoliked.data.catalogue.user_attributes import Segment
 from alsoliked.data.events import Events
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ordering import event_order, steps_of
 from alsoliked.data.rows import Rows
-from alsoliked.data.user_attributes import Segment
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, entries_of
 
 

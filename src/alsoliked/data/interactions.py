@@ -9,21 +9,21 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.data.clock import Clock
-from alsoliked.data.combining import Feedback as Feedback
-from alsoliked.data.combining import combine_repeats
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.events import Events
 from alsoliked.data.ids import Ids, no_ids
-from alsoliked.data.ledger import EventLedger
 from alsoliked.data.ordering import counted, event_order, guest_baskets, steps_of
-from alsoliked.data.provenance import Provenance
-from alsoliked.data.read_report import InputMemory, ReadReport
+from alsoliked.data.origin.ledger import EventLedger
+from alsoliked.data.origin.provenance import Provenance
+from alsoliked.data.origin.read_report import InputMemory, ReadReport
+from alsoliked.data.repeated_pairs import Feedback as Feedback
+from alsoliked.data.repeated_pairs import combine_repeats
 from alsoliked.data.rows import Rows, sort_rows
 from alsoliked.data.scale import Scale
 from alsoliked.data.slices import in_slices
-from alsoliked.data.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.kernels.indptr import entries_of
 
 ATTRIBUTE_TABLES: dict[str, Any] = {

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from alsoliked.data.combining import Feedback, combine_repeats, is_positive_total
 from alsoliked.data.events import changes, numbered_steps
+from alsoliked.data.repeated_pairs import Feedback, combine_repeats, is_positive_total
 from alsoliked.data.rows import Rows, user_slices
 from alsoliked.data.slices import SLICE, in_slices
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from alsoliked.data.column_kinds import column_uses
+from alsoliked.data.catalogue.column_kinds import column_uses
 from alsoliked.data.interactions import Interactions
 
 Histogram = list[dict[str, Any]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 
 RESAMPLES = 1000
 FEWEST_USERS = 20

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alsoliked.data import splits
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.shuffling import id_draws
-from alsoliked.data.split_plans import Plan
-from alsoliked.data.splits import TEST_SHARE, Fold
+from alsoliked.data.splits import folds as splits
+from alsoliked.data.splits.folds import TEST_SHARE, Fold
+from alsoliked.data.splits.id_hashes import id_draws
+from alsoliked.data.splits.plans import Plan
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 
 COLD_KINDS = ("items", "users")
 GIVEN = (0, 1, 5)

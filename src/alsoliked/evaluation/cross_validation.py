@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.algorithms.popular import Popular
+from alsoliked.algorithms.methods.popular import Popular
 from alsoliked.data.building import build
 from alsoliked.data.interactions import Interactions, count
-from alsoliked.data.splits import Fold
+from alsoliked.data.splits.folds import Fold
 from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation.cold_start import NewUsersFold
 from alsoliked.evaluation.default_models import Entry
@@ -29,7 +29,7 @@ from alsoliked.evaluation.scoring import (
     score_ratings,
 )
 from alsoliked.evaluation.settings import Settings
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.engine import Engine
 from alsoliked.model.fitting import fitted_contents
 from alsoliked.model.model import Model

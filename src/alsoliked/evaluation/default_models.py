@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Ageing, Algorithm, algorithm_classes, default_algorithms
-from alsoliked.algorithms.half_lives import nearest_half_life
+from alsoliked.algorithms.shared.half_lives import nearest_half_life
 from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.split_plans import Plan
+from alsoliked.data.splits.plans import Plan
 from alsoliked.model.fitting import Spec, Tuner, parse_spec
 from alsoliked.model.model import Model
 from alsoliked.ranking.filters import one_or_many

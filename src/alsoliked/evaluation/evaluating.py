@@ -7,10 +7,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from alsoliked.algorithms.hubs import without_hub_users
+from alsoliked.algorithms.shared.hubs import without_hub_users
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.split_plans import KINDS, Plan, choose_plan
-from alsoliked.data.splits import Fold
+from alsoliked.data.splits.folds import Fold
+from alsoliked.data.splits.plans import KINDS, Plan, choose_plan
 from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.evaluation.cold_start import COLD_KINDS, ColdPlan
 from alsoliked.evaluation.cross_validation import CrossValidation

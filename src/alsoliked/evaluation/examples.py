@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_names import ItemNames
 from alsoliked.evaluation.holdout import Holdout
 from alsoliked.model import queries
 from alsoliked.model.model import Model

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from alsoliked.data import splits
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.splits import Fold
+from alsoliked.data.splits import folds as splits
+from alsoliked.data.splits.folds import Fold
 from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation.report.wording import amount, without_folders
 from alsoliked.model.loading import load

@@ -11,13 +11,13 @@ import polars as pl
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.split_plans import is_liked
-from alsoliked.data.splits import Fold, holds_ids
+from alsoliked.data.splits.folds import Fold, holds_ids
+from alsoliked.data.splits.plans import is_liked
 from alsoliked.evaluation.cold_start import GIVEN, NewItemsFold, NewUsersFold
 from alsoliked.evaluation.metrics import Truth
 from alsoliked.evaluation.settings import Settings
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists
+from alsoliked.kernels.ranking.top_k import Lists
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model import queries
 from alsoliked.model.model import Model
 from alsoliked.ranking.filter_options import FilterKeywords

@@ -14,9 +14,9 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation.holdout import Holdout
 from alsoliked.evaluation.metrics import LIST_METRICS, list_metrics, self_information
 from alsoliked.evaluation.settings import Metric, Settings
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.picking import closest_earlier
-from alsoliked.kernels.threads import even_ranges
+from alsoliked.kernels.ranking.picking import closest_earlier
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.model.model import Model
 from alsoliked.progress import task
 from alsoliked.ranking.likeness import likeness

@@ -12,7 +12,7 @@ from alsoliked.io.options import ReadOptions
 
 if TYPE_CHECKING:
     from alsoliked.io.id_lists import read_ids, read_pairs
-    from alsoliked.io.reader import read, read_histories, read_more, read_update
+    from alsoliked.io.reading.reader import read, read_histories, read_more, read_update
     from alsoliked.io.sources.paths import input_files
 
 __all__ = [
@@ -29,10 +29,10 @@ __all__ = [
 # These load on first use, so that the command line can list the options without NumPy or Polars.
 _MODULE_OF = {
     "input_files": "sources.paths",
-    "read": "reader",
-    "read_histories": "reader",
-    "read_more": "reader",
-    "read_update": "reader",
+    "read": "reading.reader",
+    "read_histories": "reading.reader",
+    "read_more": "reading.reader",
+    "read_update": "reading.reader",
     "read_ids": "id_lists",
     "read_pairs": "id_lists",
 }

@@ -11,9 +11,9 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.io.attributes.reading import all_rows, id_columns
 from alsoliked.io.columns.names import meaning, squeezed
-from alsoliked.io.notices import counted
 from alsoliked.io.options import ReadOptions
-from alsoliked.io.scanning import Scan
+from alsoliked.io.reading.notices import counted
+from alsoliked.io.reading.scanning import Scan
 from alsoliked.io.sources.delimited import open_delimited
 from alsoliked.io.sources.detection import opener_of
 from alsoliked.io.sources.header import roles_named

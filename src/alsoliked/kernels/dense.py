@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from alsoliked.kernels.jit import Array, kernel
-from alsoliked.kernels.simd import LANES, at, fma, load, splat, store
+from alsoliked.kernels.runtime.jit import Array, kernel
+from alsoliked.kernels.runtime.simd import LANES, at, fma, load, splat, store
+from alsoliked.kernels.runtime.threads import Range, balanced_ranges, even_ranges, run
 from alsoliked.kernels.sparse import Sparse, tidy
-from alsoliked.kernels.threads import Range, balanced_ranges, even_ranges, run
 
 PAD = 16
 """Rows are a whole number of cache lines, so that kernels have no remainders to handle."""

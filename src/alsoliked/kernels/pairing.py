@@ -1,6 +1,6 @@
 """Pairing posted events with the rows of an export, one to one, by time."""
 
-from alsoliked.kernels.jit import Array, kernel
+from alsoliked.kernels.runtime.jit import Array, kernel
 
 
 @kernel

@@ -6,9 +6,9 @@ import numpy as np
 
 from alsoliked.kernels.indptr import entries_of as entries_of
 from alsoliked.kernels.indptr import starts as starts
-from alsoliked.kernels.jit import Array, kernel
-from alsoliked.kernels.simd import at, prefetch
-from alsoliked.kernels.threads import balanced_ranges, run
+from alsoliked.kernels.runtime.jit import Array, kernel
+from alsoliked.kernels.runtime.simd import at, prefetch
+from alsoliked.kernels.runtime.threads import balanced_ranges, run
 from alsoliked.machine import thread_count
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from alsoliked.kernels.jit import Array, float32, kernel
-from alsoliked.kernels.simd import at
+from alsoliked.kernels.runtime.jit import Array, float32, kernel
+from alsoliked.kernels.runtime.simd import at
 from alsoliked.kernels.sparse import Sparse, tidy
 
 

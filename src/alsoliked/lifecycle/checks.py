@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from alsoliked.data.attribute_table import AttributeTable
+from alsoliked.data.catalogue.attribute_table import AttributeTable
 from alsoliked.data.deduplication.posts import REACH
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.rows import Rows
 from alsoliked.io.events.store import open_for_reading
 from alsoliked.io.table import shown
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.model import Model
 from alsoliked.progress import notices
 

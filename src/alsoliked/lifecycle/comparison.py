@@ -11,11 +11,11 @@ from alsoliked.data.building import rebuilt
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ordering import counted
-from alsoliked.data.split_plans import is_liked
-from alsoliked.data.splits import Fold
+from alsoliked.data.splits.folds import Fold
+from alsoliked.data.splits.plans import is_liked
 from alsoliked.evaluation.metrics import Truth, ndcg
 from alsoliked.kernels.indptr import contains
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.fitting import fit_with
 from alsoliked.model.model import Model
 from alsoliked.progress import notices, task

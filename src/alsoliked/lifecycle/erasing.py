@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from alsoliked.data.ledger import EventLedger
+from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.io.events.store import EventStore, erase_completely, open_for_reading
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import user_ids, with_erasures

@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from alsoliked.data.additions import with_additions_of
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.ledger import EventLedger
-from alsoliked.data.provenance import Provenance
+from alsoliked.data.origin.ledger import EventLedger
+from alsoliked.data.origin.provenance import Provenance
+from alsoliked.data.updates.additions import with_additions_of
 from alsoliked.errors import AlsoLikedError, NotReplacedError
 from alsoliked.files import is_model_file, previous_model, replacement
 from alsoliked.forks import needs_polars_threads
-from alsoliked.io.reader import read_without_erased
+from alsoliked.io.reading.reader import read_without_erased
 from alsoliked.lifecycle.erasing import after_erasures, event_databases
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import with_erasures

@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from alsoliked.data.additions import added_rows, with_additions_of
-from alsoliked.data.attribute_table import BESIDE_ROWS, combined
 from alsoliked.data.building import rebuilt
+from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS, combined
 from alsoliked.data.deduplication.bare_rows import are_bare
-from alsoliked.data.erasure import without_erased_attributes
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.updates.additions import added_rows, with_additions_of
+from alsoliked.data.updates.erasure import without_erased_attributes
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.events.store import is_event_database
-from alsoliked.io.reader import read_update, read_without_erased
+from alsoliked.io.reading.reader import read_update, read_without_erased
 from alsoliked.io.sources.paths import written_at
 from alsoliked.model.updating import merged_data
 

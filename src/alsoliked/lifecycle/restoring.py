@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from alsoliked.data.ledger import EventLedger
+from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.errors import AlsoLikedError
 from alsoliked.files import is_model_file
 from alsoliked.io.events.backups import put_back

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from alsoliked.algorithms.content import Content
+from alsoliked.algorithms.methods.content import Content
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.ranking.by_content import rare_items
 
 

@@ -8,23 +8,23 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.algorithms.scorers.content import ContentScorer
+from alsoliked.algorithms.shared.rating_baseline import Baseline
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
-from alsoliked.data.item_names import ItemNames
 from alsoliked.data.partial import PartialInteractions
 from alsoliked.errors import whole_number
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists, close, each_barring, new_top_k
+from alsoliked.kernels.ranking.top_k import Lists, close, each_barring, new_top_k
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.threads import even_ranges
 from alsoliked.model import predicting, queries
 from alsoliked.model.content_model import ContentModel, learn_content
+from alsoliked.model.file.saving import Contents
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.reasons import fallback_reason, reasons_for, with_boost
 from alsoliked.model.records import Neighbor, Reason, Recommendation, Records
-from alsoliked.model.saving import Contents
 from alsoliked.progress import task
 from alsoliked.ranking import pipeline
 from alsoliked.ranking.by_content import ContentRanker

@@ -5,16 +5,16 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 from alsoliked.algorithms.algorithm import Algorithm, learnt_state
-from alsoliked.algorithms.hubs import without_hub_users
 from alsoliked.algorithms.parameters import Parameters
 from alsoliked.algorithms.scorers.base import State
+from alsoliked.algorithms.shared.hubs import without_hub_users
 from alsoliked.algorithms.spec import parse
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, unknown
-from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.kernels.runtime.threads import single_threaded_blas
+from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model
-from alsoliked.model.saving import Contents
 from alsoliked.model.updating import with_users_left_out
 from alsoliked.ranking.filters import FILTER_NAMES, Filters
 from alsoliked.ranking.item_stats import ItemStats

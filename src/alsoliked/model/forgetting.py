@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from alsoliked.data.erasure import without_erased, without_erased_attributes
 from alsoliked.data.ids import spell
-from alsoliked.data.ledger import EventLedger
+from alsoliked.data.origin.ledger import EventLedger
+from alsoliked.data.updates.erasure import without_erased, without_erased_attributes
 from alsoliked.errors import AlsoLikedError
-from alsoliked.model.saving import Contents
+from alsoliked.model.file.saving import Contents
 from alsoliked.ranking.filters import one_or_many
 
 

@@ -13,7 +13,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.rows import POSTED, Rows
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError, unknown
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 
 
 class HistoryEntry(NamedTuple):

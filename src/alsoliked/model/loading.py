@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from alsoliked.data.ledger import EventLedger
-from alsoliked.data.provenance import Provenance
+from alsoliked.data.origin.ledger import EventLedger
+from alsoliked.data.origin.provenance import Provenance
 from alsoliked.errors import AlsoLikedError
 from alsoliked.files import default_events
 from alsoliked.forks import needs_polars_threads

@@ -12,23 +12,24 @@ import numpy as np
 import polars as pl
 
 from alsoliked.algorithms.parameters import UnsupportedConfigError
+from alsoliked.data.catalogue.item_names import in_another_case, require_user
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_names import in_another_case, require_user
-from alsoliked.data.ledger import EventLedger
+from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.files import previous_model
 from alsoliked.forks import needs_polars_threads
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.threads import even_ranges
-from alsoliked.model import predicting, queries, saving
-from alsoliked.model.container import damaged
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges
+from alsoliked.model import predicting, queries
 from alsoliked.model.engine import Engine
+from alsoliked.model.file import saving
+from alsoliked.model.file.container import damaged
+from alsoliked.model.file.saving import Contents
 from alsoliked.model.forgetting import user_ids, with_erasures
 from alsoliked.model.history_entries import History
 from alsoliked.model.records import Explanation, Neighbor, Recommendation, Records
-from alsoliked.model.saving import Contents
 from alsoliked.model.shelves.questions import ShelfQuestions
 from alsoliked.model.updating import updated
 from alsoliked.permissions import Permissions
@@ -136,7 +137,7 @@ class Model(ShelfQuestions):
             return reduce(pl.DataFrame.vstack, batches)
         permissions = self.data.provenance.permissions
         if histories is not None:
-            from alsoliked.io.origins import permissions_of
+            from alsoliked.io.reading.provenance import permissions_of
 
             is_read = isinstance(histories, Interactions)
             permissions &= histories.provenance.permissions if is_read else permissions_of(histories)

@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 
 from alsoliked.algorithms.algorithm import Algorithm, algorithm_classes
-from alsoliked.algorithms.baseline import Baseline
 from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.shared.rating_baseline import Baseline
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.rows import echoed_id
 
 

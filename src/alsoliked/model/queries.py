@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from alsoliked.data.combining import combine_repeats
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.deduplication.posts import without_exported_posts
 from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import no_ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_names import ItemNames
 from alsoliked.data.ordering import counted, event_order, steps_of
+from alsoliked.data.repeated_pairs import combine_repeats
 from alsoliked.data.rows import POSTED, Rows
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.history_entries import History, HistoryEntry, entries_as_rows, entries_in
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, dense_columns, finite
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
-from alsoliked.data.item_names import ItemNames
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists, close, new_top_k, offer_dense
-from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.kernels.ranking.top_k import Lists, close, new_top_k, offer_dense
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.records import Reason
 from alsoliked.ranking.sources import Source
 

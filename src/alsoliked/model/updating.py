@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from alsoliked.data.clock import Clock
-from alsoliked.data.erasure import without_erased, without_erased_attributes
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.merging import merge
+from alsoliked.data.updates.erasure import without_erased, without_erased_attributes
+from alsoliked.data.updates.merging import merge
 from alsoliked.forks import needs_polars_threads
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.content_model import learn_content, updated_content
+from alsoliked.model.file.saving import Contents
 from alsoliked.model.forgetting import with_erasures
-from alsoliked.model.saving import Contents
 
 
 def updated(contents: Contents, new: Interactions) -> Contents:

@@ -14,8 +14,8 @@ from alsoliked.algorithms.scorers.base import Contributions, Scorer
 from alsoliked.algorithms.scorers.content import ContentScorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists, close, each_barring, new_top_k
+from alsoliked.kernels.ranking.top_k import Lists, close, each_barring, new_top_k
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.list_edits import append
 from alsoliked.ranking.sources import CONTENT, MODEL, content_scores, content_slope
 

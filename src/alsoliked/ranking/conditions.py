@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from alsoliked.data.column_kinds import numbers_in
-from alsoliked.data.item_names import ItemNames
+from alsoliked.data.catalogue.column_kinds import numbers_in
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, closest, unknown
 from alsoliked.forks import needs_polars_threads
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.progress import log
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

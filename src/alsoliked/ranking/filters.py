@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from alsoliked.data import durations
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.ids import spell
-from alsoliked.data.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, unknown, whole_number
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.conditions import Boost, Cap, Condition, followed_by
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.ranking.item_stats import ItemStats

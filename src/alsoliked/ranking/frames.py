@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from alsoliked.data.item_names import ItemNames
-from alsoliked.kernels.ranking import Lists
+from alsoliked.data.catalogue.item_names import ItemNames
+from alsoliked.kernels.ranking.top_k import Lists
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.sources import SOURCES, is_fallback, origins, sources
 

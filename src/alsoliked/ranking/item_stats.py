@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from alsoliked.algorithms.weighting import Weighting, popularity
+from alsoliked.algorithms.shared.weighting import Weighting, popularity
 from alsoliked.data.clock import Clock
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from alsoliked.algorithms.comparison import Comparison, Neighbours
 from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.shared.neighbour_index import Comparison, Neighbours
+from alsoliked.data.catalogue.item_features import item_features
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_features import item_features
 from alsoliked.forks import needs_polars_threads
-from alsoliked.kernels.feature_neighbours import nearest_neighbours
-from alsoliked.kernels.neighbours import offer_similar
-from alsoliked.kernels.ranking import close, each_barring, new_top_k
+from alsoliked.kernels.ranking.top_k import close, each_barring, new_top_k
+from alsoliked.kernels.similarity.feature_neighbours import nearest_neighbours
+from alsoliked.kernels.similarity.neighbours import offer_similar
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists
+from alsoliked.kernels.ranking.top_k import Lists
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.sources import is_fallback, origins
 
 

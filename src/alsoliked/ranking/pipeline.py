@@ -15,10 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from alsoliked.algorithms.scorers.base import ItemsAndScores, Scorer
+from alsoliked.data.catalogue.user_attributes import Segment
 from alsoliked.data.histories import Histories
-from alsoliked.data.user_attributes import Segment
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import (
+from alsoliked.kernels.ranking.top_k import (
     Lists,
     TopKHeaps,
     close,
@@ -28,6 +27,7 @@ from alsoliked.kernels.ranking import (
     offer_sparse,
     top_k_for,
 )
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.ranking.by_content import ContentRanker, nearest
 from alsoliked.ranking.item_stats import ItemStats

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alsoliked.data.item_names import ItemNames
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.picking import Picking, pick
-from alsoliked.kernels.ranking import Boosts, Lists, close, new_top_k
+from alsoliked.kernels.ranking.picking import Picking, pick
+from alsoliked.kernels.ranking.top_k import Boosts, Lists, close, new_top_k
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.kernels.sparse import Sparse, starts
-from alsoliked.kernels.threads import even_ranges
 from alsoliked.ranking.conditions import Boost, Cap, column_of, values_in
 from alsoliked.ranking.list_edits import side_by_side, taken
 from alsoliked.ranking.sources import MODEL, is_fallback, origins

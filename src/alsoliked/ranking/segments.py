@@ -16,12 +16,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 import polars as pl
 
+from alsoliked.data.catalogue.user_attributes import Segment
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.user_attributes import Segment
 from alsoliked.errors import AlsoLikedError, closest, unknown
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import log
 from alsoliked.ranking.filters import one_or_many

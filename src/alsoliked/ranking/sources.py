@@ -9,8 +9,8 @@ from typing import Literal, get_args
 import numpy as np
 
 from alsoliked.algorithms.scorers.base import Scorer, score_floor
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import Lists
+from alsoliked.kernels.ranking.top_k import Lists
+from alsoliked.kernels.runtime.jit import Array
 
 Source = Literal["model", "popular", "content", "segment", "new"]
 SOURCES: tuple[Source, ...] = get_args(Source)

@@ -7,10 +7,10 @@ from enum import Enum
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from alsoliked.server.asgi import Scope
-from alsoliked.server.rate_limit import RateLimit
 from alsoliked.server.replies import UNKNOWN_ITEMS, Headers, HttpError, Reply, encoded
 from alsoliked.server.settings import KEY_VARIABLE, Settings
+from alsoliked.server.transport.asgi import Scope
+from alsoliked.server.transport.rate_limit import RateLimit
 
 RequestHeaders = dict[bytes, bytes]
 

@@ -9,13 +9,13 @@ from alsoliked.model.public.model import PrivateColumnError
 from alsoliked.progress import log
 from alsoliked.server import limits, routes  # noqa: F401 - importing the routes declares them
 from alsoliked.server.access import Access, AccessControl, RequestHeaders
-from alsoliked.server.asgi import Receive, Scope, Send
-from alsoliked.server.dispatcher import Cost, CostlierError, Dispatcher
 from alsoliked.server.loaded_model import is_answering
 from alsoliked.server.metrics import NO_ROUTE
 from alsoliked.server.reloader import CurrentModel
 from alsoliked.server.replies import CLIENT_LEFT, Headers, HttpError, Reply, busy
 from alsoliked.server.routing import Context, Route, find_route, require_affordable
+from alsoliked.server.transport.asgi import Receive, Scope, Send
+from alsoliked.server.transport.dispatcher import Cost, CostlierError, Dispatcher
 
 # Lists change with each event and are one user's business, so nothing may keep or embed them.
 _ALWAYS = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))

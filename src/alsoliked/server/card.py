@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from alsoliked.data.column_kinds import numbers_in
+from alsoliked.data.catalogue.column_kinds import numbers_in
 from alsoliked.model.model import Model
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.server.responses import Card, RatingScale

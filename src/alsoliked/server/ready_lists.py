@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model import queries
 from alsoliked.model.model import Model
 from alsoliked.model.records import Recommendation, Records

@@ -26,7 +26,6 @@ from alsoliked.data.ids import spell
 from alsoliked.io.cells.times import compact_date
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.ranking.filter_options import FILTER_OPTIONS, FilterKeywords
-from alsoliked.server.dispatcher import Cost
 from alsoliked.server.limits import (
     MAX_BATCH,
     MAX_CONDITIONS,
@@ -39,6 +38,7 @@ from alsoliked.server.limits import (
     SMALL_EXPLAINED,
     SMALL_N,
 )
+from alsoliked.server.transport.dispatcher import Cost
 
 _MOST_FIELDS = 100  # more than any object has, so some of them are unknown
 _CHEAP_OPTIONS = {"n", "min_ratings", "include_seen", "active_within", "no_fallback", "history", "user"}

@@ -23,12 +23,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from alsoliked.model.model import Model
 from alsoliked.server.access import Access
-from alsoliked.server.dispatcher import Cost, CostlierError
 from alsoliked.server.limits import MAX_JSON_PARTS
 from alsoliked.server.loaded_model import LoadedModel
 from alsoliked.server.reloader import CurrentModel
 from alsoliked.server.replies import HttpError, Reply, json_reply
 from alsoliked.server.requests import Options
+from alsoliked.server.transport.dispatcher import Cost, CostlierError
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 

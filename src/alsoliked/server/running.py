@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from alsoliked.files import default_events
-from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.model import load_as_saved
 from alsoliked.progress import log, shown_by
 from alsoliked.ranking.filters import one_or_many
-from alsoliked.server import listening
-from alsoliked.server.http_server import HttpServer
 from alsoliked.server.reloader import CurrentModel, ModelReloader
 from alsoliked.server.settings import PUBLIC_KEY_VARIABLE, Settings, origin_of
-from alsoliked.server.shared_memory import SharedMemory
-from alsoliked.server.supervisor import supervise
+from alsoliked.server.transport import listening
+from alsoliked.server.transport.http_server import HttpServer
+from alsoliked.server.workers.shared_memory import SharedMemory
+from alsoliked.server.workers.supervisor import supervise
 
 
 def serve(

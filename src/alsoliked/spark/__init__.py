@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 from alsoliked.errors import AlsoLikedError
 
 if TYPE_CHECKING:
-    from alsoliked.spark.fitting import fit
     from alsoliked.spark.model import SparkModel, load
+    from alsoliked.spark.runtime.sessions import session
     from alsoliked.spark.scoring import recommend
-    from alsoliked.spark.sessions import session
+    from alsoliked.spark.training.fitting import fit
 
 __all__ = ["SparkModel", "fit", "load", "recommend", "session"]
 
 # These load on first use, so that a missing PySpark is one clear error, and only for whoever needs it.
 _MODULE_OF = {
-    "fit": "fitting",
+    "fit": "training.fitting",
     "SparkModel": "model",
     "load": "model",
     "recommend": "scoring",
-    "session": "sessions",
+    "session": "runtime.sessions",
 }
 
 

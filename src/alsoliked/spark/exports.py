@@ -11,13 +11,13 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession, functions
 
-from alsoliked.io.copies import without_copies
 from alsoliked.io.options import ReadOptions
+from alsoliked.io.reading.copies import without_copies
 from alsoliked.io.sources.parts import Parts, export_of
 from alsoliked.io.sources.paths import File
 from alsoliked.io.table import Request
-from alsoliked.spark.chunks import input_number, shown_file
-from alsoliked.spark.hadoop_fs import HadoopPath
+from alsoliked.spark.input.chunks import input_number, shown_file
+from alsoliked.spark.runtime.hadoop_fs import HadoopPath
 
 
 class ListedFile(NamedTuple):

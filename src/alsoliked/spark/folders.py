@@ -20,14 +20,14 @@ from alsoliked.algorithms.algorithm import check_state
 from alsoliked.data.events import Events
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.model.container import damaged
+from alsoliked.model.file.container import damaged
 from alsoliked.model.model import Model, load_as_saved
 from alsoliked.progress import task
-from alsoliked.spark.blocks import Block, BlockSize
-from alsoliked.spark.cluster import Cluster, write_blobs
-from alsoliked.spark.dataframes import frame_of_blobs, values_of_frame
-from alsoliked.spark.dataset import Dataset
-from alsoliked.spark.hadoop_fs import HadoopPath, replacing
+from alsoliked.spark.input.blocks import Block, BlockSize
+from alsoliked.spark.input.dataset import Dataset
+from alsoliked.spark.runtime.cluster import Cluster, write_blobs
+from alsoliked.spark.runtime.dataframes import frame_of_blobs, values_of_frame
+from alsoliked.spark.runtime.hadoop_fs import HadoopPath, replacing
 
 FORMAT = 2
 """Format 1 has no events in its blocks, and is otherwise the same."""

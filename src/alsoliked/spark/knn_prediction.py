@@ -14,20 +14,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from alsoliked.algorithms.baseline import Baseline
-from alsoliked.algorithms.knn import Neighbourhood, Voting
-from alsoliked.algorithms.user_knn import UserKNN
+from alsoliked.algorithms.methods.user_knn import UserKNN
+from alsoliked.algorithms.shared.knn import Neighbourhood, Voting
+from alsoliked.algorithms.shared.rating_baseline import Baseline
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.neighbours import nearest, votes
-from alsoliked.kernels.similarity import SCALED_DOT, Measure, SimilarityIndex, Vectors
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.similarity.neighbours import nearest, votes
+from alsoliked.kernels.similarity.rows import SCALED_DOT, Measure, SimilarityIndex, Vectors
 from alsoliked.kernels.sparse import Sparse, starts
-from alsoliked.spark.blocks import Block
-from alsoliked.spark.dataset import Dataset
-from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
-from alsoliked.spark.similarity import Group, Groups, groups_for, residuals_of
-from alsoliked.spark.sparse_parts import side_by_side, top_entries, with_ranks_as_columns
+from alsoliked.spark.input.blocks import Block
+from alsoliked.spark.input.dataset import Dataset
+from alsoliked.spark.runtime.lazy_rdd import LazyRDD, shuffle
+from alsoliked.spark.runtime.sparse_parts import side_by_side, top_entries, with_ranks_as_columns
+from alsoliked.spark.training.similarity import Group, Groups, groups_for, residuals_of
 
 _AT_ONCE = 4_000_000  # similarities or residuals that are worked on together
 

@@ -11,29 +11,29 @@ import polars as pl
 from pyspark import Broadcast
 from scipy.sparse import csr_array
 
-from alsoliked.algorithms.knn import Neighbourhood
 from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.shared.knn import Neighbourhood
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import no_ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import TopKHeaps, dense_product, offer_product, offer_sparse
+from alsoliked.kernels.ranking.top_k import TopKHeaps, dense_product, offer_product, offer_sparse
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.kernels.sparse import Sparse, starts
-from alsoliked.kernels.threads import even_ranges
 from alsoliked.model.engine import Engine
+from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model
-from alsoliked.model.saving import Contents
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
 from alsoliked.ranking.pipeline import Selection, rank, similar_items
-from alsoliked.spark.blocks import Block
-from alsoliked.spark.cluster import Cluster
-from alsoliked.spark.dataframes import Columns
-from alsoliked.spark.dataset import Dataset
+from alsoliked.spark.input.blocks import Block
+from alsoliked.spark.input.dataset import Dataset
 from alsoliked.spark.knn_prediction import KnnPredictor, PrecomputedRatings, QueryBatch
-from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
-from alsoliked.spark.similarity import NeighbourBatch, groups_for, nearest_of, rounds_for
-from alsoliked.spark.sparse_parts import even_parts
+from alsoliked.spark.runtime.cluster import Cluster
+from alsoliked.spark.runtime.dataframes import Columns
+from alsoliked.spark.runtime.lazy_rdd import LazyRDD, shuffle
+from alsoliked.spark.runtime.sparse_parts import even_parts
+from alsoliked.spark.training.similarity import NeighbourBatch, groups_for, nearest_of, rounds_for
 
 _ROWS_AT_ONCE = 500_000  # of output
 _NEIGHBOURS_FOR_RULES = 500  # that rules choose among, where neighbours are found in the cluster's rows

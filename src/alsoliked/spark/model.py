@@ -12,23 +12,23 @@ from pyspark.sql import DataFrame, SparkSession
 
 from alsoliked.errors import AlsoLikedError, NotReplacedError, whole_number
 from alsoliked.io import ReadOptions, read_pairs
-from alsoliked.io.notices import warn_of_dropped
+from alsoliked.io.reading.notices import warn_of_dropped
 from alsoliked.model.model import Model
 from alsoliked.model.predicting import require_predictor
 from alsoliked.progress import task
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.spark import lists
-from alsoliked.spark.cluster import Cluster, written_parts
-from alsoliked.spark.dataframes import frame_of_rows
-from alsoliked.spark.dataset import Dataset
-from alsoliked.spark.failures import one_line_errors
 from alsoliked.spark.folders import read_folder, write_folder
-from alsoliked.spark.hadoop_fs import HadoopPath, Location, replacing
-from alsoliked.spark.ingesting import ingest
+from alsoliked.spark.input.dataset import Dataset
+from alsoliked.spark.input.ingesting import ingest
+from alsoliked.spark.input.sources import is_spark_source, open_source
 from alsoliked.spark.lists import BroadcastModel, Request
 from alsoliked.spark.predicting import predictions
-from alsoliked.spark.sessions import classic, running_session, session
-from alsoliked.spark.sources import is_spark_source, open_source
+from alsoliked.spark.runtime.cluster import Cluster, written_parts
+from alsoliked.spark.runtime.dataframes import frame_of_rows
+from alsoliked.spark.runtime.failures import one_line_errors
+from alsoliked.spark.runtime.hadoop_fs import HadoopPath, Location, replacing
+from alsoliked.spark.runtime.sessions import classic, running_session, session
 
 
 class SparkModel:

@@ -10,20 +10,20 @@ import numpy as np
 import polars as pl
 from pyspark import Broadcast
 
-from alsoliked.algorithms.knn import Neighbourhood
+from alsoliked.algorithms.shared.knn import Neighbourhood
 from alsoliked.data.ids import Ids
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import starts
 from alsoliked.model.engine import Engine
 from alsoliked.model.model import Model
-from alsoliked.spark.blocks import Block, block_of, by_address
-from alsoliked.spark.dataframes import Columns
-from alsoliked.spark.dataset import Dataset
-from alsoliked.spark.ingesting import IngestedInput, RowBatch
+from alsoliked.spark.input.blocks import Block, block_of, by_address
+from alsoliked.spark.input.dataset import Dataset
+from alsoliked.spark.input.ingesting import IngestedInput, RowBatch
 from alsoliked.spark.knn_prediction import KnnPredictor, PrecomputedRatings, QueryBatch
-from alsoliked.spark.lazy_rdd import LazyRDD, shuffle
 from alsoliked.spark.lists import BroadcastModel
-from alsoliked.spark.similarity import rounds_for
+from alsoliked.spark.runtime.dataframes import Columns
+from alsoliked.spark.runtime.lazy_rdd import LazyRDD, shuffle
+from alsoliked.spark.training.similarity import rounds_for
 
 _PAIRS_PER_TASK = 2_000_000
 

@@ -9,24 +9,24 @@ from pyspark.sql import DataFrame
 
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.io import ReadOptions
-from alsoliked.io.reader import options_like
-from alsoliked.io.saved_options import with_remembered_columns
+from alsoliked.io.reading.reader import options_like
+from alsoliked.io.reading.saved_options import with_remembered_columns
 from alsoliked.model import queries
 from alsoliked.model.engine import Engine
+from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model, load_as_saved
-from alsoliked.model.saving import Contents
 from alsoliked.progress import log
-from alsoliked.spark.cluster import Cluster, require_broadcastable
-from alsoliked.spark.dataframes import frame_of_rows
-from alsoliked.spark.dataset import assemble, without_users
-from alsoliked.spark.failures import one_line_errors
-from alsoliked.spark.fitting import checked_blocks, closed_on_failure, split_options
 from alsoliked.spark.folders import read_folder
-from alsoliked.spark.hadoop_fs import HadoopPath, Location, check_replaceable
-from alsoliked.spark.ingesting import ingest
+from alsoliked.spark.input.dataset import assemble, without_users
+from alsoliked.spark.input.ingesting import ingest
+from alsoliked.spark.input.sources import Source, open_source, session_for
 from alsoliked.spark.lists import BroadcastModel, Request, list_columns
 from alsoliked.spark.model import SparkModel, require_item_side, returned_or_written
-from alsoliked.spark.sources import Source, open_source, session_for
+from alsoliked.spark.runtime.cluster import Cluster, require_broadcastable
+from alsoliked.spark.runtime.dataframes import frame_of_rows
+from alsoliked.spark.runtime.failures import one_line_errors
+from alsoliked.spark.runtime.hadoop_fs import HadoopPath, Location, check_replaceable
+from alsoliked.spark.training.fitting import checked_blocks, closed_on_failure, split_options
 
 AnyModel = Model | SparkModel | Location
 

@@ -9,12 +9,12 @@ from typing import Self
 from alsoliked.algorithms.algorithm import learnt_state
 from alsoliked.algorithms.combined import Paired
 from alsoliked.algorithms.composite import joined
-from alsoliked.algorithms.item_knn import ItemKNN
+from alsoliked.algorithms.methods.item_knn import ItemKNN
 from alsoliked.algorithms.parameters import choice, number, seed
 from alsoliked.algorithms.registry import register
 from alsoliked.data.interactions import Interactions
 from alsoliked.forks import needs_polars_threads
-from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.fitting import Choice, Tuner
 from alsoliked.progress import notices, task
 from alsoliked.ranking.filters import Filters

@@ -9,8 +9,8 @@ from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.evaluation.metrics import ndcg
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.threads import even_ranges, run
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges, run
 from alsoliked.tuning.coordinate_search import Result
 from alsoliked.tuning.validation import N, Validation, ValidationFold, leads
 

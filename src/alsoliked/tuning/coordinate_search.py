@@ -9,7 +9,7 @@ from alsoliked.algorithms.algorithm import Algorithm, learnt_state
 from alsoliked.algorithms.parameters import rounded
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.tuning.validation import Validation, leads
 
 

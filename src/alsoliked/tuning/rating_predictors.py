@@ -10,9 +10,9 @@ from alsoliked.algorithms.algorithm import Algorithm, default_algorithms, learnt
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model
-from alsoliked.model.saving import Contents
 from alsoliked.progress import task
 from alsoliked.tuning.validation import Validation, leads
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alsoliked.algorithms.content_knn import ContentKNN
-from alsoliked.kernels.jit import Array
+from alsoliked.algorithms.methods.content_knn import ContentKNN
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.two_stage.algorithm import TwoStage
 from alsoliked.ranking.two_stage.features import SEGMENT_GROUP
 from alsoliked.ranking.two_stage.scorer import TwoStageScorer

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_names import ItemNames
-from alsoliked.data.splits import of_users
+from alsoliked.data.splits.folds import of_users
 from alsoliked.evaluation.metrics import Truth, ndcg
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.pipeline import Selection, rank

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.combined import Blend
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.two_stage.algorithm import TwoStage
 from alsoliked.tuning.validation import N, Validation, leads
 

@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from alsoliked.algorithms.comparison import Comparison, Neighbours
+from alsoliked.algorithms.shared.neighbour_index import Comparison, Neighbours
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.neighbours import offer_similar
-from alsoliked.kernels.ranking import TopKHeaps, offer_dense, part_of
+from alsoliked.kernels.ranking.top_k import TopKHeaps, offer_dense, part_of
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges, run
+from alsoliked.kernels.similarity.neighbours import offer_similar
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.threads import even_ranges, run
 
 State = dict[str, Array]
 """Everything that an algorithm learnt, as the model file keeps it."""

@@ -6,16 +6,16 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
-from alsoliked.algorithms.weighting import Weighting
+from alsoliked.algorithms.shared.weighting import Weighting
+from alsoliked.data.catalogue.item_features import ItemFeatures
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_features import ItemFeatures
 from alsoliked.kernels.dense import padded, times_dense
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import TopKHeaps, dense_product, offer_product, offer_sparse, part_of
+from alsoliked.kernels.ranking.top_k import TopKHeaps, dense_product, offer_product, offer_sparse, part_of
+from alsoliked.kernels.ranking.topk_dot import Panels
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges, run
 from alsoliked.kernels.sparse import Sparse, starts
-from alsoliked.kernels.threads import even_ranges, run
-from alsoliked.kernels.topk_dot import Panels
 
 _PHRASES = {
     "category": "same {column} as {}",

@@ -11,12 +11,12 @@ from alsoliked.algorithms.scorers.base import ItemsAndScores, Scorer, State, rat
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded, padded_width, paired_dots, times_dense
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.least_squares import Problem
-from alsoliked.kernels.normals import standard_normals
-from alsoliked.kernels.ranking import TopKHeaps
+from alsoliked.kernels.factorisation.least_squares import Problem
+from alsoliked.kernels.factorisation.normals import standard_normals
+from alsoliked.kernels.ranking.top_k import TopKHeaps
+from alsoliked.kernels.ranking.topk_dot import Panels
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, tidy
-from alsoliked.kernels.topk_dot import Panels
 from alsoliked.machine import require_memory
 
 MOST_FACTORS = 2048

@@ -9,8 +9,7 @@ from alsoliked.algorithms.scorers.base import Contributions, Scorer, State, dens
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded_width, times_dense
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import (
+from alsoliked.kernels.ranking.top_k import (
     TopKHeaps,
     dense_product,
     offer_dense,
@@ -18,6 +17,7 @@ from alsoliked.kernels.ranking import (
     offer_row_product,
     part_of,
 )
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 
 Evidence = Callable[[Histories, int], Sparse]

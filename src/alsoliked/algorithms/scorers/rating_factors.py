@@ -17,8 +17,8 @@ from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.dense import padded
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.least_squares import Problem, solve
+from alsoliked.kernels.factorisation.least_squares import Problem, solve
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 
 

@@ -12,7 +12,7 @@ from alsoliked.evaluation.report.plots import Axis, Series
 from alsoliked.evaluation.report.summary import Summary
 from alsoliked.evaluation.results import Row, per_user_metric
 from alsoliked.evaluation.scoring import POPULARITY_BANDS
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 
 _COLOURS = 8
 _MOST_LINES = 5

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.split_plans import Plan
+from alsoliked.data.splits.plans import Plan
 from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.report import wording
 from alsoliked.evaluation.report.tables import Table, tables_of

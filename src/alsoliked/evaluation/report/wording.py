@@ -4,7 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.split_plans import Plan
+from alsoliked.data.splits.plans import Plan
 from alsoliked.errors import for_caller
 from alsoliked.evaluation.bootstrap import FEWEST_USERS
 from alsoliked.evaluation.cold_start import COLD_KINDS

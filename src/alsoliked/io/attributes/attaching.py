@@ -4,15 +4,15 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from alsoliked.data.attribute_table import AttributeTable, combined
+from alsoliked.data.catalogue.attribute_table import AttributeTable, combined
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.attributes.reading import read_catalogue, read_users
 from alsoliked.io.columns.lookup import asked_column
 from alsoliked.io.columns.roles import Roles
-from alsoliked.io.notices import counted
 from alsoliked.io.options import ReadOptions, advice
+from alsoliked.io.reading.notices import counted
 from alsoliked.io.sources.parts import Parts
 from alsoliked.io.sources.paths import written_at
 from alsoliked.io.table import BadRows

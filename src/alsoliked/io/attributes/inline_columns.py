@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from alsoliked.data.attribute_table import BESIDE_ROWS
-from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS
+from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.data.ids import same_type
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.io.attributes.reading import tidied
 from alsoliked.io.cells.conversion import Converted
 from alsoliked.io.columns.names import without_type

@@ -6,9 +6,9 @@ from typing import Literal
 
 import polars as pl
 
-from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.user_attributes import UserAttributes
 from alsoliked.data.ids import Ids, normalise
-from alsoliked.data.user_attributes import UserAttributes
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.ids import SPREADSHEET_ERROR, checked_text_ids
 from alsoliked.io.cells.lists import as_attribute

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 
-from alsoliked.data.ledger import user_digest
+from alsoliked.data.origin.ledger import user_digest
 from alsoliked.errors import AlsoLikedError
 from alsoliked.files import beside_database, is_database, replacement
 from alsoliked.io import sqlite_files

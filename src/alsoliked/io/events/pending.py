@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from alsoliked.data.interactions import Feedback
-from alsoliked.data.ledger import EventLedger, user_digest
+from alsoliked.data.origin.ledger import EventLedger, user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.io.events.store import Event, EventReader
 from alsoliked.progress import log

@@ -8,7 +8,7 @@ import secrets
 import sqlite3
 import uuid
 
-from alsoliked.data.ledger import digest
+from alsoliked.data.origin.ledger import digest
 
 FORMAT = 3
 APPLICATION_ID = int.from_bytes(b"ALSO")

@@ -12,19 +12,19 @@ from typing import NamedTuple
 import polars as pl
 
 from alsoliked import progress
-from alsoliked.data.erasure import erased_rows
 from alsoliked.data.event_table import ID_COLUMNS, EventTable
 from alsoliked.data.ids import normalise
 from alsoliked.data.interactions import Feedback, Interactions
-from alsoliked.data.ledger import EventLedger
+from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.rows import POSTED
 from alsoliked.data.scale import Scale
+from alsoliked.data.updates.erasure import erased_rows
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.events.pending import PendingEvents
 from alsoliked.io.events.store import is_event_database, open_for_reading
-from alsoliked.io.gathering import Gathered
 from alsoliked.io.options import NO_COLUMN, ReadOptions
-from alsoliked.io.scanning import Scan
+from alsoliked.io.reading.gathering import Gathered
+from alsoliked.io.reading.scanning import Scan
 from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import frame_table
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Feedback
-from alsoliked.data.ledger import EventLedger, user_digest
+from alsoliked.data.origin.ledger import EventLedger, user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
 from alsoliked.files import beside_database, is_database

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from alsoliked.data.provenance import Export
+from alsoliked.data.origin.provenance import Export
 from alsoliked.io.databases.address import Address
 from alsoliked.io.sources.detection import open_file
 from alsoliked.io.sources.frames import open_object

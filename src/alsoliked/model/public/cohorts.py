@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.algorithms.hubs import hub_users, without_rows
+from alsoliked.algorithms.shared.hubs import hub_users, without_rows
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.baskets import shared_baskets
 from alsoliked.kernels.indptr import contains
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.similarity.baskets import shared_baskets
 from alsoliked.kernels.sparse import Sparse
 
 LEAST_PEOPLE = 3

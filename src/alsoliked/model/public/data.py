@@ -10,12 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from alsoliked.data.catalogue import Catalogue
+from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.ids import Ids, no_ids
 from alsoliked.data.interactions import Interactions, count
 from alsoliked.data.partial import PartialInteractions
 from alsoliked.kernels.indptr import pair_keys
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.public.cohorts import LEAST_PEOPLE
 from alsoliked.ranking.item_stats import ItemStats
 

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from alsoliked.algorithms.content import Content
+from alsoliked.algorithms.methods.content import Content
+from alsoliked.data.catalogue.item_features import item_features
+from alsoliked.data.catalogue.item_names import ItemNames
+from alsoliked.data.catalogue.user_attributes import Segment
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_features import item_features
-from alsoliked.data.item_names import ItemNames
-from alsoliked.data.user_attributes import Segment
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.content_model import ContentModel
 from alsoliked.model.engine import Engine
+from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model
 from alsoliked.model.public.cohorts import LEAST_PEOPLE, Cohorts
 from alsoliked.model.public.data import public_data, public_stats
 from alsoliked.model.public.scorer import PublicScorer
-from alsoliked.model.saving import Contents
 from alsoliked.model.shelves.purchases import Purchases
 from alsoliked.model.shelves.shelves import Shelves
 from alsoliked.ranking.conditions import column_of

@@ -13,13 +13,13 @@ from typing import cast
 
 import numpy as np
 
-from alsoliked.algorithms.comparison import Neighbours
 from alsoliked.algorithms.scorers.base import Contributions, Scorer
 from alsoliked.algorithms.scorers.content import WITHOUT_OVERLAP, ContentScorer
+from alsoliked.algorithms.shared.neighbour_index import Neighbours
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import TopKHeaps, close, new_top_k, offer_sparse, part_of
+from alsoliked.kernels.ranking.top_k import TopKHeaps, close, new_top_k, offer_sparse, part_of
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.public.cohorts import Cohort, Cohorts
 

@@ -12,16 +12,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from alsoliked.algorithms.hubs import hub_users
 from alsoliked.algorithms.scorers.base import Scorer, checked_scores
 from alsoliked.algorithms.scorers.content import ContentScorer
-from alsoliked.algorithms.weighting import Weighting
+from alsoliked.algorithms.shared.hubs import hub_users
+from alsoliked.algorithms.shared.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions, count
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import close, new_top_k, top_k_for
+from alsoliked.kernels.ranking.top_k import close, new_top_k, top_k_for
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges, run, single_threaded_blas
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.threads import even_ranges, run, single_threaded_blas
 
 _WITHOUT_EVIDENCE = 0.01  # the share, as a part of an average item's, where the model sees no interest
 _FEW_ITEMS = 8_000  # up to which scoring them all takes about as long as making a list

@@ -9,12 +9,12 @@ since the last.
 
 import numpy as np
 
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.events import Events, changes
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_names import ItemNames
 from alsoliked.data.ordering import sort_order
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.model.shelves.table import Listed, listed
 from alsoliked.ranking.pipeline import Selection

@@ -7,7 +7,7 @@ import numpy as np
 from alsoliked.data.events import changes
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ordering import sort_order
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, whole_number
-from alsoliked.kernels.threads import balanced_ranges
+from alsoliked.kernels.runtime.threads import balanced_ranges
 from alsoliked.model import queries
 from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import History

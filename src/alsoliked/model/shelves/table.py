@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.ids import Ids
-from alsoliked.data.item_names import ItemNames
-from alsoliked.kernels.baskets import entries_at
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.similarity.baskets import entries_at
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.ranking.pipeline import Selection, best_of
 

@@ -13,13 +13,13 @@ from functools import partial, reduce
 
 import numpy as np
 
-from alsoliked.algorithms.hubs import hub_size, without_rows
+from alsoliked.algorithms.shared.hubs import hub_size, without_rows
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.events import changes
-from alsoliked.data.item_names import ItemNames
-from alsoliked.kernels.baskets import shared_baskets
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import balanced_ranges, run
+from alsoliked.kernels.similarity.baskets import shared_baskets
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.threads import balanced_ranges, run
 from alsoliked.model.shelves.purchases import Purchases
 from alsoliked.model.shelves.table import IdColumn, Shelf, listed
 from alsoliked.progress import task

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.algorithms.hubs import hub_users
+from alsoliked.algorithms.shared.hubs import hub_users
+from alsoliked.data.catalogue.item_names import ItemNames
+from alsoliked.data.catalogue.user_attributes import Segment
 from alsoliked.data.events import changes
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.item_names import ItemNames
 from alsoliked.data.ordering import sort_order
-from alsoliked.data.user_attributes import Segment
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.shelves.purchases import Purchases
 from alsoliked.model.shelves.table import Shelf, listed

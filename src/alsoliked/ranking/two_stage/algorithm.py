@@ -6,25 +6,25 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from alsoliked.algorithms.algorithm import Algorithm
-from alsoliked.algorithms.als import ALS
-from alsoliked.algorithms.buy_again import BuyAgain
 from alsoliked.algorithms.composite import Composite, children
-from alsoliked.algorithms.content_knn import ContentKNN
-from alsoliked.algorithms.ease import EASE
-from alsoliked.algorithms.half_lives import nearest_half_life
-from alsoliked.algorithms.ials import ImplicitALS
-from alsoliked.algorithms.next_item import NextItem
+from alsoliked.algorithms.methods.als import ALS
+from alsoliked.algorithms.methods.buy_again import BuyAgain
+from alsoliked.algorithms.methods.content_knn import ContentKNN
+from alsoliked.algorithms.methods.ease import EASE
+from alsoliked.algorithms.methods.ials import ImplicitALS
+from alsoliked.algorithms.methods.next_item import NextItem
+from alsoliked.algorithms.methods.popular import Popular
+from alsoliked.algorithms.methods.rp3beta import RP3Beta
+from alsoliked.algorithms.methods.sparse_ease import SparseEASE
+from alsoliked.algorithms.methods.spectral import Spectral
 from alsoliked.algorithms.parameters import Automatic, choice, flag, number, rounded, seed, span
-from alsoliked.algorithms.popular import Popular
 from alsoliked.algorithms.registry import register
-from alsoliked.algorithms.rp3beta import RP3Beta
 from alsoliked.algorithms.scorers.base import Scorer, State
-from alsoliked.algorithms.sparse_ease import SparseEASE
-from alsoliked.algorithms.spectral import Spectral
+from alsoliked.algorithms.shared.half_lives import nearest_half_life
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
-from alsoliked.kernels.threads import single_threaded_blas
+from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import notices, task
 from alsoliked.ranking.two_stage.first_stage import FirstStage, as_array, from_array, learn_first_stage
 from alsoliked.ranking.two_stage.goal import SPLITS, Goal

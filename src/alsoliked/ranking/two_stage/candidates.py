@@ -6,10 +6,10 @@ from typing import NamedTuple
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.algorithms.scorers.item_weights import SparseWeights
-from alsoliked.kernels.candidates import merge_lists
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.ranking import offer_product, top_k_for
+from alsoliked.kernels.ranking.top_k import offer_product, top_k_for
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.two_stage.candidates import merge_lists
 from alsoliked.ranking.two_stage.views import HistoryViews
 
 _OTHERS_SHARE = 0.4  # of the first algorithm's number of proposals, for each of the others

@@ -16,12 +16,18 @@ import numpy as np
 from alsoliked.algorithms.scorers.base import Scorer, checked_scores
 from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.algorithms.scorers.item_weights import DenseWeights, SparseWeights
-from alsoliked.kernels import repeats as repeat_kernels
-from alsoliked.kernels import views as view_kernels
-from alsoliked.kernels.candidates import Workspace, dense_sums, profile_dots, sparse_sums, vector_scores
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.threads import even_ranges
+from alsoliked.kernels.two_stage import repeats as repeat_kernels
+from alsoliked.kernels.two_stage import views as view_kernels
+from alsoliked.kernels.two_stage.candidates import (
+    Workspace,
+    dense_sums,
+    profile_dots,
+    sparse_sums,
+    vector_scores,
+)
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.candidates import Candidates
 from alsoliked.ranking.two_stage.views import HistoryViews, Viewer

@@ -11,10 +11,10 @@ from alsoliked.algorithms.composite import child_state, joined
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.candidates import Workspace
 from alsoliked.kernels.dense import padded
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.two_stage.candidates import Workspace
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.candidates import proposal_sizes, propose
 from alsoliked.ranking.two_stage.features import Batch, FeatureSources
@@ -108,7 +108,7 @@ class FirstStage:
 
 
 def _catalogue_columns(data: Interactions) -> list[Sparse]:
-    from alsoliked.data.item_features import had_item_features
+    from alsoliked.data.catalogue.item_features import had_item_features
 
     if (features := had_item_features(data)) is None:
         return []

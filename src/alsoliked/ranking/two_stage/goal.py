@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alsoliked.algorithms.half_lives import nearest_half_life
+from alsoliked.algorithms.shared.half_lives import nearest_half_life
 from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.split_plans import are_visits, choose_plan
+from alsoliked.data.splits.plans import are_visits, choose_plan
 from alsoliked.errors import AlsoLikedError, unknown
 
 SPLITS = ("next", "time", "last", "random")

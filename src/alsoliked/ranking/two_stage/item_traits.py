@@ -13,7 +13,7 @@ import numpy as np
 
 from alsoliked.data.events import Events
 from alsoliked.data.interactions import Interactions, count
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.two_stage.goal import Goal
 
 POPULARITY = "popular:users"

@@ -11,16 +11,16 @@ from functools import partial
 
 import numpy as np
 
-from alsoliked.algorithms.hubs import SMALLEST_HUB
-from alsoliked.data.combining import combine_repeats
+from alsoliked.algorithms.shared.hubs import SMALLEST_HUB
 from alsoliked.data.events import Events, changes, numbered_steps
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.repeated_pairs import combine_repeats
 from alsoliked.data.rows import sort_rows
-from alsoliked.data.split_plans import is_liked
-from alsoliked.data.splits import TEST_SHARE
+from alsoliked.data.splits.folds import TEST_SHARE
+from alsoliked.data.splits.plans import is_liked
 from alsoliked.kernels.indptr import contains, pair_keys
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, entries_of, starts
 from alsoliked.ranking.two_stage.goal import Goal
 

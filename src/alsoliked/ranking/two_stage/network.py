@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.kernels import network as kernels
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import run
 from alsoliked.kernels.sparse import entries_of
-from alsoliked.kernels.threads import run
+from alsoliked.kernels.two_stage import network as kernels
 from alsoliked.progress import task
 
 # Networks are trained side by side and averaged. Few lists leave more to chance, and get twice as many.

@@ -10,9 +10,9 @@ import numpy as np
 
 from alsoliked.algorithms.combined import spread_contributions
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, finite
-from alsoliked.kernels.candidates import profile_dots
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.two_stage.candidates import profile_dots
 from alsoliked.ranking.two_stage.features import SEGMENT_GROUP, Batch
 from alsoliked.ranking.two_stage.first_stage import FirstStage
 from alsoliked.ranking.two_stage.item_traits import POPULARITY

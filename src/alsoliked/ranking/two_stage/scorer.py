@@ -13,13 +13,13 @@ from alsoliked.algorithms.algorithm import check_state
 from alsoliked.algorithms.combined import BlendScorer, CombinedScorer, spread_contributions
 from alsoliked.algorithms.scorers.base import Contributions
 from alsoliked.data.histories import Histories
-from alsoliked.kernels.heap import EMPTY
 from alsoliked.kernels.indptr import contains, pair_keys
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.network import GROUP, softmax
-from alsoliked.kernels.ranking import TopKHeaps, offer_dense, offer_sparse, part_of
+from alsoliked.kernels.ranking.heap import EMPTY
+from alsoliked.kernels.ranking.top_k import TopKHeaps, offer_dense, offer_sparse, part_of
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges, run
 from alsoliked.kernels.sparse import Sparse, tidy
-from alsoliked.kernels.threads import even_ranges, run
+from alsoliked.kernels.two_stage.network import GROUP, softmax
 from alsoliked.ranking.two_stage.features import Batch, collect
 from alsoliked.ranking.two_stage.first_stage import FirstStage
 from alsoliked.ranking.two_stage.network import Network

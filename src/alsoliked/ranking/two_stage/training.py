@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from alsoliked.kernels.indptr import contains, pair_keys, starts
-from alsoliked.kernels.jit import Array
-from alsoliked.kernels.threads import even_ranges, run
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import even_ranges, run
 from alsoliked.ranking.two_stage.features import collect
 from alsoliked.ranking.two_stage.first_stage import FirstStage
 from alsoliked.ranking.two_stage.labels import Cases

@@ -3,13 +3,13 @@
 import numpy as np
 
 from alsoliked.algorithms.scorers.factors import Factors
-from alsoliked.algorithms.weighting import Weighting, default_weighting
+from alsoliked.algorithms.shared.weighting import Weighting, default_weighting
 from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.jit import Array
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, tidy
-from alsoliked.kernels.views import View, ViewedEvents, weigh
+from alsoliked.kernels.two_stage.views import View, ViewedEvents, weigh
 from alsoliked.ranking.two_stage.goal import Goal
 
 VIEWS = {

@@ -6,12 +6,12 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.events.store import Event
 from alsoliked.model.history_entries import weight_of_kind
-from alsoliked.server.dispatcher import Cost
 from alsoliked.server.event_database import tell_the_models_readers
 from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT
 from alsoliked.server.requests import NewEvent, NewEvents, UserInPath
 from alsoliked.server.responses import Erasure, Receipt
 from alsoliked.server.routing import Context, route
+from alsoliked.server.transport.dispatcher import Cost
 
 _TICK = 1e-6  # seconds between the events of a batch that have no time, which keeps them in their order
 

@@ -4,9 +4,9 @@ from importlib.resources import files
 from pathlib import PurePath
 
 from alsoliked.server.access import Access
-from alsoliked.server.dispatcher import Cost
 from alsoliked.server.replies import Reply, encoded
 from alsoliked.server.routing import Context, no_such_route, route
+from alsoliked.server.transport.dispatcher import Cost
 
 _MEDIA_TYPES = {
     ".html": b"text/html",

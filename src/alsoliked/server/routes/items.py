@@ -6,10 +6,10 @@ import numpy as np
 
 from alsoliked.model.rows import neighbor_rows
 from alsoliked.server.access import Access
-from alsoliked.server.dispatcher import Cost
 from alsoliked.server.requests import ItemFilters, ItemInPath, Search
 from alsoliked.server.responses import Item, SimilarItem
 from alsoliked.server.routing import Context, route
+from alsoliked.server.transport.dispatcher import Cost
 
 
 @route("GET", "/v1/items/{id}/similar", Cost.NORMAL, Access.PUBLIC)

@@ -9,13 +9,13 @@ from alsoliked.model import records
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.rows import recommendation_rows
 from alsoliked.server.access import Access
-from alsoliked.server.dispatcher import Cost
 from alsoliked.server.limits import MAX_HISTORY, MAX_REASONS
 from alsoliked.server.loaded_model import LiveUser
 from alsoliked.server.replies import HttpError, Reply, json_reply
 from alsoliked.server.requests import ItemInPath, ListOptions, UserInPath, Visitor
 from alsoliked.server.responses import Explanation, Reason, Recommendation
 from alsoliked.server.routing import Context, invalid, route
+from alsoliked.server.transport.dispatcher import Cost
 
 _FEW_EVENTS = 100  # to read and fold in on the event loop
 _NOBODY = LiveUser(None, -1, [])

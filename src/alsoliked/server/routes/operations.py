@@ -4,10 +4,10 @@ from typing import Any
 
 from alsoliked.server import metrics, openapi
 from alsoliked.server.access import Access
-from alsoliked.server.dispatcher import Cost
 from alsoliked.server.replies import Reply
 from alsoliked.server.responses import Health, ModelStatus
 from alsoliked.server.routing import Context, route
+from alsoliked.server.transport.dispatcher import Cost
 
 
 @route("GET", "/v1/model", Cost.NORMAL)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from alsoliked.model.predicting import require_predictor
-from alsoliked.server.dispatcher import Cost
 from alsoliked.server.requests import Pairs
 from alsoliked.server.responses import Prediction
 from alsoliked.server.routing import Context, route
+from alsoliked.server.transport.dispatcher import Cost
 
 
 @route("POST", "/v1/predictions", Cost.NORMAL)

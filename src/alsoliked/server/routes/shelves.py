@@ -7,10 +7,10 @@ from typing_extensions import TypedDict
 
 from alsoliked.data.ids import Id
 from alsoliked.server.access import Access
-from alsoliked.server.dispatcher import Cost
 from alsoliked.server.limits import SMALL_CART
 from alsoliked.server.requests import Conditions, Ids, ItemFilters, ItemInPath, Options, UserInPath
 from alsoliked.server.routing import Context, route
+from alsoliked.server.transport.dispatcher import Cost
 
 
 class TogetherOptions(ItemFilters):

@@ -10,11 +10,11 @@ from alsoliked.errors import NotFoundError
 from alsoliked.io.events.store import Event
 from alsoliked.model import queries
 from alsoliked.model.rows import neighbor_rows
-from alsoliked.server.dispatcher import Cost
 from alsoliked.server.limits import MAX_HISTORY
 from alsoliked.server.requests import Page, UserFilters, UserInPath
 from alsoliked.server.responses import Interaction, SimilarUser, UserHistory
 from alsoliked.server.routing import Context, route
+from alsoliked.server.transport.dispatcher import Cost
 
 
 @route("GET", "/v1/users/{id}/similar", Cost.NORMAL)

@@ -1,0 +1,66 @@
+"""What a user has had most often: the baseline wherever people buy or play the same things again."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Ageing
+from alsoliked.algorithms.parameters import choice
+from alsoliked.algorithms.registry import register
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.algorithms.shared.weighting import Weighting
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.ranking.top_k import TopKHeaps, offer_sparse
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.sparse import Sparse
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class BuyAgain(Ageing):
+    """A user's own most frequent items. Its lists include seen items by default."""
+
+    name = "buy-again"
+    is_baseline = True
+    by: str = choice("auto", "Count a pair's rows (where pairs repeat), or take its value.", "rows", "value")
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
+
+    def resolved(self, data: Interactions) -> Self:
+        has_repeats = data.repeats is not None and data.repeats.max(initial=0) > 1
+        by = "rows" if has_repeats and not data.event_weights else "value"
+        return replace(super().resolved(data), by=by if self.by == "auto" else self.by)
+
+    @property
+    def lists_only_seen(self) -> bool:
+        return True
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return _BuyAgainScorer(data, self)
+
+
+class _BuyAgainScorer(Scorer):
+    def __init__(self, data: Interactions, algorithm: BuyAgain) -> None:
+        super().__init__(data)
+        self._by_rows = algorithm.by == "rows"
+        self._weighting = Weighting.of("signed" if data.scale else "raw", algorithm.half_life, data)
+
+    def _frequencies(self, histories: Histories) -> Sparse:
+        if not self._by_rows:
+            return self._weighting.table(histories)
+        rows = np.ones_like(histories.table.values) if histories.repeats is None else histories.repeats
+        return histories.table.with_values(self._weighting.aged(rows, histories.times))
+
+    def scores(self, histories: Histories) -> Array:
+        return self._frequencies(histories).to_dense()
+
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
+        offer_sparse(top, self._frequencies(histories), self.min_score)
+
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        own, frequencies = self._frequencies(history).row(0)
+        return [Contributions("item", own, frequencies * (own == items[:, None]))]

@@ -1,0 +1,100 @@
+"""Item-based neighbours (Sarwar et al. 2001; Deshpande and Karypis 2004)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from alsoliked.algorithms.registry import register
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
+from alsoliked.algorithms.shared.hubs import report_hubs
+from alsoliked.algorithms.shared.knn import KnnScorer, Neighbourhood, Voting
+from alsoliked.algorithms.shared.neighbour_index import Comparison, Neighbours
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.ranking.top_k import TopKHeaps
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.similarity.neighbours import mutual_nearest
+from alsoliked.kernels.similarity.rows import Vectors
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.progress import log
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class ItemKNN(Neighbourhood):
+    """Items that resemble the ones in a user's history. Quick, and easy to explain."""
+
+    name = "item-knn"
+    runs_on_spark = True
+    auto_values = {  # noqa: RUF012
+        "sum": {"similarity": "cosine", "k": 100, "shrink": 5.0},
+        "prediction": {"similarity": "pearson-baseline", "k": 25, "shrink": 500.0, "damping": 0.05},
+    }
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
+
+    @classmethod
+    def default_rating_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls(rank_by="prediction")]  # which skips the neighbours that only lists would use
+
+    @property
+    def needs_all_histories(self) -> bool:
+        return self.rank_by == "prediction"
+
+    def learn(self, data: Interactions) -> State:
+        if not self.textbook:
+            report_hubs(data, self.name)
+        if self.rank_by == "prediction":
+            return {}
+        items = Neighbours(data, self.comparison_for("sum", data), of_users=False)
+        k = self.neighbours_for("sum")
+        return state_of_neighbours(mutual_nearest(items.index, items.vectors, k, "Comparing items"))
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return (
+            _ItemPredictor(data, self) if self.rank_by == "prediction" else _ItemSumScorer(state, data, self)
+        )
+
+
+def state_of_neighbours(weights: Sparse) -> State:
+    """The state of a model in which each item's nearest neighbours have these `weights`."""
+    if not len(weights.indices):
+        log.warning("No two items are similar under these settings, so lists will hold popular items only.")
+    return sparse_state(weights)
+
+
+class _ItemPredictor(Voting):
+    voter = "item"
+
+    def prediction_inputs(
+        self, histories: Histories, residuals: Sparse
+    ) -> tuple[Neighbours, Vectors, Sparse]:
+        return self.item_neighbours, self.item_neighbours.vectors, residuals
+
+
+class _ItemSumScorer(SparseWeights, KnnScorer):
+    def __init__(self, state: State, data: Interactions, algorithm: ItemKNN) -> None:
+        super().__init__(state, data, lambda histories, n: algorithm.summed(histories, data).first_columns(n))
+        self._algorithm = algorithm
+
+    @property
+    def comparison(self) -> Comparison:
+        return self._algorithm.comparison_for("sum", self.data)
+
+    @cached_property
+    def _predictor(self) -> Voting:
+        return _ItemPredictor(self.data, self._algorithm)
+
+    def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
+        if not self.data.complete:
+            return np.full(len(rows), np.nan)
+        return self._predictor.predict(histories, rows, items)
+
+    def similar_items(self, items: Array, top: TopKHeaps) -> None:
+        # From the data, where the model holds it, so that k does not cut a long or a filtered list short.
+        (Scorer if self.data.complete else SparseWeights).similar_items(self, items, top)

@@ -1,0 +1,53 @@
+"""The bestsellers: the baseline that every other method has to beat."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Ageing, check_state
+from alsoliked.algorithms.registry import register
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.shared.weighting import popularity
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.ranking.top_k import TopKHeaps
+from alsoliked.kernels.ranking.topk_dot import Panels
+from alsoliked.kernels.runtime.jit import Array
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class Popular(Ageing):
+    """The items that most users liked: the same list for everyone."""
+
+    name = "popular"
+    is_baseline = runs_on_spark = True
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
+
+    def learn(self, data: Interactions) -> State:
+        return {"likes": popularity(data, self.half_life)}
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return _PopularScorer(state["likes"], data, self)
+
+
+class _PopularScorer(Scorer):
+    remainder = "popularity"
+
+    def __init__(self, likes: Array, data: Interactions, algorithm: Popular) -> None:
+        super().__init__(data)
+        check_state(likes.ndim == 1 and len(likes) <= data.n_items)
+        self._panels, self._algorithm = Panels(likes[:, None]), algorithm
+
+    def scores(self, histories: Histories) -> Array:
+        return self._panels.scores(np.minimum(histories.table.lengths, 1)[:, None])
+
+    def rank(self, histories: Histories, top: TopKHeaps) -> None:
+        self._panels.offer(top, np.minimum(histories.table.lengths, 1)[:, None], self.min_score)
+
+    def update_users(self, users: Array) -> State:
+        return self._algorithm.learn(self.data) if self.data.complete else {}

@@ -1,0 +1,73 @@
+"""The three-step walk from a user to items, discounted by popularity (Paudel et al. 2016)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Weighted
+from alsoliked.algorithms.parameters import number
+from alsoliked.algorithms.registry import register
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
+from alsoliked.algorithms.shared.hubs import hub_users, report_hubs, without_rows
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.similarity.neighbours import mutual_nearest
+from alsoliked.kernels.similarity.rows import SCALED_DOT, Measure, SimilarityIndex, Vectors
+from alsoliked.kernels.sparse import Sparse
+
+# weight[i, j] = Σ over users of (w_ui / d_i)^α × (w_uj / d_u)^α / d_j^β. But for a factor in each row, that
+# is a symmetric dot product, which the similarity kernels find in half the time.
+PATHS = Measure(SCALED_DOT, rounding=0.0)
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class RP3Beta(Weighted):
+    """A three-step walk on the user-item graph. Strong on sparse data with many items."""
+
+    name = "rp3beta"
+    runs_on_spark = True
+    beta: float = number(
+        0.4,
+        "Scores are divided by popularity to this power.",
+        0,
+        2,
+        tune=(0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7),
+    )
+    alpha: float = number(0.7, "Power of each step's probability.", 0, 2, tune=(0.1, 0.3, 0.5, 0.7, 0.9, 1.2))
+    k: int = number(200, "Neighbours kept for each item.", 1, whole=True, tune=(25, 75, 200, 500))
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return [cls()]
+
+    def learn(self, data: Interactions) -> State:
+        report_hubs(data, self.name)
+        edges = without_rows(self.weights_for(data).likes(Histories.of(data)), hub_users(data))
+        degrees = np.bincount(edges.indices, edges.values, data.n_items)
+        by_user = self.half_paths(edges)
+        items = Vectors(
+            by_user.transposed(), self.discounts(degrees), np.arange(data.n_items, dtype=np.int32)
+        )
+        near = mutual_nearest(SimilarityIndex(by_user, items.sizes, PATHS), items, self.k, "Walking")
+        return sparse_state(self.finished(near, degrees))
+
+    def half_paths(self, edges: Sparse) -> Sparse:
+        """The edges, scaled so that two of a user's multiply to that user's term of the sum."""
+        roots = np.sqrt(edges.row_sums()).astype(np.float32)
+        return edges.with_values((edges.values / edges.spread(roots)) ** np.float32(self.alpha))
+
+    def discounts(self, degrees: Array) -> Array:
+        return np.maximum(degrees, 1e-30) ** self.beta
+
+    def finished(self, near: Sparse, degrees: Array) -> Sparse:
+        """The weights, from the symmetric similarities of the items with these degrees."""
+        return near.with_values(
+            near.values * near.spread(np.maximum(degrees, 1e-30) ** (self.beta - self.alpha))
+        )
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return SparseWeights(state, data, self.weights_for(data).evidence)

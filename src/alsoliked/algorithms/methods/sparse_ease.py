@@ -1,0 +1,59 @@
+"""EASE for wide, sparse data: each item is regressed on its neighbours alone, with degrees normalised."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Weighted
+from alsoliked.algorithms.methods.rp3beta import RP3Beta
+from alsoliked.algorithms.parameters import number
+from alsoliked.algorithms.registry import register
+from alsoliked.algorithms.scorers.base import Scorer, State
+from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
+from alsoliked.algorithms.shared.hubs import hub_items, without_columns
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.factorisation.local_regression import regress_on_neighbours
+from alsoliked.kernels.sparse import Sparse
+
+_SWEEPS = 2  # of coordinate descent; the penalty makes it converge quickly
+_SPARSE = 0.005  # the share of all (user, item) pairs up to which it is tried by default
+_MOST_PAIRS = 5_000_000  # and the interactions, since its time grows with the popular items' users
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class SparseEASE(Weighted):
+    """Item-to-item regression among each item's neighbours. For catalogues that are too wide for ease."""
+
+    name = "sparse-ease"
+    regularization: float = number(4.0, "The ridge penalty λ.", 1e-6, tune=(1, 2, 4, 8, 16))
+    item_power: float = number(0.4, "An item's column is divided by its degree to this power.", 0, 1)
+    user_power: float = number(0.15, "A user's row is divided by their degree to this power.", 0, 1)
+    k: int = number(100, "Neighbours that each item is regressed on.", 1, whole=True)
+
+    @classmethod
+    def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
+        return (
+            [cls()] if len(data) <= min(_SPARSE * data.n_users * data.n_items, _MOST_PAIRS * effort) else []
+        )
+
+    def learn(self, data: Interactions) -> State:
+        walk = RP3Beta(alpha=0.5, beta=0.3, k=self.k, weighting=self.weighting, half_life=self.half_life)
+        near = walk.learn(data)
+        neighbours = Sparse.of(near["indptr"], near["indices"], near["weights"], data.n_items)
+        # An item that everybody has says nothing, and each regression on it would pass over every user.
+        neighbours = without_columns(neighbours, hub_items(data))
+        likes = self.weights_for(data).likes(Histories.of(data))
+        user_degrees = likes.lengths + 1.0
+        user_scales = (user_degrees / user_degrees.mean()) ** -self.user_power
+        item_scales = (np.bincount(likes.indices, likes.values**2, data.n_items) + 1) ** -self.item_power
+        table = likes.with_values(likes.values * likes.spread(user_scales) * item_scales[likes.indices])
+        weights = regress_on_neighbours(table.transposed(), neighbours, self.regularization, _SWEEPS)
+        weights = weights.transposed()  # a row for each item of the history
+        scales = weights.spread(item_scales) / item_scales[weights.indices]
+        return sparse_state(weights.with_values(weights.values * scales))
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return SparseWeights(state, data, self.weights_for(data).evidence)

@@ -1,0 +1,67 @@
+"""A low-pass filter on the user-item graph: the history, projected on the graph's smoothest directions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import Weighted, check_state
+from alsoliked.algorithms.parameters import seed
+from alsoliked.algorithms.registry import register
+from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
+from alsoliked.algorithms.scorers.factors import Factors, factor_count, require_room
+from alsoliked.algorithms.shared.weighting import Weighting
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.kernels.dense import padded, times_dense
+from alsoliked.kernels.factorisation.ridge import column_embeddings
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.sparse import Sparse
+
+_ROUNDS = 6  # of subspace iteration
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class Spectral(Weighted):
+    """A history projected on the communities of the user-item graph. For wide, sparse data."""
+
+    name = "spectral"
+    factors: int = factor_count(256)
+    seed: int = seed()
+
+    def learn(self, data: Interactions) -> State:
+        factors = max(1, min(self.factors, min(data.n_users, data.n_items) // 8))
+        require_room(data, factors, copies=4)
+        likes = self.weights_for(data).likes(Histories.of(data))
+        degrees = (np.bincount(likes.indices, likes.values, data.n_items) + 1).astype(np.float32)
+        scales = likes.spread(likes.row_sums() + 1) * degrees[likes.indices]
+        vectors = column_embeddings(
+            likes.with_values(likes.values / np.sqrt(scales)), factors, self.seed, _ROUNDS
+        )
+        lengths = np.linalg.norm(vectors, axis=0)
+        directions = np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 1e-4)
+        return {"items": directions * np.sqrt(degrees)[:, None], "degrees": degrees}
+
+    def scorer(self, state: State, data: Interactions) -> Scorer:
+        return _FilterScorer(state, data, self.weights_for(data))
+
+
+class _FilterScorer(Factors):
+    min_score = 1e-7  # an item that the directions do not reach scores 0, but for rounding
+
+    def __init__(self, state: State, data: Interactions, weighting: Weighting) -> None:
+        super().__init__(state, data)
+        self._degrees, self._weighting, self._padded = state["degrees"], weighting, padded(self.items)
+        check_state(self._degrees.shape == self.items.shape[:1])
+
+    def fold_in(self, histories: Histories) -> Array:
+        return times_dense(self._evidence(histories), self._padded)[:, : self.items.shape[1]]
+
+    def contributions(self, history: Histories, items: Array) -> list[Contributions]:
+        own, weights = self._evidence(history).row(0)
+        products = np.einsum("ik,jk->ij", self.items[items], self.items[own], dtype=np.float64)
+        return [Contributions("item", own, products * weights)]
+
+    def _evidence(self, histories: Histories) -> Sparse:
+        table = self._weighting.evidence(histories, len(self.items))
+        return table.with_values(table.values / self._degrees[table.indices])

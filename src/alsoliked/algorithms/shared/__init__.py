@@ -1,0 +1,1 @@
+"""What several of the algorithms are made of."""

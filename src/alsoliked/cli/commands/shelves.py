@@ -1,0 +1,129 @@
+"""`together`, `audience`, `trending` and `due`: a shop's shelves."""
+
+from typing import Annotated
+
+import typer
+
+from alsoliked.cli.declaring import misused
+from alsoliked.cli.model_queries import User, integer_id_columns, item_in_words, open_model, user_column
+from alsoliked.cli.options import Count, ListFilters, ModelFile
+from alsoliked.cli.output import Output
+from alsoliked.progress import log
+
+
+def together(
+    model_file: ModelFile,
+    filters: ListFilters,
+    output: Output,
+    item: Annotated[
+        list[str] | None, typer.Option("--item", metavar="ITEM", help="An id or title. Repeat it for a cart.")
+    ] = None,
+    every_item: Annotated[bool, typer.Option("--all", help="A list for every item.")] = False,
+    n: Count = 10,
+) -> None:
+    """List what shares a basket with an item, or with several.
+
+    baskets counts those with both. confidence is their share of the baskets with the item, and lift is how
+    many times that is the neighbour's share of all baskets.
+
+    Examples:
+        alsoliked together shop.model --item 22423
+        alsoliked together shop.model --all -o together.csv
+    """
+    if bool(item) == every_item:
+        misused("give one of --item and --all")
+    output.check(model_file, filters.files)
+    model = open_model(model_file, filters)
+    if not item:
+        shelves = model.shelves.together_all(n, **filters.given())
+        output.emit((shelf.frame() for shelf in shelves), integer_ids=integer_id_columns(model))
+        return
+    frame = model.shelves.together(item, n, **filters.given()).frame()
+    if frame.is_empty():
+        log.info("A pair is listed once three customers have had it in one basket, or at one time.")
+    output.emit(
+        [frame],
+        heading=f"In a basket with {' and '.join(item_in_words(model, each) for each in item)}",
+        hidden=["item"] if len(item) == 1 else [],
+        integer_ids=integer_id_columns(model),
+    )
+
+
+def audience(
+    model_file: ModelFile,
+    output: Output,
+    item: Annotated[
+        str, typer.Option("--item", metavar="ITEM", help="An id or title. It may be a new item.")
+    ],
+    n: Count = 10,
+) -> None:
+    """List the users most likely to want an item next, among those who lack it.
+
+    Examples:
+        alsoliked audience shop.model --item 22423 -n 200 -o audience.csv
+    """
+    output.check(model_file)
+    model = open_model(model_file)
+    frame = model.shelves.audience(item, n).frame()
+    output.emit(
+        [frame],
+        heading=f"The audience of {item_in_words(model, item)}",
+        hidden=["item"],
+        integer_ids=integer_id_columns(model),
+    )
+
+
+def trending(
+    model_file: ModelFile,
+    filters: ListFilters,
+    output: Output,
+    segment: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=VALUE", help="Only among those with this attribute. Repeatable."),
+    ] = None,
+    n: Count = 10,
+) -> None:
+    """List the items that are growing by more than chance would explain.
+
+    users counts who had the item in the latest period, which is so many days long. growth is its share of
+    that period, over its share of the four periods before.
+
+    Examples:
+        alsoliked trending shop.model
+        alsoliked trending shop.model --segment Country=France
+    """
+    output.check(model_file, filters.files)
+    model = open_model(model_file, filters)
+    frame = model.shelves.trending(n, segment, **filters.given()).frame()
+    if frame.is_empty():
+        log.info("No item is growing by more than chance would explain.")
+    output.emit([frame], integer_ids=integer_id_columns(model))
+
+
+def due(
+    model_file: ModelFile,
+    filters: ListFilters,
+    output: Output,
+    user: User = None,
+    everyone: Annotated[bool, typer.Option("--all", help="A list for every user.")] = False,
+    n: Count = 10,
+) -> None:
+    """List what a user buys regularly and is likely to need again.
+
+    The score is the estimated chance of a purchase within a week of the data's end.
+
+    Examples:
+        alsoliked due shop.model --user 12347
+        alsoliked due shop.model --all -o reminders.csv
+    """
+    if (user is not None) == everyone:
+        misused("give one of --user and --all")
+    output.check(model_file, filters.files)
+    model = open_model(model_file, filters)
+    if everyone:
+        shelves = model.shelves.due_all(n, **filters.given())
+        output.emit((shelf.frame() for shelf in shelves), integer_ids=integer_id_columns(model))
+        return
+    frame = model.shelves.due(user, n, None, **filters.given()).frame()
+    frame.insert_column(0, user_column(model, user).new_from_index(0, len(frame)))
+    output.emit([frame], hidden=["user"], integer_ids=integer_id_columns(model))

@@ -1,0 +1,228 @@
+"""`spark train`, `spark recommend` and `spark export`: the same jobs on a cluster."""
+
+import warnings
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from alsoliked.cli.declaring import Group, add_command, misused, new_app
+from alsoliked.cli.display.model_card import filters_in_words
+from alsoliked.cli.options import Count, FilterOptions, ListFilters, ModelOutput, Seed, input_group
+from alsoliked.cli.output_checks import check_output
+from alsoliked.io.options import ReadOptions, flag
+from alsoliked.progress import log
+from alsoliked.spark import require_pyspark
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from alsoliked.model.model import Model
+
+    class TableOptions(Group): ...
+
+else:
+    TableOptions = input_group("TableOptions", (each.name for each in fields(ReadOptions)))
+
+app = new_app(
+    """Train and recommend on Apache Spark, for data that outgrows one machine.
+
+    Examples:
+        alsoliked spark train events.parquet -a ials -o model_dir
+        alsoliked spark recommend model_dir --all -n 10 -o lists_dir
+        alsoliked spark export model_dir -o items.model
+    """
+)
+
+
+def _spark(metavar: str | None, text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Spark", **more)
+
+
+Blocks = Annotated[int | None, _spark("N", "Parts to cut the users into. By default, by their size.", min=1)]
+Scratch = Annotated[
+    str | None,
+    _spark(
+        "FOLDER", "Where to keep a working copy, for all machines to reach. By default, beside the output."
+    ),
+]
+
+
+@dataclass(frozen=True)
+class SparkOptions(Group):
+    master: Annotated[
+        str | None, _spark("URL", "The cluster. By default, the settings in force, else local mode.")
+    ] = None
+    conf: Annotated[list[str] | None, _spark("KEY=VALUE", "A setting of Spark's own. Repeatable.")] = None
+    spark_log: Annotated[bool, _spark(None, "Show Spark's own log.", "--spark-log")] = False
+
+    def start(self) -> "SparkSession":
+        settings = [setting.partition("=") for setting in self.conf or ()]
+        for name, equals, _ in settings:
+            if not (name and equals):
+                misused(f"--conf must be KEY=VALUE, such as spark.executor.memory=8g, not {name!r}")
+        from alsoliked.spark.runtime.sessions import session
+
+        given = {"spark.ui.showConsoleProgress": "false"} | {name: value for name, _, value in settings}
+        return session(self.master, given, show_log=self.spark_log)
+
+
+def _load_pyspark() -> None:
+    require_pyspark()
+    warnings.filterwarnings("ignore", module="pyspark")  # about pandas, which is not used
+
+
+def _scratch_for(spark: "SparkSession", output: str, scratch: str | None) -> str | None:
+    """On a cluster, the output's parent folder by default, since every machine can write there."""
+    from alsoliked.spark.runtime.hadoop_fs import HadoopPath
+
+    if scratch is not None or str(spark.sparkContext.master).startswith("local"):
+        return scratch
+    return str(HadoopPath.of(spark, output).path.getParent().toString())
+
+
+def _with_chosen_filters(filters: ListFilters, model: "Model") -> "Model":
+    from alsoliked.model.model import Model
+    from alsoliked.ranking.filters import Filters
+
+    if filters.no_model_filters:
+        return Model(replace(model.contents, filters=Filters()))
+    if model.filters != Filters():
+        log.info(
+            f"The model was trained with {filters_in_words(model.filters)}; --no-model-filters lifts that."
+        )
+    return model
+
+
+def train(
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...", help="CSV or Parquet: files, folders or globs that Spark can read."
+        ),
+    ],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FOLDER", help="The model folder to write.")
+    ],
+    reading: TableOptions,
+    filters: FilterOptions,
+    cluster: SparkOptions,
+    algorithm: Annotated[
+        str,
+        typer.Option(
+            "--algorithm",
+            "-a",
+            metavar="SPEC",
+            help="name, or name:param=value,... of an algorithm that runs on Spark, such as item-knn or als.",
+        ),
+    ] = "ials",
+    seed: Seed = None,
+    blocks: Blocks = None,
+    scratch: Scratch = None,
+) -> None:
+    """Fit a model to tables of ratings, plays or purchases.
+
+    An earlier model folder of the same name is replaced only once the new one is whole.
+
+    Examples:
+        alsoliked spark train ratings.csv --items movies.csv -a item-knn -o model_dir
+        alsoliked spark train hdfs:///events -a ials:factors=128 --master yarn -o hdfs:///models/ials
+    """
+    _load_pyspark()
+    from alsoliked.spark.input.sources import input_paths
+    from alsoliked.spark.runtime.failures import one_line_errors
+    from alsoliked.spark.runtime.hadoop_fs import HadoopPath, check_replaceable
+    from alsoliked.spark.training.fitting import fit, split_options, supported
+
+    # Whatever can be refused without Spark, which is slow to start.
+    chosen, options = supported(algorithm, seed), reading.given() | filters.given()
+    split_options(options)
+    spark = cluster.start()
+    with one_line_errors():
+        check_replaceable(HadoopPath.of(spark, output), "model", input_paths(spark, files))
+        with fit(
+            files, chosen, blocks=blocks, scratch=_scratch_for(spark, output, scratch), **options
+        ) as model:
+            model.save(output)
+    log.info(f"Saved {output}: {model.spec}. It holds users' histories: guard it as you guard the data.")
+
+
+def recommend(
+    model_path: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A model folder; with histories, also an ordinary model file."),
+    ],
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FOLDER", help="The folder of Parquet files to write.")
+    ],
+    reading: TableOptions,
+    filters: ListFilters,
+    cluster: SparkOptions,
+    tables: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[HISTORIES]...", help="CSV or Parquet: a list for each user in them."),
+    ] = None,
+    everyone: Annotated[bool, typer.Option("--all", help="A list for each user of a model folder.")] = False,
+    n: Count = 10,
+    blocks: Blocks = None,
+    scratch: Scratch = None,
+) -> None:
+    """Write a list for each user of a model folder, or of a table of histories.
+
+    An earlier folder of lists of the same name is replaced only once the new one is whole.
+
+    Examples:
+        alsoliked spark recommend model_dir --all -n 10 -o lists_dir
+        alsoliked spark recommend movies.model ratings.csv -o lists_dir
+    """
+    if not (tables or everyone):
+        misused("Give --all for the users of a model folder, or tables of histories after the model.")
+    if not tables and (unused := [*reading.given(), *["blocks"] * (blocks is not None)]):
+        misused(f"{flag(unused[0])} is for tables of histories, and none is given.")
+    if output.lower().endswith((".csv", ".tsv", ".json", ".jsonl")):
+        misused(f"Spark writes a folder of Parquet files, not {output}; give -o a folder's name.")
+    _load_pyspark()
+    from alsoliked.spark import scoring
+    from alsoliked.spark.model import load
+    from alsoliked.spark.runtime.cluster import Cluster
+    from alsoliked.spark.runtime.failures import one_line_errors
+    from alsoliked.spark.runtime.hadoop_fs import HadoopPath, check_replaceable
+
+    spark = cluster.start()
+    with one_line_errors():
+        check_replaceable(HadoopPath.of(spark, output), "lists", [HadoopPath.of(spark, model_path)])
+        if tables:
+            model = _with_chosen_filters(filters, scoring.open_model(Cluster(spark), model_path)[0])
+            options = reading.given() | filters.given() | {"scratch": _scratch_for(spark, output, scratch)}
+            scoring.recommend(model, tables, n, output=output, blocks=blocks, **options)
+        else:
+            with load(model_path, spark) as fitted:
+                fitted.items = _with_chosen_filters(filters, fitted.items)
+                fitted.recommend_all(n, output=output, **filters.given())
+    log.info(f"Wrote {output}")
+
+
+def export(
+    folder: Annotated[
+        str, typer.Argument(metavar="FOLDER", help="A model folder, as written by spark train.")
+    ],
+    output: ModelOutput,
+    cluster: SparkOptions,
+) -> None:
+    """Write a model folder's item side as an ordinary model file.
+
+    It holds no users, and answers for histories: recommend --like, similar and serve all take it.
+
+    Examples:
+        alsoliked spark export model_dir -o items.model
+    """
+    check_output(output, is_model=True)
+    _load_pyspark()
+    from alsoliked.spark.model import load
+
+    load(folder, cluster.start()).export(output)
+    log.info(f"Saved {output}. It holds no users; ask it with recommend --like.")
+
+
+for _command in (train, recommend, export):
+    add_command(app, _command, threads=False)

@@ -1,0 +1,128 @@
+"""`train` and `update`: from interactions to a model file."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from alsoliked.cli.display.fee_notice import fees_in_words
+from alsoliked.cli.display.model_card import show_choice
+from alsoliked.cli.options import (
+    Files,
+    FilterOptions,
+    Force,
+    InputOptions,
+    ModelFile,
+    ModelOutput,
+    MoreFiles,
+    Seed,
+    Spec,
+)
+from alsoliked.cli.output_checks import check_output
+from alsoliked.progress import log
+
+if TYPE_CHECKING:
+    from alsoliked.data.interactions import Interactions
+    from alsoliked.model.model import Model
+
+TrainingSplit = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KIND",
+        help="What to train for: next (the next item or basket), time (the next period), last or random. "
+        "By default, what suits the data.",
+    ),
+]
+
+
+def train(
+    files: Files,
+    output: ModelOutput,
+    reading: InputOptions,
+    filters: FilterOptions,
+    algorithm: Spec = "auto",
+    split: TrainingSplit = None,
+    seed: Seed = None,
+    force: Force = False,
+) -> None:
+    """Fit a model to a file of ratings, plays or purchases.
+
+    By default it tries several methods on held-out data and keeps the best. The filters count in that
+    choice, and stay in the model as its defaults.
+
+    Examples:
+        alsoliked train ratings.csv --items movies.csv -o movies.model
+        alsoliked train ratings.csv -a item-knn:similarity=pearson,k=50 -o knn.model
+        alsoliked train ratings.csv --min-ratings 11 --active-within 1y -o recent.model
+    """
+    check_output(output, files, reading.items, reading.users, filters.files, is_model=True)
+    from alsoliked.api import fit, parse_spec
+    from alsoliked.lifecycle.replacing import Destination
+
+    chosen, destination = parse_spec(algorithm, seed), Destination(output)
+    data = destination.read(files, force=force, **reading.given())
+    model = fit(data, chosen, split=split, **filters.given())
+    destination.save(model)
+    _warn_of_fees(model)
+    _announce(output)
+    show_choice(model)
+
+
+def update(
+    model_file: ModelFile, output: ModelOutput, reading: InputOptions, files: MoreFiles = None
+) -> None:
+    """Add new interactions, users or catalogue rows to a model, without a refit.
+
+    Files are read with the options that train had, and rows that the model already holds count once. The
+    output may be the model itself: it is replaced only once the new one is whole.
+
+    Examples:
+        alsoliked update movies.model ratings.csv -o movies.model
+        alsoliked update movies.model --items movies.csv -o movies.model
+    """
+    check_output(output, files, reading.items, reading.users, is_model=True)
+    from alsoliked.lifecycle.replacing import update_file
+
+    old, new = update_file(model_file, files or None, output, **reading.given())
+    sizes = [(len(data), data.n_users, data.n_items) for data in (old.data, new.data)]
+    changes = [
+        f"{after:,} {name} ({after - before:+,})"
+        for name, before, after in zip(("interactions", "users", "items"), *sizes, strict=True)
+    ]
+    log.info(f"The model now has {', '.join(changes)}")
+    if new.data.has_repeats and (added := _n_rows(new.data) - _n_rows(old.data)) != len(new.data) - len(
+        old.data
+    ):
+        log.info(f"Counting repeats and returns, it has {_n_rows(new.data):,} rows ({added:+,}).")
+    for name in ("users", "items"):
+        before, after = getattr(old.data, name), getattr(new.data, name)
+        if len(before) and before.are_integers and not after.are_integers:
+            log.warning(
+                f"Not all of the new {name} have integers for ids, so that column is now text in Parquet "
+                "files, workbooks and new tables of a database."
+            )
+    if new.data.catalogue is not old.data.catalogue and (
+        unsold := len(new.engine.names.ids) - new.data.n_items
+    ):
+        log.info(
+            f"Nobody has had {unsold:,} of the catalogue's items; --explore, --where or --only lists them."
+        )
+    if new.data.n_items > old.data.n_items:
+        log.info("New items count as seen at once; train again for the model to learn who likes them.")
+    _announce(output)
+
+
+def _warn_of_fees(model: "Model") -> None:
+    from alsoliked.data.fee_detection import likely_fees
+
+    fees, ids = likely_fees(model.data), model.data.all_items
+    allowed = model.engine.allowed(model.filters) if fees else ()
+    if listable := {item: title for item, title in fees.items() if allowed[ids.position(item)]}:
+        log.warning(fees_in_words(listable))
+
+
+def _n_rows(data: "Interactions") -> int:
+    return len(data if data.log is None else data.log)
+
+
+def _announce(path: str) -> None:
+    log.info(f"Saved {path}. It holds users' histories: guard it as you guard the data.")

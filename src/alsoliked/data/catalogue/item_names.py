@@ -1,0 +1,181 @@
+"""Finding items by what people call them: an id, a title, or some words of one."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.title_search import TitleSearch
+from alsoliked.data.ids import Ids, spell
+from alsoliked.errors import AlsoLikedError, NotFoundError, closest
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.progress import log
+
+_COMPARED = 20_000  # spelling mistakes are sought among this many of the most popular names
+_NAMED = 5  # unknown items that a message names
+
+
+class ItemNames:
+    """The ids and titles of a model's items.
+
+    Args:
+        items: Those that people have had.
+        catalogue: Gives the titles.
+        all_items: `items`, followed by those that nobody has had. By default, no others are known.
+        lenient: For live traffic: `find_each` then skips whatever it cannot place, and never raises.
+    """
+
+    def __init__(
+        self, items: Ids, catalogue: Catalogue | None, all_items: Ids | None = None, *, lenient: bool = False
+    ) -> None:
+        self.had, self.ids = items, items if all_items is None else all_items
+        self._catalogue, self._lenient = catalogue, lenient
+        self.has_titles = bool(catalogue and catalogue.has_titles)
+
+    def covering(self, positions: Array) -> Ids:
+        """`had` if it has all of `positions`, else `ids`. Those may be text where `had` are integers."""
+        return self.had if positions.max(initial=0) < len(self.had) else self.ids
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """A row for each of the model's items: `item`, then the catalogue's columns."""
+        return self._catalogue.aligned(self.ids) if self._catalogue else self.ids.values.to_frame("item")
+
+    @cached_property
+    def titles(self) -> list[str | None]:
+        return self.table["title"].to_list() if self.has_titles else [None] * len(self.ids)
+
+    def find(self, name: object) -> int:
+        """The position of an id, else of a title, else -1. An ambiguous title raises.
+
+        A title may be in any letter case, and may lack its year.
+        """
+        position = self.ids.position(name)
+        if position >= 0:
+            return position
+        matches = self._titled(name)
+        if len(titles := {self._shown[match] for match in matches}) == len(matches) > 1:
+            listed = " or ".join(map(repr, sorted(titles)[:_NAMED]))
+            raise AlsoLikedError(f"{len(matches)} items are called {name!r}; name one in full: {listed}")
+        if len(matches) > 1:
+            listed = " or ".join(str(self.ids[match]) for match in matches[:_NAMED])
+            raise AlsoLikedError(f"{len(matches)} items are called {name!r}; name one by its id: {listed}")
+        return matches[0] if matches else -1
+
+    def require(self, name: object) -> int:
+        """As `find`, but an unknown name is an error that lists the closest."""
+        if (position := self.find(name)) < 0:
+            raise self._not_found(name)
+        return position
+
+    def find_each(self, names: Iterable[object], fate: str) -> Array:
+        """Positions, with -1 and a notice of their `fate` for the unknown. A mistyped title is an error."""
+        return self._find_each(list(names), fate, is_history=False)
+
+    def find_in_history(self, names: Iterable[object]) -> Array:
+        """As `find_each`, but a mistyped title is an error only if no item is left to recommend from."""
+        return self._find_each(list(names), "left out", is_history=True)
+
+    def _find_each(self, names: list[object], fate: str, is_history: bool) -> Array:
+        find = self._find_unambiguous if self._lenient else self.find
+        found = self.ids.each_position(names)
+        if -1 not in found:
+            return np.array(found, np.int64)
+        found = [find(name) if at < 0 else at for name, at in zip(names, found, strict=True)]
+        positions = np.array(found, np.int64)
+        missing = [name for name, position in zip(names, found, strict=True) if position < 0]
+        if not missing:
+            return positions
+        none_known, described = len(missing) == len(names), []
+        for name in missing[:_NAMED]:
+            hint = "" if self._lenient else in_another_case(self.ids, name)
+            if not self._lenient and self._is_mistyped_title(spell(name), alone=none_known):
+                if none_known or not is_history:
+                    raise self._not_found(name)
+                hint = f" ({_closest_in_words(self._nearest(spell(name), 0.75))})"
+            described.append(f"{name!r}{hint}")
+        listed = ", ".join(described) + (", ..." if len(missing) > _NAMED else "")
+        what = "1 item is" if len(missing) == 1 else f"{len(missing):,} items are"
+        log.warning(f"{what} unknown to the model and {fate}: {listed}")
+        return positions
+
+    def _find_unambiguous(self, name: object) -> int:
+        if (position := self.ids.position(name)) >= 0:
+            return position
+        return matches[0] if len(matches := self._titled(name)) == 1 else -1
+
+    def _titled(self, name: object) -> list[int]:
+        """The items with this title. Those that people have had win, and then those in the exact case."""
+        text = spell(name)
+        # Without titles, an id that is words stands for one. A code such as 85123a is not 85123A.
+        if not self.has_titles and (self.ids.are_integers or not (" " in text or text.isalpha())):
+            return []
+        # A bare number is an id that the model lacks, sooner than the film "1408 (2007)".
+        matches = self._search.titled(text, year_optional=not text.isdigit())
+        matches = [match for match in matches if self.titles[match] or not self.has_titles]
+        matches = [match for match in matches if match < len(self.had)] or matches
+        return [match for match in matches if self._shown[match] == str(name).strip()] or matches
+
+    def search(self, text: str) -> Array:
+        """The items that match `text`, best first: by their titles or, where they have none, their ids."""
+        return self._search.search(text, self.ids.position(text))
+
+    @cached_property
+    def _shown(self) -> list[str]:
+        return [title or name for title, name in zip(self.titles, self.ids.spellings(), strict=True)]
+
+    @cached_property
+    def _search(self) -> TitleSearch:
+        return TitleSearch(self._shown)
+
+    def _nearest(self, name: str, cutoff: float) -> list[str]:
+        by_words = [self._shown[position] for position in self.search(name)[:3]]
+        return list(dict.fromkeys(by_words or closest(name[:200], self._shown[:_COMPARED], cutoff=cutoff)))
+
+    def _is_mistyped_title(self, name: str, alone: bool) -> bool:
+        if not self.has_titles or name.lstrip("-").isdigit():
+            return False
+        return (alone and self.had.are_integers) or bool(self._nearest(name, 0.75))
+
+    def _not_found(self, name: object) -> NotFoundError:
+        text = spell(name)
+        if "," in text and all(self.find(part.strip()) >= 0 for part in text.split(",")):
+            return NotFoundError(
+                f"unknown item {name!r}; name each item by itself, as by repeating the option"
+            )
+        numbered = self.ids.are_integers and text.lstrip("-").isdigit()
+        near = (
+            nearest_ids(self.ids, text)
+            if numbered
+            else self._nearest(text, 0.5) or nearest_ids(self.ids, text)
+        )
+        hint = _closest_in_words(near) or f"known ones include {', '.join(map(repr, self._shown[:3]))}"
+        return NotFoundError(f"unknown item {name!r}; {hint}")
+
+
+def _closest_in_words(near: Sequence[object]) -> str:
+    return f"the closest {'are' if len(near) > 1 else 'is'} {', '.join(map(repr, near))}" if near else ""
+
+
+def in_another_case(ids: Ids, name: object) -> str:
+    """For a notice about an unknown id: the known one that differs only in its capitals, if that is found."""
+    text = spell(name)
+    known = [each for each in (text.lower(), text.upper(), text.title()) if ids.position(each) >= 0]
+    return f" (there is {known[0]!r})" if known and known[0] != text else ""
+
+
+def nearest_ids(ids: Ids, text: str) -> list[object]:
+    if ids.are_integers and re.fullmatch(r"-?[0-9]{1,30}", text):
+        distances = np.abs(ids.values.to_numpy() - float(text))
+        return list(ids.take(np.argsort(distances, kind="stable")[:3]))
+    return list(closest(text[:200], ids.values.head(_COMPARED).cast(pl.String)))
+
+
+def require_user(users: Ids, user: object) -> int:
+    if (position := users.position(user)) >= 0:
+        return position
+    hint = _closest_in_words(nearest_ids(users, spell(user))) or "they have no interactions in the model"
+    raise NotFoundError(f"unknown user {user!r}; {hint}")

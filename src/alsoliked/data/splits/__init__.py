@@ -1,0 +1,1 @@
+"""Holding data out, to test on it or to learn from it."""

@@ -1,0 +1,176 @@
+"""Carrying what `update` added over to other data: the sources as `retrain` reads them, or an older model.
+
+The files of an update are often overwritten the next day, so the model may be the only place that has their
+rows. An added row stays until a newer export has it too, or shows that it has been withdrawn.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alsoliked.data.catalogue.edits import with_edits_of
+from alsoliked.data.deduplication import deduplicated
+from alsoliked.data.deduplication.bare_rows import are_bare
+from alsoliked.data.deduplication.exports import event_groups, spans
+from alsoliked.data.deduplication.identity import group_numbers
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
+from alsoliked.data.origin.provenance import ALL_OF_FORMAT_2
+from alsoliked.data.rows import Rows
+from alsoliked.data.updates.merging import Stacked, with_all_rows
+
+Mask = NDArray[np.bool_]
+
+_MOST_CANCELLED = (
+    0.05  # of a file's users; more are taken for sales that the sources never get, as from a till
+)
+
+
+def added_rows(data: Interactions) -> EventTable:
+    """The rows of `data` that `update` added from files and frames, with no mark of having been posted."""
+    table = data.event_table()
+    added = table.where(data.provenance.are_added(table.rows))
+    added.rows.origins = None
+    return added.without_unused_ids()
+
+
+def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
+    """`data`, with the rows and the cells of attributes that `update` has added to `old`."""
+    attributes: dict[str, Any] = {
+        name: with_edits_of(getattr(old, name), getattr(data, name)) for name in ATTRIBUTE_TABLES
+    }
+    data = replace(data, **attributes)
+    if not any(export.is_added for export in old.provenance.exports) or not len(added := added_rows(old)):
+        return data
+    untimed_files = sorted({*old.inputs.untimed_files, *data.inputs.untimed_files})
+    provenance = replace(
+        data.provenance, permissions=data.provenance.permissions & old.provenance.permissions
+    )
+    data = replace(data, inputs=replace(data.inputs, untimed_files=untimed_files), provenance=provenance)
+    stacked = Stacked.of(data, _reweighed(added, old, data), old.provenance.exports)
+    table, is_added = stacked.table, stacked.is_new
+    if data.feedback == "implicit":
+        shares = _shares_still_missing(table, is_added, old)
+        table.rows.values = table.rows.values * shares
+        is_overruled = _overruled_events(stacked) | (shares == 0)
+    else:
+        is_overruled = _overruled_ratings(stacked, data)
+    is_source = table.rows.from_file() & ~replace(data.provenance, exports=stacked.exports).are_added(
+        table.rows
+    )
+    is_withdrawn = _gone_from_their_file(stacked, is_source) | _left_out(stacked, is_source, is_overruled)
+    table = table.where(~(is_overruled | is_withdrawn))
+    return with_all_rows(data, deduplicated(table) if data.feedback == "implicit" else table, stacked.exports)
+
+
+def _reweighed(added: EventTable, old: Interactions, data: Interactions) -> EventTable:
+    """`added`, whose values are weighed as in `old`, with the weights that `data` gives their kinds."""
+    if added.rows.kinds is None or old.event_weights == data.event_weights:
+        return added
+    before, now = old.event_weights or {}, data.event_weights or {}
+    factors = [now.get(kind, 1) / (before.get(kind) or 1) for kind in added.kinds.spellings()]
+    values = added.rows.values * np.array([*factors, 1], np.float32)[added.rows.kinds]
+    return replace(added, rows=replace(added.rows, values=values))
+
+
+def _written_at(stacked: Stacked) -> NDArray[np.float64]:
+    """When each row's export was written."""
+    return np.array([export.written_at for export in stacked.exports])[stacked.table.rows.exports]
+
+
+def _overruled_events(stacked: Stacked) -> Mask:
+    """The added implicit rows for whose event the other data has a row that is no older."""
+    rows, is_added, written_at = stacked.table.rows, stacked.is_new, _written_at(stacked)
+    is_compared = rows.from_file() & ~are_bare(rows) & np.isin(rows.users, rows.users[is_added])
+    groups = event_groups(rows.take(is_compared), stacked.table.kinds.spellings())
+    newest_other = np.full(len(groups), -np.inf)
+    np.maximum.at(newest_other, groups, np.where(is_added, -np.inf, written_at)[is_compared])
+    is_overruled = np.zeros(len(rows), np.bool_)
+    is_overruled[is_compared] = newest_other[groups] >= written_at[is_compared]
+    return is_overruled & is_added
+
+
+def _shares_still_missing(table: EventTable, is_added: Mask, old: Interactions) -> NDArray[np.float32]:
+    """For each added row without a time or an order, the share of it that the other data lacks; else 1.
+
+    Whatever a pair has gained in the other data is taken to be these very rows.
+    """
+    shares = np.ones(len(table), np.float32)
+    if not (is_added & (is_bare := are_bare(table.rows))).any():
+        return shares
+    held = old.event_table()
+    both = table.where(is_bare).followed_by(held.where(are_bare(held.rows))).rows
+    pairs = group_numbers([both.users, both.items])
+    is_old = np.arange(len(both)) >= np.count_nonzero(is_bare)
+    is_own = np.append(is_added[is_bare], np.zeros(np.count_nonzero(is_old), np.bool_))
+    before, added, other = (
+        np.bincount(pairs, both.values * side) for side in (is_old, is_own, ~is_old & ~is_own)
+    )
+    missing = np.divide(before - other, added, out=np.zeros(len(added)), where=added != 0)
+    shares[is_bare & is_added] = missing.clip(0, 1).round(6)[pairs[is_own]]
+    return shares
+
+
+def _overruled_ratings(stacked: Stacked, data: Interactions) -> Mask:
+    """The added ratings of pairs that `data` has rated later or, failing times, has a newer file for."""
+    rows, written_at = stacked.table.rows, _written_at(stacked)
+    times = np.full(len(rows), np.nan) if rows.times is None else rows.times
+    held = np.flatnonzero(~stacked.is_new & (rows.users >= 0))
+    held = held[np.argsort(data.pair_positions(rows.users[held], rows.items[held]))]
+    pairs = data.pair_positions(rows.users[stacked.is_new], rows.items[stacked.is_new])
+    own, other = np.flatnonzero(stacked.is_new)[pairs >= 0], held[pairs[pairs >= 0]]
+    is_written_later = np.fmax(written_at[other], times[other]) >= written_at[own]  # as a post is at its time
+    is_overruled = np.zeros(len(rows), np.bool_)
+    is_overruled[own] = (times[other] > times[own]) | (is_written_later & ~(times[other] < times[own]))
+    return is_overruled
+
+
+def _gone_from_their_file(stacked: Stacked, is_source: Mask) -> Mask:
+    """The added rows of a file that is also a source, where its present version speaks for their time.
+
+    It speaks for all from its first row on. Earlier rows stay, since the file may hold only a day.
+    """
+    rows, is_gone = stacked.table.rows, np.zeros(len(stacked.table), np.bool_)
+    times = np.full(len(rows), np.nan) if rows.times is None else rows.times
+    present = {export.name: at for at, export in enumerate(stacked.exports) if not export.is_added}
+    for place, export in enumerate(stacked.exports):
+        if not export.is_added:
+            continue
+        if export.name == ALL_OF_FORMAT_2 and max(present.values(), default=-1) > place:
+            first = np.fmin.reduce(times[is_source], initial=np.nan)  # earlier rows have aged out
+            is_gone |= (rows.exports == place) & (times < first)
+        elif export.name and (later := present.get(export.name, -1)) > place:
+            first = np.fmin.reduce(times[is_source & (rows.exports == later)], initial=np.nan)
+            is_gone |= (rows.exports == place) & ~(times < first)
+    return is_gone & stacked.is_new
+
+
+def _left_out(stacked: Stacked, is_source: Mask, is_overruled: Mask) -> Mask:
+    """The added rows that newer sources leave out, as exports do that have no rows for cancelled orders.
+
+    That shows where the sources have nearly all the other rows that the same file had of the same period.
+    """
+    rows, is_left_out = stacked.table.rows, np.zeros(len(stacked.table), np.bool_)
+    assert rows.exports is not None
+    if not is_source.any() or (rows.values[is_source] == 0).any():  # these sources mark what is cancelled
+        return is_left_out
+    is_covered = (
+        stacked.is_new & (rows.exports < rows.exports[is_source].max()) & _in_period_of(rows, is_source)
+    )
+    for export in np.unique(rows.exports[is_covered & ~is_overruled]):
+        is_own = is_covered & (rows.exports == export)
+        n_users, n_lacking = (len(np.unique(rows.users[each])) for each in (is_own, is_own & ~is_overruled))
+        if is_overruled[is_own].mean() > 0.5 and n_lacking <= max(1, _MOST_CANCELLED * n_users):
+            is_left_out |= is_own
+    return is_left_out
+
+
+def _in_period_of(rows: Rows, is_source: Mask) -> Mask:
+    """Which rows have no time, or one between the first and last of a source's."""
+    if rows.times is None:
+        return np.ones(len(rows), np.bool_)
+    firsts, lasts = spans(rows, is_source)
+    is_inside = firsts.searchsorted(rows.times, "right") > lasts.searchsorted(rows.times, "right")
+    return np.logical_or(is_inside, np.isnan(rows.times))

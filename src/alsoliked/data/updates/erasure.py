@@ -1,0 +1,69 @@
+"""Which rows an erasure covers, and data without them."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.ids import Ids
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.origin.ledger import digest
+
+_CLOCK_MARGIN = 86_400  # seconds; an export in local time can date a row hours after it happened
+
+
+def erased_rows(table: EventTable, erasures: Mapping[int, float]) -> NDArray[np.bool_]:
+    """Every row of an erased user but those that are clearly later: a person may become a customer again.
+
+    Args:
+        table: The rows.
+        erasures: As in `EventLedger.erasures`.
+    """
+    return _covered(table, _erasure_times(table.users, erasures))
+
+
+def _covered(table: EventTable, erased_at: NDArray[np.float64]) -> NDArray[np.bool_]:
+    covered = np.append(~np.isnan(erased_at), False)[table.rows.users]  # a guest's -1 takes the False
+    if table.rows.times is not None:
+        rows = np.flatnonzero(covered)
+        times, earliest = table.rows.times[rows], erased_at[table.rows.users[rows]] + _CLOCK_MARGIN
+        covered[rows[(times > earliest) & (times <= time.time())]] = False
+    return covered
+
+
+def without_erased(
+    data: Interactions, erasures: Mapping[int, float]
+) -> tuple[Interactions, NDArray[np.bool_]]:
+    """`data` without the rows that the erasures cover, and which of its users remain.
+
+    Items keep their numbers. No id of an erased user, or of one of their baskets, stays behind.
+    """
+    table = data.event_table()
+    is_kept = np.isnan(erased_at := _erasure_times(table.users, erasures))
+    if is_kept.all():
+        return data, is_kept[: data.n_users]
+    table = table.where(~_covered(table, erased_at))
+    is_kept[table.rows.users[table.rows.users >= 0]] = True
+    is_kept = is_kept[: data.n_users]
+    users = Ids(data.users.take(np.flatnonzero(is_kept)), gives_integers=data.users.gives_integers)
+    return replace(data, users=users).with_rows(
+        table.without_unused_ids().renumbered(users, data.items)
+    ), is_kept
+
+
+def without_erased_attributes(data: Interactions) -> Interactions:
+    """`data` without the attributes of the users that its ledger has erased, unless they have come back."""
+    if not (data.user_attributes and data.ledger.erasures):
+        return data
+    described = data.user_attributes.ids.values
+    absent = described.filter(data.users.positions(described) < 0)
+    gone = absent.filter(~np.isnan(_erasure_times(Ids(absent), data.ledger.erasures)))
+    return replace(data, user_attributes=data.user_attributes.without(gone)) if len(gone) else data
+
+
+def _erasure_times(users: Ids, erasures: Mapping[int, float]) -> NDArray[np.float64]:
+    """When each user was erased, or NaN."""
+    return np.array([erasures.get(digest(user), np.nan) for user in users.spellings()], np.float64)

@@ -1,0 +1,125 @@
+"""From the converted batches of a source, and its posted events, to Interactions."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from alsoliked import progress
+from alsoliked.data.building import ZERO_ROWS, build_table
+from alsoliked.data.catalogue.titles_as_ids import with_ids_for_titles
+from alsoliked.data.deduplication import deduplicated
+from alsoliked.data.deduplication.bare_rows import without_outdated_exports
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.origin.provenance import Export, Provenance
+from alsoliked.data.origin.read_report import ReadReport
+from alsoliked.data.scale import Scale
+from alsoliked.io.attributes.inline_columns import InlineAttributes
+from alsoliked.io.columns.feedback import Values, decide_feedback
+from alsoliked.io.columns.names import is_visit
+from alsoliked.io.events.source import EventSources
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.reading.gathering import Gathered
+from alsoliked.io.reading.notices import nothing_left
+from alsoliked.io.reading.scanning import Scan
+
+SHARED_ROWS = "rows that another file has too"
+
+Use = Literal["update", "histories"] | None
+"""What further rows for a model are read for, where that changes how."""
+
+
+def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use: Use) -> Interactions:
+    """Go through `scan` and `events`, and give what they hold, with each event counted once."""
+    gathered, cancelled, inline = Gathered(scan.parts.name), Gathered(scan.parts.name), InlineAttributes()
+    highest, place, has_values = -np.inf, scan.parts.name, False
+    for step in scan:
+        frame = step.converted.frame
+        gathered.add(frame, step.done)
+        gathered.add_guests(step.converted.guests)
+        cancelled.add(step.converted.cancelled)
+        cancelled.add_guests(step.converted.cancelled_guests)
+        inline.add(step.converted)
+        if "value" in frame.columns:
+            has_values = True
+            if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]
+                highest, place = top, step.place(frame["value"].arg_max() or 0)  # type: ignore[assignment]
+    changes_something = use == "update" and not (gathered.is_empty and cancelled.is_empty)
+    if not (gathered.n_rows or events.paths or changes_something):
+        raise nothing_left(scan.parts.name, scan.left_out, scan.bad_rows)
+    values, feedback = None, None
+    if scan.first and has_values and gathered.n_rows:
+        values = Values(gathered.values, scan.parts.name, scan.first[1].feedback, place)
+    if events.paths:
+        options = options if gathered.n_rows else events.implied(options)
+        feedback = decide_feedback(values, options) if gathered.n_rows else options.feedback or "implicit"
+        events.add_to(gathered, scan, feedback, options)
+    with progress.task("Sorting" if gathered.n_rows > 2_000_000 else None):
+        table = _table_of(gathered, scan, options, events)
+        if (
+            use == "histories"
+            and events.like is not None
+            and events.like.scale
+            and not (has_values or events.paths)
+        ):
+            feedback, table.rows.values[:] = "ratings", events.like.scale.high
+        if values and options.layout == "wide":
+            is_full = len(table) == len(table.users) * len(table.items)
+            values = replace(values, fills_table=options.missing is None and is_full)
+        feedback = feedback or decide_feedback(values, options)
+        del values
+        if feedback == "implicit":
+            if options.unrated is not None:
+                np.nan_to_num(table.rows.values, copy=False, nan=1.0)
+            _count(scan, ZERO_ROWS, np.count_nonzero(table.rows.users[table.rows.values == 0] >= 0))
+            if not cancelled.is_empty:
+                table = table.followed_by(_table_of(cancelled, scan, options, events))
+            table = _each_event_once(table, scan)
+        exports = _used_exports(table, scan.parts.exports)
+        scale = Scale(*options.scale) if options.scale else None
+        data = build_table(table, feedback, scale=scale, report=ReadReport(scan.n_rows, scan.left_out))
+    data = replace(data, provenance=Provenance(exports=exports))
+    return inline.attached_to(data, scan.first[1], options) if scan.first else data
+
+
+def _used_exports(table: EventTable, exports: list[Export]) -> tuple[Export, ...]:
+    """Those to which the rows refer. If that is one, the rows drop their references to it."""
+    places = table.rows.exports
+    if places is not None and len(places) and places.min() < places.max():
+        return tuple(exports)
+    table.rows.exports = None
+    if not exports:
+        return (Export(),)
+    only = exports[places[0] if places is not None and len(places) else -1]
+    return (only._replace(written_at=exports[-1].written_at),)  # the others may have been joined to it
+
+
+def _table_of(gathered: Gathered, scan: Scan, options: ReadOptions, events: EventSources) -> EventTable:
+    """The gathered rows, less those of erased users, with visits marked and with ids in place of titles."""
+    table = events.without_erased(gathered.take(options.ordered), scan)
+    if scan.first and is_visit(scan.first[1].basket) and table.rows.baskets is not None:
+        table.rows.in_visit = (
+            table.rows.from_file()
+        )  # the events that were posted with one basket have no order
+    return table if events.like is None else with_ids_for_titles(table, events.like)
+
+
+def _each_event_once(table: EventTable, scan: Scan) -> EventTable:
+    """`table` without what several files, or a file and a post, both have. That is counted in `scan`."""
+    if table.rows.exports is None and table.rows.origins is None:
+        return table
+    once = deduplicated(replace(table, rows=without_outdated_exports(table.rows)))
+    filed = [
+        np.count_nonzero(each.rows.from_file() & (each.rows.values != 0) & (each.rows.users >= 0))
+        for each in (table, once)
+    ]
+    posted = [np.count_nonzero(~each.rows.from_file()) for each in (table, once)]
+    _count(scan, SHARED_ROWS, filed[0] - filed[1])
+    _count(scan, "rows that were both posted and in a file", posted[0] - posted[1])
+    return once
+
+
+def _count(scan: Scan, reason: str, count: int | np.integer) -> None:
+    if count > 0:
+        scan.dropped[reason] += int(count)

@@ -1,0 +1,96 @@
+"""Recording the sources of a reading, so that they can be read again, and who may read them."""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from alsoliked.data.origin.provenance import FILE_OPTIONS, Provenance, Reading
+from alsoliked.io.databases.address import Address
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.sources.paths import input_files, is_file_source, written_at
+from alsoliked.permissions import PRIVATE, UNRESTRICTED, Permissions
+
+
+def provenance_of(source: object, options: ReadOptions, event_databases: Sequence[Path]) -> Provenance:
+    """What to remember of reading `source`, among whose files were `event_databases`."""
+    databases = tuple(_absolute(path) for path in event_databases)
+    names = [] if isinstance(source, list) and not source else _lasting_names(source)
+    given = {
+        each.name: value
+        for each in fields(options)
+        if (value := getattr(options, each.name)) is not each.default
+    }
+    permissions = permissions_of(source) & permissions_of(given.get("users"))
+    for name in FILE_OPTIONS:
+        if files := _lasting_names(given.pop(name, None)):
+            given[name] = files
+    given = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
+    sources = None if names is None else _as_series([name for name in names if name not in databases])
+    reading = Reading(sources, given)
+    return Provenance(replace(reading, written_at=written_at(reading.files)), (), databases, permissions)
+
+
+def permissions_of(source: object) -> Permissions:
+    """What all parts of a source allow. Data in memory sets no limit; a pipe or a server's is private."""
+    allowed = UNRESTRICTED
+    for part in _parts(source):
+        if address := Address.parse(part):
+            allowed &= Permissions.of(address.path) if address.path else PRIVATE
+        elif isinstance(part, str | os.PathLike) and part != "-":
+            allowed &= Permissions.of(*input_files(part))
+        else:
+            with suppress(AttributeError, OSError, ValueError):
+                allowed &= Permissions.of_status(os.fstat((sys.stdin if part == "-" else part).fileno()))
+    return allowed
+
+
+def _parts(source: object) -> Sequence[Any]:
+    if not is_file_source(source):
+        return []
+    return source if isinstance(source, list | tuple) else [source]
+
+
+def _lasting_names(source: object) -> list[str] | None:
+    """Names that lead to the source from any folder, or None if it can be read only once."""
+    names = []
+    for part in _parts(source):
+        if address := Address.parse(part):
+            names.append(str(address if address.path is None else _in_any_folder(address)))
+        elif isinstance(part, str | os.PathLike) and part != "-" and all(map(_lasts, input_files(part))):
+            names.append(_absolute(part))
+        else:
+            return None
+    return names or None
+
+
+def _as_series(names: list[str]) -> list[str]:
+    """A pattern in place of a whole series of files whose names differ only in digits, such as dates.
+
+    A shell expands `*.csv` before it reaches us, and tomorrow's file must be found all the same.
+    """
+    files = [Path(name) for name in names]
+    patterns = {
+        str(Path(glob.escape(str(file.parent)), re.sub("[0-9]", "[0-9]", glob.escape(file.name))))
+        for file in files
+    }
+    is_series = len(files) > 1 and len(patterns) == 1 and input_files(*patterns) == files
+    return [*patterns] if is_series else names
+
+
+def _in_any_folder(address: Address) -> Address:
+    return Address("sqlite", _absolute(address.database), table=address.table)
+
+
+def _lasts(file: Path) -> bool:
+    return file.is_file() and not file.is_relative_to("/dev/fd") and file != Path("/dev/stdin")
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    """Links are not followed, since `latest.csv` may lead to another file each night."""
+    return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 - Path's raises for an unknown ~name

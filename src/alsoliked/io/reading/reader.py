@@ -1,0 +1,187 @@
+"""`read`: from any source to Interactions, with a report of how."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from alsoliked import progress
+from alsoliked.data.building import build, rebuilt
+from alsoliked.data.catalogue.titles_as_ids import with_ids_for_titles
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.updates.erasure import without_erased_attributes
+from alsoliked.errors import AlsoLikedError
+from alsoliked.forks import needs_polars_threads
+from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
+from alsoliked.io.events.source import EventSources
+from alsoliked.io.options import ReadOptions, flag
+from alsoliked.io.reading.assembling import Use, interactions_of
+from alsoliked.io.reading.copies import without_copies, without_learnt_files
+from alsoliked.io.reading.notices import announce, describe, nothing_left
+from alsoliked.io.reading.plausibility import judge
+from alsoliked.io.reading.provenance import provenance_of
+from alsoliked.io.reading.saved_options import as_remembered, memory_of
+from alsoliked.io.reading.scanning import Scan
+from alsoliked.io.sources.parts import Parts, opened
+from alsoliked.io.table import BadRows, Request
+
+
+@needs_polars_threads
+def read(source: Any, **options: Any) -> Interactions:
+    """Read interactions.
+
+    Args:
+        source: A path, glob, folder, zip, "-", database address, frame, sparse matrix, rows or columns.
+        **options: The fields of `ReadOptions`, such as `items="movies.csv"`. An ordinary file needs none.
+    """
+    return _read(source, ReadOptions.of(options), like=None)
+
+
+@needs_polars_threads
+def read_more(source: Any, like: Interactions, **options: Any) -> Interactions:
+    """Read further rows for data that exists. Options that are not given are those that `like` was read with.
+
+    Args:
+        source: Anything that `read` takes; or None, to read only a catalogue or user attributes.
+        like: The data that the rows are for.
+        options: The fields of `ReadOptions`.
+    """
+    return _read_for(source, like, ReadOptions.of(options))
+
+
+@needs_polars_threads
+def read_update(source: Any, like: Interactions, **options: Any) -> Interactions:
+    """As `read_more`, for rows to add to `like`. An untimed file that it holds already is passed over."""
+    return _read_for(source, like, ReadOptions.of(options), "update")
+
+
+@needs_polars_threads
+def read_histories(source: Any, like: Interactions, **options: Any) -> Interactions:
+    """As `read_more`, for histories to recommend from.
+
+    As in any history, an item without a rating has the top one, and without times the oldest comes first.
+    """
+    given, is_read = ReadOptions.of(options), isinstance(source, Interactions)
+    data = _read_for(source, like, given if is_read else replace(given, ordered=True), "histories")
+    if data.feedback != like.feedback:
+        raise AlsoLikedError(
+            f"the model holds {like.feedback} feedback and the histories {data.feedback}; "
+            f"read them with --feedback={like.feedback}"
+        )
+    if len(unknown := data.items.values.filter(like.all_items.positions(data.items.values) < 0)):
+        progress.log.warning(
+            f"The model lacks {len(unknown):,} of the {data.n_items:,} items in the histories, such as "
+            f"{unknown[0]!r}; they are left out."
+        )
+    if is_read or data.log is None or given.ordered or like.ordered or not data.is_timed:
+        return data
+    return data.with_rows(replace(data.log, ordered=False, rows=replace(data.log.rows, sequence=None)))
+
+
+def _read_for(source: Any, like: Interactions, given: ReadOptions, use: Use = None) -> Interactions:
+    if source is None:
+        if given.items is None and given.users is None:
+            raise AlsoLikedError("there is nothing to add; give a file of interactions, --items or --users")
+        return _without_rows(like, given)
+    if not isinstance(source, Interactions):
+        return _read(source, options_like(like, given), like, use=use)
+    data, table = _passed_through(source, given, must_match=False), source.event_table()
+    # Ratings do not record which of them were posted, and a posted event holds an id.
+    if data.feedback == "ratings" and len(data.ledger.keys):
+        return data
+    return data if (named := with_ids_for_titles(table, like)) is table else rebuilt(data, named)
+
+
+def _without_rows(like: Interactions, options: ReadOptions) -> Interactions:
+    """No interactions, but any catalogue or user attributes that `options` name."""
+    empty = build(pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64}), like.feedback, scale=like.scale)
+    empty = replace(empty, provenance=provenance_of([], options, []))
+    return with_attributes(empty, options, None, None, must_match=False)
+
+
+def options_like(like: Interactions, given: ReadOptions) -> ReadOptions:
+    """The `given` options, with what they leave open taken from the data `like`."""
+    if given.event_weights and like.feedback == "ratings" and not given.feedback:
+        raise AlsoLikedError(
+            "--event-weights makes implicit feedback, and the model holds ratings; leave it out"
+        )
+    feedback = given.feedback or ("ratings" if given.scale else like.feedback)
+    scale = given.scale or (like.scale if feedback == "ratings" else None)
+    return replace(given, feedback=feedback, scale=scale, ordered=given.ordered or like.ordered)
+
+
+@needs_polars_threads
+def read_without_erased(source: Any, erasures: Mapping[int, float], **options: Any) -> Interactions:
+    """As `read`, but leave out the rows that `erasures` cover, as if an event database had recorded them."""
+    return _read(source, ReadOptions.of(options), None, erasures)
+
+
+def _read(
+    source: Any,
+    options: ReadOptions,
+    like: Interactions | None,
+    erasures: Mapping[int, float] | None = None,
+    use: Use = None,
+) -> Interactions:
+    if isinstance(source, Interactions):
+        return _passed_through(source, options, must_match=True)
+    is_addition = like is not None
+    with opened(source, Request.for_interactions(options)) as everything:
+        parts, events = EventSources.set_apart(everything, like, erasures or {})
+        parts = without_copies(parts)
+        if like is not None:
+            parts = as_remembered(parts, source, like)
+            if use == "update" and parts.files:
+                parts = without_learnt_files(parts, like)
+                if not (parts.files or parts.addresses or events.paths):
+                    return _without_rows(like, options)
+            options = parts.request.options
+        scan = Scan(
+            parts,
+            BadRows(options.skip_bad_rows),
+            optional_roles=_optional_roles(options, parts, like),
+            first_number=_next_number(like) if like is not None and use == "update" else 1,
+        )
+        data = interactions_of(scan, options, events, use)
+        # New rows may be nothing but returns, and a server may have had no events since the last update.
+        if not len(data) and not (is_addition and (data.log is not None or events.paths)):
+            raise nothing_left(scan.parts.name, data.report.dropped, scan.bad_rows)
+        assert scan.first is not None
+        if not is_addition:  # a day's new rows may have any shape
+            judge(data, scan)
+        roles = scan.first[1]
+        report = replace(data.report, how=describe(scan, data))
+        data = replace(data, report=report, ledger=events.ledger, event_weights=options.event_weights)
+        provenance = replace(provenance_of(source, options, events.paths), exports=data.provenance.exports)
+        data = replace(data, provenance=provenance, inputs=memory_of(scan, data))
+        data = without_erased_attributes(
+            with_attributes(data, options, parts, roles, must_match=not is_addition)
+        )
+    announce(data, scan)
+    return data
+
+
+def _next_number(like: Interactions) -> int:
+    """A number above every user of `like`, so that new baskets are not taken for more of the old ones."""
+    numbers = like.users.values.cast(pl.Int64, strict=False).drop_nulls().to_numpy()
+    return int(numbers[numbers < 2**62].max(initial=0)) + 1
+
+
+def _optional_roles(options: ReadOptions, parts: Parts, like: Interactions | None) -> list[str]:
+    """The roles whose option may mean a column of the catalogue, or of the table of users, instead."""
+    has_items = options.items is not None or options.items_table or options.items_query or parts.catalogues
+    has_users = options.users is not None or options.users_table or options.users_query
+    had_users = like is not None and like.user_attributes
+    return ["title"] * bool(has_items) + ["segment"] * bool(has_users or had_users)
+
+
+def _passed_through(data: Interactions, options: ReadOptions, must_match: bool) -> Interactions:
+    settled = {"feedback": data.feedback, "scale": data.scale, "skip_bad_rows": options.skip_bad_rows}
+    settled["ordered"] = options.ordered and data.ordered
+    for name, value in vars(options).items():
+        if name not in ATTRIBUTE_OPTIONS and value is not None and value != settled.get(name):
+            raise AlsoLikedError(
+                f"{flag(name)} cannot change data that has been read; give it to `read` instead"
+            )
+    return with_attributes(data, options, None, None, must_match=must_match)

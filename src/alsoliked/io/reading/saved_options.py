@@ -1,0 +1,170 @@
+"""Reading more rows for a model in the way that its first rows were read."""
+
+from contextlib import suppress
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.origin.read_report import InputMemory
+from alsoliked.errors import AlsoLikedError
+from alsoliked.io.columns.lookup import find_column
+from alsoliked.io.columns.names import ROLES, meaning, role_of
+from alsoliked.io.columns.roles import detect_roles
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.reading.copies import checksums
+from alsoliked.io.reading.scanning import Scan
+from alsoliked.io.sources.frames import open_object
+from alsoliked.io.sources.parts import Parts
+from alsoliked.io.sources.paths import File
+from alsoliked.io.table import Request, Table, shown
+
+# These name other sources, or are settled by the model's data.
+_NOT_REPEATED = ("items", "users", "feedback", "scale", "event_weights", "title_col")
+
+
+def memory_of(scan: Scan, data: Interactions) -> InputMemory:
+    """What to remember of the `scan` that gave `data`."""
+    if scan.first is None:
+        return InputMemory()
+    table, roles = scan.first
+    is_named = table.has_header and scan.parts.request.purpose == "long"
+    times = data.times if data.log is None else data.log.rows.times
+    has_untimed_rows = data.feedback == "implicit" and (times is None or bool(np.isnan(times.sum())))
+    return InputMemory(
+        roles={role: name for role, name in roles.columns().items() if is_named and role in ROLES},
+        n_columns=len(table.columns),
+        was_file=scan.parts.in_memory is None,
+        untimed_files=list(checksums(scan.parts.files, scan.parts.request.options))
+        if has_untimed_rows
+        else [],
+    )
+
+
+def as_remembered(parts: Parts, source: object, like: Interactions) -> Parts:
+    """`parts` of `source`, with the input options of `like` wherever none was given.
+
+    Options such as a separator or a column's position describe one kind of export, so they apply only to a
+    table of that kind. A column's name and the weights of events apply to any table that has that column.
+    """
+    given = _set_options(parts.request.options)
+    earlier = {
+        name: value
+        for name, value in like.provenance.training.options.items()
+        if not name.startswith(_NOT_REPEATED) and name not in given
+    }
+    if given.keys() & {"table", "query"}:
+        earlier = {name: value for name, value in earlier.items() if name not in ("table", "query")}
+    if "encoding" in earlier and parts.files and _is_utf8(parts.files[0]):
+        del earlier["encoding"]
+    table = None
+    with suppress(AlsoLikedError):
+        again = _with_options(parts, source, earlier)
+        if earlier and (first := _first_table(again)) is not None and _is_alike(first, again, like):
+            parts, table = again, first
+    table = table or _first_table(parts)
+    if table is None or parts.request.purpose != "long":
+        return parts
+    options = with_remembered_columns(table, parts.request.options, like, given)
+    return replace(parts, request=replace(parts.request, options=options))
+
+
+def with_remembered_columns(
+    table: Table, options: ReadOptions, like: Interactions, given: dict[str, Any] | None = None
+) -> ReadOptions:
+    """`options`, with the column names and the event weights of `like` where `table` has those columns.
+
+    `given` are the options that the user set, if `options` already holds some that were remembered.
+    """
+    given = _set_options(options) if given is None else given
+    more = _named_columns(table, given, like.provenance.training.options, like) if table.has_header else {}
+    with suppress(AlsoLikedError):  # where they are found anyway, later files may have other names
+        found = detect_roles(table.sample, options, has_header=table.has_header).columns()
+        if all(found.get(name.removesuffix("_col")) == column for name, column in more.items()):
+            more = {}
+    if like.event_weights and "event_weights" not in given and _has_kinds(table, options, like):
+        more["event_weights"] = like.event_weights
+    return replace(options, **more)
+
+
+def _has_kinds(table: Table, options: ReadOptions, like: Interactions) -> bool:
+    """Whether `table` has a column of event types, by option, by name, or by holding the weighed ones."""
+    if options.event_col is not None:
+        return find_column(options.event_col, table.columns) is not None
+    if any(role_of(name) == "event" or name == like.inputs.roles.get("event") for name in table.columns):
+        return True
+    kinds = {kind for kind in like.event_weights or () if not kind.isdecimal()}
+    cells = (cell for row in table.sample.head(1).rows() for cell in row[2:])
+    return not table.has_header and any(str(cell).casefold() in kinds for cell in cells)
+
+
+def _set_options(options: ReadOptions) -> dict[str, Any]:
+    values = ((each, getattr(options, each.name)) for each in fields(options))
+    return {each.name: value for each, value in values if value is not each.default}
+
+
+def _with_options(parts: Parts, source: object, more: dict[str, Any]) -> Parts:
+    options = replace(parts.request.options, **more)
+    request = Request.for_interactions(options)
+    if parts.in_memory and "layout" in more and hasattr(source, "columns"):  # a frame's index may hold users
+        parts = replace(parts, in_memory=open_object(source, request, parts.name))
+    return replace(parts, request=request)
+
+
+def _first_table(parts: Parts) -> Table | None:
+    return next((table for table, _ in parts.tables()), None)
+
+
+def _is_utf8(file: File) -> bool:
+    """Whether the start of a file is UTF-8 and not plain ASCII, which hardly happens by chance."""
+    with file.open() as stream, suppress(UnicodeDecodeError):
+        return not stream.read(1 << 20).rpartition(b"\n")[0].decode().isascii()
+    return False
+
+
+def _is_alike(table: Table, parts: Parts, like: Interactions) -> bool:
+    """Whether `table` is of the kind that `like` was first read from."""
+    memory, layout = like.inputs, parts.request.purpose
+    if layout == "wide" and (item_col := parts.request.options.item_col) is not None:
+        return find_column(item_col, table.columns) is not None
+    if layout == "wide":
+        return bool(
+            np.mean(like.all_items.positions(pl.Series(table.columns[1:], dtype=pl.String)) >= 0) >= 0.5
+        )
+    if memory.roles:
+        return table.has_header and memory.roles["item"] in table.columns
+    if memory.was_file != (parts.in_memory is None):
+        return False
+    # Without a header, the first row is data, and so does not name a column of items.
+    first_row = [*table.columns, *(str(cell) for row in table.sample.head(1).rows() for cell in row)]
+    names_items = any(
+        role_of(word) == "item" for cell in first_row for word in cell.replace(",", " ").split()
+    )
+    return not names_items and (layout != "long" or len(table.columns) == memory.n_columns)
+
+
+def _named_columns(
+    table: Table, given: dict[str, Any], earlier: dict[str, Any], like: Interactions
+) -> dict[str, Any]:
+    """An option for each role that was not given: its earlier column, or None where `table` lacks that."""
+    taken = {find_column(value, table.columns) for name, value in given.items() if name.endswith("_col")}
+    options: dict[str, Any] = {}
+    for role, column in like.inputs.roles.items():
+        if f"{role}_col" not in given and role != "title":
+            options[f"{role}_col"] = column if column in table.columns and column not in taken else None
+    # The users were chosen from several columns, so the one that is left may well be another of those.
+    if (
+        "user_col" in earlier
+        and "user_col" not in given
+        and options.get("item_col")
+        and not options["user_col"]
+    ):
+        others = [known for known in map(meaning, table.columns) if known and known.role == "user"]
+        if any(known.stem != "user" for known in others):
+            raise AlsoLikedError(
+                f"{table.name} has no column {shown(like.inputs.roles['user'])}, from which the model "
+                "took its users; name the column that holds them with --user-col"
+            )
+    return options

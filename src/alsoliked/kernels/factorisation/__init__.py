@@ -1,0 +1,1 @@
+"""Kernels that fit factors, biases and regressions."""

@@ -1,0 +1,1 @@
+"""Kernels that compare items with items, or users with users."""

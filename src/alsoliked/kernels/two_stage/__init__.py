@@ -1,0 +1,1 @@
+"""Kernels for the candidates, features and network of `two-stage`."""

@@ -1,0 +1,106 @@
+"""The sections of a model file that hold its Interactions."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from alsoliked.algorithms.algorithm import check_state
+from alsoliked.data.catalogue.attribute_table import AttributeTable
+from alsoliked.data.clock import Clock
+from alsoliked.data.event_table import ID_COLUMNS, EventTable
+from alsoliked.data.histories import Histories
+from alsoliked.data.ids import Ids
+from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
+from alsoliked.data.origin.ledger import EventLedger
+from alsoliked.data.origin.provenance import Provenance
+from alsoliked.data.origin.read_report import InputMemory
+from alsoliked.data.partial import PartialInteractions
+from alsoliked.data.rows import Rows
+from alsoliked.data.scale import Scale
+from alsoliked.model.file.sections import Sections
+
+_PLAIN_FIELDS = (
+    "feedback",
+    "scale",
+    "event_weights",
+    "indptr",
+    "indices",
+    "values",
+    "times",
+    "repeats",
+    "exports",
+)
+
+
+def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
+    """The sections that hold `data`. To store something more, add a line here and one to `data_from`."""
+    return {
+        "data": {name: getattr(data, name) for name in _PLAIN_FIELDS},
+        "users": _ids_section(data.users),
+        "items": _ids_section(data.items),
+        "log": None if data.log is None else log_section(data.log),
+        **{name: _attributes_section(getattr(data, name)) for name in ATTRIBUTE_TABLES},
+        "clock": {"last_times": data.clock.last_times, "counts": data.clock.counts},
+        "provenance": data.provenance.to_json(),
+        "ledger": data.ledger.to_arrays(),
+        "inputs": asdict(data.inputs),
+    }
+
+
+def data_from(sections: Sections, *, complete: bool) -> Interactions:
+    """The reverse of `data_sections`. `complete` says whether they hold all the rows that were fitted."""
+    data = (Interactions if complete else PartialInteractions)(
+        **sections["data"],
+        users=_ids_from(sections["users"]),
+        items=_ids_from(sections["items"]),
+        log=_log_from(sections["log"]) if sections["log"] else None,
+        **{name: kind(**sections[name]) for name, kind in ATTRIBUTE_TABLES.items() if sections[name]},
+        fixed_clock=Clock(**sections["clock"]) if sections["clock"] else None,
+        provenance=Provenance.from_json(sections["provenance"]),
+        ledger=EventLedger.from_arrays(sections["ledger"]),
+        inputs=InputMemory(**sections["inputs"]),
+    )
+    table = Histories.of(data).table
+    check_state(table.is_sound() and table.n_rows == data.n_users and data.n_items > 0)
+    check_state(all(each is None or each.shape == data.values.shape for each in (data.times, data.repeats)))
+    if data.log is not None:
+        _check_log(data.log, data)
+    return replace(data, scale=data.scale and Scale(*data.scale))
+
+
+def log_section(log: EventTable) -> dict[str, Any]:
+    """The section that holds `log`."""
+    ids = {f"{column}_ids": getattr(log, name).values.to_frame() for column, name in ID_COLUMNS.items()}
+    return {"ordered": log.ordered, **ids, **log.rows.arrays()}
+
+
+def _log_from(section: dict[str, Any]) -> EventTable:
+    ids = {name: Ids(section.pop(f"{column}_ids").to_series()) for column, name in ID_COLUMNS.items()}
+    return EventTable(ordered=section.pop("ordered"), rows=Rows(**section), **ids)
+
+
+def _check_log(log: EventTable, data: Interactions) -> None:
+    """Refuse a log whose events would send a kernel out of bounds."""
+    rows = log.rows
+    check_state(all(array.shape == (len(rows),) for array in rows.arrays().values()))
+    check_state(
+        rows.users.dtype == rows.items.dtype == np.int32 and (rows.users[1:] >= rows.users[:-1]).all()
+    )
+    check_state(len(log.users) >= data.n_users and rows.items.min(initial=0) >= 0)
+    for name, positions in rows.arrays().items():
+        check_state(name not in ID_COLUMNS.values() or positions.max(initial=-1) < len(getattr(log, name)))
+
+
+def _attributes_section(attributes: AttributeTable | None) -> dict[str, Any] | None:
+    if attributes is None:
+        return None
+    return {"table": attributes.table, "written_at": attributes.written_at, "edits": attributes.edits}
+
+
+def _ids_section(ids: Ids) -> dict[str, Any]:
+    return {"ids": ids.values.to_frame(), "gives_integers": ids.gives_integers}
+
+
+def _ids_from(section: dict[str, Any]) -> Ids:
+    return Ids(section["ids"].to_series(), gives_integers=section.get("gives_integers", False))

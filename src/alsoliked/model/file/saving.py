@@ -1,0 +1,97 @@
+"""What a model file holds. To store something more, add a section to `save` and read it back in `load`.
+
+A section that a file lacks is read as empty, so an optional one needs no new format.
+"""
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from alsoliked import __version__
+from alsoliked.algorithms.algorithm import Algorithm, check_state
+from alsoliked.algorithms.composite import as_algorithm
+from alsoliked.algorithms.methods.content import Content
+from alsoliked.algorithms.scorers.base import State
+from alsoliked.algorithms.shared.rating_baseline import Baseline
+from alsoliked.data.interactions import Interactions
+from alsoliked.forks import needs_polars_threads
+from alsoliked.kernels.sparse import tidy
+from alsoliked.model.content_model import ContentModel
+from alsoliked.model.file import container
+from alsoliked.model.file.data_sections import data_from, data_sections
+from alsoliked.model.file.migration import upgraded_sections
+from alsoliked.model.file.sections import pack
+from alsoliked.permissions import Permissions
+from alsoliked.ranking.filters import Filters
+from alsoliked.ranking.item_stats import ItemStats
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Everything that makes a model."""
+
+    algorithm: Algorithm
+    """With its `auto` values worked out."""
+    state: State
+    data: Interactions
+    filters: Filters = field(default_factory=Filters)
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Plain JSON about how the model was chosen."""
+    stats: ItemStats | None = None
+    """None: to be counted from the data."""
+    baseline: Baseline | None = None
+    """None: to be fitted on the data."""
+    content: ContentModel | None = None
+    """None: to be learnt from the data, if it is ever needed."""
+    n_fitted: int | None = None
+    """How many items the fit saw. None: all that the data has."""
+
+
+@needs_polars_threads
+def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> None:
+    """Write `contents`, with the `stats` of its items, to the file `path`."""
+    baseline, content = contents.baseline, contents.content
+    sections: dict[str, Any] = {
+        "model": {
+            "written_by": __version__,
+            # In full, so that a new default changes no old model.
+            "algorithm": contents.algorithm.to_config(),
+            "filters": contents.filters.to_json(),
+            "notes": contents.notes,
+            "complete": contents.data.complete,
+            "n_fitted": contents.n_fitted,
+        },
+        "state": {name: np.asarray(array) for name, array in contents.state.items()},
+        "stats": {name: getattr(stats, name) for name in ("counts", "popularity", "last_seen")},
+        "baseline": baseline and {name: getattr(baseline, name) for name in ("expected", "damping", "mean")},
+        "content": content and {"algorithm": content.algorithm.to_config(), **content.state},
+    }
+    container.write(
+        path, *pack(sections | data_sections(contents.data)), contents.data.provenance.permissions
+    )
+
+
+@needs_polars_threads
+def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
+    """Read the model file `path`, of any format so far. With `memory_map`, its arrays stay in the file."""
+    header, arrays = container.read(path, memory_map)
+    sections = upgraded_sections(path, header, arrays)
+    model, baseline, content = sections["model"], sections["baseline"], sections["content"]
+    algorithm = as_algorithm(model["algorithm"])
+    data = data_from(sections, complete=model["complete"])
+    data = replace(data, provenance=replace(data.provenance, permissions=Permissions.of(path)))
+    stats = ItemStats(**sections["stats"], clock=data.clock)
+    check_state(stats.counts.shape == stats.popularity.shape == stats.last_seen.shape == (data.n_items,))
+    return Contents(
+        algorithm,
+        sections["state"],
+        data,
+        Filters().changed(model["filters"]),
+        model["notes"],
+        stats,
+        Baseline(tidy(baseline.pop("expected"), np.float64), **baseline) if baseline else None,
+        ContentModel(Content.from_config(content.pop("algorithm")), content) if content else None,
+        model.get("n_fitted"),
+    )

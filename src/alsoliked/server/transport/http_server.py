@@ -1,0 +1,106 @@
+"""uvicorn, set up to answer from one process."""
+
+import asyncio
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import FrameType
+from typing import Any
+
+import uvicorn
+
+from alsoliked.io.events.store import StorageError
+from alsoliked.progress import log, shown_by
+from alsoliked.server import limits
+from alsoliked.server.access import AccessControl
+from alsoliked.server.app import App
+from alsoliked.server.loaded_model import is_not_about_a_request
+from alsoliked.server.reloader import CurrentModel
+from alsoliked.server.replies import HttpError
+from alsoliked.server.transport.connections import Connection, OpenConnections
+from alsoliked.server.transport.dispatcher import Cost, Dispatcher
+from alsoliked.server.transport.listening import BACKLOG
+from alsoliked.server.workers.shared_memory import SharedMemory
+
+# A request gives up the GIL a dozen times, and beside a busy thread waits this long to get it back each
+# time. Python's default of 5 ms would turn a 1 ms list into a 60 ms one.
+_SWITCH_SECONDS = 0.0002
+# Few connections are accepted at a time, so that a flood cannot use up the files before the limit on
+# connections acts, and so that workers share them out.
+_ACCEPTED_AT_ONCE = 4
+_CHECKPOINT_SECONDS = 0.25
+
+
+class HttpServer(uvicorn.Server):
+    def __init__(self, current: CurrentModel, shared: SharedMemory, on_ready: Callable[[], None]) -> None:
+        """Answer from `current`, with the rate limit and heartbeat of `shared`, and call `on_ready` then."""
+        self._dispatcher, self._connections, self._on_ready = Dispatcher(), OpenConnections(), on_ready
+        self._app = App(current, self._dispatcher, AccessControl(current.settings, shared.rate_limit))
+        self._events, self._shared = current.events, shared
+        self._grace_ends = 0.0
+        protocol: Any = partial(Connection, self._connections)
+        config = uvicorn.Config(
+            self._app,
+            interface="asgi3",
+            http=protocol,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="critical",  # the application logs its own failures
+            access_log=False,  # paths hold users' ids
+            proxy_headers=bool(current.settings.public_key),  # the rate limit needs each client's address
+            server_header=False,
+            backlog=_ACCEPTED_AT_ONCE,
+            h11_max_incomplete_event_size=limits.MAX_HEAD,
+            timeout_keep_alive=limits.IDLE_SECONDS,
+            timeout_graceful_shutdown=limits.STOP_SECONDS,
+        )
+        super().__init__(config)
+
+    def answer_until_stopped(self, listener: socket.socket) -> bool:
+        """Answer on `listener` until a signal or `should_exit`. Tells whether every job has ended."""
+        usual_switch = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        log.addFilter(is_not_about_a_request)
+        try:
+            with shown_by(None):
+                self.run([listener])
+        finally:
+            is_idle = self._dispatcher.close(max(0, self._grace_ends - time.monotonic()))
+            log.removeFilter(is_not_about_a_request)
+            sys.setswitchinterval(usual_switch)
+        return is_idle
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        for listener in sockets or []:
+            listener.listen(BACKLOG)  # asyncio has just shortened the kernel's queue to `_ACCEPTED_AT_ONCE`
+        self._checkpointing = asyncio.create_task(self._checkpoint_regularly())
+        self._on_ready()
+
+    async def on_tick(self, counter: int) -> bool:
+        self._shared.beat()
+        if counter % 10 == 0:
+            self._connections.close_overdue()
+        return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._app.is_stopping, self._grace_ends = True, time.monotonic() + limits.STOP_SECONDS
+        self._checkpointing.cancel()
+        await super().shutdown(sockets)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """As uvicorn's, but without raising the signal again, which would end the process uncleanly."""
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.should_exit = True
+
+    async def _checkpoint_regularly(self) -> None:
+        """On the thread that writes, and so through its connection and never during one of its commits."""
+        while True:
+            await asyncio.sleep(_CHECKPOINT_SECONDS)
+            with suppress(StorageError, HttpError):  # the next write, and /healthz, report a real failure
+                await self._dispatcher.run(lambda _: self._events.checkpoint(), Cost.WRITE, None)

@@ -1,0 +1,1 @@
+"""From a Spark table or files to blocks of users."""

@@ -1,0 +1,238 @@
+"""Blocks: the histories of a range of users. No task holds more of the data than a block or two.
+
+Users are in the order of their ids, within and across blocks. So they get the same numbers as on one
+machine, and ties between them break the same way.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data.building import build
+from alsoliked.data.clock import Clock
+from alsoliked.data.event_table import ID_COLUMNS
+from alsoliked.data.events import Events
+from alsoliked.data.histories import Histories
+from alsoliked.data.ids import Ids, same_type
+from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.io.columns.names import is_visit
+from alsoliked.io.reading.assembling import SHARED_ROWS
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.model import queries
+from alsoliked.spark.input.ingesting import IngestedInput, InputStats, RowBatch, type_witnesses
+from alsoliked.spark.overlaps import Overlap, each_event_once
+from alsoliked.spark.runtime.cluster import require_broadcastable
+from alsoliked.spark.runtime.lazy_rdd import LazyRDD, shuffle
+
+_MOST_ROWS, _MOST_USERS = 2_000_000, 100_000  # in a block, about
+_FEWEST_ROWS = 50_000  # that are worth a task of their own
+_BYTES_PER_ITEM = 40  # counts, times and positions, besides its id
+
+
+@dataclass(frozen=True)
+class Block:
+    number: int
+    first: int
+    """The number of its first user among all users."""
+    users: pl.Series
+    table: Sparse
+    times: Array | None
+    repeats: Array | None
+    events: Events | None = None
+    """Kept only where order is wanted, and the table and its times do not give it."""
+    vectors: Array | None = None
+    """A factorisation's vector for each user."""
+    wider: Histories | None = None
+    """In a table that is scored, the histories with the items that only the model's catalogue has."""
+
+    @property
+    def histories(self) -> Histories:
+        """Its users are numbered by their rows in this block."""
+        rows, events = np.arange(self.table.n_rows, dtype=np.int32), self.events
+        make_events = None if events is None else lambda: events
+        is_stored = self.vectors is not None
+        return Histories(self.table, self.times, self.repeats, rows, is_stored, make_events, self.wider)
+
+    def part(self, start: int, stop: int) -> "Block":
+        """The users from row `start` up to `stop`."""
+        part, users = self.histories.part(start, stop), self.users[start:stop]
+        events = None if self.events is None else part.events
+        vectors = None if self.vectors is None else self.vectors[start:stop]
+        return Block(
+            self.number, self.first + start, users, part.table, part.times, part.repeats, events, vectors
+        )
+
+    def as_data(self, like: Interactions) -> Interactions:
+        """These users' matrix, with the items and the clock of `like`."""
+        indptr, indices, values, _ = self.table
+        data = replace(like, users=Ids(self.users), indptr=indptr, indices=indices, values=values)
+        return replace(data, times=self.times, repeats=self.repeats, log=None, fixed_clock=like.clock)
+
+
+class BlockSize(NamedTuple):
+    users: int
+    pairs: int
+    squares: float
+    """The sum of its histories' squared lengths, which bounds the pairs of items that they connect."""
+
+
+class RawBlock(NamedTuple):
+    """A block as if its rows had been read alone, before the items have their numbers among all blocks."""
+
+    address: int
+    data: Interactions
+    overlap: Overlap
+
+    def numbered(self, number: int, first: int, like: Interactions, keep_events: bool) -> Block:
+        """As block `number`, from user `first` on, with the items of `like`. Other items are left out."""
+        histories = queries.of_table(like, self.data)
+        events = histories.events if keep_events and self.data.log is not None else None
+        users = self.data.users.values
+        wider = histories.wider and replace(histories.wider, make_events=None)
+        return Block(
+            number, first, users, histories.table, histories.times, histories.repeats, events, None, wider
+        )
+
+
+@dataclass
+class BlockStats:
+    """What the driver needs to know about the raw blocks."""
+
+    items: pl.DataFrame
+    """item, and its number of users."""
+    blocks: dict[int, tuple[pl.Series, BlockSize]]
+    """By address, the first user and the size of each block that is not empty."""
+    dropped: Counter[str]
+    user_witnesses: set[str]
+    """See `type_witnesses`."""
+    extremes: Array
+    """Each block's lowest and highest value."""
+    clock: Clock
+    undecided: int
+    """See `Overlap`."""
+
+    @classmethod
+    def of(cls, raw: RawBlock) -> "BlockStats":
+        """The statistics of `raw` alone."""
+        data = raw.data
+        size = BlockSize(
+            data.n_users, len(data), float(np.square(np.diff(data.indptr), dtype=np.float64).sum())
+        )
+        return cls(
+            pl.DataFrame({"item": data.items.values, "users": data.item_counts}),
+            {raw.address: (data.users.values.gather([0]), size)} if len(data) else {},
+            Counter({SHARED_ROWS: raw.overlap.dropped}) + Counter(data.report.dropped),
+            type_witnesses(data.users.values),
+            np.array([each.reduce(data.values, initial=np.nan) for each in (np.fmin, np.fmax)], np.float32),
+            Clock.of(data.times),
+            raw.overlap.undecided,
+        )
+
+    def merged(self, other: "BlockStats", limit: float) -> "BlockStats":
+        """These and `other`'s together. Items that would take more than `limit` bytes are refused."""
+        items = stacked([self.items, other.items]).group_by("item").sum()
+        size = items.estimated_size() + _BYTES_PER_ITEM * len(items)
+        require_broadcastable(size, limit, f"the ids of {len(items):,} items or more", "check --item-col")
+        return BlockStats(
+            items,
+            self.blocks | other.blocks,
+            self.dropped + other.dropped,
+            self.user_witnesses | other.user_witnesses,
+            np.append(self.extremes, other.extremes),
+            self.clock.merged(other.clock),
+            self.undecided + other.undecided,
+        )
+
+
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """`frames` end to end. A column of ids becomes text if it is text in any of them."""
+    for name in ID_COLUMNS.keys() & frames[0].columns:
+        columns = same_type(*(frame[name] for frame in frames))
+        frames = [frame.with_columns(ids) for frame, ids in zip(frames, columns, strict=True)]
+    return pl.concat(frames, how="vertical_relaxed", rechunk=True)
+
+
+def block_count(stats: InputStats, cores: int, fewest: int) -> int:
+    """At least `fewest` blocks, and enough to bound a task's memory and to keep `cores` busy."""
+    for_memory = max(stats.n_kept / _MOST_ROWS, stats.estimated_users / _MOST_USERS)
+    blocks = int(np.ceil(max(for_memory, min(cores, stats.n_kept / _FEWEST_ROWS), fewest)))
+    return blocks if blocks <= cores else -(-blocks // cores) * cores
+
+
+def block_of(users: pl.Series, bounds: pl.Series) -> Array:
+    """The block of each of `users`. `bounds` has the first id of each block after the first."""
+    found = bounds.search_sorted(users.cast(bounds.dtype, strict=False), side="right")
+    return found.to_numpy().astype(np.int32)
+
+
+def by_address(addresses: Array, rows: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+    """`rows` in parts for `shuffle`, given the address of each row."""
+    for (address,), part in rows.with_columns(to=addresses).partition_by("to", as_dict=True).items():
+        yield address, part.drop("to")
+
+
+def raw_blocks_of(
+    read: IngestedInput, feedback: Feedback, blocks: int, default_value: float, unused: list[str]
+) -> LazyRDD[RawBlock]:
+    """Bring each user's rows together, and build each block as one machine builds a whole table.
+
+    Args:
+        read: The converted rows.
+        feedback: Whether the values are ratings, or amounts that add up.
+        blocks: How many blocks of about equal size to make.
+        default_value: The value of every row, where the input has no values.
+        unused: Columns to leave out.
+    """
+    bounds, ordered = _bounds(read.stats, blocks), read.options.ordered
+    exports, has_visits = read.exports.numbers, is_visit(read.roles.basket)
+    unused = [*unused, *["time"] * (not read.stats.has_times), *["basket"] * has_visits]
+    may_overlap = read.exports.are_several and feedback == "implicit"
+
+    def with_values(rows: pl.DataFrame) -> pl.DataFrame:
+        if "value" not in rows.columns:
+            return rows.with_columns(value=pl.lit(default_value, pl.Float32))
+        return rows.with_columns(pl.col("value").fill_null(1)) if feedback == "implicit" else rows
+
+    def to_compare(batch: RowBatch) -> pl.DataFrame:
+        """The rows of `batch` as `each_event_once` takes them."""
+        frames = [with_values(batch.rows).with_columns(is_cancelled=False)]
+        if batch.cancelled is not None:
+            frames.append(batch.cancelled.cast({"value": pl.Float32}).with_columns(is_cancelled=True))
+        return stacked(frames).with_columns(export=pl.lit(exports[batch.order[0].file], pl.Int32))
+
+    def sent(batch: RowBatch) -> Iterator[tuple[int, RowBatch]]:
+        rows = to_compare(batch) if may_overlap else batch.rows.drop(unused, strict=False)
+        for address, part in by_address(block_of(rows["user"], bounds), rows):
+            yield address, RowBatch(batch.order, part)
+
+    def built(received: tuple[Any, ...]) -> RawBlock:
+        address, batches = received
+        rows = stacked([batch.rows for batch in sorted(batches, key=lambda batch: batch.order)])
+        rows, overlap = each_event_once(rows, has_visits) if may_overlap else (with_values(rows), Overlap())
+        data = build(rows.drop(unused, strict=False), feedback, ordered=ordered)
+        return RawBlock(address, _with_users_sorted_as(bounds.dtype, data), overlap)
+
+    return shuffle(len(bounds) + 1, read.batches.flat_map(sent)).map(built)
+
+
+def _bounds(stats: InputStats, blocks: int) -> pl.Series:
+    id_type = stats.id_type("user")
+    users = pl.concat([users.cast(id_type) for users, _ in stats.sample])
+    weights = np.concatenate([np.full(len(users), weight) for users, weight in stats.sample])
+    order = users.arg_sort().to_numpy()
+    before = np.cumsum(weights[order])
+    chosen = np.searchsorted(before, before[-1] * np.arange(1, blocks) / blocks, side="right")
+    return users.gather(order[chosen]).unique().sort()
+
+
+def _with_users_sorted_as(id_type: Any, data: Interactions) -> Interactions:
+    """A block whose ids all look like integers must still be sorted as text if other blocks are."""
+    users = Ids(data.users.values.cast(id_type).sort())
+    if data.users.values.dtype == id_type or id_type != pl.String:
+        return replace(data, users=users)
+    return replace(data, users=users).with_rows(data.event_table().renumbered(users, data.items))

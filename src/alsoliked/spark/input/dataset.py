@@ -1,0 +1,238 @@
+"""Interactions on a cluster: blocks of users on the executors, and the items on the driver."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pyspark.sql import DataFrame
+
+from alsoliked.algorithms.shared.hubs import SMALLEST_HUB, hub_size, without_rows
+from alsoliked.algorithms.shared.rating_baseline import Baseline, Ratings
+from alsoliked.data.building import scale_of
+from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.histories import Histories
+from alsoliked.data.ids import Ids, no_ids, normalise
+from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.data.origin.read_report import InputMemory
+from alsoliked.data.partial import PartialInteractions
+from alsoliked.data.rows import Rows
+from alsoliked.data.scale import Scale
+from alsoliked.io.attributes.attaching import with_attributes
+from alsoliked.io.attributes.inline_columns import most_frequent_titles
+from alsoliked.io.columns.names import ROLES
+from alsoliked.io.options import ReadOptions
+from alsoliked.io.reading.notices import nothing_left, sizes_in_words, warn_of_dropped
+from alsoliked.io.table import shown
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.progress import log, task
+from alsoliked.spark.input.blocks import (
+    Block,
+    BlockSize,
+    BlockStats,
+    RawBlock,
+    block_count,
+    raw_blocks_of,
+    stacked,
+)
+from alsoliked.spark.input.ingesting import IngestedInput, type_of
+from alsoliked.spark.runtime.cluster import Cluster, require_broadcastable
+from alsoliked.spark.runtime.lazy_rdd import LazyRDD
+
+Values = Callable[[Histories], Sparse]
+"""Makes a table of some kind, such as ratings or weights, from a block's histories."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    cluster: Cluster
+    blocks: LazyRDD[Block]
+    block_sizes: list[BlockSize]
+    bounds: pl.Series
+    """The id with which each block after the first begins."""
+    user_type: Any
+    data: Interactions
+    """The items, the scale and the clock. It has no users."""
+
+    @property
+    def n_users(self) -> int:
+        return sum(size.users for size in self.block_sizes)
+
+    @property
+    def n_pairs(self) -> int:
+        return sum(size.pairs for size in self.block_sizes)
+
+    @property
+    def first_users(self) -> Array:
+        """Each block's first user, and then the number of users."""
+        return starts(np.array([size.users for size in self.block_sizes]))
+
+    def total(self, function: Callable[[Histories], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """The sum over all blocks of each number or item-sized array that `function` gives."""
+        results = self.blocks.map(lambda block: function(block.histories))
+        return results.reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)))
+
+    def ratings(self, values: Values = Histories.rated) -> Ratings:
+        """The table that `values` makes of all histories, as `Baseline` takes it."""
+        return lambda function: self.total(lambda histories: function(values(histories)))
+
+    def without_hub_users(self, values: Values) -> Values:
+        """Like `values`, but with the rows of crawlers and other hubs emptied, as on one machine."""
+        size = self._hub_size
+        return lambda histories: without_rows(
+            values(histories), np.flatnonzero(histories.table.lengths > size)
+        )
+
+    @cached_property
+    def _hub_size(self) -> float:
+        if max(size.squares for size in self.block_sizes) <= SMALLEST_HUB**2:  # which spares a job
+            return np.inf
+        (lengths,) = self.total(lambda histories: (Counter(histories.table.lengths.tolist()),))
+        size = hub_size(*np.array(sorted(lengths.items())).T)
+        if hubs := sum(count for length, count in lengths.items() if length > size):
+            log.warning(
+                f"Likely crawlers, left out of the similarities: {hubs:,}, with over {size:,.0f} items."
+            )
+        return size
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        with task("Fitting the baseline"):
+            return Baseline.fitted(self.ratings())
+
+
+def without_users(data: Interactions) -> Interactions:
+    """The items, the catalogue and the settings of `data`, with no user and no row."""
+    kinds = no_ids() if data.log is None else data.log.kinds
+    empty = _empty_data(data.items, data.feedback, data.ordered, kinds)
+    return replace(
+        empty,
+        scale=data.scale,
+        catalogue=data.catalogue,
+        fixed_clock=data.clock,
+        event_weights=data.event_weights,
+    )
+
+
+def _empty_data(items: Ids, feedback: Feedback, ordered: bool, kinds: Ids) -> Interactions:
+    nobody = np.empty(0, np.int32)
+    rows = Rows(nobody, nobody, np.empty(0, np.float32))
+    log = None
+    if ordered or len(kinds):
+        labelled = replace(rows, kinds=nobody if len(kinds) else None, sequence=nobody if ordered else None)
+        log = EventTable(no_ids(), items, labelled, kinds, ordered=ordered)
+    return replace(PartialInteractions.from_pairs(no_ids(), items, rows, feedback), log=log)
+
+
+def assemble(
+    cluster: Cluster,
+    read: IngestedInput,
+    blocks: int | None,
+    *,
+    keep_events: bool,
+    fewest: int = 2,
+    like: Interactions | None = None,
+) -> tuple[Dataset, LazyRDD[RawBlock]]:
+    """The dataset, and the cached raw blocks that it is made from, which the caller must release.
+
+    Args:
+        cluster: Where it runs.
+        read: The converted rows.
+        blocks: The number of blocks. By default, what suits the data and the cluster.
+        keep_events: Whether the blocks keep the order of their users' events.
+        fewest: The least number of blocks by default.
+        like: A model's data, whose items, kinds of event and scale the dataset is to have.
+    """
+    name = read.source.table.name
+    if not read.stats.n_kept:
+        raise nothing_left(name, read.left_out, read.bad_rows)
+    feedback = read.feedback() if like is None else like.feedback
+    default_value = like.scale.high if like is not None and like.scale else 1.0
+    unused = (["kind"] if like is None else []) + ([] if keep_events else ["basket"])
+    blocks = blocks or block_count(read.stats, cluster.cores, fewest)
+    raw_blocks = raw_blocks_of(read, feedback, blocks, default_value, unused).cached()
+    with task("Sorting"):
+        stats = raw_blocks.map(BlockStats.of).reduce(partial(BlockStats.merged, limit=cluster.limit))
+    if not stats.blocks:
+        raise nothing_left(name, read.left_out + stats.dropped, read.bad_rows)
+    data = _item_side(cluster, read, feedback, stats) if like is None else without_users(like)
+    addresses = sorted(stats.blocks)
+    sizes = [stats.blocks[address][1] for address in addresses]
+    first_users = starts(np.array([size.users for size in sizes])).tolist()
+    numbering = {address: (number, first_users[number]) for number, address in enumerate(addresses)}
+    only_ids = None if like is None else Catalogue(like.all_items.values.to_frame("item"))
+    items = cluster.broadcast(replace(data, catalogue=only_ids))
+
+    def numbered(raw: RawBlock) -> Iterator[Block]:
+        if raw.address in numbering:
+            yield raw.numbered(*numbering[raw.address], items.value, keep_events)
+
+    bounds = pl.concat([stats.blocks[address][0] for address in addresses])[1:]
+    dataset = Dataset(
+        cluster, raw_blocks.flat_map(numbered), sizes, bounds, type_of(stats.user_witnesses), data
+    )
+    _announce(read, dataset, stats)
+    return dataset, raw_blocks
+
+
+def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats: BlockStats) -> Interactions:
+    options, counts = read.options, stats.items.with_columns(normalise(stats.items["item"]))
+    items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
+    data = _empty_data(items, feedback, options.ordered, no_ids())
+    data = replace(data, fixed_clock=stats.clock, event_weights=options.event_weights)
+    if (table := read.source.table).has_header:
+        roles = {role: name for role, name in read.roles.columns().items() if role in ROLES}
+        data = replace(data, inputs=InputMemory(roles=roles, n_columns=len(table.columns)))
+    if feedback == "ratings":
+        data = replace(data, scale=Scale(*options.scale) if options.scale else scale_of(stats.extremes))
+    if read.roles.title:
+        per_batch = read.batches.flat_map(lambda batch: [] if batch.titles is None else [batch.titles])
+        titles = per_batch.reduce(partial(_merged_titles, cluster.limit))
+        data = replace(data, catalogue=most_frequent_titles([titles], is_sure=options.title_col is not None))
+    if options.items is None:
+        return data
+    with _on_the_driver(cluster, options) as source:
+        return with_attributes(data, replace(options, items=source), None, read.roles, must_match=True)
+
+
+@contextmanager
+def _on_the_driver(cluster: Cluster, options: ReadOptions) -> Iterator[Any]:
+    """A catalogue that is a DataFrame or has a URI, in a form that the ordinary reader takes."""
+    source = options.items
+    if isinstance(source, DataFrame):
+        yield source.toArrow()
+    elif options.items_table or options.items_query or not (isinstance(source, str) and ":/" in source):
+        yield source
+    elif (path := cluster.path(source)).is_folder() and not path.is_local:
+        yield cluster.spark.read.parquet(path.pattern).toArrow()
+    else:
+        with path.downloaded() as copy:
+            yield copy
+
+
+def _merged_titles(limit: float, *counts: pl.DataFrame) -> pl.DataFrame:
+    titles = stacked(list(counts)).cast({"len": pl.Int64}).group_by("item", "title").sum()
+    require_broadcastable(titles.estimated_size(), limit, "the titles", "give --title-col=none")
+    return titles
+
+
+def _announce(read: IngestedInput, dataset: Dataset, stats: BlockStats) -> None:
+    sizes = sizes_in_words(dataset.n_pairs, dataset.n_users, len(stats.items), dataset.data.scale)
+    roles = ", ".join(f"{role} = {shown(name)[1:-1]}" for role, name in read.roles.columns().items())
+    log.info(f"Read {read.source.table.name}: {sizes} ({roles}; {len(dataset.block_sizes):,} blocks)")
+    warn_of_dropped(read.stats.rows, read.left_out + stats.dropped, read.bad_rows)
+    if stats.undecided:
+        log.warning(
+            f"An earlier file already has the user and item of {stats.undecided:,} of the rows. With no "
+            "time or order id to tell them apart, Spark counts them again, as repeats. If your exports "
+            "overlap, name only the latest, or add such a column to them."
+        )
+    if unknown := int((dataset.data.all_items.positions(stats.items["item"]) < 0).sum()):
+        what = "1 item is" if unknown == 1 else f"{unknown:,} items are"
+        log.warning(f"{what} unknown to the model and left out of the histories.")

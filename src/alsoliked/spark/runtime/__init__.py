@@ -1,0 +1,1 @@
+"""What every job needs of Spark: sessions, storage, and moving large values."""

@@ -1,0 +1,1 @@
+"""Fitting algorithms on a cluster."""
