@@ -203,7 +203,7 @@ def test_a_database_that_is_put_back_by_hand_takes_the_models_erasures(shop):
     post("old.db", (LEAVER, "1", 1, 1.7e9), ("ann", "1", 1, 1.7e9))
     al.forget("live.model", LEAVER)
     with opened("old.db") as store:
-        store.adopt(al.load("live.model").data.ledger.erasures)
+        store.adopt(al.load("live.model").data.provenance.ledger.erasures)
     assert (files_with(LEAVER), len(al.read("old.db"))) == (["orders.csv"], 1)
 
 

@@ -11,6 +11,7 @@ from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import Interactions, count
+from alsoliked.data.origin.provenance import Provenance
 from alsoliked.data.origin.read_report import ReadReport
 from alsoliked.data.repeated_pairs import Feedback, combine_repeats
 from alsoliked.data.rows import Rows, ScratchRows, sort_rows
@@ -91,7 +92,7 @@ def build_table(
         exports=pairs.exports if log is None else None,
         log=log,
         catalogue=catalogue,
-        report=replace(report, dropped=_added(report.dropped, merged)),
+        provenance=Provenance(report=replace(report, dropped=_added(report.dropped, merged))),
     )
 
 

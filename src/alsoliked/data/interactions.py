@@ -16,9 +16,8 @@ from alsoliked.data.event_table import EventTable
 from alsoliked.data.events import Events
 from alsoliked.data.ids import Ids, no_ids
 from alsoliked.data.ordering import counted, event_order, guest_baskets, steps_of
-from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.origin.provenance import Provenance
-from alsoliked.data.origin.read_report import InputMemory, ReadReport
+from alsoliked.data.origin.read_report import ReadReport
 from alsoliked.data.repeated_pairs import Feedback as Feedback
 from alsoliked.data.repeated_pairs import combine_repeats
 from alsoliked.data.rows import Rows, sort_rows
@@ -70,10 +69,6 @@ class Interactions:
     catalogue: Catalogue | None = None
     user_attributes: UserAttributes | None = None
     guest_attributes: GuestAttributes | None = None
-    report: ReadReport = field(default_factory=ReadReport)
-    ledger: EventLedger = field(default_factory=EventLedger)
-    """The posted events that are in here, and the users who have been erased."""
-    inputs: InputMemory = field(default_factory=InputMemory)
     provenance: Provenance = field(default_factory=Provenance)
     fixed_clock: Clock | None = None
     """Overrides the clock that `times` would give."""
@@ -84,6 +79,15 @@ class Interactions:
     def from_pairs(cls, users: Ids, items: Ids, pairs: Rows, feedback: Feedback) -> "Interactions":
         """The matrix of `pairs`, which are distinct, sorted, and hold positions in `users` and `items`."""
         return cls(users, items, feedback=feedback, **_matrix(pairs, len(users)))
+
+    @property
+    def report(self) -> ReadReport:
+        """How the input was read: `how` has facts about it, and `dropped` counts the rows left out."""
+        return self.provenance.report
+
+    def with_provenance(self, **changes: Any) -> "Interactions":
+        """The same data, with these fields of its provenance changed."""
+        return replace(self, provenance=replace(self.provenance, **changes))
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -47,7 +47,7 @@ def problem_with_data(old: Interactions, new: Interactions, *, compare_values: b
 
 def lost_events(old: Interactions, new: Interactions, databases: Sequence[Path]) -> str | None:
     """Whether `old` has learnt posted events that neither the `databases` nor the files of `new` have."""
-    missing = old.ledger.keys[~new.ledger.holds(old.ledger.keys)]
+    missing = old.provenance.ledger.keys[~new.provenance.ledger.holds(old.provenance.ledger.keys)]
     for database in databases if len(missing) else ():
         with open_for_reading(database) as reader:
             missing = np.setdiff1d(missing, reader.deleted_keys())

@@ -60,7 +60,7 @@ class Destination:
         with suppress(AlsoLikedError):  # a damaged model may be replaced by anything
             if is_model_file(self._path):
                 data = load_as_saved(self._path, mmap=True).data
-                size, ledger, provenance = len(data), data.ledger, data.provenance
+                size, ledger, provenance = len(data), data.provenance.ledger, data.provenance
         posted = erasures_in(known_databases(self._path, provenance))
         return size, ledger.merged(EventLedger(erasures=posted)).erasures
 
@@ -112,7 +112,7 @@ def rollback(model: PathLike) -> Model:
         except AlsoLikedError:  # a damaged model is not worth keeping
             restored.save(path)
             return restored
-        contents = with_erasures(restored.contents, present.ledger.erasures)
+        contents = with_erasures(restored.contents, present.provenance.ledger.erasures)
         data = (
             with_additions_of(present, contents.data)
             if present.feedback == restored.data.feedback

@@ -42,7 +42,7 @@ def read_again(
     settled = {} if options.keys() & {"scale", "event_weights"} else {"feedback": old.feedback}
     weights = {"event_weights": old.event_weights} if old.event_weights else {}
     options = {**settled, **weights, **training.options, **options}
-    data = read_without_erased([*files, *databases], old.ledger.erasures, **options)
+    data = read_without_erased([*files, *databases], old.provenance.ledger.erasures, **options)
     data = _with_attributes_from_memory(old, data)
     warnings = [
         f"The event database {database} is no longer there."

@@ -35,5 +35,5 @@ def restore(backup: PathLike, output: PathLike, *, discard_newer: bool = False) 
             if target.resolve() in (
                 database.resolve() for database in known_databases(path, data.provenance)
             ):
-                known = known.merged(EventLedger(erasures=data.ledger.erasures))
+                known = known.merged(EventLedger(erasures=data.provenance.ledger.erasures))
     return put_back(source, target, known.erasures, discard_newer=discard_newer)

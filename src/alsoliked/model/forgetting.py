@@ -31,10 +31,12 @@ def with_erasures(contents: Contents, erasures: Mapping[int, float]) -> Contents
         erasures: As in `EventLedger.erasures`. Those that the model has recorded are not applied again.
     """
     old = contents.data
-    if not (new := old.ledger.unrecorded(erasures)):
+    if not (new := old.provenance.ledger.unrecorded(erasures)):
         return contents
     data, is_kept = without_erased(old, new)
-    data = without_erased_attributes(replace(data, ledger=old.ledger.merged(EventLedger(erasures=new))))
+    data = without_erased_attributes(
+        data.with_provenance(ledger=old.provenance.ledger.merged(EventLedger(erasures=new)))
+    )
     state = dict(contents.state)
     for key in contents.algorithm.user_state_keys():
         if key in state:

@@ -25,7 +25,7 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False, lenient: bool = Fa
     """
     model = load_as_saved(path, mmap=mmap, lenient=lenient)
     databases = known_databases(path, model.data.provenance)
-    if not (erasures := model.data.ledger.unrecorded(erasures_in(databases))):
+    if not (erasures := model.data.provenance.ledger.unrecorded(erasures_in(databases))):
         return model
     return _without_users(model, erasures, lenient)
 

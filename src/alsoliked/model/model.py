@@ -425,8 +425,8 @@ class Model(ShelfQuestions):
             path: The file to write or replace.
         """
         saving.save(path, self._with_content(), self.engine.stats)
-        if self.data.ledger.erasures and previous_model(path).exists():
-            _erase_from(previous_model(path), self.data.ledger)
+        if self.data.provenance.ledger.erasures and previous_model(path).exists():
+            _erase_from(previous_model(path), self.data.provenance.ledger)
 
     @property
     def spec(self) -> str:

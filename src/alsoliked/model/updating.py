@@ -20,7 +20,7 @@ from alsoliked.model.forgetting import with_erasures
 
 def updated(contents: Contents, new: Interactions) -> Contents:
     """`contents` with the rows of `new` added."""
-    contents = with_erasures(contents, new.ledger.erasures)
+    contents = with_erasures(contents, new.provenance.ledger.erasures)
     return with_data(contents, merged_data(contents.data, new))
 
 
@@ -81,12 +81,12 @@ def _starting_with(first: Ids, everyone: Ids) -> Ids:
 
 def merged_data(old: Interactions, new: Interactions) -> Interactions:
     """`old` with the rows of `new`, less those of erased users, and with the records of both."""
-    if erasures := new.ledger.unrecorded(old.ledger.erasures):
+    if erasures := new.provenance.ledger.unrecorded(old.provenance.ledger.erasures):
         new, _ = without_erased(new, erasures)
     data = merge(old, new)
-    provenance = data.provenance.followed_by(new.provenance.as_update())
+    data = replace(data, provenance=data.provenance.followed_by(new.provenance.as_update()))
     return without_erased_attributes(
-        replace(data, ledger=old.ledger.merged(new.ledger), provenance=provenance)
+        data.with_provenance(ledger=old.provenance.ledger.merged(new.provenance.ledger))
     )
 
 

@@ -14,7 +14,11 @@ from alsoliked.server.settings import Settings
 def open_events(settings: Settings, data: Interactions) -> EventStore:
     """Open the database that `settings` name, or make it. `data` is that of the model to be served."""
     path = settings.events_path
-    if not path.exists() and len(data.ledger.keys) and _is_among(path, data.provenance.event_databases):
+    if (
+        not path.exists()
+        and len(data.provenance.ledger.keys)
+        and _is_among(path, data.provenance.event_databases)
+    ):
         raise StorageError(
             f"the model has learnt events from {path}, which is no longer there; put it back with "
             "`alsoliked restore` or, to go on without those events, put an empty file in its place"
@@ -26,7 +30,7 @@ def open_events(settings: Settings, data: Interactions) -> EventStore:
     except StorageError as error:
         raise StorageError(f"{error.template} (--events says where events are kept)") from error
     try:
-        store.adopt(data.ledger.erasures)
+        store.adopt(data.provenance.ledger.erasures)
     except BaseException:
         store.close()
         raise

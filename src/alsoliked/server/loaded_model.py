@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
 from alsoliked.data.ids import Id
-from alsoliked.io.events.pending import PendingEvents
+from alsoliked.io.events.pending import Learner, PendingEvents
 from alsoliked.io.events.store import Event, EventStore
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.model import Model
@@ -50,7 +50,7 @@ class LiveUser(NamedTuple):
 class LoadedModel:
     def __init__(self, model: Model, settings: Settings, events: EventStore) -> None:
         """Warm `model` up, which `settings` name, and find which of the `events` it lacks."""
-        self.model, self.pending = model, PendingEvents(events, model.data)
+        self.model, self.pending = model, PendingEvents(events, Learner.of(model.data))
         self.recent_lists = ReplyCache(_LISTS_KEPT)
         """Lists of users without pending events, which stay the same for as long as the model does."""
         self.public = PublicModel(model, settings.public_columns) if settings.has_public else None

@@ -1,12 +1,13 @@
 """Where data came from: what `retrain` reads again, and who may read what is made from it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from alsoliked.data.origin.ledger import EventLedger
+from alsoliked.data.origin.read_report import ReadReport
 from alsoliked.data.rows import Rows
 from alsoliked.permissions import UNRESTRICTED, Permissions
 
@@ -55,8 +56,24 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class FirstTable:
+    """What the first table of the training input looked like, so that `update` reads one like it alike."""
+
+    n_columns: int = 0
+    roles: dict[str, str] = field(default_factory=dict)
+    """The name of the column in each role. Empty if the table had no header."""
+    was_file: bool = False
+    """Whether the table was in a file, and not in memory."""
+
+
+@dataclass(frozen=True)
 class Provenance:
-    """The default is that of data whose origin is not known."""
+    """Everything that is known about the input from which some `Interactions` were made.
+
+    No algorithm looks at it. It lets `update` read more in the same way and count nothing twice, lets
+    `retrain` read the sources again, and limits who may read the files that are made from the data. The
+    default is that of data whose origin is not known.
+    """
 
     training: Reading = field(default_factory=lambda: Reading(None))
     updates: tuple[Reading, ...] = ()
@@ -67,6 +84,13 @@ class Provenance:
     """What all of the sources allow. A model file's own permissions record this."""
     exports: tuple[Export, ...] = (Export(),)
     """Those that the rows came from, oldest first. `Rows.exports` refers to them."""
+    ledger: EventLedger = field(default_factory=EventLedger)
+    """The posted events that the data holds, and the users who have been erased from it."""
+    first_table: FirstTable = field(default_factory=FirstTable)
+    untimed_files: tuple[str, ...] = ()
+    """A checksum of each file with untimed implicit rows, since nothing else shows that they are not new."""
+    report: ReadReport = field(default_factory=ReadReport)
+    """How the input was read. A model file does not keep it."""
 
     def are_added(self, rows: Rows) -> NDArray[np.bool_]:
         """Which of the data's `rows` came from a file or a frame through `update`."""
@@ -74,35 +98,15 @@ class Provenance:
         return rows.from_file() & is_added[0 if rows.exports is None else rows.exports]  # type: ignore[no-any-return]
 
     def followed_by(self, later: "Provenance") -> "Provenance":
-        """This provenance, with the updates and event databases of a `later` one."""
+        """This provenance, with the updates, files and event databases of a `later` one."""
         return replace(
             self,
             updates=(*(reading for reading in self.updates if reading not in later.updates), *later.updates),
             event_databases=tuple(dict.fromkeys(self.event_databases + later.event_databases)),
             permissions=self.permissions & later.permissions,
+            untimed_files=tuple(sorted({*self.untimed_files, *later.untimed_files})),
         )
 
     def as_update(self) -> "Provenance":
         """The provenance of rows that have just been read, as that of an update."""
         return replace(self, updates=(self.training,) if self.training.files else ())
-
-    def to_json(self) -> dict[str, Any]:
-        """All but the permissions, as a model file stores it."""
-        return {
-            "training": vars(self.training),
-            "updates": [vars(reading) for reading in self.updates],
-            "event_databases": self.event_databases,
-            "exports": self.exports,
-        }
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Provenance":
-        """The reverse of `to_json`. A model of format 1 has stored nothing."""
-        if not stored:
-            return cls()
-        return cls(
-            Reading(**stored["training"]),
-            tuple(Reading(**reading) for reading in stored["updates"]),
-            tuple(stored["event_databases"]),
-            exports=tuple(Export(*export) for export in stored["exports"]),
-        )

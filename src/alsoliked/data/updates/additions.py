@@ -44,11 +44,10 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
     data = replace(data, **attributes)
     if not any(export.is_added for export in old.provenance.exports) or not len(added := added_rows(old)):
         return data
-    untimed_files = sorted({*old.inputs.untimed_files, *data.inputs.untimed_files})
-    provenance = replace(
-        data.provenance, permissions=data.provenance.permissions & old.provenance.permissions
+    data = data.with_provenance(
+        untimed_files=tuple(sorted({*old.provenance.untimed_files, *data.provenance.untimed_files})),
+        permissions=data.provenance.permissions & old.provenance.permissions,
     )
-    data = replace(data, inputs=replace(data.inputs, untimed_files=untimed_files), provenance=provenance)
     stacked = Stacked.of(data, _reweighed(added, old, data), old.provenance.exports)
     table, is_added = stacked.table, stacked.is_new
     if data.feedback == "implicit":

@@ -56,11 +56,11 @@ def without_erased(
 
 def without_erased_attributes(data: Interactions) -> Interactions:
     """`data` without the attributes of the users that its ledger has erased, unless they have come back."""
-    if not (data.user_attributes and data.ledger.erasures):
+    if not (data.user_attributes and data.provenance.ledger.erasures):
         return data
     described = data.user_attributes.ids.values
     absent = described.filter(data.users.positions(described) < 0)
-    gone = absent.filter(~np.isnan(_erasure_times(Ids(absent), data.ledger.erasures)))
+    gone = absent.filter(~np.isnan(_erasure_times(Ids(absent), data.provenance.ledger.erasures)))
     return replace(data, user_attributes=data.user_attributes.without(gone)) if len(gone) else data
 
 

@@ -56,19 +56,19 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
         rows = without_outdated_rows(table.rows, is_new) if old.complete else table.rows
         table = deduplicated(replace(table, rows=rows))
     else:
-        if len(new.ledger.keys):  # ratings do not record which of them were posted, so all of these count so
+        if len(
+            new.provenance.ledger.keys
+        ):  # ratings do not record which of them were posted, so all of these count so
             table.rows.origins = np.where(is_new, np.uint8(POSTED), np.uint8(FROM_FILE))
         if has_files:
             table = table.where(~_are_ratings_held(old, table.rows, is_new))
-    untimed_files = sorted({*old.inputs.untimed_files, *new.inputs.untimed_files})
     # What the model's own sources have brought needs no keeping once those no longer have it.
     is_from_sources = new.provenance.training.is_part_of(old.provenance.training)
     attributes: dict[str, Any] = {
         name: edited(getattr(old, name), getattr(new, name), now, keep_new_rows=not is_from_sources)
         for name in ATTRIBUTE_TABLES
     }
-    data = replace(old, inputs=replace(old.inputs, untimed_files=untimed_files), **attributes)
-    return with_all_rows(data, table, exports)
+    return with_all_rows(replace(old, **attributes), table, exports)
 
 
 def with_all_rows(data: Interactions, table: EventTable, exports: tuple[Export, ...]) -> Interactions:
@@ -78,7 +78,7 @@ def with_all_rows(data: Interactions, table: EventTable, exports: tuple[Export, 
         exports = tuple(export for export, used in zip(exports, is_used, strict=True) if used)
         table.rows.exports = (is_used.cumsum(dtype=np.int32) - 1)[places] if len(exports) > 1 else None
     users, items = _with_newcomers(data, table)
-    grown = replace(data, users=users, items=items, provenance=replace(data.provenance, exports=exports))
+    grown = replace(data, users=users, items=items).with_provenance(exports=exports)
     return grown.with_rows(table.renumbered(users, items))
 
 

@@ -77,4 +77,4 @@ def _noted(
         log.warning(f"Left out {counted({'bad rows': bad_rows.count})} of the {fact}: {bad_rows.first}")
     covered = int((table.ids.positions(ids.values) >= 0).sum())
     how = data.report.how | {fact: f"{name}, with {covered:,} of the {len(ids):,} {table.key}s"}
-    return replace(data, report=replace(data.report, how=how))
+    return data.with_provenance(report=replace(data.report, how=how))

@@ -8,11 +8,11 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from alsoliked.data.interactions import Feedback
+from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.origin.ledger import EventLedger, user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.io.events.store import Event, EventReader
@@ -26,17 +26,18 @@ _PAST_OFFSET = "(old_number IS NULL OR old_number > :offset)"
 _N_EVENT_FIELDS = len(Event._fields)
 
 
-class Learner(Protocol):
-    """What decides which events are pending and what they count: usually a model's `Interactions`."""
+class Learner(NamedTuple):
+    """What decides which events are pending, and what they count."""
 
-    @property
-    def feedback(self) -> Feedback: ...
-    @property
-    def scale(self) -> Scale | None: ...
-    @property
-    def event_weights(self) -> Mapping[str, float] | None: ...
-    @property
-    def ledger(self) -> EventLedger: ...
+    feedback: Feedback
+    scale: Scale | None
+    event_weights: Mapping[str, float] | None
+    ledger: EventLedger
+
+    @classmethod
+    def of(cls, data: Interactions) -> "Learner":
+        """That of a model's data."""
+        return cls(data.feedback, data.scale, data.event_weights, data.provenance.ledger)
 
 
 class PendingEvents:

@@ -7,7 +7,6 @@ file do not apply to them. They follow the rows of any files, being newer.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
@@ -20,7 +19,7 @@ from alsoliked.data.rows import POSTED
 from alsoliked.data.scale import Scale
 from alsoliked.data.updates.erasure import erased_rows
 from alsoliked.io.columns.roles import Roles
-from alsoliked.io.events.pending import PendingEvents
+from alsoliked.io.events.pending import Learner, PendingEvents
 from alsoliked.io.events.store import is_event_database, open_for_reading
 from alsoliked.io.options import NO_COLUMN, ReadOptions
 from alsoliked.io.reading.gathering import Gathered
@@ -41,13 +40,6 @@ _ROW = pl.Schema(
 )
 
 
-class _Learner(NamedTuple):
-    feedback: Feedback
-    scale: Scale | None
-    event_weights: Mapping[str, float] | None
-    ledger: EventLedger
-
-
 @dataclass
 class EventSources:
     """The event databases of one reading. An event that several of them hold is read once."""
@@ -65,7 +57,7 @@ class EventSources:
         """The other parts, and the event databases. The erasures of `like`, or else `erasures`, hold too."""
         databases = [file for file in parts.files if not file.member and is_event_database(file.path)]
         others = [file for file in parts.files if file not in databases]
-        ledger = EventLedger(erasures=erasures if like is None else like.ledger.erasures)
+        ledger = EventLedger(erasures=erasures if like is None else like.provenance.ledger.erasures)
         return replace(parts, files=others), cls([file.path for file in databases], like, ledger)
 
     def implied(self, options: ReadOptions) -> ReadOptions:
@@ -86,7 +78,7 @@ class EventSources:
         """Add the events to the rows of the files, and count them in `scan`."""
         scale = Scale(*options.scale) if options.scale else None
         weights = options.event_weights or (self.like.event_weights if self.like is not None else None)
-        known = EventLedger() if self.like is None else self.like.ledger
+        known = EventLedger() if self.like is None else self.like.provenance.ledger
         unused = [role for role in ("value", "time") if _is_off(options.column(role))]
         for path in self.paths:  # an erasure in any of them holds for all
             with open_for_reading(path) as database:
@@ -94,7 +86,7 @@ class EventSources:
         before = gathered.n_rows
         for path in self.paths:
             with open_for_reading(path) as database, progress.task("Reading events"):
-                learner = _Learner(feedback, scale, weights, known.merged(self.ledger))
+                learner = Learner(feedback, scale, weights, known.merged(self.ledger))
                 pending = PendingEvents(database, learner)
                 if "value" not in unused:
                     pending.warn_of_misfits()

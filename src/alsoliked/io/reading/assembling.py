@@ -12,7 +12,7 @@ from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.deduplication.bare_rows import without_outdated_exports
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.origin.provenance import Export, Provenance
+from alsoliked.data.origin.provenance import Export
 from alsoliked.data.origin.read_report import ReadReport
 from alsoliked.data.scale import Scale
 from alsoliked.io.attributes.inline_columns import InlineAttributes
@@ -79,7 +79,7 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
         exports = _used_exports(table, scan.parts.exports)
         scale = Scale(*options.scale) if options.scale else None
         data = build_table(table, feedback, scale=scale, report=ReadReport(scan.n_rows, scan.left_out))
-    data = replace(data, provenance=Provenance(exports=exports))
+    data = data.with_provenance(exports=exports)
     return inline.attached_to(data, scan.first[1], options) if scan.first else data
 
 

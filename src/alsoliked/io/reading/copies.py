@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
+
 from alsoliked.data.interactions import Interactions
 from alsoliked.files import beside_database
 from alsoliked.io.options import ReadOptions
@@ -22,7 +24,7 @@ def without_copies(parts: Parts) -> Parts:
     suspects = [file for file, size in sizes.items() if n_of_size[size] > 1]
     first_of: dict[str, File] = {}
     copies = set()
-    for file, checksum in zip(suspects, checksums(suspects, parts.request.options), strict=True):
+    for file, checksum in zip(suspects, _checksums(suspects, parts.request.options), strict=True):
         if (first := first_of.setdefault(checksum, file)) is not file:
             log.info(f"Passed over {file.name}, which has the same content as {first.name}.")
             copies.add(file)
@@ -31,11 +33,11 @@ def without_copies(parts: Parts) -> Parts:
 
 def without_learnt_files(parts: Parts, like: Interactions) -> Parts:
     """`parts`, less the files of untimed rows that `like` holds already, byte for byte."""
-    if not like.inputs.untimed_files:
+    if not like.provenance.untimed_files:
         return parts
     files = []
-    for file, checksum in zip(parts.files, checksums(parts.files, parts.request.options), strict=True):
-        if checksum in like.inputs.untimed_files:
+    for file, checksum in zip(parts.files, _checksums(parts.files, parts.request.options), strict=True):
+        if checksum in like.provenance.untimed_files:
             log.warning(
                 f"Passed over {file.name}: the model has already learnt a file with the same content."
             )
@@ -44,7 +46,14 @@ def without_learnt_files(parts: Parts, like: Interactions) -> Parts:
     return replace(parts, files=files)
 
 
-def checksums(files: Sequence[File], options: ReadOptions) -> Iterator[str]:
+def untimed_files(parts: Parts, data: Interactions) -> tuple[str, ...]:
+    """The checksums of the files of `parts`, if the `data` that they gave has untimed implicit rows."""
+    times = data.times if data.log is None else data.log.rows.times
+    has_untimed_rows = data.feedback == "implicit" and (times is None or bool(np.isnan(times.sum())))
+    return tuple(_checksums(parts.files, parts.request.options)) if has_untimed_rows else ()
+
+
+def _checksums(files: Sequence[File], options: ReadOptions) -> Iterator[str]:
     """For each file, of its bytes and of which part of it is read: a member, a sheet, a table or a query."""
     of_bytes = cache(_checksum_of_bytes)  # the members of a zip share a path
     for file in files:

@@ -17,11 +17,11 @@ from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
 from alsoliked.io.events.source import EventSources
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.reading.assembling import Use, interactions_of
-from alsoliked.io.reading.copies import without_copies, without_learnt_files
+from alsoliked.io.reading.copies import untimed_files, without_copies, without_learnt_files
 from alsoliked.io.reading.notices import announce, describe, nothing_left
 from alsoliked.io.reading.plausibility import judge
 from alsoliked.io.reading.provenance import provenance_of
-from alsoliked.io.reading.saved_options import as_remembered, memory_of
+from alsoliked.io.reading.saved_options import as_remembered, first_table_of
 from alsoliked.io.reading.scanning import Scan
 from alsoliked.io.sources.parts import Parts, opened
 from alsoliked.io.table import BadRows, Request
@@ -88,7 +88,7 @@ def _read_for(source: Any, like: Interactions, given: ReadOptions, use: Use = No
         return _read(source, options_like(like, given), like, use=use)
     data, table = _passed_through(source, given, must_match=False), source.event_table()
     # Ratings do not record which of them were posted, and a posted event holds an id.
-    if data.feedback == "ratings" and len(data.ledger.keys):
+    if data.feedback == "ratings" and len(data.provenance.ledger.keys):
         return data
     return data if (named := with_ids_for_titles(table, like)) is table else rebuilt(data, named)
 
@@ -151,10 +151,15 @@ def _read(
         if not is_addition:  # a day's new rows may have any shape
             judge(data, scan)
         roles = scan.first[1]
-        report = replace(data.report, how=describe(scan, data))
-        data = replace(data, report=report, ledger=events.ledger, event_weights=options.event_weights)
-        provenance = replace(provenance_of(source, options, events.paths), exports=data.provenance.exports)
-        data = replace(data, provenance=provenance, inputs=memory_of(scan, data))
+        provenance = replace(
+            provenance_of(source, options, events.paths),
+            exports=data.provenance.exports,
+            ledger=events.ledger,
+            first_table=first_table_of(scan),
+            untimed_files=untimed_files(scan.parts, data),
+            report=replace(data.report, how=describe(scan, data)),
+        )
+        data = replace(data, provenance=provenance, event_weights=options.event_weights)
         data = without_erased_attributes(
             with_attributes(data, options, parts, roles, must_match=not is_addition)
         )

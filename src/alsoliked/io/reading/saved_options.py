@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.origin.read_report import InputMemory
+from alsoliked.data.origin.provenance import FirstTable
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.columns.lookup import find_column
 from alsoliked.io.columns.names import ROLES, meaning, role_of
 from alsoliked.io.columns.roles import detect_roles
 from alsoliked.io.options import ReadOptions
-from alsoliked.io.reading.copies import checksums
 from alsoliked.io.reading.scanning import Scan
 from alsoliked.io.sources.frames import open_object
 from alsoliked.io.sources.parts import Parts
@@ -25,21 +24,15 @@ from alsoliked.io.table import Request, Table, shown
 _NOT_REPEATED = ("items", "users", "feedback", "scale", "event_weights", "title_col")
 
 
-def memory_of(scan: Scan, data: Interactions) -> InputMemory:
-    """What to remember of the `scan` that gave `data`."""
-    if scan.first is None:
-        return InputMemory()
+def first_table_of(scan: Scan) -> FirstTable:
+    """What to remember of the first table of a finished `scan`."""
+    assert scan.first is not None
     table, roles = scan.first
     is_named = table.has_header and scan.parts.request.purpose == "long"
-    times = data.times if data.log is None else data.log.rows.times
-    has_untimed_rows = data.feedback == "implicit" and (times is None or bool(np.isnan(times.sum())))
-    return InputMemory(
+    return FirstTable(
         roles={role: name for role, name in roles.columns().items() if is_named and role in ROLES},
         n_columns=len(table.columns),
         was_file=scan.parts.in_memory is None,
-        untimed_files=list(checksums(scan.parts.files, scan.parts.request.options))
-        if has_untimed_rows
-        else [],
     )
 
 
@@ -93,7 +86,10 @@ def _has_kinds(table: Table, options: ReadOptions, like: Interactions) -> bool:
     """Whether `table` has a column of event types, by option, by name, or by holding the weighed ones."""
     if options.event_col is not None:
         return find_column(options.event_col, table.columns) is not None
-    if any(role_of(name) == "event" or name == like.inputs.roles.get("event") for name in table.columns):
+    if any(
+        role_of(name) == "event" or name == like.provenance.first_table.roles.get("event")
+        for name in table.columns
+    ):
         return True
     kinds = {kind for kind in like.event_weights or () if not kind.isdecimal()}
     cells = (cell for row in table.sample.head(1).rows() for cell in row[2:])
@@ -126,7 +122,7 @@ def _is_utf8(file: File) -> bool:
 
 def _is_alike(table: Table, parts: Parts, like: Interactions) -> bool:
     """Whether `table` is of the kind that `like` was first read from."""
-    memory, layout = like.inputs, parts.request.purpose
+    memory, layout = like.provenance.first_table, parts.request.purpose
     if layout == "wide" and (item_col := parts.request.options.item_col) is not None:
         return find_column(item_col, table.columns) is not None
     if layout == "wide":
@@ -151,7 +147,7 @@ def _named_columns(
     """An option for each role that was not given: its earlier column, or None where `table` lacks that."""
     taken = {find_column(value, table.columns) for name, value in given.items() if name.endswith("_col")}
     options: dict[str, Any] = {}
-    for role, column in like.inputs.roles.items():
+    for role, column in like.provenance.first_table.roles.items():
         if f"{role}_col" not in given and role != "title":
             options[f"{role}_col"] = column if column in table.columns and column not in taken else None
     # The users were chosen from several columns, so the one that is left may well be another of those.
@@ -164,7 +160,7 @@ def _named_columns(
         others = [known for known in map(meaning, table.columns) if known and known.role == "user"]
         if any(known.stem != "user" for known in others):
             raise AlsoLikedError(
-                f"{table.name} has no column {shown(like.inputs.roles['user'])}, from which the model "
+                f"{table.name} has no column {shown(like.provenance.first_table.roles['user'])}, from which the model "
                 "took its users; name the column that holds them with --user-col"
             )
     return options

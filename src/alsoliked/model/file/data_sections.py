@@ -13,8 +13,7 @@ from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
 from alsoliked.data.origin.ledger import EventLedger
-from alsoliked.data.origin.provenance import Provenance
-from alsoliked.data.origin.read_report import InputMemory
+from alsoliked.data.origin.provenance import Export, FirstTable, Provenance, Reading
 from alsoliked.data.partial import PartialInteractions
 from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
@@ -42,9 +41,7 @@ def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
         "log": None if data.log is None else log_section(data.log),
         **{name: _attributes_section(getattr(data, name)) for name in ATTRIBUTE_TABLES},
         "clock": {"last_times": data.clock.last_times, "counts": data.clock.counts},
-        "provenance": data.provenance.to_json(),
-        "ledger": data.ledger.to_arrays(),
-        "inputs": asdict(data.inputs),
+        **_provenance_sections(data.provenance),
     }
 
 
@@ -57,9 +54,7 @@ def data_from(sections: Sections, *, complete: bool) -> Interactions:
         log=_log_from(sections["log"]) if sections["log"] else None,
         **{name: kind(**sections[name]) for name, kind in ATTRIBUTE_TABLES.items() if sections[name]},
         fixed_clock=Clock(**sections["clock"]) if sections["clock"] else None,
-        provenance=Provenance.from_json(sections["provenance"]),
-        ledger=EventLedger.from_arrays(sections["ledger"]),
-        inputs=InputMemory(**sections["inputs"]),
+        provenance=_provenance_from(sections),
     )
     table = Histories.of(data).table
     check_state(table.is_sound() and table.n_rows == data.n_users and data.n_items > 0)
@@ -90,6 +85,35 @@ def _check_log(log: EventTable, data: Interactions) -> None:
     check_state(len(log.users) >= data.n_users and rows.items.min(initial=0) >= 0)
     for name, positions in rows.arrays().items():
         check_state(name not in ID_COLUMNS.values() or positions.max(initial=-1) < len(getattr(log, name)))
+
+
+def _provenance_sections(provenance: Provenance) -> Sections:
+    """All but the report, and the permissions, which are those of the file itself."""
+    return {
+        "provenance": {
+            "training": vars(provenance.training),
+            "updates": [vars(reading) for reading in provenance.updates],
+            "event_databases": provenance.event_databases,
+            "exports": provenance.exports,
+        },
+        "ledger": provenance.ledger.to_arrays(),
+        "inputs": asdict(provenance.first_table) | {"untimed_files": provenance.untimed_files},
+    }
+
+
+def _provenance_from(sections: Sections) -> Provenance:
+    stored, ledger = sections["provenance"], EventLedger.from_arrays(sections["ledger"])
+    if not stored:  # as in format 1
+        return Provenance(ledger=ledger)
+    return Provenance(
+        training=Reading(**stored["training"]),
+        updates=tuple(Reading(**reading) for reading in stored["updates"]),
+        event_databases=tuple(stored["event_databases"]),
+        exports=tuple(Export(*export) for export in stored["exports"]),
+        ledger=ledger,
+        untimed_files=tuple(sections["inputs"].pop("untimed_files")),
+        first_table=FirstTable(**sections["inputs"]),
+    )
 
 
 def _attributes_section(attributes: AttributeTable | None) -> dict[str, Any] | None:

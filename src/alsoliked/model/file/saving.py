@@ -4,7 +4,7 @@ A section that a file lacks is read as empty, so an optional one needs no new fo
 """
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,7 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
     model, baseline, content = sections["model"], sections["baseline"], sections["content"]
     algorithm = as_algorithm(model["algorithm"])
     data = data_from(sections, complete=model["complete"])
-    data = replace(data, provenance=replace(data.provenance, permissions=Permissions.of(path)))
+    data = data.with_provenance(permissions=Permissions.of(path))
     stats = ItemStats(**sections["stats"], clock=data.clock)
     check_state(stats.counts.shape == stats.popularity.shape == stats.last_seen.shape == (data.n_items,))
     return Contents(

@@ -19,7 +19,7 @@ from alsoliked.data.event_table import EventTable
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, no_ids, normalise
 from alsoliked.data.interactions import Feedback, Interactions
-from alsoliked.data.origin.read_report import InputMemory
+from alsoliked.data.origin.provenance import FirstTable
 from alsoliked.data.partial import PartialInteractions
 from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
@@ -188,7 +188,7 @@ def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats:
     data = replace(data, fixed_clock=stats.clock, event_weights=options.event_weights)
     if (table := read.source.table).has_header:
         roles = {role: name for role, name in read.roles.columns().items() if role in ROLES}
-        data = replace(data, inputs=InputMemory(roles=roles, n_columns=len(table.columns)))
+        data = data.with_provenance(first_table=FirstTable(roles=roles, n_columns=len(table.columns)))
     if feedback == "ratings":
         data = replace(data, scale=Scale(*options.scale) if options.scale else scale_of(stats.extremes))
     if read.roles.title:
