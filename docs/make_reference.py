@@ -14,8 +14,8 @@ import alsoliked as al
 from alsoliked.algorithms.parameters import Parameters, spell
 from alsoliked.errors import with_keywords
 from alsoliked.io import ReadOptions
-from alsoliked.model import records
-from alsoliked.model.shelves import records as shelves
+from alsoliked.model.results import records
+from alsoliked.model.results.record_list import Explanation, Records
 from alsoliked.ranking.filter_options import FILTER_OPTIONS, FilterKeywords
 from alsoliked.testing import check_algorithm
 
@@ -27,8 +27,8 @@ MEMBERS = {
     "Histories": "users events",
     "Scorer": "min_score remainder scores contributions predict update_users item_vectors user_vectors",
 }
-RESULTS = [records.Records, records.Recommendation, records.Neighbor, records.Explanation, records.Reason]
-RESULTS += [shelves.Companion, shelves.Prospect, shelves.Trend, shelves.Reminder]
+RESULTS = [Records, records.Recommendation, records.Neighbor, Explanation, records.Reason]
+RESULTS += [records.Companion, records.Prospect, records.Trend, records.Reminder]
 FOR_EXTENDING = "Algorithm Scorer Contributions Histories register number choice flag weight_matrix"
 
 

@@ -7,8 +7,8 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli.display.tables import table_text
-from alsoliked.model.records import Reason
-from alsoliked.model.rows import reasons_in_words
+from alsoliked.model.results.records import Reason
+from alsoliked.model.results.wording import reasons_in_words
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.model.records import Reason
-from alsoliked.model.rows import reasons_in_words
+from alsoliked.model.results.records import Reason
+from alsoliked.model.results.wording import reasons_in_words
 from tests.reference.tables import DAY, catalogue, rows, tastes
 
 TITLES = {

@@ -14,7 +14,6 @@ import alsoliked as al
 from alsoliked.data.fee_detection import likely_fees
 from alsoliked.kernels.ranking.picking import Picking, closest_earlier, pick
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.model.rows import recommendation_rows
 from tests.reference.orders import catalogue, orders
 
 N_ITEMS = 300
@@ -124,7 +123,7 @@ def test_a_boost_multiplies_scores_however_far_down_and_says_so(factor):
     boosted = {item: score * (factor if "a" in CELLS[item]["tags"] else 1) for item, score in plain.items()}
     found = model.recommend(5, 30, boost=f"tags=a:{factor}", explain=True)
     assert [each.score for each in found] == pytest.approx(sorted(boosted.values(), reverse=True)[:30])
-    for row in recommendation_rows(model, 5, found):
+    for row in model.lists.table(5, 30, None, None, {"boost": f"tags=a:{factor}"}, explain=True).rows():
         is_boosted = "a" in CELLS[row["item"]]["tags"]
         assert (row.get("boost"), f"boosted ×{factor}" in row["because"]) == (
             factor if is_boosted else None,

@@ -23,8 +23,8 @@ def test_a_ready_list_is_the_models_list(spec, filters):
     ready = ReadyLists(model)
     found = {(user, n): ready.of_user(user, n) for user in range(0, 90, 7) for n in (1, 10, 25)}
     assert any(found.values())
-    for (user, n), records in found.items():
-        assert records is None or records == model.recommend(model.data.users[user], n)
+    for (user, n), table in found.items():
+        assert table is None or table.records() == model.recommend(model.data.users[user], n)
     assert ready.of_user(-1, 1) is None and ready.of_user(90, 1) is None and ready.of_user(0, 26) is None
 
 

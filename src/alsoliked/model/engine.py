@@ -1,4 +1,4 @@
-"""A model's inner side, which works on positions. `Model`, evaluation, the server and Spark build on it."""
+"""A model's inner side, which works on positions. The questions, evaluation and Spark build on it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,24 +8,25 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.scorers.base import ItemsAndScores, Scorer
 from alsoliked.algorithms.scorers.content import ContentScorer
 from alsoliked.algorithms.shared.rating_baseline import Baseline
-from alsoliked.data.catalogue.item_names import ItemNames
+from alsoliked.data.catalogue.item_names import ItemNames, in_another_case
 from alsoliked.data.histories import Histories
 from alsoliked.data.partial import PartialInteractions
-from alsoliked.errors import whole_number
+from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.kernels.ranking.top_k import Lists, close, each_barring, new_top_k
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.model import predicting, queries
+from alsoliked.model import queries
 from alsoliked.model.content_model import ContentModel, learn_content
 from alsoliked.model.file.saving import Contents
-from alsoliked.model.history_entries import HistoryEntry
+from alsoliked.model.history_entries import History, HistoryEntry
+from alsoliked.model.ratings import model_ratings, with_baseline
 from alsoliked.model.reasons import fallback_reason, reasons_for, with_boost
-from alsoliked.model.records import Neighbor, Reason, Recommendation, Records
-from alsoliked.progress import task
+from alsoliked.model.results.records import Reason
+from alsoliked.progress import log, task
 from alsoliked.ranking import pipeline
 from alsoliked.ranking.by_content import ContentRanker
 from alsoliked.ranking.filter_options import FilterKeywords
@@ -34,10 +35,10 @@ from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.likeness import likeness
 from alsoliked.ranking.pipeline import Selection
 from alsoliked.ranking.rules import Rules
-from alsoliked.ranking.segments import Segments
+from alsoliked.ranking.segments import Attributes, Segments
 from alsoliked.ranking.sources import CONTENT, MODEL, SOURCES, origins, sources
 
-_new_record = tuple.__new__  # three times as fast as a named tuple's own constructor
+_COLLECTIONS = (list, tuple, set, dict)
 _USERS_AT_ONCE = 500  # whose histories are added to: it bounds the memory, and the time between reports
 
 
@@ -48,6 +49,7 @@ class Engine:
 
     def __init__(self, contents: Contents, *, lenient: bool = False, scorer: Scorer | None = None) -> None:
         self._contents, self.data = contents, contents.data
+        self.algorithm, self.filters = contents.algorithm, contents.filters
         if contents.stats and isinstance(self.data, PartialInteractions):
             self.data = replace(self.data, all_counts=contents.stats.counts)
         self.scorer = scorer or contents.algorithm.scorer(contents.state, self.data)
@@ -106,12 +108,38 @@ class Engine:
         selection = self.selection(**filters) if filters else self._default_selection
         return pipeline.rank(self.scorer, histories, whole_number("n", n, 1), selection)
 
-    def full_list(self, user: object, n: int) -> Records[Recommendation] | None:
+    def full_list(self, user: object, n: int) -> ItemsAndScores | None:
         """A stored user's list by the short cut `pipeline.full_list`, or None where that does not apply."""
         if (position := self.data.users.position(user)) < 0:
             return None
-        found = pipeline.full_list(self.scorer, position, whole_number("n", n, 1), self._default_selection)
-        return None if found is None else self.plain_records(*found)
+        return pipeline.full_list(self.scorer, position, whole_number("n", n, 1), self._default_selection)
+
+    def history_of(
+        self,
+        user: object,
+        history: History | None,
+        segment: Attributes | None = None,
+        if_unknown: str = "these are the popular items",
+    ) -> Histories:
+        """The history that a question is about: the stored one of `user`, followed by `history`.
+
+        `segment` has the attributes of somebody with no history. `if_unknown` ends the warning about a user
+        of whom the model knows nothing.
+        """
+        if user is None and history is None and segment is None:
+            raise AlsoLikedError("give a user, a history, or both")
+        if isinstance(user, _COLLECTIONS):
+            raise AlsoLikedError("user must be one id; give items as history=, or users to recommend_all")
+        position = -1 if user is None else self.data.row_owner(user)
+        asked = queries.of_question(self.data, self.names, position, history)
+        if segment is not None:
+            return replace(asked, segments=[self.segments.named(segment)])
+        if not 0 <= position < self.data.n_users and user is not None:
+            asked = self.with_segments(asked, [user])
+            if history is None and not any(asked.segments or ()):
+                hint = in_another_case(self.data.users, user)
+                log.warning(f"User {user!r} is unknown to the model{hint}, so {if_unknown}.")
+        return asked
 
     def with_segments(self, histories: Histories, users: Iterable[object]) -> Histories:
         """`histories`, where each empty one has the attributes of its user among the ids `users`."""
@@ -128,56 +156,27 @@ class Engine:
         allowed[items] = True
         return pipeline.rank(self.scorer, history, len(items), self._among(allowed, include_seen=True))
 
-    def recommendations(
-        self, history: Histories, lists: Lists, explain: bool = False, max_reasons: int | None = None
-    ) -> Records[Recommendation]:
-        """The records of one history's list."""
-        records = self.plain_records(lists.positions.tolist()[0], lists.scores.tolist()[0])
-        is_plain = lists.origins is None and lists.boosts is None and lists.are_full
-        if explain or not is_plain or self.scorer.scores_new_items:
-            self._complete(records, history, lists, explain, max_reasons)
-        return records
-
-    def plain_records(self, items: list[int], scores: list[float]) -> Records[Recommendation]:
-        """The records of entries that the model chose, with no reasons. -1 is no entry."""
-        ids, titles = self.names.ids.listed, self.names.titles
-        return Records(
-            [
-                _new_record(Recommendation, (ids[item], score, titles[item], "model", (), None, None))
-                for item, score in zip(items, scores)  # noqa: B905 (the keyword costs as much as a record)
-                if item >= 0
-            ]
-        )
-
-    def _complete(
-        self, records: list[Recommendation], history: Histories, lists: Lists, explain: bool, most: int | None
-    ) -> None:
-        """Give each of `records` its source, popularity, boost and reasons."""
-        items, scores = lists.positions[0], lists.plain_scores[0]
-        origin, source = origins(lists)[0].tolist(), sources(lists, self.data.n_items)[0].tolist()
-        reasons: dict[int, Iterator[tuple[Reason, ...]]] = {}
-        for kind in {MODEL, CONTENT} if explain else ():
-            if (is_own := (origins(lists)[0] == kind) & (items >= 0)).any():
-                scorer = self.scorer if kind == MODEL else self._by_content.explainer(self.scorer)  # type: ignore[union-attr]
-                reasons[kind] = reasons_for(scorer, self.names, history, items[is_own], scores[is_own], most)
-        entries = zip(
-            records, items.tolist(), scores.tolist(), origin, source, lists.factors_of(0), strict=False
-        )
-        for place, (record, item, plain, kind, shown, boost) in enumerate(entries):
-            if kind in (MODEL, CONTENT):
-                why, popularity = next(reasons[kind]) if explain else (), None
+    def reasons(self, history: Histories, lists: Lists, most: int | None = None) -> list[tuple[Reason, ...]]:
+        """The reasons for each entry of one history's list. They name at most `most` items of the history."""
+        is_entry = lists.positions[0] >= 0
+        items, scores = lists.positions[0, is_entry], lists.plain_scores[0, is_entry]
+        origin = origins(lists)[0, is_entry]
+        scored: dict[int, Iterator[tuple[Reason, ...]]] = {}
+        for kind in {MODEL, CONTENT}.intersection(origin.tolist()):
+            scorer = self.scorer if kind == MODEL else self._by_content.explainer(self.scorer)  # type: ignore[union-attr]
+            is_own = origin == kind
+            scored[kind] = reasons_for(scorer, self.names, history, items[is_own], scores[is_own], most)
+        source, found = sources(lists, self.data.n_items)[0], []
+        for place, (kind, boost) in enumerate(zip(origin.tolist(), lists.factors_of(0), strict=False)):
+            if kind in scored:
+                why = next(scored[kind])
             else:
-                popularity = float(self.all_stats.popularity[item])
-                why = (
-                    (fallback_reason(plain, popularity, SOURCES[shown], self.new_item_phrase),)
-                    if explain
-                    else ()
-                )
-            if explain and boost is not None:
-                why = with_boost(why, boost, record.score - plain)
-            records[place] = _new_record(
-                Recommendation, (*record[:3], SOURCES[shown], why, popularity, boost)
-            )
+                popularity, name = float(self.all_stats.popularity[items[place]]), SOURCES[source[place]]
+                why = (fallback_reason(float(scores[place]), popularity, name, self.new_item_phrase),)
+            if boost is not None:
+                why = with_boost(why, boost, float(lists.scores[0, place]) - float(scores[place]))
+            found.append(why)
+        return found
 
     def similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
         """The `n` nearest of each of `items`."""
@@ -190,34 +189,12 @@ class Engine:
         self.scorer.similar_users(users, top)
         return close(top)
 
-    def neighbors(self, asked: int, lists: Lists, *, of_users: bool) -> Records[Neighbor]:
-        """The records of one item's or one user's neighbours."""
-        found, scores = lists.positions[0, : lists.own[0]], lists.scores[0, : lists.own[0]]
-        ids, titles = (self.data.users, None) if of_users else (self.names.ids, self.names.titles)
-        records = Records(
-            Neighbor(ids[each], score, titles[each] if titles else None, boost=boost)
-            for each, score, boost in zip(found.tolist(), scores.tolist(), lists.factors_of(0), strict=False)
-        )
-        own = int(np.count_nonzero(origins(lists)[0, : len(found)] == MODEL))  # they come first
-        if own and (index := self.scorer.neighbour_index(of_users=of_users)):
-            plain = (
-                column.tolist()
-                for column in index.before_shrinkage(asked, found[:own], lists.plain_scores[0, :own])
-            )
-            for place, (similarity, overlap) in enumerate(zip(*plain, strict=True)):
-                records[place] = records[place]._replace(similarity=similarity, overlap=overlap)
-        if own < len(found) and self.content_scorer is not None:
-            name = str(self.names.titles[asked] or ids[asked])
-            for place, phrase in enumerate(self.content_scorer.likeness(asked, found[own:]), own):
-                records[place] = records[place]._replace(because=phrase.replace("{}", name))
-        return records
-
     def ratings(self, histories: Histories, rows: Array, items: Array) -> pl.DataFrame:
         """prediction and source, for each pair of a row of `histories` and an item (-1: unknown)."""
         items = np.where(items < self.data.n_items, items, -1)  # nobody has rated the others
-        own = ratings = predicting.model_ratings(self.scorer, histories, rows, items)
+        own = ratings = model_ratings(self.scorer, histories, rows, items)
         if np.isnan(own).any():
-            ratings = predicting.with_baseline(own, self._baseline, histories, rows, items)
+            ratings = with_baseline(own, self._baseline, histories, rows, items)
         source = pl.Series(["model", "baseline"]).gather(np.isnan(own).view(np.uint8))
         clipped = np.clip(ratings, *(self.data.scale or (None, None)))
         return pl.DataFrame({"prediction": clipped, "source": source})

@@ -14,7 +14,7 @@ from alsoliked.data.histories import Histories
 from alsoliked.kernels.ranking.top_k import Lists, close, new_top_k, offer_dense
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import single_threaded_blas
-from alsoliked.model.records import Reason
+from alsoliked.model.results.records import Reason
 from alsoliked.ranking.sources import Source
 
 _ENTRIES_AT_ONCE = 256  # bounds the table of entries × sources
@@ -35,6 +35,15 @@ def with_boost(reasons: tuple[Reason, ...], factor: float, gain: float) -> tuple
     """`reasons`, with one more for what a boost by `factor` has added to the score."""
     boost = Reason("other", None, "boost", factor, gain, f"boosted ×{factor:g}")
     return tuple(sorted((*reasons, boost), key=attrgetter("contribution"), reverse=True))
+
+
+def without_user_ids(reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:
+    """`reasons`, with those that name other users added up as one."""
+    kept = [reason for reason in reasons if reason.kind != "user"]
+    if shares := [reason.contribution for reason in reasons if reason.kind == "user"]:
+        words = f"{len(shares):,} similar user{'s' * (len(shares) > 1)}"
+        kept.append(Reason("other", None, words, None, sum(shares), words))
+    return tuple(sorted(kept, key=lambda reason: -reason.contribution))
 
 
 def reasons_for(

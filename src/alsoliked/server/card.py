@@ -19,7 +19,7 @@ _MOST_NUMBERS = 12  # that a menu lists; more are better compared with
 def card_of(model: Model, path: Path) -> Card:
     """Describe `model`, which has just been loaded from `path`."""
     data, scale, filters = model.data, model.data.scale, model.filters.to_json()
-    catalogue = model.engine.names.table.drop("item", "title", strict=False)
+    catalogue = model.names.table.drop("item", "title", strict=False)
     amounts = [column.name for column in catalogue if _is_amount(column)]
     return Card(
         name=path.name,
@@ -35,7 +35,7 @@ def card_of(model: Model, path: Path) -> Card:
         new_items=len(data.all_items) - data.n_items,
         interactions=len(data),
         complete=data.complete,
-        has_titles=model.engine.names.has_titles,
+        has_titles=model.names.has_titles,
         latest=data.clock.newest,
         predicts_ratings=bool(scale and model.algorithm.predicts_ratings),
         filters=filters,
@@ -43,7 +43,7 @@ def card_of(model: Model, path: Path) -> Card:
         facets=_facets(catalogue.drop(amounts)),
         amounts=amounts,
         columns=data.catalogue.columns if data.catalogue else [],
-        segments=model.engine.segments.values(_MOST_CHOICES),
+        segments=model.segments.values(_MOST_CHOICES),
         shelves=model.shelves.available,
         notes=model.notes,
         example_user=data.users[typical_user(model)] if data.n_users else None,

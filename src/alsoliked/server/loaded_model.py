@@ -14,7 +14,7 @@ from alsoliked.io.events.store import Event, EventStore
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.model import Model
 from alsoliked.model.public.model import PublicModel
-from alsoliked.model.rows import echoed_id
+from alsoliked.model.results.cells import echoed_id
 from alsoliked.progress import log, task
 from alsoliked.server.card import card_of
 from alsoliked.server.limits import MAX_HISTORY
@@ -129,9 +129,7 @@ class LoadedModel:
             for e, at in zip(events, positions, strict=True)
             if at >= 0  # or a new item's id might be taken for a title
         ]
-        is_known = position >= 0 or (
-            self.model.engine.segments.of_user(user) and not self.pending.is_erased(user)
-        )
+        is_known = position >= 0 or (self.model.segments.of_user(user) and not self.pending.is_erased(user))
         return LiveUser(user if is_known else None, position, history)
 
 

@@ -9,9 +9,10 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import WithDefaultSchema
 
 from alsoliked import __version__
+from alsoliked.model.results.records import RECOMMENDATIONS
 from alsoliked.server.access import Access
 from alsoliked.server.replies import UNKNOWN_ITEMS, Reply
-from alsoliked.server.responses import Problem, Recommendation
+from alsoliked.server.responses import Problem, rows_of
 from alsoliked.server.routing import ROUTES, Route
 
 Json = dict[str, Any]
@@ -68,7 +69,7 @@ class _Schemas:
         return of_list["items"]  # type: ignore[no-any-return]
 
     def content(self, hint: Any) -> Json:
-        """That of a body of JSON with the type `hint`."""
+        """The `content` of a request or response whose body is JSON of the type `hint`."""
         return {"application/json": {"schema": self.of(hint)}}
 
 
@@ -114,6 +115,6 @@ def _success(route: Route, schemas: _Schemas) -> Json:
         if is_text
         else schemas.content(route.answer),
     }
-    if route.answer == list[Recommendation]:
+    if route.answer == rows_of(RECOMMENDATIONS):
         response["headers"] = {UNKNOWN_ITEMS: _UNKNOWN_ITEMS}
     return response

@@ -6,10 +6,9 @@ import numpy as np
 
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.model import queries
 from alsoliked.model.model import Model
-from alsoliked.model.records import Recommendation, Records
-from alsoliked.ranking.sources import MODEL, sources
+from alsoliked.model.results.records import Recommendation
+from alsoliked.model.results.table import Table
 from alsoliked.server.limits import SHORT_LIST
 
 _SECONDS, _MOST_USERS = 2, 100_000  # the lists of that many take 20 MB
@@ -20,7 +19,7 @@ class ReadyLists:
     """Short lists of `model` under its own filters, for as many of its latest users as there is time for."""
 
     def __init__(self, model: Model) -> None:
-        self._engine, data = model.engine, model.data
+        self._lists, data = model.lists, model.data
         users, deadline = _latest_first(data)[:_MOST_USERS], time.monotonic() + _SECONDS
         self._row_of = np.full(data.n_users, -1, np.int32)
         self._items = np.empty((len(users), SHORT_LIST), np.int32)
@@ -28,21 +27,18 @@ class ReadyLists:
         start = 0
         while start < len(users) and time.monotonic() < deadline:
             batch = users[start : start + min(max(start, _FIRST_BATCH), _LARGEST_BATCH)]
-            lists = self._engine.rank(queries.of_users(data, batch), SHORT_LIST)
-            # Any other entry has more to say than its item and its score.
-            is_plain = (sources(lists, data.n_items) == MODEL) & (lists.positions >= 0)
-            if lists.boosts is not None or is_plain.shape[1] < SHORT_LIST:
+            if (ranked := model.lists.ranked_ahead(batch, SHORT_LIST)) is None:
                 break
             rows = np.arange(start, start := start + len(batch))
-            self._items[rows], self._scores[rows] = np.where(is_plain, lists.positions, -1), lists.scores
+            self._items[rows], self._scores[rows] = ranked
             self._row_of[batch] = rows
 
-    def of_user(self, user: int, n: int) -> Records[Recommendation] | None:
+    def of_user(self, user: int, n: int) -> Table[Recommendation] | None:
         """The first `n` of the list of the user at this position, or None if they are not ready."""
         row = self._row_of.item(user) if 0 <= user < len(self._row_of) and n <= SHORT_LIST else -1
         if row < 0 or -1 in (items := self._items[row, :n].tolist()):
             return None
-        return self._engine.plain_records(items, self._scores[row, :n].tolist())
+        return self._lists.ready_table(items, self._scores[row, :n].tolist())
 
 
 def _latest_first(data: Interactions) -> Array:

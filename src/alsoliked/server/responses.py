@@ -1,62 +1,42 @@
-"""What responses hold. These types make the OpenAPI schema, and mypy checks the routes against them."""
+"""The types of the responses, from which the OpenAPI schema is made.
 
+The rows of a model's results take their types from `model/results/records.py`. The other responses are
+declared here, and mypy checks the routes against them.
+"""
+
+from functools import cache
+from types import GenericAlias
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before Python 3.12
 
 from alsoliked.data.ids import Id
-from alsoliked.ranking.sources import Source
+from alsoliked.model.results.declaring import Column, Result, Shown
+from alsoliked.model.results.records import REASONS
+
+
+@cache
+def row_of(result: Result[Any]) -> Any:
+    """The type of one JSON row of a `result`."""
+    row = TypedDict(result.name, {name: _hint(column) for name, column in result.columns.items()})  # type: ignore[misc]
+    row.__doc__ = result.note
+    return row
+
+
+def rows_of(result: Result[Any]) -> Any:
+    """The type of a JSON array of the rows of a `result`."""
+    return GenericAlias(list, row_of(result))
+
+
+def _hint(column: Column) -> Any:
+    hint = rows_of(REASONS) if column.holds_records else column.type
+    if column.may_be_empty and column.shown is not Shown.IF_FILLED:
+        hint |= None
+    return hint if column.shown is Shown.ALWAYS else NotRequired[hint]
 
 
 class Problem(TypedDict):
     detail: str
-
-
-class Reason(TypedDict):
-    """Part of a score: an item of the history, or something else, which the title names."""
-
-    kind: Literal["item", "other"]
-    id: Id | None
-    title: str | None
-    value: float | None
-    contribution: float
-    phrase: str | None
-
-
-class Recommendation(TypedDict):
-    """Every `popular` entry scores below every `model` one, and its `popularity` counts who liked it."""
-
-    user: Id | None
-    rank: int
-    item: Id
-    score: float
-    source: Source
-    title: NotRequired[str | None]
-    boost: NotRequired[float]
-    popularity: float | None
-    because: NotRequired[str]
-    reasons: NotRequired[list[Reason]]
-
-
-class SimilarItem(TypedDict):
-    item: Id
-    rank: int
-    neighbor: Id
-    score: float
-    similarity: NotRequired[float]
-    overlap: NotRequired[int]
-    boost: NotRequired[float]
-    title: NotRequired[str | None]
-    because: NotRequired[str]
-
-
-class SimilarUser(TypedDict):
-    user: Id
-    rank: int
-    neighbor: Id
-    score: float
-    similarity: NotRequired[float]
-    overlap: NotRequired[int]
 
 
 class Prediction(TypedDict):
@@ -64,17 +44,6 @@ class Prediction(TypedDict):
     item: Id
     prediction: float
     source: Literal["model", "baseline"]
-
-
-class Explanation(TypedDict):
-    """The contributions of the reasons add up to the score."""
-
-    user: Id
-    item: Id
-    score: float
-    source: Source
-    title: NotRequired[str | None]
-    reasons: list[Reason]
 
 
 class Item(TypedDict):

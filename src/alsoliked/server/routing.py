@@ -2,8 +2,8 @@
 
 A route is a function under `@route`, in one of the modules of `routes/`:
 
-    @route("GET", "/v1/items/{id}/similar", Cost.NORMAL, Access.PUBLIC)
-    def similar_items(context: Context, id: ItemInPath, options: ItemFilters) -> list[SimilarItem]:
+    @route("GET", "/v1/items/{id}/similar", Cost.NORMAL, Access.PUBLIC, answer=rows_of(SIMILAR_ITEMS))
+    def similar_items(context: Context, id: ItemInPath, options: ItemFilters) -> list[Row]:
         '''The items most like this one.'''
 
 After the context, it takes the ids in its path by their names, the query as `options` and the JSON body as
@@ -21,7 +21,7 @@ from urllib.parse import parse_qs
 
 from pydantic import TypeAdapter, ValidationError
 
-from alsoliked.model.model import Model
+from alsoliked.model.recommender import Recommender
 from alsoliked.server.access import Access
 from alsoliked.server.limits import MAX_JSON_PARTS
 from alsoliked.server.loaded_model import LoadedModel
@@ -48,7 +48,7 @@ class Context:
     """The class in which the request is running."""
 
     @property
-    def model(self) -> Model:
+    def model(self) -> Recommender:
         """The model as this caller may see it. A public route must answer from nothing else."""
         if not self.is_public:
             return self.loaded.model
@@ -117,7 +117,7 @@ def route(
             one to a costlier class. A long job stops at its next `progress.task` report once its client
             has left.
         access: Who may use it. A public route must take its whole answer from `Context.model`.
-        answer: The type of its JSON for the schema, where the function returns a ready `Reply`.
+        answer: The type of its JSON for the schema, where the function returns rows or a ready `Reply`.
     """
 
     def declare(handler: Handler) -> Handler:

@@ -12,6 +12,7 @@ import numpy as np
 from alsoliked.errors import AlsoLikedError
 from alsoliked.model.model import Model
 from alsoliked.model.public.model import PublicModel
+from alsoliked.model.recommender import Recommender
 from alsoliked.server.card import typical_user
 
 _QUICK = 0.003  # seconds for which one list may hold up other requests
@@ -49,10 +50,10 @@ def warm_up_for_the_public(model: PublicModel) -> None:
     _build_indexes(model)
 
 
-def _build_indexes(model: Model) -> None:
-    model.engine.segments.count_all()
-    model.engine.names.search("warming")
-    model.engine.names.find(" ")
+def _build_indexes(model: Recommender) -> None:
+    model.segments.count_all()
+    model.names.search("warming")
+    model.names.find(" ")
 
 
 def longest_quick_history(model: Model) -> float:

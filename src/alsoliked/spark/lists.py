@@ -23,8 +23,8 @@ from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.model.engine import Engine
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model
+from alsoliked.model.results.entries import neighbour_frame, recommendation_frame
 from alsoliked.ranking.filters import Filters
-from alsoliked.ranking.frames import neighbour_frame, recommendation_frame
 from alsoliked.ranking.pipeline import Selection, rank, similar_items
 from alsoliked.spark.input.blocks import Block
 from alsoliked.spark.input.dataset import Dataset

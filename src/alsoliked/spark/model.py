@@ -14,7 +14,7 @@ from alsoliked.errors import AlsoLikedError, NotReplacedError, whole_number
 from alsoliked.io import ReadOptions, read_pairs
 from alsoliked.io.reading.notices import warn_of_dropped
 from alsoliked.model.model import Model
-from alsoliked.model.predicting import require_predictor
+from alsoliked.model.ratings import require_predictor
 from alsoliked.progress import task
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.spark import lists

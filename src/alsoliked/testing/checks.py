@@ -15,7 +15,7 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.machine import use_threads
 from alsoliked.model.fitting import Spec, parse_spec
 from alsoliked.model.model import Model, load_as_saved
-from alsoliked.model.records import Recommendation
+from alsoliked.model.results.records import Recommendation
 from alsoliked.testing.samples import N_GROUPS, N_ITEMS, N_USERS, PERIOD, SAMPLES, START, catalogue
 
 _QUESTIONS: list[dict[str, Any]] = [{"user": 0}, {"user": 17}, {"history": [1, 4]}, {"user": "nobody"}]

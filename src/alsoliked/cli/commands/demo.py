@@ -123,7 +123,7 @@ def _show_lists(model: "Model") -> None:
 def _latest_films(model: "Model") -> str:
     events, user = model.data.events, model.data.users.position(_USER)
     latest = events.items[events.indptr[user] : events.indptr[user + 1]][-2:]
-    return " and ".join(str(model.engine.names.titles[item]) for item in latest)
+    return " and ".join(str(model.names.titles[item]) for item in latest)
 
 
 def _show_next_steps(place: Path) -> None:

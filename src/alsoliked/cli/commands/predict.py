@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from alsoliked.cli.declaring import misused
-from alsoliked.cli.model_queries import Likes, User, history_of, integer_id_columns, open_model, user_column
+from alsoliked.cli.model_queries import Likes, User, history_of, integer_id_columns, open_model
 from alsoliked.cli.options import ModelFile, PairOptions
 from alsoliked.cli.output import Output
 from alsoliked.progress import log
@@ -43,20 +43,14 @@ def predict(
     model = open_model(model_file)
     if pairs is None:
         frame = model.predict_for(user, item or (), history=history_of(model, user, like))
-        frame.insert_column(0, user_column(model, user).new_from_index(0, len(frame)))
     else:
         frame = model.predict_many(pairs, **reading.given())
         source = "standard input" if pairs == "-" else pairs
         log.info(f"Read {source}: {len(frame):,} {'pair' if len(frame) == 1 else 'pairs'}")
         if unknown := int((frame["source"] == "baseline").sum()):
             log.info(f"The baseline answers {unknown:,} of them, on which the model has no opinion.")
-    if model.engine.names.has_titles:
-        import polars as pl
-
-        positions = pl.Series(model.engine.names.ids.positions(frame["item"])).replace(-1, None)
-        frame = frame.with_columns(model.engine.names.table["title"].gather(positions))
     output.emit(
-        [frame],
+        [model.predictions.labelled(frame, user)],
         hidden=["user"] if pairs is None and user is None else [],
         integer_ids=integer_id_columns(model),
     )

@@ -1,33 +1,18 @@
 """`recommend`: lists for a user, for somebody new, or for everyone."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from alsoliked.cli.declaring import misused
-from alsoliked.cli.model_queries import (
-    Likes,
-    User,
-    history_of,
-    integer_id_columns,
-    item_type,
-    open_model,
-    user_column,
-)
+from alsoliked.cli.model_queries import Likes, User, history_of, integer_id_columns, open_model
 from alsoliked.cli.options import Count, HistoryOptions, ListFilters, ModelFile
 from alsoliked.cli.output import Output
 from alsoliked.io.options import flag
-from alsoliked.progress import log, task
+from alsoliked.progress import log
 
 if TYPE_CHECKING:
-    import polars as pl
-
-    from alsoliked.data.interactions import Interactions
     from alsoliked.model.model import Model
-    from alsoliked.model.rows import Row
-
-_REASONS_AT_ONCE = 50_000  # in each frame of --all --explain
 
 
 def recommend(
@@ -74,17 +59,9 @@ def recommend(
         misused(f"{flag(options[0])} says how to read --histories; give that too, or leave it out")
     output.check(model_file, filters.files, histories)
     model = open_model(model_file, filters)
-    if not everyone and histories is None:
-        show_list(
-            model,
-            output,
-            user,
-            history_of(model, user, like),
-            n,
-            explain,
-            segment=segment or None,
-            **filters.given(),
-        )
+    if is_one_person:
+        history = history_of(model, user, like)
+        show_list(model, output, user, history, n, explain, segment or None, **filters.given())
         return
     table = None
     if histories is not None:
@@ -92,7 +69,7 @@ def recommend(
 
         table = read_histories(histories, model.data, **reading.given())
     if explain:
-        frames = _explained_for_all(model, table, n, filters.given())
+        frames = model.lists.explained_frames(n, table, filters.given())
     else:
         frames = model.recommend_batches(n, histories=table, **filters.given())
     ids = [name for name in integer_id_columns(model) if table is None or name != "user"]
@@ -109,92 +86,12 @@ def show_list(
     segment: list[str] | None = None,
     **filters: Any,
 ) -> None:
-    from alsoliked.model.rows import recommendation_rows
-
-    records = model.recommend(user, n, history=history, segment=segment, explain=explain, **filters)
-    if history and records and records[0].source == "popular":
+    """Send one person's list to `output`. A table leaves out the columns that would say nothing."""
+    table = model.lists.table(user, n, history, segment, filters, explain=explain)
+    sources = list(table.cells("source"))
+    if history and sources[:1] == ["popular"]:
         log.info("The model has nothing to go on in that history, so these are the popular items.")
     hidden = ["user"]
-    hidden += ["source"] if all(record.source == "model" for record in records) else []
-    hidden += ["popularity"] if all(record.popularity is None for record in records) else []
-    frame = _frame(
-        model, recommendation_rows(model, user, records), user_column(model, user).dtype, explain, filters
-    )
-    output.emit(
-        [frame],
-        hidden=hidden,
-        integer_ids=integer_id_columns(model),
-    )
-
-
-def _explained_for_all(
-    model: "Model", table: "Interactions | None", n: int, filters: dict[str, Any]
-) -> Iterator["pl.DataFrame"]:
-    """Explained lists for the users of `table` or, without one, of the model."""
-    from alsoliked.model import queries
-    from alsoliked.model.rows import recommendation_rows
-
-    engine, users = model.engine, (model.data if table is None else table).users.values
-    histories = None if table is None else queries.of_table(model.data, table)
-    rows, reasons = [], 0
-    with task("Explaining", len(users)) as advance:
-        for done, user in enumerate(users, 1):
-            if histories is None:
-                records = model.recommend(user, n, explain=True, **filters)
-            else:
-                history = engine.with_segments(histories.part(done - 1, done), [user])
-                records = engine.recommendations(history, engine.rank(history, n, **filters), explain=True)
-            rows += recommendation_rows(model, user, records)
-            reasons += 1 + sum(len(record.reasons) for record in records)
-            advance(1)
-            if reasons >= _REASONS_AT_ONCE or done == len(users):
-                yield _frame(model, rows, users.dtype, True, filters)
-                rows, reasons = [], 0
-
-
-def _frame(
-    model: "Model", rows: list["Row"], user_type: "pl.DataType", explain: bool, filters: dict[str, Any]
-) -> "pl.DataFrame":
-    """The rows with the column types of `recommend_all`, which an empty list has too."""
-    import polars as pl
-
-    last_listable = model.engine.names.ids[len(model.engine.selection(**filters).widest_stats.counts) - 1]
-    types: dict[str, Any] = {
-        "user": user_type,
-        "rank": pl.Int64,
-        "item": item_type(model, [last_listable]),
-        "score": pl.Float64,
-        "source": pl.String,
-    }
-    types |= {"title": pl.String} if model.engine.names.has_titles else {}
-    types |= {"boost": pl.Float64} if model.filters.changed(filters).boost else {}
-    types |= {"popularity": pl.Float64}
-    types |= {"because": pl.String} if explain else {}
-    columns = [
-        pl.Series(name, [row.get(name) for row in rows], dtype, strict=False) for name, dtype in types.items()
-    ]
-    return pl.DataFrame([*columns, _reasons_column(model, rows)] if explain else columns)
-
-
-def _reasons_column(model: "Model", rows: list["Row"]) -> "pl.Series":
-    import polars as pl
-
-    reasons = [reason for row in rows for reason in row["reasons"]]
-    items = {reason["id"] for reason in reasons if reason["kind"] == "item"}
-    id_types = {"item": item_type(model, items), "user": model.data.users.values.dtype}
-    used = {id_types[kind] for kind in {reason["kind"] for reason in reasons} & id_types.keys()}
-    types = {
-        "kind": pl.String(),
-        "id": pl.String() if len(used) > 1 else used.pop() if used else id_types["item"],
-        "title": pl.String(),
-        "value": pl.Float64(),
-        "contribution": pl.Float64(),
-        "phrase": pl.String(),
-    }
-    fields = [
-        pl.Series(name, [reason[name] for reason in reasons], dtype, strict=False)
-        for name, dtype in types.items()
-    ]
-    places = pl.Series("row", [place for place, row in enumerate(rows) for _ in row["reasons"]], pl.Int64)
-    grouped = pl.DataFrame([places, *fields]).group_by("row", maintain_order=True)
-    return grouped.agg(reasons=pl.struct(*types))["reasons"]  # every row has a reason
+    hidden += ["source"] if all(source == "model" for source in sources) else []
+    hidden += ["popularity"] if all(cell is None for cell in table.cells("popularity")) else []
+    output.emit([table.frame()], hidden=hidden, integer_ids=integer_id_columns(model))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from alsoliked.cli.declaring import misused
-from alsoliked.cli.model_queries import User, integer_id_columns, item_in_words, open_model, user_column
+from alsoliked.cli.model_queries import User, integer_id_columns, item_in_words, open_model
 from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
 from alsoliked.progress import log
@@ -35,10 +35,10 @@ def together(
     output.check(model_file, filters.files)
     model = open_model(model_file, filters)
     if not item:
-        shelves = model.shelves.together_all(n, **filters.given())
-        output.emit((shelf.frame() for shelf in shelves), integer_ids=integer_id_columns(model))
+        frames = model.shelves.together_all(n, filters.given())
+        output.emit(frames, integer_ids=integer_id_columns(model))
         return
-    frame = model.shelves.together(item, n, **filters.given()).frame()
+    frame = model.shelves.together(item, n, filters.given()).frame()
     if frame.is_empty():
         log.info("A pair is listed once three customers have had it in one basket, or at one time.")
     output.emit(
@@ -94,7 +94,7 @@ def trending(
     """
     output.check(model_file, filters.files)
     model = open_model(model_file, filters)
-    frame = model.shelves.trending(n, segment, **filters.given()).frame()
+    frame = model.shelves.trending(n, segment, filters.given()).frame()
     if frame.is_empty():
         log.info("No item is growing by more than chance would explain.")
     output.emit([frame], integer_ids=integer_id_columns(model))
@@ -121,9 +121,8 @@ def due(
     output.check(model_file, filters.files)
     model = open_model(model_file, filters)
     if everyone:
-        shelves = model.shelves.due_all(n, **filters.given())
-        output.emit((shelf.frame() for shelf in shelves), integer_ids=integer_id_columns(model))
+        frames = model.shelves.due_all(n, filters.given())
+        output.emit(frames, integer_ids=integer_id_columns(model))
         return
-    frame = model.shelves.due(user, n, None, **filters.given()).frame()
-    frame.insert_column(0, user_column(model, user).new_from_index(0, len(frame)))
+    frame = model.shelves.due(user, n, None, filters.given()).frame()
     output.emit([frame], hidden=["user"], integer_ids=integer_id_columns(model))

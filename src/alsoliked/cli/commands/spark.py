@@ -1,13 +1,13 @@
 """`spark train`, `spark recommend` and `spark export`: the same jobs on a cluster."""
 
 import warnings
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from alsoliked.cli.declaring import Group, add_command, misused, new_app
-from alsoliked.cli.display.model_card import filters_in_words
+from alsoliked.cli.model_queries import with_chosen_filters
 from alsoliked.cli.options import Count, FilterOptions, ListFilters, ModelOutput, Seed, input_group
 from alsoliked.cli.output_checks import check_output
 from alsoliked.io.options import ReadOptions, flag
@@ -16,8 +16,6 @@ from alsoliked.spark import require_pyspark
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
-
-    from alsoliked.model.model import Model
 
     class TableOptions(Group): ...
 
@@ -50,6 +48,8 @@ Scratch = Annotated[
 
 @dataclass(frozen=True)
 class SparkOptions(Group):
+    """The options that say which cluster to use, and how."""
+
     master: Annotated[
         str | None, _spark("URL", "The cluster. By default, the settings in force, else local mode.")
     ] = None
@@ -57,6 +57,7 @@ class SparkOptions(Group):
     spark_log: Annotated[bool, _spark(None, "Show Spark's own log.", "--spark-log")] = False
 
     def start(self) -> "SparkSession":
+        """Start a session with these options."""
         settings = [setting.partition("=") for setting in self.conf or ()]
         for name, equals, _ in settings:
             if not (name and equals):
@@ -73,25 +74,12 @@ def _load_pyspark() -> None:
 
 
 def _scratch_for(spark: "SparkSession", output: str, scratch: str | None) -> str | None:
-    """On a cluster, the output's parent folder by default, since every machine can write there."""
+    """The folder for working copies. On a cluster it defaults to the output's parent, which all can reach."""
     from alsoliked.spark.runtime.hadoop_fs import HadoopPath
 
     if scratch is not None or str(spark.sparkContext.master).startswith("local"):
         return scratch
     return str(HadoopPath.of(spark, output).path.getParent().toString())
-
-
-def _with_chosen_filters(filters: ListFilters, model: "Model") -> "Model":
-    from alsoliked.model.model import Model
-    from alsoliked.ranking.filters import Filters
-
-    if filters.no_model_filters:
-        return Model(replace(model.contents, filters=Filters()))
-    if model.filters != Filters():
-        log.info(
-            f"The model was trained with {filters_in_words(model.filters)}; --no-model-filters lifts that."
-        )
-    return model
 
 
 def train(
@@ -192,12 +180,12 @@ def recommend(
     with one_line_errors():
         check_replaceable(HadoopPath.of(spark, output), "lists", [HadoopPath.of(spark, model_path)])
         if tables:
-            model = _with_chosen_filters(filters, scoring.open_model(Cluster(spark), model_path)[0])
+            model = with_chosen_filters(scoring.open_model(Cluster(spark), model_path)[0], filters)
             options = reading.given() | filters.given() | {"scratch": _scratch_for(spark, output, scratch)}
             scoring.recommend(model, tables, n, output=output, blocks=blocks, **options)
         else:
             with load(model_path, spark) as fitted:
-                fitted.items = _with_chosen_filters(filters, fitted.items)
+                fitted.items = with_chosen_filters(fitted.items, filters)
                 fitted.recommend_all(n, output=output, **filters.given())
     log.info(f"Wrote {output}")
 

@@ -83,40 +83,40 @@ def update(
     from alsoliked.lifecycle.replacing import update_file
 
     old, new = update_file(model_file, files or None, output, **reading.given())
-    sizes = [(len(data), data.n_users, data.n_items) for data in (old.data, new.data)]
+    _report_growth(old.data, new.data)
+    _announce(output)
+
+
+def _report_growth(old: "Interactions", new: "Interactions") -> None:
+    """Say what an update has added, and what follows from that."""
+    sizes = [(len(data), data.n_users, data.n_items) for data in (old, new)]
     changes = [
         f"{after:,} {name} ({after - before:+,})"
         for name, before, after in zip(("interactions", "users", "items"), *sizes, strict=True)
     ]
     log.info(f"The model now has {', '.join(changes)}")
-    if new.data.has_repeats and (added := _n_rows(new.data) - _n_rows(old.data)) != len(new.data) - len(
-        old.data
-    ):
-        log.info(f"Counting repeats and returns, it has {_n_rows(new.data):,} rows ({added:+,}).")
+    if new.has_repeats and (added := _n_rows(new) - _n_rows(old)) != len(new) - len(old):
+        log.info(f"Counting repeats and returns, it has {_n_rows(new):,} rows ({added:+,}).")
     for name in ("users", "items"):
-        before, after = getattr(old.data, name), getattr(new.data, name)
+        before, after = getattr(old, name), getattr(new, name)
         if len(before) and before.are_integers and not after.are_integers:
             log.warning(
                 f"Not all of the new {name} have integers for ids, so that column is now text in Parquet "
                 "files, workbooks and new tables of a database."
             )
-    if new.data.catalogue is not old.data.catalogue and (
-        unsold := len(new.engine.names.ids) - new.data.n_items
-    ):
+    if new.catalogue is not old.catalogue and (cold := len(new.all_items) - new.n_items):
         log.info(
-            f"Nobody has had {unsold:,} of the catalogue's items; --explore, --where or --only lists them."
+            f"Nobody has had {cold:,} of the catalogue's items; --explore, --where or --only lists them."
         )
-    if new.data.n_items > old.data.n_items:
+    if new.n_items > old.n_items:
         log.info("New items count as seen at once; train again for the model to learn who likes them.")
-    _announce(output)
 
 
 def _warn_of_fees(model: "Model") -> None:
     from alsoliked.data.fee_detection import likely_fees
 
-    fees, ids = likely_fees(model.data), model.data.all_items
-    allowed = model.engine.allowed(model.filters) if fees else ()
-    if listable := {item: title for item, title in fees.items() if allowed[ids.position(item)]}:
+    fees = likely_fees(model.data)
+    if listable := {item: title for item, title in fees.items() if model.lists.may_list(item)}:
         log.warning(fees_in_words(listable))
 
 

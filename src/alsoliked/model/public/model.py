@@ -22,6 +22,7 @@ from alsoliked.model.model import Model
 from alsoliked.model.public.cohorts import LEAST_PEOPLE, Cohorts
 from alsoliked.model.public.data import public_data, public_stats
 from alsoliked.model.public.scorer import PublicScorer
+from alsoliked.model.recommender import Recommender
 from alsoliked.model.shelves.purchases import Purchases
 from alsoliked.model.shelves.shelves import Shelves
 from alsoliked.ranking.conditions import column_of
@@ -36,8 +37,10 @@ class PrivateColumnError(AlsoLikedError):
     """The public has named a column that is not theirs to see."""
 
 
-class PublicModel(Model):
-    """`model`, for lists for a history, similar items, `together`, `trending` and the search.
+class PublicModel(Recommender):
+    """A model as the public may ask it: for a history's list, similar items, shelves or a search.
+
+    It is no `Model`, since it holds nothing that could be updated or saved.
 
     Args:
         model: The real model.
@@ -49,18 +52,17 @@ class PublicModel(Model):
         shown = _public_columns(real.names, columns)
         private = [name for name in real.names.table.columns if name not in ("item", *shown)]
         common = np.flatnonzero((cohorts.sizes if real.data.complete else real.stats.counts) >= LEAST_PEOPLE)
-        self.algorithm, self.filters = model.algorithm, model.filters
-        self.data = public_data(real.data, real.stats, common, shown)
-        self.contents = Contents(
-            self.algorithm,
+        data = public_data(real.data, real.stats, common, shown)
+        contents = Contents(
+            model.algorithm,
             {},
-            self.data,
-            self.filters,
+            data,
+            model.filters,
             stats=public_stats(real.data, real.stats, common),
             n_fitted=int(common.searchsorted(real.n_fitted)),
         )
-        scorer = PublicScorer(self.data, real.scorer, cohorts, common, private)
-        self.engine = _PublicEngine(self.contents, scorer, real.data, _PublicSegments(real.data, common))
+        scorer = PublicScorer(data, real.scorer, cohorts, common, private)
+        super().__init__(_PublicEngine(contents, scorer, real.data, _PublicSegments(real.data, common)))
         self.shelves = _PublicShelves(self.engine, real)
 
 

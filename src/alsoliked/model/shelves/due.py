@@ -16,7 +16,8 @@ from alsoliked.data.ordering import sort_order
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
-from alsoliked.model.shelves.table import Listed, listed
+from alsoliked.model.results.records import REMINDERS, Reminder
+from alsoliked.model.shelves.choosing import Chosen, choose
 from alsoliked.ranking.pipeline import Selection
 
 _DAY = 86_400
@@ -40,7 +41,9 @@ def require_purchase_times(data: Interactions) -> None:
         )
 
 
-def due_items(data: Interactions, events: Events, n: int, selection: Selection, names: ItemNames) -> Listed:
+def due_items(
+    data: Interactions, events: Events, n: int, selection: Selection, names: ItemNames
+) -> Chosen[Reminder]:
     """A list for each row of `events`, of items that were bought on two days or more."""
     rows, items, times = _occasions(data, events)
     days = times // _DAY
@@ -52,11 +55,11 @@ def due_items(data: Interactions, events: Events, n: int, selection: Selection, 
     lasts = repeats[firsts + n_gaps - 1]
     scores = _chances(gaps, n_gaps, np.maximum((data.latest or 0) // _DAY - days[lasts], 0))
     indptr = starts(np.bincount(rows[lasts], minlength=events.n_rows))
-    found = listed(Sparse.of(indptr, items[lasts], scores, data.n_items), n, selection, names)
+    found = choose(REMINDERS, Sparse.of(indptr, items[lasts], scores, data.n_items), n, selection, names)
     firsts, n_gaps, last_times = firsts[found.entries], n_gaps[found.entries], times[lasts[found.entries]]
     gaps = gaps[sort_order([pairs, gaps])]
     medians = (gaps[firsts + (n_gaps - 1) // 2] + gaps[firsts + n_gaps // 2]) / 2
-    found.columns.update(
+    found.table.columns.update(
         purchases=n_gaps + 1,
         last_time=_as_text(last_times),
         interval_days=medians,

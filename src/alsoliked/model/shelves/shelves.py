@@ -1,10 +1,11 @@
 """The shelves of one model, as tables. Nothing is counted until a shelf is first asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
-from typing import Unpack
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.interactions import Interactions
@@ -13,20 +14,21 @@ from alsoliked.kernels.runtime.threads import balanced_ranges
 from alsoliked.model import queries
 from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import History
+from alsoliked.model.results.cells import AskedUser
+from alsoliked.model.results.records import PROSPECTS, Companion, Prospect, Reminder, Trend
+from alsoliked.model.results.table import Lookup, Table
 from alsoliked.model.shelves.audience import Audiences
 from alsoliked.model.shelves.due import due_items, has_purchase_times, require_purchase_times
 from alsoliked.model.shelves.purchases import Purchases
-from alsoliked.model.shelves.table import IdColumn, Shelf
 from alsoliked.model.shelves.together import Together
 from alsoliked.model.shelves.trending import Trending
 from alsoliked.progress import log, task
-from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import one_or_many
 from alsoliked.ranking.segments import Attributes
 
 
 class Shelves:
-    """The arguments of each method are those of the method of `Model` with the same name."""
+    """The shelves of one model. Arguments are as in `Model`, with the filters as one mapping."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._names, self._counted = engine, engine.names, engine.data
@@ -44,13 +46,9 @@ class Shelves:
         }
         return [name for name, is_possible in has.items() if is_possible and data.complete]
 
-    def together(self, item: object, n: int, **filters: Unpack[FilterKeywords]) -> Shelf:
-        n, selection, asked = (
-            whole_number("n", n, 1),
-            self._engine.shelf_selection(**filters),
-            one_or_many(item),
-        )
-        if not asked:
+    def together(self, item: object, n: int, filters: Mapping[str, Any]) -> Table[Companion]:
+        n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
+        if not (asked := one_or_many(item)):
             raise AlsoLikedError("together needs an item")
         found = self._names.find_in_history(asked).tolist() if len(asked) > 1 else []
         items = np.array(
@@ -58,21 +56,28 @@ class Shelves:
         )
         return (self._together.of_cart if len(items) > 1 else self._together.of_items)(items, n, selection)
 
-    def together_all(self, n: int, **filters: Unpack[FilterKeywords]) -> Iterator[Shelf]:
-        return self._together.of_every_item(whole_number("n", n, 1), self._engine.shelf_selection(**filters))
+    def together_all(self, n: int, filters: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
+        n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
+        return map(Table.frame, self._together.of_every_item(n, selection))
 
-    def audience(self, item: object, n: int) -> Shelf:
+    def audience(self, item: object, n: int) -> Table[Prospect]:
         n, users, position = whole_number("n", n, 1), self._data.users, self._names.require(item)
         found, scores = self._audience(position, min(n, len(users)))
-        asked = IdColumn(self._names.covering(np.array([position])), np.full(len(found), position))
-        return Shelf(item=asked, rank=np.arange(1, len(found) + 1), user=IdColumn(users, found), score=scores)
+        asked = Lookup(self._names.covering(np.array([position])), [position] * len(found))
+        ranks = np.arange(1, len(found) + 1)
+        return Table(
+            PROSPECTS,
+            len(found),
+            {"item": asked, "rank": ranks, "user": Lookup(users, found), "score": scores},
+        )
 
-    def trending(self, n: int, segment: Attributes | None, **filters: Unpack[FilterKeywords]) -> Shelf:
+    def trending(self, n: int, segment: Attributes | None, filters: Mapping[str, Any]) -> Table[Trend]:
         named = self._engine.segments.named(segment) if segment else ()
         return self._trending.shelf(named, whole_number("n", n, 1), self._engine.shelf_selection(**filters))
 
-    def due(self, user: object, n: int, history: History | None, **filters: Unpack[FilterKeywords]) -> Shelf:
-        """It has no column of users."""
+    def due(
+        self, user: object, n: int, history: History | None, filters: Mapping[str, Any]
+    ) -> Table[Reminder]:
         require_purchase_times(data := self._data)
         if user is None and history is None:
             raise AlsoLikedError("give a user, a history, or both")
@@ -81,15 +86,18 @@ class Shelves:
             log.warning(f"User {user!r} is unknown to the model, so nothing is due.")
         events = queries.of_question(data, self._names, position, history).events
         selection = self._engine.shelf_selection(**filters)
-        return due_items(data, events, whole_number("n", n, 1), selection, self._names).columns
+        table = due_items(data, events, whole_number("n", n, 1), selection, self._names).table
+        table.columns["user"] = AskedUser(data.users, user, table.size)
+        return table
 
-    def due_all(self, n: int, **filters: Unpack[FilterKeywords]) -> Iterator[Shelf]:
+    def due_all(self, n: int, filters: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
         require_purchase_times(data := self._data)
         n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
         with task("Finding what is due", data.n_users) as advance:
             for start, stop in balanced_ranges(data.indptr, 20, 4 * min(n, data.n_items)) or [(0, 0)]:
                 found = due_items(data, data.events_of(np.arange(start, stop)), n, selection, self._names)
-                yield Shelf(user=IdColumn(data.users, start + found.rows), **found.columns)
+                found.table.columns["user"] = Lookup(data.users, start + found.owners)
+                yield found.table.frame()
                 advance(stop - start)
 
     @property

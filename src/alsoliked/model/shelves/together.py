@@ -20,8 +20,10 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import balanced_ranges, run
 from alsoliked.kernels.similarity.baskets import shared_baskets
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.model.results.records import COMPANIONS, Companion
+from alsoliked.model.results.table import Lookup, Table
+from alsoliked.model.shelves.choosing import choose
 from alsoliked.model.shelves.purchases import Purchases
-from alsoliked.model.shelves.table import IdColumn, Shelf, listed
 from alsoliked.progress import task
 from alsoliked.ranking.pipeline import Selection
 
@@ -41,17 +43,18 @@ class Together:
         self._of_item, self._names = self._baskets.transposed(), names
         self._counts = self._of_item.lengths.astype(np.float32)
 
-    def of_items(self, items: Array, n: int, selection: Selection) -> Shelf:
+    def of_items(self, items: Array, n: int, selection: Selection) -> Table[Companion]:
         """A list for each of `items`."""
         asked = self._baskets_of(items)
         shared, scores = self._scored(asked)
         scores[shared.indices == shared.spread(items)] = np.nan
-        rows, entries, columns = listed(shared.with_values(scores), n, selection, self._names, "neighbor")
+        table, rows, entries = choose(COMPANIONS, shared.with_values(scores), n, selection, self._names)
         ids = self._names.covering(np.append(items, shared.n_cols - 1))
         measures = self._measures(shared.values[entries], asked.lengths[rows], shared.indices[entries])
-        return Shelf(item=IdColumn(ids, items[rows]), **columns, **measures)
+        table.columns.update(measures, item=Lookup(ids, items[rows]))
+        return table
 
-    def of_cart(self, items: Array, n: int, selection: Selection) -> Shelf:
+    def of_cart(self, items: Array, n: int, selection: Selection) -> Table[Companion]:
         """One list for several distinct items.
 
         A neighbour's score is the mean of its scores with each item and with all of them at once. Its counts
@@ -70,17 +73,18 @@ class Together:
         order = order[~np.isin(shared.indices[order], items)]
         best = order[changes(shared.indices[order])]
         candidates = _one_row(shared.indices[best], means[shared.indices[best]], shared.n_cols)
-        _, entries, columns = listed(candidates, n, selection, self._names, "neighbor")
+        table, _, entries = choose(COMPANIONS, candidates, n, selection, self._names)
         best, labels = best[entries], [str(self._names.ids[item]) for item in items]
         labels.append(" + ".join(labels))
         measures = self._measures(shared.values[best], asked.lengths[rules[best]], shared.indices[best])
-        return Shelf(item=[labels[rule] for rule in rules[best]], **columns, **measures)
+        table.columns.update(measures, item=[labels[rule] for rule in rules[best]])
+        return table
 
-    def of_every_item(self, n: int, selection: Selection) -> Iterator[Shelf]:
+    def of_every_item(self, n: int, selection: Selection) -> Iterator[Table[Companion]]:
         """A list for each item, in one or more batches of bounded size."""
         work = self._of_item.row_sums(self._baskets.lengths[self._of_item.indices])
         ranges = balanced_ranges(np.append(0, work.cumsum()), steps_per_row=10 * min(n, len(work)))
-        shelves: dict[int, Shelf] = {}
+        shelves: dict[int, Table[Companion]] = {}
 
         def job(start: int, stop: int) -> None:
             shelves[start] = self.of_items(np.arange(start, stop), n, selection)

@@ -20,8 +20,10 @@ from alsoliked.data.ordering import sort_order
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.model.results.records import TRENDS, Trend
+from alsoliked.model.results.table import Table
+from alsoliked.model.shelves.choosing import choose
 from alsoliked.model.shelves.purchases import Purchases
-from alsoliked.model.shelves.table import Shelf, listed
 from alsoliked.ranking.pipeline import Selection
 from alsoliked.ranking.segments import Segments
 
@@ -66,7 +68,7 @@ class Trending:
         self._span = float(self._ages[np.isfinite(self._ages)].max(initial=0))
         self._trends = lru_cache(256)(self._find_trends)
 
-    def shelf(self, segment: Segment, n: int, selection: Selection) -> Shelf:
+    def shelf(self, segment: Segment, n: int, selection: Selection) -> Table[Trend]:
         """The list of a segment, or of everyone.
 
         A segment's own trends are followed by those of everyone that it is too small to confirm or deny.
@@ -82,13 +84,13 @@ class Trending:
             n_own = len(own.items)
         items, scores, customers, growth = (np.concatenate([part[at] for part in parts]) for at in range(4))
         candidates = Sparse.of(np.array([0, len(items)]), items, scores, self._n_items)
-        _, entries, columns = listed(candidates, n, selection, self._names)
-        columns.update(users=customers[entries], growth=growth[entries])
+        table, _, entries = choose(TRENDS, candidates, n, selection, self._names)
+        table.columns.update(users=customers[entries], growth=growth[entries])
         if self._data.is_timed:
-            columns["days"] = np.where(entries < n_own, parts[0].period, everyone.period) / 86_400
+            table.columns["days"] = np.where(entries < n_own, parts[0].period, everyone.period) / 86_400
         if segment:
-            columns["source"] = ["segment" if entry < n_own else "everyone" for entry in entries]
-        return columns
+            table.columns["source"] = ["segment" if entry < n_own else "everyone" for entry in entries]
+        return table
 
     def _find_trends(self, segment: Segment) -> tuple[_Trends, float]:
         """The trends of a segment, and its share of the recent purchases."""

@@ -1,24 +1,20 @@
 """Routes about items."""
 
-from typing import cast
-
 import numpy as np
 
-from alsoliked.model.rows import neighbor_rows
+from alsoliked.model.results.records import SIMILAR_ITEMS
+from alsoliked.model.results.table import Row
 from alsoliked.server.access import Access
 from alsoliked.server.requests import ItemFilters, ItemInPath, Search
-from alsoliked.server.responses import Item, SimilarItem
+from alsoliked.server.responses import Item, rows_of
 from alsoliked.server.routing import Context, route
 from alsoliked.server.transport.dispatcher import Cost
 
 
-@route("GET", "/v1/items/{id}/similar", Cost.NORMAL, Access.PUBLIC)
-def similar_items(context: Context, id: ItemInPath, options: ItemFilters) -> list[SimilarItem]:
+@route("GET", "/v1/items/{id}/similar", Cost.NORMAL, Access.PUBLIC, answer=rows_of(SIMILAR_ITEMS))
+def similar_items(context: Context, id: ItemInPath, options: ItemFilters) -> list[Row]:
     """The items most like this one."""
-    model = context.model
-    asked = model.data.all_items[model.engine.names.require(id)]
-    found = model.similar_items(asked, options.n, **options.filters())
-    return cast(list[SimilarItem], neighbor_rows(model, asked, found, of_users=False))
+    return context.model.neighbours.of_item(id, options.n, options.filters()).rows()
 
 
 @route("GET", "/v1/items", Cost.NORMAL, Access.PUBLIC)
@@ -30,18 +26,17 @@ def search_items(context: Context, options: Search) -> list[Item]:
             [at for at in map(model.data.all_items.position, options.id) if at >= 0], np.int64
         )
     elif options.q.strip():
-        positions = model.engine.names.search(options.q)[options.rows]
+        positions = model.names.search(options.q)[options.rows]
     else:
-        positions = model.engine.stats.by_popularity[options.rows]
-    names, items = model.engine.names, []
+        positions = model.stats.by_popularity[options.rows]
+    names, items = model.names, []
     columns = [
         name for name in (model.data.catalogue.columns if model.data.catalogue else ()) if name != "title"
     ]
     for at, row in zip(positions.tolist(), names.table[positions].to_dicts(), strict=True):
         attributes = {column: row[column] for column in columns if row[column]}
-        item = Item(
-            item=names.ids[at], interactions=int(model.engine.all_stats.counts[at]), attributes=attributes
-        )
+        count = int(model.stats.counts[at]) if at < model.data.n_items else 0
+        item = Item(item=names.ids[at], interactions=count, attributes=attributes)
         if names.has_titles:
             item["title"] = row["title"]
         items.append(item)

@@ -1,19 +1,18 @@
 """Routes for lists of recommendations, and the reasons for them."""
 
-from collections.abc import Sequence
 from typing import cast
 
 from pydantic import ValidationError
 
-from alsoliked.model import records
 from alsoliked.model.history_entries import HistoryEntry
-from alsoliked.model.rows import recommendation_rows
+from alsoliked.model.results.records import EXPLANATIONS, RECOMMENDATIONS
+from alsoliked.model.results.table import Row
 from alsoliked.server.access import Access
 from alsoliked.server.limits import MAX_HISTORY, MAX_REASONS
 from alsoliked.server.loaded_model import LiveUser
 from alsoliked.server.replies import HttpError, Reply, json_reply
 from alsoliked.server.requests import ItemInPath, ListOptions, UserInPath, Visitor
-from alsoliked.server.responses import Explanation, Reason, Recommendation
+from alsoliked.server.responses import row_of, rows_of
 from alsoliked.server.routing import Context, invalid, route
 from alsoliked.server.transport.dispatcher import Cost
 
@@ -21,7 +20,7 @@ _FEW_EVENTS = 100  # to read and fold in on the event loop
 _NOBODY = LiveUser(None, -1, [])
 
 
-@route("GET", "/v1/users/{id}/recommendations", Cost.INSTANT, answer=list[Recommendation])
+@route("GET", "/v1/users/{id}/recommendations", Cost.INSTANT, answer=rows_of(RECOMMENDATIONS))
 def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -> Reply:
     """A user's list, with their latest events folded in. An unknown user gets the popular items."""
     loaded, user = context.loaded, _live_user(context, id)
@@ -30,7 +29,7 @@ def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -
         return reply
     is_usual = is_reusable and not options.filters()
     if is_usual and (ready := loaded.ready_lists.of_user(user.position, options.n)):
-        reply = json_reply(recommendation_rows(loaded.model, id, ready))
+        reply = json_reply(ready.rows(user=loaded.user_id(id)))
     else:
         reply = _list(context, id, user, [], options)
     if is_reusable:
@@ -38,7 +37,7 @@ def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -
     return reply
 
 
-@route("POST", "/v1/recommendations", Cost.INSTANT, Access.PUBLIC, answer=list[Recommendation])
+@route("POST", "/v1/recommendations", Cost.INSTANT, Access.PUBLIC, answer=rows_of(RECOMMENDATIONS))
 def recommend_for_history(context: Context, options: ListOptions, body: Visitor) -> Reply:
     """A list for a history, oldest first, which follows that of `user` if one is given. Nothing is stored.
 
@@ -52,21 +51,12 @@ def recommend_for_history(context: Context, options: ListOptions, body: Visitor)
     return _list(context, visitor.user, user, visitor.entries(), visitor)
 
 
-@route("GET", "/v1/users/{id}/explanations/{item}", Cost.NORMAL)
-def explain(context: Context, id: UserInPath, item: ItemInPath) -> Explanation:
+@route("GET", "/v1/users/{id}/explanations/{item}", Cost.NORMAL, answer=row_of(EXPLANATIONS))
+def explain(context: Context, id: UserInPath, item: ItemInPath) -> Row:
     """The score that the user's list gives an item, and its reasons. Other users are never named."""
     user = context.loaded.live_user(id)
-    found = context.model.explain(user.id, item, history=user.events)
-    answer = Explanation(
-        user=context.loaded.user_id(id),
-        item=found.item,
-        score=found.score,
-        source=found.source,
-        reasons=[cast(Reason, reason._asdict()) for reason in _anonymous(found.reasons)],
-    )
-    if context.model.engine.names.has_titles:
-        answer["title"] = found.title
-    return answer
+    table = context.model.lists.explanation(user.id, item, user.events, hide_users=True)
+    return table.rows(user=context.loaded.user_id(id))[0]
 
 
 def _live_user(context: Context, id: str) -> LiveUser:
@@ -83,22 +73,21 @@ def _list(
     if len(entries) >= _FEW_EVENTS or not context.loaded.is_quick_for(user, len(entries)):
         context.needs(Cost.NORMAL)
     model, filters = context.model, options.filters()
-    found: Sequence[records.Recommendation] = model.recommend(
+    table = model.lists.table(
         user.id,
         options.n,
-        history=user.events + entries,
-        segment=options.segment,
+        user.events + entries,
+        options.segment,
+        filters,
         explain=options.explain,
-        max_reasons=MAX_REASONS if options.explain else None,
-        **filters,
+        max_reasons=MAX_REASONS,
+        hide_users=True,
     )
-    if options.explain:
-        found = [each._replace(reasons=_anonymous(each.reasons)) for each in found]
     unknown = []
     if named := list(dict.fromkeys([entry.item for entry in entries] + (filters.get("only") or []))):
-        positions = model.engine.names.find_each(named, "left out").tolist()
+        positions = model.names.find_each(named, "left out").tolist()
         unknown = [context.loaded.item_id(name) for name, at in zip(named, positions, strict=True) if at < 0]
-    return json_reply(recommendation_rows(model, id, found), unknown)
+    return json_reply(table.rows(user=None if id is None else context.loaded.user_id(id)), unknown)
 
 
 def _with_options(body: Visitor, query: ListOptions) -> Visitor:
@@ -112,12 +101,3 @@ def _with_options(body: Visitor, query: ListOptions) -> Visitor:
         return cast(Visitor, Visitor.model_validate(given))
     except ValidationError as error:
         raise invalid(error, "query") from None
-
-
-def _anonymous(reasons: Sequence[records.Reason]) -> tuple[records.Reason, ...]:
-    """The `reasons`, with those that name other users added up as one."""
-    kept = [reason for reason in reasons if reason.kind != "user"]
-    if shares := [reason.contribution for reason in reasons if reason.kind == "user"]:
-        words = f"{len(shares):,} similar user{'s' * (len(shares) > 1)}"
-        kept.append(records.Reason("other", None, words, None, sum(shares), words))
-    return tuple(sorted(kept, key=lambda reason: -reason.contribution))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from alsoliked.model.predicting import require_predictor
 from alsoliked.server.requests import Pairs
 from alsoliked.server.responses import Prediction
 from alsoliked.server.routing import Context, route
@@ -13,17 +12,16 @@ from alsoliked.server.transport.dispatcher import Cost
 def predict(context: Context, body: Pairs) -> list[Prediction]:
     """The rating that each user would give each item, in the order asked."""
     loaded, model = context.loaded, context.model
-    require_predictor(model.algorithm, model.data)
+    model.predictions.require_ratings()
     if not body:
         return []
     row_of = {user: row for row, user in enumerate(dict.fromkeys(pair.user for pair in body))}
     users, user_ids = loaded.live_users(list(row_of)), list(map(loaded.user_id, row_of))
-    items = model.engine.names.find_each([pair.item for pair in body], "predicted by the baseline")
-    ratings = model.engine.ratings_of_users(
+    answers = model.predictions.after_events(
         np.array([user.position for user in users], np.int32),
-        np.array([row_of[pair.user] for pair in body]),
-        items,
         [user.events for user in users],
+        np.array([row_of[pair.user] for pair in body]),
+        [pair.item for pair in body],
     )
     return [
         Prediction(
@@ -32,5 +30,5 @@ def predict(context: Context, body: Pairs) -> list[Prediction]:
             prediction=prediction,
             source=source,
         )
-        for pair, item, (prediction, source) in zip(body, items.tolist(), ratings.rows(), strict=True)
+        for pair, (item, prediction, source) in zip(body, answers.rows(), strict=True)
     ]

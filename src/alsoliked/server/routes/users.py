@@ -1,38 +1,38 @@
 """Routes about one user, besides their list."""
 
-from functools import partial
-from typing import cast
-
 import numpy as np
 
 from alsoliked.data.ids import Id
 from alsoliked.errors import NotFoundError
 from alsoliked.io.events.store import Event
 from alsoliked.model import queries
-from alsoliked.model.rows import neighbor_rows
+from alsoliked.model.results.records import SIMILAR_USERS
+from alsoliked.model.results.table import Row, renumbered
 from alsoliked.server.limits import MAX_HISTORY
 from alsoliked.server.requests import Page, UserFilters, UserInPath
-from alsoliked.server.responses import Interaction, SimilarUser, UserHistory
+from alsoliked.server.responses import Interaction, UserHistory, rows_of
 from alsoliked.server.routing import Context, route
 from alsoliked.server.transport.dispatcher import Cost
 
 
-@route("GET", "/v1/users/{id}/similar", Cost.NORMAL)
-def similar_users(context: Context, id: UserInPath, options: UserFilters) -> list[SimilarUser]:
+@route("GET", "/v1/users/{id}/similar", Cost.NORMAL, answer=rows_of(SIMILAR_USERS))
+def similar_users(context: Context, id: UserInPath, options: UserFilters) -> list[Row]:
     """The users most like this one, by what the model has learnt."""
     loaded = context.loaded
     # The model's own error would name other users.
     if not 0 <= loaded.live_user(id, events=[]).position < context.model.data.n_users:
         raise NotFoundError(f"unknown user {id!r}; users have neighbours once a model has learnt them")
-    nearest = partial(context.model.similar_users, id, min_ratings=options.min_ratings)
-    found = loaded.without_erased(nearest, lambda row: row.neighbor, options.n)
-    return cast(list[SimilarUser], neighbor_rows(context.model, loaded.user_id(id), found, of_users=True))
+
+    def nearest(n: int) -> list[Row]:
+        return context.model.neighbours.of_user(id, n, options.min_ratings).rows()
+
+    return renumbered(loaded.without_erased(nearest, lambda row: row["neighbor"], options.n))
 
 
 @route("GET", "/v1/users/{id}/history", Cost.NORMAL)
 def history(context: Context, id: UserInPath, options: Page) -> UserHistory:
     """What a user has had: the items with events that the model has yet to learn, then the latest first."""
-    loaded, names = context.loaded, context.model.engine.names
+    loaded, names = context.loaded, context.model.names
     events = loaded.pending.of_user(id, MAX_HISTORY)
     user = loaded.live_user(id, events)
     merged = queries.of_question(context.model.data, names, user.position, user.events).with_new_items()

@@ -1,17 +1,14 @@
 """Predicted ratings: the scorer's where it has an opinion, else the baseline's, and always on the scale."""
 
 import numpy as np
-import polars as pl
 
 from alsoliked.algorithms.algorithm import Algorithm, algorithm_classes
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.algorithms.shared.rating_baseline import Baseline
 from alsoliked.data.histories import Histories
-from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.model.rows import echoed_id
 
 
 def require_predictor(algorithm: Algorithm, data: Interactions) -> None:
@@ -45,22 +42,3 @@ def with_baseline(
     ratings = ratings.copy()
     ratings[lacking] = baseline.predict(histories.rated(), rows[lacking], items[lacking])
     return ratings
-
-
-def as_answered(asked: pl.Series, positions: Array, ids: Ids) -> pl.Series:
-    """The ids that were asked for, spelt as the model spells those that it knows."""
-    known = ids.values.gather(pl.Series(positions).replace(-1, None))
-    if not known.has_nulls():
-        return known.rename(asked.name)
-    both = known.cast(pl.String).fill_null(asked.cast(pl.String)).rename(asked.name)
-    return normalise(both) if ids.are_integers else both
-
-
-def as_listed(name: str, asked: list[object], positions: Array, ids: Ids) -> pl.Series:
-    """`as_answered` for ids in a Python list, and without Polars' threads."""
-    listed = [ids[at] if at >= 0 else echoed_id(ids, key) for key, at in zip(asked, positions, strict=True)]
-    if ids.are_integers and all(isinstance(key, int) for key in listed):
-        column = pl.Series(name, listed, ids.values.dtype, strict=False)
-        if not column.has_nulls():  # else an unknown id is too large for the model's type
-            return column
-    return pl.Series(name, list(map(str, listed)), pl.String)

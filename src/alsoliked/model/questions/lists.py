@@ -1,0 +1,214 @@
+"""Recommendations: one person's list, everyone's lists, and the scores and reasons of given items."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data.histories import Histories
+from alsoliked.data.ids import Id, Ids
+from alsoliked.data.interactions import Interactions
+from alsoliked.errors import AlsoLikedError, whole_number
+from alsoliked.forks import needs_polars_threads
+from alsoliked.kernels.ranking.top_k import Lists
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.model import queries
+from alsoliked.model.engine import Engine
+from alsoliked.model.history_entries import History
+from alsoliked.model.questions.batches import batches
+from alsoliked.model.reasons import without_user_ids
+from alsoliked.model.results.cells import AskedUser, ReasonCells, ReasonsInWords, echoed_list
+from alsoliked.model.results.entries import (
+    candidate_ids,
+    plain_table,
+    recommendation_entries,
+    recommendation_frame,
+)
+from alsoliked.model.results.record_list import Records
+from alsoliked.model.results.records import EXPLANATIONS, Reason, Recommendation
+from alsoliked.model.results.table import Lookup, Table
+from alsoliked.progress import task
+from alsoliked.ranking import pipeline
+from alsoliked.ranking.filters import one_or_many
+from alsoliked.ranking.segments import Attributes
+from alsoliked.ranking.sources import MODEL, SOURCES, fallback_scores, sources
+
+_USERS_AT_ONCE = 16_384
+_REASONS_AT_ONCE = 50_000
+
+_new_record = tuple.__new__  # three times as fast as a named tuple's own constructor
+_PLAIN_FIELDS = ("model", *Recommendation._field_defaults.values())  # those after the title
+
+
+class ListQuestions:
+    """The lists of one model. Arguments are as in `Model.recommend`, with the filters as one mapping."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._data, self._names = engine, engine.data, engine.names
+
+    def records(
+        self,
+        user: object,
+        n: int,
+        history: History | None,
+        segment: Attributes | None,
+        filters: Mapping[str, Any],
+    ) -> Records[Recommendation]:
+        """One list without reasons, as records. Most lists are plain, and for those it makes no table."""
+        is_usual = history is None and segment is None and user is not None and not filters
+        if is_usual and (found := self._engine.full_list(user, n)):
+            return self._plain_records(*found)
+        asked, selection = self._engine.history_of(user, history, segment), self._engine.selection(**filters)
+        lists = pipeline.rank(self._engine.scorer, asked, whole_number("n", n, 1), selection)
+        if self._is_plain(lists):
+            return self._plain_records(lists.positions.tolist()[0], lists.scores.tolist()[0])
+        return recommendation_entries(lists, self._names, selection.widest_stats).table.records()
+
+    def table(
+        self,
+        user: object,
+        n: int,
+        history: History | None,
+        segment: Attributes | None,
+        filters: Mapping[str, Any],
+        *,
+        explain: bool = False,
+        max_reasons: int | None = None,
+        hide_users: bool = False,
+    ) -> Table[Recommendation]:
+        """One list. With `hide_users`, reasons that would name other users are added up as one."""
+        asked, selection = self._engine.history_of(user, history, segment), self._engine.selection(**filters)
+        lists = pipeline.rank(self._engine.scorer, asked, whole_number("n", n, 1), selection)
+        if self._is_plain(lists):
+            ids = candidate_ids(self._names, len(selection.widest_stats.counts))
+            table = plain_table(lists.positions.tolist()[0], lists.scores.tolist()[0], ids, self._names)
+        else:
+            table = recommendation_entries(lists, self._names, selection.widest_stats).table
+        table.columns["user"] = AskedUser(self._data.users, user, table.size)
+        if explain:
+            self._add_reasons(table, self._engine.reasons(asked, lists, max_reasons), hide_users)
+        return table
+
+    def explanation(
+        self, user: object, item: object, history: History | None, *, hide_users: bool = False
+    ) -> Table[Recommendation]:
+        """One row: the score that a list gives `item`, with its reasons. No filter applies."""
+        asked = self._engine.history_of(user, history)
+        lists = self._engine.rank_among(asked, np.array([self._names.require(item)]))
+        table = recommendation_entries(lists, self._names, self._engine.all_stats).table
+        table.columns["user"] = AskedUser(self._data.users, user, table.size)
+        self._add_reasons(table, self._engine.reasons(asked, lists), hide_users)
+        return Table(EXPLANATIONS, table.size, table.columns)
+
+    def scores(self, user: object, items: Iterable[object], history: History | None) -> pl.DataFrame:
+        """The item, score and source of each of `items`, as `Model.score` describes them."""
+        engine, names, items = self._engine, self._names, one_or_many(items)
+        positions = names.find_each(items, "scored last")
+        lists = engine.rank_among(engine.history_of(user, history), positions[positions >= 0])
+        listed = lists.positions[0][lists.positions[0] >= 0]
+        place_of = np.full(len(names.ids) + 1, -1)  # the extra place is that of every unknown item
+        place_of[listed] = np.arange(len(listed))
+        places = place_of[positions]
+        scores = np.append(lists.scores[0], fallback_scores(engine.scorer, np.zeros(1)))[places]
+        named = [*(SOURCES[each] for each in sources(lists, self._data.n_items)[0].tolist()), "unknown"]
+        item = echoed_list("item", items, positions, names.covering(positions))
+        source = pl.Series([named[place] for place in places.tolist()], dtype=pl.String)
+        return pl.DataFrame({"item": item, "score": scores.astype(np.float64), "source": source})
+
+    def frames(
+        self, n: int, users: Iterable[object] | None, histories: Any, filters: Mapping[str, Any]
+    ) -> Iterator[pl.DataFrame]:
+        """The lists of many users in frames of bounded size, as `Model.recommend_all` describes them."""
+        engine, selection = self._engine, self._engine.selection(**filters)
+        ids, histories_of = self._users_and_histories(users, histories)
+        for start, stop in batches("Recommending", len(ids), n, len(self._names.ids), _USERS_AT_ONCE):
+            asked = engine.with_segments(histories_of(start, stop), ids[start:stop])
+            lists = pipeline.rank(engine.scorer, asked, n, selection)
+            yield recommendation_frame(ids[start:stop], lists, self._names, selection.widest_stats)
+
+    def explained_frames(self, n: int, histories: Any, filters: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
+        """As `frames`, for all users, and with the reasons for each entry."""
+        engine, selection = self._engine, self._engine.selection(**filters)
+        ids, histories_of = self._users_and_histories(None, histories)
+        users, tables, reasons, n_reasons = Ids(ids), [], [], 0
+        with task("Explaining", len(ids)) as advance:
+            for at, user in enumerate(ids):
+                asked = engine.with_segments(histories_of(at, at + 1), [user])
+                lists = pipeline.rank(engine.scorer, asked, whole_number("n", n, 1), selection)
+                tables.append(
+                    table := recommendation_entries(lists, self._names, selection.widest_stats).table
+                )
+                table.columns["user"] = Lookup(users, np.full(table.size, at))
+                reasons += (own := engine.reasons(asked, lists))
+                n_reasons += 1 + sum(map(len, own))
+                advance(1)
+                if n_reasons >= _REASONS_AT_ONCE or at == len(ids) - 1:
+                    self._add_reasons(whole := Table.stacked(tables), reasons)
+                    yield whole.frame()
+                    tables, reasons, n_reasons = [], [], 0
+
+    def may_list(self, item: Id) -> bool:
+        """Whether a known item passes the model's own filters."""
+        return bool(self._engine.allowed(self._engine.filters_with({}))[self._names.ids.position(item)])
+
+    def ranked_ahead(self, users: Array, n: int) -> tuple[Array, Array] | None:
+        """The items and scores of the lists of `users`, for a server to keep and pass to `ready_table`.
+
+        An item is -1 where its entry did not come from the model. None if the model has boosts, or fewer
+        than `n` items.
+        """
+        lists = self._engine.rank(queries.of_users(self._data, users), n)
+        if lists.boosts is not None or lists.positions.shape[1] < n:
+            return None
+        return np.where(sources(lists, self._data.n_items) == MODEL, lists.positions, -1), lists.scores
+
+    def ready_table(self, items: list[int], scores: list[float]) -> Table[Recommendation]:
+        """The table of a list from `ranked_ahead` that has no -1. It lacks the user."""
+        return plain_table(items, scores, self._names.had, self._names)
+
+    def _is_plain(self, lists: Lists) -> bool:
+        """Whether the model chose every entry, among warm items and with no boost."""
+        is_untouched = lists.origins is None and lists.boosts is None
+        return is_untouched and lists.are_full and not self._engine.scorer.scores_new_items
+
+    def _plain_records(self, items: list[int], scores: list[float]) -> Records[Recommendation]:
+        ids, titles = self._names.ids.listed, self._names.titles
+        return Records(
+            [
+                _new_record(Recommendation, (ids[item], score, titles[item]) + _PLAIN_FIELDS)  # noqa: RUF005 (quicker)
+                for item, score in zip(items, scores)  # noqa: B905 (the keyword costs as much as a record)
+            ]
+        )
+
+    def _add_reasons(
+        self, table: Table[Recommendation], reasons: list[tuple[Reason, ...]], hide_users: bool = False
+    ) -> None:
+        reasons = list(map(without_user_ids, reasons)) if hide_users else reasons
+        table.columns["because"] = ReasonsInWords(reasons, has_ratings=self._data.scale is not None)
+        table.columns["reasons"] = ReasonCells(reasons, self._data.users, self._names)
+
+    def _users_and_histories(
+        self, users: Iterable[object] | None, histories: Any
+    ) -> tuple[pl.Series, Callable[[int, int], Histories]]:
+        """The ids of those who get a list, and a function that gives the histories of a range of them."""
+        data = self._data
+        if histories is not None:
+            if users is not None:
+                raise AlsoLikedError("give users or histories, not both")
+            ids, given = _read_histories(histories, data)
+            return ids, given.part
+        ids, positions = data.users.values, np.arange(data.n_users, dtype=np.int32)
+        if users is not None:
+            listed = one_or_many(users)
+            positions = np.array([data.users.position(user) for user in listed], np.int32)
+            ids = echoed_list("user", listed, positions, data.users)
+        return ids, lambda start, stop: queries.of_users(data, positions[start:stop])
+
+
+@needs_polars_threads
+def _read_histories(source: Any, data: Interactions) -> tuple[pl.Series, Histories]:
+    from alsoliked.io import read_histories
+
+    table = read_histories(source, data)
+    return table.users.values, queries.of_table(data, table)

@@ -1,0 +1,103 @@
+"""From a batch of ranked lists, which hold positions, to a table with a row for each entry."""
+
+from typing import Generic, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data.catalogue.item_names import ItemNames
+from alsoliked.data.ids import Ids
+from alsoliked.kernels.ranking.top_k import Lists
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.model.results.cells import Titles
+from alsoliked.model.results.declaring import Record, Result
+from alsoliked.model.results.records import RECOMMENDATIONS, SIMILAR_ITEMS, Recommendation
+from alsoliked.model.results.table import Cells, Lookup, Table
+from alsoliked.ranking.item_stats import ItemStats
+from alsoliked.ranking.sources import SOURCES, is_fallback, origins, sources
+
+_SOURCES = Ids(pl.Series(SOURCES))
+
+
+class Entries(NamedTuple, Generic[Record]):
+    """The entries of a batch of lists, one list after another."""
+
+    table: Table[Record]
+    """It has their rank, id and score, and any title and boost. The caller adds the other columns."""
+    owners: Array
+    """The index of the list that each entry is in."""
+    is_entry: Array
+    """Which cells of the lists hold an entry. It picks the entries from any array of the lists' shape."""
+
+
+def entries_of(
+    result: Result[Record], lists: Lists, ids: Ids, names: ItemNames | None = None
+) -> Entries[Record]:
+    """The columns that all ranked results share.
+
+    Args:
+        result: The kind of result. The ids go into its column `neighbor` if it has one, else into `item`.
+        lists: The lists.
+        ids: The ids of everything that the lists could hold.
+        names: Gives the titles, where the entries are items.
+    """
+    is_entry = lists.positions >= 0
+    (owners, places), positions = is_entry.nonzero(), lists.positions[is_entry]
+    columns: dict[str, Cells] = {"rank": places + 1, "score": lists.scores[is_entry]}
+    columns["neighbor" if "neighbor" in result.columns else "item"] = Lookup(ids, positions)
+    if names is not None and names.has_titles:
+        columns["title"] = Lookup(Titles(names), positions)
+    if lists.boosts is not None:
+        columns["boost"] = lists.boosts.factors[is_entry]
+    return Entries(Table(result, len(positions), columns), owners, is_entry)
+
+
+def recommendation_entries(lists: Lists, names: ItemNames, stats: ItemStats) -> Entries[Recommendation]:
+    """`entries_of` for recommendations, which also have a source and, from the fallback, a popularity.
+
+    `stats` are those of the items that the lists could hold.
+    """
+    table, _, is_entry = entries = entries_of(
+        RECOMMENDATIONS, lists, candidate_ids(names, len(stats.counts)), names
+    )
+    is_filler = is_fallback(origins(lists)[is_entry])
+    popularity = np.full(table.size, np.nan)
+    popularity[is_filler] = stats.popularity[lists.positions[is_entry][is_filler]]
+    table.columns["popularity"] = popularity
+    table.columns["source"] = Lookup(_SOURCES, sources(lists, len(names.had))[is_entry])
+    return entries
+
+
+def plain_table(items: list[int], scores: list[float], ids: Ids, names: ItemNames) -> Table[Recommendation]:
+    """The table of one list whose entries were all chosen by the model, with no boost.
+
+    Most lists are like that, and this is several times as quick as `recommendation_entries`.
+    """
+    size = len(items)
+    columns: dict[str, Cells] = {"rank": range(1, size + 1), "item": Lookup(ids, items), "score": scores}
+    columns["source"] = ["model"] * size
+    if names.has_titles:
+        columns["title"] = Lookup(Titles(names), items)
+    return Table(RECOMMENDATIONS, size, columns)
+
+
+def recommendation_frame(users: pl.Series, lists: Lists, names: ItemNames, stats: ItemStats) -> pl.DataFrame:
+    """The frame of a list for each of `users`. `stats` are those of the items that the lists could hold."""
+    table, owners, _ = recommendation_entries(lists, names, stats)
+    table.columns["user"] = Lookup(Ids(users), owners)
+    return table.frame()
+
+
+def neighbour_frame(items: pl.Series, lists: Lists, names: ItemNames, n_candidates: int) -> pl.DataFrame:
+    """The frame of the neighbours of each of `items`, which are among the first `n_candidates` items."""
+    table, owners, _ = entries_of(SIMILAR_ITEMS, lists, candidate_ids(names, n_candidates), names)
+    table.columns["item"] = Lookup(Ids(items), owners)
+    return table.frame()
+
+
+def candidate_ids(names: ItemNames, n_candidates: int) -> Ids:
+    """The ids for lists of the first `n_candidates` items.
+
+    Warm items' ids may be integers while cold ones' are text. A column is text only if it may hold those.
+    """
+    return names.had if n_candidates <= len(names.had) else names.ids
