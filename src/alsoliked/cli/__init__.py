@@ -1,6 +1,6 @@
 """The command line. Its modules import NumPy, Polars and Numba only inside the commands that need them.
 
-A command is a function that `app` registers with `commands.add_command`. It takes the shared `options` by
+A command is a function that `app` registers with `declaring.add_command`. It takes the shared `options` by
 annotation, raises `AlsoLikedError` for bad input, and hands its results to `output.Output`.
 """
 

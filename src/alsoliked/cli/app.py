@@ -78,4 +78,5 @@ app.add_typer(spark, name="spark")
 
 @cache
 def program() -> Any:
+    """The command that parses and runs a whole command line."""
     return typer.main.get_command(app)

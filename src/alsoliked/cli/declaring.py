@@ -36,7 +36,7 @@ class Group:
 
 
 def new_app(help: str) -> typer.Typer:
-    """A program, or a command with commands of its own."""
+    """Make the program, or a command that has commands of its own, such as `spark`."""
     return typer.Typer(
         cls=_Commands,
         help=help,
@@ -91,6 +91,8 @@ def _parameter(name: str, annotation: Any, default: Any) -> inspect.Parameter:
 
 
 class _Command(TyperCommand):
+    """A command that refuses a second --user, --item or -a, and whose help is plain text in sections."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         # The last of a repeated setting wins, as usual. But a second user or item is meant as well.
         given = self.make_parser(ctx).parse_args(args[:])[2]
@@ -113,6 +115,8 @@ class _Command(TyperCommand):
 
 
 class _Commands(TyperGroup):
+    """A group of commands, which shows its help when it is given no arguments."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, args or ["--help"])
 

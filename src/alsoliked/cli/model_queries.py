@@ -75,6 +75,7 @@ def integer_id_columns(model: "Model", *, of_users: bool = False) -> list[str]:
 
 
 def _item_and_value(model: "Model", like: str) -> tuple[str, float | None]:
+    """Split one --like into its item and the value after the last "=", if it has one."""
     item, equals, value = like.rpartition("=")
     if not equals or model.names.find(like) >= 0:  # a title may hold "=", and even end in "=2"
         return like, None

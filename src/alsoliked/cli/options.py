@@ -44,7 +44,7 @@ Spec = Annotated[
 
 
 def input_group(name: str, options: Iterable[str]) -> Any:
-    """A group of these fields of `ReadOptions`, which parses and checks their text."""
+    """Make a `Group` with an option for each named field of `ReadOptions`. The values stay text for it."""
     wanted, declared = set(options), []
     for each in fields(ReadOptions):
         if each.name in wanted:
@@ -116,6 +116,8 @@ else:
 
 @dataclass(frozen=True)
 class FilterOptions(_DeclaredFilters):
+    """An option for each filter and rule that `ranking/filter_options.py` declares."""
+
     @property
     def files(self) -> list[str]:
         """The files that the filters read."""

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _TABLE_ROWS = 20_000  # that are laid out at once
 _SHORT_TABLE = 100
-_KIN = {"jsonl": "json", "tsv": "csv"}
+_ALSO_CALLED = {"jsonl": "json", "tsv": "csv"}  # so --format json goes with a .jsonl file
 
 
 def _option(text: str, *names: str, **more: Any) -> Any:
@@ -33,7 +33,7 @@ def _option(text: str, *names: str, **more: Any) -> Any:
 
 @dataclass(frozen=True)
 class Output(Group):
-    """Call `check` before the work, and `emit` with its results."""
+    """The options that say where results go. Call `check` before the work, and `emit` with its results."""
 
     format: Annotated[
         Literal["table", "csv", "tsv", "json", "jsonl"] | None,
@@ -59,7 +59,7 @@ class Output(Group):
 
     @property
     def path(self) -> str | None:
-        """None for standard output."""
+        """The file or database address to write to, or None for standard output."""
         return None if self.output == "-" else self.output
 
     @property
@@ -85,7 +85,7 @@ class Output(Group):
         if self.format is None:
             return require_format(self.path)
         named = format_named_by(self.path) or self.format
-        if self.format not in (named, _KIN.get(named)):
+        if self.format not in (named, _ALSO_CALLED.get(named)):
             misused(
                 f"--format {self.format} does not match the name {self.path}; change one, or drop --format"
             )
@@ -135,8 +135,8 @@ class Output(Group):
             frames: The rows, all with the same columns.
             heading: Shown above a table.
             hidden: Columns that a table leaves out.
-            integer_ids: From `model_queries.integer_id_columns`, for JSON.
-            decimals: The fewest that a table shows.
+            integer_ids: Columns of text whose cells JSON gives as numbers where they spell one.
+            decimals: The least number of decimal places with which a table shows a fraction.
         """
         import polars as pl
 
@@ -167,7 +167,7 @@ class Output(Group):
                 terminal.write(piece)
 
     def emit_object(self, facts: Mapping[str, Any]) -> None:
-        """One JSON object; in the other formats, one row of its plain values."""
+        """Write `facts` as one JSON object. Other formats get one row, without the nested values."""
         if self.kind in ("json", "jsonl"):
             self._emit_text([json.dumps(facts, indent=2 if self.kind == "json" else None) + "\n"])
         else:
@@ -206,6 +206,7 @@ class Output(Group):
 
 
 def _batches(frames: Iterable["pl.DataFrame"], hidden: Sequence[str]) -> Iterator[Columns]:
+    """The rows of `frames` in batches for a table, without the `hidden` columns."""
     names: list[str] = []
     for frame in frames:
         if not names:
@@ -220,7 +221,7 @@ def _batches(frames: Iterable["pl.DataFrame"], hidden: Sequence[str]) -> Iterato
 
 
 def _without_controls(frames: Iterable["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
-    """Standard output may end on a terminal, even through a pipe."""
+    """Replace control characters, since standard output may reach a terminal even through a pipe."""
     import polars as pl
 
     control, changed = f"[{terminal.CONTROLS}]", False

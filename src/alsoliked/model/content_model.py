@@ -10,12 +10,14 @@ from alsoliked.ranking.by_content import rare_items
 
 
 class ContentModel(NamedTuple):
+    """The `content` algorithm, and what it has learnt from the catalogue."""
+
     algorithm: Content
     state: State
 
 
 def learn_content(data: Interactions, n_fitted: int) -> ContentModel | None:
-    """What a model needs besides its own algorithm, or None if that is nothing.
+    """Learn a content model for the cold and rare items that the catalogue describes. None if there are none.
 
     Args:
         data: The model's data.

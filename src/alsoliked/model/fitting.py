@@ -99,7 +99,7 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
 
 
 def fitted_contents(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters) -> Contents:
-    """What `algorithm` makes of exactly this data, whose users and items keep their numbers."""
+    """Fit `algorithm` on all of `data`, hub users included. Users and items keep their positions."""
     aimed = algorithm.aimed_at(None, filters.include_seen)
     with single_threaded_blas():
         chosen, notes, state = aimed.choose(data, filters) if isinstance(aimed, Tuner) else Choice(aimed, {})

@@ -92,6 +92,7 @@ def _merged(parts: list[Contributions]) -> Iterator[Contributions]:
 
 
 def _described(part: Contributions) -> Iterator[list[Reason]]:
+    """For each entry, the reason from a cause that is neither an item nor a user, unless it adds 0."""
     phrases = repeat(part.phrase) if isinstance(part.phrase, str | None) else part.phrase
     for phrase, amount in zip(phrases, part.amounts[:, 0].tolist(), strict=False):
         yield [Reason("other", None, phrase, None, amount, phrase)] if amount else []
@@ -100,6 +101,7 @@ def _described(part: Contributions) -> Iterator[list[Reason]]:
 def _from_items(
     part: Contributions, names: ItemNames, history: Histories, most: int | None
 ) -> Iterator[list[Reason]]:
+    """For each entry, a reason for each of the `most` items that add most, and one for all the others."""
     largest = _largest_first(part.amounts, most)
     is_named = largest.positions >= 0
     used, places = np.unique(largest.positions[is_named], return_inverse=True)
@@ -120,6 +122,7 @@ def _from_items(
 
 
 def _from_users(part: Contributions, scorer: Scorer, items: Array) -> Iterator[list[Reason]]:
+    """For each entry, a reason for each similar user who adds to its score."""
     ids = [scorer.data.users[each] for each in part.sources.tolist()]
     blank = [None] * len(ids)
     labels = np.array([ids, blank, blank, _phrases(part, ids)], object)

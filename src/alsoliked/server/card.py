@@ -13,7 +13,7 @@ from alsoliked.server.responses import Card, RatingScale
 
 _MOST_FACETS = 4
 _MOST_CHOICES = 300
-_MOST_NUMBERS = 12  # that a menu lists; more are better compared with
+_MOST_NUMBERS = 12  # that a menu lists; a column with more gets a comparison, such as price<20
 
 
 def card_of(model: Model, path: Path) -> Card:
@@ -58,7 +58,7 @@ def typical_user(model: Model) -> int:
 
 
 def _saved_at(path: Path) -> float | None:
-    """The file holds no date, so that the same fit gives the same bytes. It may have been moved since."""
+    """When the model's file was last changed, or None if it has been moved. The file itself holds no date."""
     try:
         return path.stat().st_mtime
     except OSError:

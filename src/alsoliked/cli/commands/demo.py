@@ -64,6 +64,7 @@ def demo(
 
 
 def _usual_folder() -> Path:
+    """The first of alsoliked-demo, alsoliked-demo-2 and so on that is free, or holds only the demo's files."""
     if not os.access(".", os.W_OK):
         return Path(tempfile.mkdtemp(prefix=f"{_FOLDER}-"))
     candidates = (Path(_FOLDER if number == 1 else f"{_FOLDER}-{number}") for number in count(1))
@@ -75,6 +76,7 @@ def _usual_folder() -> Path:
 
 
 def _foreign_files(place: Path) -> list[Path]:
+    """The files in `place` that the demo would replace, but did not write itself."""
     record = place / _RECORD
     ours = record.read_bytes().split() if record.is_file() else []
     files = [place / name for name in _FILES if os.path.lexists(place / name)]

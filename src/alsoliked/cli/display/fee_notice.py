@@ -1,4 +1,4 @@
-"""The notice about items that are fees."""
+"""The notice about items that look like fees, such as postage, which a shop would not recommend."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from alsoliked.cli.display.terminal import quoted
 
 
 def fees_in_words(fees: Mapping[int | str, str | None]) -> str:
-    """What `fees` are, by id and title, and the options of `train` that leave them out."""
+    """A sentence that names the `fees` (titles by id), and the options of `train` that leave them out."""
     named = ", ".join(repr(title or str(item)) for item, title in fees.items())
     options = " ".join(f"--exclude {quoted(str(item))}" for item in fees)
     verb = "looks like a fee and not a product" if len(fees) == 1 else "look like fees and not products"

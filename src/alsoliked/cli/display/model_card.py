@@ -27,7 +27,7 @@ def show_choice(model: "Model") -> None:
 
 
 def filters_in_words(filters: "Filters") -> str:
-    """As options; empty for no filters."""
+    """The filters as the options that would set them, or empty text if there are none."""
     words = []
     for name, value in filters.to_json().items():
         if value is True:

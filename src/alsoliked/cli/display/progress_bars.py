@@ -30,7 +30,7 @@ class _Task:
 
 
 class Bars:
-    """Workers only count; a thread of its own does the drawing."""
+    """Shows the running tasks. Their threads only count their work, and one other thread draws the bars."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -41,7 +41,7 @@ class Bars:
 
     @contextmanager
     def task(self, label: str, total: float | None) -> Iterator[Advance]:
-        """A `progress.Display`."""
+        """Show a task while the block runs, and give the function that advances it (see `progress.Display`)."""
         task = _Task("".join(each if each.isprintable() else " " for each in label), total)
         with self._lock:
             self._tasks.append(task)

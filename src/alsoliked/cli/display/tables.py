@@ -14,16 +14,18 @@ _NARROWEST = 12
 
 
 def show_table(columns: Columns, *, header: bool = True) -> None:
-    """Numbers go to the right and text to the left. None is an empty cell."""
+    """Print a table, with numbers aligned to the right and text to the left. None is an empty cell."""
     for text in table_text([columns], terminal.width(), header=header):
         terminal.write(text)
 
 
 def show_facts(facts: Mapping[str, object]) -> None:
+    """Print each name beside its value."""
     show_table({"fact": list(facts), "value": list(map(str, facts.values()))}, header=False)
 
 
 def show_paragraph(text: str, style: str = "") -> None:
+    """Print text, wrapped to the width of the terminal."""
     for line in _wrapped(plain(text), terminal.width()):
         terminal.say(line, style)
 
@@ -61,6 +63,8 @@ def table_text(
 
 
 class _Layout:
+    """The widths of a table's columns. Those of text shrink, widest first, until the table fits."""
+
     def __init__(
         self, widest: dict[str, int], numeric: set[str], width: int | None, below: str | None
     ) -> None:
@@ -103,7 +107,11 @@ class _Layout:
 
 
 def _decimals(numbers: list[float]) -> int:
-    """None for whole numbers; else three significant digits of the largest, and three or more below 100."""
+    """How many decimal places a column of `numbers` shows.
+
+    Whole numbers need none, and a column that reaches 100 gets one. Any other gets at least three, and
+    enough for three significant digits of its largest number.
+    """
     largest = max((abs(number) for number in numbers if math.isfinite(number)), default=0)
     if not largest or all(float(number).is_integer() for number in numbers):
         return 0

@@ -31,13 +31,13 @@ class ReaderLeftError(Exception):
 
 
 def plain(text: object) -> str:
-    """One line that a terminal shows and does not obey."""
+    """`text` on one line, with any character that would control a terminal replaced."""
     text = str(text)
     return text if text.isprintable() else _UNSHOWN.sub("\ufffd", _BREAKS.sub(" ", text))
 
 
 def quoted(word: object) -> str:
-    """One word of a command that the user may paste into this system's shell."""
+    """Quote one word of a command, so that the user can paste it into this system's shell."""
     if sys.platform == "win32":  # cmd knows only double quotes
         return str(word) if re.fullmatch(r"[\w=.:\\/-]+", str(word)) else f'"{word}"'
     return shlex.quote(str(word))
@@ -60,12 +60,12 @@ def styled(text: str, style: str, stream: TextIO | None = None) -> str:
 
 
 def say(text: object = "", style: str = "") -> None:
-    """One line of results."""
+    """Print one line of results on standard output."""
     write(styled(plain(text), style) + "\n")
 
 
 def write(safe: str | bytes) -> None:
-    """To standard output as it is: for what has been through `plain` or an encoder."""
+    """Write to standard output unchanged. The text must have been through `plain` or an encoder."""
     if sys.stdout is None:
         raise ReaderLeftError
     try:
@@ -82,7 +82,7 @@ def write(safe: str | bytes) -> None:
 
 
 def notice(text: str, style: str = "") -> None:
-    """One line on standard error. Commands log to `progress.log`, which ends here."""
+    """Print one line on standard error. Whatever is logged to `progress.log` is printed by this."""
     if sys.stderr is not None:
         with suppress(OSError), _bars.aside(True):  # a lost notice must not stop the work
             print(styled(plain(text), style, sys.stderr), file=sys.stderr, flush=True)

@@ -99,7 +99,8 @@ class ListQuestions:
         table = recommendation_entries(lists, self._names, self._engine.all_stats).table
         table.columns["user"] = AskedUser(self._data.users, user, table.size)
         self._add_reasons(table, self._engine.reasons(asked, lists), hide_users)
-        return Table(EXPLANATIONS, table.size, table.columns)
+        columns = {name: cells for name, cells in table.columns.items() if name in EXPLANATIONS.columns}
+        return Table(EXPLANATIONS, table.size, columns)
 
     def scores(self, user: object, items: Iterable[object], history: History | None) -> pl.DataFrame:
         """The item, score and source of each of `items`, as `Model.score` describes them."""

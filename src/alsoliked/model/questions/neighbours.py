@@ -10,10 +10,10 @@ from alsoliked.data.catalogue.item_names import require_user
 from alsoliked.kernels.ranking.top_k import Lists
 from alsoliked.model.engine import Engine
 from alsoliked.model.questions.batches import batches
-from alsoliked.model.results.entries import entries_of, neighbour_frame
+from alsoliked.model.results.entries import candidate_ids, entries_of, neighbour_frame
 from alsoliked.model.results.records import SIMILAR_ITEMS, SIMILAR_USERS, Neighbor
 from alsoliked.model.results.table import Lookup, Table
-from alsoliked.ranking.sources import MODEL, origins
+from alsoliked.ranking.sources import MODEL
 
 _ITEMS_AT_ONCE = 2048
 
@@ -28,8 +28,7 @@ class NeighbourQuestions:
         """The items most like one item. Those that were found by content say what the two have in common."""
         engine, names, asked = self._engine, self._names, self._names.require(item)
         lists = engine.similar_items(np.array([asked]), n, engine.selection(**filters))
-        found = lists.positions[0, : lists.own[0]]
-        ids = names.covering(np.append(found, asked))
+        ids = candidate_ids(names, 1 + max(asked, *lists.positions[0].tolist()))
         table = entries_of(SIMILAR_ITEMS, lists, ids, names).table
         table.columns["item"] = Lookup(ids, [asked] * table.size)
         if lists.boosts is not None and not any(table.cells("boost")):
@@ -37,7 +36,7 @@ class NeighbourQuestions:
         learnt = self._add_similarities(table, asked, lists, of_users=False)
         if learnt < table.size and engine.content_scorer is not None:
             name = str(names.titles[asked] or names.ids[asked])
-            phrases = engine.content_scorer.likeness(asked, found[learnt:])
+            phrases = engine.content_scorer.likeness(asked, lists.positions[0, learnt : table.size])
             table.columns["because"] = [None] * learnt + [phrase.replace("{}", name) for phrase in phrases]
         return table
 
@@ -63,7 +62,7 @@ class NeighbourQuestions:
 
         Those come first in the list, and they alone have the two figures.
         """
-        learnt = int(np.count_nonzero(origins(lists)[0, : table.size] == MODEL))
+        learnt = table.size if lists.origins is None else lists.origins[0, : table.size].tolist().count(MODEL)
         if learnt and (index := self._engine.scorer.neighbour_index(of_users=of_users)):
             found, scores = lists.positions[0, :learnt], lists.plain_scores[0, :learnt]
             similarity, overlap = index.before_shrinkage(asked, found, scores)

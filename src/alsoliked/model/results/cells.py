@@ -1,6 +1,6 @@
 """The columns of a table that take their values or their type from a model: ids, titles and reasons."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.ids import Id, Ids, normalise, spell, typed
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.results.records import REASONS, Reason
-from alsoliked.model.results.table import LazyCells, Table
+from alsoliked.model.results.table import Table
 from alsoliked.model.results.wording import reasons_in_words
 
 
@@ -29,13 +29,13 @@ class Titles(NamedTuple):
         return self.names.titles
 
 
-class AskedUser(LazyCells):
+class AskedUser:
     """The user that a question named, in each of `size` rows. They may be unknown, or None for a visitor."""
 
     def __init__(self, users: Ids, user: object, size: int) -> None:
         self._users, self._user, self._size = users, user, size
 
-    def in_python(self) -> Iterable[Id | None]:
+    def __iter__(self) -> Iterator[Id | None]:
         return repeat(None if self._user is None else echoed_id(self._users, self._user), self._size)
 
     def in_polars(self) -> pl.Series:
@@ -45,14 +45,14 @@ class AskedUser(LazyCells):
         return echoed_column(asked, self._users.positions(asked), self._users).new_from_index(0, self._size)
 
 
-class ReasonCells(LazyCells):
+class ReasonCells:
     """The reasons of each row. In a frame they are a list of structs, so their ids need one type."""
 
     def __init__(self, reasons: Sequence[tuple[Reason, ...]], users: Ids, names: ItemNames) -> None:
         self._reasons, self._users, self._names = reasons, users, names
 
-    def in_python(self) -> Iterable[tuple[Reason, ...]]:
-        return self._reasons
+    def __iter__(self) -> Iterator[tuple[Reason, ...]]:
+        return iter(self._reasons)
 
     def in_polars(self) -> pl.Series:
         every = [reason for own in self._reasons for reason in own]
@@ -73,17 +73,17 @@ class ReasonCells(LazyCells):
         return pl.String() if items and item_type != user_type else user_type
 
 
-class ReasonsInWords(LazyCells):
+class ReasonsInWords:
     """A few words for the reasons of each row. Python's records lack them, so they are made on demand."""
 
     def __init__(self, reasons: Sequence[tuple[Reason, ...]], *, has_ratings: bool) -> None:
         self._reasons, self._has_ratings = reasons, has_ratings
 
-    def in_python(self) -> list[str]:
-        return [reasons_in_words(own, self._has_ratings) for own in self._reasons]
+    def __iter__(self) -> Iterator[str]:
+        return (reasons_in_words(own, self._has_ratings) for own in self._reasons)
 
     def in_polars(self) -> pl.Series:
-        return pl.Series(self.in_python(), dtype=pl.String)
+        return pl.Series(list(self), dtype=pl.String)
 
 
 def echoed_id(ids: Ids, asked: object) -> Id:

@@ -14,7 +14,7 @@ from alsoliked.model.results.declaring import Record, Result
 from alsoliked.model.results.records import RECOMMENDATIONS, SIMILAR_ITEMS, Recommendation
 from alsoliked.model.results.table import Cells, Lookup, Table
 from alsoliked.ranking.item_stats import ItemStats
-from alsoliked.ranking.sources import SOURCES, is_fallback, origins, sources
+from alsoliked.ranking.sources import NEW, SOURCES, is_fallback, origins
 
 _SOURCES = Ids(pl.Series(SOURCES))
 
@@ -60,11 +60,11 @@ def recommendation_entries(lists: Lists, names: ItemNames, stats: ItemStats) -> 
     table, _, is_entry = entries = entries_of(
         RECOMMENDATIONS, lists, candidate_ids(names, len(stats.counts)), names
     )
-    is_filler = is_fallback(origins(lists)[is_entry])
-    popularity = np.full(table.size, np.nan)
-    popularity[is_filler] = stats.popularity[lists.positions[is_entry][is_filler]]
-    table.columns["popularity"] = popularity
-    table.columns["source"] = Lookup(_SOURCES, sources(lists, len(names.had))[is_entry])
+    positions, origin = lists.positions[is_entry], origins(lists)[is_entry]
+    source = origin.copy()
+    source[positions >= len(names.had)] = NEW
+    table.columns["source"] = Lookup(_SOURCES, source)
+    table.columns["popularity"] = np.where(is_fallback(origin), stats.popularity.take(positions), np.nan)
     return entries
 
 
@@ -74,10 +74,14 @@ def plain_table(items: list[int], scores: list[float], ids: Ids, names: ItemName
     Most lists are like that, and this is several times as quick as `recommendation_entries`.
     """
     size = len(items)
-    columns: dict[str, Cells] = {"rank": range(1, size + 1), "item": Lookup(ids, items), "score": scores}
-    columns["source"] = ["model"] * size
+    columns: dict[str, Cells] = {
+        "rank": range(1, size + 1),
+        "item": Lookup(ids, items),
+        "score": scores,
+        "source": ["model"] * size,
+    }
     if names.has_titles:
-        columns["title"] = Lookup(Titles(names), items)
+        columns["title"] = list(map(names.titles.__getitem__, items))
     return Table(RECOMMENDATIONS, size, columns)
 
 

@@ -1,7 +1,7 @@
 """The table that holds an answer, and its three forms: records, a frame, and rows for JSON."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain, repeat
 from typing import Any, Generic, Protocol, Self
 
@@ -18,14 +18,12 @@ _POLARS_TYPES = {int: pl.Int64, float: pl.Float64}  # any other cell is text
 _new_record = tuple.__new__  # three times as fast as a named tuple's own constructor
 
 
-class LazyCells(ABC):
+class LazyCells(Protocol):
     """The cells of a column that are made on demand, and that choose their own type in a frame."""
 
-    @abstractmethod
-    def in_python(self) -> Iterable[Any]:
+    def __iter__(self) -> Iterator[Any]:
         """The cells as Python values."""
 
-    @abstractmethod
     def in_polars(self) -> pl.Series:
         """The cells as a column of a frame."""
 
@@ -39,13 +37,13 @@ class Labels(Protocol):
     def listed(self) -> list[Any]: ...
 
 
-class Lookup(LazyCells):
+class Lookup:
     """The `labels` at some positions. A frame gathers them without making a Python value of any."""
 
     def __init__(self, labels: Labels, positions: Array | list[int]) -> None:
         self.labels, self.positions = labels, positions
 
-    def in_python(self) -> Iterable[Any]:
+    def __iter__(self) -> Iterator[Any]:
         positions = self.positions if isinstance(self.positions, list) else self.positions.tolist()
         return map(self.labels.listed.__getitem__, positions)
 
@@ -80,55 +78,59 @@ class Table(Generic[Record]):
         cells = self.columns.get(name)
         if cells is None:
             return repeat(self.result.record._field_defaults.get(name), self.size)
-        if isinstance(cells, np.ndarray):
-            values: list[Any] = cells.tolist()
-            if self.result.columns[name].may_be_empty:
-                return [value if value == value else None for value in values]
-            return values
-        return cells.in_python() if isinstance(cells, LazyCells) else cells
+        if not isinstance(cells, np.ndarray):
+            return cells
+        values: list[Any] = cells.tolist()
+        if self.result.columns[name].may_be_empty:
+            return [value if value == value else None for value in values]
+        return values
 
     def records(self) -> Records[Record]:
         """The rows as Python gives them."""
         record = self.result.record
-        fields = zip(*map(self.cells, record._fields), strict=True)
-        return Records(map(_new_record, repeat(record), fields))
+        return Records(map(_new_record, repeat(record), zip(*map(self.cells, record._fields), strict=True)))
 
     def frame(self) -> pl.DataFrame:
         """The rows as a frame. It has the same columns and types even if there are no rows."""
-        return pl.DataFrame([self._series(name) for name in self.result.columns if self._has(name)])
+        return pl.DataFrame([self._series(name) for name in _blank_row(self.result, *self.columns)])
 
     def rows(self, **same: object) -> list[Row]:
         """The rows as dictionaries for JSON. `same` gives columns one value in every row."""
-        names = [name for name in self.result.columns if self._has(name)]
-        blank = dict.fromkeys(names) | same
-        rows = [blank.copy() for _ in range(self.size)]
-        for name in names:
-            if name in self.columns and name not in same:
-                self._fill(rows, name)
+        blank = _blank_row(self.result, *self.columns) | same
+        rows = list(map(dict.copy, repeat(blank, self.size)))
+        for name, given in self.columns.items():
+            if name in same:
+                continue
+            column, cells = (
+                self.result.columns[name],
+                self.cells(name) if type(given) is np.ndarray else given,
+            )
+            if column.holds_records:
+                cells = [[record._asdict() for record in cell] for cell in cells]
+            for row, cell in zip(rows, cells):  # noqa: B905 (the keyword costs as much as ten cells)
+                row[name] = cell
+            if column.may_be_empty and column.shown is Shown.IF_FILLED:
+                for row in rows:
+                    if row[name] is None:
+                        del row[name]
         return rows
 
-    def _has(self, name: str) -> bool:
-        return name in self.columns or self.result.columns[name].shown is Shown.ALWAYS
-
     def _series(self, name: str) -> pl.Series:
-        cells = self.columns.get(name)
-        if isinstance(cells, LazyCells):
+        cells = self.columns[name] if name in self.columns else [None] * self.size
+        if not isinstance(cells, np.ndarray | Sequence):
             return cells.in_polars().rename(name)
         column = self.result.columns[name]
-        values = cells if isinstance(cells, np.ndarray) else list(self.cells(name))
-        dtype = _POLARS_TYPES.get(column.type, pl.String)
-        return pl.Series(name, values, dtype, nan_to_null=column.may_be_empty)
+        return pl.Series(
+            name, cells, _POLARS_TYPES.get(column.type, pl.String), nan_to_null=column.may_be_empty
+        )
 
-    def _fill(self, rows: list[Row], name: str) -> None:
-        column, cells = self.result.columns[name], self.cells(name)
-        if column.holds_records:
-            cells = [[record._asdict() for record in cell] for cell in cells]
-        for row, cell in zip(rows, cells, strict=True):
-            row[name] = cell
-        if column.shown is Shown.IF_FILLED:
-            for row in rows:
-                if row[name] is None:
-                    del row[name]
+
+@cache
+def _blank_row(result: Result[Any], *given: str) -> dict[str, None]:
+    """An empty row of a table that was `given` these columns, with its keys in their declared order."""
+    return {
+        name: None for name, column in result.columns.items() if name in given or column.shown is Shown.ALWAYS
+    }
 
 
 def renumbered(rows: Iterable[Row]) -> list[Row]:

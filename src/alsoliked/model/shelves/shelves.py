@@ -1,4 +1,4 @@
-"""The shelves of one model, as tables. Nothing is counted until a shelf is first asked for."""
+"""Bought together, audiences, trends and reminders. Nothing is counted until a shelf is first asked for."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
