@@ -19,7 +19,7 @@ _HOMES = {
     "lifecycle.retraining": "retrain",
     "data.interactions": "Interactions",
     "io": "read",
-    "io.events.backups": "backup",
+    "events.backups": "backup",
     "algorithms.algorithm": "Algorithm",
     "algorithms.scorers.base": "Contributions Scorer",
     "algorithms.registry": "register",
@@ -81,8 +81,8 @@ if TYPE_CHECKING:
     from alsoliked.data.interactions import Interactions
     from alsoliked.errors import AlsoLikedError, NotReplacedError
     from alsoliked.evaluation.report.report import Report
+    from alsoliked.events.backups import backup
     from alsoliked.io import read
-    from alsoliked.io.events.backups import backup
     from alsoliked.lifecycle.erasing import forget
     from alsoliked.lifecycle.replacing import rollback
     from alsoliked.lifecycle.restoring import restore

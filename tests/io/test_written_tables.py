@@ -10,8 +10,9 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked import sqlite_files
 from alsoliked.cli import run
-from alsoliked.io import read_pairs, sqlite_files
+from alsoliked.io import read_pairs
 from alsoliked.io.databases import connection
 from alsoliked.io.databases.address import Address
 from alsoliked.io.sinks import write_frames

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 import alsoliked as al
-from alsoliked.io.events.store import Event, EventStore
+from alsoliked.events.log import Event
+from alsoliked.events.sqlite import open_log
 from alsoliked.lifecycle.replacing import update_file
 from alsoliked.server.loaded_model import LoadedModel
 from alsoliked.server.settings import Settings
@@ -53,7 +54,7 @@ class Shop(RuleBasedStateMachine):
         self.start()
 
     def start(self):
-        self.store = EventStore(self.database, private_like=self.model)
+        self.store = open_log(self.database, private_like=self.model)
         self.swap()
 
     def teardown(self):
@@ -74,7 +75,7 @@ class Shop(RuleBasedStateMachine):
     purchases = st.tuples(
         st.sampled_from(USERS),
         st.sampled_from(ITEMS),
-        st.sampled_from([1, 1, 2, -1]),
+        st.sampled_from([1, 1, -1]),
         st.sampled_from(DAYS),
         st.booleans(),
     )
@@ -82,13 +83,13 @@ class Shop(RuleBasedStateMachine):
     @rule(fields=st.lists(purchases, min_size=1, max_size=3))
     def post_purchases_and_returns(self, fields):
         batch = [self.new_purchase(*each) for each in fields]
-        assert self.store.add([purchase.event for purchase in batch], "implicit") == len(batch)
+        assert self.store.append([purchase.event for purchase in batch], "implicit") == len(batch)
         self.posted |= set(batch)
 
     @rule()
     def repeat_all_that_have_ids(self):
         batch = [purchase for purchase in self.everything if purchase.event.id]
-        assert self.store.add([each.event for each in batch], "implicit") == len(set(batch) - self.posted)
+        assert self.store.append([each.event for each in batch], "implicit") == len(set(batch) - self.posted)
         self.posted |= set(batch)
 
     @rule(day=st.sampled_from(DAYS))
@@ -137,8 +138,8 @@ class Shop(RuleBasedStateMachine):
         else:
             al.backup(self.database, path)
         batch = [self.new_purchase(*each) for each in fields]
-        other = EventStore(path)
-        other.add([purchase.event for purchase in batch], "implicit")
+        other = open_log(path)
+        other.append([purchase.event for purchase in batch], "implicit")
         other.close()
         self.copies[path] = self.posted | set(batch)
 

@@ -9,9 +9,9 @@ import pytest
 
 import alsoliked as al
 from alsoliked.algorithms.algorithm import algorithm_classes
-from alsoliked.io.events import store as event_store
-from alsoliked.io.events.pending import PendingEvents
-from alsoliked.io.events.store import Event
+from alsoliked.events import sqlite as event_store
+from alsoliked.events.log import Event
+from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.model.file import container
 from alsoliked.model.model import load_as_saved
 from tests.reference.shop import history, opened, post
@@ -36,7 +36,7 @@ def busy_day(store):
     """Enough events, among other people's, for SQLite to move rows between pages."""
     for hour in range(10):
         users = [f"customer-{number:03}" for number in range(hour, 300, 7)] + [LEAVER]
-        store.add(
+        store.append(
             [Event(user, "1", 1, 1.7e9, f"{user}/{hour}", None, f"{user}'s") for user in users], "implicit"
         )
 
@@ -59,10 +59,10 @@ def test_an_erasure_in_the_database_reaches_the_models_next(shop, command, is_la
         busy_day(store)
         shop("retrain live.model")
         assert store.erase([LEAVER]) == (10, not is_large)
-        assert PendingEvents(store, load_as_saved("live.model").data).is_erased(LEAVER)
+        assert PendingEvents(store, Learner.of(load_as_saved("live.model").data)).is_erased(LEAVER)
         assert shop(command)[0] == 0
         assert files_with(LEAVER) == ["orders.csv"]
-        assert not PendingEvents(store, load_as_saved("live.model").data).is_erased(LEAVER)
+        assert not PendingEvents(store, Learner.of(load_as_saved("live.model").data)).is_erased(LEAVER)
 
 
 def test_an_erasure_does_not_wait_for_a_sound_export(shop):

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import alsoliked as al
-from alsoliked.io.events.store import Event, EventStore
+from alsoliked.events.log import Event
+from alsoliked.events.sqlite import open_log
 from alsoliked.lifecycle.replacing import update_file
 from alsoliked.server.loaded_model import LoadedModel
 from alsoliked.server.settings import Settings
@@ -68,7 +69,7 @@ class Shop(RuleBasedStateMachine):
         self.export_everything()
         self.known = Known(self.in_export)
         al.fit(self.folder / "exports", "popular", feedback="implicit").save(self.model)
-        self.store = EventStore(self.database, private_like=self.model)
+        self.store = open_log(self.database, private_like=self.model)
 
     def teardown(self):
         if self.store:
@@ -97,7 +98,7 @@ class Shop(RuleBasedStateMachine):
         if delay is not None:
             delay += 90_000 * (has_order and self.has_orders)  # an order needs no time to be recognised
             value, order = quantity if has_quantity else None, f"o{number}" if has_order else None
-            self.store.add([Event(user, item, value, sale.time + delay, basket=order)], "implicit")
+            self.store.append([Event(user, item, value, sale.time + delay, basket=order)], "implicit")
             self.posted[number] = sale._replace(quantity=value or 1)
 
     @precondition(lambda self: len(self.sales) > len(ITEMS))

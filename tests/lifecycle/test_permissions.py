@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import alsoliked as al
-from alsoliked.io.events.store import Event, EventStore
+from alsoliked.events.log import Event
+from alsoliked.events.sqlite import open_log
 
 pytestmark = pytest.mark.skipif(
     os.name != "posix", reason="a file on Windows takes its folder's access rules"
@@ -32,8 +33,8 @@ def test_everything_that_is_made_from_a_file(shop, allowed):
     Path("orders.csv").chmod(allowed)
     Path("live.model").unlink()
     assert shop("train orders.csv -a item-knn -o live.model")[0] == 0
-    with closing(EventStore(Path("live.model.events.db"), private_like=Path("live.model"))) as store:
-        store.add([Event("ann", "1", 1, 1.7e9)], "implicit")
+    with closing(open_log(Path("live.model.events.db"), private_like=Path("live.model"))) as store:
+        store.append([Event("ann", "1", 1, 1.7e9)], "implicit")
         for command in (
             "recommend live.model --all -o lists.csv",
             "recommend live.model --all -o lists.db --output-table lists",

@@ -252,7 +252,7 @@ def test_a_series_of_files_that_the_shell_listed_goes_on(shop, orders, days, fou
 
 
 def test_a_model_of_the_first_release_is_retrained_once_its_files_are_named(shop):
-    formats = Path(__file__).parents[1] / "io" / "formats"
+    formats = Path(__file__).parents[1] / "events" / "formats"
     shutil.copy(formats / "events-1-model.bin", "old.model")
     shutil.copy(formats / "events-1.db", "old.model.events.db")
     Path("plays.csv").write_text("listener;song;plays\na;x;3\na;y;1\nb;x;2\nb;z;7\n")

@@ -16,7 +16,8 @@ from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.rows import FROM_FILE, POSTED
 from alsoliked.data.updates.merging import merge
-from alsoliked.io.events.store import Event, EventStore
+from alsoliked.events.log import Event
+from alsoliked.events.sqlite import open_log
 from alsoliked.model import queries
 
 DAY = 1_701_388_800.0  # 2023-12-01
@@ -39,8 +40,8 @@ def write(tmp_path):
 @pytest.fixture
 def post(tmp_path):
     def post(*events, feedback="implicit"):
-        with closing(EventStore(tmp_path / "events.db", private_like=tmp_path)) as store:
-            store.add([Event(*event) for event in events], feedback)
+        with closing(open_log(tmp_path / "events.db", private_like=tmp_path)) as store:
+            store.append([Event(*event) for event in events], feedback)
         return tmp_path / "events.db"
 
     return post

@@ -6,19 +6,20 @@ from pathlib import Path
 
 import polars as pl
 
-from alsoliked.io.events.store import Event, EventStore
+from alsoliked.events.log import Event
+from alsoliked.events.sqlite import open_log
 from alsoliked.model.queries import of_question
 
 
 def opened(path):
     """The event database at `path`, made if need be, to use in a `with` statement."""
-    return closing(EventStore(Path(path), private_like=Path(__file__)))
+    return closing(open_log(Path(path), private_like=Path(__file__)))
 
 
 def post(path, *events, scale=None):
     """Store events, each the fields of `Event`: as ratings on `scale`, or else as implicit feedback."""
     with opened(path) as store:
-        store.add([Event(*event) for event in events], "ratings" if scale else "implicit", scale)
+        store.append([Event(*event) for event in events], "ratings" if scale else "implicit", scale)
     return Path(path)
 
 

@@ -28,9 +28,10 @@ def test_a_new_user_gets_a_list_of_their_own(movies, movies_model, as_served):
     retried = [
         events[0] | {"value": 1},
         {"user": "bob", "item": 9, "id": 7},
+        {"user": "bob", "item": 9, "id": "7"},
         {"user": "bob", "item": 8, "id": "7"},
     ]
-    assert movies.post("/v1/events", retried) == {"stored": 1, "duplicates": 2, "unknown_items": []}
+    assert movies.post("/v1/events", retried) == {"stored": 2, "duplicates": 2, "unknown_items": []}
     assert movies.list_of("ann") == as_served("ann", movies_model.recommend(history=history))
 
 

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis.specs.openapi import checks
 
 from alsoliked import AlsoLikedError
-from alsoliked.io.events.store import EventStore
+from alsoliked.events.sqlite import open_log
 from alsoliked.server import limits, serve
 from tests.server.patience import PATIENCE
 
@@ -182,7 +182,7 @@ def test_a_bad_model_leaves_no_database(model_file):
 
 def test_a_foreign_or_newer_database_is_left_as_it_is(model_file, tmp_path):
     foreign, newer = tmp_path / "foreign.db", tmp_path / "newer.db"
-    EventStore(newer, private_like=model_file).close()
+    open_log(newer, private_like=model_file).close()
     for path, statement in ((foreign, "CREATE TABLE events (a)"), (newer, "PRAGMA user_version = 99")):
         with closing(sqlite3.connect(path)) as connection:
             connection.execute(statement)

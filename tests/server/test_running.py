@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 import alsoliked as al
-from alsoliked.io.events.store import StorageError
+from alsoliked.events.log import StorageError
 from alsoliked.server.reloader import ModelReloader
 from benchmarks import serving
 from tests.server.patience import PATIENCE, PATIENT_SERVER

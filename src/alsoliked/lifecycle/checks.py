@@ -14,7 +14,7 @@ from alsoliked.data.catalogue.attribute_table import AttributeTable
 from alsoliked.data.deduplication.posts import REACH
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.rows import Rows
-from alsoliked.io.events.store import open_for_reading
+from alsoliked.events.sqlite import open_for_reading
 from alsoliked.io.table import shown
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.model import Model

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from alsoliked.data.origin.ledger import EventLedger
-from alsoliked.io.events.store import EventStore, erase_completely, open_for_reading
+from alsoliked.events.erasing import erase_completely
+from alsoliked.events.sqlite import open_for_reading, open_log
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import user_ids, with_erasures
 from alsoliked.model.loading import known_databases
@@ -72,6 +73,6 @@ def after_erasures(model: Model, databases: Iterable[Path]) -> Model:
             erasures, needs_scrubbing = reader.erasures(), reader.needs_scrubbing()
         contents = with_erasures(contents, erasures)
         if needs_scrubbing and os.access(database, os.W_OK):
-            with task("Erasing"), closing(EventStore(database)) as store:
+            with task("Erasing"), closing(open_log(database)) as store:
                 store.scrub()  # if a reader is in the way, the next run tries again
     return model if contents is model.contents else Model(contents)

@@ -12,7 +12,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.updates.additions import added_rows, with_additions_of
 from alsoliked.data.updates.erasure import without_erased_attributes
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.events.store import is_event_database
+from alsoliked.events.sqlite import is_event_database
 from alsoliked.io.reading.reader import read_update, read_without_erased
 from alsoliked.io.sources.paths import written_at
 from alsoliked.model.updating import merged_data

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.errors import AlsoLikedError
+from alsoliked.events.backups import put_back
 from alsoliked.files import is_model_file
-from alsoliked.io.events.backups import put_back
 from alsoliked.model.loading import known_databases
 from alsoliked.model.model import load_as_saved
 

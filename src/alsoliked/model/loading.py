@@ -45,7 +45,7 @@ def erasures_in(databases: Iterable[Path]) -> dict[int, float]:
     """The erasures that those of `databases` which exist have recorded, as in `EventLedger.erasures`."""
     found = EventLedger()
     for database in filter(os.path.exists, databases):
-        from alsoliked.io.events.store import open_for_reading
+        from alsoliked.events.sqlite import open_for_reading
 
         try:
             with open_for_reading(database) as reader:

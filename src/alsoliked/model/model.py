@@ -413,7 +413,7 @@ class Model(ShelfQuestions):
         """
         ids, now = user_ids(users), time.time()
         if events is not None:
-            from alsoliked.io.events.store import erase_completely
+            from alsoliked.events.erasing import erase_completely
 
             erase_completely(pathlib.Path(events).expanduser(), ids, now)
         return self._successor(with_erasures(self.contents, EventLedger.of_erasure(ids, now).erasures))

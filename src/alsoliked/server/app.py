@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from alsoliked.errors import AlsoLikedError, NotFoundError, with_keywords
-from alsoliked.io.events.store import StorageError
+from alsoliked.events.log import StorageError
 from alsoliked.model.public.model import PrivateColumnError
 from alsoliked.progress import log
 from alsoliked.server import limits, routes  # noqa: F401 - importing the routes declares them

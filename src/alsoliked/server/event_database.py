@@ -5,13 +5,14 @@ from contextlib import closing
 from pathlib import Path
 
 from alsoliked.data.interactions import Interactions
+from alsoliked.events.log import EventLog, StorageError
+from alsoliked.events.sqlite import open_log
 from alsoliked.files import default_events
-from alsoliked.io.events.store import EventStore, StorageError
 from alsoliked.model.loading import known_databases
 from alsoliked.server.settings import Settings
 
 
-def open_events(settings: Settings, data: Interactions) -> EventStore:
+def open_events(settings: Settings, data: Interactions) -> EventLog:
     """Open the database that `settings` name, or make it. `data` is that of the model to be served."""
     path = settings.events_path
     if (
@@ -26,7 +27,7 @@ def open_events(settings: Settings, data: Interactions) -> EventStore:
     # Events are as private as the model's histories. Its file may be away when a worker is restarted.
     private_like = settings.model_path if settings.model_path.exists() else None
     try:
-        store = EventStore(path, private_like=private_like)
+        store = open_log(path, private_like=private_like)
     except StorageError as error:
         raise StorageError(f"{error.template} (--events says where events are kept)") from error
     try:
@@ -47,7 +48,7 @@ def tell_the_models_readers(settings: Settings, data: Interactions, user: str) -
         return True
     try:
         with closing(
-            EventStore(default_events(settings.model_path), private_like=settings.model_path)
+            open_log(default_events(settings.model_path), private_like=settings.model_path)
         ) as usual:
             usual.erase([user])
     except StorageError:

@@ -1,7 +1,6 @@
 """One model that is ready to answer, with the events that it has yet to learn."""
 
 import logging
-import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -9,8 +8,8 @@ from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 
 from alsoliked.data.ids import Id
-from alsoliked.io.events.pending import Learner, PendingEvents
-from alsoliked.io.events.store import Event, EventStore
+from alsoliked.events.log import Event, EventLog
+from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.model import Model
 from alsoliked.model.public.model import PublicModel
@@ -48,7 +47,7 @@ class LiveUser(NamedTuple):
 
 
 class LoadedModel:
-    def __init__(self, model: Model, settings: Settings, events: EventStore) -> None:
+    def __init__(self, model: Model, settings: Settings, events: EventLog) -> None:
         """Warm `model` up, which `settings` name, and find which of the `events` it lacks."""
         self.model, self.pending = model, PendingEvents(events, Learner.of(model.data))
         self.recent_lists = ReplyCache(_LISTS_KEPT)
@@ -71,6 +70,7 @@ class LoadedModel:
         finally:
             is_answering.reset(token)
         self.card = card_of(model, settings.model_path)
+        self.pending.count()
         self.pending.warn_of_misfits()
 
     def live_user(self, user: str, events: Sequence[Event] | None = None) -> LiveUser:
@@ -125,7 +125,7 @@ class LoadedModel:
     def _live(self, user: str, position: int, events: Sequence[Event]) -> LiveUser:
         positions = self.model.data.all_items.each_position([event.item for event in events])
         history = [
-            HistoryEntry(e.item, math.nan if e.value is None else e.value, e.time, e.kind, e.basket)
+            HistoryEntry(e.item, e.value, e.time, e.kind, e.basket)
             for e, at in zip(events, positions, strict=True)
             if at >= 0  # or a new item's id might be taken for a title
         ]

@@ -10,7 +10,7 @@ from contextvars import copy_context
 from pathlib import Path
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.events.store import StorageError
+from alsoliked.events.log import StorageError
 from alsoliked.model.model import Model
 from alsoliked.progress import log
 from alsoliked.server.event_database import open_events

@@ -18,7 +18,7 @@ def backup(
     Examples:
         alsoliked backup movies.model.events.db -o monday.db
     """
-    from alsoliked.io.events import backups
+    from alsoliked.events import backups
 
     count = backups.backup(database, output)
     log.info(f"Saved {output}, with {count:,} event{'s' * (count != 1)}. Guard it as you guard the data.")

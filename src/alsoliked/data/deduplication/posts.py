@@ -7,7 +7,7 @@ identity of its own, which the event database has already checked.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -127,18 +127,24 @@ def _matched_by_time(
         orders_agree: Whether posts and exports are known to give an order the same id.
     """
     assert rows.times is not None
-    groups = group_numbers([rows.users, rows.items, rows.values < 0])
-    order = sort_order([groups, rows.times, rows.values, codes, orders])
-    both = _Side(order, groups[order], rows.times[order], codes[order], orders[order] >= 0)
-    from_file = rows.from_file()[order]
-    posts, filed = both.where(~from_file), both.where(from_file)
-    is_matched = np.zeros(len(rows), np.bool_)
+    times, is_matched = rows.times, np.zeros(len(rows), np.bool_)
+
+    def unmatched(alike: NDArray[Any]) -> tuple[_Side, _Side]:
+        groups = group_numbers([rows.users, rows.items, alike])
+        order = sort_order([groups, times, rows.values, codes, orders])
+        order = order[~is_matched[order]]
+        both = _Side(order, groups[order], times[order], codes[order], orders[order] >= 0)
+        from_file = rows.from_file()[order]
+        return both.where(~from_file), both.where(from_file)
 
     def take(rule: _Rule) -> tuple[_Side, _Side]:
         is_paired, is_taken = _paired(posts, filed, rule)
         is_matched[posts.places[is_paired]] = is_matched[filed.places[is_taken]] = True
         return posts.where(~is_paired), filed.where(~is_taken)
 
+    posts, filed = unmatched(alike=rows.values)  # of posts at the same moment, the one with the row's value
+    take(_Rule(_TOLERANCES[0]))
+    posts, filed = unmatched(alike=rows.values < 0)
     for rule in (*map(_Rule, _TOLERANCES), _Rule(_TOLERANCES[0], any_kind=True)):
         posts, filed = take(rule)
     while found := _systematic_difference(posts, filed, rows.users, orders_agree):

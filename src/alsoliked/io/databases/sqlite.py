@@ -9,7 +9,7 @@ import polars as pl
 
 from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import Column, Connection, Kind, TableName
-from alsoliked.io.sqlite_files import connect, reading
+from alsoliked.sqlite_files import connect, reading
 
 __all__ = ["DriverError", "open_connection"]
 

@@ -18,10 +18,10 @@ from alsoliked.data.scale import Scale
 from alsoliked.io.attributes.inline_columns import InlineAttributes
 from alsoliked.io.columns.feedback import Values, decide_feedback
 from alsoliked.io.columns.names import is_visit
-from alsoliked.io.events.source import EventSources
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.reading.gathering import Gathered
 from alsoliked.io.reading.notices import nothing_left
+from alsoliked.io.reading.posted_events import EventSources
 from alsoliked.io.reading.scanning import Scan
 
 SHARED_ROWS = "rows that another file has too"

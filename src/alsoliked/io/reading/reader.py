@@ -14,12 +14,12 @@ from alsoliked.data.updates.erasure import without_erased_attributes
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
-from alsoliked.io.events.source import EventSources
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.reading.assembling import Use, interactions_of
 from alsoliked.io.reading.copies import untimed_files, without_copies, without_learnt_files
 from alsoliked.io.reading.notices import announce, describe, nothing_left
 from alsoliked.io.reading.plausibility import judge
+from alsoliked.io.reading.posted_events import EventSources
 from alsoliked.io.reading.provenance import provenance_of
 from alsoliked.io.reading.saved_options import as_remembered, first_table_of
 from alsoliked.io.reading.scanning import Scan

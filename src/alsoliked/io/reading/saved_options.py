@@ -159,8 +159,9 @@ def _named_columns(
     ):
         others = [known for known in map(meaning, table.columns) if known and known.role == "user"]
         if any(known.stem != "user" for known in others):
+            user_column = like.provenance.first_table.roles["user"]
             raise AlsoLikedError(
-                f"{table.name} has no column {shown(like.provenance.first_table.roles['user'])}, from which the model "
+                f"{table.name} has no column {shown(user_column)}, from which the model "
                 "took its users; name the column that holds them with --user-col"
             )
     return options

@@ -4,7 +4,7 @@ import time
 
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.events.store import Event
+from alsoliked.events.log import Event
 from alsoliked.model.history_entries import weight_of_kind
 from alsoliked.server.event_database import tell_the_models_readers
 from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT
@@ -25,7 +25,7 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
             events.append(_checked(posted, data, now - (len(body) - 1 - place) * _TICK))
         except AlsoLikedError as error:
             raise AlsoLikedError(f"body[{place}].{error.template}; nothing was stored") from None
-    stored = context.current.events.add(events, data.feedback, data.scale)
+    stored = context.current.events.append(events, data.feedback, data.scale)
     context.current.metrics.events_stored.inc(stored)
     new_items = [item for item in dict.fromkeys(e.item for e in events) if data.all_items.position(item) < 0]
     return Receipt(

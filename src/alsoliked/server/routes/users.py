@@ -7,7 +7,7 @@ import numpy as np
 
 from alsoliked.data.ids import Id
 from alsoliked.errors import NotFoundError
-from alsoliked.io.events.store import Event
+from alsoliked.events.log import Event
 from alsoliked.model import queries
 from alsoliked.model.rows import neighbor_rows
 from alsoliked.server.limits import MAX_HISTORY
@@ -66,11 +66,11 @@ def _with_events(context: Context, entry: Interaction | None, events: list[Event
     There is no entry for an item that was returned in full, or that the model does not know.
     """
     data, item = context.model.data, context.loaded.item_id(events[0].item)
-    amounts = [1.0 if event.value is None else event.value for event in events]
+    amounts = [cast(float, event.value) for event in events]
     if entry is None:
         entry = Interaction(item=item, value=0.0, time=None, live=True)
         if data.all_items.position(item) < 0:
-            ratings = [event.value for event in events if event.value is not None]
+            ratings = [amount for amount in amounts if not np.isnan(amount)]
             weights = [(data.event_weights or {}).get(event.kind or "", 1.0) for event in events]
             total = max(0.0, float(np.dot(amounts, weights)))
             entry["value"] = next(reversed(ratings), None) if data.scale else total

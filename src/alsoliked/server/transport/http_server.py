@@ -13,7 +13,7 @@ from typing import Any
 
 import uvicorn
 
-from alsoliked.io.events.store import StorageError
+from alsoliked.events.log import StorageError
 from alsoliked.progress import log, shown_by
 from alsoliked.server import limits
 from alsoliked.server.access import AccessControl
@@ -32,7 +32,7 @@ _SWITCH_SECONDS = 0.0002
 # Few connections are accepted at a time, so that a flood cannot use up the files before the limit on
 # connections acts, and so that workers share them out.
 _ACCEPTED_AT_ONCE = 4
-_CHECKPOINT_SECONDS = 0.25
+_TIDY_SECONDS = 0.25
 
 
 class HttpServer(uvicorn.Server):
@@ -79,7 +79,7 @@ class HttpServer(uvicorn.Server):
         await super().startup(sockets)
         for listener in sockets or []:
             listener.listen(BACKLOG)  # asyncio has just shortened the kernel's queue to `_ACCEPTED_AT_ONCE`
-        self._checkpointing = asyncio.create_task(self._checkpoint_regularly())
+        self._tidying = asyncio.create_task(self._tidy_regularly())
         self._on_ready()
 
     async def on_tick(self, counter: int) -> bool:
@@ -90,7 +90,7 @@ class HttpServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._app.is_stopping, self._grace_ends = True, time.monotonic() + limits.STOP_SECONDS
-        self._checkpointing.cancel()
+        self._tidying.cancel()
         await super().shutdown(sockets)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -98,9 +98,9 @@ class HttpServer(uvicorn.Server):
         self.force_exit = self.should_exit and sig == signal.SIGINT
         self.should_exit = True
 
-    async def _checkpoint_regularly(self) -> None:
+    async def _tidy_regularly(self) -> None:
         """On the thread that writes, and so through its connection and never during one of its commits."""
         while True:
-            await asyncio.sleep(_CHECKPOINT_SECONDS)
+            await asyncio.sleep(_TIDY_SECONDS)
             with suppress(StorageError, HttpError):  # the next write, and /healthz, report a real failure
-                await self._dispatcher.run(lambda _: self._events.checkpoint(), Cost.WRITE, None)
+                await self._dispatcher.run(lambda _: self._events.tidy(), Cost.WRITE, None)

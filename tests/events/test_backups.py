@@ -9,7 +9,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.io.events.store import Event
+from alsoliked.events.log import Event
 from tests.reference.shop import history, opened, post
 
 
@@ -18,9 +18,9 @@ def backed_up(tmp_path, monkeypatch):
     """events.db holds x and y, and backup.db only x."""
     monkeypatch.chdir(tmp_path)
     with opened("events.db") as store:
-        store.add([Event("ann", "x", 1, 1e9), Event("leaver", "x", 1, 1e9)], "implicit")
+        store.append([Event("ann", "x", 1, 1e9), Event("leaver", "x", 1, 1e9)], "implicit")
         assert run(["backup", "events.db", "-o", "backup.db"]) == 0
-        store.add([Event("ann", "y", 1, 1e9)], "implicit")
+        store.append([Event("ann", "y", 1, 1e9)], "implicit")
 
 
 def items():
@@ -47,7 +47,7 @@ def test_a_database_that_was_made_anew_is_joined_with_the_backup():
 @pytest.mark.parametrize("is_lost", [False, True])
 def test_the_log_of_a_killed_server_does_not_spoil_the_restored_file(is_lost):
     with opened("events.db") as store:
-        store.add([Event("ann", "z", 1, 1e9)] * 3000, "implicit")
+        store.append([Event("ann", "z", 1, 1e9)] * 3000, "implicit")
         for suffix in ("", "-wal"):
             shutil.copy(f"events.db{suffix}", f"killed.db{suffix}")
     if is_lost:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from alsoliked import progress
@@ -18,9 +19,10 @@ from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.rows import POSTED
 from alsoliked.data.scale import Scale
 from alsoliked.data.updates.erasure import erased_rows
+from alsoliked.events.log import Event
+from alsoliked.events.pending import Learner, PendingEvents
+from alsoliked.events.sqlite import is_event_database, open_for_reading
 from alsoliked.io.columns.roles import Roles
-from alsoliked.io.events.pending import Learner, PendingEvents
-from alsoliked.io.events.store import is_event_database, open_for_reading
 from alsoliked.io.options import NO_COLUMN, ReadOptions
 from alsoliked.io.reading.gathering import Gathered
 from alsoliked.io.reading.scanning import Scan
@@ -28,16 +30,7 @@ from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import frame_table
 
 _COLUMNS = pl.Schema({"user": pl.String, "item": pl.String, "value": pl.Float64, "time": pl.Float64})
-_ROW = pl.Schema(
-    [
-        *_COLUMNS.items(),
-        ("id", pl.String),
-        ("kind", pl.String),
-        ("basket", pl.String),
-        ("received", pl.Float64),
-        ("key", pl.Int64),
-    ]
-)
+_EVENT = pl.Schema([*_COLUMNS.items(), ("id", pl.String), ("kind", pl.String), ("basket", pl.String)])
 
 
 @dataclass
@@ -63,16 +56,10 @@ class EventSources:
     def implied(self, options: ReadOptions) -> ReadOptions:
         """`options`, with the feedback and scale for which the latest event with a value was posted."""
         with open_for_reading(self.paths[0]) as database:
-            latest = database.rows(
-                "SELECT feedback, low, high FROM events, about WHERE value IS NOT NULL "
-                "ORDER BY number DESC LIMIT 1"
-            )
-        feedback: Feedback
-        feedback, low, high = latest[0] if latest and not _is_off(options.value_col) else ("implicit", 0, 0)
+            feedback, scale = ("implicit", None) if _is_off(options.value_col) else database.last_posted_for()
         if options.scale or options.event_weights or options.feedback not in (None, feedback):
             return replace(options, feedback=options.feedback or ("ratings" if options.scale else "implicit"))
-        has_scale = feedback == "ratings" and low is not None
-        return replace(options, feedback=feedback, scale=(low, high) if has_scale else None)
+        return replace(options, feedback=feedback, scale=scale)
 
     def add_to(self, gathered: Gathered, scan: Scan, feedback: Feedback, options: ReadOptions) -> None:
         """Add the events to the rows of the files, and count them in `scan`."""
@@ -88,13 +75,11 @@ class EventSources:
             with open_for_reading(path) as database, progress.task("Reading events"):
                 learner = Learner(feedback, scale, weights, known.merged(self.ledger))
                 pending = PendingEvents(database, learner)
+                for events in pending.batches():
+                    gathered.add(_as_frame(events, weights).drop(unused), posted=True)
                 if "value" not in unused:
                     pending.warn_of_misfits()
-                for rows in pending.batches():
-                    frame = pl.DataFrame(rows, _ROW, orient="row").drop("id", "received", "key", *unused)
-                    ids = [normalise(frame[name]) for name in ID_COLUMNS]
-                    gathered.add(frame.with_columns(ids), posted=True)
-                self.ledger = self.ledger.merged(pending.ledger())
+                self.ledger = self.ledger.merged(EventLedger(np.unique(database.keys()[:, 1])))
         count = gathered.n_rows - before
         scan.n_rows += count
         scan.how["database"] = f"{count:,} {'new ' * (self.like is not None)}event{'s' * (count != 1)}"
@@ -115,6 +100,13 @@ class EventSources:
             return table
         scan.dropped["rows of erased users"] += int(is_erased.sum())
         return table.where(~is_erased).without_unused_ids()
+
+
+def _as_frame(events: list[Event], weights: Mapping[str, float] | None) -> pl.DataFrame:
+    """`events` as a file's rows are once converted: ids normalised, and values weighed by their kinds."""
+    frame = pl.DataFrame(dict(zip(_EVENT, zip(*events, strict=True), strict=False)), _EVENT).drop("id")
+    weight = pl.col("kind").replace_strict(weights, default=1.0, return_dtype=pl.Float64) if weights else 1.0
+    return frame.with_columns(*(normalise(frame[name]) for name in ID_COLUMNS), pl.col("value") * weight)
 
 
 def _is_off(column: object) -> bool:

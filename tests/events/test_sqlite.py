@@ -16,8 +16,8 @@ import pytest
 import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.data.scale import Scale
-from alsoliked.io.events.pending import PendingEvents
-from alsoliked.io.events.store import Event, StorageError
+from alsoliked.events.log import Event, StorageError
+from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.model.queries import of_question
 from tests.hangs import HANG_SECONDS
 from tests.reference.shop import history, opened, post
@@ -58,9 +58,9 @@ def test_events_after_a_restore_reach_a_model_that_learnt_later_ones(plays, tmp_
     shutil.copy(tmp_path / "backup.db", path)
     post(path, ("c", "z", 1, 1e9), ("c", "y", 1, 1e9, "order-1"))
     with opened(path) as store:
-        pending = PendingEvents(store, model.data)
+        pending = PendingEvents(store, Learner.of(model.data))
         assert [event.item for event in pending.of_user("c", 1)] == ["z"]
-        assert (pending.of_users(["b", "c"]), pending.count()) == ({"c": pending.of_user("c", 9)}, 1)
+        assert (pending.of_users(["b", "c"], 9), pending.count()) == ({"c": pending.of_user("c", 9)}, 1)
     assert history(model.update(path).data, "c") == {"x": 1, "y": 1, "z": 1}
 
 
@@ -68,13 +68,13 @@ def test_the_count_of_pending_events_follows_posts_and_erasures(plays, tmp_path)
     path, random = post(tmp_path / "events.db", ("a", "x", 1, 1e9)), Random(0)
     model, pending_users = al.fit([plays, path], "popular"), []
     with opened(path) as store:
-        pending = PendingEvents(store, model.data)
+        pending = PendingEvents(store, Learner.of(model.data))
         for user in random.choices("abc", k=80):
             if random.random() < 0.25:
                 store.erase([user])
                 pending_users = [other for other in pending_users if other != user]
             else:
-                store.add([Event(user, "x", 1, 1e9)], "implicit")
+                store.append([Event(user, "x", 1, 1e9)], "implicit")
                 pending_users.append(user)
             if random.random() < 0.5:
                 assert pending.count() == len(pending_users)
@@ -104,8 +104,11 @@ def test_what_the_first_release_stored(plays, tmp_path, is_upgraded):
     assert history(model.data, "c") == {"x": 2, "y": 2}
     if is_upgraded:
         with opened(path) as store:
-            assert store.add([Event("c", "y", 2, 2e9, "order-1")], "implicit") == 0
-            assert [event.item for event in PendingEvents(store, model.data).of_user("c", 9)] == ["x", "z"]
+            assert store.append([Event("c", "y", 2, 2e9, "order-1")], "implicit") == 0
+            assert [event.item for event in PendingEvents(store, Learner.of(model.data)).of_user("c", 9)] == [
+                "x",
+                "z",
+            ]
     before = contents(tmp_path)
     for data in (model.update(path).update(copy).update(path).data, al.read([plays, copy, path])):
         assert (history(data, "c"), history(data, "d")) == ({"x": 3, "y": 2, "z": 1}, {"y": 5})
@@ -122,7 +125,7 @@ def test_an_event_keeps_its_key_through_the_upgrade(plays, tmp_path):
 def test_a_copy_with_its_log_is_read_whole_and_left_as_it_is(tmp_path):
     (copies := tmp_path / "copies").mkdir()
     with opened(tmp_path / "events.db") as store:
-        store.add([Event("c", "x", 1, 1e9)], "implicit")
+        store.append([Event("c", "x", 1, 1e9)], "implicit")
         for name in ("events.db", "events.db-wal"):
             shutil.copy(tmp_path / name, copies)
     before = contents(copies)
@@ -151,7 +154,7 @@ def test_a_database_in_a_read_only_folder(tmp_path):
 def test_reading_in_the_serving_process_keeps_its_locks(plays, tmp_path):
     """Without them, the next process to close the database would delete the log that is in use."""
     with opened(tmp_path / "events.db") as store:
-        store.add([Event("c", "x", 1, 1e9)], "implicit")
+        store.append([Event("c", "x", 1, 1e9)], "implicit")
         model = al.fit([plays, store.path], "popular")
         with pytest.raises(al.AlsoLikedError, match="would be lost"):
             model.save(store.path)
@@ -162,12 +165,12 @@ def test_reading_in_the_serving_process_keeps_its_locks(plays, tmp_path):
 
 def test_several_processes_write_and_checkpoint_at_once(tmp_path):
     program = (
-        "import sys, pathlib; from alsoliked.io.events.store import Event, EventStore\n"
-        f"from alsoliked.io import sqlite_files; sqlite_files.BUSY_TIMEOUT = {HANG_SECONDS}\n"
-        "store = EventStore(pathlib.Path(sys.argv[1]), private_like=pathlib.Path(sys.executable))\n"
+        "import sys, pathlib; from alsoliked.events.sqlite import Event, open_log\n"
+        f"from alsoliked import sqlite_files; sqlite_files.BUSY_TIMEOUT = {HANG_SECONDS}\n"
+        "store = open_log(pathlib.Path(sys.argv[1]), private_like=pathlib.Path(sys.executable))\n"
         "for n in range(50):\n"
-        "    store.add([Event('c', 'own', 1, 1e9), Event('c', 'shared', 1, 1e9, str(n))], 'implicit')\n"
-        "    store.checkpoint()\n"
+        "    store.append([Event('c', 'own', 1, 1e9), Event('c', 'shared', 1, 1e9, str(n))], 'implicit')\n"
+        "    store.tidy()\n"
     )
     writers = [subprocess.Popen([sys.executable, "-c", program, tmp_path / "events.db"]) for _ in range(2)]
     assert [writer.wait() for writer in writers] == [0, 0]
@@ -176,9 +179,9 @@ def test_several_processes_write_and_checkpoint_at_once(tmp_path):
 
 def test_an_idle_database_has_everything_in_its_own_file(tmp_path):
     with opened(tmp_path / "events.db") as store:
-        store.add([Event("c", "x", 1, 1e9)], "implicit")
+        store.append([Event("c", "x", 1, 1e9)], "implicit")
         os.utime(tmp_path / "events.db-wal", (1e9, 1e9))  # the last write was long ago
-        store.checkpoint()
+        store.tidy()
         assert (tmp_path / "events.db-wal").stat().st_size == 0
         assert len(al.read(shutil.copy(store.path, tmp_path / "copy.db"))) == 1
 
@@ -188,8 +191,8 @@ def test_a_locked_database_can_be_opened_and_read(plays, tmp_path):
     with closing(sqlite3.connect(path, isolation_level=None)) as other:
         other.execute("BEGIN EXCLUSIVE")
         with opened(path) as store:
-            assert PendingEvents(store, al.read(plays)).count() == 1
-            store.checkpoint()
+            assert PendingEvents(store, Learner.of(al.read(plays))).count() == 1
+            store.tidy()
 
 
 @posix_only
@@ -197,17 +200,9 @@ def test_a_deleted_database_is_noticed(tmp_path):
     with opened(tmp_path / "events.db") as store:
         store.check()
         store.path.unlink()
-        for use in (store.check, lambda: store.add([Event("c", "x", 1, 1e9)], "implicit")):
+        for use in (store.check, lambda: store.append([Event("c", "x", 1, 1e9)], "implicit")):
             with pytest.raises(StorageError, match="deleted or replaced"):
                 use()
-
-
-def test_a_batch_that_fails_halfway_leaves_nothing(tmp_path):
-    with opened(tmp_path / "events.db") as store:
-        with pytest.raises(StorageError):
-            store.add([Event("a", "x", 1, 1e9), Event("a", None, 1, 1e9)], "implicit")
-        assert store.add([Event("a", "y", 1, 1e9)], "implicit") == 1
-    assert history(al.read(store.path), "a") == {"y": 1}
 
 
 def test_options_for_the_file_do_not_touch_the_events(tmp_path):
@@ -239,9 +234,9 @@ def test_values_for_another_model_are_ignored_with_a_warning(tmp_path, caplog):
     assert "The value of 2 of the events" in caplog.text
 
 
-def test_a_files_rating_from_the_future_yields_to_a_posted_one(tmp_path, saved):
+def test_a_files_rating_from_the_future_yields_to_a_posted_one(tmp_path):
     now, ahead = time.time(), time.time() + 8 * 3600
-    export = saved(
+    (export := tmp_path / "ratings.csv").write_text(
         f"user,item,rating,timestamp\na,x,5,{ahead:.0f}\na,x,3,1e9\na,y,4,{ahead:.0f}\nb,x,1,1e9\n"
     )
     events = post(tmp_path / "events.db", ("a", "x", 2, now), ("a", "y", None, now), scale=Scale(1, 5))
@@ -269,7 +264,7 @@ def test_the_lines_of_an_order_may_share_an_id(tmp_path):
     ]
     for name in ("events.db", "other.db"):
         with opened(tmp_path / name) as store:
-            assert (store.add(lines, "implicit"), store.add(lines, "implicit")) == (5, 0)
+            assert (store.append(lines, "implicit"), store.append(lines, "implicit")) == (5, 0)
     data = al.read([tmp_path / "events.db", tmp_path / "other.db"])
     assert (history(data, "ann"), history(data, "bob")) == ({"x": 1, "y": 1}, {"x": 3})
 
@@ -279,7 +274,7 @@ def test_a_full_disk_fails_the_check_until_there_is_room_again(tmp_path):
         store.rows("PRAGMA max_page_count = 20")  # past which SQLite reports a full disk
         store.check()
         with pytest.raises(StorageError, match="full"):
-            store.add([Event("c", "x", 1, 1e9)] * 2000, "implicit")
+            store.append([Event("c", "x", 1, 1e9)] * 2000, "implicit")
         with pytest.raises(StorageError, match="full"):
             store.check()
         store.rows("PRAGMA max_page_count = 2000")

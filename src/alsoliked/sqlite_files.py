@@ -1,4 +1,4 @@
-"""Opening SQLite files, and reading one without changing it or its folder."""
+"""Any SQLite file: opening it, reading it without changing it or its folder, copying it and checking it."""
 
 import os
 import shutil
@@ -53,3 +53,34 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         yield connection
         if options == "immutable=1" and path.stat().st_mtime_ns != written_at:  # it was read without locks
             raise sqlite3.OperationalError("it changed while it was being read; try again")
+
+
+def connect_alone(path: Path) -> sqlite3.Connection:
+    """A connection that keeps everyone else out. It fails with SQLITE_BUSY while anyone has the file open."""
+    with ExitStack() as on_failure:
+        connection = on_failure.enter_context(closing(connect(path)))
+        for statement in ("PRAGMA busy_timeout = 200", "PRAGMA locking_mode = EXCLUSIVE", "BEGIN EXCLUSIVE"):
+            connection.execute(statement)
+        on_failure.pop_all()
+    return connection
+
+
+@contextmanager
+def copied(original: sqlite3.Connection, path: Path) -> Iterator[sqlite3.Connection]:
+    """Copy a database into an empty file, which nobody else may know of, and which a failure leaves useless.
+
+    The block may change the copy. Afterwards it is one compact file, with no remains of deleted rows.
+    """
+    with closing(connect(path, f"vfs={'win32-none' if os.name == 'nt' else 'unix-none'}")) as copy:
+        copy.execute("PRAGMA locking_mode = EXCLUSIVE")
+        copy.execute("PRAGMA journal_mode = OFF").fetchall()
+        original.backup(copy)
+        copy.execute("PRAGMA journal_mode = OFF").fetchall()  # the pages have brought WAL mode with them
+        yield copy
+        copy.execute("VACUUM")
+
+
+def damage(connection: sqlite3.Connection) -> str | None:
+    """What a quick check finds wrong with a database, or None."""
+    finding = str(connection.execute("PRAGMA quick_check(1)").fetchall()[0][0])
+    return None if finding == "ok" else finding.splitlines()[-1]

@@ -11,9 +11,10 @@ from unittest import mock
 import pytest
 
 import alsoliked as al
-from alsoliked.io.events import schema
-from alsoliked.io.events.pending import PendingEvents
-from alsoliked.io.events.store import Event, open_for_reading
+from alsoliked.events import sqlite as schema
+from alsoliked.events.log import Event
+from alsoliked.events.pending import Learner, PendingEvents
+from alsoliked.events.sqlite import open_for_reading
 from alsoliked.model.file import container
 from tests.reference.shop import history, opened, post, written
 
@@ -74,7 +75,7 @@ def test_the_database_is_read_without_being_written_to():
     assert pairs_of(model.data) == released_pairs("shop")
     assert pairs_of(model.update([DATABASE, "backup.db"]).data) == released_pairs("shop") | UNLEARNT
     with open_for_reading(DATABASE) as reader:
-        assert (PendingEvents(reader, model.data).count(), reader.deleted_keys()) == (2, [])
+        assert (PendingEvents(reader, Learner.of(model.data)).count(), reader.deleted_keys()) == (2, [])
     assert al.read(DATABASE).to_event_frame().filter(user="c")["item", "kind", "basket"].sort(
         "item"
     ).rows() == [
@@ -92,9 +93,9 @@ def test_a_writer_upgrades_it_whole_and_an_event_sent_again_is_a_duplicate():
     assert (version, len(rows["events"]), len(rows["erasures"])) == (2, 8, 1)
     with opened(DATABASE) as store:
         assert stored(DATABASE) == (schema.FORMAT, rows)
-        assert store.add(SENT_AFTER_THE_BACKUP, "implicit") == 0
-        assert store.add([Event("d", "x", 3, START, "line-4")], "implicit") == 0
-        assert store.add([Event("d", "other-item", 1, START, "line-4")], "implicit") == 1
+        assert store.append(SENT_AFTER_THE_BACKUP, "implicit") == 0
+        assert store.append([Event("d", "x", 3, START, "line-4")], "implicit") == 0
+        assert store.append([Event("d", "other-item", 1, START, "line-4")], "implicit") == 1
     expected = released_pairs("shop") | UNLEARNT | {("d", "other-item"): 1}
     assert pairs_of(al.load("shop.model").update(DATABASE).data) == expected
 

@@ -1,0 +1,160 @@
+"""Backing up an event database while it is in use, and putting a backup back."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from alsoliked import progress, sqlite_files
+from alsoliked.data.origin.ledger import user_digest
+from alsoliked.errors import AlsoLikedError
+from alsoliked.events.log import EventLog, StorageError
+from alsoliked.events.sqlite import (
+    SQLiteLog,
+    format_of,
+    is_event_database,
+    open_for_reading,
+    open_log,
+    reported,
+    upgrade,
+)
+from alsoliked.files import beside_database, is_database, replacement
+from alsoliked.locks import locked
+from alsoliked.permissions import Permissions
+
+_COMPANIONS = ("-wal", "-shm", "-journal")
+
+
+def backup(database: str | os.PathLike[str], output: str | os.PathLike[str]) -> int:
+    """Copy an event database into one file that needs no other. A server may go on using the database.
+
+    Args:
+        database: The event database.
+        output: The file to write. It may be an earlier backup of the same events, which is replaced once the
+            new one is whole.
+
+    Returns:
+        The number of events in the backup.
+    """
+    source, target = _distinct(database, output)
+    if target.exists() and target.stat().st_size:
+        _require_replaceable(target, source)
+    with progress.task("Backing up"), _copy_of(source, target) as copy:
+        return copy.count()
+
+
+def put_back(backup: Path, output: Path, erasures: Mapping[int, float], *, discard_newer: bool) -> int:
+    """The core of `lifecycle.restoring.restore`. `erasures` hold besides the database's own."""
+    source, target = _distinct(backup, output)
+    with reported("restore", target), locked(target), progress.task("Restoring"):
+        is_sound = target.exists() and _is_sound_and_unused(target)
+        with _copy_of(source, target) as copy:
+            upgrade(copy.connection())
+            if is_sound:
+                with open_for_reading(target) as present:
+                    _merge(present, copy, with_events=not discard_newer)
+            elif target.exists() and target.stat().st_size:
+                _set_aside(target)
+            copy.adopt(erasures)
+            copy.scrub()
+            count = copy.count()
+            for suffix in _COMPANIONS:  # SQLite would apply the old log to the new file, and ruin it
+                beside_database(target, suffix).unlink(missing_ok=True)
+    open_log(target).close()  # which makes it a database for use, and no longer a backup
+    return count
+
+
+def _distinct(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> tuple[Path, Path]:
+    paths = Path(source).expanduser(), Path(target).expanduser()
+    if all(path.exists() for path in paths) and paths[0].samefile(paths[1]):
+        raise AlsoLikedError(f"{source} and {target} are the same file; name another to write to")
+    return paths
+
+
+@contextmanager
+def _copy_of(source: Path, target: Path) -> Iterator[SQLiteLog]:
+    """A copy of `source` that replaces `target` when the block ends."""
+    with open_for_reading(source) as original:
+        try:
+            with (
+                replacement(target, Permissions.of(source)) as stream,
+                sqlite_files.copied(original.connection(), Path(stream.name)) as copy,
+            ):
+                if (finding := sqlite_files.damage(copy)) is not None:
+                    raise AlsoLikedError(f"{source} is damaged ({finding}); use an earlier backup")
+                yield SQLiteLog(Path(stream.name), copy)
+        except (sqlite3.Error, OSError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise StorageError(f"cannot copy {source} to {target}: {reason}") from error
+
+
+def _require_replaceable(backup: Path, database: Path) -> None:
+    """Refuse to write over anything but a backup whose events `database` goes on from."""
+    refusal = AlsoLikedError(f"{backup} is not a backup of events, and would be lost; write to another file")
+    if not is_event_database(backup):
+        raise refusal
+    with open_for_reading(backup) as old, open_for_reading(database) as present:
+        if not old.is_backup():
+            raise refusal
+        if _lacks_latest(present, old):
+            raise AlsoLikedError(
+                f"{backup} holds events that {database} lacks, and they would be lost; if the database was "
+                "deleted or replaced, stop the server and put them back with `alsoliked restore`, or else "
+                "write to another file"
+            )
+
+
+def _lacks_latest(present: EventLog, old: EventLog) -> bool:
+    """Whether `present` has lost the latest events of `old`. Earlier ones may go once an export has them."""
+    numbers, keys = old.keys().T
+    is_kept = np.isin(keys, present.keys()[:, 1])
+    deleted, erased = set(present.deleted_keys()), present.erasures()
+    later = chain.from_iterable(old.read(after=int(numbers[is_kept].max(initial=0))))
+    return any(event.key not in deleted and user_digest(event.user) not in erased for event in later)
+
+
+def _is_sound_and_unused(path: Path) -> bool:
+    """False for a damaged or empty database. Raises for one in use, and for a file of another kind."""
+    refusal = AlsoLikedError(f"{path} is not an event database, and would be lost; move it away first")
+    if path.stat().st_size and not is_database(path):
+        raise refusal
+    try:
+        with closing(sqlite_files.connect_alone(path)) as connection:
+            if (version := format_of(connection)) is None:
+                raise refusal
+            return bool(version) and sqlite_files.damage(connection) is None
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            raise AlsoLikedError(f"{path} is in use; stop the server, and restore again") from None
+        if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return False
+        raise
+
+
+def _set_aside(path: Path) -> None:
+    names = (f".damaged{number or ''}" for number in range(1000))
+    kept = next(name for name in (beside_database(path, suffix) for suffix in names) if not name.exists())
+    for suffix in ("-wal", ""):
+        if beside_database(path, suffix).exists():
+            beside_database(path, suffix).rename(f"{kept}{suffix}")
+    progress.log.warning(
+        f"{path} was damaged, so only the backup's events are restored. Its remains are in {kept}."
+    )
+
+
+def _merge(present: EventLog, copy: EventLog, *, with_events: bool) -> None:
+    """Add the erasures of the present log to the copy and, if asked, the events that the copy lacks."""
+    held, is_same_log = set(copy.keys()[:, 1].tolist()), present.identity() == copy.identity()
+    newer = (event for event in chain.from_iterable(present.read()) if event.key not in held)
+    if with_events:  # a number of format 1 means nothing in another log
+        erasures = copy.erasures()
+        newer = (event for event in newer if event.received >= erasures.get(user_digest(event.user), 0))
+        copy.append_copies(event if is_same_log else event._replace(old_number=None) for event in newer)
+    else:
+        copy.note_deleted(event.key for event in newer)
+    copy.note_deleted(present.deleted_keys())
+    copy.adopt(present.erasures())

@@ -1,0 +1,20 @@
+"""Erasing users from an event database, down to its last bytes."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from alsoliked.events.log import StorageError
+from alsoliked.events.sqlite import open_log
+from alsoliked.progress import task
+
+
+def erase_completely(path: Path, users: Iterable[object], erased_at: float) -> int:
+    """`EventLog.erase`, and then `scrub` whatever the size. Gives the number of events deleted."""
+    with closing(open_log(path)) as log, task("Erasing"):
+        deleted = log.erase(users, erased_at).events
+        if not log.scrub():
+            raise StorageError(
+                f"a reader of {path} keeps bytes of the deleted events in it; run this again when it is done"
+            )
+    return deleted

@@ -1,0 +1,149 @@
+"""The event log: what every store of posted events offers. tests/events/test_log.py holds a store to it."""
+
+import secrets
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alsoliked.data.interactions import Feedback
+from alsoliked.data.origin.ledger import digest
+from alsoliked.data.scale import Scale
+from alsoliked.errors import AlsoLikedError
+
+
+class StorageError(AlsoLikedError):
+    """The event log cannot be read or written."""
+
+
+class Event(NamedTuple):
+    """Something that a user did, as it is posted, stored and read back.
+
+    The sender gives the fields up to `basket`. The log fills in the others when it stores the event.
+    """
+
+    user: str
+    item: str
+    value: float | None
+    time: float
+    """When it happened, in seconds since 1970."""
+    id: str | None = None
+    """The sender's own. An event is a repeat if a stored one has its id, user, item, kind and sign."""
+    kind: str | None = None
+    """Such as view or buy, in lower case."""
+    basket: str | None = None
+    feedback: Feedback = "implicit"
+    """What `value` meant to the model that was being served."""
+    received: float = 0.0
+    """When it was stored; 0 if that was in format 1."""
+    key: int = 0
+    """Identifies the event in every copy of the log. A model records the keys of the events it has learnt."""
+    old_number: int | None = None
+    """Its number in format 1, by which a model of that format knows it."""
+    number: int = 0
+    """Its place in this log. It rises with each event that is stored, and is never used again."""
+
+
+class Erased(NamedTuple):
+    """What `EventLog.erase` did."""
+
+    events: int
+    """How many were deleted."""
+    is_scrubbed: bool
+    """Whether the ids are gone from the store's unused space too. If not, `scrub` has yet to do that."""
+
+
+class EventLog(Protocol):
+    """Posted events in the order of their arrival, and a record of the users who have been erased.
+
+    Any number of threads and processes may use one log at once. What a write has stored is durable, and is
+    seen by every later read. Each method raises `StorageError` if the store fails. The log knows no model:
+    `PendingEvents` works out what its events mean to one.
+
+    An erased user is recorded by the `user_digest` of their id, since the id itself must not be kept.
+    """
+
+    name: str
+    """What messages call it."""
+
+    def identity(self) -> str:
+        """A random id that the log got when it was made, and that its copies share."""
+
+    def append(self, events: Sequence[Event], feedback: Feedback, scale: Scale | None = None) -> int:
+        """Store all of the events or none, and give the number stored: all but repeats of stored ones.
+
+        Args:
+            events: In the order of their arrival.
+            feedback: What their values mean to the model that is being served.
+            scale: That model's rating scale, for whoever reads the log without the model.
+        """
+
+    def append_copies(self, events: Iterable[Event]) -> None:
+        """Store events of another log as they are, but for their numbers. Repeats are left out."""
+
+    def read(self, after: int = 0, users: Sequence[str] | None = None) -> Generator[list[Event]]:
+        """The events with a number above `after`, of everyone or of `users`, in order and in batches."""
+
+    def latest(self, user: str, most: int, after: int = 0) -> list[Event]:
+        """The last `most` events of one user among those with a number above `after`, newest first."""
+
+    def keys(self) -> NDArray[np.int64]:
+        """A row of the number and the key of each event, in order. It is much quicker than `read`."""
+
+    def count(self, after: int = 0, through: int = 2**62) -> int:
+        """How many events have a number above `after` and up to `through`."""
+
+    def last_posted_for(self) -> tuple[Feedback, Scale | None]:
+        """The feedback for which the latest event with a value was posted, and the scale of a rating."""
+
+    def erase(self, users: Iterable[object], at: float | None = None) -> Erased:
+        """Delete all events of these users, and record that they were erased `at` a time; by default, now."""
+
+    def adopt(self, erasures: Mapping[int, float]) -> None:
+        """Record erasures that were made elsewhere, and delete the events that were received before them."""
+
+    def erasures(self, among: Sequence[int] | None = None) -> dict[int, float]:
+        """When each erased user was last erased, by their digest. `among` asks about some digests only."""
+
+    def note_deleted(self, keys: Iterable[int]) -> None:
+        """Record that the events with these keys are absent on purpose."""
+
+    def deleted_keys(self) -> list[int]:
+        """The keys of the events that were erased or discarded on purpose, and so are not lost."""
+
+    def needs_scrubbing(self) -> bool:
+        """Whether the store's unused space may still hold the bytes of an erased user."""
+
+    def scrub(self) -> bool:
+        """Wipe those bytes, which may hold up writes. False if a reader was in the way: try again later."""
+
+    def check(self) -> None:
+        """Raise `StorageError` if the log is gone, or cannot be read or written."""
+
+    def tidy(self) -> None:
+        """Do the store's routine upkeep, without waiting for anyone. A server calls this often."""
+
+    def close(self) -> None:
+        """Release what all threads hold of the log."""
+
+
+def keys_for(event: Event) -> tuple[int, int]:
+    """The key of a new event, and the one that it gets instead if a stored event has its id, user and item.
+
+    An event with an id gets the same key wherever and whenever it is sent again.
+    """
+    if event.id is None:
+        return secrets.randbits(64) - 2**63, 0
+    named = event.id, event.user, event.item
+    return digest(*named), digest(*named, event.kind, (event.value or 0) < 0)
+
+
+def none_after(now: float, events: Sequence[Event]) -> list[Event]:
+    """`events`, with those stamped after `now` moved to just before it, a microsecond apart and in order.
+
+    A log does this to ratings, or one from a fast clock would outlast the user's later correction.
+    """
+    ahead = sorted({event.time for event in events if event.time > now}, reverse=True)
+    moved = {moment: now - steps * 1e-6 for steps, moment in enumerate(ahead)}
+    return [event._replace(time=moved[event.time]) if event.time > now else event for event in events]

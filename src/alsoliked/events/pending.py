@@ -1,0 +1,158 @@
+"""The posted events that a model has yet to learn, with their values as that model takes them.
+
+The server folds these into each list, and `update` and `train` read the same ones, so all three agree.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, compress
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked import progress
+from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.data.origin.ledger import EventLedger, user_digest
+from alsoliked.data.scale import Scale
+from alsoliked.events.log import Event, EventLog
+
+_MISFITS = {
+    "value": "was meant for another scale or kind of feedback",
+    "kind": "has no weight",
+}
+
+
+class Learner(NamedTuple):
+    """What decides which events are pending, and what they count."""
+
+    feedback: Feedback
+    scale: Scale | None
+    event_weights: Mapping[str, float] | None
+    ledger: EventLedger
+
+    @classmethod
+    def of(cls, data: Interactions) -> "Learner":
+        """That of a model's data."""
+        return cls(data.feedback, data.scale, data.event_weights, data.provenance.ledger)
+
+
+class PendingEvents:
+    """The events of a log that one model lacks, including those that arrive later. It only reads.
+
+    An event without a value that the model can take is one interaction or, among ratings, seen but not rated
+    (NaN). An event of a kind that weighs 0 is left out, and a kind that has no weight is dropped from its
+    event. Values are not yet multiplied by the weights of their kinds.
+    """
+
+    def __init__(self, log: EventLog, learner: Learner) -> None:
+        self._log, self._learner, self._ledger = log, learner, _with_keys_of_format_1(learner.ledger, log)
+        self._after = _last_of_learnt_prefix(self._ledger, log)  # reading starts there, which keeps it quick
+        # At the last `count`: the newest event's number, how many had been read, and how many were pending.
+        self._counted = self._after, 0, 0
+        self._misfits: Counter[str] = Counter()
+
+    def of_user(self, user: str, most: int) -> list[Event]:
+        """The latest `most` pending events of a user, oldest first."""
+        limit = most
+        while True:
+            stored = self._log.latest(user, limit, self._after)
+            if len(pending := self._pending(stored)) >= most or len(stored) < limit:
+                return pending[:most][::-1]
+            limit *= 4
+
+    def of_users(self, users: Sequence[str], most: int) -> dict[str, list[Event]]:
+        """As `of_user`, in one query, for those of `users` who have pending events."""
+        found: dict[str, list[Event]] = {}
+        for event in chain.from_iterable(map(self._pending, self._log.read(self._after, users))):
+            found.setdefault(event.user, []).append(event)
+        return {user: events[-most:] for user, events in found.items()}
+
+    def batches(self) -> Iterator[list[Event]]:
+        """All pending events, in the order of their arrival."""
+        return filter(None, (self._pending(batch, self._misfits) for batch in self._log.read(self._after)))
+
+    def count(self) -> int:
+        """How many events are pending. Only those since the last call are read, unless some were erased."""
+        last, n_read, n_pending = self._counted
+        if self._log.count(self._after, last) != n_read:
+            last, n_read, n_pending = self._after, 0, 0
+        for batch in self._log.read(last):
+            n_pending += len(self._pending(batch, self._misfits))
+            last, n_read = batch[-1].number, n_read + len(batch)
+        self._counted = last, n_read, n_pending
+        return n_pending
+
+    def warn_of_misfits(self) -> None:
+        """Say how many events that `batches` or `count` has read were posted for another sort of model."""
+        for field, count in sorted((+self._misfits).items(), reverse=True):
+            progress.log.warning(
+                f"The {field} of {count:,} of the events in {self._log.name} {_MISFITS[field]}, so they "
+                "count as events without one."
+            )
+
+    def erased_among(self, users: Sequence[str]) -> set[str]:
+        """Those of `users` who have been erased since the model was made, so that its histories are void."""
+        digests = list(map(user_digest, users))
+        if not (erasures := self._log.erasures(digests)):
+            return set()
+        unrecorded = self._ledger.unrecorded(erasures)
+        return {user for user, digest in zip(users, digests, strict=True) if digest in unrecorded}
+
+    def is_erased(self, user: object) -> bool:
+        """`erased_among`, for one user."""
+        return bool(self.erased_among([str(user)]))
+
+    def _pending(self, events: list[Event], misfits: Counter[str] | None = None) -> list[Event]:
+        """Those of `events` that the model lacks, as it takes them. `misfits` are counted by field."""
+        if not events:
+            return events
+        ledger, misfits = self._ledger, Counter() if misfits is None else misfits
+        if len(ledger.keys):
+            events = list(
+                compress(events, ~ledger.holds(np.array([event.key for event in events], np.int64)))
+            )
+        if ledger.erasures:
+            erased_at = {user: ledger.erased_at(user) or 0 for user in {event.user for event in events}}
+            events = [event for event in events if event.received >= erased_at[event.user]]
+        return self._with_fitting_values(self._with_weighed_kinds(events, misfits), misfits)
+
+    def _with_weighed_kinds(self, events: list[Event], misfits: Counter[str]) -> list[Event]:
+        if not (weights := self._learner.event_weights):
+            return events
+        fitted = []
+        for event in events:
+            if event.kind is not None and event.kind not in weights:
+                misfits["kind"] += 1
+                fitted.append(event._replace(kind=None))
+            elif event.kind is None or weights[event.kind] != 0:
+                fitted.append(event)
+        return fitted
+
+    def _with_fitting_values(self, events: list[Event], misfits: Counter[str]) -> list[Event]:
+        feedback, scale, _, _ = self._learner
+        low, high = scale or (-math.inf, math.inf)
+        default = 1.0 if feedback == "implicit" else math.nan
+        for place, event in enumerate(events):
+            if (value := event.value) is None or event.feedback != feedback or not low <= value <= high:
+                misfits["value"] += value is not None
+                events[place] = Event._make((*event[:2], default, *event[3:]))  # quicker than `_replace`
+        return events
+
+
+def _last_of_learnt_prefix(ledger: EventLedger, log: EventLog) -> int:
+    """The number up to which every event of the log has been learnt."""
+    if not len(ledger.keys):
+        return 0
+    numbers, keys = log.keys().T
+    unlearnt = numbers[~ledger.holds(keys)]
+    return int(unlearnt[0] - 1 if len(unlearnt) else numbers.max(initial=0))
+
+
+def _with_keys_of_format_1(ledger: EventLedger, log: EventLog) -> EventLedger:
+    """A model of format 1 knows the events that it has learnt by their numbers. This adds their keys."""
+    if not (ledger.offsets and (last := ledger.offsets.get(log.identity()))):
+        return ledger
+    events = chain.from_iterable(log.read())
+    keys = [event.key for event in events if event.old_number is not None and event.old_number <= last]
+    return ledger.merged(EventLedger(np.unique(np.array(keys, np.int64))))

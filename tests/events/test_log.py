@@ -1,0 +1,144 @@
+"""What every store behind `EventLog` must do. To hold a new store to it, add it to `STORES`."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from itertools import chain
+from pathlib import Path
+
+import pytest
+
+from alsoliked import sqlite_files
+from alsoliked.data.origin.ledger import user_digest
+from alsoliked.data.scale import Scale
+from alsoliked.events.log import Event, StorageError
+from alsoliked.events.sqlite import open_log
+from tests.hangs import HANG_SECONDS
+
+STORES = {"sqlite": lambda folder, name: open_log(folder / f"{name}.db", private_like=Path(__file__))}
+
+
+@pytest.fixture(params=STORES)
+def connect(request, tmp_path, monkeypatch):
+    """Opens the log of a name, which starts out empty. Each call is another client of it."""
+    monkeypatch.setattr(sqlite_files, "BUSY_TIMEOUT", HANG_SECONDS)
+    with ExitStack() as stack:
+        yield lambda name="events": stack.enter_context(closing(STORES[request.param](tmp_path, name)))
+
+
+@pytest.fixture
+def log(connect):
+    return connect()
+
+
+def stored(log, *arguments):
+    return list(chain.from_iterable(log.read(*arguments)))
+
+
+def bought(*pairs):
+    return [Event(user, item, 1, 1e9) for user, item in pairs]
+
+
+def test_a_new_log_is_empty_and_sound(log):
+    log.check()
+    log.tidy()
+    assert (stored(log), log.count(), log.keys().shape, log.latest("ann", 5)) == ([], 0, (0, 2), [])
+    assert (log.erasures(), log.deleted_keys(), log.last_posted_for()) == ({}, [], ("implicit", None))
+
+
+def test_events_come_back_as_they_were_sent_to_every_client(log, connect):
+    sent = [Event("007", "'); --😀", -2.5, 1e9 + 0.125, "a", "return", "#1"), Event("7", "x", None, 0.0)]
+    before = time.time()
+    assert log.append(sent, "implicit") == 2
+    log.close()
+    found = stored(other := connect())
+    assert [event[:7] for event in found] == [event[:7] for event in sent]
+    assert all(before <= event.received <= time.time() and event.feedback == "implicit" for event in found)
+    assert other.keys().tolist() == [[event.number, event.key] for event in found]
+    assert 0 < found[0].number < found[1].number
+
+
+def test_reading_from_a_number_on_and_for_some_users(log):
+    log.append(bought("ax", "bx", "ay", "cx", "az"), "implicit")
+    events = stored(log)
+    second = events[1].number
+    assert stored(log, second) == events[2:]
+    assert stored(log, 0, ["c", "b", "nobody"]) == [events[1], events[3]]
+    assert (stored(log, second, ["a"]), stored(log, 0, [])) == ([events[2], events[4]], [])
+    assert (log.latest("a", 2), log.latest("a", 9, events[2].number)) == ([events[4], events[2]], [events[4]])
+    assert (log.count(), log.count(second), log.count(second, events[3].number)) == (5, 3, 2)
+
+
+def test_a_batch_is_stored_whole_or_not_at_all(log):
+    with pytest.raises(StorageError):
+        log.append([Event("a", "x", 1, 1e9), Event("a", None, 1, 1e9)], "implicit")
+    assert (log.append(bought("ay"), "implicit"), log.count()) == (1, 1)
+
+
+def test_only_an_event_with_the_same_id_user_item_kind_and_sign_is_a_repeat(log, connect):
+    line = Event("ann", "x", 1, 1e9, "order-1")
+    lines = [
+        line,
+        *(line._replace(**{name: "y"}) for name in ("user", "item", "kind")),
+        line._replace(value=-1),
+    ]
+    assert log.append([*lines, line._replace(value=3, time=2e9), *bought("ax", "ax")], "implicit") == 7
+    assert log.append(lines, "implicit") == 0
+    (other := connect("other")).append(lines, "implicit")
+    keys = log.keys()[:, 1].tolist()
+    assert (len(set(keys)), other.keys()[:, 1].tolist()) == (7, keys[:5])
+
+
+def test_ratings_keep_their_scale_and_are_never_ahead_of_their_arrival(log):
+    ahead = time.time() + 3600
+    log.append([Event("a", "x", 5, ahead), Event("a", "x", 2, ahead + 1)], "ratings", Scale(1, 5))
+    log.append([Event("a", "y", None, ahead)], "implicit")
+    first, second, third = stored(log)
+    assert (first.time < second.time <= second.received, third.time) == (True, ahead)
+    assert log.last_posted_for() == ("ratings", Scale(1, 5))
+
+
+def test_erasing_deletes_a_users_events_and_leaves_a_record(log):
+    log.append(bought("ax", "bx", "ay"), "implicit")
+    first, kept, last = stored(log)
+    assert log.erase(["a", "nobody"], at=1e9).events == 2
+    assert (stored(log), sorted(log.deleted_keys())) == ([kept], sorted([first.key, last.key]))
+    assert log.erasures() == dict.fromkeys(map(user_digest, ["a", "nobody"]), 1e9)
+    assert log.erasures([user_digest("a"), user_digest("b")]) == {user_digest("a"): 1e9}
+    assert (log.scrub(), log.needs_scrubbing()) == (True, False)
+    log.append(bought("az"), "implicit")
+    assert stored(log)[-1].number > last.number
+
+
+def test_an_erasure_from_elsewhere_spares_what_was_received_after_it(log):
+    log.append_copies(Event("a", item, 1, 1e9, received=at, key=at) for item, at in (("x", 10), ("y", 30)))
+    for erased_at in (20, 5):
+        log.adopt({user_digest("a"): erased_at})
+        assert [event.item for event in stored(log)] == ["y"]
+        assert (log.erasures(), log.deleted_keys()) == ({user_digest("a"): 20}, [10])
+
+
+def test_events_move_to_another_log_whole(log, connect):
+    log.append([Event("a", "x", 4, 1e9, "1", "buy", "b"), *bought("bx")], "ratings", Scale(1, 5))
+    other = connect("other")
+    other.append_copies(stored(log))
+    other.append_copies(stored(log)[:1])
+    other.note_deleted([7, 7])
+    assert [event[:-1] for event in stored(other)] == [event[:-1] for event in stored(log)]
+    assert other.deleted_keys() == [7]
+    assert connect().identity() == log.identity() != other.identity()
+
+
+def test_a_reader_who_follows_the_numbers_misses_nothing_while_others_write(connect):
+    def write(writer):
+        for number in range(25):
+            writer.append([*bought("ax"), Event("a", "y", 1, 1e9, str(number))], "implicit")
+
+    reader, seen = connect(), []
+    with ThreadPoolExecutor(3) as pool:
+        writing = [pool.submit(write, connect()) for _ in range(3)]
+        while not all(each.done() for each in writing):
+            seen += stored(reader, seen[-1].number if seen else 0)
+    assert [each.result() for each in writing] == [None] * 3
+    seen += stored(reader, seen[-1].number if seen else 0)
+    assert (seen, len(seen)) == (stored(reader), 3 * 25 + 25)
