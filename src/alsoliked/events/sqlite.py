@@ -33,7 +33,7 @@ APPLICATION_ID = int.from_bytes(b"ALSO")
 _IDLE = 0.2  # seconds without a write, after which SQLite's write-ahead log is emptied
 _QUICK_TO_SCRUB = 100 << 20  # bytes; rewriting this much holds up other writes for a second or two
 _PROBE_BYTES = 256 << 10  # more than a post usually writes
-_BATCH = 5_000  # events; larger batches keep the garbage collector busy
+_BATCH = 20_000  # events; larger batches keep the garbage collector busy
 
 _TABLES_OF_FORMAT_2 = (
     """CREATE TABLE events (
