@@ -64,7 +64,7 @@ def demo(
 
 
 def _usual_folder() -> Path:
-    """The first of alsoliked-demo, alsoliked-demo-2 and so on that is free, or holds only the demo's files."""
+    """The first of alsoliked-demo, alsoliked-demo-2 and so on that is free, or that the demo wrote."""
     if not os.access(".", os.W_OK):
         return Path(tempfile.mkdtemp(prefix=f"{_FOLDER}-"))
     candidates = (Path(_FOLDER if number == 1 else f"{_FOLDER}-{number}") for number in count(1))

@@ -41,7 +41,7 @@ class Bars:
 
     @contextmanager
     def task(self, label: str, total: float | None) -> Iterator[Advance]:
-        """Show a task while the block runs, and give the function that advances it (see `progress.Display`)."""
+        """Show a task while the block runs, as a `progress.Display` does."""
         task = _Task("".join(each if each.isprintable() else " " for each in label), total)
         with self._lock:
             self._tasks.append(task)

@@ -1,5 +1,7 @@
 """Routes about one user, besides their list."""
 
+from typing import cast
+
 import numpy as np
 
 from alsoliked.data.ids import Id
