@@ -102,7 +102,7 @@ def test_a_dislike_and_a_neighbour_are_worded_as_what_they_are():
 
 @pytest.mark.parametrize("explain", ["", "--explain"])
 def test_lists_for_everyone(explain, cli, model, monkeypatch):
-    monkeypatch.setattr("alsoliked.cli.commands.recommend._REASONS_AT_ONCE", 2000)
+    monkeypatch.setattr("alsoliked.model.questions.lists._REASONS_AT_ONCE", 2000)
     assert cli(f"recommend movies.model --all -n 2 {explain} -o all.parquet").code == 0
     written, frame = pl.read_parquet("all.parquet"), model.recommend_all(2)
     assert written.select(frame.columns).equals(frame)
