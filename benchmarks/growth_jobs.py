@@ -124,7 +124,8 @@ def _on_model(words, grows_with, more=lambda shop, ask: ()):
     fixed = [word for word in options if not word.endswith("...")]
 
     def arguments(shop, ask):
-        written = ["-o", shop.folder / "out.parquet"] if {"--all", "--histories..."} & {*options} else []
+        is_written = {"--all", "--histories..."} & {*options}
+        written = ["-o", shop.folder / "out.parquet", "--allow-empty"] if is_written else []
         values = {"U": shop.user, "I": shop.item, "N": ask.n}
         return [
             verb,

@@ -74,7 +74,7 @@ def test_small_files_name_their_layout_too(saved, following_advice, content, cou
 
 
 def test_baskets_of_other_files_and_of_updates_are_other_baskets(saved):
-    assert al.read([saved(CLEAN), saved(CLEAN)], layout="baskets").n_users == 8
+    assert al.read([saved(CLEAN), saved(CLEAN + "jam\n")], layout="baskets").n_users == 9
     model = al.fit(saved(CLEAN), "popular", layout="baskets").update(saved("jam,figs,oats\nfigs\n"))
     assert pairs(model.data) == [*PAIRS, (5, "figs"), (5, "jam"), (5, "oats"), (6, "figs")]
 

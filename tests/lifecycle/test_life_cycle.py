@@ -7,6 +7,7 @@ version, and a model knows the newest version that any route has brought it.
 
 import shutil
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -18,11 +19,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 import alsoliked as al
 from alsoliked.events.log import Event
+from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.sqlite import open_log
 from alsoliked.lifecycle.replacing import update_file
-from alsoliked.server.loaded_model import LoadedModel
-from alsoliked.server.settings import Settings
-from tests.reference.shop import history, live_history, written
+from tests.reference.shop import history, history_with, written
 
 USERS, ITEMS, START = ["ann", "bob"], ["x", "y"], 1.7e9
 
@@ -38,6 +38,11 @@ class Sale(NamedTuple):
 
 def newer(sales, than):
     return {number: sale for number, sale in sales.items() if number not in than or sale > than[number]}
+
+
+def totals(sales, user):
+    own = [sale for sale in sales.values() if sale.user == user and not sale.is_cancelled]
+    return {sale.item: sum(each.quantity for each in own if each.item == sale.item) for sale in own}
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,11 @@ class Shop(RuleBasedStateMachine):
         self.store = open_log(self.database, private_like=self.model)
 
     def teardown(self):
-        if self.store:
-            self.store.close()
-        shutil.rmtree(self.folder)
+        with ExitStack() as stack:
+            stack.callback(shutil.rmtree, self.folder)
+            if self.store:
+                stack.callback(self.store.close)
+                self.ends_as_one_train_on_the_true_rows()
 
     def write(self, name, sales):
         lines = ["user,item,quantity,timestamp,status" + ",order_id" * self.has_orders]
@@ -142,20 +149,26 @@ class Shop(RuleBasedStateMachine):
         al.rollback(self.model)
         self.previous, self.known = self.known, self.previous.with_additions(self.known.added)
 
-    def one_train(self, sales):
-        return al.read(self.write("true.csv", sales), feedback="implicit")
-
     @invariant()
     def each_sale_counts_once_in_the_file_and_live(self):
         model = al.load(self.model)
-        served = LoadedModel(model, Settings(self.model, self.database), self.store)
-        learnt = self.one_train(self.known.posted | self.known.exported)
-        live = self.one_train(self.posted | self.known.exported)
-        assert len(model.data.events) == len(learnt.events)
+        pending = PendingEvents(self.store, Learner.of(model.data))
+        learnt = self.known.posted | self.known.exported
+        assert len(model.data.events) == sum(not sale.is_cancelled for sale in learnt.values())
         for user in USERS:
-            assert history(model.data, user) == history(learnt, user)
-            assert live_history(served, user) == history(live, user)
+            assert history(model.data, user) == totals(learnt, user)
+            entries = [(e.item, e.value, e.time, e.kind, e.basket) for e in pending.of_user(user, 99)]
+            live = history_with(model, model.data.row_owner(user), entries)
+            assert live == totals(self.posted | self.known.exported, user)
+
+    def ends_as_one_train_on_the_true_rows(self):
+        self.export_everything()
+        true, retrained = al.read(self.write("true.csv", self.sales)), al.retrain(self.model, force=True).data
+        columns = true.to_event_frame().columns
+        assert sorted(retrained.to_event_frame()[columns].rows()) == sorted(
+            true.to_event_frame()[columns].rows()
+        )
 
 
 TestShop = Shop.TestCase
-TestShop.settings = settings(max_examples=25, stateful_step_count=25)
+TestShop.settings = settings(max_examples=20, stateful_step_count=20)

@@ -31,9 +31,14 @@ def history(data, user):
 
 def live_history(loaded, user):
     """{item: value} for what a server's `LoadedModel` makes the user's list from."""
-    data, live = loaded.model.data, loaded.live_user(user)
-    table = of_question(data, loaded.model.engine.names, live.position, live.events).table
-    return {data.items[item]: value for item, value in zip(table.indices, table.values, strict=True)}
+    live = loaded.live_user(user)
+    return history_with(loaded.model, live.position, live.events)
+
+
+def history_with(model, position, entries):
+    """{item: value} for the user at a position, with these entries added as posted events are."""
+    table = of_question(model.data, model.engine.names, position, entries).table
+    return {model.data.items[item]: value for item, value in zip(table.indices, table.values, strict=True)}
 
 
 def written(path, text, at):
