@@ -5,8 +5,11 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.data.catalogue.column_kinds import kind_of, numbers_in
+from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.column import Column
+from alsoliked.data.catalogue.column_kinds import kind_of
 from alsoliked.data.catalogue.item_features import item_features
+from alsoliked.io.attributes.parsing import Clues, parsed
 
 
 def features_of(**columns):
@@ -14,6 +17,10 @@ def features_of(**columns):
     catalogue = pl.DataFrame({"item": [f"i{n:03}" for n in range(size)], **columns})
     rows = pl.DataFrame({"user": ["a", "b", "c"], "item": ["i000", "i000", "i001"]})
     return item_features(al.read(rows, items=catalogue))
+
+
+def column_of(name, cells):
+    return Column.of(parsed(pl.DataFrame({name: cells}, {name: pl.String}), "item", Clues())[name])
 
 
 def cosines(table):
@@ -44,7 +51,7 @@ def cosines(table):
     ],
 )
 def test_a_column_is_taken_for_what_it_holds(name, cells, kind):
-    assert kind_of(pl.Series(name, cells, pl.String)) == kind
+    assert kind_of(column_of(name, cells)) == kind
 
 
 @pytest.mark.parametrize(
@@ -56,7 +63,7 @@ def test_a_column_is_taken_for_what_it_holds(name, cells, kind):
     ],
 )
 def test_prices_are_read_as_people_write_them(cells, numbers):
-    np.testing.assert_array_equal(numbers_in(pl.Series(cells)), numbers)
+    np.testing.assert_array_equal(column_of("price", cells).numbers, numbers)
 
 
 def test_text_gives_the_cosines_of_plain_tf_idf():
@@ -113,7 +120,9 @@ def test_each_column_has_rows_of_length_one_and_blank_cells_have_none():
 
 def test_later_items_get_the_same_features_and_may_bring_new_ones():
     features = features_of(title=["red coat", "red hat", "blue hat"])
-    later = features.of_rows(pl.DataFrame({"title": ["red hat", "mauve hat"]}))
+    later = features.of_rows(
+        Catalogue(pl.DataFrame({"item": [1, 2], "title": ["red hat", "mauve hat"]})), np.arange(2)
+    )
     assert later.keys[:-1].tolist() == features.keys.tolist()
     np.testing.assert_array_equal(later.combined.to_dense()[0, :-1], features.combined.to_dense()[1])
     assert later.combined.to_dense()[1, -1] > 0

@@ -99,7 +99,8 @@ def test_vectors_of_any_length_can_be_parsed_back(form, tmp_path):
     in_memory = {"polars": frame, "array": frame.with_columns(vector=vectors), "pandas": frame.to_pandas()}
     table = al.read(ROWS, items=in_memory.get(form, path)).catalogue.table
     assert table.columns == ["item", "vector", "tags"]
-    assert [json.loads(cell) for cell in table["vector"]] == vectors.tolist()
+    written = [json.loads(cell) for cell in table["vector"]]
+    np.testing.assert_array_equal(np.float32(written), np.float32(vectors))
     assert form == "csv" or table["tags"].to_list() == ["1|2", "3"]
 
 

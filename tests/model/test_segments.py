@@ -102,3 +102,19 @@ def test_a_forked_child_can_ask_about_newcomers_and_new_items(in_a_fork):
     assert in_a_fork(lambda: items(model.recommend(201, explore=2))) == items(
         fit(users).recommend(201, explore=2)
     )
+
+
+@pytest.mark.parametrize(
+    ("spell", "low", "high"),
+    [
+        (lambda n: f"{n * 1000 + 500:,}", "900", "45,000"),
+        (lambda n: ["no", "0", "true", "yes"][n // 13], "false", "1"),
+    ],
+    ids=["thousands", "booleans"],
+)
+def test_a_segment_goes_by_what_its_value_means(spell, low, high):
+    rows = [(user, "tea" if user < 26 else "gin") for user in range(52)]
+    users = {"user": list(range(52)), "income": [spell(user) for user in range(52)]}
+    model = al.fit(rows, "popular", users=users)
+    best = [model.recommend(segment={"income": value})[0] for value in (low, high)]
+    assert [(each.item, each.source) for each in best] == [("tea", "segment"), ("gin", "segment")]

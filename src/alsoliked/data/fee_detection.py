@@ -28,16 +28,18 @@ def likely_fees(data: Interactions) -> dict[Id, str | None]:
     if data.scale is not None:
         return {}
     ids = data.all_items
-    table = data.catalogue.aligned(ids) if data.catalogue else ids.values.to_frame("item")
-    texts = [column.cast(pl.String) for column in table]
+    catalogue, texts = data.catalogue, {"item": ids.values.cast(pl.String)}
+    if catalogue:
+        rows = catalogue.rows_of(ids)
+        texts |= {name: catalogue.column(name).take(rows).text for name in catalogue.columns}
     is_had = np.arange(len(ids)) < data.n_items
     if data.guests is not None:
         is_had[data.guests.items] = True
-    found = [_matching(column, _FEE_NAME) & is_had for column in texts]
-    is_odd = ~_matching(table["item"].cast(pl.String), "[0-9]")
-    titles = table["title"] if "title" in table.columns else pl.Series([None] * len(ids), dtype=pl.String)
+    found = [_matching(column, _FEE_NAME) & is_had for column in texts.values()]
+    is_odd = ~_matching(texts["item"], "[0-9]")
+    titles = texts.get("title", pl.Series([None] * len(ids), dtype=pl.String))
     if is_odd.mean() <= _ODD_SHARE:
-        found.append(is_odd & is_had & _matching(titles.fill_null(table["item"].cast(pl.String)), _FEE_WORD))
+        found.append(is_odd & is_had & _matching(titles.fill_null(texts["item"]), _FEE_WORD))
     positions = np.flatnonzero(sum(marks for marks in found if marks.sum() <= _MOST)).tolist()
     return {ids[at]: titles[at] for at in positions}
 

@@ -37,7 +37,7 @@ def summarise(data: Interactions) -> dict[str, Any]:
         "last_time": _moment(last),
         "median_per_user": float(np.median(per_user)),
         "median_per_item": float(np.median(per_item)),
-        "catalogue_columns": data.catalogue.table.columns[:] if data.catalogue else [],
+        "catalogue_columns": ["item", *data.catalogue.columns] if data.catalogue else [],
         "user_attributes": data.user_attributes.columns if data.user_attributes else [],
         "catalogue_features": column_uses(data.catalogue) if data.catalogue else {},
         "histograms": {

@@ -187,7 +187,8 @@ def _share_filled(attributes: AttributeTable, column: str) -> float:
     """The share of the rows whose cell in `column` is neither blank nor 0."""
     if column not in attributes.columns:
         return 0.0
-    return int((~attributes.table[column].str.contains(r"^[0.,]+$")).sum()) / len(attributes.ids)
+    cells = attributes.column(column)
+    return (cells.n_filled - int((cells.numbers == 0).sum())) / len(attributes.ids)
 
 
 def _lacks_posted_rows(old: Interactions, new: Interactions) -> bool:

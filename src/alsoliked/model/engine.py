@@ -93,7 +93,7 @@ class Engine:
 
     def allowed(self, filters: Filters) -> Array:
         """Whether each item of `names` passes `filters`."""
-        return self._allowed(filters, self.names, self.all_stats)
+        return self._allowed(filters, self.names, self.all_stats, self._contents.filters.where)
 
     def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """As `selection`, but over every item: a shelf may list one that only guests have had."""
@@ -279,6 +279,8 @@ class Engine:
 
     @cached_property
     def _default_selection(self) -> Selection:
+        for condition in self._contents.filters.where:  # an update may have taken its value away
+            condition.report_absent_values(self.names, may_refuse=False)
         return self.selection_under(self._contents.filters)
 
     @cached_property

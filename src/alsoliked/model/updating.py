@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.clock import Clock
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
@@ -21,7 +22,10 @@ from alsoliked.model.forgetting import with_erasures
 def updated(contents: Contents, new: Interactions) -> Contents:
     """`contents` with the rows of `new` added."""
     contents = with_erasures(contents, new.provenance.ledger.erasures)
-    return with_data(contents, merged_data(contents.data, new))
+    data = merged_data(contents.data, new)
+    if new.catalogue is not None:
+        contents.filters.check_comparisons(ItemNames(data.items, data.catalogue, data.all_items))
+    return with_data(contents, data)
 
 
 def with_data(contents: Contents, data: Interactions) -> Contents:

@@ -1,61 +1,58 @@
 """Conditions on the catalogue, such as genres=Comedy or stock>0, and the rules that are written with them."""
 
 import math
-import operator
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from alsoliked.data.catalogue.column_kinds import numbers_in
+from alsoliked.data.catalogue.column import Column, label_of
 from alsoliked.data.catalogue.item_names import ItemNames
-from alsoliked.errors import AlsoLikedError, closest, unknown
-from alsoliked.forks import needs_polars_threads
+from alsoliked.errors import AlsoLikedError, closest
+from alsoliked.io.cells.numbers import parse_amount
+from alsoliked.io.cells.times import parse_period
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.progress import log
 
-_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"\s*([^\s=<>].*?)\s*(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
 _LARGEST_FACTOR = 1000
 _COMPARED = 20_000  # values among which a spelling mistake is sought
+_SETTLED_BY = {
+    "number": "--decimal=point or --decimal=comma",
+    "date": "--date-format=day-first or --date-format=month-first",
+}
 
 
-def column_of(names: ItemNames, column: str) -> pl.Series:
-    """Each item's text in a catalogue column, whose name may be in any letter case."""
-    columns = {name.lower(): name for name in names.table.columns}
-    if column.lower() in columns:
-        return names.table[columns[column.lower()]].cast(pl.String)
-    if len(columns) == 1:
-        raise AlsoLikedError(
-            f"the column {column!r} needs a catalogue, and the model has none; train it with --items=FILE"
-        )
-    raise unknown("catalogue column", column, columns.values())
-
-
-def values_in(cell: str | None) -> list[str]:
-    """The values of a cell, which holds several as `A|B`."""
-    return [part.strip() for part in (cell or "").split("|")]
+def label_in(column: Column, value: str) -> str:
+    """The label of a value that somebody has typed. If a cell is spelt the same, it means what that does."""
+    if (row := column.row_of_spelling.get(value.casefold())) is not None:
+        return str(column.labels[row])
+    return label_of(value, parse_amount(value))
 
 
 class Condition(NamedTuple):
+    """A test of each item's cell in one column of the catalogue."""
+
     column: str
     operator: str
     values: tuple[str, ...]
-    """Those of which a cell must hold one (=) or none (!=), or the one number that it is compared with."""
+    """Those of which a cell must hold one (=) or none (!=), or the number or date that it is compared with."""
 
     @classmethod
     def parse(cls, text: object, option: str = "--where") -> "Condition":
+        """The condition that `text` spells. An error names `option` as the place of the mistake."""
         if not (found := _CONDITION.fullmatch(str(text))):
             raise AlsoLikedError(
                 f"{option} must be COLUMN=VALUE, such as genres=Comedy, or a comparison in quotes, such as "
                 f"'stock>0', not {text!r}"
             )
         condition = cls(found[1], found[2].replace("==", "="), tuple(map(str.strip, found[3].split("|"))))
-        if condition.operator in _COMPARISONS and math.isnan(condition._number):
-            raise AlsoLikedError(f"in {text!r}, what follows {found[2]} must be a number or a date")
+        bound = found[3].strip()
+        if condition._is_comparison and math.isnan(parse_amount(bound)) and parse_period(bound) is None:
+            raise AlsoLikedError(
+                f"in {text!r}, what follows {found[2]} must be a number or a date such as 2024-01-31"
+            )
         return condition
 
     @property
@@ -63,43 +60,94 @@ class Condition(NamedTuple):
         """A later condition with the same subject replaces this one. Exclusions add up."""
         return self.column.lower(), self.operator[0], self.values if self.operator == "!=" else ()
 
+    @property
+    def _is_comparison(self) -> bool:
+        return self.operator not in ("=", "!=")
+
     def holds(self, names: ItemNames) -> Array:
         """Whether it holds for each item. A blank cell passes != and nothing else."""
-        cells = column_of(names, self.column)
-        if self.operator in ("=", "!="):
-            return self._matching(cells.to_list()) == (self.operator == "=")  # type: ignore[no-any-return]
-        numbers = _numbers(cells)
-        if np.isnan(numbers).all():
-            raise AlsoLikedError(
-                f"{self} compares numbers, and the column {cells.name!r} has none; use = or !="
-            )
-        return _COMPARISONS[self.operator](numbers, self._number)  # type: ignore[no-any-return]
+        column = names.column(self.column)
+        if self._is_comparison:
+            return self._compared(column)
+        passes = np.full(len(column), self.operator == "!=")
+        for value in self.values:
+            passes[_rows_with(column, value)] = self.operator == "="
+        return passes
 
-    def _matching(self, cells: list[str | None]) -> Array:
-        wanted = {value.lower() for value in self.values}
-        matches = {cell for cell in set(cells) if any(part.lower() in wanted for part in values_in(cell))}
-        if not matches:
-            mistake = self._likely_mistake(
-                [part for cell in dict.fromkeys(cells) for part in values_in(cell)]
-            )
-            if mistake and self.operator == "=":  # under !=, there may simply be nothing to leave out
-                raise AlsoLikedError(f"no item has {self.column}={self.values[0]!r}{mistake}")
-            log.warning(f"No item has {self.column}={'|'.join(self.values)!r}{mistake or '.'}")
-        return np.array([cell in matches for cell in cells])
+    def unmatched(self, names: ItemNames) -> list["Condition"]:
+        """A condition for each of its values that no item has; or the comparison, if no item passes it."""
+        column = names.column(self.column)
+        if self._is_comparison:
+            return [] if self._compared(column).any() else [self]
+        return [self._replace(values=(value,)) for value in self.values if not len(_rows_with(column, value))]
 
-    def _likely_mistake(self, present: list[str]) -> str:
-        value, present = self.values[0], list(dict.fromkeys(present))[:_COMPARED]
-        if {part.strip().lower() for part in value.split(",")} <= {each.lower() for each in present}:
-            return f"; for either value, write {value.replace(',', '|')!r}"
-        near = [] if value.isdigit() else closest(value, present, cutoff=0.75)
-        return f"; did you mean {' or '.join(near)}?" if near else ""
+    def report_absent_values(self, names: ItemNames, *, may_refuse: bool) -> None:
+        """Warn of each value that no item has, which may be misspelt or may just be absent today.
 
-    @property
-    def _number(self) -> float:
-        return _number_in("|".join(self.values))
+        Args:
+            names: The model's items.
+            may_refuse: Whether to raise if the condition lets no item through, and looks misspelt.
+        """
+        absent = [] if self._is_comparison else [each.values[0] for each in self.unmatched(names)]
+        passes_none = self.operator == "=" and len(absent) == len(self.values)
+        if may_refuse and passes_none and (mistake := _likely_mistake(names.column(self.column), absent[0])):
+            raise AlsoLikedError(f"no item has {self.column}={absent[0]!r}{mistake}")
+        for value in () if names.lenient else absent:  # a server names them in its answer instead
+            mistake = _likely_mistake(names.column(self.column), value)
+            log.warning(f"No item has {self.column}={value!r}{mistake or '.'}")
+
+    def _compared(self, column: Column) -> Array:
+        """A date is compared with the whole of a year, month or day: `>2023` starts with 2024."""
+        bound = self.values[0]
+        number, period = parse_amount(bound), parse_period(bound)
+        bounds = (
+            {}
+            if math.isnan(number)
+            else {"number": (column.numbers, number, math.nextafter(number, math.inf))}
+        )
+        bounds |= {} if period is None else {"date": (column.dates, *period)}
+        passes = None
+        for field, (values, start, end) in bounds.items():
+            if field in column.ambiguous:
+                raise AlsoLikedError(
+                    f"{self} needs the {field} {column.ambiguous[field]!r}, which can be read in two ways; "
+                    f"read the catalogue again with {_SETTLED_BY[field]}"
+                )
+            if field in column.fields:
+                edge = end if self.operator in (">", "<=") else start
+                own = values >= edge if self.operator[0] == ">" else values < edge
+                passes = own if passes is None else np.where(np.isnan(values), passes, own)
+        if passes is None:
+            remedy = "write a date such as 2024-01-31" if "date" in column.fields else "use = or !="
+            what = " or ".join(f"{field}s" for field in bounds)
+            raise AlsoLikedError(f"{self} compares {what}, and the column {column.name!r} has none; {remedy}")
+        return passes
 
     def __str__(self) -> str:
         return f"{self.column}{self.operator}{'|'.join(self.values)}"
+
+
+def _rows_with(column: Column, value: str) -> Array:
+    """The rows that hold `value`: as text, as a tag, as a number, or as a date within that period."""
+    labels = {label_in(column, value), value.casefold()}
+    rows = [column.rows_by_tag[label] for label in labels if label in column.rows_by_tag]
+    if not value:
+        rows.append(np.flatnonzero(column.fields["text"].is_null()))
+    if "date" in column.fields and (period := parse_period(value)):
+        rows.append(np.flatnonzero((column.dates >= period[0]) & (column.dates < period[1])))
+    return np.concatenate([np.empty(0, np.int64), *rows])
+
+
+def _likely_mistake(column: Column, value: str) -> str:
+    """The end of a message about a value that no item has: what may have been meant, or nothing."""
+    if not math.isnan(parse_amount(value)) or parse_period(value):
+        return ""
+    if all(part.strip().casefold() in column.rows_by_tag for part in value.split(",")):
+        return f"; for either value, write {value.replace(',', '|')!r}"
+    cells = dict.fromkeys(column.text.to_list())
+    present = dict.fromkeys(part.strip() for cell in cells if cell for part in cell.split("|"))
+    near = closest(value, list(present)[:_COMPARED], cutoff=0.75)
+    return f"; did you mean {' or '.join(near)}?" if near else ""
 
 
 class Cap(NamedTuple):
@@ -150,16 +198,6 @@ class Boost(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.condition}:{self.factor:.15g}"
-
-
-@needs_polars_threads
-def _numbers(cells: pl.Series) -> Array:
-    return numbers_in(cells)
-
-
-@lru_cache(256)
-def _number_in(text: str) -> float:
-    return float(_numbers(pl.Series([text]))[0])
 
 
 def followed_by(

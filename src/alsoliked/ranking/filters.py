@@ -21,7 +21,12 @@ from alsoliked.ranking.rules import Rules
 
 @dataclass(frozen=True)
 class Filters:
-    """The filters' checked values. `filter_options` says what each one means."""
+    """Which items a list may hold, and the rules for their order, as checked and parsed values.
+
+    `filter_options` says what each field means. A model keeps those that it was trained with, and a call's
+    keywords are put on top with `changed`. They name items and columns as the user does; `allowed` works
+    them out for the items of one model. They are hashable, so that this can be cached.
+    """
 
     min_ratings: int = 0
     include_seen: bool = False
@@ -58,9 +63,20 @@ class Filters:
             changes[name] = followed_by(getattr(self, name), _LISTS[name](given[name]))
         return replace(self, **changes)
 
-    def allowed(self, names: ItemNames, stats: ItemStats) -> Array:
-        """Whether each item passes. Seen items differ by user, and are barred when a list is made."""
-        return self.named(names) & self.counted(stats.widened(len(names.ids)))
+    def allowed(self, names: ItemNames, stats: ItemStats, checked: tuple[Condition, ...] = ()) -> Array:
+        """Whether each item passes. Seen items differ by user, and are barred when a list is made.
+
+        Args:
+            names: The model's items.
+            stats: Their interactions.
+            checked: Conditions that need no check for misspelt values, since they had one at training.
+        """
+        return self.named(names, checked) & self.counted(stats.widened(len(names.ids)))
+
+    def unmatched(self, names: ItemNames) -> list[Condition]:
+        """The conditions of `where` and `boost`, value by value, that match no item."""
+        conditions = (*self.where, *(boost.condition for boost in self.boost))
+        return [each for condition in conditions for each in condition.unmatched(names)]
 
     @property
     def ask_for_new_items(self) -> bool:
@@ -69,6 +85,7 @@ class Filters:
 
     @property
     def has_rules(self) -> bool:
+        """Whether anything reorders or thins the lists."""
         return bool(self.max_per or self.variety or self.boost)
 
     def check(self, names: ItemNames, stats: ItemStats) -> None:
@@ -76,7 +93,11 @@ class Filters:
         self.allowed(names, stats)
         Rules.of(self.max_per, self.boost, names)
 
-    def named(self, names: ItemNames) -> Array:
+    def check_comparisons(self, names: ItemNames) -> None:
+        """Raise if a changed catalogue has cells that a condition cannot compare. Absent values are fine."""
+        self.unmatched(names)
+
+    def named(self, names: ItemNames, checked: tuple[Condition, ...] = ()) -> Array:
         """Whether each item passes the filters on ids and on the catalogue."""
         allowed = np.ones(len(names.ids), np.bool_)
         if self.only is not None:
@@ -84,6 +105,8 @@ class Filters:
         if self.exclude:
             allowed &= ~_marked(names, self.exclude, "need not be excluded")
         for condition in self.where:
+            if condition not in checked:
+                condition.report_absent_values(names, may_refuse=True)
             allowed &= condition.holds(names)
         return allowed
 
@@ -109,6 +132,7 @@ FILTER_NAMES = tuple(FILTER_OPTIONS)
 
 
 def one_or_many(value: Any) -> list[Any]:
+    """The values of a keyword that takes either a single one or several."""
     return (
         list(value) if isinstance(value, Iterable) and not isinstance(value, str | os.PathLike) else [value]
     )
@@ -173,6 +197,7 @@ _LISTS: dict[str, Callable[[Any], list[Any]]] = {
 
 
 def _marked(names: ItemNames, items: tuple[str, ...], fate: str) -> Array:
+    """Whether each item is among `items`. `fate` ends the warning about those that are unknown."""
     positions, marked = names.find_each(items, fate), np.zeros(len(names.ids), np.bool_)
     marked[positions[positions >= 0]] = True
     return marked

@@ -17,7 +17,7 @@ from alsoliked.kernels.ranking.top_k import Boosts, Lists, close, new_top_k
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.kernels.sparse import Sparse, starts
-from alsoliked.ranking.conditions import Boost, Cap, column_of, values_in
+from alsoliked.ranking.conditions import Boost, Cap
 from alsoliked.ranking.list_edits import side_by_side, taken
 from alsoliked.ranking.sources import MODEL, is_fallback, origins
 
@@ -45,13 +45,14 @@ class Rules:
     caps: Array
     variety: float = 0.0
     likeness: Sparse = _NO_ROWS
-    """What `variety` goes by."""
+    """How alike each pair of near items is, which `variety` avoids."""
 
     @classmethod
     def of(cls, caps: tuple[Cap, ...], boosts: tuple[Boost, ...], names: ItemNames) -> "Rules":
-        """These rules, and no variety."""
+        """The caps and boosts, worked out for the items of `names`. The caller adds any variety."""
         factors = np.ones(len(names.ids))
         for condition, factor in boosts:
+            condition.report_absent_values(names, may_refuse=False)
             factors[condition.holds(names)] *= factor
         if len(np.unique(factors)) > _MOST_FACTORS:
             raise AlsoLikedError(f"the boosts give items over {_MOST_FACTORS} different factors; use fewer")
@@ -106,7 +107,7 @@ class Rules:
         return self._boosted(found, boosting)
 
     def _worth(self, depth: int) -> Array:
-        """What each place of a pool is worth, in units of likeness."""
+        """How much likeness to earlier entries each of a pool's places makes up for; the first, the most."""
         return -np.log(np.arange(depth) + 1) * (1 - self.variety) / (_STRENGTH * (self.variety or 1))
 
     def _boosted(self, lists: Lists, boosting: Boosting) -> Lists:
@@ -125,15 +126,11 @@ def _groups(caps: tuple[Cap, ...], names: ItemNames) -> tuple[Sparse, Array]:
     """Each item's groups, and each group's cap. A blank cell is in no group, and `A|B` is in two."""
     if not caps:
         return _NO_ROWS, np.empty(0, np.int64)
-    numbers: dict[tuple[Cap, str], int] = {}
-    of_item: list[list[int]] = [[] for _ in range(len(names.ids))]
-    for cap in caps:
-        for groups, cell in zip(of_item, column_of(names, cap.column).to_list(), strict=True):
-            values = {part.lower() for part in values_in(cell)} - {""}
-            groups.extend(numbers.setdefault((cap, value), len(numbers)) for value in values)
-    indices = np.array([group for groups in of_item for group in groups])
-    table = Sparse.of(starts(np.array(list(map(len, of_item)))), indices, np.ones(len(indices)), len(numbers))
-    return table, np.array([cap.most for cap, _ in numbers], np.int64)
+    members = [(rows, cap.most) for cap in caps for rows in names.column(cap.column).rows_by_tag.values()]
+    items = np.concatenate([np.empty(0, np.int64), *(rows for rows, _ in members)])
+    sizes = np.array([len(rows) for rows, _ in members], np.int64)
+    by_group = Sparse.of(starts(sizes), items, np.ones(len(items)), len(names.ids))
+    return by_group.transposed(), np.array([most for _, most in members], np.int64)
 
 
 def _ranges_covering(marked: Array) -> list[tuple[int, int]]:

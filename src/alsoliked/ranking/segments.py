@@ -8,22 +8,24 @@ column that says nothing about taste, leave the list as it is.
 No count of fewer than `LEAST_LIKES` people has any effect, so a list cannot show what one member has had.
 """
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
-import polars as pl
 
+from alsoliked.data.catalogue.attribute_table import AttributeTable
+from alsoliked.data.catalogue.column import Column
 from alsoliked.data.catalogue.user_attributes import Segment
 from alsoliked.data.histories import Histories
-from alsoliked.data.ids import spell
+from alsoliked.data.ids import Ids, spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, closest, unknown
+from alsoliked.io.cells.numbers import parse_amount
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.progress import log
+from alsoliked.ranking.conditions import label_in
 from alsoliked.ranking.filters import one_or_many
 
 Attributes = Mapping[str, object] | str | Iterable[str]
@@ -34,7 +36,6 @@ LEAST_LIKES = 3
 
 _MOST_NUMBERS = 12  # a column with more distinct numbers, such as an age, is cut into ranges
 _RANGES = 6
-_NUMBER = re.compile(r"-?[0-9]{1,15}([.,][0-9]+)?")
 _MOST_TABLE_CELLS = 10_000_000
 
 
@@ -55,7 +56,7 @@ class Segments:
         attributes = self._data.user_attributes
         if attributes is None or (row := attributes.ids.position(user)) < 0:
             return ()
-        cells = ((name, attributes.table[name][row]) for name in attributes.columns)
+        cells = ((name, attributes.column(name).text[row]) for name in attributes.columns)
         return tuple((name, cell) for name, cell in cells if cell is not None)
 
     def named(self, attributes: Attributes) -> Segment:
@@ -98,7 +99,7 @@ class Segments:
         names = self._data.user_attributes.columns if self._data.user_attributes else []
         columns = {name: self._column(name) for name in names}
         return {
-            name: (column.rows_of(self._attributes[name]), column.table())
+            name: (column.rows_of_users(), column.table())
             for name, column in columns.items()
             if 1 < column.n_segments <= _MOST_TABLE_CELLS // self._data.n_items
         }
@@ -107,7 +108,7 @@ class Segments:
         """The values that enough users have, the commonest first, for each column with up to `most`."""
         found = {}
         for name in self._data.user_attributes.columns if self._data.user_attributes else ():
-            counts = Counter(self._attributes[name].drop_nulls().to_list()).most_common()
+            counts = Counter(self._column(name).of_users.text.drop_nulls().to_list()).most_common()
             found[name] = [value for value, members in counts if members >= LEAST_MEMBERS]
         return {name: values for name, values in found.items() if 0 < len(values) <= most}
 
@@ -115,21 +116,19 @@ class Segments:
         """The segment without the attributes that too few users have."""
         return tuple((name, value) for name, value in segment if self._column(name).lifts(value) is not None)
 
-    def holds(self, segment: Segment, attributes: pl.DataFrame) -> Array:
-        """Which rows of `attributes` are in the segment."""
-        inside = np.ones(len(attributes), np.bool_)
+    def holds(self, segment: Segment, attributes: AttributeTable, ids: Ids) -> Array:
+        """Which of `ids`, the users or guests' baskets that `attributes` describes, are in the segment."""
+        inside = np.ones(len(ids), np.bool_)
         for name, value in segment:
-            inside &= name in attributes.columns and self._column(name).holds(value, attributes[name])
+            if name not in attributes.columns:
+                return np.zeros(len(ids), np.bool_)
+            inside &= self._column(name).holds(value, attributes.column_for(name, ids))
         return inside
 
-    def _count_column(self, name: str) -> "_Column":
-        assert self._data.user_attributes is not None
-        return _Column(self._attributes[name], self._likes)
-
-    @cached_property
-    def _attributes(self) -> pl.DataFrame:
-        assert self._data.user_attributes is not None
-        return self._data.user_attributes.aligned(self._data.users)
+    def _count_column(self, name: str) -> "_ColumnSegments":
+        attributes = self._data.user_attributes
+        assert attributes is not None
+        return _ColumnSegments(attributes.column(name), attributes.rows_of(self._data.users), self._likes)
 
     @cached_property
     def _likes(self) -> Sparse:
@@ -137,16 +136,20 @@ class Segments:
         return table.where(table.values >= np.float32(scale.liked_at)) if scale else table
 
 
-class _Column:
-    """The likes of each segment of one column. `cells` has a value for each row of `likes`."""
+class _ColumnSegments:
+    """The likes of each segment of one column. A segment is a value, or a range of numbers.
 
-    def __init__(self, cells: pl.Series, likes: Sparse) -> None:
-        numbers = _numbers(cells)
-        numbers = numbers[~np.isnan(numbers)]
-        is_amount = (
-            len(numbers) >= 0.9 * (len(cells) - cells.null_count())
-            and len(np.unique(numbers)) > _MOST_NUMBERS
-        )
+    Args:
+        column: A column of the user attributes.
+        rows: Each user's row in it, or -1.
+        likes: The items that each user likes.
+    """
+
+    def __init__(self, column: Column, rows: Array, likes: Sparse) -> None:
+        self._all_cells, self.of_users = column, column.take(rows)
+        cells = self.of_users
+        numbers = cells.numbers[~np.isnan(cells.numbers)]
+        is_amount = cells.is_mostly(numbers) and len(np.unique(numbers)) > _MOST_NUMBERS
         self._edges = np.quantile(numbers, np.arange(1, _RANGES) / _RANGES) if is_amount else None
         members: dict[object, list[int]] = {}
         for user, label in enumerate(self._labels(cells)):
@@ -164,7 +167,7 @@ class _Column:
         self._variance = self._variance_of_lifts()
 
     def lifts(self, value: str) -> Array | None:
-        if (row := self._row_of.get(self._labels(pl.Series([value]))[0])) is None:
+        if (row := self._row_of.get(self._label(value))) is None:
             return None
         return self._lifts_of(row)
 
@@ -177,10 +180,12 @@ class _Column:
         """The segments that are large enough to use, unless they are ranges of numbers."""
         return [label for label in self._row_of if isinstance(label, str)]
 
-    def rows_of(self, cells: pl.Series) -> Array:
-        return np.array([*(self._row_of.get(label, -1) for label in self._labels(cells)), -1])
+    def rows_of_users(self) -> Array:
+        """Each user's row of `table`, followed by that of somebody new."""
+        return np.array([*(self._row_of.get(label, -1) for label in self._labels(self.of_users)), -1])
 
     def table(self) -> Array:
+        """A row of lifts for each segment, and a last row of ones for those in no segment."""
         return np.array(
             [*map(self._lifts_of, range(self.n_segments)), np.ones(len(self._totals))], np.float32
         )
@@ -193,15 +198,26 @@ class _Column:
         likes[items[counts >= LEAST_LIKES]] = counts[counts >= LEAST_LIKES]
         return (1 + self._variance * likes) / (1 + self._variance * expected)  # type: ignore[no-any-return]
 
-    def holds(self, value: str, cells: pl.Series) -> Array:
-        (wanted,) = self._labels(pl.Series([value]))
+    def holds(self, value: str, cells: Column) -> Array:
+        """Which of `cells` are in the same segment as `value`."""
+        wanted = self._label(value)
         return np.array([label == wanted for label in self._labels(cells)], np.bool_)
 
-    def _labels(self, cells: pl.Series) -> list[object]:
-        """Each cell's segment; None for a blank."""
+    def _label(self, value: str) -> object:
+        """The segment of a value that a caller has named."""
         if self._edges is None:
-            return [cell and cell.strip().casefold() for cell in cells.to_list()]
-        numbers = _numbers(cells)
+            return label_in(self._all_cells, value)
+        row = self._all_cells.row_of_spelling.get(value.casefold())
+        return self._ranges(np.array([parse_amount(value) if row is None else self._all_cells.numbers[row]]))[
+            0
+        ]
+
+    def _labels(self, cells: Column) -> Sequence[object]:
+        """Each cell's segment; None for a blank."""
+        return cells.labels if self._edges is None else self._ranges(cells.numbers)
+
+    def _ranges(self, numbers: Array) -> list[int | None]:
+        assert self._edges is not None
         ranges = np.searchsorted(self._edges, numbers, "right") + 1
         return [None if blank else at for at, blank in zip(ranges.tolist(), np.isnan(numbers), strict=True)]
 
@@ -213,10 +229,3 @@ class _Column:
         products = float((counts.values * counts.spread(self._shares) * self._totals[counts.indices]).sum())
         by_chance = (1 - squares) * float(self._totals.sum())
         return max(0.0, of_likes - 2 * products + of_expected - by_chance) / max(of_expected, 1.0)
-
-
-def _numbers(cells: pl.Series) -> Array:
-    """Each cell's number, or NaN. Polars' own string functions would hang in a forked worker."""
-    texts = cells.to_list()
-    known = {text: float(text.replace(",", ".")) for text in set(texts) if _NUMBER.fullmatch(text or "")}
-    return np.array([known.get(text, np.nan) for text in texts], np.float64)

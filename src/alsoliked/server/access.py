@@ -7,7 +7,7 @@ from enum import Enum
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from alsoliked.server.replies import UNKNOWN_ITEMS, Headers, HttpError, Reply, encoded
+from alsoliked.server.replies import UNKNOWN_ITEMS, UNMATCHED_CONDITIONS, Headers, HttpError, Reply, encoded
 from alsoliked.server.settings import KEY_VARIABLE, Settings
 from alsoliked.server.transport.asgi import Scope
 from alsoliked.server.transport.rate_limit import RateLimit
@@ -15,7 +15,12 @@ from alsoliked.server.transport.rate_limit import RateLimit
 RequestHeaders = dict[bytes, bytes]
 
 _PROXY_HEADERS = frozenset([b"forwarded", b"x-forwarded-for", b"x-real-ip"])
-_CORS_HEADERS = encoded({"Access-Control-Expose-Headers": f"{UNKNOWN_ITEMS}, Retry-After", "Vary": "Origin"})
+_CORS_HEADERS = encoded(
+    {
+        "Access-Control-Expose-Headers": f"{UNKNOWN_ITEMS}, {UNMATCHED_CONDITIONS}, Retry-After",
+        "Vary": "Origin",
+    }
+)
 _PREFLIGHT_HEADERS = encoded(
     {
         "Access-Control-Allow-Methods": "GET, POST",

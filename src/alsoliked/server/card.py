@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from alsoliked.data.catalogue.column_kinds import numbers_in
+from alsoliked.data.catalogue.column import Column
 from alsoliked.model.model import Model
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.server.responses import Card, RatingScale
@@ -19,8 +19,9 @@ _MOST_NUMBERS = 12  # that a menu lists; more are better compared with
 def card_of(model: Model, path: Path) -> Card:
     """Describe `model`, which has just been loaded from `path`."""
     data, scale, filters = model.data, model.data.scale, model.filters.to_json()
-    catalogue = model.engine.names.table.drop("item", "title", strict=False)
-    amounts = [column.name for column in catalogue if _is_amount(column)]
+    catalogue = data.catalogue
+    columns = [catalogue.column(name) for name in catalogue.columns if name != "title"] if catalogue else []
+    amounts = [column.name for column in columns if _is_amount(column)]
     return Card(
         name=path.name,
         spec=model.spec,
@@ -40,7 +41,7 @@ def card_of(model: Model, path: Path) -> Card:
         predicts_ratings=bool(scale and model.algorithm.predicts_ratings),
         filters=filters,
         filter_help={name: option.help for name, option in FILTER_OPTIONS.items() if name in filters},
-        facets=_facets(catalogue.drop(amounts)),
+        facets=_facets([column.text for column in columns if column.name not in amounts]),
         amounts=amounts,
         columns=data.catalogue.columns if data.catalogue else [],
         segments=model.engine.segments.values(_MOST_CHOICES),
@@ -65,16 +66,15 @@ def _saved_at(path: Path) -> float | None:
         return None
 
 
-def _is_amount(column: pl.Series) -> bool:
-    """Whether it holds many different numbers, as prices and stocks do."""
-    distinct = column.drop_nulls().unique(maintain_order=True).head(_MOST_CHOICES)
-    return len(distinct) > _MOST_NUMBERS and bool(np.isfinite(numbers_in(distinct)).mean() > 0.9)
+def _is_amount(column: Column) -> bool:
+    """Whether it holds many different numbers or dates, as prices and stocks do."""
+    return column.type in ("number", "date") and column.text.drop_nulls().n_unique() > _MOST_NUMBERS
 
 
-def _facets(catalogue: pl.DataFrame) -> dict[str, list[str]]:
+def _facets(columns: list[pl.Series]) -> dict[str, list[str]]:
     """The columns that sort items into a few groups, as genres do and descriptions do not."""
     facets: dict[str, list[str]] = {}
-    for column in catalogue:
+    for column in columns:
         if len(facets) == _MOST_FACETS or column.n_unique() > 20 * _MOST_CHOICES or "=" in column.name:
             continue
         parts = column.drop_nulls().str.split("|").explode().str.strip_chars().drop_nulls()

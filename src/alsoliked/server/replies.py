@@ -11,6 +11,7 @@ from alsoliked.data.ids import Id
 Headers = tuple[tuple[bytes, bytes], ...]
 
 UNKNOWN_ITEMS = "X-Unknown-Items"
+UNMATCHED_CONDITIONS = "X-Unmatched-Conditions"
 CLIENT_LEFT = 499  # nginx's status for it, which only the metrics see
 _LONGEST_HEADER = 2_000  # proxies refuse headers of a few kilobytes
 
@@ -39,13 +40,18 @@ def busy(why: str) -> HttpError:
 
 def json_reply(answer: object, unknown_items: Sequence[Id] = ()) -> Reply:
     """`answer` as JSON, with a header that names as many of `unknown_items` as fit."""
-    body = to_json(answer, inf_nan_mode="null")
-    if not unknown_items:
-        return Reply(body)
-    named = list(unknown_items[:100])
+    reply = Reply(to_json(answer, inf_nan_mode="null"))
+    return with_list_header(reply, UNKNOWN_ITEMS, unknown_items)
+
+
+def with_list_header(reply: Reply, name: str, values: Sequence[object]) -> Reply:
+    """`reply` with a header that holds as many of `values` as fit, as a JSON array; none if there are none."""
+    if not values:
+        return reply
+    named = list(values[:100])
     while len(text := json.dumps(named).replace("\x7f", r"\u007f")) > _LONGEST_HEADER:
         named.pop()
-    return Reply(body, headers=encoded({UNKNOWN_ITEMS: text}))
+    return reply._replace(headers=reply.headers + encoded({name: text}))
 
 
 def encoded(headers: Mapping[str, str]) -> Headers:

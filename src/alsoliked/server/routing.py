@@ -22,11 +22,12 @@ from urllib.parse import parse_qs
 from pydantic import TypeAdapter, ValidationError
 
 from alsoliked.model.model import Model
+from alsoliked.ranking.filters import Filters
 from alsoliked.server.access import Access
 from alsoliked.server.limits import MAX_JSON_PARTS
 from alsoliked.server.loaded_model import LoadedModel
 from alsoliked.server.reloader import CurrentModel
-from alsoliked.server.replies import HttpError, Reply, json_reply
+from alsoliked.server.replies import UNMATCHED_CONDITIONS, HttpError, Reply, json_reply, with_list_header
 from alsoliked.server.requests import Options
 from alsoliked.server.transport.dispatcher import Cost, CostlierError
 
@@ -88,7 +89,8 @@ class Route:
         if "body" in self.parameters:
             arguments["body"] = self._checked("body", _parsed(body), "body")
         answer = self.handler(context, **arguments)
-        return answer if isinstance(answer, Reply) else json_reply(answer)
+        reply = answer if isinstance(answer, Reply) else json_reply(answer)
+        return _naming_unmatched(reply, context, arguments.get("options") or arguments.get("body"))
 
     def _options(self, query: bytes) -> Options:
         given = parse_qs(query.decode(errors="replace"), keep_blank_values=True)
@@ -164,6 +166,16 @@ def invalid(error: ValidationError, place: str) -> HttpError:
             message = "there is no such field; /openapi.json lists them"
         sentences.append(f"{place}{path}: {message}")
     return HttpError(422, "; ".join(sentences))
+
+
+def _naming_unmatched(reply: Reply, context: Context, request: object) -> Reply:
+    """`reply`, with a header for the request's conditions that match no item. The model's own stay private."""
+    if not isinstance(request, Options) or request.model_fields_set.isdisjoint(("where", "boost")):
+        return reply
+    given, engine = request.filters(), context.model.engine
+    engine.filters_with(given)  # which refuses the public a private column
+    unmatched = Filters().changed(given).unmatched(engine.names)
+    return with_list_header(reply, UNMATCHED_CONDITIONS, list(map(str, unmatched)))
 
 
 def _parsed(body: bytes) -> object:

@@ -39,7 +39,7 @@ class ContentScorer(Scorer):
         self._state, self._weighting, self._overlap = state, weighting, overlap
         self._of_catalogue = features = ItemFeatures.from_arrays(state)
         table, regressors, vectors = features.combined, state["regressors"], state["vectors"]
-        check_state(data.catalogue and table.is_sound() and table.n_rows == len(data.catalogue.table))
+        check_state(data.catalogue and table.is_sound() and table.n_rows == len(data.catalogue.ids))
         check_state(len(state["frequencies"]) <= table.n_cols and len(vectors) <= data.n_items)
         check_state(state["coefficients"].shape == (len(regressors), vectors.shape[1]))
         check_state(0 <= regressors.min(initial=0) <= regressors.max(initial=0) < max(1, table.n_cols))

@@ -1,4 +1,4 @@
-"""A table with one row for each id, and text in its other columns."""
+"""A table with one row for each item, user or basket, and typed columns that describe it."""
 
 from collections.abc import Iterable
 from copy import copy
@@ -10,18 +10,23 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from alsoliked.data.catalogue.column import Column
 from alsoliked.data.ids import Ids, normalise, same_type, spell
 from alsoliked.kernels.indptr import contains
 
 BESIDE_ROWS = -1.0
-"""The `written_at` of titles or segments from the interactions' own file: older than any table of them."""
+"""The `written_at` of titles or segments that were columns of the interactions. Any table overrules them."""
 
 
 class AttributeTable:
     """What is known about items, users or baskets besides their interactions. It is never modified.
 
+    `column` gives the parsed cells of one column, and is what the rest of the program works with. `typed` and
+    `table` give the whole as a frame: by what the cells mean, and as they were written.
+
     Args:
-        table: A column of ids, named `key`, and any others.
+        table: A column of ids, named `key`, and any others: parsed ones of the type `CELL`, or plain text.
+            Where an id is repeated, its last row counts.
         written_at: When its source was written, in seconds since 1970; 0 for a table from memory.
         edits: The id, column and written_at of each cell that `update` has set since. The column is `key`
             where the update brought the row itself.
@@ -34,21 +39,47 @@ class AttributeTable:
         self, table: pl.DataFrame, written_at: float = 0.0, edits: pl.DataFrame | None = None
     ) -> None:
         self.written_at, self.edits = written_at, edits
-        self.table = (
-            table.with_columns(pl.exclude(self.key).cast(pl.String), normalise(table[self.key]))
-            .drop_nulls(self.key)
-            .unique(self.key, keep="last")
-            .sort(self.key)
-        )
-
-    @cached_property
-    def ids(self) -> Ids:
-        return Ids(self.table[self.key])
+        ids = normalise(table[self.key]).alias(self.key)
+        rows = ids.to_frame().with_row_index("row").drop_nulls().unique(self.key, keep="last").sort(self.key)
+        self.ids = Ids(rows[self.key])
+        if len(rows) < len(table) or not rows["row"].is_sorted():
+            table = table[rows["row"]]
+        self._columns = {cells.name: Column.of(cells) for cells in table if cells.name != self.key}
 
     @property
     def columns(self) -> list[str]:
         """The names of the columns besides the ids."""
-        return [name for name in self.table.columns if name != self.key]
+        return list(self._columns)
+
+    def column(self, name: str) -> Column:
+        """The cells of one of `columns`, in the order of `ids`."""
+        return self._columns[name]
+
+    def column_for(self, name: str, ids: Ids) -> Column:
+        """The cells of one of `columns` for these ids. An id that the table lacks gets a blank."""
+        return self.column(name).take(self.rows_of(ids))
+
+    @property
+    def typed(self) -> pl.DataFrame:
+        """The table as numbers, booleans, dates, lists of tags, vectors and text."""
+        return self._frame(self.ids, map(Column.typed, self._columns.values()))
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        """The table as it was written: the ids, and text in every other column."""
+        return self._frame(self.ids, map(Column.written, self._columns.values()))
+
+    def aligned(self, ids: Ids) -> pl.DataFrame:
+        """A row of `table` for each of `ids`, in their order; null where the table lacks one."""
+        rows = self.rows_of(ids)
+        return self._frame(ids, (column.take(rows).written() for column in self._columns.values()))
+
+    def to_cells(self) -> pl.DataFrame:
+        """The frame from which the constructor makes this table again. A blank cell is null."""
+        return self._frame(self.ids, map(Column.to_cells, self._columns.values()))
+
+    def _frame(self, ids: Ids, columns: Iterable[pl.Series]) -> pl.DataFrame:
+        return pl.DataFrame([ids.values.alias(self.key), *columns])
 
     def rows_of(self, ids: Ids) -> NDArray[np.int64]:
         """The row of each of `ids`, or -1."""
@@ -58,23 +89,18 @@ class AttributeTable:
         row_of = dict(zip(self.ids.spellings(), count()))
         return np.fromiter(map(row_of.get, ids.spellings(), repeat(-1)), np.int64, len(ids))
 
-    def aligned(self, ids: Ids) -> pl.DataFrame:
-        """A row for each of `ids`, in their order; null where the table lacks one."""
-        # Column by column, with no join: this runs in forked children too.
-        found = self.rows_of(ids)
-        rows = pl.Series(found).scatter(np.flatnonzero(found < 0), None)
-        columns = self.table.get_columns()
-        return pl.DataFrame(
-            [ids.values.rename(self.key) if c.name == self.key else c.gather(rows) for c in columns]
-        )
-
     def updated(self, newer: Self) -> Self:
-        """Both tables in one; where both fill a cell, `newer` wins."""
-        old_ids, new_ids = same_type(self.table[self.key], newer.table[self.key])
-        both = pl.concat(
-            [self.table.with_columns(old_ids), newer.table.with_columns(new_ids)], how="diagonal"
-        )
+        """Both tables in one; where both fill a cell, `newer` wins. Their columns may differ in type."""
+        ids = same_type(self.ids.values.alias(self.key), newer.ids.values.alias(self.key))
+        frames = [table.to_cells().with_columns(own) for table, own in zip((self, newer), ids, strict=True)]
+        both = pl.concat(frames, how="diagonal")
         return type(self)(both.group_by(self.key).agg(pl.all().drop_nulls().last()), newer.written_at)
+
+    def with_only(self, columns: Iterable[str]) -> Self:
+        """The same rows, with these columns and no others."""
+        table = type(self)(self._frame(self.ids, ()))
+        table._columns = {name: self.column(name) for name in columns}
+        return table
 
     def dated(self, written_at: float) -> Self:
         """The same cells, as those of a source that was written at this time."""
@@ -85,7 +111,7 @@ class AttributeTable:
     def without(self, ids: Iterable[object]) -> Self:
         """The table without the rows of these ids."""
         spellings = [spell(each) for each in ids]
-        table = self.table.filter(~pl.col(self.key).cast(pl.String).is_in(spellings))
+        table = self.to_cells().filter(~pl.col(self.key).cast(pl.String).is_in(spellings))
         edits = None if self.edits is None else self.edits.filter(~pl.col("id").is_in(spellings))
         return type(self)(table, self.written_at, edits)
 

@@ -4,13 +4,13 @@ from alsoliked.data.catalogue.attribute_table import AttributeTable
 
 
 class Catalogue(AttributeTable):
-    """One row per item: `item` (its id), then text columns, of which `title` is the one shown.
+    """One row per item: `item` (its id), then any columns, of which `title` is the one shown.
 
-    A cell with several values holds them as `A|B`, and one with a vector as `[0.1, 0.2]`.
+    Filters and rules go by its cells, and so does the content model that ranks items which nobody has had.
     """
 
     key = "item"
 
     @property
     def has_titles(self) -> bool:
-        return "title" in self.table.columns
+        return "title" in self.columns

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from alsoliked.data.catalogue.column_kinds import UNSPACED, Kind, numbers_in, vector_width, vectors_in
+from alsoliked.data.catalogue.column import Column
+from alsoliked.data.catalogue.column_kinds import UNSPACED, Kind
 from alsoliked.kernels.dense import gram
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import single_threaded_blas
@@ -35,22 +36,22 @@ class ColumnEncoder:
     """For numbers, their quantiles. For vectors, their mean and then the principal axes, a row for each."""
 
     @classmethod
-    def fit(cls, cells: pl.Series, kind: Kind) -> "ColumnEncoder":
-        """An encoder for a column of text, under its own name, that holds things of the given kind."""
+    def fit(cls, column: Column, kind: Kind) -> "ColumnEncoder":
+        """An encoder that makes features of the given kind from `column` and from later cells of it."""
         if kind == "number":
-            quantiles = np.nanquantile(numbers_in(cells), np.linspace(0, 1, _RANGES))
-            return cls(cells.name, kind, np.unique(quantiles))
+            quantiles = np.nanquantile(_sizes(column), np.linspace(0, 1, _RANGES))
+            return cls(column.name, kind, np.unique(quantiles))
         if kind == "vector":
-            return cls(cells.name, kind, _principal_axes(cells))
-        return cls(cells.name, kind)
+            return cls(column.name, kind, _principal_axes(column))
+        return cls(column.name, kind)
 
-    def encode(self, cells: pl.Series) -> Sparse:
+    def encode(self, column: Column) -> Sparse:
         """A row for each cell, with the terms in ascending order. A blank cell has none."""
         if self.kind == "number":
-            return self._ranges(numbers_in(cells))
+            return self._ranges(_sizes(column))
         if self.kind == "vector":
-            return self._coordinates(vectors_in(cells, self.basis.shape[1]))
-        cells = cells.fill_null("")
+            return self._coordinates(_unit_vectors(column, self.basis.shape[1]))
+        cells = column.text.fill_null("")
         if self.kind == "text":
             return _words(cells)
         labels = cells.str.normalize("NFKC")
@@ -70,10 +71,21 @@ class ColumnEncoder:
         return _nonzero(coordinates * vectors.any(axis=1, keepdims=True) / np.maximum(lengths, 1e-12))
 
 
-def _principal_axes(cells: pl.Series) -> Array:
+def _sizes(column: Column) -> Array:
+    """Each cell's number or, for a date, the number of its day."""
+    return np.where(np.isnan(column.dates), column.numbers, np.floor(column.dates / 86_400))
+
+
+def _unit_vectors(column: Column, width: int) -> Array:
+    vectors = column.vectors(width)
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    return vectors
+
+
+def _principal_axes(column: Column) -> Array:
     """The mean is taken out because many embeddings all point one way, which makes every pair look alike."""
-    sample = cells.drop_nulls()
-    vectors = vectors_in(sample.gather_every(1 + len(sample) // 20_000), vector_width(cells))
+    rows = np.flatnonzero(column.fields["vector"].is_not_null())
+    vectors = _unit_vectors(column.take(rows[:: 1 + len(rows) // 20_000]), column.vector_width)
     mean = vectors.mean(axis=0)
     with single_threaded_blas():
         _, axes = np.linalg.eigh(gram(vectors - mean))

@@ -21,11 +21,11 @@ def edited(old: Table | None, new: Table | None, now: float, *, keep_new_rows: b
         keep_new_rows: Whether rows that `old` lacks are to stay although a newer source lacks them too.
     """
     if old and new and new.written_at == BESIDE_ROWS:
-        new = type(new)(new.table.filter(old.rows_of(new.ids) < 0), BESIDE_ROWS)
-    if new is None or new.table.is_empty() or (both := combined(old, new)) is None:
+        new = type(new)(new.to_cells().filter(old.rows_of(new.ids) < 0), BESIDE_ROWS)
+    if new is None or not len(new.ids) or (both := combined(old, new)) is None:
         return old
-    ids = new.table[new.key].cast(pl.String).rename("id")
-    is_set = {name: new.table[name].is_not_null() for name in new.columns}
+    ids = new.ids.values.cast(pl.String).rename("id")
+    is_set = {name: new.column(name).to_cells().is_not_null() for name in new.columns}
     if keep_new_rows:
         is_set[new.key] = pl.Series(old.rows_of(new.ids) < 0) if old else ids.is_not_null()
     edits = [
@@ -35,7 +35,7 @@ def edited(old: Table | None, new: Table | None, now: float, *, keep_new_rows: b
         for name, rows in is_set.items()
     ]
     return type(new)(
-        both.table, old.written_at if old else BESIDE_ROWS, _latest(old.edits if old else None, *edits)
+        both.to_cells(), old.written_at if old else BESIDE_ROWS, _latest(old.edits if old else None, *edits)
     )
 
 
@@ -48,10 +48,10 @@ def with_edits_of(old: Table | None, table: Table | None) -> Table | None:
     if old is None or table is None or old.edits is None:
         return table or old
     edits, own = old.edits, old.edits.clear() if table.edits is None else table.edits
-    is_present = pl.col("id").is_in(table.table[table.key].cast(pl.String).implode())
+    is_present = pl.col("id").is_in(table.ids.values.cast(pl.String).implode())
     is_brought = pl.col("id").is_in(edits.filter(column=old.key)["id"].implode()) & ~is_present
     is_newer = pl.col("written_at") > pl.col("written_at_right").fill_null(table.written_at)
-    is_extra = is_present & ~pl.col("column").is_in(table.table.columns)
+    is_extra = is_present & ~pl.col("column").is_in([table.key, *table.columns])
     edits = (
         edits.join(own, on=_CELL, how="left").filter(is_brought | is_newer | is_extra).select(edits.columns)
     )
@@ -63,8 +63,8 @@ def with_edits_of(old: Table | None, table: Table | None) -> Table | None:
         for name in old.columns
         if name in edits["column"]
     ]
-    kept = old.table.filter(ids.is_in(edits["id"].implode())).select(old.key, *cells)
-    return type(table)(table.updated(type(table)(kept)).table, table.written_at, _latest(own, edits))
+    kept = old.to_cells().filter(ids.is_in(edits["id"].implode())).select(old.key, *cells)
+    return type(table)(table.updated(type(table)(kept)).to_cells(), table.written_at, _latest(own, edits))
 
 
 def _latest(*edits: pl.DataFrame | None) -> pl.DataFrame:

@@ -75,24 +75,25 @@ class ItemFeatures:
         rows = old.rows_of(new.ids)
         differs = rows < 0
         for encoder in self.encoders:
-            before = old.table[encoder.name].gather(np.maximum(rows, 0))
-            differs |= new.table[encoder.name].ne_missing(before).to_numpy()
-        added = self.of_rows(new.table.filter(differs))
-        rows[differs] = len(old.table) + np.arange(added.combined.n_rows)
+            before = old.column(encoder.name).take(rows).to_cells()
+            differs |= new.column(encoder.name).to_cells().ne_missing(before).to_numpy()
+        added = self.of_rows(new, np.flatnonzero(differs))
+        rows[differs] = len(old.ids) + np.arange(added.combined.n_rows)
         both = Sparse.stacked([self.combined, added.combined], len(added.keys))
         return replace(added, combined=both.take(rows))
 
-    def of_rows(self, rows: pl.DataFrame) -> "ItemFeatures":
+    def of_rows(self, catalogue: Catalogue, rows: Array) -> "ItemFeatures":
         """The vectors of other items. Features keep their numbers and weights, and new ones follow them.
 
         Args:
-            rows: Rows of a catalogue. Columns for which there is no encoder are ignored.
+            catalogue: Describes the items. Columns for which there is no encoder are ignored.
+            rows: The items' positions in it.
         """
         keys, idf, blocks = self.keys, self.idf, []
         for number, encoder in enumerate(self.encoders):
-            if encoder.name not in rows.columns or rows.is_empty():
+            if encoder.name not in catalogue.columns or not len(rows):
                 continue
-            terms = encoder.encode(rows[encoder.name])
+            terms = encoder.encode(catalogue.column(encoder.name).take(rows))
             distinct, indices = np.unique(terms.indices, return_inverse=True)
             terms = Sparse.of(terms.indptr, indices, terms.values, len(distinct))
             own_keys = (number << 32) + distinct.astype(np.int64)
@@ -164,12 +165,12 @@ def unit_rows(table: Sparse) -> Sparse:
 @needs_polars_threads
 def _fit(catalogue: Catalogue) -> ItemFeatures:
     with task("Reading what the catalogue says"):
-        kinds = [(column, kind_of(column)) for column in catalogue.table.drop("item")]
+        kinds = [(column, kind_of(column)) for column in map(catalogue.column, catalogue.columns)]
         encoders = [ColumnEncoder.fit(column, kind) for column, kind in kinds if kind in get_args(Kind)]  # type: ignore[arg-type]
         empty = ItemFeatures(
             tuple(encoders), np.empty(0, np.int64), np.empty(0, np.float32), Sparse.stacked([], 0)
         )
-        return empty.of_rows(catalogue.table)
+        return empty.of_rows(catalogue, np.arange(len(catalogue.ids)))
 
 
 def _idf(terms: Sparse, kind: Kind) -> Array:

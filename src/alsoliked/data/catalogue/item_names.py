@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.column import Column
 from alsoliked.data.catalogue.title_search import TitleSearch
 from alsoliked.data.ids import Ids, spell
-from alsoliked.errors import AlsoLikedError, NotFoundError, closest
+from alsoliked.errors import AlsoLikedError, NotFoundError, closest, unknown
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.progress import log
 
@@ -19,11 +20,11 @@ _NAMED = 5  # unknown items that a message names
 
 
 class ItemNames:
-    """The ids and titles of a model's items.
+    """The ids, titles and catalogue cells of a model's items.
 
     Args:
         items: Those that people have had.
-        catalogue: Gives the titles.
+        catalogue: Gives the titles and the other columns.
         all_items: `items`, followed by those that nobody has had. By default, no others are known.
         lenient: For live traffic: `find_each` then skips whatever it cannot place, and never raises.
     """
@@ -32,7 +33,9 @@ class ItemNames:
         self, items: Ids, catalogue: Catalogue | None, all_items: Ids | None = None, *, lenient: bool = False
     ) -> None:
         self.had, self.ids = items, items if all_items is None else all_items
-        self._catalogue, self._lenient = catalogue, lenient
+        self._catalogue, self.lenient = catalogue, lenient
+        self._columns: dict[str, Column] = {}
+        self.columns = ["item", *(catalogue.columns if catalogue else ())]
         self.has_titles = bool(catalogue and catalogue.has_titles)
 
     def covering(self, positions: Array) -> Ids:
@@ -41,8 +44,35 @@ class ItemNames:
 
     @cached_property
     def table(self) -> pl.DataFrame:
-        """A row for each of the model's items: `item`, then the catalogue's columns."""
-        return self._catalogue.aligned(self.ids) if self._catalogue else self.ids.values.to_frame("item")
+        """A row for each of the model's items: `item`, and `title` if there are titles."""
+        ids = self.ids.values.to_frame("item")
+        return ids.hstack([self.column("title").text]) if self.has_titles else ids
+
+    def column(self, name: str) -> Column:
+        """Each item's cell in one of `columns`, whose name may be in any letter case."""
+        if name not in self._columns:
+            spelt = {each.lower(): each for each in self.columns}.get(name.lower())
+            if name not in self.columns and spelt:
+                return self.column(spelt)
+            self._columns[name] = self._aligned(name)
+        return self._columns[name]
+
+    def _aligned(self, name: str) -> Column:
+        if name == "item":
+            numbers = self.ids.values.cast(pl.Int64, strict=False).cast(pl.Float64)
+            return Column(name, {"text": self.ids.values.cast(pl.String), "number": numbers})
+        if self._catalogue is None:
+            raise AlsoLikedError(
+                f"the column {name!r} needs a catalogue, and the model has none; train it with --items=FILE"
+            )
+        if name not in self.columns:
+            raise unknown("catalogue column", name, self.columns)
+        return self._catalogue.column(name).take(self.catalogue_rows)
+
+    @cached_property
+    def catalogue_rows(self) -> Array:
+        """Each item's row in the catalogue, or -1."""
+        return self._catalogue.rows_of(self.ids) if self._catalogue else np.full(len(self.ids), -1)
 
     @cached_property
     def titles(self) -> list[str | None]:
@@ -72,7 +102,12 @@ class ItemNames:
         return position
 
     def find_each(self, names: Iterable[object], fate: str) -> Array:
-        """Positions, with -1 and a notice of their `fate` for the unknown. A mistyped title is an error."""
+        """The position of each item that is named, or -1 for an unknown one. A mistyped title is an error.
+
+        Args:
+            names: Ids or titles.
+            fate: What becomes of the unknown ones, such as "left out". It ends the warning about them.
+        """
         return self._find_each(list(names), fate, is_history=False)
 
     def find_in_history(self, names: Iterable[object]) -> Array:
@@ -80,7 +115,7 @@ class ItemNames:
         return self._find_each(list(names), "left out", is_history=True)
 
     def _find_each(self, names: list[object], fate: str, is_history: bool) -> Array:
-        find = self._find_unambiguous if self._lenient else self.find
+        find = self._find_unambiguous if self.lenient else self.find
         found = self.ids.each_position(names)
         if -1 not in found:
             return np.array(found, np.int64)
@@ -91,8 +126,8 @@ class ItemNames:
             return positions
         none_known, described = len(missing) == len(names), []
         for name in missing[:_NAMED]:
-            hint = "" if self._lenient else in_another_case(self.ids, name)
-            if not self._lenient and self._is_mistyped_title(spell(name), alone=none_known):
+            hint = "" if self.lenient else in_another_case(self.ids, name)
+            if not self.lenient and self._is_mistyped_title(spell(name), alone=none_known):
                 if none_known or not is_history:
                     raise self._not_found(name)
                 hint = f" ({_closest_in_words(self._nearest(spell(name), 0.75))})"
@@ -168,6 +203,7 @@ def in_another_case(ids: Ids, name: object) -> str:
 
 
 def nearest_ids(ids: Ids, text: str) -> list[object]:
+    """The known ids that a mistyped one may stand for: the nearest numbers, or the closest spellings."""
     if ids.are_integers and re.fullmatch(r"-?[0-9]{1,30}", text):
         distances = np.abs(ids.values.to_numpy() - float(text))
         return list(ids.take(np.argsort(distances, kind="stable")[:3]))
@@ -175,6 +211,7 @@ def nearest_ids(ids: Ids, text: str) -> list[object]:
 
 
 def require_user(users: Ids, user: object) -> int:
+    """The position of `user`. An unknown one is an error that lists the closest ids."""
     if (position := users.position(user)) >= 0:
         return position
     hint = _closest_in_words(nearest_ids(users, spell(user))) or "they have no interactions in the model"

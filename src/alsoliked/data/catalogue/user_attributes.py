@@ -7,7 +7,7 @@ Segment = tuple[tuple[str, str], ...]
 
 
 class UserAttributes(AttributeTable):
-    """One row per user: `user` (the id), then text columns. It may have users with no interactions."""
+    """One row per user: `user` (the id), then any columns. It may have users with no interactions."""
 
     key = "user"
 

@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from alsoliked.data.catalogue.attribute_table import AttributeTable, combined
+from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.user_attributes import UserAttributes
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.attributes.reading import read_catalogue, read_users
+from alsoliked.io.attributes.reading import read_attributes
 from alsoliked.io.columns.lookup import asked_column
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.options import ReadOptions, advice
@@ -22,7 +24,13 @@ ATTRIBUTE_OPTIONS = ("items", "items_table", "items_query", "users", "users_tabl
 
 
 def with_attributes(
-    data: Interactions, options: ReadOptions, parts: Parts | None, roles: Roles | None, *, must_match: bool
+    data: Interactions,
+    options: ReadOptions,
+    parts: Parts | None,
+    roles: Roles | None,
+    *,
+    must_match: bool,
+    like: Interactions | None = None,
 ) -> Interactions:
     """`data`, with what `--items`, `--users` and their tables or queries hold.
 
@@ -32,16 +40,33 @@ def with_attributes(
         parts: Their source, if it is at hand. It may have a catalogue in its folder or its database.
         roles: The roles of that source's columns.
         must_match: Whether a table that has none of the data's ids is an error.
+        like: The model's data, if these are to be added to it. Its tables tell how to read a date like 03/04.
     """
     if (source := _source("items", options, parts)) is not None:
         own = replace(options, title_col=None) if roles and roles.title else options
         bad_rows, known = BadRows(options.skip_bad_rows), data.items if must_match else None
-        catalogue, name = read_catalogue(source, own, known, roles.item if roles else None, bad_rows)
+        catalogue, name = read_attributes(
+            Catalogue,
+            source,
+            own,
+            bad_rows,
+            known=known,
+            known_as=roles.item if roles else None,
+            earlier=like.catalogue if like else None,
+        )
         data = _noted(data, "catalogue", catalogue, name, data.items, bad_rows)
         data = replace(data, catalogue=combined(data.catalogue, catalogue.dated(written_at(source))))
     if (source := _source("users", options, parts)) is not None:
         bad_rows, known = BadRows(options.skip_bad_rows), data.users if must_match else None
-        users, name = read_users(source, options, known, roles.user if roles else None, bad_rows)
+        users, name = read_attributes(
+            UserAttributes,
+            source,
+            options,
+            bad_rows,
+            known=known,
+            known_as=roles.user if roles else None,
+            earlier=like.user_attributes if like else None,
+        )
         if must_match and options.segment_col is not None and not (roles and roles.segment):
             asked_column("segment", options, users.columns, name)  # which must then be here
         data = _noted(data, "user attributes", users, name, data.users, bad_rows)

@@ -9,6 +9,7 @@ from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.catalogue.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.data.ids import same_type
 from alsoliked.data.interactions import Interactions
+from alsoliked.io.attributes.parsing import Clues, parsed
 from alsoliked.io.attributes.reading import tidied
 from alsoliked.io.cells.conversion import Converted
 from alsoliked.io.columns.names import without_type
@@ -42,7 +43,8 @@ class InlineAttributes:
 
         def segments(name: str, key: str) -> pl.DataFrame:
             column = labels(["user", "basket", without_type(roles.segment or "segment")])[-1]
-            return most_frequent(self.counts[name]).select(key, pl.col("segment").alias(column)).drop_nulls()
+            table = most_frequent(self.counts[name]).select(key, pl.col("segment").alias(column)).drop_nulls()
+            return parsed(table, key, Clues(decimal=options.decimal, date_format=options.date_format))
 
         if "segments" in self.counts:
             data = replace(data, user_attributes=UserAttributes(segments("segments", "user"), BESIDE_ROWS))

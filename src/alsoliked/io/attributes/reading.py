@@ -1,20 +1,22 @@
 """Reading a table with a row per item or per user."""
 
+import re
 from dataclasses import replace
 from functools import reduce
-from typing import Literal
+from typing import Literal, TypeVar, cast
 
 import polars as pl
 
-from alsoliked.data.catalogue.catalogue import Catalogue
-from alsoliked.data.catalogue.user_attributes import UserAttributes
+from alsoliked.data.catalogue.attribute_table import AttributeTable
 from alsoliked.data.ids import Ids, normalise
 from alsoliked.errors import AlsoLikedError
+from alsoliked.io.attributes.parsing import Clues, parsed
 from alsoliked.io.cells.ids import SPREADSHEET_ERROR, checked_text_ids
 from alsoliked.io.cells.lists import as_attribute
-from alsoliked.io.cells.numbers import as_text
+from alsoliked.io.cells.numbers import AMOUNT, as_text
+from alsoliked.io.cells.vectors import VECTOR
 from alsoliked.io.columns.lookup import asked_column, best_named
-from alsoliked.io.columns.names import role_of, squeezed, without_type
+from alsoliked.io.columns.names import TOTALS, role_of, squeezed, without_type
 from alsoliked.io.limits import MAX_CELL
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.sources.parts import opened
@@ -22,6 +24,7 @@ from alsoliked.io.table import BadRows, Request, Table, labels, listed, shown
 from alsoliked.machine import require_memory
 
 Key = Literal["item", "user"]
+Attributes = TypeVar("Attributes", bound=AttributeTable)
 
 # MovieLens 100K's u.item ends in a flag for each of these.
 _GENRES = (
@@ -29,35 +32,43 @@ _GENRES = (
     "Musical Mystery Romance Sci-Fi Thriller War Western"
 )
 _FLAGGED_GENRES = _GENRES.split()
-_VECTOR = r"^\[[-+.,\deE\s]+\]$"
 
 
-def read_catalogue(
-    source: object, options: ReadOptions, items: Ids | None, item_column: str | None, bad_rows: BadRows
-) -> tuple[Catalogue, str]:
-    """The catalogue, and what messages call it.
+def read_attributes(
+    kind: type[Attributes],
+    source: object,
+    options: ReadOptions,
+    bad_rows: BadRows,
+    *,
+    known: Ids | None,
+    known_as: str | None,
+    earlier: Attributes | None,
+) -> tuple[Attributes, str]:
+    """A catalogue or a table of users, and what messages call it.
 
     Args:
+        kind: `Catalogue` or `UserAttributes`.
         source: Anything that `read` takes.
-        options: Those of the interactions. Their separator and encoding are only hints here.
-        items: The items of the interactions, of which the catalogue must have some; None if it need not.
-        item_column: What the interactions call their column of items, which helps to find the catalogue's.
+        options: Those of the interactions. What they say of separators, numbers and dates is only a hint here.
         bad_rows: Is told of the rows that cannot be read.
+        known: The ids of the interactions, of which the table must have some; None if it need not.
+        known_as: What the interactions call their column of these ids, which helps to find the table's.
+        earlier: The model's table, if this one updates it.
     """
-    if isinstance(source, Catalogue):
-        return source, "the catalogue"
-    frames, name = _read(source, "item", options, items, item_column, bad_rows)
-    return reduce(Catalogue.updated, map(Catalogue, frames)), name
-
-
-def read_users(
-    source: object, options: ReadOptions, users: Ids | None, user_column: str | None, bad_rows: BadRows
-) -> tuple[UserAttributes, str]:
-    """As `read_catalogue`, for a table with a row per user."""
-    if isinstance(source, UserAttributes):
-        return source, "the users"
-    frames, name = _read(source, "user", options, users, user_column, bad_rows)
-    return reduce(UserAttributes.updated, map(UserAttributes, frames)), name
+    key = cast(Key, kind.key)
+    purpose: Literal["catalogue", "users"] = "catalogue" if key == "item" else "users"
+    if isinstance(source, kind):
+        return source, f"the {purpose}"
+    request, tables = Request(replace(options, header=None, layout=None), purpose), []
+    with opened(source, request, f"the {purpose}") as parts:
+        for table, _ in parts.tables():
+            ids, frame = _with_ids(table, key, known, known_as, bad_rows)
+            named = _catalogue(table, frame, ids, options) if key == "item" else _users(table, frame, ids)
+            clues = Clues(table.sep, options.decimal, options.date_format, earlier)
+            tables.append(kind(parsed(_one_row_each(named, table.name), key, clues)))
+    if not any(len(table.ids) for table in tables):
+        raise AlsoLikedError(f"{parts.name} holds no {key}s; give --{key}s a table with a row per {key}")
+    return reduce(kind.updated, tables), parts.name
 
 
 def all_rows(table: Table, bad_rows: BadRows, ids: str | None = None) -> pl.DataFrame:
@@ -93,22 +104,6 @@ def id_columns(table: Table, key: Key, known_as: str | None) -> list[str]:
     return list(dict.fromkeys(likely + best_named("title", columns) + columns[:1]))
 
 
-def _read(
-    source: object, key: Key, options: ReadOptions, known: Ids | None, known_as: str | None, bad_rows: BadRows
-) -> tuple[list[pl.DataFrame], str]:
-    """A frame for each table of the source, with one row per id, and the source's name."""
-    request = Request(replace(options, header=None, layout=None), "catalogue" if key == "item" else "users")
-    frames = []
-    with opened(source, request, "the catalogue" if key == "item" else "the users") as parts:
-        for table, _ in parts.tables():
-            ids, frame = _with_ids(table, key, known, known_as, bad_rows)
-            named = _catalogue(table, frame, ids, options) if key == "item" else _users(table, frame, ids)
-            frames.append(_one_row_each(named, table.name))
-    if not any(map(len, frames)):
-        raise AlsoLikedError(f"{parts.name} holds no {key}s; give --{key}s a table with a row per {key}")
-    return frames, parts.name
-
-
 def _with_ids(
     table: Table, key: Key, known: Ids | None, known_as: str | None, bad_rows: BadRows
 ) -> tuple[str, pl.DataFrame]:
@@ -125,12 +120,26 @@ def _with_ids(
             f"check that --{key}s names the right file, with the ids in its first column"
         )
     bad_rows.count, bad_rows.first = bad_rows.count + tried.count, bad_rows.first or tried.first
+    frame = _without_totals(frame, column, known)
     if table.has_header and len(frame):
         frame = frame[[each.name for each in frame if each.count() or each.name == column]]
     if frame.width < 2:
         example = "item,title" if key == "item" else "user,country"
         raise AlsoLikedError(f"{table.name} has one column; --{key}s needs ids and more, such as {example}")
     return column, frame
+
+
+def _without_totals(frame: pl.DataFrame, ids: str, known: Ids | None) -> pl.DataFrame:
+    """Leave out repeats of the header, and rows such as `Total,,67`, which have figures but no description."""
+    rows = frame.with_row_index(number := labels([*frame.columns, "row"])[-1])
+    extra = []
+    for row, *cells in rows.filter(pl.col(ids).str.contains(TOTALS) | (pl.col(ids) == ids)).iter_rows():
+        name = cells.pop(frame.columns.index(ids))
+        has_words = any(cell and cell[0].isalpha() and not re.match(AMOUNT, cell) for cell in cells)
+        is_header = cells == [column for column in frame.columns if column != ids]
+        if (is_header or not has_words) and (known is None or known.position(name) < 0):
+            extra.append(row)
+    return rows.filter(~pl.col(number).is_in(extra)).drop(number)
 
 
 def _catalogue(table: Table, frame: pl.DataFrame, ids: str, options: ReadOptions) -> pl.DataFrame:
@@ -201,7 +210,7 @@ def _title_column(table: Table, frame: pl.DataFrame, ids: str, options: ReadOpti
 def _could_be_titles(cells: pl.Series) -> bool:
     """Titles are words, and few items share one."""
     cells = cells.drop_nulls()
-    n_numeric = cells.cast(pl.Float64, strict=False).count() + cells.str.contains(_VECTOR).sum()
+    n_numeric = cells.cast(pl.Float64, strict=False).count() + cells.str.contains(VECTOR).sum()
     return bool(2 * n_numeric < len(cells) and cells.n_unique() >= 0.7 * len(cells))
 
 
@@ -233,6 +242,6 @@ def _with_movielens_user_names(frame: pl.DataFrame) -> pl.DataFrame:
 def tidied(text: pl.Series) -> pl.Series:
     """Text as it would be typed: accents composed, and plain spaces. Only a vector may be of any length."""
     if (text.str.len_bytes() > MAX_CELL).any():
-        text = text.zip_with(text.str.contains(_VECTOR).fill_null(True), text.str.slice(0, MAX_CELL))
+        text = text.zip_with(text.str.contains(VECTOR).fill_null(True), text.str.slice(0, MAX_CELL))
     text = text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True).str.strip_chars()
     return text.str.replace(SPREADSHEET_ERROR, "").replace("", None)

@@ -1,37 +1,33 @@
 """Numbers as people and spreadsheets write them."""
 
+import math
 import re
 import unicodedata
 
 import polars as pl
 
+from alsoliked.data.blanks import BLANKS
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.table import shown
 
-BLANKS = [
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "none",
-    "nil",
-    "\\n",
-    "-",
-    "–",
-    "—",
-    "?",
-    ".",
-]
-_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
-_TWO_WAYS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+TWO_WAYS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _SPELLINGS = {
-    ".": re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?(e[-+]?\d+)?", re.ASCII),
+    ".": re.compile(
+        r"[-+]?(\d*|[1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?(e[-+]?\d+)?", re.ASCII
+    ),
     ",": re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d*)?(e[-+]?\d+)?", re.ASCII),
 }
+_CURRENCY = (
+    "[A-Z]{0,3}[$¢-¥฿₠-⃀＄￥]|元|円|원|kr\\.?|zł|Kč|Ft|Rs\\.?|Rp|AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK"
+    "|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|MAD|MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|QAR|RMB|RON|RSD"
+    "|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
+)
+AMOUNT = (
+    rf"^([-−+]?)(?:{_CURRENCY})?\s?([-−+(]?[.,]?\d(?:[\d.,'’\s]*\d)?\.?(?:[eE][-+]?\d+)?[-)]?)"
+    rf"\s?(?:{_CURRENCY}|%)?$"
+)
+"""What may be a number with a currency or a per cent sign. Its two groups together are the bare number."""
 
 
 class UndecidedError(AlsoLikedError):
@@ -73,13 +69,13 @@ def parse_numbers(column: pl.Series, decimal: str | None, *, trust_points: bool 
     numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
     unsure = numbers.is_null() & text.is_not_null()
     if decimal == "," or not (decimal or trust_points):
-        unsure |= text.str.contains(_TWO_WAYS).fill_null(False)
+        unsure |= text.str.contains(TWO_WAYS).fill_null(False)
     if not unsure.any():
         return numbers
     meanings = {}
     for cell in text.filter(unsure).unique(maintain_order=True):
         tidy = _tidied(cell)
-        if not decimal and re.match(_TWO_WAYS, tidy) and ("," in tidy or not trust_points):
+        if not decimal and re.match(TWO_WAYS, tidy) and ("," in tidy or not trust_points):
             raise UndecidedError(
                 "value",
                 text.index_of(cell) or 0,
@@ -88,6 +84,20 @@ def parse_numbers(column: pl.Series, decimal: str | None, *, trust_points: bool 
             )
         meanings[cell] = _number(tidy, decimal or ".")
     return text.replace_strict(meanings, default=numbers, return_dtype=pl.Float64)
+
+
+def bare_amounts(text: pl.Series) -> pl.Series:
+    """The cells that may be numbers or prices, without their currencies. Any other cell is null."""
+    rows = text.str.contains(AMOUNT).arg_true()
+    distinct = text.gather(rows).unique()
+    bare = distinct.str.replace(AMOUNT, "${1}${2}")
+    return text.clear(len(text)).scatter(rows, text.gather(rows).replace(distinct, bare))
+
+
+def parse_amount(text: str) -> float:
+    """One number, price or truth value as somebody types it, or NaN. 1,234 is read as a whole number."""
+    number = _number(_tidied(re.sub(AMOUNT, r"\1\2", text)), ".")
+    return math.nan if number is None else number
 
 
 def has_thousands_points(column: pl.Series) -> bool:
@@ -122,4 +132,4 @@ def _number(text: str, decimal: str) -> float | None:
     for mark in (decimal, "," if decimal == "." else "."):
         if _SPELLINGS[mark].fullmatch(text) and re.match(r"[^e]*\d", text):
             return float(re.sub(rf"[^\de{mark}+-]", "", text).replace(",", "."))
-    return _TRUTHS.get(text, float("nan"))
+    return TRUTHS.get(text, float("nan"))

@@ -1,7 +1,7 @@
 """Dates and epoch times, as seconds since 1970. A time without a zone is taken as UTC."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
@@ -59,6 +59,26 @@ def compact_date(value: object) -> float | None:
         return datetime.strptime(text, _COMPACT[len(text)]).replace(tzinfo=UTC).timestamp()
     except ValueError:
         return None
+
+
+def parse_period(text: str) -> tuple[float, float] | None:
+    """The start and end, in seconds since 1970, of an ISO year, month, day or moment; None for other text.
+
+    The end is the first moment after the period. Polars is not used, so this runs in a forked worker too.
+    """
+    if not (found := re.fullmatch(r"([0-9]{4})(?:-([0-9]{2})(?:-([0-9]{2})([T ].+)?)?)?", text)):
+        return None
+    year, month, day, clock = found.groups()
+    try:
+        start = datetime.fromisoformat(f"{year}-{month or '01'}-{day or '01'}{clock or ''}")
+        if day:
+            end = start + (timedelta(microseconds=1) if clock else timedelta(days=1))
+        else:
+            end = (start + timedelta(days=31 if month else 366)).replace(day=1)
+    except (ValueError, OverflowError):
+        return None
+    zone = start.tzinfo or UTC
+    return start.replace(tzinfo=zone).timestamp(), end.replace(tzinfo=zone).timestamp()
 
 
 def looks_like_clock(sample: pl.Series) -> bool:

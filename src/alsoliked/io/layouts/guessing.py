@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 
+from alsoliked.data.blanks import BLANKS
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.cells.numbers import BLANKS, as_text
+from alsoliked.io.cells.numbers import as_text
 from alsoliked.io.columns.lookup import Sample, best_named
 from alsoliked.io.columns.names import ROLES, role_of
 from alsoliked.io.layouts.lines import counts_its_items

@@ -97,7 +97,7 @@ def _without_rows(like: Interactions, options: ReadOptions) -> Interactions:
     """No interactions, but any catalogue or user attributes that `options` name."""
     empty = build(pl.DataFrame(schema={"user": pl.Int64, "item": pl.Int64}), like.feedback, scale=like.scale)
     empty = replace(empty, provenance=provenance_of([], options, []))
-    return with_attributes(empty, options, None, None, must_match=False)
+    return with_attributes(empty, options, None, None, must_match=False, like=like)
 
 
 def options_like(like: Interactions, given: ReadOptions) -> ReadOptions:
@@ -161,7 +161,7 @@ def _read(
         )
         data = replace(data, provenance=provenance, event_weights=options.event_weights)
         data = without_erased_attributes(
-            with_attributes(data, options, parts, roles, must_match=not is_addition)
+            with_attributes(data, options, parts, roles, must_match=not is_addition, like=like)
         )
     announce(data, scan)
     return data

@@ -119,7 +119,7 @@ def _provenance_from(sections: Sections) -> Provenance:
 def _attributes_section(attributes: AttributeTable | None) -> dict[str, Any] | None:
     if attributes is None:
         return None
-    return {"table": attributes.table, "written_at": attributes.written_at, "edits": attributes.edits}
+    return {"table": attributes.to_cells(), "written_at": attributes.written_at, "edits": attributes.edits}
 
 
 def _ids_section(ids: Ids) -> dict[str, Any]:

@@ -12,9 +12,11 @@ from alsoliked.algorithms.spec import parse
 from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids
+from alsoliked.data.interactions import ATTRIBUTE_TABLES
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.origin.provenance import ALL_OF_FORMAT_2, Export
 from alsoliked.data.rows import FROM_FILE, POSTED
+from alsoliked.io.attributes.parsing import Clues, parsed
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.file.data_sections import log_section
 from alsoliked.model.file.sections import Sections, unpack
@@ -25,6 +27,9 @@ def upgraded_sections(
 ) -> Sections:
     """The sections of the present format, from the `header` and `arrays` of the file `path`."""
     sections = _from_format_1(header, arrays) if header["format"] == 1 else unpack(header, arrays)
+    for name, kind in ATTRIBUTE_TABLES.items() if header["format"] <= 2 else ():
+        if sections[name]:  # every cell was stored as text
+            sections[name]["table"] = parsed(sections[name]["table"], kind.key, Clues(decimal="."))
     if header["format"] <= 2 and (provenance := sections["provenance"]):
         # Format 2 does not say which rows `update` added, so if it added any, `retrain` must keep them all.
         # They are as new as the file: a source that was written before it has no later word on them.

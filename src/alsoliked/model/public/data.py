@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 
-from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.ids import Ids, no_ids
 from alsoliked.data.interactions import Interactions, count
 from alsoliked.data.partial import PartialInteractions
@@ -56,7 +55,7 @@ def public_data(data: Interactions, stats: ItemStats, common: Array, columns: Se
         feedback=data.feedback,
         scale=data.scale,
         log=log,
-        catalogue=data.catalogue and Catalogue(data.catalogue.table.select("item", *columns)),
+        catalogue=data.catalogue and data.catalogue.with_only(columns),
         fixed_clock=data.clock,
         event_weights=data.event_weights,
         all_counts=stats.counts[common],

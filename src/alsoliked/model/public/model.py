@@ -24,7 +24,6 @@ from alsoliked.model.public.data import public_data, public_stats
 from alsoliked.model.public.scorer import PublicScorer
 from alsoliked.model.shelves.purchases import Purchases
 from alsoliked.model.shelves.shelves import Shelves
-from alsoliked.ranking.conditions import column_of
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.segments import Attributes, Segments
 
@@ -47,7 +46,7 @@ class PublicModel(Model):
     def __init__(self, model: Model, columns: Iterable[str] = ()) -> None:
         real, cohorts = model.engine, Cohorts(model.data)
         shown = _public_columns(real.names, columns)
-        private = [name for name in real.names.table.columns if name not in ("item", *shown)]
+        private = [name for name in real.names.columns if name not in ("item", *shown)]
         common = np.flatnonzero((cohorts.sizes if real.data.complete else real.stats.counts) >= LEAST_PEOPLE)
         self.algorithm, self.filters = model.algorithm, model.filters
         self.data = public_data(real.data, real.stats, common, shown)
@@ -146,7 +145,7 @@ class _PublicShelves(Shelves):
 def _public_columns(names: ItemNames, columns: Iterable[str]) -> list[str]:
     """The title and the given `columns`, spelt as in the catalogue."""
     try:
-        named = [column_of(names, column).name for column in columns]
+        named = [names.column(column).name for column in columns]
     except AlsoLikedError as error:
         raise AlsoLikedError(f"--public-column: {error.template}") from None
-    return [name for name in names.table.columns if name != "item" and name in ("title", *named)]
+    return [name for name in names.columns if name != "item" and name in ("title", *named)]

@@ -119,12 +119,9 @@ class Trending:
         data, first_guest = self._data, self._purchases.first_guest
         is_member = np.zeros(first_guest + (0 if data.log is None else len(data.log.baskets)), np.bool_)
         if data.user_attributes is not None:
-            is_member[: data.n_users] = self._segments.holds(
-                segment, data.user_attributes.aligned(data.users)
-            )
+            is_member[: data.n_users] = self._segments.holds(segment, data.user_attributes, data.users)
         if data.guest_attributes is not None and data.log is not None:
-            of_baskets = data.guest_attributes.aligned(data.log.baskets)
-            is_member[first_guest:] = self._segments.holds(segment, of_baskets)
+            is_member[first_guest:] = self._segments.holds(segment, data.guest_attributes, data.log.baskets)
         return is_member[self._purchases.customers]
 
 

@@ -33,16 +33,19 @@ def search_items(context: Context, options: Search) -> list[Item]:
         positions = model.engine.names.search(options.q)[options.rows]
     else:
         positions = model.engine.stats.by_popularity[options.rows]
-    names, items = model.engine.names, []
-    columns = [
-        name for name in (model.data.catalogue.columns if model.data.catalogue else ()) if name != "title"
-    ]
-    for at, row in zip(positions.tolist(), names.table[positions].to_dicts(), strict=True):
-        attributes = {column: row[column] for column in columns if row[column]}
+    names, catalogue, items = model.engine.names, model.data.catalogue, []
+    rows = names.catalogue_rows[positions]
+    cells = (
+        {name: catalogue.column(name).take(rows).written().to_list() for name in catalogue.columns}
+        if catalogue
+        else {}
+    )
+    for place, at in enumerate(positions.tolist()):
+        attributes = {name: text[place] for name, text in cells.items() if text[place] and name != "title"}
         item = Item(
             item=names.ids[at], interactions=int(model.engine.all_stats.counts[at]), attributes=attributes
         )
         if names.has_titles:
-            item["title"] = row["title"]
+            item["title"] = names.titles[at]
         items.append(item)
     return items
