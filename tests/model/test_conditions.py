@@ -186,7 +186,7 @@ def test_a_changed_vector_changes_the_neighbours():
     model = al.fit(ROWS, "content", items=pl.DataFrame({"item": [f"P{n}" for n in range(8)], "v": vectors}))
     for twin in (4, 5):
         changed = model.update(items=pl.DataFrame({"item": ["P7"], "v": vectors[[twin]]}))
-        assert changed.similar_items("P7", 1)[0].item == f"P{twin}"
+        assert changed.similar_items("P7", 1, only=model.data.all_items.listed)[0].item == f"P{twin}"
 
 
 def test_a_cap_counts_every_spelling_of_a_value_together():

@@ -188,7 +188,7 @@ def _share_filled(attributes: AttributeTable, column: str) -> float:
     if column not in attributes.columns:
         return 0.0
     cells = attributes.column(column)
-    return (cells.n_filled - int((cells.numbers == 0).sum())) / len(attributes.ids)
+    return (cells.n_values - int((cells.numbers == 0).sum())) / len(attributes.ids)
 
 
 def _lacks_posted_rows(old: Interactions, new: Interactions) -> bool:

@@ -37,7 +37,7 @@ class Condition(NamedTuple):
     column: str
     operator: str
     values: tuple[str, ...]
-    """Those of which a cell must hold one (=) or none (!=), or the number or date that it is compared with."""
+    """Those of which a cell must hold one (=) or none (!=), or the number or date to compare it with."""
 
     @classmethod
     def parse(cls, text: object, option: str = "--where") -> "Condition":
@@ -132,7 +132,7 @@ def _rows_with(column: Column, value: str) -> Array:
     labels = {label_in(column, value), value.casefold()}
     rows = [column.rows_by_tag[label] for label in labels if label in column.rows_by_tag]
     if not value:
-        rows.append(np.flatnonzero(column.fields["text"].is_null()))
+        rows.append(np.flatnonzero(~column.is_filled))
     if "date" in column.fields and (period := parse_period(value)):
         rows.append(np.flatnonzero((column.dates >= period[0]) & (column.dates < period[1])))
     return np.concatenate([np.empty(0, np.int64), *rows])

@@ -13,6 +13,7 @@ from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.ids import spell
 from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.kernels.runtime.jit import Array
+from alsoliked.progress import notices
 from alsoliked.ranking.conditions import Boost, Cap, Condition, followed_by
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.ranking.item_stats import ItemStats
@@ -89,9 +90,12 @@ class Filters:
         return bool(self.max_per or self.variety or self.boost)
 
     def check(self, names: ItemNames, stats: ItemStats) -> None:
-        """Raise what making a list under these filters would."""
+        """Before a fit, raise what making a list would, and refuse a boost that looks misspelt too."""
+        for boost in self.boost:
+            boost.condition.report_absent_values(names, may_refuse=True)
         self.allowed(names, stats)
-        Rules.of(self.max_per, self.boost, names)
+        with notices(shown=False):  # they have just been given
+            Rules.of(self.max_per, self.boost, names)
 
     def check_comparisons(self, names: ItemNames) -> None:
         """Raise if a changed catalogue has cells that a condition cannot compare. Absent values are fine."""

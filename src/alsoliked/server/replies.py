@@ -45,7 +45,7 @@ def json_reply(answer: object, unknown_items: Sequence[Id] = ()) -> Reply:
 
 
 def with_list_header(reply: Reply, name: str, values: Sequence[object]) -> Reply:
-    """`reply` with a header that holds as many of `values` as fit, as a JSON array; none if there are none."""
+    """`reply` with a header that holds as many of `values` as fit, as a JSON array, if there are any."""
     if not values:
         return reply
     named = list(values[:100])

@@ -169,7 +169,7 @@ def invalid(error: ValidationError, place: str) -> HttpError:
 
 
 def _naming_unmatched(reply: Reply, context: Context, request: object) -> Reply:
-    """`reply`, with a header for the request's conditions that match no item. The model's own stay private."""
+    """`reply`, with a header for the request's conditions that match no item; never the model's own."""
     if not isinstance(request, Options) or request.model_fields_set.isdisjoint(("where", "boost")):
         return reply
     given, engine = request.filters(), context.model.engine

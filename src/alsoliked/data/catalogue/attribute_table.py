@@ -15,7 +15,7 @@ from alsoliked.data.ids import Ids, normalise, same_type, spell
 from alsoliked.kernels.indptr import contains
 
 BESIDE_ROWS = -1.0
-"""The `written_at` of titles or segments that were columns of the interactions. Any table overrules them."""
+"""The `written_at` of titles or segments that were columns of the interactions: older than any table."""
 
 
 class AttributeTable:
@@ -91,10 +91,14 @@ class AttributeTable:
 
     def updated(self, newer: Self) -> Self:
         """Both tables in one; where both fill a cell, `newer` wins. Their columns may differ in type."""
-        ids = same_type(self.ids.values.alias(self.key), newer.ids.values.alias(self.key))
-        frames = [table.to_cells().with_columns(own) for table, own in zip((self, newer), ids, strict=True)]
-        both = pl.concat(frames, how="diagonal")
-        return type(self)(both.group_by(self.key).agg(pl.all().drop_nulls().last()), newer.written_at)
+        ids = pl.concat(same_type(self.ids.values, newer.ids.values))
+        both = type(self)(ids.to_frame(self.key), newer.written_at)
+        for table in (self, newer):
+            rows = table.rows_of(both.ids)
+            for name in table.columns:
+                column, older = table.column(name).take(rows), both._columns.get(name)
+                both._columns[name] = column if older is None else older.updated(column)
+        return both
 
     def with_only(self, columns: Iterable[str]) -> Self:
         """The same rows, with these columns and no others."""
@@ -102,10 +106,10 @@ class AttributeTable:
         table._columns = {name: self.column(name) for name in columns}
         return table
 
-    def dated(self, written_at: float) -> Self:
-        """The same cells, as those of a source that was written at this time."""
+    def dated(self, written_at: float, edits: pl.DataFrame | None = None) -> Self:
+        """The same cells, as those of a source that was written at this time and has had these edits."""
         table = copy(self)
-        table.written_at, table.edits = written_at, None
+        table.written_at, table.edits = written_at, edits
         return table
 
     def without(self, ids: Iterable[object]) -> Self:

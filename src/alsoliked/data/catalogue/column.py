@@ -4,7 +4,8 @@ import math
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Literal
 
 import numpy as np
@@ -68,7 +69,7 @@ class Column:
         absent = {
             name: pl.lit(None, dtype) for name, dtype in CELL.to_schema().items() if name not in self.fields
         }
-        cells = pl.when(pl.any_horizontal(pl.all().is_not_null())).then(pl.struct(*CELL.to_schema()))
+        cells = pl.when(pl.Series(self.is_filled)).then(pl.struct(*CELL.to_schema()))
         return pl.DataFrame(self.fields).with_columns(**absent).select(cells.alias(self.name)).to_series()
 
     def __len__(self) -> int:
@@ -78,6 +79,21 @@ class Column:
         """The cells at these positions. -1 gives a blank one."""
         positions = pl.Series(rows).scatter(np.flatnonzero(rows < 0), None)
         return Column(self.name, {name: field.gather(positions) for name, field in self.fields.items()})
+
+    def updated(self, newer: "Column") -> "Column":
+        """These cells, each replaced by the one in the same row of `newer` unless that is blank."""
+        is_new, fields = pl.Series(newer.is_filled), {}
+        for name, field in (self.fields | newer.fields).items():
+            blank = field.clear(len(self))
+            fields[name] = newer.fields.get(name, blank).zip_with(is_new, self.fields.get(name, blank))
+        return Column(
+            self.name, {name: each for name, each in fields.items() if name == "text" or each.count()}
+        )
+
+    @property
+    def is_filled(self) -> NDArray[np.bool_]:
+        """Whether each cell has anything in it."""
+        return reduce(or_, (field.is_not_null() for field in self.fields.values())).to_numpy()
 
     @property
     def text(self) -> pl.Series:
@@ -154,7 +170,7 @@ class Column:
         return {tag: np.array(rows) for tag, rows in by_tag.items()}
 
     @cached_property
-    def n_filled(self) -> int:
+    def n_values(self) -> int:
         """How many cells hold a value. A word such as `n/a` is none."""
         counts = Counter(self.text.to_list())
         return sum(count for text, count in counts.items() if text and text.lower() not in BLANKS)
@@ -162,7 +178,7 @@ class Column:
     def is_mostly(self, values: NDArray[np.float64]) -> bool:
         """Whether nearly every filled cell has one of `values`, which are its `numbers` or its `dates`."""
         count = int(np.isfinite(values).sum())
-        return count > 0 and count >= MOST * self.n_filled
+        return count > 0 and count >= MOST * self.n_values
 
     @cached_property
     def type(self) -> ColumnType:
@@ -174,7 +190,7 @@ class Column:
             has_words = self.text.filter(np.isfinite(self.numbers)).str.contains(r"^\p{L}+$").any()
             return "boolean" if is_binary and has_words else "number"
         if "vector" in self.fields:
-            n_others = self.take(np.flatnonzero(self.fields["vector"].is_null())).n_filled
+            n_others = self.take(np.flatnonzero(self.fields["vector"].is_null())).n_values
             if (n_vectors := self.fields["vector"].count()) >= MOST * (n_vectors + n_others):
                 return "vector"
         has_bars = self.text.str.count_matches("|", literal=True).sum() > 0.02 * self.text.count()

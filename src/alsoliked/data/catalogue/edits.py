@@ -12,11 +12,11 @@ _CELL = ["id", "column"]
 
 
 def edited(old: Table | None, new: Table | None, now: float, *, keep_new_rows: bool) -> Table | None:
-    """`old` with the cells that `new` fills, and a record of them.
+    """The model's table after an update: `old` with the cells that `new` fills, each recorded as an edit.
 
     Args:
         old: The model's table.
-        new: That of the update. If it stood beside the interactions, it only adds rows.
+        new: That of the update. If it came from columns of the interactions, it only adds rows.
         now: The time of the update, which dates a table from memory.
         keep_new_rows: Whether rows that `old` lacks are to stay although a newer source lacks them too.
     """
@@ -25,7 +25,7 @@ def edited(old: Table | None, new: Table | None, now: float, *, keep_new_rows: b
     if new is None or not len(new.ids) or (both := combined(old, new)) is None:
         return old
     ids = new.ids.values.cast(pl.String).rename("id")
-    is_set = {name: new.column(name).to_cells().is_not_null() for name in new.columns}
+    is_set = {name: pl.Series(new.column(name).is_filled) for name in new.columns}
     if keep_new_rows:
         is_set[new.key] = pl.Series(old.rows_of(new.ids) < 0) if old else ids.is_not_null()
     edits = [
@@ -34,13 +34,11 @@ def edited(old: Table | None, new: Table | None, now: float, *, keep_new_rows: b
         .with_columns(column=pl.lit(name), written_at=pl.lit(new.written_at or now))
         for name, rows in is_set.items()
     ]
-    return type(new)(
-        both.to_cells(), old.written_at if old else BESIDE_ROWS, _latest(old.edits if old else None, *edits)
-    )
+    return both.dated(old.written_at if old else BESIDE_ROWS, _latest(old.edits if old else None, *edits))
 
 
 def with_edits_of(old: Table | None, table: Table | None) -> Table | None:
-    """`table`, with those edits of `old` that it does not overrule.
+    """For `retrain`: the freshly read `table`, with those edits of the model's `old` one that still hold.
 
     An edit is overruled where `table` has a newer word on the cell, or no longer has the cell's row. A row
     that an edit brought stays until `table` has it too.
@@ -64,7 +62,7 @@ def with_edits_of(old: Table | None, table: Table | None) -> Table | None:
         if name in edits["column"]
     ]
     kept = old.to_cells().filter(ids.is_in(edits["id"].implode())).select(old.key, *cells)
-    return type(table)(table.updated(type(table)(kept)).to_cells(), table.written_at, _latest(own, edits))
+    return table.updated(type(table)(kept)).dated(table.written_at, _latest(own, edits))
 
 
 def _latest(*edits: pl.DataFrame | None) -> pl.DataFrame:

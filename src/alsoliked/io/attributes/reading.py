@@ -49,7 +49,7 @@ def read_attributes(
     Args:
         kind: `Catalogue` or `UserAttributes`.
         source: Anything that `read` takes.
-        options: Those of the interactions. What they say of separators, numbers and dates is only a hint here.
+        options: Those of the interactions. Their separator, decimal mark and date order are only hints here.
         bad_rows: Is told of the rows that cannot be read.
         known: The ids of the interactions, of which the table must have some; None if it need not.
         known_as: What the interactions call their column of these ids, which helps to find the table's.
@@ -130,7 +130,7 @@ def _with_ids(
 
 
 def _without_totals(frame: pl.DataFrame, ids: str, known: Ids | None) -> pl.DataFrame:
-    """Leave out repeats of the header, and rows such as `Total,,67`, which have figures but no description."""
+    """Leave out repeats of the header, and rows such as `Total,,67`, which hold figures and no words."""
     rows = frame.with_row_index(number := labels([*frame.columns, "row"])[-1])
     extra = []
     for row, *cells in rows.filter(pl.col(ids).str.contains(TOTALS) | (pl.col(ids) == ids)).iter_rows():

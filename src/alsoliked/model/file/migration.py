@@ -10,6 +10,7 @@ import numpy as np
 
 from alsoliked.algorithms.spec import parse
 from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS
+from alsoliked.data.catalogue.column import CELL
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import ATTRIBUTE_TABLES
@@ -27,8 +28,8 @@ def upgraded_sections(
 ) -> Sections:
     """The sections of the present format, from the `header` and `arrays` of the file `path`."""
     sections = _from_format_1(header, arrays) if header["format"] == 1 else unpack(header, arrays)
-    for name, kind in ATTRIBUTE_TABLES.items() if header["format"] <= 2 else ():
-        if sections[name]:  # every cell was stored as text
+    for name, kind in ATTRIBUTE_TABLES.items():
+        if sections[name] and CELL not in sections[name]["table"].dtypes:  # formats 1 and 2 stored only text
             sections[name]["table"] = parsed(sections[name]["table"], kind.key, Clues(decimal="."))
     if header["format"] <= 2 and (provenance := sections["provenance"]):
         # Format 2 does not say which rows `update` added, so if it added any, `retrain` must keep them all.
