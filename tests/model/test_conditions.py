@@ -76,6 +76,8 @@ def file(tmp_path, content, name="items.csv"):
         (["1 Jan 1995", "March 3, 2024"], {">2023": "1"}),
         ([20230430, 20230501], {">2023-04-30": "1", ">20230430": "1", ">2022": "01"}),
         ([1_700_000_000, 1_600_000_000], {">2023-01-01": "0"}),
+        ([44939, 45300], {">2023": "1"}),
+        (["４．５０", "１２"], {"<5": "0"}),
         ([1990, 2023, 2024], {">2023": "2"}),
     ],
 )
@@ -104,6 +106,11 @@ def test_catalogues_from_spreadsheets(name, where, expected, tmp_path):
     al.fit(ROWS, "popular", items=CASES / f"catalogue-{name}.csv").save(tmp_path / "m")
     model = al.load(tmp_path / "m")
     assert (passing(model, where), len(model.data.all_items)) == (expected, 6)
+
+
+def test_prices_and_dates_are_not_taken_for_titles(tmp_path):
+    items = file(tmp_path, "sku,rrp,launched\nP0,$4,2023-01-13\nP1,$5,2023-02-06\n")
+    assert not al.read(ROWS, items=items).catalogue.has_titles
 
 
 def test_an_item_may_be_called_total(tmp_path):

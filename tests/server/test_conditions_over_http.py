@@ -25,7 +25,7 @@ def ask(server_for):
         }
     )
     rows = [(user, item) for user in range(6) for item in range(4)]
-    model = al.fit(rows, "item-knn", items=items, where="supplier!=Acne", boost="supplier=Bolts:2")
+    model = al.fit(rows, "item-knn", items=items, where="supplier!=Acne", boost="supplier=Zenith:2")
     with server_for(model, "--public-column", "genres", key=SECRET, public_key=PUBLIC) as server:
 
         def asked(key, path, body=None, **query):

@@ -49,7 +49,7 @@ class Condition(NamedTuple):
             )
         condition = cls(found[1], found[2].replace("==", "="), tuple(map(str.strip, found[3].split("|"))))
         bound = found[3].strip()
-        if condition._is_comparison and math.isnan(parse_amount(bound)) and parse_period(bound) is None:
+        if condition.is_comparison and math.isnan(parse_amount(bound)) and parse_period(bound) is None:
             raise AlsoLikedError(
                 f"in {text!r}, what follows {found[2]} must be a number or a date such as 2024-01-31"
             )
@@ -61,13 +61,14 @@ class Condition(NamedTuple):
         return self.column.lower(), self.operator[0], self.values if self.operator == "!=" else ()
 
     @property
-    def _is_comparison(self) -> bool:
+    def is_comparison(self) -> bool:
+        """Whether it compares numbers or dates by size."""
         return self.operator not in ("=", "!=")
 
     def holds(self, names: ItemNames) -> Array:
         """Whether it holds for each item. A blank cell passes != and nothing else."""
         column = names.column(self.column)
-        if self._is_comparison:
+        if self.is_comparison:
             return self._compared(column)
         passes = np.full(len(column), self.operator == "!=")
         for value in self.values:
@@ -77,7 +78,7 @@ class Condition(NamedTuple):
     def unmatched(self, names: ItemNames) -> list["Condition"]:
         """A condition for each of its values that no item has; or the comparison, if no item passes it."""
         column = names.column(self.column)
-        if self._is_comparison:
+        if self.is_comparison:
             return [] if self._compared(column).any() else [self]
         return [self._replace(values=(value,)) for value in self.values if not len(_rows_with(column, value))]
 
@@ -88,7 +89,7 @@ class Condition(NamedTuple):
             names: The model's items.
             may_refuse: Whether to raise if the condition lets no item through, and looks misspelt.
         """
-        absent = [] if self._is_comparison else [each.values[0] for each in self.unmatched(names)]
+        absent = [] if self.is_comparison else [each.values[0] for each in self.unmatched(names)]
         passes_none = self.operator == "=" and len(absent) == len(self.values)
         if may_refuse and passes_none and (mistake := _likely_mistake(names.column(self.column), absent[0])):
             raise AlsoLikedError(f"no item has {self.column}={absent[0]!r}{mistake}")

@@ -76,8 +76,11 @@ class Filters:
 
     def unmatched(self, names: ItemNames) -> list[Condition]:
         """The conditions of `where` and `boost`, value by value, that match no item."""
-        conditions = (*self.where, *(boost.condition for boost in self.boost))
-        return [each for condition in conditions for each in condition.unmatched(names)]
+        return [each for condition in self._conditions for each in condition.unmatched(names)]
+
+    @property
+    def _conditions(self) -> tuple[Condition, ...]:
+        return (*self.where, *(boost.condition for boost in self.boost))
 
     @property
     def ask_for_new_items(self) -> bool:
@@ -99,7 +102,9 @@ class Filters:
 
     def check_comparisons(self, names: ItemNames) -> None:
         """Raise if a changed catalogue has cells that a condition cannot compare. Absent values are fine."""
-        self.unmatched(names)
+        for condition in self._conditions:
+            if condition.is_comparison:
+                condition.holds(names)
 
     def named(self, names: ItemNames, checked: tuple[Condition, ...] = ()) -> Array:
         """Whether each item passes the filters on ids and on the catalogue."""

@@ -13,7 +13,7 @@ After the context, it takes the ids in its path by their names, the query as `op
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar, get_type_hints
@@ -90,7 +90,7 @@ class Route:
             arguments["body"] = self._checked("body", _parsed(body), "body")
         answer = self.handler(context, **arguments)
         reply = answer if isinstance(answer, Reply) else json_reply(answer)
-        return _naming_unmatched(reply, context, arguments.get("options") or arguments.get("body"))
+        return _naming_unmatched(reply, context, arguments.values())
 
     def _options(self, query: bytes) -> Options:
         given = parse_qs(query.decode(errors="replace"), keep_blank_values=True)
@@ -168,11 +168,15 @@ def invalid(error: ValidationError, place: str) -> HttpError:
     return HttpError(422, "; ".join(sentences))
 
 
-def _naming_unmatched(reply: Reply, context: Context, request: object) -> Reply:
+def _naming_unmatched(reply: Reply, context: Context, arguments: Iterable[object]) -> Reply:
     """`reply`, with a header for the request's conditions that match no item; never the model's own."""
-    if not isinstance(request, Options) or request.model_fields_set.isdisjoint(("where", "boost")):
+    given: dict[str, Any] = {}
+    for part in arguments:  # the query, and then the body
+        if isinstance(part, Options) and not part.model_fields_set.isdisjoint(("where", "boost")):
+            given |= {name: value for name, value in part.filters().items() if name in ("where", "boost")}
+    if not given:
         return reply
-    given, engine = request.filters(), context.model.engine
+    engine = context.model.engine
     engine.filters_with(given)  # which refuses the public a private column
     unmatched = Filters().changed(given).unmatched(engine.names)
     return with_list_header(reply, UNMATCHED_CONDITIONS, list(map(str, unmatched)))

@@ -31,7 +31,7 @@ from alsoliked.io.limits import MAX_CELL
 _Verdict = TypeVar("_Verdict")
 
 _TRUTH_LETTERS = {"t": "1", "f": "0", "y": "1", "n": "0"}
-_NAMES_A_TIME = re.compile(r"date|time|_at$|publish|creat|releas|launch|added", re.IGNORECASE)
+_NAMES_A_TIME = re.compile(r"date|timestamp|(_at|published|created|released|launched|added)$", re.IGNORECASE)
 _LONGEST_DATE = 60  # bytes
 _LONGEST_WRITTEN_VECTOR = 16  # a shorter one keeps its text too, as it may be tags, such as 38.5|39|40
 
@@ -103,8 +103,9 @@ class _Parser:
     def _dates(self, text: pl.Series, words: pl.Series) -> pl.Series | None:
         """Each cell's date, or None if the column has none. `words` are the cells that are no numbers."""
         if not words.count():
-            is_time = _NAMES_A_TIME.search(text.name) and looks_like_times(text)
-            return parse_times(text, "day-first", number_style(text)).fill_nan(None) if is_time else None
+            style = number_style(text) if _NAMES_A_TIME.search(text.name) else "none"
+            is_time = style == "spreadsheet" or (style != "none" and looks_like_times(text))
+            return parse_times(text, "day-first", style).fill_nan(None) if is_time else None
         dates = _possible_dates(words)
         if not looks_like_times(dates.drop_nulls().head(50), as_text_only=True):
             return None

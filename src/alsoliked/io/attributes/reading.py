@@ -14,6 +14,7 @@ from alsoliked.io.attributes.parsing import Clues, parsed
 from alsoliked.io.cells.ids import SPREADSHEET_ERROR, checked_text_ids
 from alsoliked.io.cells.lists import as_attribute
 from alsoliked.io.cells.numbers import AMOUNT, as_text
+from alsoliked.io.cells.times import looks_like_times
 from alsoliked.io.cells.vectors import VECTOR
 from alsoliked.io.columns.lookup import asked_column, best_named
 from alsoliked.io.columns.names import TOTALS, role_of, squeezed, without_type
@@ -210,8 +211,9 @@ def _title_column(table: Table, frame: pl.DataFrame, ids: str, options: ReadOpti
 def _could_be_titles(cells: pl.Series) -> bool:
     """Titles are words, and few items share one."""
     cells = cells.drop_nulls()
-    n_numeric = cells.cast(pl.Float64, strict=False).count() + cells.str.contains(VECTOR).sum()
-    return bool(2 * n_numeric < len(cells) and cells.n_unique() >= 0.7 * len(cells))
+    n_numeric = (cells.str.contains(AMOUNT) | cells.str.contains(VECTOR)).sum()
+    are_words = 2 * n_numeric < len(cells) and not looks_like_times(cells.head(50), as_text_only=True)
+    return bool(are_words and cells.n_unique() >= 0.7 * len(cells))
 
 
 def _with_movielens_item_names(frame: pl.DataFrame) -> pl.DataFrame:

@@ -24,7 +24,7 @@ _CURRENCY = (
     "|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
 AMOUNT = (
-    rf"^([-−+]?)(?:{_CURRENCY})?\s?([-−+(]?[.,]?\d(?:[\d.,'’\s]*\d)?\.?(?:[eE][-+]?\d+)?[-)]?)"
+    rf"^([-−+]?)(?:{_CURRENCY})?\s?([-−+(]?[.,]?\d(?:[\d.,．，'’\s]*\d)?\.?(?:[eE][-+]?\d+)?[-)]?)"
     rf"\s?(?:{_CURRENCY}|%)?$"
 )
 """What may be a number with a currency or a per cent sign. Its two groups together are the bare number."""
@@ -90,7 +90,7 @@ def bare_amounts(text: pl.Series) -> pl.Series:
     """The cells that may be numbers or prices, without their currencies. Any other cell is null."""
     rows = text.str.contains(AMOUNT).arg_true()
     distinct = text.gather(rows).unique()
-    bare = distinct.str.replace(AMOUNT, "${1}${2}")
+    bare = distinct.str.replace(AMOUNT, "${1}${2}").str.normalize("NFKC")
     return text.clear(len(text)).scatter(rows, text.gather(rows).replace(distinct, bare))
 
 
