@@ -51,7 +51,7 @@ def test_a_condition_that_matches_nothing_is_named_and_costs_no_list(ask, key):
             ask(key, "/v1/items/0/similar", **filters),
         ):
             assert json.loads(answer.headers[HEADER]) == ["genres!=Dramma", "genres=Wars"]
-            assert {row["item"] for row in answer.json()} == {1, 2}
+            assert {row.get("neighbor", row["item"]) for row in answer.json()} == {1, 2}
 
 
 def test_the_public_learns_nothing_of_a_private_column(ask):
