@@ -30,7 +30,7 @@ from alsoliked.model.results.records import EXPLANATIONS, Reason, Recommendation
 from alsoliked.model.results.table import Lookup, Table
 from alsoliked.progress import task
 from alsoliked.ranking import pipeline
-from alsoliked.ranking.filters import one_or_many
+from alsoliked.ranking.filters import Filters, one_or_many
 from alsoliked.ranking.segments import Attributes
 from alsoliked.ranking.sources import MODEL, SOURCES, fallback_scores, sources
 
@@ -152,6 +152,11 @@ class ListQuestions:
     def may_list(self, item: Id) -> bool:
         """Whether a known item passes the model's own filters."""
         return bool(self._engine.allowed(self._engine.filters_with({}))[self._names.ids.position(item)])
+
+    def unmatched_conditions(self, filters: Mapping[str, Any]) -> list[str]:
+        """The conditions among a question's `filters` that match no item. The model's own are left out."""
+        self._engine.filters_with(filters)  # which refuses the public a private column
+        return list(map(str, Filters().changed(filters).unmatched(self._names)))
 
     def ranked_ahead(self, users: Array, n: int) -> tuple[Array, Array] | None:
         """The items and scores of the lists of `users`, for a server to keep and pass to `ready_table`.
