@@ -1,8 +1,11 @@
 """Reading interactions, and writing results.
 
-Each of the `sources` gives a `Table` of raw batches. If it has not a row per interaction, one of the
-`layouts` reshapes it. Its `columns` get roles, and its `cells` become ids, numbers and times. `reader`
-gathers the rows, and judges the result. Results go to one of the `sinks`.
+`reading/reader.py` runs the steps of reading. A module of `sources/` opens each file, database or frame as a
+`Table` of raw cells. If the table does not have one row per interaction, `layouts/` reshapes it. `columns/`
+finds which column is the user, the item and so on, and `cells/` parses those columns into ids, numbers and
+times. `attributes/` adds the catalogue and the users' attributes.
+
+`sinks/` writes results to a file or a database.
 """
 
 from importlib import import_module

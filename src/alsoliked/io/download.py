@@ -15,11 +15,11 @@ GROUPLENS = "https://files.grouplens.org/datasets/movielens"
 
 
 class DataSet(NamedTuple):
-    """One of the sets that can be fetched."""
+    """One of the MovieLens data sets that `download` can fetch."""
 
     description: str
     md5: str | None
-    """As GroupLens publishes it beside the zip. They replace the "latest" set, so it has no fixed one."""
+    """The checksum that GroupLens publishes. None for the "latest" set, which they keep replacing."""
 
 
 DATA_SETS = {
@@ -66,7 +66,7 @@ def download(name: str, folder: str | os.PathLike[str] = ".", *, mirror: str = G
             raise AlsoLikedError(f"{target} exists, and holds something else; choose another folder")
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=f".{known}-", dir=target.parent) as scratch:
-            _unpacked(_fetched(address, DATA_SETS[known].md5, scratch), address).replace(target)
+            _unpack(_fetch_zip(address, DATA_SETS[known].md5, scratch), address).replace(target)
     except OSError as error:
         raise AlsoLikedError(f"cannot write {target}: {error.strerror or error}") from error
     return target
@@ -93,11 +93,12 @@ class _Progress(ExitStack):
         self._advance(size)
 
     def reset(self) -> None:
-        """Called once all has arrived, before a last `update` with the whole size."""
+        """Stop counting. pooch calls this when the download ends, and then reports the whole size again."""
         self._received, self._advance = 1, lambda _size: None
 
 
-def _fetched(address: str, md5: str | None, folder: str) -> Path:
+def _fetch_zip(address: str, md5: str | None, folder: str) -> Path:
+    """Download `address` into `folder`, check it against `md5`, and return the path of the zip."""
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
@@ -124,7 +125,7 @@ def _fetched(address: str, md5: str | None, folder: str) -> Path:
         ) from error
 
 
-def _unpacked(archive: Path, address: str) -> Path:
+def _unpack(archive: Path, address: str) -> Path:
     """Unpack beside the archive, and give the folder that holds the ratings."""
     folder = archive.with_name("unpacked")
     try:

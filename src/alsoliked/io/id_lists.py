@@ -44,7 +44,7 @@ _AS_CATALOGUE = Request(ReadOptions(), "catalogue")
 
 
 def read_pairs(source: Any, **options: Any) -> pl.DataFrame:
-    """The columns user and item of a source, in its order and with its repeats."""
+    """Read the (user, item) pairs of a source, keeping their order and any repeats."""
     given = ReadOptions.of(options)
     if isinstance(source, Interactions):
         return source.to_frame().select("user", "item")
@@ -69,22 +69,24 @@ def read_pairs(source: Any, **options: Any) -> pl.DataFrame:
 def read_ids(path: Any) -> list[str]:
     """The ids or titles in a file: one per line, or the id column of a table with a header."""
     with located(path) as found:
-        entries = [entry for file in found.files for entry in _entries(file)]
-        return entries + [e for each in found.addresses for e in _ids(open_database(each, _AS_CATALOGUE))]
+        entries = [entry for file in found.files for entry in _ids_in_file(file)]
+        return entries + [e for each in found.addresses for e in _ids_in_table(open_database(each, _AS_CATALOGUE))]
 
 
-def _entries(file: File) -> list[str]:
+def _ids_in_file(file: File) -> list[str]:
+    """The ids or titles in one file, which may be a plain list, a JSON array or a table."""
     opener = opener_of(file)
     if opener is open_delimited:
         lines = _lines(file)
-        if not any(map(_heads_table, lines[:5])):
+        if not any(map(_is_table_header, lines[:5])):
             return _below_header(_without_padding(lines))
     elif opener is open_json and (entries := scalars(file, _AS_CATALOGUE)) is not None:
         return entries
-    return _ids(opener(file, _AS_CATALOGUE))
+    return _ids_in_table(opener(file, _AS_CATALOGUE))
 
 
-def _ids(table: Table | None) -> list[str]:
+def _ids_in_table(table: Table | None) -> list[str]:
+    """The cells of a table's column of item ids."""
     if table is None or not table.columns:
         return []
     entries = all_rows(table, BadRows(skip=False))[id_columns(table, "item", None)[0]].drop_nulls().to_list()
@@ -92,6 +94,7 @@ def _ids(table: Table | None) -> list[str]:
 
 
 def _lines(file: File) -> list[str]:
+    """The stripped lines of a text file. A file that would not fit in memory is refused."""
     lines: list[str] = []
     for block in Text(file).blocks():
         needed = 100 * (len(lines) + block.n_lines) / block.done
@@ -101,12 +104,14 @@ def _lines(file: File) -> list[str]:
 
 
 def _is_header(cell: str) -> bool:
+    """Whether `cell` is a heading for a list of items, such as "item_id", and not an item itself."""
     known = meaning(cell)
     is_known = known is not None and (known.role == "title" or (known.role == "item" and known.is_id))
     return is_known or squeezed(cell) in _LIST_HEADERS
 
 
-def _heads_table(line: str) -> bool:
+def _is_table_header(line: str) -> bool:
+    """Whether `line` is the header of a table with several columns, and not one entry of a list."""
     cells = [cell.strip(' "') for cell in re.split(r"[,;\t|]", line[:2000])]
     is_indexed = len(cells) == 2 and not cells[0]
     return any(map(_is_header, cells)) and (is_indexed or len(roles_named(cells, _AS_CATALOGUE)) >= 2)
@@ -122,6 +127,7 @@ def _without_padding(lines: list[str]) -> list[str]:
 
 
 def _below_header(cells: list[str]) -> list[str]:
+    """The cells that are not empty, without a header near the top and any title above that."""
     for at, cell in enumerate(cells[:10]):
         if _is_header(cell) and (at == 0 or not cells[at - 1]):
             return [cell for cell in cells[at + 1 :] if cell]

@@ -17,7 +17,7 @@ def bytes_for_text_ids(count: int, length: float) -> float:
 
 
 def check_columns(count: int, name: str) -> None:
-    """Refuse the table `name` if `count` is too many columns."""
+    """Raise an error if `count` columns are too many. `name` is what the message calls the table."""
     if count > MAX_COLUMNS:
         raise AlsoLikedError(
             f"{name} has {count:,} columns, and the limit is {MAX_COLUMNS:,}; "
@@ -26,7 +26,7 @@ def check_columns(count: int, name: str) -> None:
 
 
 def check_unpacked(size: float, name: str) -> None:
-    """Refuse a compressed or piped input that comes to `size` bytes."""
+    """Raise an error if a compressed or piped input is too large at `size` bytes, once unpacked."""
     if size > (limit := UNPACKED_PER_MEMORY * memory_limit()):
         raise AlsoLikedError(
             f"{name} unpacks to more than {limit / 1e9:,.1f} GB, {UNPACKED_PER_MEMORY} times the memory that "

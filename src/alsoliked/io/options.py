@@ -11,7 +11,7 @@ from typing import Any, Literal
 from alsoliked.errors import AlsoLikedError, unknown
 
 Column = str | int
-"""A name, a position from 1, or NO_COLUMN."""
+"""How an option names a column: by its name, by its position from 1, or as NO_COLUMN for none."""
 
 NO_COLUMN = "none"
 BLANK = "blank"
@@ -25,7 +25,7 @@ def flag(name: str) -> str:
 
 
 def advice(name: str, value: object) -> str:
-    """An option and its value for a message, in a form that can be pasted."""
+    """Spell an option and its value for an error message, so that the user can paste them."""
     is_plain = re.fullmatch(r"[\w.,=+-]*\w", str(value))
     return f"{flag(name)}={value if is_plain else repr(str(value))}"
 
@@ -76,6 +76,7 @@ def _yes_or_no(value: Any) -> bool:
 
 
 def _marker(value: Any) -> str:
+    """Parse the value of `unrated` or `missing`: a cell's text in lower case, or BLANK for an empty one."""
     return str(value).strip().casefold() or BLANK
 
 
@@ -99,6 +100,11 @@ def _date_format(value: Any) -> str:
 def _option(
     parse: Callable[[Any], Any], metavar: str, text: str, expects: str = "", default: Any = None
 ) -> Any:
+    """Declare a field of `ReadOptions`.
+
+    `parse` checks and converts a given value, `metavar` and `text` are for the command line's help, and
+    `expects` completes the error "--option must be ...".
+    """
     metadata = {"parse": parse, "metavar": metavar, "help": text, "expects": expects or metavar}
     return field(default=default, metadata=metadata)
 
@@ -113,9 +119,13 @@ def _column_option(text: str) -> Any:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read an input. Each field takes its Python value or the command line's text; None: find out.
+    """The options that say how to read an input. They are the keywords of `read`, and the input flags.
 
-    Each field's metadata holds its `help` and `metavar`.
+    A field that is None is detected from the data, so an ordinary file needs no option. Each field accepts
+    either its Python value or the command line's text, such as `scale=(1, 5)` or `scale="1,5"`, and holds the
+    Python value afterwards. A bad value, or two options that contradict each other, raises `AlsoLikedError`.
+
+    Each field's metadata holds its `help` and `metavar`, from which the command line and the docs are made.
     """
 
     items: Any = _option(lambda value: value, "CATALOGUE", "A file of item ids, titles and other columns.")
@@ -241,6 +251,6 @@ class ReadOptions:
         return cls(**keywords)
 
     def column(self, role: str) -> Column | None:
-        """The column that was asked for in a role."""
+        """The value of the option for a role's column, such as `user_col` for "user"; None if not given."""
         asked: Column | None = getattr(self, f"{role}_col")
         return asked

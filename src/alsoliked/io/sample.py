@@ -81,23 +81,25 @@ def write_sample(folder: str | os.PathLike[str], seed: int = 0) -> tuple[Path, P
 
 
 def _films(random: Random) -> list[_Film]:
+    """Make up the catalogue: eight films for each series, and then the blockbusters."""
     films = [
-        _Film(title.format(series), f"{genre}|{also}", genre, series, 1 - place / 16, _around_0(random, 0.4))
+        _Film(title.format(series), f"{genre}|{also}", genre, series, 1 - place / 16, _noise(random, 0.4))
         for genre, (all_series, titles) in _GENRES.items()
         for series, also in all_series.items()
         for place, title in enumerate(titles.split("|"))
     ]
     return films + [
-        _Film(title, "Action", None, None, 1, _around_0(random, 0.4)) for title in _BLOCKBUSTERS.split("|")
+        _Film(title, "Action", None, None, 1, _noise(random, 0.4)) for title in _BLOCKBUSTERS.split("|")
     ]
 
 
 def _ratings_of(user: int, films: list[_Film], random: Random) -> list[tuple[int, int, int, int]]:
+    """Make up one viewer's rows of user, item, rating and time."""
     genres = list(_GENRES)
     favourite = genres.pop((user - 1) % len(genres))
     second, disliked = sorted(genres, key=lambda _: random.random())[:2]
     loved, liked = (list(_GENRES[genre][0])[int(3 * random.random())] for genre in (favourite, second))
-    appetite, generosity = 0.7 + 0.5 * random.random(), _around_0(random, 0.5)
+    appetite, generosity = 0.7 + 0.5 * random.random(), _noise(random, 0.5)
     joined = 500 * random.random()
     rows = []
     last_days: dict[str, float] = {}
@@ -116,7 +118,7 @@ def _ratings_of(user: int, films: list[_Film], random: Random) -> list[tuple[int
         else:
             chance, expected = 0.05, 2.9
         if random.random() < chance * film.fame * appetite:
-            rating = round(expected + film.quality + generosity + _around_0(random, 1.1))
+            rating = round(expected + film.quality + generosity + _noise(random, 1.1))
             day = joined + (730 - joined) * random.random()
             if film.series:  # a series is watched in order, with up to three days between films
                 day = last_days[film.series] = last_days.get(film.series, day - day % 3) + day % 3
@@ -124,6 +126,7 @@ def _ratings_of(user: int, films: list[_Film], random: Random) -> list[tuple[int
     return rows
 
 
-def _around_0(random: Random, reach: float) -> float:
+def _noise(random: Random, reach: float) -> float:
+    """A random number between -`reach` and `reach`, most often near 0."""
     # Only `random()` is promised to give the same numbers in every version of Python.
     return reach * (random.random() - random.random())

@@ -1,4 +1,4 @@
-"""What every format gives: named columns, a sample, and batches of rows that know where they came from."""
+"""`Table`, the form in which every input format is read, and helpers for quoting cells in messages."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -19,17 +19,25 @@ SAMPLE_ROWS = 500
 BATCH_CELLS = 4_000_000
 
 Types = Mapping[str, type[pl.DataType]]
-"""Columns that a parser of text may, for speed, read as Float64, or as Int64 if they are plainly spelled."""
+"""A hint for parsers of text: the columns that they may read straight as numbers, which is quicker.
+
+A column is read as Int64 only where its cells have no sign or leading zero, since "007" is not 7.
+"""
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a table is opened for, since that decides which row or sheet looks like its header."""
+    """What the caller wants from a table. It helps a source to find the right sheet and header row."""
 
     options: ReadOptions
     purpose: Literal["long", "wide", "lines", "catalogue", "users"] = "long"
-    """Interactions with a row each, a cell each, or several to a line; or a row per item or user."""
+    """What the rows should hold.
+
+    long: one interaction each. wide: one user, with a column per item. lines: a list of items, as in a
+    basket. catalogue: one item's attributes. users: one user's attributes.
+    """
     sample_rows: int = SAMPLE_ROWS
+    """How many lines of a text file to look at for its separator, header and sample."""
 
     @classmethod
     def for_interactions(cls, options: ReadOptions) -> "Request":
@@ -39,7 +47,7 @@ class Request:
 
     @property
     def describes(self) -> Literal["item", "user"] | None:
-        """What each row is about, in a table of attributes; None for interactions."""
+        """Whether each row describes an "item" or a "user". None for a table of interactions."""
         return "item" if self.purpose == "catalogue" else "user" if self.purpose == "users" else None
 
 
@@ -49,14 +57,14 @@ class Batch:
 
     frame: pl.DataFrame
     lines: int | NDArray[np.int64]
-    """Each row's line in its source or, where they run on without gaps, the first row's."""
+    """The line number of each row in its source, or only of the first row if the rest follow on."""
     done: float
-    """The share of the table that has been read."""
+    """The fraction of the table, from 0 to 1, that has been read by the end of this batch."""
     faults: Sequence[tuple[int, str]] = ()
-    """Lines that could not be split into cells, and why."""
+    """The line number and the problem of each line that could not be split into cells."""
 
     def line(self, row: int) -> int:
-        """The line in the source of the `row` at this position."""
+        """The line number in the source of the row at position `row` of this batch."""
         return self.lines + row if isinstance(self.lines, int) else int(self.lines[row])
 
     def all_lines(self) -> NDArray[np.int64]:
@@ -66,34 +74,43 @@ class Batch:
 
 @dataclass(frozen=True)
 class Table:
-    """A table that can be read any number of times, with its cells as the source has them."""
+    """One table of an input, such as a CSV file, a sheet, a query's result or a data frame.
+
+    Every format is opened as a `Table`, so that the later steps need not know where the rows came from. Its
+    cells are raw: they have not been parsed into ids, numbers or times. `sample` is used to guess what the
+    columns mean, and `batches` then streams all the rows, as many times as it is called.
+    """
 
     name: str
+    """What messages call the table, such as the path of its file."""
     sample: pl.DataFrame
     """The first rows, under distinct column names."""
     batches: Callable[[Sequence[str], Types], Iterator[Batch]]
-    """Given the columns wanted, and the types that some of them may be given on the way."""
+    """Call it with the names of the columns wanted, and `Types` hints, to go through all the rows."""
     has_header: bool = True
+    """Whether the source names its columns. If not, they are called "column 1", "column 2" and so on."""
     unit: str = "row"
+    """The word with which messages count the rows: "row", "line" or "record"."""
     sep: str | None = None
+    """The separator between cells, if the source is delimited text."""
     how: dict[str, str] = field(default_factory=dict)
-    """Facts for the report. Complete once the batches have been read."""
+    """How the table was read, such as its format and encoding. Complete once the batches have been read."""
     first_lines: Sequence[Sequence[str]] = ()
-    """For text, all the cells of the first rows, even of those that are longer than the table is wide."""
+    """For text, the cells of the first rows, including any beyond the table's last column."""
     export: int = 0
-    """Its place in `Parts.exports`. The parts of a table that was cut into several files share one."""
+    """The index of its export in `Parts.exports`. Files that are parts of one table have the same."""
 
     @property
     def columns(self) -> list[str]:
         return self.sample.columns
 
     def place(self, line: int) -> str:
-        """A `line` of this table, for a message."""
+        """Say where a line is, for a message: "orders.csv, line 12"."""
         return f"{self.name}, {self.unit} {line:,}"
 
 
 class BadRows:
-    """Stops at the first bad row or, if told to skip them, counts them."""
+    """The policy for rows that cannot be read: raise at the first or, with `skip`, count them."""
 
     def __init__(self, skip: bool) -> None:
         self.skip = skip
@@ -115,7 +132,7 @@ class BadRows:
 
 
 def labels(names: Iterable[object]) -> list[str]:
-    """Distinct column names: "column 3" for a blank one, "rating (2)" for a second "rating"."""
+    """Make column names distinct: "column 3" for a blank one, "rating (2)" for a second "rating"."""
     taken: dict[str, None] = {}
     for position, name in enumerate(names, 1):
         label = " ".join(str("" if name is None else name).split()) or f"column {position}"
@@ -129,7 +146,7 @@ def labels(names: Iterable[object]) -> list[str]:
 
 
 def frame_table(name: str, frame: pl.DataFrame, *, has_header: bool = True, first_row: int = 1) -> Table:
-    """A table that is already in memory."""
+    """Wrap a data frame as a `Table`. Messages number its rows from `first_row`."""
     check_columns(frame.width, name)
     frame = frame.clone()
     frame.columns = labels(frame.columns)
@@ -143,7 +160,7 @@ def frame_table(name: str, frame: pl.DataFrame, *, has_header: bool = True, firs
 
 
 def series(name: str, values: Sequence[Any]) -> pl.Series:
-    """A column of Python values. Mixed types become text, which loses nothing."""
+    """Make a Polars column of Python values. Mixed types become text, which loses nothing."""
     kinds = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, list | tuple | set | np.ndarray) for kind in kinds):
         lists = [v if isinstance(v, list | tuple | set | np.ndarray) else [v] for v in values]
@@ -168,7 +185,7 @@ def as_doubles(column: pl.Series) -> pl.Series:
 
 
 def shown(value: object) -> str:
-    """A user's cell or column name for a message: quoted, escaped and short."""
+    """Format a user's cell or column name for a message: quoted, escaped and shortened."""
     if isinstance(value, float):
         return f"{value:.15g}"
     text = str(value)
@@ -176,6 +193,6 @@ def shown(value: object) -> str:
 
 
 def listed(values: Iterable[object], limit: int = 8) -> str:
-    """Up to `limit` of `values` for a message, each as `shown` gives it."""
+    """Format up to `limit` of `values` for a message, as `shown` does, with commas between them."""
     items = list(islice(values, limit + 1))
     return ", ".join(map(shown, items[:limit])) + (", ..." if len(items) > limit else "")

@@ -9,7 +9,7 @@ from alsoliked.data.interactions import Feedback
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.options import ReadOptions
 
-_ENOUGH = 20  # values, before their shape says anything
+_MIN_VALUES = 20  # the fewest values from whose distribution anything is concluded
 _CODES_FOR_NO_RATING = (-1, -9, -99, -999)
 
 
@@ -19,10 +19,11 @@ class Values:
 
     numbers: NDArray[np.float32]
     name: str
-    """The input's."""
+    """What messages call the input."""
     named_as: str | None = None
-    """The feedback that the column's name speaks of."""
+    """The kind of feedback that the column's name suggests: "ratings", "implicit" or None."""
     place_of_highest: str | None = None
+    """The file and line of the highest value, for a message."""
     fills_table: bool = False
     """Whether they come from a wide table without a single blank."""
 
@@ -32,7 +33,10 @@ class Values:
 
 
 def decide_feedback(values: Values | None, options: ReadOptions) -> Feedback:
-    """`values` is None for an input without them. Stops where either answer could be a misreading."""
+    """Decide whether the input holds ratings or implicit feedback, and raise an error if that is unclear.
+
+    `values` is None for an input that has no column of values.
+    """
     told = options.feedback or ("ratings" if options.scale else "implicit" if options.event_weights else None)
     if values is None:
         if told == "ratings":
@@ -48,20 +52,21 @@ def decide_feedback(values: Values | None, options: ReadOptions) -> Feedback:
         return "implicit"
     if options.unrated is None:
         _refuse_placeholders(values, options, low, high)
-    _refuse_strays(values, high, is_told=told is not None)
+    _refuse_outliers(values, high, is_told=told is not None)
     return "ratings"
 
 
 def _are_counts(values: Values, low: float, high: float) -> bool:
+    """Whether the values are distributed like counts and not like ratings. Raises if they could be either."""
     numbers = values.numbers
     if low == high == 1:
         return True
     # Counts thin out from 1 upwards; ratings gather in the upper half of their scale.
     ones = values.share(numbers == 1)
-    thin_out = len(numbers) >= _ENOUGH and high > 1 and ones > 0.4 and ones >= values.share(numbers == 2)
+    thin_out = len(numbers) >= _MIN_VALUES and high > 1 and ones > 0.4 and ones >= values.share(numbers == 2)
     if max(high, -low) <= 10:
         is_unclear = thin_out and values.share(numbers == high) < ones / 3
-    elif not thin_out and len(numbers) >= _ENOUGH and _stray_bound(values, high):
+    elif not thin_out and len(numbers) >= _MIN_VALUES and _top_without_outliers(values, high):
         return False  # ratings with a slip among them, which is reported with its line
     elif high <= 100 and low >= -100 and values.share(np.abs(numbers) > high / 2) > 0.4:
         is_unclear = True  # marks out of 20 or 100, perhaps
@@ -97,8 +102,8 @@ def _refuse_placeholders(values: Values, options: ReadOptions, low: float, high:
         )
 
 
-def _stray_bound(values: Values, high: float) -> int | None:
-    """The top of a usual scale that all but a few values keep to."""
+def _top_without_outliers(values: Values, high: float) -> int | None:
+    """The top of a usual rating scale (5, 10 or 100), if only a few outliers exceed it. Otherwise None."""
     for bound in (5, 10, 100):
         if high > bound:
             above = values.numbers[values.numbers > bound]
@@ -108,9 +113,9 @@ def _stray_bound(values: Values, high: float) -> int | None:
     return None
 
 
-def _refuse_strays(values: Values, high: float, is_told: bool) -> None:
-    """One mistyped rating would stretch the scale, and with it what counts as a like."""
-    bound = _stray_bound(values, high)
+def _refuse_outliers(values: Values, high: float, is_told: bool) -> None:
+    """Raise an error for a rating far above the rest, which would stretch the scale and shift what is liked."""
+    bound = _top_without_outliers(values, high)
     if bound or (high > 100 and not is_told):
         place = values.place_of_highest or values.name
         others = f"most are at most {bound}" if bound else "no usual scale goes so high"

@@ -23,7 +23,7 @@ def find_column(asked: Column, columns: list[str]) -> str | None:
 
 
 def asked_column(role: str, options: ReadOptions, columns: list[str], name: str) -> str | None:
-    """The column that an option names; None if it says that there is none."""
+    """The column that the option for `role` names, or None for "none". An unknown column is an error."""
     asked = options.column(role)
     found = None if asked is None else find_column(asked, columns)
     if found is None and str(asked).lower() != NO_COLUMN:
@@ -34,7 +34,7 @@ def asked_column(role: str, options: ReadOptions, columns: list[str], name: str)
 
 
 def best_named(role: str, columns: list[str]) -> list[str]:
-    """The columns whose names suit a role best."""
+    """The columns whose names suit `role` best. More than one means that the names do not settle it."""
     known = {column: found for column in columns if (found := meaning(column)) and found.role == role}
     best = min((found.rank for found in known.values()), default=0)
     known = {column: found for column, found in known.items() if found.rank == best}
@@ -48,7 +48,7 @@ def best_named(role: str, columns: list[str]) -> list[str]:
 
 
 class Sample:
-    """A table's first rows."""
+    """A table's first rows, with the questions about them that help to guess what a column holds."""
 
     def __init__(self, sample: pl.DataFrame, has_header: bool, name: str) -> None:
         self.sample, self.has_header, self.name = sample, has_header, name
@@ -69,7 +69,7 @@ class Sample:
         return cells.str.contains(r"^-?[0-9]{1,2}[.,][0-9]*[1-9]$").sum() > len(cells) / 5
 
     def describe(self, column: str) -> str:
-        """A column's name or position, and its first few values."""
+        """Name a column for a message, with its first few values."""
         label = shown(column) if self.has_header else f"column {self.sample.columns.index(column) + 1}"
         return f"{label} ({listed(self.cells(column).unique(maintain_order=True), 3)})"
 
@@ -80,7 +80,7 @@ class Sample:
         return is_long and not numbers.has_nulls() and (numbers.diff() == 1).all()
 
     def has_word(self, column: str, words: str, among: int = 20) -> bool:
-        """Whether a column holds up to `among` different words, of which one matches the pattern `words`."""
+        """Whether a cell matches the pattern `words`, in a column with at most `among` distinct values."""
         if self.sample[column].dtype.is_numeric():
             return False
         cells = self.cells(column).unique()
@@ -92,13 +92,13 @@ class Sample:
 
 
 class Assignment(Sample):
-    """A table's first rows, and the roles that its columns have been given so far."""
+    """The working state of `detect_roles`: a table's first rows, and the roles given to columns so far."""
 
     def __init__(self, sample: pl.DataFrame, has_header: bool, name: str, options: ReadOptions) -> None:
         super().__init__(sample, has_header, name)
         self.options, self.columns = options, sample.columns
         self.roles: dict[str, str | None] = {}
-        """None where it is settled that no column has the role."""
+        """The column of each role decided so far. None means that no column has that role."""
 
     def free(self) -> list[str]:
         """The columns that have no role."""
@@ -106,6 +106,6 @@ class Assignment(Sample):
         return [column for column in self.columns if column not in taken]
 
     def follows(self, *roles: str) -> str | None:
-        """The column to the right of those in `roles`."""
+        """The column just right of the last one that has any of `roles`. None if there is none."""
         at = 1 + max(self.columns.index(column) for role in roles if (column := self.roles.get(role)))
         return self.columns[at] if at < len(self.columns) else None

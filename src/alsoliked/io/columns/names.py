@@ -13,11 +13,13 @@ class Meaning(NamedTuple):
     """What a name says about its column."""
 
     role: str
+    """One of `ROLES`; "index" for row numbers; or "other" for a column that is known to have no role."""
     rank: int
-    """0 is the surest. A column is a candidate only if none has a lower rank."""
+    """How sure the name is, where lower is surer. Only a role's surest columns are candidates for it."""
     stem: str = ""
     """What an id identifies, so that product_id can win over product. For a value, its kind of feedback."""
     is_id: bool = False
+    """Whether the name says that the column holds ids, as product_id does and product does not."""
 
 
 _ID_ENDINGS = [
@@ -50,6 +52,7 @@ _BASKETS = (
     "cart",
     *_VISITS,
 )
+# Words for a user and for an item. Each string is one rank, from the surest to the least sure.
 _USERS = [
     "user customer cust reviewer member buyer shopper visitor listener viewer rater critic person client "
     "household 用户 客户 顾客 会员 买家 用戶",
@@ -63,7 +66,8 @@ _ITEMS = [
     "stock show course recipe joke business restaurant hotel place venue poi location app album content news "
     "post page listing offer artikel produkt producto produit pelicula 项目 课程 文章",
 ]
-_PLAIN = {
+# Whole names, as `squeezed` spells them.
+_WHOLE_NAMES = {
     Meaning("user", 0, "user", True): "uid",
     Meaning("user", 1, "user"): "email emailaddress billingemail login",
     Meaning("item", -1, "product", True): "itemproductid lineitemproductid",  # beside an item_id for the line
@@ -98,6 +102,7 @@ _PLAIN = {
     "country city age gender sex zip zipcode postcode url comment comments notes review text imdbid tmdbid "
     "eventvalue 类别 分类 类型 价格 单价 金额 年龄 性别",
 }
+# Words which show that a name such as average_rating or release_date is not about the interaction.
 _NOT_OF_THE_ROW = re.compile(
     r"avg|average|mean|total|num|release|birth|signup|regist|join|ship|deliver|expir|publi"
 )
@@ -125,7 +130,7 @@ NEGATIVE_EVENTS = re.compile(
     r"remove|return|refund|cancel|dislike|unlike|unfav|unfollow|unsub|skip|delete|thumbs?.?down|退|取消|删除"
     r"|down.?vote|not.?interested|^(hated?|down|negative|👎)$|不喜欢"
 )
-# Whole cells, unlike the names of events above, since these are sought in columns of any name.
+# These must match a whole cell, since they are looked for in columns of any name.
 DISLIKES = r"(?i)^(dislike[ds]?|unlike|thumbs?.?down|down.?vote|not.?interested|hated?|skip(ped)?|不喜欢)$"
 DOWN_VOTES = r"(?i)^(down|negative|👎)$"  # which count only in a column of two or three words
 RATING_EVENTS = r"(?i)^(rate[ds]?|ratings?|review(ed)?)$"
@@ -135,6 +140,7 @@ _UNDONE_FLAG = re.compile(
 
 
 def _meanings() -> dict[str, Meaning]:
+    """Build the table of known column names, by combining each word for a user or item with each ending."""
     known = {}
     for role, ranks in (("user", _USERS), ("item", _ITEMS)):
         for rank, stems in enumerate(ranks):
@@ -153,7 +159,7 @@ def _meanings() -> dict[str, Meaning]:
                         else Meaning("title", 3 * rank, stem)
                     )
                     known[stem + ending] = named
-    return known | {name: meaning for meaning, names in _PLAIN.items() for name in names.split()}
+    return known | {name: meaning for meaning, names in _WHOLE_NAMES.items() for name in names.split()}
 
 
 _KNOWN = _meanings()
@@ -165,7 +171,7 @@ def without_type(name: str) -> str:
 
 
 def squeezed(name: str) -> str:
-    """A name without case, punctuation or a remark in brackets: "User-ID (int)" is "userid"."""
+    """Normalise a name for comparison: "User-ID (int)" becomes "userid"."""
     folded = unicodedata.normalize("NFKC", without_type(name)[:200]).casefold()
     return re.sub(r"(?<=.)[(\[].*[)\]]|[\W_]", "", folded)
 
@@ -174,7 +180,7 @@ def squeezed(name: str) -> str:
 def meaning(name: str) -> Meaning | None:
     """What a column of this name usually holds."""
     word = squeezed(name)
-    # review/userId, or a nested JSON key.
+    # In a name such as review/userId or user.id, the last part is tried too.
     if known := _KNOWN.get(word) or _KNOWN.get(squeezed(re.split(r"[/.]", name[:200])[-1])):
         return known
     for ending, guess in _ENDINGS.items():
@@ -218,12 +224,12 @@ def is_status(name: str) -> bool:
 
 
 def is_undone_flag(name: str) -> bool:
-    """Whether a yes or a date in a column of this name means that the row does not stand."""
+    """Whether a column of this name, such as is_refunded, marks with a yes or a date the rows to cancel."""
     return bool(_UNDONE_FLAG.fullmatch(squeezed(name)))
 
 
 def example_weights(events: Iterable[object]) -> str:
-    """Weights for `events` to start from: 1, or -1 for those that speak against an item."""
+    """An example of --event-weights for an error message: 1 for each event, and -1 for negative ones."""
     names = sorted({str(event).casefold() for event in events if event is not None})[:12]
     against = [name for name in names if NEGATIVE_EVENTS.search(name)]
     return ",".join(f"{name}={-1 if name in against else 1}" for name in names)

@@ -1,4 +1,4 @@
-"""Roles for columns whose names say nothing, going by their places: user, item, value, time."""
+"""Giving roles to columns whose names are unknown, by their usual order: user, item, value, time."""
 
 import re
 from collections.abc import Sequence
@@ -27,10 +27,10 @@ _ID_NAME = re.compile(r"(?i:\b|_)(?i:id|no|code)$|[a-z]I[dD]$")
 
 
 def find_ids(table: Assignment, role: str) -> None:
-    """Give `role`, the user or the item, to a column; or stop."""
+    """Choose the column for `role`, which is "user" or "item". Raises an error if none is plausible."""
     roles = table.roles
     columns = [column for column in table.columns if not _is_index(table, column)]
-    unknown = _unknown(table)
+    unknown = _unknown_columns(table)
     free = [c for c in table.free()[:100] if c in unknown or (not table.has_header and _has_text(table, c))]
     free = [c for c in free if not looks_like_times(table.sample[c], as_text_only=True)]
     free = [column for column in free if column in columns] or free
@@ -46,7 +46,7 @@ def find_ids(table: Assignment, role: str) -> None:
     elif free and (is_in_place or len(free) == 1 or is_first_guess or follows_user):
         column = free[0]
     else:
-        _refuse_without(table, role)
+        _refuse_missing_role(table, role)
     cells = table.cells(column)
     if len(cells) and 2 * cells.str.contains(r"^[0-9]+[ \t;|][0-9]+\b").sum() > len(cells):
         raise AlsoLikedError(
@@ -62,9 +62,9 @@ def find_ids(table: Assignment, role: str) -> None:
 
 
 def find_value_and_time(table: Assignment, statuses: Sequence[str]) -> None:
-    """Give those roles, if they are still open, to columns that are not among `statuses`; or stop."""
+    """Choose the columns of values and times, if they are not yet known, from those not in `statuses`."""
     roles = table.roles
-    free = [c for c in _unknown(table) if not (_is_index(table, c) or _ID_NAME.search(c) or c in statuses)]
+    free = [c for c in _unknown_columns(table) if not (_is_index(table, c) or _ID_NAME.search(c) or c in statuses)]
     third = table.follows("user", "item")
     # Big numbers in a named column that stands far from the ids are more often codes than times.
     is_far = {column: table.has_header and table.columns.index(column) > 3 for column in free}
@@ -94,21 +94,21 @@ def find_value_and_time(table: Assignment, statuses: Sequence[str]) -> None:
 
 
 def refuse_diary(table: Assignment) -> None:
-    """Stop if the column that was taken for the user only describes the items of one person's diary."""
+    """Raise an error if the table is one person's log, and the supposed user column describes its items."""
     user = str(table.roles["user"])
     if len(table.sample) >= 3 and _is_diary(table):
         is_per_item = meaning(user) is None and table.cells(user).n_unique() == len(table.sample)
         if (is_per_item and "title" in map(role_of, table.columns)) or squeezed(user) == "author":
-            _refuse_without(table, "user")
+            _refuse_missing_role(table, "user")
 
 
-def _unknown(table: Assignment) -> list[str]:
+def _unknown_columns(table: Assignment) -> list[str]:
     """Free columns whose names say nothing, and that are not empty."""
     return [c for c in table.free()[:100] if meaning(c) is None and not table.is_empty(c)]
 
 
 def _has_text(table: Assignment, column: str) -> bool:
-    """Even if only NA or null, which are ids like any other."""
+    """Whether a column has any text. Unlike in `is_empty`, NA and null count, since they may be ids."""
     cells = table.sample[column]
     return cells.dtype == pl.String and bool((cells.str.strip_chars() != "").any())
 
@@ -119,18 +119,19 @@ def _is_index(table: Assignment, column: str) -> bool:
         return False
     if column == "column 1" or role_of(column) == "index":
         return True
-    return squeezed(column) == "id" and len(_unknown(table)) > 1 and table.counts_rows(column)
+    return squeezed(column) == "id" and len(_unknown_columns(table)) > 1 and table.counts_rows(column)
 
 
 def _is_diary(table: Assignment) -> bool:
-    """Whether there are ratings or dates, and items of which hardly any comes twice."""
+    """Whether the table looks like one person's log: it has ratings or dates, and hardly an item twice."""
     items = table.roles.get("title") or table.roles.get("item")
     if not items or not (table.roles.get("value") or table.roles.get("time")):
         return False
     return table.cells(items).n_unique() >= 0.8 * len(table.sample) > 0
 
 
-def _refuse_without(table: Assignment, role: str) -> NoReturn:
+def _refuse_missing_role(table: Assignment, role: str) -> NoReturn:
+    """Raise the error for a table in which no column was found for `role`."""
     roles = table.roles
     if role == "user" and _is_diary(table):
         titles = table.cells(str(roles.get("title") or roles.get("item"))).head(2).to_list()
@@ -148,6 +149,7 @@ def _refuse_without(table: Assignment, role: str) -> NoReturn:
 
 
 def _refuse_text(table: Assignment, third: str | None, free: list[str]) -> None:
+    """Raise an error if a table without a header has event types, or text where the rating would be."""
     for column in free:
         cells, at = table.cells(column).str.to_lowercase(), table.columns.index(column) + 1
         if table.numbers(column) is not None:
@@ -170,7 +172,7 @@ def _refuse_text(table: Assignment, third: str | None, free: list[str]) -> None:
 
 
 def _refuse_several_numbers(table: Assignment, numeric: list[str]) -> None:
-    """Without a header, only a value and then a time can be told from position alone."""
+    """Raise an error if a table without a header has several numeric columns that could be the value."""
     if len(numeric) > 1 and not _are_value_and_time(table, numeric):
         lists = ", or --layout=lists if each line is a user and their items" if len(numeric) > 3 else ""
         raise AlsoLikedError(
@@ -181,6 +183,7 @@ def _refuse_several_numbers(table: Assignment, numeric: list[str]) -> None:
 
 
 def _are_value_and_time(table: Assignment, numeric: list[str]) -> bool:
+    """Whether the `numeric` columns are just two, and look like a value followed by a time."""
     if len(numeric) > 2 or table.roles.get("time") or table.counts_rows(table.columns[0]):
         return False
     values, times = (parse_numbers(table.cells(column), ".").drop_nans() for column in numeric)

@@ -14,13 +14,20 @@ from alsoliked.io.columns.statuses import holds_statuses, undone_words
 from alsoliked.io.options import NO_COLUMN, ReadOptions, advice
 from alsoliked.io.table import listed, shown
 
+# The pairs of roles that one column may have at once.
 _MAY_SHARE = (("item", "title"), ("user", "basket"))
-_MANY_GAPS = 0.2  # of the rows
+_MANY_GAPS = 0.2  # the fraction of rows without an id above which `_refuse_gaps` stops the reading
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The name of the column in each role."""
+    """Which column of a table plays each role in an interaction, as `detect_roles` found it.
+
+    Most fields hold a column's name, or None if the table has no such column. Only `user` and `item` are
+    required. `value` is a rating or a count, `time` is when it happened, `title` is the item's name, and
+    `event` is the event's type, such as view or buy. `basket` is the id of the order or visit, and `segment`
+    is an attribute of the user, such as a country.
+    """
 
     user: str
     item: str
@@ -29,13 +36,13 @@ class Roles:
     title: str | None = None
     event: str | None = None
     clock: str | None = None
-    """The time of day, where it stands apart from the date."""
+    """The column with the time of day, where the date is in a column of its own."""
     basket: str | None = None
     segment: str | None = None
     statuses: tuple[str, ...] = ()
     """The columns that may mark a row as cancelled, refunded or the like."""
     undone_words: tuple[str, ...] = ()
-    """For each of `statuses`, a pattern for the cells that do so."""
+    """For each of `statuses`, a regular expression for the cells that mark a row as cancelled."""
     zero_is_guest: bool = False
     """Whether the user 0 stands for everyone who has no account, as in WooCommerce."""
 
@@ -46,7 +53,7 @@ class Roles:
 
     @property
     def feedback(self) -> str | None:
-        """The kind of feedback that the value column's name speaks of."""
+        """The kind of feedback that the value column's name suggests: "ratings", "implicit" or None."""
         known = meaning(self.value) if self.value else None
         return known.stem or None if known and known.role == "value" else None
 
@@ -59,7 +66,7 @@ def detect_roles(
     name: str = "the data",
     ids_only: bool = False,
 ) -> Roles:
-    """The roles of a table's columns, handed out from the surest evidence to the weakest.
+    """Find the role of each column: first from the options, then from the names, and last from position.
 
     Args:
         sample: The table's first rows.
@@ -105,6 +112,7 @@ def detect_roles(
 
 
 def _by_option(table: Assignment, role: str) -> None:
+    """Give `role` to the column that its option names."""
     column = asked_column(role, table.options, table.columns, table.name)
     if column is None and role in ROLES[:2]:
         raise AlsoLikedError(f"--{role}-col must name a column: every row needs its {role}")
@@ -115,6 +123,7 @@ def _by_option(table: Assignment, role: str) -> None:
 
 
 def _by_name(table: Assignment, role: str) -> None:
+    """Give `role` to the free column whose name suits it best, if there is one. A tie is an error."""
     free, clocks = [column for column in table.free() if role_of(column) == role], []
     if role == "user" and not free and (basket := table.roles.get("basket")):
         free = [basket]  # with no customers, baskets stand for users
@@ -143,17 +152,19 @@ def _by_name(table: Assignment, role: str) -> None:
 
 
 def _rank(column: str) -> int:
+    """How sure the meaning of a column's name is, as in `Meaning.rank`."""
     return known.rank if (known := meaning(column)) else 0
 
 
-def _emails(table: Assignment) -> list[str]:
+def _email_columns(table: Assignment) -> list[str]:
+    """The columns without a role that hold users' email addresses."""
     return [column for column in table.free() if role_of(column) == "user" and "email" in squeezed(column)]
 
 
 def _prefer_email_to_name(table: Assignment) -> None:
-    """A column called just "customer" may hold names, which shows where one has several email addresses."""
+    """Take the email column for the user if the user column holds names that several people share."""
     column = str(table.roles["user"])
-    if (emails := _emails(table)) and not (meaning(column) or names.Meaning("", 0)).is_id:
+    if (emails := _email_columns(table)) and not (meaning(column) or names.Meaning("", 0)).is_id:
         pairs = (
             pl.DataFrame([as_text(table.sample[name]) for name in (column, emails[0])]).drop_nulls().unique()
         )
@@ -166,8 +177,8 @@ def _prefer_email_to_name(table: Assignment) -> None:
 
 
 def _zero_is_guest(table: Assignment) -> bool:
-    """Whether this is WooCommerce's export, or the user 0 has several email addresses."""
-    emails = _emails(table) if table.has_header else []
+    """Whether the user 0 means a guest: so it does in WooCommerce, or if it has several email addresses."""
+    emails = _email_columns(table) if table.has_header else []
     is_zero = as_text(table.sample[str(table.roles["user"])]) == "0" if emails else pl.Series([False])
     return any(
         "billing" in column.lower()
@@ -177,13 +188,13 @@ def _zero_is_guest(table: Assignment) -> bool:
 
 
 def _refuse_gaps(table: Assignment, role: str, zero_is_guest: bool) -> None:
-    """Stop if many rows lack the id that was found, and another column says who or what they are."""
+    """Raise an error if many rows lack the id for `role`, but have an email or title that could replace it."""
     column = str(table.roles[role])
     ids = as_text(table.sample[column])
     is_absent = ids.is_null() | (ids == "0") if role == "user" and zero_is_guest else ids.is_null()
     if not is_absent.any():
         return
-    others = _emails(table) if role == "user" else best_named("title", table.columns)
+    others = _email_columns(table) if role == "user" else best_named("title", table.columns)
     for other in others:
         count = (is_absent & as_text(table.sample[other]).is_not_null()).sum()
         if count > _MANY_GAPS * len(ids):
@@ -194,7 +205,7 @@ def _refuse_gaps(table: Assignment, role: str, zero_is_guest: bool) -> None:
 
 
 def _find_events(table: Assignment) -> None:
-    """The column of event types where its name is not a usual one, and the values of events that rate."""
+    """Find a column of event types by its cells, and take ratings from EVENT_VALUE if all events rate."""
     roles, weights = table.roles, table.options.event_weights
     if weights and not roles.get("event"):
         holders = [
@@ -235,7 +246,7 @@ def _has_dislikes(table: Assignment, column: str) -> bool:
 
 
 def _statuses(table: Assignment) -> tuple[str, ...]:
-    """The column that the option names, else all the free ones that hold statuses."""
+    """The columns that may mark rows as cancelled: the one that --status-col names, or all that look so."""
     if table.options.status_col is not None:
         column = asked_column("status", table.options, table.columns, table.name)
         return () if column is None else (column,)
@@ -244,7 +255,7 @@ def _statuses(table: Assignment) -> tuple[str, ...]:
 
 
 def _title_from_spare_name(table: Assignment) -> None:
-    """Beside product_id, a column called product holds the titles."""
+    """Take a column such as "product" for the titles, if one such as "product_id" holds the items."""
     item = meaning(str(table.roles["item"]))
     if "title" not in table.roles and item and item.is_id:
         spare = [
@@ -255,6 +266,7 @@ def _title_from_spare_name(table: Assignment) -> None:
 
 
 def _find_basket(table: Assignment) -> None:
+    """Find the column of orders or visits, unless that column already stands for the user."""
     if "basket" not in table.roles and table.has_header:
         others = {column for role, column in table.roles.items() if role not in ("item", "title", "value")}
         basket = basket_column([c for c in table.columns if c not in others and not table.is_empty(c)])

@@ -40,7 +40,7 @@ def undone_words(table: Sample, column: str) -> str:
 
 
 def _is_pending_unpaid(table: Sample, column: str) -> bool:
-    """Whether the column speaks as WooCommerce does, where "pending" is a checkout that was left unpaid.
+    """Whether the statuses are WooCommerce's, in which "pending" is a checkout that was left unpaid.
 
     Elsewhere it is a real order that waits for a manual payment, as in Shopify, or to be sent.
     """
@@ -54,4 +54,5 @@ def _is_pending_unpaid(table: Sample, column: str) -> bool:
 
 
 def _whole_cell(*words: str) -> str:
+    """A regular expression that matches a cell which is exactly one of `words`, in any letter case."""
     return f"(?i)^({'|'.join(words)})$"

@@ -32,7 +32,7 @@ _OTHER_TOOLS = re.compile(r"^\s*(?:jdbc|odbc):|(?:^|[\s;])dbname\s*=", re.IGNORE
 
 @dataclass(frozen=True)
 class Address:
-    """Where a database is. `str` gives an address that leads to it again, but for the password."""
+    """Where a database is, and how to log in to it. `str` gives the address without its password."""
 
     system: str
     """postgresql, mysql or sqlite."""
@@ -46,6 +46,7 @@ class Address:
     settings: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
     """The rest of what follows the `?`, for the driver."""
     own_password: str | None = field(default=None, repr=False)
+    """The password that was written in the address, if any."""
 
     @classmethod
     def parse(cls, text: object) -> "Address | None":
@@ -89,7 +90,7 @@ class Address:
 
     @property
     def password(self) -> str | None:
-        """The one in the address, else the one in the environment."""
+        """The password to log in with: the one in the address, or else the one in the environment."""
         return self.own_password or os.environ.get(PASSWORD_VARIABLE) or None
 
     @property
@@ -107,7 +108,7 @@ class Address:
 
 
 def _is_connection_string(text: str) -> bool:
-    """Whether `text` is no file's name, but libpq's `host=... dbname=...`, a JDBC or ODBC string, or such."""
+    """Whether `text` is a connection string of libpq, JDBC, ODBC or the like, and not a file's name."""
     if re.match(r"\s*\w+://", text) or os.path.exists(text):  # noqa: PTH110 - Path's raises for a long name
         return False
     return bool(_OTHER_TOOLS.search(text)) or without_passwords(text) != text

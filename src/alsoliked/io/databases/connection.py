@@ -58,7 +58,7 @@ class Connection(ABC):
 
     @abstractmethod
     def tables(self, schema: str | None) -> dict[str, str]:
-        """A schema's tables and views in order of name, each with the text that holds its comment."""
+        """Map each table and view of a schema, in order of name, to a text that contains its comment."""
 
     @abstractmethod
     def ignores_case(self) -> bool:
@@ -85,11 +85,11 @@ class Connection(ABC):
         return f"{self.quoted(column)} {self.column_types[kind]}"
 
     def quoted_list(self, names: Sequence[str]) -> str:
-        """Several names as SQL, with commas between them."""
+        """Quote several names for SQL, with commas between them."""
         return ", ".join(map(self.quoted, names))
 
     def quoted(self, name: str) -> str:
-        """A name as SQL, whatever it holds."""
+        """Quote a table's or column's name for SQL, so that any character in it is safe."""
         return '"' + name.replace('"', '""') + '"'
 
     def quoted_table(self, table: TableName) -> str:
@@ -97,7 +97,7 @@ class Connection(ABC):
         return ".".join(self.quoted(part) for part in table if part is not None)
 
     def table_name(self, text: str) -> TableName:
-        """What a user means by a name: `sales.orders` is in the schema `sales`, if there is such a schema."""
+        """Parse a table's name. `sales.orders` is in the schema `sales`, if there is such a schema."""
         schema, _, name = text.partition(".")
         return TableName(schema, name) if name and self.has_schema(schema) else TableName(None, text)
 
@@ -143,7 +143,7 @@ class Connection(ABC):
                 return
 
     def decoded(self, cells: list[Any], description: Sequence[Any]) -> list[Any]:
-        """The values that the driver's `cells` stand for, in a column with this DB-API `description`."""
+        """Convert one column's `cells` from the driver, given its DB-API `description`. MySQL needs this."""
         return cells
 
 
@@ -185,6 +185,7 @@ def connected(address: Address, *, to_write: bool = False) -> Iterator[Connectio
 
 
 def _reason(error: Exception, address: Address) -> str:
+    """The first line of a driver's error, with the password blanked out."""
     text = str(error.args[1] if len(error.args) == 2 else error)  # PyMySQL puts a number first
     text = text.strip().partition("\n")[0].rstrip(".") or "the connection was lost"
     password = address.password

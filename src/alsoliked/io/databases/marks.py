@@ -6,7 +6,7 @@ _START = "Written by alsoliked as "
 
 
 def mark(name: str) -> str:
-    """The comment of our table `name`. It depends on the name, so a renamed copy is never written over."""
+    """The comment to put on the table `name`. It depends on the name, so a renamed copy is never replaced."""
     return _START + sha256(name.encode()).hexdigest()[:12]
 
 

@@ -64,7 +64,7 @@ def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
 
 
 def _setting_named(name: str) -> str:
-    """Providers write `ssl-mode`, `ssl_mode` or `sslMode`, which are all one setting."""
+    """The standard spelling of a setting in an address, which may be `ssl-mode`, `ssl_mode` or `sslMode`."""
     for setting in _SETTINGS:
         if setting.replace("_", "") == re.sub("[-_]", "", name).lower():
             return setting

@@ -25,7 +25,10 @@ _LONGEST_KEY = 660  # characters of up to 4 bytes; an entry of an index holds 2,
 
 @contextmanager
 def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
-    """What the address leaves out, libpq takes from its usual variables and files, such as ~/.pgpass."""
+    """Connect to PostgreSQL, read-only unless `to_write`.
+
+    What the address leaves out, libpq takes from its usual variables and files, such as ~/.pgpass.
+    """
     place = {"host": address.host, "port": address.port, "user": address.user, "dbname": address.database}
     settings: dict[str, Any] = {"connect_timeout": CONNECT_TIMEOUT, "application_name": "alsoliked"}
     settings |= {name: value for name, value in place.items() if value} | dict(address.settings)
@@ -143,7 +146,7 @@ def _copied_rows(copy: psycopg.Copy) -> Iterator[Any]:
 
 
 def _dtype(oid: int) -> type[pl.DataType]:
-    """Everything but plain numbers is read as the text that PostgreSQL prints, which loses no digit."""
+    """The Polars type for a PostgreSQL type. All but integers and floats are text, which loses no digit."""
     return pl.Int64 if oid in _INTEGERS else pl.Float64 if oid in _FLOATS else pl.String
 
 

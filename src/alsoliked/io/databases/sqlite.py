@@ -16,7 +16,7 @@ __all__ = ["DriverError", "open_connection"]
 
 @contextmanager
 def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
-    """The file must exist."""
+    """Open a SQLite file, which must exist. It is read-only unless `to_write`."""
     assert address.path is not None
     with closing(connect(address.path)) if to_write else reading(address.path) as driver:
         yield SQLite(driver)

@@ -10,7 +10,7 @@ _HEADING = r"^[^\s:]+:$"
 
 
 def with_block_items(table: Table) -> Table:
-    """`table` with each block's item as the second column, if it is in blocks; otherwise as it is."""
+    """If `table` has this layout, add each block's item as the second column. Otherwise return it as it is."""
     if table.has_header or table.sample.is_empty() or not _is_heading(table.sample.head(1)).all():
         return table
 
@@ -35,5 +35,6 @@ def with_block_items(table: Table) -> Table:
 
 
 def _is_heading(frame: pl.DataFrame) -> pl.Series:
+    """For each row, whether it only names an item, as `31:` does."""
     is_heading = as_text(frame.to_series()).str.contains(_HEADING).fill_null(False)
     return is_heading & as_text(frame.to_series(1)).is_null() if frame.width > 1 else is_heading

@@ -1,4 +1,4 @@
-"""Noticing that a table has not a row per interaction, where no option says what it has."""
+"""Noticing that a table does not have one row per interaction, and telling the user which --layout to give."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ _COLUMNS_SEEN = 30
 
 
 def refuse_other_layouts(table: Table, options: ReadOptions) -> None:
-    """Stop, and name the layout, if the first rows look like another one than the default."""
+    """Raise an error that suggests a --layout, if the first rows do not look like one interaction each."""
     if options.layout or options.item_col is not None:
         return
     if table.has_header and len(best_named("item", table.columns)) == 1 and _has_named_roles(table):
@@ -26,11 +26,12 @@ def refuse_other_layouts(table: Table, options: ReadOptions) -> None:
             f"{table.name} looks like a table with a row per user or basket, and a column per item; "
             "give --layout=wide, or --layout=long if each row is one interaction"
         )
-    if not _has_named_roles(table) and (advice := _layout_of_lines(table)):
+    if not _has_named_roles(table) and (advice := _advice_for_item_lists(table)):
         raise AlsoLikedError(f"{table.name} seems to have several items on a line; give {advice}")
 
 
 def _has_named_roles(table: Table) -> bool:
+    """Whether the header has enough usual names, such as user and rating, to be that of interactions."""
     names = table.columns[1:_COLUMNS_SEEN]
     is_named = len({role_of(name) for name in names} & {*ROLES}) > len(names) / 4
     # The columns of one-hot baskets may well be called book and game.
@@ -39,6 +40,7 @@ def _has_named_roles(table: Table) -> bool:
 
 
 def _looks_wide(table: Table, options: ReadOptions) -> bool:
+    """Whether the table seems to have a column per item, with ratings or ticks in its cells."""
     rows = table.sample
     first, *rest = [name for name in table.columns[:_COLUMNS_SEEN] if not is_padding(name, table)] or [""]
     if len(rest) < 2 or len(rows) < 2 or _has_named_roles(table):
@@ -86,7 +88,8 @@ def _has_ragged_ends(lines: list[list[str]]) -> bool:
     return is_varied and all(map(all, lines))
 
 
-def _layout_of_lines(table: Table) -> str | None:
+def _advice_for_item_lists(table: Table) -> str | None:
+    """The advice on which --layout to give, if the lines look like lists of items. Otherwise None."""
     lines = _first_lines(table)
     if len(table.columns) == 1:  # most lines may have one item, so that no separator was found
         lines = [re.split("[,;|]", " ".join(line)) for line in lines]
@@ -104,7 +107,7 @@ def _layout_of_lines(table: Table) -> str | None:
 
 
 def _cells_change_places(lines: list[list[str]]) -> bool:
-    """Whether the same ids stand now in one column and now in another, which roles would forbid."""
+    """Whether the same ids turn up in different columns, as they do in baskets and not under fixed roles."""
     if not all(map(all, lines)):
         return False
     # Numbers meet by chance, so they count only if lines differ in length, and only if too big for ratings.

@@ -23,7 +23,7 @@ _TITLE_LINES = 5
 
 
 def from_lines(table: Table, options: ReadOptions, numbering: Numbering) -> Table:
-    """A table of user and item, in the order of the lines and of the items within each.
+    """Reshape lines of items into a table of user and item, keeping the order of lines and of items.
 
     Args:
         table: Any columns, whose cells are read from left to right. A cell may be a list.
@@ -76,6 +76,7 @@ def counts_its_items(lines: list[list[str]]) -> bool:
 
 
 def _check_counts(lines: list[list[str]], layout: str, name: str) -> None:
+    """Raise an error if the lines start with a count and the layout is not "counted", or the reverse."""
     # Users 1, 2, 3 may happen to have 1, 2 and 3 items.
     if layout != "counted" and counts_its_items(lines) and len({line[0] for line in lines}) < len(lines):
         raise AlsoLikedError(f"each line of {name} starts with its number of items; give --layout=counted")
@@ -98,6 +99,7 @@ def _cells(frame: pl.DataFrame) -> pl.Series:
 
 
 def _starts_blank(frame: pl.DataFrame) -> pl.Series:
+    """For each row, whether its first cell is empty."""
     first = frame.to_series()
     return as_text(first.cast(pl.List(pl.String)).list.first() if is_list(first) else first).is_null()
 

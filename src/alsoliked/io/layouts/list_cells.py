@@ -1,4 +1,4 @@
-"""A row whose cell of items holds several."""
+"""Splitting a cell that holds several items, such as "mug|bowl", into a row for each."""
 
 import re
 from collections.abc import Callable
@@ -32,7 +32,7 @@ def with_list_cells_split(table: Table, options: ReadOptions, may_be_joined: boo
     split: Callable[[pl.Series], pl.Series]
     if is_list(cells) or is_bracketed(cells):
         split, table.how["items in a cell"] = _as_lists, "a list"
-    elif separator := options.item_sep or (is_plural and separator_of(cells)):
+    elif separator := options.item_sep or (is_plural and _separator_of(cells)):
         split = lambda each: as_text(each).str.split(separator).list.eval(pl.element().replace("", None))  # noqa: E731
         table.how["items in a cell"] = f"separated by {shown(separator)}"
     else:
@@ -46,8 +46,8 @@ def with_list_cells_split(table: Table, options: ReadOptions, may_be_joined: boo
     return reshaped(table, lambda: step, lambda wanted: [column, *(c for c in wanted if c != name)])
 
 
-def separator_of(cells: pl.Series) -> str | None:
-    """What stands between several values in at least half of these cells, if anything does."""
+def _separator_of(cells: pl.Series) -> str | None:
+    """The separator that at least half of these cells contain, or None."""
     text = as_text(cells).drop_nulls()
     patterns = {mark: re.escape(mark) for mark in _SEPARATORS} | {" ": r"^[0-9]+( +[0-9]+)+$"}
     return next(
@@ -56,6 +56,7 @@ def separator_of(cells: pl.Series) -> str | None:
 
 
 def _item_column(table: Table, options: ReadOptions) -> str | None:
+    """The column that most likely holds the items, chosen before the columns have been given roles."""
     if options.item_col is not None:
         return find_column(options.item_col, table.columns)
     named = best_named("item", table.columns) or best_named("title", table.columns)

@@ -58,7 +58,7 @@ def with_numbered_items_stacked(table: Table, options: ReadOptions) -> Table:
 
 
 def _slots(columns: Sequence[str]) -> list[_Slot]:
-    """The numbered columns that say which item, or how many of it, in order of their numbers."""
+    """Group the columns of item ids, titles and quantities by their number, in order of that number."""
     slots: dict[int, _Slot] = defaultdict(dict)
     for column in columns:
         if found := _NUMBERED.fullmatch(column):
@@ -69,7 +69,7 @@ def _slots(columns: Sequence[str]) -> list[_Slot]:
 
 
 def _fields(slot: _Slot, sample: pl.DataFrame) -> list[str]:
-    """The columns of the result. There are none for a textbook's "Item 1", which holds ratings."""
+    """The columns that each item gets in the result. Empty for "Item 1" alone, which holds ratings."""
     names = list(slot)
     if "product" in slot and as_text(sample[slot["product"]]).str.contains(_packed("product_id|sku")).any():
         names.remove("product")
@@ -78,6 +78,7 @@ def _fields(slot: _Slot, sample: pl.DataFrame) -> list[str]:
 
 
 def _cells(slot: _Slot, fields: list[str]) -> list[pl.Expr]:
+    """Expressions that take each of the `fields` from one numbered item's columns, or its packed cell."""
     def cells(field: str) -> pl.Expr:
         if field in slot:
             return pl.col(slot[field])

@@ -13,7 +13,11 @@ from alsoliked.io.table import BadRows, Table, shown
 
 
 def with_order_cells_repeated(table: Table) -> Table:
-    """Shopify names its columns for one line "Lineitem ...", and fills most others only once for an order."""
+    """Copy each order's cells, such as its customer and date, down to all the lines of that order.
+
+    Shopify's export fills those only on an order's first line. It is known by its columns called "Lineitem
+    ...", and any other table is returned as it is.
+    """
     of_order = [name for name in table.columns if not squeezed(name).startswith("lineitem")]
     if len(of_order) == len(table.columns) or (order := basket_column(table.columns)) is None:
         return table
@@ -40,17 +44,17 @@ def with_order_cells_repeated(table: Table) -> Table:
 def lacks_users(table: Table) -> bool:
     """Whether this is a table of order lines, which names items and their orders but no customers."""
     return (
-        table.has_header and _names(table, "item") and not _names_users(table) and _order_key(table) != "id"
+        table.has_header and _has_column_for(table, "item") and not _has_user_column(table) and _order_key(table) != "id"
     )
 
 
 def lacks_items(table: Table) -> bool:
     """Whether this is a table of orders, which names customers and their orders but no items."""
-    return table.has_header and _names_users(table) and not (_names(table, "item") or _names(table, "title"))
+    return table.has_header and _has_user_column(table) and not (_has_column_for(table, "item") or _has_column_for(table, "title"))
 
 
 def joined(lines: Table, orders: Table) -> Table | None:
-    """`lines`, with the columns of each line's order; None if the two share no column of order ids."""
+    """Join the table of order `lines` to the table of `orders`. None if they share no column of order ids."""
     key = _order_key(lines)
     same = (name for wanted in (key, "id") for name in orders.columns if squeezed(name) == squeezed(wanted))
     if (own_key := next(same, None)) is None:
@@ -80,6 +84,7 @@ def joined(lines: Table, orders: Table) -> Table | None:
 
 
 def _all_orders(orders: Table, key: str, columns: list[str]) -> pl.DataFrame:
+    """Load the `key` and `columns` of all orders as text. An order that comes twice is an error."""
     frames = [pl.DataFrame(schema=dict.fromkeys([key, *columns], pl.String))]
     for batch in orders.batches([key, *columns], {}):
         BadRows(skip=False).add_faults(orders, batch)
@@ -91,12 +96,15 @@ def _all_orders(orders: Table, key: str, columns: list[str]) -> pl.DataFrame:
 
 
 def _order_key(table: Table) -> str:
+    """The name of the column of order ids, or "id" if no column has a usual name for that."""
     return basket_column(table.columns) or "id"
 
 
-def _names(table: Table, role: str) -> bool:
+def _has_column_for(table: Table, role: str) -> bool:
+    """Whether any column has a usual name for `role`."""
     return any(role_of(name) == role for name in table.columns)
 
 
-def _names_users(table: Table) -> bool:
+def _has_user_column(table: Table) -> bool:
+    """Whether a column is named for customers, and not only for the orders that can stand in for them."""
     return any(role_of(name) == "user" and not is_basket(name) for name in table.columns)

@@ -1,4 +1,4 @@
-"""Changing the batches of a table on their way, while each row keeps its line for messages."""
+"""The tools with which layouts reshape a table batch by batch, keeping each row's line number for messages."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,18 +9,22 @@ import polars as pl
 from alsoliked.io.table import Batch, Table, Types
 
 Step = Callable[[pl.DataFrame], tuple[pl.DataFrame, pl.Series | None]]
-"""From a batch to the new one, and each new row's position in the old; None if the rows are the same."""
+"""A function that reshapes one batch.
+
+It returns the new frame, and for each new row the position of the old row that it came from. The positions
+are None if the rows have not changed.
+"""
 
 
 def reshaped(
     table: Table, new_step: Callable[[], Step], needs: Callable[[Sequence[str]], Sequence[str]] | None = None
 ) -> Table:
-    """`table`, with its sample and its batches put through a step.
+    """Return a table whose sample and batches are those of `table`, put through a `Step`.
 
     Args:
         table: The table as its source gives it.
         new_step: Makes the step for one pass through the rows, during which it may keep state.
-        needs: From the columns wanted to those of `table` that the step needs for them. By default, all.
+        needs: Given the columns wanted, says which of `table` the step must read. By default, all.
     """
 
     def batches(columns: Sequence[str], _types: Types) -> Iterator[Batch]:
@@ -34,14 +38,17 @@ def reshaped(
 
 
 def exploded(frame: pl.DataFrame, lists: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
-    """A row of `frame` for each value in `lists`, which become a column of that name; and those rows."""
+    """Repeat each row of `frame` once for each value in its entry of `lists`, and add those as a column.
+
+    Also returns the position in `frame` of each new row.
+    """
     values = pl.DataFrame({"values": lists}).with_row_index("row").explode("values").drop_nulls()
     return frame[values["row"]].with_columns(values["values"].rename(lists.name)), values["row"]
 
 
 @dataclass
 class Numbering:
-    """Numbers for rows that name no user, which run on from one batch and one file to the next."""
+    """A counter that makes up user ids for baskets. It runs on from one batch and one file to the next."""
 
     next: int = 1
 

@@ -16,19 +16,22 @@ from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import Batch, Table, Types
 
 Tables = Iterator[tuple[Table, float]]
-"""Each with its share of the whole source."""
+"""Tables, each with its fraction of the source's size, which is used to show progress."""
 
 
 def long_tables(parts: Parts, first_number: int = 1) -> Tables:
-    """The tables of `parts`. Baskets that name no user are numbered from `first_number`."""
+    """Yield the tables of `parts`, reshaped to one row per interaction.
+
+    Baskets that name no user get user ids that count up from `first_number`.
+    """
     options, purpose, numbering = parts.request.options, parts.request.purpose, Numbering(first_number)
     if purpose == "lines":
         yield from ((from_lines(table, options, numbering), share) for table, share in parts.tables())
     elif purpose == "wide":
-        yield from ((from_wide(table, options, numbering), share) for table, share in _with_rows(parts))
+        yield from ((from_wide(table, options, numbering), share) for table, share in _tables_with_rows(parts))
     else:
         plain = set()  # the headers of tables that need no change, of which there may be hundreds
-        for table, share in _with_orders_joined(_with_rows(parts)):
+        for table, share in _with_orders_joined(_tables_with_rows(parts)):
             if (header := tuple(table.columns)) not in plain:
                 long = with_numbered_items_stacked(with_block_items(table), options)
                 long = with_list_cells_split(long, options)
@@ -41,8 +44,11 @@ def long_tables(parts: Parts, first_number: int = 1) -> Tables:
             yield table, share
 
 
-def _with_rows(parts: Parts) -> Tables:
-    """The tables that have any rows. A file that was cut into parts has its header only in the first."""
+def _tables_with_rows(parts: Parts) -> Tables:
+    """Yield the tables that have rows. One without a header takes the column names of an earlier one.
+
+    That is for a file that was cut into parts, of which only the first has the header.
+    """
     named: Table | None = None
     for table, share in parts.tables():
         if table.has_header:
@@ -56,7 +62,7 @@ def _with_rows(parts: Parts) -> Tables:
 
 
 def _with_orders_joined(tables: Tables) -> Tables:
-    """If one table has the orders and others have their lines, each of those joined with it."""
+    """If one table has the orders and the others have their lines, join each of those to the orders."""
     if (first := next(tables, None)) is None:
         return
     if not (orders.lacks_users(first[0]) or orders.lacks_items(first[0])):
@@ -75,6 +81,7 @@ def _with_orders_joined(tables: Tables) -> Tables:
 
 
 def _renamed(table: Table, names: list[str]) -> Table:
+    """`table`, with `names` as its column names."""
     own = dict(zip(names, table.columns, strict=True))
 
     def batches(columns: Sequence[str], types: Types) -> Iterator[Batch]:

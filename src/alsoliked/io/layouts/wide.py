@@ -20,7 +20,7 @@ _NO_NAME = re.compile(r"column \d+|Unnamed: \d+")
 
 
 def from_wide(table: Table, options: ReadOptions, numbering: Numbering) -> Table:
-    """A table of user, item and value or count, with a row for each cell that says something.
+    """Reshape a table with a column per item into one of user, item and value, with a row per filled cell.
 
     Args:
         table: A column per item, and perhaps one of users. Or a column of items, and one per user.
@@ -37,7 +37,7 @@ def from_wide(table: Table, options: ReadOptions, numbering: Numbering) -> Table
     if label:
         rows = rows.filter(~as_text(rows[label]).str.contains(TOTALS).fill_null(False))
     tick = tick_of([rows[name] for name in names if not re.match(TOTALS, name)], options)
-    if notes := _notes([rows[name] for name in names], tick) if table.has_header else []:
+    if notes := _note_columns([rows[name] for name in names], tick) if table.has_header else []:
         names = [name for name in names if name not in notes]
         table.how["columns not used"] = listed(notes)
     _check_columns(table, options, label, names)
@@ -94,7 +94,7 @@ def tick_of(columns: list[pl.Series], options: ReadOptions) -> str | None:
 
 
 def _marks(cells: pl.Series) -> pl.Series:
-    """Cells in lower case, with "1" and "0" for every spelling of those, of true and false, and of no."""
+    """Normalise cells to compare them: "1" for any spelling of true, "0" for any of false, else lower case."""
     text = as_text(cells).str.to_lowercase()
     numbers = parse_numbers(text.replace(dict.fromkeys(_OTHER_NOS, "0")), ".")
     is_binary = numbers.is_in([0.0, 1.0]).fill_null(True)
@@ -106,7 +106,7 @@ def _is_numeric(cells: pl.Series) -> bool:
 
 
 def _as_counts(cells: pl.Series, tick: str) -> pl.Series:
-    """1 for the tick, and a blank for a no. Any other cell is left for the rules on values to judge."""
+    """Turn each tick into 1 and each no into null. Any other cell is kept, to be checked as a value later."""
     if cells.dtype.is_numeric():
         return cells.replace(0, None)
     spellings = cells.drop_nulls().unique()
@@ -114,13 +114,14 @@ def _as_counts(cells: pl.Series, tick: str) -> pl.Series:
 
 
 def _stacked(columns: list[pl.Series]) -> pl.Series:
-    """One column after another, as numbers if all are, or else as text."""
+    """Concatenate the columns into one, as numbers if all are numeric, and otherwise as text."""
     if all(column.dtype.is_numeric() or column.dtype in (pl.Null, pl.Boolean) for column in columns):
         return pl.concat([column.cast(pl.Float64) for column in columns], rechunk=True)
     return pl.concat([c if c.dtype == pl.String else as_text(c) for c in columns], rechunk=True)
 
 
 def _user_column(table: Table, options: ReadOptions) -> str | None:
+    """The column that names each row's user. None if the rows have no names, as in one-hot baskets."""
     if options.user_col is not None:
         return asked_column("user", options, table.columns, table.name)
     # A table that does not start in a sheet's first column has empty ones before it.
@@ -140,7 +141,7 @@ def _user_column(table: Table, options: ReadOptions) -> str | None:
 
 
 def _item_column(table: Table, options: ReadOptions) -> str:
-    """The column of a table that has a row per item."""
+    """The column that names each row's item, in a table with a row per item and a column per user."""
     column = asked_column("item", options, table.columns, table.name)
     if column is None or options.user_col is not None:
         raise AlsoLikedError(
@@ -170,6 +171,7 @@ def _check_guessed_users(table: Table, column: str) -> None:
 
 
 def _check_columns(table: Table, options: ReadOptions, label: str | None, names: list[str]) -> None:
+    """Raise an error if the `label` column is unlikely to hold users, or item columns are absent or repeated."""
     if label and options.user_col is None and options.item_col is None:
         _check_guessed_users(table, label)
     if not names:
@@ -180,8 +182,8 @@ def _check_columns(table: Table, options: ReadOptions, label: str | None, names:
             raise AlsoLikedError(f"{table.name} has two columns called {shown(twin[1])}; rename one")
 
 
-def _notes(columns: list[pl.Series], tick: str | None) -> list[str]:
-    """The columns at either end that hold words only, beside columns of numbers or ticks."""
+def _note_columns(columns: list[pl.Series], tick: str | None) -> list[str]:
+    """The names of columns near either end that hold only words, and so are notes and not items."""
 
     def is_words(column: pl.Series) -> bool:
         cells = _marks(column).drop_nulls()

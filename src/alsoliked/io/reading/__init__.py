@@ -1,1 +1,1 @@
-"""The steps of `read`: `reader` runs them, from `scanning` the tables to `assembling` the result."""
+"""The steps of `read`. Start at `reader.py`, which calls the others in order."""

@@ -1,4 +1,4 @@
-"""From the converted batches of a source, and its posted events, to Interactions."""
+"""Building `Interactions` from the parsed rows of a source and from any event databases."""
 
 from dataclasses import replace
 from typing import Literal
@@ -27,11 +27,11 @@ from alsoliked.io.reading.scanning import Scan
 SHARED_ROWS = "rows that another file has too"
 
 Use = Literal["update", "histories"] | None
-"""What further rows for a model are read for, where that changes how."""
+"""Why more rows are read for an existing model: to update it, as histories to recommend from, or neither."""
 
 
 def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use: Use) -> Interactions:
-    """Go through `scan` and `events`, and give what they hold, with each event counted once."""
+    """Read all the rows of `scan` and `events`, and build `Interactions` that count each event once."""
     gathered, cancelled, inline = Gathered(scan.parts.name), Gathered(scan.parts.name), InlineAttributes()
     highest, place, has_values = -np.inf, scan.parts.name, False
     for step in scan:
@@ -72,7 +72,7 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
         if feedback == "implicit":
             if options.unrated is not None:
                 np.nan_to_num(table.rows.values, copy=False, nan=1.0)
-            _count(scan, ZERO_ROWS, np.count_nonzero(table.rows.users[table.rows.values == 0] >= 0))
+            _count_dropped(scan, ZERO_ROWS, np.count_nonzero(table.rows.users[table.rows.values == 0] >= 0))
             if not cancelled.is_empty:
                 table = table.followed_by(_table_of(cancelled, scan, options, events))
             table = _each_event_once(table, scan)
@@ -84,7 +84,11 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
 
 
 def _used_exports(table: EventTable, exports: list[Export]) -> tuple[Export, ...]:
-    """Those to which the rows refer. If that is one, the rows drop their references to it."""
+    """The exports to record in the provenance of `table`.
+
+    If all the rows come from one export, only that one is returned, and `table.rows.exports` is set to None
+    to save memory.
+    """
     places = table.rows.exports
     if places is not None and len(places) and places.min() < places.max():
         return tuple(exports)
@@ -92,21 +96,23 @@ def _used_exports(table: EventTable, exports: list[Export]) -> tuple[Export, ...
     if not exports:
         return (Export(),)
     only = exports[places[0] if places is not None and len(places) else -1]
-    return (only._replace(written_at=exports[-1].written_at),)  # the others may have been joined to it
+    return (only._replace(written_at=exports[-1].written_at),)  # the newest time of any joined table
 
 
 def _table_of(gathered: Gathered, scan: Scan, options: ReadOptions, events: EventSources) -> EventTable:
     """The gathered rows, less those of erased users, with visits marked and with ids in place of titles."""
     table = events.without_erased(gathered.take(options.ordered), scan)
     if scan.first and is_visit(scan.first[1].basket) and table.rows.baskets is not None:
-        table.rows.in_visit = (
-            table.rows.from_file()
-        )  # the events that were posted with one basket have no order
+        # Only a file's rows are in order within a visit. Events that were posted with one basket are not.
+        table.rows.in_visit = table.rows.from_file()
     return table if events.like is None else with_ids_for_titles(table, events.like)
 
 
 def _each_event_once(table: EventTable, scan: Scan) -> EventTable:
-    """`table` without what several files, or a file and a post, both have. That is counted in `scan`."""
+    """Remove events that are in several files, or in a file and an event database, keeping one of each.
+
+    The number removed is added to `scan.dropped`.
+    """
     if table.rows.exports is None and table.rows.origins is None:
         return table
     once = deduplicated(replace(table, rows=without_outdated_exports(table.rows)))
@@ -115,11 +121,11 @@ def _each_event_once(table: EventTable, scan: Scan) -> EventTable:
         for each in (table, once)
     ]
     posted = [np.count_nonzero(~each.rows.from_file()) for each in (table, once)]
-    _count(scan, SHARED_ROWS, filed[0] - filed[1])
-    _count(scan, "rows that were both posted and in a file", posted[0] - posted[1])
+    _count_dropped(scan, SHARED_ROWS, filed[0] - filed[1])
+    _count_dropped(scan, "rows that were both posted and in a file", posted[0] - posted[1])
     return once
 
 
-def _count(scan: Scan, reason: str, count: int | np.integer) -> None:
+def _count_dropped(scan: Scan, reason: str, count: int | np.integer) -> None:
     if count > 0:
         scan.dropped[reason] += int(count)

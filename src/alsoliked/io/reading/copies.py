@@ -1,4 +1,4 @@
-"""Passing over a file whose bytes have been read before, in the same reading or by the model."""
+"""Skipping a file whose content has been read before, in this call or when the model was trained."""
 
 import zlib
 from collections import Counter
@@ -32,7 +32,11 @@ def without_copies(parts: Parts) -> Parts:
 
 
 def without_learnt_files(parts: Parts, like: Interactions) -> Parts:
-    """`parts`, less the files of untimed rows that `like` holds already, byte for byte."""
+    """Leave out the files that the model's data `like` already holds, going by their checksums.
+
+    Only files of implicit rows without times are remembered so, since nothing else shows that such rows are
+    repeats.
+    """
     if not like.provenance.untimed_files:
         return parts
     files = []
@@ -47,14 +51,14 @@ def without_learnt_files(parts: Parts, like: Interactions) -> Parts:
 
 
 def untimed_files(parts: Parts, data: Interactions) -> tuple[str, ...]:
-    """The checksums of the files of `parts`, if the `data` that they gave has untimed implicit rows."""
+    """The checksums to remember for `without_learnt_files`. Empty unless `data` has untimed implicit rows."""
     times = data.times if data.log is None else data.log.rows.times
     has_untimed_rows = data.feedback == "implicit" and (times is None or bool(np.isnan(times.sum())))
     return tuple(_checksums(parts.files, parts.request.options)) if has_untimed_rows else ()
 
 
 def _checksums(files: Sequence[File], options: ReadOptions) -> Iterator[str]:
-    """For each file, of its bytes and of which part of it is read: a member, a sheet, a table or a query."""
+    """A checksum for each file, which covers its bytes and the member, sheet, table or query that is read."""
     of_bytes = cache(_checksum_of_bytes)  # the members of a zip share a path
     for file in files:
         chosen = [file.member, options.sheet, options.table, options.query]

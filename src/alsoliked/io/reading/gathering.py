@@ -1,4 +1,4 @@
-"""Collecting converted batches in as little memory as their rows need."""
+"""Collecting parsed batches of rows into NumPy arrays, in as little memory as possible."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,25 +15,26 @@ from alsoliked.io.limits import BYTES_PER_ROW, bytes_for_text_ids
 from alsoliked.machine import require_memory
 
 
-class _Growing:
-    """An array that is filled batch by batch. Room that is never written to costs no memory."""
+class _GrowingArray:
+    """An array that is appended to batch by batch. Spare capacity costs no memory until it is written."""
 
     def __init__(self, dtype: DTypeLike) -> None:
-        self._room: NDArray[Any] = np.empty(0, dtype)
+        self._buffer: NDArray[Any] = np.empty(0, dtype)
         self._size = 0
 
     @property
     def values(self) -> NDArray[Any]:
-        return self._room[: self._size]
+        return self._buffer[: self._size]
 
     def extend(self, values: NDArray[Any], expected: int, dtype: DTypeLike | None = None) -> None:
+        """Append `values`. `expected` is the likely final length, and `dtype` may widen the array's type."""
         end = self._size + len(values)
-        dtype = np.promote_types(self._room.dtype, dtype or self._room.dtype)
-        if end > len(self._room) or dtype != self._room.dtype:
+        dtype = np.promote_types(self._buffer.dtype, dtype or self._buffer.dtype)
+        if end > len(self._buffer) or dtype != self._buffer.dtype:
             room = np.empty(max(end, expected, self._size * 3 // 2), dtype)
             room[: self._size] = self.values
-            self._room = room
-        self._room[self._size : end] = values
+            self._buffer = room
+        self._buffer[self._size : end] = values
         self._size = end
 
     def pad(self, value: float, length: int, expected: int) -> None:
@@ -42,37 +43,40 @@ class _Growing:
 
 
 class _IdColumn:
-    """Integer ids as themselves and, from the first that is not one, all ids as codes for their text."""
+    """A growing column of ids. It holds integers until it meets a text id, and then codes for all ids."""
 
     def __init__(self) -> None:
-        self._numbers = _Growing(np.int32)
-        self._kept: pl.Series | None = None  # Polars forgets the codes once no series uses them
+        self._numbers = _GrowingArray(np.int32)
+        # None while all ids are integers. Then it is kept, since Polars forgets codes that no series uses.
+        self._last_categorical: pl.Series | None = None
         self._categories = pl.Categories.random()
         self.text_bytes = 0.0
 
     def extend(self, ids: pl.Series, expected: int) -> None:
-        if self._kept is None and ids.dtype == pl.Int64:
+        if self._last_categorical is None and ids.dtype == pl.Int64:
             numbers = ids.to_numpy()
             is_small = numbers.min() >= -(2**31) and numbers.max() < 2**31
             self._numbers.extend(numbers, expected, np.int32 if is_small else np.int64)
             return
-        if self._kept is None:
+        if self._last_categorical is None:
             earlier, positions = encode(pl.Series(self._numbers.values))
-            self._numbers = _Growing(np.int32)
+            self._numbers = _GrowingArray(np.int32)
             self._numbers.extend(self._coded(earlier.values)[positions], expected)
         self._numbers.extend(self._coded(ids), expected)
 
     def _coded(self, ids: pl.Series) -> NDArray[np.uint32]:
-        self._kept = ids.cast(pl.String).cast(pl.Categorical(self._categories))
-        codes = self._kept.to_physical().to_numpy()
+        """The category code of each id. It also updates the estimate of memory in `text_bytes`."""
+        self._last_categorical = ids.cast(pl.String).cast(pl.Categorical(self._categories))
+        codes = self._last_categorical.to_physical().to_numpy()
         if len(codes):
             length = ids.head(100).cast(pl.String).str.len_bytes().to_numpy().mean()
             self.text_bytes = max(self.text_bytes, bytes_for_text_ids(int(codes.max()) + 1, length))
         return codes
 
     def encoded(self) -> tuple[Ids, NDArray[np.int32]]:
-        numbers, self._numbers = self._numbers.values, _Growing(np.int32)
-        if self._kept is None:
+        """Empty the column, and return its distinct ids and each row's position among them."""
+        numbers, self._numbers = self._numbers.values, _GrowingArray(np.int32)
+        if self._last_categorical is None:
             return encode(pl.Series(numbers), out=numbers if numbers.dtype == np.int32 else None)
         ids, positions = encode(self._categories.to_series())
         return ids, gather(positions, numbers, out=numbers)
@@ -82,7 +86,7 @@ class _OptionalIdColumn:
     """A column of ids that some rows, or all, may lack."""
 
     def __init__(self) -> None:
-        self._ids, self._is_present = _IdColumn(), _Growing(np.bool_)
+        self._ids, self._is_present = _IdColumn(), _GrowingArray(np.bool_)
 
     @property
     def text_bytes(self) -> float:
@@ -96,7 +100,10 @@ class _OptionalIdColumn:
             self._is_present.extend(ids.is_not_null().to_numpy(), expected)
 
     def encoded(self, n_rows: int) -> tuple[Ids, NDArray[np.int32] | None]:
-        """The ids, and each of the rows' position among them (-1: none)."""
+        """Return the distinct ids, and each row's position among them, or -1 where it has no id.
+
+        The positions are None if no row has an id.
+        """
         if not len(self._is_present.values):
             return no_ids(), None
         ids, present = self._ids.encoded()
@@ -109,14 +116,14 @@ class _OptionalIdColumn:
 
 
 class Gathered:
-    """The rows read so far."""
+    """The parsed rows of one reading. `add` appends a batch, and `take` gives all as an `EventTable`."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._users, self._items = _IdColumn(), _IdColumn()
         self._kinds, self._baskets = _OptionalIdColumn(), _OptionalIdColumn()
-        self._values, self._times = _Growing(np.float32), _Growing(np.float64)
-        self._origins, self._exports = _Growing(np.uint8), _Growing(np.int32)
+        self._values, self._times = _GrowingArray(np.float32), _GrowingArray(np.float64)
+        self._origins, self._exports = _GrowingArray(np.uint8), _GrowingArray(np.int32)
         self._guests: Gathered | None = None
         self.n_rows = 0
 
@@ -126,7 +133,7 @@ class Gathered:
 
     @property
     def is_empty(self) -> bool:
-        """Whether there is no row, not even of a guest."""
+        """Whether there are no rows at all, counting those of guests, who have a basket and no user id."""
         return not self.n_rows and self._guests is None
 
     def add(self, frame: pl.DataFrame | None, done: float = 1.0, *, posted: bool = False) -> None:
@@ -173,7 +180,7 @@ class Gathered:
             self._guests.add(frame.with_columns(user=pl.lit(0, pl.Int64)))
 
     def take(self, ordered: bool) -> EventTable:
-        """Hand the rows over, keeping nothing, so that each array can be freed as soon as it is sorted."""
+        """Return the rows and let go of them, so that each array can be freed as soon as it is sorted."""
         (users, user_codes), (items, item_codes) = self._users.encoded(), self._items.encoded()
         rows = ScratchRows(user_codes, item_codes, self.values)
         optional = [
@@ -187,7 +194,7 @@ class Gathered:
                 setattr(rows, name, array.values)
         kinds, rows.kinds = self._kinds.encoded(self.n_rows)
         baskets, rows.baskets = self._baskets.encoded(self.n_rows)
-        self._values, self._times = _Growing(np.float32), _Growing(np.float64)
+        self._values, self._times = _GrowingArray(np.float32), _GrowingArray(np.float64)
         table = EventTable(users, items, rows, kinds, baskets, ordered)
         if self._guests is None:
             return table

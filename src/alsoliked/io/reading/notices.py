@@ -1,4 +1,4 @@
-"""Saying how an input was read."""
+"""The report and the log messages that tell the user how an input was read, and what was dropped."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ _SINGULAR = {"rows": "row", "ratings": "rating", "pairs": "pair", "cells": "cell
 
 
 def counted(counts: Mapping[str, int]) -> str:
-    """Such as "1 row without a user; 3 bad rows"."""
+    """Put counts of dropped rows, by reason, into words: "1 row without a user; 3 bad rows"."""
 
     def one(reason: str) -> str:
         return re.sub("|".join(_SINGULAR), lambda word: _SINGULAR[word[0]], reason, count=1)
@@ -28,7 +28,7 @@ def counted(counts: Mapping[str, int]) -> str:
 
 
 def describe(scan: Scan, data: Interactions) -> dict[str, str]:
-    """The facts for `ReadReport.how`."""
+    """Collect how the input was read (its format, its columns' roles and so on) for `ReadReport.how`."""
     assert scan.first is not None
     table, roles = scan.first
     roles = roles if data.catalogue else replace(roles, title=None)
@@ -51,11 +51,11 @@ def describe(scan: Scan, data: Interactions) -> dict[str, str]:
 
 
 def announce(data: Interactions, scan: Scan) -> None:
-    """One line on how the input was read, and a warning if rows were dropped or merged."""
+    """Log one line on how the input was read, and a warning if rows were dropped or merged."""
     assert scan.first is not None
     table, roles = scan.first
     how = data.report.how
-    facts = [f"{role} = {_plain(name)}" for role, name in roles.columns().items() if f"{role} column" in how]
+    facts = [f"{role} = {_printable(name)}" for role, name in roles.columns().items() if f"{role} column" in how]
     facts = [how["layout"]] if "layout" in how else [", ".join(facts)]
     if not table.has_header:
         facts.insert(0, "no header")
@@ -64,7 +64,7 @@ def announce(data: Interactions, scan: Scan) -> None:
     if "value column" not in how and "columns not used" in how:
         facts.append(f"not used: {how['columns not used']}")
     facts += [
-        f"{fact}: {_plain(how[fact])}"
+        f"{fact}: {_printable(how[fact])}"
         for fact in (
             "joined with",
             "items in a cell",
@@ -78,23 +78,23 @@ def announce(data: Interactions, scan: Scan) -> None:
         if fact in how
     ]
     sizes = sizes_in_words(len(data), data.n_users, data.n_items, data.scale)
-    log.info(f"Read {_plain(how['source'])}: {sizes} ({'; '.join(facts)})")
+    log.info(f"Read {_printable(how['source'])}: {sizes} ({'; '.join(facts)})")
     warn_of_dropped(data.report.rows, data.report.dropped, scan.bad_rows)
     for fact in filter(how.get, _CASE_FACTS.values()):
         log.warning(f"{fact.capitalize()}: {how[fact]}.")
 
 
 def sizes_in_words(pairs: int, users: int, items: int, scale: Scale | None) -> str:
-    """Such as "9 ratings from 1 to 5, 3 users, 4 items". Without a `scale`, the `pairs` are implicit."""
-    what = f"{_amount(pairs, 'ratings')} from {scale}" if scale else _amount(pairs, "implicit interactions")
-    return f"{what}, {_amount(users, 'users')}, {_amount(items, 'items')}"
+    """Describe a data set: "9 ratings from 1 to 5, 3 users, 4 items". No `scale` means implicit data."""
+    what = f"{_count_of(pairs, 'ratings')} from {scale}" if scale else _count_of(pairs, "implicit interactions")
+    return f"{what}, {_count_of(users, 'users')}, {_count_of(items, 'items')}"
 
 
 def warn_of_dropped(rows: int, dropped: Mapping[str, int], bad_rows: BadRows) -> None:
     """Say how many of the input's `rows` were `dropped` or merged, and name the first of the `bad_rows`."""
     if dropped:
         first = f" (the first bad row: {bad_rows.first})" if bad_rows.count else ""
-        log.warning(f"Dropped or merged, of {_amount(rows, 'rows')}: {counted(dropped)}{first}")
+        log.warning(f"Dropped or merged, of {_count_of(rows, 'rows')}: {counted(dropped)}{first}")
 
 
 def nothing_left(name: str, dropped: Mapping[str, int], bad_rows: BadRows | None = None) -> AlsoLikedError:
@@ -108,15 +108,17 @@ def nothing_left(name: str, dropped: Mapping[str, int], bad_rows: BadRows | None
     )
 
 
-def _amount(count: int, plural: str) -> str:
+def _count_of(count: int, plural: str) -> str:
     return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}"
 
 
-def _plain(text: str) -> str:
+def _printable(text: str) -> str:
+    """`text` as it is if it is safe to print, and otherwise quoted and escaped."""
     return text if text.isprintable() else shown(text)
 
 
 def _differing_in_case(ids: Ids) -> str | None:
+    """Describe the ids that differ only in letter case, such as "Ann" and "ann". None if none do."""
     if ids.are_integers:
         return None
     table = pl.DataFrame({"id": ids.values, "folded": ids.values.str.to_lowercase()})

@@ -1,4 +1,4 @@
-"""Judging the result of a reading, since a wrong guess about a column seldom gives a bad row."""
+"""Checking that the data read is plausible, since a wrong guess about a column seldom gives a bad row."""
 
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
@@ -10,10 +10,10 @@ from alsoliked.io.reading.scanning import Scan
 from alsoliked.io.table import Table, listed, shown
 from alsoliked.progress import log
 
-_SMALL = 20  # rows; a textbook's table may have any shape
+_SMALL = 20  # rows, below which a table is not checked, since a toy example may have any shape
 _NEARLY_ALL = 0.9
-_OF_A_FILE = "give --layout if a line has several items"
-_OF_A_DATABASE = "join it with --query if they are in another table"
+_ADVICE_FOR_A_FILE = "give --layout if a line has several items"
+_ADVICE_FOR_A_DATABASE = "join it with --query if they are in another table"
 _ROLE_OF_DROPPED = {
     "rows without a user": "user",
     "rows without an item": "item",
@@ -22,15 +22,16 @@ _ROLE_OF_DROPPED = {
 }
 
 
-def judge(data: Interactions, scan: Scan) -> None:
-    """Stop at a reading that makes no sense, unless options asked for it.
+def check_plausible(data: Interactions, scan: Scan) -> None:
+    """Raise an error if the data looks as if the wrong columns were taken for the user or the item.
 
-    Where the columns have their usual names, only the data can be odd and not the reading, so a warning does.
+    Columns that an option names are trusted. So are columns with usual names, such as user_id: odd data in
+    those gets at most a warning.
     """
     if scan.first is None or scan.parts.request.purpose != "long" or "database" in scan.how:
         return
     table, roles = scan.first
-    _refuse_losses(scan, table, roles)
+    _refuse_if_most_rows_dropped(scan, table, roles)
     options, n_rows = scan.parts.request.options, scan.n_rows - sum(scan.left_out.values())
     if n_rows < _SMALL:
         return
@@ -51,12 +52,13 @@ def judge(data: Interactions, scan: Scan) -> None:
         raise AlsoLikedError(
             f"{table.name}: with {_named(user)} as the user and {_named(item)} as the item, {oddity}; "
             f"name the right columns with --user-col and --item-col{_choices(table)}, "
-            f"{_OF_A_DATABASE if scan.parts.databases else _OF_A_FILE}, or confirm these with "
+            f"{_ADVICE_FOR_A_DATABASE if scan.parts.databases else _ADVICE_FOR_A_FILE}, or confirm these with "
             f"{advice('user_col', user)} {advice('item_col', item)}"
         )
 
 
-def _refuse_losses(scan: Scan, table: Table, roles: Roles) -> None:
+def _refuse_if_most_rows_dropped(scan: Scan, table: Table, roles: Roles) -> None:
+    """Raise an error if a column that no option named caused nearly all rows to be dropped."""
     for reason, count in scan.dropped.items():
         role = next((role for start, role in _ROLE_OF_DROPPED.items() if reason.startswith(start)), None)
         options = scan.parts.request.options
@@ -101,13 +103,15 @@ def _oddities(data: Interactions, n_rows: int, has_header: bool) -> list[tuple[l
 
 
 def _is_guess(table: Table, roles: Roles, role: str, scan: Scan) -> bool:
-    if not table.has_header:  # in Python, the order of a row's cells is the programmer's word
+    """Whether the column of `role` was chosen without a name that plainly says so."""
+    if not table.has_header:  # rows passed from Python are trusted to be in the order user, item
         return scan.parts.in_memory is None
     name = roles.columns()[role]
     return role_of(name) not in (role, "title") or is_basket(name)
 
 
 def _as_option(table: Table, column: str) -> str | int:
+    """What the user would type to choose `column`: its name or, without a header, its position."""
     return column if table.has_header else table.columns.index(column) + 1
 
 
@@ -116,4 +120,5 @@ def _named(column: str | int) -> str:
 
 
 def _choices(table: Table) -> str:
+    """The end of a message that lists the table's columns, if they have names."""
     return f" (it has {listed(table.columns)})" if table.has_header else ""

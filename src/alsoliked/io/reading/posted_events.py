@@ -47,14 +47,20 @@ class EventSources:
     def set_apart(
         cls, parts: Parts, like: Interactions | None, erasures: Mapping[int, float]
     ) -> tuple[Parts, "EventSources"]:
-        """The other parts, and the event databases. The erasures of `like`, or else `erasures`, hold too."""
+        """Split `parts` into the ordinary inputs and the event databases.
+
+        The users that were erased from `like` stay erased. Without `like`, `erasures` says who they are.
+        """
         databases = [file for file in parts.files if not file.member and is_event_database(file.path)]
         others = [file for file in parts.files if file not in databases]
         ledger = EventLedger(erasures=erasures if like is None else like.provenance.ledger.erasures)
         return replace(parts, files=others), cls([file.path for file in databases], like, ledger)
 
     def implied(self, options: ReadOptions) -> ReadOptions:
-        """`options`, with the feedback and scale for which the latest event with a value was posted."""
+        """Fill in the feedback and scale of `options` from the first database, for when no file has rows.
+
+        They are those of the model for which the latest event with a value was posted.
+        """
         with open_for_reading(self.paths[0]) as database:
             feedback, scale = ("implicit", None) if _is_off(options.value_col) else database.last_posted_for()
         if options.scale or options.event_weights or options.feedback not in (None, feedback):
@@ -90,11 +96,11 @@ class EventSources:
             scan.how["format"] = "event database"
 
     def without_erased(self, table: EventTable, scan: Scan) -> EventTable:
-        """`table` without the old rows that files hold of erased users. They are counted in `scan`."""
+        """Drop the rows that files still hold of erased users, and count them in `scan.dropped`."""
         if not self.ledger.erasures:
             return table
         is_erased = erased_rows(table, self.ledger.erasures)
-        if table.rows.origins is not None:  # of these, only those posted after the erasure were read
+        if table.rows.origins is not None:  # posted events were already filtered when they were read
             is_erased &= table.rows.origins != POSTED
         if not is_erased.any():
             return table
@@ -110,4 +116,5 @@ def _as_frame(events: list[Event], weights: Mapping[str, float] | None) -> pl.Da
 
 
 def _is_off(column: object) -> bool:
+    """Whether a column's option is "none", which turns the column off."""
     return str(column).lower() == NO_COLUMN and column is not None

@@ -18,9 +18,12 @@ from alsoliked.permissions import PRIVATE, UNRESTRICTED, Permissions
 
 
 def provenance_of(source: object, options: ReadOptions, event_databases: Sequence[Path]) -> Provenance:
-    """What to remember of reading `source`, among whose files were `event_databases`."""
+    """Record the files, options and permissions of a reading, so that `retrain` can repeat it.
+
+    `event_databases` are those of the source's files that are event databases, which are recorded apart.
+    """
     databases = tuple(_absolute(path) for path in event_databases)
-    names = [] if isinstance(source, list) and not source else _lasting_names(source)
+    names = [] if isinstance(source, list) and not source else _rereadable_names(source)
     given = {
         each.name: value
         for each in fields(options)
@@ -28,16 +31,19 @@ def provenance_of(source: object, options: ReadOptions, event_databases: Sequenc
     }
     permissions = permissions_of(source) & permissions_of(given.get("users"))
     for name in FILE_OPTIONS:
-        if files := _lasting_names(given.pop(name, None)):
+        if files := _rereadable_names(given.pop(name, None)):
             given[name] = files
     given = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
-    sources = None if names is None else _as_series([name for name in names if name not in databases])
+    sources = None if names is None else _as_pattern([name for name in names if name not in databases])
     reading = Reading(sources, given)
     return Provenance(replace(reading, written_at=written_at(reading.files)), (), databases, permissions)
 
 
 def permissions_of(source: object) -> Permissions:
-    """What all parts of a source allow. Data in memory sets no limit; a pipe or a server's is private."""
+    """The permissions that a file made from `source` may have: no more than any of its files has.
+
+    Data in memory sets no limit. Data from a pipe or a database server is private.
+    """
     allowed = UNRESTRICTED
     for part in _parts(source):
         if address := Address.parse(part):
@@ -51,26 +57,27 @@ def permissions_of(source: object) -> Permissions:
 
 
 def _parts(source: object) -> Sequence[Any]:
+    """The paths, addresses and open files that `source` lists. Empty for data in memory."""
     if not is_file_source(source):
         return []
     return source if isinstance(source, list | tuple) else [source]
 
 
-def _lasting_names(source: object) -> list[str] | None:
-    """Names that lead to the source from any folder, or None if it can be read only once."""
+def _rereadable_names(source: object) -> list[str] | None:
+    """Absolute paths or addresses by which to read `source` again. None for a pipe or data in memory."""
     names = []
     for part in _parts(source):
         if address := Address.parse(part):
-            names.append(str(address if address.path is None else _in_any_folder(address)))
-        elif isinstance(part, str | os.PathLike) and part != "-" and all(map(_lasts, input_files(part))):
+            names.append(str(address if address.path is None else _with_absolute_path(address)))
+        elif isinstance(part, str | os.PathLike) and part != "-" and all(map(_is_rereadable, input_files(part))):
             names.append(_absolute(part))
         else:
             return None
     return names or None
 
 
-def _as_series(names: list[str]) -> list[str]:
-    """A pattern in place of a whole series of files whose names differ only in digits, such as dates.
+def _as_pattern(names: list[str]) -> list[str]:
+    """Replace a whole series of files, whose names differ only in digits such as dates, by one pattern.
 
     A shell expands `*.csv` before it reaches us, and tomorrow's file must be found all the same.
     """
@@ -83,14 +90,15 @@ def _as_series(names: list[str]) -> list[str]:
     return [*patterns] if is_series else names
 
 
-def _in_any_folder(address: Address) -> Address:
+def _with_absolute_path(address: Address) -> Address:
     return Address("sqlite", _absolute(address.database), table=address.table)
 
 
-def _lasts(file: Path) -> bool:
+def _is_rereadable(file: Path) -> bool:
+    """Whether `file` is a regular file that will still be there later, unlike a pipe or standard input."""
     return file.is_file() and not file.is_relative_to("/dev/fd") and file != Path("/dev/stdin")
 
 
 def _absolute(path: str | os.PathLike[str]) -> str:
-    """Links are not followed, since `latest.csv` may lead to another file each night."""
+    """Make `path` absolute without following links, since `latest.csv` may lead elsewhere each night."""
     return str(Path(os.path.expanduser(path)).absolute())  # noqa: PTH111 - Path's raises for an unknown ~name

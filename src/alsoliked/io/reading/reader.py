@@ -1,4 +1,4 @@
-"""`read`: from any source to Interactions, with a report of how."""
+"""`read`, which turns any source into `Interactions`, and its variants that read more rows for a model."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,7 +18,7 @@ from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.reading.assembling import Use, interactions_of
 from alsoliked.io.reading.copies import untimed_files, without_copies, without_learnt_files
 from alsoliked.io.reading.notices import announce, describe, nothing_left
-from alsoliked.io.reading.plausibility import judge
+from alsoliked.io.reading.plausibility import check_plausible
 from alsoliked.io.reading.posted_events import EventSources
 from alsoliked.io.reading.provenance import provenance_of
 from alsoliked.io.reading.saved_options import as_remembered, first_table_of
@@ -58,9 +58,9 @@ def read_update(source: Any, like: Interactions, **options: Any) -> Interactions
 
 @needs_polars_threads
 def read_histories(source: Any, like: Interactions, **options: Any) -> Interactions:
-    """As `read_more`, for histories to recommend from.
+    """As `read_more`, for users' histories to recommend from.
 
-    As in any history, an item without a rating has the top one, and without times the oldest comes first.
+    An item without a rating gets the top rating, and rows without times are taken to be oldest first.
     """
     given, is_read = ReadOptions.of(options), isinstance(source, Interactions)
     data = _read_for(source, like, given if is_read else replace(given, ordered=True), "histories")
@@ -80,6 +80,7 @@ def read_histories(source: Any, like: Interactions, **options: Any) -> Interacti
 
 
 def _read_for(source: Any, like: Interactions, given: ReadOptions, use: Use = None) -> Interactions:
+    """Read `source` as more rows for the data `like`. It may also be None, or `Interactions` already."""
     if source is None:
         if given.items is None and given.users is None:
             raise AlsoLikedError("there is nothing to add; give a file of interactions, --items or --users")
@@ -101,7 +102,7 @@ def _without_rows(like: Interactions, options: ReadOptions) -> Interactions:
 
 
 def options_like(like: Interactions, given: ReadOptions) -> ReadOptions:
-    """The `given` options, with what they leave open taken from the data `like`."""
+    """Fill in the feedback, scale and ordering that the `given` options leave open, from the data `like`."""
     if given.event_weights and like.feedback == "ratings" and not given.feedback:
         raise AlsoLikedError(
             "--event-weights makes implicit feedback, and the model holds ratings; leave it out"
@@ -124,6 +125,10 @@ def _read(
     erasures: Mapping[int, float] | None = None,
     use: Use = None,
 ) -> Interactions:
+    """Run the steps of reading: open the source, parse its rows, check the result and report on it.
+
+    `like` is the data that the rows are for, or None if they are to train a new model.
+    """
     if isinstance(source, Interactions):
         return _passed_through(source, options, must_match=True)
     is_addition = like is not None
@@ -149,7 +154,7 @@ def _read(
             raise nothing_left(scan.parts.name, data.report.dropped, scan.bad_rows)
         assert scan.first is not None
         if not is_addition:  # a day's new rows may have any shape
-            judge(data, scan)
+            check_plausible(data, scan)
         roles = scan.first[1]
         provenance = replace(
             provenance_of(source, options, events.paths),
@@ -182,6 +187,10 @@ def _optional_roles(options: ReadOptions, parts: Parts, like: Interactions | Non
 
 
 def _passed_through(data: Interactions, options: ReadOptions, must_match: bool) -> Interactions:
+    """Return data that has already been read, with any catalogue or user attributes that `options` add.
+
+    Any other option that differs from how the data was read is an error.
+    """
     settled = {"feedback": data.feedback, "scale": data.scale, "skip_bad_rows": options.skip_bad_rows}
     settled["ordered"] = options.ordered and data.ordered
     for name, value in vars(options).items():

@@ -25,7 +25,7 @@ _NOT_REPEATED = ("items", "users", "feedback", "scale", "event_weights", "title_
 
 
 def first_table_of(scan: Scan) -> FirstTable:
-    """What to remember of the first table of a finished `scan`."""
+    """Record the columns of the first table that was read, so that later files can be compared with it."""
     assert scan.first is not None
     table, roles = scan.first
     is_named = table.has_header and scan.parts.request.purpose == "long"
@@ -37,7 +37,7 @@ def first_table_of(scan: Scan) -> FirstTable:
 
 
 def as_remembered(parts: Parts, source: object, like: Interactions) -> Parts:
-    """`parts` of `source`, with the input options of `like` wherever none was given.
+    """Fill in the options that were not given from those that the model's data `like` was read with.
 
     Options such as a separator or a column's position describe one kind of export, so they apply only to a
     table of that kind. A column's name and the weights of events apply to any table that has that column.
@@ -55,7 +55,7 @@ def as_remembered(parts: Parts, source: object, like: Interactions) -> Parts:
     table = None
     with suppress(AlsoLikedError):
         again = _with_options(parts, source, earlier)
-        if earlier and (first := _first_table(again)) is not None and _is_alike(first, again, like):
+        if earlier and (first := _first_table(again)) is not None and _is_same_kind(first, again, like):
             parts, table = again, first
     table = table or _first_table(parts)
     if table is None or parts.request.purpose != "long":
@@ -67,23 +67,23 @@ def as_remembered(parts: Parts, source: object, like: Interactions) -> Parts:
 def with_remembered_columns(
     table: Table, options: ReadOptions, like: Interactions, given: dict[str, Any] | None = None
 ) -> ReadOptions:
-    """`options`, with the column names and the event weights of `like` where `table` has those columns.
+    """Add to `options` the column names and event weights of `like`, where `table` has those columns.
 
     `given` are the options that the user set, if `options` already holds some that were remembered.
     """
     given = _set_options(options) if given is None else given
-    more = _named_columns(table, given, like.provenance.training.options, like) if table.has_header else {}
+    more = _remembered_column_options(table, given, like.provenance.training.options, like) if table.has_header else {}
     with suppress(AlsoLikedError):  # where they are found anyway, later files may have other names
         found = detect_roles(table.sample, options, has_header=table.has_header).columns()
         if all(found.get(name.removesuffix("_col")) == column for name, column in more.items()):
             more = {}
-    if like.event_weights and "event_weights" not in given and _has_kinds(table, options, like):
+    if like.event_weights and "event_weights" not in given and _has_event_column(table, options, like):
         more["event_weights"] = like.event_weights
     return replace(options, **more)
 
 
-def _has_kinds(table: Table, options: ReadOptions, like: Interactions) -> bool:
-    """Whether `table` has a column of event types, by option, by name, or by holding the weighed ones."""
+def _has_event_column(table: Table, options: ReadOptions, like: Interactions) -> bool:
+    """Whether `table` has a column of event types, going by the options, the header or the first row."""
     if options.event_col is not None:
         return find_column(options.event_col, table.columns) is not None
     if any(
@@ -97,11 +97,13 @@ def _has_kinds(table: Table, options: ReadOptions, like: Interactions) -> bool:
 
 
 def _set_options(options: ReadOptions) -> dict[str, Any]:
+    """The options that differ from their defaults, by name."""
     values = ((each, getattr(options, each.name)) for each in fields(options))
     return {each.name: value for each, value in values if value is not each.default}
 
 
 def _with_options(parts: Parts, source: object, more: dict[str, Any]) -> Parts:
+    """`parts`, to be read with the options in `more` as well."""
     options = replace(parts.request.options, **more)
     request = Request.for_interactions(options)
     if parts.in_memory and "layout" in more and hasattr(source, "columns"):  # a frame's index may hold users
@@ -120,8 +122,8 @@ def _is_utf8(file: File) -> bool:
     return False
 
 
-def _is_alike(table: Table, parts: Parts, like: Interactions) -> bool:
-    """Whether `table` is of the kind that `like` was first read from."""
+def _is_same_kind(table: Table, parts: Parts, like: Interactions) -> bool:
+    """Whether `table` looks like the same kind of export as the one that `like` was first read from."""
     memory, layout = like.provenance.first_table, parts.request.purpose
     if layout == "wide" and (item_col := parts.request.options.item_col) is not None:
         return find_column(item_col, table.columns) is not None
@@ -141,16 +143,19 @@ def _is_alike(table: Table, parts: Parts, like: Interactions) -> bool:
     return not names_items and (layout != "long" or len(table.columns) == memory.n_columns)
 
 
-def _named_columns(
+def _remembered_column_options(
     table: Table, given: dict[str, Any], earlier: dict[str, Any], like: Interactions
 ) -> dict[str, Any]:
-    """An option for each role that was not given: its earlier column, or None where `table` lacks that."""
+    """The `*_col` options that give each role the column that it had in the model's first table.
+
+    A role that is among the `given` options is left out. One whose column `table` lacks gets None.
+    """
     taken = {find_column(value, table.columns) for name, value in given.items() if name.endswith("_col")}
     options: dict[str, Any] = {}
     for role, column in like.provenance.first_table.roles.items():
         if f"{role}_col" not in given and role != "title":
             options[f"{role}_col"] = column if column in table.columns and column not in taken else None
-    # The users were chosen from several columns, so the one that is left may well be another of those.
+    # The model's user column was chosen by hand, and is absent here. Guessing could pick the wrong one.
     if (
         "user_col" in earlier
         and "user_col" not in given

@@ -1,4 +1,4 @@
-"""Going through all the tables of a source, batch by batch, with progress."""
+"""`Scan`, which goes through all the tables of a source and parses their rows, batch by batch."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,24 +17,24 @@ from alsoliked.io.cells.numbers import UndecidedError
 from alsoliked.io.columns.lookup import find_column
 from alsoliked.io.columns.names import role_of
 from alsoliked.io.columns.roles import Roles, detect_roles
-from alsoliked.io.layouts.tables import Tables, long_tables
+from alsoliked.io.layouts.tables import long_tables
 from alsoliked.io.options import NO_COLUMN
 from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import BadRows, Batch, Table, listed
 
-_WORTH_A_BAR = 2 << 20  # bytes
-_WORTH_CONVERTING = 50_000  # rows
+_MIN_BYTES_FOR_PROGRESS = 2 << 20
+_WORTH_CONVERTING = 50_000  # rows; smaller batches are put together before they are parsed
 
 
 class _Run(NamedTuple):
-    """Batches that are converted as one, since converting has a cost that hundreds of small files add up."""
+    """Consecutive batches that are parsed together, which is quicker for hundreds of small files."""
 
     pieces: list[tuple[Table, Batch]]
     done: float
     """The share of the whole source that has been read."""
 
     def locate(self, row: int) -> tuple[int, int]:
-        """The piece that holds a row, and the row's line."""
+        """For a row of the run, the index of its batch in `pieces` and its line number in the source."""
         at = 0
         while row >= len(self.pieces[at][1].frame):
             row -= len(self.pieces[at][1].frame)
@@ -52,7 +52,7 @@ class _Run(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One converted batch, and where it came from."""
+    """What a `Scan` yields: some parsed rows, and the raw batches that they came from."""
 
     run: _Run
     converted: Converted
@@ -62,35 +62,45 @@ class Step(NamedTuple):
         return self.run.done
 
     def place(self, row: int) -> str:
-        """Where a row of the converted frame came from."""
+        """Say which file and line a row of `converted.frame` came from, for a message."""
         keep = self.converted.keep
         return self.run.place(row if keep is None else keep.arg_true()[row])
 
 
 @dataclass
 class Scan:
-    """Converts a source's rows, and counts what becomes of them."""
+    """One pass over the rows of a source, which parses them and keeps count of those that are dropped.
+
+    Iterating yields a `Step` for each batch. On the way, each table is reshaped to one row per interaction,
+    its columns are given `Roles`, and its cells are parsed into ids, numbers and times. The fields from
+    `n_rows` on are results, and are complete once the iteration has ended.
+    """
 
     parts: Parts
     bad_rows: BadRows
     ids_only: bool = False
+    """Whether to read only the users and items, as for pairs to predict."""
     optional_roles: Sequence[str] = ()
-    """Those whose option may name a column that another table has, and these lack."""
+    """Roles whose option may name a column of the catalogue or the users' table, and so be absent here."""
     first_number: int = 1
-    """For the first basket that names no user."""
+    """The user id for the first basket that names no user. Later baskets count up from it."""
     n_rows: int = 0
+    """The number of rows read, including those that were dropped."""
     dropped: Counter[str] = field(default_factory=Counter)
+    """The number of rows dropped for each reason, apart from bad rows."""
     first: tuple[Table, Roles] | None = None
+    """The first table and the roles of its columns, which stand for the whole source in reports."""
     how: dict[str, str] = field(default_factory=dict)
+    """How the source was read, merged from each `Table.how`."""
     _conversions: dict[tuple[object, ...], Conversion] = field(default_factory=dict)
 
     @property
     def left_out(self) -> dict[str, int]:
-        """The number of rows dropped so far, by reason."""
+        """The number of rows dropped so far for each reason, including bad rows."""
         return dict(self.dropped) | ({"bad rows": self.bad_rows.count} if self.bad_rows.count else {})
 
     def __iter__(self) -> Iterator[Step]:
-        is_long = self.parts.size > _WORTH_A_BAR or len(self.parts.files) > 20
+        is_long = self.parts.size > _MIN_BYTES_FOR_PROGRESS or len(self.parts.files) > 20
         is_open_ended = bool(self.parts.databases)
         label, total = "Reading" if is_long or is_open_ended else None, None if is_open_ended else 1.0
         with progress.task(label, total) as advance, ThreadPoolExecutor(1) as pool:
@@ -103,14 +113,15 @@ class Scan:
                 shown, run = run.done, coming.result()
 
     def _runs(self) -> Iterator[_Run]:
+        """Read the raw batches of all tables, and group consecutive ones that have the same columns."""
         pieces: list[tuple[Table, Batch]] = []
         before = done = 0.0
         n_rows = 0
-        for table, share in self._tables():
+        for table, share in long_tables(self.parts, self.first_number):
             conversion = self._conversion(table)
             for batch in table.batches(conversion.columns, conversion.types):
-                if pieces and (_kind(table), batch.frame.schema) != (
-                    _kind(pieces[0][0]),
+                if pieces and (_shape_key(table), batch.frame.schema) != (
+                    _shape_key(pieces[0][0]),
                     pieces[0][1].frame.schema,
                 ):
                     yield _Run(pieces, done)
@@ -126,14 +137,12 @@ class Scan:
         if pieces:
             yield _Run(pieces, done)
 
-    def _tables(self) -> Tables:
-        return long_tables(self.parts, self.first_number)
-
     def _conversion(self, table: Table) -> Conversion:
-        if (key := _kind(table)) not in self._conversions:
+        """The parser for the cells of `table`. Tables with the same separator and columns share one."""
+        if (key := _shape_key(table)) not in self._conversions:
             roles = self._roles(table)
             self.first = self.first or (table, roles)
-            _check_alike(self.first, (table, roles))
+            _check_same_feedback(self.first, (table, roles))
             self._conversions[key] = Conversion.of(table.sample, roles, self.parts.request.options, table.sep)
         return self._conversions[key]
 
@@ -153,7 +162,10 @@ class Scan:
             raise
 
     def _refuse_unrelated(self, table: Table) -> None:
-        """Options that would make this table read apply to the others too, and so are no advice."""
+        """Raise an error if `table` is not interactions, and was given along with different tables.
+
+        The usual advice, to name its columns with options, would be wrong: options apply to all files.
+        """
         if (
             table.has_header
             and len(self.parts.files) > 1
@@ -168,12 +180,13 @@ class Scan:
                     ) from None
 
     def _converted(self, run: _Run) -> Converted:
+        """Parse the cells of `run`, and count or report the rows that are dropped."""
         table = run.pieces[0][0]
         frame = pl.concat([batch.frame for _, batch in run.pieces])
         try:
             converted = self._conversion(table)(frame, run.exports() if len(self.parts.exports) > 1 else None)
         except UndecidedError as doubt:
-            if not self._settle(table, frame, doubt.role):
+            if not self._resolve_ambiguous_format(table, frame, doubt.role):
                 raise AlsoLikedError(f"{run.place(doubt.row)}: {doubt.template}") from None
             return self._converted(run)
         bad = [(at, *fault) for at, (_, batch) in enumerate(run.pieces) for fault in batch.faults]
@@ -187,25 +200,31 @@ class Scan:
         self.dropped.update(converted.dropped)
         return converted
 
-    def _settle(self, table: Table, frame: pl.DataFrame, role: str) -> bool:
-        """Look through the whole source for a cell that says how its dates or numbers are written."""
+    def _resolve_ambiguous_format(self, table: Table, frame: pl.DataFrame, role: str) -> bool:
+        """Search the whole source for a cell that shows how ambiguous dates or numbers are written.
+
+        For example, 25/03/2024 shows that the day comes first. Returns whether such a cell was found.
+        """
         conversion = self._conversion(table)
-        alike = (other for other, _ in self._tables() if _kind(other) == _kind(table))
+        tables = long_tables(self.parts, self.first_number)
+        alike = (other for other, _ in tables if _shape_key(other) == _shape_key(table))
         everywhere = (each.frame for other in alike for each in other.batches(conversion.columns, {}))
         for each in chain([frame], everywhere):
             if settled := conversion.settled(role, each):
-                self._conversions[_kind(table)] = settled
+                self._conversions[_shape_key(table)] = settled
                 if role == "time":
                     self.how["dates"] = str(settled.options.date_format)
                 return True
         return False
 
 
-def _kind(table: Table) -> tuple[object, ...]:
+def _shape_key(table: Table) -> tuple[object, ...]:
+    """A key that is equal for tables that can be parsed alike: the separator and the column names."""
     return (table.sep, *table.columns)
 
 
-def _check_alike(first: tuple[Table, Roles], later: tuple[Table, Roles]) -> None:
+def _check_same_feedback(first: tuple[Table, Roles], later: tuple[Table, Roles]) -> None:
+    """Raise an error if two tables hold different feedback, such as ratings in one and counts in the other."""
     def holds(roles: Roles) -> str:
         return "no values" if roles.value is None else "counts" if roles.feedback == "implicit" else "ratings"
 

@@ -1,4 +1,4 @@
-"""A result with no rows replaces one that has some only if the user asks for that."""
+"""The guard that keeps an empty result from replacing a file or table with rows, without --allow-empty."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,10 @@ _HEAD = 1 << 20  # bytes, which is more than any header
 
 
 def peeked(frames: Iterator[pl.DataFrame]) -> tuple[bool, Iterator[pl.DataFrame]]:
-    """Whether there are any rows, and the frames from the first that has some, or else one empty frame."""
+    """Look ahead to see whether `frames` has any rows. Returns the answer, and the frames to write.
+
+    Empty frames at the start are skipped. If all are empty, one is kept for the sake of its columns.
+    """
     frame = pl.DataFrame()
     for frame in frames:
         if len(frame):
@@ -31,8 +34,8 @@ def not_emptied(place: object) -> NotReplacedError:
 
 
 def refuse_to_empty_file(path: str | os.PathLike[str], format: str) -> None:
-    """Raise `NotReplacedError` if `path` is a file with rows, or with anything but an empty table."""
-    require_replaceable(path, by_model=False)  # whose reasons no option overrides
+    """Raise `NotReplacedError` if `path` is a file that holds anything more than an empty table."""
+    require_replaceable(path, by_model=False)  # first, since --allow-empty would not help with its errors
     file = Path(path).expanduser()
     if file.is_file() and file.stat().st_size and _has_rows(file, format):
         raise not_emptied(path)

@@ -10,7 +10,7 @@ import polars as pl
 
 @contextmanager
 def spooled(frames: Iterable[pl.DataFrame], folder: Path | None = None) -> Iterator[list[pl.LazyFrame]]:
-    """The frames, with each column in a type that suits all of them.
+    """Write the frames to temporary files, and yield them as lazy frames that all have the same types.
 
     Args:
         frames: At least one, all with the same columns.

@@ -81,6 +81,7 @@ def write_table(
 
 
 def _write(database: Connection, address: Address, parts: list[pl.LazyFrame], allow_empty: bool) -> None:
+    """Add any key or columns that the table lacks, and then replace its rows in one transaction."""
     results, lock = pl.concat(parts), mark(str(address.table).rpartition(".")[2].lower())
     # Changes to the columns are committed first, since readers wait while one is under way.
     with database.transaction(lock):

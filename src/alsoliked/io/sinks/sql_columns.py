@@ -9,13 +9,13 @@ from alsoliked.io.table import as_doubles
 
 ID_COLUMNS = ("user", "item", "neighbor", "id")
 ROW_ID = "row_id"
-"""The key of a table whose results have none of their own."""
+"""The name of the counter that is the primary key of a table whose results have no natural key."""
 _TIME_COLUMNS = ("first_time", "last_time", "due_time")  # which results give as text, in ISO 8601
 _NUMBER = r"^\s*[-+]?[0-9.]+([eE][-+]?[0-9]+)?\s*$"  # such as "007", which SQLite would store as 7
 
 
 def column_kinds(results: pl.LazyFrame) -> dict[str, Kind]:
-    """What each column of `results` is in a new table."""
+    """The `Kind` that each column of `results` gets in a new table."""
     kinds = {name: _kind_of(name, dtype) for name, dtype in results.collect_schema().items()}
     for name in kinds.keys() & ID_COLUMNS:
         if kinds[name] == "text":
@@ -25,7 +25,10 @@ def column_kinds(results: pl.LazyFrame) -> dict[str, Kind]:
 
 
 def natural_key(results: pl.LazyFrame, kinds: Mapping[str, Kind]) -> list[str]:
-    """For ranked lists, the columns that say whose list a row is in, and `rank`. Empty if they are no key."""
+    """The primary key for ranked lists: the columns up to and including `rank`.
+
+    Empty if the results have no rank, or if those columns are not unique or cannot be indexed.
+    """
     names = list(kinds)
     if "rank" not in names:
         return []
@@ -37,7 +40,10 @@ def natural_key(results: pl.LazyFrame, kinds: Mapping[str, Kind]) -> list[str]:
 
 
 def fits(name: str, column: Column, database: Connection) -> pl.Expr | None:
-    """Whether each id in the result's column `name` would be stored unchanged. None if any id would."""
+    """An expression that tells whether each id in the result's column `name` fits the table's `column`.
+
+    None if the column can hold any id unchanged.
+    """
     ids = pl.col(name).cast(pl.String)
     if column.kind == "integer":
         fitting = ids.cast(pl.Int64, strict=False).cast(pl.String).eq_missing(ids)
@@ -46,7 +52,7 @@ def fits(name: str, column: Column, database: Connection) -> pl.Expr | None:
 
 
 def storable(frame: pl.DataFrame, columns: Mapping[str, Column]) -> pl.DataFrame:
-    """The frame in the five types that every database has, for a table with `columns`. Times are in UTC."""
+    """Convert `frame` to types that every database has, for a table with `columns`. Times are in UTC."""
 
     def converted(cells: pl.Series) -> pl.Series:
         match _kind_of(cells.name, cells.dtype):

@@ -25,7 +25,7 @@ class OutputTable:
     place: str
     """What messages call it."""
     columns: dict[str, Column]
-    """Empty if there is no such table yet."""
+    """The table's columns by name. Empty if the table does not exist yet."""
 
     @classmethod
     def find(cls, database: Connection, address: Address) -> "OutputTable":

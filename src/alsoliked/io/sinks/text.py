@@ -48,6 +48,7 @@ def _delimited(frames: Iterable[pl.DataFrame], separator: str) -> Iterator[bytes
 
 
 def _without_formulas(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Put an apostrophe before each cell that a spreadsheet would run as a formula, and warn of it."""
     changed = 0
     for frame in frames:
         for column in frame.select(pl.col(pl.String)):
@@ -73,6 +74,7 @@ def _json_lines(frame: pl.DataFrame, integer_ids: Sequence[str]) -> bytes:
 
 
 def _json_array(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Join pieces of JSON Lines into one JSON array."""
     is_empty = True
     for lines in pieces:
         yield (b"[\n" if is_empty else b",\n") + lines.rstrip(b"\n").replace(b"\n", b",\n")

@@ -57,6 +57,7 @@ def write_workbook(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: Any = None) -> int:
+    """Write a cell as plain text. XlsxWriter would otherwise turn some text into a formula or a link."""
     # The library takes text of this shape for the XML of styled text, and would write it as it is.
     if text.startswith("<r>") and text.endswith("</r>"):
         sheet.write_rich_string(row, column, "<", "r", text[2:MAX_TEXT])
@@ -66,6 +67,7 @@ def _write_text(sheet: Any, row: int, column: int, text: str, style: Any = None)
 
 
 def _for_excel(column: pl.Series) -> pl.Series:
+    """Convert a column so that Excel shows it exactly. Integers that are too long for it become text."""
     if column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= _EXACT_BELOW).any():
         return column.cast(pl.String)
     return as_doubles(column) if column.dtype.is_float() else column

@@ -21,7 +21,7 @@ _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces
 
 
 def open_text(file: File, request: Request) -> Text:
-    """The text of `file`, in the encoding that applies to what `request` wants it for."""
+    """Open `file` as text, in the encoding that the options give or else in the one that is detected."""
     # A catalogue often has another origin than the interactions, so their options are only hints for it.
     if request.describes:
         return Text(file, legacy_encoding=request.options.encoding)
@@ -59,7 +59,7 @@ def open_delimited(file: File, request: Request) -> Table | None:
 
 
 def _head(text: Text, n_lines: int) -> tuple[int, list[str]]:
-    """The first lines from the first block that is not blank, and the number of the first."""
+    """Return the number of the first line that is not blank, and up to `n_lines` lines from there on."""
     first_line, size = 1, 0
     lines: list[str] = []
     with closing(text.blocks(HEAD)) as blocks:
@@ -78,10 +78,12 @@ def _head(text: Text, n_lines: int) -> tuple[int, list[str]]:
 
 
 def _prepared(line: str, mark: str) -> str:
+    """Make a line ready for `records`: ended by LF, and stripped if spaces separate its cells."""
     return (line.replace("\t", " ").strip() if mark == " " else line.rstrip("\r")) + "\n"
 
 
 def _frame(rows: Sequence[Sequence[str]], names: Sequence[str], wanted: Sequence[str]) -> pl.DataFrame:
+    """Make a frame of the `wanted` columns from rows of text. Empty and missing cells become null."""
     position = {name: at for at, name in enumerate(names)}
     columns = {}
     for name in wanted:
@@ -120,7 +122,10 @@ def _has_regular_quotes(data: bytes, mark: str) -> bool:
 
 
 class _Body:
-    """The rows below the header."""
+    """Reads the rows below the header.
+
+    `sep` is the file's separator, and `mark` is the single ASCII character that replaces it for parsing.
+    """
 
     def __init__(
         self, text: Text, sep: str, mark: str, names: list[str], first_line: int, how: dict[str, str]
@@ -129,26 +134,28 @@ class _Body:
         self._names, self._first_line, self._how = names, first_line, how
 
     def batches(self, columns: Sequence[str], types: Types) -> Iterator[Batch]:
+        """Yield the rows, as `Table.batches` does."""
         unfinished: list[str] = []
         end = self._first_line
         for block in self._blocks():
             end = block.line + block.n_lines
             if not unfinished and block.data.isspace():
                 continue
-            if not unfinished and (frame := self._parsed(block, types)) is not None:
+            if not unfinished and (frame := self._parse_with_polars(block, types)) is not None:
                 yield Batch(frame[list(columns)], block.line, block.done)
                 continue
             lines = unfinished + [
                 _prepared(line, self._mark) for line in block.data.decode().split("\n")[:-1]
             ]
             unfinished = []
-            yield from self._split(lines, end - len(lines), columns, block.done, unfinished)
+            yield from self._split_in_python(lines, end - len(lines), columns, block.done, unfinished)
         if unfinished:
-            yield from self._split(unfinished, end - len(unfinished), columns, 1.0, None)
+            yield from self._split_in_python(unfinished, end - len(unfinished), columns, 1.0, None)
         if self._text.encoding:
             self._how["encoding"] = self._text.encoding.removesuffix("-sig")
 
     def _blocks(self) -> Iterator[Block]:
+        """The file's blocks from the first row of data on, with each separator replaced by the mark."""
         for block in self._text.blocks():
             if (above := self._first_line - block.line) >= block.n_lines:
                 continue
@@ -160,8 +167,8 @@ class _Body:
                 block = replace(block, data=block.data.replace(self._sep.encode(), self._mark.encode()))
             yield block
 
-    def _parsed(self, block: Block, types: Types) -> pl.DataFrame | None:
-        """The block as Polars reads it, if each line is a row that it is sure to read rightly."""
+    def _parse_with_polars(self, block: Block, types: Types) -> pl.DataFrame | None:
+        """Parse a block quickly with Polars. None if Polars might misread it, as with stray quotes."""
         data, has_quotes = block.data, b'"' in block.data
         if block.n_lines * len(self._names) > len(data):  # short rows would be padded out of all proportion
             return None
@@ -185,10 +192,10 @@ class _Body:
                 return frame if len(frame) == block.n_lines else None
         return None
 
-    def _split(
+    def _split_in_python(
         self, lines: list[str], first: int, columns: Sequence[str], done: float, unfinished: list[str] | None
     ) -> Iterator[Batch]:
-        """Batches of `lines`. A last record that goes on in the next block is put into `unfinished`."""
+        """Split `lines` in Python, the slow way. A record that the next block ends is put in `unfinished`."""
         width, used = len(self._names), 0
         found = records(lines, self._mark, is_last=unfinished is None)
         while part := list(islice(found, max(1, min(100_000, BATCH_CELLS // width)))):

@@ -15,7 +15,7 @@ from alsoliked.io.sources.workbooks import open_workbook
 from alsoliked.io.table import Request, Table
 
 Opener = Callable[[File, Request], Table | None]
-"""Gives None for a file that holds nothing at all."""
+"""A function that opens a file as a table. It returns None if the file is empty."""
 
 
 class Format(NamedTuple):
@@ -27,6 +27,7 @@ class Format(NamedTuple):
 
 
 def _refused(what: str) -> Opener:
+    """An opener for a format that cannot be read, which raises an error that says `what` the file is."""
     def refuse(file: File, _request: Request) -> None:
         raise AlsoLikedError(f"{file.name} is {what}; save the table as CSV, Parquet or xlsx")
 

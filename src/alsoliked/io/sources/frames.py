@@ -18,7 +18,7 @@ from alsoliked.io.table import Request, Table, frame_table, labels, series
 
 
 def open_object(source: Any, request: Request, name: str = "the data") -> Table:
-    """The table that `source` holds, shaped as `request` wants it. `name` is for messages."""
+    """Open data in memory as a `Table`. `name` is what messages call it."""
     # Whoever passes an object of pandas or SciPy has imported it; nobody else should wait for it.
     pandas, sparse = sys.modules.get("pandas"), sys.modules.get("scipy.sparse")
     if isinstance(source, pl.LazyFrame):
@@ -49,7 +49,7 @@ def open_object(source: Any, request: Request, name: str = "the data") -> Table:
 
 
 def flattened(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """A record with nested keys joined: user.id."""
+    """Flatten a nested record, so that {"user": {"id": 1}} becomes {"user.id": 1}."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
@@ -64,6 +64,7 @@ def _from_columns(names: Iterable[object], columns: Iterable[Sequence[Any]]) -> 
 
 
 def _from_rows(rows: list[Any], name: str, request: Request) -> pl.DataFrame:
+    """Make a frame from a list of dicts, or of tuples whose first may be a header."""
     if all(isinstance(row, Mapping) for row in rows):
         flat = [flattened(row) for row in rows]
         keys = list(dict.fromkeys(key for row in flat for key in row))
@@ -92,6 +93,7 @@ def _from_rows(rows: list[Any], name: str, request: Request) -> pl.DataFrame:
 
 
 def _from_mapping(source: Mapping[Any, Any], name: str, request: Request) -> pl.DataFrame:
+    """Make a frame from a dict, which may map names to columns, users to items, or ids to attributes."""
     values = list(source.values())
     is_nested = all(isinstance(value, Mapping) for value in values)
     are_columns = len(roles_named([str(key) for key in source], request)) >= 2
@@ -120,10 +122,12 @@ def _from_mapping(source: Mapping[Any, Any], name: str, request: Request) -> pl.
 
 
 def _has_plain_values(column: Any) -> bool:
+    """Whether `column` is a NumPy array that `tolist` converts well. It can turn times into integers."""
     return isinstance(column, np.ndarray) and column.dtype.kind != "M"
 
 
 def _from_pandas(frame: Any, request: Request) -> pl.DataFrame:
+    """Convert a pandas frame, and keep its index as columns if that holds ids."""
     levels = frame.index.names
     # An index holds ids if it is named or has levels, or if it labels the rows of a wide table.
     is_wide = request.purpose == "wide" and request.options.user_col is None
@@ -139,6 +143,7 @@ def _from_pandas(frame: Any, request: Request) -> pl.DataFrame:
 
 
 def _is_label_column(column: Any) -> bool:
+    """Whether the first column of a wide pandas frame holds the users, so that its index does not."""
     return role_of(str(column.name)) == "user" or (
         column.dtype.kind == "O" and column.index.dtype.kind == "i"
     )
@@ -152,6 +157,7 @@ def _pandas_column(name: str, column: Any) -> pl.Series:
 
 
 def _from_sparse(matrix: Any) -> pl.DataFrame:
+    """Make a row of user, item and value for each nonzero cell of a users × items matrix."""
     if matrix.ndim != 2 or matrix.dtype.kind == "c":
         raise AlsoLikedError("a sparse matrix must hold real numbers, a row per user and a column per item")
     tidy = matrix.astype(np.float64, copy=True).tocsr()

@@ -26,24 +26,27 @@ class Start(NamedTuple):
 
 
 def find_start(rows: Sequence[Row], request: Request) -> Start:
-    """`rows` are the first rows, with stripped cells; at least one is not empty."""
-    if request.purpose == "lines":  # whose layout finds any title or header itself
+    """Find the header, if any, and the first row of data, below any titles and comments.
+
+    `rows` are the first rows of the file, with stripped cells. At least one of them is not empty.
+    """
+    if request.purpose == "lines":  # `layouts/lines.py` finds any title or header itself
         return Start(0, labels([""] * max(map(len, rows))), has_header=False)
     told = request.options.header
     named = None if told is False or request.purpose == "wide" else named_row(rows, request)
     top = _below_titles(rows, request) if named is None else named
-    is_underlined = told is not False and any(map(_is_rule, rows[top + 1 : top + 2]))
+    is_underlined = told is not False and any(map(_is_underline, rows[top + 1 : top + 2]))
     below = [row for row in rows[top + 1 + is_underlined :] if any(row)]
     if told is None:
         told = (
             named is not None
             or is_underlined
             or request.purpose == "wide"
-            or _differs(rows[top], below[:100])
+            or _is_unlike_data(rows[top], below[:100])
         )
         told = told or request.describes in roles_named(rows[top][:1], request)
     if not told:
-        width = max(_used_width(rows[top]), _usual([len(row) for row in [rows[top], *below]]))
+        width = max(_used_width(rows[top]), _most_common([len(row) for row in [rows[top], *below]]))
         return Start(top, labels([""] * width), has_header=False)
     names = list(rows[top])
     if names[0] in _COMMENT_MARKS and below and all(len(row) < len(names) for row in below):
@@ -53,13 +56,13 @@ def find_start(rows: Sequence[Row], request: Request) -> Start:
     return Start(top + 1 + is_underlined, labels(names), has_header=True)
 
 
-def _is_rule(row: Row) -> bool:
+def _is_underline(row: Row) -> bool:
     """Whether a row is the line under a header, as Markdown, psql and people draw it."""
     return any("--" in cell or "==" in cell for cell in row) and not "".join(row).strip("-=+:| ")
 
 
-def _asked(request: Request) -> dict[str, str]:
-    """The role of each column name that an option gives."""
+def _roles_from_options(request: Request) -> dict[str, str]:
+    """Map each column name that an option gives, as `squeezed` spells it, to the role of that option."""
     return {
         squeezed(name): role
         for role in ROLES
@@ -69,7 +72,7 @@ def _asked(request: Request) -> dict[str, str]:
 
 def roles_named(row: Row, request: Request) -> set[str]:
     """The roles that the cells of a row would name, if it were the header."""
-    asked = _asked(request)
+    asked = _roles_from_options(request)
     if request.describes:
         asked["id"] = request.describes
     roles = set()
@@ -81,29 +84,32 @@ def roles_named(row: Row, request: Request) -> set[str]:
 
 
 def named_row(rows: Sequence[Row], request: Request) -> int | None:
-    """The first row that names two roles, unless it reads as data that happens to hold such words."""
+    """The index of the first row that looks like a header because it names two roles, or None.
+
+    A row that reads as data, and only happens to hold such words, does not count.
+    """
     seen_data = False
     for index, row in enumerate(rows[:SEARCHED_ROWS]):
         roles = roles_named(row, request)
         n_numbers = sum(bool(_NUMBER_OR_DATE.fullmatch(cell)) for cell in row)
         has_numbers = n_numbers > 0
         is_sure = {"user", "item"} <= roles or any(
-            squeezed(cell) in _asked(request) for cell in row[:100] if cell
+            squeezed(cell) in _roles_from_options(request) for cell in row[:100] if cell
         )
         is_named = len(roles) >= 2 and n_numbers < (len(roles) if is_sure else 1)
-        if is_named and (is_sure or not _recurs(row, rows[index + 1 : index + 100])):
-            # Under rows that are as wide as it, a header is a stray one among the data.
+        if is_named and (is_sure or not _has_repeated_cell(row, rows[index + 1 : index + 100])):
+            # A header that comes below full rows of data is a stray one, and not the table's start.
             return None if seen_data and not (is_sure and not any(rows[index - 1])) else index
-        seen_data |= has_numbers and _filled(row) >= max(
-            3, _usual([_filled(row) for row in rows[index:][:50]])
+        seen_data |= has_numbers and _n_filled(row) >= max(
+            3, _most_common([_n_filled(row) for row in rows[index:][:50]])
         )
     return None
 
 
 def _below_titles(rows: Sequence[Row], request: Request) -> int:
-    """The first row after any title, comments, or details of the export that an empty row sets apart."""
-    counts = [_filled(row) for row in rows]
-    usual = _usual([count for count in counts if count])
+    """The index of the table's first row, below any title, comments or details of the export."""
+    counts = [_n_filled(row) for row in rows]
+    usual = _most_common([count for count in counts if count])
     top = 0
     for index, count in enumerate(counts[:SEARCHED_ROWS]):
         is_title = count == 1 and usual > 1 and not _NUMBER_OR_DATE.fullmatch("".join(rows[index]))
@@ -112,7 +118,7 @@ def _below_titles(rows: Sequence[Row], request: Request) -> int:
             bool(rows[index][0]) or not any(row[0] for row in rows[index + 1 : index + 2] if row)
         )
         # Above the names of a wide table's items may stand a few headings for groups of them.
-        is_title |= request.purpose == "wide" and _heads_groups(rows[index : index + 2], max(counts))
+        is_title |= request.purpose == "wide" and _is_group_heading(rows[index : index + 2], max(counts))
         if not count or (index == top and (is_title or _is_comment(rows[index], usual))):
             top = index + 1
         elif count >= usual and not (request.purpose == "wide" and count < max(counts) - 1):
@@ -120,9 +126,9 @@ def _below_titles(rows: Sequence[Row], request: Request) -> int:
     return top if any(counts[top:]) else next(index for index, count in enumerate(counts) if count)
 
 
-def _heads_groups(two_rows: Sequence[Row], width: int) -> bool:
-    """Whether a row has few cells, and the next one a word in nearly all of a table's `width`."""
-    if len(two_rows) < 2 or not 0 < 2 * _filled(two_rows[0]) < width:
+def _is_group_heading(two_rows: Sequence[Row], width: int) -> bool:
+    """Whether the first of two rows holds a few group headings, above a full row of item names."""
+    if len(two_rows) < 2 or not 0 < 2 * _n_filled(two_rows[0]) < width:
         return False
     words = {cell for cell in two_rows[1] if cell and not _NUMBER_OR_DATE.fullmatch(cell)}
     return len(words) >= width - 1
@@ -133,8 +139,8 @@ def _is_comment(row: Row, usual_width: int) -> bool:
     return mark in _COMMENT_MARKS and (bool(rest) or len(row) != usual_width)
 
 
-def _differs(first: Row, below: Sequence[Row]) -> bool:
-    """Whether a row of unknown words is a header, judging by the rows below it."""
+def _is_unlike_data(first: Row, below: Sequence[Row]) -> bool:
+    """Whether `first` is a header although its names are unknown, because it is unlike the rows `below`."""
     columns = [[row[at] for row in below if at < len(row) and row[at]] for at in range(min(len(first), 100))]
     # pandas numbers the columns that have no name.
     numbers = list(first[1:] if not first[0] else first)
@@ -144,7 +150,7 @@ def _differs(first: Row, below: Sequence[Row]) -> bool:
         )
     if role_of(first[0][:200]) == "user" and len(first) > 2 and first[0] not in columns[0]:
         return True  # a pivot table, whose other columns are named by the items' ids
-    if any(map(_NUMBER_OR_DATE.fullmatch, first)) or _recurs(first, below):
+    if any(map(_NUMBER_OR_DATE.fullmatch, first)) or _has_repeated_cell(first, below):
         return False
     if not first[0] and columns[0] == [str(at) for at in range(len(below))] and below:  # an unnamed index
         return True
@@ -159,13 +165,14 @@ def _differs(first: Row, below: Sequence[Row]) -> bool:
     return False
 
 
-def _recurs(first: Row, below: Sequence[Row]) -> bool:
+def _has_repeated_cell(first: Row, below: Sequence[Row]) -> bool:
+    """Whether a cell of `first` comes again lower in its column, as data does and a heading does not."""
     others = (row for row in below if row != first)
     return any(cell and cell == other for row in others for cell, other in zip(first, row, strict=False))
 
 
 def _lacks_corner(names: Row, below: Sequence[Row], request: Request) -> bool:
-    """R, and tables set out with spaces, leave the column of row names without even an empty name."""
+    """Whether the header has no cell above the column of row names, as in tables that R writes."""
     if not below or not names[0] or any(len(row) != len(names) + 1 for row in below):
         return False
     if request.purpose == "wide":
@@ -173,14 +180,15 @@ def _lacks_corner(names: Row, below: Sequence[Row], request: Request) -> bool:
     return len(below) > 1 and all(row[-1] and row[0] == str(at) for at, row in enumerate(below, 1))
 
 
-def _filled(row: Row) -> int:
+def _n_filled(row: Row) -> int:
     return sum(map(bool, row))
 
 
 def _used_width(row: Row) -> int:
+    """The width of a row without the empty cells at its end."""
     return max((at for at, cell in enumerate(row, 1) if cell), default=0)
 
 
-def _usual(counts: Sequence[int]) -> int:
+def _most_common(counts: Sequence[int]) -> int:
     """The most common count; the larger in a tie."""
     return max(Counter(counts).items(), key=lambda pair: (pair[1], pair[0]))[0]

@@ -41,6 +41,7 @@ def open_json(file: File, request: Request) -> Table:
 
 
 def _has_record_per_line(file: File, request: Request) -> bool:
+    """Whether the file is JSON Lines and not one document, going by its first two lines."""
     _require_room(file)
     with closing(open_text(file, request).blocks(HEAD, longest_line=memory_limit())) as blocks:
         head = b"".join(block.data for block in islice(blocks, 2))
@@ -54,7 +55,7 @@ def _has_record_per_line(file: File, request: Request) -> bool:
 
 
 def _require_room(file: File) -> None:
-    """Refuse a document on one line before holding it, if it could not be parsed in memory."""
+    """Raise an error, before the line is loaded, if a one-line document is too large to parse in memory."""
     size = 0
     with file.open() as stream:
         while (raw := stream.read(BLOCK)) and raw.count(b"\n") < 2:
@@ -75,6 +76,7 @@ def scalars(file: File, request: Request) -> list[str] | None:
 
 
 def _document(file: File, request: Request) -> Any:
+    """Parse the whole file as one JSON document. Numbers stay text, so that they lose no digits."""
     parts, size = [], 0
     for block in open_text(file, request).blocks(longest_line=memory_limit()):
         parts.append(block.data)
@@ -105,7 +107,10 @@ def _unwrapped(document: Any) -> Any:
 
 
 def _record(line: bytes, keeps_lists: bool = False) -> dict[str, Any] | None:
-    """A line's cells by name. An array has a cell for each entry or, if `keeps_lists`, is one cell."""
+    """Parse one line of JSON Lines into its cells by name. None if it is not an object or an array.
+
+    An array gives a cell for each entry or, with `keeps_lists`, one cell that holds the list.
+    """
     try:
         value = _DECODER.decode(line.decode())
         if isinstance(value, list):
@@ -119,6 +124,7 @@ def _record(line: bytes, keeps_lists: bool = False) -> dict[str, Any] | None:
 
 
 def _open_lines(file: File, request: Request) -> Table:
+    """Open a JSON Lines file. Its columns are the keys that occur in its first block."""
     with closing(open_text(file, request).blocks(16 * HEAD)) as blocks:
         first = next(block for block in blocks if not block.data.isspace())
     keeps_lists = request.purpose == "lines"
@@ -154,7 +160,7 @@ def _open_lines(file: File, request: Request) -> Table:
         }
         is_regular = has_header and not any(sample[name].dtype.is_nested() for name in columns)
         for block in open_text(file, request).blocks():
-            if is_regular and (parsed := _parsed(block, paths, numeric)) is not None:
+            if is_regular and (parsed := _parse_with_polars(block, paths, numeric)) is not None:
                 yield Batch(parsed, block.line, block.done)
             else:
                 yield from line_by_line(block, columns)
@@ -169,16 +175,18 @@ def _path(key: str, lines: bytes) -> list[str]:
 
 
 def _is_quoted(key: str, lines: bytes) -> bool:
+    """Whether `key` has a string as its value anywhere in the first of the `lines`."""
     return bool(re.search(re.escape(json.dumps(key).encode()) + rb'\s*:\s*"', lines[:HEAD]))
 
 
 def _number_type(cells: pl.Series, types: Types) -> type[pl.DataType] | None:
+    """The numeric type in which Polars may read the column of these sample `cells`, or None for text."""
     is_whole = cells.dtype == pl.String and cells.count() and cells.str.contains("^[0-9]{1,18}$").all()
     return types.get(cells.name) or (pl.Int64 if is_whole else None)
 
 
-def _parsed(block: Block, paths: Mapping[str, list[str]], numeric: Types) -> pl.DataFrame | None:
-    """The block as Polars reads it, if each line is an object whose cells it is sure to read rightly."""
+def _parse_with_polars(block: Block, paths: Mapping[str, list[str]], numeric: Types) -> pl.DataFrame | None:
+    """Parse a block quickly with Polars. None if a line is not an object, or a cell might be misread."""
     for types in (numeric, {}) if numeric else ({},):
         tree: dict[str, Any] = {}
         with suppress(pl.exceptions.PolarsError, TypeError):  # TypeError: a key is both a cell and a parent
@@ -198,9 +206,11 @@ def _parsed(block: Block, paths: Mapping[str, list[str]], numeric: Types) -> pl.
 
 
 def _was_changed(cells: pl.Series, lines: bytes) -> bool:
+    """Whether Polars may have altered a cell in reading it as text, as it does to lists and to 1e+20."""
     has_exponents = cells.str.contains(_EXPANDED_BY_POLARS).any() and (b"e+" in lines or b"E+" in lines)
     return has_exponents or cells.str.contains(_CHANGED_BY_POLARS).any()
 
 
 def _schema(tree: dict[str, Any]) -> dict[str, Any]:
+    """Turn a nested dict of types into a Polars schema with structs."""
     return {key: pl.Struct(_schema(node)) if isinstance(node, dict) else node for key, node in tree.items()}

@@ -1,4 +1,4 @@
-"""Parquet."""
+"""Reading Parquet files."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from alsoliked.io.sources.paths import File
 from alsoliked.io.table import BATCH_CELLS, SAMPLE_ROWS, Batch, Request, Table, Types, labels
 from alsoliked.machine import memory_limit
 
-_BYTES_PER_CELL = 16  # beside its content
+_BYTES_PER_CELL = 16  # of overhead, on top of the cell's content
 _BATCH_SHARE = 0.05  # of memory, since converting a batch makes several copies of it
 
 

@@ -1,4 +1,4 @@
-"""From whatever a user gives as a source to its tables."""
+"""`Parts`: the files, databases or data in memory that a source consists of, and their tables."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,24 +17,32 @@ from alsoliked.io.table import Request, Table
 
 @dataclass(frozen=True)
 class Parts:
-    """The files and databases of a source, or its one table in memory."""
+    """Everything that one source stands for, located and ready to be read.
+
+    A source is what the user passes to `read`: a path, a glob, a folder, a zip, a database address, a list of
+    those, or data in memory. `opened` expands it into `files` and `addresses`, or else into one table
+    `in_memory`. `tables` then opens each part as a `Table`.
+    """
 
     name: str
+    """What messages call the whole source, such as "a.csv and 3 more files"."""
     request: Request
+    """The input options, and what the tables are wanted for."""
     files: Sequence[File] = ()
     addresses: Sequence[Address] = ()
+    """Databases that were given by address. A SQLite file that was given by path is among `files`."""
     catalogues: Sequence[File] = ()
-    """Those that lay in a folder or zip beside the files."""
+    """Catalogue files, such as movies.csv, that were found in a folder or zip beside the data."""
     in_memory: Table | None = None
 
     @property
     def size(self) -> int:
-        """The bytes of the files."""
+        """The total size of the files on disk, in bytes."""
         return sum(file.path.stat().st_size for file in self.files)
 
     @property
     def databases(self) -> list[Address]:
-        """The SQLite files, and the addresses."""
+        """The address of every database in the source, whether it was given as a file or as an address."""
         return [
             *(Address.of_file(file.path) for file in self.files if file.is_database),
             *self.addresses,
@@ -42,20 +50,24 @@ class Parts:
 
     @cached_property
     def exports(self) -> list[Export]:
-        """The exports among these parts, oldest first."""
+        """The exports in this source, oldest first.
+
+        An export is one dump of a table: a file, a folder of numbered parts, or a database's table. Two
+        exports may overlap, so rows remember which one they came from.
+        """
         times: dict[str | None, float] = {None: 0.0} if self.in_memory else {}
         for file in self.files:
-            times[self._name_of(file)] = max(times.get(self._name_of(file), 0.0), written_at(file.path))
-        times |= {self._name_of(address): written_at(address) for address in self.addresses}
+            times[self._export_name(file)] = max(times.get(self._export_name(file), 0.0), written_at(file.path))
+        times |= {self._export_name(address): written_at(address) for address in self.addresses}
         return [Export(times[name], name=name) for name in sorted(times, key=times.__getitem__)]
 
-    def _name_of(self, part: File | Address) -> str:
+    def _export_name(self, part: File | Address) -> str:
         """The name of the export that a file or database holds, or that a file is a numbered part of."""
         where, options = export_of(part) if isinstance(part, File) else part, self.request.options
         return " ".join(str(each) for each in (where, options.sheet, options.table, options.query) if each)
 
     def tables(self) -> Iterator[tuple[Table, float]]:
-        """Each table that has any columns, and its share of the whole."""
+        """Open each part that is not empty, and yield its table with its fraction of the source's size."""
         if self.in_memory and self.in_memory.columns:
             yield self.in_memory, 1.0
         size, request = self.size, self.request
@@ -64,23 +76,23 @@ class Parts:
             if (table := open_file(file, request)) and table.columns:
                 if len(table.sample):  # later files are most likely of the same kind
                     request = replace(request, sample_rows=50)
-                yield replace(table, export=places[self._name_of(file)]), file.path.stat().st_size / size
+                yield replace(table, export=places[self._export_name(file)]), file.path.stat().st_size / size
         for number, address in enumerate(self.addresses):  # whose sizes are unknown
             yield (
-                replace(open_database(address, request), export=places[self._name_of(address)]),
+                replace(open_database(address, request), export=places[self._export_name(address)]),
                 float(not size and not number),
             )
 
 
 def export_of(file: File) -> Path:
-    """What the files of one export share: the folder of numbered parts, or else the file's own path."""
+    """The path that identifies a file's export: its folder if it is a numbered part, else its own path."""
     path = Path(file.path, file.member or "").absolute()
     return path.parent if file.is_part else path
 
 
 @contextmanager
 def opened(source: object, request: Request, name: str = "the data") -> Iterator[Parts]:
-    """The parts of a source, which can be read until the block ends.
+    """Locate the parts of a source. They can be read until the `with` block ends.
 
     Args:
         source: Anything that `read` takes.

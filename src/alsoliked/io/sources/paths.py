@@ -46,14 +46,15 @@ _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeErro
 
 @dataclass(frozen=True)
 class Stream:
-    """A file's unpacked bytes."""
+    """An open file, from which bytes are read with any compression undone."""
 
     read: Callable[[int], bytes]
     read_lines: Callable[[int], bytes]
     """As `read`, but on to the end of a line where that is cheap, which spares the caller a copy."""
     done: Callable[[], float]
-    """The share of the file that has been read."""
+    """Returns the fraction of the file that has been read, from 0 to 1."""
     packed: bool
+    """Whether the file is compressed, or a member of a zip."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class File:
 
     @property
     def plain_name(self) -> str:
-        """In lower case, without folders or a compression suffix."""
+        """The file's name in lower case, without folders or a compression suffix."""
         return _PACKED_SUFFIX.sub("", PurePosixPath(self.member or self.path.name).name.lower())
 
     @property
@@ -84,7 +85,7 @@ class File:
     @contextmanager
     def open(self) -> Iterator[Stream]:
         """Open the file, undoing any gzip, bzip2 or xz compression."""
-        with _readable(self.name), ExitStack() as stack:
+        with _reporting_read_errors(self.name), ExitStack() as stack:
             raw: IO[bytes]
             if self.member is None:
                 raw, size = stack.enter_context(self.path.open("rb")), self.path.stat().st_size
@@ -112,6 +113,7 @@ class File:
 
 
 def _read_lines(stream: IO[bytes], size: int) -> bytes:
+    """Read `size` bytes and the rest of the line that they end in, in a single read."""
     start = stream.tell()
     stream.seek(start + size)
     size += len(stream.readline(min(size, 1 << 16)))
@@ -121,7 +123,7 @@ def _read_lines(stream: IO[bytes], size: int) -> bytes:
 
 @dataclass
 class Found:
-    """What a source stands for."""
+    """The files and database addresses that a source's paths, globs, folders and zips expand to."""
 
     files: list[File] = field(default_factory=list)
     catalogues: list[File] = field(default_factory=list)
@@ -188,25 +190,27 @@ def located(source: Any) -> Iterator[Found]:
 
 
 def _files(part: Any, stack: ExitStack) -> Iterator[File]:
+    """Expand one entry of a source into files. A pipe or an open file is copied to a temporary one."""
     if isinstance(part, File):
         yield part
     elif not isinstance(part, str | os.PathLike):
-        yield _spooled(part, str(getattr(part, "name", "the open file")), stack)
+        yield _copy_to_temporary_file(part, str(getattr(part, "name", "the open file")), stack)
     elif os.fspath(part) == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise AlsoLikedError("'-' means standard input, and nothing is piped in; name a file instead")
-        yield _spooled(getattr(sys.stdin, "buffer", sys.stdin), "standard input", stack)
+        yield _copy_to_temporary_file(getattr(sys.stdin, "buffer", sys.stdin), "standard input", stack)
     else:
         for path in _matches(part):
             if path.is_file() or path.is_dir():
                 yield File(str(path), path)
             else:
-                with _readable(str(path)), path.open("rb") as pipe:
-                    spooled = _spooled(pipe, str(path), stack)
+                with _reporting_read_errors(str(path)), path.open("rb") as pipe:
+                    spooled = _copy_to_temporary_file(pipe, str(path), stack)
                 yield spooled
 
 
 def _matches(pattern: str | os.PathLike[str]) -> list[Path]:
+    """The paths that a name or a glob stands for. If there are none, the error suggests similar names."""
     address = Address.parse(pattern)
     text = os.fspath(address.path if address and address.path else pattern)
     if re.match(r"(?i)\s*[a-z][a-z0-9+]+://", text):
@@ -230,8 +234,9 @@ def _matches(pattern: str | os.PathLike[str]) -> list[Path]:
     raise AlsoLikedError(f"there is no file {text[:300]!r}; {advice}")
 
 
-def _spooled(pipe: IO[Any], name: str, stack: ExitStack) -> File:
-    with _readable(name):
+def _copy_to_temporary_file(pipe: IO[Any], name: str, stack: ExitStack) -> File:
+    """Copy a pipe to a temporary file, so that it can be read more than once. `stack` deletes the file."""
+    with _reporting_read_errors(name):
         path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="alsoliked-"))) / "piped"
         with path.open("wb") as copy:
             while block := pipe.read(1 << 20):
@@ -241,6 +246,7 @@ def _spooled(pipe: IO[Any], name: str, stack: ExitStack) -> File:
 
 
 def _in_folder(folder: Path) -> Found:
+    """Find the data files and catalogues in a folder, or in its subfolders if it has none itself."""
     files: list[File] = []
     for parent, folders, names in os.walk(folder):
         paths = [Path(parent, name) for name in names]
@@ -248,13 +254,14 @@ def _in_folder(folder: Path) -> Found:
         files += here
         # Partitions are looked into; what lies below a folder that has data of its own is something else.
         folders[:] = [] if any(map(_is_data, here)) else [f for f in folders if not _NOT_DATA.match(f)]
-    return _chosen(files, str(folder))
+    return _data_and_catalogues(files, str(folder))
 
 
 def _in_zip(file: File) -> Found:
+    """Find the data files and catalogues in a zip. Any other file, or a workbook, stands for itself."""
     if file.is_database:
         return Found([file])
-    with _readable(file.name):
+    with _reporting_read_errors(file.name):
         with file.path.open("rb") as stream:
             if file.member or stream.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
                 return Found([file])
@@ -262,14 +269,15 @@ def _in_zip(file: File) -> Found:
             members = archive.namelist()
     if "xl/workbook.xml" in members:
         return Found([file])
-    return _chosen([File(f"{file.name}/{member}", file.path, member) for member in members], file.name)
+    return _data_and_catalogues([File(f"{file.name}/{member}", file.path, member) for member in members], file.name)
 
 
 def _is_data(file: File) -> bool:
     return bool(_DATA_NAME.fullmatch(file.plain_name)) and not _NOT_DATA.match(file.plain_name)
 
 
-def _chosen(files: list[File], holder: str) -> Found:
+def _data_and_catalogues(files: list[File], holder: str) -> Found:
+    """Sort the files of the folder or zip called `holder` into data and catalogues, and ignore the rest."""
     files = sorted(filter(_is_data, files), key=lambda file: file.name)
     if not files:
         raise AlsoLikedError(f"{holder} holds no CSV, Parquet, JSON or xlsx file; name the file to read")
@@ -280,7 +288,8 @@ def _chosen(files: list[File], holder: str) -> Found:
 
 
 @contextmanager
-def _readable(name: str) -> Iterator[None]:
+def _reporting_read_errors(name: str) -> Iterator[None]:
+    """Turn a failure to read or unpack the file `name` into an error for the user."""
     try:
         yield
     except (OSError, *_DAMAGE) as error:

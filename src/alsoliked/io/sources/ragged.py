@@ -11,7 +11,7 @@ from alsoliked.io.table import Batch, Table, Types, shown
 
 
 def open_ragged(text: Text, first_lines: list[str], sep: str | None) -> Table | None:
-    """A table with one column, which holds each line's cells as a list.
+    """Open the text as a table with one column, which holds each line's cells as a list.
 
     Args:
         text: The file.
@@ -48,7 +48,7 @@ def open_ragged(text: Text, first_lines: list[str], sep: str | None) -> Table | 
 
 
 def _separator(lines: list[str]) -> str:
-    """The mark that the most lines have. Between nothing but numbers, a tab is one more space."""
+    """Guess the separator as the one that most lines have. Numbers with spaces are split on any whitespace."""
     bare = [re.sub(r'"[^"]*"', "x", line) for line in lines[len(lines) // 5 :]]
     counts = {mark: sum(mark in line for line in bare) for mark in ("\t", ";", ",", "|", "::")}
     best = max(counts, key=lambda mark: counts[mark])

@@ -20,7 +20,7 @@ class Record(NamedTuple):
     at: int
     """The index of its first line."""
     cells: list[str] | None
-    """None where a quote opens and never closes."""
+    """Its cells, or None if a quote opens and never closes."""
     n_lines: int = 1
 
 
@@ -41,6 +41,7 @@ def find_separator(lines: Sequence[str], request: Request) -> str:
 
 @lru_cache(1)  # hundreds of files may have one header
 def _sniffed(sample: tuple[str, ...], hint: str | None) -> str:
+    """Choose the separator of the `sample` lines from the usual ones and `hint`, with `csv.Sniffer`."""
     sniffer = csv.Sniffer()
     sniffer.preferred = [
         mark
@@ -56,12 +57,16 @@ def _sniffed(sample: tuple[str, ...], hint: str | None) -> str:
 
 
 def _names_roles(line: str, request: Request) -> bool:
+    """Whether `line`, split at any usual separator, is a header that names at least two roles."""
     cells = [cell.strip() for cell in re.split(f"[{''.join(_SEPARATORS)}]", line)]
     return len(roles_named(cells, request)) >= 2 and not any(cell[:1].isdigit() for cell in cells)
 
 
 def records(lines: Sequence[str], sep: str, *, is_last: bool = True) -> Iterator[Record]:
-    """The records of `lines`, which end in LF. Unless `is_last`, stops short of one that is not finished."""
+    """Split `lines`, which end in LF, into records.
+
+    If more lines are to come (`is_last` is False), a last record whose quote is still open is not yielded.
+    """
     at = 0
     while at < len(lines):
         start = at

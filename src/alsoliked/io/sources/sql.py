@@ -22,10 +22,10 @@ def open_database(address: Address, request: Request) -> Table:
     prefix = {"item": "items_", "user": "users_", None: ""}[request.describes]
     table, query = (getattr(request.options, prefix + what) for what in ("table", "query"))
     options = f"--{prefix}table or --{prefix}query".replace("_", "-")
-    query = _checked(query) if query and not address.table else None
+    query = _checked_select(query) if query and not address.table else None
     with connected(address) as database:
         if query is None:
-            table, quoted = _found_table(database, address, address.table or table, options)
+            table, quoted = _find_table(database, address, address.table or table, options)
         name = f"{address.name} (the query)" if query else f"{address.name} (table {shown(table)})"
         first_rows = query or f"SELECT * FROM {quoted} LIMIT {SAMPLE_ROWS}"
         own_names = [] if query else database.column_names(f"SELECT * FROM {quoted} LIMIT 0")
@@ -50,14 +50,18 @@ def open_database(address: Address, request: Request) -> Table:
     return Table(name, sample, batches, how={"format": f"{address.system} database"})
 
 
-def _checked(query: str) -> str:
+def _checked_select(query: str) -> str:
+    """Return `query` without its final semicolon, or raise an error if it is not a SELECT."""
     if not _SELECT.match(query) or _TO_FILE.search(query):
         raise AlsoLikedError(f"the query {shown(query)} must be one SELECT, which only reads")
     return _LAST_SEMICOLON.sub("", query)
 
 
-def _found_table(database: Connection, address: Address, asked: str | None, options: str) -> tuple[str, str]:
-    """The table's name for messages, and for SQL. It may be asked for in any letter case."""
+def _find_table(database: Connection, address: Address, asked: str | None, options: str) -> tuple[str, str]:
+    """Find the table `asked` for, in any letter case, or else the database's only table of data.
+
+    Returns its name for messages and its quoted name for SQL. `options` are the flags that an error suggests.
+    """
     table = database.table_name(asked or "")
     comments = database.tables(table.schema)
     names = list(comments)

@@ -30,18 +30,23 @@ class Block:
     data: bytes
     """Whole lines, each ended by LF or CRLF."""
     line: int
-    """The number of the first."""
+    """The line number of the block's first line, from 1."""
     n_lines: int
     done: float
+    """The fraction of the file that has been read by the end of this block."""
 
 
 class Text:
-    """A text file. `encoding` is taken as given; `legacy_encoding` is for a file that is not Unicode."""
+    """Reads a text file in blocks, and converts them to UTF-8.
+
+    `encoding` is used if it is given, and is otherwise detected. `legacy_encoding` overrides the detected one
+    only if the file turns out not to be Unicode.
+    """
 
     def __init__(self, file: File, encoding: str | None = None, legacy_encoding: str | None = None) -> None:
         self.file = file
         self.encoding = encoding
-        """None for as long as only ASCII has been seen."""
+        """The encoding that was given or detected. None for as long as only ASCII has been seen."""
         self._legacy = None if (legacy_encoding or "").startswith("utf") else legacy_encoding
 
     def blocks(self, size: int | None = None, longest_line: float = MAX_LINE) -> Generator[Block]:
@@ -78,6 +83,7 @@ class Text:
                     return
 
     def _encoding_of(self, raw: bytes, is_first: bool) -> str | None:
+        """The file's encoding, detected from the bytes `raw` if need be. None while all is ASCII."""
         is_wide = is_first and (b"\0" in raw[:2] or raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         if self.encoding or (raw.isascii() and not is_wide):
             return self.encoding
@@ -108,7 +114,7 @@ class Text:
 
 
 def _tidied(data: bytes) -> tuple[bytes, int]:
-    """The lines without NUL padding, code fences or lone CRs, and their number."""
+    """Remove NUL padding and code fences, and turn lone CRs into LFs. Also returns the number of lines."""
     if b"\0" in data:
         data = data.replace(b"\0", b"")
     if b"`" in data:  # a table pasted from Markdown

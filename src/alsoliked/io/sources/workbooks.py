@@ -34,7 +34,8 @@ _LONG_NUMBER_CELL = re.compile(
 
 
 @contextmanager
-def _plain_failures(name: str) -> Iterator[None]:
+def _reporting_damage(name: str) -> Iterator[None]:
+    """Turn a failure to parse the workbook `name` into an error for the user."""
     import fastexcel
 
     try:
@@ -48,7 +49,7 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
     """The sheet of the workbook `content` that suits `request`; None if all are empty."""
     import fastexcel
 
-    with _plain_failures(name):
+    with _reporting_damage(name):
         _require_room(name, content)
         book = fastexcel.read_excel(_with_faults_as_text(content))
         asked = None if request.describes else request.options.sheet
@@ -61,17 +62,17 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
     if not heads:
         return None
     tables = [title for title in heads if _is_table(heads[title])] or list(heads)
-    fitting = tables if len(tables) == 1 else [title for title in tables if _fits(heads[title], request)]
+    fitting = tables if len(tables) == 1 else [title for title in tables if _suits_request(heads[title], request)]
     if len(fitting) > 1 and not request.describes:  # a sheet of users names no items
-        fitting = [title for title in fitting if not _fits(heads[title], replace(request, purpose="users"))]
+        fitting = [title for title in fitting if not _suits_request(heads[title], replace(request, purpose="users"))]
     if len(fitting) != 1:
         advice = _INSTEAD if request.describes else "choose one with --sheet"
         raise AlsoLikedError(f"{name} has the sheets {listed(heads)}; {advice}")
     (chosen,) = fitting
-    with _plain_failures(name):
-        merged = _merged_downwards(content, chosen)
+    with _reporting_damage(name):
+        merged = _merged_cells(content, chosen)
     start = find_start(heads[chosen], request)
-    frame = _filled(grids[chosen], merged, lefts[chosen], start.row).slice(start.row)
+    frame = _with_merged_cells_filled(grids[chosen], merged, lefts[chosen], start.row).slice(start.row)
     frame.columns = start.columns
     table = frame_table(name, frame, has_header=start.has_header, first_row=start.row + 1)
     sample = table.sample.filter(pl.any_horizontal(pl.all().is_not_null()))
@@ -102,6 +103,7 @@ def _with_faults_as_text(content: bytes) -> bytes:
 
 
 def _with_rounded_numbers_as_text(xml: bytes) -> bytes:
+    """Rewrite a sheet's numbers that are too long to be exact as text, such as 1.23456789012346E+17."""
     numbers = [float(digits) for digits in re.findall(_LONG_NUMBER, xml)]
     # Spreadsheet programs keep 15 digits. Libraries keep what a float does, which a 16th digit gives away.
     exact_below = 2.0**53 if any(number < 2.0**53 and number % 10 for number in numbers) else 1e15
@@ -115,6 +117,7 @@ def _with_rounded_numbers_as_text(xml: bytes) -> bytes:
 
 
 def _sheet(asked: Column, titles: list[str]) -> str:
+    """The title of the sheet that `--sheet` gives by name or position."""
     for title in titles:
         if isinstance(asked, str) and title.strip().casefold() == asked.casefold():
             return title
@@ -128,11 +131,12 @@ def _head(grid: pl.DataFrame) -> list[list[str]]:
 
 
 def _is_table(head: list[list[str]]) -> bool:
-    """Whether a sheet has more than lines of text, as one of notes or instructions has not."""
+    """Whether at least two rows have several cells, unlike a sheet of notes or instructions."""
     return sum(sum(map(bool, row)) > 1 for row in head) > 1
 
 
-def _fits(head: list[list[str]], request: Request) -> bool:
+def _suits_request(head: list[list[str]], request: Request) -> bool:
+    """Whether a sheet's header names the ids that `request` is after: users, or only items for a catalogue."""
     if (at := named_row(head, request)) is None:
         return False
     ids = roles_named(head[at], request) & {"user", "item"}
@@ -140,10 +144,11 @@ def _fits(head: list[list[str]], request: Request) -> bool:
 
 
 def _column_number(letters: bytes) -> int:
+    """The number of a spreadsheet's column, from its letters: A is 1, and AA is 27."""
     return sum(int((letter - 64) * 26**at) for at, letter in enumerate(letters[::-1]))
 
 
-def _merged_downwards(content: bytes, title: str) -> list[tuple[int, int, int]]:
+def _merged_cells(content: bytes, title: str) -> list[tuple[int, int, int]]:
     """The column, first row and last row, all from 0, of each of a sheet's merged cells."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         parts = set(archive.namelist())
@@ -158,8 +163,11 @@ def _merged_downwards(content: bytes, title: str) -> list[tuple[int, int, int]]:
     return [(_column_number(letters) - 1, int(first) - 1, int(last) - 1) for letters, first, last in found]
 
 
-def _filled(grid: pl.DataFrame, merged: list[tuple[int, int, int]], left: int, top: int) -> pl.DataFrame:
-    """A merged cell, such as one user beside all their rows, keeps its value in its first row alone."""
+def _with_merged_cells_filled(grid: pl.DataFrame, merged: list[tuple[int, int, int]], left: int, top: int) -> pl.DataFrame:
+    """Copy each merged cell's value to all the rows that it spans, since Excel keeps it only in the first.
+
+    `left` is the sheet's column at which `grid` starts, and `top` is the first row of data.
+    """
     sources: dict[str, Any] = defaultdict(lambda: np.arange(len(grid)))
     for column, first, last in merged:
         if first >= top and 0 <= column - left < grid.width:
@@ -168,7 +176,10 @@ def _filled(grid: pl.DataFrame, merged: list[tuple[int, int, int]], left: int, t
 
 
 def _require_room(name: str, content: bytes) -> None:
-    """A sheet is held as a full rectangle, so one cell in a far corner costs as much as all before it."""
+    """Raise an error if the workbook would not fit in memory.
+
+    A sheet is loaded as a full rectangle, so one cell in a far corner costs as much as all before it.
+    """
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         require_memory(6 * sum(part.file_size for part in archive.infolist()), f"reading {name}", _INSTEAD)
         for part in archive.namelist():
