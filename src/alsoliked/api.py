@@ -51,7 +51,7 @@ def fit(
 
 
 def _refuse_parameters(algorithm: Parameters, options: dict[str, Any]) -> None:
-    """Stop at a parameter of `algorithm` that was given as a keyword of `fit`."""
+    """Raise an error if a parameter of `algorithm`, which belongs in the SPEC, was a keyword of `fit`."""
     for name, _, _ in algorithm.declared():
         if name in options and name not in FILTER_NAMES and not hasattr(ReadOptions, name):
             spec = f"{algorithm.name}:{name}={options[name]}"

@@ -128,9 +128,9 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> AlsoLikedError:
 
 
 def whole_number(name: str, value: object, lowest: int) -> int:
-    if (
-        type(value) is int and value >= lowest
-    ):  # the usual case, which the test for `Integral` would slow down
+    """Return `value` as an int, or raise an error about `name` unless it is a whole number ≥ `lowest`."""
+    # The usual case comes first, since the test for `Integral` is slow.
+    if type(value) is int and value >= lowest:
         return value
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < lowest:
         raise AlsoLikedError(f"{name} must be a whole number of {lowest} or more, not {value!r}")

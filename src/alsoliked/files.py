@@ -38,7 +38,7 @@ def default_events(model: str | os.PathLike[str]) -> Path:
 
 
 def is_database(path: str | os.PathLike[str]) -> bool:
-    """Whether this is a SQLite file. Ask before opening a file, since one in use must not be opened."""
+    """Whether this is a SQLite file. Ask first, since opening and closing one drops this process's locks."""
     return _head(path) == DATABASE_MARK
 
 
@@ -68,6 +68,7 @@ def require_replaceable(path: str | os.PathLike[str], *, by_model: bool) -> None
 
 
 def _head(path: str | os.PathLike[str]) -> bytes:
+    """The first bytes of a file, which show its type. Empty if it is not a regular file that can be read."""
     file = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for an unknown ~name
     with suppress(OSError):
         if file.is_file():  # reading from a pipe would use it up
@@ -105,13 +106,13 @@ def atomic_write(
 
 @contextmanager
 def replacement(path: Path, permissions: Permissions, like: Path | None = None) -> Iterator[BinaryIO]:
-    """The core of `atomic_write`, which replaces any kind of file and raises `OSError`.
+    """As `atomic_write`, but it replaces any kind of file without a check, and lets `OSError` through.
 
     The bytes go to a hidden `.partial` file, whose path is the stream's `name`. The new file takes
     the owner and permissions of the one that it replaces, or else of `like`.
     """
     target = path.resolve()  # write through a link, not over it
-    delete_abandoned_files(target)
+    _delete_abandoned_files(target)
     partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
     replaced = next((file.stat() for file in (target, like) if file and file.exists()), None)
     _unfinished.add(partial)
@@ -132,13 +133,13 @@ def replacement(path: Path, permissions: Permissions, like: Path | None = None) 
 
 
 def delete_unfinished_files() -> None:
-    """Delete what this process is in the middle of writing. For one that must exit at once."""
+    """Delete the `.partial` files that this process is writing. Call it before exiting abruptly."""
     for partial in list(_unfinished):
         with suppress(OSError):
             partial.unlink()
 
 
-def delete_abandoned_files(target: Path) -> None:
+def _delete_abandoned_files(target: Path) -> None:
     """Delete the `.partial` files of `target` that killed processes left. A live writer locks its own."""
     for partial in target.parent.glob(f".{glob.escape(target.name[:100])}.{'[0-9a-f]' * 8}.partial"):
         with suppress(OSError):

@@ -44,7 +44,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def needs_polars_threads(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Marks a function that a forked child must not run itself. Its arguments and result must pickle."""
+    """Decorate a function that uses Polars' threads, so that a forked child runs it in a new interpreter.
+
+    Its arguments and its result must be picklable.
+    """
 
     @wraps(function)
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
@@ -57,7 +60,7 @@ def needs_polars_threads(function: Callable[_Arguments, _Result]) -> Callable[_A
 
 
 def _call_in_new_interpreter(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Give the function's result or raise its error, and pass its notices on to this process's logger."""
+    """Call `function` in a subprocess. Its result, its error and its log messages are passed back."""
     import subprocess
 
     from alsoliked.machine import thread_count
@@ -75,6 +78,7 @@ def _call_in_new_interpreter(function: Callable[..., Any], args: Any, kwargs: An
 
 
 def _serve_call() -> None:
+    """The subprocess's side of `_call_in_new_interpreter`: read the call, run it and write the reply."""
     import logging.handlers
 
     from alsoliked.machine import use_threads

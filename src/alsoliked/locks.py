@@ -49,7 +49,7 @@ def locked(path: str | os.PathLike[str], timeout: float = math.inf) -> Iterator[
 
 
 def try_lock(descriptor: int) -> bool:
-    """Lock an open file until it is closed. False if somebody else has."""
+    """Lock an open file until it is closed, without waiting. Returns False if it is already locked."""
     try:
         if sys.platform == "win32":
             import msvcrt
@@ -75,6 +75,7 @@ def release_and_delete(descriptor: int, file: Path) -> None:
 
 
 def _acquire(lock_file: Path) -> int | None:
+    """Try once to create and lock `lock_file`. Returns its descriptor, or None if somebody else holds it."""
     try:
         descriptor = os.open(lock_file, os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o666)
     except PermissionError:

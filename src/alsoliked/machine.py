@@ -16,7 +16,7 @@ MAX_THREADS = 1024
 _PROGRAM_BYTES = {"-v": 850 << 20, "-d": 450 << 20}
 _BYTES_PER_THREAD = 16 << 20  # the stacks of one thread of ours and a few of Polars'
 _LEAST_TO_START = {"-v": 950 << 20, "-d": 290 << 20}
-_LEAST_SHARE_FOR_DATA = 0.05  # of a ulimit, since a small job needs less than the whole program
+_LEAST_SHARE_FOR_DATA = 0.05  # data gets this much of a ulimit, as a small job loads less of the program
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -60,7 +60,10 @@ def memory_limit() -> int:
 
 
 def require_memory(needed: float, job: str, instead: str) -> None:
-    """Refuse a job, before it starts, whose estimate leaves too little room for the rest of the process."""
+    """Raise an error if a job's `needed` bytes would leave too little memory for the rest of the process.
+
+    The message names the `job`, and ends with what to do `instead`.
+    """
     limit = 0.7 * memory_limit()
     if needed > limit:
         raise AlsoLikedError(
@@ -106,7 +109,7 @@ def _ulimits() -> dict[str, int]:
 
 
 def _program_size(option: str) -> int:
-    """The bytes of a `ulimit` that are not there for data."""
+    """The bytes that the program itself takes of the `ulimit` with this option, before there is any data."""
     return _PROGRAM_BYTES[option] + _BYTES_PER_THREAD * thread_count()
 
 
@@ -141,7 +144,7 @@ def control_group_limits(root: Path = Path("/")) -> GroupLimits:
 
 
 def _text(*files: Path) -> str:
-    """What those of the files that exist hold."""
+    """The joined contents of those `files` that can be read."""
     text = ""
     for file in files:
         with suppress(OSError):

@@ -25,7 +25,7 @@ class Permissions:
 
     @classmethod
     def of(cls, *paths: str | os.PathLike[str]) -> "Permissions":
-        """What all of these files allow. A file that does not exist sets no limit."""
+        """The strictest permissions among these files. A file that does not exist sets no limit."""
         allowed = cls()
         for path in paths:
             with suppress(OSError, ValueError):
@@ -41,6 +41,7 @@ class Permissions:
         return cls(for_group, False, status.st_gid if for_group else None)
 
     def __and__(self, other: "Permissions") -> "Permissions":
+        """The permissions that allow only what both allow."""
         if self.for_others or self == other:
             return other
         return self if other.for_others else PRIVATE
@@ -73,7 +74,7 @@ class Permissions:
         return descriptor
 
     def _limited(self, file: Path | int, mode: int) -> int:
-        """`mode` within these permissions, having given the file to the group that may read it."""
+        """Return `mode` without the bits that are not allowed. If a group may read, `file` is given to it."""
         if self.for_others or sys.platform == "win32":
             return mode
         if self.group is not None and mode & stat.S_IRWXG:

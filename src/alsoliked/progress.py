@@ -23,7 +23,9 @@ def _spell_options(record: logging.LogRecord) -> bool:
 log.addFilter(_spell_options)
 
 Advance = Callable[[float], None]
+"""A function that a task calls with each amount of work that it has done."""
 Display = Callable[[str, float | None], AbstractContextManager[Advance]]
+"""Shows a task, for example as a progress bar. It is called with the task's label and total."""
 
 _display: ContextVar[Display | None] = ContextVar("display", default=None)
 
@@ -40,7 +42,10 @@ def shown_by(display: Display | None) -> Iterator[None]:
 
 @contextmanager
 def task(label: str | None, total: float | None = None) -> Iterator[Advance]:
-    """A piece of long work. Call the yielded function with each amount done. No label, no display."""
+    """Report progress on long work: call the yielded function with each amount done, out of `total`.
+
+    Nothing is shown if `label` is None.
+    """
     display = _display.get()
     if display is None or label is None:
         yield lambda _amount: None
@@ -51,7 +56,10 @@ def task(label: str | None, total: float | None = None) -> Iterator[Advance]:
 
 @contextmanager
 def notices(*, shown: bool = True) -> Iterator[None]:
-    """Let each of this thread's notices through once, or not at all: many fits would repeat them."""
+    """Within the block, log each of this thread's warnings only once, since many fits would repeat them.
+
+    With `shown=False`, none of the thread's messages are logged.
+    """
     thread, said = threading.get_ident(), Counter[str]()
 
     def passes(record: logging.LogRecord) -> bool:

@@ -50,7 +50,7 @@ def read_pairs(source: Any, **options: Any) -> pl.DataFrame:
         return source.to_frame().select("user", "item")
     with opened(source, Request.for_interactions(given), "the pairs") as parts:
         scan = Scan(parts, BadRows(given.skip_bad_rows), ids_only=True)
-        frames = [step.converted.frame for step in scan]
+        frames = [batch.converted.frame for batch in scan]
     if dropped := scan.left_out:
         log.warning(f"Left out of {parts.name}: {counted(dropped)}")
     if not any(map(len, frames)):
@@ -70,7 +70,9 @@ def read_ids(path: Any) -> list[str]:
     """The ids or titles in a file: one per line, or the id column of a table with a header."""
     with located(path) as found:
         entries = [entry for file in found.files for entry in _ids_in_file(file)]
-        return entries + [e for each in found.addresses for e in _ids_in_table(open_database(each, _AS_CATALOGUE))]
+        return entries + [
+            e for each in found.addresses for e in _ids_in_table(open_database(each, _AS_CATALOGUE))
+        ]
 
 
 def _ids_in_file(file: File) -> list[str]:

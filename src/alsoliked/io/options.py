@@ -250,6 +250,11 @@ class ReadOptions:
                 raise unknown("input option", name, names)
         return cls(**keywords)
 
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults, by name."""
+        values = ((each, getattr(self, each.name)) for each in fields(self))
+        return {each.name: value for each, value in values if value is not each.default}
+
     def column(self, role: str) -> Column | None:
         """The value of the option for a role's column, such as `user_col` for "user"; None if not given."""
         asked: Column | None = getattr(self, f"{role}_col")

@@ -34,7 +34,11 @@ class Access(Enum):
 
 
 class AccessControl:
-    """With a key, whoever has it may ask. Without one, only programs on this machine and our own page."""
+    """Decides whether a request may be answered.
+
+    If the server has an API key, a request must carry that or the public key. If it has none, only programs
+    on this machine, the explorer page and the pages of allowed sites may ask.
+    """
 
     def __init__(self, settings: Settings, rate_limit: RateLimit) -> None:
         self._host, self._rate_limit = settings.host.lower(), rate_limit
@@ -42,7 +46,7 @@ class AccessControl:
         self._origins = {origin.encode() for origin in settings.origins}
 
     def admit(self, scope: Scope, headers: RequestHeaders, access: Access) -> bool:
-        """Raise the refusal of a request, or tell whether it comes from the public.
+        """Raise `HttpError` if a request is not allowed. Otherwise return whether it comes from the public.
 
         Args:
             scope: The request.
@@ -57,7 +61,9 @@ class AccessControl:
                 self._require_allowed_origin(headers)
         else:
             self._require_local(headers)
-            is_public = access is Access.PUBLIC and self._is_allowed(headers) and _is_cross_site(headers)
+            is_public = (
+                access is Access.PUBLIC and self._has_allowed_origin(headers) and _is_cross_site(headers)
+            )
             if scope["method"] != "GET" and not is_public and _is_cross_site(headers):
                 raise HttpError(403, "pages of other sites may not send this request; see --allow-origin")
         if is_public and (wait := self._rate_limit.seconds_to_wait((scope["client"] or [""])[0])):
@@ -73,12 +79,13 @@ class AccessControl:
         return Reply(b"", headers=_PREFLIGHT_HEADERS)
 
     def cors_headers(self, headers: RequestHeaders, access: Access) -> Headers:
-        """What lets a page read the answer, or the error, of a route with this `access`."""
-        if access is Access.PUBLIC and self._is_allowed(headers):
+        """The CORS headers that let an allowed site's page read the reply of a route with this `access`."""
+        if access is Access.PUBLIC and self._has_allowed_origin(headers):
             return ((b"access-control-allow-origin", headers[b"origin"]), *_CORS_HEADERS)
         return ()
 
     def _has_only_public_key(self, headers: RequestHeaders, key: bytes) -> bool:
+        """Return False for the secret `key` and True for the public key. Anything else raises a 401."""
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         given = token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
         if hmac.compare_digest(given, key):
@@ -88,17 +95,19 @@ class AccessControl:
         raise _needs_key("this server needs its API key; send the header `Authorization: Bearer KEY`")
 
     def _require_local(self, headers: RequestHeaders) -> None:
+        """Raise a 403 unless the request was addressed to this machine, and came through no proxy."""
         # Any web page can point its own name at this machine, and the browser would then let it read.
         if not _names_this_machine(headers.get(b"host", b""), self._host):
             raise HttpError(403, f"the Host header is not this machine; to allow others, set {KEY_VARIABLE}")
         if not _PROXY_HEADERS.isdisjoint(headers):
             raise HttpError(403, f"the request came through a proxy; to allow that, set {KEY_VARIABLE}")
 
-    def _is_allowed(self, headers: RequestHeaders) -> bool:
+    def _has_allowed_origin(self, headers: RequestHeaders) -> bool:
+        """Whether the request comes from a page of a site that --allow-origin names."""
         return b"origin" in headers and (headers[b"origin"] in self._origins or b"*" in self._origins)
 
     def _require_allowed_origin(self, headers: RequestHeaders) -> None:
-        if not self._is_allowed(headers):
+        if not self._has_allowed_origin(headers):
             raise HttpError(403, "pages of this site may not call the server; name it with --allow-origin")
 
 
@@ -120,7 +129,7 @@ def _bytes(key: str | None) -> bytes | None:
 
 @lru_cache(64)
 def _names_this_machine(host_header: bytes, own_name: str) -> bool:
-    """The port does not matter, since an SSH tunnel has its own."""
+    """Whether a Host header names this machine. Its port is ignored, since an SSH tunnel has its own."""
     try:
         name = urlsplit("//" + host_header.decode("latin-1")).hostname or ""
     except ValueError:
@@ -129,7 +138,7 @@ def _names_this_machine(host_header: bytes, own_name: str) -> bool:
 
 
 def _is_cross_site(headers: RequestHeaders) -> bool:
-    """Browsers say where a request comes from. Other programs send neither of these headers."""
+    """Whether a browser sent the request from another site's page. Other programs send neither header."""
     if b"sec-fetch-site" in headers:  # unlike Host, a proxy does not change it
         return headers[b"sec-fetch-site"] not in (b"same-origin", b"none")
     origin = headers.get(b"origin")

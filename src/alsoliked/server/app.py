@@ -18,12 +18,12 @@ from alsoliked.server.transport.asgi import Receive, Scope, Send
 from alsoliked.server.transport.dispatcher import Cost, CostlierError, Dispatcher
 
 # Lists change with each event and are one user's business, so nothing may keep or embed them.
-_ALWAYS = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
+_HEADERS_OF_EVERY_REPLY = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
 _LOG_PAUSE = 60  # seconds before the same failure is logged again
 
 
 class App:
-    """Answers from the `current` model, through the `dispatcher`, those whom `access` admits."""
+    """The ASGI application. It finds a request's route, checks its access, runs it and sends the reply."""
 
     def __init__(self, current: CurrentModel, dispatcher: Dispatcher, access: AccessControl) -> None:
         self._current, self._dispatcher, self._access = current, dispatcher, access
@@ -51,7 +51,7 @@ class App:
             reply = self._reply_to(error)
         self._current.metrics.observe(route_name, reply.status, time.perf_counter() - started)
         described = (b"content-type", reply.media_type), (b"content-length", b"%d" % len(reply.body))
-        sent = (*described, *reply.headers, *cors, *_ALWAYS)
+        sent = (*described, *reply.headers, *cors, *_HEADERS_OF_EVERY_REPLY)
         try:
             await send({"type": "http.response.start", "status": reply.status, "headers": sent})
             await send({"type": "http.response.body", "body": reply.body})
@@ -61,6 +61,7 @@ class App:
     async def _answer(
         self, route: Route, ids: dict[str, str], scope: Scope, headers: RequestHeaders, receive: Receive
     ) -> Reply:
+        """Admit a request, read its body, and have the dispatcher run its route."""
         is_public, query = self._access.admit(scope, headers, route.access), scope["query_string"]
         if len(query) > limits.MAX_QUERY or query.count(b"&") > 3 * limits.MAX_IN_QUERY:
             raise HttpError(414, limits.QUERY_TOO_LONG)
@@ -84,6 +85,7 @@ class App:
         return await self._dispatcher.run(job, Cost.COSTLY if is_large else route.cost, told_of_leaving)
 
     def _reply_to(self, error: Exception) -> Reply:
+        """Turn an exception into the reply with the right status. A fault of the server is also logged."""
         if isinstance(error, HttpError):
             return error.reply
         if isinstance(error, StorageError):
@@ -99,7 +101,7 @@ class App:
         return HttpError(500, "the server failed; its log says why").reply
 
     def _log_once(self, message: str, error: Exception | None = None) -> None:
-        """A failure that meets every request must not fill the disk."""
+        """Log a failure at most once a minute, so that one which meets every request cannot fill the disk."""
         now = time.monotonic()
         if now >= self._quiet_until.get(message, now):
             self._quiet_until[message] = now + _LOG_PAUSE
@@ -107,6 +109,8 @@ class App:
 
 
 async def _read_body(headers: RequestHeaders, receive: Receive, is_public: bool) -> bytes:
+    """Receive the body of a request, and refuse it if it is too large or is not declared as JSON."""
+
     def check(size: int) -> None:
         if size > limits.MAX_BODY:
             raise HttpError(413, limits.BODY_TOO_LARGE)

@@ -1,4 +1,4 @@
-"""The most that one request may ask for, and that clients may hold. docs/serving.md lists them."""
+"""The limits on one request, and on all the clients of a worker. docs/serving.md lists them."""
 
 # One request
 MAX_BODY = 4 << 20  # bytes
@@ -8,29 +8,31 @@ MAX_HEAD = MAX_QUERY + (32 << 10)  # bytes of the request line and the headers
 MAX_IN_QUERY = 1_000  # items of one filter
 MAX_BATCH = 10_000  # events, or pairs to predict
 MAX_HISTORY = 10_000  # entries of a history or a filter in a body, and pending events of one user
-MAX_N = 1_000
-MAX_EXPLAINED = 100  # `n`, where each entry comes with its reasons
-MAX_REASONS = 10  # for each entry of a list; the rest are added up
-MAX_CONDITIONS = 20  # of `where`, and of each rule that can be repeated
+MAX_N = 1_000  # entries of one list
+MAX_EXPLAINED = 100  # entries of a list in which each comes with its reasons
+MAX_REASONS = 10  # reasons shown for each entry of a list; the rest are added up
+MAX_CONDITIONS = 20  # conditions in `where`, and in each rule that can be repeated
 MAX_TEXT = 1_000  # characters in an id, a title or a search
-MAX_AMOUNT = 1e12  # of implicit feedback in one event
+MAX_AMOUNT = 1e12  # the value of one event of implicit feedback
 MAX_AHEAD = 86_400  # seconds by which a client's clock may run fast
 
 # Past any of these, a request is costly: it waits behind other costly ones, and the public may not make it.
 SMALL_REQUEST = 32 << 10  # bytes of query and body
-SMALL_N = 100
-SMALL_EXPLAINED = 25
-SHORT_LIST = 25  # entries, up to which a list may be made ahead, or on the event loop
-SMALL_CART = 25  # items of one `together`
+SMALL_N = 100  # entries of one list
+SMALL_EXPLAINED = 25  # entries of a list with reasons
+SMALL_CART = 25  # items in the cart of one request for `together`
+
+# A list of up to this many entries may be computed in advance, or on the event loop.
+SHORT_LIST = 25
 
 # All the clients of one worker
 MAX_CONNECTIONS = 2_000
 MAX_BUFFERED = 32 << 20  # bytes of large requests that are still arriving, and of answers not yet read
 REQUEST_SECONDS = 30  # from a request's first byte to its last
 IDLE_SECONDS = 75  # longer than a load balancer's usual 60, so that it is the one to close a connection
-QUEUE_SECONDS = 5  # that a request may wait for a thread
-STOP_SECONDS = 9  # that requests get after a signal to stop, so that the process is gone within 10
-HUNG_SECONDS = 30  # for which a worker's event loop may stand still before the worker is replaced
+QUEUE_SECONDS = 5  # how long a request may wait for a thread
+STOP_SECONDS = 9  # how long requests get after a signal to stop, so that the process is gone within 10
+HUNG_SECONDS = 30  # how long a worker's event loop may stand still before the worker is replaced
 
 BODY_TOO_LARGE = f"the body is larger than the limit of {MAX_BODY:,} bytes; send it in several requests"
 QUERY_TOO_LONG = f"the query is past the limit of {MAX_QUERY:,} bytes, or of {MAX_IN_QUERY:,} items a filter"

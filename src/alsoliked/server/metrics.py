@@ -41,7 +41,7 @@ def row_bytes(routes: Sequence[str]) -> int:
 
 
 class Counter:
-    """One cell of a process's row. Only one thread may count with it."""
+    """A counter that is stored in one cell of this process's row. Only one thread may increase it."""
 
     def __init__(self, row: "memoryview[float]", name: str) -> None:
         self._row, self._cell = row, list(_COUNTERS).index(name)
@@ -51,7 +51,7 @@ class Counter:
 
 
 class Metrics:
-    """Counts in the row `place` of `table`, and reports the sum of all rows."""
+    """The server's metrics. This process counts in row `place` of `table`, and reports all rows' sum."""
 
     def __init__(self, routes: Sequence[str], table: memoryview, place: int) -> None:
         size = row_bytes(routes)
@@ -81,6 +81,7 @@ class Metrics:
         return generate_latest(SimpleNamespace(collect=lambda: families))
 
     def _families(self) -> Iterator[Metric]:
+        """Yield each metric, summed over all processes, in the form that prometheus-client prints."""
         totals = self._table.sum(axis=0)
         for cell, (name, description) in enumerate(_COUNTERS.items()):
             yield CounterMetricFamily(f"alsoliked_{name}", description, totals[cell])

@@ -29,7 +29,7 @@ class CurrentModel:
         """Open the event database that `settings` name, and warm `model` up."""
         self.settings, self.metrics = settings, metrics
         self.swap_error: str | None = None
-        """Why the model's file is not the one being served."""
+        """Why the last swap to a new model failed. None if the model's file is the one being served."""
         self.events = open_events(settings, model.data)
         try:
             self.loaded = LoadedModel(model, settings, self.events)
@@ -47,14 +47,14 @@ class ModelReloader:
     """Watches a model's file. A swap that fails is tried again, since its cause may pass."""
 
     def __init__(self, path: Path) -> None:
-        """Make it before the file at `path` is first loaded, so that no replacement is missed."""
+        """Start watching `path`. Do so before the model is first loaded, so that no replacement is missed."""
         self._path = path
         self._seen = self._tried = self._signature()
         self._failure: str | None = None
         self._retry_at, self._retry_delay = math.inf, _FIRST_RETRY
 
     def poll(self, swap: Callable[[], str], note_failure: Callable[[str], None]) -> None:
-        """Look at the file once, and swap if that is due.
+        """Check the file once. Swap if it has changed and then stayed the same, or if a retry is due.
 
         Args:
             swap: Loads the file, starts serving it, and gives its SPEC.
@@ -101,6 +101,7 @@ class ModelReloader:
             stop.set()
 
     def _signature(self) -> tuple[int, ...] | None:
+        """Values that change whenever the file is replaced or written to. None if there is no file."""
         try:
             status = self._path.stat()
         except OSError:

@@ -49,5 +49,5 @@ def json_reply(answer: object, unknown_items: Sequence[Id] = ()) -> Reply:
 
 
 def encoded(headers: Mapping[str, str]) -> Headers:
-    """`headers` as ASGI takes them."""
+    """Convert `headers` to the pairs of bytes that ASGI takes."""
     return tuple((name.lower().encode(), value.encode("latin-1")) for name, value in headers.items())

@@ -1,4 +1,7 @@
-"""What requests may hold. Unknown fields are refused: a misspelt filter must not be silently dropped."""
+"""The pydantic models that check queries and bodies.
+
+Unknown fields are refused, so that a misspelt filter is never silently dropped.
+"""
 
 from datetime import UTC, datetime
 from functools import cached_property
@@ -45,7 +48,7 @@ _CHEAP_OPTIONS = {"n", "min_ratings", "include_seen", "active_within", "no_fallb
 
 
 def spelled_id(value: object) -> str:
-    """The one spelling of an id that arrived as the JSON `value`."""
+    """Check an id that arrived as the JSON `value`, and return it as text, so that 7 and "7" are the same."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         raise ValueError("an id must be text or a whole number")
     if isinstance(value, float) and not (value.is_integer() and abs(value) <= 2**53):
@@ -62,11 +65,12 @@ def id_in_path(segment: str) -> str:
 
 
 def _seconds(moment: datetime) -> float:
+    """Convert `moment` to seconds since 1970. Without a time zone, it is in UTC."""
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _read_as_in_files(value: object) -> object:
-    """20240131 is a date, and not a moment in 1970."""
+def _with_compact_date_read(value: object) -> object:
+    """Read a number such as 20240131 as a date, as in files, and not as seconds since 1970."""
     seconds = compact_date(value)
     return value if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
@@ -84,7 +88,7 @@ Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Time = Annotated[
     float,
     GetPydanticSchema(lambda _, schema_of: schema_of(datetime)),
-    BeforeValidator(_read_as_in_files),
+    BeforeValidator(_with_compact_date_read),
     AfterValidator(_seconds),
     WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string", "format": "date-time"}]}),
 ]
@@ -105,14 +109,14 @@ Conditions = Annotated[
 
 
 class JsonObject(BaseModel):
-    """An object in a body, or the fields of a query."""
+    """The base of every model here: an object in a body, or the fields of a query, with no unknown field."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @model_validator(mode="before")
     @classmethod
     def _with_few_unknown_fields(cls, given: Any) -> Any:
-        """pydantic would make an error of each unknown field, at a kilobyte apiece."""
+        """Cut an object with very many fields short, since pydantic spends a kilobyte on each error."""
         if isinstance(given, dict) and len(given) > _MOST_FIELDS:
             return dict(islice(given.items(), _MOST_FIELDS))
         return given
@@ -129,7 +133,7 @@ class Options(JsonObject):
 
     @cached_property
     def cost(self) -> Cost:
-        """The cheapest class in which a request with these options may run."""
+        """The lowest `Cost` at which a request with these options may run."""
         if self.n > (SMALL_EXPLAINED if getattr(self, "explain", False) else SMALL_N):
             return Cost.COSTLY
         return (
@@ -138,6 +142,8 @@ class Options(JsonObject):
 
 
 class Page(Options):
+    """The query of a route whose results come a page at a time."""
+
     offset: int = Field(default=0, ge=0, description="How many to skip, for the pages after the first.")
 
     @property
@@ -146,6 +152,8 @@ class Page(Options):
 
 
 class Search(Page):
+    """The query of a search in the catalogue."""
+
     q: Text = Field(default="", description="Words of a title, or an id. Without it, the most popular items.")
     id: Ids | None = Field(default=None, description="Look up these items instead.")
 
@@ -155,7 +163,7 @@ class UserFilters(Options):
 
 
 def _with_filters(name: str, base: type[Options], items: Any, *, of_neighbours: bool = False) -> Any:
-    """`base` with a field for each declared filter, where `items` is the type of a list of items.
+    """Make a subclass of `base` with a field for each filter. `items` is the type for a list of items.
 
     A filter that names a file is left out, since a client must not make the server read one. A kind of
     value that is not listed here keeps the type that it has in Python.
@@ -171,10 +179,12 @@ def _with_filters(name: str, base: type[Options], items: Any, *, of_neighbours: 
 
 
 class ItemFilters(_with_filters("ItemFilters", Options, Ids, of_neighbours=True)):  # type: ignore[misc]
-    pass
+    """The query of a request for similar items, with the filters that apply to those."""
 
 
 class ListOptions(_with_filters("ListOptions", Options, Ids)):  # type: ignore[misc]
+    """The query of a request for a list of recommendations, with all the filters."""
+
     segment: Conditions | None = Field(
         default=None, description="Attributes of somebody with no history, such as country=France."
     )
@@ -189,6 +199,8 @@ class ListOptions(_with_filters("ListOptions", Options, Ids)):  # type: ignore[m
         return self
 
 
+# The models of bodies have comments, since a docstring would become part of the OpenAPI schema.
+# One interaction in the history that a request sends.
 class Entry(JsonObject):
     item: Id = Field(description="An id or a title.")
     value: Number | None = Field(default=None, description="Without it: the top rating, or one interaction.")
@@ -198,10 +210,11 @@ class Entry(JsonObject):
 
 
 def _shape(value: object) -> str:
+    """Tag a JSON value as an object ("{}") or anything else ("[]"), to pick a member of a union."""
     return "{}" if isinstance(value, dict | Entry) else "[]"
 
 
-# Told apart by shape, so that an error speaks of the one that was meant.
+# The members of these unions are told apart by shape, so that an error is about the one that was meant.
 _Listed = Annotated[Annotated[Entry, Tag("{}")] | Annotated[Id, Tag("[]")], Discriminator(_shape)]
 History = Annotated[
     Annotated[list[_Listed], Field(max_length=MAX_HISTORY, fail_fast=True), Tag("[]")]
@@ -210,6 +223,7 @@ History = Annotated[
 ]
 
 
+# The body of a request for a list from a history, as for a visitor whom the model does not know.
 class Visitor(_with_filters("Visitor", ListOptions, ManyIds)):  # type: ignore[misc]
     history: History = Field(description="A list of items or of entries, oldest first, or {item: value}.")
     user: Id | None = Field(default=None, description="A user whose own history comes before `history`.")
@@ -221,6 +235,7 @@ class Visitor(_with_filters("Visitor", ListOptions, ManyIds)):  # type: ignore[m
         return [HistoryEntry(**vars(e)) if isinstance(e, Entry) else HistoryEntry(e) for e in self.history]
 
 
+# A user and an item whose rating is to be predicted.
 class Pair(JsonObject):
     user: Id
     item: Id = Field(description="An id or a title.")

@@ -37,15 +37,20 @@ _SHORT_QUERY = 200  # bytes; such queries repeat, so what they mean is cached
 
 @dataclass(slots=True)
 class Context:
-    """What a route is given besides its arguments."""
+    """What a route needs to answer one request, besides its arguments. It is every route's first parameter.
+
+    A route asks `model` for its answer, since that hides from the public what it may not see. If the work
+    turns out to be more than the route's declared `Cost`, the route calls `needs` before doing it.
+    """
 
     current: CurrentModel
+    """The state of this process, which outlives the request: settings, event log and metrics."""
     loaded: LoadedModel
     """The model that the whole request is answered from, even if it is replaced meanwhile."""
     is_public: bool
     """Whether the caller has only the public key, or is a page of an allowed site."""
     cost: Cost
-    """The class in which the request is running."""
+    """The cost at which the request is running, which says whether it is on the event loop or a thread."""
 
     @property
     def model(self) -> Model:
@@ -56,14 +61,18 @@ class Context:
         return self.loaded.public
 
     def needs(self, cost: Cost) -> None:
-        """Start the route again in the class `cost`, unless it is running in that or a costlier one."""
+        """Make sure that the request runs at `cost` or higher.
+
+        If it does not, this raises, and the dispatcher runs the route again from its start on the right
+        threads. A request from the public that becomes COSTLY is refused.
+        """
         if cost > self.cost:
             require_affordable(cost, self.is_public)
             raise CostlierError(cost)
 
 
 class Route:
-    """A declared route; `route` describes its arguments."""
+    """A function that `@route` declared, with the validators for its path, query and body."""
 
     def __init__(
         self, method: str, path: str, cost: Cost, access: Access, handler: Callable[..., Any], answer: Any
@@ -91,6 +100,7 @@ class Route:
         return answer if isinstance(answer, Reply) else json_reply(answer)
 
     def _options(self, query: bytes) -> Options:
+        """Parse and check a query string."""
         given = parse_qs(query.decode(errors="replace"), keep_blank_values=True)
         fields = {name: values if len(values) > 1 else values[0] for name, values in given.items()}
         return self._checked("options", fields, "query")  # type: ignore[no-any-return]
@@ -113,9 +123,8 @@ def route(
     Args:
         method: GET, POST or DELETE.
         path: Such as /v1/users/{id}/history.
-        cost: The class that its requests start in. A large request, a large `n` or `Context.needs` moves
-            one to a costlier class. A long job stops at its next `progress.task` report once its client
-            has left.
+        cost: The cost at which its requests start. A large request, a large `n` or `Context.needs` raises
+            it. A long job stops at its next `progress.task` report once its client has left.
         access: Who may use it. A public route must take its whole answer from `Context.model`.
         answer: The type of its JSON for the schema, where the function returns a ready `Reply`.
     """
@@ -148,13 +157,13 @@ def no_such_route() -> HttpError:
 
 
 def require_affordable(cost: Cost, is_public: bool) -> None:
-    """Refuse a request of this `cost` if it `is_public` and would take the back end's place in the queue."""
+    """Raise a 403 if the public makes a COSTLY request, since that queue is kept for the back end."""
     if is_public and cost is Cost.COSTLY:
         raise HttpError(403, "this request is too large for the public; ask for less, or from your back end")
 
 
 def invalid(error: ValidationError, place: str) -> HttpError:
-    """The 422 for an `error` in `place`, such as `body[2].value: Input should be a valid number`."""
+    """Turn pydantic's `error` into a 422, such as `body[2].value: Input should be a valid number`."""
     sentences = []
     for fault in error.errors(include_url=False, include_input=False)[:3]:
         steps = [step for step in fault["loc"] if step not in ("[]", "{}", "[key]")]
@@ -167,6 +176,7 @@ def invalid(error: ValidationError, place: str) -> HttpError:
 
 
 def _parsed(body: bytes) -> object:
+    """Parse a JSON body, after refusing one with so many values that it would take too much memory."""
     if sum(map(body.count, (b",", b"[", b"{"))) > MAX_JSON_PARTS:
         raise HttpError(413, f"the body has over {MAX_JSON_PARTS:,} values; send it in several requests")
     try:

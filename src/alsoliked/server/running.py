@@ -64,8 +64,10 @@ def serve(
 
     def announce() -> None:
         url = listening.url_of(listener)
-        crew = f" with {workers} workers" if workers > 1 else ""
-        log.info(f"Serving {path} at {url}{crew} (events go to {settings.events_path}; Ctrl-C stops it)")
+        with_workers = f" with {workers} workers" if workers > 1 else ""
+        log.info(
+            f"Serving {path} at {url}{with_workers} (events go to {settings.events_path}; Ctrl-C stops it)"
+        )
         if open_browser:  # on a thread, since a text browser does not return until it is closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
@@ -79,6 +81,7 @@ def serve(
 
 
 def _serve_in_this_process(settings: Settings, listener: socket.socket, announce: Callable[[], None]) -> None:
+    """Serve with a single worker and no supervisor. A thread watches the model's file."""
     reloader, shared = ModelReloader(settings.model_path), SharedMemory(settings)
     current = CurrentModel(load_as_saved(settings.model_path, lenient=True), settings, shared.metrics)
     swapping = threading.Lock()
@@ -99,7 +102,7 @@ def _serve_in_this_process(settings: Settings, listener: socket.socket, announce
         server = HttpServer(current, shared, announce)
         with shown_by(None), reloader.polling(swap, note_failure):
             is_idle = server.answer_until_stopped(listener)
-        is_idle &= swapping.acquire(blocking=False)  # and is kept, so that no swap begins now
+        is_idle &= swapping.acquire(blocking=False)  # never released, so that no swap begins now
     finally:
         if is_idle:  # closing a connection under a thread that is using it can crash
             current.events.close()

@@ -26,8 +26,8 @@ class Settings:
     public_rate: float = 20
     public_columns: tuple[str, ...] = ()
     """The columns of the catalogue that the public may see and use, besides the id and the title."""
-    key: str | None = field(default_factory=lambda: _variable(KEY_VARIABLE), repr=False)
-    public_key: str | None = field(default_factory=lambda: _variable(PUBLIC_KEY_VARIABLE), repr=False)
+    key: str | None = field(default_factory=lambda: _from_environment(KEY_VARIABLE), repr=False)
+    public_key: str | None = field(default_factory=lambda: _from_environment(PUBLIC_KEY_VARIABLE), repr=False)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.workers, int) and 1 <= self.workers <= MAX_WORKERS):
@@ -47,7 +47,7 @@ class Settings:
 
     @property
     def has_public(self) -> bool:
-        """Whether anybody may ask without the secret key's rights."""
+        """Whether the server has public callers: holders of the public key, or pages of allowed sites."""
         return bool(self.public_key or self.origins)
 
 
@@ -70,5 +70,5 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{host}" + ("" if port in (None, default_port) else f":{port}")
 
 
-def _variable(name: str) -> str | None:
+def _from_environment(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None

@@ -18,6 +18,7 @@ from alsoliked.model.model import Model, load_as_saved
 from alsoliked.model.records import Recommendation
 from alsoliked.testing.samples import N_GROUPS, N_ITEMS, N_USERS, PERIOD, SAMPLES, START, catalogue
 
+# The checks ask for the lists of two known users, a history, and an unknown user.
 _QUESTIONS: list[dict[str, Any]] = [{"user": 0}, {"user": 17}, {"history": [1, 4]}, {"user": "nobody"}]
 
 
@@ -44,7 +45,7 @@ class Case:
         return self.fit(self.rows)
 
     def fit(self, rows: pl.DataFrame, **options: Any) -> Model:
-        """A model of other rows, or under other options."""
+        """Fit the algorithm to `rows`, with the sample's options and any `options` that override them."""
         options = {"items": catalogue(), "include_seen": False, **self.options, **options}
         return fit(rows, self.algorithm, **options)
 
@@ -254,6 +255,7 @@ def _items(records: Sequence[Recommendation]) -> list[Any]:
 
 
 def _chosen(records: Sequence[Recommendation]) -> list[Recommendation]:
+    """The entries that the algorithm chose itself, without those that the fallback added."""
     return [record for record in records if record.source == "model"]
 
 

@@ -114,7 +114,7 @@ def _top_without_outliers(values: Values, high: float) -> int | None:
 
 
 def _refuse_outliers(values: Values, high: float, is_told: bool) -> None:
-    """Raise an error for a rating far above the rest, which would stretch the scale and shift what is liked."""
+    """Raise an error for a rating far above the rest, which would stretch the scale."""
     bound = _top_without_outliers(values, high)
     if bound or (high > 100 and not is_told):
         place = values.place_of_highest or values.name

@@ -64,7 +64,9 @@ def find_ids(table: Assignment, role: str) -> None:
 def find_value_and_time(table: Assignment, statuses: Sequence[str]) -> None:
     """Choose the columns of values and times, if they are not yet known, from those not in `statuses`."""
     roles = table.roles
-    free = [c for c in _unknown_columns(table) if not (_is_index(table, c) or _ID_NAME.search(c) or c in statuses)]
+    free = [
+        c for c in _unknown_columns(table) if not (_is_index(table, c) or _ID_NAME.search(c) or c in statuses)
+    ]
     third = table.follows("user", "item")
     # Big numbers in a named column that stands far from the ids are more often codes than times.
     is_far = {column: table.has_header and table.columns.index(column) > 3 for column in free}

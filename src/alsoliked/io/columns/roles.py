@@ -188,7 +188,7 @@ def _zero_is_guest(table: Assignment) -> bool:
 
 
 def _refuse_gaps(table: Assignment, role: str, zero_is_guest: bool) -> None:
-    """Raise an error if many rows lack the id for `role`, but have an email or title that could replace it."""
+    """Raise an error if many rows lack the id for `role`, but have an email or title to replace it."""
     column = str(table.roles[role])
     ids = as_text(table.sample[column])
     is_absent = ids.is_null() | (ids == "0") if role == "user" and zero_is_guest else ids.is_null()

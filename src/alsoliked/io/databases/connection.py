@@ -28,7 +28,7 @@ class TableName(NamedTuple):
     name: str
 
 
-class Column(NamedTuple):
+class StoredColumn(NamedTuple):
     """What a writer must know about a column of an existing table."""
 
     kind: str
@@ -65,7 +65,7 @@ class Connection(ABC):
         """Whether `Lists` and `lists` name the same table."""
 
     @abstractmethod
-    def columns(self, table: TableName) -> dict[str, Column]:
+    def columns(self, table: TableName) -> dict[str, StoredColumn]:
         """The columns of an existing table, by name."""
 
     @abstractmethod

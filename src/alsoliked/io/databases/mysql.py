@@ -13,7 +13,14 @@ from pymysql.constants import FIELD_TYPE
 
 from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.io.databases.address import Address
-from alsoliked.io.databases.connection import CONNECT_TIMEOUT, LONGEST_ID, Column, Connection, Kind, TableName
+from alsoliked.io.databases.connection import (
+    CONNECT_TIMEOUT,
+    LONGEST_ID,
+    Connection,
+    Kind,
+    StoredColumn,
+    TableName,
+)
 
 __all__ = ["DriverError", "open_connection"]
 
@@ -129,14 +136,14 @@ class MySQL(Connection):
     def ignores_case(self) -> bool:
         return self.rows("SELECT @@lower_case_table_names") != [("0",)]
 
-    def columns(self, table: TableName) -> dict[str, Column]:
+    def columns(self, table: TableName) -> dict[str, StoredColumn]:
         query = (
             "SELECT column_name, data_type, character_maximum_length, column_key "
             "FROM information_schema.columns WHERE table_schema = COALESCE(%s, DATABASE()) "
             "AND table_name = %s ORDER BY ordinal_position"
         )
         return {
-            name: Column(
+            name: StoredColumn(
                 _KINDS.get(declared, "other"), int(length) if "char" in declared else None, key == "PRI"
             )
             for name, declared, length, key in self.rows(query, *table)

@@ -11,7 +11,14 @@ from psycopg import Error as DriverError
 from psycopg.postgres import types
 
 from alsoliked.io.databases.address import Address
-from alsoliked.io.databases.connection import CONNECT_TIMEOUT, Column, Connection, Kind, TableName, batch_rows
+from alsoliked.io.databases.connection import (
+    CONNECT_TIMEOUT,
+    Connection,
+    Kind,
+    StoredColumn,
+    TableName,
+    batch_rows,
+)
 from alsoliked.io.table import labels
 
 __all__ = ["DriverError", "open_connection"]
@@ -67,7 +74,7 @@ class PostgreSQL(Connection):
     def ignores_case(self) -> bool:
         return False
 
-    def columns(self, table: TableName) -> dict[str, Column]:
+    def columns(self, table: TableName) -> dict[str, StoredColumn]:
         query = (
             "SELECT attname, atttypid, typcategory, atttypmod, coalesce(attnum = ANY(indkey), false) "
             "FROM pg_attribute JOIN pg_type t ON t.oid = atttypid "
@@ -82,7 +89,7 @@ class PostgreSQL(Connection):
                 length = modifier - 4  # varchar(n) has n + 4
             elif kind == "id" and is_key:
                 length = _LONGEST_KEY
-            columns[name] = Column(kind, length, is_key)
+            columns[name] = StoredColumn(kind, length, is_key)
         return columns
 
     def retyping(self, column: str, kind: Kind) -> str:

@@ -8,7 +8,7 @@ from typing import ClassVar
 import polars as pl
 
 from alsoliked.io.databases.address import Address
-from alsoliked.io.databases.connection import Column, Connection, Kind, TableName
+from alsoliked.io.databases.connection import Connection, Kind, StoredColumn, TableName
 from alsoliked.sqlite_files import connect, reading
 
 __all__ = ["DriverError", "open_connection"]
@@ -49,10 +49,12 @@ class SQLite(Connection):
     def ignores_case(self) -> bool:
         return True
 
-    def columns(self, table: TableName) -> dict[str, Column]:
+    def columns(self, table: TableName) -> dict[str, StoredColumn]:
         kinds = {"INTEGER": "integer", "DATETIME": "time", "TEXT": "id"}
         found = self.rows("SELECT name, upper(type), pk FROM pragma_table_info(?)", table.name)
-        return {name: Column(kinds.get(declared, "other"), None, bool(key)) for name, declared, key in found}
+        return {
+            name: StoredColumn(kinds.get(declared, "other"), None, bool(key)) for name, declared, key in found
+        }
 
     def retyping(self, column: str, kind: Kind) -> None:
         return None

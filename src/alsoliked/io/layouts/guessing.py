@@ -1,4 +1,4 @@
-"""Noticing that a table does not have one row per interaction, and telling the user which --layout to give."""
+"""Noticing that a table does not have one row per interaction, and saying which --layout to give."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.numbers import BLANKS, as_text
 from alsoliked.io.columns.lookup import Sample, best_named
 from alsoliked.io.columns.names import ROLES, role_of
-from alsoliked.io.layouts.lines import counts_its_items
+from alsoliked.io.layouts.item_lines import counts_its_items
 from alsoliked.io.layouts.wide import is_padding, tick_of
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.table import Table

@@ -79,6 +79,7 @@ def _fields(slot: _Slot, sample: pl.DataFrame) -> list[str]:
 
 def _cells(slot: _Slot, fields: list[str]) -> list[pl.Expr]:
     """Expressions that take each of the `fields` from one numbered item's columns, or its packed cell."""
+
     def cells(field: str) -> pl.Expr:
         if field in slot:
             return pl.col(slot[field])

@@ -44,13 +44,20 @@ def with_order_cells_repeated(table: Table) -> Table:
 def lacks_users(table: Table) -> bool:
     """Whether this is a table of order lines, which names items and their orders but no customers."""
     return (
-        table.has_header and _has_column_for(table, "item") and not _has_user_column(table) and _order_key(table) != "id"
+        table.has_header
+        and _has_column_for(table, "item")
+        and not _has_user_column(table)
+        and _order_key(table) != "id"
     )
 
 
 def lacks_items(table: Table) -> bool:
     """Whether this is a table of orders, which names customers and their orders but no items."""
-    return table.has_header and _has_user_column(table) and not (_has_column_for(table, "item") or _has_column_for(table, "title"))
+    return (
+        table.has_header
+        and _has_user_column(table)
+        and not (_has_column_for(table, "item") or _has_column_for(table, "title"))
+    )
 
 
 def joined(lines: Table, orders: Table) -> Table | None:

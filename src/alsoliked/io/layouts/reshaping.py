@@ -1,4 +1,4 @@
-"""The tools with which layouts reshape a table batch by batch, keeping each row's line number for messages."""
+"""Tools with which layouts reshape a table batch by batch, keeping each row's line number for messages."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -94,7 +94,7 @@ def tick_of(columns: list[pl.Series], options: ReadOptions) -> str | None:
 
 
 def _marks(cells: pl.Series) -> pl.Series:
-    """Normalise cells to compare them: "1" for any spelling of true, "0" for any of false, else lower case."""
+    """Normalise cells: "1" for any spelling of true, "0" for any of false, and otherwise lower case."""
     text = as_text(cells).str.to_lowercase()
     numbers = parse_numbers(text.replace(dict.fromkeys(_OTHER_NOS, "0")), ".")
     is_binary = numbers.is_in([0.0, 1.0]).fill_null(True)
@@ -171,7 +171,7 @@ def _check_guessed_users(table: Table, column: str) -> None:
 
 
 def _check_columns(table: Table, options: ReadOptions, label: str | None, names: list[str]) -> None:
-    """Raise an error if the `label` column is unlikely to hold users, or item columns are absent or repeated."""
+    """Raise an error if the `label` column seems not to hold users, or item columns are absent or repeat."""
     if label and options.user_col is None and options.item_col is None:
         _check_guessed_users(table, label)
     if not names:

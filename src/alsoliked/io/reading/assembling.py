@@ -34,17 +34,17 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
     """Read all the rows of `scan` and `events`, and build `Interactions` that count each event once."""
     gathered, cancelled, inline = Gathered(scan.parts.name), Gathered(scan.parts.name), InlineAttributes()
     highest, place, has_values = -np.inf, scan.parts.name, False
-    for step in scan:
-        frame = step.converted.frame
-        gathered.add(frame, step.done)
-        gathered.add_guests(step.converted.guests)
-        cancelled.add(step.converted.cancelled)
-        cancelled.add_guests(step.converted.cancelled_guests)
-        inline.add(step.converted)
+    for batch in scan:
+        frame = batch.converted.frame
+        gathered.add(frame, batch.run.done)
+        gathered.add_guests(batch.converted.guests)
+        cancelled.add(batch.converted.cancelled)
+        cancelled.add_guests(batch.converted.cancelled_guests)
+        inline.add(batch.converted)
         if "value" in frame.columns:
             has_values = True
             if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]
-                highest, place = top, step.place(frame["value"].arg_max() or 0)  # type: ignore[assignment]
+                highest, place = top, batch.place(frame["value"].arg_max() or 0)  # type: ignore[assignment]
     changes_something = use == "update" and not (gathered.is_empty and cancelled.is_empty)
     if not (gathered.n_rows or events.paths or changes_something):
         raise nothing_left(scan.parts.name, scan.left_out, scan.bad_rows)
@@ -96,7 +96,7 @@ def _used_exports(table: EventTable, exports: list[Export]) -> tuple[Export, ...
     if not exports:
         return (Export(),)
     only = exports[places[0] if places is not None and len(places) else -1]
-    return (only._replace(written_at=exports[-1].written_at),)  # the newest time of any joined table
+    return (only._replace(written_at=exports[-1].written_at),)  # a newer one may have been joined to it
 
 
 def _table_of(gathered: Gathered, scan: Scan, options: ReadOptions, events: EventSources) -> EventTable:

@@ -55,7 +55,9 @@ def announce(data: Interactions, scan: Scan) -> None:
     assert scan.first is not None
     table, roles = scan.first
     how = data.report.how
-    facts = [f"{role} = {_printable(name)}" for role, name in roles.columns().items() if f"{role} column" in how]
+    facts = [
+        f"{role} = {_printable(name)}" for role, name in roles.columns().items() if f"{role} column" in how
+    ]
     facts = [how["layout"]] if "layout" in how else [", ".join(facts)]
     if not table.has_header:
         facts.insert(0, "no header")
@@ -86,7 +88,9 @@ def announce(data: Interactions, scan: Scan) -> None:
 
 def sizes_in_words(pairs: int, users: int, items: int, scale: Scale | None) -> str:
     """Describe a data set: "9 ratings from 1 to 5, 3 users, 4 items". No `scale` means implicit data."""
-    what = f"{_count_of(pairs, 'ratings')} from {scale}" if scale else _count_of(pairs, "implicit interactions")
+    what = (
+        f"{_count_of(pairs, 'ratings')} from {scale}" if scale else _count_of(pairs, "implicit interactions")
+    )
     return f"{what}, {_count_of(users, 'users')}, {_count_of(items, 'items')}"
 
 

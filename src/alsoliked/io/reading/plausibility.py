@@ -25,8 +25,8 @@ _ROLE_OF_DROPPED = {
 def check_plausible(data: Interactions, scan: Scan) -> None:
     """Raise an error if the data looks as if the wrong columns were taken for the user or the item.
 
-    Columns that an option names are trusted. So are columns with usual names, such as user_id: odd data in
-    those gets at most a warning.
+    Columns that an option names are trusted. Columns with usual names, such as user_id, get at most a
+    warning, unless they cause nearly all rows to be dropped.
     """
     if scan.first is None or scan.parts.request.purpose != "long" or "database" in scan.how:
         return

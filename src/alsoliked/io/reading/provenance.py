@@ -6,14 +6,14 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from alsoliked.data.origin.provenance import FILE_OPTIONS, Provenance, Reading
 from alsoliked.io.databases.address import Address
 from alsoliked.io.options import ReadOptions
-from alsoliked.io.sources.paths import input_files, is_file_source, written_at
+from alsoliked.io.sources.paths import entries_of, input_files, is_file_source, written_at
 from alsoliked.permissions import PRIVATE, UNRESTRICTED, Permissions
 
 
@@ -24,11 +24,7 @@ def provenance_of(source: object, options: ReadOptions, event_databases: Sequenc
     """
     databases = tuple(_absolute(path) for path in event_databases)
     names = [] if isinstance(source, list) and not source else _rereadable_names(source)
-    given = {
-        each.name: value
-        for each in fields(options)
-        if (value := getattr(options, each.name)) is not each.default
-    }
+    given = options.given()
     permissions = permissions_of(source) & permissions_of(given.get("users"))
     for name in FILE_OPTIONS:
         if files := _rereadable_names(given.pop(name, None)):
@@ -58,9 +54,7 @@ def permissions_of(source: object) -> Permissions:
 
 def _parts(source: object) -> Sequence[Any]:
     """The paths, addresses and open files that `source` lists. Empty for data in memory."""
-    if not is_file_source(source):
-        return []
-    return source if isinstance(source, list | tuple) else [source]
+    return entries_of(source) if is_file_source(source) else []
 
 
 def _rereadable_names(source: object) -> list[str] | None:
@@ -69,7 +63,11 @@ def _rereadable_names(source: object) -> list[str] | None:
     for part in _parts(source):
         if address := Address.parse(part):
             names.append(str(address if address.path is None else _with_absolute_path(address)))
-        elif isinstance(part, str | os.PathLike) and part != "-" and all(map(_is_rereadable, input_files(part))):
+        elif (
+            isinstance(part, str | os.PathLike)
+            and part != "-"
+            and all(map(_is_rereadable, input_files(part)))
+        ):
             names.append(_absolute(part))
         else:
             return None

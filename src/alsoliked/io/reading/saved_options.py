@@ -1,7 +1,7 @@
 """Reading more rows for a model in the way that its first rows were read."""
 
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ def as_remembered(parts: Parts, source: object, like: Interactions) -> Parts:
     Options such as a separator or a column's position describe one kind of export, so they apply only to a
     table of that kind. A column's name and the weights of events apply to any table that has that column.
     """
-    given = _set_options(parts.request.options)
+    given = parts.request.options.given()
     earlier = {
         name: value
         for name, value in like.provenance.training.options.items()
@@ -71,8 +71,12 @@ def with_remembered_columns(
 
     `given` are the options that the user set, if `options` already holds some that were remembered.
     """
-    given = _set_options(options) if given is None else given
-    more = _remembered_column_options(table, given, like.provenance.training.options, like) if table.has_header else {}
+    given = options.given() if given is None else given
+    more = (
+        _remembered_column_options(table, given, like.provenance.training.options, like)
+        if table.has_header
+        else {}
+    )
     with suppress(AlsoLikedError):  # where they are found anyway, later files may have other names
         found = detect_roles(table.sample, options, has_header=table.has_header).columns()
         if all(found.get(name.removesuffix("_col")) == column for name, column in more.items()):
@@ -94,12 +98,6 @@ def _has_event_column(table: Table, options: ReadOptions, like: Interactions) ->
     kinds = {kind for kind in like.event_weights or () if not kind.isdecimal()}
     cells = (cell for row in table.sample.head(1).rows() for cell in row[2:])
     return not table.has_header and any(str(cell).casefold() in kinds for cell in cells)
-
-
-def _set_options(options: ReadOptions) -> dict[str, Any]:
-    """The options that differ from their defaults, by name."""
-    values = ((each, getattr(options, each.name)) for each in fields(options))
-    return {each.name: value for each, value in values if value is not each.default}
 
 
 def _with_options(parts: Parts, source: object, more: dict[str, Any]) -> Parts:

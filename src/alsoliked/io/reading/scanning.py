@@ -17,7 +17,7 @@ from alsoliked.io.cells.numbers import UndecidedError
 from alsoliked.io.columns.lookup import find_column
 from alsoliked.io.columns.names import role_of
 from alsoliked.io.columns.roles import Roles, detect_roles
-from alsoliked.io.layouts.tables import long_tables
+from alsoliked.io.layouts.long_tables import long_tables
 from alsoliked.io.options import NO_COLUMN
 from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import BadRows, Batch, Table, listed
@@ -51,15 +51,11 @@ class _Run(NamedTuple):
         return self.pieces[at][0].place(line)
 
 
-class Step(NamedTuple):
+class ParsedBatch(NamedTuple):
     """What a `Scan` yields: some parsed rows, and the raw batches that they came from."""
 
     run: _Run
     converted: Converted
-
-    @property
-    def done(self) -> float:
-        return self.run.done
 
     def place(self, row: int) -> str:
         """Say which file and line a row of `converted.frame` came from, for a message."""
@@ -71,7 +67,7 @@ class Step(NamedTuple):
 class Scan:
     """One pass over the rows of a source, which parses them and keeps count of those that are dropped.
 
-    Iterating yields a `Step` for each batch. On the way, each table is reshaped to one row per interaction,
+    Iterating yields a `ParsedBatch` for each batch. On the way, each table is reshaped to one row per interaction,
     its columns are given `Roles`, and its cells are parsed into ids, numbers and times. The fields from
     `n_rows` on are results, and are complete once the iteration has ended.
     """
@@ -99,7 +95,7 @@ class Scan:
         """The number of rows dropped so far for each reason, including bad rows."""
         return dict(self.dropped) | ({"bad rows": self.bad_rows.count} if self.bad_rows.count else {})
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[ParsedBatch]:
         is_long = self.parts.size > _MIN_BYTES_FOR_PROGRESS or len(self.parts.files) > 20
         is_open_ended = bool(self.parts.databases)
         label, total = "Reading" if is_long or is_open_ended else None, None if is_open_ended else 1.0
@@ -108,7 +104,7 @@ class Scan:
             run = next(runs, None)
             while run is not None:
                 coming = pool.submit(next, runs, None)  # parsed while this one is converted
-                yield Step(run, self._converted(run))
+                yield ParsedBatch(run, self._converted(run))
                 advance(run.done - shown)
                 shown, run = run.done, coming.result()
 
@@ -224,7 +220,8 @@ def _shape_key(table: Table) -> tuple[object, ...]:
 
 
 def _check_same_feedback(first: tuple[Table, Roles], later: tuple[Table, Roles]) -> None:
-    """Raise an error if two tables hold different feedback, such as ratings in one and counts in the other."""
+    """Raise an error if two tables hold different feedback, such as ratings and counts."""
+
     def holds(roles: Roles) -> str:
         return "no values" if roles.value is None else "counts" if roles.feedback == "implicit" else "ratings"
 

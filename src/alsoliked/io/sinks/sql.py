@@ -12,7 +12,7 @@ from alsoliked.events.sqlite import is_event_database
 from alsoliked.files import is_database
 from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import Connection, batch_rows, connected
-from alsoliked.io.databases.marks import mark
+from alsoliked.io.databases.table_comments import mark
 from alsoliked.io.sinks.spool import spooled
 from alsoliked.io.sinks.sql_columns import storable
 from alsoliked.io.sinks.sql_tables import OutputTable

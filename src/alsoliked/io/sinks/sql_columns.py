@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from alsoliked.io.databases.connection import LONGEST_ID, Column, Connection, Kind
+from alsoliked.io.databases.connection import LONGEST_ID, Connection, Kind, StoredColumn
 from alsoliked.io.table import as_doubles
 
 ID_COLUMNS = ("user", "item", "neighbor", "id")
@@ -39,7 +39,7 @@ def natural_key(results: pl.LazyFrame, kinds: Mapping[str, Kind]) -> list[str]:
     return [] if firsts.is_duplicated().any() or len(firsts.drop_nulls()) < len(firsts) else key
 
 
-def fits(name: str, column: Column, database: Connection) -> pl.Expr | None:
+def fits(name: str, column: StoredColumn, database: Connection) -> pl.Expr | None:
     """An expression that tells whether each id in the result's column `name` fits the table's `column`.
 
     None if the column can hold any id unchanged.
@@ -51,7 +51,7 @@ def fits(name: str, column: Column, database: Connection) -> pl.Expr | None:
     return None if column.length is None else ids.str.len_chars().fill_null(0) <= column.length
 
 
-def storable(frame: pl.DataFrame, columns: Mapping[str, Column]) -> pl.DataFrame:
+def storable(frame: pl.DataFrame, columns: Mapping[str, StoredColumn]) -> pl.DataFrame:
     """Convert `frame` to types that every database has, for a table with `columns`. Times are in UTC."""
 
     def converted(cells: pl.Series) -> pl.Series:

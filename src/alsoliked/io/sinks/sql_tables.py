@@ -6,8 +6,8 @@ import polars as pl
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.databases.address import Address
-from alsoliked.io.databases.connection import Column, Connection, TableName
-from alsoliked.io.databases.marks import mark
+from alsoliked.io.databases.connection import Connection, StoredColumn, TableName
+from alsoliked.io.databases.table_comments import mark
 from alsoliked.io.sinks.emptiness import not_emptied
 from alsoliked.io.sinks.sql_columns import ID_COLUMNS, ROW_ID, column_kinds, fits, natural_key
 from alsoliked.io.table import listed, shown
@@ -24,7 +24,7 @@ class OutputTable:
     name: TableName
     place: str
     """What messages call it."""
-    columns: dict[str, Column]
+    columns: dict[str, StoredColumn]
     """The table's columns by name. Empty if the table does not exist yet."""
 
     @classmethod

@@ -28,6 +28,7 @@ class Format(NamedTuple):
 
 def _refused(what: str) -> Opener:
     """An opener for a format that cannot be read, which raises an error that says `what` the file is."""
+
     def refuse(file: File, _request: Request) -> None:
         raise AlsoLikedError(f"{file.name} is {what}; save the table as CSV, Parquet or xlsx")
 

@@ -30,7 +30,7 @@ def find_start(rows: Sequence[Row], request: Request) -> Start:
 
     `rows` are the first rows of the file, with stripped cells. At least one of them is not empty.
     """
-    if request.purpose == "lines":  # `layouts/lines.py` finds any title or header itself
+    if request.purpose == "lines":  # `layouts/item_lines.py` finds any title or header itself
         return Start(0, labels([""] * max(map(len, rows))), has_header=False)
     told = request.options.header
     named = None if told is False or request.purpose == "wide" else named_row(rows, request)

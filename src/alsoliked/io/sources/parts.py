@@ -57,7 +57,9 @@ class Parts:
         """
         times: dict[str | None, float] = {None: 0.0} if self.in_memory else {}
         for file in self.files:
-            times[self._export_name(file)] = max(times.get(self._export_name(file), 0.0), written_at(file.path))
+            times[self._export_name(file)] = max(
+                times.get(self._export_name(file), 0.0), written_at(file.path)
+            )
         times |= {self._export_name(address): written_at(address) for address in self.addresses}
         return [Export(times[name], name=name) for name in sorted(times, key=times.__getitem__)]
 

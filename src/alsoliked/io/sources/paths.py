@@ -11,7 +11,7 @@ import tempfile
 import time
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -142,10 +142,15 @@ def is_file_source(source: object) -> bool:
     )
 
 
+def entries_of(source: object) -> Sequence[Any]:
+    """The paths, addresses or open files of a source, which may be one of those or a list of them."""
+    return source if isinstance(source, list | tuple) else [source]
+
+
 def input_files(source: object) -> list[Path]:
     """The files on disk that reading `source` would open. What does not exist is left to `read` to report."""
     paths: list[Path] = []
-    for part in source if isinstance(source, list | tuple) else [source]:
+    for part in entries_of(source):
         if isinstance(part, str | os.PathLike) and os.fspath(part) != "-":
             with suppress(AlsoLikedError):
                 for path in _matches(part):
@@ -157,7 +162,7 @@ def input_files(source: object) -> list[Path]:
 def written_at(source: object) -> float:
     """When the newest file of `source` was written: now for a database server, and 0 if it has no file."""
     now, times = time.time(), [0.0]
-    for part in source if isinstance(source, list | tuple) else [source]:
+    for part in entries_of(source):
         address = part if isinstance(part, Address) else Address.parse(part)
         if address and not address.path:
             return now
@@ -174,7 +179,7 @@ def located(source: Any) -> Iterator[Found]:
     """The files of `source`, each once. Piped input is kept in a temporary file until the block ends."""
     with ExitStack() as stack:
         found = Found()
-        for part in source if isinstance(source, list | tuple) else [source]:
+        for part in entries_of(source):
             address = part if isinstance(part, Address) else Address.parse(part)
             if address and (address.table or not address.path):
                 if address.path:
@@ -269,7 +274,9 @@ def _in_zip(file: File) -> Found:
             members = archive.namelist()
     if "xl/workbook.xml" in members:
         return Found([file])
-    return _data_and_catalogues([File(f"{file.name}/{member}", file.path, member) for member in members], file.name)
+    return _data_and_catalogues(
+        [File(f"{file.name}/{member}", file.path, member) for member in members], file.name
+    )
 
 
 def _is_data(file: File) -> bool:

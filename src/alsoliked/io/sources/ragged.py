@@ -48,7 +48,7 @@ def open_ragged(text: Text, first_lines: list[str], sep: str | None) -> Table | 
 
 
 def _separator(lines: list[str]) -> str:
-    """Guess the separator as the one that most lines have. Numbers with spaces are split on any whitespace."""
+    """Guess the separator as the one that most lines have. Spaced numbers are split on any whitespace."""
     bare = [re.sub(r'"[^"]*"', "x", line) for line in lines[len(lines) // 5 :]]
     counts = {mark: sum(mark in line for line in bare) for mark in ("\t", ";", ",", "|", "::")}
     best = max(counts, key=lambda mark: counts[mark])

@@ -7,7 +7,7 @@ from contextlib import closing
 from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import Connection, connected
-from alsoliked.io.databases.marks import holds_results
+from alsoliked.io.databases.table_comments import holds_results
 from alsoliked.io.limits import check_columns
 from alsoliked.io.table import SAMPLE_ROWS, Batch, Request, Table, Types, listed, shown
 

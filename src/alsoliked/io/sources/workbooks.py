@@ -62,9 +62,13 @@ def open_workbook(name: str, content: bytes, request: Request) -> Table | None:
     if not heads:
         return None
     tables = [title for title in heads if _is_table(heads[title])] or list(heads)
-    fitting = tables if len(tables) == 1 else [title for title in tables if _suits_request(heads[title], request)]
+    fitting = (
+        tables if len(tables) == 1 else [title for title in tables if _suits_request(heads[title], request)]
+    )
     if len(fitting) > 1 and not request.describes:  # a sheet of users names no items
-        fitting = [title for title in fitting if not _suits_request(heads[title], replace(request, purpose="users"))]
+        fitting = [
+            title for title in fitting if not _suits_request(heads[title], replace(request, purpose="users"))
+        ]
     if len(fitting) != 1:
         advice = _INSTEAD if request.describes else "choose one with --sheet"
         raise AlsoLikedError(f"{name} has the sheets {listed(heads)}; {advice}")
@@ -136,7 +140,7 @@ def _is_table(head: list[list[str]]) -> bool:
 
 
 def _suits_request(head: list[list[str]], request: Request) -> bool:
-    """Whether a sheet's header names the ids that `request` is after: users, or only items for a catalogue."""
+    """Whether a sheet's header suits `request`: it names users or, for a catalogue, no users."""
     if (at := named_row(head, request)) is None:
         return False
     ids = roles_named(head[at], request) & {"user", "item"}
@@ -163,7 +167,9 @@ def _merged_cells(content: bytes, title: str) -> list[tuple[int, int, int]]:
     return [(_column_number(letters) - 1, int(first) - 1, int(last) - 1) for letters, first, last in found]
 
 
-def _with_merged_cells_filled(grid: pl.DataFrame, merged: list[tuple[int, int, int]], left: int, top: int) -> pl.DataFrame:
+def _with_merged_cells_filled(
+    grid: pl.DataFrame, merged: list[tuple[int, int, int]], left: int, top: int
+) -> pl.DataFrame:
     """Copy each merged cell's value to all the rows that it spans, since Excel keeps it only in the first.
 
     `left` is the sheet's column at which `grid` starts, and `top` is the first row of data.

@@ -45,7 +45,7 @@ class OpenConnections:
         self._large.discard(connection)
 
     def note_buffers(self, connection: "Connection") -> None:
-        """After the buffers of `connection` grew, refuse the oldest large ones until the rest fit."""
+        """Call it when the buffers of `connection` grow. It refuses the oldest large requests, if need be."""
         if connection.buffered <= limits.SMALL_REQUEST:
             return
         self._large = {each for each in (connection, *self._large) if each.buffered > limits.SMALL_REQUEST}
@@ -72,10 +72,10 @@ class Connection(H11Protocol):
 
     def __init__(self, others: OpenConnections, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._others, self._is_refused = others, False
+        self._open_connections, self._is_refused = others, False
         self.received = 0
         """Bytes of the present request that are held."""
-        self._wait(limits.IDLE_SECONDS)
+        self._start_deadline(limits.IDLE_SECONDS)
 
     @property
     def is_being_answered(self) -> bool:
@@ -93,10 +93,10 @@ class Connection(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._others.add(self)
+        self._open_connections.add(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._others.remove(self)
+        self._open_connections.remove(self)
         super().connection_lost(exc)
         self._unset_keepalive_if_required()
         self._drop_buffers()
@@ -109,16 +109,16 @@ class Connection(H11Protocol):
             return
         if self.conn.our_state is not h11.DONE:  # else it is the rest of a refused body, which is discarded
             if not self.received:
-                self._wait(limits.REQUEST_SECONDS)
+                self._start_deadline(limits.REQUEST_SECONDS)
             self.received += len(data)
         super().data_received(data)
-        self._others.note_buffers(self)
+        self._open_connections.note_buffers(self)
 
     def on_response_complete(self) -> None:
         self.received = len(self.conn.trailing_data[0])
-        self._wait(limits.IDLE_SECONDS)
+        self._start_deadline(limits.IDLE_SECONDS)
         super().on_response_complete()
-        self._others.note_buffers(self)
+        self._open_connections.note_buffers(self)
 
     def send_400_response(self, msg: str) -> None:
         if len(self.conn.trailing_data[0]) > limits.MAX_HEAD:
@@ -142,19 +142,21 @@ class Connection(H11Protocol):
             return
         self._is_refused = True
         self._drop_buffers()
-        self._wait(_LINGER_SECONDS)
+        self._start_deadline(_LINGER_SECONDS)
         self.flow.resume_reading()
 
     def abort(self) -> None:
         """Close at once, without sending what is buffered."""
-        self._others.remove(self)
+        self._open_connections.remove(self)
         self.transport.abort()
 
-    def _wait(self, seconds: float) -> None:
+    def _start_deadline(self, seconds: float) -> None:
+        """Start waiting for the client, who has `seconds` before the connection is overdue."""
         self.waiting_since = time.monotonic()
         self._client_deadline = self.waiting_since + seconds
 
     def _drop_buffers(self) -> None:
+        """Free the memory of the present request, and tell the application that its client has left."""
         if self.cycle:
             self.cycle.disconnected = True
             self.cycle.message_event.set()

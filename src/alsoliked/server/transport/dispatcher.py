@@ -1,6 +1,7 @@
-"""Runs each request where its cost allows: on the event loop, or on the threads kept for its class.
+"""Running each request on the event loop or on a pool of threads, according to its `Cost`.
 
-Each class has its own threads and a bounded queue, so costly requests only ever wait behind each other.
+Each cost above INSTANT has its own threads and a bounded queue, so a cheap request never waits behind a
+costly one.
 """
 
 import asyncio
@@ -37,7 +38,7 @@ class Cost(IntEnum):
 
 
 class CostlierError(Exception):
-    """Raised by a job that turns out to cost more than its class. It is started again in the class `cost`."""
+    """Raised by a job that turns out to need the higher `cost`. The dispatcher starts it again there."""
 
     def __init__(self, cost: Cost) -> None:
         self.cost = cost
@@ -54,11 +55,11 @@ class Dispatcher:
         }
 
     async def run(self, job: Callable[[Cost], Result], cost: Cost, receive: Receive | None) -> Result:
-        """Run `job` in the class `cost`, or raise a 503 if too many requests wait there.
+        """Run `job` on the threads for `cost`, or raise a 503 if too many requests are waiting for them.
 
         Args:
-            job: The work. It is told the class in which it is running.
-            cost: The class to try first.
+            job: The work. It is passed the cost at which it is running.
+            cost: The cost to try first.
             receive: Tells when the client leaves, which cancels the calling task and stops the job at its
                 next progress report. None lets the job finish regardless.
         """
@@ -72,7 +73,7 @@ class Dispatcher:
                 cost = costlier.cost
 
     def close(self, seconds: float) -> bool:
-        """Stop the threads, and tell whether every job has ended. Only a write is given `seconds` to end."""
+        """Stop the threads, and return whether every job has ended. Only writes get `seconds` to end."""
         ended = [pool.close(seconds if cost is Cost.WRITE else 0) for cost, pool in self._pools.items()]
         return all(ended)
 
@@ -89,6 +90,7 @@ class _Pool:
             thread.start()
 
     async def run(self, job: Callable[[], Result]) -> Result:
+        """Run `job` on a thread. If the caller is cancelled, the job stops at its next progress report."""
         await self._wait_for_thread()
         loop, abandoned, result = asyncio.get_running_loop(), threading.Event(), Future[Result]()
         result.set_running_or_notify_cancel()
@@ -116,6 +118,7 @@ class _Pool:
         return not wait(self._unfinished.copy(), seconds).not_done
 
     async def _wait_for_thread(self) -> None:
+        """Queue for a free thread. Raises a 503 if the queue is full or the wait is too long."""
         if not self._free_places:
             raise busy("too many requests of this kind are waiting")
         self._free_places -= 1
@@ -146,6 +149,7 @@ def _stop_when(abandoned: threading.Event, _label: str, _total: float | None) ->
 
 @contextmanager
 def _cancelled_on_disconnect(receive: Receive | None) -> Iterator[None]:
+    """Cancel the current task if the client disconnects during the block."""
     request = asyncio.current_task()
 
     async def watch() -> None:

@@ -36,8 +36,13 @@ _TIDY_SECONDS = 0.25
 
 
 class HttpServer(uvicorn.Server):
+    """The HTTP server of one process: uvicorn, with our limits on connections and our thread pools."""
+
     def __init__(self, current: CurrentModel, shared: SharedMemory, on_ready: Callable[[], None]) -> None:
-        """Answer from `current`, with the rate limit and heartbeat of `shared`, and call `on_ready` then."""
+        """Serve the model in `current`, with the rate limit and heartbeat in `shared`.
+
+        `on_ready` is called once the server accepts requests.
+        """
         self._dispatcher, self._connections, self._on_ready = Dispatcher(), OpenConnections(), on_ready
         self._app = App(current, self._dispatcher, AccessControl(current.settings, shared.rate_limit))
         self._events, self._shared = current.events, shared
@@ -83,6 +88,7 @@ class HttpServer(uvicorn.Server):
         self._on_ready()
 
     async def on_tick(self, counter: int) -> bool:
+        """Send a heartbeat, and close overdue connections. uvicorn calls this ten times a second."""
         self._shared.beat()
         if counter % 10 == 0:
             self._connections.close_overdue()
@@ -99,7 +105,7 @@ class HttpServer(uvicorn.Server):
         self.should_exit = True
 
     async def _tidy_regularly(self) -> None:
-        """On the thread that writes, and so through its connection and never during one of its commits."""
+        """Do the event log's housekeeping on the thread that writes, so that it never overlaps a commit."""
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
             with suppress(StorageError, HttpError):  # the next write, and /healthz, report a real failure

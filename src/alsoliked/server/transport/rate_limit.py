@@ -9,7 +9,10 @@ _BURST_SECONDS = 3
 
 
 class RateLimit:
-    """The generic cell rate algorithm: each address has one number, the time up to which it has paid.
+    """A rate limit for each client address, by the generic cell rate algorithm (GCRA).
+
+    Each address has one number, a time. Every request moves it on by 1 / `per_second`, and a request is
+    refused while that time is more than a few seconds in the future.
 
     Addresses are hashed into a table, so now and then two share an allowance. Workers update the table
     without a lock, which at worst lets an extra request through.
@@ -31,7 +34,7 @@ class RateLimit:
 
 
 def _network_of(address: str) -> bytes:
-    """One subscriber has a whole /64 of IPv6 addresses."""
+    """The bytes that identify a client: its IPv4 address, or its IPv6 /64, since one subscriber has that."""
     try:
         parsed = ipaddress.IPv6Address(address) if ":" in address else None
     except ValueError:

@@ -1,1 +1,1 @@
-"""Several processes on one port."""
+"""`serve --workers`: a supervisor, and several worker processes that answer on one port."""

@@ -14,7 +14,7 @@ from alsoliked.server.transport.rate_limit import RateLimit
 
 
 class SharedMemory:
-    """One process's view of that memory.
+    """One process's view of the memory that the supervisor and all the workers share.
 
     Args:
         settings: Those of the server.
@@ -40,7 +40,7 @@ class SharedMemory:
         self._beats[self._place] = 1
 
     def has_beaten(self, place: int) -> bool:
-        """Whether the worker at `place` has called `beat` since this was last asked."""
+        """Whether the worker at `place` has called `beat` since the last time. Asking clears the mark."""
         if has_beaten := bool(self._beats[place]):
             self._beats[place] = 0
         return has_beaten

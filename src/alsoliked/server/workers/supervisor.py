@@ -36,7 +36,7 @@ _RESTART_PAUSE = 2  # seconds after a worker has failed to start
 
 
 class _WorkerLostError(AlsoLikedError):
-    """A worker ended while it was being asked."""
+    """A worker ended before it had answered the supervisor's call."""
 
 
 class _Stopped(BaseException):
@@ -44,7 +44,7 @@ class _Stopped(BaseException):
 
 
 class _WorkerProcess:
-    """The supervisor's end of a `worker.Worker`."""
+    """Starts a worker process, and lets the supervisor call the methods of its `worker.Worker`."""
 
     def __init__(self, settings: Settings, place: int, listener: socket.socket, memory: IO[bytes]) -> None:
         self._channel, theirs = Pipe()
@@ -55,7 +55,7 @@ class _WorkerProcess:
                 [sys.executable, "-P", "-c", program], stdin=subprocess.DEVNULL, pass_fds=descriptors
             )
         self._channel.send(settings)
-        self._missed_beats: int | None = None  # None until the first, which follows the imports
+        self._missed_beats: int | None = None  # None until its first beat, as imports may be slow
         self._why_lost = "a worker ended unexpectedly; is there enough memory?"
 
     def call(self, method: str, file: IO[bytes] | None = None, **arguments: object) -> Any:
@@ -74,7 +74,10 @@ class _WorkerProcess:
         return result
 
     def kill_if_hung(self, has_beaten: bool) -> None:
-        """To be called every `POLL_SECONDS`. Calls are counted, so a machine that slept loses no worker."""
+        """Kill the worker if it has sent no heartbeat for too long. Call this every `POLL_SECONDS`.
+
+        Missed calls are counted in place of elapsed time, so a machine that was asleep loses no worker.
+        """
         if has_beaten:
             self._missed_beats = 0
         elif self._missed_beats is not None and self.process.poll() is None:
@@ -94,6 +97,8 @@ class _WorkerProcess:
 
 
 class _Supervisor:
+    """Keeps the workers running, and all on the same model."""
+
     def __init__(self, settings: Settings, listener: socket.socket) -> None:
         self._settings, self._listener = settings, listener
         self._model, self._memory = _copy_of(settings.model_path), tempfile.TemporaryFile()  # noqa: SIM115
@@ -108,7 +113,7 @@ class _Supervisor:
             self._workers.append(_WorkerProcess(self._settings, place, self._listener, self._memory))
         threading.Thread(target=self._kill_hung_workers, daemon=True).start()
         for place, worker in enumerate(self._workers):  # one at a time, so that kernels are compiled once
-            worker.call("serve", self._model, says_notices=place == 0)
+            worker.call("serve", self._model, logs_notices=place == 0)
 
     def swap(self) -> str:
         """Have the workers swap to the model's file as it is now, and give its SPEC."""
@@ -122,6 +127,7 @@ class _Supervisor:
         return spec
 
     def note_failure(self, reason: str) -> None:
+        """Tell every worker why the new model could not be served, so that it can report that."""
         self._swap_error = reason
         self._shared.metrics.model_swap_failures.inc()
         for worker in self._workers:
@@ -139,7 +145,7 @@ class _Supervisor:
             worker = _WorkerProcess(self._settings, place, self._listener, self._memory)
             self._workers[place] = worker
             try:
-                worker.call("serve", self._model, says_notices=False, swap_error=self._swap_error)
+                worker.call("serve", self._model, logs_notices=False, swap_error=self._swap_error)
             except Exception as error:
                 worker.close(0)
                 if not self.is_stopping:
@@ -169,14 +175,14 @@ class _Supervisor:
         """
         first, *others = self._workers
         try:
-            spec: str = first.call("serve", model, says_notices=True)
+            spec: str = first.call("serve", model, logs_notices=True)
         except _WorkerLostError:
             if self.is_stopping:
                 raise _Stopped from None
             raise
         for worker in others:
             try:
-                worker.call("serve", model, says_notices=False)
+                worker.call("serve", model, logs_notices=False)
             except Exception as error:
                 if self.is_stopping:
                     raise _Stopped from None
@@ -185,7 +191,7 @@ class _Supervisor:
         return spec
 
     def _kill_hung_workers(self) -> None:
-        """On a thread of its own, since the main one may be waiting for the very worker that hangs."""
+        """Watch the heartbeats on a thread, since the main one may be waiting for a hung worker."""
         while not self.is_stopping:
             for place, worker in enumerate(self._workers):
                 worker.kill_if_hung(self._shared.has_beaten(place))

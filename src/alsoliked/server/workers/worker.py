@@ -22,7 +22,10 @@ _BEAT_SECONDS = 0.1
 
 
 class Worker:
-    """The supervisor calls `serve` and `note_failure`, which run on a thread beside the one that answers."""
+    """One process that answers requests.
+
+    The main thread is in `run`. The supervisor's calls to `serve` and `note_failure` run on a second thread.
+    """
 
     def __init__(self, settings: Settings, listener: socket.socket, shared: SharedMemory) -> None:
         self._settings, self._listener, self._shared = settings, listener, shared
@@ -30,16 +33,16 @@ class Worker:
         self._server: HttpServer | None = None
         self._may_run, self._is_answering = threading.Event(), threading.Event()
 
-    def serve(self, file: int, says_notices: bool, swap_error: str | None = None) -> str:
+    def serve(self, file: int, logs_notices: bool, swap_error: str | None = None) -> str:
         """Warm up a model, and return its SPEC once requests are answered from it.
 
         Args:
             file: The descriptor of the model's file.
-            says_notices: Whether to log what there is to say about the model. One worker is enough.
-            swap_error: For a worker's successor: the failure that the others have been told of.
+            logs_notices: Whether to log what there is to say about the model. One worker is enough.
+            swap_error: For a worker that replaces another: why the last swap of models failed, if it did.
         """
-        with notices(shown=says_notices):
-            model = self._mapped(file)
+        with notices(shown=logs_notices):
+            model = self._load_mapped(file)
             if self._current:
                 self._current.swap_to(model)
                 return model.spec
@@ -69,7 +72,8 @@ class Worker:
             self._server.should_exit = True
         self._may_run.set()
 
-    def _mapped(self, file: int) -> Model:
+    def _load_mapped(self, file: int) -> Model:
+        """Load the model, memory-mapped, from the open file descriptor `file`, and close that."""
         name = f"/dev/fd/{file}"
         try:
             os.lseek(file, 0, os.SEEK_SET)
@@ -81,20 +85,20 @@ class Worker:
 
 
 def main(place: int, channel_fd: int, listener_fd: int, memory_fd: int) -> None:
-    """Be the worker at `place`, given the descriptors of its channel, the socket and the shared memory."""
+    """Run worker number `place`, given the descriptors of its channel, the socket and the shared memory."""
     channel = Connection(channel_fd)
     settings, listener = channel.recv(), socket.socket(proto=socket.IPPROTO_TCP, fileno=listener_fd)
     with os.fdopen(memory_fd, "r+b") as memory:
         worker = Worker(settings, listener, SharedMemory(settings, memory, place))
     log.addFilter(is_not_about_a_request)
-    gc.freeze()  # as in `running`
+    gc.freeze()  # what the imports made is never garbage, and scanning it would stall requests
     with single_threaded_blas():
-        threading.Thread(target=_obey, args=[worker, channel], daemon=True).start()
+        threading.Thread(target=_answer_supervisor, args=[worker, channel], daemon=True).start()
         worker.run()
     os._exit(0)  # without waiting for a model that is being loaded
 
 
-def _obey(worker: Worker, channel: Connection) -> None:
+def _answer_supervisor(worker: Worker, channel: Connection) -> None:
     """Carry out the supervisor's calls, and stop the worker if the supervisor is gone."""
     try:
         while True:

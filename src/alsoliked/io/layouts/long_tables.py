@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import chain
 
 from alsoliked.io.layouts import orders
-from alsoliked.io.layouts.blocks import with_block_items
 from alsoliked.io.layouts.guessing import refuse_other_layouts
-from alsoliked.io.layouts.lines import from_lines
+from alsoliked.io.layouts.item_lines import from_lines
 from alsoliked.io.layouts.list_cells import with_list_cells_split
+from alsoliked.io.layouts.netflix_blocks import with_block_items
 from alsoliked.io.layouts.numbered_items import with_numbered_items_stacked
 from alsoliked.io.layouts.reshaping import Numbering
 from alsoliked.io.layouts.wide import from_wide
@@ -28,7 +28,9 @@ def long_tables(parts: Parts, first_number: int = 1) -> Tables:
     if purpose == "lines":
         yield from ((from_lines(table, options, numbering), share) for table, share in parts.tables())
     elif purpose == "wide":
-        yield from ((from_wide(table, options, numbering), share) for table, share in _tables_with_rows(parts))
+        yield from (
+            (from_wide(table, options, numbering), share) for table, share in _tables_with_rows(parts)
+        )
     else:
         plain = set()  # the headers of tables that need no change, of which there may be hundreds
         for table, share in _with_orders_joined(_tables_with_rows(parts)):

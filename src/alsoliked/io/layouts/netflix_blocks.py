@@ -10,7 +10,7 @@ _HEADING = r"^[^\s:]+:$"
 
 
 def with_block_items(table: Table) -> Table:
-    """If `table` has this layout, add each block's item as the second column. Otherwise return it as it is."""
+    """If `table` has this layout, add each block's item as the second column. If not, leave it as it is."""
     if table.has_header or table.sample.is_empty() or not _is_heading(table.sample.head(1)).all():
         return table
 
