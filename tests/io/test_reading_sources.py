@@ -132,7 +132,7 @@ def test_json_lines_read_the_same_in_bulk_and_line_by_line(saved, cells, is_nest
             return None
 
     in_bulk = outcome()
-    with mock.patch.object(json_files, "_parsed", return_value=None):
+    with mock.patch.object(json_files, "_parse_with_polars", return_value=None):
         assert in_bulk == outcome()
 
 

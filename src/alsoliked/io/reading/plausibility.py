@@ -12,8 +12,8 @@ from alsoliked.progress import log
 
 _SMALL = 20  # rows, below which a table is not checked, since a toy example may have any shape
 _NEARLY_ALL = 0.9
-_ADVICE_FOR_A_FILE = "give --layout if a line has several items"
-_ADVICE_FOR_A_DATABASE = "join it with --query if they are in another table"
+_FILE_ADVICE = "give --layout if a line has several items"
+_DATABASE_ADVICE = "join it with --query if they are in another table"
 _ROLE_OF_DROPPED = {
     "rows without a user": "user",
     "rows without an item": "item",
@@ -52,7 +52,7 @@ def check_plausible(data: Interactions, scan: Scan) -> None:
         raise AlsoLikedError(
             f"{table.name}: with {_named(user)} as the user and {_named(item)} as the item, {oddity}; "
             f"name the right columns with --user-col and --item-col{_choices(table)}, "
-            f"{_ADVICE_FOR_A_DATABASE if scan.parts.databases else _ADVICE_FOR_A_FILE}, or confirm these with "
+            f"{_DATABASE_ADVICE if scan.parts.databases else _FILE_ADVICE}, or confirm these with "
             f"{advice('user_col', user)} {advice('item_col', item)}"
         )
 

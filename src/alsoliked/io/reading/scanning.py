@@ -67,9 +67,9 @@ class ParsedBatch(NamedTuple):
 class Scan:
     """One pass over the rows of a source, which parses them and keeps count of those that are dropped.
 
-    Iterating yields a `ParsedBatch` for each batch. On the way, each table is reshaped to one row per interaction,
-    its columns are given `Roles`, and its cells are parsed into ids, numbers and times. The fields from
-    `n_rows` on are results, and are complete once the iteration has ended.
+    Iterating yields each `ParsedBatch`. On the way, each table is reshaped to one row per interaction, its
+    columns are given `Roles`, and its cells are parsed into ids, numbers and times. The fields from `n_rows`
+    on are results, and are complete once the iteration has ended.
     """
 
     parts: Parts
