@@ -55,5 +55,5 @@ def with_list_header(reply: Reply, name: str, values: Sequence[object]) -> Reply
 
 
 def encoded(headers: Mapping[str, str]) -> Headers:
-    """`headers` as ASGI takes them."""
+    """Convert `headers` to the pairs of bytes that ASGI takes."""
     return tuple((name.lower().encode(), value.encode("latin-1")) for name, value in headers.items())

@@ -11,7 +11,14 @@ from psycopg import Error as DriverError
 from psycopg.postgres import types
 
 from alsoliked.io.databases.address import Address
-from alsoliked.io.databases.connection import CONNECT_TIMEOUT, Column, Connection, Kind, TableName, batch_rows
+from alsoliked.io.databases.connection import (
+    CONNECT_TIMEOUT,
+    Connection,
+    Kind,
+    StoredColumn,
+    TableName,
+    batch_rows,
+)
 from alsoliked.io.table import labels
 
 __all__ = ["DriverError", "open_connection"]
@@ -25,7 +32,10 @@ _LONGEST_KEY = 660  # characters of up to 4 bytes; an entry of an index holds 2,
 
 @contextmanager
 def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
-    """What the address leaves out, libpq takes from its usual variables and files, such as ~/.pgpass."""
+    """Connect to PostgreSQL, read-only unless `to_write`.
+
+    What the address leaves out, libpq takes from its usual variables and files, such as ~/.pgpass.
+    """
     place = {"host": address.host, "port": address.port, "user": address.user, "dbname": address.database}
     settings: dict[str, Any] = {"connect_timeout": CONNECT_TIMEOUT, "application_name": "alsoliked"}
     settings |= {name: value for name, value in place.items() if value} | dict(address.settings)
@@ -64,7 +74,7 @@ class PostgreSQL(Connection):
     def ignores_case(self) -> bool:
         return False
 
-    def columns(self, table: TableName) -> dict[str, Column]:
+    def columns(self, table: TableName) -> dict[str, StoredColumn]:
         query = (
             "SELECT attname, atttypid, typcategory, atttypmod, coalesce(attnum = ANY(indkey), false) "
             "FROM pg_attribute JOIN pg_type t ON t.oid = atttypid "
@@ -79,7 +89,7 @@ class PostgreSQL(Connection):
                 length = modifier - 4  # varchar(n) has n + 4
             elif kind == "id" and is_key:
                 length = _LONGEST_KEY
-            columns[name] = Column(kind, length, is_key)
+            columns[name] = StoredColumn(kind, length, is_key)
         return columns
 
     def retyping(self, column: str, kind: Kind) -> str:
@@ -143,7 +153,7 @@ def _copied_rows(copy: psycopg.Copy) -> Iterator[Any]:
 
 
 def _dtype(oid: int) -> type[pl.DataType]:
-    """Everything but plain numbers is read as the text that PostgreSQL prints, which loses no digit."""
+    """The Polars type for a PostgreSQL type. All but integers and floats are text, which loses no digit."""
     return pl.Int64 if oid in _INTEGERS else pl.Float64 if oid in _FLOATS else pl.String
 
 

@@ -12,7 +12,7 @@ from alsoliked.events.sqlite import is_event_database
 from alsoliked.files import is_database
 from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import Connection, batch_rows, connected
-from alsoliked.io.databases.marks import mark
+from alsoliked.io.databases.table_comments import mark
 from alsoliked.io.sinks.spool import spooled
 from alsoliked.io.sinks.sql_columns import storable
 from alsoliked.io.sinks.sql_tables import OutputTable
@@ -81,6 +81,7 @@ def write_table(
 
 
 def _write(database: Connection, address: Address, parts: list[pl.LazyFrame], allow_empty: bool) -> None:
+    """Add any key or columns that the table lacks, and then replace its rows in one transaction."""
     results, lock = pl.concat(parts), mark(str(address.table).rpartition(".")[2].lower())
     # Changes to the columns are committed first, since readers wait while one is under way.
     with database.transaction(lock):
