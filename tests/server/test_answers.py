@@ -2,17 +2,14 @@
 
 import json
 import re
-from dataclasses import fields, replace
+from dataclasses import replace
 
-import numpy as np
-import polars as pl
 import pytest
 from pydantic import TypeAdapter
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.data.ids import Ids
-from alsoliked.data.partial import PartialInteractions
+from alsoliked.data.item_side import ItemSide
 from alsoliked.server import responses
 
 
@@ -192,14 +189,8 @@ def test_metrics(movies):
 
 def test_a_model_without_users_or_titles(changing, sample_files, as_served):
     fitted = al.fit(sample_files[0], "item-knn")
-    nobody = replace(
-        fitted.data,
-        users=Ids(pl.Series([], dtype=pl.Int64)),
-        indptr=np.zeros(1, np.int64),
-        **{name: getattr(fitted.data, name)[:0] for name in ("indices", "values", "times")},
-    )
-    nobody = PartialInteractions(**{field.name: getattr(nobody, field.name) for field in fields(nobody)})
-    model = al.Model(replace(fitted.contents, data=nobody, stats=fitted.engine.stats))
+    nobody = ItemSide.of(fitted.data, fitted.data.items, fitted.engine.stats.as_totals())
+    model = al.Model(replace(fitted.contents, data=nobody))
     changing.swap_to(model)
     changing.post("/v1/events", [{"user": 5001, "item": 9, "value": 5}])
     assert changing.list_of(5001) == as_served(5001, model.recommend(history=[9]), titled=False)

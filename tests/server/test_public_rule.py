@@ -1,7 +1,7 @@
 """A public answer rests on at least three people, or on the catalogue alone. All the data is made up."""
 
 import json
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 
@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import alsoliked as al
 from alsoliked.algorithms.algorithm import algorithm_classes
-from alsoliked.data.partial import PartialInteractions
+from alsoliked.data.item_side import ItemSide
 from alsoliked.model.public.model import PrivateColumnError, PublicModel
 from alsoliked.server import serve
 from alsoliked.server.access import Access
@@ -204,9 +204,8 @@ def test_a_small_shop_gets_full_lists_that_do_not_depend_on_its_rare_sales(n_com
 
 def test_a_model_without_histories_gives_the_public_none_of_its_own_scores():
     model = fitted("item-knn")[0]
-    no_rows = model.data.with_rows(model.data.event_table().where(np.empty(0, np.int64)))
-    data = PartialInteractions(**{field.name: getattr(no_rows, field.name) for field in fields(no_rows)})
-    public = PublicModel(al.Model(replace(model.contents, data=data, stats=model.engine.stats)))
+    data = ItemSide.of(model.data, model.data.items, model.engine.stats.as_totals())
+    public = PublicModel(al.Model(replace(model.contents, data=data)))
     assert {each.source for each in public.recommend(history=[0], n=99)} <= {"content", "popular"}
     assert {each.source for each in public.similar_items(0)} == {"content"}
 

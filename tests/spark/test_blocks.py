@@ -285,6 +285,24 @@ def test_the_export_answers_for_histories(ratings, spec, tmp_path):
     assert [each.score for each in found] == pytest.approx([each.score for each in expected], rel=1e-3)
 
 
+@pytest.mark.parametrize("spec", ["popular", "popular:half_life=30d"])
+def test_an_export_adds_later_rows_to_its_totals_and_forgets_them(ratings, spec, tmp_path):
+    later = made_up(users=30, items=45, rows=200, seed=3).with_columns(
+        pl.col("user") + 10_000, pl.col("timestamp") + 50 * 86_400
+    )
+    first, second = later.filter(pl.col("user") < 10_100), later.filter(pl.col("user") >= 10_100)
+    spread, local = both(ratings, spec)
+    spread.to_local().update(first).save(tmp_path / "items.model")
+    exported, local = al.load(tmp_path / "items.model").update(second), local.update(first).update(second)
+    for filters in ({}, {"min_ratings": 30}, {"active_within": "20d"}):
+        found, expected = (model.recommend(history=[1], n=99, **filters) for model in (exported, local))
+        assert {each.item: each.score for each in found} == pytest.approx(
+            {each.item: each.score for each in expected}, rel=1e-4
+        )
+    gone = later["user"].unique().to_list()
+    assert exported.forget(gone).data.fitted_counts.tolist() == local.forget(gone).data.item_counts.tolist()
+
+
 @pytest.mark.parametrize("spec", ["user-knn", "item-knn:rank_by=prediction"])
 def test_what_needs_all_histories_is_not_exported(ratings, spec):
     with pytest.raises(al.AlsoLikedError, match="all users' histories, so it cannot be exported"):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,7 @@ from alsoliked.data.clock import Clock
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.events import Events
 from alsoliked.data.ids import Ids, no_ids
+from alsoliked.data.item_totals import NO_TOTALS, ItemTotals
 from alsoliked.data.ordering import counted, event_order, guest_baskets, steps_of
 from alsoliked.data.origin.provenance import Provenance
 from alsoliked.data.origin.read_report import ReadReport
@@ -76,7 +77,7 @@ class Interactions:
     """What each kind of event was read as counting."""
 
     @classmethod
-    def from_pairs(cls, users: Ids, items: Ids, pairs: Rows, feedback: Feedback) -> "Interactions":
+    def from_pairs(cls, users: Ids, items: Ids, pairs: Rows, feedback: Feedback) -> Self:
         """The matrix of `pairs`, which are distinct, sorted, and hold positions in `users` and `items`."""
         return cls(users, items, feedback=feedback, **_matrix(pairs, len(users)))
 
@@ -85,7 +86,7 @@ class Interactions:
         """How the input was read: `how` has facts about it, and `dropped` counts the rows left out."""
         return self.provenance.report
 
-    def with_provenance(self, **changes: Any) -> "Interactions":
+    def with_provenance(self, **changes: Any) -> Self:
         """The same data, with these fields of its provenance changed."""
         return replace(self, provenance=replace(self.provenance, **changes))
 
@@ -108,14 +109,17 @@ class Interactions:
         return count(self.indices, self.n_items)
 
     @property
-    def complete(self) -> bool:
-        """Whether these are all the rows that the model was fitted on. See `PartialInteractions`."""
-        return True
+    def absent_totals(self) -> ItemTotals:
+        """Each item's totals over the training rows that are not held here. Only an `ItemSide` has any."""
+        return NO_TOTALS
 
     @property
     def fitted_counts(self) -> NDArray[np.int64]:
-        """`item_counts`, over all the rows that the model was fitted on."""
+        """Each item's number of users, including those of `absent_totals`."""
         return self.item_counts
+
+    def require_histories(self, needed_by: str) -> None:
+        """Raise an error that names `needed_by` if the training rows are not held, as in an `ItemSide`."""
 
     @cached_property
     def clock(self) -> Clock:

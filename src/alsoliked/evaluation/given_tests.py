@@ -29,8 +29,7 @@ def saved_models(models: SavedModel | Iterable[SavedModel], options: dict[str, A
             raise AlsoLikedError(f"model takes models or their files, not {type(given).__name__}")
         model = given if isinstance(given, Model) else load(given)
         label = given.spec if isinstance(given, Model) else str(without_folders(os.fspath(given)))
-        if not model.data.complete:
-            raise AlsoLikedError(f"{label} was exported without its users' histories, so it cannot be tested")
+        model.data.require_histories(f"testing {label}")
         label = f"{label} ({number})" if label in loaded else label
         loaded[label] = Model(replace(model.contents, filters=model.filters.changed(filters)))
     if not loaded:

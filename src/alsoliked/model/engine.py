@@ -13,7 +13,6 @@ from alsoliked.algorithms.scorers.content import ContentScorer
 from alsoliked.algorithms.shared.rating_baseline import Baseline
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
-from alsoliked.data.partial import PartialInteractions
 from alsoliked.errors import whole_number
 from alsoliked.kernels.ranking.top_k import Lists, close, each_barring, new_top_k
 from alsoliked.kernels.runtime.jit import Array
@@ -48,8 +47,6 @@ class Engine:
 
     def __init__(self, contents: Contents, *, lenient: bool = False, scorer: Scorer | None = None) -> None:
         self._contents, self.data = contents, contents.data
-        if contents.stats and isinstance(self.data, PartialInteractions):
-            self.data = replace(self.data, all_counts=contents.stats.counts)
         self.scorer = scorer or contents.algorithm.scorer(contents.state, self.data)
         self.names = ItemNames(self.data.items, self.data.catalogue, self.data.all_items, lenient=lenient)
         self.segments, self.n_fitted = Segments(self.data), contents.n_fitted or self.data.n_items

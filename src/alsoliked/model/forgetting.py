@@ -14,7 +14,7 @@ from alsoliked.ranking.filters import one_or_many
 
 
 def user_ids(users: object) -> list[str]:
-    """The distinct spellings of one user's id or of several."""
+    """The ids of the users to forget, as text and without repeats. `users` is one id or several."""
     ids = [spell(user) for user in one_or_many(users) if user is not None]
     if not (ids and all(ids)):
         raise AlsoLikedError("give the id of each user to forget; one is missing or blank")
@@ -44,4 +44,4 @@ def with_erasures(contents: Contents, erasures: Mapping[int, float]) -> Contents
     # Somebody who came back after the erasure keeps their later rows, and gets a vector from those alone.
     if len(shortened := np.flatnonzero(np.diff(old.indptr)[is_kept] != np.diff(data.indptr))):
         state |= contents.algorithm.scorer(state, data).update_users(shortened)
-    return replace(contents, state=state, data=data, stats=None if old.complete else contents.stats)
+    return replace(contents, state=state, data=data, stats=None)

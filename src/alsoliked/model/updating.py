@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from alsoliked.data.clock import Clock
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
@@ -19,33 +18,33 @@ from alsoliked.model.forgetting import with_erasures
 
 
 def updated(contents: Contents, new: Interactions) -> Contents:
-    """`contents` with the rows of `new` added."""
+    """The model with the rows of `new` added, after any erasures that `new` records have been applied."""
     contents = with_erasures(contents, new.provenance.ledger.erasures)
     return with_data(contents, merged_data(contents.data, new))
 
 
 def with_data(contents: Contents, data: Interactions) -> Contents:
-    """`contents` with `data`, which has grown from its own. Users whose histories changed are folded in."""
+    """The model with `data` in place of its own. Users whose histories have changed are folded in again.
+
+    Args:
+        contents: The model.
+        data: Its data with more rows. The users and items that it already had keep their numbers.
+    """
     old, algorithm = contents.data, contents.algorithm
     changed = _changed_users(old, data)
     if not len(changed):
         data = replace(data, fixed_clock=old.clock)
-    elif not old.complete:
-        data = replace(data, fixed_clock=old.clock.merged(Clock.of(_new_times(old, data))))
     state, n_fitted = contents.state, contents.n_fitted or old.n_items
     with single_threaded_blas():
         if data.catalogue is not old.catalogue:
             state = algorithm.with_catalogue(state, old, data)
         state = state | algorithm.scorer(state, data).update_users(changed)
     content = updated_content(contents.content, old, data, n_fitted)
-    stats = None
-    if contents.stats and not old.complete:
-        stats = contents.stats.moved(old, data, algorithm.fallback_half_life)
     return replace(
         contents,
         state=state,
         data=data,
-        stats=stats,
+        stats=None,
         content=content,
         n_fitted=n_fitted if n_fitted < data.n_items else None,
     )
@@ -53,7 +52,7 @@ def with_data(contents: Contents, data: Interactions) -> Contents:
 
 @needs_polars_threads
 def with_users_left_out(contents: Contents, whole: Interactions) -> Contents:
-    """`contents`, which was fitted on some of the users of `whole`, with the others folded in.
+    """Extend a model that was fitted on a sample of the users of `whole`, by folding in all the others.
 
     As after an update, those users and any items that only they have are numbered last.
     """
@@ -73,14 +72,14 @@ def with_users_left_out(contents: Contents, whole: Interactions) -> Contents:
 
 
 def _starting_with(first: Ids, everyone: Ids) -> Ids:
-    """`everyone` in another order: those of `first`, and then the rest."""
+    """The ids of `everyone`, reordered so that those of `first` come first."""
     positions = everyone.positions(first.values)
     order = np.append(positions, np.setdiff1d(np.arange(len(everyone)), positions, assume_unique=True))
     return Ids(everyone.take(order), gives_integers=everyone.gives_integers)
 
 
 def merged_data(old: Interactions, new: Interactions) -> Interactions:
-    """`old` with the rows of `new`, less those of erased users, and with the records of both."""
+    """Add the rows of `new` to `old`, leaving out erased users, and join the provenance of the two."""
     if erasures := new.provenance.ledger.unrecorded(old.provenance.ledger.erasures):
         new, _ = without_erased(new, erasures)
     data = merge(old, new)
@@ -90,15 +89,11 @@ def merged_data(old: Interactions, new: Interactions) -> Interactions:
     )
 
 
-def _new_times(old: Interactions, data: Interactions) -> Array | None:
-    """The times in `data` that `old` does not have."""
-    return (
-        data.times if data.times is None or old.times is None else data.times[~np.isin(data.times, old.times)]
-    )
-
-
 def _changed_users(old: Interactions, data: Interactions) -> Array:
-    """Only these are folded in again, so that rows which the model already holds change nothing."""
+    """The positions of the users who are new in `data`, or whose history differs from that in `old`.
+
+    Only these are folded in again, so that adding rows which the model already holds changes nothing.
+    """
     changed = np.ones(data.n_users, np.bool_)
     same_length = np.flatnonzero(np.diff(old.indptr) == np.diff(data.indptr[: old.n_users + 1]))
     for users in np.array_split(same_length, 1 + len(old) // 2_000_000):

@@ -26,7 +26,8 @@ _BELOW_ANY_SIMILARITY = 2.0  # taken from a cosine, so that it follows even a co
 def rare_items(data: Interactions) -> Array:
     """Whether each item has so few users that its neighbours in the data are an accident."""
     counts = data.item_counts
-    return (counts <= min(_RARE_USERS, _RARE_SHARE * data.n_users)) & data.complete
+    is_compared_here = counts == data.fitted_counts  # the data holds all of the item's rows
+    return (counts <= min(_RARE_USERS, _RARE_SHARE * data.n_users)) & is_compared_here  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

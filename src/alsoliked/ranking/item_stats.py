@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from alsoliked.algorithms.shared.weighting import Weighting, popularity
+from alsoliked.algorithms.shared.weighting import fitted_popularity
 from alsoliked.data.clock import Clock
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_totals import ItemTotals
 from alsoliked.kernels.runtime.jit import Array
 
 
@@ -24,24 +25,23 @@ class ItemStats:
 
     @classmethod
     def of(cls, data: Interactions, half_life: str | None) -> "ItemStats":
-        """Counted from `data`, with popularity that halves in each `half_life`."""
-        last_seen = np.full(data.n_items, np.nan)
+        """Counted from `data` and its `absent_totals`, with popularity that halves in each `half_life`."""
+        last_seen, absent = np.full(data.n_items, np.nan), data.absent_totals
+        last_seen[: len(absent.last_seen)] = absent.last_seen
         if data.times is not None:
             for start in range(0, len(data), 1 << 20):
                 part = slice(start, start + (1 << 20))
                 np.fmax.at(last_seen, data.indices[part], data.times[part])
-        return cls(data.item_counts, popularity(data, half_life), last_seen, data.clock)
+        return cls(data.fitted_counts, fitted_popularity(data, half_life), last_seen, data.clock)
 
-    def moved(self, old: Interactions, new: Interactions, half_life: str | None) -> "ItemStats":
-        """For a model that holds only part of its rows, `old`: these figures once that is `new`."""
-        before, after = ItemStats.of(old, half_life), ItemStats.of(new, half_life)
-        known, ageing = len(self.counts), Weighting.of("binary", half_life, new)
-        counts, liked, last_seen = after.counts.copy(), after.popularity.copy(), after.last_seen
-        counts[:known] += self.counts - before.counts
-        then = np.full(known, self.clock.newest, np.float64)
-        liked[:known] += ageing.aged(np.maximum(self.popularity - before.popularity, 0), then)
-        last_seen[:known] = np.fmax(last_seen[:known], self.last_seen)
-        return ItemStats(counts, liked, last_seen, new.clock)
+    def as_totals(self) -> ItemTotals:
+        """These figures, for an `ItemSide` to keep in place of the rows that they were counted from."""
+        return ItemTotals(self.counts, self.popularity, self.last_seen, self.clock.newest)
+
+    def totals_beyond(self, part: "ItemStats") -> ItemTotals:
+        """The totals of the rows that these figures count and those of `part` do not."""
+        liked = np.maximum(self.popularity - part.popularity, 0)
+        return self.as_totals()._replace(counts=self.counts - part.counts, popularity=liked)
 
     def widened(self, n_items: int) -> "ItemStats":
         """For `n_items` items, of which nobody has had those that follow the present ones."""

@@ -11,6 +11,7 @@ from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.algorithms.shared.neighbour_index import Comparison, Neighbours
 from alsoliked.data.catalogue.item_features import item_features
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_side import ItemSide
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.ranking.top_k import close, each_barring, new_top_k
 from alsoliked.kernels.similarity.feature_neighbours import nearest_neighbours
@@ -41,11 +42,11 @@ def likeness(scorer: Scorer, n_items: int) -> Sparse:
 def _by_users(scorer: Scorer) -> Sparse:
     items = np.arange(scorer.data.n_items)
     top = new_top_k(len(items), _NEIGHBOURS, np.ones(len(items), np.bool_), each_barring(items))
-    if scorer.data.complete:
+    if isinstance(scorer.data, ItemSide):
+        scorer.similar_items(items, top)
+    else:
         neighbours = Neighbours(scorer.data, Comparison.default(scorer.data), of_users=False)
         offer_similar(top, neighbours.index, neighbours.vectors)
-    else:
-        scorer.similar_items(items, top)
     table = close(top).as_sparse(len(items))
     return table.with_values(table.values.clip(0, 1))
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked.data.catalogue.column_kinds import numbers_in
+from alsoliked.data.item_side import ItemSide
 from alsoliked.model.model import Model
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.server.responses import Card, RatingScale
@@ -34,7 +35,7 @@ def card_of(model: Model, path: Path) -> Card:
         items=data.n_items,
         new_items=len(data.all_items) - data.n_items,
         interactions=len(data),
-        complete=data.complete,
+        complete=not isinstance(data, ItemSide),
         has_titles=model.engine.names.has_titles,
         latest=data.clock.newest,
         predicts_ratings=bool(scale and model.algorithm.predicts_ratings),

@@ -55,11 +55,6 @@ class LoadedModel:
         """Lists of users without pending events, which stay the same for as long as the model does."""
         self.public = PublicModel(model, settings.public_columns) if settings.has_public else None
         """What answers the public, if the server has any."""
-        if self.public and not model.data.complete:
-            log.warning(
-                "This model was fitted on Spark and holds no histories, so it cannot tell what three people "
-                "share. The public's lists come from the catalogue and from popularity alone."
-            )
         token = is_answering.set(True)
         try:
             with task("Warming up"):
@@ -71,6 +66,11 @@ class LoadedModel:
         finally:
             is_answering.reset(token)
         self.card = card_of(model, settings.model_path)
+        if self.public and not self.card["complete"]:
+            log.warning(
+                "This model was fitted on Spark and holds no histories, so it cannot tell what three people "
+                "share. The public's lists come from the catalogue and from popularity alone."
+            )
         self.pending.warn_of_misfits()
 
     def live_user(self, user: str, events: Sequence[Event] | None = None) -> LiveUser:

@@ -18,6 +18,7 @@ import polars as pl
 from alsoliked import __version__
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.data.events import Events
+from alsoliked.data.item_side import ItemSide
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.file.container import damaged
@@ -88,14 +89,13 @@ def _opened(cluster: Cluster, folder: HadoopPath, manifest: dict[str, Any]) -> t
         raise damaged(folder.name, "files of its users are missing, added or cut short")
     with (folder / "items.model").downloaded() as path:
         saved = load_as_saved(path).contents
-    data = saved.data
+    if not isinstance(data := saved.data, ItemSide):
+        raise damaged(folder.name, "its items.model has been replaced by another model")
     blocks = values_of_frame(cluster.read(users), partial(unpacked, folder.name, data.n_items))
     block_sizes = [BlockSize(**each) for each in manifest["blocks"]]
     bounds = pl.Series(manifest["bounds"]["ids"], dtype=_ID_TYPES[manifest["bounds"]["type"]])
-    dataset = Dataset(cluster, blocks, block_sizes, bounds, _ID_TYPES[manifest["user_type"]], data)
-    if saved.baseline is not None:
-        vars(dataset)["baseline"] = saved.baseline
-    return Model(saved), dataset
+    user_type = _ID_TYPES[manifest["user_type"]]
+    return Model(saved), Dataset(cluster, blocks, block_sizes, bounds, user_type, data, saved.baseline)
 
 
 def packed(block: Block) -> bytes:

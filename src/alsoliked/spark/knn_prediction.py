@@ -80,8 +80,8 @@ class KnnPredictor:
     k: int | None
 
     @classmethod
-    def of(cls, algorithm: Neighbourhood, dataset: Dataset, counts: Array) -> "KnnPredictor":
-        """The predictor of `algorithm` on `dataset`, whose items have `counts` users each."""
+    def of(cls, algorithm: Neighbourhood, dataset: Dataset) -> "KnnPredictor":
+        """The predictor of `algorithm` on `dataset`."""
         of_users, no_rows = isinstance(algorithm, UserKNN), Histories.of(dataset.data).table
         if algorithm.predictor == "baseline":
             centre = dataset.baseline
@@ -91,7 +91,7 @@ class KnnPredictor:
             centre = Baseline.user_means(no_rows) if of_users else Baseline.item_means(dataset.ratings())
         comparison = algorithm.comparison_for("prediction", dataset.data)
         residuals = residuals_of(dataset, centre, Histories.rated)
-        groups = groups_for(dataset, comparison, counts, of_users=of_users, residuals=residuals)
+        groups = groups_for(dataset, comparison, of_users=of_users, residuals=residuals)
         return cls(dataset, groups, centre, of_users, algorithm.neighbours_for("prediction"))
 
     @property

@@ -45,6 +45,10 @@ class BroadcastModel:
 
     contents: Contents
 
+    @property
+    def data(self) -> Interactions:
+        return self.contents.data
+
     @cached_property
     def engine(self) -> Engine:
         return Engine(self.contents)
@@ -55,6 +59,22 @@ class BroadcastModel:
             return self.engine
         (key,) = self.contents.algorithm.user_state_keys()
         return Engine(replace(self.contents, state=self.contents.state | {key: block.vectors}))
+
+    def ratings(self, block: Block, rows: Array, items: Array, scorer: Scorer | None = None) -> pl.DataFrame:
+        """The columns prediction and source, for pairs of a user and an item.
+
+        Args:
+            block: The users' histories.
+            rows: Each pair's row in `block`, or -1 for a user that it does not have.
+            items: Each pair's item, or -1 for an unknown one.
+            scorer: It predicts in place of the model's own scorer.
+        """
+        histories = block.histories
+        # An empty history is added at the end, and stands for every unknown user.
+        table = histories.table._replace(indptr=starts(np.append(histories.table.lengths, 0)))
+        histories = replace(histories, table=table, users=np.append(histories.users, -1), make_events=None)
+        engine = self.engine_for(block) if scorer is None else Engine(self.contents, scorer=scorer)
+        return engine.ratings(histories, np.where(rows < 0, block.table.n_rows, rows), items)
 
 
 @dataclass(frozen=True)
@@ -114,7 +134,7 @@ class Request:
         return engine.selection_under(self.filters, self.likeness.value if self.likeness else None)
 
     def _batches(self, rows: int) -> list[tuple[int, int]]:
-        return even_ranges(rows, max(1, _ROWS_AT_ONCE // min(self.n, self.model.value.engine.data.n_items)))
+        return even_ranges(rows, max(1, _ROWS_AT_ONCE // min(self.n, self.model.value.data.n_items)))
 
 
 def list_columns(user_type: Any, model: Model, filters: Mapping[str, Any]) -> Columns:
@@ -138,7 +158,7 @@ def recommendations(model: Model, dataset: Dataset, request: Request) -> LazyRDD
     if not (isinstance(algorithm, Neighbourhood) and algorithm.needs_all_histories):
         return dataset.blocks.flat_map(request.lists)
     by = _by_prediction if algorithm.rank_by == "prediction" else _by_neighbours
-    return by(algorithm, dataset, model.engine.stats.counts, request)
+    return by(algorithm, dataset, request)
 
 
 def neighbours(model: Model, dataset: Dataset, request: Request, items: Array) -> LazyRDD[pl.DataFrame]:
@@ -159,9 +179,8 @@ def neighbours(model: Model, dataset: Dataset, request: Request, items: Array) -
 def _neighbours_in_data(
     engine: Engine, dataset: Dataset, request: Request, items: Array
 ) -> LazyRDD[pl.DataFrame]:
-    counts = engine.stats.counts
-    groups = groups_for(dataset, engine.scorer.comparison, counts, of_users=False)
-    candidates = groups.largest * min(request.depth * len(groups), len(counts))
+    groups = groups_for(dataset, engine.scorer.comparison, of_users=False)
+    candidates = groups.largest * min(request.depth * len(groups), dataset.data.n_items)
     rounds = rounds_for(candidates, f"listing {request.n:,} neighbours of each item", "ask for a smaller n")
 
     def listed(near: NeighbourBatch) -> Iterator[pl.DataFrame]:
@@ -179,31 +198,27 @@ def _parts(dataset: Dataset, rounds: int) -> LazyRDD[tuple[int, Block]]:
     return dataset.blocks.flat_map(parts)
 
 
-def _by_prediction(
-    algorithm: Neighbourhood, dataset: Dataset, counts: Array, request: Request
-) -> LazyRDD[pl.DataFrame]:
-    predictor = KnnPredictor.of(algorithm, dataset, counts)
-    pairs = max(size.users for size in dataset.block_sizes) * len(counts)
+def _by_prediction(algorithm: Neighbourhood, dataset: Dataset, request: Request) -> LazyRDD[pl.DataFrame]:
+    predictor = KnnPredictor.of(algorithm, dataset)
+    pairs = max(size.users for size in dataset.block_sizes) * dataset.data.n_items
     job = "predicting every user's rating of every item"
     rounds = rounds_for(pairs * predictor.neighbours_per_pair, job, "use rank_by=sum, or als")
 
     def listed(answered: tuple[QueryBatch, Array]) -> Iterator[pl.DataFrame]:
         batch, ratings = answered
-        data = request.model.value.engine.data
+        data = request.model.value.data
         return request.lists(batch.block, PrecomputedRatings(data, algorithm, batch.pair_keys(), ratings))
 
     batches = _parts(dataset, rounds).map(lambda part: QueryBatch(*part, None))
     return predictor.answer(batches, rounds).flat_map(listed)
 
 
-def _by_neighbours(
-    algorithm: Neighbourhood, dataset: Dataset, counts: Array, request: Request
-) -> LazyRDD[pl.DataFrame]:
+def _by_neighbours(algorithm: Neighbourhood, dataset: Dataset, request: Request) -> LazyRDD[pl.DataFrame]:
     """user-knn. Neighbours' histories stay in their blocks, each of which sends its share of the sums."""
-    groups = groups_for(dataset, algorithm.comparison_for("sum", dataset.data), counts, of_users=True)
+    groups = groups_for(dataset, algorithm.comparison_for("sum", dataset.data), of_users=True)
     k, count, cuts = algorithm.neighbours_for("sum"), len(groups), groups.cuts
     per_user = min(k or dataset.n_users, dataset.n_users)
-    sums = min(2 * per_user * dataset.n_pairs / dataset.n_users, count * len(counts))
+    sums = min(2 * per_user * dataset.n_pairs / dataset.n_users, count * dataset.data.n_items)
     job = f"user-knn with k={k or 'all'} on {dataset.n_users:,} users"
     candidates = groups.largest * max(sums, min(per_user * count, dataset.n_users))
     rounds = rounds_for(candidates, job, "set a smaller k, or use item-knn or ials")
@@ -216,7 +231,7 @@ def _by_neighbours(
             yield number * rounds + near.address % rounds, (near.address, own)
 
     def histories_by_round(block: Block) -> Iterator[tuple[int, Sparse]]:
-        summed = algorithm.summed(block.histories, request.model.value.engine.data)
+        summed = algorithm.summed(block.histories, request.model.value.data)
         return ((block.number * rounds + part, summed) for part in range(rounds))
 
     def contributions(received: tuple[Any, ...]) -> Iterator[tuple[int, Any]]:
@@ -226,7 +241,7 @@ def _by_neighbours(
     def listed(received: tuple[Any, ...]) -> Iterator[pl.DataFrame]:
         _, (block,), found = received
         in_order = [share for _, share in sorted(found, key=lambda each: each[0])]
-        return request.lists(block, _Sums(request.model.value.engine.data, in_order))
+        return request.lists(block, _Sums(request.model.value.data, in_order))
 
     wanted = nearest_of(groups, k, rounds).flat_map(weights_by_block)
     found = shuffle(count * rounds, dataset.blocks.flat_map(histories_by_round), wanted).flat_map(

@@ -107,7 +107,11 @@ class SparkModel:
 
     def to_local(self) -> Model:
         """The item side, as an ordinary model that answers for histories. It knows no user by id."""
-        require_item_side(self.items, "cannot be exported")
+        if self.algorithm.needs_all_histories:
+            raise AlsoLikedError(
+                f"{self.spec} works from all users' histories, so it cannot be exported; "
+                "use a method that does not, such as ials"
+            )
         with one_line_errors():
             return self._with_baseline
 
@@ -170,15 +174,6 @@ def load(path: Location, spark: SparkSession | None = None, *, scratch: Location
         cluster = Cluster(session() if spark is None else classic(spark), scratch)
         folder = cluster.path(path)
         return SparkModel(*read_folder(cluster, folder), [folder])
-
-
-def require_item_side(model: Model, outcome: str) -> None:
-    """Refuse a `model` that needs every history. `outcome` says what cannot be done with it."""
-    if model.algorithm.needs_all_histories:
-        raise AlsoLikedError(
-            f"{model.spec} works from all users' histories, so it {outcome}; "
-            "use a method that does not, such as ials"
-        )
 
 
 def returned_or_written(

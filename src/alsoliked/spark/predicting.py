@@ -1,8 +1,6 @@
 """Ratings for a table of pairs: each goes to its user's block, and comes back in the order asked."""
 
-import copy
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -10,13 +8,12 @@ import numpy as np
 import polars as pl
 from pyspark import Broadcast
 
+from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.algorithms.shared.knn import Neighbourhood
 from alsoliked.data.ids import Ids
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.kernels.sparse import starts
-from alsoliked.model.engine import Engine
 from alsoliked.model.model import Model
-from alsoliked.spark.input.blocks import Block, block_of, by_address
+from alsoliked.spark.input.blocks import block_of, by_address
 from alsoliked.spark.input.dataset import Dataset
 from alsoliked.spark.input.ingesting import IngestedInput, RowBatch
 from alsoliked.spark.knn_prediction import KnnPredictor, PrecomputedRatings, QueryBatch
@@ -45,7 +42,7 @@ def predictions(
     id_types = {role: pl.String if known == pl.String else asked for role, (asked, known) in kinds.items()}
     predictor, cost = None, 12.0
     if isinstance(algorithm, Neighbourhood):
-        predictor = KnnPredictor.of(algorithm, dataset, model.engine.stats.counts)
+        predictor = KnnPredictor.of(algorithm, dataset)
         cost += predictor.neighbours_per_pair
     rounds = rounds_for(
         total / blocks * cost, f"predicting {total:,} ratings at once", "ask for them in parts"
@@ -55,12 +52,11 @@ def predictions(
     def from_neighbours(answered: tuple[QueryBatch, Array]) -> pl.DataFrame:
         assert isinstance(algorithm, Neighbourhood)
         batch, ratings = answered
-        engine = copy.copy(broadcast.value.engine)
-        engine.scorer = PrecomputedRatings(engine.data, algorithm, batch.pair_keys(), ratings)
-        return _rated(engine, batch)
+        scorer = PrecomputedRatings(broadcast.value.data, algorithm, batch.pair_keys(), ratings)
+        return _rated(broadcast.value, batch, scorer)
 
     if predictor is None:
-        answers = batches.map(lambda batch: _rated(broadcast.value.engine_for(batch.block), batch))
+        answers = batches.map(lambda batch: _rated(broadcast.value, batch))
     else:
         answers = predictor.answer(batches, rounds).map(from_neighbours)
     sent = answers.flat_map(lambda rows: by_address((rows["asked"] // _PAIRS_PER_TASK).to_numpy(), rows))
@@ -91,7 +87,7 @@ def _query_batches(
             pairs = pl.concat(parts).sort("asked")
             rows, items = (
                 Ids(block.users).positions(pairs["user"]),
-                broadcast.value.engine.data.items.positions(pairs["item"]),
+                broadcast.value.data.items.positions(pairs["item"]),
             )
             keys = np.unique((rows.astype(np.int64) * block.table.n_cols + items)[(rows >= 0) & (items >= 0)])
             yield QueryBatch(address, block, keys, pairs.with_columns(row=rows, position=items))
@@ -103,16 +99,9 @@ def _query_batches(
     return received.flat_map(query_batch)
 
 
-def _rated(engine: Engine, batch: QueryBatch) -> pl.DataFrame:
+def _rated(model: BroadcastModel, batch: QueryBatch, scorer: Scorer | None = None) -> pl.DataFrame:
+    """The pairs of `batch` with their predictions, which come from `scorer` if one is given."""
     pairs = batch.asked
     assert pairs is not None
-    rows = pairs["row"].replace(-1, batch.block.table.n_rows).to_numpy()
-    answers = engine.ratings(_with_unknown_user(batch.block), rows, pairs["position"].to_numpy())
+    answers = model.ratings(batch.block, pairs["row"].to_numpy(), pairs["position"].to_numpy(), scorer)
     return pairs.select("asked", "user", "item").hstack(answers)
-
-
-def _with_unknown_user(block: Block) -> Any:
-    """The block's histories and, last, an empty one for any user that it does not know."""
-    histories = block.histories
-    table = histories.table._replace(indptr=starts(np.append(histories.table.lengths, 0)))
-    return replace(histories, table=table, users=np.append(histories.users, -1), make_events=None)

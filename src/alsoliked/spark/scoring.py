@@ -7,6 +7,7 @@ from typing import Any, overload
 import numpy as np
 from pyspark.sql import DataFrame
 
+from alsoliked.data.item_side import ItemSide
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.io import ReadOptions
 from alsoliked.io.reading.reader import options_like
@@ -17,11 +18,11 @@ from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model, load_as_saved
 from alsoliked.progress import log
 from alsoliked.spark.folders import read_folder
-from alsoliked.spark.input.dataset import assemble, without_users
+from alsoliked.spark.input.dataset import assemble
 from alsoliked.spark.input.ingesting import ingest
 from alsoliked.spark.input.sources import Source, open_source, session_for
 from alsoliked.spark.lists import BroadcastModel, Request, list_columns
-from alsoliked.spark.model import SparkModel, require_item_side, returned_or_written
+from alsoliked.spark.model import SparkModel, returned_or_written
 from alsoliked.spark.runtime.cluster import Cluster, require_broadcastable
 from alsoliked.spark.runtime.dataframes import frame_of_rows
 from alsoliked.spark.runtime.failures import one_line_errors
@@ -127,24 +128,29 @@ def _as_the_model_reads(options: ReadOptions, model: Model) -> ReadOptions:
 
 def _to_broadcast(model: Model) -> Contents:
     """The model without its users, unless its lists depend on them."""
-    user_keys = model.algorithm.user_state_keys()
-    state = {name: array for name, array in model.contents.state.items() if name not in user_keys}
-    whole = replace(model.contents, stats=model.engine.stats, content=model.engine.content, notes={})
-    if not model.data.complete:
-        require_item_side(model, "cannot score other histories")
-        return whole
-    item_side = replace(whole, state=state, data=without_users(model.data))
-    if not model.algorithm.needs_all_histories and _gives_same_lists(model, item_side):
-        return item_side
+    engine, user_keys = model.engine, model.algorithm.user_state_keys()
+    whole = replace(model.contents, stats=engine.stats, content=engine.content, notes={})
+    if model.algorithm.needs_all_histories:
+        model.data.require_histories(f"scoring other histories with {model.spec}")
+    else:
+        state = {name: array for name, array in whole.state.items() if name not in user_keys}
+        data = ItemSide.of(model.data, model.data.items, engine.stats.as_totals())
+        if _gives_same_lists(engine, item_side := replace(whole, state=state, data=data)):
+            return item_side
     log.info("This method works from the model file's own histories, so every executor is sent them.")
     return whole
 
 
-def _gives_same_lists(model: Model, item_side: Contents) -> bool:
-    """Tried on a few histories, since a plug-in's scorer may read the training rows without declaring it."""
-    users = np.unique(np.linspace(0, model.data.n_users - 1, _USERS_CHECKED, dtype=np.int32))
-    histories = replace(queries.of_users(model.data, users), users=np.full_like(users, -1), stored=False)
-    expected = model.engine.rank(histories, 10)
+def _gives_same_lists(engine: Engine, item_side: Contents) -> bool:
+    """Whether `item_side` ranks a few of the users' histories as the whole model's `engine` does.
+
+    This has to be tried, since a plug-in's scorer may read the training rows without declaring it.
+    """
+    if not (n_users := engine.data.n_users):
+        return True
+    users = np.unique(np.linspace(0, n_users - 1, _USERS_CHECKED, dtype=np.int32))
+    histories = replace(queries.of_users(engine.data, users), users=np.full_like(users, -1), stored=False)
+    expected = engine.rank(histories, 10)
     try:
         found = Engine(item_side).rank(histories, 10)
     except Exception:

@@ -14,6 +14,7 @@ from alsoliked.algorithms.shared.knn import KnnScorer, Neighbourhood, Voting
 from alsoliked.algorithms.shared.neighbour_index import Comparison, Neighbours
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_side import ItemSide
 from alsoliked.kernels.ranking.top_k import TopKHeaps
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.similarity.neighbours import mutual_nearest
@@ -56,9 +57,9 @@ class ItemKNN(Neighbourhood):
         return state_of_neighbours(mutual_nearest(items.index, items.vectors, k, "Comparing items"))
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
-        return (
-            _ItemPredictor(data, self) if self.rank_by == "prediction" else _ItemSumScorer(state, data, self)
-        )
+        if self.rank_by == "prediction":
+            return _ItemPredictor(data, self)
+        return (_StoredNeighbours if isinstance(data, ItemSide) else _ItemSumScorer)(state, data, self)
 
 
 def state_of_neighbours(weights: Sparse) -> State:
@@ -77,7 +78,9 @@ class _ItemPredictor(Voting):
         return self.item_neighbours, self.item_neighbours.vectors, residuals
 
 
-class _ItemSumScorer(SparseWeights, KnnScorer):
+class _StoredNeighbours(SparseWeights):
+    """Answers from the k neighbours that the fit kept for each item, and so needs no training rows."""
+
     def __init__(self, state: State, data: Interactions, algorithm: ItemKNN) -> None:
         super().__init__(state, data, lambda histories, n: algorithm.summed(histories, data).first_columns(n))
         self._algorithm = algorithm
@@ -86,15 +89,20 @@ class _ItemSumScorer(SparseWeights, KnnScorer):
     def comparison(self) -> Comparison:
         return self._algorithm.comparison_for("sum", self.data)
 
+    def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
+        return np.full(len(rows), np.nan)
+
+
+class _ItemSumScorer(_StoredNeighbours, KnnScorer):
+    """Also finds neighbours in the training rows, to predict ratings and to list similar items."""
+
     @cached_property
     def _predictor(self) -> Voting:
         return _ItemPredictor(self.data, self._algorithm)
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
-        if not self.data.complete:
-            return np.full(len(rows), np.nan)
         return self._predictor.predict(histories, rows, items)
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
-        # From the data, where the model holds it, so that k does not cut a long or a filtered list short.
-        (Scorer if self.data.complete else SparseWeights).similar_items(self, items, top)
+        # From the data, so that k does not cut a long or a filtered list short.
+        Scorer.similar_items(self, items, top)

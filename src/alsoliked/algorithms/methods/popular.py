@@ -8,7 +8,7 @@ import numpy as np
 from alsoliked.algorithms.algorithm import Ageing, check_state
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
-from alsoliked.algorithms.shared.weighting import popularity
+from alsoliked.algorithms.shared.weighting import fitted_popularity
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.ranking.top_k import TopKHeaps
@@ -29,7 +29,7 @@ class Popular(Ageing):
         return [cls()]
 
     def learn(self, data: Interactions) -> State:
-        return {"likes": popularity(data, self.half_life)}
+        return {"likes": fitted_popularity(data, self.half_life)}
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _PopularScorer(state["likes"], data, self)
@@ -50,4 +50,4 @@ class _PopularScorer(Scorer):
         self._panels.offer(top, np.minimum(histories.table.lengths, 1)[:, None], self.min_score)
 
     def update_users(self, users: Array) -> State:
-        return self._algorithm.learn(self.data) if self.data.complete else {}
+        return self._algorithm.learn(self.data)

@@ -88,10 +88,10 @@ class DenseWeights(Scorer):
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
         offer_dense(top, times_dense(one_each(items, self._size), self.weights)[:, : self._size], 0.0)
-        if self.data.complete:  # items too rare to have weights are compared in the data
-            edges = np.flatnonzero(np.diff(items >= self._size, prepend=False, append=False))
-            for start, stop in edges.reshape(-1, 2):
-                super().similar_items(items[start:stop], part_of(top, start, stop))
+        # Items too rare to have weights are compared in the data.
+        edges = np.flatnonzero(np.diff(items >= self._size, prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2):
+            super().similar_items(items[start:stop], part_of(top, start, stop))
 
 
 def one_each(items: Array, n_items: int) -> Sparse:

@@ -145,8 +145,6 @@ class KnnScorer(Scorer):
     """A scorer whose neighbours come from the similarity that its parameters name."""
 
     def neighbour_index(self, *, of_users: bool) -> Neighbours | None:
-        if not self.data.complete:
-            return None
         return self.user_neighbours if of_users else self.item_neighbours
 
 

@@ -132,3 +132,11 @@ def popularity(data: Interactions, half_life: str | None) -> Array:
         liked = np.ones(len(data), np.bool_)
     weights = Weighting.of("binary", half_life, data).aged(liked, data.times)
     return count(data.indices, data.n_items, weights).astype(np.float32)
+
+
+def fitted_popularity(data: Interactions, half_life: str | None) -> Array:
+    """`popularity`, including that of `data.absent_totals`, which must have the same `half_life`."""
+    liked, absent = popularity(data, half_life), data.absent_totals
+    counted_at = np.full(len(absent.popularity), absent.counted_at, np.float64)
+    liked[: len(counted_at)] += Weighting.of("binary", half_life, data).aged(absent.popularity, counted_at)
+    return liked

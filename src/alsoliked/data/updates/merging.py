@@ -13,6 +13,7 @@ from alsoliked.data.deduplication.bare_rows import without_outdated_rows
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
+from alsoliked.data.item_side import ItemSide
 from alsoliked.data.ordering import counted
 from alsoliked.data.origin.provenance import Export
 from alsoliked.data.rows import FROM_FILE, POSTED, Rows
@@ -53,7 +54,8 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
     has_files = new.provenance.training.sources != [] and added.rows.from_file().any()
     table, is_new, exports = Stacked.of(old, added, exports if has_files else ())
     if old.feedback == "implicit":
-        rows = without_outdated_rows(table.rows, is_new) if old.complete else table.rows
+        # Only data that holds all its rows can tell that a new export includes them.
+        rows = table.rows if isinstance(old, ItemSide) else without_outdated_rows(table.rows, is_new)
         table = deduplicated(replace(table, rows=rows))
     else:
         if len(

@@ -14,7 +14,6 @@ from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.origin.provenance import Export, FirstTable, Provenance, Reading
-from alsoliked.data.partial import PartialInteractions
 from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
 from alsoliked.model.file.sections import Sections
@@ -45,9 +44,9 @@ def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
     }
 
 
-def data_from(sections: Sections, *, complete: bool) -> Interactions:
-    """The reverse of `data_sections`. `complete` says whether they hold all the rows that were fitted."""
-    data = (Interactions if complete else PartialInteractions)(
+def data_from(sections: Sections, data_type: type[Interactions]) -> Interactions:
+    """The reverse of `data_sections`: an instance of `data_type`."""
+    data = data_type(
         **sections["data"],
         users=_ids_from(sections["users"]),
         items=_ids_from(sections["items"]),

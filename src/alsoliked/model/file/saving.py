@@ -4,7 +4,7 @@ A section that a file lacks is read as empty, so an optional one needs no new fo
 """
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from alsoliked.algorithms.methods.content import Content
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.shared.rating_baseline import Baseline
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_side import ItemSide
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.sparse import tidy
 from alsoliked.model.content_model import ContentModel
@@ -60,7 +61,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
             "algorithm": contents.algorithm.to_config(),
             "filters": contents.filters.to_json(),
             "notes": contents.notes,
-            "complete": contents.data.complete,
+            "complete": not isinstance(contents.data, ItemSide),
             "n_fitted": contents.n_fitted,
         },
         "state": {name: np.asarray(array) for name, array in contents.state.items()},
@@ -80,10 +81,13 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
     sections = upgraded_sections(path, header, arrays)
     model, baseline, content = sections["model"], sections["baseline"], sections["content"]
     algorithm = as_algorithm(model["algorithm"])
-    data = data_from(sections, complete=model["complete"])
+    data = data_from(sections, Interactions if model["complete"] else ItemSide)
     data = data.with_provenance(permissions=Permissions.of(path))
     stats = ItemStats(**sections["stats"], clock=data.clock)
     check_state(stats.counts.shape == stats.popularity.shape == stats.last_seen.shape == (data.n_items,))
+    if isinstance(data, ItemSide):  # the file's figures also count any rows that updates have added
+        added = ItemStats.of(data, algorithm.fallback_half_life)
+        data = replace(data, absent_totals=stats.totals_beyond(added))
     return Contents(
         algorithm,
         sections["state"],

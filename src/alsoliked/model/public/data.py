@@ -13,7 +13,8 @@ import numpy as np
 from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.ids import Ids, no_ids
 from alsoliked.data.interactions import Interactions, count
-from alsoliked.data.partial import PartialInteractions
+from alsoliked.data.item_side import ItemSide
+from alsoliked.data.item_totals import ItemTotals
 from alsoliked.kernels.indptr import pair_keys
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.public.cohorts import LEAST_PEOPLE
@@ -21,7 +22,7 @@ from alsoliked.ranking.item_stats import ItemStats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PublicData(PartialInteractions):
+class PublicData(ItemSide):
     """The common items, the public columns of the catalogue, and no user or row."""
 
     of_guests: Ids = field(default_factory=no_ids)
@@ -43,38 +44,31 @@ def public_data(data: Interactions, stats: ItemStats, common: Array, columns: Se
         columns: The public columns of the catalogue.
     """
     items = Ids(data.items.take(common), gives_integers=data.items.gives_integers)
-    # A history's entries take their kinds, and whether they are in order, from the log.
-    log = data.log
-    if log is not None:
-        log = replace(log.where(np.empty(0, np.int64)), users=no_ids(), items=items, baskets=no_ids())
-    return PublicData(
-        users=no_ids(),
-        items=items,
-        indptr=np.zeros(1, np.int64),
-        indices=data.indices[:0],
-        values=data.values[:0],
-        feedback=data.feedback,
-        scale=data.scale,
-        log=log,
+    last_seen = _third_latest_times(data, stats.last_seen)
+    totals = ItemTotals(stats.counts[common], stats.popularity[common], last_seen[common], stats.clock.newest)
+    return replace(
+        PublicData.of(data, items, totals),
         catalogue=data.catalogue and Catalogue(data.catalogue.table.select("item", *columns)),
-        fixed_clock=data.clock,
-        event_weights=data.event_weights,
-        all_counts=stats.counts[common],
         of_guests=_common_among_guests(data),
     )
 
 
-def public_stats(data: Interactions, stats: ItemStats, common: Array) -> ItemStats:
-    """The `stats` of the `common` items. Each is as recent as the third latest person to have it."""
-    last_seen = stats.last_seen
-    if data.times is not None and data.complete:
-        for _ in range(LEAST_PEOPLE - 1):
-            is_since = data.times >= last_seen[data.indices]
-            earlier = np.full(data.n_items, np.nan)
-            np.fmax.at(earlier, data.indices[~is_since], data.times[~is_since])
-            are_enough = count(data.indices[is_since], data.n_items) >= LEAST_PEOPLE
-            last_seen = np.where(are_enough, last_seen, earlier)
-    return ItemStats(stats.counts[common], stats.popularity[common], last_seen[common], stats.clock)
+def _third_latest_times(data: Interactions, last_seen: Array) -> Array:
+    """When the third latest person had each item, given when the latest did.
+
+    Of rows that `data` does not hold, only the latest time is known, so that time counts as it is.
+    """
+    if data.times is None:
+        return last_seen
+    for _ in range(LEAST_PEOPLE - 1):
+        is_since = data.times >= last_seen[data.indices]
+        earlier = np.full(data.n_items, np.nan)
+        np.fmax.at(earlier, data.indices[~is_since], data.times[~is_since])
+        are_enough = count(data.indices[is_since], data.n_items) >= LEAST_PEOPLE
+        last_seen = np.where(are_enough, last_seen, earlier)
+    absent = data.absent_totals.last_seen
+    last_seen[: len(absent)] = np.fmax(last_seen[: len(absent)], absent)
+    return last_seen
 
 
 def _common_among_guests(data: Interactions) -> Ids:

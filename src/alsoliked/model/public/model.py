@@ -20,7 +20,7 @@ from alsoliked.model.engine import Engine
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model
 from alsoliked.model.public.cohorts import LEAST_PEOPLE, Cohorts
-from alsoliked.model.public.data import public_data, public_stats
+from alsoliked.model.public.data import public_data
 from alsoliked.model.public.scorer import PublicScorer
 from alsoliked.model.shelves.purchases import Purchases
 from alsoliked.model.shelves.shelves import Shelves
@@ -48,7 +48,8 @@ class PublicModel(Model):
         real, cohorts = model.engine, Cohorts(model.data)
         shown = _public_columns(real.names, columns)
         private = [name for name in real.names.table.columns if name not in ("item", *shown)]
-        common = np.flatnonzero((cohorts.sizes if real.data.complete else real.stats.counts) >= LEAST_PEOPLE)
+        absent_people = real.data.fitted_counts - real.data.item_counts
+        common = np.flatnonzero(cohorts.sizes + absent_people >= LEAST_PEOPLE)
         self.algorithm, self.filters = model.algorithm, model.filters
         self.data = public_data(real.data, real.stats, common, shown)
         self.contents = Contents(
@@ -56,7 +57,6 @@ class PublicModel(Model):
             {},
             self.data,
             self.filters,
-            stats=public_stats(real.data, real.stats, common),
             n_fitted=int(common.searchsorted(real.n_fitted)),
         )
         scorer = PublicScorer(self.data, real.scorer, cohorts, common, private)

@@ -8,6 +8,7 @@ import numpy as np
 
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.item_side import ItemSide
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.kernels.runtime.threads import balanced_ranges
 from alsoliked.model import queries
@@ -35,14 +36,15 @@ class Shelves:
     @property
     def available(self) -> list[str]:
         """The names of the shelves that the model's data can give."""
-        data = self._counted
+        if isinstance(data := self._counted, ItemSide):
+            return []
         has = {
             "together": True,
             "audience": True,
             "trending": data.has_order,
             "due": has_purchase_times(data),
         }
-        return [name for name, is_possible in has.items() if is_possible and data.complete]
+        return [name for name, is_possible in has.items() if is_possible]
 
     def together(self, item: object, n: int, **filters: Unpack[FilterKeywords]) -> Shelf:
         n, selection, asked = (
@@ -94,11 +96,7 @@ class Shelves:
 
     @property
     def _data(self) -> Interactions:
-        if not self._counted.complete:
-            raise AlsoLikedError(
-                "this model was fitted on Spark and holds none of the rows that a shelf counts; "
-                "train one from the recent rows with `alsoliked train`"
-            )
+        self._counted.require_histories("a shelf")
         return self._counted
 
     def _purchases(self) -> Purchases:

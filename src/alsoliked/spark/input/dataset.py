@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -15,13 +15,11 @@ from alsoliked.algorithms.shared.hubs import SMALLEST_HUB, hub_size, without_row
 from alsoliked.algorithms.shared.rating_baseline import Baseline, Ratings
 from alsoliked.data.building import scale_of
 from alsoliked.data.catalogue.catalogue import Catalogue
-from alsoliked.data.event_table import EventTable
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, no_ids, normalise
 from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.data.item_side import ItemSide
 from alsoliked.data.origin.provenance import FirstTable
-from alsoliked.data.partial import PartialInteractions
-from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
 from alsoliked.io.attributes.attaching import with_attributes
 from alsoliked.io.attributes.inline_columns import most_frequent_titles
@@ -57,8 +55,10 @@ class Dataset:
     bounds: pl.Series
     """The id with which each block after the first begins."""
     user_type: Any
-    data: Interactions
+    data: ItemSide
     """The items, the scale and the clock. It has no users."""
+    saved_baseline: Baseline | None = None
+    """The rating baseline that came with a model folder, which spares fitting it again."""
 
     @property
     def n_users(self) -> int:
@@ -103,31 +103,11 @@ class Dataset:
 
     @cached_property
     def baseline(self) -> Baseline:
+        """The global mean and the items' biases, fitted to all the ratings when first needed."""
+        if self.saved_baseline is not None:
+            return self.saved_baseline
         with task("Fitting the baseline"):
             return Baseline.fitted(self.ratings())
-
-
-def without_users(data: Interactions) -> Interactions:
-    """The items, the catalogue and the settings of `data`, with no user and no row."""
-    kinds = no_ids() if data.log is None else data.log.kinds
-    empty = _empty_data(data.items, data.feedback, data.ordered, kinds)
-    return replace(
-        empty,
-        scale=data.scale,
-        catalogue=data.catalogue,
-        fixed_clock=data.clock,
-        event_weights=data.event_weights,
-    )
-
-
-def _empty_data(items: Ids, feedback: Feedback, ordered: bool, kinds: Ids) -> Interactions:
-    nobody = np.empty(0, np.int32)
-    rows = Rows(nobody, nobody, np.empty(0, np.float32))
-    log = None
-    if ordered or len(kinds):
-        labelled = replace(rows, kinds=nobody if len(kinds) else None, sequence=nobody if ordered else None)
-        log = EventTable(no_ids(), items, labelled, kinds, ordered=ordered)
-    return replace(PartialInteractions.from_pairs(no_ids(), items, rows, feedback), log=log)
 
 
 def assemble(
@@ -161,7 +141,7 @@ def assemble(
         stats = raw_blocks.map(BlockStats.of).reduce(partial(BlockStats.merged, limit=cluster.limit))
     if not stats.blocks:
         raise nothing_left(name, read.left_out + stats.dropped, read.bad_rows)
-    data = _item_side(cluster, read, feedback, stats) if like is None else without_users(like)
+    data = _item_side(cluster, read, feedback, stats) if like is None else ItemSide.of(like, like.items)
     addresses = sorted(stats.blocks)
     sizes = [stats.blocks[address][1] for address in addresses]
     first_users = starts(np.array([size.users for size in sizes])).tolist()
@@ -181,10 +161,10 @@ def assemble(
     return dataset, raw_blocks
 
 
-def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats: BlockStats) -> Interactions:
+def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats: BlockStats) -> ItemSide:
     options, counts = read.options, stats.items.with_columns(normalise(stats.items["item"]))
     items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
-    data = _empty_data(items, feedback, options.ordered, no_ids())
+    data = ItemSide.of_items(items, feedback, ordered=options.ordered, kinds=no_ids())
     data = replace(data, fixed_clock=stats.clock, event_weights=options.event_weights)
     if (table := read.source.table).has_header:
         roles = {role: name for role, name in read.roles.columns().items() if role in ROLES}
@@ -198,7 +178,8 @@ def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats:
     if options.items is None:
         return data
     with _on_the_driver(cluster, options) as source:
-        return with_attributes(data, replace(options, items=source), None, read.roles, must_match=True)
+        described = with_attributes(data, replace(options, items=source), None, read.roles, must_match=True)
+    return cast(ItemSide, described)
 
 
 @contextmanager

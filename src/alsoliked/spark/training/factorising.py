@@ -57,16 +57,13 @@ class SolvedItems(NamedTuple):
     """The loss of all the users that these items were fitted to."""
 
 
-def factorise(algorithm: Alternating, dataset: Dataset, counts: Array) -> tuple[State, LazyRDD[Block]]:
-    """Fit `algorithm`. Returns the items' state, and the blocks with their users' vectors.
-
-    `counts` has the number of users of each item of `dataset`.
-    """
+def factorise(algorithm: Alternating, dataset: Dataset) -> tuple[State, LazyRDD[Block]]:
+    """Fit `algorithm`. Returns the items' state, and the blocks with their users' vectors."""
     objective = algorithm.objective(dataset.data, dataset.total)
-    size = 4.0 * padded_width(objective.unknowns) * len(counts)
-    what = f"{objective.factors} factors for each of {len(counts):,} items"
+    size = 4.0 * padded_width(objective.unknowns) * dataset.data.n_items
+    what = f"{objective.factors} factors for each of {dataset.data.n_items:,} items"
     require_broadcastable(size, dataset.cluster.limit, what, "ask for fewer factors")
-    solver = _SparkSolver(objective, dataset, counts)
+    solver = _SparkSolver(objective, dataset)
     with single_threaded_blas():
         losses = alternate(objective, solver)
     return objective.item_state(solver.items, losses), solver.finish()[0]
@@ -75,9 +72,9 @@ def factorise(algorithm: Alternating, dataset: Dataset, counts: Array) -> tuple[
 class _SparkSolver:
     """Runs one job for each sweep: the users' half-step is lazy, and runs with the next items' half-step."""
 
-    def __init__(self, objective: Objective, dataset: Dataset, counts: Array) -> None:
+    def __init__(self, objective: Objective, dataset: Dataset) -> None:
         self._objective, self._dataset, self._copies = objective, dataset, _VectorCopies(dataset)
-        self._cuts, self._n_heavy = _item_groups(dataset, counts, padded_width(objective.unknowns))
+        self._cuts, self._n_heavy = _item_groups(dataset, padded_width(objective.unknowns))
         self._users = dataset.blocks.map(partial(_start_users, objective))
         self._fixed: Broadcast[FixedSide] | None = None
         self._next_items: list[SolvedItems] = []
@@ -151,9 +148,9 @@ class _VectorCopies:
             self._cached.pop(0).release()
 
 
-def _item_groups(dataset: Dataset, counts: Array, width: int) -> tuple[list[int], int]:
+def _item_groups(dataset: Dataset, width: int) -> tuple[list[int], int]:
     """Where the groups of items begin, and how many of the first items are too popular for any group."""
-    groups = len(dataset.block_sizes)
+    counts, groups = dataset.data.fitted_counts, len(dataset.block_sizes)
     if 4.0 * width * dataset.n_users > _VECTORS_PER_GROUP:
         groups = max(groups, int(np.ceil(4.0 * width * dataset.n_pairs / _VECTORS_PER_GROUP)))
     is_heavy = counts > dataset.n_pairs / groups / 2

@@ -115,9 +115,10 @@ def fit_source(
         else:
             algorithm = algorithm.resolved(dataset.data)
         stats = _item_stats(dataset, algorithm.fallback_half_life)
+        dataset = replace(dataset, data=replace(dataset.data, absent_totals=stats.as_totals()))
         raw_blocks.release()
         filters.check(ItemNames(dataset.data.items, dataset.data.catalogue, dataset.data.all_items), stats)
-        state, with_vectors = train(algorithm, dataset, stats)
+        state, with_vectors = train(algorithm, dataset)
         if with_vectors is not None:
             dataset.blocks.release()
             dataset = replace(dataset, blocks=with_vectors)
@@ -126,7 +127,7 @@ def fit_source(
             raw_blocks.release()
             dataset.blocks.release()
         raise
-    item_side = Model(Contents(algorithm, state, dataset.data, filters, stats=stats))
+    item_side = Model(Contents(algorithm, state, dataset.data, filters))
     return SparkModel(item_side, dataset, source.paths)
 
 

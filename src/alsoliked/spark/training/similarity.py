@@ -100,7 +100,6 @@ def residuals_of(dataset: Dataset, centre: Baseline, values: Values) -> Values:
 def groups_for(
     dataset: Dataset,
     comparison: Comparison,
-    counts: Array,
     *,
     of_users: bool,
     residuals: Values | None = None,
@@ -110,7 +109,6 @@ def groups_for(
     Args:
         dataset: The data.
         comparison: The similarity and its settings.
-        counts: Each item's number of users.
         of_users: Whether users are compared, and not items.
         residuals: Gives the rating residuals, where ratings are to be predicted.
     """
@@ -129,13 +127,15 @@ def groups_for(
     if not comparison.exact:
         values = dataset.without_hub_users(values)
         if of_users:
-            values = partial(_without_items, hubs_among_items(counts, dataset.n_users), values)
+            values = partial(
+                _without_items, hubs_among_items(dataset.data.fitted_counts, dataset.n_users), values
+            )
 
     def sizes(_first: int, members: Sparse) -> Array:
         return comparison.vectors(members, np.arange(members.n_rows)).sizes
 
     if not of_users:
-        return item_groups(dataset, counts, comparison.measure, values, sizes, residuals)
+        return item_groups(dataset, comparison.measure, values, sizes, residuals)
 
     def group(block: Block) -> Group:
         table = values(block.histories)
@@ -153,7 +153,6 @@ def _without_items(items: Array, values: Values, histories: Histories) -> Sparse
 
 def item_groups(
     dataset: Dataset,
-    counts: Array,
     measure: Measure,
     values: Values,
     sizes: Callable[[int, Sparse], Array],
@@ -163,12 +162,12 @@ def item_groups(
 
     Args:
         dataset: The data.
-        counts: Each item's number of users.
         measure: The similarity.
         values: Gives the entries that are compared.
         sizes: Gives `Group.sizes`, from the number of a group's first item and a row for each of its items.
         residuals: Gives the rating residuals, where ratings are to be predicted.
     """
+    counts = dataset.data.fitted_counts
     for_all_cores = np.sqrt(2 * min(dataset.cluster.cores, len(dataset.block_sizes) ** 2))
     cuts = even_cuts(
         counts + counts.mean() / 2, int(max(FEWEST_GROUPS, for_all_cores, dataset.n_pairs / _GROUP))

@@ -18,7 +18,6 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
-from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.spark.input.blocks import Block
 from alsoliked.spark.input.dataset import Dataset
 from alsoliked.spark.runtime.cluster import require_broadcastable
@@ -35,8 +34,8 @@ class Trained(NamedTuple):
 
 
 @singledispatch
-def train(algorithm: Algorithm, dataset: Dataset, stats: ItemStats) -> Trained:
-    """Fit the resolved `algorithm` to `dataset`, whose items have these `stats`."""
+def train(algorithm: Algorithm, dataset: Dataset) -> Trained:
+    """Fit the resolved `algorithm` to `dataset`."""
     if learn_over := getattr(algorithm, "learn_over", None):  # its fit needs only sums over the users
         with task("Fitting"):
             state = learn_over(dataset.data, dataset.total)
@@ -49,25 +48,25 @@ def train(algorithm: Algorithm, dataset: Dataset, stats: ItemStats) -> Trained:
 
 
 @train.register
-def _popular(algorithm: Popular, dataset: Dataset, stats: ItemStats) -> Trained:
-    return Trained({"likes": stats.popularity})
+def _popular(algorithm: Popular, dataset: Dataset) -> Trained:
+    return Trained(algorithm.learn(dataset.data))  # which needs only the items' totals
 
 
 @train.register
-def _alternating(algorithm: Alternating, dataset: Dataset, stats: ItemStats) -> Trained:
-    return Trained(*factorise(algorithm, dataset, stats.counts))
+def _alternating(algorithm: Alternating, dataset: Dataset) -> Trained:
+    return Trained(*factorise(algorithm, dataset))
 
 
 @train.register
-def _item_knn(algorithm: ItemKNN, dataset: Dataset, stats: ItemStats) -> Trained:
+def _item_knn(algorithm: ItemKNN, dataset: Dataset) -> Trained:
     if algorithm.needs_all_histories:
         return Trained({})
-    groups = groups_for(dataset, algorithm.comparison_for("sum", dataset.data), stats.counts, of_users=False)
+    groups = groups_for(dataset, algorithm.comparison_for("sum", dataset.data), of_users=False)
     return Trained(state_of_neighbours(_nearest(dataset, groups, algorithm.neighbours_for("sum"))))
 
 
 @train.register
-def _rp3beta(algorithm: RP3Beta, dataset: Dataset, stats: ItemStats) -> Trained:
+def _rp3beta(algorithm: RP3Beta, dataset: Dataset) -> Trained:
     likes = dataset.without_hub_users(algorithm.weights_for(dataset.data).likes)
 
     def item_degrees(histories: Histories) -> tuple[Array]:
@@ -78,7 +77,6 @@ def _rp3beta(algorithm: RP3Beta, dataset: Dataset, stats: ItemStats) -> Trained:
     discounts = algorithm.discounts(degrees)
     groups = item_groups(
         dataset,
-        stats.counts,
         PATHS,
         lambda histories: algorithm.half_paths(likes(histories)),
         lambda first, members: discounts[first : first + members.n_rows],
