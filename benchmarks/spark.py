@@ -113,7 +113,7 @@ def measure(path, runs):
     rows = train.count()
 
     popular, _, reading = meter.run(lambda: ours.fit(train, "popular"))
-    shape = popular.dataset.n_users, popular.items.data.n_items
+    shape = popular.dataset.n_users, popular.item_side.data.n_items
     popular.close()
     spec = f"ials:factors={FACTORS},iterations={SWEEPS}"
     model, *own = cross_validation(

@@ -16,13 +16,10 @@ from pyspark import TaskContext, cloudpickle
 from alsoliked.io.table import frame_table
 from alsoliked.ranking.filters import Filters
 from alsoliked.spark import scoring
-from alsoliked.spark.exports import Exports, ListedFile
 from alsoliked.spark.input.chunks import chunks_of_rows
-from alsoliked.spark.input.ingesting import ingest
+from alsoliked.spark.input.exports import Exports, ListedFile
 from alsoliked.spark.input.sources import Source
-from alsoliked.spark.predicting import predictions
 from alsoliked.spark.runtime.cluster import Checkpoint, Cluster
-from alsoliked.spark.runtime.dataframes import frame_of_rows
 from alsoliked.spark.runtime.hadoop_fs import file_uri
 from alsoliked.spark.training.fitting import fit_source, split_options, supported
 
@@ -108,7 +105,7 @@ class Session:
 class PlainCluster(Cluster):
     def __init__(self, limit=1e9):
         super().__init__(Session())
-        self.cores, self.limit, self.shared = 2, limit, []
+        self.cores, self.broadcast_limit, self.shared = 2, limit, []
 
     def broadcast(self, value):
         self.shared.append(len(pickle.dumps(value)))
@@ -151,13 +148,7 @@ def fit(rows, spec, *, blocks=3, parts=3, cluster=None, **options):
 
 
 def predict(model, pairs):
-    cluster, options = model.dataset.cluster, split_options({})[0]
-    read = ingest(cluster, source_of(pairs), options, ids_only=True)
-    return pl.DataFrame(
-        frame_of_rows(
-            cluster.spark, *predictions(model.items, model._broadcast_with_baseline, model.dataset, read)
-        ).toArrow()
-    )
+    return pl.DataFrame(model.predict_source(source_of(pairs), split_options({})[0]).toArrow())
 
 
 def recommend(model, histories, n, **options):

@@ -52,7 +52,7 @@ def test_a_stray_time_is_not_now():
     rows = pl.DataFrame({"user": np.arange(2000) // 20, "item": np.arange(2000) % 23})
     rows = rows.with_columns(time=np.append(1.6e9 + 3600 * np.arange(1999), 1.9e9))
     spread, local = both(rows, "popular:half_life=7d")
-    assert spread.items.data.latest == local.data.latest == 1.6e9 + 3600 * 1998
+    assert spread.item_side.data.latest == local.data.latest == 1.6e9 + 3600 * 1998
 
 
 @pytest.mark.parametrize("measure", SIMILARITIES)
@@ -108,7 +108,9 @@ def test_factors_for_any_partitioning(spec, blocks):
     rows = made_up(users=500, rows=4000)  # at 18 blocks, the first items are too popular for any group
     spread, local = both(rows, spec, blocks)
     assert spread.spec == local.spec
-    np.testing.assert_allclose(spread.items.contents.state["items"], local.contents.state["items"], atol=2e-3)
+    np.testing.assert_allclose(
+        spread.item_side.contents.state["items"], local.contents.state["items"], atol=2e-3
+    )
     assert shared_entries(spread.recommend_all(10), local.recommend_all(10)) >= 0.98
     assert_same_lists(spread.similar_items(n=3), local.similar_all(3), 1e-2)
     assert spread.losses == pytest.approx(local.losses, rel=1e-4)
@@ -153,7 +155,7 @@ def test_rules_hold_as_on_one_machine(ratings, spec):
     expected = local.recommend_all(5, histories=histories, variety=0.5)
     assert_same_lists(plain.recommend(local, histories, 5, variety=0.5), expected, 2e-3)
     with pytest.raises(al.AlsoLikedError, match="fitted on Spark"):
-        spread.items.trending()
+        spread.item_side.trending()
 
 
 @pytest.mark.parametrize(
@@ -204,10 +206,10 @@ def test_repeats_returns_and_blanks_follow_the_rules(rows, options, parts):
     schema = {"user": pl.String, "item": pl.String, "value": pl.Float64, "time": pl.Float64}
     frame = pl.DataFrame([("1", "1", 1.0, 1.6e9), *rows, ("3", "9", 1.0, None)], schema, orient="row")
     spread, data = plain.fit(frame, "popular", parts=parts, **options), al.read(frame, **options)
-    held = [block.as_data(spread.items.data).to_frame() for block in spread.dataset.blocks.collect()]
+    held = [block.as_data(spread.item_side.data).to_frame() for block in spread.dataset.blocks.collect()]
     found = pl.concat(held).cast({"user": spread.dataset.user_type})
     assert found.sort("user", "item").equals(data.to_frame().sort("user", "item"))
-    assert spread.items.data.items.values.equals(data.items.values)
+    assert spread.item_side.data.items.values.equals(data.items.values)
 
 
 @pytest.mark.parametrize("spec", ALL)
@@ -262,7 +264,7 @@ def test_a_visits_clicks_keep_their_order():
 def test_a_date_in_another_task_settles_the_order_of_all(ratings):
     dates = pl.Series("timestamp", ["01/02/2020"] * (len(ratings) - 1) + ["13/01/2020"])
     spread, local = both(ratings.with_columns(dates), "popular")
-    assert spread.items.data.latest == local.data.latest == 1580515200
+    assert spread.item_side.data.latest == local.data.latest == 1580515200
 
 
 def test_events_titles_and_skipped_rows(ratings, caplog):

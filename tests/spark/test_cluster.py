@@ -68,7 +68,9 @@ def files_of(folder):
 
 
 def held_by(model):
-    return pl.concat([block.as_data(model.items.data).to_frame() for block in model.dataset.blocks.collect()])
+    return pl.concat(
+        [block.as_data(model.item_side.data).to_frame() for block in model.dataset.blocks.collect()]
+    )
 
 
 def test_tasks_run_in_other_processes_on_their_own_cores(spark):
@@ -201,7 +203,7 @@ def test_timestamps_are_the_same_moments_in_any_time_zone(spark, table, ratings,
         stamped = table.withColumn("timestamp", functions.timestamp_seconds("timestamp"))
         items = stamped.groupBy("item").agg(functions.min("timestamp").alias("added"))
         with al.spark.fit(stamped, "popular:half_life=7d", items=items) as model:
-            assert model.items.data.latest == ratings["timestamp"].max()
+            assert model.item_side.data.latest == ratings["timestamp"].max()
     finally:
         spark.conf.set("spark.sql.session.timeZone", usual)
 
@@ -275,7 +277,7 @@ def test_a_failed_job_leaves_earlier_output_whole(spark, cli, saved, table, tmp_
 
     model = al.spark.fit(table, "popular")
     with monkeypatch.context() as patch:
-        patch.setattr(type(model.items), "save", refuse)  # once the users have been written
+        patch.setattr(type(model.item_side), "save", refuse)  # once the users have been written
         with pytest.raises(al.AlsoLikedError, match="the disk is full"):
             model.save(saved)
     with monkeypatch.context() as patch:
@@ -370,10 +372,10 @@ def test_a_killed_executor_changes_nothing(spark, table):
 
     spec = "ials:factors=8,iterations=4"
     with al.spark.fit(table, spec, blocks=4) as calm:
-        expected, items = gathered(calm.recommend_all()), calm.items.contents.state["items"]
+        expected, items = gathered(calm.recommend_all()), calm.item_side.contents.state["items"]
     with progress.shown_by(display), al.spark.fit(table, spec, blocks=4) as shaken:
         assert sweeps.count("Factorising") > 2
-        assert np.array_equal(shaken.items.contents.state["items"], items)
+        assert np.array_equal(shaken.item_side.contents.state["items"], items)
         assert gathered(shaken.recommend_all()).sort("user", "rank").equals(expected.sort("user", "rank"))
 
 

@@ -14,7 +14,7 @@ pytest.importorskip("pyspark", reason="PySpark is not installed")
 
 import alsoliked as al
 import alsoliked.spark
-from alsoliked.spark import exports
+from alsoliked.spark.input import exports
 from tests.spark import plain
 from tests.spark.comparing import assert_same_lists
 
@@ -54,7 +54,7 @@ def exported(path, rows, at):
 
 
 def history_of(model):
-    blocks = [block.as_data(model.items.data).to_frame() for block in model.dataset.blocks.collect()]
+    blocks = [block.as_data(model.item_side.data).to_frame() for block in model.dataset.blocks.collect()]
     held = pl.concat(block.cast({"user": model.dataset.user_type}) for block in blocks)
     return held.sort("user", "item")
 

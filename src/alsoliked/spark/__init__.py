@@ -1,7 +1,9 @@
 """The same fits on Apache Spark: Spark moves the data, and the ordinary kernels do the arithmetic.
 
-The input is read once (`sources`, `ingesting`) and cut into `blocks`, each the histories of a range of users.
-A fit (`trainers`) maps and shuffles the blocks, and brings only item-sized results back to the driver.
+`input/` reads the data once and cuts it into blocks, each the histories of a range of users. A fit
+(`training/`) maps and shuffles the blocks, and brings only item-sized results back to the driver, where they
+make an ordinary model without users: the item side. That is broadcast to answer for each block (`lists`).
+`runtime/` wraps Spark itself, and knows nothing of recommending.
 """
 
 from importlib import import_module

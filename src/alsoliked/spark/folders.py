@@ -9,6 +9,7 @@ import io
 import json
 import zipfile
 from collections.abc import Iterable
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -109,7 +110,8 @@ def packed(block: Block) -> bytes:
         "users": np.frombuffer(users.getvalue(), np.uint8),
     }
     arrays |= {name: getattr(block, name) for name in ("times", "repeats", "vectors")}
-    arrays |= {_EVENTS + name: array for name, array in (vars(block.events) if block.events else {}).items()}
+    if block.events:
+        arrays |= {_EVENTS + each.name: getattr(block.events, each.name) for each in fields(Events)}
     np.savez(content, **{name: array for name, array in arrays.items() if array is not None})
     return content.getvalue()
 

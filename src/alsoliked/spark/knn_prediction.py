@@ -1,8 +1,9 @@
 """Ratings predicted by neighbours, with no similarity lost to pruning.
 
-Each (user, item) pair has a member, whose neighbours count (the item under item-knn, else the user), and a
-key (the other one). Every group sends the member's k nearest that have a rating for the key, and the
-ordinary kernel then averages the best k of those.
+Under `item-knn`, the rating of a (user, item) pair is voted on by the k items nearest to that item among
+those that the user has rated. Here the item is called the pair's member, and the user its key. Under
+`user-knn` the two change places. The members are cut into groups (see `training.similarity`). Each group
+finds its own k best voters for a pair, and the ordinary kernel then averages the best k of them all.
 """
 
 from collections.abc import Iterator
@@ -39,12 +40,12 @@ class QueryBatch(NamedTuple):
     """The block's number × rounds + the round."""
     block: Block
     pairs: Array | None
-    """row × the number of items + item, distinct and ascending. None is every pair."""
+    """Each pair as its user's row × the number of items + its item, ascending. None means every pair."""
     asked: pl.DataFrame | None = None
     """The pairs as the caller gave them."""
 
     def pair_keys(self) -> Array:
-        """`pairs`, spelled out where it is None."""
+        """`pairs` as an array, even where every pair is wanted."""
         table = self.block.table
         return np.arange(table.n_rows * table.n_cols) if self.pairs is None else self.pairs
 
@@ -73,9 +74,12 @@ class PrecomputedRatings(Voting):
 
 @dataclass(frozen=True)
 class KnnPredictor:
+    """Predicts ratings for `item-knn` or `user-knn` from neighbours that are spread over the cluster."""
+
     dataset: Dataset
     groups: Groups
     centre: Baseline
+    """It is taken off the ratings before the neighbours vote, and added to the result."""
     of_users: bool
     k: int | None
 
@@ -102,7 +106,7 @@ class KnnPredictor:
         return 2 * len(self.groups) + min((self.k or np.inf) * len(self.groups), usual)
 
     def answer(self, batches: LazyRDD[QueryBatch], rounds: int) -> LazyRDD[tuple[QueryBatch, Array]]:
-        """Each of `batches`, cut in `rounds` rounds, with the rating of each pair (NaN: no neighbours)."""
+        """Pair each of `batches`, of which a block has `rounds`, with its ratings (NaN: no neighbours)."""
         # Plain values, since the functions below go to the executors and `self` cannot.
         count, cuts, measure = len(self.groups), self.groups.cuts, self.groups.measure
         k, of_users = self.k, self.of_users
@@ -147,6 +151,7 @@ class KnnPredictor:
 def _candidates(
     measure: Measure, k: int | None, count: int, rounds: int, group_pair: tuple[Any, ...]
 ) -> Iterator[tuple[int, Any]]:
+    """One task's work: find one group's voters for the members of another, for each batch that asked."""
     address, pair, asked = group_pair
     if not asked:
         return
@@ -165,6 +170,7 @@ def _candidates(
 def _best_neighbours(
     queried: Group, searched: Group, members: Array, keys: Array, measure: Measure, k: int | None
 ) -> _Neighbours:
+    """For each of the `members` of `queried`, its k nearest in `searched` with a rating for its key."""
     assert searched.residuals is not None
     index, queries = queried.against(searched, measure)
     rated, rows = searched.residuals.table, searched.residuals.find(keys)
@@ -196,7 +202,11 @@ def _best_neighbours(
 
 
 def _weighted_mean(candidates: list[_Neighbours], measure: Measure, k: int | None) -> Array:
-    """Run the ordinary kernel on an index that gives back these similarities, a dimension for each pair."""
+    """For each pair, the mean residual of its k best `candidates`, weighted by their similarities.
+
+    The ordinary kernel does the voting, so that ties and damping work as on one machine. It takes an index
+    and not similarities, so it is given one with a dimension for each pair, which returns just these.
+    """
     similarities = with_ranks_as_columns(side_by_side([each.similarities for each in candidates]))
     residuals = side_by_side([each.similarities.with_values(each.residuals) for each in candidates]).values
     as_given = measure._replace(kind=SCALED_DOT, min_overlap=1, shrink=0.0, positive_only=False, rounding=0.0)

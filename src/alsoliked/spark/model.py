@@ -17,26 +17,36 @@ from alsoliked.model.model import Model
 from alsoliked.model.predicting import require_predictor
 from alsoliked.progress import task
 from alsoliked.ranking.filter_options import FilterKeywords
-from alsoliked.spark import lists
+from alsoliked.ranking.filters import Filters
 from alsoliked.spark.folders import read_folder, write_folder
 from alsoliked.spark.input.dataset import Dataset
 from alsoliked.spark.input.ingesting import ingest
-from alsoliked.spark.input.sources import is_spark_source, open_source
-from alsoliked.spark.lists import BroadcastModel, Request
+from alsoliked.spark.input.sources import Source, is_spark_source, open_source
+from alsoliked.spark.item_neighbours import neighbours
+from alsoliked.spark.lists import BroadcastModel, ListRequest, list_columns, neighbour_columns
 from alsoliked.spark.predicting import predictions
 from alsoliked.spark.runtime.cluster import Cluster, written_parts
 from alsoliked.spark.runtime.dataframes import frame_of_rows
 from alsoliked.spark.runtime.failures import one_line_errors
 from alsoliked.spark.runtime.hadoop_fs import HadoopPath, Location, replacing
 from alsoliked.spark.runtime.sessions import classic, running_session, session
+from alsoliked.spark.user_lists import recommendations
 
 
 class SparkModel:
-    """Made by `fit` and `load`. Its answers are lazy DataFrames, which can be used until it is closed."""
+    """A model whose users' histories and vectors are spread over a cluster, as `fit` and `load` return it.
 
-    def __init__(self, items: Model, dataset: Dataset, inputs: Sequence[HadoopPath] = ()) -> None:
-        self.items, self.dataset, self._inputs = items, dataset, inputs
-        self.algorithm = items.algorithm
+    Its answers are lazy DataFrames, which can be used until it is closed.
+
+    Args:
+        item_side: What was learnt about the items, as an ordinary model on the driver that has no users.
+        dataset: The users, in blocks on the executors.
+        inputs: The paths that the model was read from, which no output may replace.
+    """
+
+    def __init__(self, item_side: Model, dataset: Dataset, inputs: Sequence[HadoopPath] = ()) -> None:
+        self.item_side, self.dataset, self._inputs = item_side, dataset, inputs
+        self.algorithm = item_side.algorithm
 
     @overload
     def recommend_all(
@@ -55,8 +65,8 @@ class SparkModel:
             **filters: As on `Model`, on top of those that this model was fitted with.
         """
         with one_line_errors():
-            found = lists.recommendations(self.items, self.dataset, self._request(n, filters))
-            columns = lists.list_columns(self.dataset.user_type, self.items, filters)
+            found = recommendations(self.item_side, self.dataset, self._request(n, filters))
+            columns = list_columns(self.dataset.user_type, self.item_side, filters)
             return returned_or_written(
                 frame_of_rows(self.dataset.cluster.spark, found, columns), output, self._inputs
             )
@@ -70,14 +80,12 @@ class SparkModel:
             **filters: As on `Model`, on top of those that this model was fitted with.
         """
         with one_line_errors():
-            model, request = self.items, self._request(n, filters)
+            model, request = self.item_side, self._request(n, filters)
             items = np.arange(model.data.n_items) if item is None else [model.engine.names.require(item)]
             if max(items) >= model.data.n_items:
                 raise AlsoLikedError(f"nobody has had {item!r}; export the model to ask for its neighbours")
-            found = lists.neighbours(model, self.dataset, request, np.asarray(items))
-            return frame_of_rows(
-                self.dataset.cluster.spark, found, lists.neighbour_columns(model, request.filters)
-            )
+            found = neighbours(model, self.dataset, request, np.asarray(items))
+            return frame_of_rows(self.dataset.cluster.spark, found, neighbour_columns(model, request.filters))
 
     def predict(self, pairs: Any, **options: Any) -> DataFrame:
         """Predicted ratings: user, item, prediction and source, in the order asked.
@@ -86,22 +94,30 @@ class SparkModel:
             pairs: Users and items, as a Spark DataFrame, paths, or anything that `Model.predict_many` takes.
             **options: Input options for `pairs`.
         """
-        require_predictor(self.algorithm, self.items.data)
+        require_predictor(self.algorithm, self.item_side.data)
         cluster = self.dataset.cluster
         with one_line_errors():
             if not is_spark_source(pairs):
                 pairs, options = cluster.spark.createDataFrame(_as_arrow(pairs, options)), {}
             given = ReadOptions.of(options)
-            read = ingest(cluster, open_source(cluster, pairs, given), given, ids_only=True)
-            warn_of_dropped(read.stats.rows, read.left_out, read.bad_rows)
-            return frame_of_rows(
-                cluster.spark, *predictions(self.items, self._broadcast_with_baseline, self.dataset, read)
-            )
+            return self.predict_source(open_source(cluster, pairs, given), given)
 
     predict_many = predict
 
+    def predict_source(self, source: Source, options: ReadOptions) -> DataFrame:
+        """`predict`, for a `source` of pairs that is already open, and is to be read under `options`."""
+        read = ingest(self.dataset.cluster, source, options, ids_only=True)
+        warn_of_dropped(read.stats.rows, read.left_out, read.bad_rows)
+        rows, columns = predictions(self.item_side, self._broadcast_with_baseline, self.dataset, read)
+        return frame_of_rows(self.dataset.cluster.spark, rows, columns)
+
+    def with_filters(self, filters: Filters) -> "SparkModel":
+        """The same model with other default `filters`. The two share their users, so close only one."""
+        item_side = Model(replace(self.item_side.contents, filters=filters))
+        return SparkModel(item_side, self.dataset, self._inputs)
+
     def save(self, path: Location) -> None:
-        """Write a model folder, with the histories, to `path`. An earlier one stays until it is whole."""
+        """Write a model folder, with the histories, to `path`. An earlier one stays until that is done."""
         with one_line_errors():
             write_folder(self._with_baseline, self.dataset, self.dataset.cluster.path(path), self._inputs)
 
@@ -133,33 +149,33 @@ class SparkModel:
 
     @property
     def spec(self) -> str:
-        return self.items.spec
+        return self.item_side.spec
 
     @property
     def losses(self) -> list[float]:
-        return self.items.losses
+        return self.item_side.losses
 
     def __repr__(self) -> str:
-        sizes = f"{self.dataset.n_users:,} users, {self.items.data.n_items:,} items"
+        sizes = f"{self.dataset.n_users:,} users, {self.item_side.data.n_items:,} items"
         return f"<SparkModel {self.spec}: {sizes}, {self.dataset.n_pairs:,} interactions>"
 
     @cached_property
     def _with_baseline(self) -> Model:
-        if not (self.algorithm.predicts_ratings and self.items.data.scale):
-            return self.items
-        return Model(replace(self.items.contents, baseline=self.dataset.baseline))
+        if not (self.algorithm.predicts_ratings and self.item_side.data.scale):
+            return self.item_side
+        return Model(replace(self.item_side.contents, baseline=self.dataset.baseline))
 
     @cached_property
     def _broadcast(self) -> Broadcast[BroadcastModel]:
-        return self.dataset.cluster.broadcast(BroadcastModel(self.items.contents))
+        return self.dataset.cluster.broadcast(BroadcastModel(self.item_side.contents))
 
     @cached_property
     def _broadcast_with_baseline(self) -> Broadcast[BroadcastModel]:
         return self.dataset.cluster.broadcast(BroadcastModel(self._with_baseline.contents))
 
-    def _request(self, n: int, filters: FilterKeywords) -> Request:
-        n, chosen = whole_number("n", n, 1), self.items.filters.changed(filters)
-        return Request.of(self.dataset.cluster, self._broadcast, n, chosen, self.items.engine)
+    def _request(self, n: int, filters: FilterKeywords) -> ListRequest:
+        n, chosen = whole_number("n", n, 1), self.item_side.filters.changed(filters)
+        return ListRequest.of(self.dataset.cluster, self.item_side, self._broadcast, n, chosen)
 
 
 def load(path: Location, spark: SparkSession | None = None, *, scratch: Location | None = None) -> SparkModel:
@@ -179,7 +195,7 @@ def load(path: Location, spark: SparkSession | None = None, *, scratch: Location
 def returned_or_written(
     frame: DataFrame, output: Location | None, inputs: Iterable[HadoopPath]
 ) -> DataFrame | None:
-    """`frame` itself or, with an `output`, None once it is written there. `inputs` are never replaced."""
+    """Return `frame`, or write it to the folder `output` and return None. No input is ever replaced."""
     if output is None:
         return frame
     target, read = HadoopPath.of(frame.sparkSession, output), frame.sparkSession.read.schema(frame.schema)

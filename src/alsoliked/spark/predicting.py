@@ -23,6 +23,7 @@ from alsoliked.spark.runtime.lazy_rdd import LazyRDD, shuffle
 from alsoliked.spark.training.similarity import rounds_for
 
 _PAIRS_PER_TASK = 2_000_000
+_NUMBERS_PER_PAIR = 12.0  # roughly what a task holds for each pair, besides any neighbours
 
 
 def predictions(
@@ -40,7 +41,7 @@ def predictions(
     kinds = {"user": (read.stats.id_type("user"), dataset.user_type)}
     kinds["item"] = (read.stats.id_type("item"), model.data.items.values.dtype)
     id_types = {role: pl.String if known == pl.String else asked for role, (asked, known) in kinds.items()}
-    predictor, cost = None, 12.0
+    predictor, cost = None, _NUMBERS_PER_PAIR
     if isinstance(algorithm, Neighbourhood):
         predictor = KnnPredictor.of(algorithm, dataset)
         cost += predictor.neighbours_per_pair
@@ -71,6 +72,7 @@ def _query_batches(
     id_types: Columns,
     rounds: int,
 ) -> LazyRDD[QueryBatch]:
+    """Send each pair to its user's block, with its place in the input as the column `asked`."""
     orders, bounds = sorted(read.stats.kept), dataset.bounds
     before = dict(
         zip(orders, accumulate((read.stats.kept[each] for each in orders), initial=0), strict=False)

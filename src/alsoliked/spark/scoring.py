@@ -21,7 +21,7 @@ from alsoliked.spark.folders import read_folder
 from alsoliked.spark.input.dataset import assemble
 from alsoliked.spark.input.ingesting import ingest
 from alsoliked.spark.input.sources import Source, open_source, session_for
-from alsoliked.spark.lists import BroadcastModel, Request, list_columns
+from alsoliked.spark.lists import BroadcastModel, ListRequest, list_columns
 from alsoliked.spark.model import SparkModel, returned_or_written
 from alsoliked.spark.runtime.cluster import Cluster, require_broadcastable
 from alsoliked.spark.runtime.dataframes import frame_of_rows
@@ -31,7 +31,7 @@ from alsoliked.spark.training.fitting import checked_blocks, closed_on_failure, 
 
 AnyModel = Model | SparkModel | Location
 
-_USERS_CHECKED = 32
+_USERS_CHECKED = 32  # histories on which a model is tried without its users
 
 
 @overload
@@ -75,11 +75,11 @@ def recommend(
 
 
 def open_model(cluster: Cluster, model: AnyModel) -> tuple[Model, list[HadoopPath]]:
-    """`model` on the driver, and the path on `cluster` that it was read from, if any."""
+    """Load `model` on the driver, if it is a path. Returns the model, and a list of that path if any."""
     if isinstance(model, Model):
         return model, []
     if isinstance(model, SparkModel):
-        return model.items, []
+        return model.item_side, []
     if not isinstance(model, str | os.PathLike):
         raise AlsoLikedError(f"give a model, or the path of one, not {type(model).__name__}")
     if (path := cluster.path(model)).is_folder() or not path.exists():
@@ -103,19 +103,20 @@ def score_source(
     reading = with_remembered_columns(source.table, _as_the_model_reads(reading, model), model.data)
     contents = _to_broadcast(model)
     size = sum(array.nbytes for array in contents.state.values()) + 16 * len(contents.data)
-    require_broadcastable(size, cluster.limit, "the model", "use a smaller one")
+    require_broadcastable(size, cluster.broadcast_limit, "the model", "use a smaller one")
     read = ingest(cluster, source, reading)
     if not read.stats.has_times:  # as in any history, the oldest comes first
         read = replace(read, options=replace(reading, ordered=True))
     dataset, raw_blocks = assemble(cluster, read, blocks, keep_events=True, like=contents.data)
     raw_blocks.release()  # nothing would free them later, and the lists take one more pass at most
-    request = Request.of(cluster, cluster.broadcast(BroadcastModel(contents)), n, chosen, model.engine)
+    request = ListRequest.of(cluster, model, cluster.broadcast(BroadcastModel(contents)), n, chosen)
     return frame_of_rows(
         cluster.spark, dataset.blocks.flat_map(request.lists), list_columns(dataset.user_type, model, filters)
     )
 
 
 def _as_the_model_reads(options: ReadOptions, model: Model) -> ReadOptions:
+    """`options`, completed so that the histories' values are read as the training data's were."""
     feedback, scale = model.data.feedback, model.data.scale
     if options.items is not None:
         raise AlsoLikedError("--items is for training: the lists have the model's own titles; leave it out")
@@ -127,7 +128,7 @@ def _as_the_model_reads(options: ReadOptions, model: Model) -> ReadOptions:
 
 
 def _to_broadcast(model: Model) -> Contents:
-    """The model without its users, unless its lists depend on them."""
+    """What the executors are sent: the model without its users, unless its lists depend on them."""
     engine, user_keys = model.engine, model.algorithm.user_state_keys()
     whole = replace(model.contents, stats=engine.stats, content=engine.content, notes={})
     if model.algorithm.needs_all_histories:

@@ -197,8 +197,8 @@ def recommend(
             scoring.recommend(model, tables, n, output=output, blocks=blocks, **options)
         else:
             with load(model_path, spark) as fitted:
-                fitted.items = _with_chosen_filters(filters, fitted.items)
-                fitted.recommend_all(n, output=output, **filters.given())
+                defaults = _with_chosen_filters(filters, fitted.item_side).filters
+                fitted.with_filters(defaults).recommend_all(n, output=output, **filters.given())
     log.info(f"Wrote {output}")
 
 

@@ -24,23 +24,27 @@ from alsoliked.io.reading.assembling import SHARED_ROWS
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model import queries
-from alsoliked.spark.input.ingesting import IngestedInput, InputStats, RowBatch, type_witnesses
-from alsoliked.spark.overlaps import Overlap, each_event_once
+from alsoliked.spark.input.ingesting import IngestedInput, InputStats, RowBatch, example_ids
+from alsoliked.spark.input.overlaps import Overlap, each_event_once
 from alsoliked.spark.runtime.cluster import require_broadcastable
 from alsoliked.spark.runtime.lazy_rdd import LazyRDD, shuffle
 
-_MOST_ROWS, _MOST_USERS = 2_000_000, 100_000  # in a block, about
-_FEWEST_ROWS = 50_000  # that are worth a task of their own
+_MOST_ROWS, _MOST_USERS = 2_000_000, 100_000  # roughly the most that one block may have
+_FEWEST_ROWS = 50_000  # the fewest that are worth a block of their own
 _BYTES_PER_ITEM = 40  # counts, times and positions, besides its id
 
 
 @dataclass(frozen=True)
 class Block:
+    """The histories of a range of users, with the items numbered as in the whole model."""
+
     number: int
     first: int
     """The number of its first user among all users."""
     users: pl.Series
+    """The users' ids, ascending."""
     table: Sparse
+    """A row for each user. `times` and `repeats` have an element for each of its entries."""
     times: Array | None
     repeats: Array | None
     events: Events | None = None
@@ -52,7 +56,7 @@ class Block:
 
     @property
     def histories(self) -> Histories:
-        """Its users are numbered by their rows in this block."""
+        """The block as scorers take it, with each user numbered by their row in the block."""
         rows, events = np.arange(self.table.n_rows, dtype=np.int32), self.events
         make_events = None if events is None else lambda: events
         is_stored = self.vectors is not None
@@ -68,13 +72,15 @@ class Block:
         )
 
     def as_data(self, like: Interactions) -> Interactions:
-        """These users' matrix, with the items and the clock of `like`."""
+        """The block as ordinary interactions, with the items and the clock of `like`."""
         indptr, indices, values, _ = self.table
         data = replace(like, users=Ids(self.users), indptr=indptr, indices=indices, values=values)
         return replace(data, times=self.times, repeats=self.repeats, log=None, fixed_clock=like.clock)
 
 
 class BlockSize(NamedTuple):
+    """The size of a block, by which the driver plans its jobs."""
+
     users: int
     pairs: int
     squares: float
@@ -89,7 +95,7 @@ class RawBlock(NamedTuple):
     overlap: Overlap
 
     def numbered(self, number: int, first: int, like: Interactions, keep_events: bool) -> Block:
-        """As block `number`, from user `first` on, with the items of `like`. Other items are left out."""
+        """The finished block `number`, whose first user is `first`. Items that `like` lacks are left out."""
         histories = queries.of_table(like, self.data)
         events = histories.events if keep_events and self.data.log is not None else None
         users = self.data.users.values
@@ -104,17 +110,17 @@ class BlockStats:
     """What the driver needs to know about the raw blocks."""
 
     items: pl.DataFrame
-    """item, and its number of users."""
+    """The columns item and users: each item's id, and its number of users."""
     blocks: dict[int, tuple[pl.Series, BlockSize]]
     """By address, the first user and the size of each block that is not empty."""
     dropped: Counter[str]
-    user_witnesses: set[str]
-    """See `type_witnesses`."""
+    example_users: set[str]
+    """The `example_ids` that decide the type of the users' ids."""
     extremes: Array
     """Each block's lowest and highest value."""
     clock: Clock
     undecided: int
-    """See `Overlap`."""
+    """The number of rows that count again, although an earlier export may have them. See `Overlap`."""
 
     @classmethod
     def of(cls, raw: RawBlock) -> "BlockStats":
@@ -127,14 +133,14 @@ class BlockStats:
             pl.DataFrame({"item": data.items.values, "users": data.item_counts}),
             {raw.address: (data.users.values.gather([0]), size)} if len(data) else {},
             Counter({SHARED_ROWS: raw.overlap.dropped}) + Counter(data.report.dropped),
-            type_witnesses(data.users.values),
+            example_ids(data.users.values),
             np.array([each.reduce(data.values, initial=np.nan) for each in (np.fmin, np.fmax)], np.float32),
             Clock.of(data.times),
             raw.overlap.undecided,
         )
 
     def merged(self, other: "BlockStats", limit: float) -> "BlockStats":
-        """These and `other`'s together. Items that would take more than `limit` bytes are refused."""
+        """These statistics added to `other`. It is an error if the items take more than `limit` bytes."""
         items = stacked([self.items, other.items]).group_by("item").sum()
         size = items.estimated_size() + _BYTES_PER_ITEM * len(items)
         require_broadcastable(size, limit, f"the ids of {len(items):,} items or more", "check --item-col")
@@ -142,7 +148,7 @@ class BlockStats:
             items,
             self.blocks | other.blocks,
             self.dropped + other.dropped,
-            self.user_witnesses | other.user_witnesses,
+            self.example_users | other.example_users,
             np.append(self.extremes, other.extremes),
             self.clock.merged(other.clock),
             self.undecided + other.undecided,
@@ -171,7 +177,7 @@ def block_of(users: pl.Series, bounds: pl.Series) -> Array:
 
 
 def by_address(addresses: Array, rows: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
-    """`rows` in parts for `shuffle`, given the address of each row."""
+    """Group `rows` by their `addresses`, as the (address, rows) messages that `shuffle` delivers."""
     for (address,), part in rows.with_columns(to=addresses).partition_by("to", as_dict=True).items():
         yield address, part.drop("to")
 
@@ -221,6 +227,7 @@ def raw_blocks_of(
 
 
 def _bounds(stats: InputStats, blocks: int) -> pl.Series:
+    """The user id at which each block after the first begins, so that all have about as many rows."""
     id_type = stats.id_type("user")
     users = pl.concat([users.cast(id_type) for users, _ in stats.sample])
     weights = np.concatenate([np.full(len(users), weight) for users, weight in stats.sample])

@@ -30,20 +30,24 @@ class ChunkOrder(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    """Consecutive rows of one file, split into cells but not yet converted."""
+
     order: ChunkOrder
     length: int
-    """In lines, or rows."""
+    """Its number of lines in a text file, and of rows otherwise."""
     batches: list[Batch]
     """With lines that count from 1 within the chunk."""
 
 
 class ChunkedInput(NamedTuple):
+    """The input as Spark reads it, and the function that cuts each task's share into chunks."""
+
     frame: DataFrame
     of: Callable[[Iterator[Any]], Iterator[Chunk]]
     """Makes the chunks of a task's Arrow batches."""
 
     def blobs(self, work: Callable[[Iterator[Chunk]], Iterable[tuple[int, Any]]]) -> DataFrame:
-        """A frame of the values, each with its kind, that `work` makes of a task's chunks."""
+        """Run `work` on each task's chunks, and pickle the (kind, value) pairs that it yields as blobs."""
         chunks_of = self.of
         return frame_of_batches(
             self.frame,
@@ -102,6 +106,7 @@ def _bare(uri: str) -> str:
 
 
 def _pieces(batches: Iterator[Any]) -> Iterator[tuple[tuple[str, int], Any]]:
+    """Split `batches` where the file or the offset changes, and yield ((file, offset), rows)."""
     for batch in filter(len, batches):
         if "file" not in batch.schema.names:
             yield ("", 0), batch

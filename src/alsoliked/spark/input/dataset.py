@@ -39,7 +39,7 @@ from alsoliked.spark.input.blocks import (
     raw_blocks_of,
     stacked,
 )
-from alsoliked.spark.input.ingesting import IngestedInput, type_of
+from alsoliked.spark.input.ingesting import IngestedInput, id_type_of
 from alsoliked.spark.runtime.cluster import Cluster, require_broadcastable
 from alsoliked.spark.runtime.lazy_rdd import LazyRDD
 
@@ -49,12 +49,15 @@ Values = Callable[[Histories], Sparse]
 
 @dataclass(frozen=True)
 class Dataset:
+    """All the interactions of a job. The driver holds this object, and the executors hold its blocks."""
+
     cluster: Cluster
     blocks: LazyRDD[Block]
     block_sizes: list[BlockSize]
     bounds: pl.Series
     """The id with which each block after the first begins."""
     user_type: Any
+    """The Polars type of the users' ids."""
     data: ItemSide
     """The items, the scale and the clock. It has no users."""
     saved_baseline: Baseline | None = None
@@ -70,7 +73,7 @@ class Dataset:
 
     @property
     def first_users(self) -> Array:
-        """Each block's first user, and then the number of users."""
+        """The number of each block's first user among all users, followed by the number of users."""
         return starts(np.array([size.users for size in self.block_sizes]))
 
     def total(self, function: Callable[[Histories], tuple[Any, ...]]) -> tuple[Any, ...]:
@@ -79,7 +82,7 @@ class Dataset:
         return results.reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)))
 
     def ratings(self, values: Values = Histories.rated) -> Ratings:
-        """The table that `values` makes of all histories, as `Baseline` takes it."""
+        """The table that `values` makes of all histories, in the form in which `Baseline` sums over it."""
         return lambda function: self.total(lambda histories: function(values(histories)))
 
     def without_hub_users(self, values: Values) -> Values:
@@ -91,6 +94,7 @@ class Dataset:
 
     @cached_property
     def _hub_size(self) -> float:
+        """The length of history above which a user is taken for a crawler."""
         if max(size.squares for size in self.block_sizes) <= SMALLEST_HUB**2:  # which spares a job
             return np.inf
         (lengths,) = self.total(lambda histories: (Counter(histories.table.lengths.tolist()),))
@@ -138,7 +142,9 @@ def assemble(
     blocks = blocks or block_count(read.stats, cluster.cores, fewest)
     raw_blocks = raw_blocks_of(read, feedback, blocks, default_value, unused).cached()
     with task("Sorting"):
-        stats = raw_blocks.map(BlockStats.of).reduce(partial(BlockStats.merged, limit=cluster.limit))
+        stats = raw_blocks.map(BlockStats.of).reduce(
+            partial(BlockStats.merged, limit=cluster.broadcast_limit)
+        )
     if not stats.blocks:
         raise nothing_left(name, read.left_out + stats.dropped, read.bad_rows)
     data = _item_side(cluster, read, feedback, stats) if like is None else ItemSide.of(like, like.items)
@@ -155,13 +161,14 @@ def assemble(
 
     bounds = pl.concat([stats.blocks[address][0] for address in addresses])[1:]
     dataset = Dataset(
-        cluster, raw_blocks.flat_map(numbered), sizes, bounds, type_of(stats.user_witnesses), data
+        cluster, raw_blocks.flat_map(numbered), sizes, bounds, id_type_of(stats.example_users), data
     )
     _announce(read, dataset, stats)
     return dataset, raw_blocks
 
 
 def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats: BlockStats) -> ItemSide:
+    """The items in order of popularity, as on one machine, with the scale, the clock and the catalogue."""
     options, counts = read.options, stats.items.with_columns(normalise(stats.items["item"]))
     items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
     data = ItemSide.of_items(items, feedback, ordered=options.ordered, kinds=no_ids())
@@ -173,7 +180,7 @@ def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats:
         data = replace(data, scale=Scale(*options.scale) if options.scale else scale_of(stats.extremes))
     if read.roles.title:
         per_batch = read.batches.flat_map(lambda batch: [] if batch.titles is None else [batch.titles])
-        titles = per_batch.reduce(partial(_merged_titles, cluster.limit))
+        titles = per_batch.reduce(partial(_merged_titles, cluster.broadcast_limit))
         data = replace(data, catalogue=most_frequent_titles([titles], is_sure=options.title_col is not None))
     if options.items is None:
         return data
@@ -204,6 +211,7 @@ def _merged_titles(limit: float, *counts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _announce(read: IngestedInput, dataset: Dataset, stats: BlockStats) -> None:
+    """Log what was read, and warn of the rows and items that were left out or counted twice."""
     sizes = sizes_in_words(dataset.n_pairs, dataset.n_users, len(stats.items), dataset.data.scale)
     roles = ", ".join(f"{role} = {shown(name)[1:-1]}" for role, name in read.roles.columns().items())
     log.info(f"Read {read.source.table.name}: {sizes} ({roles}; {len(dataset.block_sizes):,} blocks)")

@@ -27,8 +27,8 @@ from alsoliked.io.options import ReadOptions
 from alsoliked.io.table import BadRows, Batch, listed
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.progress import task
-from alsoliked.spark.exports import Exports
 from alsoliked.spark.input.chunks import Chunk, ChunkOrder, shown_file
+from alsoliked.spark.input.exports import Exports
 from alsoliked.spark.input.sources import Source
 from alsoliked.spark.runtime.cluster import Checkpoint, Cluster
 from alsoliked.spark.runtime.dataframes import values_of_frame
@@ -44,12 +44,14 @@ BatchOrder = tuple[ChunkOrder, int]
 
 
 class RowBatch(NamedTuple):
+    """Some consecutive rows of the input, converted, and their place in it."""
+
     order: BatchOrder
     rows: pl.DataFrame
     """Converted: user, item, and any of value, time, kind and basket."""
     titles: pl.DataFrame | None = None
     cancelled: pl.DataFrame | None = None
-    """As `rows`, with the value 0. They are kept only where they may overrule another export."""
+    """The rows of cancelled orders, with the value 0. Kept only if they may overrule an earlier export."""
 
 
 class SourceLocation(NamedTuple):
@@ -73,20 +75,23 @@ class InputStats:
     ambiguous: list[SourceLocation] = field(default_factory=list)
     """The first date or number that can be read in two ways."""
     highest: list[tuple[float, SourceLocation]] = field(default_factory=list)
+    """The greatest value and its line, for the message if the values cannot be ratings."""
     lengths: dict[ChunkOrder, int] = field(default_factory=dict)
     """Each chunk's number of lines, from which a line's number in its file follows."""
     kept: dict[BatchOrder, int] = field(default_factory=dict)
     """Each batch's number of converted rows."""
     values: Counter[float] = field(default_factory=Counter)
+    """How often each value occurs, from which the kind of feedback is decided. See `_levels`."""
     has_times: bool = False
-    id_witnesses: dict[str, set[str]] = field(default_factory=dict)
-    """The `type_witnesses` of the users and of the items."""
+    examples: dict[str, set[str]] = field(default_factory=dict)
+    """For "user" and for "item", the `example_ids` that decide the type of those ids."""
     sample: list[tuple[pl.Series, float]] = field(default_factory=list)
-    """Users, and how many rows each stands for."""
+    """Sampled users and how many rows each stands for, from which the blocks' bounds are chosen."""
     hashes: Array = field(default_factory=lambda: np.empty(0, np.uint64))
+    """The smallest hashes of the users' ids, from which their number is estimated."""
 
     def __add__(self, other: "InputStats") -> "InputStats":
-        roles = self.id_witnesses.keys() | other.id_witnesses.keys()
+        roles = self.examples.keys() | other.examples.keys()
         return InputStats(
             self.rows + other.rows,
             self.dropped + other.dropped,
@@ -98,10 +103,7 @@ class InputStats:
             self.kept | other.kept,
             _levels(*map(np.array, _unzipped(self.values + other.values))),
             self.has_times or other.has_times,
-            {
-                role: self.id_witnesses.get(role, set()) | other.id_witnesses.get(role, set())
-                for role in roles
-            },
+            {role: self.examples.get(role, set()) | other.examples.get(role, set()) for role in roles},
             self.sample + other.sample,
             np.union1d(self.hashes, other.hashes)[:_SKETCH],
         )
@@ -116,11 +118,14 @@ class InputStats:
 
     def id_type(self, role: str) -> Any:
         """The Polars type of all the ids of this `role`: "user" or "item"."""
-        return type_of(self.id_witnesses.get(role, set()))
+        return id_type_of(self.examples.get(role, set()))
 
 
-def type_witnesses(ids: pl.Series) -> set[str]:
-    """A few made-up ids that need the same Polars type as `ids` do. They add up over blocks as a set."""
+def example_ids(ids: pl.Series) -> set[str]:
+    """Up to two made-up ids that stand for `ids` when their type is chosen: text, signed or unsigned.
+
+    No task sees all the ids. The union of every task's examples needs the same type as all the ids do.
+    """
     ids = normalise(ids)
     if ids.is_empty():
         return set()
@@ -129,9 +134,9 @@ def type_witnesses(ids: pl.Series) -> set[str]:
     return ({"-1"} if ids.min() < 0 else set()) | ({str(2**63)} if ids.dtype == pl.UInt64 else set())  # type: ignore[operator]
 
 
-def type_of(witnesses: set[str]) -> Any:
-    """The Polars type of the ids for which these `witnesses` stand."""
-    return normalise(pl.Series(["0", *witnesses])).dtype.base_type()
+def id_type_of(examples: set[str]) -> Any:
+    """The Polars type of the ids for which these `examples`, from `example_ids`, stand."""
+    return normalise(pl.Series(["0", *examples])).dtype.base_type()
 
 
 def _unzipped(counts: Counter[float]) -> tuple[list[float], list[int]]:
@@ -229,7 +234,7 @@ def ingest(
             break
         checkpoint.delete()
         conversion = _settled(read, conversion, stats.ambiguous[0])
-    _ = read.bad_rows
+    _ = read.bad_rows  # raises the error for the first bad row, unless such rows are to be skipped
     return read
 
 
@@ -256,6 +261,8 @@ def _settled(read: IngestedInput, conversion: Conversion, ambiguity: SourceLocat
 
 
 def _converted(cluster: Cluster, source: Source, conversion: Conversion, exports: Exports) -> Checkpoint:
+    """Convert the whole input into the scratch folder: blobs of rows, and each task's statistics."""
+
     def converted(chunks: Iterator[Chunk]) -> Iterator[tuple[int, Any]]:
         total = InputStats()
         for chunk in chunks:
@@ -277,6 +284,8 @@ def _converted(cluster: Cluster, source: Source, conversion: Conversion, exports
 def _convert(
     conversion: Conversion, order: BatchOrder, batch: Batch, keep_cancelled: bool
 ) -> tuple[RowBatch | None, InputStats]:
+    """One batch's converted rows and statistics. There are no rows if a cell can be read in two ways."""
+
     def location(row: int, text: str = "", role: str = "") -> SourceLocation:
         return SourceLocation(order[0], batch.line(row), text, role)
 
@@ -295,7 +304,7 @@ def _convert(
         sampled = rows["user"].gather_every(max(16, -(-len(rows) // _SAMPLED)))
         stats.kept, stats.sample = {order: len(rows)}, [(sampled, len(rows) / len(sampled))]
         stats.hashes = rows["user"].unique().cast(pl.String).hash().bottom_k(_SKETCH).to_numpy()
-        stats.id_witnesses = {role: type_witnesses(rows[role]) for role in ("user", "item")}
+        stats.examples = {role: example_ids(rows[role]) for role in ("user", "item")}
         stats.has_times = "time" in rows.columns and rows["time"].count() > 0
     if "value" in rows.columns and (top := rows["value"].arg_max()) is not None:
         stats.values = _levels(*np.unique(rows["value"].drop_nulls().to_numpy(), return_counts=True))

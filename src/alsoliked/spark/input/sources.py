@@ -15,9 +15,9 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.reading.notices import nothing_left
 from alsoliked.io.table import SAMPLE_ROWS, Table, Types, frame_table, labels, series
-from alsoliked.spark.exports import Exports, exports_behind
 from alsoliked.spark.input.chunks import ChunkedInput, chunks_of_rows, in_chunks
 from alsoliked.spark.input.csv_chunks import HEAD, CsvFormat, ends_outside_quotes, first_table
+from alsoliked.spark.input.exports import Exports, exports_behind
 from alsoliked.spark.runtime.cluster import Cluster
 from alsoliked.spark.runtime.hadoop_fs import HadoopPath
 from alsoliked.spark.runtime.sessions import classic, session
@@ -27,6 +27,8 @@ _NOT_FOR_SPARK = ("sheet", "table", "query", "users", "users_table", "users_quer
 
 @dataclass(frozen=True)
 class Source:
+    """An input that has been opened, and of which only a sample has been read so far."""
+
     table: Table
     """Its name, its columns and a sample."""
     chunks: Callable[[Sequence[str], Types], ChunkedInput]

@@ -49,6 +49,8 @@ def written_parts(folder: HadoopPath) -> dict[str, int]:
 
 
 class Checkpoint(NamedTuple):
+    """A frame of blobs that has been written to the scratch folder, and the call that deletes it."""
+
     blobs: DataFrame
     """Read back from the scratch folder, so that Spark never works them out again."""
     delete: Callable[[], None]
@@ -59,6 +61,7 @@ class Cluster:
 
     def __init__(self, spark: SparkSession, scratch: Location | None = None) -> None:
         self.spark, self._scratch_in = spark, scratch
+        self._scratch: HadoopPath | None = None  # made when it is first needed
 
     @cached_property
     def cores(self) -> int:
@@ -79,7 +82,7 @@ class Cluster:
         return self.spark.sparkContext.broadcast(value)
 
     @cached_property
-    def limit(self) -> float:
+    def broadcast_limit(self) -> float:
         """The most bytes of item-sized state that may be broadcast."""
         try:
             return 1e6 * float(self._setting(LIMIT_SETTING, USUAL_LIMIT_MB))
@@ -91,17 +94,18 @@ class Cluster:
         return self.spark.read.schema(BLOB_SCHEMA).parquet(folder.pattern)
 
     def checkpoint(self, blobs: DataFrame) -> Checkpoint:
-        """Work out a frame of `blobs` once, into the scratch folder."""
+        """Write a frame of `blobs` to the scratch folder now, so that it is never computed again."""
+        self._scratch = self._scratch or self._new_scratch()
         folder = self._scratch / secrets.token_hex(6)
-        self._require_shared_scratch()
+        self._require_shared(folder)
         write_blobs(blobs, folder)
-        self._require_shared_scratch()  # executors may have joined since
+        self._require_shared(folder)  # executors may have joined since
         return Checkpoint(self.read(folder), folder.delete)
 
-    def _require_shared_scratch(self) -> None:
-        """Spark would lose, without a word, what other machines write to their own temporary folders."""
+    def _require_shared(self, folder: HadoopPath) -> None:
+        """Refuse a local temporary `folder` on several machines, where Spark would silently lose files."""
         context = self.spark.sparkContext
-        if self._scratch_in or context.getCheckpointDir() or not self._scratch.is_local:
+        if self._scratch_in or context.getCheckpointDir() or not folder.is_local:
             return
         if len({each.host() for each in context._jsc.sc().statusTracker().getExecutorInfos()}) > 1:
             raise AlsoLikedError(
@@ -111,21 +115,20 @@ class Cluster:
 
     def close(self) -> None:
         """Delete the scratch folder."""
-        if (scratch := vars(self).pop("_scratch", None)) is not None:
+        scratch, self._scratch = self._scratch, None
+        if scratch is not None:
             scratch.delete()
 
-    @cached_property
-    def _scratch(self) -> HadoopPath:
+    def _new_scratch(self) -> HadoopPath:
         parent = self._scratch_in or self.spark.sparkContext.getCheckpointDir()
         if parent is None:
             home = self.path(".")  # on HDFS, the user's own folder
             parent = file_uri(Path(tempfile.gettempdir())) if home.is_local else home.uri
         folder = self.path(parent) / f"alsoliked-scratch-{secrets.token_hex(8)}"
-        folder.system.mkdirs(folder.path)
+        folder.make_folder()
         if self._scratch_in is None:  # it holds users' histories, perhaps in a folder that anyone can read
-            private = getattr(folder.jvm, "org.apache.hadoop.fs.permission.FsPermission")("700")
-            folder.system.setPermission(folder.path, private)
-        folder.path.getFileSystem(folder.conf).deleteOnExit(folder.path)
+            folder.make_private()
+        folder.delete_on_exit()
         return folder
 
     def _setting(self, name: str, default: int) -> str:

@@ -1,4 +1,4 @@
-"""Between Spark's DataFrames and the large values of a LazyRDD, which are kept in them as blobs."""
+"""Converting between DataFrames and LazyRDDs. A DataFrame holds each large value as a blob of bytes."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -30,7 +30,7 @@ _TYPES: dict[Any, tuple[str, Any]] = {
 def frame_of_batches(
     frame: DataFrame, work: Callable[[Iterator[Any]], Iterator[tuple[int, bytes]]]
 ) -> DataFrame:
-    """A frame of the blobs, each with its kind, that `work` makes of each task's batches of `frame`."""
+    """Run `work` on each task's Arrow batches of `frame`, and make a frame of its (kind, blob) pairs."""
 
     def batches(given: Iterator[Any]) -> Iterator[Any]:
         for kind, blob in work(given):

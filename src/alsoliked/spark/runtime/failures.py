@@ -1,4 +1,4 @@
-"""Spark's failures, which arrive as pages of Java and Python stack, as one line."""
+"""Turning Spark's failures, which arrive as pages of Java and Python stack, into one line."""
 
 import re
 from collections.abc import Iterator

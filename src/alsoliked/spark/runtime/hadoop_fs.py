@@ -78,7 +78,7 @@ class HadoopPath:
 
     @property
     def pattern(self) -> str:
-        """For Spark's readers, which take every path for a glob."""
+        """The URI with its wildcards escaped, since Spark's readers take every path for a glob."""
         return re.sub(r"([*?\[\]{}\\])", r"\\\1", self.uri)
 
     @property
@@ -107,7 +107,7 @@ class HadoopPath:
         return [self._at(path.toString(), path) for path in found]
 
     def permissions(self) -> Permissions:
-        """What this path and, if it is a folder, the entries in it allow."""
+        """Who may read this path and, if it is a folder, the entries in it."""
         if not self.exists():
             return UNRESTRICTED
         if self.is_local:
@@ -120,14 +120,26 @@ class HadoopPath:
         """Make this a folder, unless it is one, whose contents are no more readable than is `allowed`."""
         if allowed.for_others:
             return
-        self.system.mkdirs(self.path)
+        self.make_folder()
         if self.is_local:
             folder = Path(_native(self.path))
             for path in (folder, *folder.rglob("*")):
                 allowed.restrict(path)
         else:
-            owner_only = getattr(self.jvm, "org.apache.hadoop.fs.permission.FsPermission")("700")
-            self.system.setPermission(self.path, owner_only)
+            self.make_private()
+
+    def make_folder(self) -> None:
+        """Create this folder and its parents, unless they exist."""
+        self.system.mkdirs(self.path)
+
+    def make_private(self) -> None:
+        """Let only its owner open this folder."""
+        owner_only = getattr(self.jvm, "org.apache.hadoop.fs.permission.FsPermission")("700")
+        self.system.setPermission(self.path, owner_only)
+
+    def delete_on_exit(self) -> None:
+        """Have Spark's JVM delete this path when it exits."""
+        self.path.getFileSystem(self.conf).deleteOnExit(self.path)
 
     def head(self, size: int) -> bytes:
         """The file's first `size` bytes, decompressed as Spark would decompress them."""
@@ -199,6 +211,7 @@ def _native(hadoop_path: Any) -> str:
 
 
 def _mark(kind: str) -> str:
+    """The name of the empty file that marks a folder as output of this `kind`, which may be replaced."""
     return f"_ALSOLIKED_{kind.upper()}"
 
 

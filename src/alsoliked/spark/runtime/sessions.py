@@ -71,7 +71,7 @@ def running_session() -> SparkSession | None:
 
 
 def classic(spark: object) -> SparkSession:
-    """`spark`, once it is known to be a session with a driver of its own, and not one of Spark Connect."""
+    """Return `spark` if it is a classic session, and raise an error if it is one of Spark Connect."""
     if not isinstance(spark, SparkSession):
         raise AlsoLikedError(_NO_CONNECT)
     return spark

@@ -32,8 +32,9 @@ _LONGEST_LINEAGE = 8  # sweeps between two copies of the users' vectors in the s
 
 
 class SolvedUsers(NamedTuple):
+    """A block with its users' vectors after a half-step, and those users' part of the loss."""
+
     block: Block
-    """With its users' vectors."""
     loss: float = 0.0
 
 
@@ -50,6 +51,8 @@ class BlockSlice(NamedTuple):
 
 
 class SolvedItems(NamedTuple):
+    """The vectors of a group of items after a half-step, and their regularisation term."""
+
     group: int
     vectors: Array
     penalty: float
@@ -62,7 +65,7 @@ def factorise(algorithm: Alternating, dataset: Dataset) -> tuple[State, LazyRDD[
     objective = algorithm.objective(dataset.data, dataset.total)
     size = 4.0 * padded_width(objective.unknowns) * dataset.data.n_items
     what = f"{objective.factors} factors for each of {dataset.data.n_items:,} items"
-    require_broadcastable(size, dataset.cluster.limit, what, "ask for fewer factors")
+    require_broadcastable(size, dataset.cluster.broadcast_limit, what, "ask for fewer factors")
     solver = _SparkSolver(objective, dataset)
     with single_threaded_blas():
         losses = alternate(objective, solver)
@@ -74,7 +77,7 @@ class _SparkSolver:
 
     def __init__(self, objective: Objective, dataset: Dataset) -> None:
         self._objective, self._dataset, self._copies = objective, dataset, _VectorCopies(dataset)
-        self._cuts, self._n_heavy = _item_groups(dataset, padded_width(objective.unknowns))
+        self._cuts, self._n_popular = _item_groups(dataset, padded_width(objective.unknowns))
         self._users = dataset.blocks.map(partial(_start_users, objective))
         self._fixed: Broadcast[FixedSide] | None = None
         self._next_items: list[SolvedItems] = []
@@ -113,7 +116,7 @@ class _SparkSolver:
         if not self._next_items:
             objective, cuts = self._objective, self._cuts
             slices = shuffle(
-                len(cuts) - 1, self._users.flat_map(partial(_slices, objective, cuts, self._n_heavy))
+                len(cuts) - 1, self._users.flat_map(partial(_slices, objective, cuts, self._n_popular))
             )
             solved = slices.map(partial(_solve_items, objective, cuts, self._fixed)).collect()
             self._next_items = sorted(solved, key=lambda each: each.group)
@@ -153,10 +156,10 @@ def _item_groups(dataset: Dataset, width: int) -> tuple[list[int], int]:
     counts, groups = dataset.data.fitted_counts, len(dataset.block_sizes)
     if 4.0 * width * dataset.n_users > _VECTORS_PER_GROUP:
         groups = max(groups, int(np.ceil(4.0 * width * dataset.n_pairs / _VECTORS_PER_GROUP)))
-    is_heavy = counts > dataset.n_pairs / groups / 2
-    entries = np.where(is_heavy, np.minimum(counts, len(dataset.block_sizes) * (width + 1)), counts)
+    is_popular = counts > dataset.n_pairs / groups / 2
+    entries = np.where(is_popular, np.minimum(counts, len(dataset.block_sizes) * (width + 1)), counts)
     # An item costs about as much as this many entries do.
-    return even_cuts(entries + min(width / 2, entries.mean()), groups), int(is_heavy.sum())
+    return even_cuts(entries + min(width / 2, entries.mean()), groups), int(is_popular.sum())
 
 
 def _start_users(objective: Objective, block: Block) -> SolvedUsers:
@@ -176,41 +179,43 @@ def _finish_users(objective: Objective, users: SolvedUsers) -> SolvedUsers:
 
 
 def _slices(
-    objective: Objective, cuts: list[int], n_heavy: int, users: SolvedUsers
+    objective: Objective, cuts: list[int], n_popular: int, users: SolvedUsers
 ) -> Iterator[tuple[int, BlockSlice]]:
+    """Cut a solved block into the message for each group of items. The groups begin at `cuts`."""
     assert users.block.vectors is not None
     table, fixed = objective.table(users.block.histories), objective.as_fixed(users.block.vectors)
     if fixed.offsets is not None:  # taken off here, since condensed entries belong to no user
         table = table.with_values(table.values - table.spread(fixed.offsets))
     by_item, vectors = table.transposed(), fixed.vectors
     lengths = by_item.lengths
-    if n_heavy:
-        by_item, vectors = _condensed(objective, by_item, vectors, n_heavy)
+    if n_popular:
+        by_item, vectors = _condensed(objective, by_item, vectors, n_popular)
     ranges = zip(pairwise(cuts), column_ranges(by_item, cuts), strict=True)
     for group, ((start, stop), (rows, entries)) in enumerate(ranges):
         needed = FixedSide(vectors[rows], gram=fixed.gram)
         yield group, BlockSlice(users.block.number, entries, needed, lengths[start:stop], users.loss)
 
 
-def _condensed(objective: Objective, by_item: Sparse, users: Array, n_heavy: int) -> tuple[Sparse, Array]:
+def _condensed(objective: Objective, by_item: Sparse, users: Array, n_popular: int) -> tuple[Sparse, Array]:
     """Replace the users of each very popular item by a few made-up ones that pose the same problem.
 
     Otherwise that item's task would be sent nearly every user's vector.
     """
     rows, vectors, n_users = [], [users], len(users)
-    for item in range(n_heavy):
+    for item in range(n_popular):
         own, values = by_item.row(item)
         if len(own) > users.shape[1] + 1:
             made_up, values = objective.condensed(users[own].astype(np.float64), values.astype(np.float64))
             vectors.append(made_up.astype(np.float32))
             own, n_users = n_users + np.arange(len(values)), n_users + len(values)
         rows.append(Sparse.of(np.array([0, len(own)]), own, values, 0))
-    return Sparse.stacked([*rows, by_item.rows(n_heavy, by_item.n_rows)], n_users), np.concatenate(vectors)
+    return Sparse.stacked([*rows, by_item.rows(n_popular, by_item.n_rows)], n_users), np.concatenate(vectors)
 
 
 def _solve_items(
     objective: Objective, cuts: list[int], earlier: Any, received: tuple[Any, ...]
 ) -> SolvedItems:
+    """The half-step of one group of items, which starts from the `earlier` broadcast vectors, if any."""
     group, slices = received
     slices.sort(key=lambda each: each.block)
     table = Sparse.stacked([each.entries for each in slices], slices[0].entries.n_cols).transposed()

@@ -58,7 +58,7 @@ def fit(
 
 
 def supported(algorithm: Spec, seed: int | None = None) -> Algorithm:
-    """`algorithm` parsed, with `seed`. One that does not run on Spark is an error."""
+    """Parse the SPEC `algorithm`, with `seed`. It is an error if it does not run on Spark."""
     chosen = parse_spec(algorithm, seed)
     if not (isinstance(chosen, Algorithm) and chosen.runs_on_spark):
         *others, last = (name for name, cls in algorithm_classes().items() if cls.runs_on_spark)
@@ -78,7 +78,7 @@ def split_options(options: dict[str, Any]) -> tuple[ReadOptions, dict[str, Any]]
 
 
 def checked_blocks(blocks: int | None) -> int | None:
-    """`blocks`, once it is known to be a possible number of blocks."""
+    """Return the number of `blocks` that the user asked for, or raise an error if it is out of range."""
     if blocks is not None and whole_number("blocks", blocks, 1) > _MOST_BLOCKS:
         raise AlsoLikedError(f"blocks may be at most {_MOST_BLOCKS:,}, not {blocks:,}")
     return blocks
@@ -132,6 +132,7 @@ def fit_source(
 
 
 def _item_stats(dataset: Dataset, half_life: str | None) -> ItemStats:
+    """Each item's users, popularity and latest time, added up over the blocks."""
     like = dataset.cluster.broadcast(replace(dataset.data, catalogue=None))
 
     def of_block(block: Block) -> tuple[Any, ...]:

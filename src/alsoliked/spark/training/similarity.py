@@ -29,17 +29,19 @@ from alsoliked.spark.runtime.sparse_parts import (
 )
 
 FEWEST_GROUPS = 4  # so that two of them are not most of the data
-_GROUP = 8_000_000  # entries in a group of items, about
-_CANDIDATES = 24_000_000  # similarities or scores that one task is sent, about
+_GROUP = 8_000_000  # roughly how many interactions a group of items has
+_CANDIDATES = 24_000_000  # roughly the most similarities or scores that one task may be sent
 _MOST_ROUNDS = 256
 
 
 class Group(NamedTuple):
+    """A range of the items, or of the users, that are compared. These are called its members."""
+
     number: int
     first: int
     """The number of its first member among all items or users."""
     compared: NonEmptyRows
-    """A row for each dimension, a column for each member."""
+    """A column for each member, and a row for each user (where the members are users, each item)."""
     sizes: Array
     """What the similarity divides by, such as each member's norm."""
     residuals: NonEmptyRows | None
@@ -56,8 +58,11 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class Groups:
+    """All the groups on the cluster, and the similarity by which their members are compared."""
+
     members: LazyRDD[Group]
     cuts: list[int]
+    """The number of each group's first member, followed by the number of all members."""
     measure: Measure
 
     def __len__(self) -> int:
@@ -127,9 +132,8 @@ def groups_for(
     if not comparison.exact:
         values = dataset.without_hub_users(values)
         if of_users:
-            values = partial(
-                _without_items, hubs_among_items(dataset.data.fitted_counts, dataset.n_users), values
-            )
+            hubs = hubs_among_items(dataset.data.fitted_counts, dataset.n_users)
+            values = partial(_without_items, hubs, values)
 
     def sizes(_first: int, members: Sparse) -> Array:
         return comparison.vectors(members, np.arange(members.n_rows)).sizes
@@ -219,6 +223,7 @@ def nearest_of(
 def _candidates(
     measure: Measure, k: int | None, rounds: int, allowed: Array | None, group_pair: tuple[Any, ...]
 ) -> Iterator[tuple[int, Any]]:
+    """One task's work: compare two groups both ways, and send off each member's k nearest in the other."""
     pair: list[Group] = group_pair[1]
     for queried, others in zip(pair, reversed(pair), strict=True):
         index, queries = queried.against(others, measure)

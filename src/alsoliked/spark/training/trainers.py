@@ -1,4 +1,4 @@
-"""How each family of algorithms is fitted on Spark. Which algorithms may be is their `runs_on_spark`."""
+"""How each family of algorithms is fitted on Spark. Only those that declare `runs_on_spark` get here."""
 
 from functools import singledispatch
 from typing import NamedTuple
@@ -27,6 +27,8 @@ from alsoliked.spark.training.similarity import Groups, groups_for, item_groups,
 
 
 class Trained(NamedTuple):
+    """The result of a fit on Spark."""
+
     state: State
     """The model's state, without anything that has a row for each user."""
     blocks: LazyRDD[Block] | None = None
@@ -40,7 +42,7 @@ def train(algorithm: Algorithm, dataset: Dataset) -> Trained:
         with task("Fitting"):
             state = learn_over(dataset.data, dataset.total)
         size = sum(array.nbytes for array in state.values())
-        require_broadcastable(size, dataset.cluster.limit, "the model", "set a smaller k")
+        require_broadcastable(size, dataset.cluster.broadcast_limit, "the model", "set a smaller k")
         return Trained(state)
     if algorithm.needs_all_histories:  # it works from the blocks, and has no state
         return Trained({})
@@ -89,7 +91,9 @@ def _nearest(dataset: Dataset, groups: Groups, k: int | None) -> Sparse:
     n_items, advice = dataset.data.n_items, "set a smaller k, or use ials"
     per_item, connected = min(k or n_items, n_items), np.sum([size.squares for size in dataset.block_sizes])
     job = f"keeping {k or 'all'} neighbours of each of {n_items:,} items"
-    require_broadcastable(8.0 * min(n_items * per_item, connected), dataset.cluster.limit, job, advice)
+    require_broadcastable(
+        8.0 * min(n_items * per_item, connected), dataset.cluster.broadcast_limit, job, advice
+    )
     rounds = rounds_for(min(groups.largest * min(per_item * len(groups), n_items), connected), job, advice)
     with task("Comparing items"):
         found = sorted(nearest_of(groups, k, rounds).collect(), key=lambda batch: batch.first)

@@ -21,19 +21,24 @@ from alsoliked.spark.runtime.hadoop_fs import HadoopPath
 
 
 class ListedFile(NamedTuple):
+    """A file of the input, as its file system lists it."""
+
     uri: str
     size: int
     written_at: float
 
     @property
     def file(self) -> File:
-        """For what its name says. Its path cannot be opened."""
+        """This file for the ordinary rules about file names. It cannot be opened, as it may be remote."""
         return _named(self.uri)
 
 
 @dataclass(frozen=True)
 class Exports:
-    """The default is an input that is one export."""
+    """How the files of the input group into exports, each of which a shop's system wrote at one time.
+
+    `Exports()` describes an input that is a single export.
+    """
 
     numbers: dict[str, int] = field(default_factory=dict)
     """By URI, each file's export, where a greater number is newer."""

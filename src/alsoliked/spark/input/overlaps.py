@@ -1,4 +1,4 @@
-"""Counting once the implicit rows of a block that several exports share, by the rule of one machine."""
+"""Removing the rows of a block that overlapping exports repeat, by the same rule as on one machine."""
 
 from typing import NamedTuple
 
