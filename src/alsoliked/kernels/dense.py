@@ -17,6 +17,7 @@ _LEAST_WORK = 1 << 23  # multiplications that are worth a range of their own
 
 
 def padded_width(columns: int) -> int:
+    """The width of a padded matrix that has room for this many `columns`."""
     return max(PAD, -(-columns // PAD) * PAD)
 
 

@@ -12,7 +12,8 @@ def pair_by_time(
 ) -> None:
     """Give each post, in turn, the earliest free row of its group whose period holds the post's time.
 
-    Their kinds must be equal, or one 0 and the other positive, and they may not both have an order.
+    A post is an event that was sent to the server. Its kind and the row's must be equal, or one 0 and the
+    other positive, and they may not both have an order id.
 
     Args:
         posts: Each post's group, time and kind, and whether it has an order. Sorted by group and time.

@@ -13,7 +13,17 @@ from alsoliked.machine import thread_count
 
 
 class Sparse(NamedTuple):
-    """Compressed rows: int64 `indptr` from 0, uint32 `indices`, float32 `values`. A stored 0 is an entry."""
+    """A sparse matrix in compressed sparse row (CSR) form, as a named tuple that kernels can take.
+
+    Row `r` has the entries from `indptr[r]` up to `indptr[r + 1]`. A stored 0 is an entry like any other,
+    since 0 may be a rating. The columns within a row are sorted only where a function says so.
+
+    Attributes:
+        indptr: Where each row's entries begin, starting at 0, and then their total number. int64.
+        indices: Each entry's column. uint32.
+        values: Each entry's value. float32.
+        n_cols: The number of columns.
+    """
 
     indptr: Array
     indices: Array
@@ -22,12 +32,12 @@ class Sparse(NamedTuple):
 
     @classmethod
     def of(cls, indptr: Array, indices: Array, values: Array, n_cols: int) -> "Sparse":
-        """From arrays of any type or layout, each of which would otherwise compile the kernels again."""
+        """Convert arrays to the usual types. Any other type or layout would compile the kernels again."""
         return cls(tidy(indptr, np.int64), tidy(indices, np.uint32), tidy(values, np.float32), int(n_cols))
 
     @classmethod
     def stacked(cls, blocks: list["Sparse"], n_cols: int) -> "Sparse":
-        """The rows of each block in turn."""
+        """One table with the rows of all the `blocks`, one block after another."""
         blocks = [cls.of(np.zeros(1), np.empty(0), np.empty(0), n_cols), *blocks]
         indptr = starts(np.concatenate([block.lengths for block in blocks]))
         firsts = starts(np.array([len(block.indices) for block in blocks]))
@@ -50,9 +60,11 @@ class Sparse(NamedTuple):
 
     @property
     def lengths(self) -> Array:
+        """Each row's number of entries."""
         return self.indptr[1:] - self.indptr[:-1]
 
     def row(self, row: int) -> tuple[Array, Array]:
+        """One row's columns and values."""
         entries = slice(self.indptr[row], self.indptr[row + 1])
         return self.indices[entries], self.values[entries]
 
@@ -63,10 +75,12 @@ class Sparse(NamedTuple):
         return Sparse(indptr, self.indices[entries], self.values[entries], self.n_cols)
 
     def take(self, rows: Array) -> "Sparse":
+        """A table of these `rows`, in their order. -1 gives an empty row."""
         indptr, entries = entries_of(self.indptr, rows)
         return Sparse(indptr, self.indices[entries], self.values[entries], self.n_cols)
 
     def with_values(self, values: Array) -> "Sparse":
+        """The same entries with other `values`."""
         return Sparse(self.indptr, self.indices, tidy(values, np.float32), self.n_cols)
 
     def where(self, keep: Array) -> "Sparse":
@@ -79,19 +93,21 @@ class Sparse(NamedTuple):
         return Sparse(indptr, indices[:size], values[:size], self.n_cols)
 
     def first_columns(self, n_cols: int) -> "Sparse":
+        """The table with exactly `n_cols` columns. Entries in later columns are dropped."""
         if n_cols == self.n_cols:
             return self
         table = self if n_cols > self.n_cols else self.where(self.indices < n_cols)
         return Sparse(table.indptr, table.indices, table.values, n_cols)
 
     def row_sums(self, values: Array | None = None) -> Array:
-        """In float64, of the values or of another array with an element for each entry."""
+        """Each row's sum in float64: of its own values, or of `values`, with one for each entry."""
         sums = np.empty(self.n_rows)
         table = self if values is None else self.with_values(values)
         run(lambda start, stop: _row_sums(table, start, stop, False, sums), balanced_ranges(self.indptr))
         return sums
 
     def row_norms(self) -> Array:
+        """Each row's Euclidean length."""
         squares = np.empty(self.n_rows)
         run(lambda start, stop: _row_sums(self, start, stop, True, squares), balanced_ranges(self.indptr))
         return np.sqrt(squares)
@@ -106,7 +122,7 @@ class Sparse(NamedTuple):
         return dense
 
     def transposed(self) -> "Sparse":
-        """With each new row in ascending order."""
+        """The transpose, with the columns of each of its rows in ascending order."""
         # Each part counts its own columns, and then knows where to write. More parts cost more counters.
         size = len(self.indices)
         parts = max(1, min(max(thread_count(), size >> 23), size // (4 * self.n_cols + 50_000)))

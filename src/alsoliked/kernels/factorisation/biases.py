@@ -9,7 +9,10 @@ from alsoliked.kernels.sparse import Sparse
 
 
 def residuals(ratings: Sparse, expected: Array, damping: float) -> tuple[Sparse, Array]:
-    """rating - expected[column] - the row's bias, and those biases: each a damped mean of what is left."""
+    """The residuals, rating - expected[column] - the row's bias, and then each row's bias.
+
+    A row's bias is the mean of its rating - expected[column], as if it had `damping` more entries of 0.
+    """
     biases, rest = np.empty(ratings.n_rows), np.empty(len(ratings.values), np.float32)
 
     def job(start: int, stop: int) -> None:

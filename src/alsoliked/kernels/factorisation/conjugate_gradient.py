@@ -26,8 +26,11 @@ from alsoliked.kernels.runtime.simd import (
 )
 from alsoliked.kernels.runtime.threads import balanced_ranges, run_with
 
-_NEAREST, _CACHED = 8192, 80_000  # float32 values that stay in the first-level cache, and in the second
-_LARGE = 40 * _CACHED  # and too many to count on any cache
+_IN_FIRST_CACHE, _IN_SECOND_CACHE = (
+    8192,
+    80_000,
+)  # float32 values that stay in the first-level cache, and in the second
+_LARGE = 40 * _IN_SECOND_CACHE  # float32 values that are too many for any cache
 _SHORT_ROWS, _LONG_ROWS = 16, 256  # the most in a group
 _SLOTS = 256  # laid out at a time
 _CHUNK = 6  # slots whose vectors stay in the first-level cache between their two uses
@@ -41,7 +44,7 @@ class _Group(NamedTuple):
     """One thread's working memory."""
 
     vectors: Array
-    """Four for each row."""
+    """For each row: its residual, its direction, its product and its sum."""
     sizes: Array
     """The squared length of each row's residual."""
     cursors: Array
@@ -98,13 +101,16 @@ def _group_size(problem: Problem, first: int, most: int) -> tuple[int, bool]:
     """How many rows from `first` take their steps together, and whether those are long rows."""
     indptr, width, rows = problem.table.indptr, problem.fixed.shape[1], 0
     while rows < most and problem.fixed.size > _LARGE:
-        if (indptr[first + rows + 1] - indptr[first + rows]) * width < 4 * _CACHED:
+        if (indptr[first + rows + 1] - indptr[first + rows]) * width < 4 * _IN_SECOND_CACHE:
             break
         rows += 1
     if rows:
         return rows, True
     rows = 1
-    while rows < min(most, _SHORT_ROWS) and (indptr[first + rows + 1] - indptr[first]) * width <= _NEAREST:
+    while (
+        rows < min(most, _SHORT_ROWS)
+        and (indptr[first + rows + 1] - indptr[first]) * width <= _IN_FIRST_CACHE
+    ):
         rows += 1
     return rows, False
 
@@ -209,7 +215,7 @@ def _add_slots(
 
 
 @inlined
-def _aim(own: Array, towards: Array, kept: float, penalty: float) -> None:
+def _set_direction(own: Array, towards: Array, kept: float, penalty: float) -> None:
     """Make a row's direction `towards` + kept × itself, and begin its product and its sum."""
     for left in range(0, len(towards), LANES):
         direction = load(towards, left)
@@ -221,25 +227,25 @@ def _aim(own: Array, towards: Array, kept: float, penalty: float) -> None:
 
 
 @inlined
-def _stride(own: Array, size: float) -> float:
+def _step_size(own: Array, size: float) -> float:
     """How far along a row's direction its loss is least."""
     sums = load(own[_SUM], 0)
     for left in range(0, own.shape[1], LANES):
         sums = fma(load(own[_DIRECTION], left), load(own[_PRODUCT], left), sums)
     curvature = -total(sums)
-    stride: float = size / curvature if curvature > 1e-30 else float32(0)
-    return stride
+    step_size: float = size / curvature if curvature > 1e-30 else float32(0)
+    return step_size
 
 
 @inlined
-def _move(own: Array, solution: Array, step: int, stride: float) -> tuple[float, float]:
+def _move(own: Array, solution: Array, step: int, step_size: float) -> tuple[float, float]:
     """Update a row's residual and its solution, and return their squared lengths."""
     sizes = lengths = splat(0.0)
     for left in range(0, len(solution), LANES):
         x, residual = load(solution, left), load(own[_PRODUCT], left)
         if step:
-            x = fma(splat(stride), load(own[_DIRECTION], left), x)
-            residual = fma(splat(stride), residual, load(own[_RESIDUAL], left))
+            x = fma(splat(step_size), load(own[_DIRECTION], left), x)
+            residual = fma(splat(step_size), residual, load(own[_RESIDUAL], left))
         store(solution, left, x)
         store(own[_RESIDUAL], left, residual)
         sizes, lengths = fma(residual, residual, sizes), fma(x, x, lengths)
@@ -257,20 +263,30 @@ def _descend(
     unsolved: Array,
     group: _Group,
 ) -> None:
-    """Step 0 takes each solution as its direction, so that its product is the residual."""
+    """Take up to `steps` steps for the rows from `first` up to `stop`, a group at a time.
+
+    A step 0 comes first. It takes each solution as its direction, so that its product is the residual.
+    """
     table, fixed, sizes, is_large = problem.table, problem.fixed, group.sizes, problem.fixed.size > _LARGE
     while first < stop:
         rows, are_long = _group_size(problem, first, min(len(sizes), stop - first))
         # Long rows go through `fixed` together, a cacheful at a time. Short ones are laid out only once.
-        reach, after = _CACHED // fixed.shape[1] if are_long else len(fixed), table.indptr[first + rows]
+        reach, after = (
+            _IN_SECOND_CACHE // fixed.shape[1] if are_long else len(fixed),
+            table.indptr[first + rows],
+        )
         fits = not are_long and after - table.indptr[first] + 8 * rows < 8 * _SLOTS
         for own in range(rows):
-            _aim(group.vectors[own], solutions[first + own], float32(0), problem.penalties[first + own])
+            _set_direction(
+                group.vectors[own], solutions[first + own], float32(0), problem.penalties[first + own]
+            )
             unsolved[first + own] = True
         waiting, step, slots = rows, 0, 0
         while waiting and step <= steps:
             is_last, edge, coming = step == steps and step > 0, reach, len(table.indices)
-            if fits and step and fixed.size > 12 * _CACHED:  # while this group is in cache, fetch the next
+            if (
+                fits and step and fixed.size > 12 * _IN_SECOND_CACHE
+            ):  # while this group is in cache, fetch the next
                 coming = after + 3 * slots * (step - 1)
             for own in range(rows):
                 group.cursors[own] = table.indptr[first + own]
@@ -284,14 +300,16 @@ def _descend(
                 row, vectors, penalty = first + own, group.vectors[own], problem.penalties[first + own]
                 if not unsolved[row]:
                     continue
-                stride = _stride(vectors, sizes[own]) if step else float32(0)
-                size, length = _move(vectors, solutions[row], step, stride)
+                step_size = _step_size(vectors, sizes[own]) if step else float32(0)
+                size, length = _move(vectors, solutions[row], step, step_size)
                 if step:
-                    losses[row] -= stride * sizes[own]
+                    losses[row] -= step_size * sizes[own]
                 else:
                     losses[row] = total(load(vectors[_SUM], 0)) + penalty * length
                 if not is_last:
-                    _aim(vectors, vectors[_RESIDUAL], size / sizes[own] if step else float32(0), penalty)
+                    _set_direction(
+                        vectors, vectors[_RESIDUAL], size / sizes[own] if step else float32(0), penalty
+                    )
                     # No eigenvalue is below the penalty, so the error is at most the residual divided by it.
                     is_solved = size <= 1e-30 + _SOLVED * penalty * penalty * length
                     sizes[own], unsolved[row], waiting = size, not is_solved, waiting - is_solved

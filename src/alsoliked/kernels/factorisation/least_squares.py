@@ -22,6 +22,8 @@ _AHEAD = 12  # entries to prefetch ahead
 
 
 class Problem(NamedTuple):
+    """The least-squares problems of all the rows of `table`, in the terms of this module's formula."""
+
     table: Sparse
     fixed: Array
     """A padded row for each column of the table, zero from `unknowns` on."""
@@ -42,7 +44,7 @@ class Problem(NamedTuple):
         base: Array | None = None,
         offsets: Array | None = None,
     ) -> "Problem":
-        """Ratings where there are `offsets`, else implicit weights."""
+        """The problem of `table`, whose values are ratings if there are `offsets`, and else weights."""
         # A spare column carries the right-hand side through the factorisation.
         square = zeros(padded_width(unknowns + 1), unknowns + 1)
         if base is not None:

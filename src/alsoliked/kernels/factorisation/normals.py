@@ -8,7 +8,8 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import run
 from alsoliked.machine import thread_count
 
-_LEAST_PIECE, _JOINT = 40_000, 8
+_LEAST_PIECE = 40_000  # numbers that are worth a thread of their own
+_OVERLAP = 8  # numbers that must agree where two pieces are joined
 
 
 def standard_normals(seed: int, rows: int, columns: int) -> Array:
@@ -25,8 +26,8 @@ def standard_normals(seed: int, rows: int, columns: int) -> Array:
     run(lambda start, stop: generators[start].standard_normal(None, np.float32, numbers[start:stop]), pieces)
     end = pieces[0][1]
     for start, stop in pieces[1:]:
-        joint, beginning = numbers[end - _JOINT : end], numbers[start : start + (stop - start) // 8]
-        new = numbers[start + beginning.tobytes().index(joint.tobytes()) // 4 + _JOINT : stop]
+        joint, beginning = numbers[end - _OVERLAP : end], numbers[start : start + (stop - start) // 8]
+        new = numbers[start + beginning.tobytes().index(joint.tobytes()) // 4 + _OVERLAP : stop]
         numbers[end : end + len(new)] = new
         end += len(new)
     generators[firsts[-1]].standard_normal(None, np.float32, numbers[end:])

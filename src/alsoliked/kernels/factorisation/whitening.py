@@ -58,7 +58,7 @@ class Whitened:
 
 
 def _inverse_of_triangle(lower: Array) -> Array:
-    """NumPy's `inv` makes no use of the zeros, and would take a sixth of a small fit."""
+    """The inverse of a lower triangle. NumPy's `inv` ignores the zeros, and is slow enough to matter."""
     _substitute(lower, inverse := np.eye(len(lower)))
     return inverse
 

@@ -1,4 +1,4 @@
-"""Picking a list from a longer one, an entry at a time: under caps, and away from what is already picked."""
+"""Greedy reranking for `max_per` and `variety`: picking a list from a longer one, an entry at a time."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from alsoliked.kernels.sparse import Sparse, tidy
 
 
 class Picking(NamedTuple):
+    """The limits on a list: a cap on each group of items, and penalties for items that are alike."""
+
     groups: Sparse
     """The groups of each item. Items past its rows are in none."""
     caps: Array
@@ -16,7 +18,7 @@ class Picking(NamedTuple):
     penalties: Sparse
     """What picking an item takes off the worth of each other item. Those past its rows take off nothing."""
     window: int
-    """Each pick is among so many of the first candidates that are left."""
+    """Each pick compares this many of the best candidates that are left."""
 
 
 class _Scratch(NamedTuple):
@@ -33,7 +35,7 @@ def pick(positions: Array, tiers: Array, worth: Array, n: int, picking: Picking)
     Args:
         positions: A row of items for each list, best first, and then -1.
         tiers: For each candidate, a label. No pick passes over a candidate with another label.
-        worth: Of a candidate in each place, before penalties.
+        worth: What a candidate in each place is worth, before penalties.
         n: How many to pick.
         picking: The caps and the penalties.
     """

@@ -1,4 +1,8 @@
-"""From scores to lists. Every list in the project is a TopKHeaps that was offered scores and then closed."""
+"""Top-k selection, by which every list in the project is made.
+
+`new_top_k` makes an empty heap for each list. The `offer_` functions push scores at the heaps, which keep the
+best that pass their filters. `close` then sorts the heaps into `Lists`.
+"""
 
 from typing import NamedTuple
 
@@ -31,26 +35,28 @@ _new_tuple = tuple.__new__  # twice as fast as a named tuple's own constructor
 
 
 class Boosts(NamedTuple):
-    """For each entry of some lists: its factor (NaN: none), and its score before that."""
+    """For each entry of some lists, the factor that boosted it (NaN: none) and its score before that."""
 
     factors: Array
     plain_scores: Array
 
 
 class Lists(NamedTuple):
-    """A row per list, best first. Past the end of a short list, the position is -1."""
+    """A batch of ranked lists, as arrays with a row for each list and a column for each rank, best first."""
 
     positions: Array
+    """The listed items, or users. Past the end of a short list, the position is -1."""
     scores: Array
     own: Array
-    """How many of each row came from scores; those after them were filled in."""
+    """How many entries of each list came from scores. Any that follow are the fallback's."""
     origins: Array | None = None
-    """Where the pipeline has joined lists of several kinds: what scored each entry. See `ranking.sources`."""
+    """What scored each entry, if the lists were joined from several kinds. See `ranking.sources`."""
     boosts: Boosts | None = None
-    """Under a rule that boosts some items."""
+    """Set only under a rule that boosts some items."""
 
     @property
     def plain_scores(self) -> Array:
+        """The scores before any boost."""
         return self.scores if self.boosts is None else self.boosts.plain_scores
 
     @property
@@ -65,23 +71,31 @@ class Lists(NamedTuple):
         return [None if np.isnan(factor) else factor for factor in self.boosts.factors[row].tolist()]
 
     def filled(self) -> Array:
-        """Which entries were filled in, until a rule moves them."""
+        """Which entries are the fallback's. This is right only before a rule has reordered the lists."""
         places = np.arange(self.positions.shape[1])
         return (places >= self.own[:, None]) & (self.positions >= 0)
 
     def as_sparse(self, n_cols: int) -> Sparse:
+        """The lists as a table of scores with `n_cols` columns, each row best first."""
         listed = self.positions >= 0
         return Sparse.of(starts(listed.sum(axis=1)), self.positions[listed], self.scores[listed], n_cols)
 
 
 def new_top_k(rows: int, n: int, allowed: Array, barred: tuple[Array, Array] | None = None) -> TopKHeaps:
-    """Room for `n` in each row. `barred` is an indptr and its positions, ascending within each row."""
+    """Empty heaps for a batch of lists.
+
+    Args:
+        rows: The number of lists.
+        n: The length of each.
+        allowed: Whether each position may be in any list.
+        barred: The positions that each list may not hold, as CSR indptr and indices, ascending in each row.
+    """
     indptr, positions = barred or (np.zeros(rows + 1, np.int64), np.empty(0, np.uint32))
     return top_k_for(Sparse.of(indptr, positions, _NO_VALUES, 0), n, allowed)
 
 
 def top_k_for(histories: Sparse, n: int, allowed: Array, *, include_seen: bool = False) -> TopKHeaps:
-    """Room for `n` for each row of `histories`, whose own items are barred unless `include_seen`."""
+    """An empty heap of `n` for each history, whose own items are barred unless `include_seen`."""
     indptr, seen = histories.indptr, histories.indices
     heaps = np.empty((len(indptr) - 1, min(n, len(allowed)) or 1), np.int64)
     heaps.fill(EMPTY)
@@ -91,12 +105,12 @@ def top_k_for(histories: Sparse, n: int, allowed: Array, *, include_seen: bool =
 
 
 def each_barring(positions: Array) -> tuple[Array, Array]:
-    """For `new_top_k`: each row bars one position, itself (-1 bars nothing)."""
+    """The `barred` of `new_top_k` that keeps each of `positions` off its own list. -1 bars nothing."""
     return np.arange(len(positions) + 1), positions.astype(np.uint32)
 
 
 def part_of(top: TopKHeaps, start: int, stop: int) -> TopKHeaps:
-    """A range of rows; what is offered to it lands in the whole."""
+    """A view of some of the heaps. What is offered to the view lands in `top` itself."""
     heaps, allowed, indptr, barred = top
     if stop - start == len(heaps):
         return top
@@ -128,13 +142,14 @@ def fill(lists: Lists, top: TopKHeaps, order: Array, scores: Array) -> None:
 
 
 def offer_dense(top: TopKHeaps, scores: Array, above: float = -np.inf) -> None:
-    """Offer a row of scores to each row of empty heaps: those that are `above`, so never NaN."""
+    """Offer each row of `scores` to its heap, which must be empty. Only scores over `above` count."""
     scores = tidy(scores, np.float32)
     ranges = even_ranges(len(scores), 1 + 4_000_000 // (scores.shape[1] + 1))
     run(lambda start, stop: _offer_dense(top, scores, start, stop, float(above)), ranges)
 
 
 def offer_sparse(top: TopKHeaps, scores: Sparse, above: float = -np.inf) -> None:
+    """Offer each row of a table of `scores` to its heap. Only scores over `above` count."""
     _offer_sparse(top, scores, float(above))
 
 

@@ -23,13 +23,16 @@ _SLACK = 1.001  # covers rounding, so that the bound on a score is never below t
 
 
 class Panels:
-    """Candidates' vectors, regrouped so that one load holds one factor of many candidates."""
+    """Candidates' vectors, laid out for dot products with queries.
+
+    A panel is a few candidates' vectors, transposed, so that one SIMD load holds one factor of many of them.
+    """
 
     def __init__(self, vectors: Array) -> None:
         self._vectors = vectors
 
     def offer(self, top: TopKHeaps, queries: Array, above: float = -np.inf) -> None:
-        """Offer every dot product `above` to empty heaps. A query of NaN gets no offer."""
+        """Offer each query's dot products over `above` to its empty heap. A query of NaN gets none."""
         queries, (panels, order, reach) = tidy(queries, np.float32), self._longest_first
         if len(queries) == 1:
             tile, barred = np.empty(_WIDTH, np.float32), zeroed(len(panels), np.uint32)
@@ -57,7 +60,7 @@ class Panels:
         return None
 
     def scores(self, queries: Array) -> Array:
-        """Every dot product, to the bit as `offer` finds it."""
+        """The dot product of every query with every candidate, rounded exactly as in `offer`."""
         queries, panels = tidy(queries, np.float32), self._in_order
         scores = np.empty((len(queries) + _GROUP, len(panels) * _WIDTH), np.float32)
         run(lambda start, stop: _scores(panels, queries, start, stop, scores), self._ranges(len(queries)))
@@ -69,7 +72,11 @@ class Panels:
 
     @cached_property
     def _longest_first(self) -> tuple[Array, Array, Array]:
-        """The panels, two rows (each place's candidate, each candidate's place), and each panel's reach."""
+        """The candidates in order of falling length.
+
+        Returns their panels; two rows, with each place's candidate and each candidate's place; and each
+        panel's reach, which is a little over the length of its longest vector.
+        """
         vectors = self._vectors
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
         order = np.argsort(-lengths, kind="stable")
@@ -123,7 +130,7 @@ def _least_above(above: float) -> float:
 
 @helper
 def _toggle_barred(top: TopKHeaps, row: int, order: Array, barred: Array) -> None:
-    """Flip a bit for each of a row's barred candidates. They score high, so searches would be many."""
+    """Flip a bit for each of a row's barred candidates, which is quicker than looking each one up."""
     size = order.shape[1]
     for entry in range(top.barred_indptr[row], top.barred_indptr[row + 1]):
         if at(top.barred, entry) < size:
@@ -192,7 +199,7 @@ def _full_list(
     scores: Array,
     barred: Array,
 ) -> bool:
-    """Leaves the list's positions in `keys`."""
+    """Write one list's positions to `keys` and its scores to `scores`. Returns whether it is full."""
     heap = keys[0]
     for place in range(len(heap)):
         heap[place] = EMPTY

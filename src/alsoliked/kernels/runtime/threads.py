@@ -26,13 +26,17 @@ _nested: ContextVar[bool] = ContextVar("nested", default=False)
 
 
 def even_ranges(rows: int, size: int) -> list[Range]:
+    """Cut `rows` rows into (start, stop) ranges of `size` each. The last may be shorter."""
     return [(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
 def balanced_ranges(work_before: Array, steps_each: float = 1, steps_per_row: float = 0) -> list[Range]:
-    """Ranges of less and less work, so that the threads finish together.
+    """Cut rows into ranges of less and less work, so that the threads finish together.
 
-    `work_before` is a running total from 0, such as a table's indptr.
+    Args:
+        work_before: A running total of the rows' work from 0, such as a table's indptr.
+        steps_each: About how many steps of an inner loop one unit of that work takes.
+        steps_per_row: About how many steps each row takes besides.
     """
     rows = len(work_before) - 1
     total = float(work_before[-1]) * steps_each + rows * steps_per_row
@@ -46,7 +50,7 @@ def balanced_ranges(work_before: Array, steps_each: float = 1, steps_per_row: fl
 
 
 def run(job: Callable[[int, int], object], ranges: list[Range], label: str | None = None) -> None:
-    """Call `job(start, stop)` for each range."""
+    """Call `job(start, stop)` for each range, on all threads. A `label` shows a progress bar."""
     run_with(lambda: None, lambda start, stop, _: job(start, stop), ranges, label)
 
 
@@ -103,7 +107,7 @@ _blas_search: dict[str, Any] = {}
 
 
 def _blas_controller(numpy_only: bool) -> Any:
-    """The search for libraries takes milliseconds, so it is repeated only after an import."""
+    """The controller of the loaded BLAS libraries. Finding them is slow, so only an import repeats it."""
     if not _blas_search or (not numpy_only and _blas_search["modules"] != len(sys.modules)):
         from threadpoolctl import ThreadpoolController
 

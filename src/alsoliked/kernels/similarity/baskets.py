@@ -28,7 +28,7 @@ def shared_baskets(asked: Sparse, baskets: Sparse, owners: Array, least_owners: 
 
 
 def entries_at(table: Sparse, columns: Array) -> Array:
-    """Where in `table` each cell of `columns` is, given that its row has that column. -1 stays -1."""
+    """For each cell of `columns`, the entry of `table` with that row and column. -1 stays -1."""
     entries = np.full(columns.shape, -1, np.int64)
     _entries_at(table, tidy(columns, np.int32), np.empty(table.n_cols, np.int64), entries)
     return entries

@@ -51,7 +51,7 @@ def nearest_neighbours(
     Args:
         features: A row for each item. With rows of length 1, the scores are cosines.
         k: The most neighbours of an item. Of equally similar items, the earlier ones are taken.
-        n: Only the first so many items are compared. By default, all are.
+        n: Only the first `n` items are compared. By default, all are.
         visits: How many entries each item may visit. By default it depends on the number of items.
     """
     n = features.n_rows if n is None else n

@@ -1,4 +1,7 @@
-"""Every similarity but Spearman's follows from a few sums over the co-rated entries."""
+"""Similarities from moments: a few sums over the entries that two vectors share.
+
+Cosine and Jaccard need two (n, Σxy). Every other measure but Spearman's needs six, with Σx, Σy, Σx² and Σy².
+"""
 
 from typing import NamedTuple
 
@@ -31,6 +34,8 @@ _LOWEST = -3e38
 
 
 class Workspace(NamedTuple):
+    """One thread's working memory."""
+
     sums: Array
     """For each vector of the index, its moments with the current query; all 0 between queries."""
     gathered: Array
@@ -42,11 +47,11 @@ class Workspace(NamedTuple):
     """How many of the greatest similarities must be kept; 0 for all."""
     maxima: Array
     floors: Array
-    """Also kept: whatever reaches its vector's floor. Empty for no such rule."""
+    """A similarity that reaches its vector's floor is kept too. Empty if there are no floors."""
 
     @classmethod
     def sized(cls, size: int, kind: int, narrow: bool, best: int, floors: Array) -> "Workspace":
-        """`narrow`: whether float32 is enough for the six sums."""
+        """For an index of `size` vectors. `narrow` says that float32 is enough for the six sums."""
         sums: Array
         if kind in (SCALED_DOT, JACCARD):
             sums = np.zeros((size, 2), np.float32)
@@ -63,7 +68,7 @@ class Workspace(NamedTuple):
 
 @inlined
 def _is_new(sums: Array, vector: int) -> bool:
-    """Whether the vector's count is still 0."""
+    """Whether the current query has yet to meet this vector, whose count is then still 0."""
     return bool(bits_of(at(sums, vector * (2 if sums.ndim == 2 else 8))) == 0)
 
 

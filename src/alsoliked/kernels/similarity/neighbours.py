@@ -1,4 +1,4 @@
-"""What is made of similarities: each vector's nearest, and neighbours' votes on a rating."""
+"""The k nearest neighbours of each vector, and their weighted vote on a rating."""
 
 from collections.abc import Callable
 from functools import partial
@@ -51,7 +51,7 @@ def use_nearest(
 
 
 def nearest(index: SimilarityIndex, queries: Vectors, k: int | None, label: str | None = None) -> Sparse:
-    """A row for each query, as `use_nearest` gives it."""
+    """A table of each query's `k` most similar vectors, best first. None keeps all, in no order."""
     blocks = {}
 
     def keep(first: int, block: Sparse) -> None:

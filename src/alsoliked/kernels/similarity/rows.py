@@ -1,7 +1,8 @@
 """Similarities between sparse vectors, a row at a time, so that no n × n table is ever held.
 
 The vectors are items (whose dimensions are users) or users (whose dimensions are items). A query is
-compared with every indexed vector at once, by walking the vectors that share each of its dimensions.
+compared with every indexed vector at once, by walking the vectors that share each of its dimensions. That
+is an inverted index, and each product of two entries that the walk meets is called a term.
 """
 
 from collections.abc import Callable
@@ -25,7 +26,7 @@ from alsoliked.kernels.similarity.measures import (
     Walk,
 )
 from alsoliked.kernels.similarity.moments import Workspace, moment_rows
-from alsoliked.kernels.similarity.spearman import Ranking, levels, spearman_rows
+from alsoliked.kernels.similarity.spearman import RankWorkspace, levels, spearman_rows
 from alsoliked.kernels.sparse import Sparse, starts, tidy
 
 __all__ = [
@@ -71,7 +72,7 @@ class SimilarityIndex:
         return SimilarityIndex(table, self.sizes, self.measure)
 
     def terms(self, queries: Vectors) -> Array:
-        """Each query's work: the entries that it shares a dimension with."""
+        """Each query's cost: the number of the index's entries with which it shares a dimension."""
         terms = np.empty(queries.table.n_rows, np.int64)
         count = partial(_count_terms, self._lengths, queries.table, self.measure.min_overlap, terms)
         run(count, balanced_ranges(queries.table.indptr))
@@ -88,10 +89,14 @@ class SimilarityIndex:
     ) -> None:
         """Call `consume(first query, similarities)` for block after block, on several threads.
 
-        A block's memory is reused after the call. With `best`, similarities that are not among a query's
-        best so many may be left out. `floors` is for queries that are the index itself: each is compared
-        only with the vectors before it, which is half of the work, and a similarity that reaches its
-        vector's floor is never left out. They are float32, with 16 to spare at the end.
+        Args:
+            queries: The vectors to compare with the index.
+            consume: It must copy what it keeps, since a block's memory is reused after the call.
+            best: Similarities that are not among this many of a query's greatest may be left out.
+            floors: Only for queries that are the index itself. Each is then compared only with the vectors
+                before it, which is half of the work, and a similarity that reaches its vector's floor is
+                never left out. They are float32, with 16 to spare at the end.
+            label: The name of the progress bar, if there is to be one.
         """
         kind, terms = self.measure.kind, self.terms(queries)
         if kind == SPEARMAN:
@@ -103,19 +108,19 @@ class SimilarityIndex:
             kind in (PEARSON, EUCLIDEAN) and self._adds_exactly(queries.table)
         )
 
-        def scratch() -> tuple[Sparse, Workspace | Ranking]:
+        def scratch() -> tuple[Sparse, Workspace | RankWorkspace]:
             indptr = np.zeros(min(len(terms), _BLOCK) + 1, np.int64)
             block = Sparse(indptr, np.empty(room, np.uint32), np.empty(room, np.float32), self.size)
             if kind == SPEARMAN:
-                return block, Ranking.sized(walk.postings, queries.table, int(terms.max(initial=0)))
+                return block, RankWorkspace.sized(walk.postings, queries.table, int(terms.max(initial=0)))
             return block, Workspace.sized(
                 self.size, kind, narrow, best or 0, _NO_FLOORS if floors is None else floors
             )
 
-        def job(start: int, stop: int, memory: tuple[Sparse, Workspace | Ranking]) -> None:
+        def job(start: int, stop: int, memory: tuple[Sparse, Workspace | RankWorkspace]) -> None:
             block, work = memory
             while start < stop:
-                if isinstance(work, Ranking):
+                if isinstance(work, RankWorkspace):
                     rows = spearman_rows(walk, start, stop, work, block)
                 else:
                     rows = moment_rows(walk, start, stop, work, block)
@@ -139,10 +144,11 @@ class Grid(NamedTuple):
 
     step: float
     largest: float
-    """The greatest size, in steps; infinity if the values are on no such grid."""
+    """The greatest absolute value, in steps; infinity if the values are on no such grid."""
 
     @classmethod
     def of(cls, values: Array) -> "Grid":
+        """The coarsest grid on which all of `values` lie."""
         bits, largest = _sixteenths(values)
         sixteenths = (bits | 16) & -(bits | 16)  # the lowest bit that is set
         return cls(sixteenths / 16, largest / sixteenths if largest < _MOST_EXACT else np.inf)

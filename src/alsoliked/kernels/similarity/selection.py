@@ -115,7 +115,7 @@ def _best_keys(table: Sparse, spare: Array, keys: Array) -> None:
 
 @kernel
 def _unpack(keys: Array, k: int, start: int, stop: int, result: Sparse) -> None:
-    """From rows whose first k keys ascend."""
+    """Write some rows of `result`, best first, from rows of `keys` whose first k ascend."""
     for row in range(start, stop):
         first, best = result.indptr[row], row * keys.shape[1] + k - 1
         for place in range(result.indptr[row + 1] - first):
@@ -144,7 +144,7 @@ def _cut_pools(pools: Pools, start: int, stop: int) -> None:
 
 @inlined
 def _push(pools: Pools, vector: int, other: int, score: float) -> None:
-    """Only under the vector's lock."""
+    """Add `other` to the pool of `vector`, if it reaches the floor. The caller holds that pool's lock."""
     row, count = np.uint64(vector), int64(at(pools.counts, vector))
     pools.keys[row, np.uint64(count)] = pack(score, other)
     count += score >= at(pools.floors, vector)

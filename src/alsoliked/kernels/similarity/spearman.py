@@ -16,8 +16,8 @@ def levels(table: Sparse) -> Sparse:
     return table.with_values(np.searchsorted(np.unique(table.values), table.values))
 
 
-class Ranking(NamedTuple):
-    """Working memory."""
+class RankWorkspace(NamedTuple):
+    """One thread's working memory."""
 
     overlaps: Array
     places: Array
@@ -28,7 +28,7 @@ class Ranking(NamedTuple):
     keys: Array
 
     @classmethod
-    def sized(cls, index: Sparse, queries: Sparse, terms: int) -> "Ranking":
+    def sized(cls, index: Sparse, queries: Sparse, terms: int) -> "RankWorkspace":
         longest = int(queries.lengths.max(initial=0))
         count = int(max(index.values.max(initial=0), queries.values.max(initial=0))) + 1
         per_vector = np.zeros((2, index.n_cols), np.int64)
@@ -37,7 +37,7 @@ class Ranking(NamedTuple):
 
 
 @helper
-def _rank(work: Ranking, side: int, first: int, n: int) -> None:
+def _rank(work: RankWorkspace, side: int, first: int, n: int) -> None:
     """Twice the centred rank of each of n levels; equal levels share their mean rank."""
     own, ranks, counts, keys = work.pairs[side], work.ranks[side], work.counts, work.keys
     if len(counts) <= 8 * n + 16:
@@ -69,7 +69,7 @@ def _rank(work: Ranking, side: int, first: int, n: int) -> None:
 
 
 @kernel
-def spearman_rows(walk: Walk, start: int, stop: int, work: Ranking, block: Sparse) -> int:
+def spearman_rows(walk: Walk, start: int, stop: int, work: RankWorkspace, block: Sparse) -> int:
     """Fill `block` with rows from `start` on, while another is sure to fit. Returns how many."""
     index, measure, queries, limits = walk.postings, walk.measure, walk.queries, walk.limits
     table, touched, overlaps, places, rows = queries.table, block.indices, work.overlaps, work.places, 0

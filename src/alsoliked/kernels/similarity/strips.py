@@ -92,7 +92,7 @@ class Strips:
         return self._serves and bool(savings.sum() > len(table.indices))
 
     def head_size(self, terms: Array) -> int:
-        """Where the queries are the members: how many of the first are quicker to compare with later ones."""
+        """How many of the first vectors to compare by strips, where the queries are also the members."""
         table, firsts = self._members.table, np.arange(0, len(terms), self.width)
         later = len(table.indices) - table.indptr[firsts]
         # Heavy users reach further into the tail.
@@ -172,7 +172,7 @@ def _lay_out(table: Sparse, first: int, stop: int, how: _Sums, strip: Array, as_
 
 @inlined
 def _add_bytes(table: Sparse, steps: Array, begin: int, end: int, strip: Array, sums: Array) -> None:
-    """Two sums at a time, which is as many as there are registers for."""
+    """Add a member's products with a strip of bytes to `sums`, two sums at a time to fit the registers."""
     one, last = splat_words(1), len(steps) - 1
     a = b = c = d = e = f = splat_words(0)
     for entry in range(begin, end):
@@ -225,7 +225,10 @@ def _compare(
     sums: Array,
     found: Array,
 ) -> None:
-    """`steps` has the members' values in steps. `sizes` and `own` are those of the strip's queries."""
+    """Write to `found` the similarities of the members from `start` on with one strip of queries.
+
+    `steps` has the members' values as whole steps. `sizes` and `own` are those of the strip's queries.
+    """
     table, width, x_step, y_step = members.table, found.shape[1], how.x_step, how.y_step
     for member in range(start, start + len(found)):
         begin, end, row = table.indptr[member], table.indptr[member + 1], found[member - start]

@@ -16,7 +16,7 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.two_stage.views import ViewedEvents
 
 RANK_OFFSET = 3
-"""The entry at place p of a list, from 0, gets the vote 1 / (p + RANK_OFFSET)."""
+"""Reciprocal rank fusion: the entry at place p of a list, from 0, gets the vote 1 / (p + RANK_OFFSET)."""
 
 
 class Workspace(NamedTuple):
@@ -86,6 +86,7 @@ def _merge(
 
 @inlined
 def _is_viewed(views: Array, event: int) -> bool:
+    """Whether any view gives this event a weight."""
     weight = float32(0)
     for view in range(len(views)):
         weight += at(views, view * views.shape[1] + event)

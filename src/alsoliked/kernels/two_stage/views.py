@@ -1,5 +1,8 @@
 """Weighing each history's events in several ways, and the features that follow from the events alone.
 
+A view is one such way, such as "only the last basket" or "recent events count more". A step is a basket or
+a single event, in the user's order. A period is the unit in which `two-stage` measures ages.
+
 A feature is a row of `out`, with a column for each entry of `candidates`, which has a row for each history.
 """
 
@@ -12,11 +15,11 @@ from alsoliked.kernels.runtime.simd import LANES, at, fma, load, splat, store
 from alsoliked.kernels.sparse import Sparse
 
 ACTIVITY = ("events", "distinct share", "mean amount", "steps", "idle for", "age", "steps 2", "steps 10")
-"""The rows that `activity` can write. The last two count steps under those half-lives, in periods."""
+"""The features that `activity` can write. The last two count steps under those half-lives, in periods."""
 
 
 class View(NamedTuple):
-    """What an event's weight is multiplied by."""
+    """One way to weigh a history's events. Each field gives a factor of an event's weight."""
 
     first_step: float = 0
     last_step: float = np.inf
@@ -24,9 +27,9 @@ class View(NamedTuple):
     memory: float = np.inf
     """The factor exp(−steps back / memory)."""
     half_life: float = np.inf
-    """In periods."""
+    """The weight halves with each this many periods of age."""
     popularity: float = 0
-    """The power of the item's popularity."""
+    """The factor is the item's popularity to this power."""
     favourites: bool = False
     """The square of the event's amount over the mean of its history, so that favourites stand out."""
 
@@ -40,7 +43,7 @@ class ViewedEvents(NamedTuple):
     amounts: Array
     """Each event's rating or, for implicit feedback, the logarithm of its value."""
     ages: Array
-    """In periods. Without times, 0."""
+    """Each event's age in periods. Without times, 0."""
     weights: Array
     """A row for each view, and a column for each event."""
 
@@ -117,7 +120,7 @@ def traits(
 
     Args:
         table: A padded row for each item: its traits, and then a 1.
-        steady: Columns of `table`.
+        steady: The columns of `table` whose means over a history are wanted.
         events: The histories.
         candidates: The items.
         sums: Working memory, as long as a row of `table`.
