@@ -7,6 +7,7 @@ from typing import Any, overload
 import numpy as np
 from pyspark.sql import DataFrame
 
+from alsoliked.data.item_side import ItemSide
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.io import ReadOptions
 from alsoliked.io.reading.reader import options_like
@@ -17,11 +18,11 @@ from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model, load_as_saved
 from alsoliked.progress import log
 from alsoliked.spark.folders import read_folder
-from alsoliked.spark.input.dataset import assemble, without_users
+from alsoliked.spark.input.dataset import assemble
 from alsoliked.spark.input.ingesting import ingest
 from alsoliked.spark.input.sources import Source, open_source, session_for
-from alsoliked.spark.lists import BroadcastModel, Request, list_columns
-from alsoliked.spark.model import SparkModel, require_item_side, returned_or_written
+from alsoliked.spark.lists import BroadcastModel, ListRequest, list_columns
+from alsoliked.spark.model import SparkModel, returned_or_written
 from alsoliked.spark.runtime.cluster import Cluster, require_broadcastable
 from alsoliked.spark.runtime.dataframes import frame_of_rows
 from alsoliked.spark.runtime.failures import one_line_errors
@@ -30,7 +31,7 @@ from alsoliked.spark.training.fitting import checked_blocks, closed_on_failure, 
 
 AnyModel = Model | SparkModel | Location
 
-_USERS_CHECKED = 32
+_USERS_CHECKED = 32  # histories on which a model is tried without its users
 
 
 @overload
@@ -74,11 +75,11 @@ def recommend(
 
 
 def open_model(cluster: Cluster, model: AnyModel) -> tuple[Model, list[HadoopPath]]:
-    """`model` on the driver, and the path on `cluster` that it was read from, if any."""
+    """Load `model` on the driver, if it is a path. Returns the model, and a list of that path if any."""
     if isinstance(model, Model):
         return model, []
     if isinstance(model, SparkModel):
-        return model.items, []
+        return model.item_side, []
     if not isinstance(model, str | os.PathLike):
         raise AlsoLikedError(f"give a model, or the path of one, not {type(model).__name__}")
     if (path := cluster.path(model)).is_folder() or not path.exists():
@@ -102,19 +103,20 @@ def score_source(
     reading = with_remembered_columns(source.table, _as_the_model_reads(reading, model), model.data)
     contents = _to_broadcast(model)
     size = sum(array.nbytes for array in contents.state.values()) + 16 * len(contents.data)
-    require_broadcastable(size, cluster.limit, "the model", "use a smaller one")
+    require_broadcastable(size, cluster.broadcast_limit, "the model", "use a smaller one")
     read = ingest(cluster, source, reading)
     if not read.stats.has_times:  # as in any history, the oldest comes first
         read = replace(read, options=replace(reading, ordered=True))
     dataset, raw_blocks = assemble(cluster, read, blocks, keep_events=True, like=contents.data)
     raw_blocks.release()  # nothing would free them later, and the lists take one more pass at most
-    request = Request.of(cluster, cluster.broadcast(BroadcastModel(contents)), n, chosen, model.engine)
+    request = ListRequest.of(cluster, model, cluster.broadcast(BroadcastModel(contents)), n, chosen)
     return frame_of_rows(
         cluster.spark, dataset.blocks.flat_map(request.lists), list_columns(dataset.user_type, model, filters)
     )
 
 
 def _as_the_model_reads(options: ReadOptions, model: Model) -> ReadOptions:
+    """`options`, completed so that the histories' values are read as the training data's were."""
     feedback, scale = model.data.feedback, model.data.scale
     if options.items is not None:
         raise AlsoLikedError("--items is for training: the lists have the model's own titles; leave it out")
@@ -126,25 +128,30 @@ def _as_the_model_reads(options: ReadOptions, model: Model) -> ReadOptions:
 
 
 def _to_broadcast(model: Model) -> Contents:
-    """The model without its users, unless its lists depend on them."""
-    user_keys = model.algorithm.user_state_keys()
-    state = {name: array for name, array in model.contents.state.items() if name not in user_keys}
-    whole = replace(model.contents, stats=model.engine.stats, content=model.engine.content, notes={})
-    if not model.data.complete:
-        require_item_side(model, "cannot score other histories")
-        return whole
-    item_side = replace(whole, state=state, data=without_users(model.data))
-    if not model.algorithm.needs_all_histories and _gives_same_lists(model, item_side):
-        return item_side
+    """What the executors are sent: the model without its users, unless its lists depend on them."""
+    engine, user_keys = model.engine, model.algorithm.user_state_keys()
+    whole = replace(model.contents, stats=engine.stats, content=engine.content, notes={})
+    if model.algorithm.needs_all_histories:
+        model.data.require_histories(f"scoring other histories with {model.spec}")
+    else:
+        state = {name: array for name, array in whole.state.items() if name not in user_keys}
+        data = ItemSide.of(model.data, model.data.items, engine.stats.as_totals())
+        if _gives_same_lists(engine, item_side := replace(whole, state=state, data=data)):
+            return item_side
     log.info("This method works from the model file's own histories, so every executor is sent them.")
     return whole
 
 
-def _gives_same_lists(model: Model, item_side: Contents) -> bool:
-    """Tried on a few histories, since a plug-in's scorer may read the training rows without declaring it."""
-    users = np.unique(np.linspace(0, model.data.n_users - 1, _USERS_CHECKED, dtype=np.int32))
-    histories = replace(queries.of_users(model.data, users), users=np.full_like(users, -1), stored=False)
-    expected = model.engine.rank(histories, 10)
+def _gives_same_lists(engine: Engine, item_side: Contents) -> bool:
+    """Whether `item_side` ranks a few of the users' histories as the whole model's `engine` does.
+
+    This has to be tried, since a plug-in's scorer may read the training rows without declaring it.
+    """
+    if not (n_users := engine.data.n_users):
+        return True
+    users = np.unique(np.linspace(0, n_users - 1, _USERS_CHECKED, dtype=np.int32))
+    histories = replace(queries.of_users(engine.data, users), users=np.full_like(users, -1), stored=False)
+    expected = engine.rank(histories, 10)
     try:
         found = Engine(item_side).rank(histories, 10)
     except Exception:

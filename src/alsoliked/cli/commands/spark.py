@@ -185,8 +185,8 @@ def recommend(
             scoring.recommend(model, tables, n, output=output, blocks=blocks, **options)
         else:
             with load(model_path, spark) as fitted:
-                fitted.items = with_chosen_filters(fitted.items, filters)
-                fitted.recommend_all(n, output=output, **filters.given())
+                defaults = with_chosen_filters(fitted.item_side, filters).filters
+                fitted.with_filters(defaults).recommend_all(n, output=output, **filters.given())
     log.info(f"Wrote {output}")
 
 

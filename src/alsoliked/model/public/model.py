@@ -20,7 +20,7 @@ from alsoliked.model.engine import Engine
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model
 from alsoliked.model.public.cohorts import LEAST_PEOPLE, Cohorts
-from alsoliked.model.public.data import public_data, public_stats
+from alsoliked.model.public.data import public_data
 from alsoliked.model.public.scorer import PublicScorer
 from alsoliked.model.recommender import Recommender
 from alsoliked.model.shelves.purchases import Purchases
@@ -50,14 +50,14 @@ class PublicModel(Recommender):
         real, cohorts = model.engine, Cohorts(model.data)
         shown = _public_columns(real.names, columns)
         private = [name for name in real.names.columns if name not in ("item", *shown)]
-        common = np.flatnonzero((cohorts.sizes if real.data.complete else real.stats.counts) >= LEAST_PEOPLE)
+        absent_people = real.data.fitted_counts - real.data.item_counts
+        common = np.flatnonzero(cohorts.sizes + absent_people >= LEAST_PEOPLE)
         data = public_data(real.data, real.stats, common, shown)
         contents = Contents(
             model.algorithm,
             {},
             data,
             model.filters,
-            stats=public_stats(real.data, real.stats, common),
             n_fitted=int(common.searchsorted(real.n_fitted)),
         )
         scorer = PublicScorer(data, real.scorer, cohorts, common, private)

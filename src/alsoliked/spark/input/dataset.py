@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -15,13 +15,11 @@ from alsoliked.algorithms.shared.hubs import SMALLEST_HUB, hub_size, without_row
 from alsoliked.algorithms.shared.rating_baseline import Baseline, Ratings
 from alsoliked.data.building import scale_of
 from alsoliked.data.catalogue.catalogue import Catalogue
-from alsoliked.data.event_table import EventTable
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids, no_ids, normalise
 from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.data.item_side import ItemSide
 from alsoliked.data.origin.provenance import FirstTable
-from alsoliked.data.partial import PartialInteractions
-from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
 from alsoliked.io.attributes.attaching import with_attributes
 from alsoliked.io.attributes.inline_columns import most_frequent_titles
@@ -41,7 +39,7 @@ from alsoliked.spark.input.blocks import (
     raw_blocks_of,
     stacked,
 )
-from alsoliked.spark.input.ingesting import IngestedInput, type_of
+from alsoliked.spark.input.ingesting import IngestedInput, id_type_of
 from alsoliked.spark.runtime.cluster import Cluster, require_broadcastable
 from alsoliked.spark.runtime.lazy_rdd import LazyRDD
 
@@ -51,14 +49,19 @@ Values = Callable[[Histories], Sparse]
 
 @dataclass(frozen=True)
 class Dataset:
+    """All the interactions of a job. The driver holds this object, and the executors hold its blocks."""
+
     cluster: Cluster
     blocks: LazyRDD[Block]
     block_sizes: list[BlockSize]
     bounds: pl.Series
     """The id with which each block after the first begins."""
     user_type: Any
-    data: Interactions
+    """The Polars type of the users' ids."""
+    data: ItemSide
     """The items, the scale and the clock. It has no users."""
+    saved_baseline: Baseline | None = None
+    """The rating baseline that came with a model folder, which spares fitting it again."""
 
     @property
     def n_users(self) -> int:
@@ -70,7 +73,7 @@ class Dataset:
 
     @property
     def first_users(self) -> Array:
-        """Each block's first user, and then the number of users."""
+        """The number of each block's first user among all users, followed by the number of users."""
         return starts(np.array([size.users for size in self.block_sizes]))
 
     def total(self, function: Callable[[Histories], tuple[Any, ...]]) -> tuple[Any, ...]:
@@ -79,7 +82,7 @@ class Dataset:
         return results.reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)))
 
     def ratings(self, values: Values = Histories.rated) -> Ratings:
-        """The table that `values` makes of all histories, as `Baseline` takes it."""
+        """The table that `values` makes of all histories, in the form in which `Baseline` sums over it."""
         return lambda function: self.total(lambda histories: function(values(histories)))
 
     def without_hub_users(self, values: Values) -> Values:
@@ -91,6 +94,7 @@ class Dataset:
 
     @cached_property
     def _hub_size(self) -> float:
+        """The length of history above which a user is taken for a crawler."""
         if max(size.squares for size in self.block_sizes) <= SMALLEST_HUB**2:  # which spares a job
             return np.inf
         (lengths,) = self.total(lambda histories: (Counter(histories.table.lengths.tolist()),))
@@ -103,31 +107,11 @@ class Dataset:
 
     @cached_property
     def baseline(self) -> Baseline:
+        """The global mean and the items' biases, fitted to all the ratings when first needed."""
+        if self.saved_baseline is not None:
+            return self.saved_baseline
         with task("Fitting the baseline"):
             return Baseline.fitted(self.ratings())
-
-
-def without_users(data: Interactions) -> Interactions:
-    """The items, the catalogue and the settings of `data`, with no user and no row."""
-    kinds = no_ids() if data.log is None else data.log.kinds
-    empty = _empty_data(data.items, data.feedback, data.ordered, kinds)
-    return replace(
-        empty,
-        scale=data.scale,
-        catalogue=data.catalogue,
-        fixed_clock=data.clock,
-        event_weights=data.event_weights,
-    )
-
-
-def _empty_data(items: Ids, feedback: Feedback, ordered: bool, kinds: Ids) -> Interactions:
-    nobody = np.empty(0, np.int32)
-    rows = Rows(nobody, nobody, np.empty(0, np.float32))
-    log = None
-    if ordered or len(kinds):
-        labelled = replace(rows, kinds=nobody if len(kinds) else None, sequence=nobody if ordered else None)
-        log = EventTable(no_ids(), items, labelled, kinds, ordered=ordered)
-    return replace(PartialInteractions.from_pairs(no_ids(), items, rows, feedback), log=log)
 
 
 def assemble(
@@ -158,10 +142,12 @@ def assemble(
     blocks = blocks or block_count(read.stats, cluster.cores, fewest)
     raw_blocks = raw_blocks_of(read, feedback, blocks, default_value, unused).cached()
     with task("Sorting"):
-        stats = raw_blocks.map(BlockStats.of).reduce(partial(BlockStats.merged, limit=cluster.limit))
+        stats = raw_blocks.map(BlockStats.of).reduce(
+            partial(BlockStats.merged, limit=cluster.broadcast_limit)
+        )
     if not stats.blocks:
         raise nothing_left(name, read.left_out + stats.dropped, read.bad_rows)
-    data = _item_side(cluster, read, feedback, stats) if like is None else without_users(like)
+    data = _item_side(cluster, read, feedback, stats) if like is None else ItemSide.of(like, like.items)
     addresses = sorted(stats.blocks)
     sizes = [stats.blocks[address][1] for address in addresses]
     first_users = starts(np.array([size.users for size in sizes])).tolist()
@@ -175,16 +161,17 @@ def assemble(
 
     bounds = pl.concat([stats.blocks[address][0] for address in addresses])[1:]
     dataset = Dataset(
-        cluster, raw_blocks.flat_map(numbered), sizes, bounds, type_of(stats.user_witnesses), data
+        cluster, raw_blocks.flat_map(numbered), sizes, bounds, id_type_of(stats.example_users), data
     )
     _announce(read, dataset, stats)
     return dataset, raw_blocks
 
 
-def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats: BlockStats) -> Interactions:
+def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats: BlockStats) -> ItemSide:
+    """The items in order of popularity, as on one machine, with the scale, the clock and the catalogue."""
     options, counts = read.options, stats.items.with_columns(normalise(stats.items["item"]))
     items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
-    data = _empty_data(items, feedback, options.ordered, no_ids())
+    data = ItemSide.of_items(items, feedback, ordered=options.ordered, kinds=no_ids())
     data = replace(data, fixed_clock=stats.clock, event_weights=options.event_weights)
     if (table := read.source.table).has_header:
         roles = {role: name for role, name in read.roles.columns().items() if role in ROLES}
@@ -193,12 +180,13 @@ def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats:
         data = replace(data, scale=Scale(*options.scale) if options.scale else scale_of(stats.extremes))
     if read.roles.title:
         per_batch = read.batches.flat_map(lambda batch: [] if batch.titles is None else [batch.titles])
-        titles = per_batch.reduce(partial(_merged_titles, cluster.limit))
+        titles = per_batch.reduce(partial(_merged_titles, cluster.broadcast_limit))
         data = replace(data, catalogue=most_frequent_titles([titles], is_sure=options.title_col is not None))
     if options.items is None:
         return data
     with _on_the_driver(cluster, options) as source:
-        return with_attributes(data, replace(options, items=source), None, read.roles, must_match=True)
+        described = with_attributes(data, replace(options, items=source), None, read.roles, must_match=True)
+    return cast(ItemSide, described)
 
 
 @contextmanager
@@ -223,6 +211,7 @@ def _merged_titles(limit: float, *counts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _announce(read: IngestedInput, dataset: Dataset, stats: BlockStats) -> None:
+    """Log what was read, and warn of the rows and items that were left out or counted twice."""
     sizes = sizes_in_words(dataset.n_pairs, dataset.n_users, len(stats.items), dataset.data.scale)
     roles = ", ".join(f"{role} = {shown(name)[1:-1]}" for role, name in read.roles.columns().items())
     log.info(f"Read {read.source.table.name}: {sizes} ({roles}; {len(dataset.block_sizes):,} blocks)")

@@ -58,7 +58,7 @@ def fit(
 
 
 def supported(algorithm: Spec, seed: int | None = None) -> Algorithm:
-    """`algorithm` parsed, with `seed`. One that does not run on Spark is an error."""
+    """Parse the SPEC `algorithm`, with `seed`. It is an error if it does not run on Spark."""
     chosen = parse_spec(algorithm, seed)
     if not (isinstance(chosen, Algorithm) and chosen.runs_on_spark):
         *others, last = (name for name, cls in algorithm_classes().items() if cls.runs_on_spark)
@@ -78,7 +78,7 @@ def split_options(options: dict[str, Any]) -> tuple[ReadOptions, dict[str, Any]]
 
 
 def checked_blocks(blocks: int | None) -> int | None:
-    """`blocks`, once it is known to be a possible number of blocks."""
+    """Return the number of `blocks` that the user asked for, or raise an error if it is out of range."""
     if blocks is not None and whole_number("blocks", blocks, 1) > _MOST_BLOCKS:
         raise AlsoLikedError(f"blocks may be at most {_MOST_BLOCKS:,}, not {blocks:,}")
     return blocks
@@ -115,9 +115,10 @@ def fit_source(
         else:
             algorithm = algorithm.resolved(dataset.data)
         stats = _item_stats(dataset, algorithm.fallback_half_life)
+        dataset = replace(dataset, data=replace(dataset.data, absent_totals=stats.as_totals()))
         raw_blocks.release()
         filters.check(ItemNames(dataset.data.items, dataset.data.catalogue, dataset.data.all_items), stats)
-        state, with_vectors = train(algorithm, dataset, stats)
+        state, with_vectors = train(algorithm, dataset)
         if with_vectors is not None:
             dataset.blocks.release()
             dataset = replace(dataset, blocks=with_vectors)
@@ -126,11 +127,12 @@ def fit_source(
             raw_blocks.release()
             dataset.blocks.release()
         raise
-    item_side = Model(Contents(algorithm, state, dataset.data, filters, stats=stats))
+    item_side = Model(Contents(algorithm, state, dataset.data, filters))
     return SparkModel(item_side, dataset, source.paths)
 
 
 def _item_stats(dataset: Dataset, half_life: str | None) -> ItemStats:
+    """Each item's users, popularity and latest time, added up over the blocks."""
     like = dataset.cluster.broadcast(replace(dataset.data, catalogue=None))
 
     def of_block(block: Block) -> tuple[Any, ...]:

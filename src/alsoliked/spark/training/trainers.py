@@ -1,4 +1,4 @@
-"""How each family of algorithms is fitted on Spark. Which algorithms may be is their `runs_on_spark`."""
+"""How each family of algorithms is fitted on Spark. Only those that declare `runs_on_spark` get here."""
 
 from functools import singledispatch
 from typing import NamedTuple
@@ -18,7 +18,6 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
-from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.spark.input.blocks import Block
 from alsoliked.spark.input.dataset import Dataset
 from alsoliked.spark.runtime.cluster import require_broadcastable
@@ -28,6 +27,8 @@ from alsoliked.spark.training.similarity import Groups, groups_for, item_groups,
 
 
 class Trained(NamedTuple):
+    """The result of a fit on Spark."""
+
     state: State
     """The model's state, without anything that has a row for each user."""
     blocks: LazyRDD[Block] | None = None
@@ -35,13 +36,13 @@ class Trained(NamedTuple):
 
 
 @singledispatch
-def train(algorithm: Algorithm, dataset: Dataset, stats: ItemStats) -> Trained:
-    """Fit the resolved `algorithm` to `dataset`, whose items have these `stats`."""
+def train(algorithm: Algorithm, dataset: Dataset) -> Trained:
+    """Fit the resolved `algorithm` to `dataset`."""
     if learn_over := getattr(algorithm, "learn_over", None):  # its fit needs only sums over the users
         with task("Fitting"):
             state = learn_over(dataset.data, dataset.total)
         size = sum(array.nbytes for array in state.values())
-        require_broadcastable(size, dataset.cluster.limit, "the model", "set a smaller k")
+        require_broadcastable(size, dataset.cluster.broadcast_limit, "the model", "set a smaller k")
         return Trained(state)
     if algorithm.needs_all_histories:  # it works from the blocks, and has no state
         return Trained({})
@@ -49,25 +50,25 @@ def train(algorithm: Algorithm, dataset: Dataset, stats: ItemStats) -> Trained:
 
 
 @train.register
-def _popular(algorithm: Popular, dataset: Dataset, stats: ItemStats) -> Trained:
-    return Trained({"likes": stats.popularity})
+def _popular(algorithm: Popular, dataset: Dataset) -> Trained:
+    return Trained(algorithm.learn(dataset.data))  # which needs only the items' totals
 
 
 @train.register
-def _alternating(algorithm: Alternating, dataset: Dataset, stats: ItemStats) -> Trained:
-    return Trained(*factorise(algorithm, dataset, stats.counts))
+def _alternating(algorithm: Alternating, dataset: Dataset) -> Trained:
+    return Trained(*factorise(algorithm, dataset))
 
 
 @train.register
-def _item_knn(algorithm: ItemKNN, dataset: Dataset, stats: ItemStats) -> Trained:
+def _item_knn(algorithm: ItemKNN, dataset: Dataset) -> Trained:
     if algorithm.needs_all_histories:
         return Trained({})
-    groups = groups_for(dataset, algorithm.comparison_for("sum", dataset.data), stats.counts, of_users=False)
+    groups = groups_for(dataset, algorithm.comparison_for("sum", dataset.data), of_users=False)
     return Trained(state_of_neighbours(_nearest(dataset, groups, algorithm.neighbours_for("sum"))))
 
 
 @train.register
-def _rp3beta(algorithm: RP3Beta, dataset: Dataset, stats: ItemStats) -> Trained:
+def _rp3beta(algorithm: RP3Beta, dataset: Dataset) -> Trained:
     likes = dataset.without_hub_users(algorithm.weights_for(dataset.data).likes)
 
     def item_degrees(histories: Histories) -> tuple[Array]:
@@ -78,7 +79,6 @@ def _rp3beta(algorithm: RP3Beta, dataset: Dataset, stats: ItemStats) -> Trained:
     discounts = algorithm.discounts(degrees)
     groups = item_groups(
         dataset,
-        stats.counts,
         PATHS,
         lambda histories: algorithm.half_paths(likes(histories)),
         lambda first, members: discounts[first : first + members.n_rows],
@@ -91,7 +91,9 @@ def _nearest(dataset: Dataset, groups: Groups, k: int | None) -> Sparse:
     n_items, advice = dataset.data.n_items, "set a smaller k, or use ials"
     per_item, connected = min(k or n_items, n_items), np.sum([size.squares for size in dataset.block_sizes])
     job = f"keeping {k or 'all'} neighbours of each of {n_items:,} items"
-    require_broadcastable(8.0 * min(n_items * per_item, connected), dataset.cluster.limit, job, advice)
+    require_broadcastable(
+        8.0 * min(n_items * per_item, connected), dataset.cluster.broadcast_limit, job, advice
+    )
     rounds = rounds_for(min(groups.largest * min(per_item * len(groups), n_items), connected), job, advice)
     with task("Comparing items"):
         found = sorted(nearest_of(groups, k, rounds).collect(), key=lambda batch: batch.first)
