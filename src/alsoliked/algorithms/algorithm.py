@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from alsoliked.algorithms import registry
-from alsoliked.algorithms.parameters import Parameters, choice, span
+from alsoliked.algorithms.configuration import Configurable
+from alsoliked.algorithms.parameters import choice, span
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.shared.half_lives import half_lives_for
 from alsoliked.algorithms.shared.weighting import Weighting, default_weighting
@@ -19,7 +20,7 @@ MOST_STEPS = 5e9
 
 
 @dataclass(frozen=True, kw_only=True)
-class Algorithm(Parameters, ABC):
+class Algorithm(Configurable, ABC):
     """A method and its parameters. It holds no data: `learn` returns a state, and `scorer` uses that state.
 
     The fields of a subclass are its parameters. The first line of its docstring is its entry in

@@ -2,20 +2,16 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Literal, Self
 
-from alsoliked.algorithms import registry
 from alsoliked.data import durations
 from alsoliked.errors import AlsoLikedError, closest, unknown
 
 Automatic = Literal["auto"]
 """The value is worked out from the data."""
-
-Config = dict[str, Any]
-"""Plain JSON: `{"name": ..., "parameters": {...}}`. A child algorithm is a Config among the parameters."""
 
 _LIMIT = 1e9
 
@@ -209,40 +205,6 @@ class Parameters:
         listed = ",".join(f"{name}={spell(value)}" for name, value, implied in given if value != implied)
         return f"{self.name}:{listed}" if listed else self.name
 
-    def to_config(self) -> Config:
-        """The configuration as plain JSON. Defaults are included, so a new default changes no old model."""
-        registry.require_own_name(type(self))
-        parameters = {name: _to_json(getattr(self, name)) for name, _, _ in self.declared()}
-        return {"name": self.name, "parameters": parameters}
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        """The algorithm that a configuration describes.
-
-        Args:
-            config: What `to_config` returned. Parameters that it lacks get their defaults.
-        """
-        name, given = config["name"], config.get("parameters", {})
-        found = registry.find(name)
-        if found is None or not issubclass(found, cls):
-            raise UnsupportedConfigError(
-                f"it needs the algorithm {name!r}, which this installation lacks; import the module that "
-                "registers it, install its package, or upgrade alsoliked"
-            )
-        advice = "upgrade alsoliked, or the package that the algorithm comes from"
-        for parameter in sorted(given.keys() - {each.name for each in fields(found)}):
-            raise UnsupportedConfigError(
-                f"it needs the parameter {parameter!r} of {name}, which this installation lacks; {advice}"
-            )
-        try:
-            return found(**given)
-        except UnsupportedConfigError:
-            raise
-        except AlsoLikedError as error:
-            raise UnsupportedConfigError(
-                f"it needs a setting that this installation lacks ({error}); {advice}"
-            ) from error
-
     def with_seed(self, seed: int) -> Self:
         """A copy with this seed, if there is a parameter `seed`.
 
@@ -282,9 +244,3 @@ def _inferred(cls: type[Parameters], plain: Field[Any]) -> Parameter:
         )
     parameter: Parameter = declared.metadata["parameter"]
     return parameter
-
-
-def _to_json(value: object) -> object:
-    if isinstance(value, tuple):
-        return [_to_json(each) for each in value]
-    return value.to_config() if isinstance(value, Parameters) else value

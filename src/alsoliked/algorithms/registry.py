@@ -3,12 +3,10 @@
 import re
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, TypeVar, dataclass_transform
+from typing import TypeVar, dataclass_transform
 
+from alsoliked.algorithms.parameters import Parameters
 from alsoliked.errors import AlsoLikedError, unknown
-
-if TYPE_CHECKING:
-    from alsoliked.algorithms.parameters import Parameters
 
 ENTRY_POINT_GROUP = "alsoliked.algorithms"
 
@@ -39,8 +37,8 @@ _BUILT_IN = {
 }
 _WRITTEN_AS_OPERATORS = ("blend", "paired")  # a SPEC spells them with + and /
 
-_classes: dict[str, type["Parameters"]] = {}
-Class = TypeVar("Class", bound=type["Parameters"])
+_classes: dict[str, type[Parameters]] = {}
+Class = TypeVar("Class", bound=type[Parameters])
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -52,7 +50,7 @@ def register(cls: Class) -> Class:
     Args:
         cls: A subclass of `Algorithm`. Its `name` defaults to its class name, so `MyEase` is `my-ease`.
     """
-    if not (isinstance(cls, type) and hasattr(cls, "to_config")):
+    if not (isinstance(cls, type) and issubclass(cls, Parameters)):
         raise AlsoLikedError(f"register takes a subclass of al.Algorithm, not {cls!r}")
     if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", cls.name):
         raise AlsoLikedError(
@@ -66,7 +64,7 @@ def register(cls: Class) -> Class:
     return cls
 
 
-def require_own_name(cls: type["Parameters"]) -> None:
+def require_own_name(cls: type[Parameters]) -> None:
     """Refuse a class whose name belongs to another, since its models would load as that other class."""
     if cls.name in _BUILT_IN:
         owner = f"alsoliked.{_BUILT_IN[cls.name]}"
@@ -80,7 +78,7 @@ def require_own_name(cls: type["Parameters"]) -> None:
         raise AlsoLikedError(f"the name {cls.name!r} belongs to {owner}; give {cls.__name__} another name")
 
 
-def find(name: str) -> type["Parameters"] | None:
+def find(name: str) -> type[Parameters] | None:
     """The class with this name, in any letter case and with `_` or `-`, or None."""
     name = name.strip().lower().replace("_", "-")
     if name not in _classes:
@@ -91,7 +89,7 @@ def find(name: str) -> type["Parameters"] | None:
     return _classes.get(name)
 
 
-def require(name: str) -> type["Parameters"]:
+def require(name: str) -> type[Parameters]:
     """The class that a SPEC names. An unknown name is an error that suggests the closest."""
     if (cls := find(name)) is None or cls.name in _WRITTEN_AS_OPERATORS:
         raise unknown("algorithm", name.strip(), names())

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 from alsoliked.algorithms.algorithm import Algorithm, learnt_state
+from alsoliked.algorithms.configuration import Configurable
 from alsoliked.algorithms.parameters import Parameters
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.shared.hubs import without_hub_users
@@ -31,7 +32,7 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tuner(Parameters, ABC):
+class Tuner(Configurable, ABC):
     """Stands where an algorithm would, and chooses one from the data. `auto` is the only one."""
 
     @abstractmethod

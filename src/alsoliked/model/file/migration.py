@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from alsoliked.algorithms.spec import parse
+from alsoliked.algorithms.composite import as_algorithm
 from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids
@@ -44,7 +44,7 @@ def _from_format_1(header: dict[str, Any], arrays: Mapping[str, Array]) -> Secti
     sections = unpack({"values": {}, "tables": [key for key in arrays if key.startswith("table/")]}, arrays)
     tables, stats = sections.pop("table"), sections["stats"]
     sections["model"] = {
-        "algorithm": parse(header["algorithm"]).to_config(),
+        "algorithm": as_algorithm(header["algorithm"]).to_config(),
         **{name: header[name] for name in ("filters", "notes", "complete")},
     }
     sections["data"] |= {name: header[name] for name in ("feedback", "scale", "event_weights")}
