@@ -12,11 +12,15 @@ from alsoliked.kernels.indptr import entries_of
 
 @dataclass(eq=False)
 class Events:
-    """A row per user, with each user's events oldest first. Row `u` is `indptr[u] : indptr[u + 1]`."""
+    """Each user's sequence of interactions, oldest first, as a table of compressed rows.
+
+    User `u`'s events are the entries `indptr[u] : indptr[u + 1]` of the other arrays. Unlike the user-item
+    matrix, it keeps repeats and their order. Events that happened at once, such as a basket, share a step.
+    """
 
     indptr: NDArray[np.int64]
     items: NDArray[np.uint32]
-    """Positions. An item may occur many times in a row."""
+    """Each event's item, as a position in `Interactions.items`. An item may occur many times in a row."""
     values: NDArray[np.float32]
     """A rating (NaN: seen, but not rated), or an implicit value times the weight of its kind."""
     steps: NDArray[np.int32]

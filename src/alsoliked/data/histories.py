@@ -1,6 +1,7 @@
 """What a scorer is asked about: a batch of users' histories."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,20 +10,28 @@ import numpy as np
 from alsoliked.data.catalogue.user_attributes import Segment
 from alsoliked.data.events import Events
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.ordering import event_order, steps_of
-from alsoliked.data.rows import Rows
+from alsoliked.data.repeated_pairs import combine_repeats
+from alsoliked.data.rows import Rows, sort_rows
+from alsoliked.data.sequences import events_from, moments_of
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, entries_of
 
 
 @dataclass(eq=False)
 class Histories:
-    """A batch of histories. Treat it as read-only."""
+    """A batch of user histories, which is what a scorer is asked about. Treat it as read-only.
+
+    Each history is there in two forms. `table` is its row of the user-item matrix, with repeats added up, and
+    `events` is its sequence of interactions, oldest first. A history may be a stored user's, a stored user's
+    with newer events added, or that of somebody whom the model has never seen.
+    """
 
     table: Sparse
     """A row per history, with ascending items and values as in Interactions."""
     times: Array | None
+    """For each entry of `table`, the time of the pair's latest event."""
     repeats: Array | None
+    """For each entry of `table`, how many events it adds up. None where that is always 1."""
     users: Array
     """Each history's user in the model's data, or -1 for somebody new."""
     stored: bool
@@ -34,12 +43,12 @@ class Histories:
     segments: Sequence[Segment] | None = field(default=None, repr=False)
     """The attributes of each history's user. They count only where the history is empty."""
     memo: dict[object, Sparse] | None = field(default=None, init=False, repr=False)
-    """Where several scorers take the same batch: the weighted tables that they share."""
+    """A cache of weighted tables, which the scorers that take the same batch share."""
     _events: Events | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def of(cls, data: Interactions, users: Array | None = None) -> "Histories":
-        """The rows of `users` (positions; -1 gives an empty row), or of everyone."""
+        """The stored histories of `users` (positions; -1 gives an empty one), or of everyone."""
         if users is None:
             table = Sparse.of(data.indptr, data.indices, data.values, data.n_items)
             everyone = np.arange(data.n_users, dtype=np.int32)
@@ -48,6 +57,57 @@ class Histories:
         table = Sparse.of(indptr, data.indices[entries], data.values[entries], data.n_items)
         times, repeats = _at(data.times, entries), _at(data.repeats, entries)
         return cls(table, times, repeats, users, True, partial(data.events_of, users))
+
+    @classmethod
+    def from_rows(
+        cls,
+        data: Interactions,
+        rows: Rows,
+        users: Array,
+        *,
+        is_now: Array,
+        is_sorted: bool = False,
+        n_items: int | None = None,
+    ) -> "Histories":
+        """Build histories that `data` does not store: those of requests, and those of training examples.
+
+        Repeats are combined, and events put in order, by the functions that build the stored ones.
+
+        Args:
+            data: The model's data.
+            rows: The rows of all the histories. Their `users` are places in `users`.
+            users: Each history's user in `data`, or -1 for somebody new.
+            is_now: Marks the rows that come with no time because they have just happened.
+            is_sorted: Whether the rows are already by history, and each history's from the oldest.
+            n_items: The number of items, if the rows have some past `data.items`.
+        """
+        n_items, dated = n_items or data.n_items, copy(rows)
+        if data.feedback == "implicit" and rows.times is not None and data.clock.newest is not None:
+            # Or buying something again would leave it as old as it was.
+            dated.times = np.where(is_now, data.clock.newest, rows.times)
+        pairs, _ = combine_repeats(_sorted_by_pair(dated, len(users), n_items), data.feedback)
+        indptr = pairs.users.searchsorted(np.arange(len(users) + 1, dtype=np.int32))
+
+        def events() -> Events:
+            # A plain list of items, the commonest request, is in order as it stands, with a step for each.
+            is_plain = rows.baskets is None and np.count_nonzero(is_now) == len(rows)
+            own, moments = dated, None if is_plain else moments_of(rows, is_now, is_sorted=is_sorted)
+            if data.feedback == "ratings" and len(pairs) < len(rows):  # a replaced rating is no event
+                is_latest = np.isin(rows.sequence, pairs.sequence)  # type: ignore[arg-type]
+                own, moments = own.take(is_latest), _at(moments, is_latest)
+            found = events_from(
+                own,
+                len(users),
+                data.feedback,
+                ordered=is_plain or data.ordered,
+                is_sorted=is_plain or is_sorted,
+                moments=moments,
+            )
+            found.rows = found.rows if data.ordered else None
+            return found
+
+        table = Sparse.of(indptr, pairs.items, pairs.values, n_items)
+        return cls(table, pairs.times, pairs.repeats, users, False, events)
 
     @property
     def events(self) -> Events:
@@ -60,8 +120,8 @@ class Histories:
         table = self.table
         owners = table.spread(np.arange(table.n_rows, dtype=np.int32))
         rows = Rows(owners, table.indices.view(np.int32), table.values, self.times)
-        rows = rows.take(event_order(rows, ordered=False))
-        return Events.of(rows, steps_of(rows, ordered=False), table.n_rows)
+        # As with ratings, every entry of the table is one event.
+        return events_from(rows, table.n_rows, "ratings", ordered=False, is_sorted=False)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -80,13 +140,14 @@ class Histories:
         return Histories(table, times, repeats, users, self.stored, events, wider, segments)
 
     def take(self, rows: Array) -> "Histories":
-        """Some of the histories. Their order is what their times say, and they have no `wider`."""
+        """Some of the histories, without `wider`."""
         _, entries = entries_of(self.table.indptr, rows)
         times, repeats = _at(self.times, entries), _at(self.repeats, entries)
-        return Histories(self.table.take(rows), times, repeats, self.users[rows], self.stored)
+        table, users = self.table.take(rows), self.users[rows]
+        return Histories(table, times, repeats, users, self.stored, lambda: self.events.take(rows))
 
     def as_new(self) -> "Histories":
-        """The same histories, with a `memo`. Nothing that was learnt about their users applies to them."""
+        """The same histories, with a `memo`, and marked so that no vector learnt for a user applies."""
         fields = self.table, self.times, self.repeats, self.users
         new = Histories(*fields, False, lambda: self.events, self.wider, self.segments)
         new.memo = {}
@@ -100,8 +161,17 @@ class Histories:
         return self.events.part(start, stop)
 
     def rated(self) -> Sparse:
-        """Without the items that were seen but not rated."""
+        """`table`, without the items that were seen but not rated."""
         return self.table.where(~np.isnan(self.table.values))
+
+
+def _sorted_by_pair(rows: Rows, n_users: int, n_items: int) -> Rows:
+    """A copy of `rows` in the order that `combine_repeats` needs."""
+    if n_users == 1:  # a single request, for which every microsecond counts
+        return rows.take(rows.items.argsort(kind="stable"))
+    rows = copy(rows)
+    sort_rows(rows, n_users, n_items)
+    return rows
 
 
 def _at(values: Array | None, entries: Array | slice) -> Array | None:

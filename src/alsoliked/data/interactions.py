@@ -15,13 +15,14 @@ from alsoliked.data.clock import Clock
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.events import Events
 from alsoliked.data.ids import Ids, no_ids
-from alsoliked.data.ordering import counted, event_order, guest_baskets, steps_of
+from alsoliked.data.ordering import guest_baskets
 from alsoliked.data.origin.provenance import Provenance
 from alsoliked.data.origin.read_report import ReadReport
 from alsoliked.data.repeated_pairs import Feedback as Feedback
 from alsoliked.data.repeated_pairs import combine_repeats
 from alsoliked.data.rows import Rows, sort_rows
 from alsoliked.data.scale import Scale
+from alsoliked.data.sequences import events_from
 from alsoliked.data.slices import in_slices
 from alsoliked.kernels.indptr import entries_of
 
@@ -168,12 +169,8 @@ class Interactions:
         return self._events(self.rows(users), len(users))
 
     def _events(self, rows: Rows, n_rows: int) -> Events:
-        if self.log is None and rows.times is not None:
-            rows = rows.take(event_order(rows, ordered=False))
-        elif self.feedback == "implicit" and not (keep := counted(rows)).all():
-            rows = rows.take(keep)
-        rows = rows.without_visits()
-        return Events.of(rows, steps_of(rows, self.ordered), n_rows)
+        is_sorted = self.log is not None or rows.times is None
+        return events_from(rows, n_rows, self.feedback, ordered=self.ordered, is_sorted=is_sorted)
 
     @cached_property
     def guests(self) -> Events | None:

@@ -1,26 +1,18 @@
 """From a question (a user's id, a history, or both) to the Histories that scorers take."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.deduplication.posts import without_exported_posts
-from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import no_ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.ordering import counted, event_order, steps_of
-from alsoliked.data.repeated_pairs import combine_repeats
 from alsoliked.data.rows import POSTED, Rows
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.history_entries import History, HistoryEntry, entries_as_rows, entries_in
-
-_BEFORE_ALL_TIMES = -1e300
 
 
 def of_users(data: Interactions, users: Array) -> Histories:
@@ -29,12 +21,12 @@ def of_users(data: Interactions, users: Array) -> Histories:
 
 
 def of_question(data: Interactions, names: ItemNames, user: int, history: History | None) -> Histories:
-    """One history: what `data` holds of a user, with more added as `update` would add posted events.
+    """One history: a user's stored rows, followed by `history` as `update` would add posted events.
 
     Args:
         data: The model's data.
         names: Finds the items of `history`. Those that it does not know are left out.
-        user: Their `row_owner` in `data`, or -1 for somebody new.
+        user: The user's position from `data.row_owner`, or -1 for somebody new.
         history: What to add.
     """
     if history is None or not (entries := entries_in(history)):
@@ -75,7 +67,7 @@ def _with_rows(
     """
     if not len(rows):
         return of_users(data, users)
-    width, first = width or data.n_items, len(data.log) if data.log is not None and data.ordered else 0
+    first = len(data.log) if data.log is not None and data.ordered else 0
     rows.sequence = np.arange(first, first + len(rows), dtype=np.int32)
     if max(users.tolist()) >= 0:
         stored = data.rows(users)
@@ -86,16 +78,8 @@ def _with_rows(
     if len(kinds) > len(data.kind_names) and rows.kinds is not None:  # to a scorer, a new kind is none
         rows.kinds = np.where(rows.kinds < len(data.kind_names), rows.kinds, -1) if data.kind_names else None
     assert rows.times is not None and rows.origins is not None
-    is_untimed = np.isnan(rows.times) & (rows.origins == POSTED)
-    if data.feedback == "implicit" and data.clock.newest is not None:
-        # Or buying something again would leave it as old as it was.
-        rows.times = np.where(is_untimed, data.clock.newest, rows.times)
-    keys = rows.items if len(users) == 1 else rows.users * np.int64(width) + rows.items
-    pairs, _ = combine_repeats(rows.take(keys.argsort(kind="stable")), data.feedback)
-    indptr = pairs.users.searchsorted(np.arange(len(users) + 1, dtype=np.int32))
-    table = Sparse.of(indptr, pairs.items, pairs.values, width)
-    events = partial(_events, data, rows, is_untimed, pairs, len(users))
-    return Histories(table, pairs.times, pairs.repeats, _in_matrix(data, users), False, events)
+    is_now = np.isnan(rows.times) & (rows.origins == POSTED)
+    return Histories.from_rows(data, rows, _in_matrix(data, users), is_now=is_now, n_items=width)
 
 
 def _in_matrix(data: Interactions, users: Array) -> Array:
@@ -117,6 +101,7 @@ def of_table(data: Interactions, other: Interactions) -> Histories:
 
 
 def _renumbered(data: Interactions, other: Interactions) -> Histories:
+    """The histories of `other`, with the items and kinds of event that `data` knows, numbered as there."""
     table, rows = other.event_table(), other.rows()
     rows.items = data.items.positions(table.items.values)[rows.items]
     kinds = no_ids() if data.log is None else data.log.kinds
@@ -125,38 +110,3 @@ def _renumbered(data: Interactions, other: Interactions) -> Histories:
     known = replace(table, users=other.users, items=data.items, kinds=kinds, rows=rows.take(rows.items >= 0))
     histories = Histories.of(replace(data, users=other.users).with_rows(known))
     return replace(histories, users=np.full(other.n_users, -1, np.int32), stored=False)
-
-
-def _events(data: Interactions, rows: Rows, is_untimed: Array, pairs: Rows, n_users: int) -> Events:
-    """`rows` as events. `pairs` is what they add up to, and `is_untimed` marks bare entries."""
-    is_event: Array | None = None  # None: all are
-    if data.feedback == "implicit":
-        is_event = counted(rows)
-    elif len(pairs) < len(rows):  # only the latest rating of an item is one
-        is_event = np.isin(rows.sequence, pairs.sequence)  # type: ignore[arg-type]
-    if rows.baskets is None and np.count_nonzero(is_untimed) == len(rows):  # they are in order as they stand
-        if is_event is not None and np.count_nonzero(is_event) < len(rows):
-            rows = rows.take(is_event)
-        steps = steps_of(rows, ordered=True)
-    else:
-        sortable = replace(rows, times=_moments(rows, is_untimed))
-        if data.feedback == "ratings" and is_event is not None:
-            rows, sortable, is_event = rows.take(is_event), sortable.take(is_event), None
-        order = event_order(sortable, data.ordered)
-        order = order if is_event is None else order[is_event[order]]
-        rows, steps = rows.take(order), steps_of(sortable.take(order), data.ordered)
-    events = Events.of(rows, steps, n_users)
-    events.rows = events.rows if data.ordered else None
-    return events
-
-
-def _moments(rows: Rows, is_untimed: Array) -> Array:
-    """Times to sort by, in which a bare entry has the very next moment after all that came before it."""
-    moments = np.where(is_untimed, np.nan, rows.times)  # type: ignore[arg-type]
-    for user in set(rows.users[is_untimed].tolist()):
-        own = np.flatnonzero(rows.users == user)
-        latest = np.fmax.accumulate(np.fmax(moments[own], _BEFORE_ALL_TIMES))[is_untimed[own]]
-        moment = _BEFORE_ALL_TIMES
-        for place, before in zip(own[is_untimed[own]].tolist(), latest.tolist(), strict=True):
-            moments[place] = moment = math.nextafter(max(moment, before), math.inf)
-    return moments
