@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import alsoliked as al
-from alsoliked.data.splits import folds as splits
+from alsoliked.data.splits.folds import Fold
 from alsoliked.evaluation.metrics import Truth, list_metrics
 from benchmarks import environment
 from benchmarks.speed import measure, prepare
@@ -52,7 +52,7 @@ SETS = {
 
 
 def peer_rows(train, test, n, options):
-    fold = splits.given(train, test, "")
+    fold = Fold.of(train, test, "")
     truth = Truth.of(fold)
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)

@@ -8,8 +8,7 @@ from polars.testing import assert_frame_equal
 import alsoliked as al
 from alsoliked.algorithms.algorithm import algorithm_classes
 from alsoliked.algorithms.shared.hubs import _hubs
-from alsoliked.ranking.two_stage.goal import Goal
-from alsoliked.ranking.two_stage.labels import label_slices
+from alsoliked.data.splits.by_next import ByNext
 from tests.reference.tables import tastes
 
 RATINGS = tastes()
@@ -67,7 +66,7 @@ def test_evaluate_leaves_a_crawler_out_unless_a_textbook_method_is_named(caplog)
 def test_an_endless_visit_gives_the_second_stage_no_cases():
     users = np.append(np.arange(600) // 3, np.full(5100, 999))
     data = al.read(pl.DataFrame({"user": users, "item": np.arange(len(users)) % 7}), ordered=True)
-    slices = label_slices(data, Goal.of(data, "next", None, include_seen=True, visits=True), 1000, seed=0)
+    slices = ByNext(repeats=True, visits=True).slices(data, 1000)
     assert slices and all((each.cases.cuts - each.cases.starts).max() < 3 for each in slices)
 
 

@@ -15,7 +15,7 @@ from alsoliked.data import ordering, rows
 from alsoliked.data.building import build
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
-from alsoliked.data.splits import folds as splits
+from alsoliked.data.splits.by_next import ByNext
 from alsoliked.data.updates.merging import merge
 from alsoliked.model import queries
 from alsoliked.model.history_entries import HistoryEntry
@@ -187,7 +187,7 @@ def test_a_table_of_histories_is_numbered_as_the_model_is():
 @given(any_rows.map(purchases), st.booleans())
 def test_the_next_split_holds_out_each_last_step_and_never_the_only_one(rows, ordered):
     rows = [*rows, (9, "a", 1, 0, None)]
-    (fold,) = splits.by_next(made(rows, ordered=ordered), include_seen=True)
+    (fold,) = ByNext(repeats=True).folds(made(rows, ordered=ordered))
     expected = reference(rows, ordered)
     assert all_steps(fold.train) == {user: own[:-1] or own for user, own in expected.items()}
     held = {(user, item) for user, own in expected.items() if len(own) > 1 for item, _ in own[-1]}
@@ -196,7 +196,7 @@ def test_the_next_split_holds_out_each_last_step_and_never_the_only_one(rows, or
 
 def test_a_return_after_the_held_out_step_stays_in_the_future():
     bought = [(1, "a", 2, 1, None), (1, "b", 1, 2, None), (1, "a", -1, 3, None)]
-    (fold,) = splits.by_next(made(bought))
+    (fold,) = ByNext().folds(made(bought))
     assert (all_steps(fold.train), fold.test.rows()) == ({1: [[("a", 2)]]}, [(1, "b", 1)])
 
 

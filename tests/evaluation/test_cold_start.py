@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.evaluation.cold_start import ColdPlan
+from alsoliked.data.splits.choosing import SPLITS
 from alsoliked.evaluation.metrics import random_ndcg
 
 
@@ -25,7 +25,7 @@ def catalogue():
 @pytest.mark.parametrize("source", ["ratings", "purchases"])
 def test_newcomers_score_as_their_first_rows_do_in_recommend(request, source):
     rows = request.getfixturevalue(source).sort("time")
-    held = next(ColdPlan("users").split(al.read(rows))).newcomers.users.values
+    held = next(SPLITS["users"]().folds(al.read(rows))).newcomers.users.values
     model = al.fit(rows.filter(~pl.col("user").is_in(held.implode())), "rp3beta")
     report = al.evaluate(rows, "rp3beta", split="users", n=5)
     row = next(row for row in report if row["algorithm"] == "rp3beta")
@@ -45,7 +45,7 @@ def test_newcomers_score_as_their_first_rows_do_in_recommend(request, source):
 def test_nothing_of_what_is_held_out_is_trained_on_and_row_order_changes_nothing(purchases, catalogue, kind):
     column = kind.removesuffix("s")
     fold, other = (
-        next(ColdPlan(kind).split(al.read(rows, items=catalogue), seed=3))
+        next(SPLITS[kind]().folds(al.read(rows, items=catalogue), seed=3))
         for rows in (purchases, purchases.reverse())
     )
     assert fold.test.equals(other.test)
@@ -76,7 +76,7 @@ def test_mistakes_are_named(ratings, catalogue, options, message):
 
 
 def test_new_items_score_as_they_do_in_recommend_under_only(purchases, catalogue):
-    held = next(ColdPlan("items").split(al.read(purchases, items=catalogue))).new_items.values
+    held = next(SPLITS["items"]().folds(al.read(purchases, items=catalogue))).new_items.values
     is_held = pl.col("item").is_in(held.implode())
     model = al.fit(purchases.filter(~is_held), "content", items=catalogue)
     scores = [

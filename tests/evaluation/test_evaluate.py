@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import mean_absolute_error, root_mean_squared_error
 
 import alsoliked as al
-from alsoliked.data.splits.plans import choose_plan
+from alsoliked.data.splits.choosing import choose_split
 from alsoliked.evaluation import cross_validation
 
 DAY = 86_400
@@ -80,11 +80,9 @@ def fitted(monkeypatch):
 @pytest.mark.parametrize("source", ["ratings", "purchases"])
 def test_changing_the_test_rows_cannot_change_the_models(request, fitted, source, kind):
     rows = request.getfixturevalue(source)
-    value, options = (
-        rows.columns[2],
-        {"split": kind} | {"time": {"test_period": "20d", "folds": 1}}.get(kind, {}),
-    )
-    fold = next(choose_plan(al.read(rows), **options).split(al.read(rows)))
+    value, periods = rows.columns[2], {"test_period": "20d", "folds": 1} if kind == "time" else {}
+    options = {"split": kind} | periods
+    fold = next(choose_split(al.read(rows), kind, **periods).folds(al.read(rows)))
     held = pl.struct("user", "item").is_in(fold.test.select(pl.struct("user", "item")).to_series().implode())
     if kind == "time":
         held = pl.col("time") > rows["time"].max() - 20 * DAY

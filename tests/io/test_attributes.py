@@ -9,7 +9,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.data.splits import folds as splits
+from alsoliked.data.splits.by_next import ByNext
 
 ROWS = [(1, "a"), (2, "a"), (2, "b")]
 SHOP = """invoice,customer,sku,Country
@@ -71,7 +71,7 @@ def test_attributes_outlast_saving_updating_and_splitting(saved, tmp_path):
         ("pia", "Peru", None),
     ]
     assert data.guest_attributes.table.rows() == [(4, "Chile"), (5, "Peru")]
-    assert next(splits.by_next(data)).train.user_attributes is data.user_attributes
+    assert next(ByNext().folds(data)).train.user_attributes is data.user_attributes
 
 
 def test_update_with_nothing_but_a_catalogue(saved, tmp_path, capsys):

@@ -24,12 +24,12 @@ CASES = {
 class Plain:
     """One user's events, and the definitions that go with them."""
 
-    def __init__(self, data, user, goal):
+    def __init__(self, data, user, strategy):
         events = data.events.part(user, user + 1)
         self.items, self.steps, self.kinds = events.items.astype(int), events.steps, events.kinds
         self.back = self.steps.max() - self.steps
-        is_timed = goal.period is not None
-        self.age = (data.times.max() - events.times) / goal.seconds if is_timed else 0 * self.back
+        is_timed = strategy.period is not None
+        self.age = (data.times.max() - events.times) / strategy.period_seconds if is_timed else 0 * self.back
         self.likes = np.log2(1 + events.values) if data.event_weights else np.ones(len(events))
         if data.scale:
             self.likes = np.maximum((events.values - 2) / 2, 0)
@@ -77,8 +77,8 @@ class Plain:
         return found | {f"periods {life}": np.sum(0.5 ** (age / life)) for life in (0.5, 2, 6, 20)}
 
 
-def plain_traits(data, goal):
-    people = [Plain(data, user, goal) for user in range(data.n_users)]
+def plain_traits(data, strategy):
+    people = [Plain(data, user, strategy) for user in range(data.n_users)]
     items, users = np.concatenate([p.items for p in people]), data.item_counts
 
     def total(per_person):
@@ -127,13 +127,13 @@ def plain_child(scorer, detail, person, history, item, viewed):
 def test_every_feature_equals_its_definition(split):
     data, settings = CASES[split]()
     algorithm = al.fit(data, f"two-stage:split={split},size=12,lists=30,{settings}").algorithm
-    stage, goal, users = algorithm.fit_first_stage(data), algorithm.goal, np.array([3, 4, 11])
-    batch = stage.batch(al.Histories.of(data, users), seen=goal.repeats)
-    (names, features), traits = collect(batch), plain_traits(data, goal)
+    stage, strategy, users = algorithm.fit_first_stage(data), algorithm.training_split, np.array([3, 4, 11])
+    batch = stage.batch(al.Histories.of(data, users), seen=strategy.repeats)
+    (names, features), traits = collect(batch), plain_traits(data, strategy)
     columns = [each.table.to_dense() for each in item_features(data).by_column] if data.catalogue else []
     assert len(set(names)) == len(names) and features.shape[1] > 30
     for row, item, values in zip(batch.rows, batch.candidates.table.indices, features.T, strict=True):
-        person, history = Plain(data, users[row], goal), batch.views.histories.part(row, row + 1)
+        person, history = Plain(data, users[row], strategy), batch.views.histories.part(row, row + 1)
         viewed = sum(person.views[name] for name in batch.views.names) > 0
         for name, value in zip(names, values, strict=True):
             group, _, detail = name.partition(":")

@@ -5,9 +5,8 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.data.splits.choosing import SPLITS
 from alsoliked.ranking.two_stage import features
-from alsoliked.ranking.two_stage.goal import Goal
-from alsoliked.ranking.two_stage.labels import label_slices
 from tests.reference.sequences import chains, shop
 from tests.reference.tables import DAY, tastes
 
@@ -78,10 +77,10 @@ def test_a_model_keeps_its_lists_when_a_feature_is_added(clicks_model, monkeypat
 @pytest.mark.parametrize("split", ["next", "time", "last", "random"])
 def test_no_answer_is_among_the_events_that_its_first_stage_is_fitted_on(split):
     data = al.read(shop(40).drop("event").with_columns(pl.col("time") + pl.col("item")))
-    slices = label_slices(data, Goal.of(data, split, "7d", include_seen=True), lists=600, seed=0)
+    slices = SPLITS[split](period="7d", repeats=True).slices(data, lists=600)
     assert len(slices) > 1
     for each in slices:
-        fitted = data.events.where(each.fitted)
+        fitted = data.events.where(each.in_training)
         known = set(zip(fitted.owners().tolist(), fitted.times.tolist(), strict=True))
         cases = each.cases
         for user, start, cut, end, is_new in zip(*list(vars(cases).values())[1:], strict=True):

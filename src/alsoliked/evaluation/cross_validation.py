@@ -14,12 +14,13 @@ from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.methods.popular import Popular
 from alsoliked.data.building import build
 from alsoliked.data.interactions import Interactions, count
+from alsoliked.data.splits.cold_start import NewUsersFold
 from alsoliked.data.splits.folds import Fold
 from alsoliked.errors import AlsoLikedError
-from alsoliked.evaluation.cold_start import NewUsersFold
 from alsoliked.evaluation.default_models import Entry
 from alsoliked.evaluation.examples import Example, choose_examples
 from alsoliked.evaluation.holdout import Holdout, holdouts_of
+from alsoliked.evaluation.judged_model import JudgedModel
 from alsoliked.evaluation.scoring import (
     POPULARITY_BANDS,
     ListScores,
@@ -135,13 +136,14 @@ class CrossValidation:
             began = perf_counter()
             model = Model(fitted_contents(holdouts[0].fold.train, entry.algorithm, self.settings.filters))
             seconds = perf_counter() - began
+        judged = JudgedModel(model)
         for holdout in holdouts:
             own = holdout.numbered_as(model.data) if seconds is None else holdout
-            scores = FoldScores(model.spec, seconds, score_lists(model, own), score_ratings(model, own))
+            scores = FoldScores(model.spec, seconds, score_lists(judged, own), score_ratings(judged, own))
             self.scores.setdefault(entry.label, []).append(scores)
             with notices(shown=False):  # a saved model may not know an example's item
                 for example in self.examples if holdout is shown else ():
-                    example.add_list(entry.label, model, own)
+                    example.add_list(entry.label, judged, own)
 
     @contextmanager
     def _skipped_on_failure(self, entry: Entry) -> Iterator[None]:

@@ -9,15 +9,17 @@ from alsoliked.algorithms.algorithm import Ageing, Algorithm, algorithm_classes,
 from alsoliked.algorithms.shared.half_lives import nearest_half_life
 from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.splits.plans import Plan
+from alsoliked.data.splits.choosing import TRAINING_KINDS
+from alsoliked.data.splits.split import Split
 from alsoliked.model.fitting import Spec, Tuner, parse_spec
 from alsoliked.model.model import Model
 from alsoliked.ranking.filters import one_or_many
-from alsoliked.ranking.two_stage.goal import SPLITS
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One row of the report: an algorithm to fit on each fold, or a saved model."""
+
     label: str
     """The SPEC as the user gave it, or the name of a saved model."""
     algorithm: Algorithm | Tuner | Model
@@ -42,21 +44,21 @@ def named_entries(algorithms: Spec | Iterable[Spec] | None, seed: int | None) ->
 
 
 def with_defaults(
-    named: list[Entry], train: Interactions, plan: Plan | None, include_seen: bool, seed: int | None
+    named: list[Entry], train: Interactions, split: Split | None, include_seen: bool, seed: int | None
 ) -> list[Entry]:
     """The baselines, followed by the `named` entries or, if there are none, by the default set.
 
     Args:
         named: What the user asked for.
         train: The first training side. No held-out row has a say in the choice.
-        plan: The split, or None where a test file was given.
+        split: How the data is held out, or None where a test file was given.
         include_seen: Whether lists may hold seen items.
         seed: For the algorithms that take one.
     """
-    test_period = plan.test_period if plan else None
+    test_period = split.period if split else None
     declared = [each for each in default_algorithms(train) if include_seen or not each.lists_only_seen]
     chosen = [each for each in declared if each.is_baseline]
-    are_items_new = plan is not None and plan.kind == "items"
+    are_items_new = split is not None and split.kind == "items"
     if train.is_timed and not are_items_new:
         half_life = test_period or nearest_half_life(_recent_span(train))
         chosen[1:1] = _with_half_life(chosen, half_life)
@@ -80,10 +82,10 @@ def with_defaults(
         if all(new.algorithm != old.algorithm and new.label != old.label for old in named)
     ] + named
     # Whatever learns from held-out data of its own is trained for the job on which it will be judged.
-    split = plan and {"kfold": "random"}.get(plan.kind, plan.kind)
+    kind = split and {"kfold": "random"}.get(split.kind, split.kind)
     return [
-        replace(entry, algorithm=entry.algorithm.aimed_at(split, None))
-        if split in SPLITS and not isinstance(entry.algorithm, Model)
+        replace(entry, algorithm=entry.algorithm.aimed_at(kind, None))
+        if kind in TRAINING_KINDS and not isinstance(entry.algorithm, Model)
         else entry
         for entry in entries
     ]

@@ -9,10 +9,10 @@ from typing import Any
 
 from alsoliked.algorithms.shared.hubs import without_hub_users
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.choosing import choose_split
 from alsoliked.data.splits.folds import Fold
-from alsoliked.data.splits.plans import KINDS, Plan, choose_plan
-from alsoliked.errors import AlsoLikedError, unknown, whole_number
-from alsoliked.evaluation.cold_start import COLD_KINDS, ColdPlan
+from alsoliked.data.splits.split import Split
+from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.default_models import Entry, named_entries, with_defaults
 from alsoliked.evaluation.given_tests import SavedModel, given_fold, saved_models
@@ -101,23 +101,30 @@ def evaluate(
             whole, filters = trained_on[0], next(iter(saved.values())).filters
         threshold = relevance_threshold(liked_at, whole)
         settings = Settings(lengths, threshold, filters, max_users, split_seed, own_metrics, real_examples)
-        include_seen, plan = filters.include_seen, None
+        include_seen, strategy = filters.include_seen, None
         if test is None:
-            plan = _plan(whole, split, test_period, folds, settings)
-            each_fold = _folds(whole, plan, settings, is_scale_given=options.get("scale") is not None)
+            strategy = choose_split(
+                whole,
+                split,
+                test_period=test_period,
+                folds=folds,
+                liked_at=threshold,
+                include_seen=include_seen,
+            )
+            each_fold = _folds(whole, strategy, settings, is_scale_given=options.get("scale") is not None)
         else:
             each_fold = iter([given_fold(trained_on, test, include_seen, options)])
         validation = CrossValidation(settings, n_hubs=n_hubs)
-        for fold in each_fold:
+        while fold := _next_fold(each_fold):
             if not validation.entries and len(fold.train):
-                validation.entries = with_defaults(entries, fold.train, plan, include_seen, seed)
+                validation.entries = with_defaults(entries, fold.train, strategy, include_seen, seed)
             validation.add_fold(fold)
             del fold  # or two training sides would be held at once
         if not validation.folds:
-            raise _nothing_to_judge(validation, plan)
-        result = Report(Summary.of(whole, validation, plan))
+            raise _nothing_to_judge(validation, strategy)
+        result = Report(Summary.of(whole, validation, strategy))
     if not any(row["ndcg"] is not None or row["rmse"] is not None for row in result):
-        raise _nothing_to_judge(validation, plan)
+        raise _nothing_to_judge(validation, strategy)
     if report is not None:
         result.save(report)
         caution = " Its examples are real users' histories: guard it as you guard the data."
@@ -135,44 +142,28 @@ def _require_page_path(path: Path) -> None:
         raise AlsoLikedError(f"cannot write {path}: it must be a file in a folder that exists")
 
 
-def _plan(
-    data: Interactions,
-    split: str | None,
-    test_period: str | timedelta | None,
-    folds: int | None,
-    settings: Settings,
-) -> Plan:
-    kind = None if split is None else str(split).strip().lower().replace("-", "")
-    if kind not in (None, *KINDS, *COLD_KINDS):
-        raise unknown("split", split, [*KINDS, *COLD_KINDS])
-    if kind not in COLD_KINDS:
-        liked_at, include_seen = settings.liked_at, settings.filters.include_seen
-        return choose_plan(
-            data, kind, test_period=test_period, folds=folds, liked_at=liked_at, include_seen=include_seen
-        )
-    if test_period is not None or folds not in (None, 1):
-        raise AlsoLikedError(f"--split={kind} makes one random fold; leave out --test-period and --folds")
-    if kind == "items" and settings.filters.only is not None:
+def _folds(data: Interactions, split: Split, settings: Settings, is_scale_given: bool) -> Iterator[Fold]:
+    if split.kind == "items" and settings.filters.only is not None:
         raise AlsoLikedError("--split=items ranks the held-out items and no others; leave out --only")
-    return ColdPlan(kind)
-
-
-def _folds(data: Interactions, plan: Plan, settings: Settings, is_scale_given: bool) -> Iterator[Fold]:
-    with task("Splitting"):
-        folds = plan.split(data, settings.seed, include_seen=settings.filters.include_seen)
+    folds = split.folds(data, settings.seed)
     if not is_scale_given:
         return folds
     return (replace(fold, train=replace(fold.train, scale=data.scale)) for fold in folds)
 
 
-def _nothing_to_judge(validation: CrossValidation, plan: Plan | None) -> AlsoLikedError:
+def _next_fold(folds: Iterator[Fold]) -> Fold | None:
+    with task("Splitting"):
+        return next(folds, None)
+
+
+def _nothing_to_judge(validation: CrossValidation, split: Split | None) -> AlsoLikedError:
     if validation.counts["seen_before"] and not validation.counts["held_out"]:
         return AlsoLikedError(
             "every held-out pair is also in the training data; keep the two apart, "
             "or measure repeats with --include-seen"
         )
     left_out = "; ".join(f"{amount(count, 'user')} {why}" for why, count in validation.left_out.items())
-    advice = "give more data, or try another --split" if plan else "check that both sides use the same ids"
+    advice = "give more data, or try another --split" if split else "check that both sides use the same ids"
     if validation.settings.liked_at is not None:
         advice = f"lower --liked-at, or {advice}"
     return AlsoLikedError(

@@ -4,6 +4,7 @@ A report is made to be passed on, and a few titles from one history can identify
 are made-up newcomers who like one widely liked item, unless the caller asks for real users.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +13,8 @@ import numpy as np
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.interactions import Interactions
 from alsoliked.evaluation.holdout import Holdout
+from alsoliked.evaluation.judged_model import JudgedModel
 from alsoliked.model import queries
-from alsoliked.model.model import Model
 from alsoliked.ranking.item_stats import ItemStats
 
 _ITEMS_SHOWN = 10
@@ -24,6 +25,8 @@ _MADE_UP = {"a bestseller": 0.0, "a well-known item": 0.05, "a less known item":
 
 @dataclass(frozen=True)
 class Example:
+    """One user's history, and the list that each algorithm gives them."""
+
     heading: str
     history: list[tuple[str, float | None]]
     """The names of some of the history's items, each with its rating if it has one."""
@@ -34,25 +37,17 @@ class Example:
     lists: dict[str, list[tuple[str, bool]]] = field(default_factory=dict)
     """For each algorithm, the names of the listed items, and whether each is a hit."""
 
-    def add_list(self, label: str, model: Model, holdout: Holdout) -> None:
+    def add_list(self, label: str, model: JudgedModel, holdout: Holdout) -> None:
         """Keep, under `label`, the list that `model` gives this user of `holdout`."""
-        user_ids = [None] if self.row is None else holdout.user_ids[self.row : self.row + 1]
         if self.row is None:
-            history, relevant = (
-                queries.of_question(model.data, model.engine.names, -1, [self.liked]),
-                np.empty(0),
-            )
+            user_ids: Iterable[object] = [None]
+            history, relevant = queries.of_question(model.data, model.names, -1, [self.liked]), np.empty(0)
         else:
-            history = holdout.histories(holdout.user_ids[self.row : self.row + 1])
-            relevant = holdout.truth.relevant.row(self.row)[0]
-        listed = (
-            holdout.lists(model, history, user_ids, min(holdout.settings.n, _ITEMS_SHOWN))
-            .positions[0]
-            .tolist()
-        )
-        self.lists[label] = [
-            (_name(model.engine.names, item), item in relevant) for item in listed if item >= 0
-        ]
+            user_ids = ids = holdout.user_ids[self.row : self.row + 1]
+            history, relevant = holdout.histories(ids), holdout.truth.relevant.row(self.row)[0]
+        lists = model.lists(holdout, history, user_ids, min(holdout.settings.n, _ITEMS_SHOWN))
+        listed = [item for item in lists.positions[0].tolist() if item >= 0]
+        self.lists[label] = [(_name(model.names, item), item in relevant) for item in listed]
 
 
 def choose_examples(holdout: Holdout, names: ItemNames, stats: ItemStats) -> list[Example]:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.splits import folds as splits
-from alsoliked.data.splits.folds import Fold
+from alsoliked.data.splits.folds import Fold, has_own_scale, has_pairs
 from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation.report.wording import amount, without_folders
 from alsoliked.model.loading import load
@@ -56,9 +55,9 @@ def given_fold(
     test = _read_test(train, source, options)
     name = without_folders(test.report.how.get("source")) or "the test data"
     _require_same_kind(train, test, name, is_scale_guessed=_is_scale_guessed(train, options))
-    fold = splits.given(train, test, name, include_seen=include_seen)
+    fold = Fold.of(train, test, name, repeats=include_seen)
     for data in () if include_seen else others:
-        is_seen = splits.holds_ids(data, fold.test)
+        is_seen = has_pairs(data, fold.test)
         fold = replace(
             fold, test=fold.test.filter(~is_seen), seen_before=fold.seen_before + int(is_seen.sum())
         )
@@ -72,7 +71,7 @@ def given_fold(
 
 
 def _is_scale_guessed(train: Interactions, options: dict[str, Any]) -> bool:
-    return train.scale is not None and options.get("scale") is None and splits.has_own_scale(train)
+    return train.scale is not None and options.get("scale") is None and has_own_scale(train)
 
 
 def _read_test(train: Interactions, source: Any, options: dict[str, Any]) -> Interactions:

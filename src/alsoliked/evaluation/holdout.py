@@ -1,6 +1,5 @@
 """What every model is tested on in one fold: the users who get lists, and the ratings to predict."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,21 +10,22 @@ import polars as pl
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.splits.folds import Fold, holds_ids
-from alsoliked.data.splits.plans import is_liked
-from alsoliked.evaluation.cold_start import GIVEN, NewItemsFold, NewUsersFold
+from alsoliked.data.splits.cold_start import NewItemsFold, NewUsersFold
+from alsoliked.data.splits.folds import Fold, has_pairs, is_liked
 from alsoliked.evaluation.metrics import Truth
 from alsoliked.evaluation.settings import Settings
-from alsoliked.kernels.ranking.top_k import Lists
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model import queries
-from alsoliked.model.model import Model
 from alsoliked.ranking.filter_options import FilterKeywords
-from alsoliked.ranking.pipeline import rank
+
+GIVEN = (0, 1, 5)
+"""Each newcomer is tested once for each of these numbers of known interactions."""
 
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
+    """The test cases of one fold, which are the same for every model that is judged on it."""
+
     fold: Fold
     settings: Settings
     truth: Truth
@@ -45,7 +45,7 @@ class Holdout:
             item_ids=fold.train.all_items if isinstance(fold, NewItemsFold) else None,
         )
         rated = fold.test.drop_nulls("value") if fold.train.scale else fold.test.clear()
-        ratings = rated = rated.filter(~holds_ids(fold.train, rated))
+        ratings = rated = rated.filter(~has_pairs(fold.train, rated))
         if len(users := rated["user"].unique().sort()) > settings.max_users:
             sample = np.random.default_rng(settings.seed).permutation(len(users))[: settings.max_users]
             ratings = rated.filter(pl.col("user").is_in(users.gather(sample).implode()))
@@ -75,18 +75,6 @@ class Holdout:
         table = replace(known.event_table(), users=users, rows=known.rows(known.users.positions(user_ids)))
         return queries.of_table(train, replace(known, users=users).with_rows(table))
 
-    def lists(self, model: Model, histories: Histories, user_ids: Iterable[object], n: int) -> Lists:
-        """The best `n` items by `model` for the `histories` of these users.
-
-        Any model ranks new items by the catalogue, and greets newcomers by their attributes. Where that is
-        what is measured, a baseline does neither, so that the gain shows.
-        """
-        engine = model.engine
-        selection = engine.selection(**self.filters)
-        if model.algorithm.is_baseline and isinstance(self.fold, NewItemsFold | NewUsersFold):
-            return rank(engine.scorer, histories, n, selection._replace(content=None))
-        return rank(engine.scorer, engine.with_segments(histories, user_ids), n, selection)
-
     @cached_property
     def filters(self) -> FilterKeywords:
         """What every list is made under, on top of the model's own filters."""
@@ -108,7 +96,7 @@ class Holdout:
         train, test = self.fold.train, self.fold.test
         is_relevant = is_liked(test["value"].to_numpy(), train, self.settings.liked_at)
         if not self.settings.filters.include_seen:
-            is_relevant &= ~holds_ids(train, test)
+            is_relevant &= ~has_pairs(train, test)
         row_of = {str(user): row for row, user in enumerate(self.user_ids)}
         relevant: list[set[Any]] = [set() for _ in row_of]
         test = test.filter(is_relevant)

@@ -7,8 +7,7 @@ import numpy as np
 
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.splits.folds import Fold
-from alsoliked.data.splits.plans import is_liked
+from alsoliked.data.splits.folds import Fold, is_liked
 from alsoliked.kernels.indptr import contains, pair_keys
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts

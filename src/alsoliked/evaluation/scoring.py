@@ -12,14 +12,12 @@ from alsoliked.data.ids import encode
 from alsoliked.data.interactions import Interactions, count
 from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation.holdout import Holdout
+from alsoliked.evaluation.judged_model import JudgedModel
 from alsoliked.evaluation.metrics import LIST_METRICS, list_metrics, self_information
 from alsoliked.evaluation.settings import Metric, Settings
-from alsoliked.kernels.ranking.picking import closest_earlier
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges
-from alsoliked.model.model import Model
 from alsoliked.progress import task
-from alsoliked.ranking.likeness import likeness
 
 POPULARITY_BANDS = {"top 1%": 0.01, "next 9%": 0.1, "next 40%": 0.5, "bottom 50%": 1.0}
 """Items by their number of users: each band's name, and the share of the items at which it ends."""
@@ -27,6 +25,8 @@ POPULARITY_BANDS = {"top 1%": 0.01, "next 9%": 0.1, "next 40%": 0.5, "bottom 50%
 
 @dataclass(frozen=True)
 class ListScores:
+    """The measures of one model's lists on one holdout."""
+
     per_user: dict[str, Array]
     """Each metric of `metric_keys`, for each user of the holdout."""
     by_popularity: Array
@@ -43,6 +43,8 @@ class ListScores:
 
 @dataclass(frozen=True)
 class RatingErrors:
+    """The errors of one model's predicted ratings on one holdout."""
+
     per_user: pl.DataFrame
     """user, their number of ratings, and the sums of their squared_error and absolute_error."""
     from_fallback: int
@@ -58,22 +60,22 @@ def metric_keys(settings: Settings) -> dict[str, tuple[str, int]]:
     return {name: (name, settings.n) for name in names} | at_each_length
 
 
-def score_lists(model: Model, holdout: Holdout) -> ListScores:
+def score_lists(model: JudgedModel, holdout: Holdout) -> ListScores:
     """Make a list with `model` for each user of `holdout`, and measure the lists."""
     train, truth, settings = holdout.fold.train, holdout.truth, holdout.settings
-    keys, longest, n_items = metric_keys(settings), max(settings.lengths), len(model.engine.names.ids)
+    keys, longest, n_items = metric_keys(settings), max(settings.lengths), len(model.names.ids)
     per_user = {key: np.zeros(len(truth)) for key in keys}
     exposure, from_fallback, repetition, seconds = np.zeros(n_items, np.int64), 0, 0.0, 0.0
     with task("Making lists", len(truth)) as advance:
         for start, stop in even_ranges(len(truth), max(1, min(8192, 1_000_000 // min(longest, n_items)))):
             histories, began = holdout.histories(holdout.user_ids[start:stop]), perf_counter()
             # A shorter list is a prefix of a longer one, so one ranking serves every length.
-            lists = holdout.lists(model, histories, holdout.user_ids[start:stop], longest)
+            lists = model.lists(holdout, histories, holdout.user_ids[start:stop], longest)
             seconds += perf_counter() - began
             batch = truth.take(np.arange(start, stop))
             at_length = {n: list_metrics(lists.positions, batch, n) for n in settings.lengths}
             if settings.metrics:
-                ids = model.engine.names.ids
+                ids = model.names.ids
                 listed = [[ids[item] for item in row if item >= 0] for row in lists.positions.tolist()]
                 cases = list(zip(listed, holdout.relevant_ids[start:stop], strict=True))
                 for n, values in at_length.items():
@@ -81,8 +83,7 @@ def score_lists(model: Model, holdout: Holdout) -> ListScores:
             for key, (name, n) in keys.items():
                 per_user[key][start:stop] = at_length[n][name]
             top = lists.positions[:, : settings.n]
-            alike = likeness(model.engine.scorer, len(model.engine.names.covering(top)))
-            repetition += float(closest_earlier(top, alike).sum())
+            repetition += model.repetition(top)
             exposure += count(top[top >= 0], n_items)
             from_fallback += int(np.maximum((top >= 0).sum(axis=1) - lists.own, 0).sum())
             advance(stop - start)
@@ -101,7 +102,7 @@ def _own_metric(name: str, metric: Metric, cases: list[tuple[list[Any], set[Any]
     return np.array(values, np.float64)
 
 
-def score_ratings(model: Model, holdout: Holdout) -> RatingErrors | None:
+def score_ratings(model: JudgedModel, holdout: Holdout) -> RatingErrors | None:
     """Predict the ratings of `holdout` with `model`. None if there are none, or it cannot predict."""
     ratings = holdout.ratings
     if not (model.algorithm.predicts_ratings and len(ratings)):
@@ -109,7 +110,7 @@ def score_ratings(model: Model, holdout: Holdout) -> RatingErrors | None:
     (users, rows), items = encode(ratings["user"]), model.data.items.positions(ratings["item"])
     began = perf_counter()
     with task("Predicting ratings"):
-        predicted = model.engine.ratings(holdout.histories(users.values), rows, items)
+        predicted = model.ratings(holdout.histories(users.values), rows, items)
     seconds = perf_counter() - began
     errors = predicted["prediction"].to_numpy() - ratings["value"].to_numpy()
     per_user = {

@@ -1,25 +1,31 @@
 """Whether a new fit, on new data or with another algorithm, makes clearly worse lists than a model's."""
 
-import zlib
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.composite import Composite
 from alsoliked.data.building import rebuilt
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.ordering import counted
-from alsoliked.data.splits.folds import Fold
-from alsoliked.data.splits.plans import is_liked
+from alsoliked.data.splits.at_random import AtRandom
+from alsoliked.data.splits.choosing import choose_split
+from alsoliked.data.splits.folds import Fold, is_liked, of_users
+from alsoliked.data.splits.id_hashes import id_draws
+from alsoliked.data.splits.split import Split
+from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation.metrics import Truth, ndcg
 from alsoliked.kernels.indptr import contains
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.model.fitting import fit_with
+from alsoliked.model import queries
+from alsoliked.model.fitting import fit_with, parse_spec
 from alsoliked.model.model import Model
 from alsoliked.progress import notices, task
 from alsoliked.ranking.filters import Filters
+from alsoliked.ranking.two_stage.algorithm import TwoStage
+from alsoliked.tuning.auto import Auto
 
 _SMALL_CHANGE = 0.1  # a share of new or changed pairs that is not worth two more fits
 _CLEARLY_WORSE = 0.1  # a relative loss of NDCG; it must also be past two standard errors
@@ -31,12 +37,14 @@ _N = 10
 
 def worse_fit(old: Model, new: Model) -> str | None:
     """How `new` is clearly worse than `old`, in words. None if it is not, or if that cannot be told."""
-    comparison = _compare(old, new.data, new.algorithm) if _may_be_worse(old, new) else None
+    comparison = _compare(old, new) if _may_be_worse(old, new) else None
     return str(comparison) if comparison and comparison.is_clearly_worse else None
 
 
 def _may_be_worse(old: Model, new: Model) -> bool:
     """Whether there is any point in comparing. A baseline only counts, so the newer counts are right."""
+    if (old.data.scale and old.data.scale.high) != (new.data.scale and new.data.scale.high):
+        return False  # one model could not read the values in the other's histories
     if new.algorithm != old.algorithm:
         return True
     return not new.algorithm.is_baseline and _is_much_changed(old.data, new.data)
@@ -50,7 +58,7 @@ def _is_much_changed(old: Interactions, new: Interactions) -> bool:
     for data in (old, new):
         users, items = new.users.positions(data.users.values), new.items.positions(data.items.values)
         pairs = users.astype(np.int64)[data.pair_users()] << 32 | items[data.indices]
-        keys.append(np.sort(pairs << 1 | is_liked(data.values, new, None)))
+        keys.append(np.sort(pairs << 1 | is_liked(data.values, new)))
     return bool(contains(*keys).mean() < 1 - _SMALL_CHANGE)
 
 
@@ -58,6 +66,7 @@ def _is_much_changed(old: Interactions, new: Interactions) -> bool:
 class Comparison:
     """The NDCG of the same users' lists under the old and the new fit."""
 
+    split: Split
     old: Array
     new: Array
 
@@ -70,79 +79,102 @@ class Comparison:
 
     def __str__(self) -> str:
         return (
-            f"the new fit scores {self.new.mean():.3f} NDCG@{_N} on the latest interactions of "
-            f"{len(self.new):,} users, and the old one {self.old.mean():.3f}"
+            f"the new fit scores {self.new.mean():.3f} NDCG@{_N} and the old one {self.old.mean():.3f}, "
+            f"for {len(self.new):,} users with {self.split} held out"
         )
 
 
-def _compare(old: Model, data: Interactions, algorithm: Algorithm) -> Comparison | None:
-    """Fit the old algorithm to the old data and `algorithm` to `data`, both without the same recent pairs.
+def training_split(model: Model) -> Split:
+    """The task that `model` was trained for or, if it was trained for none, `evaluate`'s default."""
+    if two_stage := _two_stage_in(model.algorithm):
+        return two_stage.training_split
+    tuner = parse_spec(model.notes.get("search", {}).get("spec", Auto.name))
+    asked = tuner.split if isinstance(tuner, Auto) and tuner.split != "auto" else None
+    try:
+        return choose_split(model.data, asked, folds=1, include_seen=model.filters.include_seen)
+    except AlsoLikedError:  # the data no longer allows the split that `auto` was once given
+        return AtRandom()
 
-    Half of the judged users have their latest pairs in the old data held out, and half those in the new.
-    Judging on the new alone would pass data that has turned to noise, and on the old alone would fail a model
-    that has rightly moved on. None means that too few users are in both to tell.
+
+def _two_stage_in(algorithm: Algorithm) -> TwoStage | None:
+    """The two-stage model that `algorithm` is, or has among its parts."""
+    if isinstance(algorithm, TwoStage):
+        return algorithm
+    parts = algorithm.child_algorithms if isinstance(algorithm, Composite) else ()
+    return next(filter(None, map(_two_stage_in, parts)), None)
+
+
+def _compare(old: Model, new: Model) -> Comparison | None:
+    """Fit each model's algorithm to its data again, without the same held-out pairs, and judge both fits.
+
+    Half of the cases are held out of the old data, and half out of the new. Judging on the new alone would
+    pass data that has turned to noise, and on the old alone would fail a model that has rightly moved on.
+    None means that there are too few cases to tell.
     """
-    sides = [old.data, data]
-    share = _MOST_PAIRS / max(map(len, sides))
-    if share < 1:
+    sides, split = [old.data, new.data], training_split(new)
+    if any(map(split.unmet_need, sides)):
+        split = AtRandom()
+    if (share := _MOST_PAIRS / max(map(len, sides))) < 1:
         sides = [_sample(side, share) for side in sides]
     common = sides[1].users.values.filter(sides[0].users.positions(sides[1].users.values) >= 0)
     common = common.gather(np.random.default_rng(0).permutation(len(common)))
-    held = pl.concat(_latest_pairs(side, _recent(side, common[half::2])) for half, side in enumerate(sides))
-    if (users := held["user"].unique().sort()).len() < _FEWEST_USERS:
+    folds = [next(split.folds(side)) for side in sides]
+    users = [_recent(sides[half], _testable(fold, common[half::2])) for half, fold in enumerate(folds)]
+    size = min(map(len, users))  # equal halves, so that neither fit has the advantage of its own data
+    if 2 * size < _FEWEST_USERS:
         return None
+    folds = [_of_users(fold, own[:size]) for fold, own in zip(folds, users, strict=True)]
     with task("Comparing with the old model"), notices(shown=False):
-        fits = zip(sides, (old.algorithm, algorithm), strict=True)
-        return Comparison(*(_per_user_ndcg(*fit, held, users, old.filters.include_seen) for fit in fits))
+        fits = zip(sides, (old.algorithm, new.algorithm), strict=True)
+        return Comparison(split, *(_per_user_ndcg(*fit, folds, old.filters.include_seen) for fit in fits))
 
 
 def _sample(data: Interactions, share: float) -> Interactions:
     """A share of the users that is chosen by id, and so is the same on both sides."""
     table = data.event_table()
-    draws = np.array([zlib.crc32(user.encode()) for user in table.users.spellings()] + [0]) / 2**32
-    return rebuilt(data, table.where(draws[table.rows.users] < share))
+    is_drawn = np.append(id_draws(table.users, np.uint64(0)) < share * 2.0**64, True)  # guests stay
+    return rebuilt(data, table.where(is_drawn[table.rows.users]))
+
+
+def _testable(fold: Fold, users: pl.Series) -> pl.Series:
+    """Those of `users` who have both a history and a target in `fold`."""
+    with_targets = Truth.of(fold, include_seen=True).users
+    return users.filter(np.isin(fold.train.users.positions(users), with_targets))
 
 
 def _recent(data: Interactions, users: pl.Series) -> pl.Series:
-    """The most recently active third of `users`. The latest items of the others are long past."""
+    """The most recently active third of `users`, latest first. The others' last items are long past."""
     if not data.is_timed:
         return users[:_MOST_USERS]
-    rows, last_active = data.rows(data.users.positions(users)), np.zeros(len(users))
-    assert rows.times is not None
-    np.fmax.at(last_active, rows.users, rows.times)
+    histories, last_active = Histories.of(data, data.users.positions(users)), np.zeros(len(users))
+    assert histories.times is not None
+    np.fmax.at(last_active, histories.table.spread(np.arange(len(users))), histories.times)
     count = min(max(len(users) // 3, _ENOUGH_USERS), _MOST_USERS)
     return users.gather(np.argsort(-last_active, kind="stable")[:count])
 
 
-def _latest_pairs(data: Interactions, users: pl.Series) -> pl.DataFrame:
-    """Up to a fifth of what each user liked, and at most five items: the latest or, with no order, any."""
-    rows = data.rows(data.users.positions(users))
-    rows = rows.take(counted(rows) if data.feedback == "implicit" else is_liked(rows.values, data, None))
-    frame = pl.DataFrame({"user": users.gather(rows.users), "item": data.items.take(rows.items)}).cast(
-        pl.String
-    )
-    if not data.ordered:
-        draws = np.random.default_rng(0).random(len(rows))
-        frame = frame[np.lexsort([draws] if rows.times is None else [draws, np.nan_to_num(rows.times)])]
-    from_last = pl.int_range(pl.len(), 0, -1).over("user")
-    count = pl.len().over("user")
-    pairs = frame.unique(keep="last", maintain_order=True)
-    return pairs.filter(count > 1, from_last <= (count // 5).clip(1, 5))
+def _of_users(fold: Fold, users: pl.Series) -> Fold:
+    """The part of `fold` that is about `users`: their histories, and their held-out pairs."""
+    train = of_users(fold.train, np.sort(fold.train.users.positions(users)))
+    return Fold(train, fold.test.filter(train.users.positions(fold.test["user"]) >= 0), fold.label)
 
 
-def _per_user_ndcg(
-    data: Interactions, algorithm: Algorithm, held: pl.DataFrame, users: pl.Series, include_seen: bool
-) -> Array:
-    """The NDCG of each of `users`, after a fit without the `held` pairs. 0 for those left with no history."""
+def _per_user_ndcg(data: Interactions, algorithm: Algorithm, folds: list[Fold], include_seen: bool) -> Array:
+    """The NDCG of every user of `folds`, under `algorithm` fitted to `data` without their held-out pairs.
+
+    A history comes from its fold and not from `data`, so both fits are asked the same question, and nothing
+    that follows a target is in it.
+    """
     table = data.event_table()
+    held = pl.concat(fold.test.select("user", "item").cast(pl.String) for fold in folds)
     held_keys = table.users.positions(held["user"]).astype(np.int64) << 32 | table.items.positions(
         held["item"]
     )
     keys = table.rows.users.astype(np.int64) << 32 | table.rows.items
     engine = fit_with(rebuilt(data, table.where(~np.isin(keys, held_keys))), algorithm, Filters()).engine
-    train = engine.data
-    truth = Truth.of(Fold(train, held.with_columns(value=1.0), "recent"), liked_at=1.0)
-    lists = engine.rank(Histories.of(train, truth.users), _N, include_seen=include_seen)
-    scores = np.zeros(train.n_users + 1)
-    scores[truth.users] = ndcg(lists.positions, truth, _N)
-    return scores[train.users.positions(users)]
+    scores = []
+    for fold in folds:
+        truth = Truth.of(fold, include_seen=True, item_ids=engine.data.items)
+        lists = engine.rank(queries.of_table(engine.data, fold.train), _N, include_seen=include_seen)
+        scores.append(ndcg(lists.positions[truth.users], truth, _N))
+    return np.concatenate(scores)

@@ -13,13 +13,13 @@ from alsoliked.algorithms.methods.item_knn import ItemKNN
 from alsoliked.algorithms.parameters import choice, number, seed
 from alsoliked.algorithms.registry import register
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.choosing import TRAINING_KINDS
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.fitting import Choice, Tuner
 from alsoliked.progress import notices, task
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.two_stage.algorithm import TwoStage
-from alsoliked.ranking.two_stage.goal import SPLITS
 from alsoliked.tuning.rankers import RankerSearch
 from alsoliked.tuning.rating_predictors import best_predictor, predictor_variants
 from alsoliked.tuning.second_stage import catalogue_helps
@@ -36,7 +36,9 @@ class Auto(Tuner):
 
     name = "auto"
     effort: float = number(1.0, "How much to search: 0.3 is quick, 3 is thorough.", 0.01, 100)
-    split: str = choice("auto", "What to tune for; auto is the split that evaluate would take.", *SPLITS)
+    split: str = choice(
+        "auto", "What to tune for; auto is the split that evaluate would take.", *TRAINING_KINDS
+    )
     seed: int = seed()
 
     def aimed_at(self, split: str | None, include_seen: bool | None) -> Self:
@@ -53,13 +55,13 @@ class Auto(Tuner):
         two_stage = replace(two_stage, attributes=data.user_attributes is not None)
         with notices(shown=False):
             with task("Holding data out"):
-                goal = two_stage.goal_for(data)
-                planned = two_stage.completed(data, goal)
-                validation = Validation.of(data, goal, planned.lists, filters, self.effort, self.seed)
-            if validation.cases < _FEWEST_CASES:
+                split = two_stage.split_for(data)
+                planned = two_stage.with_defaults(data, split)
+                validation = Validation.of(data, split, planned.lists, filters, self.effort, self.seed)
+            if validation.n_lists < _FEWEST_CASES:
                 return Choice(ItemKNN(), {"verdict": _TOO_LITTLE})
             if planned.catalogue and not catalogue_helps(validation, self.seed):
-                planned = replace(two_stage, catalogue=False).completed(data, goal)
+                planned = replace(two_stage, catalogue=False).with_defaults(data, split)
             search = RankerSearch(data, validation, planned, self.effort)
             board = search.run(filters.include_seen)
             ranker, notes = board.chosen.algorithm, board.to_notes(validation)

@@ -33,6 +33,8 @@ def best_blend(validation: Validation, results: list[Result]) -> tuple[tuple[flo
 
 
 class _Given(Scorer):
+    """A scorer that returns ready-made scores, so that a mixture goes through the usual ranking path."""
+
     def __init__(self, data: Interactions, scores: Array) -> None:
         super().__init__(data)
         self._scores = scores

@@ -40,9 +40,9 @@ class RankerSearch:
         """What the second stage was trained on, once it has been tried."""
 
     def run(self, include_seen: bool) -> Leaderboard:
-        """Search. `include_seen` lets in the algorithms that list only seen items."""
+        """Run the search. `include_seen` lets in the algorithms that list only seen items."""
         self._measure_defaults(include_seen)
-        # What the two-stage model is made of is tuned first. The rest is tuned only if that model falters.
+        # The two-stage model's children are tuned first, and the others only if it has no clear lead.
         children = self._two_stage.child_algorithms
         self._tune([each for each in _contenders(self._results) if each.candidate.base in children])
         second_stage, blend = self._second_stage(), None
@@ -113,11 +113,11 @@ class RankerSearch:
         return Row(replace(resolved(self._data), attributes=trial.uses_attributes), trial.per_user_ndcg)
 
     def _blend(self) -> Row | None:
-        # Where seen items may be listed, a user's regulars and a finder of new things need each other.
+        # Where seen items may be listed, a blend needs both an algorithm for repeats and one for new items.
         data, results = self._data, self._results
-        regulars = [each for each in results if each.candidate.base.lists_only_seen]
-        others = _contenders([each for each in results if each not in regulars])[:_MOST_BLENDED]
-        parts = [each for each in results if each in regulars + others]
+        repeaters = [each for each in results if each.candidate.base.lists_only_seen]
+        others = _contenders([each for each in results if each not in repeaters])[:_MOST_BLENDED]
+        parts = [each for each in results if each in repeaters + others]
         if len(parts) < 2 or data.n_users * data.n_items > MOST_STEPS * self._effort:
             return None
         shares, per_user_ndcg = best_blend(self._validation, parts)

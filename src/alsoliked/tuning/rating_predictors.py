@@ -11,8 +11,8 @@ from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
+from alsoliked.model.engine import Engine
 from alsoliked.model.file.saving import Contents
-from alsoliked.model.model import Model
 from alsoliked.progress import task
 from alsoliked.tuning.validation import Validation, leads
 
@@ -49,10 +49,10 @@ def predictor_variants(data: Interactions, effort: float, seed: int) -> list[Alg
 
 def _squared_errors(algorithm: Algorithm, validation: Validation) -> Array:
     train, events = validation.folds[0].train, validation.data.events
-    held = np.flatnonzero(~validation.slices[0].fitted & ~np.isnan(events.values))
+    held = np.flatnonzero(~validation.slices[0].in_training & ~np.isnan(events.values))
     held = held[:: 1 + len(held) // _MOST_RATINGS]
     resolved = algorithm.resolved(train)
-    engine = Model(Contents(resolved, learnt_state(resolved, train), train)).engine
+    engine = Engine(Contents(resolved, learnt_state(resolved, train), train))
     users, items = events.owners()[held], events.items[held].astype(np.int32)
     predicted = engine.ratings(Histories.of(train), users, items)["prediction"].to_numpy()
     return (predicted - events.values[held]) ** 2  # type: ignore[no-any-return]

@@ -16,6 +16,8 @@ from alsoliked.tuning.validation import Validation, leads
 
 @dataclass(frozen=True, eq=False)
 class TwoStageTrial:
+    """How the two-stage model did on the validation lists."""
+
     per_user_ndcg: Array
     """The NDCG of each judged list, from a network that was trained without those lists."""
     examples: TrainingSet

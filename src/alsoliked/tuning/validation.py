@@ -12,14 +12,14 @@ from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.cases import Slice
 from alsoliked.data.splits.folds import of_users
+from alsoliked.data.splits.split import Split
 from alsoliked.evaluation.metrics import Truth, ndcg
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.pipeline import Selection, rank
-from alsoliked.ranking.two_stage.goal import Goal
-from alsoliked.ranking.two_stage.labels import LabelSlice, describe_slices, label_slices
 
 N = 10
 """The length of the lists that are judged."""
@@ -36,9 +36,9 @@ class ValidationFold:
 
     Args:
         data: The data that the slice divides.
-        label_slice: The slice.
+        held_out: One of the split's slices.
         n_cases: How many of its first cases are kept.
-        repeats: Whether an item that the user has had can be a right answer.
+        repeats: Whether an item that the user has had can be a target.
         filters: The filters that count interactions, and `include_seen`.
         listed: Which items the other filters let through.
     """
@@ -46,18 +46,18 @@ class ValidationFold:
     def __init__(
         self,
         data: Interactions,
-        label_slice: LabelSlice,
+        held_out: Slice,
         n_cases: int,
         repeats: bool,
         filters: Filters,
         listed: Array,
     ) -> None:
-        self.train, self.n_cases = data.with_events(label_slice.fitted), n_cases
-        cases = label_slice.cases.take(np.flatnonzero(~label_slice.cases.is_newcomer[:n_cases]))
-        answers = cases.answers(data, cases.histories(self.train), repeats)
-        judged = np.flatnonzero(answers.lengths)
+        self.train, self.n_cases = data.with_events(held_out.in_training), n_cases
+        cases = held_out.cases.take(np.flatnonzero(~held_out.cases.is_newcomer[:n_cases]))
+        targets = cases.targets(data, cases.histories(self.train), repeats)
+        judged = np.flatnonzero(targets.lengths)
         self.histories = cases.take(judged).histories(self.train)
-        self.truth = Truth(self.histories.users, answers.take(judged), answers.lengths[judged], {})
+        self.truth = Truth(self.histories.users, targets.take(judged), targets.lengths[judged], {})
         self._allowed = listed & filters.counted(ItemStats.of(self.train, None))
         self._include_seen = filters.include_seen
         self._stats: dict[str | None, ItemStats] = {}
@@ -76,30 +76,32 @@ class ValidationFold:
 
 @dataclass(frozen=True)
 class Validation:
+    """The slices that `auto` holds out of the training data, and the lists in them that it judges."""
+
     data: Interactions
     """All of the training data, or the sample that stands for it."""
-    slices: list[LabelSlice]
+    slices: list[Slice]
     folds: list[ValidationFold]
     """One for each of the first slices."""
     description: str
 
     @classmethod
     def of(
-        cls, whole: Interactions, goal: Goal, lists: int, filters: Filters, effort: float, seed: int
+        cls, whole: Interactions, split: Split, lists: int, filters: Filters, effort: float, seed: int
     ) -> "Validation":
         """Hold data out.
 
         Args:
             whole: The training data.
-            goal: What the held-out lists should resemble.
+            split: The task that the held-out lists stand for.
             lists: About how many cases the slices should hold.
             filters: The model's default filters.
             effort: Scales the sample and the number of judged lists.
             seed: Seed of what is drawn at random.
         """
         data = sample_of_users(whole, _MOST_PAIRS * effort, seed)
-        slices = label_slices(data, goal, lists, seed)
-        # What a filter names is settled once; what it counts is counted on each training side alone.
+        slices = split.slices(data, lists, seed)
+        # Filters on ids and the catalogue are applied once. Those on counts use each training side's own.
         named = filters.named(ItemNames(whole.items, whole.catalogue, whole.all_items))
         listed = named[whole.items.positions(data.items.values)]
         counted = replace(filters, min_ratings=round(filters.min_ratings * len(data) / len(whole)))
@@ -108,15 +110,15 @@ class Validation:
         for each in slices[: max(1, round(_MOST_FOLDS * effort**0.5))]:
             if wanted > 0:
                 n_cases = _whole_users(each.cases.users, wanted)
-                folds.append(ValidationFold(data, each, n_cases, goal.repeats, counted, listed))
+                folds.append(ValidationFold(data, each, n_cases, split.repeats, counted, listed))
                 wanted -= n_cases
         within = "the training data" if data is whole else f"a sample of {data.n_users:,} users"
         judged = sum(len(fold.truth) for fold in folds)
-        held = describe_slices(goal)
+        held = split.describe_slices()
         return cls(data, slices, folds, f"Held out {held} within {within}, and judged {judged:,} lists.")
 
     @property
-    def cases(self) -> int:
+    def n_lists(self) -> int:
         """The number of judged lists."""
         return sum(len(fold.truth) for fold in self.folds)
 
@@ -138,6 +140,6 @@ def sample_of_users(data: Interactions, pairs: float, seed: int) -> Interactions
 
 
 def _whole_users(users: Array, wanted: int) -> int:
-    """The number of cases up to the end of the user who has case number `wanted`."""
+    """`wanted`, rounded up so that no user's cases fall on both sides of it."""
     wanted = min(wanted, len(users))
     return wanted + int(np.count_nonzero(users[wanted:] == users[wanted - 1]))

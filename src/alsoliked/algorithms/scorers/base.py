@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from alsoliked.algorithms.scorers.history_views import HistoryViews
 from alsoliked.algorithms.shared.neighbour_index import Comparison, Neighbours
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -16,6 +17,7 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges, run
 from alsoliked.kernels.similarity.neighbours import offer_similar
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.two_stage.candidates import Workspace
 
 State = dict[str, Array]
 """Everything that an algorithm learnt, as the model file keeps it."""
@@ -132,6 +134,30 @@ class Scorer(ABC):
     def batch_size(self) -> int:
         """How many histories `rank` scores at once: about 16 MB of scores."""
         return max(16, min(1024, 4_000_000 // self.data.n_items))
+
+    def offer_candidates(self, views: HistoryViews, top: TopKHeaps) -> None:
+        """Propose candidates for a two-stage model: offer each history's best items to its row of `top`."""
+        self.rank(views.histories, top)
+
+    def candidate_score_names(self, view_names: Sequence[str]) -> Sequence[str]:
+        """The names of the rows that `score_candidates` writes, given the names of the histories' views."""
+        return ["score"]
+
+    def score_candidates(self, views: HistoryViews, candidates: Sparse, work: Workspace, out: Array) -> None:
+        """Score a two-stage model's candidates, as features for its network. By default, from `scores`.
+
+        Args:
+            views: The histories.
+            candidates: A row of items for each history.
+            work: The kernels' working memory.
+            out: Zeros to write to, with a row for each name and a column for each entry of `candidates`.
+        """
+        rows = candidates.spread(np.arange(candidates.n_rows))
+        for start, stop in even_ranges(candidates.n_rows, self.batch_size):
+            scores = checked_scores(self, views.histories.part(start, stop))
+            entries = np.arange(candidates.indptr[start], candidates.indptr[stop])
+            entries = entries[candidates.indices[entries] < scores.shape[1]]
+            out[0, entries] = scores[rows[entries] - start, candidates.indices[entries]]
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
         """Offer the neighbours of each of `items` to its row of `top`."""

@@ -1,6 +1,7 @@
 """The family whose score is a dot product of a user's and an item's vector: als, ials, svd and bayes-mf."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.algorithms.parameters import number
 from alsoliked.algorithms.scorers.base import ItemsAndScores, Scorer, State, rating_floor
+from alsoliked.algorithms.scorers.history_views import HistoryViews
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded, padded_width, paired_dots, times_dense
@@ -17,6 +19,7 @@ from alsoliked.kernels.ranking.top_k import TopKHeaps
 from alsoliked.kernels.ranking.topk_dot import Panels
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.kernels.two_stage.candidates import Workspace, vector_scores
 from alsoliked.machine import require_memory
 
 MOST_FACTORS = 2048
@@ -56,7 +59,11 @@ def influences(problem: Problem, targets: Array) -> Array:
 
 
 class Factors(Scorer):
-    """Its state is `items`, and also `users` where folding a stored user in would be slower or less exact."""
+    """Scores an item by the dot product of its vector with the history's, as matrix factorisation does.
+
+    The state has the item factors as `items`. It has the user factors as `users` too, unless folding a stored
+    user in is as quick and as exact. A subclass says how to fold in a history that the fit has not seen.
+    """
 
     scores_are_ratings = False
 
@@ -76,6 +83,7 @@ class Factors(Scorer):
         """A vector for each history, with the items' vectors held fixed."""
 
     def vectors(self, histories: Histories) -> Array:
+        """A vector for each history: the one learnt for its user if that still applies, or else folded in."""
         if histories.stored and self._users is not None and len(self._users):
             vectors: Array = self._users.take(histories.users, axis=0)
             if -1 in histories.users.tolist():
@@ -87,16 +95,21 @@ class Factors(Scorer):
         return self._panels.scores(self._query_vectors(histories))
 
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
-        self.rank_vectors(self._query_vectors(histories), top)
+        self._panels.offer(top, self._query_vectors(histories), self.min_score)
 
     def full_list(self, user: int, n: int, allowed: Array) -> ItemsAndScores | None:
         if self._users is None or user >= len(self._users) or self.scores_are_ratings:
             return None
         return self._panels.full_list(self._users, self._seen, user, n, allowed, self.min_score)
 
-    def rank_vectors(self, vectors: Array, top: TopKHeaps) -> None:
-        """As `rank`, for histories whose `vectors` are known."""
-        self._panels.offer(top, vectors, self.min_score)
+    def offer_candidates(self, views: HistoryViews, top: TopKHeaps) -> None:
+        self._panels.offer(top, self._cached_vectors(views), self.min_score)
+
+    def candidate_score_names(self, view_names: Sequence[str]) -> Sequence[str]:
+        return ["score", "cosine"]
+
+    def score_candidates(self, views: HistoryViews, candidates: Sparse, work: Workspace, out: Array) -> None:
+        vector_scores(self._cached_vectors(views), self.items, self._item_norms, candidates, out)
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         known = items < len(self.items)
@@ -124,6 +137,11 @@ class Factors(Scorer):
         vectors[users] = self.fold_in(Histories.of(self.data, users))
         return {"users": vectors}
 
+    def _cached_vectors(self, views: HistoryViews) -> Array:
+        if self not in views.vectors:
+            views.vectors[self] = tidy(self.vectors(views.histories), np.float32)
+        return views.vectors[self]
+
     def _query_vectors(self, histories: Histories) -> Array:
         vectors = self.vectors(histories)
         if self.scores_are_ratings:  # biases would give a list even where nothing is known of the user
@@ -131,7 +149,7 @@ class Factors(Scorer):
         return vectors
 
     @cached_property
-    def item_norms(self) -> Array:
+    def _item_norms(self) -> Array:
         """The length of each item's vector."""
         return np.linalg.norm(self.items, axis=1)  # type: ignore[no-any-return]
 

@@ -1,11 +1,12 @@
 """The family whose score for an item is a weighted sum over the history: item-knn, rp3beta and ease."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State, dense_columns
+from alsoliked.algorithms.scorers.history_views import HistoryViews
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded_width, times_dense
@@ -19,6 +20,7 @@ from alsoliked.kernels.ranking.top_k import (
 )
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts, tidy
+from alsoliked.kernels.two_stage.candidates import Workspace, dense_sums, sparse_sums
 
 Evidence = Callable[[Histories, int], Sparse]
 """Turns histories into weights over the items that the fit knew, given the number of those."""
@@ -30,7 +32,14 @@ def sparse_state(weights: Sparse) -> State:
 
 
 class SparseWeights(Scorer):
-    """`phrase` words its reasons, as in "often follows {}"."""
+    """Scores an item by adding up its weights from the history's items, in a sparse item-to-item table.
+
+    Args:
+        state: The table, as `sparse_state` stores it.
+        data: The model's data.
+        evidence: Says how much each item of a history counts.
+        phrase: The wording of a reason, as in "often follows {}".
+    """
 
     def __init__(
         self, state: State, data: Interactions, evidence: Evidence, phrase: str | None = None
@@ -48,6 +57,18 @@ class SparseWeights(Scorer):
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
         offer_product(top, self._evidence(histories, self.weights.n_rows), self.weights)
 
+    def offer_candidates(self, views: HistoryViews, top: TopKHeaps) -> None:
+        if views.recent is None:
+            self.rank(views.histories, top)
+        else:  # `rank` might weigh old and recent events alike
+            offer_product(top, views.recent, self.weights)
+
+    def candidate_score_names(self, view_names: Sequence[str]) -> Sequence[str]:
+        return [*view_names, "strongest"]
+
+    def score_candidates(self, views: HistoryViews, candidates: Sparse, work: Workspace, out: Array) -> None:
+        sparse_sums(self.weights, views.viewed, candidates, work, out)
+
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         events, weights = self._evidence(history, self.weights.n_rows).row(0)
         own, places = np.unique(events, return_inverse=True)  # an item may be in the evidence many times
@@ -59,6 +80,8 @@ class SparseWeights(Scorer):
 
 
 class DenseWeights(Scorer):
+    """As `SparseWeights`, with a dense table, which may cover only the most popular items."""
+
     def __init__(self, state: State, data: Interactions, evidence: Evidence) -> None:
         super().__init__(data)
         self.weights, self._evidence = tidy(state["weights"], np.float32), evidence
@@ -75,6 +98,12 @@ class DenseWeights(Scorer):
             offer_row_product(top, self._evidence(histories, self._size), self.weights)
         else:
             super().rank(histories, top)
+
+    def candidate_score_names(self, view_names: Sequence[str]) -> Sequence[str]:
+        return [*view_names, "strongest"]
+
+    def score_candidates(self, views: HistoryViews, candidates: Sparse, work: Workspace, out: Array) -> None:
+        dense_sums(self.weights, views.viewed, candidates, work, out)
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         own, weights = self._evidence(history, self._size).row(0)

@@ -1,1 +1,5 @@
-"""Holding data out, to test on it or to learn from it."""
+"""Holding data out, to test a model on it or to train the second stage.
+
+`split.Split` is the one type that callers use, and `choosing.choose_split` picks the one that suits the data.
+Each strategy has a file: `by_time`, `by_next`, `by_last`, `at_random` and `cold_start`.
+"""

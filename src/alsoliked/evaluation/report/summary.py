@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.splits.plans import Plan
+from alsoliked.data.splits.split import Split
 from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.report import wording
 from alsoliked.evaluation.report.tables import Table, tables_of
@@ -26,8 +26,8 @@ class Summary:
     """Those of the data, which limit who may read a saved report."""
 
     @classmethod
-    def of(cls, data: Interactions, validation: CrossValidation, plan: Plan | None) -> "Summary":
-        """The summary of a finished `validation` on `data`. `plan` is None where a test file was given."""
+    def of(cls, data: Interactions, validation: CrossValidation, split: Split | None) -> "Summary":
+        """The summary of a finished `validation` on `data`. `split` is None where a test file was given."""
         results = Results.of(validation)
         verdict = wording.verdict(results, validation.settings.n)
         return cls(
@@ -41,8 +41,8 @@ class Summary:
             results=results,
             tables=tables_of(results, validation),
             verdict=verdict,
-            findings=wording.cold_start(validation, results, plan)
+            findings=wording.cold_start(validation, results, split)
             + wording.findings(results, verdict.outcome),
-            notes=wording.split_notes(data, validation, plan) + wording.notes(data, validation, results),
+            notes=wording.split_notes(data, validation, split) + wording.notes(data, validation, results),
             permissions=data.provenance.permissions,
         )

@@ -4,10 +4,10 @@ import re
 from typing import Literal, NamedTuple
 
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.splits.plans import Plan
+from alsoliked.data.splits.choosing import COLD_KINDS
+from alsoliked.data.splits.split import Split
 from alsoliked.errors import for_caller
 from alsoliked.evaluation.bootstrap import FEWEST_USERS
-from alsoliked.evaluation.cold_start import COLD_KINDS
 from alsoliked.evaluation.cross_validation import CrossValidation
 from alsoliked.evaluation.metrics import NEW_USERS, random_ndcg
 from alsoliked.evaluation.results import Results
@@ -62,12 +62,12 @@ def findings(results: Results, outcome: str) -> list[str]:
     return found
 
 
-def cold_start(validation: CrossValidation, results: Results, plan: Plan | None) -> list[str]:
-    """How new items or newcomers fare in `results`, if that is what `plan` held out for `validation`."""
-    if not results.users or plan is None or plan.kind not in COLD_KINDS:
+def cold_start(validation: CrossValidation, results: Results, split: Split | None) -> list[str]:
+    """How new items or newcomers fare in `results`, if that is what `split` held out for `validation`."""
+    if not results.users or split is None or split.kind not in COLD_KINDS:
         return []
     best, n = results.rows[0], validation.settings.n
-    if plan.kind == "items":
+    if split.kind == "items":
         items = validation.counts["candidates"]
         chance = random_ndcg(validation.users[0]["relevant"].to_numpy(), items, n).mean()
         return [
@@ -99,31 +99,33 @@ def _rating_verdict(results: Results) -> str:
     return f"No clear winner on ratings: {name} is ahead ({rmse}{against}), but {doubt}."
 
 
-def split_notes(data: Interactions, validation: CrossValidation, plan: Plan | None) -> list[str]:
-    """What `plan` held out of `data` for `validation`, and what that kind of split cannot show."""
-    if plan is None:
+def split_notes(data: Interactions, validation: CrossValidation, split: Split | None) -> list[str]:
+    """What `split` held out of `data` for `validation`, and what that kind of split cannot show."""
+    if split is None:
         return [f"Held out: {validation.folds[0]}."]
-    found = [f"Held out: {plan}."]
-    if plan.kind == "time":
+    found = [f"Held out: {split}."]
+    if split.kind == "time":
         found.append(f"Tested {', '.join(validation.folds)}; fitted on all that came before.")
-    elif plan.kind == "items":
+    elif split.kind == "items":
         found.append("Only those items are ranked. The baseline ignores the catalogue, and lists them by id.")
-    elif plan.kind == "users":
+    elif split.kind == "users":
         found.append(
             "No model is fitted on them. Their first few interactions are given, and the rest sought."
         )
         if data.user_attributes is not None:
             found.append("With nothing known, all but the baselines go by the user's attributes.")
-    elif plan.why:
-        found.append(plan.why)
-    if plan.kind not in COLD_KINDS and (validation.counts["unknown_items"] or validation.left_out[NEW_USERS]):
+    elif split.why:
+        found.append(split.why)
+    if split.kind not in COLD_KINDS and (
+        validation.counts["unknown_items"] or validation.left_out[NEW_USERS]
+    ):
         found.append(for_caller("--split=items and --split=users show how new items and newcomers fare."))
-    if plan.kind in ("random", "kfold"):
+    if split.kind in ("random", "kfold"):
         found.append("A random split lets a model see the future, so live results are usually lower.")
     if (
         validation.settings.filters.include_seen
-        and plan.kind != "items"
-        and not (plan.kind in ("time", "next") and data.has_repeats)
+        and split.kind != "items"
+        and not (split.kind in ("time", "next") and data.has_repeats)
     ):
         found.append(
             "Here no pair is both before and after the split, so a seen item in a list is always a miss. "

@@ -22,16 +22,18 @@ from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.shared.half_lives import nearest_half_life
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.cases import Slice
+from alsoliked.data.splits.choosing import SPLITS, TRAINING_KINDS
+from alsoliked.data.splits.split import Split
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import notices, task
 from alsoliked.ranking.two_stage.first_stage import FirstStage, as_array, from_array, learn_first_stage
-from alsoliked.ranking.two_stage.goal import SPLITS, Goal
-from alsoliked.ranking.two_stage.labels import LabelSlice, label_slices
 from alsoliked.ranking.two_stage.network import Network
 from alsoliked.ranking.two_stage.scorer import TwoStageScorer
 from alsoliked.ranking.two_stage.training import TrainingSet
+from alsoliked.ranking.two_stage.training_split import choose_training_split
 
 _MOST_EASE_ITEMS = 4000
 _LONG_HISTORY = 20  # items on average, from which general taste helps to foresee the next one
@@ -52,7 +54,9 @@ class TwoStage(Composite):
     size: int | Automatic = number(
         "auto", "Items that the main algorithm proposes; the others, 40% each.", 1, 1000, whole=True
     )
-    split: str = choice("auto", "What to foresee; auto is the split that evaluate would take.", *SPLITS)
+    split: str = choice(
+        "auto", "What to foresee; auto is the split that evaluate would take.", *TRAINING_KINDS
+    )
     period: str | None = span("The period to foresee, and the unit of recency and trend.")
     repeats: bool | Automatic = flag("auto", "Foresee repeats too; auto follows include_seen.")
     visits: bool | Automatic = flag("auto", "Under split=next, each user is one short visit.")
@@ -76,43 +80,42 @@ class TwoStage(Composite):
         )
 
     def resolved(self, data: Interactions) -> Self:
-        return self.completed(data, self.goal_for(data)).map_children(lambda each: each.resolved(data))
+        return self.with_defaults(data, self.split_for(data)).map_children(lambda each: each.resolved(data))
 
     @needs_polars_threads
-    def goal_for(self, data: Interactions) -> Goal:
-        """What these parameters ask to foresee, with each "auto" worked out from `data`."""
-        split = None if self.split == "auto" else self.split
+    def split_for(self, data: Interactions) -> Split:
+        """The split that these parameters ask to train for, with each "auto" worked out from `data`."""
+        kind = None if self.split == "auto" else self.split
         visits = None if self.visits == "auto" else self.visits
-        return Goal.of(data, split, self.period, self.repeats is True, visits)
+        return choose_training_split(data, kind, self.period, self.repeats is True, visits)
 
     @needs_polars_threads
-    def completed(self, data: Interactions, goal: Goal) -> Self:
-        """With this `goal` and the children that suit it, but not yet the children's own parameters."""
-        catalogue = not goal.is_about_regulars if self.catalogue == "auto" else self.catalogue
-        candidates, signals = _default_children(data, goal, catalogue, self.seed)
+    def with_defaults(self, data: Interactions, split: Split) -> Self:
+        """A copy for `split`, with each "auto" worked out, except among the children's own parameters."""
+        catalogue = not _repeats_dominate(split) if self.catalogue == "auto" else self.catalogue
+        candidates, signals = _default_children(data, split, catalogue, self.seed)
         if self.candidates != "auto":
             candidates, signals = list(self.candidates), []
         if not candidates:
             raise AlsoLikedError("two-stage: candidates names no algorithm; give some, as in [ease;ials]")
         changes: dict[str, Any] = {
-            "split": goal.split,
-            "period": goal.period,
-            "repeats": goal.repeats,
+            "split": split.kind,
+            "period": split.period,
+            "repeats": split.repeats,
             "catalogue": catalogue,
         }
         changes |= {"candidates": candidates, "signals": signals if self.signals == "auto" else self.signals}
-        if goal.split == "next":
-            changes["visits"] = goal.visits
+        if split.kind == "next":
+            changes["visits"] = split.visits
         if self.size == "auto":  # a visit is short, so it is cheap to score and leaves much open
-            changes["size"] = 160 if goal.visits else 100
+            changes["size"] = 160 if split.visits else 100
         return replace(self, **changes)
 
     @property
-    def goal(self) -> Goal:
-        """What the model foresees, once its parameters are resolved."""
-        return Goal(
-            self.split, self.period, self.repeats is True, self.split == "next" and self.visits is True
-        )
+    def training_split(self) -> Split:
+        """The split that the model is trained for. The parameters must be resolved."""
+        visits = self.split == "next" and self.visits is True
+        return SPLITS[self.split](period=self.period, repeats=self.repeats is True, visits=visits)
 
     @property
     def fallback_half_life(self) -> str | None:
@@ -121,17 +124,19 @@ class TwoStage(Composite):
     @needs_polars_threads
     @single_threaded_blas()
     def learn(self, data: Interactions) -> State:
-        examples, _ = self.collect_examples(data, label_slices(data, self.goal, self.lists, self.seed))
+        examples, _ = self.collect_examples(data, self.training_split.slices(data, self.lists, self.seed))
         return self.learn_from(examples, data)
 
     def collect_examples(
-        self, data: Interactions, slices: list[LabelSlice], judged: Sequence[tuple[Interactions, int]] = ()
+        self, data: Interactions, slices: list[Slice], judged: Sequence[tuple[Interactions, int]] = ()
     ) -> tuple[TrainingSet, list[FirstStage]]:
-        """The examples from every slice, and the first stages of those slices that are `judged`.
+        """Fit the first stage without each slice, and collect examples from that slice's cases.
+
+        Returns the examples, and the fitted first stages of the slices that are `judged`.
 
         Args:
             data: The data that the slices divide.
-            slices: The first stage is fitted once for each.
+            slices: From `Split.slices`.
             judged: For each of the first few slices, its training side, and how many of its cases are kept
                 for judging lists.
         """
@@ -142,7 +147,7 @@ class TwoStage(Composite):
                 examples.add(first_stages[-1], each.cases, n_cases)
                 advance(1)
             for each in slices[len(judged) :]:
-                examples.add(self.fit_first_stage(data.with_events(each.fitted)), each.cases)
+                examples.add(self.fit_first_stage(data.with_events(each.in_training)), each.cases)
                 advance(1)
         return examples, first_stages
 
@@ -164,50 +169,54 @@ class TwoStage(Composite):
 
     def _learn_first_stage(self, data: Interactions) -> State:
         return learn_first_stage(
-            self.child_algorithms, data, self.goal, bool(self.catalogue), self.attributes
+            self.child_algorithms, data, self.training_split, bool(self.catalogue), self.attributes
         )
 
     def _first_stage(self, state: State, data: Interactions) -> FirstStage:
-        return FirstStage(self.child_algorithms, len(self.candidates), int(self.size), state, data, self.goal)
+        return FirstStage(
+            self.child_algorithms, len(self.candidates), int(self.size), state, data, self.training_split
+        )
 
 
 def _default_children(
-    data: Interactions, goal: Goal, use_catalogue: bool, seed: int
+    data: Interactions, split: Split, use_catalogue: bool, seed: int
 ) -> tuple[list[Algorithm], list[Algorithm]]:
-    """The algorithms that propose, and those that only score."""
+    """The default algorithms for `split`: those that propose candidates, and those that only score them."""
     signals: list[Algorithm] = [ALS(seed=seed)] if data.scale else []
     # Taste changes more slowly than what is popular.
-    half_life = nearest_half_life(6 * goal.seconds) if goal.split == "time" and goal.seconds else None
+    half_life = (
+        nearest_half_life(6 * split.period_seconds) if split.kind == "time" and split.period_seconds else None
+    )
     factors = ImplicitALS(
         factors=64 if len(data) < 500_000 else 128, iterations=8, half_life=half_life, seed=seed
     )
-    taste = [_regression(data, half_life), factors, RP3Beta(k=100, half_life=half_life)]
+    # EASE on the popular items, where those make up most of the data, and otherwise its sparse form.
+    dense_ease = EASE.of_popular_items(data, min(8 * math.sqrt(len(data)), _MOST_EASE_ITEMS))
+    ease = replace(dense_ease or SparseEASE(), half_life=half_life)
+    taste: list[Algorithm] = [ease, factors, RP3Beta(k=100, half_life=half_life)]
     candidates: list[Algorithm]
-    if goal.split == "next":
+    if split.kind == "next":
         candidates = [NextItem(), NextItem(window=1, reverse=0, hop=0, k=50), RP3Beta(k=100)]
-        candidates += [BuyAgain()] if goal.repeats else []
-        signals += [NextItem(window=30, reverse=0.5, hop=5, popularity=0, k=150)] if goal.visits else []
+        candidates += [BuyAgain()] if split.repeats else []
+        signals += [NextItem(window=30, reverse=0.5, hop=5, popularity=0, k=150)] if split.visits else []
         signals += [NextItem(reverse=0, hop=0, k=100), NextItem(reverse=1, hop=0, k=100)]
-        signals += (
-            [taste[0], replace(factors, factors=64)] if len(data) >= _LONG_HISTORY * data.n_users else []
-        )
-    elif goal.is_about_regulars:
-        candidates = [BuyAgain(half_life=half_life), taste[0], RP3Beta(k=50, half_life=half_life)]
-    elif goal.split == "last":
-        candidates = [*taste[:2], RP3Beta(k=50), NextItem(memory=6, k=40)]
-        candidates += [BuyAgain()] if goal.repeats else []
+        signals += [ease, replace(factors, factors=64)] if len(data) >= _LONG_HISTORY * data.n_users else []
+    elif _repeats_dominate(split):
+        candidates = [BuyAgain(half_life=half_life), ease, RP3Beta(k=50, half_life=half_life)]
+    elif split.kind == "last":
+        candidates = [ease, factors, RP3Beta(k=50), NextItem(memory=6, k=40)]
+        candidates += [BuyAgain()] if split.repeats else []
     else:
         candidates = taste
-    if factors in candidates and isinstance(taste[0], SparseEASE):  # it sees further than neighbours do
+    if factors in candidates and dense_ease is None:  # it reaches items that sparse neighbours do not
         signals.append(Spectral(half_life=half_life, seed=seed))
-    if goal.split == "time":
-        candidates.append(Popular(half_life=goal.period))
+    if split.kind == "time":
+        candidates.append(Popular(half_life=split.period))
     if use_catalogue and ContentKNN.can_compare(data):
         candidates.append(ContentKNN())
     return candidates, signals
 
 
-def _regression(data: Interactions, half_life: str | None) -> Algorithm:
-    """EASE on the popular items where those make up most of the data, and otherwise its sparse form."""
-    dense = EASE.of_popular_items(data, min(8 * math.sqrt(len(data)), _MOST_EASE_ITEMS))
-    return replace(dense or SparseEASE(), half_life=half_life)
+def _repeats_dominate(split: Split) -> bool:
+    """Whether the targets are mostly what the user keeps buying, as with groceries, so taste adds little."""
+    return split.repeats and split.kind == "time"

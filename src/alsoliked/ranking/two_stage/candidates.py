@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from alsoliked.algorithms.scorers.base import Scorer
-from alsoliked.algorithms.scorers.factors import Factors
-from alsoliked.algorithms.scorers.item_weights import SparseWeights
-from alsoliked.kernels.ranking.top_k import offer_product, top_k_for
+from alsoliked.algorithms.scorers.history_views import HistoryViews
+from alsoliked.kernels.ranking.top_k import top_k_for
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.two_stage.candidates import merge_lists
-from alsoliked.ranking.two_stage.views import HistoryViews
 
 _OTHERS_SHARE = 0.4  # of the first algorithm's number of proposals, for each of the others
 
@@ -52,15 +50,9 @@ def propose(
         slots: The kernels' working memory.
         seen: Whether a history's own items may be proposed.
     """
-    histories, heaps = views.histories, []
-    recent = views.table("recent") if views.goal.split == "next" else None
+    heaps = []
     for scorer, size in zip(scorers, sizes, strict=True):
-        top = top_k_for(histories.table, size, known, include_seen=seen)
-        if recent is not None and isinstance(scorer, SparseWeights):  # these would weigh all events alike
-            offer_product(top, recent, scorer.weights)
-        elif isinstance(scorer, Factors):
-            scorer.rank_vectors(views.vectors(scorer), top)
-        else:
-            scorer.rank(histories, top)
+        top = top_k_for(views.histories.table, size, known, include_seen=seen)
+        scorer.offer_candidates(views, top)
         heaps.append(top.heaps)
     return Candidates(*merge_lists(heaps, views.has_likes, slots))

@@ -13,24 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.algorithms.scorers.base import Scorer, checked_scores
-from alsoliked.algorithms.scorers.factors import Factors
-from alsoliked.algorithms.scorers.item_weights import DenseWeights, SparseWeights
+from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.scorers.history_views import HistoryViews
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.two_stage import repeats as repeat_kernels
 from alsoliked.kernels.two_stage import views as view_kernels
-from alsoliked.kernels.two_stage.candidates import (
-    Workspace,
-    dense_sums,
-    profile_dots,
-    sparse_sums,
-    vector_scores,
-)
+from alsoliked.kernels.two_stage.candidates import Workspace, profile_dots
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.candidates import Candidates
-from alsoliked.ranking.two_stage.views import HistoryViews, Viewer
+from alsoliked.ranking.two_stage.views import Viewer
 
 SEGMENT_GROUP = "segment"
 _MOST_KINDS = 8
@@ -42,12 +34,12 @@ Features = Iterator[tuple[Sequence[str], Writer]]
 
 @dataclass(frozen=True, eq=False)
 class FeatureSources:
-    """What a fit leaves for the features to be made from."""
+    """The fitted tables and scorers from which the features are computed."""
 
     viewer: Viewer
     n_proposers: int
     scorers: dict[int, Scorer]
-    """The child algorithms that know taste, by number. A baseline has only its votes."""
+    """The scorers of the child algorithms, by number. Baselines are left out: only their votes count."""
     trait_names: list[str]
     traits: Array
     """A padded row for each item: its traits, and then a 1."""
@@ -58,11 +50,11 @@ class FeatureSources:
     segments: Segments | None
     """The users' attributes, if they are used."""
     attributes: list[str]
-    """The columns of those that the fit used."""
+    """The names of the users' attributes that the fit used."""
 
     @cached_property
     def layout(self) -> tuple[list[str], list[tuple[slice, Writer]]]:
-        """Every feature's name, and the rows that each writer has."""
+        """Every feature's name, and each writer with the rows of the features that it writes."""
         names: list[str] = []
         writers = []
         for own, write in (each for feature in FEATURES for each in feature(self)):
@@ -108,27 +100,14 @@ def votes(sources: FeatureSources) -> Features:
 
 
 def algorithm_scores(sources: FeatureSources) -> Features:
-    """Each algorithm's score: under every view of the history, if it has a table of item-to-item weights."""
+    """Each algorithm's scores for the candidate, as `Scorer.score_candidates` gives them."""
 
-    def table_sums(table: Sparse | Array, batch: Batch, out: Array) -> None:
-        if isinstance(table, Sparse):
-            sparse_sums(table, batch.views.viewed, batch.candidates.table, batch.work, out)
-        else:
-            dense_sums(table, batch.views.viewed, batch.candidates.table, batch.work, out)
-
-    def dots(scorer: Factors, batch: Batch, out: Array) -> None:
-        vector_scores(
-            batch.views.vectors(scorer), scorer.items, scorer.item_norms, batch.candidates.table, out
-        )
+    def write(scorer: Scorer, batch: Batch, out: Array) -> None:
+        scorer.score_candidates(batch.views, batch.candidates.table, batch.work, out)
 
     for number, scorer in sources.scorers.items():
-        if isinstance(scorer, SparseWeights | DenseWeights):
-            names = [f"{number}:{view}" for view in (*sources.viewer.names, "strongest")]
-            yield names, partial(table_sums, scorer.weights)
-        elif isinstance(scorer, Factors):
-            yield [f"{number}:score", f"{number}:cosine"], partial(dots, scorer)
-        else:
-            yield [f"{number}:score"], partial(_pick_scores, scorer)
+        names = scorer.candidate_score_names(sources.viewer.names)
+        yield [f"{number}:{name}" for name in names], partial(write, scorer)
 
 
 def catalogue_likeness(sources: FeatureSources) -> Features:
@@ -157,9 +136,9 @@ def traits(sources: FeatureSources) -> Features:
 
 def activity(sources: FeatureSources) -> Features:
     """How much the user has done, and how lately."""
-    goal, names = sources.viewer.goal, view_kernels.ACTIVITY
-    if goal.split == "random" or goal.period is None:
-        names = names[: names.index("steps" if goal.split == "random" else "idle for")]  # type: ignore[assignment]
+    split, names = sources.viewer.split, view_kernels.ACTIVITY
+    if split.kind == "random" or split.period is None:
+        names = names[: names.index("steps" if split.kind == "random" else "idle for")]  # type: ignore[assignment]
 
     def write(batch: Batch, out: Array) -> None:
         views = batch.views
@@ -175,8 +154,8 @@ def repeats(sources: FeatureSources) -> Features:
         kinds = _of_each_kind(batch) if sources.kinds else _NO_KINDS
         repeat_kernels.repeats(batch.views.viewed, kinds, batch.candidates.table, batch.work.slots, out)
 
-    if (goal := sources.viewer.goal).repeats:
-        names = [*repeat_kernels.BY_STEPS, *(repeat_kernels.BY_TIMES if goal.period else ())]
+    if (split := sources.viewer.split).repeats:
+        names = [*repeat_kernels.BY_STEPS, *(repeat_kernels.BY_TIMES if split.period else ())]
         names += [f"kind {kind}" for kind in sources.kinds[:_MOST_KINDS]]
         yield [f"repeat:{name}" for name in names], write
 
@@ -222,18 +201,8 @@ FEATURES: tuple[Callable[[FeatureSources], Features], ...] = (
 
 def _of_each_kind(batch: Batch) -> Array:
     """A row for each kind of event that the fit knew, which marks the events of that kind."""
-    events, names = batch.views.events, batch.views.data.kind_names
+    events, names = batch.views.events, batch.sources.viewer.data.kind_names
     codes = [names.index(kind) if kind in names else len(names) for kind in batch.sources.kinds[:_MOST_KINDS]]
     if events.kinds is None:
         return np.zeros((len(codes), len(events)), np.bool_)
     return np.equal.outer(codes, events.kinds)  # type: ignore[no-any-return]
-
-
-def _pick_scores(scorer: Scorer, batch: Batch, out: Array) -> None:
-    """The candidates' scores from a scorer that can only score every item."""
-    table, rows = batch.candidates.table, batch.rows
-    for start, stop in even_ranges(table.n_rows, scorer.batch_size):
-        scores = checked_scores(scorer, batch.views.histories.part(start, stop))
-        entries = np.arange(table.indptr[start], table.indptr[stop])
-        entries = entries[table.indices[entries] < scores.shape[1]]
-        out[0, entries] = scores[rows[entries] - start, table.indices[entries]]

@@ -11,6 +11,7 @@ from alsoliked.algorithms.composite import child_state, joined
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.split import Split
 from alsoliked.kernels.dense import padded
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
@@ -18,7 +19,6 @@ from alsoliked.kernels.two_stage.candidates import Workspace
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.candidates import proposal_sizes, propose
 from alsoliked.ranking.two_stage.features import Batch, FeatureSources
-from alsoliked.ranking.two_stage.goal import Goal
 from alsoliked.ranking.two_stage.item_traits import item_traits
 from alsoliked.ranking.two_stage.views import Viewer
 
@@ -37,10 +37,10 @@ def from_array(array: Array) -> Any:
 
 
 def learn_first_stage(
-    children: Sequence[Algorithm], data: Interactions, goal: Goal, use_catalogue: bool, use_attributes: bool
+    children: Sequence[Algorithm], data: Interactions, split: Split, use_catalogue: bool, use_attributes: bool
 ) -> State:
     """Fit each child algorithm, and work out the items' traits and their rows in the catalogue's columns."""
-    traits = item_traits(data, goal)
+    traits = item_traits(data, split)
     columns = _catalogue_columns(data) if use_catalogue else []
     state = joined(child.learn(data) for child in children)
     state["traits"] = np.stack(list(traits.values()), axis=1)
@@ -54,7 +54,7 @@ def learn_first_stage(
 
 
 class FirstStage:
-    """Makes batches of candidates.
+    """The fitted child algorithms, which turn a batch of histories into candidates ready for scoring.
 
     Args:
         children: The algorithms that propose candidates, and then those that only score them.
@@ -62,7 +62,7 @@ class FirstStage:
         size: How many items the first one proposes.
         state: What `learn_first_stage` returned.
         data: The model's data.
-        goal: What the model foresees.
+        split: What the model is trained for.
     """
 
     def __init__(
@@ -72,9 +72,9 @@ class FirstStage:
         size: int,
         state: State,
         data: Interactions,
-        goal: Goal,
+        split: Split,
     ) -> None:
-        self.data, self.goal, self.children = data, goal, children
+        self.data, self.split, self.children = data, split, children
         self.scorers = [child.scorer(child_state(state, n), data) for n, child in enumerate(children)]
         self.proposers, self._sizes = self.scorers[:proposers], proposal_sizes(proposers, size)
         about, traits = from_array(state["sources"]), state["traits"]
@@ -86,7 +86,7 @@ class FirstStage:
         ]
         check_state(all(column.is_sound() and column.n_rows == self.n_items for column in columns))
         self.sources = FeatureSources(
-            Viewer(data, goal, traits[:, 0]),
+            Viewer(data, split, traits[:, 0]),
             proposers,
             {n: scorer for n, scorer in enumerate(self.scorers) if not children[n].is_baseline},
             about["traits"],
@@ -102,7 +102,7 @@ class FirstStage:
         """The candidates of each history. `seen` lets the history's own items be among them."""
         # What a child has learnt about a stored user is passed over, so equal histories get equal lists.
         views = self.sources.viewer.view(histories.as_new())
-        work = Workspace.sized(self.data.n_items, len(views.names), sum(self._sizes))
+        work = Workspace.sized(self.data.n_items, len(self.sources.viewer.names), sum(self._sizes))
         candidates = propose(self.proposers, self._sizes, views, self._known, work.slots, seen=seen)
         return Batch(self.sources, views, candidates, work)
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from alsoliked.data.events import Events
 from alsoliked.data.interactions import Interactions, count
+from alsoliked.data.splits.split import Split
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.ranking.two_stage.goal import Goal
 
 POPULARITY = "popular:users"
 _HALF_LIVES = (8, 3, 1, 0.35, 0.12)  # in periods, for the trend
@@ -25,9 +25,11 @@ Traits = Iterator[tuple[str, Array]]
 
 @dataclass(frozen=True)
 class _Source:
+    """The training data, with the sums and means over each item's events that traits are made of."""
+
     data: Interactions
     events: Events
-    goal: Goal
+    split: Split
 
     def total(self, per_event: Array | None = None) -> Array:
         return count(self.events.items, self.data.n_items, per_event)
@@ -43,16 +45,16 @@ class _Source:
     def periods_back(self) -> Array | None:
         """Each event's age. Rows stand in for time only among visits, as other files are sorted by user."""
         times, rows = self.events.times, self.events.rows
-        if times is not None and self.goal.seconds is not None:
-            return self.data.clock.age(times, np.float32) / np.float32(self.goal.seconds)  # type: ignore[no-any-return]
-        if rows is not None and self.goal.visits:
+        if times is not None and self.split.period_seconds is not None:
+            return self.data.clock.age(times, np.float32) / np.float32(self.split.period_seconds)  # type: ignore[no-any-return]
+        if rows is not None and self.split.visits:
             return (1 - rows / max(1, rows.max())) * _PERIODS_IN_ROWS  # type: ignore[no-any-return]
         return None
 
 
-def item_traits(data: Interactions, goal: Goal) -> dict[str, Array]:
+def item_traits(data: Interactions, split: Split) -> dict[str, Array]:
     """Each trait's value for every item of `data`. Popularity comes first."""
-    source = _Source(data, data.events, goal)
+    source = _Source(data, data.events, split)
     return {name: values.astype(np.float32) for trait in _TRAITS for name, values in trait(source)}
 
 
@@ -68,7 +70,7 @@ def _audience(source: _Source) -> Traits:
 def _repeats(source: _Source) -> Traits:
     users, items = source.data.item_counts, source.events.items
     yield "item:repeat rate", (source.total() - users) / (users + 2)
-    if source.goal.split == "next":
+    if source.split.kind == "next":
         again = np.append(False, items[1:] == items[:-1]) & (source.events.steps > 0)
         yield "item:repeated at once", source.total(again) / (users + 2)
 
@@ -82,7 +84,7 @@ def _values(source: _Source) -> Traits:
 
 
 def _place_in_histories(source: _Source) -> Traits:
-    if source.goal.split in ("next", "last"):
+    if source.split.kind in ("next", "last"):
         steps, back = source.events.steps, source.events.steps_back()
         yield "item:lateness", source.mean((steps + np.float32(0.5)) / (steps + back + np.float32(1)))
         yield "item:ends a history", source.mean((back < 3).astype(np.float32))

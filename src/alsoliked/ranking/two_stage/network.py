@@ -20,14 +20,14 @@ _ROWS_FOR_SCALES = 40_000
 
 
 class Examples(NamedTuple):
-    """Lists of candidates, each with at least one right answer."""
+    """Lists of candidates, each with at least one target."""
 
     indptr: Array
     """Where each list starts."""
     features: Array
     """A row for each candidate."""
     labels: Array
-    """1 for a right answer, else 0."""
+    """1 for a target, and 0 for a negative."""
     offsets: Array
     """What is added to each candidate's logit before the softmax."""
 
@@ -133,7 +133,7 @@ def fit_network(examples: Examples, lists: Array, scaling: Scaling, hidden: int,
 def loss_and_gradient(parameters: Parameters, batch: Examples) -> tuple[float, Parameters]:
     """The mean cross-entropy of the lists' softmaxes, and its gradient.
 
-    A list with n right answers counts √n times, between one vote for each user and one for each answer.
+    A list with n targets counts √n times, between one vote for each user and one for each target.
     """
     firsts, lengths = batch.indptr[:-1], np.diff(batch.indptr)
     hidden = batch.features @ parameters.weights

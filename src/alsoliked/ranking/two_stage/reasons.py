@@ -26,7 +26,7 @@ _MOST_SOURCES = 64  # the latest items of a history, among which likeness in the
 def shares_of_causes(
     first_stage: FirstStage, network: Network, names: list[str], batch: Batch, features: Array, columns: Array
 ) -> Iterator[Contributions]:
-    """The shares of some candidates' scores that have a cause which can be named. The rest is left over.
+    """Divide some candidates' scores among the causes that can be named. The shares add up to 1 at most.
 
     Args:
         first_stage: The fitted first stage.
@@ -81,7 +81,7 @@ def _passed_on(scorer: Scorer, batch: Batch, items: Array, shares: Array) -> Ite
     parts = [part._replace(amounts=np.maximum(finite(part.amounts), 0)) for part in parts]
     totals = np.maximum(sum(part.amounts.sum(axis=1, dtype=np.float64) for part in parts), 1e-30)
     for part in parts:
-        if part.kind == "item" and part.phrase is None and not batch.views.data.scale:
+        if part.kind == "item" and part.phrase is None and not batch.sources.viewer.data.scale:
             part = part._replace(phrase="goes with {}")  # beside other phrases, a bare title would puzzle
         yield spread_contributions(part, places, len(items), (shares[places] / totals)[:, None])
 
@@ -118,7 +118,7 @@ def _rating(batch: Batch, items: Array) -> list[str]:
 def _trend(batch: Batch, items: Array) -> list[str]:
     recent = _trait(batch, "trend:popularity 1", items)
     growth = np.log((recent + 0.3) / (_trait(batch, "trend:popularity 8", items) + 0.3))
-    seconds = batch.views.goal.seconds or np.inf
+    seconds = batch.sources.viewer.split.period_seconds or np.inf
     when = "today" if seconds <= _DAY else "this week" if seconds <= 7 * _DAY else "lately"
     return [
         f"rising {when}" if gain > _RISING else f"popular {when}" * bool(share > 1)

@@ -36,7 +36,7 @@ class _Scored(NamedTuple):
 
 
 class TwoStageScorer(CombinedScorer):
-    """Neighbours and factors come from the first stage.
+    """Scores the first stage's candidates with the network. Neighbours and factors are the first stage's.
 
     Args:
         first_stage: The fitted first stage.
@@ -51,7 +51,8 @@ class TwoStageScorer(CombinedScorer):
         super().__init__(first_stage.scorers, lead=next((s for c, s in children if not c.is_baseline), None))
         self._first_stage, self._names = first_stage, names
         known = first_stage.sources.layout[0]
-        self._used = None if names == known else [known.index(name) for name in names]  # it may be older
+        # A model from an earlier version may have been trained on fewer features than there are now.
+        self._used = None if names == known else [known.index(name) for name in names]
         self._network = Network(*(tidy(array, np.float32) for array in network))
         units = len(network.weights)
         shapes = [array.shape for array in network]
@@ -107,7 +108,7 @@ class TwoStageScorer(CombinedScorer):
     def _scores_of_rest(
         self, histories: Histories, parts: list[_Scored], lowest: Array, start: int, stop: int
     ) -> Array:
-        """For a range of the histories: the scores of the items that are no candidates, and 0 for those."""
+        """The blend's scores for a range of the histories, scaled to below the candidates', which get 0."""
         rest: Array = self._blend.scores(histories.part(start, stop)) * lowest[start:stop, None]
         for part in parts:
             listed = part.scores.rows(start, stop)
@@ -119,7 +120,7 @@ class TwoStageScorer(CombinedScorer):
 
         Under `seen`, a model that was not trained on repeats scores seen items outside its softmax.
         """
-        repeats = self._first_stage.goal.repeats
+        repeats = self._first_stage.split.repeats
         batch = self._first_stage.batch(histories, seen=repeats)
         features = self._features(batch)
         scores, level, lowest = softmax(self._network.logits(features), batch.candidates.table, _WIDEST_GAP)

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from alsoliked.data.splits.cases import Cases
 from alsoliked.kernels.indptr import contains, pair_keys, starts
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges, run
 from alsoliked.ranking.two_stage.features import collect
 from alsoliked.ranking.two_stage.first_stage import FirstStage
-from alsoliked.ranking.two_stage.labels import Cases
 from alsoliked.ranking.two_stage.network import Examples, Network, Scaling, fit_network
 
 BATCH = 256
 """Histories whose candidates are made and scored together."""
 
-_WRONG_ANSWERS = 24  # kept of a list with one right answer; of a list with n, √n times as many
+_NEGATIVES = 24  # sampled from a list with one target; of a list with n, √n times as many
 
 
 class _Block(NamedTuple):
@@ -33,7 +33,7 @@ class TrainingSet:
     """Collects examples slice by slice, and then trains networks on them.
 
     Args:
-        seed: Seed of the choice of wrong answers, and of the training.
+        seed: Seed of the sample of negatives, and of the training.
     """
 
     def __init__(self, seed: int) -> None:
@@ -49,7 +49,7 @@ class TrainingSet:
         Args:
             first_stage: Fitted without the slice.
             cases: The slice's cases.
-            n_validation: How many of the first cases `train` can be told to leave out.
+            n_validation: How many of the first cases are for validation. `train` can leave those out.
         """
         blocks = {}
 
@@ -96,16 +96,16 @@ class TrainingSet:
 def _examples(
     first_stage: FirstStage, cases: Cases, is_validation: Array, random: np.random.Generator
 ) -> _Block:
-    """Every right answer among the candidates, and a sample of the wrong ones that favours the likely."""
-    data, repeats = first_stage.data, first_stage.goal.repeats
+    """Every target among the candidates, and a sample of negatives that favours those with many votes."""
+    data, repeats = first_stage.data, first_stage.split.repeats
     histories = cases.histories(data)
-    answers = cases.answers(data, histories, repeats)
+    targets = cases.targets(data, histories, repeats)
     batch = first_stage.batch(histories, seen=repeats)
     table = batch.candidates.table
-    labels = contains(pair_keys(answers.indptr, answers.indices), pair_keys(table.indptr, table.indices))
-    right, appeal = table.row_sums(labels), np.sqrt(table.values)
+    labels = contains(pair_keys(targets.indptr, targets.indices), pair_keys(table.indptr, table.indices))
+    n_targets, appeal = table.row_sums(labels), np.sqrt(table.values)
     chances = appeal * table.spread(
-        _WRONG_ANSWERS * np.sqrt(right) / np.maximum(table.row_sums(appeal), 1e-9)
+        _NEGATIVES * np.sqrt(n_targets) / np.maximum(table.row_sums(appeal), 1e-9)
     )
     chances = np.where(labels, 1, np.minimum(chances, 1))
     kept = random.random(len(labels)) < chances

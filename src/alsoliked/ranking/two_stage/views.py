@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from alsoliked.algorithms.scorers.factors import Factors
+from alsoliked.algorithms.scorers.history_views import HistoryViews
 from alsoliked.algorithms.shared.weighting import Weighting, default_weighting
 from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.split import Split
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.kernels.two_stage.views import View, ViewedEvents, weigh
-from alsoliked.ranking.two_stage.goal import Goal
 
 VIEWS = {
     "last": View(last_step=0),
@@ -36,22 +36,22 @@ _LATEST_EVENTS = 150  # of a history, except in a random split: earlier ones cos
 
 
 class Viewer:
-    """Views histories as one model does.
+    """Weighs the events of histories under each view that one model uses.
 
     Args:
         data: The model's data.
-        goal: What the model foresees, which decides the views.
+        split: What the model is trained for, which decides the views.
         popularity: For each item that the first stage knows, its number of users over the average item's.
     """
 
-    def __init__(self, data: Interactions, goal: Goal, popularity: Array) -> None:
-        self.data, self.goal, self.names = data, goal, _VIEWS_FOR[goal.split]
+    def __init__(self, data: Interactions, split: Split, popularity: Array) -> None:
+        self.data, self.split, self.names = data, split, _VIEWS_FOR[split.kind]
         self._views = np.array([VIEWS[name] for name in self.names], np.float32)
         self._log_popularity = np.log(popularity + 0.05, dtype=np.float32)
-        self._weighting, self._seconds = Weighting(default_weighting(data), data.scale), goal.seconds
-        self._latest = 1 << 62 if goal.split == "random" else _LATEST_EVENTS
+        self._weighting, self._seconds = Weighting(default_weighting(data), data.scale), split.period_seconds
+        self._latest = 1 << 62 if split.kind == "random" else _LATEST_EVENTS
 
-    def view(self, histories: Histories) -> "HistoryViews":
+    def view(self, histories: Histories) -> HistoryViews:
         """The views of `histories`, over the items that the first stage knows."""
         events, n_items = histories.events, len(self._log_popularity)
         if n_items < self.data.n_items and events.items.max(initial=0) >= n_items:
@@ -67,7 +67,11 @@ class Viewer:
         )
         has_likes = np.empty(len(histories), np.bool_)
         weigh(viewed, likes, self._log_popularity, self._views, self._latest, has_likes)
-        return HistoryViews(self, histories, events, viewed, has_likes)
+        recent = None
+        if self.split.kind == "next":
+            weights = viewed.weights[self.names.index("recent")]
+            recent = Sparse(viewed.indptr, viewed.items, weights, self.data.n_items)
+        return HistoryViews(histories, events, viewed, has_likes, recent)
 
     def _ages(self, events: Events) -> Array:
         if events.times is None or self._seconds is None:
@@ -75,27 +79,3 @@ class Viewer:
         ages: Array = self.data.clock.age(events.times, np.float32)
         ages /= self._seconds
         return ages
-
-
-class HistoryViews:
-    """A batch of histories, as `Viewer.view` gives it."""
-
-    def __init__(
-        self, viewer: Viewer, histories: Histories, events: Events, viewed: ViewedEvents, has_likes: Array
-    ) -> None:
-        self.data, self.goal, self.names = viewer.data, viewer.goal, viewer.names
-        self.histories, self.events, self.viewed = histories, events, viewed
-        self.has_likes = has_likes
-        """Whether each history has anything to recommend from."""
-        self._vectors: dict[Factors, Array] = {}
-
-    def vectors(self, scorer: Factors) -> Array:
-        """Each history's vector under `scorer`, worked out once for its proposals and its features."""
-        if scorer not in self._vectors:
-            self._vectors[scorer] = tidy(scorer.vectors(self.histories), np.float32)
-        return self._vectors[scorer]
-
-    def table(self, name: str) -> Sparse:
-        """One view, with a row for each history. An item may stand in a row more than once."""
-        viewed = self.viewed
-        return Sparse(viewed.indptr, viewed.items, viewed.weights[self.names.index(name)], self.data.n_items)

@@ -1,0 +1,116 @@
+"""Holding out each user's last step, to predict the next item or basket."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from alsoliked.data.building import build_table
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.ordering import counted, event_order, steps_of
+from alsoliked.data.splits.cases import NEWCOMER_SHARE, Slice, cases_per_step
+from alsoliked.data.splits.folds import Fold, training_side
+from alsoliked.data.splits.split import MOST_SLICES, SLICE_SHARE, EventMasks, Split, most_slices
+
+_MOST_HELD_STEPS = 32  # of one history, over all slices
+_MOST_EVENTS_IN_HELD_VISIT = 5_000
+_ITEMS_IN_A_VISIT = 10  # at most, for the median visit
+_LONGEST_VISIT = 86_400  # seconds
+
+
+class ByNext(Split):
+    """Holds out each user's last step, which is one event or one basket, unless it is their only one."""
+
+    kind = "next"
+
+    def __str__(self) -> str:
+        return "each user's last interaction or basket"
+
+    def describe_slices(self) -> str:
+        return "each step of the latest visits" if self.visits else "each user's last steps"
+
+    def unmet_need(self, data: Interactions) -> str | None:
+        if data.ordered or data.latest is not None:
+            return None
+        return (
+            "needs an order, and the data has none; name its times with --time-col, "
+            "give --ordered if the rows are in the order in which they happened, or use --split=random"
+        )
+
+    def _folds(self, data: Interactions, seed: int) -> Iterator[Fold]:
+        table = data.event_table()
+        if data.log is None:
+            table = table.where(event_order(table.rows, ordered=False))
+        rows = table.rows
+        # Returns have steps here too, so that one which follows the held-out step stays in the future.
+        steps, is_event = steps_of(rows, table.ordered), rows.users >= 0
+        if data.feedback == "implicit":
+            is_event &= counted(rows)
+        first, last = np.full(len(table.users), len(rows), np.int32), np.zeros(len(table.users), np.int32)
+        np.minimum.at(first, rows.users[is_event], steps[is_event])
+        np.maximum.at(last, rows.users[is_event], steps[is_event])
+        never = len(rows)  # the held-out step of guests, and of users who have only one
+        held_step = np.append(np.where(first < last, last, never), never)[rows.users]
+        test = build_table(table.where(is_event & (steps == held_step)), data.feedback)
+        train = training_side(data, table.where(steps < held_step))
+        yield Fold.of(train, test, "each user's last step", repeats=self.repeats)
+
+    def slices(self, data: Interactions, lists: int, seed: int = 0) -> list[Slice]:
+        random = np.random.default_rng(seed)
+        masks = _latest_visits(data, lists) if self.visits else _last_steps(data, lists, random)
+        newcomers = 0.0 if self.visits else NEWCOMER_SHARE  # a visit starts as a newcomer anyway
+        slices = (
+            Slice(in_training, cases_per_step(data.events, held, newcomers, random))
+            for in_training, held in masks
+        )
+        return [each for each in slices if len(each.cases) and each.in_training.any()]
+
+
+def are_visits(data: Interactions) -> bool:
+    """Whether each user is one short visit, as in a log of anonymous sessions.
+
+    With times, nearly all users with several items are done within a day, and most of those have an order.
+    Without times, histories are short and some return to an item, as clicks do and reviews do not.
+    """
+    if data.scale or not data.has_order:
+        return False
+    lengths = np.diff(data.indptr)
+    if data.times is None or not data.is_timed:
+        return bool(np.median(lengths) <= _ITEMS_IN_A_VISIT and len(data.events) > 1.01 * len(data))
+    first, last = (
+        extreme.reduceat(data.times, data.indptr[:-1][lengths > 0]) for extreme in (np.fmin, np.fmax)
+    )
+    spans = (last - first)[lengths[lengths > 0] > 1]
+    return bool(len(spans) and np.mean(spans <= _LONGEST_VISIT) >= 0.95 and np.mean(spans > 0) > 0.5)
+
+
+def _last_steps(data: Interactions, lists: int, random: np.random.Generator) -> EventMasks:
+    """Each user's last steps, up to half of them. Users are divided among the slices."""
+    events = data.events
+    back = events.steps_back()
+    is_late = 2 * (back + 1) <= back + events.steps + 1
+    at_each_depth = np.bincount(back[is_late & events.starts_step()], minlength=_MOST_HELD_STEPS)
+    available = at_each_depth[:_MOST_HELD_STEPS].cumsum()
+    depth = min(int(np.searchsorted(available, lists)) + 1, _MOST_HELD_STEPS)
+    is_late &= back < depth
+    groups = max(1, math.ceil(is_late.mean() / SLICE_SHARE))
+    # Where one step of each user is more than enough, some users fall in no group.
+    group_of = (random.random(data.n_users) * groups * max(1, available[0] / lists)).astype(np.int32)
+    for group in range(min(groups, most_slices(data))):
+        held = is_late & (group_of == group).repeat(events.lengths)
+        yield ~held, held
+
+
+def _latest_visits(data: Interactions, lists: int) -> EventMasks:
+    """Groups of whole visits, the latest first. The visits that ended before a group are for training."""
+    events = data.events
+    clock = events.times if data.is_timed else events.rows
+    assert clock is not None
+    ended = np.append(-np.inf, np.nan_to_num(clock, nan=-np.inf))[events.indptr[1:]]
+    later_visits = np.argsort(np.argsort(-ended, kind="stable")).repeat(events.lengths)
+    # Each step is a case with all earlier ones as its history, so a robot's endless visit is never held out.
+    is_short = (events.lengths <= _MOST_EVENTS_IN_HELD_VISIT).repeat(events.lengths)
+    wanted = lists / max(1, int(np.count_nonzero(events.starts_step() & (events.steps > 0) & is_short)))
+    size = math.ceil(min(wanted, SLICE_SHARE) * data.n_users)
+    for place in range(min(math.ceil(wanted / SLICE_SHARE), most_slices(data), MOST_SLICES // 4)):
+        yield later_visits >= (place + 1) * size, (later_visits // size == place) & is_short

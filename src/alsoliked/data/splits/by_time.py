@@ -1,0 +1,143 @@
+"""Holding out the last periods of the data, and choosing how long a period is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from alsoliked.data import durations
+from alsoliked.data.building import build_table
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.folds import Fold, is_liked, pairs_with_ids, training_side
+from alsoliked.data.splits.split import MOST_SLICES, EventMasks, Split, missing_times
+from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.runtime.jit import Array
+
+_PERIODS = ("1h", "6h", "1d", "3d", "7d", "14d", "30d", "90d", "180d", "1y", "2y")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ByTime(Split):
+    """Holds out each of the last periods in turn, and trains on everything before it."""
+
+    kind = "time"
+    n_folds: int = 1
+
+    def __str__(self) -> str:
+        each = f"each of the last {self.n_folds} periods of" if self.n_folds > 1 else "the last"
+        return f"{each} {self.period}"
+
+    def describe_slices(self) -> str:
+        return f"the last periods of {self.period}"
+
+    def unmet_need(self, data: Interactions) -> str | None:
+        return missing_times(data)
+
+    def edges(self, data: Interactions, n_periods: int) -> Array:
+        """The cut-offs of the last periods, oldest first, then infinity. A row at a cut-off is before it."""
+        assert data.latest is not None and self.period_seconds is not None
+        return np.append(data.latest - self.period_seconds * np.arange(n_periods, 0, -1), np.inf)
+
+    def _folds(self, data: Interactions, seed: int) -> Iterator[Fold]:
+        for cut_off, end in pairwise(self.edges(data, self.n_folds)):
+            yield self._fold(data, cut_off, end)
+
+    def _fold(self, data: Interactions, cut_off: float, end: float) -> Fold:
+        moment = str(np.datetime64(int(cut_off // 60), "m")).replace("T", " ")
+        label = f"after {moment.removesuffix(' 00:00')}"
+        # Rows are divided before they are added up, so that a later repeat or return stays in the future.
+        table = data.event_table()
+        in_training, held = _sides(table.rows.times, cut_off, end)
+        train = training_side(data, table.where(in_training))
+        if data.log is None:  # each row is a pair, so there is nothing to add up
+            return Fold(train, pairs_with_ids(data, held), label)
+        test = build_table(table.where(held & (table.rows.users >= 0)), data.feedback)
+        return Fold.of(train, test, label, repeats=self.repeats)
+
+    def _event_masks(self, data: Interactions, random: np.random.Generator) -> EventMasks:
+        """The last period, and then earlier ones for as long as half of the events are left to train on."""
+        for end, cut_off in pairwise(self.edges(data, MOST_SLICES)[::-1]):
+            in_training, held = _sides(data.events.times, cut_off, end)
+            if end == np.inf or in_training.mean() >= 0.5:
+                yield in_training, held
+
+
+def _sides(times: Array | None, cut_off: float, end: float) -> tuple[Array, Array]:
+    """Which rows are for training, and which are held out. A row with no time is for training."""
+    assert times is not None
+    is_later = times > cut_off
+    return ~is_later, is_later & (times <= end)
+
+
+def with_period(data: Interactions, period: str | timedelta, folds: int, *, may_be_fewer: bool) -> ByTime:
+    """The split with the period that the caller asked for.
+
+    Args:
+        data: Interactions with times.
+        period: The length of each period.
+        folds: The number of periods.
+        may_be_fewer: Whether to drop the periods that would leave under half of the rows to train on.
+    """
+    split = ByTime(period=durations.spelled(period, "--test-period"), n_folds=folds)
+    rows = data.event_table().rows
+    assert rows.times is not None and data.latest is not None
+    times = rows.times[rows.values != 0] if data.feedback == "implicit" else rows.times  # 0: cancelled
+    if may_be_fewer:
+        split = replace(split, n_folds=max(1, int((split.edges(data, folds)[:-1] >= _halfway(times)).sum())))
+    if split.edges(data, split.n_folds)[0] < (first := np.nanmin(times)):
+        raise AlsoLikedError(
+            f"{split} cannot be held out of data that covers "
+            f"{(data.latest - first) / 86_400:,.1f} days; shorten --test-period, or lower --folds"
+        )
+    return split
+
+
+def returning_users(
+    data: Interactions, folds: int, liked_at: float | None, include_seen: bool
+) -> Iterator[tuple[ByTime, float]]:
+    """Each usual period that fits the data, shortest first, with its mean number of users to test on.
+
+    Args:
+        data: Interactions with times.
+        folds: The number of periods.
+        liked_at: The lowest relevant value. A user counts if they are known, and have something relevant.
+        include_seen: Whether having an item again is relevant.
+    """
+    users, times, relevant = _possible_test_cases(data, liked_at, include_seen)
+    halfway, first_seen = _halfway(times), np.full(data.n_users, np.inf)
+    np.minimum.at(first_seen, users, np.nan_to_num(times, nan=-np.inf))
+    # A period is at least a few percent of the later half, so that years of data are not judged on an hour.
+    shortest = min(((data.latest or 0) - halfway) / 25, 30 * 86_400)
+    for period in _PERIODS:
+        split = ByTime(period=period, n_folds=folds)
+        edges = split.edges(data, folds)
+        if durations.seconds(period, "") < shortest or edges[0] < halfway:
+            continue
+        later = np.flatnonzero(relevant & (times > edges[0]))
+        fold = np.searchsorted(edges, times[later]) - 1
+        is_known = first_seen[users[later]] <= edges[fold]
+        yield split, len(np.unique((fold * data.n_users + users[later])[is_known])) / folds
+
+
+def _possible_test_cases(
+    data: Interactions, liked_at: float | None, include_seen: bool
+) -> tuple[Array, Array, Array]:
+    """The user and time of each row that a split by time could hold out, and whether it is relevant."""
+    if not data.has_repeats:
+        assert data.times is not None
+        return data.pair_users(), data.times, is_liked(data.values, data, liked_at)
+    rows = data.to_event_frame().drop_nulls("user").filter(pl.col("value") > 0)
+    if not include_seen:
+        rows = rows.group_by("user", "item").agg(pl.col("time").min(), pl.col("value").sum())
+    users = data.users.positions(rows["user"])
+    times, values = (rows[name].to_numpy()[users >= 0] for name in ("time", "value"))
+    return users[users >= 0], times, is_liked(values, data, liked_at)
+
+
+def _halfway(times: Array) -> float:
+    """The median time. No default cut-off is earlier, so at least half of the rows are for training."""
+    known = times[~np.isnan(times)]
+    return float(np.median(known, overwrite_input=True)) if len(known) else np.inf

@@ -1,0 +1,118 @@
+"""Choosing the split that suits the data and the options."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.at_random import AtRandom, KFold
+from alsoliked.data.splits.by_last import ByLast
+from alsoliked.data.splits.by_next import ByNext, are_visits
+from alsoliked.data.splits.by_time import ByTime, returning_users, with_period
+from alsoliked.data.splits.cold_start import ColdItems, ColdUsers
+from alsoliked.data.splits.split import Split
+from alsoliked.errors import AlsoLikedError, unknown, whole_number
+
+SPLITS: dict[str, type[Split]] = {
+    each.kind: each for each in (ByTime, ByLast, ByNext, AtRandom, KFold, ColdItems, ColdUsers)
+}
+"""Every strategy, by the name that `--split` gives it."""
+TRAINING_KINDS = ("next", "time", "last", "random")
+"""The splits that a model can be trained for."""
+COLD_KINDS = ("items", "users")
+
+_MOST_FOLDS = 100
+_ENOUGH_USERS = 200  # in each test period; or a quarter of all users, if that is fewer
+_FEWEST_USERS = 30
+_ONE_FOLD_FROM = 2_000_000  # interactions, from which a single period has enough users
+
+
+def choose_split(
+    data: Interactions,
+    kind: str | None = None,
+    *,
+    test_period: str | timedelta | None = None,
+    folds: int | None = None,
+    liked_at: float | None = None,
+    include_seen: bool = False,
+) -> Split:
+    """The split that was asked for or, by default, the first of these that suits the data.
+
+    `next` for ordered data and for visits; `random` without times; `time` where enough users return; `last`.
+
+    Args:
+        data: The interactions to split.
+        kind: One of SPLITS.
+        test_period: The length of each period. It implies a split by time.
+        folds: The number of folds. More than one implies a split by time or, without times, `kfold`.
+        liked_at: The lowest relevant value, which decides who counts as returning.
+        include_seen: Whether lists may hold items that the user already has.
+    """
+    kind = None if kind is None else str(kind).strip().lower().replace("-", "")
+    _check_options(kind, test_period, folds)
+    several = (folds or 1) > 1
+    needs_periods = kind == "time" or test_period is not None
+    split: Split
+    if kind == "kfold":
+        split = KFold(n_folds=folds or KFold.n_folds)
+    elif kind not in (None, "time"):
+        split = SPLITS[kind](visits=kind == "next" and are_visits(data))
+    elif not (needs_periods or several) and (by_next := _next_if_it_suits(data)):
+        split = by_next
+    elif not (needs_periods or data.is_timed):
+        why = f"{'The' if data.latest is None else 'Most of the'} data has no times."
+        split = KFold(n_folds=folds, why=why) if folds and several else AtRandom(why=why)
+    else:
+        ByTime().check(data)
+        n_folds = folds or (3 if len(data) < _ONE_FOLD_FROM else 1)
+        if test_period is not None:
+            split = with_period(data, test_period, n_folds, may_be_fewer=folds is None)
+        else:
+            split = _time_or_last(
+                data, n_folds, liked_at, include_seen, must_be_time=needs_periods or several
+            )
+    split.check(data)
+    return replace(split, repeats=include_seen and data.has_repeats and not isinstance(split, AtRandom))
+
+
+def _check_options(kind: str | None, test_period: str | timedelta | None, folds: int | None) -> None:
+    """Refuse an unknown kind of split, and options that do not go with the kind."""
+    if kind is not None and kind not in SPLITS:
+        raise unknown("split", kind, list(SPLITS))
+    if kind in COLD_KINDS and (test_period is not None or folds not in (None, 1)):
+        raise AlsoLikedError(f"--split={kind} makes one random fold; leave out --test-period and --folds")
+    if folds is not None and whole_number("folds", folds, 2 if kind == "kfold" else 1) > _MOST_FOLDS:
+        raise AlsoLikedError(f"--folds must be at most {_MOST_FOLDS}, not {folds}")
+    if test_period is not None and kind not in (None, "time"):
+        raise AlsoLikedError(f"--test-period is for --split=time, not {kind}; leave one of them out")
+    if kind not in (None, "time", "kfold") and (folds or 1) > 1:
+        raise AlsoLikedError(f"--split={kind} makes one fold; for {folds}, use --split=time or kfold")
+
+
+def _next_if_it_suits(data: Interactions) -> ByNext | None:
+    visits = are_visits(data)
+    if data.ordered:
+        return ByNext(visits=visits, why="The rows are in order.") if data.events.steps.any() else None
+    if visits:
+        return ByNext(visits=True, why="The users are visits: nearly all are over within a day.")
+    return None
+
+
+def _time_or_last(
+    data: Interactions, folds: int, liked_at: float | None, include_seen: bool, *, must_be_time: bool
+) -> Split:
+    """A split by time, with the shortest period in which enough users return; or `last` if there is none."""
+    best, most_users = None, 0.0
+    for split, users in returning_users(data, folds, liked_at, include_seen):
+        if users >= max(_FEWEST_USERS, min(_ENOUGH_USERS, data.n_users / 4)):
+            return split if must_be_time else replace(split, why="Enough users return after a cut-off.")
+        if users > most_users:
+            best, most_users = split, users
+    # `last` holds out whole pairs, so it cannot show what is bought again.
+    if best and (must_be_time or (include_seen and data.has_repeats)):
+        return best
+    if must_be_time:
+        raise AlsoLikedError(
+            "no user comes back after a cut-off in the later half of the data, so it cannot be split by "
+            "time; use --split=last or kfold, or set --test-period"
+        )
+    return ByLast(why="Too few users return after a cut-off in time.")
