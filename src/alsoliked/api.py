@@ -13,7 +13,7 @@ from alsoliked.evaluation.evaluating import MAX_USERS, evaluate
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.reading.reader import read
 from alsoliked.machine import use_threads
-from alsoliked.model.fitting import Spec, aimed_at_split, data_and_filters, fit_with, parse_spec
+from alsoliked.model.fitting import Spec, data_and_filters, fit_with, parse_spec, with_training_split
 from alsoliked.model.model import Model
 from alsoliked.ranking.filters import FILTER_NAMES
 from alsoliked.tuning.auto import Auto
@@ -41,7 +41,7 @@ def fit(
         threads: The most threads to use. By default, one for each CPU.
         **options: The input options of `read`, and `FilterKeywords`, which become the model's defaults.
     """
-    chosen = aimed_at_split(parse_spec(algorithm, seed), split)
+    chosen = with_training_split(parse_spec(algorithm, seed), split)
     _refuse_parameters(chosen, options)
     if isinstance(chosen, Algorithm) and chosen.lists_only_seen and options.get("include_seen") is None:
         options["include_seen"] = True  # or it would have nothing of its own to list

@@ -91,8 +91,8 @@ class Composite(Algorithm):
     def with_seed(self, seed: int) -> Self:
         return super().with_seed(seed).map_children(lambda each: each.with_seed(seed))
 
-    def aimed_at(self, split: str | None, include_seen: bool | None) -> Self:
-        return self.map_children(lambda each: each.aimed_at(split, include_seen))
+    def for_task(self, split: str | None, include_seen: bool | None) -> Self:
+        return self.map_children(lambda each: each.for_task(split, include_seen))
 
     def user_state_keys(self) -> tuple[str, ...]:
         keys = (

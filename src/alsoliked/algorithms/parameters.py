@@ -214,8 +214,8 @@ class Parameters:
         changes: dict[str, Any] = {"seed": seed}
         return replace(self, **changes) if any(each.name == "seed" for each in fields(self)) else self
 
-    def aimed_at(self, split: str | None, include_seen: bool | None) -> Self:
-        """A copy that is trained for this job, if the method learns from held-out data. By default, itself.
+    def for_task(self, split: str | None, include_seen: bool | None) -> Self:
+        """A copy that will train for this task, if the method learns from held-out data. By default, itself.
 
         Args:
             split: What the lists are to foresee, as `evaluate` names its splits. None leaves it open.

@@ -84,7 +84,7 @@ def with_defaults(
     # Whatever learns from held-out data of its own is trained for the job on which it will be judged.
     kind = split and {"kfold": "random"}.get(split.kind, split.kind)
     return [
-        replace(entry, algorithm=entry.algorithm.aimed_at(kind, None))
+        replace(entry, algorithm=entry.algorithm.for_task(kind, None))
         if kind in TRAINING_KINDS and not isinstance(entry.algorithm, Model)
         else entry
         for entry in entries

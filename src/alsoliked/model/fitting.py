@@ -59,15 +59,15 @@ def parse_spec(algorithm: Spec, seed: int | None = None) -> Algorithm | Tuner:
     return chosen if seed is None else chosen.with_seed(seed)
 
 
-def aimed_at_split(algorithm: Algorithm | Tuner, split: str | None) -> Algorithm | Tuner:
+def with_training_split(algorithm: Algorithm | Tuner, split: str | None) -> Algorithm | Tuner:
     """`algorithm`, told what to train for. It is an error if it has no use for that."""
-    aimed = algorithm.aimed_at(split, None)
-    if split is not None and aimed == algorithm and f"split={split}" not in aimed.spec():
+    prepared = algorithm.for_task(split, None)
+    if split is not None and prepared == algorithm and f"split={split}" not in prepared.spec():
         raise AlsoLikedError(
             f"--split says what auto or two-stage trains for, and {algorithm.spec()} has no use for it; "
             "leave it out"
         )
-    return aimed
+    return prepared
 
 
 def data_and_filters(source: Any, options: dict[str, Any]) -> tuple[Interactions, Filters]:
@@ -101,9 +101,11 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
 
 def fitted_contents(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters) -> Contents:
     """What `algorithm` makes of exactly this data, whose users and items keep their numbers."""
-    aimed = algorithm.aimed_at(None, filters.include_seen)
+    prepared = algorithm.for_task(None, filters.include_seen)
     with single_threaded_blas():
-        chosen, notes, state = aimed.choose(data, filters) if isinstance(aimed, Tuner) else Choice(aimed, {})
+        chosen, notes, state = (
+            prepared.choose(data, filters) if isinstance(prepared, Tuner) else Choice(prepared, {})
+        )
         if state is None:
             chosen = chosen.resolved(data)
             state = learnt_state(chosen, data)

@@ -41,7 +41,7 @@ class Auto(Tuner):
     )
     seed: int = seed()
 
-    def aimed_at(self, split: str | None, include_seen: bool | None) -> Self:
+    def for_task(self, split: str | None, include_seen: bool | None) -> Self:
         return replace(self, split=split) if split and self.split == "auto" else self
 
     @needs_polars_threads
@@ -51,7 +51,7 @@ class Auto(Tuner):
         if len(data) < _FEWEST_PAIRS:
             return Choice(ItemKNN(), {"verdict": _TOO_LITTLE})
         (two_stage,) = TwoStage.default_variants(data, self.effort)
-        two_stage = two_stage.aimed_at(self.split, filters.include_seen).with_seed(self.seed)
+        two_stage = two_stage.for_task(self.split, filters.include_seen).with_seed(self.seed)
         two_stage = replace(two_stage, attributes=data.user_attributes is not None)
         with notices(shown=False):
             with task("Holding data out"):

@@ -72,7 +72,7 @@ class TwoStage(Composite):
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
         return [cls(lists=max(1000, int(rounded(cls.lists * effort))))]
 
-    def aimed_at(self, split: str | None, include_seen: bool | None) -> Self:
+    def for_task(self, split: str | None, include_seen: bool | None) -> Self:
         return replace(
             self,
             split=split if split and self.split == "auto" else self.split,
