@@ -54,9 +54,9 @@ def fitted(monkeypatch):
     """Run `evaluate`, and give all that each model of its first fold holds."""
 
     def run(data, **options):
-        models, real = [], cross_validation.score_lists
+        models, real = [], cross_validation.JudgedModel
 
-        def watched(model, *others):
+        def watched(model):
             arrays = (
                 model.contents.state
                 | vars(model.engine.stats)
@@ -64,10 +64,10 @@ def fitted(monkeypatch):
             )
             held = {name: array.tobytes() for name, array in arrays.items() if name != "clock"}
             models.append((model.spec, model.data.scale, model.data.to_event_frame().rows(), held))
-            return real(model, *others)
+            return real(model)
 
         with monkeypatch.context() as patch:
-            patch.setattr(cross_validation, "score_lists", watched)
+            patch.setattr(cross_validation, "JudgedModel", watched)
             report = al.evaluate(
                 data, ["rp3beta:half_life=9d"], min_ratings=18, active_within="9d", **options
             )

@@ -52,6 +52,7 @@ def test_the_same_two_algorithms_are_judged_by_the_task():
         (tastes, f"[{SMALL},split=random]/bias", {}, ("random", False)),
         (chains, "item-knn", {"ordered": True}, ("next", False)),
         (chains, "item-knn", {}, ("random", False)),
+        (shop, "item-knn", {}, ("last", False)),
     ],
 )
 def test_the_task_is_the_models_own_or_else_the_default_for_its_data(rows, spec, options, expected):

@@ -134,7 +134,7 @@ def test_every_feature_equals_its_definition(split):
     assert len(set(names)) == len(names) and features.shape[1] > 30
     for row, item, values in zip(batch.rows, batch.candidates.table.indices, features.T, strict=True):
         person, history = Plain(data, users[row], strategy), batch.views.histories.part(row, row + 1)
-        viewed = sum(person.views[name] for name in batch.views.names) > 0
+        viewed = sum(person.views[name] for name in batch.sources.viewer.names) > 0
         for name, value in zip(names, values, strict=True):
             group, _, detail = name.partition(":")
             word, _, rest = detail.partition(" ")

@@ -75,23 +75,23 @@ class Histories:
 
         Args:
             data: The model's data.
-            rows: The rows of all the histories. Their `users` are places in `users`.
+            rows: The rows of all the histories. Their `users` are places in `users`. They are used up.
             users: Each history's user in `data`, or -1 for somebody new.
             is_now: Marks the rows that come with no time because they have just happened.
             is_sorted: Whether the rows are already by history, and each history's from the oldest.
             n_items: The number of items, if the rows have some past `data.items`.
         """
-        n_items, dated = n_items or data.n_items, copy(rows)
+        n_items = n_items or data.n_items
         if data.feedback == "implicit" and rows.times is not None and data.clock.newest is not None:
             # Or buying something again would leave it as old as it was.
-            dated.times = np.where(is_now, data.clock.newest, rows.times)
-        pairs, _ = combine_repeats(_sorted_by_pair(dated, len(users), n_items), data.feedback)
+            rows.times = np.where(is_now, data.clock.newest, rows.times)
+        pairs, _ = combine_repeats(_sorted_by_pair(rows, len(users), n_items), data.feedback)
         indptr = pairs.users.searchsorted(np.arange(len(users) + 1, dtype=np.int32))
 
         def events() -> Events:
             # A plain list of items, the commonest request, is in order as it stands, with a step for each.
             is_plain = rows.baskets is None and np.count_nonzero(is_now) == len(rows)
-            own, moments = dated, None if is_plain else moments_of(rows, is_now, is_sorted=is_sorted)
+            own, moments = rows, None if is_plain else moments_of(rows, is_now, is_sorted=is_sorted)
             if data.feedback == "ratings" and len(pairs) < len(rows):  # a replaced rating is no event
                 is_latest = np.isin(rows.sequence, pairs.sequence)  # type: ignore[arg-type]
                 own, moments = own.take(is_latest), _at(moments, is_latest)

@@ -11,6 +11,7 @@ from alsoliked.data.building import rebuilt
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.at_random import AtRandom
+from alsoliked.data.splits.by_last import ByLast
 from alsoliked.data.splits.choosing import choose_split
 from alsoliked.data.splits.folds import Fold, is_liked, of_users
 from alsoliked.data.splits.id_hashes import id_draws
@@ -30,7 +31,7 @@ from alsoliked.tuning.auto import Auto
 _SMALL_CHANGE = 0.1  # a share of new or changed pairs that is not worth two more fits
 _CLEARLY_WORSE = 0.1  # a relative loss of NDCG; it must also be past two standard errors
 _MOST_PAIRS = 4_000_000  # past this, the comparison works on a sample of the users
-_ENOUGH_USERS, _MOST_USERS = 300, 2_000  # judged for each side
+_ENOUGH_USERS, _MOST_USERS = 300, 2_000  # judged in each fold of each side
 _FEWEST_USERS = 30  # in all, below which nothing can be told
 _N = 10
 
@@ -80,20 +81,28 @@ class Comparison:
     def __str__(self) -> str:
         return (
             f"the new fit scores {self.new.mean():.3f} NDCG@{_N} and the old one {self.old.mean():.3f}, "
-            f"for {len(self.new):,} users with {self.split} held out"
+            f"for {len(self.new):,} lists with {self.split} held out"
         )
 
 
 def training_split(model: Model) -> Split:
-    """The task that `model` was trained for or, if it was trained for none, `evaluate`'s default."""
+    """The task that `model` was trained or tuned for. An algorithm that was simply named has none.
+
+    That is judged on what comes next if the data is sequential, and otherwise on each user's latest items,
+    which gives more cases than a split by time does.
+    """
+    data, kind, period, repeats = model.data, None, None, model.filters.include_seen
+    tuner = parse_spec(model.notes["search"]["spec"]) if "search" in model.notes else None
     if two_stage := _two_stage_in(model.algorithm):
-        return two_stage.training_split
-    tuner = parse_spec(model.notes.get("search", {}).get("spec", Auto.name))
-    asked = tuner.split if isinstance(tuner, Auto) and tuner.split != "auto" else None
+        own = two_stage.training_split
+        kind, period, repeats = own.kind, own.period if own.kind == "time" else None, own.repeats
+    elif isinstance(tuner, Auto) and tuner.split != "auto":
+        kind = tuner.split
     try:
-        return choose_split(model.data, asked, folds=1, include_seen=model.filters.include_seen)
-    except AlsoLikedError:  # the data no longer allows the split that `auto` was once given
+        split = choose_split(data, kind, test_period=period, include_seen=repeats)
+    except AlsoLikedError:  # the data no longer allows the split that was once asked for
         return AtRandom()
+    return ByLast() if split.kind == "time" and not (two_stage or tuner) else split
 
 
 def _two_stage_in(algorithm: Algorithm) -> TwoStage | None:
@@ -118,12 +127,13 @@ def _compare(old: Model, new: Model) -> Comparison | None:
         sides = [_sample(side, share) for side in sides]
     common = sides[1].users.values.filter(sides[0].users.positions(sides[1].users.values) >= 0)
     common = common.gather(np.random.default_rng(0).permutation(len(common)))
-    folds = [next(split.folds(side)) for side in sides]
-    users = [_recent(sides[half], _testable(fold, common[half::2])) for half, fold in enumerate(folds)]
-    size = min(map(len, users))  # equal halves, so that neither fit has the advantage of its own data
-    if 2 * size < _FEWEST_USERS:
+    folds: list[Fold] = []
+    for pair in zip(split.folds(sides[0]), split.folds(sides[1]), strict=True):
+        users = [_recent(sides[half], _testable(fold, common[half::2])) for half, fold in enumerate(pair)]
+        if size := min(map(len, users)):  # equal halves, so that neither fit is favoured by its own data
+            folds += [_of_users(fold, own[:size]) for fold, own in zip(pair, users, strict=True)]
+    if sum(fold.train.n_users for fold in folds) < _FEWEST_USERS:
         return None
-    folds = [_of_users(fold, own[:size]) for fold, own in zip(folds, users, strict=True)]
     with task("Comparing with the old model"), notices(shown=False):
         fits = zip(sides, (old.algorithm, new.algorithm), strict=True)
         return Comparison(split, *(_per_user_ndcg(*fit, folds, old.filters.include_seen) for fit in fits))
