@@ -136,7 +136,9 @@ def _compare(old: Model, new: Model) -> Comparison | None:
         return None
     with task("Comparing with the old model"), notices(shown=False):
         fits = zip(sides, (old.algorithm, new.algorithm), strict=True)
-        return Comparison(split, *(_per_user_ndcg(*fit, folds, old.filters.include_seen) for fit in fits))
+        return Comparison(
+            split, *(_per_user_ndcg(*fit, split, folds, old.filters.include_seen) for fit in fits)
+        )
 
 
 def _sample(data: Interactions, share: float) -> Interactions:
@@ -169,11 +171,14 @@ def _of_users(fold: Fold, users: pl.Series) -> Fold:
     return Fold(train, fold.test.filter(train.users.positions(fold.test["user"]) >= 0), fold.label)
 
 
-def _per_user_ndcg(data: Interactions, algorithm: Algorithm, folds: list[Fold], include_seen: bool) -> Array:
+def _per_user_ndcg(
+    data: Interactions, algorithm: Algorithm, split: Split, folds: list[Fold], include_seen: bool
+) -> Array:
     """The NDCG of every user of `folds`, under `algorithm` fitted to `data` without their held-out pairs.
 
-    A history comes from its fold and not from `data`, so both fits are asked the same question, and nothing
-    that follows a target is in it.
+    What comes next, or in the next period, depends on the moment, so there a history comes from its fold and
+    ends just before the targets. Otherwise it is all that the fit has of the user, so that damage to the
+    histories counts too.
     """
     table = data.event_table()
     held = pl.concat(fold.test.select("user", "item").cast(pl.String) for fold in folds)
@@ -185,6 +190,10 @@ def _per_user_ndcg(data: Interactions, algorithm: Algorithm, folds: list[Fold], 
     scores = []
     for fold in folds:
         truth = Truth.of(fold, include_seen=True, item_ids=engine.data.items)
-        lists = engine.rank(queries.of_table(engine.data, fold.train), _N, include_seen=include_seen)
+        if split.kind in ("next", "time"):
+            histories = queries.of_table(engine.data, fold.train)
+        else:
+            histories = Histories.of(engine.data, engine.data.users.positions(fold.train.users.values))
+        lists = engine.rank(histories, _N, include_seen=include_seen)
         scores.append(ndcg(lists.positions[truth.users], truth, _N))
     return np.concatenate(scores)
