@@ -154,7 +154,7 @@ def test_live_events_an_update_and_a_new_fit_give_one_history(first, later, orde
     later = [(0, *row[1:3], 3600 * ((row[3] or 0) + 1.5), row[4] and row[4].lower()) for row in later]
     old, whole = made(first, feedback, ordered), made(first + later, feedback, ordered)
     entries = [HistoryEntry(item, value, time, None, basket) for _, item, value, time, basket in later]
-    live = queries.of_question(old, ItemNames(old.items, None), old.users.position(0), entries)
+    live = queries.of_question(old, ItemNames(old), old.users.position(0), entries)
     expected = all_steps(whole)[0]
     assert steps(live.events, old.items, 0) == expected
     assert all_steps(merge(old, made(later, feedback, ordered)))[0] == expected
@@ -164,7 +164,7 @@ def test_a_list_is_oldest_first_and_follows_what_is_stored():
     data = made([(1, "a", 1, 5, None), (1, "b", 1, 5, None), (2, "c", 1, 9, None)])
 
     def asked(user, history):
-        found = queries.of_question(data, ItemNames(data.items, None), user, history)
+        found = queries.of_question(data, ItemNames(data), user, history)
         return ["".join(item for item, _ in step) for step in steps(found.events, data.items, 0)]
 
     assert asked(-1, ["c", "a", "c", "b"]) == ["c", "a", "c", "b"]

@@ -41,7 +41,7 @@ def requested(data, events, *, as_picks):
             entries.append(HistoryEntry(data.items[item], value if data.scale else None))
         else:
             entries.append(HistoryEntry(data.items[item], value, time, None, basket if basket >= 0 else None))
-    return queries.of_question(data, ItemNames(data.items, None), -1, entries)
+    return queries.of_question(data, ItemNames(data), -1, entries)
 
 
 @pytest.mark.parametrize("ordered", [False, True])

@@ -79,7 +79,7 @@ def test_every_title_comes_first_for_itself_and_each_of_its_words_finds_it(title
 
 def test_real_films(public_data):
     data = al.read(public_data / "ml-latest-small")
-    names = ItemNames(data.items, data.catalogue)
+    names = ItemNames(data)
 
     def first(typed):
         return names.titles[names.search(typed)[0]]

@@ -23,7 +23,8 @@ class Histories:
 
     Each history is there in two forms. `table` is its row of the user-item matrix, with repeats added up, and
     `events` is its sequence of interactions, oldest first. A history may be a stored user's, a stored user's
-    with newer events added, or that of somebody whom the model has never seen.
+    with newer events added, or that of somebody whom the model has never seen. It may hold cold
+    items, but `Scorer.narrowed` takes those out before a scorer sees it.
     """
 
     table: Sparse
@@ -38,8 +39,6 @@ class Histories:
     """Whether these are the users' stored rows, unchanged, so that a vector learnt for a user applies."""
     make_events: Callable[[], Events] | None = field(default=None, repr=False)
     """Gives `events` when they are first needed. None: they follow from the table and its times."""
-    wider: "Histories | None" = field(default=None, repr=False)
-    """Where the histories also hold items that nobody in the data has had: all of it, over `all_items`."""
     segments: Sequence[Segment] | None = field(default=None, repr=False)
     """The attributes of each history's user. They count only where the history is empty."""
     memo: dict[object, Sparse] | None = field(default=None, init=False, repr=False)
@@ -79,7 +78,7 @@ class Histories:
             users: Each history's user in `data`, or -1 for somebody new.
             is_now: Marks the rows that come with no time because they have just happened.
             is_sorted: Whether the rows are already by history, and each history's from the oldest.
-            n_items: The number of items, if the rows have some past `data.items`.
+            n_items: The number of items, if the rows have cold ones.
         """
         n_items = n_items or data.n_items
         if data.feedback == "implicit" and rows.times is not None and data.clock.newest is not None:
@@ -134,13 +133,12 @@ class Histories:
         times, repeats = _at(self.times, entries), _at(self.repeats, entries)
         events = partial(self._events_between, start, stop) if self.make_events else None
         users = self.users[start:stop]
-        wider = None if self.wider is None else self.wider.part(start, stop)
         segments = None if self.segments is None else self.segments[start:stop]
         table = self.table.rows(start, stop)
-        return Histories(table, times, repeats, users, self.stored, events, wider, segments)
+        return Histories(table, times, repeats, users, self.stored, events, segments)
 
     def take(self, rows: Array) -> "Histories":
-        """Some of the histories, without `wider`."""
+        """The histories in these rows."""
         _, entries = entries_of(self.table.indptr, rows)
         times, repeats = _at(self.times, entries), _at(self.repeats, entries)
         table, users = self.table.take(rows), self.users[rows]
@@ -149,13 +147,25 @@ class Histories:
     def as_new(self) -> "Histories":
         """The same histories, with a `memo`, and marked so that no vector learnt for a user applies."""
         fields = self.table, self.times, self.repeats, self.users
-        new = Histories(*fields, False, lambda: self.events, self.wider, self.segments)
+        new = Histories(*fields, False, lambda: self.events, self.segments)
         new.memo = {}
         return new
 
-    def with_new_items(self) -> "Histories":
-        """These histories, with any items that only the catalogue has. Most scorers cannot take those."""
-        return self if self.wider is None else self.wider
+    def first_items(self, n_items: int) -> "Histories":
+        """The same histories, with only the items at positions below `n_items`."""
+        if self.table.n_cols <= n_items:
+            return self
+        keep = self.table.indices < n_items
+
+        def events() -> Events:
+            return self.events.where(self.events.items < n_items)
+
+        table, times, repeats = (
+            self.table.first_columns(n_items),
+            _at(self.times, keep),
+            _at(self.repeats, keep),
+        )
+        return Histories(table, times, repeats, self.users, self.stored, events, self.segments)
 
     def _events_between(self, start: int, stop: int) -> Events:
         return self.events.part(start, stop)

@@ -37,19 +37,24 @@ ATTRIBUTE_TABLES: dict[str, Any] = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Interactions:
-    """Each user's events in order (`events`), and the matrix of distinct pairs that they add up to.
+    """The data that every algorithm is fitted on: which users have had which items, how much, and when.
 
-    The matrix is a CSR table, a row per user, sorted within each row. The events are stored, in `log`, only
-    where they say more than the matrix does. Nothing here is ever modified.
+    It has two forms. The user-item matrix, in CSR form (`indptr`, `indices` and `values`), has one entry for
+    each distinct pair, in which repeats are added up and returns subtracted. `events` has each user's
+    interactions one by one, oldest first, for algorithms that care about order. Nothing here is ever modified.
 
-    Users are numbered by id, and items by falling number of users and then by id, so the numbering does
-    not depend on the order of the input. `merging.merge` keeps the numbers and appends newcomers.
+    Users and items are known by their positions. An item is warm if some user has had it, and cold if only
+    the catalogue or a guest's basket has it. `all_items` has the warm `items` first and then the cold ones,
+    so a position means the same item everywhere.
+
+    Users are numbered by id, and warm items by falling number of users and then by id, so the numbering does
+    not depend on the order of the input. An update keeps the numbers, and appends newcomers.
     """
 
     users: Ids
     """`users[position]` is a user's id, and `users.position(id)` its position, or -1."""
     items: Ids
-    """The same for the items."""
+    """The same for the warm items, which are the columns of the matrix."""
     indptr: NDArray[np.int64]
     indices: NDArray[np.uint32]
     values: NDArray[np.float32]
@@ -196,7 +201,7 @@ class Interactions:
 
     @cached_property
     def all_items(self) -> Ids:
-        """`items`, followed in order of id by those that only the catalogue or guests have."""
+        """Every item: the warm `items`, followed by the cold ones in order of id."""
         others = self.catalogue.ids if self.catalogue else no_ids()
         if self.log is not None:
             guests = self.log.rows.take(slice(self.log.indptr[0]))

@@ -40,5 +40,5 @@ class JudgedModel:
 
     def repetition(self, lists: Array) -> float:
         """The sum, over all entries of `lists`, of each one's likeness to the most alike entry above it."""
-        alike = likeness(self._engine.scorer, len(self.names.covering(lists)))
+        alike = likeness(self._engine.scorer, len(self.names.ids_for(lists)))
         return float(closest_earlier(lists, alike).sum())

@@ -44,13 +44,13 @@ _USERS_AT_ONCE = 500  # whose histories are added to: it bounds the memory, and 
 class Engine:
     """The scorer of a model, with the names, counts and filters that turn its scores into answers."""
 
-    new_item_phrase = "nobody has had it yet"
+    cold_item_phrase = "nobody has had it yet"
 
     def __init__(self, contents: Contents, *, lenient: bool = False, scorer: Scorer | None = None) -> None:
         self._contents, self.data = contents, contents.data
         self.algorithm, self.filters = contents.algorithm, contents.filters
         self.scorer = scorer or contents.algorithm.scorer(contents.state, self.data)
-        self.names = ItemNames(self.data.items, self.data.catalogue, self.data.all_items, lenient=lenient)
+        self.names = ItemNames(self.data, lenient=lenient)
         self.segments, self.n_fitted = Segments(self.data), contents.n_fitted or self.data.n_items
         self._by_content = None
         if self.data.catalogue is not None:
@@ -61,12 +61,9 @@ class Engine:
 
     @cached_property
     def stats(self) -> ItemStats:
-        return self._contents.stats or ItemStats.of(self.data, self._contents.algorithm.fallback_half_life)
-
-    @cached_property
-    def all_stats(self) -> ItemStats:
-        """`stats`, followed by those of the items that nobody has had."""
-        return self.stats.widened(len(self.names.ids))
+        """Those of every item, warm or cold."""
+        warm = self._contents.stats or ItemStats.of(self.data, self._contents.algorithm.fallback_half_life)
+        return warm.resized(len(self.names.ids))
 
     @cached_property
     def content(self) -> ContentModel | None:
@@ -92,7 +89,7 @@ class Engine:
 
     def allowed(self, filters: Filters) -> Array:
         """Whether each item of `names` passes `filters`."""
-        return self._allowed(filters, self.names, self.all_stats, self._contents.filters.where)
+        return self._allowed(filters, self.names, self.stats, self._contents.filters.where)
 
     def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """As `selection`, but over every item: a shelf may list one that only guests have had."""
@@ -147,11 +144,11 @@ class Engine:
             histories, segments=[() if size else self.segments.of_user(user) for user, size in pairs]
         )
 
-    def rank_among(self, history: Histories, items: Array) -> Lists:
-        """One history's list of exactly these items, whatever the model's filters are."""
-        allowed = np.zeros(len(self.names.covering(items)), np.bool_)
+    def selection_of(self, items: Array) -> Selection:
+        """Exactly these items, seen or not, whatever the model's filters are."""
+        allowed = np.zeros(len(self.names.ids_for(items)), np.bool_)
         allowed[items] = True
-        return pipeline.rank(self.scorer, history, len(items), self._among(allowed, include_seen=True))
+        return self._among(allowed, include_seen=True)
 
     def reasons(self, history: Histories, lists: Lists, most: int | None = None) -> list[tuple[Reason, ...]]:
         """The reasons for each entry of one history's list. They name at most `most` items of the history."""
@@ -168,8 +165,8 @@ class Engine:
             if kind in scored:
                 why = next(scored[kind])
             else:
-                popularity, name = float(self.all_stats.popularity[items[place]]), SOURCES[source[place]]
-                why = (fallback_reason(float(scores[place]), popularity, name, self.new_item_phrase),)
+                popularity, name = float(self.stats.popularity[items[place]]), SOURCES[source[place]]
+                why = (fallback_reason(float(scores[place]), popularity, name, self.cold_item_phrase),)
             if boost is not None:
                 why = with_boost(why, boost, float(lists.scores[0, place]) - float(scores[place]))
             found.append(why)
@@ -188,7 +185,8 @@ class Engine:
 
     def ratings(self, histories: Histories, rows: Array, items: Array) -> pl.DataFrame:
         """prediction and source, for each pair of a row of `histories` and an item (-1: unknown)."""
-        items = np.where(items < self.data.n_items, items, -1)  # nobody has rated the others
+        items = np.where(items < self.data.n_items, items, -1)  # nobody has rated a cold item
+        histories = histories.first_items(self.data.n_items)
         own = ratings = model_ratings(self.scorer, histories, rows, items)
         if np.isnan(own).any():
             ratings = with_baseline(own, self._baseline, histories, rows, items)
@@ -225,31 +223,28 @@ class Engine:
         """`filters`, worked out for this model, in place of its own. `alike` is a ready `likeness` table."""
         allowed, n_items = self.allowed(filters), self.data.n_items
         options = {"include_seen": filters.include_seen, "no_fallback": filters.no_fallback}
-        lists_new = self.lists_new_items(filters)
-        has_new = bool(allowed[n_items:].any()) if lists_new or filters.explore else False
-        selection = self._among(allowed if has_new and lists_new else allowed[:n_items], **options)
-        if has_new and filters.explore:
-            new_items = self._among(allowed & (np.arange(len(allowed)) >= n_items), **options)
-            selection = selection._replace(explored=(filters.explore, new_items))
+        lists_cold = self.lists_cold_items(filters)
+        has_cold = bool(allowed[n_items:].any()) if lists_cold or filters.explore else False
+        selection = self._among(allowed if has_cold and lists_cold else allowed[:n_items], **options)
+        if has_cold and filters.explore:
+            cold = self._among(allowed & (np.arange(len(allowed)) >= n_items), **options)
+            selection = selection._replace(explored=(filters.explore, cold))
         return self._with_rules(selection, filters, alike)
 
-    def lists_new_items(self, filters: Filters) -> bool:
-        """Whether a list under `filters` may go on with items that nobody has had."""
-        return filters.ask_for_new_items
+    def lists_cold_items(self, filters: Filters) -> bool:
+        """Whether a list under `filters` may go on with cold items."""
+        return filters.ask_for_cold_items
 
     def _with_rules(self, selection: Selection, filters: Filters, alike: Sparse | None = None) -> Selection:
         if not filters.has_rules:
             return selection
         rules = replace(self._rules(filters.max_per, filters.boost, self.names), variety=filters.variety)
         if filters.variety:
-            rules = replace(
-                rules, likeness=alike or likeness(self.scorer, len(selection.widest_stats.counts))
-            )
+            rules = replace(rules, likeness=alike or likeness(self.scorer, selection.n_candidates))
         return selection._replace(rules=rules)
 
     def _among(self, allowed: Array, *, include_seen: bool, no_fallback: bool = False) -> Selection:
-        stats = self.stats if len(allowed) == self.data.n_items else self.all_stats
-        return Selection(allowed, include_seen, stats, no_fallback, self._by_content, self.segments)
+        return Selection(allowed, include_seen, self.stats, no_fallback, self._by_content, self.segments)
 
     @cached_property
     def _default_selection(self) -> Selection:

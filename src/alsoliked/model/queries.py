@@ -35,10 +35,7 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
     added, kinds = entries_as_rows(data, np.zeros(len(entries), np.int32), entries, names.find_in_history)
     if min(positions := added.items.tolist()) < 0:
         added = added.take(added.items >= 0)
-    if max(positions) < data.n_items:
-        return _with_rows(data, users, added, kinds)
-    narrow = _with_rows(data, users, added.take(added.items < data.n_items), kinds)
-    return replace(narrow, wider=_with_rows(data, users, added, kinds, len(names.ids)))
+    return _with_rows(data, users, added, kinds, len(names.ids_among(max(positions) + 1)))
 
 
 def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[HistoryEntry]]) -> Histories:
@@ -62,8 +59,8 @@ def _with_rows(
 ) -> Histories:
     """The histories of `users`, each followed by its own among `rows`.
 
-    `kinds` are the names to which `rows.kinds` refers. `width` is the number of items, where they go on
-    past `data.items`.
+    `kinds` are the names to which `rows.kinds` refers. `width` is the number of items, if the rows may have
+    cold ones.
     """
     if not len(rows):
         return of_users(data, users)
@@ -94,14 +91,8 @@ def of_table(data: Interactions, other: Interactions) -> Histories:
         data: The model's data. Items that it lacks are left out.
         other: The histories, with the same kind of feedback.
     """
-    histories = _renumbered(data, other)
-    if data.all_items.positions(other.items.values).max(initial=0) < data.n_items:
-        return histories
-    return replace(histories, wider=_renumbered(replace(data, items=data.all_items), other))
-
-
-def _renumbered(data: Interactions, other: Interactions) -> Histories:
-    """The histories of `other`, with the items and kinds of event that `data` knows, numbered as there."""
+    if data.all_items.positions(other.items.values).max(initial=0) >= data.n_items:
+        data = replace(data, items=data.all_items)
     table, rows = other.event_table(), other.rows()
     rows.items = data.items.positions(table.items.values)[rows.items]
     kinds = no_ids() if data.log is None else data.log.kinds

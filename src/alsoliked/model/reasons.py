@@ -24,9 +24,9 @@ _NEGLIGIBLE = 1e-5  # a remainder below this share of the score is rounding
 _new_reason = partial(tuple.__new__, Reason)
 
 
-def fallback_reason(score: float, popularity: float, source: Source, new_item_phrase: str) -> Reason:
+def fallback_reason(score: float, popularity: float, source: Source, cold_item_phrase: str) -> Reason:
     """The one reason of an entry that the fallback added."""
-    if phrase := {"segment": "popular with similar people", "new": new_item_phrase}.get(source):
+    if phrase := {"segment": "popular with similar people", "new": cold_item_phrase}.get(source):
         return Reason("other", None, source, popularity, score, phrase)
     return Reason("other", None, "popularity", popularity, score)
 
@@ -59,7 +59,7 @@ def reasons_for(
         found: list[list[Reason]] = [[] for _ in listed]
         remainders = scores[entries].astype(np.float64)
         with single_threaded_blas(numpy_only=True):
-            parts = scorer.contributions(history, listed)
+            parts = scorer.contributions(scorer.narrowed(history), listed)
         for part in _merged(parts):
             remainders -= part.amounts.sum(axis=1, dtype=np.float64)
             if part.kind == "other":
@@ -107,7 +107,7 @@ def _from_items(
     used, places = np.unique(largest.positions[is_named], return_inverse=True)
     sources = part.sources[used]
     ids, titles = ([each[source] for source in sources.tolist()] for each in (names.ids.listed, names.titles))
-    values = _as_given(dense_columns(history.with_new_items().table, sources, np.nan))[:, 0]
+    values = _as_given(dense_columns(history.table, sources, np.nan))[:, 0]
     phrases = _phrases(part, [title or name for title, name in zip(titles, ids, strict=True)])
     labels = np.array([ids, titles, values, phrases], object)
     reasons = _reasons("item", labels[:, places], largest.scores[is_named])

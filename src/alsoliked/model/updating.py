@@ -23,7 +23,7 @@ def updated(contents: Contents, new: Interactions) -> Contents:
     contents = with_erasures(contents, new.provenance.ledger.erasures)
     data = merged_data(contents.data, new)
     if new.catalogue is not None:
-        contents.filters.check_comparisons(ItemNames(data.items, data.catalogue, data.all_items))
+        contents.filters.check_comparisons(ItemNames(data))
     return with_data(contents, data)
 
 

@@ -1,6 +1,6 @@
 """Ranking by the catalogue, where the fitted algorithm has nothing to go on.
 
-That is so for an item that the fit did not see, whether nobody has had it or an update brought it, and for a
+That is so for an item that the fit did not see, whether it is cold or an update brought it, and for a
 history that holds such an item. Those entries follow the algorithm's own, and come before the popular ones.
 """
 
@@ -46,7 +46,6 @@ class ContentRanker:
         self, lists: Lists, histories: Histories, allowed: Array, seen: bool, main: Scorer
     ) -> Lists:
         """`lists` of the scorer `main`, with the short ones continued. `seen` lets a history's items in."""
-        histories = histories.with_new_items()
         table = histories.table
         if max(len(allowed), table.n_cols) <= self.n_fitted and not self.continues_every_list:
             return lists
@@ -113,6 +112,7 @@ def nearest(scorer: Scorer, items: Array, n: int, allowed: Array) -> Lists:
 
 class _InBand(Scorer):
     remainder = "ranked by the catalogue alone"
+    scores_cold_items = True
 
     def __init__(self, content: ContentScorer, main: Scorer) -> None:
         super().__init__(content.data)

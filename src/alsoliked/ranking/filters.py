@@ -72,7 +72,7 @@ class Filters:
             stats: Their interactions.
             checked: Conditions that need no check for misspelt values, since they had one at training.
         """
-        return self.named(names, checked) & self.counted(stats.widened(len(names.ids)))
+        return self.named(names, checked) & self.counted(stats)
 
     def unmatched(self, names: ItemNames) -> list[Condition]:
         """The conditions of `where` and `boost`, value by value, that match no item."""
@@ -83,8 +83,8 @@ class Filters:
         return (*self.where, *(boost.condition for boost in self.boost))
 
     @property
-    def ask_for_new_items(self) -> bool:
-        """Whether items that nobody has had may be listed. Otherwise they might well be discontinued ones."""
+    def ask_for_cold_items(self) -> bool:
+        """Whether cold items may be listed. Otherwise they might well be discontinued ones."""
         return self.only is not None or any(each.operator != "!=" for each in self.where)
 
     @property
@@ -96,7 +96,7 @@ class Filters:
         """Before a fit, raise what making a list would, and refuse a boost that looks misspelt too."""
         for boost in self.boost:
             boost.condition.report_absent_values(names, may_refuse=True)
-        self.allowed(names, stats)
+        self.allowed(names, stats.resized(len(names.ids)))
         with notices(shown=False):  # they have just been given
             Rules.of(self.max_per, self.boost, names)
 

@@ -14,6 +14,8 @@ from alsoliked.kernels.runtime.jit import Array
 
 @dataclass(frozen=True, eq=False)
 class ItemStats:
+    """Counts for each item, by position. A model's file has those of the warm items, and its engine all."""
+
     counts: Array
     """Users who have the item."""
     popularity: Array
@@ -43,14 +45,15 @@ class ItemStats:
         liked = np.maximum(self.popularity - part.popularity, 0)
         return self.as_totals()._replace(counts=self.counts - part.counts, popularity=liked)
 
-    def widened(self, n_items: int) -> "ItemStats":
-        """For `n_items` items, of which nobody has had those that follow the present ones."""
+    def resized(self, n_items: int) -> "ItemStats":
+        """The figures of the first `n_items` items. Any that this adds are cold."""
         if not (more := n_items - len(self.counts)):
             return self
-        last_seen = np.pad(self.last_seen, (0, more), constant_values=np.nan)
-        return ItemStats(
-            np.pad(self.counts, (0, more)), np.pad(self.popularity, (0, more)), last_seen, self.clock
+        arrays = ((self.counts, 0), (self.popularity, 0), (self.last_seen, np.nan))
+        counts, popularity, last_seen = (
+            np.pad(array[:n_items], (0, max(more, 0)), constant_values=blank) for array, blank in arrays
         )
+        return ItemStats(counts, popularity, last_seen, self.clock)
 
     @cached_property
     def ages(self) -> Array:
@@ -59,4 +62,5 @@ class ItemStats:
 
     @cached_property
     def by_popularity(self) -> Array:
+        """The items, the most popular first. Cold ones come last."""
         return np.argsort(-self.popularity, kind="stable")

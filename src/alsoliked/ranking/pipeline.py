@@ -40,24 +40,23 @@ _FIRST_EXPLORED = 1  # the index of the first place for new items; it does not d
 
 
 class Selection(NamedTuple):
-    """Filters, worked out for one model."""
+    """Filters and rules, worked out for the items of one model."""
 
     allowed: Array
-    """Whether each item may be listed. It goes on past `data.items` only where new items are asked for."""
+    """Whether each item may be listed. It ends after the warm items if no cold one may, which saves work."""
     include_seen: bool
     stats: ItemStats
-    """Of the same items as `allowed`."""
     no_fallback: bool = False
     content: ContentRanker | None = None
     segments: Segments | None = None
     explored: "tuple[int, Selection] | None" = None
-    """How many places go to items that nobody has had, and the selection of those items."""
+    """How many places go to cold items, and the selection of those items."""
     rules: Rules | None = None
 
     @property
-    def widest_stats(self) -> ItemStats:
-        """Those of every item that a list may hold."""
-        return self.stats if self.explored is None else self.explored[1].stats
+    def n_candidates(self) -> int:
+        """How many items a list is drawn from: the warm ones, or all."""
+        return len(self.allowed if self.explored is None else self.explored[1].allowed)
 
 
 def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
@@ -81,7 +80,7 @@ def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> 
         return _with_explored(best, depth, selection)
 
     new_from = None if selection.explored is None else scorer.data.n_items
-    return rules.lists(pool, len(histories), n, len(selection.widest_stats.counts), boosting, new_from)
+    return rules.lists(pool, len(histories), n, selection.n_candidates, boosting, new_from)
 
 
 def full_list(scorer: Scorer, user: int, n: int, selection: Selection) -> ItemsAndScores | None:
@@ -138,14 +137,8 @@ def _with_explored(best: Callable[[int, Selection], Lists], n: int, selection: S
 
 def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
     """Steps 1 to 3."""
-    whole, n_items = histories.with_new_items().table, scorer.data.n_items
-    candidates = offered = top_k_for(whole, n, selection.allowed, include_seen=selection.include_seen)
-    table = whole if scorer.scores_new_items else histories.table
-    if not scorer.scores_new_items and max(len(selection.allowed), whole.n_cols) > n_items:
-        offered = top_k_for(table, 1, selection.allowed[:n_items], include_seen=selection.include_seen)
-        offered = offered._replace(heaps=candidates.heaps)
-    if len(table.indices) and (offered is candidates or offered.allowed.any()):
-        scorer.rank(histories, offered)
+    candidates = top_k_for(histories.table, n, selection.allowed, include_seen=selection.include_seen)
+    _offer_scores(scorer, histories, candidates, selection.include_seen)
     lists = close(candidates)
     if lists.are_full:
         return lists
@@ -160,8 +153,21 @@ def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) ->
     return lists
 
 
+def _offer_scores(scorer: Scorer, histories: Histories, top: TopKHeaps, include_seen: bool) -> None:
+    """Step 2. This is where the items of a list are narrowed to those that the scorer can take."""
+    n_warm = scorer.data.n_items
+    if not scorer.scores_cold_items and max(len(top.allowed), histories.table.n_cols) > n_warm:
+        histories = scorer.narrowed(histories)
+        warm = top_k_for(histories.table, 1, top.allowed[:n_warm], include_seen=include_seen)
+        if not warm.allowed.any():
+            return
+        top = warm._replace(heaps=top.heaps)
+    if len(histories.table.indices):
+        scorer.rank(histories, top)
+
+
 def _add_popular(lists: Lists, candidates: TopKHeaps, scorer: Scorer, stats: ItemStats) -> None:
-    fill(lists, candidates, stats.by_popularity, stats.popularity)
+    fill(lists, candidates, stats.by_popularity[: len(candidates.allowed)], stats.popularity)
     added = lists.filled()
     lists.scores[added] = fallback_scores(scorer, lists.scores[added])
     if lists.origins is not None:
@@ -171,13 +177,13 @@ def _add_popular(lists: Lists, candidates: TopKHeaps, scorer: Scorer, stats: Ite
 def _with_segments(lists: Lists, histories: Histories, scorer: Scorer, selection: Selection) -> Lists:
     """`lists`, in which somebody with attributes and no history has the popular items of their segment."""
     rows_of: dict[Segment, list[int]] = {}
-    for row in np.flatnonzero(histories.with_new_items().table.lengths == 0).tolist():
+    for row in np.flatnonzero(histories.table.lengths == 0).tolist():
         rows_of.setdefault(histories.segments[row], []).append(row)  # type: ignore[index]
     marks = origins(lists)
     for segment, rows in rows_of.items():
         if selection.segments is None or (lifts := selection.segments.lifts(segment)) is None:
             continue
-        popularity = selection.stats.popularity.copy()
+        popularity = selection.stats.popularity[: len(selection.allowed)].copy()
         popularity[: len(lifts)] *= lifts
         top = new_top_k(1, lists.positions.shape[1], selection.allowed)
         offer_dense(top, popularity[None])

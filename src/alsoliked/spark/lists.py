@@ -114,7 +114,7 @@ class ListRequest:
         selection = self._selection(engine)
         for start, stop in self._batches(len(histories)):
             lists = rank(scorer or engine.scorer, histories.part(start, stop), self.n, selection)
-            yield recommendation_frame(block.users[start:stop], lists, engine.names, selection.widest_stats)
+            yield recommendation_frame(block.users[start:stop], lists, engine.names, selection)
 
     def neighbours(self, items: Array, scorer: Scorer | None = None) -> Iterator[pl.DataFrame]:
         """The neighbours of `items`, from `scorer` if one is given and otherwise from the model's own."""
@@ -123,7 +123,7 @@ class ListRequest:
         for start, stop in self._batches(len(items)):
             lists = similar_items(scorer or engine.scorer, items[start:stop], self.n, selection)
             yield neighbour_frame(
-                engine.names.had.take(items[start:stop]).rename("item"),
+                engine.names.warm.take(items[start:stop]).rename("item"),
                 lists,
                 engine.names,
                 engine.data.n_items,
@@ -149,7 +149,7 @@ def list_columns(user_type: Any, model: Model, filters: Mapping[str, Any]) -> Co
 def neighbour_columns(model: Model, filters: Filters) -> Columns:
     """The columns of the neighbours of `model`'s items under `filters`."""
     names = model.engine.names
-    item_type = names.had.values.dtype.base_type()
+    item_type = names.warm.values.dtype.base_type()
     columns = {"item": item_type, "rank": pl.Int64, "neighbor": item_type, "score": pl.Float64}
     columns |= {"title": pl.String} if names.has_titles else {}
     return columns | ({"boost": pl.Float64} if filters.boost else {})

@@ -130,12 +130,13 @@ def _as_the_model_reads(options: ReadOptions, model: Model) -> ReadOptions:
 def _to_broadcast(model: Model) -> Contents:
     """What the executors are sent: the model without its users, unless its lists depend on them."""
     engine, user_keys = model.engine, model.algorithm.user_state_keys()
-    whole = replace(model.contents, stats=engine.stats, content=engine.content, notes={})
+    stats = engine.stats.resized(model.data.n_items)
+    whole = replace(model.contents, stats=stats, content=engine.content, notes={})
     if model.algorithm.needs_all_histories:
         model.data.require_histories(f"scoring other histories with {model.spec}")
     else:
         state = {name: array for name, array in whole.state.items() if name not in user_keys}
-        data = ItemSide.of(model.data, model.data.items, engine.stats.as_totals())
+        data = ItemSide.of(model.data, model.data.items, stats.as_totals())
         if _gives_same_lists(engine, item_side := replace(whole, state=state, data=data)):
             return item_side
     log.info("This method works from the model file's own histories, so every executor is sent them.")

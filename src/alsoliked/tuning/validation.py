@@ -102,7 +102,7 @@ class Validation:
         data = sample_of_users(whole, _MOST_PAIRS * effort, seed)
         slices = split.slices(data, lists, seed)
         # Filters on ids and the catalogue are applied once. Those on counts use each training side's own.
-        named = filters.named(ItemNames(whole.items, whole.catalogue, whole.all_items))
+        named = filters.named(ItemNames(whole))
         listed = named[whole.items.positions(data.items.values)]
         counted = replace(filters, min_ratings=round(filters.min_ratings * len(data) / len(whole)))
         wanted = round(min(_MOST_CASES * effort + 100, _SHARE * sum(len(each.cases) for each in slices)))

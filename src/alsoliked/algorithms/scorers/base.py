@@ -64,11 +64,15 @@ class Scorer(ABC):
     """Only scores above this are listed, and popular items follow. Lower it if good scores are negative."""
     remainder = "approximation"
     """The name of the part of a score that `contributions` does not account for."""
-    scores_new_items = False
-    """Whether `rank` takes heaps over `data.all_items`, and so scores items that nobody has had."""
+    scores_cold_items = False
+    """Whether it takes histories and heaps over `data.all_items`, and not only over the warm `data.items`."""
 
     def __init__(self, data: Interactions) -> None:
         self.data = data
+
+    def narrowed(self, histories: Histories) -> Histories:
+        """`histories`, without any items that this scorer cannot take."""
+        return histories if self.scores_cold_items else histories.first_items(self.data.n_items)
 
     @abstractmethod
     def scores(self, histories: Histories) -> Array:

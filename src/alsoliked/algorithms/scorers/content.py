@@ -1,4 +1,4 @@
-"""The scorer of `content`. It works on positions in `data.all_items`, so on items that nobody has had too."""
+"""The scorer of `content`. It works on positions in `data.all_items`, so on cold items too."""
 
 from functools import cached_property, lru_cache
 
@@ -32,7 +32,7 @@ _LEAST_OVERLAP = 0.02  # a column that adds less to two items' cosine is not wor
 class ContentScorer(Scorer):
     """See `algorithms.content` for the formula."""
 
-    scores_new_items = True
+    scores_cold_items = True
 
     def __init__(self, state: State, data: Interactions, weighting: Weighting, overlap: float) -> None:
         super().__init__(data)
@@ -118,7 +118,7 @@ class ContentScorer(Scorer):
         return items.astype(np.uint32), Panels(self._predicted(items)), postings
 
     def _evidence(self, histories: Histories) -> Sparse:
-        return self._weighting.evidence(histories.with_new_items(), len(self.data.all_items))
+        return self._weighting.evidence(histories, len(self.data.all_items))
 
     def _predicted(self, items: Array) -> Array:
         table = self.features.combined.take(items)

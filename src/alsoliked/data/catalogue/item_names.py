@@ -11,6 +11,7 @@ from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.catalogue.column import Column
 from alsoliked.data.catalogue.title_search import TitleSearch
 from alsoliked.data.ids import Ids, spell
+from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, NotFoundError, closest, unknown
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.progress import log
@@ -20,27 +21,34 @@ _NAMED = 5  # unknown items that a message names
 
 
 class ItemNames:
-    """The ids, titles and catalogue cells of a model's items.
+    """The ids, titles and catalogue cells of all of a model's items, by position.
 
     Args:
-        items: Those that people have had.
-        catalogue: Gives the titles and the other columns.
-        all_items: `items`, followed by those that nobody has had. By default, no others are known.
+        data: The model's data. The items are its `all_items`.
         lenient: For live traffic: `find_each` then skips whatever it cannot place, and never raises.
+        catalogue: Gives the titles and the other columns, in place of the data's own catalogue.
     """
 
     def __init__(
-        self, items: Ids, catalogue: Catalogue | None, all_items: Ids | None = None, *, lenient: bool = False
+        self, data: Interactions, *, lenient: bool = False, catalogue: Catalogue | None = None
     ) -> None:
-        self.had, self.ids = items, items if all_items is None else all_items
-        self._catalogue, self.lenient = catalogue, lenient
+        self.warm, self.ids, self.lenient = data.items, data.all_items, lenient
+        self._catalogue = catalogue = catalogue or data.catalogue
         self._columns: dict[str, Column] = {}
         self.columns = ["item", *(catalogue.columns if catalogue else ())]
         self.has_titles = bool(catalogue and catalogue.has_titles)
 
-    def covering(self, positions: Array) -> Ids:
-        """`had` if it has all of `positions`, else `ids`. Those may be text where `had` are integers."""
-        return self.had if positions.max(initial=0) < len(self.had) else self.ids
+    def ids_among(self, n_candidates: int) -> Ids:
+        """The ids for a result whose items are among the first `n_candidates`.
+
+        Warm items may have integers for ids while cold ones have text. A column of results is text only if
+        it can hold cold items.
+        """
+        return self.warm if n_candidates <= len(self.warm) else self.ids
+
+    def ids_for(self, positions: Array) -> Ids:
+        """`ids_among`, for a result that holds the items at `positions`."""
+        return self.ids_among(positions.max(initial=0) + 1)
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -151,7 +159,7 @@ class ItemNames:
         # A bare number is an id that the model lacks, sooner than the film "1408 (2007)".
         matches = self._search.titled(text, year_optional=not text.isdigit())
         matches = [match for match in matches if self.titles[match] or not self.has_titles]
-        matches = [match for match in matches if match < len(self.had)] or matches
+        matches = [match for match in matches if match < len(self.warm)] or matches
         return [match for match in matches if self._shown[match] == str(name).strip()] or matches
 
     def search(self, text: str) -> Array:
@@ -173,7 +181,7 @@ class ItemNames:
     def _is_mistyped_title(self, name: str, alone: bool) -> bool:
         if not self.has_titles or name.lstrip("-").isdigit():
             return False
-        return (alone and self.had.are_integers) or bool(self._nearest(name, 0.75))
+        return (alone and self.warm.are_integers) or bool(self._nearest(name, 0.75))
 
     def _not_found(self, name: object) -> NotFoundError:
         text = spell(name)

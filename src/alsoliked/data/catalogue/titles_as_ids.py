@@ -18,7 +18,7 @@ def with_ids_for_titles(table: EventTable, like: Interactions) -> EventTable:
         return table
     from alsoliked.data.catalogue.item_names import ItemNames  # which loads Numba, as plain reading must not
 
-    rows, names = table.rows, ItemNames(like.all_items, like.catalogue)
+    rows, names = table.rows, ItemNames(like)
     from_file = rows.from_file()
     unknown = occurs(rows.items[from_file], len(table.items)) & (names.ids.positions(table.items.values) < 0)
     found = {

@@ -53,7 +53,7 @@ class Contents:
 @needs_polars_threads
 def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> None:
     """Write `contents`, with the `stats` of its items, to the file `path`."""
-    baseline, content = contents.baseline, contents.content
+    baseline, content, stats = contents.baseline, contents.content, stats.resized(contents.data.n_items)
     sections: dict[str, Any] = {
         "model": {
             "written_by": __version__,

@@ -66,14 +66,14 @@ class PublicModel(Recommender):
 
 
 class _PublicEngine(Engine):
-    new_item_phrase = "few people have had it yet"
+    cold_item_phrase = "few people have had it yet"
 
     def __init__(
         self, contents: Contents, scorer: PublicScorer, real: Interactions, segments: Segments
     ) -> None:
         super().__init__(contents, lenient=True, scorer=scorer)
         # The model's own filters and rules may use any column. `filters_with` keeps the public to theirs.
-        self.names = ItemNames(self.data.items, real.catalogue, self.data.all_items, lenient=True)
+        self.names = ItemNames(self.data, lenient=True, catalogue=real.catalogue)
         self.segments = segments
         self._by_content = self._by_content and replace(self._by_content, continues_every_list=True)
 
@@ -85,9 +85,9 @@ class _PublicEngine(Engine):
         algorithm = Content(factors=0).resolved(self.data)
         return ContentModel(algorithm, algorithm.learn(self.data))
 
-    def lists_new_items(self, filters: Filters) -> bool:
+    def lists_cold_items(self, filters: Filters) -> bool:
         """A small shop's lists would be empty without its rare items, which look like new ones here."""
-        return self.data.n_items < _ENOUGH_COMMON_ITEMS or super().lists_new_items(filters)
+        return self.data.n_items < _ENOUGH_COMMON_ITEMS or super().lists_cold_items(filters)
 
     def filters_with(self, given: Mapping[str, Any]) -> Filters:
         """The public can neither add nor lift a filter or rule on a private column."""

@@ -20,7 +20,6 @@ from alsoliked.model.questions.batches import batches
 from alsoliked.model.reasons import without_user_ids
 from alsoliked.model.results.cells import AskedUser, ReasonCells, ReasonsInWords, echoed_list
 from alsoliked.model.results.entries import (
-    candidate_ids,
     plain_table,
     recommendation_entries,
     recommendation_frame,
@@ -63,7 +62,7 @@ class ListQuestions:
         lists = pipeline.rank(self._engine.scorer, asked, whole_number("n", n, 1), selection)
         if self._is_plain(lists):
             return self._plain_records(lists.positions.tolist()[0], lists.scores.tolist()[0])
-        return recommendation_entries(lists, self._names, selection.widest_stats).table.records()
+        return recommendation_entries(lists, self._names, selection).table.records()
 
     def table(
         self,
@@ -81,10 +80,10 @@ class ListQuestions:
         asked, selection = self._engine.history_of(user, history, segment), self._engine.selection(**filters)
         lists = pipeline.rank(self._engine.scorer, asked, whole_number("n", n, 1), selection)
         if self._is_plain(lists):
-            ids = candidate_ids(self._names, len(selection.widest_stats.counts))
+            ids = self._names.ids_among(selection.n_candidates)
             table = plain_table(lists.positions.tolist()[0], lists.scores.tolist()[0], ids, self._names)
         else:
-            table = recommendation_entries(lists, self._names, selection.widest_stats).table
+            table = recommendation_entries(lists, self._names, selection).table
         table.columns["user"] = AskedUser(self._data.users, user, table.size)
         if explain:
             self._add_reasons(table, self._engine.reasons(asked, lists, max_reasons), hide_users)
@@ -95,8 +94,9 @@ class ListQuestions:
     ) -> Table[Recommendation]:
         """One row: the score that a list gives `item`, with its reasons. No filter applies."""
         asked = self._engine.history_of(user, history)
-        lists = self._engine.rank_among(asked, np.array([self._names.require(item)]))
-        table = recommendation_entries(lists, self._names, self._engine.all_stats).table
+        selection = self._engine.selection_of(np.array([self._names.require(item)]))
+        lists = pipeline.rank(self._engine.scorer, asked, 1, selection)
+        table = recommendation_entries(lists, self._names, selection).table
         table.columns["user"] = AskedUser(self._data.users, user, table.size)
         self._add_reasons(table, self._engine.reasons(asked, lists), hide_users)
         columns = {name: cells for name, cells in table.columns.items() if name in EXPLANATIONS.columns}
@@ -106,14 +106,17 @@ class ListQuestions:
         """The item, score and source of each of `items`, as `Model.score` describes them."""
         engine, names, items = self._engine, self._names, one_or_many(items)
         positions = names.find_each(items, "scored last")
-        lists = engine.rank_among(engine.history_of(user, history), positions[positions >= 0])
+        known = positions[positions >= 0]
+        lists = pipeline.rank(
+            engine.scorer, engine.history_of(user, history), len(known), engine.selection_of(known)
+        )
         listed = lists.positions[0][lists.positions[0] >= 0]
         place_of = np.full(len(names.ids) + 1, -1)  # the extra place is that of every unknown item
         place_of[listed] = np.arange(len(listed))
         places = place_of[positions]
         scores = np.append(lists.scores[0], fallback_scores(engine.scorer, np.zeros(1)))[places]
         named = [*(SOURCES[each] for each in sources(lists, self._data.n_items)[0].tolist()), "unknown"]
-        item = echoed_list("item", items, positions, names.covering(positions))
+        item = echoed_list("item", items, positions, names.ids_for(positions))
         source = pl.Series([named[place] for place in places.tolist()], dtype=pl.String)
         return pl.DataFrame({"item": item, "score": scores.astype(np.float64), "source": source})
 
@@ -126,7 +129,7 @@ class ListQuestions:
         for start, stop in batches("Recommending", len(ids), n, len(self._names.ids), _USERS_AT_ONCE):
             asked = engine.with_segments(histories_of(start, stop), ids[start:stop])
             lists = pipeline.rank(engine.scorer, asked, n, selection)
-            yield recommendation_frame(ids[start:stop], lists, self._names, selection.widest_stats)
+            yield recommendation_frame(ids[start:stop], lists, self._names, selection)
 
     def explained_frames(self, n: int, histories: Any, filters: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
         """As `frames`, for all users, and with the reasons for each entry."""
@@ -137,9 +140,7 @@ class ListQuestions:
             for at, user in enumerate(ids):
                 asked = engine.with_segments(histories_of(at, at + 1), [user])
                 lists = pipeline.rank(engine.scorer, asked, whole_number("n", n, 1), selection)
-                tables.append(
-                    table := recommendation_entries(lists, self._names, selection.widest_stats).table
-                )
+                tables.append(table := recommendation_entries(lists, self._names, selection).table)
                 table.columns["user"] = Lookup(users, np.full(table.size, at))
                 reasons += (own := engine.reasons(asked, lists))
                 n_reasons += 1 + sum(map(len, own))
@@ -171,12 +172,12 @@ class ListQuestions:
 
     def ready_table(self, items: list[int], scores: list[float]) -> Table[Recommendation]:
         """The table of a list from `ranked_ahead` that has no -1. It lacks the user."""
-        return plain_table(items, scores, self._names.had, self._names)
+        return plain_table(items, scores, self._names.warm, self._names)
 
     def _is_plain(self, lists: Lists) -> bool:
         """Whether the model chose every entry, among warm items and with no boost."""
         is_untouched = lists.origins is None and lists.boosts is None
-        return is_untouched and lists.are_full and not self._engine.scorer.scores_new_items
+        return is_untouched and lists.are_full and not self._engine.scorer.scores_cold_items
 
     def _plain_records(self, items: list[int], scores: list[float]) -> Records[Recommendation]:
         ids, titles = self._names.ids.listed, self._names.titles

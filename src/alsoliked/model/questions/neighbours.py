@@ -10,7 +10,7 @@ from alsoliked.data.catalogue.item_names import require_user
 from alsoliked.kernels.ranking.top_k import Lists
 from alsoliked.model.engine import Engine
 from alsoliked.model.questions.batches import batches
-from alsoliked.model.results.entries import candidate_ids, entries_of, neighbour_frame
+from alsoliked.model.results.entries import entries_of, neighbour_frame
 from alsoliked.model.results.records import SIMILAR_ITEMS, SIMILAR_USERS, Neighbor
 from alsoliked.model.results.table import Lookup, Table
 from alsoliked.ranking.sources import MODEL
@@ -28,7 +28,7 @@ class NeighbourQuestions:
         """The items most like one item. Those that were found by content say what the two have in common."""
         engine, names, asked = self._engine, self._names, self._names.require(item)
         lists = engine.similar_items(np.array([asked]), n, engine.selection(**filters))
-        ids = candidate_ids(names, 1 + max(asked, *lists.positions[0].tolist()))
+        ids = names.ids_among(1 + max(asked, *lists.positions[0].tolist()))
         table = entries_of(SIMILAR_ITEMS, lists, ids, names).table
         table.columns["item"] = Lookup(ids, [asked] * table.size)
         if lists.boosts is not None and not any(table.cells("boost")):

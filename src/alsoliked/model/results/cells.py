@@ -66,7 +66,7 @@ class ReasonCells:
     def _id_type(self, reasons: list[Reason]) -> pl.DataType:
         """The type of the items' ids or of the users', or text if the reasons name both and those differ."""
         items = {reason.id for reason in reasons if reason.kind == "item"}
-        item_type = self._names.covering(np.array(self._names.ids.each_position(list(items)))).values.dtype
+        item_type = self._names.ids_for(np.array(self._names.ids.each_position(list(items)))).values.dtype
         user_type = self._users.values.dtype
         if not any(reason.kind == "user" for reason in reasons):
             return item_type

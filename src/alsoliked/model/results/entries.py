@@ -13,7 +13,7 @@ from alsoliked.model.results.cells import Titles
 from alsoliked.model.results.declaring import Record, Result
 from alsoliked.model.results.records import RECOMMENDATIONS, SIMILAR_ITEMS, Recommendation
 from alsoliked.model.results.table import Cells, Lookup, Table
-from alsoliked.ranking.item_stats import ItemStats
+from alsoliked.ranking.pipeline import Selection
 from alsoliked.ranking.sources import NEW, SOURCES, is_fallback, origins
 
 _SOURCES = Ids(pl.Series(SOURCES))
@@ -52,17 +52,13 @@ def entries_of(
     return Entries(Table(result, len(positions), columns), owners, is_entry)
 
 
-def recommendation_entries(lists: Lists, names: ItemNames, stats: ItemStats) -> Entries[Recommendation]:
-    """`entries_of` for recommendations, which also have a source and, from the fallback, a popularity.
-
-    `stats` are those of the items that the lists could hold.
-    """
-    table, _, is_entry = entries = entries_of(
-        RECOMMENDATIONS, lists, candidate_ids(names, len(stats.counts)), names
-    )
+def recommendation_entries(lists: Lists, names: ItemNames, selection: Selection) -> Entries[Recommendation]:
+    """`entries_of` for recommendations, which also have a source and, from the fallback, a popularity."""
+    ids, stats = names.ids_among(selection.n_candidates), selection.stats
+    table, _, is_entry = entries = entries_of(RECOMMENDATIONS, lists, ids, names)
     positions, origin = lists.positions[is_entry], origins(lists)[is_entry]
     source = origin.copy()
-    source[positions >= len(names.had)] = NEW
+    source[positions >= len(names.warm)] = NEW
     table.columns["source"] = Lookup(_SOURCES, source)
     table.columns["popularity"] = np.where(is_fallback(origin), stats.popularity.take(positions), np.nan)
     return entries
@@ -85,23 +81,17 @@ def plain_table(items: list[int], scores: list[float], ids: Ids, names: ItemName
     return Table(RECOMMENDATIONS, size, columns)
 
 
-def recommendation_frame(users: pl.Series, lists: Lists, names: ItemNames, stats: ItemStats) -> pl.DataFrame:
-    """The frame of a list for each of `users`. `stats` are those of the items that the lists could hold."""
-    table, owners, _ = recommendation_entries(lists, names, stats)
+def recommendation_frame(
+    users: pl.Series, lists: Lists, names: ItemNames, selection: Selection
+) -> pl.DataFrame:
+    """The frame of a list for each of `users`."""
+    table, owners, _ = recommendation_entries(lists, names, selection)
     table.columns["user"] = Lookup(Ids(users), owners)
     return table.frame()
 
 
 def neighbour_frame(items: pl.Series, lists: Lists, names: ItemNames, n_candidates: int) -> pl.DataFrame:
     """The frame of the neighbours of each of `items`, which are among the first `n_candidates` items."""
-    table, owners, _ = entries_of(SIMILAR_ITEMS, lists, candidate_ids(names, n_candidates), names)
+    table, owners, _ = entries_of(SIMILAR_ITEMS, lists, names.ids_among(n_candidates), names)
     table.columns["item"] = Lookup(Ids(items), owners)
     return table.frame()
-
-
-def candidate_ids(names: ItemNames, n_candidates: int) -> Ids:
-    """The ids for lists of the first `n_candidates` items.
-
-    Warm items' ids may be integers while cold ones' are text. A column is text only if it may hold those.
-    """
-    return names.had if n_candidates <= len(names.had) else names.ids

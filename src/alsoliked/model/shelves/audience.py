@@ -61,7 +61,7 @@ class Audiences:
     def _lists_hold_most(self, scorer: Scorer) -> bool:
         """Whether, on a large catalogue, most of a user's scores go to their list. A sample tells."""
         data = self._data
-        if data.n_items <= _FEW_ITEMS or scorer.min_score < 0 or scorer.scores_new_items:
+        if data.n_items <= _FEW_ITEMS or scorer.min_score < 0 or scorer.scores_cold_items:
             return False
         sample = Histories.of(data, np.arange(0, data.n_users, 1 + data.n_users // 16, dtype=np.int32))
         scores = checked_scores(scorer, sample).copy()

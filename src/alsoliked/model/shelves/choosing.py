@@ -7,7 +7,7 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.similarity.baskets import entries_at
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.results.declaring import Record, Result
-from alsoliked.model.results.entries import candidate_ids, entries_of
+from alsoliked.model.results.entries import entries_of
 from alsoliked.model.results.table import Table
 from alsoliked.ranking.pipeline import Selection, best_of
 
@@ -28,5 +28,5 @@ def choose(
 ) -> Chosen[Record]:
     """The best `n` items of each row of `candidates`, whose values are scores."""
     lists = best_of(candidates, n, selection)
-    table, owners, is_entry = entries_of(result, lists, candidate_ids(names, candidates.n_cols), names)
+    table, owners, is_entry = entries_of(result, lists, names.ids_among(candidates.n_cols), names)
     return Chosen(table, owners, entries_at(candidates, lists.positions)[is_entry])

@@ -65,7 +65,7 @@ class Shelves:
     def audience(self, item: object, n: int) -> Table[Prospect]:
         n, users, position = whole_number("n", n, 1), self._data.users, self._names.require(item)
         found, scores = self._audience(position, min(n, len(users)))
-        asked = Lookup(self._names.covering(np.array([position])), [position] * len(found))
+        asked = Lookup(self._names.ids_for(np.array([position])), [position] * len(found))
         ranks = np.arange(1, len(found) + 1)
         return Table(
             PROSPECTS,
@@ -86,7 +86,7 @@ class Shelves:
         position = -1 if user is None else data.users.position(user)
         if position < 0 and history is None:
             log.warning(f"User {user!r} is unknown to the model, so nothing is due.")
-        events = queries.of_question(data, self._names, position, history).events
+        events = queries.of_question(data, self._names, position, history).first_items(data.n_items).events
         selection = self._engine.shelf_selection(**filters)
         table = due_items(data, events, whole_number("n", n, 1), selection, self._names).table
         table.columns["user"] = AskedUser(data.users, user, table.size)

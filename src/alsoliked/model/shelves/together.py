@@ -37,7 +37,7 @@ class Together:
     """The baskets of one model, indexed by item."""
 
     def __init__(self, purchases: Purchases, names: ItemNames) -> None:
-        baskets, self._owners = purchases.by_basket(max(len(names.had), purchases.items.max(initial=0) + 1))
+        baskets, self._owners = purchases.by_basket(max(len(names.warm), purchases.items.max(initial=0) + 1))
         largest = hub_size(*np.unique(baskets.lengths, return_counts=True))
         self._baskets = without_rows(baskets, np.flatnonzero(baskets.lengths > largest))
         self._of_item, self._names = self._baskets.transposed(), names
@@ -49,7 +49,7 @@ class Together:
         shared, scores = self._scored(asked)
         scores[shared.indices == shared.spread(items)] = np.nan
         table, rows, entries = choose(COMPANIONS, shared.with_values(scores), n, selection, self._names)
-        ids = self._names.covering(np.append(items, shared.n_cols - 1))
+        ids = self._names.ids_for(np.append(items, shared.n_cols - 1))
         measures = self._measures(shared.values[entries], asked.lengths[rows], shared.indices[entries])
         table.columns.update(measures, item=Lookup(ids, items[rows]))
         return table

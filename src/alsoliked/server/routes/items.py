@@ -28,7 +28,7 @@ def search_items(context: Context, options: Search) -> list[Item]:
     elif options.q.strip():
         positions = model.names.search(options.q)[options.rows]
     else:
-        positions = model.stats.by_popularity[options.rows]
+        positions = model.stats.by_popularity[: model.data.n_items][options.rows]
     names, catalogue, items = model.names, model.data.catalogue, []
     rows = names.catalogue_rows[positions]
     cells = (
@@ -38,8 +38,7 @@ def search_items(context: Context, options: Search) -> list[Item]:
     )
     for place, at in enumerate(positions.tolist()):
         attributes = {name: text[place] for name, text in cells.items() if text[place] and name != "title"}
-        count = int(model.stats.counts[at]) if at < model.data.n_items else 0
-        item = Item(item=names.ids[at], interactions=count, attributes=attributes)
+        item = Item(item=names.ids[at], interactions=int(model.stats.counts[at]), attributes=attributes)
         if names.has_titles:
             item["title"] = names.titles[at]
         items.append(item)

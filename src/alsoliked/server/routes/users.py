@@ -37,7 +37,7 @@ def history(context: Context, id: UserInPath, options: Page) -> UserHistory:
     loaded, names = context.loaded, context.model.names
     events = loaded.pending.of_user(id, MAX_HISTORY)
     user = loaded.live_user(id, events)
-    merged = queries.of_question(context.model.data, names, user.position, user.events).with_new_items()
+    merged = queries.of_question(context.model.data, names, user.position, user.events)
     positions, values = merged.table.indices.tolist(), merged.table.values
     times = np.full(len(values), np.nan) if merged.times is None else merged.times
 

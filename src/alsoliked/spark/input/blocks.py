@@ -51,8 +51,6 @@ class Block:
     """Kept only where order is wanted, and the table and its times do not give it."""
     vectors: Array | None = None
     """A factorisation's vector for each user."""
-    wider: Histories | None = None
-    """In a table that is scored, the histories with the items that only the model's catalogue has."""
 
     @property
     def histories(self) -> Histories:
@@ -60,7 +58,7 @@ class Block:
         rows, events = np.arange(self.table.n_rows, dtype=np.int32), self.events
         make_events = None if events is None else lambda: events
         is_stored = self.vectors is not None
-        return Histories(self.table, self.times, self.repeats, rows, is_stored, make_events, self.wider)
+        return Histories(self.table, self.times, self.repeats, rows, is_stored, make_events)
 
     def part(self, start: int, stop: int) -> "Block":
         """The users from row `start` up to `stop`."""
@@ -99,10 +97,7 @@ class RawBlock(NamedTuple):
         histories = queries.of_table(like, self.data)
         events = histories.events if keep_events and self.data.log is not None else None
         users = self.data.users.values
-        wider = histories.wider and replace(histories.wider, make_events=None)
-        return Block(
-            number, first, users, histories.table, histories.times, histories.repeats, events, None, wider
-        )
+        return Block(number, first, users, histories.table, histories.times, histories.repeats, events)
 
 
 @dataclass

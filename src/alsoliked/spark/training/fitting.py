@@ -117,7 +117,7 @@ def fit_source(
         stats = _item_stats(dataset, algorithm.fallback_half_life)
         dataset = replace(dataset, data=replace(dataset.data, absent_totals=stats.as_totals()))
         raw_blocks.release()
-        filters.check(ItemNames(dataset.data.items, dataset.data.catalogue, dataset.data.all_items), stats)
+        filters.check(ItemNames(dataset.data), stats)
         state, with_vectors = train(algorithm, dataset)
         if with_vectors is not None:
             dataset.blocks.release()
