@@ -9,6 +9,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
+from alsoliked.data.ids import Ids
 from alsoliked.data.splits.by_next import ByNext
 
 ROWS = [(1, "a"), (2, "a"), (2, "b")]
@@ -50,7 +51,8 @@ def test_what_is_no_table_of_users(saved, content, words):
 def test_a_segment_column_gives_users_and_guests_their_most_frequent_value(saved):
     data = al.read(saved(SHOP), segment_col="country")
     assert data.user_attributes.table.to_dicts() == [{"user": "ida", "Country": "Peru"}]
-    assert data.guest_attributes.aligned(data.guest_basket_ids)["Country"].to_list() == ["Chile", "Peru"]
+    baskets = Ids(data.log.baskets.take(data.guests.baskets[data.guests.indptr[:-1]]))
+    assert data.guest_attributes.aligned(baskets)["Country"].to_list() == ["Chile", "Peru"]
     assert data.guests.lengths.tolist() == [2, 1]
 
 

@@ -113,7 +113,7 @@ def test_the_users_who_are_passed_over_would_not_be_in_an_audience(algorithm, mo
     model, scored = fit(orders(), algorithm), []
     questions = [(item, n) for item in model.data.all_items.values[::7] for n in (1, 5, 10**6)]
     expected = [model.audience(*each) for each in questions]
-    for name, value in {"_FEW_ITEMS": 0, "_LISTED": 6, "_MOST": 0}.items():
+    for name, value in {"_FEW_ITEMS": 0, "_LISTED": 6, "_LEAST_LISTED_SHARE": 0}.items():
         monkeypatch.setattr(audience, name, value)
     assert [al.Model(model.contents).audience(*each) for each in questions] == expected
     shares = audience._shares

@@ -1,1 +1,1 @@
-"""The methods. Each is one file: a frozen dataclass of parameters, what it learns, and how it scores."""
+"""The recommendation algorithms (in `methods`), their scorers, and the framework that they share."""

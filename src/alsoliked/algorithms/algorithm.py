@@ -16,15 +16,21 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 
 MOST_STEPS = 5e9
-"""A method that is slow to ask is not tried by default where lists for everyone would take more steps."""
+"""A method that does its work at query time is not tried by default if all lists would cost more steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Algorithm(Configurable, ABC):
-    """A method and its parameters. It holds no data: `learn` returns a state, and `scorer` uses that state.
+    """The base class of every recommendation method. An instance holds hyperparameters, and no data.
 
-    The fields of a subclass are its parameters. The first line of its docstring is its entry in
-    `alsoliked algorithms`. `auto`, `evaluate`, `forget` and Spark go by the declarations below.
+    A fit calls `resolved` to check the parameters against the data and work out any that are "auto". Then it
+    calls `learn`, which returns the state: the NumPy arrays that the model file stores. `scorer` turns the
+    state and the data into the `Scorer` that answers questions, and is called again after each load and
+    update. A subclass must define `scorer`, and needs `learn` only if it has something to fit.
+
+    The dataclass fields of a subclass are its parameters. The first line of its docstring is its entry in
+    `alsoliked algorithms`. The class attributes tell `auto`, `evaluate`, `forget` and Spark what the method
+    needs and what it can do.
     """
 
     needs_ratings: ClassVar[bool] = False
@@ -36,7 +42,7 @@ class Algorithm(Configurable, ABC):
     can_predict: ClassVar[bool] = False
     """Its scorer has `predict`, for ratings."""
     ranks_new_items: ClassVar[bool] = False
-    """It scores the items that only the catalogue has. For any other method, `content` ranks those."""
+    """It scores cold items, which only the catalogue has. For any other method, `content` ranks those."""
     is_baseline: ClassVar[bool] = False
     """It knows nothing of taste, and is what other methods are compared with."""
     runs_on_spark: ClassVar[bool] = False
@@ -157,7 +163,7 @@ class Algorithm(Configurable, ABC):
 
     @property
     def is_exact(self) -> bool:
-        """Whether it is fitted on every user, even on a crawler, whatever that costs."""
+        """Whether the fit must keep every user, even the likely crawlers that are otherwise left out."""
         return False
 
     @property
@@ -265,6 +271,6 @@ def learnt_state(algorithm: Algorithm, data: Interactions) -> State:
 
 
 def check_state(condition: object) -> None:
-    """Refuse a state that would send a kernel out of bounds. Only a file from elsewhere can hold one."""
+    """Raise unless `condition` holds, so that a damaged file cannot send a kernel out of bounds."""
     if not condition:
         raise AlsoLikedError("its arrays do not fit together")

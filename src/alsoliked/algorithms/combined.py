@@ -86,7 +86,11 @@ def _operand(part: Algorithm, bracketed: type | UnionType) -> str:
 
 
 class CombinedScorer(Scorer):
-    """Neighbours come from `lead`, by default the first part, and factors from the first part with some."""
+    """The base of scorers that are made of several others.
+
+    Similar items and users come from `lead`, which is the first part by default. Factors come from the first
+    part that has any.
+    """
 
     def __init__(self, parts: list[Scorer], lead: Scorer | None = None) -> None:
         super().__init__(parts[0].data)
@@ -178,7 +182,7 @@ class BlendScorer(CombinedScorer):
 def spread_contributions(
     part: Contributions, places: Array, size: int, factor: float | Array
 ) -> Contributions:
-    """Contributions to the entries at `places`, scaled, as contributions to a whole list of `size`."""
+    """Widen contributions to the entries at `places` to a list of `size`, and scale them by `factor`."""
     amounts = np.zeros((size, len(part.sources)), np.float32)
     amounts[places] = part.amounts * factor
     if isinstance(part.phrase, str | None):

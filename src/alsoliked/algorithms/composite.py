@@ -55,7 +55,7 @@ def child_state(state: State, index: int | str) -> State:
 
 @dataclass(frozen=True, kw_only=True)
 class Composite(Algorithm):
-    """Passes `resolved`, `learn`, the seed and the declarations on to its `child` and `children` fields."""
+    """The base of algorithms that contain others. It fits each child, and keeps their states as one."""
 
     @property
     def child_algorithms(self) -> tuple[Algorithm, ...]:

@@ -1,1 +1,1 @@
-"""Ids, interactions, the catalogue, and reading and writing tables."""
+"""The core data types: ids, interactions, histories and the catalogue, and the ways to split them."""

@@ -50,7 +50,7 @@ def build(
         table = table.where(has_owner & (rows.items >= 0))
     if feedback == "implicit":
         dropped[ZERO_ROWS] = int(np.count_nonzero((table.rows.values == 0) & (table.rows.users >= 0)))
-    report = replace(report, dropped=_added(report.dropped, dropped))
+    report = replace(report, dropped=_summed_counts(report.dropped, dropped))
     return build_table(table, feedback, scale=scale, catalogue=catalogue, report=report)
 
 
@@ -62,18 +62,20 @@ def build_table(
     catalogue: Catalogue | None = None,
     report: ReadReport | None = None,
 ) -> Interactions:
-    """As `build`, from rows that already hold positions. `table.rows` is used up."""
+    """Build Interactions as `build` does, from an `EventTable`. This may overwrite `table.rows`."""
     report = report or ReadReport(rows=len(table))
     rows = table.rows
     if table.ordered and rows.sequence is None:
         rows.sequence = np.arange(len(rows), dtype=np.int32)
     integer_ids = _with_integers_in_files(table)
-    rows, apart = _set_apart(rows, feedback)
-    all_users, all_items = _number(table.users, table.items, rows)
+    rows, apart = _split_off_guests_and_zeros(rows, feedback)
+    all_users, all_items = _renumber_and_sort(table.users, table.items, rows)
     pairs, merged = combine_repeats(rows, feedback)
-    users, items = _number(all_users, all_items, pairs) if len(pairs) < len(rows) else (all_users, all_items)
+    users, items = (
+        _renumber_and_sort(all_users, all_items, pairs) if len(pairs) < len(rows) else (all_users, all_items)
+    )
     if feedback == "ratings":
-        pairs.origins = None  # they matter only in choosing among the ratings of a pair
+        pairs.origins = None  # origins are needed only to choose among a pair's repeated ratings
         apart = apart and replace(apart, origins=None)
         rows, all_users, all_items = pairs, users, items
         scale = scale or scale_of(pairs.values)
@@ -92,12 +94,12 @@ def build_table(
         exports=pairs.exports if log is None else None,
         log=log,
         catalogue=catalogue,
-        provenance=Provenance(report=replace(report, dropped=_added(report.dropped, merged))),
+        provenance=Provenance(report=replace(report, dropped=_summed_counts(report.dropped, merged))),
     )
 
 
-def _set_apart(rows: Rows, feedback: Feedback) -> tuple[Rows, Rows | None]:
-    """The rows that add up to the matrix, and any others: those of guests, and those that count 0."""
+def _split_off_guests_and_zeros(rows: Rows, feedback: Feedback) -> tuple[Rows, Rows | None]:
+    """Split off the rows that stay out of the matrix: those of guests, and those with a value of 0."""
     has_zeros = feedback == "implicit" and not rows.values.all()
     if not has_zeros and rows.users.min(initial=0) >= 0:
         return rows, None
@@ -123,12 +125,12 @@ def rebuilt(data: Interactions, table: EventTable) -> Interactions:
     return replace(data, fixed_clock=None, **{name: getattr(built, name) for name in derived})
 
 
-def _added(counts: dict[str, int], more: dict[str, int]) -> dict[str, int]:
+def _summed_counts(counts: dict[str, int], more: dict[str, int]) -> dict[str, int]:
     return dict(Counter(counts) + Counter(more))
 
 
-def _number(users: Ids, items: Ids, rows: Rows) -> tuple[Ids, Ids]:
-    """Renumber and sort `rows` as Interactions promises. The ids returned lack those that no row uses."""
+def _renumber_and_sort(users: Ids, items: Ids, rows: Rows) -> tuple[Ids, Ids]:
+    """Renumber and sort `rows` in place, in the order that `Interactions` documents. Drop unused ids."""
     in_place = isinstance(rows, ScratchRows)
     is_used = occurs(rows.users, len(users)).astype(np.int64)
     users, rows.users = _renumbered(users, is_used, rows.users, in_place)
@@ -140,6 +142,7 @@ def _number(users: Ids, items: Ids, rows: Rows) -> tuple[Ids, Ids]:
 def _renumbered(
     ids: Ids, priority: NDArray[np.int64], codes: NDArray[np.int32], in_place: bool
 ) -> tuple[Ids, NDArray[np.int32]]:
+    """Order the ids by falling `priority` and then by id, drop those at 0, and translate `codes`."""
     used = np.flatnonzero(priority)
     # The ids that remain may all be integers, though the dropped ones were not.
     table = pl.DataFrame({"priority": -priority[used], "id": normalise(ids.take(used)), "old": used})

@@ -1,8 +1,8 @@
-"""How old something is, measured so that a trickle of late events cannot age everything else.
+"""Measuring the age of interactions, so that a few stray late events cannot make all the others look old.
 
-An age counts back from the newest time in the data. But time passes only as fast as things happen: a stretch
-counts for at most `_SLACK` times as long as its interactions usually take to arrive. So steady data has its
-true ages, while the silence before a few test events, or before a mistyped year, counts as a short one.
+An age counts back from the newest time in the data. But a period counts for at most `_SLACK` times as long as
+its number of interactions usually takes to arrive. So steady data has its true ages, while a long silence
+before a few test events, or before a mistyped year, counts as a short one.
 """
 
 from dataclasses import dataclass
@@ -18,28 +18,31 @@ _DAY = 86_400
 _SLACK = 20
 """Time passes in full for as long as the data arrives at a twentieth of its usual rate or more."""
 _TRICKLE = 0.02
-"""The share of the interactions, and of the time that they cover, that is too small to matter."""
+"""Up to this share of the interactions, or of the active time, is a trickle and not the main data."""
 _STRAYS = 0.001
-"""The share of the interactions that, after a silence, lets no time pass at all."""
+"""If at most this share of the interactions follows a silence, the silence adds nothing to any age."""
 
 
 class _Silences(NamedTuple):
-    """The stretches that do not count in full, oldest first."""
+    """The quiet periods that add less than their full length to an age, oldest first."""
 
     starts: NDArray[np.float64]
-    """The last time before each."""
+    """The time of the last interaction before each silence."""
     skipped: NDArray[np.float64]
-    """The seconds that each and all later ones leave out, and then 0."""
+    """For each silence, the seconds that it and all later ones take off an age. A final 0 follows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """The days on which something happened. The clocks of a table's parts add up to that of the whole."""
+    """Tells the age of a time, from a summary of how many interactions each active day had.
+
+    The clocks of the parts of a data set can be `merged` into the clock of the whole.
+    """
 
     last_times: NDArray[np.float64]
-    """Each such day's last time, ascending."""
+    """The time of the last interaction on each active day, ascending."""
     counts: NDArray[np.int64]
-    """Each such day's number of interactions."""
+    """The number of interactions on each active day."""
 
     @classmethod
     def of(cls, times: NDArray[np.float64] | None) -> "Clock":
@@ -60,7 +63,7 @@ class Clock:
 
     @cached_property
     def end(self) -> float | None:
-        """Where the body of the data ends: the newest time, but for a trickle that follows a silence."""
+        """The time at which the data ends, ignoring a trickle of events that follows a silence."""
         starts = self._silences.starts
         before_trickle = starts[starts >= self.last_times[self._body_end]] if len(starts) else starts
         return float(before_trickle[0]) if len(before_trickle) else self.newest

@@ -19,7 +19,15 @@ ID_COLUMNS = {"user": "users", "item": "items", "kind": "kinds", "basket": "bask
 
 @dataclass(frozen=True, eq=False)
 class EventTable:
-    """Rows before repeats are added up and returns subtracted. Some ids may be used by no row."""
+    """A table of raw interactions: `Rows`, together with the ids that their positions stand for.
+
+    Data has this form when it is read, split, merged, deduplicated and stored. It keeps every row as it came,
+    including repeats, returns, cancelled rows and guests' baskets. `build_table` adds those up into the
+    user-item matrix of an `Interactions`, which keeps the table as its `log`.
+
+    Row `r` is about the user `users[rows.users[r]]` and the item `items[rows.items[r]]`, and likewise for
+    `kinds` and `baskets`. Selecting rows leaves the ids as they are, so some ids may be used by no row.
+    """
 
     users: Ids
     items: Ids
@@ -31,7 +39,9 @@ class EventTable:
 
     @classmethod
     def from_frame(cls, frame: pl.DataFrame, *, ordered: bool = False) -> "EventTable":
-        """From the columns user and item, and any of value, time (seconds since 1970), kind and basket.
+        """Build a table from the columns user and item, and any of value, time, kind and basket.
+
+        Times are in seconds since 1970.
 
         A null value means seen, but not rated. A null id gets the position -1.
         """
@@ -68,7 +78,7 @@ class EventTable:
         return np.searchsorted(self.rows.users, np.arange(len(self.users) + 1, dtype=np.int32))
 
     def says_more_than(self, pairs: Rows) -> bool:
-        """Whether anything would be lost by keeping only `pairs`, which these rows add up to."""
+        """Whether these rows hold anything that their totals, `pairs`, lack, such as order or kinds."""
         labels = (self.rows.kinds, self.rows.baskets, self.rows.origins)
         return self.ordered or len(pairs) < len(self) or any(array is not None for array in labels)
 
@@ -85,7 +95,7 @@ class EventTable:
         return replace(self, rows=Rows(**{name: gather(array, order) for name, array in arrays.items()}))
 
     def renumbered(self, users: Ids, items: Ids) -> "EventTable":
-        """The same rows, with ids that begin with `users` and `items` and go on to this table's others."""
+        """Renumber the rows so that `users` and `items` come first, followed by the table's other ids."""
         return self._with_ids(users=users.extended(self.users), items=items.extended(self.items))
 
     def followed_by(self, more: "EventTable") -> "EventTable":
@@ -100,7 +110,7 @@ class EventTable:
         for name, positions in self.rows.arrays().items():
             if name in ID_COLUMNS.values():
                 own = getattr(self, name)
-                is_used = occurs(positions, len(own) + 1)[:-1]  # -1 marks the extra place
+                is_used = occurs(positions, len(own) + 1)[:-1]  # the extra element absorbs the -1s
                 ids[name] = Ids(normalise(own.values.filter(is_used)))
         return self._with_ids(**ids)
 

@@ -12,10 +12,14 @@ from alsoliked.kernels.indptr import entries_of
 
 @dataclass(eq=False)
 class Events:
-    """Each user's sequence of interactions, oldest first, as a table of compressed rows.
+    """Each user's interactions in the order in which they happened, for sequential algorithms.
 
-    User `u`'s events are the entries `indptr[u] : indptr[u + 1]` of the other arrays. Unlike the user-item
-    matrix, it keeps repeats and their order. Events that happened at once, such as a basket, share a step.
+    The layout is that of a CSR matrix with a row per user: user `u`'s events are the entries `indptr[u] :
+    indptr[u + 1]` of the other arrays, oldest first. Unlike the user-item matrix, it keeps repeats and their
+    order. Unlike `Rows`, it is always sorted and holds no returns or cancelled rows.
+
+    A step is one moment in a user's sequence. Events that happened at once, such as the items of one order,
+    share a step. Get an instance from `Interactions.events` or `Histories.events`.
     """
 
     indptr: NDArray[np.int64]
@@ -36,7 +40,7 @@ class Events:
 
     @classmethod
     def of(cls, rows: Rows, steps: NDArray[np.int32], n_rows: int) -> "Events":
-        """From `rows` that are already in order, their `steps`, and the number of users."""
+        """Build the sequences of `n_rows` users from `rows` that are already in order, and their `steps`."""
         indptr = rows.users.searchsorted(np.arange(n_rows + 1, dtype=np.int32))
         values = rows.values.astype(np.float32, copy=False)
         items = rows.items.view(np.uint32)
@@ -56,11 +60,11 @@ class Events:
         return self.indptr[1:] - self.indptr[:-1]
 
     def owners(self) -> NDArray[np.int32]:
-        """Each event's row."""
+        """For each event, the index of the row (the user) that it belongs to."""
         return np.arange(self.n_rows, dtype=np.int32).repeat(self.lengths)
 
     def steps_back(self) -> NDArray[np.int32]:
-        """For each event, how many steps of its row come after it."""
+        """For each event, how many steps ago it was. A user's latest step is 0."""
         if not len(self):
             return self.steps
         return self.steps[self.indptr[1:] - 1].repeat(self.lengths) - self.steps
@@ -84,7 +88,7 @@ class Events:
         return Events(indptr, **self._at(entries))
 
     def ranges(self, starts: NDArray[np.int64], stops: NDArray[np.int64]) -> "Events":
-        """A row for each range of entries. Its steps keep the numbers that they have here."""
+        """Make a row of each range of events from `starts` to `stops`. Steps are not renumbered."""
         indptr = np.append(0, (stops - starts).cumsum())
         return Events(
             indptr, **self._at(np.arange(indptr[-1]) + (starts - indptr[:-1]).repeat(stops - starts))
@@ -108,7 +112,7 @@ class Events:
 
 
 def changes(values: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which elements differ from the one before. The first does."""
+    """Mark each element that differs from the one before it. The first is always marked."""
     differs = np.empty(len(values), np.bool_)
     differs[:1] = True
     np.not_equal(values[1:], values[:-1], out=differs[1:])
@@ -116,7 +120,7 @@ def changes(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def numbered_steps(users: NDArray[np.int32], starts_step: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """Steps from 0 for each of the ascending `users`, rising wherever `starts_step` is set."""
+    """Number each user's steps from 0, given sorted `users` and a mask of the rows that start a step."""
     steps = starts_step.cumsum(dtype=np.int32)
     steps -= (
         steps[0] if len(users) and users[0] == users[-1] else np.maximum.accumulate(steps * changes(users))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from alsoliked.data.ids import Id
 from alsoliked.data.interactions import Interactions
 
-# A name that has only these words, and one of the first kind, is a fee's. "Postage stamp album" is not.
+# A fee's name has a word of _FEES, and otherwise only _QUALIFIERS. So "Postage stamp album" is no fee.
 _FEES = (
     "postage|shipping|freight|carriage|handling|fees?|charges|surcharges?|porto|versand(?:kosten)?|frais"
     "|delivery[ _-]+(?:charge|cost)s?|service[ _-]+charge|运费|邮费|快递费|手续费|送料|手数料"
@@ -20,7 +20,7 @@ _FEE_NAME = rf"(?i)^[\W_]*(?:(?:{_QUALIFIERS})[\W_]+)*(?:{_FEES})(?:[\W_]+(?:{_Q
 # Any of these is enough in an item whose id is unlike nearly all others.
 _FEE_WORD = rf"(?i)\b(?:{_FEES}|adjust(?:ment)?|charge|commission|delivery|deposit|discount|manual|tax|vat)\b"
 _ODD_SHARE = 0.02
-_MOST = 20  # more than this in one column are a range of products, such as shipping boxes
+_MOST_FEES = 20  # more matches in one column are taken for real products, such as shipping boxes
 
 
 def likely_fees(data: Interactions) -> dict[Id, str | None]:
@@ -40,7 +40,7 @@ def likely_fees(data: Interactions) -> dict[Id, str | None]:
     titles = texts.get("title", pl.Series([None] * len(ids), dtype=pl.String))
     if is_odd.mean() <= _ODD_SHARE:
         found.append(is_odd & is_had & _matching(titles.fill_null(texts["item"]), _FEE_WORD))
-    positions = np.flatnonzero(sum(marks for marks in found if marks.sum() <= _MOST)).tolist()
+    positions = np.flatnonzero(sum(marks for marks in found if marks.sum() <= _MOST_FEES)).tolist()
     return {ids[at]: titles[at] for at in positions}
 
 

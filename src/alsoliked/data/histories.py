@@ -82,7 +82,7 @@ class Histories:
         """
         n_items = n_items or data.n_items
         if data.feedback == "implicit" and rows.times is not None and data.clock.newest is not None:
-            # Or buying something again would leave it as old as it was.
+            # Date the new rows, or else an item that is bought again would keep its old age.
             rows.times = np.where(is_now, data.clock.newest, rows.times)
         pairs, _ = combine_repeats(_sorted_by_pair(rows, len(users), n_items), data.feedback)
         indptr = pairs.users.searchsorted(np.arange(len(users) + 1, dtype=np.int32))
@@ -145,14 +145,14 @@ class Histories:
         return Histories(table, times, repeats, users, self.stored, lambda: self.events.take(rows))
 
     def as_new(self) -> "Histories":
-        """The same histories, with a `memo`, and marked so that no vector learnt for a user applies."""
+        """Copy the batch with an empty `memo`, marked so that scorers fold it in as if for new users."""
         fields = self.table, self.times, self.repeats, self.users
         new = Histories(*fields, False, lambda: self.events, self.segments)
         new.memo = {}
         return new
 
     def first_items(self, n_items: int) -> "Histories":
-        """The same histories, with only the items at positions below `n_items`."""
+        """Restrict the histories to the first `n_items` items, which is how cold items are dropped."""
         if self.table.n_cols <= n_items:
             return self
         keep = self.table.indices < n_items

@@ -29,7 +29,7 @@ _NO_BREAK_SPACE = "\u00a0"
 
 
 def spell(value: object) -> str:
-    """The one spelling of an id."""
+    """Convert an id of any type to its canonical text, by which ids are compared."""
     if type(value) is int:  # the usual case, which the tests for abstract types below would slow down
         return str(value)
     if isinstance(value, str):
@@ -90,7 +90,7 @@ def normalise(column: pl.Series) -> pl.Series:
 
 
 def _plain_integers(text: pl.Series) -> pl.Series | None:
-    """The usual case, at speed: the integers that a column spells, if no cell has a sign or a leading 0."""
+    """Parse a column of plain integers quickly. Return None if any cell is spelt in another way."""
     if (first := text.drop_nulls().head(1)).str.ends_with(".0").any():  # as pandas saves ids with blanks
         first, text = (each.str.strip_suffix(".0") for each in (first, text))
     if first.cast(pl.Int64, strict=False).has_nulls():
@@ -99,7 +99,7 @@ def _plain_integers(text: pl.Series) -> pl.Series | None:
     if whole.null_count() != text.null_count():
         return None
     numbers = whole.drop_nulls().to_numpy()
-    # Any other spelling of a number is longer than its digits, so the total length gives it away.
+    # Any other spelling of a number is longer than its digits, so comparing total lengths detects it.
     powers = range(1, len(str(numbers.max(initial=0))))
     digits = len(numbers) + sum(int(np.count_nonzero(numbers >= 10**power)) for power in powers)
     return whole if text.str.len_bytes().drop_nulls().to_numpy().sum(dtype=np.int64) == digits else None
@@ -113,10 +113,15 @@ def same_type(*columns: pl.Series) -> list[pl.Series]:
 
 
 class Ids:
-    """Distinct, normalised ids in a fixed order.
+    """A two-way mapping between the ids in the user's data and the positions 0, 1, 2, ... in a model.
+
+    Algorithms work only on positions. There is one `Ids` for the users and one for the items, and others for
+    baskets and kinds of event. `ids[position]` gives an id, and `ids.position(id)` gives its position, or -1
+    if it is unknown. A look-up accepts any spelling, so `196`, `"196"` and `196.0` find the same position. An
+    instance never changes: `extended` and `with_others` return one in which the old ids keep their positions.
 
     Args:
-        values: The ids.
+        values: The ids in order of position. They must be distinct, and have been through `normalise`.
         gives_integers: Whether those that spell an integer are given back as one, even among text. So a
             model's ids keep their type when an event brings one such as "undefined".
     """

@@ -41,7 +41,7 @@ class Interactions:
 
     It has two forms. The user-item matrix, in CSR form (`indptr`, `indices` and `values`), has one entry for
     each distinct pair, in which repeats are added up and returns subtracted. `events` has each user's
-    interactions one by one, oldest first, for algorithms that care about order. Nothing here is ever modified.
+    interactions one by one, oldest first, for algorithms that care about order. It is never modified.
 
     Users and items are known by their positions. An item is warm if some user has had it, and cold if only
     the catalogue or a guest's basket has it. `all_items` has the warm `items` first and then the cold ones,
@@ -67,9 +67,9 @@ class Interactions:
     repeats: NDArray[np.float32] | None = None
     """How many implicit rows each pair stands for; None where that is always 1."""
     exports: NDArray[np.int32] | None = None
-    """Where there is no `log`, each pair's `Rows.exports`."""
+    """The export that each pair came from, as in `Rows.exports`. Set only if there is no `log`."""
     log: EventTable | None = None
-    """Every row in order, with returns, cancelled rows and guests; None where the matrix says it all.
+    """Every raw row in order, with returns, cancelled rows and guests. None if it would repeat the matrix.
 
     Its ids begin with `users` and `items`, and go on to those that only returns or guests have.
     """
@@ -149,7 +149,7 @@ class Interactions:
 
     @property
     def has_order(self) -> bool:
-        """Whether the steps of `events` mean anything."""
+        """Whether the order of each user's events is known, from times or from the order of the rows."""
         return self.ordered or self.is_timed
 
     @property
@@ -192,13 +192,6 @@ class Interactions:
         rows.items = positions[rows.items]
         return Events.of(rows, np.zeros(len(rows), np.int32), n_baskets)
 
-    @property
-    def guest_basket_ids(self) -> Ids | None:
-        """The id of each row of `guests`, by which `guest_attributes.aligned` gives its segment."""
-        if self.log is None or (guests := self.guests) is None or guests.baskets is None:
-            return None
-        return Ids(self.log.baskets.take(guests.baskets[guests.indptr[:-1]]))
-
     @cached_property
     def all_items(self) -> Ids:
         """Every item: the warm `items`, followed by the cold ones in order of id."""
@@ -210,16 +203,16 @@ class Interactions:
         return self.items.with_others(others)
 
     def row_owner(self, user: object) -> int:
-        """A user's position for `rows`, or -1. One who has only returned things comes after `users`."""
+        """Find a user's position for `rows`, or -1. Users with only returns are numbered after `users`."""
         position = self.users.position(user)
         if position < 0 and self.log is not None and len(self.log.users) > self.n_users:
             return self.log.users.position(user)
         return position
 
     def rows(self, users: NDArray[np.integer] | None = None) -> Rows:
-        """The rows of `log` or, without one, the pairs: of everyone, or of `users` (-1: nobody).
+        """Get the raw rows of `users` (-1: no rows), or of everyone. Without a `log`, they are the pairs.
 
-        The result's `users` are places in the argument. Returns are among the rows, and guests are not.
+        The result's `users` are indices into the argument. Returns are included, and guests are not.
         """
         if self.log is None:
             # The users are filled in below, so that asking about one does not list them for every pair.
@@ -237,7 +230,7 @@ class Interactions:
         return rows
 
     def event_table(self) -> EventTable:
-        """`log` or, without one, the pairs in the same form: what to split, or to add new rows to."""
+        """Get the data as raw rows, to split it or add to it: the `log`, or else a row for each pair."""
         return EventTable(self.users, self.items, self.pairs()) if self.log is None else self.log
 
     def with_events(self, keep: NDArray[np.bool_]) -> "Interactions":
@@ -260,7 +253,7 @@ class Interactions:
         sort_rows(rows, len(table.users), len(table.items))
         pairs, _ = combine_repeats(rows, self.feedback)
         if self.feedback == "ratings" and (len(pairs) < len(rows) or pairs.origins is not None):
-            pairs.origins = None  # they matter only in choosing among the ratings of a pair
+            pairs.origins = None  # needed only to choose among a pair's repeated ratings
             guests = guests and replace(guests, origins=None)
             table, in_order = (
                 replace(table, rows=pairs if guests is None else pairs.followed_by(guests)),

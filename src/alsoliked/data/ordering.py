@@ -42,7 +42,7 @@ def event_order(rows: Rows, ordered: bool) -> NDArray[np.intp]:
 
 
 def _event_order(rows: Rows, ordered: bool) -> NDArray[np.intp]:
-    # Equal rows of two visits must not stay in the order of the input.
+    # The visit is the last sort key, so that the result does not depend on the order of the input.
     visits, rows = None if rows.in_visit is None or ordered else rows.baskets, rows.without_visits()
     if ordered:
         by_input = sort_order([rows.users, rows.sequence])
@@ -57,7 +57,7 @@ def _event_order(rows: Rows, ordered: bool) -> NDArray[np.intp]:
 
 
 def _sortable_times(rows: Rows, carry_forward: bool = False) -> NDArray[np.float64]:
-    """Times in which an absent one is the earliest or, if carried forward, the user's previous one."""
+    """Fill in missing times for sorting: as -inf or, with `carry_forward`, as the user's previous time."""
     times = rows.times
     assert times is not None
     if not (is_absent := np.isnan(times)).any():
@@ -100,7 +100,7 @@ def steps_of(rows: Rows, ordered: bool) -> NDArray[np.int32]:
 
 
 def counted(rows: Rows) -> NDArray[np.bool_]:
-    """Which implicit rows are events: not returns, and not of a pair that was returned in full."""
+    """Mark the implicit rows that count as events: those with a positive value, unless returned in full."""
     keep = rows.values > 0
     if keep.all():
         return keep
@@ -145,7 +145,7 @@ def sort_order(keys: Sequence[NDArray[Any] | None]) -> NDArray[np.intp]:
 
 
 def _codes(key: NDArray[Any]) -> tuple[NDArray[np.int64], int]:
-    """Integers from 0 that sort as `key` does, and a bound on them of at most 2 ** 32."""
+    """Map `key` to integers from 0 that sort the same way. Also return their bound, at most 2 ** 32."""
     low, high = float(key.min()), float(key.max())
     if high - low < 1 << 32 and -(1 << 53) < low < 1 << 53:
         codes = key.astype(np.int64)

@@ -48,7 +48,7 @@ def _latest(rows: Rows, starts: NDArray[np.int64]) -> Rows:
     eligible = ~np.isnan(rows.values)
     eligible |= ~np.repeat(np.logical_or.reduceat(eligible, starts), sizes)
     if rows.times is not None and rows.origins is not None and (is_ahead := rows.times > time.time()).any():
-        # A file's date in the future is a slip or another time zone, and must not outlast a live correction.
+        # A future date in a file is a typo or another time zone, so a posted rating wins over it.
         is_posted = eligible & (rows.origins == POSTED) & ~np.isnan(rows.values)
         eligible &= is_posted | ~(is_ahead & np.repeat(np.logical_or.reduceat(is_posted, starts), sizes))
     if rows.times is not None:

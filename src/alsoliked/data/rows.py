@@ -26,22 +26,31 @@ _WHEN_ABSENT = {
 
 @dataclass
 class Rows:
-    """Interactions by position, in any order, perhaps with repeats. An array that says nothing is None.
+    """A table of interactions held as parallel NumPy arrays, with one element of each array per row.
 
-    Sorting replaces the arrays one at a time, so that only one of them is ever held twice.
+    This is the raw form that reading, deduplication, merging and splitting work on. Users, items, kinds and
+    baskets are integer positions, and an `EventTable` adds the ids that they stand for. Rows may be in any
+    order, a user-item pair may occur many times, and returns have not been subtracted.
+
+    Only `users`, `items` and `values` are required. Any other array is None if the data has no such column.
+    The class is mutable so that sorting can replace the arrays one at a time, and never holds two copies of
+    all of them.
     """
 
     users: NDArray[np.int32]
-    """-1 for a guest: a row with a basket and no user."""
+    """Each row's user. It is -1 for a guest, whose row has a basket but no user."""
     items: NDArray[np.int32]
+    """Each row's item."""
     values: NDArray[np.floating]
+    """A rating (NaN: seen, but not rated), or an implicit amount (negative: a return; 0: cancelled)."""
     times: NDArray[np.float64] | None = None
+    """When each row happened, in seconds since 1970 (NaN: unknown)."""
     repeats: NDArray[np.float32] | None = None
     """How many rows each stands for, once repeats have been added up."""
     kinds: NDArray[np.signedinteger] | None = None
-    """-1 where a row has none."""
+    """Each row's kind of event, such as a view or a purchase, or -1 if it has none."""
     baskets: NDArray[np.int32] | None = None
-    """-1 where a row has none."""
+    """The order or visit that each row belongs to, or -1 if it has none."""
     origins: NDArray[np.uint8] | None = None
     """FROM_FILE, POSTED or both. None if every row is from a file."""
     sequence: NDArray[np.int32] | None = None
@@ -49,7 +58,7 @@ class Rows:
     in_visit: NDArray[np.bool_] | None = None
     """Whether a row's basket is a visit, whose rows keep their order, and not an order placed at once."""
     exports: NDArray[np.int32] | None = None
-    """Each row's place in `Provenance.exports`, where a greater one is newer. None if all have the first."""
+    """The export that each row came from, as an index into `Provenance.exports`. None means all 0."""
 
     def __len__(self) -> int:
         return len(self.users)
@@ -63,11 +72,11 @@ class Rows:
         return Rows(**{name: array[which] for name, array in vars(self).items() if array is not None})
 
     def from_file(self) -> NDArray[np.bool_]:
-        """Which rows a file had, whether or not they were posted too."""
+        """Mark the rows that came from a file, including those that were also posted to the server."""
         return np.ones(len(self), np.bool_) if self.origins is None else self.origins != POSTED
 
     def without_file_rows(self, which: NDArray[np.bool_]) -> "Rows":
-        """These rows less `which`, which a file had. One that was also posted remains, as a post."""
+        """Drop the file rows that `which` marks. One that was also posted stays, as a posted event."""
         if not which.any():
             return self
         if self.origins is None:
@@ -76,7 +85,7 @@ class Rows:
         return replace(self, origins=origins).take(origins > 0)
 
     def without_visits(self) -> "Rows":
-        """These rows, in which only those that happened at once share a basket."""
+        """Clear the basket of each row in a visit, so that only simultaneous rows share a basket."""
         if self.in_visit is None or self.baskets is None:
             return self
         return replace(self, baskets=np.where(self.in_visit, np.int32(-1), self.baskets), in_visit=None)
@@ -95,7 +104,7 @@ class Rows:
 
 
 class ScratchRows(Rows):
-    """Rows whose arrays nothing else holds. They are changed in place, which spares new memory."""
+    """Rows whose arrays are not shared with anything else, so sorting may overwrite them to save memory."""
 
 
 def user_slices(rows: Rows) -> list[slice]:
@@ -105,7 +114,7 @@ def user_slices(rows: Rows) -> list[slice]:
 
 
 def joined(parts: Iterable[Rows], at_most: int) -> Rows:
-    """The `parts` end to end, given that they have `at_most` rows, holding only one of them at a time."""
+    """Concatenate `parts`, which have `at_most` rows in all, with only one part in memory at a time."""
     whole: dict[str, NDArray[Any]] = {}
     size = 0
     for part in parts:

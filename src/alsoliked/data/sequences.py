@@ -44,7 +44,7 @@ def events_from(
 
 
 def moments_of(rows: Rows, is_now: NDArray[np.bool_], *, is_sorted: bool) -> NDArray[np.float64]:
-    """Times for `events_from`, in which each row marked `is_now` is a step after the rows before it."""
+    """Make sort times for `events_from` that put each `is_now` row in a new step after the earlier rows."""
     times = np.nan if rows.times is None else rows.times
     if is_sorted:  # nothing will be moved, so the moments need only differ from one another
         return np.where(is_now, np.arange(len(rows)), times)

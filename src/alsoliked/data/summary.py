@@ -19,7 +19,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def summarise(data: Interactions) -> dict[str, Any]:
-    """Plain JSON."""
+    """Describe the data's size, period and distributions as plain JSON."""
     rated = pl.Series(data.values).drop_nans()
     first = last = None
     if data.times is not None and data.latest is not None:
@@ -33,22 +33,22 @@ def summarise(data: Interactions) -> dict[str, Any]:
         "scale": data.scale and list(data.scale),
         "unrated": len(data) - len(rated),
         "density": len(data) / max(1, data.n_users * data.n_items),
-        "first_time": _moment(first),
-        "last_time": _moment(last),
+        "first_time": _iso_time(first),
+        "last_time": _iso_time(last),
         "median_per_user": float(np.median(per_user)),
         "median_per_item": float(np.median(per_item)),
         "catalogue_columns": ["item", *data.catalogue.columns] if data.catalogue else [],
         "user_attributes": data.user_attributes.columns if data.user_attributes else [],
         "catalogue_features": column_uses(data.catalogue) if data.catalogue else {},
         "histograms": {
-            "values": _of_values(rated, are_ratings=data.scale is not None),
-            "per_user": _of_counts(per_user),
-            "per_item": _of_counts(per_item),
+            "values": _histogram_of_values(rated, are_ratings=data.scale is not None),
+            "per_user": _histogram_of_counts(per_user),
+            "per_item": _histogram_of_counts(per_item),
         },
     }
 
 
-def _moment(seconds: float | None) -> str | None:
+def _iso_time(seconds: float | None) -> str | None:
     if seconds is None:
         return None
     try:
@@ -57,7 +57,7 @@ def _moment(seconds: float | None) -> str | None:
         return f"{seconds:g} s"
 
 
-def _of_values(values: pl.Series, are_ratings: bool) -> Histogram:
+def _histogram_of_values(values: pl.Series, are_ratings: bool) -> Histogram:
     table = values.rename("value").value_counts().sort("value")
     distinct, counts = table["value"].to_numpy(), table["count"].to_numpy().astype(np.int64)
     if len(distinct) <= _MOST_BINS:
@@ -68,7 +68,7 @@ def _of_values(values: pl.Series, are_ratings: bool) -> Histogram:
     return _by_powers(distinct, counts)
 
 
-def _of_counts(numbers: NDArray[Any]) -> Histogram:
+def _histogram_of_counts(numbers: NDArray[Any]) -> Histogram:
     return _by_powers(*np.unique(numbers, return_counts=True))
 
 

@@ -20,17 +20,17 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.model import Model
 from alsoliked.progress import notices
 
-_LEAST_SIZE = 0.7  # of what the model has
+_LEAST_SIZE = 0.7  # new data and lists must be at least this share of the size of the old
 _LATEST = 0.1  # the share of the model's interactions that count as its latest
-_FEWEST_USERS = 3  # whose latest rows must be gone before that is more than a cancelled order
-_FEWEST_ROWS = 20  # from which anything can be said of their values
-_MOST_GROWTH = 4  # of a typical amount
+_FEWEST_USERS = 3  # if fewer users have lost their latest rows, those may just be cancelled orders
+_FEWEST_ROWS = 20  # the values of fewer rows than this are not judged
+_MOST_GROWTH = 4  # an amount that changes by more than this factor is suspect
 _MUST_NOT_VANISH = re.compile(r"(?i)stock|inventory|quantity|qty|availab|^price$")
 _USERS_ASKED, _N = 200, 10
 
 
 def problem_with_data(old: Interactions, new: Interactions, *, compare_values: bool) -> str | None:
-    """How `new` falls short of `old`, as an export does that was cut off, mixed up or left behind."""
+    """Describe any sign that `new` comes from a cut-off, mixed-up or stale export, compared with `old`."""
     if new.feedback != old.feedback:
         return f"the new data holds {new.feedback} feedback, and the model {old.feedback}"
     places = _places_in(new, old, old.pairs())
@@ -69,12 +69,12 @@ def problem_with_lists(old: Model, new: Model) -> str | None:
 
 
 def _entries_listed(model: Model, users: list[object]) -> int:
-    """Seen items count too, since a list that is short because its user has had the rest is no fault."""
+    """Count the entries of the users' lists. Seen items count, since running out of unseen ones is fine."""
     return len(model.recommend_all(_N, users=users, include_seen=True))
 
 
 def _places_in(data: Interactions, other: Interactions, rows: Rows) -> Array:
-    """Where the matrix of `data` has the pair of each of `rows`, which are of `other`; or -1."""
+    """Look up the pairs of `rows`, which belong to `other`, in the matrix of `data`. -1 means absent."""
     table = other if other.log is None else other.log
     users, items = data.users.positions(table.users.values), data.items.positions(table.items.values)
     return data.pair_positions(users[rows.users], items[rows.items])
@@ -102,7 +102,7 @@ def _missing_latest(old: Interactions, is_found: Array) -> str | None:
 
 
 def _step_back_in_time(old: Interactions, new: Interactions) -> str | None:
-    """Posts and updates are left aside, since they would hide an export that has gone stale."""
+    """Report if the new sources end before the old. Posts and updates would hide that, so are ignored."""
     before, now = _timed_source_rows(old), _timed_source_rows(new)
     if before is None or now is None or before.times is None or now.times is None:
         return None
@@ -143,7 +143,7 @@ def _changed_values(old: Interactions, new: Interactions, places: Array) -> str 
 
 
 def _odd_new_amounts(old: Interactions, new: Interactions, places: Array) -> str | None:
-    """Whether the new interactions have amounts of another sort than the model's, as prices are."""
+    """Report if the new rows' amounts are far larger than usual, or newly fractional, as prices would be."""
     if old.feedback == "ratings" or old.event_weights:
         return None
     before, rows = old.rows(), new.rows()
@@ -192,7 +192,7 @@ def _share_filled(attributes: AttributeTable, column: str) -> float:
 
 
 def _lacks_posted_rows(old: Interactions, new: Interactions) -> bool:
-    """Whether `old` has a posted row for which `new` has nothing of the same pair and about as late."""
+    """Whether `old` has a posted event for whose pair `new` has no row that is about as recent."""
     rows = old.rows()
     if rows.origins is not None:
         rows = rows.take(~rows.from_file() & (rows.values > 0) & (_places_in(old, old, rows) >= 0))

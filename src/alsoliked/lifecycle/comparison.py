@@ -28,11 +28,11 @@ from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.two_stage.algorithm import TwoStage
 from alsoliked.tuning.auto import Auto
 
-_SMALL_CHANGE = 0.1  # a share of new or changed pairs that is not worth two more fits
+_SMALL_CHANGE = 0.1  # if a smaller share of the pairs is new or changed, the same algorithm is not compared
 _CLEARLY_WORSE = 0.1  # a relative loss of NDCG; it must also be past two standard errors
 _MOST_PAIRS = 4_000_000  # past this, the comparison works on a sample of the users
-_ENOUGH_USERS, _MOST_USERS = 300, 2_000  # judged in each fold of each side
-_FEWEST_USERS = 30  # in all, below which nothing can be told
+_ENOUGH_USERS, _MOST_USERS = 300, 2_000  # bounds on the users that are tested in each fold of each data set
+_FEWEST_USERS = 30  # with fewer test users in all, no comparison is made
 _N = 10
 
 
@@ -43,7 +43,7 @@ def worse_fit(old: Model, new: Model) -> str | None:
 
 
 def _may_be_worse(old: Model, new: Model) -> bool:
-    """Whether there is any point in comparing. A baseline only counts, so the newer counts are right."""
+    """Whether the models are worth comparing. A refitted baseline is not, since it only counts."""
     if (old.data.scale and old.data.scale.high) != (new.data.scale and new.data.scale.high):
         return False  # one model could not read the values in the other's histories
     if new.algorithm != old.algorithm:
@@ -86,10 +86,10 @@ class Comparison:
 
 
 def training_split(model: Model) -> Split:
-    """The task that `model` was trained or tuned for. An algorithm that was simply named has none.
+    """Choose the split that matches the task which `model` was trained or tuned for.
 
-    That is judged on what comes next if the data is sequential, and otherwise on each user's latest items,
-    which gives more cases than a split by time does.
+    An algorithm that the user simply named has no such task. For sequential data its target is the next item.
+    Otherwise the targets are each user's latest items, which gives more test cases than a split by time.
     """
     data, kind, period, repeats = model.data, None, None, model.filters.include_seen
     tuner = parse_spec(model.notes["search"]["spec"]) if "search" in model.notes else None
@@ -155,7 +155,7 @@ def _testable(fold: Fold, users: pl.Series) -> pl.Series:
 
 
 def _recent(data: Interactions, users: pl.Series) -> pl.Series:
-    """The most recently active third of `users`, latest first. The others' last items are long past."""
+    """Choose the most recently active third of `users`, latest first, since the others' targets are old."""
     if not data.is_timed:
         return users[:_MOST_USERS]
     histories, last_active = Histories.of(data, data.users.positions(users)), np.zeros(len(users))

@@ -66,7 +66,7 @@ def event_databases(
 
 
 def after_erasures(model: Model, databases: Iterable[Path]) -> Model:
-    """The model without the users who have been erased from the databases, whose last bytes go too."""
+    """Remove from `model` the users who were erased in the databases, and finish scrubbing those files."""
     contents = model.contents
     for database in databases:
         with open_for_reading(database) as reader:

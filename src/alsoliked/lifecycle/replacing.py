@@ -25,7 +25,7 @@ from alsoliked.model.updating import with_data
 
 PathLike = str | os.PathLike[str]
 
-_MANY_TIMES = 5
+_REFUSED_SHRINKAGE = 5  # `train` refuses to replace a model with one that is this many times smaller
 
 
 class Destination:
@@ -38,10 +38,10 @@ class Destination:
     def read(self, source: Any, *, force: bool, **options: Any) -> Interactions:
         """Read the data for the new model, without the users who have been erased from the present one.
 
-        Unless `force` is set, a small part of what that model holds is refused, as from a broken export.
+        Unless `force` is set, data that is far smaller than that model's is refused as a broken export.
         """
         data = read_without_erased(source, self._erasures, **options)
-        if not force and len(data) * _MANY_TIMES <= self._size:
+        if not force and len(data) * _REFUSED_SHRINKAGE <= self._size:
             raise NotReplacedError(
                 f"{self._path} holds {self._size:,} interactions, and the new data only {len(data):,}, so it "
                 "was left as it is; check the export, or give --force=True to replace the model anyway"
@@ -49,7 +49,7 @@ class Destination:
         return data
 
     def save(self, model: Model) -> None:
-        """Write the model once no other command is changing the file, less users erased in the meantime."""
+        """Lock the file and write the model, without any users who were erased during training."""
         with _locked_if_file(self._path):
             contents = with_erasures(model.contents, self._present()[1])
             (model if contents is model.contents else Model(contents)).save(self._path)

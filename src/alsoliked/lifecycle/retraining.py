@@ -64,7 +64,7 @@ def retrain(
         locks.enter_context(locked(path))
         old = load_as_saved(path)
         databases = event_databases(path, old, events)
-        if (without_erased := after_erasures(old, databases)) is not old:  # this does not wait for the checks
+        if (without_erased := after_erasures(old, databases)) is not old:  # saved even if a check fails
             (old := without_erased).save(path)
         with notices(shown=verbose):
             named = files if isinstance(files, list | tuple) else [files]
@@ -92,7 +92,7 @@ def _refitted(old: Model, data: Interactions, search: bool) -> Model:
     if search or (has_grown and "verdict" in old.notes):
         chosen = parse_spec(last_search.get("spec", Auto.name))
     new = fit_with(data, chosen, old.filters)
-    # The evidence for a choice stays with it.
+    # If the algorithm was not chosen again, keep the notes on why it was chosen.
     return new if isinstance(chosen, Tuner) else Model(replace(new.contents, notes=old.notes))
 
 

@@ -46,6 +46,7 @@ def updated_content(
 
 
 def _needed(data: Interactions, n_fitted: int) -> Content | None:
+    """Choose the content algorithm that the data's cold or rare items need, or None if they need none."""
     if data.catalogue is None:
         return None
     is_described = data.catalogue.rows_of(data.all_items) >= 0

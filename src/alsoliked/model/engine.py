@@ -1,4 +1,4 @@
-"""A model's inner side, which works on positions. The questions, evaluation and Spark build on it."""
+"""The engine behind a `Model`, which works on positions. Questions, evaluation and Spark all use it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -42,7 +42,20 @@ _USERS_AT_ONCE = 500  # whose histories are added to: it bounds the memory, and 
 
 
 class Engine:
-    """The scorer of a model, with the names, counts and filters that turn its scores into answers."""
+    """Turns a model's `Contents` into ranked lists, neighbours, predicted ratings and reasons.
+
+    `Model` is the public interface, which takes ids and returns tables. The engine is the layer below it,
+    which takes `Histories` and gives `Lists` of item positions. It builds the algorithm's scorer, resolves
+    filters into a `Selection` of candidates, and passes both to the ranking pipeline. It also holds the
+    fallbacks: a content model for cold items, popularity for short lists, and a bias model for ratings.
+
+    An engine's contents never change, so it computes what it needs on first use and caches it.
+
+    Args:
+        contents: The fitted model.
+        lenient: Whether to skip unknown items in a request, and not raise, as live traffic needs.
+        scorer: A scorer to use in place of the one that the algorithm would build.
+    """
 
     cold_item_phrase = "nobody has had it yet"
 
@@ -61,20 +74,20 @@ class Engine:
 
     @cached_property
     def stats(self) -> ItemStats:
-        """Those of every item, warm or cold."""
+        """The counts and popularity of every item, warm or cold."""
         warm = self._contents.stats or ItemStats.of(self.data, self._contents.algorithm.fallback_half_life)
         return warm.resized(len(self.names.ids))
 
     @cached_property
     def content(self) -> ContentModel | None:
-        """The content model that comes with the algorithm. A fit leaves it until it is needed or saved."""
+        """The content model that backs up the algorithm. It is learnt when first needed or saved."""
         if isinstance(self.scorer, ContentScorer):
             return None
         return self._contents.content or learn_content(self.data, self.n_fitted)
 
     @cached_property
     def content_scorer(self) -> ContentScorer | None:
-        """It scores any item of `names`. None if the model has no use for one."""
+        """The scorer that ranks warm and cold items by the catalogue, or None if none is needed."""
         if isinstance(self.scorer, ContentScorer):
             return self.scorer
         return None if self.content is None else self.content.algorithm.scorer(self.content.state, self.data)
@@ -84,7 +97,7 @@ class Engine:
         return self._contents.filters.changed(given)
 
     def selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
-        """`filters_with`, worked out for this model."""
+        """Resolve the model's filters, with the keywords `filters` on top, into candidates and rules."""
         return self.selection_under(self.filters_with(filters)) if filters else self._default_selection
 
     def allowed(self, filters: Filters) -> Array:
@@ -136,7 +149,7 @@ class Engine:
         return asked
 
     def with_segments(self, histories: Histories, users: Iterable[object]) -> Histories:
-        """`histories`, where each empty one has the attributes of its user among the ids `users`."""
+        """Attach the user's attributes to each empty history, for a cold start. `users` are their ids."""
         if self.data.user_attributes is None or histories.table.lengths.all():
             return histories
         pairs = zip(users, histories.table.lengths.tolist(), strict=True)
@@ -145,7 +158,7 @@ class Engine:
         )
 
     def selection_of(self, items: Array) -> Selection:
-        """Exactly these items, seen or not, whatever the model's filters are."""
+        """Select exactly `items` as candidates, even seen ones, ignoring the model's filters."""
         allowed = np.zeros(len(self.names.ids_for(items)), np.bool_)
         allowed[items] = True
         return self._among(allowed, include_seen=True)
@@ -184,7 +197,10 @@ class Engine:
         return close(top)
 
     def ratings(self, histories: Histories, rows: Array, items: Array) -> pl.DataFrame:
-        """prediction and source, for each pair of a row of `histories` and an item (-1: unknown)."""
+        """Predict a rating for each pair of a row of `histories` and an item (-1: unknown).
+
+        The frame has the columns prediction and source, which is "model" or "baseline".
+        """
         items = np.where(items < self.data.n_items, items, -1)  # nobody has rated a cold item
         histories = histories.first_items(self.data.n_items)
         own = ratings = model_ratings(self.scorer, histories, rows, items)
@@ -197,7 +213,7 @@ class Engine:
     def ratings_of_users(
         self, users: Array, rows: Array, items: Array, added: Sequence[Sequence[HistoryEntry]] = ()
     ) -> pl.DataFrame:
-        """prediction and source, for many pairs of a user and an item.
+        """Predict ratings as `ratings` does, for many pairs of a user and an item.
 
         Args:
             users: Positions (-1: somebody new).
@@ -209,7 +225,7 @@ class Engine:
             return self.ratings(queries.of_users(self.data, users), rows, items)
         has_more, frames, places = np.array(list(map(bool, added))), [], []
         with task("Predicting", len(users)) as advance:
-            # Apart, since what was learnt about a user holds only while nothing is added to their history.
+            # Users with added entries are batched separately, since their learnt vectors no longer apply.
             for group in (np.flatnonzero(~has_more), np.flatnonzero(has_more)):
                 for start, stop in even_ranges(len(group), _USERS_AT_ONCE):
                     batch = group[start:stop]
@@ -220,7 +236,7 @@ class Engine:
         return pl.concat(frames)[np.concatenate(places).argsort()]
 
     def selection_under(self, filters: Filters, alike: Sparse | None = None) -> Selection:
-        """`filters`, worked out for this model, in place of its own. `alike` is a ready `likeness` table."""
+        """Resolve `filters` alone into candidates and rules. `alike` is a precomputed `likeness` table."""
         allowed, n_items = self.allowed(filters), self.data.n_items
         options = {"include_seen": filters.include_seen, "no_fallback": filters.no_fallback}
         lists_cold = self.lists_cold_items(filters)

@@ -77,7 +77,7 @@ def reasons_for(
 
 
 def _merged(parts: list[Contributions]) -> Iterator[Contributions]:
-    """Parts of the same kind and phrase as one, so that a blend names each history item once."""
+    """Merge contributions of the same kind and phrase, so that a blend names each history item once."""
     groups: dict[object, list[Contributions]] = {}
     for part in parts:
         phrase = part.phrase if isinstance(part.phrase, str | None) else tuple(part.phrase)

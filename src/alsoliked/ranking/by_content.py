@@ -1,7 +1,7 @@
-"""Ranking by the catalogue, where the fitted algorithm has nothing to go on.
+"""Ranking by the catalogue, for items and histories that the fitted algorithm knows nothing about.
 
-That is so for an item that the fit did not see, whether it is cold or an update brought it, and for a
-history that holds such an item. Those entries follow the algorithm's own, and come before the popular ones.
+The fit has not seen cold items, or items that an update brought. So the content model ranks those, and also
+ranks for histories that hold one. Its entries follow the algorithm's own, and precede the popular ones.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _BELOW_ANY_SIMILARITY = 2.0  # taken from a cosine, so that it follows even a co
 
 
 def rare_items(data: Interactions) -> Array:
-    """Whether each item has so few users that its neighbours in the data are an accident."""
+    """Mark the warm items with so few users that their collaborative neighbours are mostly chance."""
     counts = data.item_counts
     is_compared_here = counts == data.fitted_counts  # the data holds all of the item's rows
     return (counts <= min(_RARE_USERS, _RARE_SHARE * data.n_users)) & is_compared_here  # type: ignore[no-any-return]
@@ -32,7 +32,7 @@ def rare_items(data: Interactions) -> Array:
 
 @dataclass(frozen=True)
 class ContentRanker:
-    """Continues the lists of one fitted model."""
+    """Extends one model's short lists, and its lists of neighbours, with items that are ranked by content."""
 
     data: Interactions
     n_fitted: int
@@ -40,12 +40,12 @@ class ContentRanker:
     find_scorer: Callable[[], ContentScorer | None]
     """Called only once there is something to rank, since the content model may have to be learnt."""
     continues_every_list: bool = False
-    """Whether any short list goes on with whatever is described alike, and not only that of a new item."""
+    """Whether every short list may be extended with any item, even if its history has no unfitted item."""
 
     def continued(
         self, lists: Lists, histories: Histories, allowed: Array, seen: bool, main: Scorer
     ) -> Lists:
-        """`lists` of the scorer `main`, with the short ones continued. `seen` lets a history's items in."""
+        """Extend the short ones among the `lists` of `main`. With `seen`, seen items may be listed."""
         table = histories.table
         if max(len(allowed), table.n_cols) <= self.n_fitted and not self.continues_every_list:
             return lists
@@ -67,7 +67,7 @@ class ContentRanker:
         """A scorer whose contributions add up to the scores of the entries that `continued` adds."""
         scorer = self.find_scorer()
         assert scorer is not None
-        return _InBand(scorer, main)
+        return _RescaledContentScorer(scorer, main)
 
     def neighbours(self, main: Scorer, items: Array, n: int, allowed: Array) -> Lists:
         """The `n` nearest of each of `items`, by `main` where it knows enough and by content otherwise."""
@@ -90,7 +90,7 @@ class ContentRanker:
         return lists
 
     def _groups(self, is_short: Array, takes_any: Array, allowed: Array) -> list[tuple[Array, Array]]:
-        """The rows that content continues, with their candidates: any item, or only those not fitted."""
+        """Group the short lists by their candidates: any allowed item, or only those the fit did not see."""
         groups, takes_any = [], takes_any | self.continues_every_list
         if len(rows := np.flatnonzero(is_short & takes_any)):
             groups.append((rows, allowed))
@@ -110,7 +110,9 @@ def nearest(scorer: Scorer, items: Array, n: int, allowed: Array) -> Lists:
     return close(candidates)
 
 
-class _InBand(Scorer):
+class _RescaledContentScorer(Scorer):
+    """The content scorer, with its scores moved into the band just below those of the `main` scorer."""
+
     remainder = "ranked by the catalogue alone"
     scores_cold_items = True
 

@@ -25,7 +25,7 @@ _SETTLED_BY = {
 
 
 def label_in(column: Column, value: str) -> str:
-    """The label of a value that somebody has typed. If a cell is spelt the same, it means what that does."""
+    """Normalise a user's value for comparison with `column`. If a cell is spelt alike, use its label."""
     if (row := column.row_of_spelling.get(value.casefold())) is not None:
         return str(column.labels[row])
     return label_of(value, parse_amount(value))
@@ -57,7 +57,7 @@ class Condition(NamedTuple):
 
     @property
     def subject(self) -> object:
-        """A later condition with the same subject replaces this one. Exclusions add up."""
+        """The key by which a later condition replaces an earlier one. Different `!=` values all stay."""
         return self.column.lower(), self.operator[0], self.values if self.operator == "!=" else ()
 
     @property
@@ -76,7 +76,7 @@ class Condition(NamedTuple):
         return passes
 
     def unmatched(self, names: ItemNames) -> list["Condition"]:
-        """A condition for each of its values that no item has; or the comparison, if no item passes it."""
+        """Find the parts of this condition that match no item: single values, or the whole comparison."""
         column = names.column(self.column)
         if self.is_comparison:
             return [] if self._compared(column).any() else [self]
@@ -140,7 +140,7 @@ def _rows_with(column: Column, value: str) -> Array:
 
 
 def _likely_mistake(column: Column, value: str) -> str:
-    """The end of a message about a value that no item has: what may have been meant, or nothing."""
+    """Suggest what a value that no item has was meant to be, as the end of a message; or return ""."""
     if not math.isnan(parse_amount(value)) or parse_period(value):
         return ""
     if all(part.strip().casefold() in column.rows_by_tag for part in value.split(",")):
@@ -204,6 +204,6 @@ class Boost(NamedTuple):
 def followed_by(
     earlier: Iterable[Condition | Cap | Boost], later: list[Condition | Cap | Boost]
 ) -> tuple[object, ...]:
-    """`later`, after those of `earlier` that it does not replace. An empty list lifts them all."""
+    """Add `later` rules to `earlier`, replacing those with the same subject. An empty list clears all."""
     subjects = {each.subject for each in later}
     return (*(each for each in earlier if later and each.subject not in subjects), *later)

@@ -22,11 +22,16 @@ from alsoliked.ranking.rules import Rules
 
 @dataclass(frozen=True)
 class Filters:
-    """Which items a list may hold, and the rules for their order, as checked and parsed values.
+    """Which items a list may hold, and the rules that reorder it, as checked and parsed values.
 
-    `filter_options` says what each field means. A model keeps those that it was trained with, and a call's
-    keywords are put on top with `changed`. They name items and columns as the user does; `allowed` works
-    them out for the items of one model. They are hashable, so that this can be cached.
+    `min_ratings`, `exclude`, `only`, `active_within` and `where` remove candidates for everyone, and seen
+    items are removed for each user unless `include_seen` is set. `boost`, `max_per` and `variety` are rules,
+    which reorder or thin a ranked list. `explore` reserves places for cold items, and `no_fallback` keeps
+    popular items from filling a short list. `filter_options` has the help text of each.
+
+    A model keeps the filters that it was trained with, and `changed` puts a call's keywords on top. Items and
+    columns are named as the user names them, and `allowed` turns them into a mask over one model's items.
+    Instances are immutable and hashable, so that this mask can be cached.
     """
 
     min_ratings: int = 0
@@ -84,7 +89,7 @@ class Filters:
 
     @property
     def ask_for_cold_items(self) -> bool:
-        """Whether cold items may be listed. Otherwise they might well be discontinued ones."""
+        """Whether `only` or `where` picks items, and so lets cold ones in. Others may be discontinued."""
         return self.only is not None or any(each.operator != "!=" for each in self.where)
 
     @property
@@ -93,7 +98,7 @@ class Filters:
         return bool(self.max_per or self.variety or self.boost)
 
     def check(self, names: ItemNames, stats: ItemStats) -> None:
-        """Before a fit, raise what making a list would, and refuse a boost that looks misspelt too."""
+        """Raise before a fit any error that making a list would, and refuse a boost that looks misspelt."""
         for boost in self.boost:
             boost.condition.report_absent_values(names, may_refuse=True)
         self.allowed(names, stats.resized(len(names.ids)))
@@ -131,7 +136,7 @@ class Filters:
         return allowed
 
     def to_json(self) -> dict[str, Any]:
-        """What differs from no filter at all, as keywords that `changed` takes."""
+        """The filters that are set, as keywords that `changed` takes."""
         given = {each.name: getattr(self, each.name) for each in fields(self)}
         given |= {name: tuple(map(str, given[name])) for name in _LISTS}
         return {name: value for name, value in given.items() if value != getattr(Filters, name)}

@@ -14,16 +14,16 @@ from alsoliked.kernels.runtime.jit import Array
 
 @dataclass(frozen=True, eq=False)
 class ItemStats:
-    """Counts for each item, by position. A model's file has those of the warm items, and its engine all."""
+    """Counts for each item, by position. A model file has the warm items', and `Engine` adds cold ones."""
 
     counts: Array
-    """Users who have the item."""
+    """The number of users who have the item."""
     popularity: Array
-    """Users who liked it, less with age under a half-life. float32."""
+    """The number of users who liked it, as float32. Under a half-life, older likes count less."""
     last_seen: Array
     """The time of its latest interaction, or NaN."""
     clock: Clock
-    """That of the data."""
+    """The data's clock, by which `ages` are measured."""
 
     @classmethod
     def of(cls, data: Interactions, half_life: str | None) -> "ItemStats":
@@ -41,7 +41,7 @@ class ItemStats:
         return ItemTotals(self.counts, self.popularity, self.last_seen, self.clock.newest)
 
     def totals_beyond(self, part: "ItemStats") -> ItemTotals:
-        """The totals of the rows that these figures count and those of `part` do not."""
+        """Subtract the figures of `part`, which counts some of the same rows, and return the rest."""
         liked = np.maximum(self.popularity - part.popularity, 0)
         return self.as_totals()._replace(counts=self.counts - part.counts, popularity=liked)
 

@@ -26,10 +26,12 @@ _of_data: "WeakKeyDictionary[Interactions, dict[int, Sparse]]" = WeakKeyDictiona
 
 
 def likeness(scorer: Scorer, n_items: int) -> Sparse:
-    """A number up to 1 for each pair of near items: the mean of their two cosines, or the one that there is.
+    """Compute the similarity of near items: the mean of their collaborative and content cosines.
+
+    Without catalogue features, it is the collaborative cosine alone.
 
     Args:
-        scorer: Its data is compared. Where that holds only some of the rows, its own neighbours stand in.
+        scorer: Its data is compared. If that lacks the training rows, its own neighbours are used.
         n_items: How many of `all_items` to compare.
     """
     tables = _of_data.setdefault(scorer.data, {})
@@ -62,7 +64,7 @@ def _features(data: Interactions) -> Sparse | None:
 
 
 def _mean(tables: list[Sparse | None], n_items: int) -> Sparse:
-    """Made symmetric: a pair counts if either item is among the other's neighbours."""
+    """Average the tables, each made symmetric: a pair counts if either item is a neighbour of the other."""
     from scipy.sparse import csr_array
 
     def symmetric(table: Sparse) -> Any:

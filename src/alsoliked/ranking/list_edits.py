@@ -30,7 +30,7 @@ def append(lists: Lists, rows: Array, more: Lists, origin: int) -> Lists:
 
 
 def insert(lists: Lists, more: Lists, place: int, n: int) -> Lists:
-    """The first `n` entries of `lists`, once all of `more` stands together from index `place`."""
+    """Insert the entries of `more` at index `place` of each list, drop duplicates, and cut to `n`."""
     positions = np.where(_are_listed(lists.positions, more.positions), -1, lists.positions)
     is_before = (positions >= 0).cumsum(axis=1) <= place
     groups = np.hstack([np.where(is_before, 0, 2), np.ones(more.positions.shape, np.int64)])
@@ -39,7 +39,7 @@ def insert(lists: Lists, more: Lists, place: int, n: int) -> Lists:
 
 
 def side_by_side(parts: list[Lists]) -> Lists:
-    """Each list of the first part, followed by that of the next, with any gaps. Only `taken` can use it."""
+    """Concatenate the parts' lists row by row. Empty places remain, so pass the result to `taken`."""
     positions, scores = (
         np.hstack([part.positions for part in parts]),
         np.hstack([part.scores for part in parts]),

@@ -36,7 +36,7 @@ from alsoliked.ranking.rules import Rules
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.sources import POPULAR, SEGMENT, boosted, boosted_in_band, fallback_scores, origins
 
-_FIRST_EXPLORED = 1  # the index of the first place for new items; it does not depend on the list's length
+_FIRST_EXPLORED = 1  # the index of the first place for cold items; it does not depend on the list's length
 
 
 class Selection(NamedTuple):
@@ -79,14 +79,15 @@ def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> 
 
         return _with_explored(best, depth, selection)
 
-    new_from = None if selection.explored is None else scorer.data.n_items
-    return rules.lists(pool, len(histories), n, selection.n_candidates, boosting, new_from)
+    first_cold = None if selection.explored is None else scorer.data.n_items
+    return rules.lists(pool, len(histories), n, selection.n_candidates, boosting, first_cold)
 
 
 def full_list(scorer: Scorer, user: int, n: int, selection: Selection) -> ItemsAndScores | None:
-    """The items and scores that `rank` gives a stored user, where step 2 is all that there is to do.
+    """Make a stored user's list by a fast path that skips the fallback and the rules.
 
-    None if it is not, or if the scorer cannot do it in one compiled call.
+    The result equals that of `rank`. It is None if the list needs more than step 2, or the scorer has no such
+    path.
     """
     if selection.rules or selection.explored or selection.include_seen:
         return None
@@ -129,14 +130,15 @@ def _under_rules(
 
 
 def _with_explored(best: Callable[[int, Selection], Lists], n: int, selection: Selection) -> Lists:
+    """Make lists with `best`, and insert cold items at the places that `explore` reserves."""
     if selection.explored is None:
         return best(n, selection)
-    places, new_items = selection.explored
-    return insert(best(n, selection), best(min(n, places), new_items), _FIRST_EXPLORED, n)
+    places, cold_items = selection.explored
+    return insert(best(n, selection), best(min(n, places), cold_items), _FIRST_EXPLORED, n)
 
 
 def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
-    """Steps 1 to 3."""
+    """Rank the candidates and add the fallback, without any rules: steps 1 to 3."""
     candidates = top_k_for(histories.table, n, selection.allowed, include_seen=selection.include_seen)
     _offer_scores(scorer, histories, candidates, selection.include_seen)
     lists = close(candidates)

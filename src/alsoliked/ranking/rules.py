@@ -41,8 +41,9 @@ class Rules:
     factors: Array | None
     """Each item's boost, if there is such a rule."""
     groups: Sparse
-    """The capped groups that each item is in."""
+    """A row for each item, with the `max_per` groups (such as its brand) that it belongs to."""
     caps: Array
+    """For each group, the most items that a list may take from it."""
     variety: float = 0.0
     likeness: Sparse = _NO_ROWS
     """How alike each pair of near items is, which `variety` avoids."""
@@ -59,7 +60,7 @@ class Rules:
         return cls(factors if boosts else None, *_groups(caps, names))
 
     def pool(self, best: Callable[[Array], Lists], allowed: Array, boosting: Boosting) -> Lists:
-        """The lists of `best`, which ranks the items that it is allowed, by their boosted scores.
+        """Make lists in order of boosted score, from `best`, which ranks the items that a mask allows.
 
         Items with the same factor keep their order, so each factor's best are ranked apart and then merged.
         """
@@ -98,7 +99,9 @@ class Rules:
                 start, stop = start + first, stop + first
                 pooled = pool(start, stop, depth)
                 tiers = 2 * origins(pooled) + (pooled.positions >= (kept_from or np.inf))
-                places, ran_out = pick(pooled.positions, tiers, self._worth(tiers.shape[1]), n, picking)
+                places, ran_out = pick(
+                    pooled.positions, tiers, self._relevance_by_rank(tiers.shape[1]), n, picking
+                )
                 picked = taken(pooled, places)
                 found.positions[start:stop], found.scores[start:stop] = picked.positions, picked.scores
                 found.own[start:stop], origins(found)[start:stop] = picked.own, origins(picked)
@@ -106,8 +109,8 @@ class Rules:
                     waiting += [(start + a, start + b, 4 * depth) for a, b in _ranges_covering(ran_out)]
         return self._boosted(found, boosting)
 
-    def _worth(self, depth: int) -> Array:
-        """How much likeness to earlier entries each of a pool's places makes up for; the first, the most."""
+    def _relevance_by_rank(self, depth: int) -> Array:
+        """Give each rank of a pool a relevance, which `variety` trades against likeness to earlier picks."""
         return -np.log(np.arange(depth) + 1) * (1 - self.variety) / (_STRENGTH * (self.variety or 1))
 
     def _boosted(self, lists: Lists, boosting: Boosting) -> Lists:

@@ -1,4 +1,4 @@
-"""What people with some attributes like, for somebody who has those attributes and no history.
+"""Cold-start lists for a user who has attributes, such as a country, but no history.
 
 An item's popularity is multiplied by its lift in each of the person's segments: (likes + a) / (expected + a),
 where `expected` is what the segment would have if its taste were everyone's. The prior `a` is estimated for
@@ -94,7 +94,7 @@ class Segments:
     def lift_tables(self) -> dict[str, tuple[Array, Array]]:
         """For each column with few enough segments: each user's row, and a row of lifts for each segment.
 
-        The last row is all 1. It is for users in no segment, and the last user stands for somebody new.
+        The last row of lifts is all 1, for users in no segment. One extra user at the end is somebody new.
         """
         names = self._data.user_attributes.columns if self._data.user_attributes else []
         columns = {name: self._column(name) for name in names}

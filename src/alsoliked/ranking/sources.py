@@ -23,7 +23,7 @@ def origins(lists: Lists) -> Array:
 
 
 def sources(lists: Lists, n_items: int) -> Array:
-    """Each entry's place in SOURCES: its origin, or NEW if it is past the `n_items` that people have had."""
+    """Find each entry's index in SOURCES: NEW for a cold item (past `n_items`), and otherwise its origin."""
     return np.where(lists.positions >= n_items, np.uint8(NEW), origins(lists))
 
 
@@ -45,7 +45,7 @@ def content_scores(scorer: Scorer, raw: Array) -> Array:
 
 
 def content_slope(scorer: Scorer, raw: Array) -> Array:
-    """What `content_scores` multiplies each `raw` score by, and so each of its parts."""
+    """The factor by which `content_scores` scales each `raw` score. Reasons are scaled by it too."""
     return _band(scorer)[1] / 2 / (1 + np.abs(raw, dtype=np.float64))  # type: ignore[no-any-return]
 
 
@@ -55,7 +55,7 @@ def boosted(scores: Array, factors: Array, _origins: Array | None = None) -> Arr
 
 
 def boosted_in_band(scorer: Scorer, scores: Array, factors: Array, origin: Array) -> Array:
-    """`boosted`, for the lists of `scorer`. Each entry stays in its band: its raw score is boosted."""
+    """Boost the scores in the lists of `scorer`, keeping each entry within its source's band of scores."""
     floor, width = _band(scorer)
     found = np.maximum(boosted(scores, factors), np.nextafter(np.float32(floor), np.float32(np.inf)))
     places = (scores.astype(np.float64) - floor) / width
@@ -71,6 +71,6 @@ def boosted_in_band(scorer: Scorer, scores: Array, factors: Array, origin: Array
 
 
 def _band(scorer: Scorer) -> tuple[float, float]:
-    """The floor, and the width of a band, which float32 must be able to resolve beside it."""
+    """Return the scorer's floor and the width of a band, which grows with the floor to suit float32."""
     floor = score_floor(scorer)
     return floor, max(1.0, abs(floor))

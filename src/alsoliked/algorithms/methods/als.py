@@ -20,7 +20,7 @@ from alsoliked.kernels.factorisation.least_squares import Problem, solve
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 
-_MOST_SOLVED = 32  # up to this many factors, an exact half-step costs little more than an approximate one
+_EXACT_UP_TO = 32  # up to this many factors, an exact half-step costs little more than an approximate one
 
 
 @register
@@ -40,7 +40,7 @@ class ALS(Alternating):
     tolerance: float = number(1e-4, "Stop when the loss per rating, or its change, falls below this.")
     cg_steps: int | Automatic = number(
         "auto",
-        f"Conjugate-gradient steps for each vector; 0 is exact, as auto is up to {_MOST_SOLVED} factors.",
+        f"Conjugate-gradient steps for each vector; 0 is exact, as auto is up to {_EXACT_UP_TO} factors.",
         0, 100, whole=True,
     )  # fmt: skip
     seed: int = seed()
@@ -68,7 +68,7 @@ class _SquaredError(Objective):
     def __init__(self, algorithm: ALS, layout: Layout, n_ratings: int) -> None:
         self._algorithm, self._layout, self._n_ratings = algorithm, layout, n_ratings
         steps = algorithm.cg_steps
-        self._steps = 3 * (algorithm.factors > _MOST_SOLVED) if steps == "auto" else steps
+        self._steps = 3 * (algorithm.factors > _EXACT_UP_TO) if steps == "auto" else steps
         self.factors, self.unknowns = layout.factors, layout.unknowns
         self.iterations, self.warm_starts = algorithm.iterations, self._steps > 0
 

@@ -78,7 +78,7 @@ class BayesianMF(Algorithm):
 
 
 def _features(seen: Sparse, directions: Array) -> Array:
-    """The prior's regressors for each row: what it has seen along a few directions, its activity, a 1."""
+    """Compute the prior's regressors for each row: its projection on `directions`, its log count and a 1."""
     features = times_dense(seen.with_values(np.ones(len(seen.values), np.float32)), directions)
     features /= np.sqrt(np.maximum(seen.lengths, 1), dtype=np.float32)[:, None]
     features[:, _COMPONENTS], features[:, _COMPONENTS + 1] = np.log1p(seen.lengths) / 4, 1

@@ -1,12 +1,12 @@
 """Scoring items by what the catalogue says of them, with weights learnt from the interactions.
 
-Each item that people have had gets a collaborative vector a, from the leading singular vectors of the
+Each warm item gets a collaborative vector a, from the leading singular vectors of the
 degree-normalised matrix. A ridge regression learns to predict a from the item's TF-IDF features f, and z is
-that prediction scaled to length 1. It exists for any item, had or not. With w the weights of a history,
+that prediction scaled to length 1. It exists for warm and cold items alike. With w the weights of a history,
 
     score(j) = Σ over the history's items i of  w_i × (a_i · z_j  +  overlap × Σ_t f_it f_jt / (n_t + 2)^¾)
 
-where n_t = Σ f_it² over the items that people have had. The first term finds what the same people like,
+where n_t = Σ f_it² over the warm items. The first term finds what the same people like,
 whatever words it uses. The second keeps rare details, such as a series or a brand, that a few factors lose.
 """
 
@@ -82,7 +82,7 @@ class Content(Weighted):
         return ContentScorer(state, data, self.weights_for(data), self.overlap)
 
     def _collaborative_vectors(self, data: Interactions, factors: int) -> Array:
-        """Unit vectors less their mean; zeros for the items that nobody liked."""
+        """Compute the regression's targets: centred unit SVD vectors, or zeros for items nobody liked."""
         likes = self.weights_for(data).likes(Histories.of(data))
         if not len(likes.values):
             return np.zeros((data.n_items, factors), np.float32)

@@ -16,7 +16,7 @@ from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.similarity.feature_neighbours import nearest_neighbours
 from alsoliked.kernels.sparse import Sparse
 
-# For each k. A two-stage model is fitted on many slices of the data, and no slice changes the catalogue.
+# A cache of the neighbours for each k. A two-stage model fits many slices of the data with one catalogue.
 _neighbours: "WeakKeyDictionary[ItemFeatures, dict[int, Sparse]]" = WeakKeyDictionary()
 
 

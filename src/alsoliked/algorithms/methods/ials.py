@@ -24,7 +24,7 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.kernels.sparse import Sparse
 
-_NO_CONFIDENCE = 1e-24  # an entry of this weight pulls on the solution, and adds nothing to its matrix
+_NO_CONFIDENCE = 1e-24  # such an entry adds to the normal equations' right-hand side, but not to their matrix
 
 
 @register

@@ -81,10 +81,11 @@ class NextItem(Weighted):
     def _counts(
         self, weighting: Weighting, first: int, last: int, n_items: int, histories: Histories
     ) -> tuple[Any]:
+        """Count how often each item follows each of the items from `first` up to `last`."""
         from scipy.sparse import csr_array
 
         events = histories.events
-        weights = _likes(weighting, events)
+        weights = _event_weights(weighting, events)
         # A basket counts as one event, however many items it holds.
         basket = events.starts_step().cumsum() - 1
         weights /= np.sqrt(np.bincount(basket).astype(np.float32))[basket]
@@ -113,20 +114,23 @@ class NextItem(Weighted):
         return Sparse.stacked(blocks, size)
 
     def _evidence(self, weighting: Weighting, histories: Histories, n_items: int) -> Sparse:
+        """Weigh each event of the histories, with a weight that decays with every step since."""
         events = histories.events
         back = events.steps_back()
-        weights = np.exp(back * np.float32(-1 / self.memory), dtype=np.float32) * _likes(weighting, events)
+        weights = np.exp(back * np.float32(-1 / self.memory), dtype=np.float32) * _event_weights(
+            weighting, events
+        )
         table = Sparse.of(events.indptr, events.items, weights, n_items)
         return table.where((back <= _FORGOTTEN_AFTER * self.memory) & (events.items < n_items))
 
 
 def _sizes(n_items: int, histories: Histories) -> tuple[Array, int, int]:
-    """Each item's number of users, and the numbers of events and of steps."""
+    """Count each item's users, all events, and all steps (a step is a user's simultaneous events)."""
     events = histories.events
     return count(histories.table.indices, n_items), len(events), int(events.starts_step().sum())
 
 
-def _likes(weighting: Weighting, events: Events) -> Array:
+def _event_weights(weighting: Weighting, events: Events) -> Array:
     """Each event's weight. A dislike has none: it neither follows anything nor promotes anything."""
     return np.maximum(weighting.aged(weighting.weights(events.values), events.times), 0)
 

@@ -63,7 +63,7 @@ class _PersonalRankScorer(Scorer):
         edges = self._weighting.likes(Histories.of(self.data))
         if len(hubs := hub_users(self.data)):
             edges = without_rows(edges, hubs)
-            edges = edges.first_columns(int(edges.indices.max(initial=0)) + 1)  # their own items come last
+            edges = edges.first_columns(int(edges.indices.max(initial=0)) + 1)  # drop items only hubs had
         to_items = edges.transposed()
         degrees = to_items.row_sums().astype(np.float32)
         degrees[degrees == 0] = 1

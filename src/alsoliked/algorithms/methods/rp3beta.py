@@ -56,15 +56,16 @@ class RP3Beta(Weighted):
         return sparse_state(self.finished(near, degrees))
 
     def half_paths(self, edges: Sparse) -> Sparse:
-        """The edges, scaled so that two of a user's multiply to that user's term of the sum."""
+        """Scale the edges so that the product of two edges of a user is that user's term in `weight`."""
         roots = np.sqrt(edges.row_sums()).astype(np.float32)
         return edges.with_values((edges.values / edges.spread(roots)) ** np.float32(self.alpha))
 
     def discounts(self, degrees: Array) -> Array:
+        """Compute the popularity penalty d^β, by which each item's similarities are divided."""
         return np.maximum(degrees, 1e-30) ** self.beta
 
     def finished(self, near: Sparse, degrees: Array) -> Sparse:
-        """The weights, from the symmetric similarities of the items with these degrees."""
+        """Turn the symmetric similarities `near` into the walk's weights, by restoring each row's factor."""
         return near.with_values(
             near.values * near.spread(np.maximum(degrees, 1e-30) ** (self.beta - self.alpha))
         )

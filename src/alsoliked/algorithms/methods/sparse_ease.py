@@ -18,8 +18,8 @@ from alsoliked.kernels.factorisation.local_regression import regress_on_neighbou
 from alsoliked.kernels.sparse import Sparse
 
 _SWEEPS = 2  # of coordinate descent; the penalty makes it converge quickly
-_SPARSE = 0.005  # the share of all (user, item) pairs up to which it is tried by default
-_MOST_PAIRS = 5_000_000  # and the interactions, since its time grows with the popular items' users
+_MOST_DENSITY = 0.005  # it is tried by default only if the matrix is at most this dense
+_MOST_PAIRS = 5_000_000  # and has at most this many entries, since popular items make it slow
 
 
 @register
@@ -36,7 +36,9 @@ class SparseEASE(Weighted):
     @classmethod
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
         return (
-            [cls()] if len(data) <= min(_SPARSE * data.n_users * data.n_items, _MOST_PAIRS * effort) else []
+            [cls()]
+            if len(data) <= min(_MOST_DENSITY * data.n_users * data.n_items, _MOST_PAIRS * effort)
+            else []
         )
 
     def learn(self, data: Interactions) -> State:

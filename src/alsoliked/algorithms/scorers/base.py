@@ -52,7 +52,14 @@ class Contributions(NamedTuple):
 
 
 class Scorer(ABC):
-    """Scores items for histories. A subclass needs only `scores`.
+    """A fitted algorithm, which scores items for a batch of user histories.
+
+    `Algorithm.scorer` makes one from the learnt state. A subclass needs only `scores`, in which higher is
+    better. It may add `contributions` to give reasons, and `predict` to give ratings. Top-n lists and similar
+    items and users have defaults, which a subclass may replace with quicker ones.
+
+    A scorer sees only warm items, which some user has had, unless it sets `scores_cold_items`. It does not
+    remove seen items, apply filters or fill short lists: the ranking pipeline does that for every scorer.
 
     Items and users are positions: item i is `data.items[i]`. Several threads may call a scorer at once.
 
@@ -122,7 +129,7 @@ class Scorer(ABC):
     # The methods below have general defaults, which the built-in families replace with quicker ones.
 
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
-        """Offer each history's scores to its row of `top`."""
+        """Find each history's best items, by pushing its scores into its top-k heap in `top`."""
 
         def job(start: int, stop: int) -> None:
             scores = checked_scores(self, histories.part(start, stop))
@@ -131,7 +138,7 @@ class Scorer(ABC):
         run(job, even_ranges(len(histories), self.batch_size))
 
     def full_list(self, user: int, n: int, allowed: Array) -> ItemsAndScores | None:
-        """The items and scores that `rank` gives a stored user, if one compiled call finds all `n`."""
+        """Make a stored user's top-`n` list in one compiled call. Return None to fall back on `rank`."""
         return None
 
     @property
@@ -164,11 +171,11 @@ class Scorer(ABC):
             out[0, entries] = scores[rows[entries] - start, candidates.indices[entries]]
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
-        """Offer the neighbours of each of `items` to its row of `top`."""
+        """Find the nearest neighbours of each of `items`, by pushing them into its heap in `top`."""
         offer_similar(top, self.item_neighbours.index, self.item_neighbours.vectors.take(items))
 
     def similar_users(self, users: Array, top: TopKHeaps) -> None:
-        """Offer the neighbours of each of `users` to its row of `top`."""
+        """Find the nearest neighbours of each of `users`, by pushing them into its heap in `top`."""
         offer_similar(top, self.user_neighbours.index, self.user_neighbours.vectors.take(users))
 
     def neighbour_index(self, *, of_users: bool) -> Neighbours | None:
@@ -190,7 +197,7 @@ class Scorer(ABC):
 
 
 def score_floor(scorer: Scorer) -> float:
-    """The score that every item of the scorer's own choice is above, and every fallback item below."""
+    """The score that separates the scorer's own entries (above it) from the fallback's (below it)."""
     return max(scorer.min_score, LOWEST_SCORE)
 
 

@@ -30,7 +30,7 @@ _LEAST_OVERLAP = 0.02  # a column that adds less to two items' cosine is not wor
 
 
 class ContentScorer(Scorer):
-    """See `algorithms.content` for the formula."""
+    """Scores warm and cold items by their catalogue features. `methods.content` has the formula."""
 
     scores_cold_items = True
 
@@ -47,7 +47,7 @@ class ContentScorer(Scorer):
 
     @cached_property
     def features(self) -> ItemFeatures:
-        """Those of `data.all_items`."""
+        """The catalogue features of every item in `data.all_items`."""
         assert self.data.catalogue is not None
         return self._of_catalogue.of_items(self.data.catalogue, self.data.all_items)
 
@@ -58,7 +58,7 @@ class ContentScorer(Scorer):
         self.offer(histories, top, self.min_score)
 
     def offer(self, histories: Histories, top: TopKHeaps, above: float) -> None:
-        """Offer the scores `above` a floor. Only the items that `top` allows are scored."""
+        """Push the scores greater than `above` into `top`. Only the items that `top` allows are scored."""
         key = np.packbits(top.allowed).tobytes()
         items = self._candidates(key)[0]
 
@@ -112,7 +112,7 @@ class ContentScorer(Scorer):
         return scores
 
     def _prepare_candidates(self, key: bytes) -> tuple[Array, Panels, Sparse]:
-        """The items that the bits of `key` mark, their predicted vectors, and their features by feature."""
+        """Unpack the item mask `key` into the items, their predicted vectors and an inverted index."""
         items = np.flatnonzero(np.unpackbits(np.frombuffer(key, np.uint8)))
         postings = self.features.combined.take(items).transposed()
         return items.astype(np.uint32), Panels(self._predicted(items)), postings
@@ -151,19 +151,19 @@ class ContentScorer(Scorer):
         return closest
 
     def _postings(self, n_items: int) -> Sparse:
-        return self._postings_of_all if n_items > self.data.n_items else self._postings_of_had
+        return self._postings_of_all if n_items > self.data.n_items else self._postings_of_warm
 
     @cached_property
     def _postings_of_all(self) -> Sparse:
         return self.features.combined.transposed()
 
     @cached_property
-    def _postings_of_had(self) -> Sparse:
+    def _postings_of_warm(self) -> Sparse:
         return self.features.combined.rows(0, self.data.n_items).transposed()
 
     @cached_property
     def _phrases(self) -> list[str]:
-        """One for each column, and two last ones for -2 and -1."""
+        """The wording of a reason for each column, then for a dislike (index -2) and no overlap (-1)."""
         encoders = self.features.encoders
         named = [_PHRASES[each.kind].replace("{column}", each.name.replace("_", " ")) for each in encoders]
         return [*named, _UNLIKE_A_DISLIKE, WITHOUT_OVERLAP]
@@ -176,7 +176,7 @@ class ContentScorer(Scorer):
 
     @cached_property
     def _coefficients(self) -> Array:
-        """With a last row of zeros, for the features that have none."""
+        """The regression's coefficients, with a last row of zeros for features that it did not use."""
         return padded(np.pad(self._state["coefficients"], ((0, 1), (0, 0))))
 
     @cached_property
@@ -188,7 +188,7 @@ class ContentScorer(Scorer):
 
 
 def unit_vectors(vectors: Array) -> Array:
-    """Scale each row to length 1, in place. A row that is next to nothing stays so."""
+    """Scale each row to length 1, in place. A row that is nearly zero stays nearly zero."""
     vectors /= np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-4)[:, None]
     return vectors
 

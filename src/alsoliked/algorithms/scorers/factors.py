@@ -31,6 +31,7 @@ def factor_count(default: object, tune: tuple[float, ...] = ()) -> int:
 
 
 def require_room(data: Interactions, factors: int, copies: int = 3) -> None:
+    """Raise if `copies` copies of all the user and item factors would not fit in memory."""
     needed = 4.0 * copies * padded_width(factors) * (data.n_users + data.n_items)
     require_memory(needed, f"a fit with {factors} factors", "ask for fewer factors")
 
@@ -46,7 +47,7 @@ def random_start(table: Sparse, factors: int, seed: int) -> Array:
 
 
 def influences(problem: Problem, targets: Array) -> Array:
-    """How far each target item's score moves for a unit of pull from each entry of a single history.
+    """Compute how strongly each entry of one history affects each target item's score, for reasons.
 
     The user's vector is A⁻¹ Σ b·y over the history, so a target t scores Σ b × (t·A⁻¹·y).
     """

@@ -1,4 +1,4 @@
-"""The family whose score for an item is a weighted sum over the history: item-knn, rp3beta and ease."""
+"""Scorers that add up item-to-item weights over a history, as item-knn, rp3beta and ease do."""
 
 from collections.abc import Callable, Sequence
 
@@ -124,6 +124,6 @@ class DenseWeights(Scorer):
 
 
 def one_each(items: Array, n_items: int) -> Sparse:
-    """For each item, a history of it alone; an empty one if it is not among the first `n_items`."""
+    """Make a one-item history for each of `items`. It is empty for an item past the first `n_items`."""
     known = items < n_items
     return Sparse.of(starts(known), items[known], np.ones(known.sum()), n_items)

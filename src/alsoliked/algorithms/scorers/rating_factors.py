@@ -57,7 +57,7 @@ class Layout(NamedTuple):
         return ratings.with_values(values)
 
     def as_fixed(self, side: Array) -> tuple[Array, Array]:
-        """One side held fixed: its factors with a 1 for the other side's bias, and its own biases."""
+        """Prepare one side for solving the other: its factors with a column of 1s, and its biases."""
         fixed = padded(side[:, : self.unknowns].copy())
         if not self.biases:
             return fixed, np.zeros(len(side), np.float32)
@@ -78,12 +78,13 @@ class Layout(NamedTuple):
         vectors[:, -1] = self.mean + offsets * self.unit
         return vectors
 
-    def state(self, items: Array, users: Array | None = None) -> State:
-        state = {"items": self.item_vectors(items), "standard": np.array([self.mean, self.unit])}
-        return state if users is None else state | {"users": self.user_vectors(users)}
+    def state(self, items: Array) -> State:
+        return {"items": self.item_vectors(items), "standard": np.array([self.mean, self.unit])}
 
 
 class RatingFactors(Factors):
+    """Scores items by their predicted ratings, from factors and biases."""
+
     scores_are_ratings = True
     remainder = "baseline"
 

@@ -24,7 +24,7 @@ class FixedSide(NamedTuple):
 
     vectors: Array
     offsets: Array | None = None
-    """For ratings, what each one adds to a rating whatever the other side is."""
+    """For ratings, the bias of each user or item."""
     gram: Array | None = None
     """For implicit feedback, the Gram matrix of all the vectors, which stands for the absent entries."""
 
@@ -83,7 +83,7 @@ class Objective(ABC):
 
     @abstractmethod
     def condensed(self, vectors: Array, values: Array) -> tuple[Array, Array]:
-        """A few vectors and values that pose the same problem as one row's many `vectors` and `values`."""
+        """Compress one row's many `vectors` and `values` into a few with the same least-squares solution."""
 
     @abstractmethod
     def item_state(self, items: Array, losses: list[float]) -> State:
@@ -95,8 +95,10 @@ class Objective(ABC):
 
 
 class Solver(Protocol):
+    """Holds the user and item vectors during a fit, in memory or on Spark."""
+
     def sweep(self, is_last: bool) -> None:
-        """Update the items, and then the users, whose vectors so match what folding in would give."""
+        """Update the items and then the users, so that the users' vectors match what folding in gives."""
 
     def loss(self) -> float:
         """The loss after the latest sweep."""

@@ -20,7 +20,7 @@ def nearest_half_life(seconds: float) -> str:
 
 
 def half_lives_for(data: Interactions) -> tuple[str, ...]:
-    """The half-lives that suit the period which `data` covers, shortest first. None if it has no times."""
+    """The half-lives that suit the period which `data` covers, shortest first. Empty without times."""
     if data.times is None or data.latest is None or not data.is_timed:
         return ()
     covered = data.latest - float(np.nanmin(data.times))

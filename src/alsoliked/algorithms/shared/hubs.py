@@ -20,9 +20,9 @@ from alsoliked.progress import log
 SMALLEST_HUB = 5_000  # interactions; the pairs of a smaller one take a fraction of a second
 _PAIRS_PER_INTERACTION = 100
 _TIMES_TYPICAL = 20
-_LARGEST_SHARE = 0.05  # where more than this share are large, that is the nature of the data
-_NEARLY_ALL = 0.8  # of the users; a mere bestseller does tell them apart
-_NAMED = 3  # hubs that a notice names
+_LARGEST_SHARE = 0.05  # if more than this share of users or items are large, none counts as a hub
+_NEARLY_ALL = 0.8  # the share of all users that a hub item has; a mere bestseller is still informative
+_NAMED = 3  # how many hubs a notice names
 
 
 def hub_users(data: Interactions) -> Array:

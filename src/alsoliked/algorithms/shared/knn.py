@@ -122,7 +122,7 @@ class Neighbourhood(Weighted):
     def comparison_for(self, job: Job, data: Interactions) -> Comparison:
         weighting = self.weights_for(data)
         if self.similarity == "auto" and data.scale and weighting.kind == "raw":
-            weighting = replace(weighting, kind="signed")  # or a 1 and a 5 would count as agreement
+            weighting = replace(weighting, kind="signed")  # under raw, a 1 and a 5 would agree
         similarity, shrink = self.setting("similarity", job), self.setting("shrink", job)
         is_undamped = self.damping == "auto" and (self.similarity != "auto" or self.predictor != "baseline")
         damping = 0.0 if is_undamped else self.setting("damping", "prediction")
@@ -131,7 +131,7 @@ class Neighbourhood(Weighted):
         )
 
     def summed(self, histories: Histories, data: Interactions) -> Sparse:
-        """What each entry adds to a sum, for each unit of similarity."""
+        """Weigh each history entry for ranking by a sum. The weight is then multiplied by a similarity."""
         weighting, values = self.weights_for(data), histories.table.values
         weights = weighting.weights(values)
         if data.scale and self.dislike_at is not None:
@@ -171,6 +171,7 @@ class Voting(KnnScorer):
 
     @cached_property
     def centre(self) -> Baseline:
+        """The baseline that is subtracted from ratings before the vote, and added back after it."""
         means = Baseline.item_means if self.voter == "item" else Baseline.user_means
         make = {"mean": Baseline.zero, "centered": means, "baseline": Baseline.fitted}[
             self._algorithm.predictor

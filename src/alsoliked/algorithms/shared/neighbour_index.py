@@ -25,7 +25,7 @@ SIMILARITIES = {
     "pearson-baseline": kinds.CORATED_COSINE,
 }
 OF_WEIGHTS = ("cosine", "jaccard")
-"""These compare weights. The others compare the values themselves, so age does not enter them."""
+"""The measures that compare weighted interactions. The others compare raw values, and ignore age."""
 
 
 def textbook_similarity(data: Interactions) -> str:
@@ -48,7 +48,7 @@ class Comparison:
 
     @classmethod
     def default(cls, data: Interactions) -> "Comparison":
-        """For methods that have no notion of similarity of their own."""
+        """Choose a shrunk cosine, for methods that have no similarity measure of their own."""
         return cls("cosine", Weighting("signed" if data.scale else "binary", data.scale), shrink=10.0)
 
     @property
@@ -57,7 +57,7 @@ class Comparison:
         return Measure(kind, self.min_overlap, shrink, self.positive_only, damping=float(self.damping))
 
     def values(self, histories: Histories) -> Sparse:
-        """What is compared, before any mean is taken off."""
+        """Get the weights or ratings that this measure compares, before they are centred."""
         if self.similarity in OF_WEIGHTS:
             return self.weighting.table(histories)
         if self.weighting.scale:
@@ -98,7 +98,7 @@ class Neighbours:
         return self._comparison.vectors(self._compared(self._comparison.values(histories)), histories.users)
 
     def before_shrinkage(self, vector: int, others: Array, scores: Array) -> tuple[Array, Array]:
-        """The plain similarities behind one vector's `scores` with `others`, and each pair's overlap."""
+        """Undo the shrinkage of one vector's `scores` with `others`. Also return each pair's overlap."""
         table, shared = self.vectors.table, np.zeros(self.vectors.table.n_cols, np.bool_)
         shared[table.row(vector)[0]] = True
         overlaps = np.array([np.count_nonzero(shared[table.row(other)[0]]) for other in others], np.int64)

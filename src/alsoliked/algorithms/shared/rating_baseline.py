@@ -1,4 +1,4 @@
-"""What a rating is expected to be before taste comes into it."""
+"""The bias model of ratings: a global mean, plus a bias for each item and each user."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,10 @@ Ratings = Sparse | Callable[[Callable[[Sparse], tuple[Any, ...]]], tuple[Any, ..
 
 @dataclass(frozen=True)
 class Baseline:
-    """expected[item] + the user's bias, which is worked out from the history, so it serves new users too."""
+    """Predicts a rating as the item's `expected` rating plus the user's bias.
+
+    The bias is computed from the user's history when it is needed, so this works for new users too.
+    """
 
     expected: Array
     damping: float
@@ -64,7 +67,7 @@ class Baseline:
         return biases.residuals(ratings.first_columns(len(self.expected)), self.expected, self.damping)
 
     def predict(self, ratings: Sparse, rows: Array, items: Array) -> Array:
-        """For each pair of a row of `ratings` and an item. -1 stands for an unknown one of either."""
+        """Predict a rating for each pair of a row of `ratings` and an item. -1 is an unknown row or item."""
         user_biases = np.append(self.residuals(ratings)[1], 0)
         known = np.where(items < len(self.expected), items, -1)
         return np.append(self.expected, self.mean)[known] + user_biases[rows]  # type: ignore[no-any-return]

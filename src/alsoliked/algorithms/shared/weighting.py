@@ -25,6 +25,8 @@ _HEAVIEST = 1e9  # and those of heavier ones would overflow it
 
 @dataclass(frozen=True)
 class Weighting:
+    """Turns the value and the age of each interaction into the weight that an algorithm uses."""
+
     kind: str
     """binary, log, raw or signed."""
     scale: Scale | None = None
@@ -46,7 +48,7 @@ class Weighting:
         return table
 
     def evidence(self, histories: Histories, n_items: int) -> Sparse:
-        """The weights among the first `n_items`, with all of them 0 in a history that has only dislikes."""
+        """Weigh the histories' first `n_items` items for scoring. A history of only dislikes gets zeros."""
         memo = {} if histories.memo is None else histories.memo
         if (table := memo.get((self._key, n_items))) is None:
             table = self.table(histories).first_columns(n_items)
@@ -73,7 +75,7 @@ class Weighting:
 
     @cached_property
     def _key(self) -> str:
-        """Equal for those of one model's weightings that give the same weights."""
+        """The key in `Histories.memo`. Weightings of one model share it if they give the same weights."""
         return f"{self.kind} {self.scale} {self.half_life}"
 
     @cached_property

@@ -1,7 +1,8 @@
-"""Rows of exports that have neither a time nor an order.
+"""Deduplicating "bare" rows: those from files that have neither a time nor an order id.
 
-Such a row looks the same whether it came before or is a repeat purchase, so exports are compared as a whole.
-One that has at least as much of every pair as the earlier ones is a later export of the same data.
+A bare row that was exported twice looks just like a repeat purchase, so whole exports are compared. If a
+newer export has at least as much of every user-item pair as the earlier ones, it is taken for a later export
+of the same data, and replaces them.
 """
 
 import numpy as np
@@ -47,9 +48,9 @@ def without_outdated_rows(rows: Rows, is_new: Mask) -> Rows:
 
 
 def _outdated(rows: Rows, is_old: Mask, is_new: Mask) -> Mask:
-    """The old bare rows if the new rows are a later export of the same data, and otherwise none.
+    """Mark all the old bare rows if the new rows are a later export of the same data, and otherwise none.
 
-    Where most old rows have times, the bare ones were no export of the whole, and the same few are repeats.
+    If most old rows have times, the bare ones were not a full export, so equal new rows are repeat purchases.
     """
     from_file, nothing = rows.from_file(), np.zeros(len(rows), np.bool_)
     is_old_and_bare = is_old & are_bare(rows)
@@ -72,7 +73,7 @@ def _outdated(rows: Rows, is_old: Mask, is_new: Mask) -> Mask:
 
 
 def _warn_of_possible_overlap(rows: Rows, sources: NDArray[np.integer] | Mask) -> None:
-    """Count the bare rows that equal one from an earlier source, where each row has one of `sources`."""
+    """Warn if bare rows equal rows of an earlier source. `sources` numbers each row's source by age."""
     is_bare = are_bare(rows)
     if not is_bare.any() or sources[is_bare].min() == sources[is_bare].max():
         return

@@ -1,8 +1,9 @@
-"""Rows that several exports share.
+"""Removing the rows that overlapping exports repeat, so that each event counts once.
 
-The rows of one user, item and kind form a group if they have the same order or, lacking one, the same second.
-One export speaks for the whole group, so two equal rows in one file remain two purchases. That is the export
-with the most rows in the group, since another may have been cut off, and among those the newest.
+Rows with the same user, item and kind form a group if they have the same order id or, lacking one, the same
+second. Only one export's rows are kept for each group, so two equal rows in one file remain two purchases.
+The export with the most rows in the group wins, since another may have been cut off. A tie goes to the
+newest.
 """
 
 from collections.abc import Sequence
@@ -34,12 +35,12 @@ def without_repeats_among_exports(rows: Rows, kinds: Sequence[str]) -> Rows:
     is_overruled[shared] = _overruled(event_groups(own, kinds), exports, exports, own.values)
     if rows.times is not None and rows.baskets is not None:
         shared = shared[~is_overruled[shared] & ~np.isnan(rows.times[shared])]
-        is_overruled[shared] = _overruled_across_columns(rows.take(shared), kinds)
+        is_overruled[shared] = _overruled_by_time_alone(rows.take(shared), kinds)
     return rows.without_file_rows(is_overruled)
 
 
 def event_groups(rows: Rows, kinds: Sequence[str], *, by_order: bool = True) -> NDArray[np.intp]:
-    """A number for each row, which it shares with the rows of other exports that tell of the same event."""
+    """Number the rows so that those which describe the same event, in any export, share a number."""
     codes = kind_codes(rows, kinds)
     codes[codes == NO_KIND] = PURCHASE_KIND
     orders = orders_of(rows, codes) if by_order else np.full(len(rows), -1)
@@ -62,7 +63,7 @@ def spans(rows: Rows, among: NDArray[np.bool_]) -> tuple[NDArray[np.float64], ND
 
 
 def _possibly_shared(rows: Rows) -> NDArray[np.intp]:
-    """The rows whose time or basket is within several exports. Most exports overlap little or not at all."""
+    """Find the rows whose time or basket several exports cover. Only those can be duplicates."""
     assert rows.exports is not None
     from_file, is_shared = rows.from_file(), np.zeros(len(rows), np.bool_)
     if rows.times is not None:
@@ -81,8 +82,8 @@ def _possibly_shared(rows: Rows) -> NDArray[np.intp]:
     return np.flatnonzero(is_shared & from_file)
 
 
-def _overruled_across_columns(rows: Rows, kinds: Sequence[str]) -> NDArray[np.bool_]:
-    """Where one export names orders and another does not, they are compared by time alone."""
+def _overruled_by_time_alone(rows: Rows, kinds: Sequence[str]) -> NDArray[np.bool_]:
+    """Mark duplicates between exports with order ids and exports without, comparing by time alone."""
     assert rows.exports is not None
     has_order = orders_of(rows, kind_codes(rows, kinds)) >= 0
     if has_order.all() or not has_order.any():
@@ -101,11 +102,11 @@ def _overruled(
     exports: NDArray[np.integer],
     values: NDArray[np.floating],
 ) -> NDArray[np.bool_]:
-    """Which rows are not of the side that speaks for their group.
+    """Choose the side whose rows are kept in each group, and mark the rows of all other sides.
 
     Args:
         groups: Each row's group, from 0.
-        sides: Each row's side. The rows of one side in one group are a version of that group.
+        sides: Each row's side, usually its export. A side's rows in a group are one version of the group.
         exports: Each row's export. A greater number is newer.
         values: Each row's value.
     """

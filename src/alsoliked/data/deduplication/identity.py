@@ -1,4 +1,4 @@
-"""What identifies an event besides its user, item and time: its kind and its order."""
+"""The keys that identify an event besides its user, item and time: its kind and its order id."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +37,7 @@ def _code(kind: str, place: int) -> int:
 
 
 def orders_of(rows: Rows, codes: NDArray[np.int32]) -> NDArray[np.int32]:
-    """Each row's order, or -1. A visit is no order, and nor is the basket of a view or the like."""
+    """Find each row's order id, or -1. Visits, and the baskets of events such as views, are not orders."""
     baskets = rows.without_visits().baskets
     return np.full(len(rows), -1, np.int32) if baskets is None else np.where(codes < 0, np.int32(-1), baskets)
 

@@ -1,4 +1,4 @@
-"""Posted events that an export has too.
+"""Counting an event once when it was both posted to the server and exported to a file.
 
 A post and a row of the same order are one event, whatever their times and quantities. Otherwise each post is
 paired with at most one row that is near in time, the nearest first. Two posts never match: each has an
@@ -21,11 +21,12 @@ _TOLERANCES = (2, 60, 600)  # seconds; the last allows for a slow payment
 _ZONES = [half * _HOUR / 2 for half in range(-24, 29) if abs(half) > 1]
 REACH = _DAY + 15 * _HOUR
 """How much later than its row a post can be, if the export has only the date and is in another time zone."""
-_ENOUGH_USERS, _ENOUGH_SHARE = 5, 1 / 3  # to show that posts and rows differ by a rule, and not by chance
+# A systematic difference, such as a time zone, must explain the posts of this many users, and this share.
+_ENOUGH_USERS, _ENOUGH_SHARE = 5, 1 / 3
 
 
 def with_guests_named(rows: Rows) -> Rows:
-    """`rows`, in which a guest's basket belongs to the user for whom that basket was posted, if any."""
+    """Assign each guest's basket to a user, if a posted event names a user for the same basket."""
     if rows.origins is None or rows.baskets is None or rows.users.min(initial=0) >= 0:
         return rows
     is_named = ((rows.origins & POSTED) > 0) & (rows.baskets >= 0)
@@ -35,7 +36,7 @@ def with_guests_named(rows: Rows) -> Rows:
 
 
 def without_exported_posts(rows: Rows, kinds: Sequence[str]) -> Rows:
-    """`rows`, less each post that an export's row stands for. That row is marked as being both.
+    """Drop each posted event that matches an exported row, and mark that row as both exported and posted.
 
     Args:
         rows: Implicit rows.
@@ -62,7 +63,7 @@ def without_exported_posts(rows: Rows, kinds: Sequence[str]) -> Rows:
 
 
 def _candidates(rows: Rows) -> NDArray[np.intp]:
-    """The posts and the rows of files that share a user and an item with the other side, and a few more."""
+    """Narrow the search to the posts and file rows whose user and item both occur on the other side."""
     from_file = rows.from_file()
     filed, posts = np.flatnonzero(from_file), np.flatnonzero(~from_file)
     if rows.baskets is None or rows.baskets[posts].max(initial=-1) < 0:
@@ -78,7 +79,7 @@ def _candidates(rows: Rows) -> NDArray[np.intp]:
 
 
 def _matched_by_order(rows: Rows, orders: NDArray[np.int32], is_post: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The posts and rows of each line of an order that both sides have."""
+    """Mark the posts and file rows that match because they have the same user, item and order id."""
     has_order, is_return = orders >= 0, rows.values < 0
     if not (has_order & is_post).any():
         return np.zeros(len(rows), np.bool_)
@@ -91,7 +92,7 @@ def _matched_by_order(rows: Rows, orders: NDArray[np.int32], is_post: NDArray[np
 
 
 class _Side(NamedTuple):
-    """The posts, or the rows, that are still to be matched, sorted by group and time."""
+    """The unmatched posts, or the unmatched file rows, sorted by group and time."""
 
     places: NDArray[np.intp]
     groups: NDArray[np.intp]
@@ -121,7 +122,7 @@ def _matched_by_time(
     """The posts and rows that can be paired by their times.
 
     Args:
-        rows: Posts, and rows that stand for no post yet. All have a time.
+        rows: The posts and file rows that are not matched yet. All have a time.
         codes: Their `kind_codes`.
         orders: Their orders.
         orders_agree: Whether posts and exports are known to give an order the same id.
@@ -142,14 +143,14 @@ def _matched_by_time(
         is_matched[posts.places[is_paired]] = is_matched[filed.places[is_taken]] = True
         return posts.where(~is_paired), filed.where(~is_taken)
 
-    posts, filed = unmatched(alike=rows.values)  # of posts at the same moment, the one with the row's value
+    posts, filed = unmatched(alike=rows.values)  # first match those that have the same value too
     take(_Rule(_TOLERANCES[0]))
     posts, filed = unmatched(alike=rows.values < 0)
     for rule in (*map(_Rule, _TOLERANCES), _Rule(_TOLERANCES[0], any_kind=True)):
         posts, filed = take(rule)
     while found := _systematic_difference(posts, filed, rows.users, orders_agree):
         posts, filed = take(found)
-    # Where an export of dates alone is plainly posted too, what is left near midnight is in another zone.
+    # If many date-only rows matched, the leftover posts near midnight probably differ only by time zone.
     if len(set(rows.users[is_matched & rows.from_file() & (rows.times % _DAY == 0)])) >= _ENOUGH_USERS:
         posts, filed = posts.where(posts.times % _DAY != 0), filed.where(filed.times % _DAY == 0)
         take(_Rule(max(_ZONES)))

@@ -20,7 +20,7 @@ class EventLedger:
     keys: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     """The key of each event that has been learnt, sorted."""
     offsets: Mapping[str, int] = field(default_factory=dict)
-    """What model format 1 recorded instead: for each database's id, the number of the last event learnt."""
+    """For each event database's id, the number of the last event learnt. Format 1 had this, not `keys`."""
     erasures: Mapping[int, float] = field(default_factory=dict)
     """For the `user_digest` of each erased user, when they were last erased, in seconds since 1970."""
 
@@ -72,7 +72,7 @@ class EventLedger:
 
 
 def user_digest(user: object) -> int:
-    """Stands for an erased user's id, which must not be kept."""
+    """Hash a user's id, so that an erasure can be recorded without keeping the id."""
     return digest(spell(user))
 
 

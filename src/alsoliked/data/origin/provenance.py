@@ -15,7 +15,7 @@ FILE_OPTIONS = ("items", "users")
 """The input options that name a source of their own."""
 
 ALL_OF_FORMAT_2 = "format 2"
-"""The `Export.name` of all rows of an updated model of that format, which did not mark its additions."""
+"""The `Export.name` given to every row of an updated format 2 model, which did not mark its added rows."""
 
 
 class Export(NamedTuple):
@@ -31,7 +31,7 @@ class Export(NamedTuple):
 
 @dataclass(frozen=True)
 class Reading:
-    """One call of `read`."""
+    """A record of one call of `read`, with what is needed to repeat it."""
 
     sources: list[str] | None
     """Absolute paths and patterns, and addresses without their passwords. None for a frame or a pipe."""
@@ -57,7 +57,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class FirstTable:
-    """What the first table of the training input looked like, so that `update` reads one like it alike."""
+    """The layout of the first training table, so that `update` can read a similar table in the same way."""
 
     n_columns: int = 0
     roles: dict[str, str] = field(default_factory=dict)
@@ -77,18 +77,18 @@ class Provenance:
 
     training: Reading = field(default_factory=lambda: Reading(None))
     updates: tuple[Reading, ...] = ()
-    """The files that `update` has read since, oldest first."""
+    """The readings that `update` has made since training, oldest first."""
     event_databases: tuple[str, ...] = ()
-    """Their absolute paths. They are not among the sources of a reading."""
+    """The absolute paths of the event databases that were read. No `Reading` lists them."""
     permissions: Permissions = UNRESTRICTED
     """What all of the sources allow. A model file's own permissions record this."""
     exports: tuple[Export, ...] = (Export(),)
-    """Those that the rows came from, oldest first. `Rows.exports` refers to them."""
+    """The exports that the rows came from, oldest first. `Rows.exports` indexes this."""
     ledger: EventLedger = field(default_factory=EventLedger)
     """The posted events that the data holds, and the users who have been erased from it."""
     first_table: FirstTable = field(default_factory=FirstTable)
     untimed_files: tuple[str, ...] = ()
-    """A checksum of each file with untimed implicit rows, since nothing else shows that they are not new."""
+    """A checksum of each file of untimed implicit rows, by which the same file is recognised again."""
     report: ReadReport = field(default_factory=ReadReport)
     """How the input was read. A model file does not keep it."""
 
@@ -108,5 +108,5 @@ class Provenance:
         )
 
     def as_update(self) -> "Provenance":
-        """The provenance of rows that have just been read, as that of an update."""
+        """Record the reading of freshly read data as an update, ready to pass to `followed_by`."""
         return replace(self, updates=(self.training,) if self.training.files else ())

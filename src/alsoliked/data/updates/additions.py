@@ -23,13 +23,13 @@ from alsoliked.data.updates.merging import Stacked, with_all_rows
 
 Mask = NDArray[np.bool_]
 
-_MOST_CANCELLED = (
-    0.05  # of a file's users; more are taken for sales that the sources never get, as from a till
-)
+# If the sources lack added rows of at most this share of a file's users, those are cancelled orders.
+# If they lack more, those are sales that the sources never get, such as a till's.
+_MOST_CANCELLED = 0.05
 
 
 def added_rows(data: Interactions) -> EventTable:
-    """The rows of `data` that `update` added from files and frames, with no mark of having been posted."""
+    """Select the rows that `update` added from files and frames, and clear their `origins`."""
     table = data.event_table()
     added = table.where(data.provenance.are_added(table.rows))
     added.rows.origins = None
@@ -59,13 +59,15 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
     is_source = table.rows.from_file() & ~replace(data.provenance, exports=stacked.exports).are_added(
         table.rows
     )
-    is_withdrawn = _gone_from_their_file(stacked, is_source) | _left_out(stacked, is_source, is_overruled)
+    is_withdrawn = _replaced_by_newer_version(stacked, is_source) | _silently_cancelled(
+        stacked, is_source, is_overruled
+    )
     table = table.where(~(is_overruled | is_withdrawn))
     return with_all_rows(data, deduplicated(table) if data.feedback == "implicit" else table, stacked.exports)
 
 
 def _reweighed(added: EventTable, old: Interactions, data: Interactions) -> EventTable:
-    """`added`, whose values are weighed as in `old`, with the weights that `data` gives their kinds."""
+    """Convert the values of the `added` rows from the event weights of `old` to those of `data`."""
     if added.rows.kinds is None or old.event_weights == data.event_weights:
         return added
     before, now = old.event_weights or {}, data.event_weights or {}
@@ -80,7 +82,7 @@ def _written_at(stacked: Stacked) -> NDArray[np.float64]:
 
 
 def _overruled_events(stacked: Stacked) -> Mask:
-    """The added implicit rows for whose event the other data has a row that is no older."""
+    """Mark the added implicit rows whose event the other data has too, from an export at least as new."""
     rows, is_added, written_at = stacked.table.rows, stacked.is_new, _written_at(stacked)
     is_compared = rows.from_file() & ~are_bare(rows) & np.isin(rows.users, rows.users[is_added])
     groups = event_groups(rows.take(is_compared), stacked.table.kinds.spellings())
@@ -92,9 +94,10 @@ def _overruled_events(stacked: Stacked) -> Mask:
 
 
 def _shares_still_missing(table: EventTable, is_added: Mask, old: Interactions) -> NDArray[np.float32]:
-    """For each added row without a time or an order, the share of it that the other data lacks; else 1.
+    """For each added row with no time or order id, find the share of its value that the other data lacks.
 
-    Whatever a pair has gained in the other data is taken to be these very rows.
+    Such rows cannot be matched one by one, so any growth in a pair's total is assumed to be these rows. All
+    other rows get 1.
     """
     shares = np.ones(len(table), np.float32)
     if not (is_added & (is_bare := are_bare(table.rows))).any():
@@ -113,23 +116,26 @@ def _shares_still_missing(table: EventTable, is_added: Mask, old: Interactions) 
 
 
 def _overruled_ratings(stacked: Stacked, data: Interactions) -> Mask:
-    """The added ratings of pairs that `data` has rated later or, failing times, has a newer file for."""
+    """Mark the added ratings that `data` replaces, with a later rating or else one from a newer file."""
     rows, written_at = stacked.table.rows, _written_at(stacked)
     times = np.full(len(rows), np.nan) if rows.times is None else rows.times
     held = np.flatnonzero(~stacked.is_new & (rows.users >= 0))
     held = held[np.argsort(data.pair_positions(rows.users[held], rows.items[held]))]
     pairs = data.pair_positions(rows.users[stacked.is_new], rows.items[stacked.is_new])
     own, other = np.flatnonzero(stacked.is_new)[pairs >= 0], held[pairs[pairs >= 0]]
-    is_written_later = np.fmax(written_at[other], times[other]) >= written_at[own]  # as a post is at its time
+    is_written_later = (
+        np.fmax(written_at[other], times[other]) >= written_at[own]
+    )  # a post dates from its event
     is_overruled = np.zeros(len(rows), np.bool_)
     is_overruled[own] = (times[other] > times[own]) | (is_written_later & ~(times[other] < times[own]))
     return is_overruled
 
 
-def _gone_from_their_file(stacked: Stacked, is_source: Mask) -> Mask:
-    """The added rows of a file that is also a source, where its present version speaks for their time.
+def _replaced_by_newer_version(stacked: Stacked, is_source: Mask) -> Mask:
+    """Mark the added rows that a newer version of the same file, now read as a source, replaces.
 
-    It speaks for all from its first row on. Earlier rows stay, since the file may hold only a day.
+    The newer version replaces everything from the time of its first row on. Earlier rows stay, since the file
+    may hold only the latest day.
     """
     rows, is_gone = stacked.table.rows, np.zeros(len(stacked.table), np.bool_)
     times = np.full(len(rows), np.nan) if rows.times is None else rows.times
@@ -146,10 +152,11 @@ def _gone_from_their_file(stacked: Stacked, is_source: Mask) -> Mask:
     return is_gone & stacked.is_new
 
 
-def _left_out(stacked: Stacked, is_source: Mask, is_overruled: Mask) -> Mask:
-    """The added rows that newer sources leave out, as exports do that have no rows for cancelled orders.
+def _silently_cancelled(stacked: Stacked, is_source: Mask, is_overruled: Mask) -> Mask:
+    """Mark the added rows that seem to be cancelled orders, because newer sources omit them.
 
-    That shows where the sources have nearly all the other rows that the same file had of the same period.
+    Some exports drop a cancelled order and do not mark it. That is assumed if the sources have nearly all the
+    other rows that the added file had for the same period.
     """
     rows, is_left_out = stacked.table.rows, np.zeros(len(stacked.table), np.bool_)
     assert rows.exports is not None
@@ -167,7 +174,7 @@ def _left_out(stacked: Stacked, is_source: Mask, is_overruled: Mask) -> Mask:
 
 
 def _in_period_of(rows: Rows, is_source: Mask) -> Mask:
-    """Which rows have no time, or one between the first and last of a source's."""
+    """Mark the rows that have no time, or whose time is within the period that some source covers."""
     if rows.times is None:
         return np.ones(len(rows), np.bool_)
     firsts, lasts = spans(rows, is_source)

@@ -1,4 +1,4 @@
-"""Which rows an erasure covers, and data without them."""
+"""Removing the rows and attributes of users who have been erased."""
 
 import time
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _CLOCK_MARGIN = 86_400  # seconds; an export in local time can date a row hours 
 
 
 def erased_rows(table: EventTable, erasures: Mapping[int, float]) -> NDArray[np.bool_]:
-    """Every row of an erased user but those that are clearly later: a person may become a customer again.
+    """Mark the rows of erased users, except those clearly after the erasure: a customer may come back.
 
     Args:
         table: The rows.

@@ -22,12 +22,12 @@ from alsoliked.errors import AlsoLikedError
 
 
 class Stacked(NamedTuple):
-    """The rows that some data holds, followed by new ones."""
+    """The rows of existing data with new rows appended, before duplicates between them are removed."""
 
     table: EventTable
     is_new: NDArray[np.bool_]
     exports: tuple[Export, ...]
-    """Those of both sides, oldest first, to which the table's rows refer."""
+    """The exports of both the old and the new rows, oldest first. `table.rows.exports` indexes this."""
 
     @classmethod
     def of(cls, old: Interactions, new: EventTable, new_exports: tuple[Export, ...]) -> "Stacked":
@@ -58,13 +58,12 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
         rows = table.rows if isinstance(old, ItemSide) else without_outdated_rows(table.rows, is_new)
         table = deduplicated(replace(table, rows=rows))
     else:
-        if len(
-            new.provenance.ledger.keys
-        ):  # ratings do not record which of them were posted, so all of these count so
+        # Ratings do not record which of them were posted, so if any new ones were, all count as posted.
+        if len(new.provenance.ledger.keys):
             table.rows.origins = np.where(is_new, np.uint8(POSTED), np.uint8(FROM_FILE))
         if has_files:
             table = table.where(~_are_ratings_held(old, table.rows, is_new))
-    # What the model's own sources have brought needs no keeping once those no longer have it.
+    # Attribute rows from the model's own sources are not kept as edits, so a later export can drop them.
     is_from_sources = new.provenance.training.is_part_of(old.provenance.training)
     attributes: dict[str, Any] = {
         name: edited(getattr(old, name), getattr(new, name), now, keep_new_rows=not is_from_sources)
@@ -97,7 +96,7 @@ def _check_alike(old: Interactions, new: Interactions) -> None:
 
 
 def _are_ratings_held(old: Interactions, rows: Rows, is_new: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Which new `rows` say just what `old` does, and so add nothing that `retrain` would have to keep."""
+    """Mark the new rows that repeat a rating which `old` already has, and so need not be stored."""
     new, is_held = rows.take(is_new), np.zeros(len(rows), np.bool_)
     pairs = old.pair_positions(new.users, new.items)
     found = pairs >= 0

@@ -61,6 +61,7 @@ def figures(summary: Summary) -> list[Markup]:
 
 
 def _by_activity(summary: Summary, measure: str) -> Markup:
+    """Plot NDCG against the length of the user's history, in quartiles."""
     results, sizes = summary.results, np.concatenate([each["history"] for each in summary.validation.users])
     starts = np.unique(np.quantile(sizes, [0, 0.25, 0.5, 0.75], method="lower"))
     group = np.searchsorted(starts, sizes, "right") - 1
@@ -78,6 +79,7 @@ def _by_activity(summary: Summary, measure: str) -> Markup:
 
 
 def _long_tail(summary: Summary) -> Markup:
+    """Plot how each algorithm's lists, and the targets, divide among popular and rare items."""
     validation, rows, bands = summary.validation, summary.results.rows, list(POPULARITY_BANDS)
     series = [Series("relevant items", "plain", _shares(validation.relevant_by_popularity))]
     for row in rows:

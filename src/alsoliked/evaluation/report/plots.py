@@ -97,9 +97,9 @@ def stacks(series: list[Series], bands: list[str], measure: str) -> Markup:
 
 
 def spread(wanted: Sequence[float], gap: float, low: float, high: float) -> list[float]:
-    """Coordinates for labels: near those `wanted`, in their order, `gap` apart, from `low` to `high`."""
+    """Place labels near their `wanted` coordinates, in order, `gap` apart and between `low` and `high`."""
     order = sorted(range(len(wanted)), key=wanted.__getitem__)
-    runs: list[list[float]] = []  # labels that touch; for each, where the run would start to suit it best
+    runs: list[list[float]] = []  # groups of touching labels; each label gives its ideal top for the group
 
     def top(run: list[float]) -> float:
         return max(low, min(sum(run) / len(run), high - gap * (len(run) - 1)))
@@ -116,7 +116,7 @@ def spread(wanted: Sequence[float], gap: float, low: float, high: float) -> list
 def _numbered(
     series: list[Series], points: list[list[tuple[float, float]]], x_axis: Axis, x_label: str, y_label: str
 ) -> Markup:
-    """Points or lines. Their numbers stand in a column, where none can overlap, and a legend names them."""
+    """Draw points or lines, with their numbers in a column at the right and a legend that names them."""
     numbers_at, top = WIDTH - 18, _TOP + 20
     right, bottom = numbers_at - 26, top + max(200, _LINE_HEIGHT * len(series))
     y_axis = Axis.linear(y for each in points for _, y in each)

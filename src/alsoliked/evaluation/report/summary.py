@@ -23,7 +23,7 @@ class Summary:
     findings: list[str]
     notes: list[str]
     permissions: Permissions
-    """Those of the data, which limit who may read a saved report."""
+    """The data's permissions, which limit who may read a saved report."""
 
     @classmethod
     def of(cls, data: Interactions, validation: CrossValidation, split: Split | None) -> "Summary":

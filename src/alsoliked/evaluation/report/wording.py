@@ -50,7 +50,7 @@ def findings(results: Results, outcome: str) -> list[str]:
     found = []
     if outcome == "ahead" and (close := results.tied_on_lists):
         found.append(
-            f"{_series(close)} {'is' if len(close) == 1 else 'are'} within the margin of error of it."
+            f"{_and_list(close)} {'is' if len(close) == 1 else 'are'} within the margin of error of it."
         )
     if results.predictors:
         found.append(_rating_verdict(results))
@@ -63,7 +63,7 @@ def findings(results: Results, outcome: str) -> list[str]:
 
 
 def cold_start(validation: CrossValidation, results: Results, split: Split | None) -> list[str]:
-    """How new items or newcomers fare in `results`, if that is what `split` held out for `validation`."""
+    """Describe the results on cold items or cold users, if `split` held those out."""
     if not results.users or split is None or split.kind not in COLD_KINDS:
         return []
     best, n = results.rows[0], validation.settings.n
@@ -80,7 +80,7 @@ def cold_start(validation: CrossValidation, results: Results, split: Split | Non
         for given, score in scores.items()
         if score is not None
     ]
-    return [f"Newcomers: {best['algorithm']} has NDCG@{n} {_series(parts)}."]
+    return [f"Newcomers: {best['algorithm']} has NDCG@{n} {_and_list(parts)}."]
 
 
 def _rating_verdict(results: Results) -> str:
@@ -93,7 +93,7 @@ def _rating_verdict(results: Results) -> str:
     if results.rated_users < FEWEST_USERS:
         doubt = f"{amount(results.rated_users, 'user')} cannot settle it"
     elif tied := results.tied_on_ratings:
-        doubt = f"{_series(tied)} {'is' if len(tied) == 1 else 'are'} within the margin of error of it"
+        doubt = f"{_and_list(tied)} {'is' if len(tied) == 1 else 'are'} within the margin of error of it"
     else:
         return f"{name} predicts ratings best, with {rmse}{against}."
     return f"No clear winner on ratings: {name} is ahead ({rmse}{against}), but {doubt}."
@@ -159,7 +159,7 @@ def notes(data: Interactions, validation: CrossValidation, results: Results) -> 
     beyond = {"unknown_items": "missing from training", "filtered": "removed by the filters"}
     if parts := [f"{counts[name]:,} {why}" for name, why in beyond.items() if counts[name]]:
         total = amount(counts["relevant"], "relevant item")
-        found.append(f"Of {total}, these count as misses in every list: {_series(parts)}.")
+        found.append(f"Of {total}, these count as misses in every list: {_and_list(parts)}.")
     if results.predictors:
         others = counts["unsampled_ratings"]
         sample = f", from a random sample of users ({others:,} more were held out)" if others else ""
@@ -179,7 +179,7 @@ def without_folders(source: str | None) -> str | None:
     return source and re.sub(r".*[/\\](?=.)", "", source)
 
 
-def _series(words: list[str]) -> str:
+def _and_list(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 

@@ -107,7 +107,7 @@ def damaged(path: object, why: object) -> AlsoLikedError:
 
 
 def _checked_preamble(path: object, start: bytes, actual_size: int) -> tuple[int, int]:
-    """The format and the size of the header."""
+    """Check the first bytes of a file, and return its format version and the size of its header."""
     if not start or not MODEL_MARK.startswith(start[: len(MODEL_MARK)]):
         what = "not an alsoliked model file" if start else "empty, not a model file"
         raise AlsoLikedError(f"{path} is {what}; make one with: alsoliked train FILE -o MODEL")
@@ -127,7 +127,7 @@ def _checked_preamble(path: object, start: bytes, actual_size: int) -> tuple[int
 
 
 def _checksum(parts: list[Array]) -> bytes:
-    """Of the parts as if they were joined."""
+    """Compute the checksum of the concatenated `parts`, without copying them."""
     offsets = np.cumsum([0, *map(len, parts)]).tolist()
     sums = np.zeros(-(-offsets[-1] // _PIECE), "<u4")
 

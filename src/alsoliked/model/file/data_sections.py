@@ -87,7 +87,7 @@ def _check_log(log: EventTable, data: Interactions) -> None:
 
 
 def _provenance_sections(provenance: Provenance) -> Sections:
-    """All but the report, and the permissions, which are those of the file itself."""
+    """Store the provenance, except for its report and its permissions, which the file itself carries."""
     return {
         "provenance": {
             "training": vars(provenance.training),

@@ -33,7 +33,7 @@ def upgraded_sections(
             sections[name]["table"] = parsed(sections[name]["table"], kind.key, Clues(decimal="."))
     if header["format"] <= 2 and (provenance := sections["provenance"]):
         # Format 2 does not say which rows `update` added, so if it added any, `retrain` must keep them all.
-        # They are as new as the file: a source that was written before it has no later word on them.
+        # They are dated when the model was saved, so that no older source overrules them.
         has_added = any(reading["sources"] != [] for reading in provenance["updates"])
         saved_at = min(Path(path).expanduser().stat().st_mtime, time.time())
         provenance["exports"] = [Export(saved_at, True, ALL_OF_FORMAT_2) if has_added else Export()]

@@ -31,23 +31,30 @@ from alsoliked.ranking.item_stats import ItemStats
 
 @dataclass(frozen=True)
 class Contents:
-    """Everything that makes a model."""
+    """Everything that a model consists of, as plain data. It is what a model file stores.
+
+    A fit, an update and `load` each produce one, and an `Engine` is built on it to answer questions. It is
+    immutable, so a changed model has new contents. Only `algorithm`, `state` and `data` are required.
+    """
 
     algorithm: Algorithm
-    """With its `auto` values worked out."""
+    """The algorithm and its parameters, as `Algorithm.resolved` returned them."""
     state: State
+    """The arrays that the algorithm learnt."""
     data: Interactions
+    """The interactions, catalogue and user attributes, including what updates have added."""
     filters: Filters = field(default_factory=Filters)
+    """The filters and rules that apply to every list by default."""
     notes: dict[str, Any] = field(default_factory=dict)
     """Plain JSON about how the model was chosen."""
     stats: ItemStats | None = None
-    """None: to be counted from the data."""
+    """Each warm item's counts and popularity. If None, they are counted from the data when needed."""
     baseline: Baseline | None = None
-    """None: to be fitted on the data."""
+    """The bias model for ratings that the algorithm cannot predict. If None, it is fitted when needed."""
     content: ContentModel | None = None
-    """None: to be learnt from the data, if it is ever needed."""
+    """The content model for cold and rare items. If None, it is learnt when needed."""
     n_fitted: int | None = None
-    """How many items the fit saw. None: all that the data has."""
+    """How many items the fit saw; an update appends any others. None means all the warm items."""
 
 
 @needs_polars_threads

@@ -1,10 +1,11 @@
-"""The users who are most likely to want an item next.
+"""Finding an item's audience: the users who are most likely to want it next.
 
-A model says how a user would divide their next items, and not how many those will be. So a user's score is
-the item's share of their scores for everything that they lack, times their share of recent activity.
+A model says which items a user prefers, but not how much that user will buy. So a user's score is the item's
+share of their scores for all unseen items, multiplied by their recent activity.
 
-That share takes a score for every item. But where most of a user's scores go to their list, as under
-two-stage, the list sets a close ceiling on it. Then only those who could win a place are scored in full.
+Computing that share takes a score for every item. But if most of a user's total score is in their top list,
+as under two-stage, the list gives a tight upper bound on the share. Then only the users whose bound could put
+them in the audience are scored in full.
 """
 
 from collections.abc import Callable
@@ -23,9 +24,10 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges, run, single_threaded_blas
 from alsoliked.kernels.sparse import Sparse
 
-_WITHOUT_EVIDENCE = 0.01  # the share, as a part of an average item's, where the model sees no interest
-_FEW_ITEMS = 8_000  # up to which scoring them all takes about as long as making a list
-_LISTED, _MOST = 100, 0.5
+_WITHOUT_EVIDENCE = 0.01  # every user gets this fraction of an average item's share, even with no score
+_FEW_ITEMS = 8_000  # with at most this many items, scoring them all is about as quick as making a list
+_LISTED = 100  # the length of the lists that give the upper bounds
+_LEAST_LISTED_SHARE = 0.5  # the bounds are used only if the lists hold more than this share of all scores
 _ROUNDING = 1.001  # a list may add its scores up in another order
 _BATCH = 256
 _SCORES_IN_CACHE = 250_000
@@ -46,7 +48,7 @@ class Audiences:
         scores = least_share * activity
         ceilings, size = np.full(data.n_users, np.inf), data.n_users
         if n < len(waiting) and self._lists_hold_most(scorer):
-            shares = self._of_users(partial(_most_shares, scorer, item), waiting, _BATCH, "Making lists")
+            shares = self._of_users(partial(_share_ceilings, scorer, item), waiting, _BATCH, "Making lists")
             ceilings[waiting] = (shares + least_share) * activity[waiting]
             waiting, size = waiting[np.argsort(-ceilings[waiting], kind="stable")], n
         while len(waiting):
@@ -59,14 +61,14 @@ class Audiences:
         return users, scores[users]
 
     def _lists_hold_most(self, scorer: Scorer) -> bool:
-        """Whether, on a large catalogue, most of a user's scores go to their list. A sample tells."""
+        """Test on a sample of users whether bounds from their top lists are tight enough to save work."""
         data = self._data
         if data.n_items <= _FEW_ITEMS or scorer.min_score < 0 or scorer.scores_cold_items:
             return False
         sample = Histories.of(data, np.arange(0, data.n_users, 1 + data.n_users // 16, dtype=np.int32))
         scores = checked_scores(scorer, sample).copy()
-        _blank(scores, sample.table)
-        return bool(_listed(scorer, sample)[1].sum() > _MOST * np.fmax(scores, 0).sum())
+        _mask_seen(scores, sample.table)
+        return bool(_listed(scorer, sample)[1].sum() > _LEAST_LISTED_SHARE * np.fmax(scores, 0).sum())
 
     def _of_users(self, function: Callable[[Histories], Array], users: Array, size: int, label: str) -> Array:
         """The values of `function` for the histories of `users`, of which it takes up to `size` at once."""
@@ -81,7 +83,7 @@ class Audiences:
 
     @cached_property
     def _activity(self) -> Array:
-        """Each user's number of items, over the mean. One that is as old as the data counts half."""
+        """Each user's number of items, relative to the mean. The data's oldest interactions count half."""
         data = self._data
         span = float(data.clock.age(data.clock.last_times).max(initial=0))
         weights = Weighting("binary", None, span or None, data.clock).aged(np.ones(len(data)), data.times)
@@ -98,8 +100,8 @@ def _listed(scorer: Scorer, histories: Histories) -> tuple[Array, Array]:
     return lists.positions, np.where(lists.positions >= 0, lists.scores, 0).astype(np.float64)
 
 
-def _most_shares(scorer: Scorer, item: int, histories: Histories) -> Array:
-    """For each history, a ceiling on its share. An item that is not listed scores no more than the last."""
+def _share_ceilings(scorer: Scorer, item: int, histories: Histories) -> Array:
+    """Bound the item's share for each history, given that an unlisted item scores at most the last entry."""
     items, scores = _listed(scorer, histories)
     own = np.maximum((scores * (items == item)).sum(axis=1), scores[:, -1]) + scorer.min_score
     ceilings: Array = np.fmin(_ROUNDING * own / np.maximum(scores.sum(axis=1), 1e-300), 1)
@@ -107,19 +109,19 @@ def _most_shares(scorer: Scorer, item: int, histories: Histories) -> Array:
 
 
 def _shares(scorer: Scorer, item: int, histories: Histories) -> Array:
-    """For each history, the part that `item` has of the positive scores of all the items that it lacks."""
+    """For each history, compute the share that `item` has of the positive scores of all unseen items."""
     scores = checked_scores(scorer, histories)
     seen = histories.table.first_columns(scores.shape[1])
     if item >= scores.shape[1]:
         item, scores = (
             scores.shape[1],
-            np.column_stack([scores, _scores_of_new_item(scorer, histories, item)]),
+            np.column_stack([scores, _scores_of_unfitted_item(scorer, histories, item)]),
         )
     is_centred = scorer.min_score < 0  # such as ratings, where only what is above the user's mean is interest
     rows = np.arange(len(scores)) if is_centred else np.flatnonzero(scores[:, item] > 0)
     shares = np.zeros(len(scores))
     for start, stop in even_ranges(len(rows), max(1, _SCORES_IN_CACHE // scores.shape[1])):
-        _blank(part := scores[rows[start:stop]], seen.take(rows[start:stop]))
+        _mask_seen(part := scores[rows[start:stop]], seen.take(rows[start:stop]))
         if is_centred:
             is_scored = np.isfinite(part)
             part -= (part.sum(axis=1, where=is_scored) / np.maximum(is_scored.sum(axis=1), 1))[:, None]
@@ -128,13 +130,13 @@ def _shares(scorer: Scorer, item: int, histories: Histories) -> Array:
     return shares
 
 
-def _blank(scores: Array, seen: Sparse) -> None:
+def _mask_seen(scores: Array, seen: Sparse) -> None:
     """Set to NaN the scores of the items that each row has had."""
     seen = seen.first_columns(scores.shape[1])
     scores[seen.spread(np.arange(len(scores))), seen.indices] = np.nan
 
 
-def _scores_of_new_item(scorer: Scorer, histories: Histories, item: int) -> Array:
+def _scores_of_unfitted_item(scorer: Scorer, histories: Histories, item: int) -> Array:
     if not isinstance(scorer, ContentScorer):
         return np.full(len(histories), np.nan, np.float32)
     top = new_top_k(len(histories), 1, np.arange(len(scorer.data.all_items)) == item)

@@ -22,8 +22,8 @@ from alsoliked.ranking.pipeline import Selection
 
 _DAY = 86_400
 _HORIZON = 7  # days
-_USUAL_VARIANCE = 1.0  # of the logarithms of gaps
-_USUAL_GAPS = 3  # how many of the user's own gaps the usual variance counts as
+_USUAL_VARIANCE = 1.0  # the prior variance of the logarithms of the gaps between purchases
+_USUAL_GAPS = 3  # the weight of that prior, as a number of gaps
 _GIVEN_UP = 0.01  # an item is left out once the odds that the user will come back for it are below this
 
 
@@ -82,7 +82,10 @@ def _occasions(data: Interactions, events: Events) -> tuple[Array, Array, Array]
 
 
 def _chances(gaps: Array, n_gaps: Array, waited: Array) -> Array:
-    """Each pair's score, or NaN where it has been given up. `gaps` holds those of each pair in turn."""
+    """Compute each pair's chance of a purchase within a week, or NaN if the user has given the item up.
+
+    `gaps` holds each pair's `n_gaps` gaps in turn, and `waited` the days since its last purchase.
+    """
     pairs, logs = np.arange(len(n_gaps)).repeat(n_gaps), np.log(gaps)
     middle = np.bincount(pairs, logs) / n_gaps
     squares = np.bincount(pairs, (logs - middle[pairs]) ** 2) + _USUAL_GAPS * _USUAL_VARIANCE

@@ -21,7 +21,7 @@ class Purchases(NamedTuple):
     customers: Array
     """A user's position. Each guest's basket counts as a customer too, numbered from `first_guest`."""
     baskets: Array
-    """0, 1, 2 and so on."""
+    """Each entry's basket, numbered from 0 with no gaps."""
     items: Array
     """Positions in `data.all_items`; -1 for one that the model lacks, since everybody returned it."""
     times: Array | None
@@ -76,6 +76,7 @@ class Purchases(NamedTuple):
 
 
 def _are_wanted(data: Interactions, values: Array) -> Array:
+    """Mark the values that count as purchases: positive amounts, or ratings that are not dislikes."""
     scale = data.scale
     if scale is None:
         return values > 0

@@ -30,7 +30,7 @@ from alsoliked.ranking.pipeline import Selection
 LEAST_CUSTOMERS = 3
 """A pair that fewer customers have bought is never shown, since it would give their orders away."""
 
-_PARTS_AT_ONCE = 16  # that threads share, and whose rows are held in memory together
+_PARTS_AT_ONCE = 16  # batches of items that are counted in parallel, and so held in memory together
 
 
 class Together:
@@ -103,13 +103,14 @@ class Together:
         return table.take(items)
 
     def _scored(self, asked: Sparse) -> tuple[Sparse, Array]:
-        """The counts of what shares the baskets in each row of `asked`, and the score of each count."""
+        """For each row of baskets in `asked`, count how many hold each item, and score those counts."""
         shared = shared_baskets(asked, self._baskets, self._owners, LEAST_CUSTOMERS)
         products = shared.spread(asked.lengths.astype(np.float32)) * self._counts[shared.indices]
         by_chance = products / np.float32(max(1, self._baskets.n_rows))
         return shared, (shared.values - np.sqrt(shared.values) - by_chance) / np.sqrt(products)
 
     def _measures(self, both: Array, of_asked: Array, neighbours: Array) -> dict[str, Array]:
+        """Compute the columns baskets, confidence and lift from the counts of baskets."""
         both = both.astype(np.int64)
         confidence = both / of_asked
         lift = confidence * self._baskets.n_rows / self._counts[neighbours]

@@ -33,7 +33,7 @@ LEAST_CUSTOMERS = 5
 _WEEK = 7 * 86_400
 _EARLIER_PERIODS = 4
 _ENOUGH_CUSTOMERS = 30  # a period doubles in length until it has so many
-_FLUKES = 0.05
+_FALSE_DISCOVERY_RATE = 0.05
 
 
 class _Trends(NamedTuple):
@@ -71,7 +71,7 @@ class Trending:
     def shelf(self, segment: Segment, n: int, selection: Selection) -> Table[Trend]:
         """The list of a segment, or of everyone.
 
-        A segment's own trends are followed by those of everyone that it is too small to confirm or deny.
+        A segment's own trends come first. Overall trends follow, if the segment is too small to test them.
         """
         everyone, _ = self._trends(())
         parts, n_own = [everyone], 0
@@ -136,7 +136,9 @@ def _growing(recent: Array, earlier: Array, n_periods: float) -> tuple[Array, Ar
     now, before = recent[items], earlier[items]
     by_chance = bdtrc(now - 1, now + before, share)
     ascending = np.sort(by_chance)
-    passing = ascending[ascending <= _FLUKES * np.arange(1, len(items) + 1) / max(1, len(items))]
+    passing = ascending[
+        ascending <= _FALSE_DISCOVERY_RATE * np.arange(1, len(items) + 1) / max(1, len(items))
+    ]
     grows = (by_chance <= passing.max(initial=0)) & (now >= LEAST_CUSTOMERS) & (now * n_periods > before)
     now, before = now[grows], before[grows]
     deviance = 2 * (rel_entr(now, (now + before) * share) + rel_entr(before, (now + before) * (1 - share)))
