@@ -41,7 +41,7 @@ class Interactions:
 
     It has two forms. The user-item matrix, in CSR form (`indptr`, `indices` and `values`), has one entry for
     each distinct pair, in which repeats are added up and returns subtracted. `events` has each user's
-    interactions one by one, oldest first, for algorithms that care about order. Nothing here is ever modified.
+    interactions one by one, oldest first, for algorithms that care about order. It is never modified.
 
     Users and items are known by their positions. An item is warm if some user has had it, and cold if only
     the catalogue or a guest's basket has it. `all_items` has the warm `items` first and then the cold ones,
