@@ -116,6 +116,9 @@ class _PairedScorer(CombinedScorer):
         super().__init__(parts)
         self.min_score, self.remainder = parts[0].min_score, parts[0].remainder
 
+    def narrowed(self, histories: Histories) -> Histories:
+        return self._parts[0].narrowed(histories)
+
     def scores(self, histories: Histories) -> Array:
         return self._parts[0].scores(histories)
 
@@ -152,10 +155,14 @@ class BlendScorer(CombinedScorer):
         named = [part.remainder for part in parts if part.remainder != Scorer.remainder]
         self.remainder = " and ".join(dict.fromkeys(named)) or Scorer.remainder
 
+    def narrowed(self, histories: Histories) -> Histories:
+        """As much as any part can take. Each part is then shown only its own share of that."""
+        return max((part.narrowed(histories) for part in self._parts), key=lambda each: each.table.n_cols)
+
     def scores(self, histories: Histories) -> Array:
         total: Array = np.zeros((len(histories), 0), np.float32)
         for part, share in zip(self._parts, self._shares, strict=True):
-            scores, factors = finite_scores(part, histories)
+            scores, factors = finite_scores(part, part.narrowed(histories))
             if scores.shape[1] > total.shape[1]:  # the items that no part knows take no room
                 narrower, total = total, np.zeros(scores.shape, np.float32)
                 total[:, : narrower.shape[1]] = narrower
@@ -167,10 +174,11 @@ class BlendScorer(CombinedScorer):
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         found = []
         for part, share in zip(self._parts, self._shares, strict=True):
-            scores, factors = finite_scores(part, history)
+            shown = part.narrowed(history)
+            scores, factors = finite_scores(part, shown)
             scored = np.flatnonzero(items < scores.shape[1])
             scored = scored[scores[0, items[scored]] != 0]
-            for each in part.contributions(history, items[scored]) if len(scored) else []:
+            for each in part.contributions(shown, items[scored]) if len(scored) else []:
                 found.append(spread_contributions(each, scored, len(items), factors[0] * share))
         return found
 

@@ -158,7 +158,8 @@ def _offer_scores(scorer: Scorer, histories: Histories, top: TopKHeaps, include_
     n_warm = scorer.data.n_items
     if not scorer.scores_cold_items and max(len(top.allowed), histories.table.n_cols) > n_warm:
         histories = scorer.narrowed(histories)
-        warm = top_k_for(histories.table, 1, top.allowed[:n_warm], include_seen=include_seen)
+        seen = histories.table.first_columns(n_warm)
+        warm = top_k_for(seen, 1, top.allowed[:n_warm], include_seen=include_seen)
         if not warm.allowed.any():
             return
         top = warm._replace(heaps=top.heaps)
