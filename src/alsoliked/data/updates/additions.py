@@ -23,9 +23,9 @@ from alsoliked.data.updates.merging import Stacked, with_all_rows
 
 Mask = NDArray[np.bool_]
 
-_MOST_CANCELLED = (
-    0.05  # of a file's users; more are taken for sales that the sources never get, as from a till
-)
+# The largest share of a file's users whose missing rows count as cancelled. More than that are taken for
+# sales that the sources never get, as from a till.
+_MOST_CANCELLED = 0.05
 
 
 def added_rows(data: Interactions) -> EventTable:
