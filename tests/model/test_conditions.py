@@ -94,8 +94,8 @@ def test_a_condition_goes_by_what_a_cell_means(cells, expected):
 )
 def test_prices_are_the_same_however_they_are_written(cents, marks, form):
     cells = [form.format(f"{each / 100:,.2f}".translate(str.maketrans(",.", marks))) for each in cents]
-    typed = al.read(ROWS, items=catalogue(price=cells)).catalogue.typed
-    assert typed["price"].to_list() == [each / 100 for each in cents]
+    prices = al.read(ROWS, items=catalogue(price=cells)).catalogue.column("price")
+    assert prices.numbers.tolist() == [each / 100 for each in cents]
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_what_cannot_be_compared(where, words):
         model.recommend("ida", where=where)
 
 
-def test_the_typed_table_and_the_written_one():
+def test_cells_keep_their_text_beside_what_they_mean():
     columns = {
         "price": ["4,50 €", "n/a", "12 €"],
         "live": ["yes", "0", "TRUE"],
@@ -166,15 +166,15 @@ def test_the_typed_table_and_the_written_one():
     }
     read = al.read(ROWS, items=catalogue(**columns)).catalogue
     assert read.table.drop("item", "title").to_dict(as_series=False) == columns
-    assert read.typed.drop("item", "title").to_dict(as_series=False) == {
-        "price": [4.5, None, 12],
-        "live": [True, False, True],
-        "added": [datetime(2024, 1, 31, tzinfo=UTC), None, datetime(2024, 2, 1, tzinfo=UTC)],
-        "tags": [["a", "b"], ["a"], None],
-        "zip": columns["zip"],
-        "spot": [[0.5, 0.25], [1, 2], None],
+    np.testing.assert_array_equal(read.column("price").numbers, [4.5, np.nan, 12])
+    assert read.column("live").numbers.tolist() == [1, 0, 1]
+    assert read.column("added").dates[2] == datetime(2024, 2, 1, tzinfo=UTC).timestamp()
+    assert {tag: sorted(rows) for tag, rows in read.column("tags").rows_by_tag.items()} == {
+        "a": [0, 1],
+        "b": [0],
     }
-    assert (read.typed["live"].dtype, read.typed["spot"].dtype) == (pl.Boolean, pl.List(pl.Float32))
+    assert read.column("zip").type == "text"
+    assert read.column("spot").vectors(2).tolist() == [[0.5, 0.25], [1, 2], [0, 0]]
 
 
 @pytest.mark.parametrize(("form", "joint"), [("{}", " "), ("{{{}}}", ","), ("[{}]", ", "), ("({})", ";")])
@@ -185,7 +185,7 @@ def test_a_long_vector_is_kept_whole_in_any_spelling(form, joint, tmp_path):
     al.fit(ROWS, "popular", items=tmp_path / "items.csv").save(tmp_path / "m")
     read = al.load(tmp_path / "m").data.catalogue
     assert column_uses(read)["embedding"] == "an embedding vector"
-    np.testing.assert_array_equal(read.typed["embedding"].head(4).to_list(), np.float32(vectors))
+    np.testing.assert_array_equal(read.column("embedding").vectors(len(vectors[0]))[:4], np.float32(vectors))
 
 
 def test_a_changed_vector_changes_the_neighbours():

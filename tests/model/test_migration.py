@@ -105,7 +105,9 @@ def test_a_file_of_format_2_keeps_its_events_attributes_and_erasures(folder, nam
         assert data.to_event_frame().to_dict(as_series=False) == expected["events"]
         assert data.catalogue.table.to_dict(as_series=False) == expected["catalogue"]
         assert data.user_attributes.table.to_dict(as_series=False) == expected["user_attributes"]
-        assert data.catalogue.typed["stock"].to_list() == list(map(int, expected["catalogue"]["stock"]))
+        assert data.catalogue.column("stock").numbers.tolist() == list(
+            map(int, expected["catalogue"]["stock"])
+        )
         old_rows = pl.DataFrame({"user": [7, 1000], "item": 1, "value": 4, "time": 1.7e9})
         users = model.update(old_rows).data.users.values
         assert (7 in users, 1000 in users) == (False, True)

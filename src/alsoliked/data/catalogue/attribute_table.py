@@ -21,8 +21,8 @@ BESIDE_ROWS = -1.0
 class AttributeTable:
     """What is known about items, users or baskets besides their interactions. It is never modified.
 
-    `column` gives the parsed cells of one column, and is what the rest of the program works with. `typed` and
-    `table` give the whole as a frame: by what the cells mean, and as they were written.
+    `column` gives the parsed cells of one column, and is what the rest of the program works with. `table`
+    gives the whole as a frame of text, as it was written.
 
     Args:
         table: A column of ids, named `key`, and any others: parsed ones of the type `CELL`, or plain text.
@@ -58,11 +58,6 @@ class AttributeTable:
     def column_for(self, name: str, ids: Ids) -> Column:
         """The cells of one of `columns` for these ids. An id that the table lacks gets a blank."""
         return self.column(name).take(self.rows_of(ids))
-
-    @property
-    def typed(self) -> pl.DataFrame:
-        """The table as numbers, booleans, dates, lists of tags, vectors and text."""
-        return self._frame(self.ids, map(Column.typed, self._columns.values()))
 
     @cached_property
     def table(self) -> pl.DataFrame:

@@ -17,7 +17,7 @@ from alsoliked.data.blanks import BLANKS
 CELL = pl.Struct({"text": pl.String, "number": pl.Float64, "date": pl.Float64, "vector": pl.List(pl.Float32)})
 """A parsed cell. A date is in seconds since 1970. A number or date is NaN if it can be read in two ways."""
 
-ColumnType = Literal["number", "boolean", "date", "vector", "tags", "text"]
+ColumnType = Literal["number", "date", "vector", "text"]
 
 MOST = 0.9
 """The share of a column's cells that settles its type, so that a few odd cells do not."""
@@ -61,8 +61,11 @@ class Column:
         """From a series of the type `CELL`. Any other series is taken as plain text."""
         if cells.dtype != CELL:
             return cls(cells.name, {"text": cells.cast(pl.String)})
-        fields = cells.struct.unnest()
-        return cls(cells.name, {each.name: each for each in fields if each.name == "text" or each.count()})
+        return cls._of_filled(cells.name, cells.struct.unnest().to_dict())
+
+    @classmethod
+    def _of_filled(cls, name: str, fields: dict[str, pl.Series]) -> "Column":
+        return cls(name, {key: field for key, field in fields.items() if key == "text" or field.count()})
 
     def to_cells(self) -> pl.Series:
         """As a series of the type `CELL`, in which a blank cell is null."""
@@ -86,9 +89,7 @@ class Column:
         for name, field in (self.fields | newer.fields).items():
             blank = field.clear(len(self))
             fields[name] = newer.fields.get(name, blank).zip_with(is_new, self.fields.get(name, blank))
-        return Column(
-            self.name, {name: each for name, each in fields.items() if name == "text" or each.count()}
-        )
+        return self._of_filled(self.name, fields)
 
     @property
     def is_filled(self) -> NDArray[np.bool_]:
@@ -182,34 +183,13 @@ class Column:
 
     @cached_property
     def type(self) -> ColumnType:
-        """What most of the cells hold. Codes such as 007 make a column text."""
+        """What most of the cells hold. Yes and no count as numbers. Tags, and codes such as 007, are text."""
         if self.is_mostly(self.dates):
             return "date"
         if self.is_mostly(self.numbers) and not self.text.str.contains(f"(?i)^({_CODE.pattern})$").any():
-            is_binary = np.isin(self.numbers[np.isfinite(self.numbers)], (0, 1)).all()
-            has_words = self.text.filter(np.isfinite(self.numbers)).str.contains(r"^\p{L}+$").any()
-            return "boolean" if is_binary and has_words else "number"
+            return "number"
         if "vector" in self.fields:
             n_others = self.take(np.flatnonzero(self.fields["vector"].is_null())).n_values
             if (n_vectors := self.fields["vector"].count()) >= MOST * (n_vectors + n_others):
                 return "vector"
-        has_bars = self.text.str.count_matches("|", literal=True).sum() > 0.02 * self.text.count()
-        return "tags" if has_bars and self.name != "title" else "text"
-
-    def typed(self) -> pl.Series:
-        """The cells in the Polars type that suits the column's `type`. A cell of another type is null."""
-        match self.type:
-            case "number":
-                values = self.fields["number"].fill_nan(None)
-            case "boolean":
-                values = self.fields["number"].fill_nan(None) != 0
-            case "date":
-                microseconds = (self.fields["date"].fill_nan(None) * 1e6).round().cast(pl.Int64)
-                values = microseconds.cast(pl.Datetime("us", "UTC"))
-            case "vector":
-                values = self.fields["vector"]
-            case "tags":
-                values = self.text.str.split("|").list.eval(pl.element().str.strip_chars())
-            case "text":
-                values = self.text
-        return values.alias(self.name)
+        return "text"

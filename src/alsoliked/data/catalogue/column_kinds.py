@@ -51,7 +51,7 @@ def kind_of(column: Column) -> Kind | Unused:
     are_distinct = distinct > MOST * len(cells) and distinct > 1
     if _NAMES_AN_ID.search(column.name):  # a maker's id is a label, and its size means nothing
         return "identifier" if are_distinct else "category"
-    if column.type in ("number", "boolean", "date"):
+    if column.type in ("number", "date"):
         are_whole = cells.str.contains(r"^\d+(\.0+)?$").sum() >= MOST * len(cells)
         is_amount = column.type != "number" or _NAMES_AN_AMOUNT.search(column.name)
         if are_distinct and are_whole and not is_amount:

@@ -1,12 +1,8 @@
 """The cells of a catalogue, or of user attributes, that `update` has set. The newest word on a cell wins."""
 
-from typing import TypeVar
-
 import polars as pl
 
-from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS, AttributeTable, combined
-
-Table = TypeVar("Table", bound=AttributeTable)
+from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS, Table, combined
 
 _CELL = ["id", "column"]
 
