@@ -50,7 +50,7 @@ def test_what_is_no_table_of_users(saved, content, words):
 def test_a_segment_column_gives_users_and_guests_their_most_frequent_value(saved):
     data = al.read(saved(SHOP), segment_col="country")
     assert data.user_attributes.table.to_dicts() == [{"user": "ida", "Country": "Peru"}]
-    assert data.guest_attributes.aligned(data.guest_basket_ids)["Country"].to_list() == ["Chile", "Peru"]
+    assert data.guest_attributes.table["Country"].sort().to_list() == ["Chile", "Peru"]
     assert data.guests.lengths.tolist() == [2, 1]
 
 

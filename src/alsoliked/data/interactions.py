@@ -192,13 +192,6 @@ class Interactions:
         rows.items = positions[rows.items]
         return Events.of(rows, np.zeros(len(rows), np.int32), n_baskets)
 
-    @property
-    def guest_basket_ids(self) -> Ids | None:
-        """The id of each row of `guests`, by which `guest_attributes.aligned` gives its segment."""
-        if self.log is None or (guests := self.guests) is None or guests.baskets is None:
-            return None
-        return Ids(self.log.baskets.take(guests.baskets[guests.indptr[:-1]]))
-
     @cached_property
     def all_items(self) -> Ids:
         """Every item: the warm `items`, followed by the cold ones in order of id."""
