@@ -86,6 +86,21 @@ def test_a_condition_goes_by_what_a_cell_means(cells, expected):
     assert {condition: passing(model, f"released{condition}") for condition in expected} == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("updates", ""),
+        ("candidate_votes", ""),
+        ("Sale Date", "01"),
+        ("saleDateUtc", "01"),
+        ("updated_on", "01"),
+    ],
+)
+def test_numbers_are_dates_only_where_the_columns_name_says_so(name, expected):
+    model = al.fit(ROWS, "popular", items=catalogue(**{name: [44939, 45300]}))
+    assert passing(model, f"{name}<2030") == expected
+
+
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(
     cents=st.lists(st.integers(-(10**8), 10**8), min_size=2, max_size=8),

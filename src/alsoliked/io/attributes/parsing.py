@@ -31,7 +31,11 @@ from alsoliked.io.limits import MAX_CELL
 _Verdict = TypeVar("_Verdict")
 
 _TRUTH_LETTERS = {"t": "1", "f": "0", "y": "1", "n": "0"}
-_NAMES_A_TIME = re.compile(r"date|timestamp|(_at|published|created|released|launched|added)$", re.IGNORECASE)
+_NAMES_A_TIME = re.compile(  # "date" inside a word, as in "updates" or "candidate_votes", names none
+    r"(^|[^a-z])date|(?-i:Date)|updated|timestamp"
+    r"|(date|date_?time|_at|published|created|released|launched|added)$",
+    re.IGNORECASE,
+)
 _LONGEST_DATE = 60  # bytes
 _LONGEST_WRITTEN_VECTOR = 16  # a shorter one keeps its text too, as it may be tags, such as 38.5|39|40
 
