@@ -130,13 +130,28 @@ class Condition(NamedTuple):
 
 def _rows_with(column: Column, value: str) -> Array:
     """The rows that hold `value`: as text, as a tag, as a number, or as a date within that period."""
-    labels = {label_in(column, value), value.casefold()}
-    rows = [column.rows_by_tag[label] for label in labels if label in column.rows_by_tag]
+    none, label = np.empty(0, np.int64), label_in(column, value)
+    rows = [column.rows_by_tag.get(value.casefold(), none)]
+    if label != value.casefold():
+        rows.append(_in_the_unit_of(value, column, column.rows_by_tag.get(label, none)))
     if not value:
         rows.append(np.flatnonzero(~column.is_filled))
     if "date" in column.fields and (period := parse_period(value)):
         rows.append(np.flatnonzero((column.dates >= period[0]) & (column.dates < period[1])))
-    return np.concatenate([np.empty(0, np.int64), *rows])
+    return np.concatenate(rows)
+
+
+def _in_the_unit_of(value: str, column: Column, rows: Array) -> Array:
+    """Those of `rows` that name no other unit than `value` does: `10%` is `10`, but it is not `$10`."""
+    if not (unit := _unit(value)):
+        return rows
+    return rows[[_unit(text) in ("", unit) for text in column.text.gather(rows).to_list()]]
+
+
+def _unit(amount: str) -> str:
+    """What is written beside the digits of an amount, such as a currency."""
+    unit, n_digits = re.subn(r"\d", "", amount.casefold())
+    return re.sub(r"[-−+().,'’\s]", "", unit) if n_digits else ""
 
 
 def _likely_mistake(column: Column, value: str) -> str:
