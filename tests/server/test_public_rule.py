@@ -299,3 +299,13 @@ def test_a_private_column_is_refused_as_one_that_does_not_exist(server, path, ru
         refusals.add((answer.status_code, answer.json()["detail"].replace(column, "X")))
     ((status, detail),) = refusals
     assert status == 403 and "--public-column" in detail and "cost" not in detail
+
+
+def test_a_private_column_may_differ_from_a_public_one_by_its_capitals_alone():
+    columns = {"item": list("abc"), "title": list("ABC"), "price": [10, 20, 30], "Price": [1, 2, 3]}
+    rows = [(user, item) for user in range(5) for item in "abc"]
+    model = al.fit(rows, "popular", items=pl.DataFrame(columns), where="Price<3")
+    public = PublicModel(model, ["price"])
+    with pytest.raises(PrivateColumnError):
+        public.recommend(history=[], where="Price<2")
+    assert [each.item for each in public.recommend(history=[], where="price<99")] == ["a", "b"]

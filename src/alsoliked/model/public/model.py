@@ -92,19 +92,23 @@ class _PublicEngine(Engine):
     def filters_with(self, given: Mapping[str, Any]) -> Filters:
         """The public can neither add nor lift a filter or rule on a private column."""
         shown = ["item", *(self.data.catalogue.columns if self.data.catalogue else ())]
-        allowed, asked = {name.lower() for name in shown}, Filters().changed(given)
-        own, changed = self._contents.filters, super().filters_with(given)
+        asked, own, changed = Filters().changed(given), self._contents.filters, super().filters_with(given)
         for option in _RULES_ON_COLUMNS:
             for rule in getattr(asked, option):
-                if rule.column.lower() not in allowed:  # the same words, whether or not there is such a one
+                if self._is_private(rule.column, shown):  # the same words, whether or not there is such a one
                     raise PrivateColumnError(
                         f"{rule.column!r} is not a public column; use {' or '.join(shown)}, ask from your "
                         "back end, or start the server with --public-column"
                     )
-            if not getattr(changed, option):
-                kept = tuple(rule for rule in getattr(own, option) if rule.column.lower() not in allowed)
-                changed = replace(changed, **{option: kept})  # type: ignore[arg-type]
+            rules = getattr(changed, option)
+            lifted = [rule for rule in getattr(own, option) if rule not in rules]
+            if kept := [rule for rule in lifted if self._is_private(rule.column, shown)]:
+                changed = replace(changed, **{option: (*kept, *rules)})  # type: ignore[arg-type]
         return changed
+
+    def _is_private(self, name: str, shown: list[str]) -> bool:
+        """Names match in any letter case, but a catalogue may have a private `Price` beside a public `price`."""
+        return name.lower() not in map(str.lower, shown) or self.names.column(name).name not in shown
 
 
 class _PublicSegments(Segments):
