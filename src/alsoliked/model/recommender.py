@@ -35,7 +35,7 @@ class Recommender:
         lists, neighbours, predictions, shelves: The same questions, answered as tables.
         names: Finds items by id or title, and holds their rows of the catalogue.
         segments: The groups of users that share an attribute.
-        stats: The counts and the popularity of the warm items.
+        stats: The counts and the popularity of every item, warm or cold.
         data, algorithm, filters: What the model was fitted on, with, and under.
     """
 

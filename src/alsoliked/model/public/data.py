@@ -43,7 +43,7 @@ def public_data(data: Interactions, stats: ItemStats, common: Array, columns: Se
         columns: The public columns of the catalogue.
     """
     items = Ids(data.items.take(common), gives_integers=data.items.gives_integers)
-    last_seen = _third_latest_times(data, stats.last_seen)
+    last_seen = _third_latest_times(data, stats.last_seen[: data.n_items])
     totals = ItemTotals(stats.counts[common], stats.popularity[common], last_seen[common], stats.clock.newest)
     return replace(
         PublicData.of(data, items, totals),
