@@ -107,7 +107,7 @@ class _PublicEngine(Engine):
         return changed
 
     def _is_private(self, name: str, shown: list[str]) -> bool:
-        """Names match in any letter case, but a catalogue may have a private `Price` beside a public `price`."""
+        """Names match in any letter case, but a private `Price` may stand beside a public `price`."""
         return name.lower() not in map(str.lower, shown) or self.names.column(name).name not in shown
 
 
