@@ -204,7 +204,9 @@ def test_a_small_shop_gets_full_lists_that_do_not_depend_on_its_rare_sales(n_com
 
 def test_a_model_without_histories_gives_the_public_none_of_its_own_scores():
     model = fitted("item-knn")[0]
-    data = ItemSide.of(model.data, model.data.items, model.engine.stats.as_totals())
+    data = ItemSide.of(
+        model.data, model.data.items, model.engine.stats.resized(model.data.n_items).as_totals()
+    )
     public = PublicModel(al.Model(replace(model.contents, data=data)))
     assert {each.source for each in public.recommend(history=[0], n=99)} <= {"content", "popular"}
     assert {each.source for each in public.similar_items(0)} == {"content"}
