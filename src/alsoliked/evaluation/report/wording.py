@@ -185,5 +185,5 @@ def _and_list(words: list[str]) -> str:
 
 def _filter(name: str, value: object) -> str:
     if isinstance(value, tuple):
-        value = ", ".join(value) if name == "where" else amount(len(value), "item")
+        value = amount(len(value), "item") if name in ("exclude", "only") else ", ".join(value)
     return name.replace("_", "-") + ("" if value is True else f" {value}")
