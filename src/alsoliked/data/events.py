@@ -1,12 +1,12 @@
 """Events in order, a row per user: what an algorithm that cares about order reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from alsoliked.data.rows import Rows
+from alsoliked.data.rows import INTEREST, Rows
 from alsoliked.kernels.indptr import entries_of
 
 
@@ -37,6 +37,8 @@ class Events:
     """Equal for the events of one basket, which are adjacent (-1: none). Compare them only within a row."""
     rows: NDArray[np.int32] | None = None
     """For ordered data, each event's place among all the rows of the input: an order across users."""
+    effects: NDArray[np.uint8] | None = None
+    """As in `Rows`."""
 
     @classmethod
     def of(cls, rows: Rows, steps: NDArray[np.int32], n_rows: int) -> "Events":
@@ -44,7 +46,9 @@ class Events:
         indptr = rows.users.searchsorted(np.arange(n_rows + 1, dtype=np.int32))
         values = rows.values.astype(np.float32, copy=False)
         items = rows.items.view(np.uint32)
-        return cls(indptr, items, values, steps, rows.times, rows.kinds, rows.baskets, rows.sequence)
+        return cls(
+            indptr, items, values, steps, rows.times, rows.kinds, rows.baskets, rows.sequence, rows.effects
+        )
 
     def __len__(self) -> int:
         """The number of events, over all rows."""
@@ -58,6 +62,10 @@ class Events:
     def lengths(self) -> NDArray[np.int64]:
         """Each row's number of events."""
         return self.indptr[1:] - self.indptr[:-1]
+
+    def are_goals(self) -> NDArray[np.bool_]:
+        """Which events are the goal, such as a purchase, and not mere interest."""
+        return np.ones(len(self), np.bool_) if self.effects is None else self.effects & INTEREST == 0
 
     def owners(self) -> NDArray[np.int32]:
         """For each event, the index of the row (the user) that it belongs to."""
@@ -78,9 +86,8 @@ class Events:
     def to_rows(self) -> Rows:
         """The same events as plain rows."""
         items = self.items.view(np.int32)
-        return Rows(
-            self.owners(), items, self.values, self.times, None, self.kinds, self.baskets, None, self.rows
-        )
+        rows = Rows(self.owners(), items, self.values, self.times, None, self.kinds, self.baskets)
+        return replace(rows, sequence=self.rows, effects=self.effects)
 
     def take(self, users: NDArray[np.integer]) -> "Events":
         """The rows of `users`, in that order. -1 gives an empty row."""

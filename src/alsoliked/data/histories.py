@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from alsoliked.data.catalogue.user_attributes import Segment
+from alsoliked.data.effects import barred_items
 from alsoliked.data.events import Events
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.repeated_pairs import combine_repeats
@@ -41,21 +42,30 @@ class Histories:
     """Gives `events` when they are first needed. None: they follow from the table and its times."""
     segments: Sequence[Segment] | None = field(default=None, repr=False)
     """The attributes of each history's user. They count only where the history is empty."""
+    make_barred: Callable[[bool], Sparse] | None = field(default=None, repr=False)
+    """Gives `barred`. None: every event is the goal, so the table says which items are barred."""
     memo: dict[object, Sparse] | None = field(default=None, init=False, repr=False)
     """A cache of weighted tables, which the scorers that take the same batch share."""
     _events: Events | None = field(default=None, init=False, repr=False)
 
     @classmethod
     def of(cls, data: Interactions, users: Array | None = None) -> "Histories":
-        """The stored histories of `users` (positions; -1 gives an empty one), or of everyone."""
+        """The stored histories of `users` (as `row_owner` numbers them; -1 for nobody), or of everyone."""
+        owners = np.arange(data.n_users, dtype=np.int32) if users is None else users
+
+        def find_barred(include_seen: bool) -> Sparse:
+            return barred_items(data.history_rows(owners), len(owners), include_seen=include_seen)
+
+        barred = cache(find_barred) if data.has_effects else None
         if users is None:
             table = Sparse.of(data.indptr, data.indices, data.values, data.n_items)
-            everyone = np.arange(data.n_users, dtype=np.int32)
-            return cls(table, data.times, data.repeats, everyone, True, partial(getattr, data, "events"))
+            events = partial(getattr, data, "events")
+            return cls(table, data.times, data.repeats, owners, True, events, make_barred=barred)
+        users = _in_matrix(data, users)
         indptr, entries = entries_of(data.indptr, users)
         table = Sparse.of(indptr, data.indices[entries], data.values[entries], data.n_items)
         times, repeats = _at(data.times, entries), _at(data.repeats, entries)
-        return cls(table, times, repeats, users, True, partial(data.events_of, users))
+        return cls(table, times, repeats, users, True, partial(data.events_of, users), make_barred=barred)
 
     @classmethod
     def from_rows(
@@ -75,7 +85,7 @@ class Histories:
         Args:
             data: The model's data.
             rows: The rows of all the histories. Their `users` are places in `users`. They are used up.
-            users: Each history's user in `data`, or -1 for somebody new.
+            users: Each history's user, as `data.row_owner` numbers them, or -1 for somebody new.
             is_now: Marks the rows that come with no time because they have just happened.
             is_sorted: Whether the rows are already by history, and each history's from the oldest.
             n_items: The number of items, if the rows have cold ones.
@@ -84,7 +94,7 @@ class Histories:
         if data.feedback == "implicit" and rows.times is not None and data.clock.newest is not None:
             # Date the new rows, or else an item that is bought again would keep its old age.
             rows.times = np.where(is_now, data.clock.newest, rows.times)
-        pairs, _ = combine_repeats(_sorted_by_pair(rows, len(users), n_items), data.feedback)
+        pairs, _ = combine_repeats(_sorted_by_pair(rows, len(users)), data.feedback)
         indptr = pairs.users.searchsorted(np.arange(len(users) + 1, dtype=np.int32))
 
         def events() -> Events:
@@ -105,8 +115,24 @@ class Histories:
             found.rows = found.rows if data.ordered else None
             return found
 
+        def find_barred(include_seen: bool) -> Sparse:
+            return barred_items(rows, len(users), include_seen=include_seen)
+
         table = Sparse.of(indptr, pairs.items, pairs.values, n_items)
-        return cls(table, pairs.times, pairs.repeats, users, False, events)
+        barred = None if rows.effects is None else cache(find_barred)
+        return cls(table, pairs.times, pairs.repeats, _in_matrix(data, users), False, events, None, barred)
+
+    def barred(self, include_seen: bool = False) -> Sparse:
+        """For each history, the items that its list may not hold, ascending.
+
+        Those are the items that it dislikes or returned and, without `include_seen`, those of its goals.
+        """
+        if self.make_barred is not None:
+            return self.make_barred(include_seen)
+        if not include_seen:
+            return self.table
+        indptr, items, values, n_items = self.table
+        return Sparse(np.zeros(len(indptr), np.int64), items[:0], values[:0], n_items)
 
     @property
     def events(self) -> Events:
@@ -135,19 +161,23 @@ class Histories:
         users = self.users[start:stop]
         segments = None if self.segments is None else self.segments[start:stop]
         table = self.table.rows(start, stop)
-        return Histories(table, times, repeats, users, self.stored, events, segments)
+        barred = self.make_barred and (lambda seen: self.barred(seen).rows(start, stop))
+        return Histories(table, times, repeats, users, self.stored, events, segments, barred)
 
     def take(self, rows: Array) -> "Histories":
         """The histories in these rows."""
         _, entries = entries_of(self.table.indptr, rows)
         times, repeats = _at(self.times, entries), _at(self.repeats, entries)
         table, users = self.table.take(rows), self.users[rows]
-        return Histories(table, times, repeats, users, self.stored, lambda: self.events.take(rows))
+        barred = self.make_barred and (lambda seen: self.barred(seen).take(rows))
+        return Histories(
+            table, times, repeats, users, self.stored, lambda: self.events.take(rows), None, barred
+        )
 
     def as_new(self) -> "Histories":
         """Copy the batch with an empty `memo`, marked so that scorers fold it in as if for new users."""
         fields = self.table, self.times, self.repeats, self.users
-        new = Histories(*fields, False, lambda: self.events, self.segments)
+        new = Histories(*fields, False, lambda: self.events, self.segments, self.make_barred)
         new.memo = {}
         return new
 
@@ -165,7 +195,8 @@ class Histories:
             _at(self.times, keep),
             _at(self.repeats, keep),
         )
-        return Histories(table, times, repeats, self.users, self.stored, events, self.segments)
+        barred = self.make_barred and (lambda seen: self.barred(seen).first_columns(n_items))
+        return Histories(table, times, repeats, self.users, self.stored, events, self.segments, barred)
 
     def _events_between(self, start: int, stop: int) -> Events:
         return self.events.part(start, stop)
@@ -175,12 +206,17 @@ class Histories:
         return self.table.where(~np.isnan(self.table.values))
 
 
-def _sorted_by_pair(rows: Rows, n_users: int, n_items: int) -> Rows:
+def _in_matrix(data: Interactions, users: Array) -> Array:
+    """`users`, with -1 for those who have only returned or disliked things. To a scorer, they are new."""
+    return users if data.log is None else np.where(users < data.n_users, users, -1)
+
+
+def _sorted_by_pair(rows: Rows, n_users: int) -> Rows:
     """A copy of `rows` in the order that `combine_repeats` needs."""
     if n_users == 1:  # a single request, for which every microsecond counts
         return rows.take(rows.items.argsort(kind="stable"))
     rows = copy(rows)
-    sort_rows(rows, n_users, n_items)
+    sort_rows(rows, n_users, int(rows.items.max(initial=0)) + 1)
     return rows
 
 

@@ -16,12 +16,13 @@ from alsoliked.data.event_table import EventTable
 from alsoliked.data.events import Events
 from alsoliked.data.ids import Ids, no_ids
 from alsoliked.data.item_totals import NO_TOTALS, ItemTotals
+from alsoliked.data.kinds import EventKinds
 from alsoliked.data.ordering import guest_baskets
 from alsoliked.data.origin.provenance import Provenance
 from alsoliked.data.origin.read_report import ReadReport
 from alsoliked.data.repeated_pairs import Feedback as Feedback
 from alsoliked.data.repeated_pairs import combine_repeats
-from alsoliked.data.rows import Rows, sort_rows
+from alsoliked.data.rows import INTEREST, Rows, sort_rows
 from alsoliked.data.scale import Scale
 from alsoliked.data.sequences import events_from
 from alsoliked.data.slices import in_slices
@@ -79,8 +80,8 @@ class Interactions:
     provenance: Provenance = field(default_factory=Provenance)
     fixed_clock: Clock | None = None
     """Overrides the clock that `times` would give."""
-    event_weights: Mapping[str, float] | None = None
-    """What each kind of event was read as counting."""
+    event_kinds: EventKinds = field(default_factory=EventKinds)
+    """What each kind of event was read as meaning."""
 
     @classmethod
     def from_pairs(cls, users: Ids, items: Ids, pairs: Rows, feedback: Feedback) -> Self:
@@ -91,6 +92,11 @@ class Interactions:
     def report(self) -> ReadReport:
         """How the input was read: `how` has facts about it, and `dropped` counts the rows left out."""
         return self.provenance.report
+
+    @property
+    def event_weights(self) -> Mapping[str, float] | None:
+        """The weights that were given to the kinds of event, if any."""
+        return self.event_kinds.weights
 
     def with_provenance(self, **changes: Any) -> Self:
         """The same data, with these fields of its provenance changed."""
@@ -162,6 +168,30 @@ class Interactions:
         """The kinds of event, such as view and buy, to which `events.kinds` refers."""
         return [] if self.log is None else self.log.kinds.spellings()
 
+    @property
+    def has_effects(self) -> bool:
+        """Whether some kind of event is not simply the goal, so that `Rows.effects` matter."""
+        return self.log is not None and self.log.rows.effects is not None
+
+    @cached_property
+    def has_interest(self) -> bool:
+        """Whether some events are lighter than the goal, as views are where there are purchases."""
+        effects = None if self.log is None else self.log.rows.effects
+        return effects is not None and bool((effects & INTEREST).any())
+
+    @cached_property
+    def goal_pairs(self) -> NDArray[np.bool_]:
+        """Which pairs have an event of the goal, and not mere interest."""
+        reached = np.full(len(self), not self.has_interest)
+        if self.has_interest:
+            goals = self.events.where(self.events.are_goals())
+            reached[self.pair_positions(goals.owners(), goals.items)] = True
+        return reached
+
+    def has_goal(self, users: NDArray[np.integer], items: NDArray[np.integer]) -> NDArray[np.bool_]:
+        """Whether each pair of a user's and an item's position is among `goal_pairs`."""
+        return np.append(self.goal_pairs, False)[self.pair_positions(users, items)]
+
     @cached_property
     def events(self) -> Events:
         """Each user's events, oldest first.
@@ -228,6 +258,17 @@ class Interactions:
             rows = stored.take(entries)
         rows.users = np.arange(len(indptr) - 1, dtype=np.int32).repeat(indptr[1:] - indptr[:-1])
         return rows
+
+    def history_rows(self, users: NDArray[np.integer]) -> Rows:
+        """`rows`, with items as positions in `all_items`. Rows that cannot bear on a list are left out."""
+        rows = self.rows(users)
+        if self.log is None or not (is_cold := rows.items >= self.n_items).any():
+            return rows
+        # Nobody has these items, so their rows matter only if they keep one off the user's lists.
+        rows.items = rows.items.copy()
+        ids = self.log.items.take(rows.items[is_cold])
+        rows.items[is_cold] = self.all_items.positions(ids) if self.has_effects else -1
+        return rows.take(rows.items >= 0)
 
     def event_table(self) -> EventTable:
         """Get the data as raw rows, to split it or add to it: the `log`, or else a row for each pair."""

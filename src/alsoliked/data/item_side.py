@@ -51,7 +51,7 @@ class ItemSide(Interactions):
             scale=data.scale,
             catalogue=data.catalogue,
             fixed_clock=data.clock,
-            event_weights=data.event_weights,
+            event_kinds=data.event_kinds,
             absent_totals=totals,
         )
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alsoliked.data.events import changes, numbered_steps
-from alsoliked.data.repeated_pairs import Feedback, combine_repeats, is_positive_total
+from alsoliked.data.repeated_pairs import Feedback, combine_repeats, is_positive_total, standing_values
 from alsoliked.data.rows import Rows, user_slices
 from alsoliked.data.slices import SLICE, in_slices
 
@@ -100,14 +100,17 @@ def steps_of(rows: Rows, ordered: bool) -> NDArray[np.int32]:
 
 
 def counted(rows: Rows) -> NDArray[np.bool_]:
-    """Mark the implicit rows that count as events: those with a positive value, unless returned in full."""
+    """Mark the implicit rows that count as events: those with a positive value, unless taken back."""
     keep = rows.values > 0
     if keep.all():
         return keep
     order = sort_order([rows.users, rows.items])
     starts_pair = changes(rows.users[order]) | changes(rows.items[order])
-    remains = is_positive_total(rows.values[order].astype(np.float64), np.flatnonzero(starts_pair))
-    keep[order] &= remains[starts_pair.cumsum() - 1]
+    starts = np.flatnonzero(starts_pair)
+    values = standing_values(
+        Rows(rows.users, rows.items, rows.values, effects=rows.effects).take(order), starts
+    )
+    keep[order] = (values > 0) & is_positive_total(values, starts)[starts_pair.cumsum() - 1]
     return keep
 
 

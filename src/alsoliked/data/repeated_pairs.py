@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from alsoliked.data.rows import POSTED, Rows, joined, user_slices
+from alsoliked.data.rows import CART, DISLIKE, INTEREST, POSTED, Rows, joined, user_slices
 from alsoliked.data.slices import SLICE
 from alsoliked.machine import require_memory
 
@@ -59,7 +59,7 @@ def _latest(rows: Rows, starts: NDArray[np.int64]) -> Rows:
 
 
 def _summed(rows: Rows, starts: NDArray[np.int64]) -> Rows:
-    values = rows.values.astype(np.float64)
+    values = standing_values(rows, starts)
     totals = np.add.reduceat(values, starts)
     bought = values > 0
     repeats = np.add.reduceat(bought * (1.0 if rows.repeats is None else rows.repeats), starts)
@@ -68,6 +68,21 @@ def _summed(rows: Rows, starts: NDArray[np.int64]) -> Rows:
         rows.users[starts], rows.items[starts], totals.astype(np.float32), times, repeats.astype(np.float32)
     )
     return pairs if bought.all() else pairs.take(is_positive_total(values, starts))
+
+
+def standing_values(rows: Rows, starts: NDArray[np.int64]) -> NDArray[np.float64]:
+    """The values of implicit `rows`, with 0 for those that were taken back in full or whose pair is disliked.
+
+    A return takes back only the goal, and a removal only the cart. Each pair begins at one of `starts`.
+    """
+    values = rows.values.astype(np.float64)
+    if rows.effects is None or values.min(initial=0) >= 0:
+        return values
+    sizes, groups = np.diff(starts, append=len(rows)), rows.effects & (INTEREST | CART)
+    stands = ~np.logical_or.reduceat(rows.effects == DISLIKE, starts).repeat(sizes)
+    for group in np.unique(groups):
+        stands &= (groups != group) | is_positive_total(values * (groups == group), starts).repeat(sizes)
+    return np.where(stands, values, 0)
 
 
 def is_positive_total(values: NDArray[np.float64], starts: NDArray[np.int64]) -> NDArray[np.bool_]:

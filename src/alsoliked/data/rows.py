@@ -13,7 +13,12 @@ from alsoliked.data.slices import SLICE, gather, in_slices
 FROM_FILE, POSTED = 1, 2
 """The bits of `Rows.origins`. A purchase that was both posted and exported has both."""
 
+GOAL, INTEREST, CART, RETURN, DISLIKE = 0, 1, 2, 4, 8
+"""The bits of `Rows.effects`. INTEREST marks a kind that is lighter than the goal, and CART both an addition
+to a cart and a removal from it. A row with no bit set is the goal."""
+
 _WHEN_ABSENT = {
+    "effects": GOAL,
     "times": np.nan,
     "repeats": 1,
     "kinds": -1,
@@ -59,6 +64,8 @@ class Rows:
     """Whether a row's basket is a visit, whose rows keep their order, and not an order placed at once."""
     exports: NDArray[np.int32] | None = None
     """The export that each row came from, as an index into `Provenance.exports`. None means all 0."""
+    effects: NDArray[np.uint8] | None = None
+    """What each row does to its pair, as `effects_of` works out from its kind. None means all GOAL."""
 
     def __len__(self) -> int:
         return len(self.users)

@@ -56,7 +56,11 @@ def with_defaults(
         seed: For the algorithms that take one.
     """
     test_period = split.period if split else None
-    declared = [each for each in default_algorithms(train) if include_seen or not each.lists_only_seen]
+    declared = [
+        each
+        for each in default_algorithms(train)
+        if include_seen or train.has_interest or not each.lists_only_seen
+    ]
     chosen = [each for each in declared if each.is_baseline]
     are_items_new = split is not None and split.kind == "items"
     if train.is_timed and not are_items_new:

@@ -57,7 +57,7 @@ class Truth:
         wanted = (users >= 0) & is_liked(test["value"].to_numpy(), train, liked_at)
         users, items = users[wanted], items[wanted]
         if not include_seen and user_ids is train.users:
-            unseen = train.pair_positions(users, items) < 0
+            unseen = ~train.has_goal(users, items)
             users, items = users[unseen], items[unseen]
         counts = np.bincount(users, minlength=len(user_ids))
         judged = np.flatnonzero(counts).astype(np.int32)

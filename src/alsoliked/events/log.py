@@ -1,7 +1,7 @@
 """The event log: what every store of posted events offers. tests/events/test_log.py holds a store to it."""
 
 import secrets
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -88,8 +88,11 @@ class EventLog(Protocol):
     def latest(self, user: str, most: int, after: int = 0) -> list[Event]:
         """The last `most` events of one user among those with a number above `after`, newest first."""
 
-    def keys(self) -> NDArray[np.int64]:
-        """A row of the number and the key of each event, in order. It is much quicker than `read`."""
+    def keys(self, is_ignored: Callable[[str], bool] | None = None) -> NDArray[np.int64]:
+        """A row of the number and the key of each event, in order. It is much quicker than `read`.
+
+        The events of a kind that `is_ignored` are left out.
+        """
 
     def count(self, after: int = 0, through: int = 2**62) -> int:
         """How many events have a number above `after` and up to `through`."""

@@ -5,7 +5,7 @@ The server folds these into each list, and `update` and `train` read the same on
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from alsoliked import progress
 from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.data.kinds import EventKinds
 from alsoliked.data.origin.ledger import EventLedger, user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.events.log import Event, EventLog
@@ -28,26 +29,27 @@ class Learner(NamedTuple):
 
     feedback: Feedback
     scale: Scale | None
-    event_weights: Mapping[str, float] | None
+    event_kinds: EventKinds
     ledger: EventLedger
 
     @classmethod
     def of(cls, data: Interactions) -> "Learner":
         """That of a model's data."""
-        return cls(data.feedback, data.scale, data.event_weights, data.provenance.ledger)
+        return cls(data.feedback, data.scale, data.event_kinds, data.provenance.ledger)
 
 
 class PendingEvents:
     """The events of a log that one model lacks, including those that arrive later. It only reads.
 
     An event without a value that the model can take is one interaction or, among ratings, seen but not rated
-    (NaN). An event of a kind that weighs 0 is left out, and a kind that has no weight is dropped from its
-    event. Values are not yet multiplied by the weights of their kinds.
+    (NaN). An event of a kind that weighs 0, such as an impression, is left out, and a kind that has no weight
+    is dropped from its event. Values are not yet multiplied by the weights of their kinds.
     """
 
     def __init__(self, log: EventLog, learner: Learner) -> None:
         self._log, self._learner, self._ledger = log, learner, _with_keys_of_format_1(learner.ledger, log)
-        self._after = _last_of_learnt_prefix(self._ledger, log)  # reading starts there, which keeps it quick
+        # Reading starts there, which keeps it quick.
+        self._after = _last_of_learnt_prefix(self._ledger, log, learner.event_kinds)
         # At the last `count`: the newest event's number, how many had been read, and how many were pending.
         self._counted = self._after, 0, 0
         self._misfits: Counter[str] = Counter()
@@ -118,14 +120,15 @@ class PendingEvents:
         return self._with_fitting_values(self._with_weighed_kinds(events, misfits), misfits)
 
     def _with_weighed_kinds(self, events: list[Event], misfits: Counter[str]) -> list[Event]:
-        if not (weights := self._learner.event_weights):
+        weights = {kind: self._learner.event_kinds.weight(kind) for kind in {event.kind for event in events}}
+        if all(weights.values()):
             return events
         fitted = []
         for event in events:
-            if event.kind is not None and event.kind not in weights:
+            if weights[event.kind] is None:
                 misfits["kind"] += 1
                 fitted.append(event._replace(kind=None))
-            elif event.kind is None or weights[event.kind] != 0:
+            elif weights[event.kind] != 0:
                 fitted.append(event)
         return fitted
 
@@ -140,11 +143,11 @@ class PendingEvents:
         return events
 
 
-def _last_of_learnt_prefix(ledger: EventLedger, log: EventLog) -> int:
-    """The number up to which every event of the log has been learnt."""
+def _last_of_learnt_prefix(ledger: EventLedger, log: EventLog, kinds: EventKinds) -> int:
+    """The number up to which every event of the log has been learnt, or is ignored."""
     if not len(ledger.keys):
         return 0
-    numbers, keys = log.keys().T
+    numbers, keys = log.keys(kinds.is_ignored).T
     unlearnt = numbers[~ledger.holds(keys)]
     return int(unlearnt[0] - 1 if len(unlearnt) else numbers.max(initial=0))
 

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import chain
@@ -121,9 +121,14 @@ class SQLiteLog(EventLog):
         query = f"{_SELECT} WHERE user = ? AND number > ? ORDER BY number DESC LIMIT ?"
         return list(map(_new_event, self.rows(query, (user, after, most))))
 
-    def keys(self) -> NDArray[np.int64]:
+    def keys(self, is_ignored: Callable[[str], bool] | None = None) -> NDArray[np.int64]:
+        kinds = self.rows("SELECT DISTINCT kind FROM events WHERE kind IS NOT NULL") if is_ignored else []
+        ignored = [kind for (kind,) in kinds if is_ignored and is_ignored(kind)]
+        query = (
+            f"SELECT number, key FROM events WHERE ifnull(kind, '') NOT IN ({','.join('?' * len(ignored))})"
+        )
         with self._reported("read"):
-            rows = self.connection().execute("SELECT number, key FROM events ORDER BY number")
+            rows = self.connection().execute(f"{query} ORDER BY number", ignored)
             return np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 2)
 
     def count(self, after: int = 0, through: int = 2**62) -> int:

@@ -4,10 +4,11 @@ import codecs
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, Literal
 
+from alsoliked.data.kinds import MEANINGS, EventKinds, meaning_of
 from alsoliked.errors import AlsoLikedError, unknown
 
 Column = str | int
@@ -50,12 +51,29 @@ def _number(value: Any) -> float:
     return number
 
 
-def _weights(value: Any) -> dict[str, float]:
+def _by_event(value: Any) -> dict[str, Any]:
     if isinstance(value, str):
         value = dict(part.rsplit("=", 1) for part in value.split(",") if part.strip())
     if not value:
         raise ValueError
-    return {str(event).strip().casefold(): _number(weight) for event, weight in dict(value).items()}
+    return {str(event).strip().casefold(): each for event, each in dict(value).items()}
+
+
+def _weights(value: Any) -> dict[str, float]:
+    return {event: _number(weight) for event, weight in _by_event(value).items()}
+
+
+def _kind(value: Any) -> str:
+    if not (kind := str(value).strip().casefold()):
+        raise ValueError
+    return kind
+
+
+def _aliases(value: Any) -> dict[str, str]:
+    aliases = {word: _kind(usual) for word, usual in _by_event(value).items()}
+    if not all(map(meaning_of, aliases.values())):
+        raise ValueError
+    return aliases
 
 
 def _scale(value: Any) -> tuple[float, float]:
@@ -162,6 +180,18 @@ class ReadOptions:
         "What each event counts, times its value if it has one: view=1,buy=5. 0 leaves it out.",
         "like view=1,buy=5",
     )
+    event_kinds: Mapping[str, str] | None = _option(
+        _aliases,
+        "EVENT=KIND,...",
+        "The usual kind of event that each of your own words means: look=view,paid=purchase.",
+        f"like look=view,paid=purchase, with kinds among {', '.join(MEANINGS)}",
+    )
+    goal: str | None = _option(
+        _kind,
+        "KIND",
+        "The kind of event that lists foresee, by default the heaviest. Lighter ones leave items listable.",
+        "a kind of event, such as purchase",
+    )
     feedback: Literal["ratings", "implicit"] | None = _option(
         _one_of("ratings", "implicit"),
         "ratings|implicit",
@@ -254,6 +284,12 @@ class ReadOptions:
         """The options that differ from their defaults, by name."""
         values = ((each, getattr(self, each.name)) for each in fields(self))
         return {each.name: value for each, value in values if value is not each.default}
+
+    def kinds(self, of_model: EventKinds | None = None) -> EventKinds:
+        """What kinds of event mean under these options, for a new model or on top of those `of_model`."""
+        kinds = of_model or EventKinds(goal=self.goal)
+        aliases = {**(kinds.aliases or {}), **(self.event_kinds or {})}
+        return replace(kinds, weights=self.event_weights or kinds.weights, aliases=aliases or None)
 
     def column(self, role: str) -> Column | None:
         """The value of the option for a role's column, such as `user_col` for "user"; None if not given."""

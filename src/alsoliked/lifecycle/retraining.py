@@ -24,7 +24,16 @@ from alsoliked.tuning.auto import Auto
 PathLike = str | os.PathLike[str]
 
 _GROWTH_WORTH_A_SEARCH = 1.5
-_OPTIONS_THAT_CHANGE_VALUES = ("value_col", "event_col", "event_weights", "scale", "unrated", "decimal")
+_OPTIONS_THAT_CHANGE_VALUES = (
+    "value_col",
+    "event_col",
+    "event_weights",
+    "event_kinds",
+    "goal",
+    "scale",
+    "unrated",
+    "decimal",
+)
 
 
 @needs_polars_threads

@@ -161,7 +161,7 @@ class Engine:
         """Select exactly `items` as candidates, even seen ones, ignoring the model's filters."""
         allowed = np.zeros(len(self.names.ids_for(items)), np.bool_)
         allowed[items] = True
-        return self._among(allowed, include_seen=True)
+        return self._among(allowed, include_seen=True)._replace(include_rejected=True)
 
     def reasons(self, history: Histories, lists: Lists, most: int | None = None) -> list[tuple[Reason, ...]]:
         """The reasons for each entry of one history's list. They name at most `most` items of the history."""

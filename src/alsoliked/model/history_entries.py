@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from alsoliked.data.effects import effects_of, weighed
 from alsoliked.data.ids import Ids, no_ids, spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.rows import POSTED, Rows
@@ -74,15 +75,23 @@ def entries_as_rows(
     amounts, moments = np.empty(len(items)), np.empty(len(items))
     amounts[:] = list(map(partial(_amount, data.scale), values, items)) or _amount(data.scale, None, None)
     moments[:] = list(map(_moment, times, items)) or math.nan
+    positions = find(items).astype(np.int32)
     if kinds := [kind if kind is None else spell(kind).casefold() for kind in kinds]:
-        weights = {kind: 1 if kind is None else weight_of_kind(data, kind) for kind in dict.fromkeys(kinds)}
-        amounts *= [weights[kind] for kind in kinds]
-    rows, log = Rows(owners, find(items).astype(np.int32), amounts.astype(np.float32), moments), data.log
+        weight_of = {kind: 1 if kind is None else weight_of_kind(data, kind) for kind in dict.fromkeys(kinds)}
+        weights = np.array([weight_of[kind] for kind in kinds], np.float64)
+        positions[weights == 0] = -1  # left out, as unknown items are
+        if data.scale is None:
+            amounts[:] = weighed(amounts, weights)
+        else:  # a dislike or a return that has no rating of its own is the lowest rating
+            is_unrated = np.isnan(np.array(values, np.float64))
+            amounts[(weights < 0) & is_unrated] = data.scale.low
+    rows, log = Rows(owners, positions, amounts.astype(np.float32), moments), data.log
     rows.origins = np.full(len(items), POSTED, np.uint8)
     kind_names = list(dict.fromkeys([*data.kind_names, *filter(None, kinds)]))
     if kind_names:
         found = [kind_names.index(kind) if kind else -1 for kind in kinds]
         rows.kinds = np.array(found or [-1] * len(items), np.int32)
+        rows.effects = None if data.scale else effects_of(rows, kind_names, data.event_kinds)
     if any(basket is not None for basket in baskets):
         rows.baskets = _basket_positions(no_ids() if log is None else log.baskets, baskets)
     return rows, kind_names
@@ -116,11 +125,9 @@ def _moment(time: Any, item: object) -> float:
 
 
 def weight_of_kind(data: Interactions, kind: str) -> float:
-    """What an event of this `kind` counts in `data`. If `data` has weights, they must name the kind."""
-    if not data.event_weights:
-        return 1.0
-    if (weight := data.event_weights.get(spell(kind).casefold())) is None:
-        raise unknown("kind of event", kind, list(data.event_weights))
+    """What an event of this `kind` counts in `data`. If `data` has weights, they must cover the kind."""
+    if (weight := data.event_kinds.weight(spell(kind).casefold())) is None:
+        raise unknown("kind of event", kind, list(data.event_weights or ()))
     return weight
 
 

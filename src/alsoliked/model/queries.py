@@ -7,6 +7,7 @@ import numpy as np
 
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.deduplication.posts import without_exported_posts
+from alsoliked.data.effects import effects_of
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import no_ids
 from alsoliked.data.interactions import Interactions
@@ -17,7 +18,7 @@ from alsoliked.model.history_entries import History, HistoryEntry, entries_as_ro
 
 def of_users(data: Interactions, users: Array) -> Histories:
     """The stored histories of `users`, which are positions in `data`; an empty one for each -1."""
-    return Histories.of(data, _in_matrix(data, users))
+    return Histories.of(data, users)
 
 
 def of_question(data: Interactions, names: ItemNames, user: int, history: History | None) -> Histories:
@@ -30,7 +31,7 @@ def of_question(data: Interactions, names: ItemNames, user: int, history: Histor
         history: What to add.
     """
     if history is None or not (entries := entries_in(history)):
-        return Histories.of(data, np.array((user if user < data.n_users else -1,), np.int32))
+        return Histories.of(data, np.array((user,), np.int32))
     users = np.array((user,), np.int32)
     added, kinds = entries_as_rows(data, np.zeros(len(entries), np.int32), entries, names.find_in_history)
     if min(positions := added.items.tolist()) < 0:
@@ -67,21 +68,14 @@ def _with_rows(
     first = len(data.log) if data.log is not None and data.ordered else 0
     rows.sequence = np.arange(first, first + len(rows), dtype=np.int32)
     if max(users.tolist()) >= 0:
-        stored = data.rows(users)
-        # A pair that the matrix lacks was returned in full, and nothing here can add to it.
-        rows = (stored if data.log is None else stored.take(stored.items < data.n_items)).followed_by(rows)
+        rows = data.history_rows(users).followed_by(rows)
         if data.feedback == "implicit":
             rows = without_exported_posts(rows, kinds)
     if len(kinds) > len(data.kind_names) and rows.kinds is not None:  # to a scorer, a new kind is none
         rows.kinds = np.where(rows.kinds < len(data.kind_names), rows.kinds, -1) if data.kind_names else None
     assert rows.times is not None and rows.origins is not None
     is_now = np.isnan(rows.times) & (rows.origins == POSTED)
-    return Histories.from_rows(data, rows, _in_matrix(data, users), is_now=is_now, n_items=width)
-
-
-def _in_matrix(data: Interactions, users: Array) -> Array:
-    """`users`, with -1 for those who have only returned things. To a scorer, they are new."""
-    return users if data.log is None else np.where(users < data.n_users, users, -1)
+    return Histories.from_rows(data, rows, users, is_now=is_now, n_items=width)
 
 
 def of_table(data: Interactions, other: Interactions) -> Histories:
@@ -95,6 +89,8 @@ def of_table(data: Interactions, other: Interactions) -> Histories:
         data = replace(data, items=data.all_items)
     table, rows = other.event_table(), other.rows()
     rows.items = data.items.positions(table.items.values)[rows.items]
+    if data.feedback == "implicit":
+        rows.effects = effects_of(rows, table.kinds.spellings(), data.event_kinds)
     kinds = no_ids() if data.log is None else data.log.kinds
     if rows.kinds is not None:
         rows.kinds = np.append(kinds.positions(table.kinds.values), np.int32(-1))[rows.kinds]

@@ -14,8 +14,9 @@ from alsoliked.algorithms.scorers.base import Contributions, Scorer
 from alsoliked.algorithms.scorers.content import ContentScorer
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.ranking.top_k import Lists, close, each_barring, new_top_k
+from alsoliked.kernels.ranking.top_k import Lists, close, each_barring, new_top_k, top_k_for
 from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.sparse import Sparse
 from alsoliked.ranking.list_edits import append
 from alsoliked.ranking.sources import CONTENT, MODEL, content_scores, content_slope
 
@@ -43,9 +44,9 @@ class ContentRanker:
     """Whether every short list may be extended with any item, even if its history has no unfitted item."""
 
     def continued(
-        self, lists: Lists, histories: Histories, allowed: Array, seen: bool, main: Scorer
+        self, lists: Lists, histories: Histories, allowed: Array, barred: Sparse, main: Scorer
     ) -> Lists:
-        """Extend the short ones among the `lists` of `main`. With `seen`, seen items may be listed."""
+        """Extend the short ones among the `lists` of `main`. `barred` has a row for each history."""
         table = histories.table
         if max(len(allowed), table.n_cols) <= self.n_fitted and not self.continues_every_list:
             return lists
@@ -55,8 +56,7 @@ class ContentRanker:
             if (scorer := self.find_scorer()) is None:
                 break
             asked = histories.take(rows)
-            barred = None if seen else (asked.table.indptr, asked.table.indices)
-            top = new_top_k(len(rows), lists.positions.shape[1], candidates, barred)
+            top = top_k_for(barred.take(rows), lists.positions.shape[1], candidates)
             scorer.offer(asked, top, 0.0 if self.continues_every_list else -np.inf)
             more = close(top)
             scores = content_scores(main, np.where(more.positions >= 0, more.scores, 0))

@@ -52,6 +52,14 @@ class Selection(NamedTuple):
     explored: "tuple[int, Selection] | None" = None
     """How many places go to cold items, and the selection of those items."""
     rules: Rules | None = None
+    include_rejected: bool = False
+    """Whether `include_seen` also lets in the items that the user disliked or returned."""
+
+    def barred(self, histories: Histories) -> Sparse:
+        """For each history, the items of its own that its list may not hold."""
+        if self.include_rejected:
+            return histories.table.first_columns(0)
+        return histories.barred(self.include_seen)
 
     @property
     def n_candidates(self) -> int:
@@ -89,7 +97,7 @@ def full_list(scorer: Scorer, user: int, n: int, selection: Selection) -> ItemsA
     The result equals that of `rank`. It is None if the list needs more than step 2, or the scorer has no such
     path.
     """
-    if selection.rules or selection.explored or selection.include_seen:
+    if selection.rules or selection.explored or selection.include_seen or scorer.data.has_effects:
         return None
     allowed = selection.allowed
     return scorer.full_list(user, n, allowed) if n <= len(allowed) == scorer.data.n_items else None
@@ -139,15 +147,14 @@ def _with_explored(best: Callable[[int, Selection], Lists], n: int, selection: S
 
 def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
     """Rank the candidates and add the fallback, without any rules: steps 1 to 3."""
-    candidates = top_k_for(histories.table, n, selection.allowed, include_seen=selection.include_seen)
-    _offer_scores(scorer, histories, candidates, selection.include_seen)
+    barred = selection.barred(histories)
+    candidates = top_k_for(barred, n, selection.allowed)
+    _offer_scores(scorer, histories, candidates, barred)
     lists = close(candidates)
     if lists.are_full:
         return lists
     if selection.content is not None:
-        lists = selection.content.continued(
-            lists, histories, selection.allowed, selection.include_seen, scorer
-        )
+        lists = selection.content.continued(lists, histories, selection.allowed, barred, scorer)
     if not (selection.no_fallback or lists.are_full):
         _add_popular(lists, candidates, scorer, selection.stats)
         if histories.segments is not None:
@@ -155,13 +162,12 @@ def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) ->
     return lists
 
 
-def _offer_scores(scorer: Scorer, histories: Histories, top: TopKHeaps, include_seen: bool) -> None:
+def _offer_scores(scorer: Scorer, histories: Histories, top: TopKHeaps, barred: Sparse) -> None:
     """Step 2. This is where the items of a list are narrowed to those that the scorer can take."""
     n_warm = scorer.data.n_items
     if not scorer.scores_cold_items and max(len(top.allowed), histories.table.n_cols) > n_warm:
         histories = scorer.narrowed(histories)
-        seen = histories.table.first_columns(n_warm)
-        warm = top_k_for(seen, 1, top.allowed[:n_warm], include_seen=include_seen)
+        warm = top_k_for(barred.first_columns(n_warm), 1, top.allowed[:n_warm])
         if not warm.allowed.any():
             return
         top = warm._replace(heaps=top.heaps)
@@ -180,7 +186,7 @@ def _add_popular(lists: Lists, candidates: TopKHeaps, scorer: Scorer, stats: Ite
 def _with_segments(lists: Lists, histories: Histories, scorer: Scorer, selection: Selection) -> Lists:
     """`lists`, in which somebody with attributes and no history has the popular items of their segment."""
     rows_of: dict[Segment, list[int]] = {}
-    for row in np.flatnonzero(histories.table.lengths == 0).tolist():
+    for row in np.flatnonzero(histories.table.lengths + histories.barred().lengths == 0).tolist():
         rows_of.setdefault(histories.segments[row], []).append(row)  # type: ignore[index]
     marks = origins(lists)
     for segment, rows in rows_of.items():

@@ -63,7 +63,7 @@ class Auto(Tuner):
             if planned.catalogue and not catalogue_helps(validation, self.seed):
                 planned = replace(two_stage, catalogue=False).with_defaults(data, split)
             search = RankerSearch(data, validation, planned, self.effort)
-            board = search.run(filters.include_seen)
+            board = search.run(filters.include_seen or data.has_interest)
             ranker, notes = board.chosen.algorithm, board.to_notes(validation)
             if data.scale:
                 variants = predictor_variants(data, self.effort, self.seed)

@@ -2,24 +2,35 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from alsoliked.data.building import build_table
+from alsoliked.data.events import Events, numbered_steps
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ordering import counted, event_order, steps_of
+from alsoliked.data.rows import INTEREST
 from alsoliked.data.splits.cases import NEWCOMER_SHARE, Slice, cases_per_step
 from alsoliked.data.splits.folds import Fold, training_side
 from alsoliked.data.splits.split import MOST_SLICES, SLICE_SHARE, EventMasks, Split, most_slices
+from alsoliked.kernels.runtime.jit import Array
 
 _MOST_HELD_STEPS = 32  # of one history, over all slices
 _MOST_EVENTS_IN_HELD_VISIT = 5_000
 _ITEMS_IN_A_VISIT = 10  # at most, for the median visit
 _LONGEST_VISIT = 86_400  # seconds
+_PAUSE = 1800  # seconds without an event, which end a sitting
+_LEAST_LATER_GOALS = 0.1  # the share of the goals that must come after their user's first sitting
+_MOST_HELD_SITTINGS = 4  # of one history
 
 
 class ByNext(Split):
-    """Holds out each user's last step, which is one event or one basket, unless it is their only one."""
+    """Holds out each user's last step, which is one event or one basket, unless it is their only one.
+
+    Where some events are mere interest, it holds out the whole sitting that has the user's last goal. A
+    purchase follows its cart by a minute, and foreseeing only that would teach and prove nothing.
+    """
 
     kind = "next"
 
@@ -44,26 +55,67 @@ class ByNext(Split):
         rows = table.rows
         # Returns have steps here too, so that one which follows the held-out step stays in the future.
         steps, is_event = steps_of(rows, table.ordered), rows.users >= 0
+        label = "each user's last step"
+        if self._goes_by_sittings(data):
+            steps, label = _sittings(rows.users, rows.times), "each user's last sitting with a goal"
         if data.feedback == "implicit":
             is_event &= counted(rows)
         first, last = np.full(len(table.users), len(rows), np.int32), np.zeros(len(table.users), np.int32)
         np.minimum.at(first, rows.users[is_event], steps[is_event])
+        if rows.effects is not None:  # it is the last goal that is held out
+            is_event &= rows.effects & INTEREST == 0
         np.maximum.at(last, rows.users[is_event], steps[is_event])
         never = len(rows)  # the held-out step of guests, and of users who have only one
         held_step = np.append(np.where(first < last, last, never), never)[rows.users]
         test = build_table(table.where(is_event & (steps == held_step)), data.feedback)
         train = training_side(data, table.where(steps < held_step))
-        yield Fold.of(train, test, "each user's last step", repeats=self.repeats)
+        yield Fold.of(train, test, label, repeats=self.repeats)
 
     def slices(self, data: Interactions, lists: int, seed: int = 0) -> list[Slice]:
         random = np.random.default_rng(seed)
-        masks = _latest_visits(data, lists) if self.visits else _last_steps(data, lists, random)
-        newcomers = 0.0 if self.visits else NEWCOMER_SHARE  # a visit starts as a newcomer anyway
+        events, newcomers = (
+            data.events,
+            0.0 if self.visits else NEWCOMER_SHARE,
+        )  # a visit starts as one anyway
+        if self._goes_by_sittings(data):
+            events, newcomers = replace(events, steps=_sittings(events.owners(), events.times)), 0.0
+            masks = _last_goals(events, lists, most_slices(data), random)
+        else:
+            masks = _latest_visits(data, lists) if self.visits else _last_steps(data, lists, random)
         slices = (
-            Slice(in_training, cases_per_step(data.events, held, newcomers, random))
-            for in_training, held in masks
+            Slice(in_training, cases_per_step(events, held, newcomers, random)) for in_training, held in masks
         )
         return [each for each in slices if len(each.cases) and each.in_training.any()]
+
+    def _goes_by_sittings(self, data: Interactions) -> bool:
+        """Whether `data` has interest, and enough of its users come back to reach the goal."""
+        if self.visits or not (data.has_interest and data.is_timed):
+            return False
+        later = _sittings(data.events.owners(), data.events.times)[data.events.are_goals()] > 0
+        return bool(np.count_nonzero(later) > _LEAST_LATER_GOALS * len(later))
+
+
+def _sittings(users: Array, times: Array | None) -> Array:
+    """Number each user's runs of events with no long pause, from 0. The events are in order."""
+    assert times is not None
+    return numbered_steps(users, np.diff(times, prepend=-np.inf) > _PAUSE)
+
+
+def _last_goals(events: Events, lists: int, n_slices: int, random: np.random.Generator) -> EventMasks:
+    """Each user's last few steps that have a goal. What follows the first of them is not for training."""
+    owners, step_of = events.owners(), events.starts_step().cumsum() - 1
+    has_goal = np.bincount(step_of, events.are_goals() & (events.steps > 0)) > 0
+    so_far = has_goal.cumsum()[step_of]
+    held = has_goal[step_of] & (so_far[events.indptr[1:][owners] - 1] - so_far < _MOST_HELD_SITTINGS)
+    first_held = np.full(events.n_rows, len(events))
+    np.minimum.at(first_held, owners[held], events.steps[held])
+    is_late = events.steps >= first_held[owners]
+    groups = max(1, math.ceil(is_late.mean() / SLICE_SHARE))
+    # Where there are more than enough cases, some users fall in no group.
+    surplus = max(1, np.count_nonzero(held & events.starts_step()) / lists)
+    group_of = (random.random(events.n_rows) * groups * surplus).astype(np.int32)[owners]
+    for group in range(min(groups, n_slices)):
+        yield ~(is_late & (group_of == group)), held & (group_of == group)
 
 
 def are_visits(data: Interactions) -> bool:

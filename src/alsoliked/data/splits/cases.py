@@ -59,11 +59,14 @@ class Cases:
         return Histories.from_rows(train, rows, users, is_now=is_pick, is_sorted=True)
 
     def targets(self, data: Interactions, histories: Histories, repeats: bool) -> Sparse:
-        """Each case's distinct liked targets, ascending. Without `repeats`, only those its history lacks."""
+        """Each case's distinct liked goals, ascending. Without `repeats`, only those its history lacks."""
         later = self.events.ranges(self.cuts, self.ends)
-        keys = np.unique(pair_keys(later.indptr, later.items)[is_liked(later.values, data)])
+        keys = np.unique(
+            pair_keys(later.indptr, later.items)[is_liked(later.values, data) & later.are_goals()]
+        )
         if not repeats:
-            keys = keys[~contains(pair_keys(histories.table.indptr, histories.table.indices), keys)]
+            barred = histories.barred()
+            keys = keys[~contains(pair_keys(barred.indptr, barred.indices), keys)]
         indptr = starts(np.bincount(keys >> 32, minlength=len(self)))
         return Sparse.of(indptr, keys & 0xFFFFFFFF, np.ones(len(keys)), data.n_items)
 

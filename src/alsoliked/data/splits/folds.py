@@ -50,7 +50,7 @@ def training_side(data: Interactions, table: EventTable) -> Interactions:
     train = build_table(table, data.feedback, scale=scale, catalogue=data.catalogue)
     return replace(
         train,
-        event_weights=data.event_weights,
+        event_kinds=data.event_kinds,
         user_attributes=data.user_attributes,
         guest_attributes=data.guest_attributes,
     )
@@ -60,11 +60,13 @@ def of_users(data: Interactions, users: Array) -> Interactions:
     """The interactions of some `users` (ascending positions), numbered anew, on the scale of `data`."""
     ids, rows = Ids(data.users.take(users)), data.rows(users)
     table = EventTable(ids, data.items, rows) if data.log is None else replace(data.log, users=ids, rows=rows)
-    return replace(build_table(table, data.feedback, scale=data.scale), event_weights=data.event_weights)
+    return replace(build_table(table, data.feedback, scale=data.scale), event_kinds=data.event_kinds)
 
 
 def pairs_with_ids(data: Interactions, chosen: Array | slice) -> pl.DataFrame:
-    """The `chosen` pairs of `data`, in the form of `Fold.test`."""
+    """The `chosen` pairs of `data`, in the form of `Fold.test`. Mere interest is not tested on."""
+    if data.has_interest:
+        chosen = np.arange(len(data))[chosen][data.goal_pairs[chosen]]
     return pl.DataFrame(
         {
             "user": data.users.take(data.pair_users()[chosen]),
@@ -75,8 +77,8 @@ def pairs_with_ids(data: Interactions, chosen: Array | slice) -> pl.DataFrame:
 
 
 def has_pairs(data: Interactions, pairs: pl.DataFrame) -> Array:
-    """Whether `data` has each of `pairs`, whose columns user and item hold ids."""
-    return data.pair_positions(data.users.positions(pairs["user"]), data.items.positions(pairs["item"])) >= 0
+    """Whether `data` has the goal for each of `pairs`, whose columns user and item hold ids."""
+    return data.has_goal(data.users.positions(pairs["user"]), data.items.positions(pairs["item"]))
 
 
 def has_own_scale(data: Interactions) -> bool:

@@ -68,10 +68,13 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
 
 def _reweighed(added: EventTable, old: Interactions, data: Interactions) -> EventTable:
     """Convert the values of the `added` rows from the event weights of `old` to those of `data`."""
-    if added.rows.kinds is None or old.event_weights == data.event_weights:
+    if added.rows.kinds is None or old.event_kinds == data.event_kinds:
         return added
-    before, now = old.event_weights or {}, data.event_weights or {}
-    factors = [now.get(kind, 1) / (before.get(kind) or 1) for kind in added.kinds.spellings()]
+    before, now = old.event_kinds.weight, data.event_kinds.weight
+    factors = [
+        (1 if (weight := now(kind)) is None else weight) / (before(kind) or 1)
+        for kind in added.kinds.spellings()
+    ]
     values = added.rows.values * np.array([*factors, 1], np.float32)[added.rows.kinds]
     return replace(added, rows=replace(added.rows, values=values))
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from alsoliked.data.catalogue.edits import edited
 from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.deduplication.bare_rows import without_outdated_rows
+from alsoliked.data.effects import with_effects
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
@@ -33,7 +34,7 @@ class Stacked(NamedTuple):
     def of(cls, old: Interactions, new: EventTable, new_exports: tuple[Export, ...]) -> "Stacked":
         """The rows of `old`, and then `new`, which came from `new_exports`."""
         held, exports = old.event_table(), old.provenance.exports + new_exports
-        table = held.followed_by(new)
+        table = held.followed_by(with_effects(new, old.event_kinds) if old.feedback == "implicit" else new)
         is_new = np.arange(len(table)) >= len(held)
         if not new_exports:
             return cls(table, is_new, exports)

@@ -4,9 +4,12 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 
+import numpy as np
 import polars as pl
 
+from alsoliked.data.effects import weighed
 from alsoliked.data.ids import normalise
+from alsoliked.data.kinds import MEANINGS
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.ids import checked_text_ids
 from alsoliked.io.cells.numbers import as_text, decimal_mark, has_thousands_points, is_blank, parse_numbers
@@ -90,6 +93,8 @@ class Conversion:
     """Whether 1.234 is a fraction, failing other evidence. Not so with semicolons, or among whole numbers."""
     integer_ids: tuple[str, ...] = ()
     """The id columns that start out as integers."""
+    keeps_kinds: bool = True
+    """Whether the model will know each row's kind of event. On Spark it does not."""
 
     @classmethod
     def of(
@@ -166,7 +171,8 @@ class Conversion:
         if self.roles.event and self._counts_events:
             columns["kind"], weights = self._kinds_and_weights(row_filter, self.roles.event)
             if weights is not None:
-                columns["value"] = weights * columns["value"] if self.roles.value else weights
+                values = columns["value"].to_numpy() if self.roles.value else np.ones(len(weights))
+                columns["value"] = pl.Series(weighed(values, weights.to_numpy()))
         if self.roles.time:
             columns["time"] = self._times(row_filter, self.roles.time)
         if self.roles.basket:
@@ -261,20 +267,30 @@ class Conversion:
         raw = row_filter.batch[name]
         spellings = raw.drop_nulls().unique().sort()
         events = [None if event is None else str(event).casefold() for event in normalise(spellings)]
-        given = self.options.event_weights or {}
-        if not given and (against := [event for event in events if event and NEGATIVE_EVENTS.search(event)]):
+        given, rule = self.options.event_weights, self.options.kinds()
+        unusual = [event for event in events if event and rule.meaning(event) not in MEANINGS]
+        if not given and (against := list(filter(NEGATIVE_EVENTS.search, unusual))):
             raise AlsoLikedError(
-                f"the event {shown(against[0])} should not count as interest; weigh each event, as with "
+                f"the event {shown(against[0])} should not count as interest; say what it means, as with "
+                f"{advice('event_kinds', f'{against[0]}=dislike')}, weigh each event, as with "
                 f"{advice('event_weights', example_weights(events))}, or give --event-col=none"
             )
+        weighed_as = [rule.weight(event or "") for event in events]
+        if not (given or self.keeps_kinds) and min(filter(None, weighed_as), default=1) < 0:
+            raise AlsoLikedError(
+                "Spark cannot keep returned or disliked items off lists; train on one machine, or subtract "
+                f"those events, as with {advice('event_weights', example_weights(events))}"
+            )
         known = pl.DataFrame(
-            {"event": spellings, "kind": events, "weight": [given.get(event or "") for event in events]},
+            {"event": spellings, "kind": events, "weight": weighed_as},
             schema_overrides={"kind": pl.String, "weight": pl.Float64},
         )
         found = raw.to_frame("event").join(known, on="event", how="left", maintain_order="left")
         kinds, weights = found["kind"], found["weight"]
         if not given:
-            return kinds, None
+            if (known["weight"] == 1).all():
+                return kinds, None
+            weights = weights.fill_null(1.0)
         if weights.has_nulls():
             row_filter.drop(as_text(raw).is_null(), "rows without an event")
             row_filter.refuse(

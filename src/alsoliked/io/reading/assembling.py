@@ -10,11 +10,14 @@ from alsoliked.data.building import ZERO_ROWS, build_table
 from alsoliked.data.catalogue.titles_as_ids import with_ids_for_titles
 from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.deduplication.bare_rows import without_outdated_exports
+from alsoliked.data.effects import with_effects, with_heaviest_kind
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.kinds import LIGHTEST_FIRST, EventKinds
 from alsoliked.data.origin.provenance import Export
 from alsoliked.data.origin.read_report import ReadReport
 from alsoliked.data.scale import Scale
+from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.io.attributes.inline_columns import InlineAttributes
 from alsoliked.io.columns.feedback import Values, decide_feedback
 from alsoliked.io.columns.names import is_visit
@@ -69,18 +72,39 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
             values = replace(values, fills_table=options.missing is None and is_full)
         feedback = feedback or decide_feedback(values, options)
         del values
+        kinds = _event_kinds(table, options, events.like, feedback)
         if feedback == "implicit":
             if options.unrated is not None:
                 np.nan_to_num(table.rows.values, copy=False, nan=1.0)
             _count_dropped(scan, ZERO_ROWS, np.count_nonzero(table.rows.users[table.rows.values == 0] >= 0))
             if not cancelled.is_empty:
                 table = table.followed_by(_table_of(cancelled, scan, options, events))
-            table = _each_event_once(table, scan)
+            table = with_effects(_each_event_once(table, scan), kinds)
         exports = _used_exports(table, scan.parts.exports)
         scale = Scale(*options.scale) if options.scale else None
         data = build_table(table, feedback, scale=scale, report=ReadReport(scan.n_rows, scan.left_out))
-    data = data.with_provenance(exports=exports)
+    data = replace(data, event_kinds=kinds).with_provenance(exports=exports)
     return inline.attached_to(data, scan.first[1], options) if scan.first else data
+
+
+def _event_kinds(
+    table: EventTable, options: ReadOptions, like: Interactions | None, feedback: str
+) -> EventKinds:
+    """What the kinds of `table` mean. The goal of rows for existing data, `like`, is that data's."""
+    if like is not None:
+        return options.kinds(like.event_kinds)
+    names = table.kinds.spellings()
+    kinds = with_heaviest_kind(options.kinds(), names, table.rows.kinds)
+    if options.goal is None:
+        return kinds
+    if feedback == "ratings":
+        raise AlsoLikedError("--goal is for events, and the data holds ratings; leave it out")
+    possible = [name for name in names if (kinds.weight(name) or 0) > 0]
+    if table.rows.kinds is None or table.rows.kinds.min(initial=0) < 0:  # those rows may be of any kind
+        possible += LIGHTEST_FIRST
+    if kinds.meaning(options.goal) not in map(kinds.meaning, possible):
+        raise unknown("goal", options.goal, possible)
+    return kinds
 
 
 def _used_exports(table: EventTable, exports: list[Export]) -> tuple[Export, ...]:

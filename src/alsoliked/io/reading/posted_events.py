@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked import progress
+from alsoliked.data.effects import weighed
 from alsoliked.data.event_table import ID_COLUMNS, EventTable
 from alsoliked.data.ids import normalise
 from alsoliked.data.interactions import Feedback, Interactions
@@ -70,7 +71,7 @@ class EventSources:
     def add_to(self, gathered: Gathered, scan: Scan, feedback: Feedback, options: ReadOptions) -> None:
         """Add the events to the rows of the files, and count them in `scan`."""
         scale = Scale(*options.scale) if options.scale else None
-        weights = options.event_weights or (self.like.event_weights if self.like is not None else None)
+        kinds = options.kinds(None if self.like is None else self.like.event_kinds)
         known = EventLedger() if self.like is None else self.like.provenance.ledger
         unused = [role for role in ("value", "time") if _is_off(options.column(role))]
         for path in self.paths:  # an erasure in any of them holds for all
@@ -79,13 +80,14 @@ class EventSources:
         before = gathered.n_rows
         for path in self.paths:
             with open_for_reading(path) as database, progress.task("Reading events"):
-                learner = Learner(feedback, scale, weights, known.merged(self.ledger))
+                learner = Learner(feedback, scale, kinds, known.merged(self.ledger))
                 pending = PendingEvents(database, learner)
                 for events in pending.batches():
-                    gathered.add(_as_frame(events, weights).drop(unused), posted=True)
+                    gathered.add(_as_frame(events, learner, unused), posted=True)
                 if "value" not in unused:
                     pending.warn_of_misfits()
-                self.ledger = self.ledger.merged(EventLedger(np.unique(database.keys()[:, 1])))
+                keys = database.keys(kinds.is_ignored)[:, 1]
+                self.ledger = self.ledger.merged(EventLedger(np.unique(keys)))
         count = gathered.n_rows - before
         scan.n_rows += count
         scan.how["database"] = f"{count:,} {'new ' * (self.like is not None)}event{'s' * (count != 1)}"
@@ -108,11 +110,18 @@ class EventSources:
         return table.where(~is_erased).without_unused_ids()
 
 
-def _as_frame(events: list[Event], weights: Mapping[str, float] | None) -> pl.DataFrame:
+def _as_frame(events: list[Event], learner: Learner, unused: list[str]) -> pl.DataFrame:
     """`events` as a file's rows are once converted: ids normalised, and values weighed by their kinds."""
     frame = pl.DataFrame(dict(zip(_EVENT, zip(*events, strict=True), strict=False)), _EVENT).drop("id")
-    weight = pl.col("kind").replace_strict(weights, default=1.0, return_dtype=pl.Float64) if weights else 1.0
-    return frame.with_columns(*(normalise(frame[name]) for name in ID_COLUMNS), pl.col("value") * weight)
+    weight_of = {kind: learner.event_kinds.weight(kind) for kind in frame["kind"].drop_nulls().unique()}
+    weights = frame["kind"].replace_strict(weight_of, default=1.0, return_dtype=pl.Float64).to_numpy()
+    values = np.ones(len(frame)) if "value" in unused else frame["value"].to_numpy()
+    if learner.feedback == "implicit":
+        values = weighed(values, weights)
+    elif learner.scale:  # a dislike or a return that has no rating of its own is the lowest rating
+        values = np.where((weights < 0) & np.isnan(values), learner.scale.low, values)
+    frame = frame.with_columns(*(normalise(frame[name]) for name in ID_COLUMNS), value=values)
+    return frame.drop("time") if "time" in unused else frame
 
 
 def _is_off(column: object) -> bool:

@@ -109,7 +109,11 @@ def options_like(like: Interactions, given: ReadOptions) -> ReadOptions:
         )
     feedback = given.feedback or ("ratings" if given.scale else like.feedback)
     scale = given.scale or (like.scale if feedback == "ratings" else None)
-    return replace(given, feedback=feedback, scale=scale, ordered=given.ordered or like.ordered)
+    kinds = given.kinds(like.event_kinds)
+    if given.goal and kinds.meaning(given.goal) != kinds.meaning(goal := kinds.goal or kinds.heaviest):
+        raise AlsoLikedError(f"the model's goal is {goal!r}; leave out --goal, or train again with it")
+    ordered = given.ordered or like.ordered
+    return replace(given, feedback=feedback, scale=scale, ordered=ordered, event_kinds=kinds.aliases)
 
 
 @needs_polars_threads
@@ -164,7 +168,7 @@ def _read(
             untimed_files=untimed_files(scan.parts, data),
             report=replace(data.report, how=describe(scan, data)),
         )
-        data = replace(data, provenance=provenance, event_weights=options.event_weights)
+        data = replace(data, provenance=provenance)
         data = without_erased_attributes(
             with_attributes(data, options, parts, roles, must_match=not is_addition, like=like)
         )

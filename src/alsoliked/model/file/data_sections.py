@@ -12,6 +12,7 @@ from alsoliked.data.event_table import ID_COLUMNS, EventTable
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
+from alsoliked.data.kinds import EventKinds
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.origin.provenance import Export, FirstTable, Provenance, Reading
 from alsoliked.data.rows import Rows
@@ -21,7 +22,6 @@ from alsoliked.model.file.sections import Sections
 _PLAIN_FIELDS = (
     "feedback",
     "scale",
-    "event_weights",
     "indptr",
     "indices",
     "values",
@@ -35,6 +35,7 @@ def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
     """The sections that hold `data`. To store something more, add a line here and one to `data_from`."""
     return {
         "data": {name: getattr(data, name) for name in _PLAIN_FIELDS},
+        "kinds": asdict(data.event_kinds),
         "users": _ids_section(data.users),
         "items": _ids_section(data.items),
         "log": None if data.log is None else log_section(data.log),
@@ -48,6 +49,7 @@ def data_from(sections: Sections, data_type: type[Interactions]) -> Interactions
     """The reverse of `data_sections`: an instance of `data_type`."""
     data = data_type(
         **sections["data"],
+        event_kinds=EventKinds(**sections["kinds"]),
         users=_ids_from(sections["users"]),
         items=_ids_from(sections["items"]),
         log=_log_from(sections["log"]) if sections["log"] else None,

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ import numpy as np
 from alsoliked.algorithms.composite import as_algorithm
 from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS
 from alsoliked.data.catalogue.column import CELL
+from alsoliked.data.effects import with_heaviest_kind
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import ATTRIBUTE_TABLES
+from alsoliked.data.kinds import EventKinds
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.origin.provenance import ALL_OF_FORMAT_2, Export
 from alsoliked.data.rows import FROM_FILE, POSTED
@@ -31,6 +34,11 @@ def upgraded_sections(
     for name, kind in ATTRIBUTE_TABLES.items():
         if sections[name] and CELL not in sections[name]["table"].dtypes:  # formats 1 and 2 stored only text
             sections[name]["table"] = parsed(sections[name]["table"], kind.key, Clues(decimal="."))
+    if not sections["kinds"]:
+        # The rows of formats 1 and 2 have no effects, so each counts as the goal, as it did in those formats.
+        kinds = EventKinds(sections["data"].pop("event_weights", None))
+        names = Ids(sections["log"]["kind_ids"].to_series()).spellings() if sections["log"] else []
+        sections["kinds"] = asdict(with_heaviest_kind(kinds, names, sections["log"].get("kinds")))
     if header["format"] <= 2 and (provenance := sections["provenance"]):
         # Format 2 does not say which rows `update` added, so if it added any, `retrain` must keep them all.
         # They are dated when the model was saved, so that no older source overrules them.

@@ -208,8 +208,8 @@ class ListQuestions:
         ids, positions = data.users.values, np.arange(data.n_users, dtype=np.int32)
         if users is not None:
             listed = one_or_many(users)
-            positions = np.array([data.users.position(user) for user in listed], np.int32)
-            ids = echoed_list("user", listed, positions, data.users)
+            positions = np.array([data.row_owner(user) for user in listed], np.int32)
+            ids = echoed_list("user", listed, np.where(positions < data.n_users, positions, -1), data.users)
         return ids, lambda start, stop: queries.of_users(data, positions[start:stop])
 
 

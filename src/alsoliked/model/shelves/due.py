@@ -71,10 +71,9 @@ def due_items(
 def _occasions(data: Interactions, events: Events) -> tuple[Array, Array, Array]:
     """The row, item and time of the last purchase of each item on each day, sorted by those three."""
     times = np.full(len(events), np.nan) if events.times is None else events.times
-    keep = ~np.isnan(times)
-    if data.event_weights and events.kinds is not None:  # looking at an item does not use it up
-        weights = np.array([data.event_weights.get(kind, 0) for kind in data.kind_names])
-        keep &= np.append(weights == max(data.event_weights.values()), True)[events.kinds]
+    keep = ~np.isnan(times) & events.are_goals()  # looking at an item does not use it up
+    if data.event_weights and events.kinds is not None:  # the rows of formats 1 and 2 have only their kinds
+        keep &= np.array([*map(data.event_kinds.is_goal, data.kind_names), True])[events.kinds]
     rows, items, times = events.owners()[keep], events.items[keep], times[keep]
     order = sort_order([rows, items, times])[::-1]
     order = order[changes(rows[order]) | changes(items[order]) | changes(times[order] // _DAY)][::-1]

@@ -7,6 +7,7 @@ import numpy as np
 from alsoliked.data.events import changes
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ordering import sort_order
+from alsoliked.data.rows import INTEREST
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
 
@@ -31,7 +32,8 @@ class Purchases(NamedTuple):
     """A guest's number is this plus the position of their basket in `data.log.baskets`."""
 
     @classmethod
-    def of(cls, data: Interactions) -> "Purchases":
+    def of(cls, data: Interactions, *, with_interest: bool = False) -> "Purchases":
+        """The purchases of `data`. `with_interest` adds the events that are lighter than the goal."""
         if data.log is None and data.times is None:  # each user is one basket, and the pairs are in order
             rows = data.pairs().take(_are_wanted(data, data.values))
             return cls(
@@ -43,6 +45,8 @@ class Purchases(NamedTuple):
                 data.n_users,
             )
         table = data.event_table()
+        if (effects := table.rows.effects) is not None and not with_interest:
+            table = table.where(effects & INTEREST == 0)
         rows, first_guest = table.rows, len(table.users)
         named = np.full(len(rows), -1, np.int32) if rows.baskets is None else rows.baskets
         customers = np.where(rows.users < 0, first_guest + named, rows.users)

@@ -107,16 +107,14 @@ class Shelves:
         self._counted.require_histories("a shelf")
         return self._counted
 
-    def _purchases(self) -> Purchases:
-        return Purchases.of(self._data)
-
     @cached_property
     def _together(self) -> Together:
-        return Together(self._purchases(), self._names)
+        return Together(Purchases.of(self._data), self._names)
 
     @cached_property
     def _trending(self) -> Trending:
-        return Trending(self._data, self._purchases(), self._names, self._engine.segments)
+        purchases = Purchases.of(self._data, with_interest=True)
+        return Trending(self._data, purchases, self._names, self._engine.segments)
 
     def _scorer_of(self, item: int) -> Scorer:
         engine = self._engine

@@ -194,20 +194,19 @@ def _default_children(
     dense_ease = EASE.of_popular_items(data, min(8 * math.sqrt(len(data)), _MOST_EASE_ITEMS))
     ease = replace(dense_ease or SparseEASE(), half_life=half_life)
     taste: list[Algorithm] = [ease, factors, RP3Beta(k=100, half_life=half_life)]
+    own: list[Algorithm] = [BuyAgain()] if split.repeats or data.has_interest else []
     candidates: list[Algorithm]
     if split.kind == "next":
-        candidates = [NextItem(), NextItem(window=1, reverse=0, hop=0, k=50), RP3Beta(k=100)]
-        candidates += [BuyAgain()] if split.repeats else []
+        candidates = [NextItem(), NextItem(window=1, reverse=0, hop=0, k=50), RP3Beta(k=100), *own]
         signals += [NextItem(window=30, reverse=0.5, hop=5, popularity=0, k=150)] if split.visits else []
         signals += [NextItem(reverse=0, hop=0, k=100), NextItem(reverse=1, hop=0, k=100)]
         signals += [ease, replace(factors, factors=64)] if len(data) >= _LONG_HISTORY * data.n_users else []
     elif _repeats_dominate(split):
         candidates = [BuyAgain(half_life=half_life), ease, RP3Beta(k=50, half_life=half_life)]
     elif split.kind == "last":
-        candidates = [ease, factors, RP3Beta(k=50), NextItem(memory=6, k=40)]
-        candidates += [BuyAgain()] if split.repeats else []
+        candidates = [ease, factors, RP3Beta(k=50), NextItem(memory=6, k=40), *own]
     else:
-        candidates = taste
+        candidates = taste + own
     if factors in candidates and dense_ease is None:  # it reaches items that sparse neighbours do not
         signals.append(Spectral(half_life=half_life, seed=seed))
     if split.kind == "time":

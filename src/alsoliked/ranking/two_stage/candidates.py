@@ -48,11 +48,11 @@ def propose(
         views: The histories.
         known: Which of the data's items the second stage can score.
         slots: The kernels' working memory.
-        seen: Whether a history's own items may be proposed.
+        seen: Whether the items that a history bars may be proposed.
     """
     heaps = []
     for scorer, size in zip(scorers, sizes, strict=True):
-        top = top_k_for(views.histories.table, size, known, include_seen=seen)
+        top = top_k_for(views.histories.barred(), size, known, include_seen=seen)
         scorer.offer_candidates(views, top)
         heaps.append(top.heaps)
     return Candidates(*merge_lists(heaps, views.has_likes, slots))

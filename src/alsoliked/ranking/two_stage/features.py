@@ -154,7 +154,7 @@ def repeats(sources: FeatureSources) -> Features:
         kinds = _of_each_kind(batch) if sources.kinds else _NO_KINDS
         repeat_kernels.repeats(batch.views.viewed, kinds, batch.candidates.table, batch.work.slots, out)
 
-    if (split := sources.viewer.split).repeats:
+    if (split := sources.viewer.split).repeats or sources.kinds:  # an item of mere interest is a candidate
         names = [*repeat_kernels.BY_STEPS, *(repeat_kernels.BY_TIMES if split.period else ())]
         names += [f"kind {kind}" for kind in sources.kinds[:_MOST_KINDS]]
         yield [f"repeat:{name}" for name in names], write

@@ -129,16 +129,16 @@ def _trend(batch: Batch, items: Array) -> list[str]:
 def _repeat(batch: Batch, items: Array) -> list[str]:
     events, phrases = batch.views.events, []
     for item in items:
-        own = np.flatnonzero(events.items == item)
+        own = np.flatnonzero((events.items == item) & events.are_goals())
         times = np.empty(0) if events.times is None else events.times[own]
         days = np.unique(times[~np.isnan(times)] // _DAY)
         if len(days) > 2:
             gap = round(float(np.median(np.diff(days))))
             phrases.append(f"you buy it about every {f'{gap:,} days' if gap > 1 else 'day'}")
+        elif not len(own):
+            phrases.append("you showed interest in it" * (item in events.items))
         else:
-            phrases.append(
-                f"you have had it {len(own)} times" if len(own) > 1 else "you have had it" * len(own)
-            )
+            phrases.append(f"you have had it {len(own)} times" if len(own) > 1 else "you have had it")
     return phrases
 
 

@@ -77,7 +77,7 @@ class TwoStageScorer(CombinedScorer):
         return scores
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
-        parts, lowest = self._scored(history, seen=bool(np.isin(items, history.table.indices).any()))
+        parts, lowest = self._scored(history, seen=bool(np.isin(items, history.barred().indices).any()))
         found, is_left = [], np.ones(len(items), np.bool_)
         for batch, features, scores in parts:
             places, columns = np.nonzero(items[:, None] == scores.indices)
@@ -93,7 +93,8 @@ class TwoStageScorer(CombinedScorer):
         return found + [spread_contributions(each, places, len(items), lowest[0]) for each in rest]
 
     def _rank(self, histories: Histories, top: TopKHeaps) -> None:
-        parts, lowest = self._scored(histories, seen=not len(top.barred))
+        n_barred = top.barred_indptr[-1] - top.barred_indptr[0]
+        parts, lowest = self._scored(histories, seen=n_barred < len(histories.barred().indices))
         for part in parts:
             offer_sparse(top, part.scores, 0.0)
         if EMPTY not in top.heaps[:, 0].tolist():
@@ -127,7 +128,7 @@ class TwoStageScorer(CombinedScorer):
         lowest *= batch.views.has_likes
         parts = [_Scored(batch, features, scores)]
         if seen and not repeats:
-            batch, own = self._first_stage.batch(histories, seen=True), histories.table
+            batch, own = self._first_stage.batch(histories, seen=True), histories.barred()
             table = batch.candidates.table
             batch = batch.where(
                 contains(pair_keys(own.indptr, own.indices), pair_keys(table.indptr, table.indices))

@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 
+from alsoliked.data.effects import weighed
 from alsoliked.data.ids import Id
 from alsoliked.errors import NotFoundError
 from alsoliked.events.log import Event
@@ -69,12 +70,14 @@ def _with_events(context: Context, entry: Interaction | None, events: list[Event
     """
     data, item = context.model.data, context.loaded.item_id(events[0].item)
     amounts = [cast(float, event.value) for event in events]
+    if not data.scale:
+        weights = np.array([data.event_kinds.weight(event.kind) for event in events])
+        amounts = weighed(np.array(amounts), weights).tolist()
     if entry is None:
         entry = Interaction(item=item, value=0.0, time=None, live=True)
         if data.all_items.position(item) < 0:
             ratings = [amount for amount in amounts if not np.isnan(amount)]
-            weights = [(data.event_weights or {}).get(event.kind or "", 1.0) for event in events]
-            total = max(0.0, float(np.dot(amounts, weights)))
+            total = max(0.0, sum(amounts))
             entry["value"] = next(reversed(ratings), None) if data.scale else total
             entry["unknown"] = True
     entry["live"], entry["time"] = True, max(entry["time"] or -np.inf, *(event.time for event in events))

@@ -204,6 +204,10 @@ def ingest(
     cluster: Cluster, source: Source, options: ReadOptions, *, ids_only: bool = False
 ) -> IngestedInput:
     """Convert the rows of `source` under `options`, on `cluster`. With `ids_only`, only users and items."""
+    if options.goal:
+        raise AlsoLikedError(
+            "on Spark, every kind of event is the goal; leave out --goal, or use one machine"
+        )
     table, asked = source.table, options
     if options.items is not None and find_column(options.title_col or "", table.columns) is None:
         asked = replace(options, title_col=None)  # it may name a column of the catalogue
@@ -220,7 +224,7 @@ def ingest(
     exports = Exports() if ids_only else source.exports()
     if is_visit(roles.basket) and not exports.are_several:  # a visit serves only to compare exports
         roles = replace(roles, basket=None)
-    conversion = Conversion.of(table.sample, roles, options, table.sep)
+    conversion = replace(Conversion.of(table.sample, roles, options, table.sep), keeps_kinds=False)
     while True:
         with task("Reading"):
             checkpoint = _converted(cluster, source, conversion, exports)

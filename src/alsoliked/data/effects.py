@@ -1,0 +1,69 @@
+"""What the kind of each row does: to its value, to its pair, and to the lists of its user."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.kinds import PURCHASE, EventKinds
+from alsoliked.data.ordering import counted
+from alsoliked.data.rows import CART, DISLIKE, GOAL, INTEREST, RETURN, Rows
+from alsoliked.kernels.indptr import starts
+from alsoliked.kernels.sparse import Sparse
+
+
+def weighed(values: NDArray[np.floating], weights: NDArray[np.floating]) -> NDArray[np.floating]:
+    """`values` times the `weights` of their kinds. A return is negative whichever sign its quantity has."""
+    return np.where(weights < 0, np.abs(values) * weights, values * weights)
+
+
+def with_heaviest_kind(
+    kinds: EventKinds, names: Sequence[str], of_rows: NDArray[np.integer] | None
+) -> EventKinds:
+    """`kinds` for training rows whose kinds, `of_rows`, have these `names`. A row with none is a purchase."""
+    has_kindless = of_rows is None or of_rows.min(initial=0) < 0
+    return replace(kinds, heaviest=kinds.heaviest_of([*names, PURCHASE] if has_kindless else names))
+
+
+def effects_of(rows: Rows, names: Sequence[str], kinds: EventKinds) -> NDArray[np.uint8] | None:
+    """The `Rows.effects` of implicit `rows`, whose kinds have these `names`."""
+    effects = [*(_effect(name, kinds) for name in names), GOAL]  # the last is for the rows that have no kind
+    return np.array(effects, np.uint8)[rows.kinds] if rows.kinds is not None and any(effects) else None
+
+
+def with_effects(table: EventTable, kinds: EventKinds) -> EventTable:
+    """A table of implicit rows, with their effects filled in."""
+    effects = effects_of(table.rows, table.kinds.spellings(), kinds)
+    return (
+        table if effects is table.rows.effects else replace(table, rows=replace(table.rows, effects=effects))
+    )
+
+
+def _effect(name: str, kinds: EventKinds) -> int:
+    meaning = kinds.meaning(name)
+    if meaning == "return":
+        return RETURN
+    if meaning == "remove from cart":
+        return CART | (GOAL if kinds.is_goal("cart") else INTEREST)
+    if (kinds.weight(name) or 0) < 0:
+        return DISLIKE
+    return (CART if meaning == "cart" else 0) | (GOAL if kinds.is_goal(name) else INTEREST)
+
+
+def barred_items(rows: Rows, n_users: int, *, include_seen: bool) -> Sparse:
+    """A row for each user, with the items that they dislike or returned in full, and those of their goals.
+
+    Args:
+        rows: Implicit rows that have `effects`, in any order.
+        n_users: The number of rows in the result.
+        include_seen: Whether to leave the items of goals listable.
+    """
+    assert rows.effects is not None
+    pairs = rows.users.astype(np.int64) << 32 | rows.items
+    reached = pairs[counted(rows) & (rows.effects & INTEREST == 0)]
+    rejected = pairs[rows.effects & (RETURN | DISLIKE) > 0]
+    barred = np.setdiff1d(rejected, reached) if include_seen else np.union1d(rejected, reached)
+    indptr, items = starts(np.bincount(barred >> 32, minlength=n_users)), barred & 0xFFFFFFFF
+    return Sparse.of(indptr, items, np.ones(len(items), np.float32), int(items.max(initial=0)) + 1)
