@@ -47,7 +47,7 @@ def _effect(name: str, kinds: EventKinds) -> int:
         return RETURN
     if meaning == "remove from cart":
         return CART | (GOAL if kinds.is_goal("cart") else INTEREST)
-    if (kinds.weight(name) or 0) < 0:
+    if kinds.is_negative(name):
         return DISLIKE
     return (CART if meaning == "cart" else 0) | (GOAL if kinds.is_goal(name) else INTEREST)
 

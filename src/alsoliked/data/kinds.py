@@ -65,12 +65,16 @@ class EventKinds:
             if name in weights and self.meaning(name) == meaning:
                 return weights[name]
         if meaning in _TAKES_BACK:
-            return -(self.weight(_TAKES_BACK[meaning]) or self.weight(self.heaviest) or 1.0)
+            return -(self.weight(_TAKES_BACK[meaning]) or max([1.0, *weights.values()]))
         return {"shown": 0.0, "dislike": -1.0}.get(meaning, None if weights else 1.0)
 
     def is_ignored(self, kind: str) -> bool:
         """Whether events of this kind count nothing, as impressions do, and so stay out of the model."""
         return self.weight(kind) == 0
+
+    def is_negative(self, kind: str | None) -> bool:
+        """Whether events of this kind are dislikes, or take something back."""
+        return (self.weight(kind) or 0) < 0
 
     def is_goal(self, kind: str) -> bool:
         """Whether `kind` is the goal, or heavier. An unusual word counts as the goal unless one was given."""

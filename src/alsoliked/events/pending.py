@@ -42,7 +42,8 @@ class PendingEvents:
     """The events of a log that one model lacks, including those that arrive later. It only reads.
 
     An event without a value that the model can take is one interaction or, among ratings, seen but not rated
-    (NaN). An event of a kind that weighs 0, such as an impression, is left out, and a kind that has no weight
+    (NaN), or the lowest rating if it is a dislike.
+    An event of a kind that weighs 0, such as an impression, is left out, and a kind that has no weight
     is dropped from its event. Values are not yet multiplied by the weights of their kinds.
     """
 
@@ -133,13 +134,14 @@ class PendingEvents:
         return fitted
 
     def _with_fitting_values(self, events: list[Event], misfits: Counter[str]) -> list[Event]:
-        feedback, scale, _, _ = self._learner
+        feedback, scale, kinds, _ = self._learner
         low, high = scale or (-math.inf, math.inf)
         default = 1.0 if feedback == "implicit" else math.nan
         for place, event in enumerate(events):
             if (value := event.value) is None or event.feedback != feedback or not low <= value <= high:
                 misfits["value"] += value is not None
-                events[place] = Event._make((*event[:2], default, *event[3:]))  # quicker than `_replace`
+                value = low if scale and event.kind and kinds.meaning(event.kind) == "dislike" else default
+                events[place] = Event._make((*event[:2], value, *event[3:]))  # quicker than `_replace`
         return events
 
 

@@ -82,9 +82,9 @@ def entries_as_rows(
         positions[weights == 0] = -1  # left out, as unknown items are
         if data.scale is None:
             amounts[:] = weighed(amounts, weights)
-        else:  # a dislike or a return that has no rating of its own is the lowest rating
-            is_unrated = np.isnan(np.array(values, np.float64))
-            amounts[(weights < 0) & is_unrated] = data.scale.low
+        else:  # a dislike that has no rating of its own is the lowest rating
+            is_dislike = np.array([data.event_kinds.meaning(kind or "") == "dislike" for kind in kinds])
+            amounts[is_dislike & np.isnan(np.array(values, np.float64))] = data.scale.low
     rows, log = Rows(owners, positions, amounts.astype(np.float32), moments), data.log
     rows.origins = np.full(len(items), POSTED, np.uint8)
     kind_names = list(dict.fromkeys([*data.kind_names, *filter(None, kinds)]))

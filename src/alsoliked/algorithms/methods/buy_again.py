@@ -12,9 +12,13 @@ from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.algorithms.shared.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.rows import CART
+from alsoliked.kernels.indptr import pair_keys
 from alsoliked.kernels.ranking.top_k import TopKHeaps, offer_sparse
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
+
+_VIEWS_IN_A_CART = 4  # where no weights are given
 
 
 @register
@@ -24,7 +28,13 @@ class BuyAgain(Ageing):
 
     name = "buy-again"
     is_baseline = True
-    by: str = choice("auto", "Count a pair's rows (where pairs repeat), or take its value.", "rows", "value")
+    by: str = choice(
+        "auto",
+        "Count a pair's rows, take its value, or favour its events of the latest steps.",
+        "rows",
+        "value",
+        "steps",
+    )
 
     @classmethod
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
@@ -33,6 +43,7 @@ class BuyAgain(Ageing):
     def resolved(self, data: Interactions) -> Self:
         has_repeats = data.repeats is not None and data.repeats.max(initial=0) > 1
         by = "rows" if has_repeats and not data.event_weights else "value"
+        by = "steps" if data.has_interest and data.has_order else by
         return replace(super().resolved(data), by=by if self.by == "auto" else self.by)
 
     @property
@@ -46,14 +57,26 @@ class BuyAgain(Ageing):
 class _BuyAgainScorer(Scorer):
     def __init__(self, data: Interactions, algorithm: BuyAgain) -> None:
         super().__init__(data)
-        self._by_rows = algorithm.by == "rows"
+        self._by = algorithm.by
         self._weighting = Weighting.of("signed" if data.scale else "raw", algorithm.half_life, data)
 
     def _frequencies(self, histories: Histories) -> Sparse:
-        if not self._by_rows:
+        if self._by == "value":
             return self._weighting.table(histories)
+        if self._by == "steps":
+            return self._by_steps(histories)
         rows = np.ones_like(histories.table.values) if histories.repeats is None else histories.repeats
         return histories.table.with_values(self._weighting.aged(rows, histories.times))
+
+    def _by_steps(self, histories: Histories) -> Sparse:
+        """Each pair's sum over its events, which count less the more steps ago they were."""
+        table, events = histories.table, histories.events
+        weights = self._weighting.aged(self._weighting.weights(events.values), events.times)
+        weights = weights / np.sqrt(1 + events.steps_back())
+        if events.effects is not None and not self.data.event_weights:
+            weights *= np.where(events.effects & CART, _VIEWS_IN_A_CART, 1)
+        pairs = pair_keys(table.indptr, table.indices).searchsorted(pair_keys(events.indptr, events.items))
+        return table.with_values(np.bincount(pairs, weights, len(table.indices)).astype(np.float32))
 
     def scores(self, histories: Histories) -> Array:
         return self._frequencies(histories).to_dense()
@@ -63,4 +86,5 @@ class _BuyAgainScorer(Scorer):
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         own, frequencies = self._frequencies(history).row(0)
-        return [Contributions("item", own, frequencies * (own == items[:, None]))]
+        part = Contributions("item", own, frequencies * (own == items[:, None]))
+        return [part._replace(phrase="you showed interest in it") if self._by == "steps" else part]

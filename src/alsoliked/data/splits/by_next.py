@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,8 +23,10 @@ _LONGEST_VISIT = 86_400  # seconds
 _PAUSE = 1800  # seconds without an event, which end a sitting
 _LEAST_LATER_GOALS = 0.1  # the share of the goals that must come after their user's first sitting
 _MOST_HELD_SITTINGS = 4  # of one history
+_LAST_SITTING = "each user's last sitting with a goal"
 
 
+@dataclass(frozen=True, kw_only=True)
 class ByNext(Split):
     """Holds out each user's last step, which is one event or one basket, unless it is their only one.
 
@@ -33,11 +35,15 @@ class ByNext(Split):
     """
 
     kind = "next"
+    sittings: bool = False
+    """What `goes_by_sittings` says of the data that the split was chosen for. Only the wording uses it."""
 
     def __str__(self) -> str:
-        return "each user's last interaction or basket"
+        return _LAST_SITTING if self.sittings else "each user's last interaction or basket"
 
     def describe_slices(self) -> str:
+        if self.sittings:
+            return "each user's last sittings with a goal"
         return "each step of the latest visits" if self.visits else "each user's last steps"
 
     def unmet_need(self, data: Interactions) -> str | None:
@@ -56,8 +62,8 @@ class ByNext(Split):
         # Returns have steps here too, so that one which follows the held-out step stays in the future.
         steps, is_event = steps_of(rows, table.ordered), rows.users >= 0
         label = "each user's last step"
-        if self._goes_by_sittings(data):
-            steps, label = _sittings(rows.users, rows.times), "each user's last sitting with a goal"
+        if self.goes_by_sittings(data):
+            steps, label = _sittings(rows.users, rows.times), _LAST_SITTING
         if data.feedback == "implicit":
             is_event &= counted(rows)
         first, last = np.full(len(table.users), len(rows), np.int32), np.zeros(len(table.users), np.int32)
@@ -77,7 +83,7 @@ class ByNext(Split):
             data.events,
             0.0 if self.visits else NEWCOMER_SHARE,
         )  # a visit starts as one anyway
-        if self._goes_by_sittings(data):
+        if self.goes_by_sittings(data):
             events, newcomers = replace(events, steps=_sittings(events.owners(), events.times)), 0.0
             masks = _last_goals(events, lists, most_slices(data), random)
         else:
@@ -87,7 +93,7 @@ class ByNext(Split):
         )
         return [each for each in slices if len(each.cases) and each.in_training.any()]
 
-    def _goes_by_sittings(self, data: Interactions) -> bool:
+    def goes_by_sittings(self, data: Interactions) -> bool:
         """Whether `data` has interest, and enough of its users come back to reach the goal."""
         if self.visits or not (data.has_interest and data.is_timed):
             return False

@@ -126,6 +126,10 @@ def _possible_test_cases(
     data: Interactions, liked_at: float | None, include_seen: bool
 ) -> tuple[Array, Array, Array]:
     """The user and time of each row that a split by time could hold out, and whether it is relevant."""
+    if data.has_interest:  # only a goal is relevant
+        events = data.events
+        assert events.times is not None
+        return events.owners(), events.times, events.are_goals()
     if not data.has_repeats:
         assert data.times is not None
         return data.pair_users(), data.times, is_liked(data.values, data, liked_at)

@@ -71,6 +71,8 @@ def choose_split(
                 data, n_folds, liked_at, include_seen, must_be_time=needs_periods or several
             )
     split.check(data)
+    if isinstance(split, ByNext):
+        split = replace(split, sittings=split.goes_by_sittings(data))
     return replace(split, repeats=include_seen and data.has_repeats and not isinstance(split, AtRandom))
 
 
@@ -115,4 +117,5 @@ def _time_or_last(
             "no user comes back after a cut-off in the later half of the data, so it cannot be split by "
             "time; use --split=last or kfold, or set --test-period"
         )
-    return ByLast(why="Too few users return after a cut-off in time.")
+    # Nor can it show what is bought after it was viewed.
+    return (ByNext if data.has_interest else ByLast)(why="Too few users return after a cut-off in time.")

@@ -44,6 +44,8 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
         cancelled.add(batch.converted.cancelled)
         cancelled.add_guests(batch.converted.cancelled_guests)
         inline.add(batch.converted)
+        if "kind" in frame.columns and any(map(options.kinds().is_negative, frame["kind"].unique())):
+            options = replace(options, feedback="implicit")  # the -1 of a return is no rating
         if "value" in frame.columns:
             has_values = True
             if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]

@@ -118,8 +118,6 @@ def _as_frame(events: list[Event], learner: Learner, unused: list[str]) -> pl.Da
     values = np.ones(len(frame)) if "value" in unused else frame["value"].to_numpy()
     if learner.feedback == "implicit":
         values = weighed(values, weights)
-    elif learner.scale:  # a dislike or a return that has no rating of its own is the lowest rating
-        values = np.where((weights < 0) & np.isnan(values), learner.scale.low, values)
     frame = frame.with_columns(*(normalise(frame[name]) for name in ID_COLUMNS), value=values)
     return frame.drop("time") if "time" in unused else frame
 

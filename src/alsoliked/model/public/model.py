@@ -142,8 +142,8 @@ class _PublicShelves(Shelves):
         super().__init__(engine)
         self._counted = real.data
 
-    def _purchases(self) -> Purchases:
-        purchases = super()._purchases()
+    def _purchases(self, *, with_interest: bool) -> Purchases:
+        purchases = super()._purchases(with_interest=with_interest)
         positions = self._names.ids.positions(self._counted.all_items.values)
         return purchases._replace(items=np.append(positions, np.int32(-1))[purchases.items])
 

@@ -95,12 +95,17 @@ class PublicScorer(Scorer):
         cohort = self._cohorts.of(tuple(self._common[self._by_importance(history)].tolist()))
         is_asked = np.zeros(self.data.n_items, np.bool_)
         is_asked[self._common.searchsorted(cohort.asked)] = True
+
+        def shown(items: Sparse) -> Sparse:
+            items = items.where(is_asked[items.indices])
+            return items._replace(indices=self._common[items.indices], n_cols=self._real.data.n_items)
+
         keep = is_asked[history.table.indices]
-        table, events = history.table.where(keep), history.events.where(is_asked[history.events.items])
-        table = table._replace(indices=self._common[table.indices], n_cols=self._real.data.n_items)
+        table, events = shown(history.table), history.events.where(is_asked[history.events.items])
         events = replace(events, items=self._common[events.items])
         times, repeats = (None if each is None else each[keep] for each in (history.times, history.repeats))
-        return Histories(table, times, repeats, history.users, False, lambda: events), cohort
+        barred = history.make_barred and (lambda seen: shown(history.barred(seen)))
+        return Histories(table, times, repeats, history.users, False, lambda: events, None, barred), cohort
 
     def _by_importance(self, history: Histories) -> list[int]:
         """The items of one history: those that were liked before the others, and the latest first."""

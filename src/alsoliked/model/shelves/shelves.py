@@ -107,14 +107,16 @@ class Shelves:
         self._counted.require_histories("a shelf")
         return self._counted
 
+    def _purchases(self, *, with_interest: bool) -> Purchases:
+        return Purchases.of(self._data, with_interest=with_interest)
+
     @cached_property
     def _together(self) -> Together:
-        return Together(Purchases.of(self._data), self._names)
+        return Together(self._purchases(with_interest=False), self._names)
 
     @cached_property
     def _trending(self) -> Trending:
-        purchases = Purchases.of(self._data, with_interest=True)
-        return Trending(self._data, purchases, self._names, self._engine.segments)
+        return Trending(self._data, self._purchases(with_interest=True), self._names, self._engine.segments)
 
     def _scorer_of(self, item: int) -> Scorer:
         engine = self._engine

@@ -70,17 +70,17 @@ def _with_events(context: Context, entry: Interaction | None, events: list[Event
     """
     data, item = context.model.data, context.loaded.item_id(events[0].item)
     amounts = [cast(float, event.value) for event in events]
-    if not data.scale:
-        weights = np.array([data.event_kinds.weight(event.kind) for event in events])
-        amounts = weighed(np.array(amounts), weights).tolist()
     if entry is None:
         entry = Interaction(item=item, value=0.0, time=None, live=True)
         if data.all_items.position(item) < 0:
             ratings = [amount for amount in amounts if not np.isnan(amount)]
-            total = max(0.0, sum(amounts))
+            weights = np.array([data.event_kinds.weight(event.kind) for event in events])
+            total = max(0.0, float(weighed(np.array(amounts), weights).sum()))
             entry["value"] = next(reversed(ratings), None) if data.scale else total
             entry["unknown"] = True
     entry["live"], entry["time"] = True, max(entry["time"] or -np.inf, *(event.time for event in events))
-    if not data.scale and min(amounts) < 0:
-        entry["returned"] = -sum(amount for amount in amounts if amount < 0)
+    meanings = [data.event_kinds.meaning(event.kind or "") for event in events]
+    returned = [abs(n) for n, meaning in zip(amounts, meanings, strict=True) if n < 0 or meaning == "return"]
+    if returned and not data.scale:
+        entry["returned"] = sum(returned)
     return entry
