@@ -27,7 +27,7 @@ MEMBERS = {
     "Histories": "users events",
     "Scorer": "min_score remainder scores contributions predict update_users item_vectors user_vectors",
 }
-RESULTS = [Records, records.Recommendation, records.Neighbor, Explanation, records.Reason]
+RESULTS = [Records, records.Recommendation, records.RankedItem, records.Neighbor, Explanation, records.Reason]
 RESULTS += [records.Companion, records.Prospect, records.Trend, records.Reminder]
 FOR_EXTENDING = "Algorithm Scorer Contributions Histories register number choice flag weight_matrix"
 

@@ -77,6 +77,8 @@ def test_ids_keys_and_limits_pass_through(site, shop_model):
         for item in set(shop_model.data.items.values) - {".."}:
             assert http.get(f"/v1/items/{quote(item, safe='')}/similar").json()[0]["item"] == item
         assert http.get("/v1/items", params={"id": ["7"] + ["x" * 50] * 999}).json()[0]["item"] == "7"
+        to_rank = {"user": "a/b", "items": [f"{number:x>1000}" for number in range(1_000)]}
+        assert len(http.post("/v1/rank", json=to_rank).json()) == 1_000
         events = [{"user": "a/b", "item": "7", "id": f"{number:0>300}"} for number in range(10_000)]
         assert http.post("/v1/events", json=events).json()["stored"] == 10_000
         assert http.delete("/v1/users/a%2Fb").json()["events_deleted"] == 10_000

@@ -40,6 +40,7 @@ def test_a_page_can_read_the_public_routes(page, shop):
         ("GET", "/v1/items/7/similar", None),
         ("GET", "/v1/items?q=kettle", None),
         ("POST", "/v1/recommendations", {"history": ["7", "gone"], "explain": True}),
+        ("POST", "/v1/rank", {"history": ["7"], "items": ["007", "gone"]}),
     ):
         allowed = preflight(shop, method, path)
         assert (allowed.status_code, allowed.headers["access-control-allow-origin"]) == (200, SHOP)
@@ -73,6 +74,8 @@ def test_the_public_may_not_name_a_user_or_ask_for_much(page):
         {"history": [], "n": 500},
     ):
         assert page.post("/v1/recommendations", json=body).status_code == 403
+    for user in ("secret-1/é", "nobody"):
+        assert page.post("/v1/rank", json={"user": user, "items": ["7"]}).status_code == 403
 
 
 def test_other_sites_and_pages_without_the_key_are_refused(page, shop):

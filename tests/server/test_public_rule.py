@@ -246,6 +246,7 @@ QUESTIONS = {
         "only=70&only=71&only=72&active_within=9999d",
         "segment=income=low&where=genres=Drama&n=100",
     ],
+    "/v1/rank": [""],
 }
 
 
@@ -254,7 +255,9 @@ def public_answers(server):
     for path, queries in QUESTIONS.items():
         for query in queries:
             for item in (None, 0, 70, 71, 72, 99, 98, "Red thin"):
-                body = {"history": [] if item is None else [item]} if "recomm" in path else None
+                history = {"history": [] if item is None else [item]}
+                to_rank = history | {"items": [99, 98, *range(N_ITEMS)]}
+                body = {"/v1/recommendations": history, "/v1/rank": to_rank}.get(path)
                 url = f"{path.format(id=item)}?{query}"
                 answer = server.http.request("POST" if body else "GET", url, json=body, headers=PUBLIC)
                 assert answer.status_code in (200, 404, 422), answer.text

@@ -163,6 +163,10 @@ class Engine:
         allowed[items] = True
         return self._among(allowed, include_seen=True)
 
+    def boosted_selection_of(self, items: Array) -> Selection:
+        """As `selection_of`, under the model's boosts. Its caps and variety do not apply."""
+        return self._with_rules(self.selection_of(items), Filters(boost=self.filters.boost))
+
     def reasons(self, history: Histories, lists: Lists, most: int | None = None) -> list[tuple[Reason, ...]]:
         """The reasons for each entry of one history's list. They name at most `most` items of the history."""
         is_entry = lists.positions[0] >= 0

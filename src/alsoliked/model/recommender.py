@@ -16,7 +16,15 @@ from alsoliked.model.questions.lists import ListQuestions
 from alsoliked.model.questions.neighbours import NeighbourQuestions
 from alsoliked.model.questions.predictions import PredictionQuestions
 from alsoliked.model.results.record_list import Explanation, Records
-from alsoliked.model.results.records import Companion, Neighbor, Prospect, Recommendation, Reminder, Trend
+from alsoliked.model.results.records import (
+    Companion,
+    Neighbor,
+    Prospect,
+    RankedItem,
+    Recommendation,
+    Reminder,
+    Trend,
+)
 from alsoliked.model.shelves.shelves import Shelves
 from alsoliked.ranking.filter_options import FilterKeywords, Items
 from alsoliked.ranking.item_stats import ItemStats
@@ -170,6 +178,22 @@ class Recommender:
             **filters: See `FilterKeywords`.
         """
         return self.lists.frames(n, users, histories, filters)
+
+    def rank(
+        self, items: Iterable[object], user: object = None, *, history: History | None = None
+    ) -> Records[RankedItem]:
+        """Put items of your own, such as a category page or search results, in order for a user.
+
+        Every item comes back once, best first, by the scores of `recommend` and the model's boosts. No
+        filter, cap or variety applies, and seen items are ranked too. Ids that the model does not know come
+        last, in the order given.
+
+        Args:
+            items: Their ids. A title is not looked up here.
+            user: A user's id. One with no history gets the order of the popular items.
+            history: As in `recommend`.
+        """
+        return self.lists.ranking(items, user, history).records()
 
     def score(
         self, user: object = None, items: Iterable[object] = (), *, history: History | None = None

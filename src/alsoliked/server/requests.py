@@ -221,18 +221,43 @@ History = Annotated[
     | Annotated[dict[Id, Number | None], Field(max_length=MAX_HISTORY, fail_fast=True), Tag("{}")],
     Discriminator(_shape),
 ]
+_HISTORY = "A list of items or of entries, oldest first, or {item: value}."
+_USER = "A user whose own history comes before `history`."
+
+
+def _entries(history: History) -> list[HistoryEntry]:
+    if isinstance(history, dict):
+        return [HistoryEntry(item, value) for item, value in history.items()]
+    return [HistoryEntry(**vars(e)) if isinstance(e, Entry) else HistoryEntry(e) for e in history]
 
 
 # The body of a request for a list from a history, as for a visitor whom the model does not know.
 class Visitor(_with_filters("Visitor", ListOptions, ManyIds)):  # type: ignore[misc]
-    history: History = Field(description="A list of items or of entries, oldest first, or {item: value}.")
-    user: Id | None = Field(default=None, description="A user whose own history comes before `history`.")
+    history: History = Field(description=_HISTORY)
+    user: Id | None = Field(default=None, description=_USER)
 
     def entries(self) -> list[HistoryEntry]:
         """The history, as the model takes it."""
-        if isinstance(self.history, dict):
-            return [HistoryEntry(item, value) for item, value in self.history.items()]
-        return [HistoryEntry(**vars(e)) if isinstance(e, Entry) else HistoryEntry(e) for e in self.history]
+        return _entries(self.history)
+
+
+# The body of a request to put items in order for somebody.
+class ItemsToRank(JsonObject):
+    items: list[Id] = Field(
+        max_length=MAX_N, fail_fast=True, description="Ids, which may be new to the model."
+    )
+    user: Id | None = Field(default=None, description=_USER)
+    history: History | None = Field(default=None, description=_HISTORY)
+
+    @model_validator(mode="after")
+    def _is_for_somebody(self) -> "ItemsToRank":
+        if self.user is None and self.history is None:
+            raise ValueError('give a user, a history, or both; "history": [] stands for a stranger')
+        return self
+
+    def entries(self) -> list[HistoryEntry]:
+        """The history, as the model takes it."""
+        return _entries(self.history or [])
 
 
 # A user and an item whose rating is to be predicted.

@@ -1,4 +1,4 @@
-"""Recommendations: one person's list, everyone's lists, and the scores and reasons of given items."""
+"""Recommendations: one person's list, everyone's lists, and the order, scores and reasons of given items."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked.data.histories import Histories
-from alsoliked.data.ids import Id, Ids
+from alsoliked.data.ids import Id, Ids, spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.forks import needs_polars_threads
@@ -18,15 +18,15 @@ from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import History
 from alsoliked.model.questions.batches import batches
 from alsoliked.model.reasons import without_user_ids
-from alsoliked.model.results.cells import AskedUser, ReasonCells, ReasonsInWords, echoed_list
+from alsoliked.model.results.cells import AskedUser, ReasonCells, ReasonsInWords, echoed_id, echoed_list
 from alsoliked.model.results.entries import (
     plain_table,
     recommendation_entries,
     recommendation_frame,
 )
 from alsoliked.model.results.record_list import Records
-from alsoliked.model.results.records import EXPLANATIONS, Reason, Recommendation
-from alsoliked.model.results.table import Lookup, Table
+from alsoliked.model.results.records import EXPLANATIONS, RANKED_ITEMS, RankedItem, Reason, Recommendation
+from alsoliked.model.results.table import Cells, Lookup, Table
 from alsoliked.progress import task
 from alsoliked.ranking import pipeline
 from alsoliked.ranking.filters import Filters, one_or_many
@@ -119,6 +119,29 @@ class ListQuestions:
         item = echoed_list("item", items, positions, names.ids_for(positions))
         source = pl.Series([named[place] for place in places.tolist()], dtype=pl.String)
         return pl.DataFrame({"item": item, "score": scores.astype(np.float64), "source": source})
+
+    def ranking(self, items: Iterable[object], user: object, history: History | None) -> Table[RankedItem]:
+        """Each of `items` once, best first, as `Model.rank` describes them."""
+        engine, names = self._engine, self._names
+        # Titles are not looked up, or a new item's id might be taken for one and not come back.
+        ids = list(dict.fromkeys(map(spell, one_or_many(items))))
+        positions = np.array(names.ids.each_position(ids), np.int64)
+        known = positions[positions >= 0]
+        asked = engine.history_of(user, history, if_unknown="the items are in order of popularity")
+        selection = engine.boosted_selection_of(known)
+        lists = pipeline.rank(engine.scorer, asked, max(len(known), 1), selection)
+        ranked = recommendation_entries(lists, names, selection).table
+
+        unknown = [echoed_id(names.ids, id) for id, at in zip(ids, positions, strict=True) if at < 0]
+        lowest_score = fallback_scores(engine.scorer, np.zeros(1)).item()
+        columns: dict[str, Cells] = {
+            "rank": range(1, len(ids) + 1),
+            "item": [*ranked.cells("item"), *unknown],
+        }
+        for name, cell in {"score": lowest_score, "source": "unknown", "title": None, "boost": None}.items():
+            if name in ranked.columns:
+                columns[name] = [*ranked.cells(name), *[cell] * len(unknown)]
+        return Table(RANKED_ITEMS, len(ids), columns)
 
     def frames(
         self, n: int, users: Iterable[object] | None, histories: Any, filters: Mapping[str, Any]

@@ -86,6 +86,29 @@ EXPLANATIONS = Result(
 )
 
 
+class RankedItem(NamedTuple):
+    """One of the items that `rank` was asked to put in order."""
+
+    item: Id
+    """The item's id."""
+    score: float
+    """Higher is better. It is the score that `recommend` gives the item."""
+    title: Title
+    """From the catalogue."""
+    source: Literal[Source, "unknown"]
+    """As in `Recommendation`, or `unknown` for an id that the model has never heard of."""
+    boost: Annotated[float | None, Shown.IF_FILLED] = None
+    """The factor by which one of the model's rules has boosted the score."""
+
+
+RANKED_ITEMS = Result(
+    "RankedItem",
+    RankedItem,
+    "rank item score source",
+    note="Each item of the request has one row. The `unknown` ones come last, in the order given.",
+)
+
+
 class Neighbor(NamedTuple):
     """A similar item or user."""
 

@@ -1,17 +1,18 @@
-"""Routes for lists of recommendations, and the reasons for them."""
+"""Routes for lists of recommendations, the reasons for them, and the order of given items."""
 
-from typing import cast
+from typing import Any, cast
 
 from pydantic import ValidationError
 
+from alsoliked.data.ids import Id
 from alsoliked.model.history_entries import HistoryEntry
-from alsoliked.model.results.records import EXPLANATIONS, RECOMMENDATIONS
+from alsoliked.model.results.records import EXPLANATIONS, RANKED_ITEMS, RECOMMENDATIONS
 from alsoliked.model.results.table import Row
 from alsoliked.server.access import Access
 from alsoliked.server.limits import MAX_HISTORY, MAX_REASONS
 from alsoliked.server.loaded_model import LiveUser
 from alsoliked.server.replies import HttpError, Reply, json_reply
-from alsoliked.server.requests import ItemInPath, ListOptions, UserInPath, Visitor
+from alsoliked.server.requests import ItemInPath, ItemsToRank, ListOptions, UserInPath, Visitor
 from alsoliked.server.responses import row_of, rows_of
 from alsoliked.server.routing import Context, invalid, route
 from alsoliked.server.transport.dispatcher import Cost
@@ -45,10 +46,18 @@ def recommend_for_history(context: Context, options: ListOptions, body: Visitor)
     """
     visitor = _with_options(body, options)
     context.needs(visitor.cost)
-    if visitor.user is not None and context.is_public:
-        raise HttpError(403, "a user's list reveals their history; ask for it from your back end")
-    user = _NOBODY if visitor.user is None else _live_user(context, visitor.user)
-    return _list(context, visitor.user, user, visitor.entries(), visitor)
+    return _list(context, visitor.user, _user_in_body(context, visitor.user), visitor.entries(), visitor)
+
+
+@route("POST", "/v1/rank", Cost.NORMAL, Access.PUBLIC, answer=rows_of(RANKED_ITEMS))
+def rank(context: Context, body: ItemsToRank) -> Reply:
+    """Each of `items` once, best first for a user or a history. No filter applies, and nothing is stored.
+
+    An unknown user gets the order of the popular items. The public may not give a `user`.
+    """
+    user, entries = _user_in_body(context, body.user), body.entries()
+    table = context.model.lists.ranking(body.items, user.id, user.events + entries)
+    return json_reply(table.rows(), _unknown_items(context, [entry.item for entry in entries]))
 
 
 @route("GET", "/v1/users/{id}/explanations/{item}", Cost.NORMAL, answer=row_of(EXPLANATIONS))
@@ -57,6 +66,15 @@ def explain(context: Context, id: UserInPath, item: ItemInPath) -> Row:
     user = context.loaded.live_user(id)
     table = context.model.lists.explanation(user.id, item, user.events, hide_users=True)
     return table.rows(user=context.loaded.user_id(id))[0]
+
+
+def _user_in_body(context: Context, id: str | None) -> LiveUser:
+    """The user that the body of a public route names, if any. Only the back end may name one."""
+    if id is None:
+        return _NOBODY
+    if context.is_public:
+        raise HttpError(403, "a user's list reveals their history; ask for it from your back end")
+    return _live_user(context, id)
 
 
 def _live_user(context: Context, id: str) -> LiveUser:
@@ -72,8 +90,8 @@ def _list(
     """The list of `user`, who was asked for as `id`, with more `entries` after their history."""
     if len(entries) >= _FEW_EVENTS or not context.loaded.is_quick_for(user, len(entries)):
         context.needs(Cost.NORMAL)
-    model, filters = context.model, options.filters()
-    table = model.lists.table(
+    filters = options.filters()
+    table = context.model.lists.table(
         user.id,
         options.n,
         user.events + entries,
@@ -83,11 +101,16 @@ def _list(
         max_reasons=MAX_REASONS,
         hide_users=True,
     )
-    unknown = []
-    if named := list(dict.fromkeys([entry.item for entry in entries] + (filters.get("only") or []))):
-        positions = model.names.find_each(named, "left out").tolist()
-        unknown = [context.loaded.item_id(name) for name, at in zip(named, positions, strict=True) if at < 0]
+    unknown = _unknown_items(context, [entry.item for entry in entries] + (filters.get("only") or []))
     return json_reply(table.rows(user=None if id is None else context.loaded.user_id(id)), unknown)
+
+
+def _unknown_items(context: Context, names: list[Any]) -> list[Id]:
+    """Those of a request's ids or titles that the model cannot place, once each."""
+    if not (names := list(dict.fromkeys(names))):
+        return []
+    positions = context.model.names.find_each(names, "left out").tolist()
+    return [context.loaded.item_id(name) for name, at in zip(names, positions, strict=True) if at < 0]
 
 
 def _with_options(body: Visitor, query: ListOptions) -> Visitor:
