@@ -105,3 +105,9 @@ def test_the_gain_from_a_newcomers_attributes_shows_against_the_baseline(purchas
         row["algorithm"]: row for row in al.evaluate(rows, "rp3beta", split="users", segment_col="group")
     }
     assert found["rp3beta"]["ndcg_given_0"] > 1.5 * found["popular"]["ndcg_given_0"]
+
+
+def test_the_report_spells_out_rules_and_counts_listed_items(purchases, catalogue):
+    rules = {"max_per": "category=2", "exclude": [1, 2]}
+    text = repr(al.evaluate(purchases, "popular", items=catalogue, **rules))
+    assert "Filters: exclude 2 items; max-per category=2." in text

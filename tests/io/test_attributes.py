@@ -9,7 +9,6 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.data.ids import Ids
 from alsoliked.data.splits.by_next import ByNext
 
 ROWS = [(1, "a"), (2, "a"), (2, "b")]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, timedelta
 from itertools import pairwise, permutations
+from statistics import median_low
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 import alsoliked as al
 from alsoliked.data.building import build
+from alsoliked.data.pace import pace
 from alsoliked.model.shelves import audience
 from tests.reference.orders import END, catalogue, orders
 
@@ -161,6 +163,54 @@ def test_guests_count_in_their_segments_trends():
     model = fit(pl.concat([orders(), pl.DataFrame(rows, orders().schema, orient="row")]))
     assert "kite" in items(model.trending(segment="country=Spain"))
     assert "kite" not in items(model.trending(segment="country=France"))
+
+
+def made_up_news(hours_of_each_article=4):
+    """Ten days in which a new article comes every hour, and is read for some hours. Its id is its hour."""
+    rng = np.random.default_rng(0)
+    article = rng.integers(0, 240, 30_000)
+    hour = article + rng.uniform(0, hours_of_each_article, len(article))
+    reads = pl.DataFrame({"user": np.arange(len(article)) % 5000, "item": article, "time": hour * 3600})
+    return reads.filter(hour < 240)
+
+
+def test_the_period_follows_the_pace_of_the_data():
+    found = al.fit(build(made_up_news(), "implicit"), "popular").trending()
+    assert {each.days for each in found} == {3 / 24}
+    assert set(items(found)) <= set(range(235, 240))
+
+
+def test_news_that_has_only_dates_is_compared_with_earlier_days():
+    reads = made_up_news().with_columns(pl.col("time") // 86_400 * 86_400)
+    found = al.fit(build(reads, "implicit"), "popular").trending()
+    assert len(found) == 10
+    assert min(items(found)) >= 9 * 24 - 3
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 1000)), min_size=1, max_size=60))
+def test_the_pace_is_the_median_spread_of_an_events_item(events):
+    def spread(item):
+        times = sorted(time for other, time in events if other == item)
+        middle = times[len(times) // 4 : len(times) - len(times) // 4]
+        return middle[-1] - middle[0] if len(times) >= 5 else np.inf
+
+    numbers, times = np.array(events).T
+    assert pace(numbers, times.astype(np.float64)) == median_low(spread(item) for item, _ in events)
+
+
+def test_a_period_can_be_given(shop):
+    assert shop.trending(period="1w") == shop.trending(period=timedelta(7)) == shop.trending()
+    (fan,) = shop.trending(period="5d", only="fan")
+    recent = orders().filter(pl.col("time") > END - timedelta(5), item="fan")
+    assert (fan.days, fan.users) == (5, recent["customer"].n_unique())
+    ordered = al.fit(orders().drop_nulls().sort("time")["customer", "item"], "popular", ordered=True)
+    for model, period, message in (
+        (shop, "soon", "span of time"),
+        (shop, "9y", "at most half"),
+        (ordered, "1h", "needs times"),
+    ):
+        with pytest.raises(al.AlsoLikedError, match=message):
+            model.trending(period=period)
 
 
 def test_order_stands_in_for_time_in_a_trend():

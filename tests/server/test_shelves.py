@@ -51,6 +51,12 @@ def test_a_route_answers_as_its_command_does(server, capsys, command, path):
     assert status == (200 if name in ("together", "trending", "similar") else 401)
 
 
+def test_only_the_back_end_may_choose_a_period(server):
+    path = "/v1/trending?period=5d"
+    assert {row["days"] for row in server.get("/v1/trending", period="5d")} == {5}
+    assert server.http.get(path, headers={"Authorization": f"Bearer {server.public_key}"}).status_code == 403
+
+
 def test_the_public_may_not_ask_about_a_huge_cart(server):
     path, public = (
         f"/v1/items/bag/together?{'&item=fan' * 25}",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
 from functools import cached_property, reduce
 from typing import Any, Unpack, overload
 
@@ -339,16 +340,22 @@ class Recommender:
         return self.shelves.audience(item, n).records()
 
     def trending(
-        self, n: int = 10, *, segment: Attributes | None = None, **filters: Unpack[FilterKeywords]
+        self,
+        n: int = 10,
+        *,
+        segment: Attributes | None = None,
+        period: str | timedelta | None = None,
+        **filters: Unpack[FilterKeywords],
     ) -> Records[Trend]:
         """The items that are growing by more than chance would explain. There may be none.
 
         Args:
             n: The most to list.
             segment: Only among those with these attributes, such as `{"country": "France"}`.
+            period: The span to compare with the four before, such as `"1h"`. By default it suits the data.
             **filters: See `FilterKeywords`.
         """
-        return self.shelves.trending(n, segment, filters).records()
+        return self.shelves.trending(n, segment, period, filters).records()
 
     def due(
         self,

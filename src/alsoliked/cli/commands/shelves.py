@@ -81,6 +81,12 @@ def trending(
         list[str] | None,
         typer.Option(metavar="COLUMN=VALUE", help="Only among those with this attribute. Repeatable."),
     ] = None,
+    period: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SPAN", help="The length of a period, such as 1h. By default it suits the data."
+        ),
+    ] = None,
     n: Count = 10,
 ) -> None:
     """List the items that are growing by more than chance would explain.
@@ -91,10 +97,11 @@ def trending(
     Examples:
         alsoliked trending shop.model
         alsoliked trending shop.model --segment Country=France
+        alsoliked trending news.model --period 1h
     """
     output.check(model_file, filters.files)
     model = open_model(model_file, filters)
-    frame = model.shelves.trending(n, segment, filters.given()).frame()
+    frame = model.shelves.trending(n, segment, period, filters.given()).frame()
     if frame.is_empty():
         log.info("No item is growing by more than chance would explain.")
     output.emit([frame], integer_ids=integer_id_columns(model))

@@ -1,6 +1,7 @@
 """Bought together, audiences, trends and reminders. Nothing is counted until a shelf is first asked for."""
 
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_side import ItemSide
 from alsoliked.errors import AlsoLikedError, whole_number
@@ -73,9 +75,13 @@ class Shelves:
             {"item": asked, "rank": ranks, "user": Lookup(users, found), "score": scores},
         )
 
-    def trending(self, n: int, segment: Attributes | None, filters: Mapping[str, Any]) -> Table[Trend]:
+    def trending(
+        self, n: int, segment: Attributes | None, period: str | timedelta | None, filters: Mapping[str, Any]
+    ) -> Table[Trend]:
+        n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
         named = self._engine.segments.named(segment) if segment else ()
-        return self._trending.shelf(named, whole_number("n", n, 1), self._engine.shelf_selection(**filters))
+        seconds = None if period is None else durations.seconds(period, "period")
+        return self._trending.shelf(named, seconds, n, selection)
 
     def due(
         self, user: object, n: int, history: History | None, filters: Mapping[str, Any]

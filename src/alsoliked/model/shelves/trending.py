@@ -6,17 +6,19 @@ does. The score is how many standard errors it is above that, by a likelihood-ra
 items some do so by chance, so the list ends where one in twenty would be such a fluke (Benjamini–Hochberg).
 """
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from alsoliked.algorithms.shared.half_lives import HALF_LIVES
 from alsoliked.algorithms.shared.hubs import hub_users
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.catalogue.user_attributes import Segment
 from alsoliked.data.events import changes
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ordering import sort_order
+from alsoliked.data.pace import pace
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
@@ -30,7 +32,8 @@ from alsoliked.ranking.segments import Segments
 LEAST_CUSTOMERS = 5
 """No count of fewer customers is shown or has any effect, so a list cannot give away what one has bought."""
 
-_WEEK = 7 * 86_400
+_DAY = 86_400
+_WEEK = 7 * _DAY
 _EARLIER_PERIODS = 4
 _ENOUGH_CUSTOMERS = 30  # a period doubles in length until it has so many
 _FALSE_DISCOVERY_RATE = 0.05
@@ -68,16 +71,18 @@ class Trending:
         self._span = float(self._ages[np.isfinite(self._ages)].max(initial=0))
         self._trends = lru_cache(256)(self._find_trends)
 
-    def shelf(self, segment: Segment, n: int, selection: Selection) -> Table[Trend]:
-        """The list of a segment, or of everyone.
+    def shelf(self, segment: Segment, period: float | None, n: int, selection: Selection) -> Table[Trend]:
+        """The list of a segment, or of everyone, for a `period` in seconds or for one that suits the data.
 
         A segment's own trends come first. Overall trends follow, if the segment is too small to test them.
         """
-        everyone, _ = self._trends(())
+        if period is not None:
+            self._check(period)
+        everyone, _ = self._trends((), period)
         parts, n_own = [everyone], 0
         if segment:
             usable = self._segments.usable(segment)
-            own, share = self._trends(usable) if usable else (_NO_TRENDS, 0.0)
+            own, share = self._trends(usable, period) if usable else (_NO_TRENDS, 0.0)
             keep = (share * everyone.customers < LEAST_CUSTOMERS) & ~np.isin(everyone.items, own.items)
             items, scores, customers, growth = (column[keep] for column in everyone[:4])
             parts = [own, _Trends(items, -1 / (1 + scores), customers, growth, everyone.period)]
@@ -87,18 +92,28 @@ class Trending:
         table, _, entries = choose(TRENDS, candidates, n, selection, self._names)
         table.columns.update(users=customers[entries], growth=growth[entries])
         if self._data.is_timed:
-            table.columns["days"] = np.where(entries < n_own, parts[0].period, everyone.period) / 86_400
+            table.columns["days"] = np.where(entries < n_own, parts[0].period, everyone.period) / _DAY
         if segment:
             table.columns["source"] = ["segment" if entry < n_own else "everyone" for entry in entries]
         return table
 
-    def _find_trends(self, segment: Segment) -> tuple[_Trends, float]:
+    def _check(self, period: float) -> None:
+        if not self._data.is_timed:
+            raise AlsoLikedError(
+                "a period needs times, and the model has only an order; train it with --time-col"
+            )
+        if period > self._span / 2:
+            raise AlsoLikedError(
+                f"the period is compared with earlier ones, so it may be at most half of the"
+                f" {self._span / _DAY:.3g} days that the data covers"
+            )
+
+    def _find_trends(self, segment: Segment, period: float | None) -> tuple[_Trends, float]:
         """The trends of a segment, and its share of the recent purchases."""
         purchases, ages = self._purchases, self._ages
         is_member = self._are_members(segment) if segment else np.ones(len(ages), np.bool_)
         customers, items, ages = purchases.customers[is_member], purchases.items[is_member], ages[is_member]
-        usual = min(_WEEK, self._span / 2) if self._data.is_timed else self._span / 10
-        period = self._period(customers, ages, usual)
+        period = period or self._long_enough(self._usual_period, customers, ages)
         if len(np.unique(customers[ages < period])) < LEAST_CUSTOMERS:
             return _NO_TRENDS, 0.0
         is_counted = ages < period * (1 + _EARLIER_PERIODS)
@@ -111,8 +126,21 @@ class Trending:
         share = np.count_nonzero(ages < period) / np.count_nonzero(self._ages < period)
         return _Trends(*_growing(recent, earlier, np.ceil(periods.max())), period), share
 
-    def _period(self, customers: Array, ages: Array, period: float) -> float:
-        while 0 < 4 * period <= self._span and len(np.unique(customers[ages < period])) < _ENOUGH_CUSTOMERS:
+    @cached_property
+    def _usual_period(self) -> float:
+        """A week, or a shorter round span if the items of the last weeks came and went faster."""
+        if not self._data.is_timed:
+            return self._span / 10
+        is_counted = self._ages < _WEEK * (1 + _EARLIER_PERIODS)
+        seconds = min(_WEEK, pace(self._purchases.items[is_counted], self._ages[is_counted]))
+        return min(self._span / 2, *(span for span in HALF_LIVES.values() if span >= seconds))
+
+    def _long_enough(self, period: float, customers: Array, ages: Array) -> float:
+        """Double `period` until it has enough customers, and the earlier ones have any to compare with."""
+        while 0 < 4 * period <= self._span:
+            is_recent, is_counted = ages < period, ages < period * (1 + _EARLIER_PERIODS)
+            if len(np.unique(customers[is_recent])) >= _ENOUGH_CUSTOMERS and np.any(is_counted & ~is_recent):
+                break
             period *= 2
         return period
 

@@ -6,7 +6,7 @@ from alsoliked.model.results.records import COMPANIONS, PROSPECTS, REMINDERS, TR
 from alsoliked.model.results.table import Row, renumbered
 from alsoliked.server.access import Access
 from alsoliked.server.limits import SMALL_CART
-from alsoliked.server.requests import Conditions, Ids, ItemFilters, ItemInPath, Options, UserInPath
+from alsoliked.server.requests import Conditions, Ids, ItemFilters, ItemInPath, Options, Text, UserInPath
 from alsoliked.server.responses import rows_of
 from alsoliked.server.routing import Context, route
 from alsoliked.server.transport.dispatcher import Cost
@@ -18,6 +18,7 @@ class TogetherOptions(ItemFilters):
 
 class TrendingOptions(ItemFilters):
     segment: Conditions | None = Field(default=None, description="Attributes, such as country=France.")
+    period: Text | None = Field(default=None, description="A span such as 1h. It needs the secret key.")
 
 
 @route("GET", "/v1/items/{id}/together", Cost.NORMAL, Access.PUBLIC, answer=rows_of(COMPANIONS))
@@ -49,7 +50,11 @@ def audience(context: Context, id: ItemInPath, options: Options) -> list[Row]:
 @route("GET", "/v1/trending", Cost.NORMAL, Access.PUBLIC, answer=rows_of(TRENDS))
 def trending(context: Context, options: TrendingOptions) -> list[Row]:
     """The items that are growing by more than chance would explain, by what the model has learnt."""
-    shelf = context.model.shelves.trending(options.n, options.segment, options.filters())
+    if options.period is not None:
+        # Each new period counts every purchase again. And the public, which may ask nothing costly, could
+        # tell when one person bought from the difference between two periods.
+        context.needs(Cost.COSTLY)
+    shelf = context.model.shelves.trending(options.n, options.segment, options.period, options.filters())
     return shelf.rows()
 
 

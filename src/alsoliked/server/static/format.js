@@ -10,6 +10,9 @@ export const exact = (number) =>
 
 export const counted = (number, noun) => `${exact(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+// A number of days, in hours if it is less than one.
+export const span = (days) => (days < 1 ? counted(days * 24, "hour") : counted(days, "day"));
+
 // Three digits, in at most eight characters however large or small the number is.
 export function brief(number) {
   const size = Math.abs(number);

@@ -2,7 +2,7 @@
 
 import { ask } from "./api.js";
 import { blank, h, intro, note, tag, why } from "./dom.js";
-import { counted, day, times } from "./format.js";
+import { counted, day, span, times } from "./format.js";
 import { verdicts } from "./picks.js";
 import { figure, shareOfBest } from "./rows.js";
 import { rankedItems, shelfPanel } from "./shelves.js";
@@ -23,7 +23,7 @@ export function trendingView(card) {
       tags: isBorrowed(entry) && tag(...EVERYONE),
       line: why(
         counted(entry.users, "user"),
-        entry.days ? ` in the last ${counted(entry.days, "day")}` : " lately",
+        entry.days ? ` in the last ${span(entry.days)}` : " lately",
       ),
       aside: [figure(times(entry.growth), "growth", share(entry)), verdicts(card, entry)],
     });
