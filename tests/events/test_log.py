@@ -142,3 +142,22 @@ def test_a_reader_who_follows_the_numbers_misses_nothing_while_others_write(conn
     assert [each.result() for each in writing] == [None] * 3
     seen += stored(reader, seen[-1].number if seen else 0)
     assert (seen, len(seen)) == (stored(reader), 3 * 25 + 25)
+
+
+def test_erasing_several_users_tells_apart_ids_that_differ_after_a_nul(log):
+    log.append(bought(("a", "mug"), ("a\0b", "mug"), ("c", "mug")), "implicit")
+    assert log.erase(["a\0b", "c"]).events == 2
+    assert [event.user for event in stored(log)] == ["a"]
+
+
+def test_adopting_an_old_erasure_does_not_undo_one_that_is_made_meanwhile(log, connect, monkeypatch):
+    other = connect()
+
+    def erasures_and_then_another():
+        before = other.erasures()
+        other.erase(["ann"], at=2e9)
+        return before
+
+    monkeypatch.setattr(log, "erasures", erasures_and_then_another)
+    log.adopt({user_digest("ann"): 1e9})
+    assert other.erasures() == {user_digest("ann"): 2e9}

@@ -139,7 +139,7 @@ class SQLiteLog(EventLog):
         ids = [spell(user) for user in users]
         with self._writing() as connection:
             erasures = dict.fromkeys(map(user_digest, ids), at or time.time())
-            deleted = _erase(connection, erasures, *_one_of("user", ids))
+            deleted = _erase(connection, erasures, "user = ?", list(zip(ids)))
         return Erased(deleted, self._scrub_if_quick())
 
     def adopt(self, erasures: Mapping[int, float]) -> None:
@@ -147,7 +147,7 @@ class SQLiteLog(EventLog):
             with self._writing() as connection:
                 connection.create_function("user_digest", 1, user_digest, deterministic=True)
                 erased_at = "(SELECT time FROM erasures WHERE user_digest = user_digest(events.user))"
-                _erase(connection, lacking, f"received < {erased_at}", [])
+                _erase(connection, lacking, f"received < {erased_at}", [()])
             self._scrub_if_quick()
 
     def erasures(self, among: Sequence[int] | None = None) -> dict[int, float]:
@@ -286,9 +286,8 @@ def open_log(path: Path, *, private_like: Path | None = None) -> SQLiteLog:
         version = _checked_format(log.connection(), path, may_be_empty=private_like is not None)
         if version < FORMAT or log.is_backup():
             with locked(path):
-                log.rows(
-                    "PRAGMA journal_mode = WAL"
-                )  # so that readers and the writer never wait for each other
+                # In this mode, readers and the writer never wait for each other.
+                log.rows("PRAGMA journal_mode = WAL")
                 upgrade(log.connection())
         on_failure.pop_all()
     return log
@@ -393,12 +392,19 @@ def _checked_format(connection: sqlite3.Connection, path: Path, *, may_be_empty:
 def _erase(
     connection: sqlite3.Connection, erasures: Mapping[int, float], condition: str, parameters: list[Any]
 ) -> int:
-    """Record `erasures`, and delete the events that meet a `condition`. Gives the number deleted."""
-    connection.executemany("INSERT OR REPLACE INTO erasures VALUES (?, ?, FALSE)", erasures.items())
-    connection.execute(
+    """Record `erasures`, and delete the events that meet `condition` with any tuple of `parameters`.
+
+    A user's later erasure is never replaced by an earlier one. Returns the number of events deleted.
+    """
+    connection.executemany(
+        "INSERT INTO erasures VALUES (?, ?, FALSE) "
+        "ON CONFLICT (user_digest) DO UPDATE SET time = max(time, excluded.time), is_scrubbed = FALSE",
+        erasures.items(),
+    )
+    connection.executemany(
         f"INSERT OR IGNORE INTO deleted_events SELECT key FROM events WHERE {condition}", parameters
     )
-    return connection.execute(f"DELETE FROM events WHERE {condition}", parameters).rowcount
+    return connection.executemany(f"DELETE FROM events WHERE {condition}", parameters).rowcount
 
 
 def _one_of(column: str, values: Sequence[str] | Sequence[int]) -> tuple[str, list[Any]]:
