@@ -85,7 +85,9 @@ class EventSources:
                     gathered.add(_as_frame(events, weights).drop(unused), posted=True)
                 if "value" not in unused:
                     pending.warn_of_misfits()
-                self.ledger = self.ledger.merged(EventLedger(np.unique(database.keys()[:, 1])))
+                keys = np.unique(database.keys()[:, 1])
+                # A server may have erased somebody since the loop above.
+                self.ledger = self.ledger.merged(EventLedger(keys, erasures=database.erasures()))
         count = gathered.n_rows - before
         scan.n_rows += count
         scan.how["database"] = f"{count:,} {'new ' * (self.like is not None)}event{'s' * (count != 1)}"
