@@ -182,9 +182,12 @@ def test_the_period_follows_the_pace_of_the_data():
 
 def test_news_that_has_only_dates_is_compared_with_earlier_days():
     reads = made_up_news().with_columns(pl.col("time") // 86_400 * 86_400)
-    found = al.fit(build(reads, "implicit"), "popular").trending()
-    assert len(found) == 10
+    model = al.fit(build(reads, "implicit"), "popular")
+    found = model.trending()
+    assert [each.days for each in found] == [1] * 10
     assert min(items(found)) >= 9 * 24 - 3
+    with pytest.raises(al.AlsoLikedError, match="at least 24 hours apart"):
+        model.trending(period="8h")
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 1000)), min_size=1, max_size=60))

@@ -35,6 +35,7 @@ LEAST_CUSTOMERS = 5
 _DAY = 86_400
 _WEEK = 7 * _DAY
 _EARLIER_PERIODS = 4
+_LATEST_WEEKS = _WEEK * (1 + _EARLIER_PERIODS)  # the seconds of data from which a period is chosen
 _ENOUGH_CUSTOMERS = 30  # a period doubles in length until it has so many
 _FALSE_DISCOVERY_RATE = 0.05
 
@@ -107,6 +108,11 @@ class Trending:
                 f"the period is compared with earlier ones, so it may be at most half of the"
                 f" {self._span / _DAY:.3g} days that the data covers"
             )
+        if period < self._resolution:
+            raise AlsoLikedError(
+                f"the data's latest times are at least {self._resolution / 3600:.3g} hours apart, "
+                "so the period must be at least that long"
+            )
 
     def _find_trends(self, segment: Segment, period: float | None) -> tuple[_Trends, float]:
         """The trends of a segment, and its share of the recent purchases."""
@@ -131,9 +137,16 @@ class Trending:
         """A week, or a shorter round span if the items of the last weeks came and went faster."""
         if not self._data.is_timed:
             return self._span / 10
-        is_counted = self._ages < _WEEK * (1 + _EARLIER_PERIODS)
-        seconds = min(_WEEK, pace(self._purchases.items[is_counted], self._ages[is_counted]))
+        is_counted = self._ages < _LATEST_WEEKS
+        seconds = pace(self._purchases.items[is_counted], self._ages[is_counted])
+        seconds = min(_WEEK, max(seconds, self._resolution))
         return min(self._span / 2, *(span for span in HALF_LIVES.values() if span >= seconds))
+
+    @cached_property
+    def _resolution(self) -> float:
+        """The shortest step between the times of the last weeks, such as a day if they are only dates."""
+        steps = np.diff(np.unique(self._ages[self._ages < _LATEST_WEEKS]))
+        return float(steps.min()) if len(steps) else 0.0
 
     def _long_enough(self, period: float, customers: Array, ages: Array) -> float:
         """Double `period` until it has enough customers, and the earlier ones have any to compare with."""
