@@ -11,7 +11,7 @@ from pydantic_core.core_schema import WithDefaultSchema
 from alsoliked import __version__
 from alsoliked.model.results.records import RECOMMENDATIONS
 from alsoliked.server.access import Access
-from alsoliked.server.replies import UNKNOWN_ITEMS, Reply
+from alsoliked.server.replies import UNKNOWN_ITEMS, UNMATCHED_CONDITIONS, Reply
 from alsoliked.server.responses import Problem, rows_of
 from alsoliked.server.routing import ROUTES, Route
 
@@ -24,6 +24,10 @@ _PROBLEMS = {
 }
 _UNKNOWN_ITEMS = {
     "description": "A JSON array of the first items of `history` and `only` that the model does not know.",
+    "schema": {"type": "string"},
+}
+_UNMATCHED_CONDITIONS = {
+    "description": "A JSON array of the conditions of `where` and `boost` that match no item.",
     "schema": {"type": "string"},
 }
 _KEYS = {
@@ -115,6 +119,9 @@ def _success(route: Route, schemas: _Schemas) -> Json:
         if is_text
         else schemas.content(route.answer),
     }
+    headers = {}
     if route.answer == rows_of(RECOMMENDATIONS):
-        response["headers"] = {UNKNOWN_ITEMS: _UNKNOWN_ITEMS}
-    return response
+        headers[UNKNOWN_ITEMS] = _UNKNOWN_ITEMS
+    if "options" in route.parameters and "where" in route.parameters["options"].model_fields:
+        headers[UNMATCHED_CONDITIONS] = _UNMATCHED_CONDITIONS
+    return response | {"headers": headers} if headers else response
