@@ -58,3 +58,18 @@ def test_a_blend_scores_a_batch_with_cold_items_as_it_does_single_histories(shop
     for user, items in histories.items():
         expected = list(scores(model, dict.fromkeys(items, 5)).values())
         assert lists.filter(user=user)["score"].to_list() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("candidates", ["content;item-knn", "item-knn;content;als"])
+def test_content_goes_by_a_cold_item_as_a_child_of_a_two_stage_model(shop, candidates):
+    model = al.fit(shop, f"two-stage:candidates=[{candidates}]")
+    assert scores(model, [WARM, COLD]) != scores(model, [WARM])
+    entries = model.recommend(history=[WARM, COLD], n=30, explain=True)
+    assert COLD in [reason.id for entry in entries for reason in entry.reasons]
+    for entry in entries:
+        assert sum(reason.contribution for reason in entry.reasons) == pytest.approx(entry.score, rel=1e-3)
+
+
+def test_a_cold_item_changes_no_score_of_a_two_stage_model_without_content(shop):
+    model = al.fit(shop, "two-stage")
+    assert scores(model, [WARM, COLD]) == scores(model, [WARM])

@@ -96,6 +96,10 @@ class CombinedScorer(Scorer):
         super().__init__(parts[0].data)
         self._parts, self._lead = parts, lead or parts[0]
 
+    def narrowed(self, histories: Histories) -> Histories:
+        """As much as any part can take. Each part is then shown only its own share of that."""
+        return max((part.narrowed(histories) for part in self._parts), key=lambda each: each.table.n_cols)
+
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
         self._lead.similar_items(items, top)
 
@@ -158,10 +162,6 @@ class BlendScorer(CombinedScorer):
         self._shares = np.array(shares, np.float32)
         named = [part.remainder for part in parts if part.remainder != Scorer.remainder]
         self.remainder = " and ".join(dict.fromkeys(named)) or Scorer.remainder
-
-    def narrowed(self, histories: Histories) -> Histories:
-        """As much as any part can take. Each part is then shown only its own share of that."""
-        return max((part.narrowed(histories) for part in self._parts), key=lambda each: each.table.n_cols)
 
     def scores(self, histories: Histories) -> Array:
         total: Array = np.zeros((len(histories), 0), np.float32)

@@ -148,7 +148,7 @@ class Scorer(ABC):
 
     def offer_candidates(self, views: HistoryViews, top: TopKHeaps) -> None:
         """Propose candidates for a two-stage model: offer each history's best items to its row of `top`."""
-        self.rank(views.histories, top)
+        self.rank(self.narrowed(views.with_cold_items), top)
 
     def candidate_score_names(self, view_names: Sequence[str]) -> Sequence[str]:
         """The names of the rows that `score_candidates` writes, given the names of the histories' views."""
@@ -163,9 +163,10 @@ class Scorer(ABC):
             work: The kernels' working memory.
             out: Zeros to write to, with a row for each name and a column for each entry of `candidates`.
         """
+        histories = self.narrowed(views.with_cold_items)
         rows = candidates.spread(np.arange(candidates.n_rows))
         for start, stop in even_ranges(candidates.n_rows, self.batch_size):
-            scores = checked_scores(self, views.histories.part(start, stop))
+            scores = checked_scores(self, histories.part(start, stop))
             entries = np.arange(candidates.indptr[start], candidates.indptr[stop])
             entries = entries[candidates.indices[entries] < scores.shape[1]]
             out[0, entries] = scores[rows[entries] - start, candidates.indices[entries]]

@@ -14,8 +14,11 @@ class HistoryViews:
     """Histories under several views. A view is one way to weigh the events, such as the last one alone."""
 
     histories: Histories
+    """Their warm items alone."""
+    with_cold_items: Histories
+    """The whole histories, for the scorers that can take cold items. `Scorer.narrowed` suits them to each."""
     events: Events
-    """Their events, without those of items that the first stage does not know."""
+    """The histories' events, without those of items that the first stage does not know."""
     viewed: ViewedEvents
     """The same events, with a row of weights for each view."""
     has_likes: Array

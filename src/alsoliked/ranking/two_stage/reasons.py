@@ -73,7 +73,7 @@ def shares_of_causes(
 
 def _passed_on(scorer: Scorer, batch: Batch, items: Array, shares: Array) -> Iterator[Contributions]:
     """`shares`, divided as the scorer's own positive contributions are."""
-    history = batch.views.histories
+    history = scorer.narrowed(batch.views.with_cold_items)
     scores = scorer.scores(history)[0]
     places = np.flatnonzero((shares > 0) & (items < len(scores)))
     places = places[np.isfinite(scores[items[places]])]

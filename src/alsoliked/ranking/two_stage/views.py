@@ -53,7 +53,8 @@ class Viewer:
 
     def view(self, histories: Histories) -> HistoryViews:
         """The views of `histories`, over the items that the first stage knows."""
-        events, n_items = histories.events, len(self._log_popularity)
+        warm = histories.first_items(self.data.n_items)
+        events, n_items = warm.events, len(self._log_popularity)
         if n_items < self.data.n_items and events.items.max(initial=0) >= n_items:
             events = events.where(events.items < n_items)
         likes = np.maximum(self._weighting.weights(events.values), 0)  # a dislike promotes nothing
@@ -71,7 +72,7 @@ class Viewer:
         if self.split.kind == "next":
             weights = viewed.weights[self.names.index("recent")]
             recent = Sparse(viewed.indptr, viewed.items, weights, self.data.n_items)
-        return HistoryViews(histories, events, viewed, has_likes, recent)
+        return HistoryViews(warm, histories, events, viewed, has_likes, recent)
 
     def _ages(self, events: Events) -> Array:
         if events.times is None or self._seconds is None:
