@@ -38,6 +38,9 @@ class ByNext(Split):
         )
 
     def _folds(self, data: Interactions, seed: int) -> Iterator[Fold]:
+        yield self._fold(data)  # a call, so that its working arrays are freed before the fold is used
+
+    def _fold(self, data: Interactions) -> Fold:
         table = data.event_table()
         if data.log is None:
             table = table.where(event_order(table.rows, ordered=False))
@@ -53,7 +56,7 @@ class ByNext(Split):
         held_step = np.append(np.where(first < last, last, never), never)[rows.users]
         test = build_table(table.where(is_event & (steps == held_step)), data.feedback)
         train = training_side(data, table.where(steps < held_step))
-        yield Fold.of(train, test, "each user's last step", repeats=self.repeats)
+        return Fold.of(train, test, "each user's last step", repeats=self.repeats)
 
     def slices(self, data: Interactions, lists: int, seed: int = 0) -> list[Slice]:
         random = np.random.default_rng(seed)

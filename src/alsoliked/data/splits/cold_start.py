@@ -56,11 +56,14 @@ class ColdItems(Split):
         return "needs a catalogue, as nothing else is known of a new item; give one with --items"
 
     def _folds(self, data: Interactions, seed: int) -> Iterator[Fold]:
+        yield self._fold(data, seed)
+
+    def _fold(self, data: Interactions, seed: int) -> Fold:
         described, table = _described_items(data), data.event_table()
         held = described[_drawn(Ids(data.items.take(described)), seed)]
         train = training_side(data, table.where(~np.isin(table.rows.items, held)))
         test = pairs_with_ids(data, np.isin(data.indices, held))
-        yield NewItemsFold(train, test, "new items", new_items=Ids(data.items.take(held)))
+        return NewItemsFold(train, test, "new items", new_items=Ids(data.items.take(held)))
 
 
 class ColdUsers(Split):
@@ -72,10 +75,13 @@ class ColdUsers(Split):
         return f"all the interactions of a random {TEST_SHARE:.0%} of the users"
 
     def _folds(self, data: Interactions, seed: int) -> Iterator[Fold]:
+        yield self._fold(data, seed)
+
+    def _fold(self, data: Interactions, seed: int) -> Fold:
         held, table = _drawn(data.users, seed), data.event_table()
         train = training_side(data, table.where(~np.isin(table.rows.users, held)))
         newcomers = of_users(data, held)
-        yield NewUsersFold(train, pairs_with_ids(newcomers, slice(None)), "newcomers", newcomers=newcomers)
+        return NewUsersFold(train, pairs_with_ids(newcomers, slice(None)), "newcomers", newcomers=newcomers)
 
 
 def _described_items(data: Interactions) -> Array:
