@@ -24,7 +24,7 @@ class Histories:
     Each history is there in two forms. `table` is its row of the user-item matrix, with repeats added up, and
     `events` is its sequence of interactions, oldest first. A history may be a stored user's, a stored user's
     with newer events added, or that of somebody whom the model has never seen. It may hold cold
-    items, but `Scorer.narrowed` takes those out before a scorer sees it.
+    items, but `Scorer.narrowed` takes those out for a scorer that cannot use them.
     """
 
     table: Sparse

@@ -123,9 +123,8 @@ def _overruled_ratings(stacked: Stacked, data: Interactions) -> Mask:
     held = held[np.argsort(data.pair_positions(rows.users[held], rows.items[held]))]
     pairs = data.pair_positions(rows.users[stacked.is_new], rows.items[stacked.is_new])
     own, other = np.flatnonzero(stacked.is_new)[pairs >= 0], held[pairs[pairs >= 0]]
-    is_written_later = (
-        np.fmax(written_at[other], times[other]) >= written_at[own]
-    )  # a post dates from its event
+    # A post dates from its event.
+    is_written_later = np.fmax(written_at[other], times[other]) >= written_at[own]
     is_overruled = np.zeros(len(rows), np.bool_)
     is_overruled[own] = (times[other] > times[own]) | (is_written_later & ~(times[other] < times[own]))
     return is_overruled

@@ -26,10 +26,8 @@ from alsoliked.kernels.runtime.simd import (
 )
 from alsoliked.kernels.runtime.threads import balanced_ranges, run_with
 
-_IN_FIRST_CACHE, _IN_SECOND_CACHE = (
-    8192,
-    80_000,
-)  # float32 values that stay in the first-level cache, and in the second
+# How many float32 values stay in the first-level cache, and in the second.
+_IN_FIRST_CACHE, _IN_SECOND_CACHE = 8192, 80_000
 _LARGE = 40 * _IN_SECOND_CACHE  # float32 values that are too many for any cache
 _SHORT_ROWS, _LONG_ROWS = 16, 256  # the most in a group
 _SLOTS = 256  # laid out at a time
