@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
 from functools import cached_property, reduce
 from typing import Any, Unpack, overload
 
@@ -16,7 +17,15 @@ from alsoliked.model.questions.lists import ListQuestions
 from alsoliked.model.questions.neighbours import NeighbourQuestions
 from alsoliked.model.questions.predictions import PredictionQuestions
 from alsoliked.model.results.record_list import Explanation, Records
-from alsoliked.model.results.records import Companion, Neighbor, Prospect, Recommendation, Reminder, Trend
+from alsoliked.model.results.records import (
+    Companion,
+    Neighbor,
+    Prospect,
+    RankedItem,
+    Recommendation,
+    Reminder,
+    Trend,
+)
 from alsoliked.model.shelves.shelves import Shelves
 from alsoliked.ranking.filter_options import FilterKeywords, Items
 from alsoliked.ranking.item_stats import ItemStats
@@ -170,6 +179,22 @@ class Recommender:
             **filters: See `FilterKeywords`.
         """
         return self.lists.frames(n, users, histories, filters)
+
+    def rank(
+        self, items: Iterable[object], user: object = None, *, history: History | None = None
+    ) -> Records[RankedItem]:
+        """Put items of your own, such as a category page or search results, in order for a user.
+
+        Every item comes back once, best first, by the scores of `recommend` and the model's boosts. No
+        filter, cap or variety applies, and seen items are ranked too. Ids that the model does not know come
+        last, in the order given.
+
+        Args:
+            items: Their ids. A title is not looked up here.
+            user: A user's id. One with no history gets the order of the popular items.
+            history: As in `recommend`.
+        """
+        return self.lists.ranking(items, user, history).records()
 
     def score(
         self, user: object = None, items: Iterable[object] = (), *, history: History | None = None
@@ -339,16 +364,22 @@ class Recommender:
         return self.shelves.audience(item, n).records()
 
     def trending(
-        self, n: int = 10, *, segment: Attributes | None = None, **filters: Unpack[FilterKeywords]
+        self,
+        n: int = 10,
+        *,
+        segment: Attributes | None = None,
+        period: str | timedelta | None = None,
+        **filters: Unpack[FilterKeywords],
     ) -> Records[Trend]:
         """The items that are growing by more than chance would explain. There may be none.
 
         Args:
             n: The most to list.
             segment: Only among those with these attributes, such as `{"country": "France"}`.
+            period: The span to compare with the four before, such as `"1h"`. By default it suits the data.
             **filters: See `FilterKeywords`.
         """
-        return self.shelves.trending(n, segment, filters).records()
+        return self.shelves.trending(n, segment, period, filters).records()
 
     def due(
         self,

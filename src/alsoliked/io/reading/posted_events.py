@@ -86,8 +86,9 @@ class EventSources:
                     gathered.add(_as_frame(events, learner, unused), posted=True)
                 if "value" not in unused:
                     pending.warn_of_misfits()
-                keys = database.keys(kinds.is_ignored)[:, 1]
-                self.ledger = self.ledger.merged(EventLedger(np.unique(keys)))
+                keys = np.unique(database.keys(kinds.is_ignored)[:, 1])
+                # A server may have erased somebody since the loop above.
+                self.ledger = self.ledger.merged(EventLedger(keys, erasures=database.erasures()))
         count = gathered.n_rows - before
         scan.n_rows += count
         scan.how["database"] = f"{count:,} {'new ' * (self.like is not None)}event{'s' * (count != 1)}"
