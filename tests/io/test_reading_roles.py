@@ -64,7 +64,7 @@ def test_a_conversion_travels_and_works_on_its_own():
         ("user,item,rating\n1,1,4\n1,2,45\n1,3,3\n", "line 3: the rating 45"),
         ("user,item,rating\n1,1,400\n1,2,4500\n", "--feedback implicit"),
         ("".join(f"1,{n},{[1, 1, 1, 1, 1, 2, 2, 3][n % 8]}\n" for n in range(40)), "--feedback"),
-        ("user,item,event\n1,1,view\n1,1,remove_from_cart\n", "--event-weights"),
+        ("user,item,event\n1,1,view\n1,1,skip\n", "--event-kinds"),
     ],
 )
 def test_real_ambiguity_stops_and_names_the_option(refusal, content, option):
@@ -115,7 +115,7 @@ def test_unrated_is_seen_and_missing_is_not(rows_of):
 def test_events_are_weighed_and_returns_netted(rows_of, refusal):
     content = "user,item,event,qty\n1,a,View,\n1,a,buy,2\n1,b,buy,1\n1,b,return,1\n1,c,hover,\n"
     assert rows_of(content, event_weights="view=1,buy=5,return=-5,hover=0") == [(1, "a", 11.0)]
-    assert "line 5: the event 'return' has no weight" in refusal(content, event_weights={"view": 1, "buy": 5})
+    assert "line 6: the event 'hover' has no weight" in refusal(content, event_weights={"view": 1, "buy": 5})
 
 
 def test_titles_come_from_the_same_file_unless_they_are_of_reviews(saved):

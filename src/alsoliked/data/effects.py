@@ -1,4 +1,4 @@
-"""What the kind of each row does: to its value, to its pair, and to the lists of its user."""
+"""What the kind of each row does: to its value, and to its pair."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.kinds import PURCHASE, EventKinds
-from alsoliked.data.ordering import counted
 from alsoliked.data.rows import CART, DISLIKE, GOAL, INTEREST, RETURN, Rows
-from alsoliked.kernels.indptr import starts
-from alsoliked.kernels.sparse import Sparse
 
 
 def weighed(values: NDArray[np.floating], weights: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -50,20 +47,3 @@ def _effect(name: str, kinds: EventKinds) -> int:
     if kinds.is_negative(name):
         return DISLIKE
     return (CART if meaning == "cart" else 0) | (GOAL if kinds.is_goal(name) else INTEREST)
-
-
-def barred_items(rows: Rows, n_users: int, *, include_seen: bool) -> Sparse:
-    """A row for each user, with the items that they dislike or returned in full, and those of their goals.
-
-    Args:
-        rows: Implicit rows that have `effects`, in any order.
-        n_users: The number of rows in the result.
-        include_seen: Whether to leave the items of goals listable.
-    """
-    assert rows.effects is not None
-    pairs = rows.users.astype(np.int64) << 32 | rows.items
-    reached = pairs[counted(rows) & (rows.effects & INTEREST == 0)]
-    rejected = pairs[rows.effects & (RETURN | DISLIKE) > 0]
-    barred = np.setdiff1d(rejected, reached) if include_seen else np.union1d(rejected, reached)
-    indptr, items = starts(np.bincount(barred >> 32, minlength=n_users)), barred & 0xFFFFFFFF
-    return Sparse.of(indptr, items, np.ones(len(items), np.float32), int(items.max(initial=0)) + 1)

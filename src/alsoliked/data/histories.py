@@ -7,8 +7,8 @@ from functools import cache, partial
 
 import numpy as np
 
+from alsoliked.data.barred import barred_items
 from alsoliked.data.catalogue.user_attributes import Segment
-from alsoliked.data.effects import barred_items
 from alsoliked.data.events import Events
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.repeated_pairs import combine_repeats

@@ -49,8 +49,13 @@ class Case:
         options = {"items": catalogue(), "include_seen": False, **self.options, **options}
         return fit(rows, self.algorithm, **options)
 
+    @property
+    def goals(self) -> pl.DataFrame:
+        """The rows that take their item off the user's lists, which a mere view does not."""
+        return self.rows.filter(event="buy") if "event" in self.rows.columns else self.rows
+
     def seen_by(self, user: int) -> set[int]:
-        return set(self.rows.filter(user=user)["item"])
+        return set(self.goals.filter(user=user)["item"])
 
 
 CHECKS: list[Callable[[Case], None]] = []
@@ -229,7 +234,9 @@ def an_update_gives_the_list_of_the_same_history(case: Case) -> None:
 
 @_check
 def an_update_may_bring_new_users_and_items(case: Case) -> None:
-    rows = case.rows.head(4).with_columns(user=pl.Series([3, 500, 500, 501]), item=pl.Series([99, 99, 0, 99]))
+    rows = case.goals.head(4).with_columns(
+        user=pl.Series([3, 500, 500, 501]), item=pl.Series([99, 99, 0, 99])
+    )
     updated = case.model.update(rows, **case.options)
     for user in (3, 500, 501):
         items = _items(updated.recommend(user, 100, explain=True))

@@ -1,0 +1,25 @@
+"""Which items the kinds of a user's events keep off that user's lists."""
+
+import numpy as np
+
+from alsoliked.data.ordering import counted
+from alsoliked.data.rows import DISLIKE, INTEREST, RETURN, Rows
+from alsoliked.kernels.indptr import starts
+from alsoliked.kernels.sparse import Sparse
+
+
+def barred_items(rows: Rows, n_users: int, *, include_seen: bool) -> Sparse:
+    """A row for each user, with the items that they dislike or returned in full, and those of their goals.
+
+    Args:
+        rows: Implicit rows that have `effects`, in any order.
+        n_users: The number of rows in the result.
+        include_seen: Whether to leave the items of goals listable.
+    """
+    assert rows.effects is not None
+    pairs = rows.users.astype(np.int64) << 32 | rows.items
+    reached = pairs[counted(rows) & (rows.effects & INTEREST == 0)]
+    rejected = pairs[rows.effects & (RETURN | DISLIKE) > 0]
+    barred = np.setdiff1d(rejected, reached) if include_seen else np.union1d(rejected, reached)
+    indptr, items = starts(np.bincount(barred >> 32, minlength=n_users)), barred & 0xFFFFFFFF
+    return Sparse.of(indptr, items, np.ones(len(items), np.float32), int(items.max(initial=0)) + 1)
