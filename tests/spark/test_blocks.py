@@ -39,7 +39,8 @@ ALL = [*KNN, "rp3beta", "popular", "als:factors=4,iterations=3", "ials:factors=8
 
 
 def both(rows, spec, blocks=3, **options):
-    return plain.fit(rows, spec, blocks=blocks, **options), al.fit(rows, spec, **options)
+    goal = "view" if "event" in getattr(rows, "columns", ()) else None  # on Spark, every kind is the goal
+    return plain.fit(rows, spec, blocks=blocks, **options), al.fit(rows, spec, goal=goal, **options)
 
 
 def assert_same_answers(spread, local, tolerance=1e-4):

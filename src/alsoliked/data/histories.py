@@ -208,7 +208,8 @@ class Histories:
 
 def _in_matrix(data: Interactions, users: Array) -> Array:
     """`users`, with -1 for those who have only returned or disliked things. To a scorer, they are new."""
-    return users if data.log is None else np.where(users < data.n_users, users, -1)
+    has_others = data.log is not None and len(data.log.indptr) > len(data.indptr)
+    return np.where(users < data.n_users, users, -1) if has_others else users
 
 
 def _sorted_by_pair(rows: Rows, n_users: int) -> Rows:

@@ -51,6 +51,8 @@ class Block:
     """Kept only where order is wanted, and the table and its times do not give it."""
     vectors: Array | None = None
     """A factorisation's vector for each user."""
+    barred: dict[bool, Sparse] | None = None
+    """`Histories.barred` without and with `include_seen`. Only histories to score have kinds, and so this."""
 
     @property
     def histories(self) -> Histories:
@@ -58,16 +60,16 @@ class Block:
         rows, events = np.arange(self.table.n_rows, dtype=np.int32), self.events
         make_events = None if events is None else lambda: events
         is_stored = self.vectors is not None
-        return Histories(self.table, self.times, self.repeats, rows, is_stored, make_events)
+        barred = None if self.barred is None else self.barred.__getitem__
+        return Histories(self.table, self.times, self.repeats, rows, is_stored, make_events, None, barred)
 
     def part(self, start: int, stop: int) -> "Block":
         """The users from row `start` up to `stop`."""
         part, users = self.histories.part(start, stop), self.users[start:stop]
         events = None if self.events is None else part.events
         vectors = None if self.vectors is None else self.vectors[start:stop]
-        return Block(
-            self.number, self.first + start, users, part.table, part.times, part.repeats, events, vectors
-        )
+        arrays = part.table, part.times, part.repeats
+        return Block(self.number, self.first + start, users, *arrays, events, vectors, _barred(part))
 
     def as_data(self, like: Interactions) -> Interactions:
         """The block as ordinary interactions, with the items and the clock of `like`."""
@@ -97,7 +99,12 @@ class RawBlock(NamedTuple):
         histories = queries.of_table(like, self.data)
         events = histories.events if keep_events and self.data.log is not None else None
         users = self.data.users.values
-        return Block(number, first, users, histories.table, histories.times, histories.repeats, events)
+        arrays = histories.table, histories.times, histories.repeats
+        return Block(number, first, users, *arrays, events, barred=_barred(histories))
+
+
+def _barred(histories: Histories) -> dict[bool, Sparse] | None:
+    return None if histories.make_barred is None else {seen: histories.barred(seen) for seen in (False, True)}
 
 
 @dataclass

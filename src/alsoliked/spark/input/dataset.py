@@ -172,7 +172,10 @@ def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats:
     options, counts = read.options, stats.items.with_columns(normalise(stats.items["item"]))
     items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
     data = ItemSide.of_items(items, feedback, ordered=options.ordered, kinds=no_ids())
-    data = replace(data, fixed_clock=stats.clock, event_kinds=options.kinds())
+    kinds = options.kinds()
+    if read.roles.event:  # the rows lose their kinds here, so even the lightest kind is the goal
+        kinds = replace(kinds, heaviest=kinds.lightest())
+    data = replace(data, fixed_clock=stats.clock, event_kinds=kinds)
     if (table := read.source.table).has_header:
         roles = {role: name for role, name in read.roles.columns().items() if role in ROLES}
         data = data.with_provenance(first_table=FirstTable(roles=roles, n_columns=len(table.columns)))
