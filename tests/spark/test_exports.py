@@ -60,7 +60,8 @@ def history_of(model):
 
 
 def assert_as_on_one_machine(model, source, **options):
-    assert history_of(model).equals(al.read(source, **options).to_frame().sort("user", "item"))
+    local = al.read(source, event_kinds="view=purchase", **options)  # on Spark, every kind is the goal
+    assert history_of(model).equals(local.to_frame().sort("user", "item"))
 
 
 LINES = st.tuples(

@@ -14,6 +14,7 @@ from alsoliked.api import fit, read
 from alsoliked.errors import AlsoLikedError
 from alsoliked.machine import use_threads
 from alsoliked.model.fitting import Spec, parse_spec
+from alsoliked.model.history_entries import entries_in
 from alsoliked.model.model import Model, load_as_saved
 from alsoliked.model.results.records import Recommendation
 from alsoliked.testing.samples import N_GROUPS, N_ITEMS, N_USERS, PERIOD, SAMPLES, START, catalogue
@@ -274,5 +275,6 @@ def _are_close(found: Sequence[Recommendation], expected: Sequence[Recommendatio
 
 def _mean_place(model: Model, history: Any, group: int) -> float:
     """Where the unseen items of a group stand, on average, in the full list for a history."""
-    items = np.array(_items(model.recommend(history=history, n=N_ITEMS)))
+    seen = [entry[0] for entry in entries_in(history)]
+    items = np.array(_items(model.recommend(history=history, n=N_ITEMS, exclude=seen)))
     return float(np.flatnonzero(items % N_GROUPS == group).mean())

@@ -41,6 +41,8 @@ def describe(scan: Scan, data: Interactions) -> dict[str, str]:
     if roles.event and data.feedback == "implicit":
         weights = scan.parts.request.options.event_weights
         how["event weights"] = ", ".join(f"{e}={w:g}" for e, w in weights.items()) if weights else "1 each"
+    if data.has_interest:
+        how["goal"] = data.event_kinds.goal or data.event_kinds.heaviest
     if scan.bad_rows.count:
         how["first bad row"] = scan.bad_rows.first
     # Titles come from every row, so a catalogue made of them also knows the items of the rows dropped.
