@@ -239,3 +239,13 @@ def test_a_fee_is_named_with_the_option_that_excludes_it(cli, tmp_path):
     assert option in cli("inspect orders.csv").err
     assert option in cli("train orders.csv -a popular -o a.model").err
     assert "fee" not in cli(f"train orders.csv -a popular -o b.model {option}").err
+
+
+def test_train_and_inspect_show_the_goal(cli):
+    Path("shop.csv").write_text("user,item,event\n1,1,buy\n2,2,cart\n2,1,view\n")
+    assert (
+        "goal: cart; also counted as the goal: 'buy'" in cli("train shop.csv --goal cart -a popular -o m").err
+    )
+    assert ["goal", "cart"] in [line.split() for line in cli("inspect m").out.splitlines()]
+    assert '"goal": "cart"' in cli("inspect m --format json").out
+    assert "Signs of interest" in " ".join(cli("trending --help").out.split())

@@ -9,18 +9,32 @@ PURCHASE = "purchase"
 LIGHTEST_FIRST = ("view", "click", "like", "cart", PURCHASE)
 _TAKES_BACK = {"return": PURCHASE, "remove from cart": "cart"}
 
-# Each pattern matches a whole name, in lower case and without its punctuation.
-_ABOUT_ITEMS = "(?:product|item|page|detail|article|content)?"
+# Each pattern matches a whole name, in lower case and without its punctuation. Words about items may stand on
+# either side. Shops' tools put the verb first or last: `view_cart` in GA4, `cart_viewed` in Shopify.
+_ABOUT_ITEMS = "(?:(?:product|item|page|detail|article|content)s?){0,3}"
+_CART = "(?:shopping)?(?:cart|basket|bag)"
+_LISTING = "(?:list|collection|category|home|promotion|searchresults?)"
+_VIEW = "view(?:ed)?"
 _NAMES = {
-    PURCHASE: "purchased?|buy|bought|order(?:ed)?|ordercompleted?|checkoutcompleted?|transaction|sale|购买",
-    "cart": "(?:add(?:ed)?(?:to)?)?(?:cart|basket|bag)(?:add)?|added|加购",
-    "like": "liked?|fav(?:ou?rite)?|(?:add(?:ed)?(?:to)?)?wishlist|bookmark|收藏",
-    "click": "click(?:ed)?|select|点击",
-    "view": "view(?:ed)?|pv|浏览",
-    "shown": "shown|impression",
+    PURCHASE: (
+        "purchased?|buy|bought|order(?:ed)?|transaction|sale|购买"
+        "|(?:order|checkout|purchase)(?:completed?|placed)|(?:completed?|placed?)(?:order|checkout|purchase)"
+    ),
+    # Until it is complete, a checkout says no more than that the item is in the cart.
+    "cart": (
+        f"(?:add(?:ed)?(?:to)?)?{_CART}(?:add)?|added|加购|(?:begin|start(?:ed)?|initiated?)checkout"
+        "|checkout(?:start(?:ed)?|progress|step(?:viewed|completed))"
+        "|(?:add|checkout)?(?:payment|shipping|address|contact)info(?:entered|submitted)?"
+    ),
+    "like": "liked?|fav(?:ou?rite)?|(?:add(?:ed)?(?:to)?)?wishlist|addtolist|bookmark|shared?|收藏",
+    "click": "(?:promotion)?click(?:ed)?|select(?:promotion)?|点击",
+    "view": (f"{_VIEW}(?:{_CART})?|{_CART}{_ABOUT_ITEMS}{_VIEW}|pagevisit|pv|search(?:ed|submitted)?|浏览"),
+    "shown": f"shown|impression|{_VIEW}{_ABOUT_ITEMS}{_LISTING}|{_LISTING}{_ABOUT_ITEMS}{_VIEW}",
     "dislike": "disliked?|notinterested|不喜欢",
-    "return": "return(?:ed)?|refund(?:ed)?|cancel(?:l?ed)?|退货|退款|取消",
-    "remove from cart": "removed?(?:from)?(?:cart|basket|bag)?",
+    "return": (
+        "(?:order|purchase)?(?:return(?:ed)?|refund(?:ed)?|cancel(?:l?ed)?)(?:order|purchase)?|退货|退款|取消"
+    ),
+    "remove from cart": f"removed?(?:from)?(?:{_CART})?",
 }
 _PATTERNS = {
     meaning: re.compile(f"{_ABOUT_ITEMS}(?:{names}){_ABOUT_ITEMS}s?") for meaning, names in _NAMES.items()

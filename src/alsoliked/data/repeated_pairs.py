@@ -39,7 +39,8 @@ def combine_repeats(rows: Rows, feedback: Feedback) -> tuple[Rows, dict[str, int
     repeated, netted = len(rows) - n_pairs, n_pairs - len(pairs)
     if feedback == "ratings":
         return pairs, {"repeated ratings, of which the latest was kept": repeated}
-    return pairs, {"repeated rows added to their pair": repeated, "pairs whose total is 0 or less": netted}
+    undone = "pairs of user and item undone by a dislike, a return or a removal from the cart"
+    return pairs, {"repeated rows added to their pair": repeated, undone: netted}
 
 
 def _latest(rows: Rows, starts: NDArray[np.int64]) -> Rows:

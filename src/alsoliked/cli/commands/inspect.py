@@ -81,13 +81,14 @@ def _inspect_data(files: list[str], reading: InputOptions, output: Output) -> No
 
 def _inspect_model(path: str, output: Output) -> None:
     from alsoliked.data.summary import summarise
+    from alsoliked.io.reading.kind_notices import describe_kinds, goal_of
 
     model = open_model(path)
     summary = summarise(model.data)
     predicts = model.data.scale is not None and model.algorithm.predicts_ratings
     if not output.is_for_reading:
         card = {"algorithm": model.spec, "predicts_ratings": predicts, "filters": model.filters.to_json()}
-        output.emit_object(summary | card | {"notes": model.notes})
+        output.emit_object(summary | card | {"goal": goal_of(model.data), "notes": model.notes})
         return
     say(f"The model {path}", BOLD)
     facts = {
@@ -95,7 +96,7 @@ def _inspect_model(path: str, output: Output) -> None:
         "predicts ratings": "yes" if predicts else "no",
         "default filters": filters_in_words(model.filters) or "none",
     }
-    show_facts(facts | _contents(summary))
+    show_facts(facts | describe_kinds(model.data) | _contents(summary))
     _show_column_uses(summary)
     say()
     show_choice(model)

@@ -92,7 +92,8 @@ def trending(
     """List the items that are growing by more than chance would explain.
 
     users counts who had the item in the latest period, which is so many days long. growth is its share of
-    that period, over its share of the four periods before.
+    that period, over its share of the four periods before. Signs of interest, such as views, count as well as
+    the goal, such as purchases.
 
     Examples:
         alsoliked trending shop.model

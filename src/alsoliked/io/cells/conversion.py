@@ -14,7 +14,13 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.ids import checked_text_ids
 from alsoliked.io.cells.numbers import as_text, decimal_mark, has_thousands_points, is_blank, parse_numbers
 from alsoliked.io.cells.times import comes_day_first, number_style, parse_times
-from alsoliked.io.columns.names import NEGATIVE_EVENTS, TOTALS, example_weights, is_undone_flag
+from alsoliked.io.columns.names import (
+    NEGATIVE_EVENTS,
+    TOTALS,
+    example_weights,
+    is_undone_flag,
+    likely_meaning,
+)
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.limits import MAX_VALUE
 from alsoliked.io.options import BLANK, ReadOptions, advice
@@ -47,6 +53,8 @@ class Converted:
     """The rows marked as cancelled, as in `frame` but with the value 0. `dropped` counts them."""
     cancelled_guests: pl.DataFrame | None = None
     """The same for `guests`."""
+    kinds: frozenset[str] = frozenset()
+    """The kinds of event in the batch, including those of dropped rows."""
 
 
 class _RowFilter:
@@ -270,11 +278,16 @@ class Conversion:
         given, rule = self.options.event_weights, self.options.kinds()
         unusual = [event for event in events if event and rule.meaning(event) not in MEANINGS]
         if not given and (against := list(filter(NEGATIVE_EVENTS.search, unusual))):
+            likely = {event: likely_meaning(event) for event in against}
+            aliases = {**(self.options.event_kinds or {}), **likely}
+            example = ",".join(f"{event}={usual}" for event, usual in aliases.items())
+            note = " (shown leaves those rows out)" if "shown" in likely.values() else ""
             raise AlsoLikedError(
-                f"the event {shown(against[0])} should not count as interest; say what it means, as with "
-                f"{advice('event_kinds', f'{against[0]}=dislike')}, weigh each event, as with "
+                f"the event {shown(against[0])} should not count as interest; say how to take it, as with "
+                f"{advice('event_kinds', example)}{note}, weigh each event, as with "
                 f"{advice('event_weights', example_weights(events))}, or give --event-col=none"
             )
+        row_filter.result.kinds = frozenset(filter(None, events))
         weighed_as = [rule.weight(event or "") for event in events]
         if not (given or self.keeps_kinds) and min(filter(None, weighed_as), default=1) < 0:
             raise AlsoLikedError(
@@ -296,7 +309,9 @@ class Conversion:
             row_filter.refuse(
                 weights.is_null(), name, "event", "has no weight; add it to --event-weights (0 ignores it)"
             )
-        row_filter.drop(weights == 0, "rows whose event has weight 0")
+        impressions = [event for event in row_filter.result.kinds if rule.meaning(event) == "shown"]
+        row_filter.drop((weights == 0) & kinds.is_in(impressions), "rows where an item was only shown")
+        row_filter.drop(weights == 0, "rows whose event was given the weight 0")
         return kinds, weights
 
     def _times(self, row_filter: _RowFilter, name: str) -> pl.Series:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from alsoliked.data.kinds import EventKinds, meaning_of
+
 ROLES = ("user", "item", "value", "time", "title", "event", "basket", "segment")
 
 
@@ -130,6 +132,8 @@ NEGATIVE_EVENTS = re.compile(
     r"remove|return|refund|cancel|dislike|unlike|unfav|unfollow|unsub|skip|delete|thumbs?.?down|退|取消|删除"
     r"|down.?vote|not.?interested|^(hated?|down|negative|👎)$|不喜欢"
 )
+_TAKES_BACK_INTEREST = re.compile(r"remove|unlike|unfav|unfollow|unsub|delete|取消(?!订单)|删除")
+_TAKES_BACK_PURCHASE = re.compile(r"return|refund|cancel|退|取消")
 # These must match a whole cell, since they are looked for in columns of any name.
 DISLIKES = r"(?i)^(dislike[ds]?|unlike|thumbs?.?down|down.?vote|not.?interested|hated?|skip(ped)?|不喜欢)$"
 DOWN_VOTES = r"(?i)^(down|negative|👎)$"  # which count only in a column of two or three words
@@ -228,11 +232,22 @@ def is_undone_flag(name: str) -> bool:
     return bool(_UNDONE_FLAG.fullmatch(squeezed(name)))
 
 
+def likely_meaning(event: str) -> str | None:
+    """The usual kind to suggest for an event, or None if its name does not tell.
+
+    Taking back a like is no dislike, so the suggestion for `unlike` is "shown", which counts nothing.
+    """
+    if (usual := meaning_of(event)) or not NEGATIVE_EVENTS.search(event):
+        return usual
+    if _TAKES_BACK_INTEREST.search(event):
+        return "shown"
+    return "return" if _TAKES_BACK_PURCHASE.search(event) else "dislike"
+
+
 def example_weights(events: Iterable[object]) -> str:
-    """An example of --event-weights for an error message: 1 for each event, and -1 for negative ones."""
+    """An example of --event-weights for an error message: 1, 0 or -1 for each event, as its name suggests."""
     names = sorted({str(event).casefold() for event in events if event is not None})[:12]
-    against = [name for name in names if NEGATIVE_EVENTS.search(name)]
-    return ",".join(f"{name}={-1 if name in against else 1}" for name in names)
+    return ",".join(f"{name}={EventKinds().weight(likely_meaning(name)):g}" for name in names)
 
 
 def role_of(name: str) -> str | None:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import polars as pl
 
+from alsoliked.data.kinds import MEANINGS
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.numbers import as_text, parse_numbers
 from alsoliked.io.cells.times import looks_like_times
@@ -15,7 +16,6 @@ from alsoliked.io.columns.names import (
     EVENTS,
     ROLES,
     basket_column,
-    example_weights,
     meaning,
     role_of,
     squeezed,
@@ -24,6 +24,7 @@ from alsoliked.io.options import advice
 from alsoliked.io.table import listed
 
 _ID_NAME = re.compile(r"(?i:\b|_)(?i:id|no|code)$|[a-z]I[dD]$")
+_LARGEST_USUAL_AMOUNT = 100  # a column with a higher median holds codes, not ratings or quantities
 
 
 def find_ids(table: Assignment, role: str) -> None:
@@ -83,6 +84,9 @@ def find_value_and_time(table: Assignment, statuses: Sequence[str]) -> None:
         return
     numeric = [column for column in free if table.numbers(column) is not None]
     if not table.has_header:
+        if events := _column_of_usual_events(table, third, free, numeric):
+            roles["event"] = events
+            return
         _refuse_text(table, third, free)
         _refuse_several_numbers(table, numeric)
     # With the third column accounted for, the one column of numbers that is left is the value.
@@ -150,20 +154,42 @@ def _refuse_missing_role(table: Assignment, role: str) -> NoReturn:
     )
 
 
+def _holds_events(table: Assignment, column: str) -> bool:
+    """Whether most cells of a column are common words for events, or some are dislikes."""
+    cells = table.cells(column).str.to_lowercase()
+    n_events = cells.str.contains(f"^(?:{EVENTS.pattern})$").sum()
+    return 2 * n_events > len(cells) or table.has_word(column, DISLIKES)
+
+
+def _column_of_usual_events(
+    table: Assignment, third: str | None, free: list[str], numeric: list[str]
+) -> str | None:
+    """The one column in which every word is a known kind of event, unless another column may hold amounts."""
+    medians = (parse_numbers(table.cells(column), ".").drop_nans().median() for column in numeric)
+    if "event" in table.roles or any(cast(float, median or 0) <= _LARGEST_USUAL_AMOUNT for median in medians):
+        return None
+    kinds = table.options.kinds()
+    found = [
+        column
+        for column in free
+        if column not in numeric
+        and (column == third or _holds_events(table, column))
+        and all(kinds.meaning(word.casefold()) in MEANINGS for word in table.cells(column).unique())
+    ]
+    return found[0] if len(found) == 1 else None
+
+
 def _refuse_text(table: Assignment, third: str | None, free: list[str]) -> None:
     """Raise an error if a table without a header has event types, or text where the rating would be."""
     for column in free:
-        cells, at = table.cells(column).str.to_lowercase(), table.columns.index(column) + 1
+        at = table.columns.index(column) + 1
         if table.numbers(column) is not None:
             continue
-        if 2 * cells.str.contains(f"^(?:{EVENTS.pattern})$").sum() > len(cells) or table.has_word(
-            column, DISLIKES
-        ):
+        if _holds_events(table, column):
             if "event" not in table.roles:
                 raise AlsoLikedError(
                     f"{table.name} has no header, and {table.describe(column)} holds event types; give "
-                    f"--event-col={at} {advice('event_weights', example_weights(cells.unique()))} with your "
-                    "own weights, and --value-col if a column holds amounts"
+                    f"--event-col={at}, and --value-col if a column holds amounts"
                 )
         elif column == third:
             raise AlsoLikedError(

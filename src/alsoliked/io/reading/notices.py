@@ -10,6 +10,7 @@ from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
+from alsoliked.io.reading.kind_notices import KIND_FACTS, describe_kinds
 from alsoliked.io.reading.scanning import Scan
 from alsoliked.io.table import BadRows, listed, shown
 from alsoliked.progress import log
@@ -41,8 +42,7 @@ def describe(scan: Scan, data: Interactions) -> dict[str, str]:
     if roles.event and data.feedback == "implicit":
         weights = scan.parts.request.options.event_weights
         how["event weights"] = ", ".join(f"{e}={w:g}" for e, w in weights.items()) if weights else "1 each"
-    if data.has_interest:
-        how["goal"] = data.event_kinds.goal or data.event_kinds.heaviest
+    how |= describe_kinds(data, scan.kinds)
     if scan.bad_rows.count:
         how["first bad row"] = scan.bad_rows.first
     # Titles come from every row, so a catalogue made of them also knows the items of the rows dropped.
@@ -83,6 +83,8 @@ def announce(data: Interactions, scan: Scan) -> None:
     ]
     sizes = sizes_in_words(len(data), data.n_users, data.n_items, data.scale)
     log.info(f"Read {_printable(how['source'])}: {sizes} ({'; '.join(facts)})")
+    if kinds := [f"{fact}: {_printable(how[fact])}" for fact in KIND_FACTS if fact in how]:
+        log.info(f"Kinds of event ({'; '.join(kinds)})")
     warn_of_dropped(data.report.rows, data.report.dropped, scan.bad_rows)
     for fact in filter(how.get, _CASE_FACTS.values()):
         log.warning(f"{fact.capitalize()}: {how[fact]}.")

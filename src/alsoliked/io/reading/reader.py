@@ -17,6 +17,7 @@ from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.reading.assembling import Use, interactions_of
 from alsoliked.io.reading.copies import untimed_files, without_copies, without_learnt_files
+from alsoliked.io.reading.kind_notices import warn_of_unused_aliases
 from alsoliked.io.reading.notices import announce, describe, nothing_left
 from alsoliked.io.reading.plausibility import check_plausible
 from alsoliked.io.reading.posted_events import EventSources
@@ -173,6 +174,8 @@ def _read(
             with_attributes(data, options, parts, roles, must_match=not is_addition, like=like)
         )
     announce(data, scan)
+    if like is None and data.feedback == "implicit":
+        warn_of_unused_aliases(data, scan.kinds, has_database=bool(events.paths))
     return data
 
 

@@ -88,6 +88,8 @@ class Scan:
     """The first table and the roles of its columns, which stand for the whole source in reports."""
     how: dict[str, str] = field(default_factory=dict)
     """How the source was read, merged from each `Table.how`."""
+    kinds: set[str] = field(default_factory=set)
+    """The kinds of event read so far, including those of dropped rows."""
     _conversions: dict[tuple[object, ...], Conversion] = field(default_factory=dict)
 
     @property
@@ -104,7 +106,9 @@ class Scan:
             run = next(runs, None)
             while run is not None:
                 coming = pool.submit(next, runs, None)  # parsed while this one is converted
-                yield ParsedBatch(run, self._converted(run))
+                converted = self._converted(run)
+                self.kinds |= converted.kinds
+                yield ParsedBatch(run, converted)
                 advance(run.done - shown)
                 shown, run = run.done, coming.result()
 
