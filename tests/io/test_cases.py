@@ -52,7 +52,6 @@ def test_read_as_they_are(name, expected, columns):
         ("pivot-numeric.csv", (8, 3, 4, (1, 5))),
         ("shop-blank-sku.csv", (6, 3, 3, None)),
         ("clicks-zero-category.csv", (5, 3, 3, None)),
-        ("dislike-column.csv", (3, 3, 2, None)),
         ("sci-id-comma.csv", (3, 3, 2, (1, 5))),
         ("sci-id-point.csv", (3, 3, 2, (1, 5))),
     ],
@@ -106,3 +105,7 @@ def test_a_catalogue_column_is_not_lost_as_the_title():
 def test_titles_that_are_ids_are_found_in_any_letter_case():
     model = al.fit(CASES / "titles-as-ids.csv", "item-knn")
     assert model.similar_items("tin orchard") == model.similar_items("Tin Orchard") != []
+
+
+def test_a_column_of_likes_and_dislikes_needs_no_option():
+    assert shape(al.read(CASES / "dislike-column.csv")) == (3, 3, 2, None)

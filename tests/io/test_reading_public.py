@@ -42,7 +42,7 @@ def test_steam_keeps_the_game_called_140(public_data):
 
 @pytest.mark.parametrize(
     ("source", "option"),
-    [("steam-200k", "event_col=3"), ("taobao", "event_col=4"), ("book-crossing", "unrated=0")],
+    [("steam-200k", "event_col=3"), ("book-crossing", "unrated=0")],
 )
 def test_the_ambiguous_sets_name_their_option(public_data, source, option):
     with pytest.raises(AlsoLikedError, match=option):
@@ -62,3 +62,8 @@ def test_the_ambiguous_sets_name_their_option(public_data, source, option):
 def test_catalogue_cells(public_data, catalogue, item, column, start):
     found = read([(1, item)], items=public_data / catalogue).catalogue
     assert found.table[column][found.ids.position(item)].startswith(start)
+
+
+def test_taobao_needs_no_options(public_data):
+    how = read(public_data / "taobao").report.how
+    assert (how["goal"], how["signs of interest"]) == ("buy", "'cart', 'fav', 'pv'")
