@@ -14,6 +14,7 @@ from alsoliked.cli import run
 from alsoliked.data.building import build_table
 from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.event_table import EventTable
+from alsoliked.data.kinds import EventKinds
 from alsoliked.data.rows import FROM_FILE, POSTED
 from alsoliked.data.updates.merging import merge
 from alsoliked.events.log import Event
@@ -85,7 +86,7 @@ def test_equal_rows_count_as_the_largest_export_or_as_all_events(batches):
             pl.DataFrame({"user": 1, "item": [0] + [1] * (exported + posted), "time": DAY})
         )
         table.rows.origins = np.array(origins, np.uint8)
-        return build_table(deduplicated(table), "implicit")
+        return build_table(deduplicated(table, EventKinds()), "implicit")
 
     data = batch(*batches[0])
     for more in batches[1:]:

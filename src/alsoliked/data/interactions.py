@@ -266,8 +266,11 @@ class Interactions:
             return rows
         # Nobody has these items, so their rows matter only if they keep one off the user's lists.
         rows.items = rows.items.copy()
-        ids = self.log.items.take(rows.items[is_cold])
-        rows.items[is_cold] = self.all_items.positions(ids) if self.has_effects else -1
+        if self.has_effects:  # without Polars, whose threads a forked child lacks
+            ids = [self.log.items[item] for item in rows.items[is_cold].tolist()]
+            rows.items[is_cold] = self.all_items.each_position(ids)
+        else:
+            rows.items[is_cold] = -1
         return rows.take(rows.items >= 0)
 
     def event_table(self) -> EventTable:

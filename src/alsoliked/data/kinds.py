@@ -56,6 +56,10 @@ class EventKinds:
         """The one of `MEANINGS` that `kind` has, or else `kind` itself."""
         return meaning_of((self.aliases or {}).get(kind, kind)) or kind
 
+    def meanings(self, kinds: Iterable[str]) -> list[str]:
+        """The `meaning` of each of `kinds`."""
+        return list(map(self.meaning, kinds))
+
     def weight(self, kind: str | None) -> float | None:
         """What an event of this kind counts. It is None if there are `weights` and they do not cover it."""
         if kind is None:

@@ -108,7 +108,7 @@ def counted(rows: Rows) -> NDArray[np.bool_]:
     starts_pair = changes(rows.users[order]) | changes(rows.items[order])
     starts = np.flatnonzero(starts_pair)
     values = standing_values(
-        Rows(rows.users, rows.items, rows.values, effects=rows.effects).take(order), starts
+        Rows(rows.users, rows.items, rows.values, rows.times, effects=rows.effects).take(order), starts
     )
     keep[order] = (values > 0) & is_positive_total(values, starts)[starts_pair.cumsum() - 1]
     return keep

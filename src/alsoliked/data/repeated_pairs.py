@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from alsoliked.data.rows import CART, DISLIKE, INTEREST, POSTED, Rows, joined, user_slices
+from alsoliked.data.rows import CART, DISLIKE, INTEREST, POSTED, RETURN, Rows, joined, user_slices
 from alsoliked.data.slices import SLICE
 from alsoliked.machine import require_memory
 
@@ -14,6 +14,8 @@ Feedback = Literal["ratings", "implicit"]
 
 # At the peak of combining repeats: the rows, the pairs and, for implicit feedback, the log.
 _BYTES_PER_ROW = {"ratings": 45, "implicit": 80}
+_ROUNDING = 1e-7  # 0.1 + 0.2 - 0.3 is a full return, whatever floating point says
+_DAY = 86_400
 
 
 def combine_repeats(rows: Rows, feedback: Feedback) -> tuple[Rows, dict[str, int]]:
@@ -73,19 +75,50 @@ def _summed(rows: Rows, starts: NDArray[np.int64]) -> Rows:
 def standing_values(rows: Rows, starts: NDArray[np.int64]) -> NDArray[np.float64]:
     """The values of implicit `rows`, with 0 for those that were taken back in full or whose pair is disliked.
 
-    A return takes back only the goal, and a removal only the cart. Each pair begins at one of `starts`.
+    A return takes back only the goal, and a removal only the cart. Neither takes back a later event, and a
+    later goal lifts a dislike. Each pair begins at one of `starts`.
     """
     values = rows.values.astype(np.float64)
     if rows.effects is None or values.min(initial=0) >= 0:
         return values
     sizes, groups = np.diff(starts, append=len(rows)), rows.effects & (INTEREST | CART)
-    stands = ~np.logical_or.reduceat(rows.effects == DISLIKE, starts).repeat(sizes)
+    times, is_dislike = _times_of_effect(rows), rows.effects == DISLIKE
+    is_disliked = np.logical_or.reduceat(is_dislike, starts).repeat(sizes)
+    last_dislike = np.maximum.reduceat(np.where(is_dislike, times, -np.inf), starts).repeat(sizes)
+    values[is_disliked & (times <= last_dislike)] = 0
+    pairs = np.arange(len(starts)).repeat(sizes)
     for group in np.unique(groups):
-        stands &= (groups != group) | is_positive_total(values * (groups == group), starts).repeat(sizes)
-    return np.where(stands, values, 0)
+        is_own = groups == group
+        is_undo = is_own & (values < 0) & (rows.effects & (RETURN | CART) > 0)
+        undone = np.flatnonzero(is_own & np.logical_or.reduceat(is_undo, starts).repeat(sizes))
+        undone = undone[np.lexsort((is_undo[undone], times[undone], pairs[undone]))]
+        values[undone[_are_settled(values[undone], is_undo[undone], pairs[undone])]] = 0
+        values[is_own & ~is_positive_total(values * is_own, starts).repeat(sizes)] = 0
+    has_goal = np.logical_or.reduceat((values > 0) & (rows.effects & INTEREST == 0), starts).repeat(sizes)
+    return np.where(is_disliked & ~has_goal, 0, values)
+
+
+def _times_of_effect(rows: Rows) -> NDArray[np.float64]:
+    """Each row's time. A negative row is as late as it can be: last of all if untimed, or last in its day."""
+    times = np.full(len(rows), np.nan) if rows.times is None else rows.times
+    latest = np.where(times % _DAY == 0, times + _DAY - 1e-3, np.nan_to_num(times, nan=np.inf))
+    return np.where(rows.values < 0, latest, np.nan_to_num(times, nan=-np.inf))
+
+
+def _are_settled(
+    values: NDArray[np.float64], is_undo: NDArray[np.bool_], pairs: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """Mark each pair's rows up to the last undo that leaves nothing. Each pair's rows are by time."""
+    starts = np.flatnonzero(np.diff(pairs, prepend=-1))
+    sizes, places, running = np.diff(starts, append=len(pairs)), np.arange(len(pairs)), values.cumsum()
+    running -= (running - values)[starts].repeat(sizes)
+    # Nothing is left where the running total is at its lowest, if that is 0 or less.
+    lowest = np.minimum.reduceat(np.where(is_undo, running, 0), starts).clip(max=0)
+    lowest += _ROUNDING * np.add.reduceat(np.abs(values), starts)
+    empties = np.where(is_undo & (running <= lowest.repeat(sizes)), places, -1)
+    return np.less_equal(places, np.maximum.reduceat(empties, starts).repeat(sizes))
 
 
 def is_positive_total(values: NDArray[np.float64], starts: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Whether anything is left after returns, in each run of `values` that begins at one of `starts`."""
-    # 0.1 + 0.2 - 0.3 is a full return, whatever floating point says.
-    return np.greater(np.add.reduceat(values, starts), 1e-7 * np.add.reduceat(np.abs(values), starts))
+    return np.greater(np.add.reduceat(values, starts), _ROUNDING * np.add.reduceat(np.abs(values), starts))

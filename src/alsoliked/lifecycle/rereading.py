@@ -8,6 +8,7 @@ from typing import Any
 from alsoliked.data.building import rebuilt
 from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS, combined
 from alsoliked.data.deduplication.bare_rows import are_bare
+from alsoliked.data.effects import with_effects, with_heaviest_kind
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.updates.additions import added_rows, with_additions_of
 from alsoliked.data.updates.erasure import without_erased_attributes
@@ -88,5 +89,14 @@ def _with_updates(old: Interactions, data: Interactions, warnings: list[str]) ->
         grown.provenance, updates=tuple(each for each in old.provenance.updates if each in updates)
     )
     if grown.indptr is not data.indptr:
-        grown = rebuilt(grown, grown.event_table())
+        grown = _as_if_read_at_once(grown)
     return without_erased_attributes(replace(grown, provenance=provenance))
+
+
+def _as_if_read_at_once(data: Interactions) -> Interactions:
+    """`data` numbered anew, and with its goal chosen again, since an update may bring a heavier kind."""
+    table = data.event_table()
+    if data.feedback == "implicit":
+        kinds = with_heaviest_kind(data.event_kinds, table.kinds.spellings(), table.rows.kinds)
+        data, table = replace(data, event_kinds=kinds), with_effects(table, kinds)
+    return rebuilt(data, table)

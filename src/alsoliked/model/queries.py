@@ -70,7 +70,7 @@ def _with_rows(
     if max(users.tolist()) >= 0:
         rows = data.history_rows(users).followed_by(rows)
         if data.feedback == "implicit":
-            rows = without_exported_posts(rows, kinds)
+            rows = without_exported_posts(rows, data.event_kinds.meanings(kinds))
     if len(kinds) > len(data.kind_names) and rows.kinds is not None:  # to a scorer, a new kind is none
         rows.kinds = np.where(rows.kinds < len(data.kind_names), rows.kinds, -1) if data.kind_names else None
     assert rows.times is not None and rows.origins is not None

@@ -187,7 +187,7 @@ class Recommender:
 
         Every item comes back once, best first, by the scores of `recommend` and the model's boosts. No
         filter, cap or variety applies, and seen items are ranked too. Ids that the model does not know come
-        last, in the order given.
+        after those, in the order given, and what the user disliked or returned comes last.
 
         Args:
             items: Their ids. A title is not looked up here.

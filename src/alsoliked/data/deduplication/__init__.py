@@ -15,10 +15,11 @@ from dataclasses import replace
 from alsoliked.data.deduplication.exports import without_repeats_among_exports
 from alsoliked.data.deduplication.posts import with_guests_named, without_exported_posts
 from alsoliked.data.event_table import EventTable
+from alsoliked.data.kinds import EventKinds
 
 
-def deduplicated(table: EventTable) -> EventTable:
+def deduplicated(table: EventTable, event_kinds: EventKinds) -> EventTable:
     """`table` with one row for each event that has a time or an order."""
-    kinds = table.kinds.spellings()
+    kinds = event_kinds.meanings(table.kinds.spellings())
     rows = without_repeats_among_exports(with_guests_named(table.rows), kinds)
     return replace(table, rows=without_exported_posts(rows, kinds))

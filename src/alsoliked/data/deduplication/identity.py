@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alsoliked.data.events import changes
-from alsoliked.data.kinds import MEANINGS, PURCHASE, meaning_of
+from alsoliked.data.kinds import MEANINGS, PURCHASE
 from alsoliked.data.ordering import sort_order
 from alsoliked.data.rows import Rows
 
@@ -22,7 +22,7 @@ def kind_codes(rows: Rows, kinds: Sequence[str]) -> NDArray[np.int32]:
 
     Args:
         rows: The rows.
-        kinds: The names to which `rows.kinds` refers.
+        kinds: The `EventKinds.meanings` of the names to which `rows.kinds` refers.
     """
     if rows.kinds is None:
         return np.full(len(rows), NO_KIND, np.int32)
@@ -30,8 +30,8 @@ def kind_codes(rows: Rows, kinds: Sequence[str]) -> NDArray[np.int32]:
     return np.where(rows.values < 0, np.int32(NO_KIND), codes[rows.kinds])
 
 
-def _code(kind: str, place: int) -> int:
-    if (meaning := meaning_of(kind)) is None:
+def _code(meaning: str, place: int) -> int:
+    if meaning not in MEANINGS:
         return PURCHASE_KIND + 1 + place
     return PURCHASE_KIND if meaning == PURCHASE else -1 - MEANINGS.index(meaning)
 

@@ -40,7 +40,7 @@ def without_exported_posts(rows: Rows, kinds: Sequence[str]) -> Rows:
 
     Args:
         rows: Implicit rows.
-        kinds: The names to which `rows.kinds` refers.
+        kinds: As for `kind_codes`.
     """
     if rows.origins is None or not len(candidates := _candidates(rows)):
         return rows

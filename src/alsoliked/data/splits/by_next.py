@@ -82,10 +82,8 @@ class ByNext(Split):
 
     def slices(self, data: Interactions, lists: int, seed: int = 0) -> list[Slice]:
         random = np.random.default_rng(seed)
-        events, newcomers = (
-            data.events,
-            0.0 if self.visits else NEWCOMER_SHARE,
-        )  # a visit starts as one anyway
+        events = data.events
+        newcomers = 0.0 if self.visits else NEWCOMER_SHARE  # a visit starts as a newcomer anyway
         if self.goes_by_sittings(data):
             events, newcomers = replace(events, steps=_sittings(events.owners(), events.times)), 0.0
             masks = _last_goals(events, lists, most_slices(data), random)

@@ -17,6 +17,7 @@ from alsoliked.data.deduplication.exports import event_groups, spans
 from alsoliked.data.deduplication.identity import group_numbers
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
+from alsoliked.data.kinds import EventKinds
 from alsoliked.data.origin.provenance import ALL_OF_FORMAT_2
 from alsoliked.data.rows import Rows
 from alsoliked.data.updates.merging import Stacked, with_all_rows
@@ -53,7 +54,7 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
     if data.feedback == "implicit":
         shares = _shares_still_missing(table, is_added, old)
         table.rows.values = table.rows.values * shares
-        is_overruled = _overruled_events(stacked) | (shares == 0)
+        is_overruled = _overruled_events(stacked, data.event_kinds) | (shares == 0)
     else:
         is_overruled = _overruled_ratings(stacked, data)
     is_source = table.rows.from_file() & ~replace(data.provenance, exports=stacked.exports).are_added(
@@ -63,7 +64,9 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
         stacked, is_source, is_overruled
     )
     table = table.where(~(is_overruled | is_withdrawn))
-    return with_all_rows(data, deduplicated(table) if data.feedback == "implicit" else table, stacked.exports)
+    if data.feedback == "implicit":
+        table = deduplicated(table, data.event_kinds)
+    return with_all_rows(data, table, stacked.exports)
 
 
 def _reweighed(added: EventTable, old: Interactions, data: Interactions) -> EventTable:
@@ -84,11 +87,11 @@ def _written_at(stacked: Stacked) -> NDArray[np.float64]:
     return np.array([export.written_at for export in stacked.exports])[stacked.table.rows.exports]
 
 
-def _overruled_events(stacked: Stacked) -> Mask:
+def _overruled_events(stacked: Stacked, kinds: EventKinds) -> Mask:
     """Mark the added implicit rows whose event the other data has too, from an export at least as new."""
     rows, is_added, written_at = stacked.table.rows, stacked.is_new, _written_at(stacked)
     is_compared = rows.from_file() & ~are_bare(rows) & np.isin(rows.users, rows.users[is_added])
-    groups = event_groups(rows.take(is_compared), stacked.table.kinds.spellings())
+    groups = event_groups(rows.take(is_compared), kinds.meanings(stacked.table.kinds.spellings()))
     newest_other = np.full(len(groups), -np.inf)
     np.maximum.at(newest_other, groups, np.where(is_added, -np.inf, written_at)[is_compared])
     is_overruled = np.zeros(len(rows), np.bool_)

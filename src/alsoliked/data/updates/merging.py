@@ -57,7 +57,7 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
     if old.feedback == "implicit":
         # Only data that holds all its rows can tell that a new export includes them.
         rows = table.rows if isinstance(old, ItemSide) else without_outdated_rows(table.rows, is_new)
-        table = deduplicated(replace(table, rows=rows))
+        table = deduplicated(replace(table, rows=rows), old.event_kinds)
     else:
         # Ratings do not record which of them were posted, so if any new ones were, all count as posted.
         if len(new.provenance.ledger.keys):

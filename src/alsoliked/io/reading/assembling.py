@@ -81,7 +81,7 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
             _count_dropped(scan, ZERO_ROWS, np.count_nonzero(table.rows.users[table.rows.values == 0] >= 0))
             if not cancelled.is_empty:
                 table = table.followed_by(_table_of(cancelled, scan, options, events))
-            table = with_effects(_each_event_once(table, scan), kinds)
+            table = with_effects(_each_event_once(table, scan, kinds), kinds)
         exports = _used_exports(table, scan.parts.exports)
         scale = Scale(*options.scale) if options.scale else None
         data = build_table(table, feedback, scale=scale, report=ReadReport(scan.n_rows, scan.left_out))
@@ -101,9 +101,8 @@ def _event_kinds(
         return kinds
     if feedback == "ratings":
         raise AlsoLikedError("--goal is for events, and the data holds ratings; leave it out")
-    possible = [name for name in names if (kinds.weight(name) or 0) > 0]
-    if table.rows.kinds is None or table.rows.kinds.min(initial=0) < 0:  # those rows may be of any kind
-        possible += LIGHTEST_FIRST
+    # A usual kind need not have occurred yet: a new shop has views before it has purchases.
+    possible = [name for name in dict.fromkeys([*names, *LIGHTEST_FIRST]) if (kinds.weight(name) or 0) > 0]
     if kinds.meaning(options.goal) not in map(kinds.meaning, possible):
         raise unknown("goal", options.goal, possible)
     return kinds
@@ -134,14 +133,14 @@ def _table_of(gathered: Gathered, scan: Scan, options: ReadOptions, events: Even
     return table if events.like is None else with_ids_for_titles(table, events.like)
 
 
-def _each_event_once(table: EventTable, scan: Scan) -> EventTable:
+def _each_event_once(table: EventTable, scan: Scan, kinds: EventKinds) -> EventTable:
     """Remove events that are in several files, or in a file and an event database, keeping one of each.
 
     The number removed is added to `scan.dropped`.
     """
     if table.rows.exports is None and table.rows.origins is None:
         return table
-    once = deduplicated(replace(table, rows=without_outdated_exports(table.rows)))
+    once = deduplicated(replace(table, rows=without_outdated_exports(table.rows)), kinds)
     filed = [
         np.count_nonzero(each.rows.from_file() & (each.rows.values != 0) & (each.rows.users >= 0))
         for each in (table, once)

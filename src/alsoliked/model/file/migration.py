@@ -34,7 +34,7 @@ def upgraded_sections(
     for name, kind in ATTRIBUTE_TABLES.items():
         if sections[name] and CELL not in sections[name]["table"].dtypes:  # formats 1 and 2 stored only text
             sections[name]["table"] = parsed(sections[name]["table"], kind.key, Clues(decimal="."))
-    if not sections["kinds"]:
+    if header["format"] <= 2:
         # The rows of formats 1 and 2 have no effects, so each counts as the goal, as it did in those formats.
         kinds = EventKinds(sections["data"].pop("event_weights", None))
         names = Ids(sections["log"]["kind_ids"].to_series()).spellings() if sections["log"] else []

@@ -134,13 +134,19 @@ class ListQuestions:
 
         unknown = [echoed_id(names.ids, id) for id, at in zip(ids, positions, strict=True) if at < 0]
         lowest_score = fallback_scores(engine.scorer, np.zeros(1)).item()
-        columns: dict[str, Cells] = {
-            "rank": range(1, len(ids) + 1),
-            "item": [*ranked.cells("item"), *unknown],
-        }
+        found: dict[str, list[Any]] = {"item": [*ranked.cells("item"), *unknown]}
         for name, cell in {"score": lowest_score, "source": "unknown", "title": None, "boost": None}.items():
             if name in ranked.columns:
-                columns[name] = [*ranked.cells(name), *[cell] * len(unknown)]
+                found[name] = [*ranked.cells(name), *[cell] * len(unknown)]
+
+        # What the user disliked or returned goes to the very end.
+        if len(rejected := asked.barred(include_seen=True).row(0)[0]):
+            is_rejected = np.zeros(len(ids), np.bool_)
+            is_rejected[: ranked.size] = np.isin(lists.positions[0, : ranked.size], rejected)
+            found["score"] = np.where(is_rejected, lowest_score, found["score"]).tolist()
+            order = is_rejected.argsort(kind="stable").tolist()
+            found = {name: [cells[place] for place in order] for name, cells in found.items()}
+        columns: dict[str, Cells] = {"rank": range(1, len(ids) + 1), **found}
         return Table(RANKED_ITEMS, len(ids), columns)
 
     def frames(

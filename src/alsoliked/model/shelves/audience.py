@@ -40,10 +40,11 @@ class Audiences:
         self._data, self._scorer_of = data, scorer_of
 
     def ranked(self, item: int, n: int) -> tuple[Array, Array]:
-        """The `n` likeliest of the users who lack `item`, and their scores."""
+        """The `n` likeliest of the users whose lists may hold `item`, and their scores."""
         data, scorer = self._data, self._scorer_of(item)
         activity, least_share = self._activity.copy(), _WITHOUT_EVIDENCE / data.n_items
-        activity[np.searchsorted(data.indptr, np.flatnonzero(data.indices == item), "right") - 1] = 0
+        barred = self._barred
+        activity[np.searchsorted(barred.indptr, np.flatnonzero(barred.indices == item), "right") - 1] = 0
         waiting: Array = np.flatnonzero(activity).astype(np.int32)
         scores = least_share * activity
         ceilings, size = np.full(data.n_users, np.inf), data.n_users
@@ -67,7 +68,7 @@ class Audiences:
             return False
         sample = Histories.of(data, np.arange(0, data.n_users, 1 + data.n_users // 16, dtype=np.int32))
         scores = checked_scores(scorer, sample).copy()
-        _mask_seen(scores, sample.table)
+        _mask_seen(scores, sample.barred())
         return bool(_listed(scorer, sample)[1].sum() > _LEAST_LISTED_SHARE * np.fmax(scores, 0).sum())
 
     def _of_users(self, function: Callable[[Histories], Array], users: Array, size: int, label: str) -> Array:
@@ -80,6 +81,10 @@ class Audiences:
         with single_threaded_blas(numpy_only=True):
             run(job, even_ranges(len(users), min(_BATCH, size)), label)
         return values
+
+    @cached_property
+    def _barred(self) -> Sparse:
+        return Histories.of(self._data).barred()
 
     @cached_property
     def _activity(self) -> Array:
@@ -95,7 +100,9 @@ class Audiences:
 
 def _listed(scorer: Scorer, histories: Histories) -> tuple[Array, Array]:
     """The items and the scores of each history's list. An empty place scores 0."""
-    scorer.rank(histories, top := top_k_for(histories.table, _LISTED, np.ones(scorer.data.n_items, np.bool_)))
+    scorer.rank(
+        histories, top := top_k_for(histories.barred(), _LISTED, np.ones(scorer.data.n_items, np.bool_))
+    )
     lists = close(top)
     return lists.positions, np.where(lists.positions >= 0, lists.scores, 0).astype(np.float64)
 
@@ -111,7 +118,7 @@ def _share_ceilings(scorer: Scorer, item: int, histories: Histories) -> Array:
 def _shares(scorer: Scorer, item: int, histories: Histories) -> Array:
     """For each history, compute the share that `item` has of the positive scores of all unseen items."""
     scores = checked_scores(scorer, histories)
-    seen = histories.table.first_columns(scores.shape[1])
+    seen = histories.barred().first_columns(scores.shape[1])
     if item >= scores.shape[1]:
         item, scores = (
             scores.shape[1],

@@ -200,6 +200,7 @@ def raw_blocks_of(
     exports, has_visits = read.exports.numbers, is_visit(read.roles.basket)
     unused = [*unused, *["time"] * (not read.stats.has_times), *["basket"] * has_visits]
     may_overlap = read.exports.are_several and feedback == "implicit"
+    kinds = read.options.kinds()
 
     def with_values(rows: pl.DataFrame) -> pl.DataFrame:
         if "value" not in rows.columns:
@@ -221,7 +222,10 @@ def raw_blocks_of(
     def built(received: tuple[Any, ...]) -> RawBlock:
         address, batches = received
         rows = stacked([batch.rows for batch in sorted(batches, key=lambda batch: batch.order)])
-        rows, overlap = each_event_once(rows, has_visits) if may_overlap else (with_values(rows), Overlap())
+        if may_overlap:
+            rows, overlap = each_event_once(rows, has_visits, kinds)
+        else:
+            rows, overlap = with_values(rows), Overlap()
         data = build(rows.drop(unused, strict=False), feedback, ordered=ordered)
         return RawBlock(address, _with_users_sorted_as(bounds.dtype, data), overlap)
 

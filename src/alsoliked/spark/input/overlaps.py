@@ -8,6 +8,7 @@ import polars as pl
 from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.deduplication.bare_rows import are_bare
 from alsoliked.data.event_table import EventTable
+from alsoliked.data.kinds import EventKinds
 
 
 class Overlap(NamedTuple):
@@ -19,12 +20,15 @@ class Overlap(NamedTuple):
     """Those with no time or order, of a user and item that an earlier export has too. They count again."""
 
 
-def each_event_once(rows: pl.DataFrame, baskets_are_visits: bool) -> tuple[pl.DataFrame, Overlap]:
+def each_event_once(
+    rows: pl.DataFrame, baskets_are_visits: bool, kinds: EventKinds
+) -> tuple[pl.DataFrame, Overlap]:
     """`rows`, less the cancelled ones and those that another export overrules.
 
     Args:
         rows: All the converted rows of some users, with the columns value, export and is_cancelled.
         baskets_are_visits: Whether a basket is a visit, and not an order.
+        kinds: What the kinds of event mean.
     """
     table = EventTable.from_frame(rows)
     table.rows.exports = rows["export"].to_numpy()
@@ -32,7 +36,7 @@ def each_event_once(rows: pl.DataFrame, baskets_are_visits: bool) -> tuple[pl.Da
     if baskets_are_visits:
         table.rows.in_visit = np.ones(len(rows), np.bool_)
     remains, has_value = np.zeros(len(rows), np.bool_), table.rows.values != 0
-    remains[deduplicated(table).rows.sequence] = True
+    remains[deduplicated(table, kinds).rows.sequence] = True
     is_overruled = has_value & ~remains
     bare = rows.filter(are_bare(table.rows) & has_value & remains)
     repeats = bare.filter(pl.col("export") > pl.col("export").min().over("user", "item"))
