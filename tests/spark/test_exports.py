@@ -60,7 +60,8 @@ def history_of(model):
 
 
 def assert_as_on_one_machine(model, source, **options):
-    local = al.read(source, event_kinds="view=purchase", **options)  # on Spark, every kind is the goal
+    goal = None if "scale" in options else "view"  # on Spark, every kind is the goal
+    local = al.read(source, goal=goal, **options)
     assert history_of(model).equals(local.to_frame().sort("user", "item"))
 
 
