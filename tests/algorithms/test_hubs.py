@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 import alsoliked as al
 from alsoliked.algorithms.algorithm import algorithm_classes
 from alsoliked.algorithms.shared.hubs import _hubs
-from alsoliked.data.splits.by_next import ByNext
+from alsoliked.data.splits.by_last_step import ByNext
 from tests.reference.tables import tastes
 
 RATINGS = tastes()

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import alsoliked as al
-from alsoliked.data.kinds import meaning_of
+from alsoliked.data.event_kinds import meaning_of
 from alsoliked.kernels.pairing import pair_by_time
 from alsoliked.model.queries import of_question
 from tests.reference.shop import history, post, written

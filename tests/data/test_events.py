@@ -15,7 +15,7 @@ from alsoliked.data import ordering, rows
 from alsoliked.data.building import build
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
-from alsoliked.data.splits.by_next import ByNext
+from alsoliked.data.splits.by_last_step import ByNext
 from alsoliked.data.updates.merging import merge
 from alsoliked.model import queries
 from alsoliked.model.history_entries import HistoryEntry

@@ -13,7 +13,7 @@ from alsoliked.data.building import build
 from alsoliked.data.scale import Scale
 from alsoliked.data.splits import by_last
 from alsoliked.data.splits.at_random import AtRandom, KFold
-from alsoliked.data.splits.by_last import ByLast
+from alsoliked.data.splits.by_latest_share import ByLast
 from alsoliked.data.splits.by_time import ByTime
 from alsoliked.data.splits.choosing import choose_split
 

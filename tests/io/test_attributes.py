@@ -9,7 +9,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.data.splits.by_next import ByNext
+from alsoliked.data.splits.by_last_step import ByNext
 
 ROWS = [(1, "a"), (2, "a"), (2, "b")]
 SHOP = """invoice,customer,sku,Country

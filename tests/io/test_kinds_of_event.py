@@ -3,7 +3,7 @@
 import pytest
 
 import alsoliked as al
-from alsoliked.data.kinds import meaning_of
+from alsoliked.data.event_kinds import meaning_of
 from alsoliked.errors import AlsoLikedError
 
 NAMES = {

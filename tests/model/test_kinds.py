@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import alsoliked as al
-from alsoliked.data.splits.by_next import ByNext
+from alsoliked.data.splits.by_last_step import ByNext
 from alsoliked.errors import AlsoLikedError
 
 START, DAY = 1.7e9, 86_400

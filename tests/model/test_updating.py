@@ -13,8 +13,8 @@ import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.data.building import build_table
 from alsoliked.data.deduplication import deduplicated
+from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.event_table import EventTable
-from alsoliked.data.kinds import EventKinds
 from alsoliked.data.rows import FROM_FILE, POSTED
 from alsoliked.data.updates.merging import merge
 from alsoliked.events.log import Event

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from alsoliked.data.event_kinds import PURCHASE, EventKinds
 from alsoliked.data.event_table import EventTable
-from alsoliked.data.kinds import PURCHASE, EventKinds
 from alsoliked.data.rows import CART, DISLIKE, GOAL, INTEREST, RETURN, Rows
 
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.catalogue.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.data.clock import Clock
+from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.events import Events
 from alsoliked.data.ids import Ids, no_ids
 from alsoliked.data.item_totals import NO_TOTALS, ItemTotals
-from alsoliked.data.kinds import EventKinds
 from alsoliked.data.ordering import guest_baskets
 from alsoliked.data.origin.provenance import Provenance
 from alsoliked.data.origin.read_report import ReadReport

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from alsoliked import progress
+from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.interactions import Feedback, Interactions
-from alsoliked.data.kinds import EventKinds
 from alsoliked.data.origin.ledger import EventLedger, user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.events.log import Event, EventLog

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, Literal
 
-from alsoliked.data.kinds import MEANINGS, EventKinds, meaning_of
+from alsoliked.data.event_kinds import MEANINGS, EventKinds, meaning_of
 from alsoliked.errors import AlsoLikedError, unknown
 
 Column = str | int

@@ -11,7 +11,7 @@ from alsoliked.data.building import rebuilt
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.at_random import AtRandom
-from alsoliked.data.splits.by_last import ByLast
+from alsoliked.data.splits.by_latest_share import ByLast
 from alsoliked.data.splits.choosing import choose_split
 from alsoliked.data.splits.folds import Fold, is_liked, of_users
 from alsoliked.data.splits.id_hashes import id_draws

@@ -14,8 +14,8 @@ from dataclasses import replace
 
 from alsoliked.data.deduplication.exports import without_repeats_among_exports
 from alsoliked.data.deduplication.posts import with_guests_named, without_exported_posts
+from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.event_table import EventTable
-from alsoliked.data.kinds import EventKinds
 
 
 def deduplicated(table: EventTable, event_kinds: EventKinds) -> EventTable:

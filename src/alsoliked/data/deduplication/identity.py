@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from alsoliked.data.event_kinds import MEANINGS, PURCHASE
 from alsoliked.data.events import changes
-from alsoliked.data.kinds import MEANINGS, PURCHASE
 from alsoliked.data.ordering import sort_order
 from alsoliked.data.rows import Rows
 

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.at_random import AtRandom, KFold
-from alsoliked.data.splits.by_last import ByLast
-from alsoliked.data.splits.by_next import ByNext, are_visits
+from alsoliked.data.splits.by_last_step import ByNext, are_visits
+from alsoliked.data.splits.by_latest_share import ByLast
 from alsoliked.data.splits.by_time import ByTime, returning_users, with_period
 from alsoliked.data.splits.cold_start import ColdItems, ColdUsers
 from alsoliked.data.splits.split import Split

@@ -15,9 +15,9 @@ from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.deduplication.bare_rows import are_bare
 from alsoliked.data.deduplication.exports import event_groups, spans
 from alsoliked.data.deduplication.identity import group_numbers
+from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
-from alsoliked.data.kinds import EventKinds
 from alsoliked.data.origin.provenance import ALL_OF_FORMAT_2
 from alsoliked.data.rows import Rows
 from alsoliked.data.updates.merging import Stacked, with_all_rows

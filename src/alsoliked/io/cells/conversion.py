@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from alsoliked.data.effects import weighed
+from alsoliked.data.event_kinds import MEANINGS
 from alsoliked.data.ids import normalise
-from alsoliked.data.kinds import MEANINGS
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.ids import checked_text_ids
 from alsoliked.io.cells.numbers import as_text, decimal_mark, has_thousands_points, is_blank, parse_numbers

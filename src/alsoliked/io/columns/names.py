@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from alsoliked.data.kinds import EventKinds, meaning_of
+from alsoliked.data.event_kinds import EventKinds, meaning_of
 
 ROLES = ("user", "item", "value", "time", "title", "event", "basket", "segment")
 

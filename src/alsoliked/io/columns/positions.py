@@ -6,7 +6,7 @@ from typing import NoReturn, cast
 
 import polars as pl
 
-from alsoliked.data.kinds import MEANINGS
+from alsoliked.data.event_kinds import MEANINGS
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.numbers import as_text, parse_numbers
 from alsoliked.io.cells.times import looks_like_times

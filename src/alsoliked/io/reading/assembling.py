@@ -11,9 +11,9 @@ from alsoliked.data.catalogue.titles_as_ids import with_ids_for_titles
 from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.deduplication.bare_rows import without_outdated_exports
 from alsoliked.data.effects import with_effects, with_heaviest_kind
+from alsoliked.data.event_kinds import LIGHTEST_FIRST, EventKinds
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.kinds import LIGHTEST_FIRST, EventKinds
 from alsoliked.data.origin.provenance import Export
 from alsoliked.data.origin.read_report import ReadReport
 from alsoliked.data.scale import Scale

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
+from alsoliked.data.event_kinds import MEANINGS, EventKinds
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.kinds import MEANINGS, EventKinds
 from alsoliked.errors import closest
 from alsoliked.io.table import listed, shown
 from alsoliked.progress import log

@@ -8,11 +8,11 @@ import numpy as np
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.data.catalogue.attribute_table import AttributeTable
 from alsoliked.data.clock import Clock
+from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.event_table import ID_COLUMNS, EventTable
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
-from alsoliked.data.kinds import EventKinds
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.origin.provenance import Export, FirstTable, Provenance, Reading
 from alsoliked.data.rows import Rows

@@ -13,10 +13,10 @@ from alsoliked.algorithms.composite import as_algorithm
 from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS
 from alsoliked.data.catalogue.column import CELL
 from alsoliked.data.effects import with_heaviest_kind
+from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import ATTRIBUTE_TABLES
-from alsoliked.data.kinds import EventKinds
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.origin.provenance import ALL_OF_FORMAT_2, Export
 from alsoliked.data.rows import FROM_FILE, POSTED

@@ -7,8 +7,8 @@ import polars as pl
 
 from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.deduplication.bare_rows import are_bare
+from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.event_table import EventTable
-from alsoliked.data.kinds import EventKinds
 
 
 class Overlap(NamedTuple):
