@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import alsoliked as al
 from alsoliked.data.building import build
 from alsoliked.data.scale import Scale
-from alsoliked.data.splits import by_last
+from alsoliked.data.splits import by_latest_share
 from alsoliked.data.splits.at_random import AtRandom, KFold
 from alsoliked.data.splits.by_latest_share import ByLast
 from alsoliked.data.splits.by_time import ByTime
@@ -96,7 +96,7 @@ def test_last_holds_out_each_users_latest_and_never_all(rows):
 def test_last_is_the_same_in_slices(ratings, monkeypatch):
     data = al.read(ratings)
     whole = sides(ByLast().folds(data))
-    monkeypatch.setattr(by_last, "SLICE", 50)
+    monkeypatch.setattr(by_latest_share, "SLICE", 50)
     assert sides(ByLast().folds(data)) == whole
 
 
