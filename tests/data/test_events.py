@@ -132,7 +132,7 @@ def test_some_of_the_events_keep_the_numbering(rows, ordered, feedback, random):
 def test_a_batch_of_histories_has_its_users_events(rows, ordered, feedback):
     data = made(rows, feedback, ordered)
     users = np.array([-1, *range(data.n_users)][::-1], np.int32)
-    batch = queries.of_users(data, users)
+    batch = Histories.of(data, users)
     found = [steps(batch.part(row, row + 1).events, data.items, 0) for row in range(len(users))]
     assert "events" not in vars(data)
     assert found == [*(steps(data.events, data.items, user) for user in users[:-1]), []]

@@ -70,7 +70,7 @@ class Holdout:
         """What a model is told of each of these users."""
         train, known = self.fold.train, _tested_users(self.fold)
         if known is train:
-            return queries.of_users(train, train.users.positions(user_ids))
+            return Histories.of(train, train.users.positions(user_ids))
         users = Ids(user_ids)
         table = replace(known.event_table(), users=users, rows=known.rows(known.users.positions(user_ids)))
         return queries.of_table(train, replace(known, users=users).with_rows(table))

@@ -226,7 +226,7 @@ class Engine:
             added: For each of `users`, entries that follow their stored history, of known items only.
         """
         if not any(added):
-            return self.ratings(queries.of_users(self.data, users), rows, items)
+            return self.ratings(Histories.of(self.data, users), rows, items)
         has_more, frames, places = np.array(list(map(bool, added))), [], []
         with task("Predicting", len(users)) as advance:
             # Users with added entries are batched separately, since their learnt vectors no longer apply.

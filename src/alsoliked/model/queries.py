@@ -16,11 +16,6 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.history_entries import History, HistoryEntry, entries_as_rows, entries_in
 
 
-def of_users(data: Interactions, users: Array) -> Histories:
-    """The stored histories of `users`, which are positions in `data`; an empty one for each -1."""
-    return Histories.of(data, users)
-
-
 def of_question(data: Interactions, names: ItemNames, user: int, history: History | None) -> Histories:
     """One history: a user's stored rows, followed by `history` as `update` would add posted events.
 
@@ -64,7 +59,7 @@ def _with_rows(
     cold ones.
     """
     if not len(rows):
-        return of_users(data, users)
+        return Histories.of(data, users)
     first = len(data.log) if data.log is not None and data.ordered else 0
     rows.sequence = np.arange(first, first + len(rows), dtype=np.int32)
     if max(users.tolist()) >= 0:

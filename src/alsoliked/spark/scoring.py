@@ -7,12 +7,12 @@ from typing import Any, overload
 import numpy as np
 from pyspark.sql import DataFrame
 
+from alsoliked.data.histories import Histories
 from alsoliked.data.item_side import ItemSide
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.io import ReadOptions
 from alsoliked.io.reading.reader import options_like
 from alsoliked.io.reading.saved_options import with_remembered_columns
-from alsoliked.model import queries
 from alsoliked.model.engine import Engine
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model, load_as_saved
@@ -151,7 +151,7 @@ def _gives_same_lists(engine: Engine, item_side: Contents) -> bool:
     if not (n_users := engine.data.n_users):
         return True
     users = np.unique(np.linspace(0, n_users - 1, _USERS_CHECKED, dtype=np.int32))
-    histories = replace(queries.of_users(engine.data, users), users=np.full_like(users, -1), stored=False)
+    histories = replace(Histories.of(engine.data, users), users=np.full_like(users, -1), stored=False)
     expected = engine.rank(histories, 10)
     try:
         found = Engine(item_side).rank(histories, 10)

@@ -194,7 +194,7 @@ class ListQuestions:
         An item is -1 where its entry did not come from the model. None if the model has boosts, or fewer
         than `n` items.
         """
-        lists = self._engine.rank(queries.of_users(self._data, users), n)
+        lists = self._engine.rank(Histories.of(self._data, users), n)
         if lists.boosts is not None or lists.positions.shape[1] < n:
             return None
         return np.where(sources(lists, self._data.n_items) == MODEL, lists.positions, -1), lists.scores
@@ -239,7 +239,7 @@ class ListQuestions:
             listed = one_or_many(users)
             positions = np.array([data.row_owner(user) for user in listed], np.int32)
             ids = echoed_list("user", listed, np.where(positions < data.n_users, positions, -1), data.users)
-        return ids, lambda start, stop: queries.of_users(data, positions[start:stop])
+        return ids, lambda start, stop: Histories.of(data, positions[start:stop])
 
 
 @needs_polars_threads
