@@ -90,6 +90,10 @@ class EventKinds:
         """Whether events of this kind count nothing, as impressions do, and so stay out of the model."""
         return self.weight(kind) == 0
 
+    def is_impression(self, kind: str | None) -> bool:
+        """Whether events of this kind say only that an item was shown. One that is given a weight is not."""
+        return kind is not None and self.meaning(kind) == "shown" and self.is_ignored(kind)
+
     def is_negative(self, kind: str | None) -> bool:
         """Whether events of this kind are dislikes, or take something back."""
         return (self.weight(kind) or 0) < 0

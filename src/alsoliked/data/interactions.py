@@ -82,6 +82,11 @@ class Interactions:
     """Overrides the clock that `times` would give."""
     event_kinds: EventKinds = field(default_factory=EventKinds)
     """What each kind of event was read as meaning."""
+    impressions: EventTable | None = None
+    """What users were shown, and when, as `data.impressions` describes. None if no impression has a time.
+
+    It has ids of its own, so it may name users and items that the data lacks. A fitted model's data has none.
+    """
 
     @classmethod
     def from_pairs(cls, users: Ids, items: Ids, pairs: Rows, feedback: Feedback) -> Self:
@@ -101,6 +106,10 @@ class Interactions:
     def with_provenance(self, **changes: Any) -> Self:
         """The same data, with these fields of its provenance changed."""
         return replace(self, provenance=replace(self.provenance, **changes))
+
+    def without_impressions(self) -> Self:
+        """The data as a model keeps it. If it has no impressions, that is this very object."""
+        return self if self.impressions is None else replace(self, impressions=None)
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -5,7 +5,7 @@ The server folds these into each list, and `update` and `train` read the same on
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
 
@@ -71,9 +71,18 @@ class PendingEvents:
             found.setdefault(event.user, []).append(event)
         return {user: events[-most:] for user, events in found.items()}
 
-    def batches(self) -> Iterator[list[Event]]:
-        """All pending events, in the order of their arrival."""
-        return filter(None, (self._pending(batch, self._misfits) for batch in self._log.read(self._after)))
+    def batches(self, on_impressions: Callable[[list[Event]], None] | None = None) -> Iterator[list[Event]]:
+        """All pending events, in the order of their arrival.
+
+        Args:
+            on_impressions: Is given the log's impressions on the way, batch by batch. None is ever learnt,
+                so the whole log is read.
+        """
+        for batch in self._log.read(0 if on_impressions else self._after):
+            if on_impressions and (impressions := self._impressions(batch)):
+                on_impressions(impressions)
+            if pending := self._pending(batch, self._misfits):
+                yield pending
 
     def count(self) -> int:
         """How many events are pending. Only those since the last call are read, unless some were erased."""
@@ -115,10 +124,18 @@ class PendingEvents:
             events = list(
                 compress(events, ~ledger.holds(np.array([event.key for event in events], np.int64)))
             )
-        if ledger.erasures:
-            erased_at = {user: ledger.erased_at(user) or 0 for user in {event.user for event in events}}
-            events = [event for event in events if event.received >= erased_at[event.user]]
+        events = self._without_erased(events)
         return self._with_fitting_values(self._with_weighed_kinds(events, misfits), misfits)
+
+    def _impressions(self, events: list[Event]) -> list[Event]:
+        kinds = set(filter(self._learner.event_kinds.is_impression, {event.kind for event in events}))
+        return self._without_erased([event for event in events if event.kind in kinds]) if kinds else []
+
+    def _without_erased(self, events: list[Event]) -> list[Event]:
+        if not self._ledger.erasures:
+            return events
+        erased_at = {user: self._ledger.erased_at(user) or 0 for user in {event.user for event in events}}
+        return [event for event in events if event.received >= erased_at[event.user]]
 
     def _with_weighed_kinds(self, events: list[Event], misfits: Counter[str]) -> list[Event]:
         weights = {kind: self._learner.event_kinds.weight(kind) for kind in {event.kind for event in events}}

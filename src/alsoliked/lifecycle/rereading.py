@@ -1,7 +1,9 @@
 """Reading again what a model was made from."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +11,15 @@ from alsoliked.data.building import rebuilt
 from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS, combined
 from alsoliked.data.deduplication.bare_rows import are_bare
 from alsoliked.data.effects import with_effects, with_heaviest_kind
+from alsoliked.data.event_table import EventTable
+from alsoliked.data.impressions import as_impressions
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.origin.provenance import Reading
 from alsoliked.data.updates.additions import added_rows, with_additions_of
 from alsoliked.data.updates.erasure import without_erased_attributes
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.sqlite import is_event_database
-from alsoliked.io.reading.reader import read_update, read_without_erased
+from alsoliked.io.reading.reader import read_more, read_update, read_without_erased
 from alsoliked.io.sources.paths import written_at
 from alsoliked.model.updating import merged_data
 
@@ -90,7 +95,19 @@ def _with_updates(old: Interactions, data: Interactions, warnings: list[str]) ->
     )
     if grown.indptr is not data.indptr:
         grown = _as_if_read_at_once(grown)
-    return without_erased_attributes(replace(grown, provenance=provenance))
+    grown = replace(grown, provenance=provenance)
+    # Only where the sources have impressions is it worth reading the files of every update for more.
+    if data.impressions is not None and updates:
+        tables = chain([data.impressions], (_impressions_in(update, grown) for update in updates))
+        grown = replace(grown, impressions=as_impressions(tables))
+    return without_erased_attributes(grown)
+
+
+def _impressions_in(update: Reading, data: Interactions) -> EventTable | None:
+    """The impressions that the files of an update hold now. No model stores them, so they are read again."""
+    with suppress(AlsoLikedError):  # the update's own rows are safe in the model
+        return read_more(update.sources or None, data, **update.options).impressions
+    return None
 
 
 def _as_if_read_at_once(data: Interactions) -> Interactions:

@@ -96,11 +96,14 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
     if isinstance(algorithm, Tuner):  # what `retrain` goes by
         search = {"spec": algorithm.spec(), "interactions": len(data)}
         contents = replace(contents, notes=contents.notes | {"search": search})
-    return Model(contents if fitted is data else with_users_left_out(contents, data))
+    return Model(contents if fitted is data else with_users_left_out(contents, data.without_impressions()))
 
 
 def fitted_contents(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters) -> Contents:
-    """Fit `algorithm` on all of `data`, hub users included. Users and items keep their positions."""
+    """Fit `algorithm` on all of `data`, hub users included. Users and items keep their positions.
+
+    The algorithm may learn from the impressions, which the result does not hold.
+    """
     prepared = algorithm.aimed_at(None, filters.include_seen)
     with single_threaded_blas():
         chosen, notes, state = (
@@ -109,4 +112,4 @@ def fitted_contents(data: Interactions, algorithm: Algorithm | Tuner, filters: F
         if state is None:
             chosen = chosen.resolved(data)
             state = learnt_state(chosen, data)
-    return Contents(chosen, state, data, filters, notes)
+    return Contents(chosen, state, data.without_impressions(), filters, notes)

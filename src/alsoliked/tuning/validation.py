@@ -11,6 +11,7 @@ import numpy as np
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
+from alsoliked.data.impressions import shown_to
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.cases import Slice
 from alsoliked.data.splits.folds import of_users
@@ -135,7 +136,10 @@ def sample_of_users(data: Interactions, pairs: float, seed: int) -> Interactions
         return data
     users = np.random.default_rng(seed).permutation(data.n_users)[: 1 + int(data.n_users * pairs / len(data))]
     return replace(
-        of_users(data, np.sort(users)), catalogue=data.catalogue, user_attributes=data.user_attributes
+        of_users(data, np.sort(users)),
+        catalogue=data.catalogue,
+        user_attributes=data.user_attributes,
+        impressions=shown_to(data.impressions, data.users.take(users)),
     )
 
 

@@ -6,11 +6,13 @@ have to model. So a fit leaves hub users out, and whatever compares users or ite
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from alsoliked.data.building import rebuilt
 from alsoliked.data.ids import Ids
+from alsoliked.data.impressions import shown_to_others
 from alsoliked.data.interactions import Interactions
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.jit import Array
@@ -58,6 +60,7 @@ def without_hub_users(data: Interactions, of_what: str) -> Interactions:
 @needs_polars_threads
 def _without_users(data: Interactions, users: Array) -> Interactions:
     table = data.event_table()
+    data = replace(data, impressions=shown_to_others(data.impressions, data.users.take(users)))
     return rebuilt(data, table.where(~np.isin(table.rows.users, users)))
 
 

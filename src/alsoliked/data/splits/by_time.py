@@ -10,6 +10,7 @@ import polars as pl
 
 from alsoliked.data import durations
 from alsoliked.data.building import build_table
+from alsoliked.data.impressions import shown_until
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.folds import Fold, is_liked, pairs_with_ids, training_side
 from alsoliked.data.splits.split import MOST_SLICES, EventMasks, Split, missing_times
@@ -52,6 +53,7 @@ class ByTime(Split):
         table = data.event_table()
         in_training, held = _sides(table.rows.times, cut_off, end)
         train = training_side(data, table.where(in_training))
+        train = replace(train, impressions=shown_until(data.impressions, cut_off))
         if data.log is None:  # each row is a pair, so there is nothing to add up
             return Fold(train, pairs_with_ids(data, held), label)
         test = build_table(table.where(held & (table.rows.users >= 0)), data.feedback)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids
+from alsoliked.data.impressions import impressions_where
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.origin.ledger import digest
 
@@ -41,6 +42,8 @@ def without_erased(
 
     Items keep their numbers. No id of an erased user, or of one of their baskets, stays behind.
     """
+    if data.impressions is not None:
+        data = replace(data, impressions=without_erased_impressions(data.impressions, erasures))
     table = data.event_table()
     is_kept = np.isnan(erased_at := _erasure_times(table.users, erasures))
     if is_kept.all():
@@ -52,6 +55,15 @@ def without_erased(
     return replace(data, users=users).with_rows(
         table.without_unused_ids().renumbered(users, data.items)
     ), is_kept
+
+
+def without_erased_impressions(
+    impressions: EventTable | None, erasures: Mapping[int, float]
+) -> EventTable | None:
+    """The impressions that the erasures do not cover."""
+    if impressions is None or not erasures:
+        return impressions
+    return impressions_where(impressions, ~erased_rows(impressions, erasures))
 
 
 def without_erased_attributes(data: Interactions) -> Interactions:

@@ -1,5 +1,6 @@
 """From a batch of raw columns to user, item, value and time."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
@@ -25,6 +26,9 @@ from alsoliked.io.columns.roles import Roles
 from alsoliked.io.limits import MAX_VALUE
 from alsoliked.io.options import BLANK, ReadOptions, advice
 from alsoliked.io.table import Types, shown
+
+_ONLY_SHOWN = "rows where an item was only shown"
+_SET_ASIDE = f"{_ONLY_SHOWN} (used only to learn what people ignore, and not stored)"
 
 
 @dataclass
@@ -53,6 +57,8 @@ class Converted:
     """The rows marked as cancelled, as in `frame` but with the value 0. `dropped` counts them."""
     cancelled_guests: pl.DataFrame | None = None
     """The same for `guests`."""
+    impressions: pl.DataFrame | None = None
+    """user, item and time of the rows where an item was only shown, if asked for. `dropped` counts them."""
     kinds: frozenset[str] = frozenset()
     """The kinds of event in the batch, including those of dropped rows."""
 
@@ -103,6 +109,8 @@ class Conversion:
     """The id columns that start out as integers."""
     keeps_kinds: bool = True
     """Whether the model will know each row's kind of event. On Spark it does not."""
+    keeps_impressions: bool = False
+    """Whether to fill in `Converted.impressions`."""
 
     @classmethod
     def of(
@@ -159,7 +167,7 @@ class Conversion:
         Raises:
             UndecidedError: A date or number needs `settled` rules or an option.
         """
-        row_filter, cancelled = _RowFilter(batch), []
+        row_filter, cancelled, is_shown = _RowFilter(batch), [], None
         columns = self._ids(row_filter) | ({} if exports is None else {"export": exports})
         if self.roles.title:
             row_filter.result.titles = _counts("item", columns["item"], "title", batch[self.roles.title])
@@ -179,6 +187,7 @@ class Conversion:
         if self.roles.event and self._counts_events:
             columns["kind"], weights = self._kinds_and_weights(row_filter, self.roles.event)
             if weights is not None:
+                is_shown = self._drop_weightless(row_filter, columns["kind"], weights)
                 values = columns["value"].to_numpy() if self.roles.value else np.ones(len(weights))
                 columns["value"] = pl.Series(weighed(values, weights.to_numpy()))
         if self.roles.time:
@@ -189,6 +198,8 @@ class Conversion:
                 of_guests = None if exports is None else exports.filter(is_guest)
                 self._add_guests(row_filter.result, batch.filter(is_guest), of_guests)
         frame, result = pl.DataFrame(columns), row_filter.result
+        if self.keeps_impressions and self.roles.time and is_shown is not None and is_shown.any():
+            _set_impressions_aside(result, frame.select("user", "item", "time").filter(is_shown))
         if cancelled and (is_cancelled := reduce(or_, cancelled)).any():
             result.cancelled = frame.filter(is_cancelled).with_columns(value=0.0)
         return replace(result, frame=frame if result.keep is None else frame.filter(result.keep))
@@ -197,7 +208,7 @@ class Conversion:
         """Add to `result` the rows that have no user, converted with their baskets in the place of users."""
         assert self.roles.basket is not None
         roles = replace(self.roles, user=self.roles.basket, basket=None, title=None, zero_is_guest=False)
-        guests = replace(self, roles=roles)(batch, exports)
+        guests = replace(self, roles=roles, keeps_impressions=False)(batch, exports)
         result.guests, result.guest_segments, result.cancelled_guests = (
             None if frame is None else frame.rename({"user": "basket"})
             for frame in (guests.frame, guests.segments, guests.cancelled)
@@ -281,7 +292,7 @@ class Conversion:
             likely = {event: likely_meaning(event) for event in against}
             aliases = {**(self.options.event_kinds or {}), **likely}
             example = ",".join(f"{event}={usual}" for event, usual in aliases.items())
-            note = " (shown leaves those rows out)" if "shown" in likely.values() else ""
+            note = " (shown takes those rows as seen and ignored)" if "shown" in likely.values() else ""
             raise AlsoLikedError(
                 f"the event {shown(against[0])} should not count as interest; say how to take it, as with "
                 f"{advice('event_kinds', example)}{note}, weigh each event, as with "
@@ -309,10 +320,14 @@ class Conversion:
             row_filter.refuse(
                 weights.is_null(), name, "event", "has no weight; add it to --event-weights (0 ignores it)"
             )
-        impressions = [event for event in row_filter.result.kinds if rule.meaning(event) == "shown"]
-        row_filter.drop((weights == 0) & kinds.is_in(impressions), "rows where an item was only shown")
-        row_filter.drop(weights == 0, "rows whose event was given the weight 0")
         return kinds, weights
+
+    def _drop_weightless(self, row_filter: _RowFilter, kinds: pl.Series, weights: pl.Series) -> pl.Series:
+        """Drop the rows whose kind weighs 0, and mark those of them that are impressions."""
+        impressions = list(filter(self.options.kinds().is_impression, row_filter.result.kinds))
+        is_shown = row_filter.drop(kinds.is_in(impressions), _ONLY_SHOWN)
+        row_filter.drop(weights == 0, "rows whose event was given the weight 0")
+        return is_shown
 
     def _times(self, row_filter: _RowFilter, name: str) -> pl.Series:
         raw = row_filter.batch[name]
@@ -323,6 +338,14 @@ class Conversion:
         problem = "is not a date or an epoch time; correct it, give --date-format or --time-col=none"
         row_filter.refuse(times.is_nan(), name, "time", problem)
         return times
+
+
+def _set_impressions_aside(result: Converted, rows: pl.DataFrame) -> None:
+    """Put those of the dropped `rows` that have a time in `result.impressions`, and count them apart."""
+    result.impressions = rows.filter(pl.col("time").is_finite())
+    counts = Counter(result.dropped)
+    counts.update({_ONLY_SHOWN: -len(result.impressions), _SET_ASIDE: len(result.impressions)})
+    result.dropped = dict(+counts)
 
 
 def _counts(key: str, ids: pl.Series, name: str, cells: pl.Series) -> pl.DataFrame:

@@ -17,12 +17,14 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.origin.provenance import Export
 from alsoliked.data.origin.read_report import ReadReport
 from alsoliked.data.scale import Scale
+from alsoliked.data.updates.erasure import without_erased_impressions
 from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.io.attributes.inline_columns import InlineAttributes
 from alsoliked.io.columns.feedback import Values, decide_feedback
 from alsoliked.io.columns.names import is_visit
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.reading.gathering import Gathered
+from alsoliked.io.reading.impressions import GatheredImpressions
 from alsoliked.io.reading.notices import nothing_left
 from alsoliked.io.reading.posted_events import EventSources
 from alsoliked.io.reading.scanning import Scan
@@ -36,6 +38,7 @@ Use = Literal["update", "histories"] | None
 def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use: Use) -> Interactions:
     """Read all the rows of `scan` and `events`, and build `Interactions` that count each event once."""
     gathered, cancelled, inline = Gathered(scan.parts.name), Gathered(scan.parts.name), InlineAttributes()
+    impressions = GatheredImpressions(scan.parts.name)
     highest, place, has_values = -np.inf, scan.parts.name, False
     for batch in scan:
         frame = batch.converted.frame
@@ -43,6 +46,7 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
         gathered.add_guests(batch.converted.guests)
         cancelled.add(batch.converted.cancelled)
         cancelled.add_guests(batch.converted.cancelled_guests)
+        impressions.add(batch.converted.impressions)
         inline.add(batch.converted)
         if "kind" in frame.columns and any(map(options.kinds().is_negative, frame["kind"].unique())):
             options = replace(options, feedback="implicit")  # the -1 of a return is no rating
@@ -59,7 +63,7 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
     if events.paths:
         options = options if gathered.n_rows else events.implied(options)
         feedback = decide_feedback(values, options) if gathered.n_rows else options.feedback or "implicit"
-        events.add_to(gathered, scan, feedback, options)
+        events.add_to(gathered, impressions, scan, feedback, options)
     with progress.task("Sorting" if gathered.n_rows > 2_000_000 else None):
         table = _table_of(gathered, scan, options, events)
         if (
@@ -85,6 +89,7 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
         exports = _used_exports(table, scan.parts.exports)
         scale = Scale(*options.scale) if options.scale else None
         data = build_table(table, feedback, scale=scale, report=ReadReport(scan.n_rows, scan.left_out))
+        data = replace(data, impressions=_impressions_of(impressions, events))
     data = replace(data, event_kinds=kinds).with_provenance(exports=exports)
     return inline.attached_to(data, scan.first[1], options) if scan.first else data
 
@@ -131,6 +136,12 @@ def _table_of(gathered: Gathered, scan: Scan, options: ReadOptions, events: Even
         # Only a file's rows are in order within a visit. Events that were posted with one basket are not.
         table.rows.in_visit = table.rows.from_file()
     return table if events.like is None else with_ids_for_titles(table, events.like)
+
+
+def _impressions_of(gathered: GatheredImpressions, events: EventSources) -> EventTable | None:
+    """The gathered impressions, less those of erased users, and with ids in place of titles."""
+    table = without_erased_impressions(gathered.take(), events.ledger.erasures)
+    return table if table is None or events.like is None else with_ids_for_titles(table, events.like)
 
 
 def _each_event_once(table: EventTable, scan: Scan, kinds: EventKinds) -> EventTable:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from alsoliked.data.event_kinds import MEANINGS, EventKinds
+from alsoliked.data.event_kinds import MEANINGS
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import closest
 from alsoliked.io.table import listed, shown
@@ -15,9 +15,20 @@ _INTEREST = "signs of interest"
 _RETURNS = "returns"
 _REMOVALS = "removals from the cart"
 _DISLIKES = "dislikes"
-_IMPRESSIONS = "only shown, so left out"
+_IMPRESSIONS = "only shown, so used only to learn what people ignore, and not stored"
+_UNUSED_IMPRESSIONS = "only shown, so left out"
 _WEIGHTLESS = "weighed 0, so left out"
-_GROUPS = (_ALSO_GOAL, _UNUSUAL_GOAL, _INTEREST, _RETURNS, _REMOVALS, _DISLIKES, _IMPRESSIONS, _WEIGHTLESS)
+_GROUPS = (
+    _ALSO_GOAL,
+    _UNUSUAL_GOAL,
+    _INTEREST,
+    _RETURNS,
+    _REMOVALS,
+    _DISLIKES,
+    _IMPRESSIONS,
+    _UNUSED_IMPRESSIONS,
+    _WEIGHTLESS,
+)
 KIND_FACTS = ("goal", *_GROUPS)
 """The names of the facts that `describe_kinds` may give, in the order to show them."""
 
@@ -36,7 +47,7 @@ def describe_kinds(data: Interactions, kinds_read: Iterable[str] = ()) -> dict[s
     groups = defaultdict(list)
     for name in sorted({*data.kind_names, *kinds_read} - {goal}):
         if data.event_kinds.weight(name) is not None:  # or else its rows were bad rows
-            groups[_taken_as(name, data.event_kinds)].append(name)
+            groups[_taken_as(name, data)].append(name)
     facts = {group: listed(groups[group], limit=20) for group in _GROUPS if group in groups}
     if _UNUSUAL_GOAL in facts:
         facts[_UNUSUAL_GOAL] += " (--event-kinds says what a word means)"
@@ -55,10 +66,13 @@ def warn_of_unused_aliases(data: Interactions, kinds_read: Collection[str], *, h
         log.warning(f"--event-kinds names {shown(word)}, but the data has no such event{hint}")
 
 
-def _taken_as(name: str, kinds: EventKinds) -> str:
+def _taken_as(name: str, data: Interactions) -> str:
+    kinds = data.event_kinds
     meaning = kinds.meaning(name)
+    if kinds.is_impression(name):
+        return _UNUSED_IMPRESSIONS if data.impressions is None else _IMPRESSIONS
     if kinds.is_ignored(name):
-        return _IMPRESSIONS if meaning == "shown" else _WEIGHTLESS
+        return _WEIGHTLESS
     if kinds.is_negative(name):
         return {"return": _RETURNS, "remove from cart": _REMOVALS}.get(meaning, _DISLIKES)
     if not kinds.is_goal(name):

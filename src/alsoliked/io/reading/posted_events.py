@@ -26,6 +26,7 @@ from alsoliked.events.sqlite import is_event_database, open_for_reading
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.options import NO_COLUMN, ReadOptions
 from alsoliked.io.reading.gathering import Gathered
+from alsoliked.io.reading.impressions import GatheredImpressions
 from alsoliked.io.reading.scanning import Scan
 from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import frame_table
@@ -68,8 +69,15 @@ class EventSources:
             return replace(options, feedback=options.feedback or ("ratings" if options.scale else "implicit"))
         return replace(options, feedback=feedback, scale=scale)
 
-    def add_to(self, gathered: Gathered, scan: Scan, feedback: Feedback, options: ReadOptions) -> None:
-        """Add the events to the rows of the files, and count them in `scan`."""
+    def add_to(
+        self,
+        gathered: Gathered,
+        impressions: GatheredImpressions,
+        scan: Scan,
+        feedback: Feedback,
+        options: ReadOptions,
+    ) -> None:
+        """Add the events to the rows of the files, and count them in `scan`. Impressions are kept apart."""
         scale = Scale(*options.scale) if options.scale else None
         kinds = options.kinds(None if self.like is None else self.like.event_kinds)
         known = EventLedger() if self.like is None else self.like.provenance.ledger
@@ -78,11 +86,17 @@ class EventSources:
             with open_for_reading(path) as database:
                 self.ledger = self.ledger.merged(EventLedger(erasures=database.erasures()))
         before = gathered.n_rows
+
+        def add_impressions(events: list[Event]) -> None:
+            impressions.add(_impressions_frame(events))
+            scan.kinds.update(event.kind for event in events if event.kind)
+
+        wants_impressions = scan.keeps_impressions and "time" not in unused
         for path in self.paths:
             with open_for_reading(path) as database, progress.task("Reading events"):
                 learner = Learner(feedback, scale, kinds, known.merged(self.ledger))
                 pending = PendingEvents(database, learner)
-                for events in pending.batches():
+                for events in pending.batches(add_impressions if wants_impressions else None):
                     gathered.add(_as_frame(events, learner, unused), posted=True)
                 if "value" not in unused:
                     pending.warn_of_misfits()
@@ -121,6 +135,13 @@ def _as_frame(events: list[Event], learner: Learner, unused: list[str]) -> pl.Da
         values = weighed(values, weights)
     frame = frame.with_columns(*(normalise(frame[name]) for name in ID_COLUMNS), value=values)
     return frame.drop("time") if "time" in unused else frame
+
+
+def _impressions_frame(events: list[Event]) -> pl.DataFrame:
+    """The user, item and time of each of `events`, with ids normalised."""
+    users, items, _, times, *_ = zip(*events, strict=True)
+    ids = {"user": normalise(pl.Series(users)), "item": normalise(pl.Series(items))}
+    return pl.DataFrame(ids | {"time": pl.Series(times, dtype=pl.Float64)})
 
 
 def _is_off(column: object) -> bool:

@@ -152,6 +152,7 @@ def _read(
             BadRows(options.skip_bad_rows),
             optional_roles=_optional_roles(options, parts, like),
             first_number=_next_number(like) if like is not None and use == "update" else 1,
+            keeps_impressions=use is None,
         )
         data = interactions_of(scan, options, events, use)
         # New rows may be nothing but returns, and a server may have had no events since the last update.

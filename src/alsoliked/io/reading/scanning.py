@@ -80,6 +80,8 @@ class Scan:
     """Roles whose option may name a column of the catalogue or the users' table, and so be absent here."""
     first_number: int = 1
     """The user id for the first basket that names no user. Later baskets count up from it."""
+    keeps_impressions: bool = False
+    """Whether the batches carry their impressions, which only a fit needs."""
     n_rows: int = 0
     """The number of rows read, including those that were dropped."""
     dropped: Counter[str] = field(default_factory=Counter)
@@ -143,7 +145,8 @@ class Scan:
             roles = self._roles(table)
             self.first = self.first or (table, roles)
             _check_same_feedback(self.first, (table, roles))
-            self._conversions[key] = Conversion.of(table.sample, roles, self.parts.request.options, table.sep)
+            conversion = Conversion.of(table.sample, roles, self.parts.request.options, table.sep)
+            self._conversions[key] = replace(conversion, keeps_impressions=self.keeps_impressions)
         return self._conversions[key]
 
     def _roles(self, table: Table) -> Roles:
