@@ -95,6 +95,7 @@ class CombinedScorer(Scorer):
     def __init__(self, parts: list[Scorer], lead: Scorer | None = None) -> None:
         super().__init__(parts[0].data)
         self._parts, self._lead = parts, lead or parts[0]
+        self.live_counts = [count for part in parts for count in part.live_counts]
 
     def narrowed(self, histories: Histories) -> Histories:
         """As much as any part can take. Each part is then shown only its own share of that."""
@@ -123,6 +124,11 @@ class _PairedScorer(CombinedScorer):
     def __init__(self, parts: list[Scorer]) -> None:
         super().__init__(parts)
         self.min_score, self.remainder = parts[0].min_score, parts[0].remainder
+        self.learnt_fatigue, self.orders_pages = parts[0].learnt_fatigue, parts[0].orders_pages
+
+    @property
+    def item_limit(self) -> int:
+        return self._parts[0].item_limit
 
     def narrowed(self, histories: Histories) -> Histories:
         return self._parts[0].narrowed(histories)

@@ -1,6 +1,6 @@
 """Measuring the age of interactions, so that a few stray late events cannot make all the others look old.
 
-An age counts back from the newest time in the data. But a period counts for at most `_SLACK` times as long as
+An age counts back from the newest time in the data. But a period counts for at most `SLACK` times as long as
 its number of interactions usually takes to arrive. So steady data has its true ages, while a long silence
 before a few test events, or before a mistyped year, counts as a short one.
 """
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from alsoliked.data.slices import SLICE
 
 _DAY = 86_400
-_SLACK = 20
+SLACK = 20
 """Time passes in full for as long as the data arrives at a twentieth of its usual rate or more."""
 _TRICKLE = 0.02
 """Up to this share of the interactions, or of the active time, is a trickle and not the main data."""
@@ -55,6 +55,14 @@ class Clock:
     def merged(self, other: "Clock") -> "Clock":
         """The clock of both clocks' times."""
         return _by_day(np.append(self.last_times, other.last_times), np.append(self.counts, other.counts))
+
+    def moved(self, times: Any, signs: NDArray[np.integer], events: Any) -> "Clock":
+        """The clock after `events` at some times, which put in (1) or take out (-1) pairs with `times`."""
+        if not (len(times) or len(events)):
+            return self
+        times, counts = np.append(times, events), np.append(signs, np.zeros(len(events)))
+        is_known = ~np.isnan(times)
+        return _by_day(np.append(self.last_times, times[is_known]), np.append(self.counts, counts[is_known]))
 
     @cached_property
     def newest(self) -> float | None:
@@ -98,7 +106,7 @@ class Clock:
         # The usual gap between active days is a month where dates are only months, and long in a tiny table.
         central = times[(self._later <= 0.9 * total) & (self._later + self.counts >= 0.1 * total)] // _DAY
         active_time = len(times) * _DAY * (float(np.median(np.diff(central))) if len(central) > 1 else 1.0)
-        excess = np.maximum(times[-1] - times - self._later * (_SLACK * active_time / total), 0)
+        excess = np.maximum(times[-1] - times - self._later * (SLACK * active_time / total), 0)
         # An export may simply have ended on a quiet day.
         if excess[self._body_end :].max() <= max(_DAY, _TRICKLE * active_time):
             excess[self._body_end :] = 0

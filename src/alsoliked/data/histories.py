@@ -9,8 +9,11 @@ import numpy as np
 
 from alsoliked.data.barred import barred_items
 from alsoliked.data.catalogue.user_attributes import Segment
+from alsoliked.data.clock import Clock
 from alsoliked.data.events import Events
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.impressions import Impressions
+from alsoliked.data.live.now import Now
 from alsoliked.data.repeated_pairs import combine_repeats
 from alsoliked.data.rows import Rows, sort_rows
 from alsoliked.data.sequences import events_from, moments_of
@@ -44,6 +47,12 @@ class Histories:
     """The attributes of each history's user. They count only where the history is empty."""
     make_barred: Callable[[bool], Sparse] | None = field(default=None, repr=False)
     """Gives `barred`. None: every event is the goal, so the table says which items are barred."""
+    now: Now | None = field(default=None, repr=False)
+    """The moment at which the histories are asked about. None: the end of the model's data."""
+    impressions: Impressions | None = field(default=None, repr=False)
+    """What the users were shown, if anything."""
+    page: Sparse | None = field(default=None, repr=False)
+    """If the site has chosen the items already and wants only their order: those items, for each history."""
     memo: dict[object, Sparse] | None = field(default=None, init=False, repr=False)
     """A cache of weighted tables, which the scorers that take the same batch share."""
     _events: Events | None = field(default=None, init=False, repr=False)
@@ -77,6 +86,7 @@ class Histories:
         is_now: Array,
         is_sorted: bool = False,
         n_items: int | None = None,
+        now: Now | None = None,
     ) -> "Histories":
         """Build histories that `data` does not store: those of requests, and those of training examples.
 
@@ -89,11 +99,12 @@ class Histories:
             is_now: Marks the rows that come with no time because they have just happened.
             is_sorted: Whether the rows are already by history, and each history's from the oldest.
             n_items: The number of items, if the rows have cold ones.
+            now: The moment at which they are asked about.
         """
-        n_items = n_items or data.n_items
-        if data.feedback == "implicit" and rows.times is not None and data.clock.newest is not None:
+        n_items, newest = n_items or data.n_items, (now or data).clock.newest
+        if data.feedback == "implicit" and rows.times is not None and newest is not None:
             # Date the new rows, or else an item that is bought again would keep its old age.
-            rows.times = np.where(is_now, data.clock.newest, rows.times)
+            rows.times = np.where(is_now, newest, rows.times)
         pairs, _ = combine_repeats(_sorted_by_pair(rows, len(users)), data.feedback)
         indptr = pairs.users.searchsorted(np.arange(len(users) + 1, dtype=np.int32))
 
@@ -120,7 +131,13 @@ class Histories:
 
         table = Sparse.of(indptr, pairs.items, pairs.values, n_items)
         barred = None if rows.effects is None else cache(find_barred)
-        return cls(table, pairs.times, pairs.repeats, _in_matrix(data, users), False, events, None, barred)
+        users = _in_matrix(data, users)
+        return cls(table, pairs.times, pairs.repeats, users, False, events, None, barred, now)
+
+    @property
+    def clock(self) -> Clock | None:
+        """Tells the ages at `now`. None: the model's own clock does."""
+        return None if self.now is None else self.now.clock
 
     def barred(self, include_seen: bool = False) -> Sparse:
         """For each history, the items that its list may not hold, ascending.
@@ -156,28 +173,19 @@ class Histories:
         if stop - start == len(self.users):
             return self
         entries = slice(self.table.indptr[start], self.table.indptr[stop])
-        times, repeats = _at(self.times, entries), _at(self.repeats, entries)
         events = partial(self._events_between, start, stop) if self.make_events else None
-        users = self.users[start:stop]
         segments = None if self.segments is None else self.segments[start:stop]
-        table = self.table.rows(start, stop)
-        barred = self.make_barred and (lambda seen: self.barred(seen).rows(start, stop))
-        return Histories(table, times, repeats, users, self.stored, events, segments, barred)
+        return self._cut(lambda table: table.rows(start, stop), entries, slice(start, stop), events, segments)
 
     def take(self, rows: Array) -> "Histories":
         """The histories in these rows."""
         _, entries = entries_of(self.table.indptr, rows)
-        times, repeats = _at(self.times, entries), _at(self.repeats, entries)
-        table, users = self.table.take(rows), self.users[rows]
-        barred = self.make_barred and (lambda seen: self.barred(seen).take(rows))
-        return Histories(
-            table, times, repeats, users, self.stored, lambda: self.events.take(rows), None, barred
-        )
+        return self._cut(lambda table: table.take(rows), entries, rows, lambda: self.events.take(rows), None)
 
     def as_new(self) -> "Histories":
         """Copy the batch with an empty `memo`, marked so that scorers fold it in as if for new users."""
-        fields = self.table, self.times, self.repeats, self.users
-        new = Histories(*fields, False, lambda: self.events, self.segments, self.make_barred)
+        new = copy(self)
+        new.stored, new.make_events = False, lambda: self.events
         new.memo = {}
         return new
 
@@ -190,13 +198,30 @@ class Histories:
         def events() -> Events:
             return self.events.where(self.events.items < n_items)
 
-        table, times, repeats = (
-            self.table.first_columns(n_items),
-            _at(self.times, keep),
-            _at(self.repeats, keep),
+        return self._cut(lambda table: table.first_columns(n_items), keep, slice(None), events, self.segments)
+
+    def _cut(
+        self,
+        cut: Callable[[Sparse], Sparse],
+        entries: Array | slice,
+        rows: Array | slice,
+        events: Callable[[], Events] | None,
+        segments: Sequence[Segment] | None,
+    ) -> "Histories":
+        """The batch with `cut` applied to each of its tables. That leaves these `entries` and `rows`."""
+        return Histories(
+            cut(self.table),
+            _at(self.times, entries),
+            _at(self.repeats, entries),
+            self.users[rows],
+            self.stored,
+            events,
+            segments,
+            self.make_barred and (lambda seen: cut(self.barred(seen))),
+            self.now,
+            self.impressions and self.impressions.each(cut),
+            self.page and cut(self.page),
         )
-        barred = self.make_barred and (lambda seen: self.barred(seen).first_columns(n_items))
-        return Histories(table, times, repeats, self.users, self.stored, events, self.segments, barred)
 
     def _events_between(self, start: int, stop: int) -> Events:
         return self.events.part(start, stop)

@@ -192,6 +192,17 @@ class Ids:
         spellings = pl.Series([*self._position_of, *sorted(new)], dtype=pl.String)
         return Ids(spellings, gives_integers=self.gives_integers)
 
+    def followed_by(self, new: list[str]) -> "Ids":
+        """These ids and then `new` ones, which are canonical text. It is quick enough for each new item."""
+        if self.values.dtype == pl.Int64 and all(map(_SHORT_INTEGER.fullmatch, new)):
+            values = pl.Series(np.append(self.values.to_numpy(), list(map(int, new))))
+        else:
+            values = self.values.cast(pl.String).clone().append(pl.Series(new, dtype=pl.String)).rechunk()
+        ids = Ids(values, gives_integers=self.gives_integers)
+        ids.listed = self.listed + [typed(text) if ids.gives_integers else text for text in new]
+        ids._position_of = self._position_of | {text: len(self) + place for place, text in enumerate(new)}
+        return ids
+
     @cached_property
     def listed(self) -> list[Id]:
         """Every id, in order. Do not change the list."""

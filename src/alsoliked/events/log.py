@@ -85,8 +85,8 @@ class EventLog(Protocol):
     def read(self, after: int = 0, users: Sequence[str] | None = None) -> Generator[list[Event]]:
         """The events with a number above `after`, of everyone or of `users`, in order and in batches."""
 
-    def latest(self, user: str, most: int, after: int = 0) -> list[Event]:
-        """The last `most` events of one user among those with a number above `after`, newest first."""
+    def head(self) -> int:
+        """The last number that has been used. An erasure uses one too, so this shows any change."""
 
     def keys(self, is_ignored: Callable[[str], bool] | None = None) -> NDArray[np.int64]:
         """A row of the number and the key of each event, in order. It is much quicker than `read`.

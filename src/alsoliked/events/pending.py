@@ -7,6 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, compress
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from alsoliked import progress
 from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.interactions import Feedback, Interactions
-from alsoliked.data.origin.ledger import EventLedger, user_digest
+from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.scale import Scale
 from alsoliked.events.log import Event, EventLog
 
@@ -49,27 +50,9 @@ class PendingEvents:
 
     def __init__(self, log: EventLog, learner: Learner) -> None:
         self._log, self._learner, self._ledger = log, learner, _with_keys_of_format_1(learner.ledger, log)
-        # Reading starts there, which keeps it quick.
-        self._after = _last_of_learnt_prefix(self._ledger, log, learner.event_kinds)
-        # At the last `count`: the newest event's number, how many had been read, and how many were pending.
-        self._counted = self._after, 0, 0
+        self.after = _last_of_learnt_prefix(self._ledger, log, learner.event_kinds)
+        """The number up to which the model has learnt every event. Starting there keeps reading quick."""
         self._misfits: Counter[str] = Counter()
-
-    def of_user(self, user: str, most: int) -> list[Event]:
-        """The latest `most` pending events of a user, oldest first."""
-        limit = most
-        while True:
-            stored = self._log.latest(user, limit, self._after)
-            if len(pending := self._pending(stored)) >= most or len(stored) < limit:
-                return pending[:most][::-1]
-            limit *= 4
-
-    def of_users(self, users: Sequence[str], most: int) -> dict[str, list[Event]]:
-        """As `of_user`, in one query, for those of `users` who have pending events."""
-        found: dict[str, list[Event]] = {}
-        for event in chain.from_iterable(map(self._pending, self._log.read(self._after, users))):
-            found.setdefault(event.user, []).append(event)
-        return {user: events[-most:] for user, events in found.items()}
 
     def batches(self, on_impressions: Callable[[list[Event]], None] | None = None) -> Iterator[list[Event]]:
         """All pending events, in the order of their arrival.
@@ -78,42 +61,45 @@ class PendingEvents:
             on_impressions: Is given the log's impressions on the way, batch by batch. None is ever learnt,
                 so the whole log is read.
         """
-        for batch in self._log.read(0 if on_impressions else self._after):
+        for batch in self._log.read(0 if on_impressions else self.after):
             if on_impressions and (impressions := self._impressions(batch)):
                 on_impressions(impressions)
             if pending := self._pending(batch, self._misfits):
                 yield pending
 
-    def count(self) -> int:
-        """How many events are pending. Only those since the last call are read, unless some were erased."""
-        last, n_read, n_pending = self._counted
-        if self._log.count(self._after, last) != n_read:
-            last, n_read, n_pending = self._after, 0, 0
-        for batch in self._log.read(last):
-            n_pending += len(self._pending(batch, self._misfits))
-            last, n_read = batch[-1].number, n_read + len(batch)
-        self._counted = last, n_read, n_pending
-        return n_pending
+    def with_impressions(
+        self, after: int, through: int, users: Sequence[str] | None = None
+    ) -> Iterator[list[Event]]:
+        """The pending events and the impressions in a range of numbers, of everyone or of `users`."""
+        for batch in self._log.read(after, users):
+            is_last = batch[-1].number >= through
+            batch = [event for event in batch if event.number <= through] if is_last else batch
+            later = [event for event in batch if event.number > self.after] if after < self.after else batch
+            events = self._pending(later, None if users else self._misfits)
+            shown = self._impressions(batch)
+            yield sorted(events + shown, key=attrgetter("number")) if shown else events
+            if is_last:
+                return
+
+    def head(self) -> int:
+        """As `EventLog.head`."""
+        return self._log.head()
+
+    def has_gap(self, after: int, through: int) -> bool:
+        """Whether some number in this range has no event, which may be the mark of an erasure."""
+        return self._log.count(after, through) < through - after
 
     def warn_of_misfits(self) -> None:
-        """Say how many events that `batches` or `count` has read were posted for another sort of model."""
+        """Say how many events that have been read were posted for another sort of model."""
         for field, count in sorted((+self._misfits).items(), reverse=True):
             progress.log.warning(
                 f"The {field} of {count:,} of the events in {self._log.name} {_MISFITS[field]}, so they "
                 "count as events without one."
             )
 
-    def erased_among(self, users: Sequence[str]) -> set[str]:
-        """Those of `users` who have been erased since the model was made, so that its histories are void."""
-        digests = list(map(user_digest, users))
-        if not (erasures := self._log.erasures(digests)):
-            return set()
-        unrecorded = self._ledger.unrecorded(erasures)
-        return {user for user, digest in zip(users, digests, strict=True) if digest in unrecorded}
-
-    def is_erased(self, user: object) -> bool:
-        """`erased_among`, for one user."""
-        return bool(self.erased_among([str(user)]))
+    def erasures(self) -> dict[int, float]:
+        """The erasures since the model was made, as in `EventLog.erasures`. They void its histories."""
+        return self._ledger.unrecorded(self._log.erasures())
 
     def _pending(self, events: list[Event], misfits: Counter[str] | None = None) -> list[Event]:
         """Those of `events` that the model lacks, as it takes them. `misfits` are counted by field."""

@@ -117,9 +117,8 @@ class SQLiteLog(EventLog):
             while batch := cursor.fetchmany(_BATCH):
                 yield list(map(_new_event, batch))
 
-    def latest(self, user: str, most: int, after: int = 0) -> list[Event]:
-        query = f"{_SELECT} WHERE user = ? AND number > ? ORDER BY number DESC LIMIT ?"
-        return list(map(_new_event, self.rows(query, (user, after, most))))
+    def head(self) -> int:
+        return int(self.rows("SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'")[0][0])
 
     def keys(self, is_ignored: Callable[[str], bool] | None = None) -> NDArray[np.int64]:
         kinds = self.rows("SELECT DISTINCT kind FROM events WHERE kind IS NOT NULL") if is_ignored else []
@@ -406,6 +405,9 @@ def _erase(
         "ON CONFLICT (user_digest) DO UPDATE SET time = max(time, excluded.time), is_scrubbed = FALSE",
         erasures.items(),
     )
+    # Whoever follows the log sees that a number has been skipped, and looks for what has been erased.
+    if not connection.execute("UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'events'").rowcount:
+        connection.execute("INSERT INTO sqlite_sequence VALUES ('events', 1)")
     connection.executemany(
         f"INSERT OR IGNORE INTO deleted_events SELECT key FROM events WHERE {condition}", parameters
     )

@@ -1,9 +1,11 @@
 """The engine behind a `Model`, which works on positions. Questions, evaluation and Spark all use it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Unpack
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -13,6 +15,7 @@ from alsoliked.algorithms.scorers.content import ContentScorer
 from alsoliked.algorithms.shared.rating_baseline import Baseline
 from alsoliked.data.catalogue.item_names import ItemNames, in_another_case
 from alsoliked.data.histories import Histories
+from alsoliked.data.live.now import Now
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.kernels.ranking.top_k import Lists, close, each_barring, new_top_k
 from alsoliked.kernels.runtime.jit import Array
@@ -23,21 +26,23 @@ from alsoliked.model.content_model import ContentModel, learn_content
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.history_entries import History, HistoryEntry
 from alsoliked.model.ratings import model_ratings, with_baseline
-from alsoliked.model.reasons import fallback_reason, reasons_for, with_boost
+from alsoliked.model.reasons import fallback_reason, reasons_for, with_boost, with_fatigue
 from alsoliked.model.results.records import Reason
 from alsoliked.progress import log, task
 from alsoliked.ranking import pipeline
 from alsoliked.ranking.by_content import ContentRanker
+from alsoliked.ranking.fatigue import fatigue_factors
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import Filters
-from alsoliked.ranking.item_stats import ItemStats
+from alsoliked.ranking.item_stats import ItemStats, LiveStats
 from alsoliked.ranking.likeness import likeness
 from alsoliked.ranking.pipeline import Selection
 from alsoliked.ranking.rules import Rules
 from alsoliked.ranking.segments import Attributes, Segments
-from alsoliked.ranking.sources import CONTENT, MODEL, SOURCES, origins, sources
+from alsoliked.ranking.sources import CONTENT, MODEL, SOURCES, boosted_in_band, origins, sources
 
 _COLLECTIONS = (list, tuple, set, dict)
+_MOST_CACHED = 40  # sets of filters and of rules
 _USERS_AT_ONCE = 500  # whose histories are added to: it bounds the memory, and the time between reports
 
 
@@ -70,13 +75,39 @@ class Engine:
             self._by_content = ContentRanker(self.data, self.n_fitted, lambda: self.content_scorer)
         if contents.content is not None:
             self.content_scorer  # noqa: B018 (it checks the arrays, so that a damaged file fails to load)
-        self._allowed, self._rules = lru_cache(32)(Filters.allowed), lru_cache(8)(Rules.of)
+        self.now: Now | None = None
+        """The moment of the live state. None: the end of the model's data."""
+        self._live_stats: LiveStats | None = None
+        self._by_names: WeakKeyDictionary[ItemNames, dict[object, Any]] = WeakKeyDictionary()
+
+    def at(self, now: Now, names: ItemNames, stats: LiveStats) -> "Engine":
+        """The same model at a later moment, when there may be more items.
+
+        Args:
+            now: The moment.
+            names: The model's items, followed by any that events have brought.
+            stats: The one of the moment's counts that stands for this engine's `stats`.
+        """
+        later = copy(self)
+        later.now, later.names, later._live_stats = now, names, now.of(stats)
+        for name in ("stats", "is_cold", "_default_selection"):
+            vars(later).pop(name, None)
+        return later
 
     @cached_property
     def stats(self) -> ItemStats:
         """The counts and popularity of every item, warm or cold."""
+        if self._live_stats is not None:
+            return self._live_stats.as_stats()
         warm = self._contents.stats or ItemStats.of(self.data, self._contents.algorithm.fallback_half_life)
         return warm.resized(len(self.names.ids))
+
+    @cached_property
+    def is_cold(self) -> Array:
+        """Whether nobody has had each item. The first event on a cold one warms it, in its place."""
+        is_cold: Array = self.stats.counts == 0
+        is_cold[: self.data.n_items] = False
+        return is_cold
 
     @cached_property
     def content(self) -> ContentModel | None:
@@ -102,7 +133,11 @@ class Engine:
 
     def allowed(self, filters: Filters) -> Array:
         """Whether each item of `names` passes `filters`."""
-        return self._allowed(filters, self.names, self.stats, self._contents.filters.where)
+        named = self._cached(filters, lambda: filters.named(self.names, self._contents.filters.where))
+        allowed: Array = named & filters.counted(self.stats) if filters.go_by_counts else named
+        if len(allowed) > (n_known := len(self.data.all_items)):  # an id that was only shown is no item
+            allowed = np.append(allowed[:n_known], allowed[n_known:] & ~self.is_cold[n_known:])
+        return allowed
 
     def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """As `selection`, but over every item: a shelf may list one that only guests have had."""
@@ -117,7 +152,7 @@ class Engine:
 
     def full_list(self, user: object, n: int) -> ItemsAndScores | None:
         """A stored user's list by the short cut `pipeline.full_list`, or None where that does not apply."""
-        if (position := self.data.users.position(user)) < 0:
+        if self.now is not None or (position := self.data.users.position(user)) < 0:
             return None
         return pipeline.full_list(self.scorer, position, whole_number("n", n, 1), self._default_selection)
 
@@ -138,7 +173,7 @@ class Engine:
         if isinstance(user, _COLLECTIONS):
             raise AlsoLikedError("user must be one id; give items as history=, or users to recommend_all")
         position = -1 if user is None else self.data.row_owner(user)
-        asked = queries.of_question(self.data, self.names, position, history)
+        asked = queries.of_question(self.data, self.names, position, history, self.now)
         if segment is not None:
             return replace(asked, segments=[self.segments.named(segment)])
         if not 0 <= position < self.data.n_users and user is not None:
@@ -171,27 +206,43 @@ class Engine:
         """The reasons for each entry of one history's list. They name at most `most` items of the history."""
         is_entry = lists.positions[0] >= 0
         items, scores = lists.positions[0, is_entry], lists.plain_scores[0, is_entry]
-        origin = origins(lists)[0, is_entry]
+        origin, factors = (
+            origins(lists)[0, is_entry],
+            fatigue_factors(self.scorer, history, lists)[0, is_entry],
+        )
+        tired, scores = (
+            scores,
+            np.where(factors < 1, boosted_in_band(self.scorer, scores, 1 / factors, origin), scores),
+        )
         scored: dict[int, Iterator[tuple[Reason, ...]]] = {}
         for kind in {MODEL, CONTENT}.intersection(origin.tolist()):
             scorer = self.scorer if kind == MODEL else self._by_content.explainer(self.scorer)  # type: ignore[union-attr]
             is_own = origin == kind
             scored[kind] = reasons_for(scorer, self.names, history, items[is_own], scores[is_own], most)
-        source, found = sources(lists, self.data.n_items)[0], []
+        source, found = sources(lists, self.is_cold)[0], []
         for place, (kind, boost) in enumerate(zip(origin.tolist(), lists.factors_of(0), strict=False)):
             if kind in scored:
                 why = next(scored[kind])
             else:
                 popularity, name = float(self.stats.popularity[items[place]]), SOURCES[source[place]]
                 why = (fallback_reason(float(scores[place]), popularity, name, self.cold_item_phrase),)
+            if factors[place] < 1:
+                why = with_fatigue(why, float(factors[place]), float(tired[place]) - float(scores[place]))
             if boost is not None:
-                why = with_boost(why, boost, float(lists.scores[0, place]) - float(scores[place]))
+                why = with_boost(why, boost, float(lists.scores[0, place]) - float(tired[place]))
             found.append(why)
         return found
 
     def similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
-        """The `n` nearest of each of `items`."""
-        return pipeline.similar_items(self.scorer, items, whole_number("n", n, 1), selection)
+        """The `n` nearest of each of `items`. One that only the live state knows has none, and is none."""
+        n, n_known = (
+            whole_number("n", n, 1),
+            len(self.data.all_items if self._by_content else self.data.items),
+        )
+        allowed = selection.allowed[:n_known]
+        if self.now is not None and items.max(initial=0) >= n_known:
+            return close(new_top_k(len(items), n, allowed))
+        return pipeline.similar_items(self.scorer, items, n, selection._replace(allowed=allowed))
 
     def similar_users(self, users: Array, n: int, min_ratings: int) -> Lists:
         """The `n` nearest of each of `users`, among those with `min_ratings` interactions or more."""
@@ -243,12 +294,10 @@ class Engine:
         """Resolve `filters` alone into candidates and rules. `alike` is a precomputed `likeness` table."""
         allowed, n_items = self.allowed(filters), self.data.n_items
         options = {"include_seen": filters.include_seen, "no_fallback": filters.no_fallback}
-        lists_cold = self.lists_cold_items(filters)
-        has_cold = bool(allowed[n_items:].any()) if lists_cold or filters.explore else False
-        selection = self._among(allowed if has_cold and lists_cold else allowed[:n_items], **options)
-        if has_cold and filters.explore:
-            cold = self._among(allowed & (np.arange(len(allowed)) >= n_items), **options)
-            selection = selection._replace(explored=(filters.explore, cold))
+        listed = allowed if self.lists_cold_items(filters) else allowed & ~self.is_cold
+        selection = self._among(listed if listed[n_items:].any() else listed[:n_items], **options)
+        if filters.explore and (cold := allowed & self.is_cold).any():
+            selection = selection._replace(explored=(filters.explore, self._among(cold, **options)))
         return self._with_rules(selection, filters, alike)
 
     def lists_cold_items(self, filters: Filters) -> bool:
@@ -258,17 +307,30 @@ class Engine:
     def _with_rules(self, selection: Selection, filters: Filters, alike: Sparse | None = None) -> Selection:
         if not filters.has_rules:
             return selection
-        rules = replace(self._rules(filters.max_per, filters.boost, self.names), variety=filters.variety)
+        caps, boosts = filters.max_per, filters.boost
+        rules = self._cached((caps, boosts), lambda: Rules.of(caps, boosts, self.names))
         if filters.variety:
-            rules = replace(rules, likeness=alike or likeness(self.scorer, selection.n_candidates))
+            n_compared = min(selection.n_candidates, len(self.data.all_items))
+            rules = replace(
+                rules, variety=filters.variety, likeness=alike or likeness(self.scorer, n_compared)
+            )
         return selection._replace(rules=rules)
+
+    def _cached(self, key: object, make: Callable[[], Any]) -> Any:
+        """What `make` gives for the present `names`. It is kept for as long as those are."""
+        cache = self._by_names.setdefault(self.names, {})
+        if (found := cache.get(key)) is None:
+            if len(cache) >= _MOST_CACHED:
+                cache.clear()
+            found = cache[key] = make()
+        return found
 
     def _among(self, allowed: Array, *, include_seen: bool, no_fallback: bool = False) -> Selection:
         return Selection(allowed, include_seen, self.stats, no_fallback, self._by_content, self.segments)
 
     @cached_property
     def _default_selection(self) -> Selection:
-        for condition in self._contents.filters.where:  # an update may have taken its value away
+        for condition in () if self.now else self.filters.where:  # an update may have taken its value away
             condition.report_absent_values(self.names, may_refuse=False)
         return self.selection_under(self._contents.filters)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,17 @@ _SEQUENCES = (tuple, list)
 _LARGEST = 1e30
 
 
+class Posted(NamedTuple):
+    """Some entries of histories, as rows."""
+
+    rows: Rows
+    """A row for each entry. Its item is -1 if that is unknown, or if the entry counts for nothing."""
+    kinds: list[str]
+    """The names of the rows' kinds: `data.kind_names`, and then those that only the entries have."""
+    shown: Rows | None
+    """The impressions of known items, if there are any."""
+
+
 def entries_in(history: History) -> list[Any]:
     """The entries of `history`, not yet checked."""
     if isinstance(history, list):
@@ -55,10 +66,8 @@ def entries_in(history: History) -> list[Any]:
 
 def entries_as_rows(
     data: Interactions, owners: Array, entries: list[Any], find: Callable[[Sequence[Any]], Array]
-) -> tuple[Rows, list[str]]:
-    """The `entries` of histories, checked, filled in and weighed, as posted rows; and the kinds' names.
-
-    The names begin with `data.kind_names`, and go on to those that only the entries have.
+) -> Posted:
+    """The `entries` of histories, checked, filled in and weighed.
 
     Args:
         data: The model's data.
@@ -76,9 +85,16 @@ def entries_as_rows(
     amounts[:] = list(map(partial(_amount, data.scale), values, items)) or _amount(data.scale, None, None)
     moments[:] = list(map(_moment, times, items)) or math.nan
     positions = find(items).astype(np.int32)
-    if kinds := [kind if kind is None else spell(kind).casefold() for kind in kinds]:
-        weight_of = {kind: 1 if kind is None else weight_of_kind(data, kind) for kind in dict.fromkeys(kinds)}
-        weights = np.array([weight_of[kind] for kind in kinds], np.float64)
+    shown, spelt = (
+        None,
+        {kind: kind if kind is None else spell(kind).casefold() for kind in dict.fromkeys(kinds)},
+    )
+    weight_of = {kind: 1 if kind is None else weight_of_kind(data, kind) for kind in spelt.values()}
+    if kinds := list(map(spelt.__getitem__, kinds)):
+        weights = np.array(list(map(weight_of.__getitem__, kinds)), np.float64)
+        if impressions := set(filter(data.event_kinds.is_impression, weight_of)):
+            is_shown = np.array(list(map(impressions.__contains__, kinds))) & (positions >= 0)
+            shown = Rows(owners, positions, weights, moments).take(is_shown)
         positions[weights == 0] = -1  # left out, as unknown items are
         if data.scale is None:
             amounts[:] = weighed(amounts, weights)
@@ -87,14 +103,19 @@ def entries_as_rows(
             amounts[is_dislike & np.isnan(np.array(values, np.float64))] = data.scale.low
     rows, log = Rows(owners, positions, amounts.astype(np.float32), moments), data.log
     rows.origins = np.full(len(items), POSTED, np.uint8)
-    kind_names = list(dict.fromkeys([*data.kind_names, *filter(None, kinds)]))
+    kind_names = list(
+        dict.fromkeys(
+            [*data.kind_names, *(kind for kind in dict.fromkeys(kinds) if kind and weight_of[kind])]
+        )
+    )
     if kind_names:
-        found = [kind_names.index(kind) if kind else -1 for kind in kinds]
+        codes = {kind: code for code, kind in enumerate(kind_names)}
+        found = list(map(codes.get, kinds, repeat(-1)))
         rows.kinds = np.array(found or [-1] * len(items), np.int32)
         rows.effects = None if data.scale else effects_of(rows, kind_names, data.event_kinds)
     if any(basket is not None for basket in baskets):
         rows.baskets = _basket_positions(no_ids() if log is None else log.baskets, baskets)
-    return rows, kind_names
+    return Posted(rows, kind_names, shown)
 
 
 def _basket_positions(known: Ids, baskets: Iterable[Any]) -> Array:

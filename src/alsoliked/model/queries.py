@@ -11,27 +11,48 @@ from alsoliked.data.effects import effects_of
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import no_ids
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.impressions import MOST_SHOWN, judged
+from alsoliked.data.live.now import Now
 from alsoliked.data.rows import POSTED, Rows
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.history_entries import History, HistoryEntry, entries_as_rows, entries_in
 
 
-def of_question(data: Interactions, names: ItemNames, user: int, history: History | None) -> Histories:
+def of_question(
+    data: Interactions, names: ItemNames, user: int, history: History | None, now: Now | None = None
+) -> Histories:
     """One history: a user's stored rows, followed by `history` as `update` would add posted events.
 
     Args:
         data: The model's data.
         names: Finds the items of `history`. Those that it does not know are left out.
         user: The user's position from `data.row_owner`, or -1 for somebody new.
-        history: What to add.
+        history: What to add. It may hold impressions.
+        now: The moment at which it is asked about.
     """
-    if history is None or not (entries := entries_in(history)):
-        return Histories.of(data, np.array((user,), np.int32))
     users = np.array((user,), np.int32)
-    added, kinds = entries_as_rows(data, np.zeros(len(entries), np.int32), entries, names.find_in_history)
+    if history is None or not (entries := entries_in(history)):
+        return _with_rows(data, users, None, [], now=now)
+    added, kinds, shown = entries_as_rows(
+        data, np.zeros(len(entries), np.int32), entries, names.find_in_history
+    )
     if min(positions := added.items.tolist()) < 0:
         added = added.take(added.items >= 0)
-    return _with_rows(data, users, added, kinds, len(names.ids_among(max(positions) + 1)))
+    asked = _with_rows(data, users, added, kinds, len(names.ids_among(max(positions) + 1)), now)
+    if shown:
+        assert shown.times is not None and added.times is not None
+        known = (
+            data.clock.newest or 0,
+            now.latest if now else 0,
+            *added.times.tolist(),
+            *shown.times.tolist(),
+        )
+        asked_at = np.fmax.reduce(known, keepdims=True)
+        shown.times = np.where(np.isnan(shown.times), asked_at, shown.times)
+        asked.impressions = judged(
+            shown.take(slice(-MOST_SHOWN, None)), asked.events, asked_at, len(names.ids)
+        )
+    return asked
 
 
 def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[HistoryEntry]]) -> Histories:
@@ -44,33 +65,50 @@ def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[Hist
     """
     owners = np.arange(len(users), dtype=np.int32).repeat([len(own) for own in added])
     entries = [entry for own in added for entry in own]
-    rows, kinds = entries_as_rows(
+    rows, kinds, _ = entries_as_rows(
         data, owners, entries, lambda items: np.array(data.items.each_position(items))
     )
     return _with_rows(data, users, rows.take(rows.items >= 0), kinds)
 
 
+def after_stored_rows(data: Interactions, stored: Rows, posted: Rows, kinds: list[str]) -> Rows:
+    """`stored` rows and then the `posted` ones that no export has. `kinds` are the names of their kinds."""
+    if not len(stored):
+        return posted
+    rows = stored.followed_by(posted)
+    return (
+        without_exported_posts(rows, data.event_kinds.meanings(kinds))
+        if data.feedback == "implicit"
+        else rows
+    )
+
+
 def _with_rows(
-    data: Interactions, users: Array, rows: Rows, kinds: list[str], width: int | None = None
+    data: Interactions,
+    users: Array,
+    rows: Rows | None,
+    kinds: list[str],
+    width: int | None = None,
+    now: Now | None = None,
 ) -> Histories:
-    """The histories of `users`, each followed by its own among `rows`.
+    """The histories of `users`, each followed by its own among `rows`, at the moment `now`.
 
     `kinds` are the names to which `rows.kinds` refers. `width` is the number of items, if the rows may have
     cold ones.
     """
-    if not len(rows):
-        return Histories.of(data, users)
+    if not rows:
+        stored = Histories.of(data, users)
+        stored.now = now
+        return stored
     first = len(data.log) if data.log is not None and data.ordered else 0
     rows.sequence = np.arange(first, first + len(rows), dtype=np.int32)
     if max(users.tolist()) >= 0:
-        rows = data.history_rows(users).followed_by(rows)
-        if data.feedback == "implicit":
-            rows = without_exported_posts(rows, data.event_kinds.meanings(kinds))
+        rows = after_stored_rows(data, data.history_rows(users), rows, kinds)
     if len(kinds) > len(data.kind_names) and rows.kinds is not None:  # to a scorer, a new kind is none
         rows.kinds = np.where(rows.kinds < len(data.kind_names), rows.kinds, -1) if data.kind_names else None
     assert rows.times is not None and rows.origins is not None
     is_now = np.isnan(rows.times) & (rows.origins == POSTED)
-    return Histories.from_rows(data, rows, users, is_now=is_now, n_items=width)
+    return Histories.from_rows(data, rows, users, is_now=is_now, n_items=width, now=now)
 
 
 def of_table(data: Interactions, other: Interactions) -> Histories:

@@ -33,8 +33,16 @@ def fallback_reason(score: float, popularity: float, source: Source, cold_item_p
 
 def with_boost(reasons: tuple[Reason, ...], factor: float, gain: float) -> tuple[Reason, ...]:
     """`reasons`, with one more for what a boost by `factor` has added to the score."""
-    boost = Reason("other", None, "boost", factor, gain, f"boosted ×{factor:g}")
-    return tuple(sorted((*reasons, boost), key=attrgetter("contribution"), reverse=True))
+    return _with_reason(reasons, Reason("other", None, "boost", factor, gain, f"boosted ×{factor:g}"))
+
+
+def with_fatigue(reasons: tuple[Reason, ...], factor: float, gain: float) -> tuple[Reason, ...]:
+    """As `with_boost`, for the `factor` by which an item that the user has ignored is lowered."""
+    return _with_reason(reasons, Reason("other", None, "fatigue", factor, gain, "shown before, and ignored"))
+
+
+def _with_reason(reasons: tuple[Reason, ...], more: Reason) -> tuple[Reason, ...]:
+    return tuple(sorted((*reasons, more), key=attrgetter("contribution"), reverse=True))
 
 
 def without_user_ids(reasons: tuple[Reason, ...]) -> tuple[Reason, ...]:

@@ -46,11 +46,13 @@ class Recommender:
         segments: The groups of users that share an attribute.
         stats: The counts and the popularity of every item, the warm ones first.
         data, algorithm, filters: What the model was fitted on, with, and under.
+        moment: A token that differs between any two moments of the live state. It holds no memory.
     """
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self.names, self.segments = engine, engine.names, engine.segments
         self.data, self.algorithm, self.filters = engine.data, engine.algorithm, engine.filters
+        self.moment = object()
         self.lists = ListQuestions(engine)
         self.neighbours = NeighbourQuestions(engine)
         self.predictions = PredictionQuestions(engine)

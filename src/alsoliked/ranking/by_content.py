@@ -47,7 +47,7 @@ class ContentRanker:
         self, lists: Lists, histories: Histories, allowed: Array, barred: Sparse, main: Scorer
     ) -> Lists:
         """Extend the short ones among the `lists` of `main`. `barred` has a row for each history."""
-        table = histories.table
+        table, allowed = histories.table, allowed[: len(self.data.all_items)]
         if max(len(allowed), table.n_cols) <= self.n_fitted and not self.continues_every_list:
             return lists
         is_short = (lists.own < lists.positions.shape[1]) & (table.lengths > 0)
@@ -114,11 +114,14 @@ class _RescaledContentScorer(Scorer):
     """The content scorer, with its scores moved into the band just below those of the `main` scorer."""
 
     remainder = "ranked by the catalogue alone"
-    scores_cold_items = True
 
     def __init__(self, content: ContentScorer, main: Scorer) -> None:
         super().__init__(content.data)
         self._content, self._main = content, main
+
+    @property
+    def item_limit(self) -> int:
+        return len(self.data.all_items)
 
     def scores(self, histories: Histories) -> Array:
         return content_scores(self._main, self._content.scores(histories))

@@ -93,6 +93,11 @@ class Filters:
         return self.only is not None or any(each.operator != "!=" for each in self.where)
 
     @property
+    def go_by_counts(self) -> bool:
+        """Whether what passes depends on the items' interactions, and so may change with each event."""
+        return bool(self.min_ratings or self.active_within)
+
+    @property
     def has_rules(self) -> bool:
         """Whether anything reorders or thins the lists."""
         return bool(self.max_per or self.variety or self.boost)

@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from alsoliked.algorithms.shared.popularity import Popularity
 from alsoliked.algorithms.shared.weighting import fitted_popularity
 from alsoliked.data.clock import Clock
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_totals import ItemTotals
+from alsoliked.data.live.changes import Changes, widened
 from alsoliked.kernels.runtime.jit import Array
 
 
@@ -64,3 +66,32 @@ class ItemStats:
     def by_popularity(self) -> Array:
         """The items, the most popular first. Cold ones come last."""
         return np.argsort(-self.popularity, kind="stable")
+
+
+@dataclass(frozen=True, eq=False)
+class LiveStats:
+    """`ItemStats`, as the events since the last update move them. It is a `LiveCount`."""
+
+    counts: Array
+    last_seen: Array
+    popularity: Popularity
+
+    @classmethod
+    def of(cls, stats: ItemStats, data: Interactions, half_life: str | None) -> "LiveStats":
+        """Start from the `stats` of `data`, whose popularity has this `half_life`."""
+        return cls(stats.counts, stats.last_seen, Popularity.of(stats.popularity, data, half_life))
+
+    def plus(self, changes: Changes, clock: Clock) -> "LiveStats":
+        """The figures after `changes`."""
+        counts, last_seen = (
+            widened(self.counts, changes.n_items),
+            widened(self.last_seen, changes.n_items, np.nan),
+        )
+        np.add.at(counts, changes.pairs.items, changes.signs.astype(counts.dtype))
+        np.fmax.at(last_seen, changes.events.items, changes.events.times)  # type: ignore[arg-type]
+        return LiveStats(counts, last_seen, self.popularity.plus(changes, clock))
+
+    def as_stats(self) -> ItemStats:
+        """The figures as lists use them."""
+        last_seen = np.where(self.counts > 0, self.last_seen, np.nan)
+        return ItemStats(self.counts, self.popularity.values, last_seen, self.popularity.clock)

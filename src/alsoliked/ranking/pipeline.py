@@ -4,6 +4,7 @@
 2. Scores: the scorer offers its scores, and each history keeps its best.
 3. Fallback: content continues a list where the fit did not see an item, and popular candidates fill what is
    left: those of the user's segment, for somebody with no history. `sources` has the scores of each.
+   Then `fatigue` lowers what the user has been shown and has ignored.
 4. Rules reorder or thin the list. For them, steps 1 to 3 run with a larger `n`; see `rules`.
 5. Cut: each list ends after `n`. Without rules, the heaps of step 2 have done that already.
 """
@@ -30,6 +31,7 @@ from alsoliked.kernels.ranking.top_k import (
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.ranking.by_content import ContentRanker, nearest
+from alsoliked.ranking.fatigue import with_fatigue
 from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.list_edits import insert
 from alsoliked.ranking.rules import Rules
@@ -147,6 +149,10 @@ def _with_explored(best: Callable[[int, Selection], Lists], n: int, selection: S
 
 def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
     """Rank the candidates and add the fallback, without any rules: steps 1 to 3."""
+    return with_fatigue(partial(_scored_and_filled, scorer, histories, selection), scorer, histories, n)
+
+
+def _scored_and_filled(scorer: Scorer, histories: Histories, selection: Selection, n: int) -> Lists:
     barred = selection.barred(histories)
     candidates = top_k_for(barred, n, selection.allowed)
     _offer_scores(scorer, histories, candidates, barred)
@@ -164,13 +170,13 @@ def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) ->
 
 def _offer_scores(scorer: Scorer, histories: Histories, top: TopKHeaps, barred: Sparse) -> None:
     """Step 2. This is where the items of a list are narrowed to those that the scorer can take."""
-    n_warm = scorer.data.n_items
-    if not scorer.scores_cold_items and max(len(top.allowed), histories.table.n_cols) > n_warm:
+    limit = scorer.item_limit
+    if max(len(top.allowed), histories.table.n_cols) > limit:
         histories = scorer.narrowed(histories)
-        warm = top_k_for(barred.first_columns(n_warm), 1, top.allowed[:n_warm])
-        if not warm.allowed.any():
+        known = top_k_for(barred.first_columns(limit), 1, top.allowed[:limit])
+        if not known.allowed.any():
             return
-        top = warm._replace(heaps=top.heaps)
+        top = known._replace(heaps=top.heaps)
     if len(histories.table.indices):
         scorer.rank(histories, top)
 

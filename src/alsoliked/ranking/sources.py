@@ -22,9 +22,9 @@ def origins(lists: Lists) -> Array:
     return lists.filled().view(np.uint8) if lists.origins is None else lists.origins
 
 
-def sources(lists: Lists, n_items: int) -> Array:
-    """Find each entry's index in SOURCES: NEW for a cold item (past `n_items`), and otherwise its origin."""
-    return np.where(lists.positions >= n_items, np.uint8(NEW), origins(lists))
+def sources(lists: Lists, is_cold: Array) -> Array:
+    """Find each entry's index in SOURCES: NEW for an item that `is_cold`, and otherwise its origin."""
+    return np.where(is_cold[lists.positions] & (lists.positions >= 0), np.uint8(NEW), origins(lists))
 
 
 def is_fallback(origin: Array) -> Array:

@@ -71,7 +71,7 @@ class App:
             require_affordable(Cost.COSTLY, is_public)
 
         def job(cost: Cost) -> Reply:
-            context = Context(self._current, self._current.loaded, is_public, cost)
+            context = Context(self._current, is_public, cost)
             try:
                 return route.call(context, ids, query, body)
             except CostlierError:

@@ -5,18 +5,19 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from alsoliked.data.ids import Id
-from alsoliked.events.log import Event, EventLog
+from alsoliked.events.log import EventLog
 from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.model.history_entries import HistoryEntry
+from alsoliked.model.live.state import LiveUser
 from alsoliked.model.model import Model
 from alsoliked.model.public.model import PublicModel
 from alsoliked.model.results.cells import echoed_id
 from alsoliked.progress import log, task
 from alsoliked.server.card import card_of
-from alsoliked.server.limits import MAX_HISTORY
+from alsoliked.server.following import LogFollower
 from alsoliked.server.ready_lists import ReadyLists
 from alsoliked.server.replies import Reply
 from alsoliked.server.settings import Settings
@@ -35,23 +36,13 @@ def is_not_about_a_request(record: logging.LogRecord) -> bool:
     return record.levelno > logging.WARNING or not is_answering.get()
 
 
-class LiveUser(NamedTuple):
-    """A user as they are now. Ask the model with `id` as the user and `events` as the history."""
-
-    id: str | None
-    """None where the model holds no history or attributes of them, or they have been erased since."""
-    position: int
-    """Their `row_owner` in the model's data, or -1 likewise."""
-    events: list[HistoryEntry]
-    """Those that the model has yet to learn and whose items it knows, oldest first."""
-
-
 class LoadedModel:
     def __init__(self, model: Model, settings: Settings, events: EventLog) -> None:
         """Warm `model` up, which `settings` name, and find which of the `events` it lacks."""
-        self.model, self.pending = model, PendingEvents(events, Learner.of(model.data))
+        self.model, pending = model, PendingEvents(events, Learner.of(model.data))
+        """The model as its file has it."""
         self.recent_lists = ReplyCache(_LISTS_KEPT)
-        """Lists of users without pending events, which stay the same for as long as the model does."""
+        """Lists of users without pending events, for as long as no event can have changed them."""
         self.public = PublicModel(model, settings.public_columns) if settings.has_public else None
         """What answers the public, if the server has any."""
         token = is_answering.set(True)
@@ -70,25 +61,17 @@ class LoadedModel:
                 "This model was fitted on Spark and holds no histories, so it cannot tell what three people "
                 "share. The public's lists come from the catalogue and from popularity alone."
             )
-        self.pending.count()
-        self.pending.warn_of_misfits()
+        self.log = LogFollower(model, pending)
+        pending.warn_of_misfits()
 
-    def live_user(self, user: str, events: Sequence[Event] | None = None) -> LiveUser:
-        """`user`, with their pending `events`, which are looked up unless they are given."""
-        position = self.model.data.row_owner(user)
-        if position >= 0 and self.pending.is_erased(user):
-            position = -1
-        return self._live(
-            user, position, self.pending.of_user(user, MAX_HISTORY) if events is None else events
-        )
+    def live_user(self, user: str) -> LiveUser:
+        """`user`, with their pending events."""
+        return self.log.state.users([user])[0]
 
-    def live_users(self, users: Sequence[str]) -> list[LiveUser]:
-        """`live_user` for each of `users`, in two queries."""
-        events, erased = self.pending.of_users(users, MAX_HISTORY), self.pending.erased_among(users)
-        position = self.model.data.row_owner
-        return [
-            self._live(user, -1 if user in erased else position(user), events.get(user, ())) for user in users
-        ]
+    def on_known_items(self, events: list[HistoryEntry]) -> list[HistoryEntry]:
+        """Those of `events` whose items `model` knows. It might take another's id for a title."""
+        positions = self.model.names.ids.each_position([event.item for event in events])
+        return [event for event, at in zip(events, positions, strict=True) if at >= 0]
 
     def is_quick_for(self, user: LiveUser, more: int) -> bool:
         """Whether the list of `user`, with `more` entries, is so quick that it may hold up the event loop."""
@@ -109,7 +92,7 @@ class LoadedModel:
         asked = n
         while True:
             rows = best(asked)
-            kept = [row for row in rows if not self.pending.is_erased(user_of(row))]
+            kept = [row for row in rows if not self.log.is_erased(user_of(row))]
             if len(kept) >= n or len(rows) < asked:
                 return kept[:n]
             asked *= 2
@@ -121,16 +104,6 @@ class LoadedModel:
     def item_id(self, text: str) -> Id:
         """An item's id, given as `text`, in the type that the model gives them."""
         return echoed_id(self.model.data.all_items, text)
-
-    def _live(self, user: str, position: int, events: Sequence[Event]) -> LiveUser:
-        positions = self.model.data.all_items.each_position([event.item for event in events])
-        history = [
-            HistoryEntry(e.item, e.value, e.time, e.kind, e.basket)
-            for e, at in zip(events, positions, strict=True)
-            if at >= 0  # or a new item's id might be taken for a title
-        ]
-        is_known = position >= 0 or (self.model.segments.of_user(user) and not self.pending.is_erased(user))
-        return LiveUser(user if is_known else None, position, history)
 
 
 class ReplyCache:

@@ -45,20 +45,37 @@ class Context:
 
     current: CurrentModel
     """The state of this process, which outlives the request: settings, event log and metrics."""
-    loaded: LoadedModel
-    """The model that the whole request is answered from, even if it is replaced meanwhile."""
     is_public: bool
     """Whether the caller has only the public key, or is a page of an allowed site."""
     cost: Cost
     """The cost at which the request is running, which says whether it is on the event loop or a thread."""
 
+    _loaded: LoadedModel | None = None
+    _live: Recommender | None = None
+
+    @property
+    def loaded(self) -> LoadedModel:
+        """The model that the whole request is answered from, even if it is replaced meanwhile.
+
+        It has taken in every event that was stored before the request, by whichever worker.
+        """
+        if self._loaded is None:
+            loaded = self.current.loaded
+            if loaded.log.is_behind():
+                self.needs(Cost.NORMAL)
+                loaded.log.catch_up()
+            self._loaded = loaded
+        return self._loaded
+
     @property
     def model(self) -> Recommender:
-        """The model as this caller may see it. A public route must answer from nothing else."""
-        if not self.is_public:
-            return self.loaded.model
-        assert self.loaded.public
-        return self.loaded.public
+        """The model as it is now, and as this caller may see it. A public route must use nothing else."""
+        if self.is_public:
+            assert self.loaded.public
+            return self.loaded.public
+        if self._live is None:
+            self._live = self.loaded.log.state.model
+        return self._live
 
     def needs(self, cost: Cost) -> None:
         """Make sure that the request runs at `cost` or higher.

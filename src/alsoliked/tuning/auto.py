@@ -57,7 +57,9 @@ class Auto(Tuner):
             with task("Holding data out"):
                 split = two_stage.split_for(data)
                 planned = two_stage.with_defaults(data, split)
-                validation = Validation.of(data, split, planned.lists, filters, self.effort, self.seed)
+                validation = Validation.of(
+                    data, split, planned.pace, planned.lists, filters, self.effort, self.seed
+                )
             if validation.n_lists < _FEWEST_CASES:
                 return Choice(ItemKNN(), {"verdict": _TOO_LITTLE})
             if planned.catalogue and not catalogue_helps(validation, self.seed):

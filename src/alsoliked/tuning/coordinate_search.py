@@ -1,5 +1,6 @@
 """Tuning one algorithm: each parameter in turn moves through its search space for as long as that helps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -103,13 +104,15 @@ class CoordinateSearch:
                 best = self._along(best, name, values)
         return best
 
-    def scanned(self, start: Result, name: str) -> Result:
+    def scanned(self, start: Result, name: str, more: Sequence[Any] = ()) -> Result:
         """The best of all the values of one parameter, if it is clearly better than `start`.
 
-        This is for a parameter such as the half-life, whose small steps may change nothing.
+        This is for a parameter such as the half-life, whose small steps may change nothing. `more` are
+        values to try besides those of its search space.
         """
         best = start
-        for value in start.candidate.search_space(self._validation.data).get(name, ())[-2::-1]:
+        usual = start.candidate.search_space(self._validation.data).get(name, ())[-2::-1]
+        for value in dict.fromkeys([*usual, *more] if usual else ()):
             result = self.measured(start.candidate.at(**{name: value}))
             if result.ndcg > best.ndcg and leads(result.per_user_ndcg, start.per_user_ndcg, errors=2):
                 best = result

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from alsoliked.algorithms.algorithm import MOST_STEPS, Ageing, default_algorithms
 from alsoliked.algorithms.combined import Blend
+from alsoliked.algorithms.shared.half_lives import half_lives_at
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.progress import task
@@ -71,13 +72,18 @@ class RankerSearch:
             for each in default_algorithms(self._data, self._effort)
             if not isinstance(each, TwoStage) and (include_seen or not each.lists_only_seen)
         ]
+        # In a replay the baselines are live too, and may do best by the last few minutes.
+        is_replay = self._two_stage.split == "replay"
+        shorter = half_lives_at(self._two_stage.pace) if is_replay and self._two_stage.pace else ()
         with task("Comparing methods", len(variants)) as advance:
             for variant in variants:
                 # Where the two-stage model has its own variant, that one stands for the algorithm.
                 own = next((each for each in children if each.name == variant.name), None)
                 aged = {"half_life": half_life} if half_life and isinstance(variant, Ageing) else {}
                 if variant.is_baseline:
-                    self._results.append(search.scanned(search.measured(Candidate(variant)), "half_life"))
+                    self._results.append(
+                        search.scanned(search.measured(Candidate(variant)), "half_life", shorter)
+                    )
                 else:
                     with suppress(AlsoLikedError):  # it does not fit in memory, and the others may
                         self._results.append(

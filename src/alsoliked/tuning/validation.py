@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.data import durations
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
 from alsoliked.data.impressions import shown_to
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.timeline import Showings, Timeline
 from alsoliked.data.splits.cases import Slice
 from alsoliked.data.splits.folds import of_users
 from alsoliked.data.splits.split import Split
@@ -42,6 +44,7 @@ class ValidationFold:
         repeats: Whether an item that the user has had can be a target.
         filters: The filters that count interactions, and `include_seen`.
         listed: Which items the other filters let through.
+        replayed: For a replay, the slice's events and the data's pace in seconds.
     """
 
     def __init__(
@@ -52,12 +55,14 @@ class ValidationFold:
         repeats: bool,
         filters: Filters,
         listed: Array,
+        replayed: tuple[Timeline, float] | None,
     ) -> None:
         self.train, self.n_cases = data.with_events(held_out.in_training), n_cases
         cases = held_out.cases.take(np.flatnonzero(~held_out.cases.is_newcomer[:n_cases]))
         targets = cases.targets(data, cases.histories(self.train), repeats)
         judged = np.flatnonzero(targets.lengths)
-        self.histories = cases.take(judged).histories(self.train)
+        self._cases, self._replayed = cases.take(judged), replayed
+        self.histories = self._cases.histories(self.train)
         self.truth = Truth(self.histories.users, targets.take(judged), targets.lengths[judged], {})
         self._allowed = listed & filters.counted(ItemStats.of(self.train, None))
         self._include_seen = filters.include_seen
@@ -72,7 +77,15 @@ class ValidationFold:
 
     def per_user_ndcg(self, scorer: Scorer, half_life: str | None) -> Array:
         """The NDCG of each judged list."""
-        return ndcg(self.lists(scorer, half_life, self.histories), self.truth, N)
+        if self._replayed is None or not scorer.live_counts:
+            return ndcg(self.lists(scorer, half_life, self.histories), self.truth, N)
+        (timeline, pace), lists = (
+            self._replayed,
+            np.empty((len(self._cases), min(N, len(self._allowed))), np.int32),
+        )
+        for places, histories in timeline.replay(self._cases, self.train, scorer.live_counts, pace):
+            lists[places] = self.lists(scorer, half_life, histories)
+        return ndcg(lists, self.truth, N)
 
 
 @dataclass(frozen=True)
@@ -88,13 +101,21 @@ class Validation:
 
     @classmethod
     def of(
-        cls, whole: Interactions, split: Split, lists: int, filters: Filters, effort: float, seed: int
+        cls,
+        whole: Interactions,
+        split: Split,
+        pace: str | None,
+        lists: int,
+        filters: Filters,
+        effort: float,
+        seed: int,
     ) -> "Validation":
         """Hold data out.
 
         Args:
             whole: The training data.
             split: The task that the held-out lists stand for.
+            pace: The unit of the live state's half-lives, if the split is by time.
             lists: About how many cases the slices should hold.
             filters: The model's default filters.
             effort: Scales the sample and the number of judged lists.
@@ -107,11 +128,13 @@ class Validation:
         listed = named[whole.items.positions(data.items.values)]
         counted = replace(filters, min_ratings=round(filters.min_ratings * len(data) / len(whole)))
         wanted = round(min(_MOST_CASES * effort + 100, _SHARE * sum(len(each.cases) for each in slices)))
-        folds = []
+        folds, showings = [], Showings(data)
         for each in slices[: max(1, round(_MOST_FOLDS * effort**0.5))]:
             if wanted > 0:
                 n_cases = _whole_users(each.cases.users, wanted)
-                folds.append(ValidationFold(data, each, n_cases, split.repeats, counted, listed))
+                timeline = Timeline.of(data, each, showings) if each.cases.are_steps else None
+                replayed = None if timeline is None else (timeline, durations.seconds(pace, "pace"))
+                folds.append(ValidationFold(data, each, n_cases, split.repeats, counted, listed, replayed))
                 wanted -= n_cases
         within = "the training data" if data is whole else f"a sample of {data.n_users:,} users"
         judged = sum(len(fold.truth) for fold in folds)

@@ -66,12 +66,12 @@ class _BuyAgainScorer(Scorer):
         if self._by == "steps":
             return self._by_steps(histories)
         rows = np.ones_like(histories.table.values) if histories.repeats is None else histories.repeats
-        return histories.table.with_values(self._weighting.aged(rows, histories.times))
+        return histories.table.with_values(self._weighting.aged(rows, histories.times, histories.clock))
 
     def _by_steps(self, histories: Histories) -> Sparse:
         """Each pair's sum over its events, which count less the more steps ago they were."""
         table, events = histories.table, histories.events
-        weights = self._weighting.aged(self._weighting.weights(events.values), events.times)
+        weights = self._weighting.aged(self._weighting.weights(events.values), events.times, histories.clock)
         weights = weights / np.sqrt(1 + events.steps_back())
         if events.effects is not None and not self.data.event_weights:
             weights *= np.where(events.effects & CART, _VIEWS_IN_A_CART, 1)

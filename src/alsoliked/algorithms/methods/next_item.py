@@ -14,7 +14,6 @@ from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
 from alsoliked.algorithms.shared.sum_over_users import SumOverUsers, in_one_block
 from alsoliked.algorithms.shared.weighting import Weighting
-from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions, count
 from alsoliked.kernels.ranking.top_k import close, each_barring, new_top_k, offer_product, offer_sparse
@@ -85,7 +84,7 @@ class NextItem(Weighted):
         from scipy.sparse import csr_array
 
         events = histories.events
-        weights = _event_weights(weighting, events)
+        weights = _event_weights(weighting, histories)
         # A basket counts as one event, however many items it holds.
         basket = events.starts_step().cumsum() - 1
         weights /= np.sqrt(np.bincount(basket).astype(np.float32))[basket]
@@ -118,7 +117,7 @@ class NextItem(Weighted):
         events = histories.events
         back = events.steps_back()
         weights = np.exp(back * np.float32(-1 / self.memory), dtype=np.float32) * _event_weights(
-            weighting, events
+            weighting, histories
         )
         table = Sparse.of(events.indptr, events.items, weights, n_items)
         return table.where((back <= _FORGOTTEN_AFTER * self.memory) & (events.items < n_items))
@@ -130,9 +129,10 @@ def _sizes(n_items: int, histories: Histories) -> tuple[Array, int, int]:
     return count(histories.table.indices, n_items), len(events), int(events.starts_step().sum())
 
 
-def _event_weights(weighting: Weighting, events: Events) -> Array:
+def _event_weights(weighting: Weighting, histories: Histories) -> Array:
     """Each event's weight. A dislike has none: it neither follows anything nor promotes anything."""
-    return np.maximum(weighting.aged(weighting.weights(events.values), events.times), 0)
+    events = histories.events
+    return np.maximum(weighting.aged(weighting.weights(events.values), events.times, histories.clock), 0)
 
 
 def _strongest(table: Sparse, k: int) -> Sparse:

@@ -11,6 +11,7 @@ from alsoliked.algorithms.scorers.history_views import HistoryViews
 from alsoliked.algorithms.shared.neighbour_index import Comparison, Neighbours
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.now import LiveCount
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.ranking.top_k import TopKHeaps, offer_dense, part_of
 from alsoliked.kernels.runtime.jit import Array
@@ -21,6 +22,9 @@ from alsoliked.kernels.two_stage.candidates import Workspace
 
 State = dict[str, Array]
 """Everything that an algorithm learnt, as the model file keeps it."""
+
+ANY_ITEM = 1 << 31
+"""The `item_limit` of a scorer that takes even the items that only the live state knows."""
 
 ItemsAndScores = tuple[list[int], list[float]]
 
@@ -58,7 +62,7 @@ class Scorer(ABC):
     better. It may add `contributions` to give reasons, and `predict` to give ratings. Top-n lists and similar
     items and users have defaults, which a subclass may replace with quicker ones.
 
-    A scorer sees only warm items, which some user has had, unless it sets `scores_cold_items`. It does not
+    A scorer sees only warm items, which some user has had, unless it raises `item_limit`. It does not
     remove seen items, apply filters or fill short lists: the ranking pipeline does that for every scorer.
 
     Items and users are positions: item i is `data.items[i]`. Several threads may call a scorer at once.
@@ -71,15 +75,24 @@ class Scorer(ABC):
     """Only scores above this are listed, and popular items follow. Lower it if good scores are negative."""
     remainder = "approximation"
     """The name of the part of a score that `contributions` does not account for."""
-    scores_cold_items = False
-    """Whether it takes histories and heaps over `data.all_items`, and not only over the warm `data.items`."""
+    live_counts: Sequence[LiveCount] = ()
+    """The counts that events move at once. The scorer finds them, as they are now, in `Histories.now`."""
+    learnt_fatigue = False
+    """Whether its scores already fall for what a user has ignored."""
+    orders_pages = False
+    """Whether it has scores of their own for the items of a `Histories.page`."""
 
     def __init__(self, data: Interactions) -> None:
         self.data = data
 
+    @property
+    def item_limit(self) -> int:
+        """The positions that its histories and heaps may hold are below this: by default, the warm items."""
+        return self.data.n_items
+
     def narrowed(self, histories: Histories) -> Histories:
         """`histories`, without any items that this scorer cannot take."""
-        return histories if self.scores_cold_items else histories.first_items(self.data.n_items)
+        return histories.first_items(self.item_limit)
 
     @abstractmethod
     def scores(self, histories: Histories) -> Array:

@@ -32,8 +32,6 @@ _LEAST_OVERLAP = 0.02  # a column that adds less to two items' cosine is not wor
 class ContentScorer(Scorer):
     """Scores warm and cold items by their catalogue features. `methods.content` has the formula."""
 
-    scores_cold_items = True
-
     def __init__(self, state: State, data: Interactions, weighting: Weighting, overlap: float) -> None:
         super().__init__(data)
         self._state, self._weighting, self._overlap = state, weighting, overlap
@@ -44,6 +42,10 @@ class ContentScorer(Scorer):
         check_state(state["coefficients"].shape == (len(regressors), vectors.shape[1]))
         check_state(0 <= regressors.min(initial=0) <= regressors.max(initial=0) < max(1, table.n_cols))
         self._candidates = lru_cache(4)(self._prepare_candidates)
+
+    @property
+    def item_limit(self) -> int:
+        return len(self.data.all_items)
 
     @cached_property
     def features(self) -> ItemFeatures:

@@ -138,7 +138,7 @@ class Neighbourhood(Weighted):
             weights = np.where(
                 values <= np.float32(self.dislike_at), np.float32(-self.dislike_weight), weights
             )
-        return histories.table.with_values(weighting.aged(weights, histories.times))
+        return histories.table.with_values(weighting.aged(weights, histories.times, histories.clock))
 
 
 class KnnScorer(Scorer):

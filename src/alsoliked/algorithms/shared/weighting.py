@@ -19,7 +19,7 @@ from alsoliked.kernels.weights import only_rows_with_a_like, signed_weights
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_MOST_HALVINGS = 30  # products of older weights would fall out of float32's range
+MOST_HALVINGS = 30  # products of older weights would fall out of float32's range
 _HEAVIEST = 1e9  # and those of heavier ones would overflow it
 
 
@@ -43,7 +43,7 @@ class Weighting:
     def table(self, histories: Histories) -> Sparse:
         memo = {} if histories.memo is None else histories.memo
         if (table := memo.get(self._key)) is None:
-            weights = self.aged(self.weights(histories.table.values), histories.times)
+            weights = self.aged(self.weights(histories.table.values), histories.times, histories.clock)
             table = memo[self._key] = histories.table.with_values(weights)
         return table
 
@@ -82,13 +82,13 @@ class Weighting:
     def _dislike_and_like(self) -> tuple[float, float] | None:
         return None if self.scale is None else (float(self.scale.disliked_at), float(self.scale.liked_at))
 
-    def aged(self, weights: Array, times: Array | None) -> Array:
-        """`weights` halved for each half-life of age. An unknown time is now."""
+    def aged(self, weights: Array, times: Array | None, clock: Clock | None = None) -> Array:
+        """`weights` halved for each half-life of age, by a later `clock` if any. An unknown time is now."""
         if self.half_life is None or self.clock is None or times is None:
             return weights
-        halvings: Array = self.clock.age(times, np.float32)
+        halvings: Array = (clock or self.clock).age(times, np.float32)
         halvings /= np.float32(-self.half_life)
-        decay: Array = np.exp2(np.maximum(halvings, -_MOST_HALVINGS, out=halvings), out=halvings)
+        decay: Array = np.exp2(np.maximum(halvings, -MOST_HALVINGS, out=halvings), out=halvings)
         decay *= weights
         return decay
 
@@ -118,21 +118,23 @@ def weight_matrix(
     return csr_array((table.values, table.indices, table.indptr), (table.n_rows, data.n_items), copy=True)
 
 
-def popularity(data: Interactions, half_life: str | None) -> Array:
-    """Each item's number of users who liked it (for implicit feedback: who have it), less with age.
+def likes_of(values: Array, data: Interactions) -> Array:
+    """How much pairs with these `values` count towards popularity: 1 for a like, or for having the item.
 
     Under event weights, a user counts in full once their events add up to the heaviest weight.
     """
-    liked: Array
     if data.scale:
-        liked = data.values >= np.float32(data.scale.liked_at)
-    elif data.event_weights and (heaviest := max(data.event_weights.values())) > 0:
-        liked = np.minimum(data.values / np.float32(heaviest), 1)
-    elif half_life is None:
+        return values >= np.float32(data.scale.liked_at)
+    if data.event_weights and (heaviest := max(data.event_weights.values())) > 0:
+        return np.minimum(values / np.float32(heaviest), 1)
+    return np.ones(len(values), np.bool_)
+
+
+def popularity(data: Interactions, half_life: str | None) -> Array:
+    """Each item's number of users who liked it (for implicit feedback: who have it), less with age."""
+    if not (data.scale or data.event_weights or half_life):
         return data.item_counts.astype(np.float32)
-    else:
-        liked = np.ones(len(data), np.bool_)
-    weights = Weighting.of("binary", half_life, data).aged(liked, data.times)
+    weights = Weighting.of("binary", half_life, data).aged(likes_of(data.values, data), data.times)
     return count(data.indices, data.n_items, weights).astype(np.float32)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +38,16 @@ class ItemNames:
         self._columns: dict[str, Column] = {}
         self.columns = ["item", *(catalogue.columns if catalogue else ())]
         self.has_titles = bool(catalogue and catalogue.has_titles)
+
+    def with_new_items(self, new: list[str]) -> "ItemNames":
+        """These items, followed by some that the catalogue lacks. Those are found by their ids alone."""
+        names = copy(self)
+        names.ids, names._columns = self.ids.followed_by(new), {}
+        names.catalogue_rows = np.append(self.catalogue_rows, np.full(len(new), -1))
+        names.titles = self.titles + [None] * len(new)
+        names._shown, names._search = self._shown, self._search
+        vars(names).pop("table", None)
+        return names
 
     def ids_among(self, n_candidates: int) -> Ids:
         """The ids for a result whose items are among the first `n_candidates`.
@@ -164,7 +175,9 @@ class ItemNames:
 
     def search(self, text: str) -> Array:
         """The items that match `text`, best first: by their titles or, where they have none, their ids."""
-        return self._search.search(text, self.ids.position(text))
+        if (position := self.ids.position(text)) >= len(self._shown):
+            return np.append(position, self._search.search(text))
+        return self._search.search(text, position)
 
     @cached_property
     def _shown(self) -> list[str]:

@@ -12,12 +12,15 @@ from alsoliked.data import durations
 from alsoliked.data.building import build_table
 from alsoliked.data.impressions import shown_until
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.cases import NEWCOMER_SHARE, Cases, Slice, cases_per_step, cases_per_user
 from alsoliked.data.splits.folds import Fold, is_liked, pairs_with_ids, training_side
-from alsoliked.data.splits.split import MOST_SLICES, EventMasks, Split, missing_times
+from alsoliked.data.splits.split import MOST_SLICES, EventMasks, Split, missing_times, most_slices
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 
 _PERIODS = ("1h", "6h", "1d", "3d", "7d", "14d", "30d", "90d", "180d", "1y", "2y")
+
+_MORE_CASES = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,12 +62,47 @@ class ByTime(Split):
         test = build_table(table.where(held & (table.rows.users >= 0)), data.feedback)
         return Fold.of(train, test, label, repeats=self.repeats)
 
+    def slices(self, data: Interactions, lists: int, seed: int = 0) -> list[Slice]:
+        return self._slices(data, lists, seed, steps_first=False)
+
+    def _slices(self, data: Interactions, lists: int, seed: int, *, steps_first: bool) -> list[Slice]:
+        """Each has cases of two sorts, since lists are asked for in two ways.
+
+        A mailing's list is made at the cut-off, and should foresee the whole period. A page's list is made
+        just before a step, and should foresee that step. The sort that comes first is the one to be judged.
+        """
+        random, found, events = np.random.default_rng(seed), [], data.events
+        for in_training, held in self._event_masks(data, random):
+            at_cut_off = cases_per_user(events, in_training, held, lists, random)
+            steps = cases_per_step(events, held & _is_in_step_with_target(data), NEWCOMER_SHARE, random)
+            first, second = (steps, at_cut_off) if steps_first else (at_cut_off, steps)
+            if len(first := _sample(first, lists, random)):
+                found.append(
+                    Slice(in_training, first, held, _sample(second, int(len(first) * _MORE_CASES), random))
+                )
+            if len(found) == most_slices(data) or sum(len(each.cases) for each in found) >= lists:
+                break
+        return found
+
     def _event_masks(self, data: Interactions, random: np.random.Generator) -> EventMasks:
         """The last period, and then earlier ones for as long as half of the events are left to train on."""
         for end, cut_off in pairwise(self.edges(data, MOST_SLICES)[::-1]):
             in_training, held = _sides(data.events.times, cut_off, end)
             if end == np.inf or in_training.mean() >= 0.5:
                 yield in_training, held
+
+
+def _is_in_step_with_target(data: Interactions) -> Array:
+    """Mark the events of the steps that have a liked goal."""
+    events = data.events
+    step_of = events.starts_step().cumsum() - 1
+    has_target: Array = np.bincount(step_of, events.are_goals() & is_liked(events.values, data)) > 0
+    return has_target.take(step_of)
+
+
+def _sample(cases: Cases, most: int, random: np.random.Generator) -> Cases:
+    """At most `most` of `cases`, in their order."""
+    return cases if len(cases) <= most else cases.take(np.sort(random.permutation(len(cases))[:most]))
 
 
 def _sides(times: Array | None, cut_off: float, end: float) -> tuple[Array, Array]:
@@ -97,6 +135,17 @@ def with_period(data: Interactions, period: str | timedelta, folds: int, *, may_
     return split
 
 
+def usual_periods(data: Interactions, times: Array, folds: int) -> Iterator[ByTime]:
+    """A split by each usual period, shortest first, that leaves half of `times` to train on."""
+    halfway = _halfway(times)
+    # A period is at least a few percent of the later half, so that years of data are not judged on an hour.
+    shortest = min(((data.latest or 0) - halfway) / 25, 30 * 86_400)
+    for period in _PERIODS:
+        split = ByTime(period=period, n_folds=folds)
+        if durations.seconds(period, "") >= shortest and split.edges(data, folds)[0] >= halfway:
+            yield split
+
+
 def returning_users(
     data: Interactions, folds: int, liked_at: float | None, include_seen: bool
 ) -> Iterator[tuple[ByTime, float]]:
@@ -109,15 +158,10 @@ def returning_users(
         include_seen: Whether having an item again is relevant.
     """
     users, times, relevant = _possible_test_cases(data, liked_at, include_seen)
-    halfway, first_seen = _halfway(times), np.full(data.n_users, np.inf)
+    first_seen = np.full(data.n_users, np.inf)
     np.minimum.at(first_seen, users, np.nan_to_num(times, nan=-np.inf))
-    # A period is at least a few percent of the later half, so that years of data are not judged on an hour.
-    shortest = min(((data.latest or 0) - halfway) / 25, 30 * 86_400)
-    for period in _PERIODS:
-        split = ByTime(period=period, n_folds=folds)
+    for split in usual_periods(data, times, folds):
         edges = split.edges(data, folds)
-        if durations.seconds(period, "") < shortest or edges[0] < halfway:
-            continue
         later = np.flatnonzero(relevant & (times > edges[0]))
         fold = np.searchsorted(edges, times[later]) - 1
         is_known = first_seen[users[later]] <= edges[fold]

@@ -11,6 +11,7 @@ import numpy as np
 from alsoliked.data.events import Events
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.now import Now
 from alsoliked.data.splits.folds import is_liked
 from alsoliked.kernels.indptr import contains, entries_of, pair_keys, starts
 from alsoliked.kernels.runtime.jit import Array
@@ -35,17 +36,24 @@ class Cases:
     ends: Array
     is_newcomer: Array
     """Whether the history stands for a few picks that somebody new has just made."""
+    are_steps: bool = False
+    """Whether each case's targets are the step that comes next, and its list is asked for just before it."""
 
     def __len__(self) -> int:
         return len(self.users)
 
     def take(self, rows: Array | slice) -> "Cases":
         """Only some of the cases."""
-        arrays = (self.users, self.starts, self.cuts, self.ends, self.is_newcomer)
-        return Cases(self.events, *(array[rows] for array in arrays))
+        users, starts, cuts, ends = (array[rows] for array in (self.users, self.starts, self.cuts, self.ends))
+        return Cases(self.events, users, starts, cuts, ends, self.is_newcomer[rows], self.are_steps)
 
-    def histories(self, train: Interactions) -> Histories:
-        """The histories, built as a model that was fitted on `train` builds those of a request."""
+    def asked_at(self, cut_off: float) -> Array:
+        """When each case's list is asked for, in a split by time with this `cut_off`."""
+        assert self.events.times is not None
+        return self.events.times[self.cuts] if self.are_steps else np.full(len(self), cut_off)
+
+    def histories(self, train: Interactions, now: Now | None = None) -> Histories:
+        """The histories, built as a model that was fitted on `train` builds those of a request at `now`."""
         rows = self.events.ranges(self.starts, self.cuts).to_rows()
         # A newcomer's picks arrive as a request's plain list of items does: with no time, basket or amount.
         is_pick = self.is_newcomer[rows.users]
@@ -56,7 +64,7 @@ class Cases:
         if train.feedback == "implicit":
             rows.values = np.where(is_pick, np.float32(1), rows.values)
         users = np.where(self.is_newcomer, -1, self.users)
-        return Histories.from_rows(train, rows, users, is_now=is_pick, is_sorted=True)
+        return Histories.from_rows(train, rows, users, is_now=is_pick, is_sorted=True, now=now)
 
     def targets(self, data: Interactions, histories: Histories, repeats: bool) -> Sparse:
         """Each case's distinct liked goals, ascending. Without `repeats`, only those its history lacks."""
@@ -78,7 +86,11 @@ class Slice:
     in_training: Array
     """Which of `data.events` are fitted on. `data.with_events` makes the training side from it."""
     cases: Cases
-    """In random order of user, with each user's cases together."""
+    """In random order of user, with each user's cases together. `auto` judges the first ones."""
+    held: Array | None = None
+    """In a split by time: which of `data.events` are in the period after the cut-off."""
+    more_cases: Cases | None = None
+    """Cases of another sort, which are only learnt from."""
 
 
 def cases_per_step(events: Events, held: Array, newcomers: float, random: np.random.Generator) -> Cases:
@@ -90,7 +102,7 @@ def cases_per_step(events: Events, held: Array, newcomers: float, random: np.ran
     chosen = np.flatnonzero(held[edges[:-1]] & (events.steps[edges[:-1]] > 0))
     cuts, ends = edges[chosen], edges[chosen + 1]
     users = np.searchsorted(events.indptr, cuts, "right") - 1
-    cases = Cases(events, users, events.indptr[users], cuts, ends, np.zeros(len(cuts), np.bool_))
+    cases = Cases(events, users, events.indptr[users], cuts, ends, np.zeros(len(cuts), np.bool_), True)
     few = cases.take(random.random(len(cases)) < newcomers)
     few = replace(few, starts=np.maximum(few.starts, few.cuts - random.choice(_NEWCOMER_SIZES, len(few))))
     return _shuffled(cases, few, random)
@@ -118,6 +130,8 @@ def cases_per_user(
 def _shuffled(cases: Cases, newcomers: Cases, random: np.random.Generator) -> Cases:
     """Both sets of cases as one, in random order of user."""
     names = ("users", "starts", "cuts", "ends")
-    users, *ranges = (np.append(getattr(cases, name), getattr(newcomers, name)) for name in names)
-    both = Cases(cases.events, users, *ranges, is_newcomer=np.arange(len(users)) >= len(cases))  # type: ignore[misc]
+    users, starts, cuts, ends = (np.append(getattr(cases, name), getattr(newcomers, name)) for name in names)
+    both = Cases(
+        cases.events, users, starts, cuts, ends, np.arange(len(users)) >= len(cases), cases.are_steps
+    )
     return both.take(np.argsort(random.permutation(users.max(initial=0) + 1)[users], kind="stable"))

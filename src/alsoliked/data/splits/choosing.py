@@ -9,14 +9,15 @@ from alsoliked.data.splits.by_last_step import ByNext, are_visits
 from alsoliked.data.splits.by_latest_share import ByLast
 from alsoliked.data.splits.by_time import ByTime, returning_users, with_period
 from alsoliked.data.splits.cold_start import ColdItems, ColdUsers
+from alsoliked.data.splits.replay import Replay, has_fast_turnover, usual_replay
 from alsoliked.data.splits.split import Split
 from alsoliked.errors import AlsoLikedError, unknown, whole_number
 
 SPLITS: dict[str, type[Split]] = {
-    each.kind: each for each in (ByTime, ByLast, ByNext, AtRandom, KFold, ColdItems, ColdUsers)
+    each.kind: each for each in (ByTime, Replay, ByLast, ByNext, AtRandom, KFold, ColdItems, ColdUsers)
 }
 """Every strategy, by the name that `--split` gives it."""
-TRAINING_KINDS = ("next", "time", "last", "random")
+TRAINING_KINDS = ("next", "time", "replay", "last", "random")
 """The splits that a model can be trained for."""
 COLD_KINDS = ("items", "users")
 
@@ -37,7 +38,8 @@ def choose_split(
 ) -> Split:
     """The split that was asked for or, by default, the first of these that suits the data.
 
-    `next` for ordered data and for visits; `random` without times; `time` where enough users return; `last`.
+    `replay` where items come and go within a period; `next` for ordered data and for visits; `random` without
+    times; `time` where enough users return, or `replay` if some of their events are mere interest; `last`.
 
     Args:
         data: The interactions to split.
@@ -54,8 +56,12 @@ def choose_split(
     split: Split
     if kind == "kfold":
         split = KFold(n_folds=folds or KFold.n_folds)
+    elif kind == "replay":
+        split = _replay(data, test_period, folds or 1)
     elif kind not in (None, "time"):
         split = SPLITS[kind](visits=kind == "next" and are_visits(data))
+    elif kind is None and (fast := _replay_if_fast(data, test_period, folds or 1)):
+        split = fast
     elif not (needs_periods or several) and (by_next := _next_if_it_suits(data)):
         split = by_next
     elif not (needs_periods or data.is_timed):
@@ -70,6 +76,9 @@ def choose_split(
             split = _time_or_last(
                 data, n_folds, liked_at, include_seen, must_be_time=needs_periods or several
             )
+        if kind is None and isinstance(split, ByTime) and data.has_interest:
+            why = "What people look at tells what they are about to take."
+            split = Replay(period=split.period, n_folds=folds or 1, why=why)
     split.check(data)
     if isinstance(split, ByNext):
         split = replace(split, sittings=split.goes_by_sittings(data))
@@ -84,10 +93,30 @@ def _check_options(kind: str | None, test_period: str | timedelta | None, folds:
         raise AlsoLikedError(f"--split={kind} makes one random fold; leave out --test-period and --folds")
     if folds is not None and whole_number("folds", folds, 2 if kind == "kfold" else 1) > _MOST_FOLDS:
         raise AlsoLikedError(f"--folds must be at most {_MOST_FOLDS}, not {folds}")
-    if test_period is not None and kind not in (None, "time"):
-        raise AlsoLikedError(f"--test-period is for --split=time, not {kind}; leave one of them out")
-    if kind not in (None, "time", "kfold") and (folds or 1) > 1:
+    if test_period is not None and kind not in (None, "time", "replay"):
+        raise AlsoLikedError(
+            f"--test-period is for --split=time or replay, not {kind}; leave one of them out"
+        )
+    if kind not in (None, "time", "replay", "kfold") and (folds or 1) > 1:
         raise AlsoLikedError(f"--split={kind} makes one fold; for {folds}, use --split=time or kfold")
+
+
+def _replay(data: Interactions, period: str | timedelta | None, folds: int) -> Replay:
+    Replay().check(data)
+    if period is not None:
+        return Replay(period=with_period(data, period, folds, may_be_fewer=False).period, n_folds=folds)
+    if (split := usual_replay(data, folds)) is None:
+        raise AlsoLikedError("the later half of the data has no period to replay; set --test-period")
+    return split
+
+
+def _replay_if_fast(data: Interactions, period: str | timedelta | None, folds: int) -> Replay | None:
+    if not data.is_timed or data.ordered:
+        return None
+    split = usual_replay(data, folds) if period is None else _replay(data, period, folds)
+    if split is None or not has_fast_turnover(data, split):
+        return None
+    return replace(split, why="Many of the items that people take are too new for a fit to have seen them.")
 
 
 def _next_if_it_suits(data: Interactions) -> ByNext | None:

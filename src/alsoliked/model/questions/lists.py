@@ -13,6 +13,7 @@ from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.ranking.top_k import Lists
 from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.sparse import Sparse
 from alsoliked.model import queries
 from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import History
@@ -115,7 +116,7 @@ class ListQuestions:
         place_of[listed] = np.arange(len(listed))
         places = place_of[positions]
         scores = np.append(lists.scores[0], fallback_scores(engine.scorer, np.zeros(1)))[places]
-        named = [*(SOURCES[each] for each in sources(lists, self._data.n_items)[0].tolist()), "unknown"]
+        named = [*(SOURCES[each] for each in sources(lists, self._engine.is_cold)[0].tolist()), "unknown"]
         item = echoed_list("item", items, positions, names.ids_for(positions))
         source = pl.Series([named[place] for place in places.tolist()], dtype=pl.String)
         return pl.DataFrame({"item": item, "score": scores.astype(np.float64), "source": source})
@@ -128,6 +129,7 @@ class ListQuestions:
         positions = np.array(names.ids.each_position(ids), np.int64)
         known = positions[positions >= 0]
         asked = engine.history_of(user, history, if_unknown="the items are in order of popularity")
+        asked.page = Sparse.of(np.array([0, len(known)]), np.sort(known), np.ones(len(known)), len(names.ids))
         selection = engine.boosted_selection_of(known)
         lists = pipeline.rank(engine.scorer, asked, max(len(known), 1), selection)
         ranked = recommendation_entries(lists, names, selection).table
@@ -188,6 +190,15 @@ class ListQuestions:
         self._engine.filters_with(filters)  # which refuses the public a private column
         return list(map(str, Filters().changed(filters).unmatched(self._names)))
 
+    @property
+    def are_steady(self) -> bool:
+        """Whether a list that the model alone has made stays right whatever other people do."""
+        engine = self._engine
+        is_live = (
+            engine.scorer.live_counts or engine.algorithm.fallback_half_life or engine.filters.go_by_counts
+        )
+        return not is_live and engine.scorer.item_limit == self._data.n_items
+
     def ranked_ahead(self, users: Array, n: int) -> tuple[Array, Array] | None:
         """The items and scores of the lists of `users`, for a server to keep and pass to `ready_table`.
 
@@ -197,7 +208,7 @@ class ListQuestions:
         lists = self._engine.rank(Histories.of(self._data, users), n)
         if lists.boosts is not None or lists.positions.shape[1] < n:
             return None
-        return np.where(sources(lists, self._data.n_items) == MODEL, lists.positions, -1), lists.scores
+        return np.where(sources(lists, self._engine.is_cold) == MODEL, lists.positions, -1), lists.scores
 
     def ready_table(self, items: list[int], scores: list[float]) -> Table[Recommendation]:
         """The table of a list from `ranked_ahead` that has no -1. It lacks the user."""
@@ -206,7 +217,7 @@ class ListQuestions:
     def _is_plain(self, lists: Lists) -> bool:
         """Whether the model chose every entry, among warm items and with no boost."""
         is_untouched = lists.origins is None and lists.boosts is None
-        return is_untouched and lists.are_full and not self._engine.scorer.scores_cold_items
+        return is_untouched and lists.are_full and max(lists.positions.tolist()[0]) < self._data.n_items
 
     def _plain_records(self, items: list[int], scores: list[float]) -> Records[Recommendation]:
         ids, titles = self._names.ids.listed, self._names.titles

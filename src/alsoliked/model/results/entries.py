@@ -58,7 +58,7 @@ def recommendation_entries(lists: Lists, names: ItemNames, selection: Selection)
     table, _, is_entry = entries = entries_of(RECOMMENDATIONS, lists, ids, names)
     positions, origin = lists.positions[is_entry], origins(lists)[is_entry]
     source = origin.copy()
-    source[positions >= len(names.warm)] = NEW
+    source[(positions >= len(names.warm)) & (stats.counts.take(positions) == 0)] = NEW
     table.columns["source"] = Lookup(_SOURCES, source)
     table.columns["popularity"] = np.where(is_fallback(origin), stats.popularity.take(positions), np.nan)
     return entries

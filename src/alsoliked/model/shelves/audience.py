@@ -64,7 +64,7 @@ class Audiences:
     def _lists_hold_most(self, scorer: Scorer) -> bool:
         """Test on a sample of users whether bounds from their top lists are tight enough to save work."""
         data = self._data
-        if data.n_items <= _FEW_ITEMS or scorer.min_score < 0 or scorer.scores_cold_items:
+        if data.n_items <= _FEW_ITEMS or scorer.min_score < 0 or scorer.item_limit > data.n_items:
             return False
         sample = Histories.of(data, np.arange(0, data.n_users, 1 + data.n_users // 16, dtype=np.int32))
         scores = checked_scores(scorer, sample).copy()

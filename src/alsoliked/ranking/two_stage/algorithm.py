@@ -13,7 +13,6 @@ from alsoliked.algorithms.methods.content_knn import ContentKNN
 from alsoliked.algorithms.methods.ease import EASE
 from alsoliked.algorithms.methods.ials import ImplicitALS
 from alsoliked.algorithms.methods.next_item import NextItem
-from alsoliked.algorithms.methods.popular import Popular
 from alsoliked.algorithms.methods.rp3beta import RP3Beta
 from alsoliked.algorithms.methods.sparse_ease import SparseEASE
 from alsoliked.algorithms.methods.spectral import Spectral
@@ -21,7 +20,11 @@ from alsoliked.algorithms.parameters import Automatic, choice, flag, number, rou
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.shared.half_lives import nearest_half_life
+from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.activity import HALF_LIVES
+from alsoliked.data.live.timeline import Showings, Timeline
+from alsoliked.data.splits.by_time import ByTime
 from alsoliked.data.splits.cases import Slice
 from alsoliked.data.splits.choosing import SPLITS, TRAINING_KINDS
 from alsoliked.data.splits.split import Split
@@ -29,11 +32,17 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import notices, task
-from alsoliked.ranking.two_stage.first_stage import FirstStage, as_array, from_array, learn_first_stage
+from alsoliked.ranking.two_stage.first_stage import (
+    FirstStage,
+    as_array,
+    from_array,
+    learn_activity,
+    learn_first_stage,
+)
 from alsoliked.ranking.two_stage.network import Network
 from alsoliked.ranking.two_stage.scorer import TwoStageScorer
 from alsoliked.ranking.two_stage.training import TrainingSet
-from alsoliked.ranking.two_stage.training_split import choose_training_split
+from alsoliked.ranking.two_stage.training_split import choose_pace, choose_training_split
 
 _MOST_EASE_ITEMS = 4000
 _LONG_HISTORY = 20  # items on average, from which general taste helps to foresee the next one
@@ -45,6 +54,7 @@ class TwoStage(Composite):
     """Several algorithms propose candidates, and a small learnt model scores them. Usually the best."""
 
     name = "two-stage"
+    per_user_state = ("activity/tastes",)
     candidates: tuple[Algorithm, ...] | Automatic = children(
         "auto", "The algorithms that propose candidates, the main one first; auto suits the data."
     )
@@ -58,6 +68,7 @@ class TwoStage(Composite):
         "auto", "What to foresee; auto is the split that evaluate would take.", *TRAINING_KINDS
     )
     period: str | None = span("The period to foresee, and the unit of recency and trend.")
+    pace: str | None = span("Under a split by time, the unit of the live state's half-lives.")
     repeats: bool | Automatic = flag("auto", "Foresee repeats too; auto follows include_seen.")
     visits: bool | Automatic = flag("auto", "Under split=next, each user is one short visit.")
     catalogue: bool | Automatic = flag(
@@ -93,7 +104,13 @@ class TwoStage(Composite):
     def with_defaults(self, data: Interactions, split: Split) -> Self:
         """A copy for `split`, with each "auto" worked out, except among the children's own parameters."""
         catalogue = not _repeats_dominate(split) if self.catalogue == "auto" else self.catalogue
-        candidates, signals = _default_children(data, split, catalogue, self.seed)
+        pace = self.pace or choose_pace(data, split)
+        if pace and not isinstance(split, ByTime):
+            raise AlsoLikedError(
+                f"two-stage: pace is for split=time or replay, not {split.kind}; leave it out"
+            )
+        is_fast = _is_fast(pace, split)
+        candidates, signals = _default_children(data, split, is_fast, catalogue, self.seed)
         if self.candidates != "auto":
             candidates, signals = list(self.candidates), []
         if not candidates:
@@ -101,6 +118,7 @@ class TwoStage(Composite):
         changes: dict[str, Any] = {
             "split": split.kind,
             "period": split.period,
+            "pace": pace,
             "repeats": split.repeats,
             "catalogue": catalogue,
         }
@@ -108,7 +126,7 @@ class TwoStage(Composite):
         if split.kind == "next":
             changes["visits"] = split.visits
         if self.size == "auto":  # a visit is short, so it is cheap to score and leaves much open
-            changes["size"] = 160 if split.visits else 100
+            changes["size"] = 160 if split.visits else 25 if is_fast else 100
         return replace(self, **changes)
 
     @property
@@ -119,6 +137,8 @@ class TwoStage(Composite):
 
     @property
     def fallback_half_life(self) -> str | None:
+        if self.pace and _is_fast(self.pace, self.training_split):
+            return nearest_half_life(durations.seconds(self.pace, "pace") * HALF_LIVES[0])
         return next(filter(None, (each.fallback_half_life for each in self.child_algorithms)), None)
 
     @needs_polars_threads
@@ -140,14 +160,15 @@ class TwoStage(Composite):
             judged: For each of the first few slices, its training side, and how many of its cases are kept
                 for judging lists.
         """
-        examples, first_stages = TrainingSet(self.seed), []
+        examples, first_stages, showings = TrainingSet(self.seed), [], Showings(data)
         with task("Holding out slices", len(slices)) as advance:
-            for each, (train, n_cases) in zip(slices, judged, strict=False):
-                first_stages.append(self.fit_first_stage(train))
-                examples.add(first_stages[-1], each.cases, n_cases)
-                advance(1)
-            for each in slices[len(judged) :]:
-                examples.add(self.fit_first_stage(data.with_events(each.in_training)), each.cases)
+            for place, each in enumerate(slices):
+                train, n_judged = (
+                    judged[place] if place < len(judged) else (data.with_events(each.in_training), 0)
+                )
+                first_stage = self.fit_first_stage(train, showings)
+                examples.add(first_stage, each, n_judged, Timeline.of(data, each, showings))
+                first_stages += [first_stage] if place < len(judged) else []
                 advance(1)
         return examples, first_stages
 
@@ -155,22 +176,28 @@ class TwoStage(Composite):
         """The state: a network trained on `examples`, and the first stage fitted on all of `data`."""
         state = {f"network/{name}": array for name, array in examples.train(self.hidden)._asdict().items()}
         state["features"] = as_array(examples.names)
-        return state | self._learn_first_stage(data)
+        return state | self._learn_first_stage(data, Showings(data))
 
-    def fit_first_stage(self, train: Interactions) -> FirstStage:
+    def fit_first_stage(self, train: Interactions, showings: Showings | None = None) -> FirstStage:
         """The first stage, fitted on what a slice leaves of the data."""
         with notices(shown=False):  # the final fit gives the same ones
-            state = self._learn_first_stage(train)
+            state = self._learn_first_stage(train, showings or Showings(train))
         return self._first_stage(state, train)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         network = Network(*(state[f"network/{name}"] for name in Network._fields))
         return TwoStageScorer(self._first_stage(state, data), network, from_array(state["features"]))
 
-    def _learn_first_stage(self, data: Interactions) -> State:
-        return learn_first_stage(
-            self.child_algorithms, data, self.training_split, bool(self.catalogue), self.attributes
+    def _learn_first_stage(self, data: Interactions, showings: Showings) -> State:
+        children, split = self.child_algorithms, self.training_split
+        state = learn_first_stage(
+            children, data, split, bool(self.catalogue), self.attributes, is_live=bool(self.pace)
         )
+        if self.pace:
+            state |= learn_activity(
+                children, state, data, durations.seconds(self.pace, "pace"), showings.firsts
+            )
+        return state
 
     def _first_stage(self, state: State, data: Interactions) -> FirstStage:
         return FirstStage(
@@ -179,13 +206,15 @@ class TwoStage(Composite):
 
 
 def _default_children(
-    data: Interactions, split: Split, use_catalogue: bool, seed: int
+    data: Interactions, split: Split, is_fast: bool, use_catalogue: bool, seed: int
 ) -> tuple[list[Algorithm], list[Algorithm]]:
     """The default algorithms for `split`: those that propose candidates, and those that only score them."""
     signals: list[Algorithm] = [ALS(seed=seed)] if data.scale else []
     # Taste changes more slowly than what is popular.
     half_life = (
-        nearest_half_life(6 * split.period_seconds) if split.kind == "time" and split.period_seconds else None
+        nearest_half_life(6 * split.period_seconds)
+        if isinstance(split, ByTime) and split.period_seconds
+        else None
     )
     factors = ImplicitALS(
         factors=64 if len(data) < 500_000 else 128, iterations=8, half_life=half_life, seed=seed
@@ -201,16 +230,18 @@ def _default_children(
         signals += [NextItem(window=30, reverse=0.5, hop=5, popularity=0, k=150)] if split.visits else []
         signals += [NextItem(reverse=0, hop=0, k=100), NextItem(reverse=1, hop=0, k=100)]
         signals += [ease, replace(factors, factors=64)] if len(data) >= _LONG_HISTORY * data.n_users else []
+    elif is_fast:  # nearly all that is wanted is newer than the fit, whose use is to tell tastes apart
+        candidates = [factors, *own]
     elif _repeats_dominate(split):
         candidates = [BuyAgain(half_life=half_life), ease, RP3Beta(k=50, half_life=half_life)]
     elif split.kind == "last":
         candidates = [ease, factors, RP3Beta(k=50), NextItem(memory=6, k=40), *own]
     else:
         candidates = taste + own
-    if factors in candidates and dense_ease is None:  # it reaches items that sparse neighbours do not
+    if (
+        factors in candidates and dense_ease is None and not is_fast
+    ):  # it reaches items that sparse neighbours do not
         signals.append(Spectral(half_life=half_life, seed=seed))
-    if split.kind == "time":
-        candidates.append(Popular(half_life=split.period))
     if use_catalogue and ContentKNN.can_compare(data):
         candidates.append(ContentKNN())
     return candidates, signals
@@ -218,4 +249,9 @@ def _default_children(
 
 def _repeats_dominate(split: Split) -> bool:
     """Whether the targets are mostly what the user keeps buying, as with groceries, so taste adds little."""
-    return split.repeats and split.kind == "time"
+    return split.repeats and isinstance(split, ByTime)
+
+
+def _is_fast(pace: str | None, split: Split) -> bool:
+    """Whether items come and go within a period, as news does."""
+    return pace is not None and durations.seconds(pace, "pace") < (split.period_seconds or 0)

@@ -22,6 +22,7 @@ from alsoliked.kernels.two_stage import views as view_kernels
 from alsoliked.kernels.two_stage.candidates import Workspace, profile_dots
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.candidates import Candidates
+from alsoliked.ranking.two_stage.live_features import LiveView, live_features
 from alsoliked.ranking.two_stage.views import Viewer
 
 SEGMENT_GROUP = "segment"
@@ -51,6 +52,8 @@ class FeatureSources:
     """The users' attributes, if they are used."""
     attributes: list[str]
     """The names of the users' attributes that the fit used."""
+    is_fitted: Array
+    """Which of the data's items all of these describe."""
 
     @cached_property
     def layout(self) -> tuple[list[str], list[tuple[slice, Writer]]]:
@@ -70,6 +73,15 @@ class Batch(NamedTuple):
     views: HistoryViews
     candidates: Candidates
     work: Workspace
+    live: LiveView | None = None
+    """Set for a model that follows the live state."""
+    is_page: bool = False
+    """Whether the candidates are those of `Histories.page`."""
+
+    @property
+    def has_likes(self) -> Array:
+        """Whether each history has anything to recommend from."""
+        return self.views.has_likes if self.live is None else self.views.has_likes | self.live.has_likes
 
     @property
     def rows(self) -> Array:
@@ -83,6 +95,24 @@ class Batch(NamedTuple):
 
 def collect(batch: Batch) -> tuple[list[str], Array]:
     """Every feature's name, and a float32 row of values for each."""
+    if batch.live is None:
+        return _from_the_fit(batch)
+    table, votes = batch.candidates
+    votes = votes[batch.sources.n_proposers :]
+    live_names, blocks = live_features(batch.live, table, votes, batch.work.slots, is_page=batch.is_page)
+    is_fitted = batch.sources.is_fitted.take(table.indices, mode="clip") & (
+        table.indices < len(batch.sources.is_fitted)
+    )
+    if is_fitted.all():
+        names, values = _from_the_fit(batch)
+    else:  # of an item that the fit did not see, all of those are 0
+        names, known = _from_the_fit(batch.where(is_fitted))
+        values = np.zeros((len(names), len(is_fitted)), np.float32)
+        values[:, is_fitted] = known
+    return names + live_names, np.concatenate([values, *blocks])
+
+
+def _from_the_fit(batch: Batch) -> tuple[list[str], Array]:
     names, writers = batch.sources.layout
     values = np.zeros((len(names), len(batch.candidates.table.indices)), np.float32)
     for rows, write in writers:
@@ -94,7 +124,7 @@ def votes(sources: FeatureSources) -> Features:
     """The candidate's place in each algorithm's list."""
 
     def write(batch: Batch, out: Array) -> None:
-        out[:] = batch.candidates.votes
+        out[:] = batch.candidates.votes[: len(out)]
 
     yield [f"{number}:vote" for number in range(sources.n_proposers)], write
 

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +13,22 @@ from alsoliked.algorithms.composite import child_state, joined
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.activity import Activity
+from alsoliked.data.rows import Rows
 from alsoliked.data.splits.split import Split
-from alsoliked.kernels.dense import padded
+from alsoliked.kernels.dense import PAD, padded, padded_width
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.kernels.two_stage.candidates import Workspace
+from alsoliked.kernels.two_stage.candidates import Workspace, merge_lists
 from alsoliked.ranking.segments import Segments
-from alsoliked.ranking.two_stage.candidates import proposal_sizes, propose
+from alsoliked.ranking.two_stage.candidates import Candidates, proposal_sizes, propose
 from alsoliked.ranking.two_stage.features import Batch, FeatureSources
 from alsoliked.ranking.two_stage.item_traits import item_traits
+from alsoliked.ranking.two_stage.live_features import LiveStage
 from alsoliked.ranking.two_stage.views import Viewer
 
 _MOST_COLUMNS = 4  # of the catalogue. Any further ones still count, in one set with all the others.
+_TASTE_STEPS = 127
 _SPARSE_PARTS = ("indptr", "indices", "values")
 
 
@@ -37,10 +43,16 @@ def from_array(array: Array) -> Any:
 
 
 def learn_first_stage(
-    children: Sequence[Algorithm], data: Interactions, split: Split, use_catalogue: bool, use_attributes: bool
+    children: Sequence[Algorithm],
+    data: Interactions,
+    split: Split,
+    use_catalogue: bool,
+    use_attributes: bool,
+    *,
+    is_live: bool,
 ) -> State:
     """Fit each child algorithm, and work out the items' traits and their rows in the catalogue's columns."""
-    traits = item_traits(data, split)
+    traits = item_traits(data, split, with_trend=not is_live)
     columns = _catalogue_columns(data) if use_catalogue else []
     state = joined(child.learn(data) for child in children)
     state["traits"] = np.stack(list(traits.values()), axis=1)
@@ -51,6 +63,31 @@ def learn_first_stage(
     about = {"traits": list(traits), "columns": widths, "kinds": data.kind_names, "attributes": attributes}
     state["sources"] = as_array(about)
     return state
+
+
+def learn_activity(
+    children: Sequence[Algorithm], state: State, data: Interactions, pace: float, showings: Rows
+) -> State:
+    """The live state at the end of `data`. Tastes come from the first of `children` with factors."""
+    scorers = (child.scorer(child_state(state, n), data) for n, child in enumerate(children))
+    vectors = next((found for scorer in scorers if (found := scorer.user_vectors()) is not None), None)
+    activity = Activity.of(data, pace, _tastes(data, vectors), showings)
+    return activity_state(activity)
+
+
+def activity_state(activity: Activity) -> State:
+    """`activity`, as a part of a two-stage model's state."""
+    return {f"activity/{name}": array for name, array in activity.to_arrays().items()}
+
+
+def _tastes(data: Interactions, vectors: Array | None) -> Array:
+    """How each user's direction differs from that of the average reader, in whole numbers."""
+    if vectors is None:
+        return np.zeros((data.n_users, padded_width(0)), np.int8)
+    lengths = np.diff(data.indptr).astype(np.float32)
+    directions = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    directions -= np.outer(lengths > 0, lengths @ directions / max(lengths.sum(), 1))
+    return padded(directions * _TASTE_STEPS).round().clip(-127, 127).astype(np.int8)
 
 
 class FirstStage:
@@ -85,8 +122,15 @@ class FirstStage:
             for number, width in enumerate(about["columns"])
         ]
         check_state(all(column.is_sound() and column.n_rows == self.n_items for column in columns))
+        is_fitted, self.live = np.arange(data.n_items) < self.n_items, None
+        if arrays := child_state(state, "activity"):
+            activity = Activity.from_arrays(arrays, data)
+            check_state(activity.is_sound() and activity.taste_sums.shape[1] % PAD == 0)
+            # A slice keeps the numbers of the items that come after it. To a server, those would be new.
+            is_fitted[: self.n_items] = traits[:, 0] > 0
+            self.live = LiveStage(activity, is_fitted)
         self.sources = FeatureSources(
-            Viewer(data, split, traits[:, 0]),
+            Viewer(data, split, traits[:, 0], is_fitted),
             proposers,
             {n: scorer for n, scorer in enumerate(self.scorers) if not children[n].is_baseline},
             about["traits"],
@@ -95,16 +139,39 @@ class FirstStage:
             about["kinds"],
             Segments(data) if about["attributes"] else None,
             about["attributes"],
+            is_fitted,
         )
-        self._known = np.arange(data.n_items) < self.n_items
+
+    def hiding(self, items: Array) -> "FirstStage":
+        """A copy for training that treats the marked `items` as candidates which the fit never saw."""
+        assert self.live is not None
+        hiding = copy(self)
+        hiding.sources = replace(self.sources, is_fitted=self.sources.is_fitted & ~items)
+        hiding.live = LiveStage(self.live.activity, hiding.sources.is_fitted)
+        return hiding
 
     def batch(self, histories: Histories, *, seen: bool) -> Batch:
-        """The candidates of each history. `seen` lets the history's own items be among them."""
+        """The candidates of each history that has a like. `seen` lets its own items be among them."""
         # What a child has learnt about a stored user is passed over, so equal histories get equal lists.
-        views = self.sources.viewer.view(histories.as_new())
-        work = Workspace.sized(self.data.n_items, len(self.sources.viewer.names), sum(self._sizes))
-        candidates = propose(self.proposers, self._sizes, views, self._known, work.slots, seen=seen)
-        return Batch(self.sources, views, candidates, work)
+        views = self.sources.viewer.view(histories := histories.as_new())
+        heaps = propose(self.proposers, self._sizes, views, self.sources.is_fitted, seen=seen)
+        live, n_items, wanted = None, self.data.n_items, views.has_likes
+        if self.live is not None:
+            live = self.live.view(histories)
+            heaps += self.live.propose(live, seen=seen)
+            n_items, wanted = max(n_items, live.activity.n_items), wanted | live.has_likes
+        work = self._workspace(n_items, sum(each.shape[1] for each in heaps))
+        return Batch(self.sources, views, Candidates(*merge_lists(heaps, wanted, work.slots)), work, live)
+
+    def page(self, batch: Batch, page: Sparse) -> Batch:
+        """`batch`, with the items of each history's `page` as its candidates."""
+        assert batch.live is not None
+        page = page.where((page.indices < batch.live.activity.n_items) & page.spread(batch.has_likes))
+        work = self._workspace(len(batch.work.slots), int(page.lengths.max(initial=0)))
+        return batch._replace(candidates=batch.candidates.of_page(page), work=work, is_page=True)
+
+    def _workspace(self, n_items: int, most_candidates: int) -> Workspace:
+        return Workspace.sized(n_items, len(self.sources.viewer.names), most_candidates)
 
 
 def _catalogue_columns(data: Interactions) -> list[Sparse]:

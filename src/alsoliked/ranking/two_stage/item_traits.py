@@ -52,10 +52,14 @@ class _Source:
         return None
 
 
-def item_traits(data: Interactions, split: Split) -> dict[str, Array]:
-    """Each trait's value for every item of `data`. Popularity comes first."""
+def item_traits(data: Interactions, split: Split, *, with_trend: bool) -> dict[str, Array]:
+    """Each trait's value for every item of `data`. Popularity comes first.
+
+    A model that follows the live state has no use for the trend as it was at the fit.
+    """
     source = _Source(data, data.events, split)
-    return {name: values.astype(np.float32) for trait in _TRAITS for name, values in trait(source)}
+    traits = (*_TRAITS, _trend) if with_trend else _TRAITS
+    return {name: values.astype(np.float32) for trait in traits for name, values in trait(source)}
 
 
 def _relative(values: Array) -> Array:
@@ -106,4 +110,4 @@ def _trend(source: _Source) -> Traits:
     yield "trend:idle for", last
 
 
-_TRAITS: tuple[Callable[[_Source], Traits], ...] = (_audience, _repeats, _values, _place_in_histories, _trend)
+_TRAITS: tuple[Callable[[_Source], Traits], ...] = (_audience, _repeats, _values, _place_in_histories)

@@ -16,6 +16,7 @@ from alsoliked.kernels.two_stage.candidates import profile_dots
 from alsoliked.ranking.two_stage.features import SEGMENT_GROUP, Batch
 from alsoliked.ranking.two_stage.first_stage import FirstStage
 from alsoliked.ranking.two_stage.item_traits import POPULARITY
+from alsoliked.ranking.two_stage.live_features import AT_PACE, suits_taste
 from alsoliked.ranking.two_stage.network import Network
 
 _DAY = 86_400
@@ -37,10 +38,11 @@ def shares_of_causes(
         columns: The candidates to explain.
     """
     votes, sums = batch.candidates.votes, batch.candidates.table.values
-    gains = {
-        str(n): row[columns] / sums[columns] * np.log(sums[columns] / sums.min())
-        for n, row in enumerate(votes)
-    }
+    # The votes of the live state's lists follow those of the algorithms.
+    voters = [str(n) if n < len(first_stage.proposers) else "trend" for n in range(len(votes))]
+    gains: dict[str, Array] = {}
+    for voter, row in zip(voters, votes, strict=True):
+        gains[voter] = gains.get(voter, 0) + row[columns] / sums[columns] * np.log(sums[columns] / sums.min())
     for name, gain in zip(names, network.attributions(features)[:, columns], strict=True):
         group = name.partition(":")[0]
         gains[group] = gains.get(group, 0) + gain
@@ -50,9 +52,9 @@ def shares_of_causes(
             gains[group] = gains.get(group, 0) + gains.pop(str(number), np.zeros(len(columns)))
     # An entry far down the list may lead in nothing. Whichever algorithms proposed it then share its score.
     raised = {group: np.maximum(gain, 0) for group, gain in gains.items()}
-    for number, row in enumerate(votes):
-        if str(number) in raised:
-            raised[str(number)] += 1e-3 * row[columns]
+    for voter, row in zip(voters, votes, strict=True):
+        if voter in raised:
+            raised[voter] += 1e-3 * row[columns]
     total = np.maximum(sum(raised.values()), 1e-30)
     items = batch.candidates.table.indices[columns].astype(np.int64)
     if "trend" in raised:  # "popular lately" says all that "popular" would
@@ -92,11 +94,14 @@ def _likeness(batch: Batch, items: Array, shares: Array) -> Contributions:
     sources = np.unique(events.items[events.weights[-1] > 0][-_MOST_SOURCES:])
     indptr, ones = np.arange(len(sources) + 1), np.ones((1, len(sources)), np.float32)
     each_alone = events._replace(indptr=indptr, items=sources, weights=ones)
-    asked = Sparse.of(indptr * size, np.tile(items, len(sources)), np.ones(size * len(sources)), 0)
+    is_fitted = items < batch.sources.columns[0].n_rows
+    asked = Sparse.of(
+        indptr * size, np.tile(items * is_fitted, len(sources)), np.ones(size * len(sources)), 0
+    )
     dots = np.empty((len(batch.sources.columns), 1, len(asked.indices)), np.float32)
     for column, out in zip(batch.sources.columns, dots, strict=True):
         profile_dots(column, column.n_cols, each_alone, asked, out)
-    amounts = np.maximum(dots.sum(axis=0).reshape(len(sources), size).T, 0)
+    amounts = np.maximum(dots.sum(axis=0).reshape(len(sources), size).T, 0) * is_fitted[:, None]
     amounts *= np.bincount(events.items, events.weights[-1])[sources]
     amounts *= (shares / np.maximum(amounts.sum(axis=1, dtype=np.float64), 1e-30))[:, None]
     return Contributions("item", sources, amounts, "described like {}")
@@ -104,7 +109,8 @@ def _likeness(batch: Batch, items: Array, shares: Array) -> Contributions:
 
 def _trait(batch: Batch, name: str, items: Array) -> Array:
     sources = batch.sources
-    return sources.traits[items, sources.trait_names.index(name)]  # type: ignore[no-any-return]
+    is_fitted = items < len(sources.traits)
+    return sources.traits[items * is_fitted, sources.trait_names.index(name)] * is_fitted  # type: ignore[no-any-return]
 
 
 def _popular(batch: Batch, items: Array) -> list[str]:
@@ -116,14 +122,25 @@ def _rating(batch: Batch, items: Array) -> list[str]:
 
 
 def _trend(batch: Batch, items: Array) -> list[str]:
-    recent = _trait(batch, "trend:popularity 1", items)
-    growth = np.log((recent + 0.3) / (_trait(batch, "trend:popularity 8", items) + 0.3))
-    seconds = batch.sources.viewer.split.period_seconds or np.inf
+    if batch.live is None:
+        recent, usual = (_trait(batch, f"trend:popularity {half_life}", items) for half_life in (1, 8))
+        seconds = batch.sources.viewer.split.period_seconds or np.inf
+    else:  # as in the traits, each count is relative to the mean of the items that have any
+        activity, rows = batch.live.activity, [AT_PACE, -1]
+        means = activity.total_counts[rows] / max(1, np.count_nonzero(activity.counts[AT_PACE]))
+        recent, usual = activity.counts[:, items][rows] / np.maximum(means, 1e-9)
+        seconds = activity.pace
+    growth = np.log((recent + 0.3) / (usual + 0.3))
     when = "today" if seconds <= _DAY else "this week" if seconds <= 7 * _DAY else "lately"
     return [
         f"rising {when}" if gain > _RISING else f"popular {when}" * bool(share > 1)
         for gain, share in zip(growth, recent, strict=True)
     ]
+
+
+def _taste(batch: Batch, items: Array) -> list[str]:
+    assert batch.live is not None
+    return ["liked by people with your taste" * bool(suits) for suits in suits_taste(batch.live, items)]
 
 
 def _repeat(batch: Batch, items: Array) -> list[str]:
@@ -147,6 +164,7 @@ _PHRASES: dict[str, Callable[[Batch, Array], list[str]]] = {
     "rating": _rating,
     "trend": _trend,
     "repeat": _repeat,
+    "taste": _taste,
     SEGMENT_GROUP: lambda _, items: ["liked by people like you"] * len(items),
 }
 """For each group, a phrase for each item. It is empty where it would not be true."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.algorithms.combined import BlendScorer, CombinedScorer, spread_contributions
-from alsoliked.algorithms.scorers.base import Contributions
+from alsoliked.algorithms.scorers.base import ANY_ITEM, Contributions, State
 from alsoliked.data.histories import Histories
 from alsoliked.kernels.indptr import contains, pair_keys
 from alsoliked.kernels.ranking.heap import EMPTY
@@ -21,7 +21,8 @@ from alsoliked.kernels.runtime.threads import even_ranges, run
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.kernels.two_stage.network import GROUP, softmax
 from alsoliked.ranking.two_stage.features import Batch, collect
-from alsoliked.ranking.two_stage.first_stage import FirstStage
+from alsoliked.ranking.two_stage.first_stage import FirstStage, activity_state
+from alsoliked.ranking.two_stage.live_features import ON_PAGE, lift_on_page
 from alsoliked.ranking.two_stage.network import Network
 from alsoliked.ranking.two_stage.reasons import shares_of_causes
 from alsoliked.ranking.two_stage.training import BATCH
@@ -50,9 +51,11 @@ class TwoStageScorer(CombinedScorer):
         children = zip(first_stage.children, first_stage.scorers, strict=True)
         super().__init__(first_stage.scorers, lead=next((s for c, s in children if not c.is_baseline), None))
         self._first_stage, self._names = first_stage, names
-        known = first_stage.sources.layout[0]
-        # A model from an earlier version may have been trained on fewer features than there are now.
-        self._used = None if names == known else [known.index(name) for name in names]
+        if (live := first_stage.live) is not None:
+            self.live_counts = [*self.live_counts, live.activity]
+            self.learnt_fatigue = ON_PAGE in names
+            is_fast = live.activity.pace < (first_stage.split.period_seconds or 0)
+            self.orders_pages = self.learnt_fatigue or is_fast
         self._network = Network(*(tidy(array, np.float32) for array in network))
         units = len(network.weights)
         shapes = [array.shape for array in network]
@@ -60,8 +63,21 @@ class TwoStageScorer(CombinedScorer):
         proposers = first_stage.proposers
         self._blend = BlendScorer(proposers, (0.5 / len(proposers),) * len(proposers))
 
+    @property
+    def item_limit(self) -> int:
+        return super().item_limit if self._first_stage.live is None else ANY_ITEM
+
+    def narrowed(self, histories: Histories) -> Histories:
+        return super().narrowed(histories) if self._first_stage.live is None else histories
+
+    def update_users(self, users: Array) -> State:
+        state = super().update_users(users)
+        if (live := self._first_stage.live) is not None:
+            state |= activity_state(live.activity.recounted(self.data))
+        return state
+
     def rank(self, histories: Histories, top: TopKHeaps) -> None:
-        if not (top.allowed[0] or top.allowed[: self._first_stage.n_items].any()):
+        if not (top.allowed[0] or self._first_stage.live or top.allowed[: self._first_stage.n_items].any()):
             return
         if len(histories) <= BATCH:
             self._rank(histories, top)
@@ -73,7 +89,8 @@ class TwoStageScorer(CombinedScorer):
         parts, lowest = self._scored(histories, seen=True)
         scores = self._scores_of_rest(histories, parts, lowest, 0, len(histories))
         for part in parts:
-            scores[part.batch.rows, part.scores.indices] = part.scores.values
+            warm = part.scores.first_columns(scores.shape[1])
+            scores[warm.spread(np.arange(warm.n_rows)), warm.indices] = warm.values
         return scores
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
@@ -96,7 +113,7 @@ class TwoStageScorer(CombinedScorer):
         n_barred = top.barred_indptr[-1] - top.barred_indptr[0]
         parts, lowest = self._scored(histories, seen=n_barred < len(histories.barred().indices))
         for part in parts:
-            offer_sparse(top, part.scores, 0.0)
+            offer_sparse(top, part.scores.first_columns(len(top.allowed)), 0.0)
         if EMPTY not in top.heaps[:, 0].tolist():
             return
         is_short = (top.heaps[:, 0] == EMPTY) & (lowest > 0)
@@ -111,8 +128,10 @@ class TwoStageScorer(CombinedScorer):
     ) -> Array:
         """The blend's scores for a range of the histories, scaled to below the candidates', which get 0."""
         rest: Array = self._blend.scores(histories.part(start, stop)) * lowest[start:stop, None]
+        if self._first_stage.live is not None:  # it scores items that are newer than the blend
+            rest = np.pad(rest, ((0, 0), (0, self.data.n_items - rest.shape[1])))
         for part in parts:
-            listed = part.scores.rows(start, stop)
+            listed = part.scores.rows(start, stop).first_columns(rest.shape[1])
             rest[listed.spread(np.arange(stop - start)), listed.indices] = 0
         return rest
 
@@ -123,11 +142,17 @@ class TwoStageScorer(CombinedScorer):
         """
         repeats = self._first_stage.split.repeats
         batch = self._first_stage.batch(histories, seen=repeats)
+        is_page = self.orders_pages and histories.page is not None
+        if is_page:
+            batch = self._first_stage.page(batch, histories.page)  # type: ignore[arg-type]
         features = self._features(batch)
-        scores, level, lowest = softmax(self._network.logits(features), batch.candidates.table, _WIDEST_GAP)
-        lowest *= batch.views.has_likes
+        logits = self._network.logits(features)
+        if is_page and not self.learnt_fatigue:
+            logits += lift_on_page(batch.live, batch.candidates.table)  # type: ignore[arg-type]
+        scores, level, lowest = softmax(logits, batch.candidates.table, _WIDEST_GAP)
+        lowest *= batch.has_likes
         parts = [_Scored(batch, features, scores)]
-        if seen and not repeats:
+        if seen and not repeats and not is_page:
             batch, own = self._first_stage.batch(histories, seen=True), histories.barred()
             table = batch.candidates.table
             batch = batch.where(
@@ -140,5 +165,6 @@ class TwoStageScorer(CombinedScorer):
         return parts, lowest
 
     def _features(self, batch: Batch) -> Array:
-        features = collect(batch)[1]
-        return features if self._used is None else features[self._used]
+        known, features = collect(batch)
+        # A model from an earlier version may have been trained on fewer features than there are now.
+        return features if known == self._names else features[[known.index(name) for name in self._names]]

@@ -1,14 +1,19 @@
 """From held-out slices to the examples on which the network is trained."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.data.splits.cases import Cases
+from alsoliked.data.histories import Histories
+from alsoliked.data.live.timeline import Timeline
+from alsoliked.data.splits.cases import Cases, Slice
 from alsoliked.kernels.indptr import contains, pair_keys, starts
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges, run
-from alsoliked.ranking.two_stage.features import collect
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.progress import task
+from alsoliked.ranking.two_stage.features import Batch, collect
 from alsoliked.ranking.two_stage.first_stage import FirstStage
 from alsoliked.ranking.two_stage.network import Examples, Network, Scaling, fit_network
 
@@ -16,6 +21,9 @@ BATCH = 256
 """Histories whose candidates are made and scored together."""
 
 _NEGATIVES = 24  # sampled from a list with one target; of a list with n, √n times as many
+
+_HIDDEN_SHARE = 0.05
+"""The share of the items that pass for new ones, so that the network learns to place those on any data."""
 
 
 class _Block(NamedTuple):
@@ -43,23 +51,51 @@ class TrainingSet:
         self.names: list[str] = []
         """The features, in the order in which the network takes them."""
 
-    def add(self, first_stage: FirstStage, cases: Cases, n_validation: int = 0) -> None:
-        """Add one slice.
+    def add(self, first_stage: FirstStage, held_out: Slice, n_judged: int, timeline: Timeline | None) -> None:
+        """Add the examples of one slice.
 
         Args:
             first_stage: Fitted without the slice.
-            cases: The slice's cases.
-            n_validation: How many of the first cases are for validation. `train` can leave those out.
+            held_out: The slice.
+            n_judged: How many of its first cases are for validation. `train` can leave their users out.
+            timeline: The slice's events, in a split by time.
         """
+        judged = held_out.cases.users[:n_judged]
+        if first_stage.live is not None:
+            random = np.random.default_rng([self._seed, self._slices])
+            first_stage = first_stage.hiding(random.random(first_stage.data.n_items) < _HIDDEN_SHARE)
+        for cases in filter(None, (held_out.cases, held_out.more_cases)):
+            if timeline is None or first_stage.live is None:
+                self._add(first_stage, cases, None, judged, "Collecting examples")
+                continue
+            with task("Collecting examples", len(cases)) as advance:
+                for places, histories in timeline.replay(
+                    cases, first_stage.data, [first_stage.live.activity], first_stage.live.activity.pace
+                ):
+                    self._add(first_stage, cases.take(places), histories, judged)
+                    advance(len(places))
+
+    def _add(
+        self,
+        first_stage: FirstStage,
+        cases: Cases,
+        histories: Histories | None,
+        judged: Array,
+        label: str | None = None,
+    ) -> None:
+        """Add the examples of some cases. Without `histories`, they are asked about at the cut-off."""
         blocks = {}
 
         def job(start: int, stop: int) -> None:
-            random = np.random.default_rng([self._seed, self._slices, start])
-            is_validation = np.arange(start, stop) < n_validation
-            blocks[start] = _examples(first_stage, cases.take(slice(start, stop)), is_validation, random)
+            random, own = (
+                np.random.default_rng([self._seed, self._slices, start]),
+                cases.take(slice(start, stop)),
+            )
+            asked = own.histories(first_stage.data) if histories is None else histories.part(start, stop)
+            blocks[start] = list(_examples(first_stage, own, asked, np.isin(own.users, judged), random))
 
-        run(job, even_ranges(len(cases), BATCH), "Collecting examples")
-        self._blocks += [blocks[start] for start in sorted(blocks) if len(blocks[start].labels)]
+        run(job, even_ranges(len(cases), BATCH), label)
+        self._blocks += [block for start in sorted(blocks) for block in blocks[start] if len(block.labels)]
         self._slices += 1
 
     def train(self, hidden: int, *, without_validation: bool = False) -> Network:
@@ -94,13 +130,23 @@ class TrainingSet:
 
 
 def _examples(
-    first_stage: FirstStage, cases: Cases, is_validation: Array, random: np.random.Generator
-) -> _Block:
-    """Every target among the candidates, and a sample of negatives that favours those with many votes."""
+    first_stage: FirstStage,
+    cases: Cases,
+    histories: Histories,
+    is_validation: Array,
+    random: np.random.Generator,
+) -> Iterator[_Block]:
+    """The lists of candidates, and the pages that the users were looking at when they took their targets."""
     data, repeats = first_stage.data, first_stage.split.repeats
-    histories = cases.histories(data)
-    targets = cases.targets(data, histories, repeats)
     batch = first_stage.batch(histories, seen=repeats)
+    yield _sampled(batch, cases.targets(data, histories, repeats), is_validation, random)
+    if cases.are_steps and histories.impressions and batch.live and batch.live.activity.has_showings:
+        page = first_stage.page(batch, histories.impressions.undecided)
+        yield _sampled(page, cases.targets(data, histories, repeats=True), is_validation, random)
+
+
+def _sampled(batch: Batch, targets: Sparse, is_validation: Array, random: np.random.Generator) -> _Block:
+    """Every target among the candidates, and a sample of negatives that favours those with many votes."""
     table = batch.candidates.table
     labels = contains(pair_keys(targets.indptr, targets.indices), pair_keys(table.indptr, table.indices))
     n_targets, appeal = table.row_sums(labels), np.sqrt(table.values)

@@ -6,11 +6,14 @@ import numpy as np
 
 from alsoliked.algorithms.shared.half_lives import nearest_half_life
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.pace import pace
+from alsoliked.data.splits.by_time import ByTime
 from alsoliked.data.splits.choosing import choose_split
 from alsoliked.data.splits.split import Split
 from alsoliked.errors import AlsoLikedError
 
 _PERIODS_IN_DATA = 40  # where the split has no period of its own
+_PERIODS_FOR_PACE = 5
 
 
 def choose_training_split(
@@ -30,7 +33,7 @@ def choose_training_split(
             "--split=next needs the order of the interactions; name their times with --time-col, "
             "or give --ordered"
         )
-    test_period = period if kind in (None, "time") else None
+    test_period = period if kind in (None, "time", "replay") else None
     split = choose_split(data, kind, test_period=test_period, include_seen=include_seen)
     period = split.period or period
     if period is None and data.is_timed and data.times is not None and split.kind != "random":
@@ -39,3 +42,17 @@ def choose_training_split(
     if visits is not None and split.kind == "next":
         split = replace(split, visits=visits)
     return replace(split, period=period)
+
+
+def choose_pace(data: Interactions, split: Split) -> str | None:
+    """The unit of the live state's half-lives: the split's period, or less if items pass more quickly.
+
+    It is None unless the split is by time, since only there do the examples stand in order of time.
+    """
+    if not isinstance(split, ByTime):
+        return None
+    assert data.times is not None and split.period_seconds is not None
+    is_recent = data.times > split.edges(data, _PERIODS_FOR_PACE)[0]
+    # An item's life is about three times as long as it takes to get the middle half of its events.
+    life = 3 * pace(data.indices[is_recent], data.times[is_recent])
+    return nearest_half_life(life) if life < split.period_seconds / 2 else split.period

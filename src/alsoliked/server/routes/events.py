@@ -19,7 +19,8 @@ _TICK = 1e-6  # seconds between the events of a batch that have no time, which k
 @route("POST", "/v1/events", Cost.WRITE)
 def store_events(context: Context, body: NewEvents) -> Receipt:
     """Store a batch of events, whole or not at all. They are on disk when the answer comes."""
-    data, now, events = context.model.data, time.time(), []
+    loaded = context.current.loaded  # which need not have caught up with the log
+    data, now, events = loaded.model.data, time.time(), []
     for place, posted in enumerate(body):
         try:
             events.append(_checked(posted, data, now - (len(body) - 1 - place) * _TICK))
@@ -31,20 +32,21 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
     return Receipt(
         stored=stored,
         duplicates=len(events) - stored,
-        unknown_items=list(map(context.loaded.item_id, new_items)),
+        unknown_items=list(map(loaded.item_id, new_items)),
     )
 
 
 @route("DELETE", "/v1/users/{id}", Cost.WRITE)
 def erase_user(context: Context, id: UserInPath) -> Erasure:
     """Erase a user. From this answer on they are a stranger to the server; `awaiting` says what is left."""
-    is_in_model = context.model.data.users.position(id) >= 0
+    loaded = context.current.loaded
+    is_in_model = loaded.model.data.users.position(id) >= 0
     erased = context.current.events.erase([id])
     context.current.metrics.users_erased.inc()
     awaiting = []
     if not erased.is_scrubbed:
         awaiting.append("The next update or retrain wipes their id from unused parts of the event database.")
-    if not tell_the_models_readers(context.current.settings, context.model.data, id):
+    if not tell_the_models_readers(context.current.settings, loaded.model.data, id):
         awaiting.append("Commands that open the model leave them out only after `alsoliked forget`.")
     if is_in_model:
         awaiting += [
@@ -52,7 +54,7 @@ def erase_user(context: Context, id: UserInPath) -> Erasure:
             "The next retrain removes their share of what the model has learnt about items.",
         ]
     return Erasure(
-        user=context.loaded.user_id(id), events_deleted=erased.events, in_model=is_in_model, awaiting=awaiting
+        user=loaded.user_id(id), events_deleted=erased.events, in_model=is_in_model, awaiting=awaiting
     )
 
 

@@ -6,11 +6,11 @@ from pydantic import ValidationError
 
 from alsoliked.data.ids import Id
 from alsoliked.model.history_entries import HistoryEntry
+from alsoliked.model.live.state import LiveUser
 from alsoliked.model.results.records import EXPLANATIONS, RANKED_ITEMS, RECOMMENDATIONS
 from alsoliked.model.results.table import Row
 from alsoliked.server.access import Access
-from alsoliked.server.limits import MAX_HISTORY, MAX_REASONS
-from alsoliked.server.loaded_model import LiveUser
+from alsoliked.server.limits import MAX_REASONS
 from alsoliked.server.replies import HttpError, Reply, json_reply
 from alsoliked.server.requests import ItemInPath, ItemsToRank, ListOptions, UserInPath, Visitor
 from alsoliked.server.responses import row_of, rows_of
@@ -18,23 +18,24 @@ from alsoliked.server.routing import Context, invalid, route
 from alsoliked.server.transport.dispatcher import Cost
 
 _FEW_EVENTS = 100  # to read and fold in on the event loop
-_NOBODY = LiveUser(None, -1, [])
+_NOBODY = LiveUser(None, -1, [], [])
 
 
 @route("GET", "/v1/users/{id}/recommendations", Cost.INSTANT, answer=rows_of(RECOMMENDATIONS))
 def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -> Reply:
     """A user's list, with their latest events folded in. An unknown user gets the popular items."""
-    loaded, user = context.loaded, _live_user(context, id)
-    is_reusable = user.id is not None and not user.events and options.cost is Cost.INSTANT
-    if is_reusable and (reply := loaded.recent_lists.get((id, options))):
+    loaded, user, model = context.loaded, _live_user(context, id), context.model
+    is_reusable = user.id is not None and not (user.events or user.shown) and options.cost is Cost.INSTANT
+    key = id, options, model.moment
+    if is_reusable and (reply := loaded.recent_lists.get(key)):
         return reply
-    is_usual = is_reusable and not options.filters()
+    is_usual = is_reusable and not options.filters() and (model is loaded.model or model.lists.are_steady)
     if is_usual and (ready := loaded.ready_lists.of_user(user.position, options.n)):
         reply = json_reply(ready.rows(user=loaded.user_id(id)))
     else:
         reply = _list(context, id, user, [], options)
     if is_reusable:
-        loaded.recent_lists.put((id, options), reply)
+        loaded.recent_lists.put(key, reply)
     return reply
 
 
@@ -56,15 +57,15 @@ def rank(context: Context, body: ItemsToRank) -> Reply:
     An unknown user gets the order of the popular items. The public may not give a `user`.
     """
     user, entries = _user_in_body(context, body.user), body.entries()
-    table = context.model.lists.ranking(body.items, user.id, user.events + entries)
+    table = context.model.lists.ranking(body.items, user.id, user.history + entries)
     return json_reply(table.rows(), _unknown_items(context, [entry.item for entry in entries]))
 
 
 @route("GET", "/v1/users/{id}/explanations/{item}", Cost.NORMAL, answer=row_of(EXPLANATIONS))
 def explain(context: Context, id: UserInPath, item: ItemInPath) -> Row:
     """The score that the user's list gives an item, and its reasons. Other users are never named."""
-    user = context.loaded.live_user(id)
-    table = context.model.lists.explanation(user.id, item, user.events, hide_users=True)
+    user = _live_user(context, id)
+    table = context.model.lists.explanation(user.id, item, user.history, hide_users=True)
     return table.rows(user=context.loaded.user_id(id))[0]
 
 
@@ -78,10 +79,11 @@ def _user_in_body(context: Context, id: str | None) -> LiveUser:
 
 
 def _live_user(context: Context, id: str) -> LiveUser:
-    events = context.loaded.pending.of_user(id, _FEW_EVENTS if context.cost is Cost.INSTANT else MAX_HISTORY)
-    if len(events) >= _FEW_EVENTS:
+    """Call it before `context.model` is first read, which then knows all of the user's items."""
+    user = context.loaded.live_user(id)
+    if len(user.events) >= _FEW_EVENTS:
         context.needs(Cost.NORMAL)
-    return context.loaded.live_user(id, events)
+    return user
 
 
 def _list(
@@ -94,7 +96,7 @@ def _list(
     table = context.model.lists.table(
         user.id,
         options.n,
-        user.events + entries,
+        user.history + entries,
         options.segment,
         filters,
         explain=options.explain,

@@ -16,10 +16,10 @@ def describe_model(context: Context) -> ModelStatus:
     loaded = context.loaded
     status: ModelStatus = {
         **loaded.card,
-        "pending_events": loaded.pending.count(),
+        "pending_events": loaded.log.n_pending,
         "swap_error": context.current.swap_error,
     }
-    if status["example_user"] is not None and loaded.pending.is_erased(status["example_user"]):
+    if status["example_user"] is not None and loaded.log.is_erased(status["example_user"]):
         status["example_user"] = None
     return status
 
@@ -34,7 +34,7 @@ def health(context: Context) -> Health:
 @route("GET", "/metrics", Cost.INSTANT)
 def prometheus_metrics(context: Context) -> Reply:
     """Counts and timings of all the workers, in Prometheus's text format."""
-    card = context.loaded.card
+    card = context.current.loaded.card
     gauges = {
         "model_users": ("Users in the model.", card["users"]),
         "model_items": ("Items in the model.", card["items"]),

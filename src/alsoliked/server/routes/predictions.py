@@ -11,12 +11,12 @@ from alsoliked.server.transport.dispatcher import Cost
 @route("POST", "/v1/predictions", Cost.NORMAL)
 def predict(context: Context, body: Pairs) -> list[Prediction]:
     """The rating that each user would give each item, in the order asked."""
-    loaded, model = context.loaded, context.model
+    loaded, model = context.loaded, context.loaded.model
     model.predictions.require_ratings()
     if not body:
         return []
     row_of = {user: row for row, user in enumerate(dict.fromkeys(pair.user for pair in body))}
-    users, user_ids = loaded.live_users(list(row_of)), list(map(loaded.user_id, row_of))
+    users, user_ids = loaded.log.state.users(list(row_of)), list(map(loaded.user_id, row_of))
     answers = model.predictions.after_events(
         np.array([user.position for user in users], np.int32),
         [user.events for user in users],

@@ -7,11 +7,10 @@ import numpy as np
 from alsoliked.data.effects import weighed
 from alsoliked.data.ids import Id
 from alsoliked.errors import NotFoundError
-from alsoliked.events.log import Event
 from alsoliked.model import queries
+from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.results.records import SIMILAR_USERS
 from alsoliked.model.results.table import Row, renumbered
-from alsoliked.server.limits import MAX_HISTORY
 from alsoliked.server.requests import Page, UserFilters, UserInPath
 from alsoliked.server.responses import Interaction, UserHistory, rows_of
 from alsoliked.server.routing import Context, route
@@ -23,7 +22,7 @@ def similar_users(context: Context, id: UserInPath, options: UserFilters) -> lis
     """The users most like this one, by what the model has learnt."""
     loaded = context.loaded
     # The model's own error would name other users.
-    if not 0 <= loaded.live_user(id, events=[]).position < context.model.data.n_users:
+    if not 0 <= loaded.live_user(id).position < context.model.data.n_users:
         raise NotFoundError(f"unknown user {id!r}; users have neighbours once a model has learnt them")
 
     def nearest(n: int) -> list[Row]:
@@ -35,10 +34,9 @@ def similar_users(context: Context, id: UserInPath, options: UserFilters) -> lis
 @route("GET", "/v1/users/{id}/history", Cost.NORMAL)
 def history(context: Context, id: UserInPath, options: Page) -> UserHistory:
     """What a user has had: the items with events that the model has yet to learn, then the latest first."""
-    loaded, names = context.loaded, context.model.names
-    events = loaded.pending.of_user(id, MAX_HISTORY)
-    user = loaded.live_user(id, events)
-    merged = queries.of_question(context.model.data, names, user.position, user.events)
+    loaded, names = context.loaded, context.loaded.model.names
+    _, position, events, _ = loaded.live_user(id)
+    merged = queries.of_question(loaded.model.data, names, position, loaded.on_known_items(events))
     positions, values = merged.table.indices.tolist(), merged.table.values
     times = np.full(len(values), np.nan) if merged.times is None else merged.times
 
@@ -47,7 +45,7 @@ def history(context: Context, id: UserInPath, options: Page) -> UserHistory:
         time = None if np.isnan(times[at]) else float(times[at])
         return Interaction(item=names.ids[positions[at]], value=value, time=time, live=False)
 
-    events_of: dict[Id, list[Event]] = {}
+    events_of: dict[Id, list[HistoryEntry]] = {}
     for event in events:
         events_of.setdefault(loaded.item_id(event.item), []).append(event)
     place_of = {names.ids[positions[at]]: at for at in np.lexsort((-values, -times)).tolist()}
@@ -63,7 +61,7 @@ def history(context: Context, id: UserInPath, options: Page) -> UserHistory:
     return UserHistory(user=loaded.user_id(id), total=len(live) + len(place_of), items=page)
 
 
-def _with_events(context: Context, entry: Interaction | None, events: list[Event]) -> Interaction:
+def _with_events(context: Context, entry: Interaction | None, events: list[HistoryEntry]) -> Interaction:
     """An item's `entry`, whose value counts its pending `events` already, with what else they tell.
 
     There is no entry for an item that was returned in full, or that the model does not know.
@@ -78,7 +76,10 @@ def _with_events(context: Context, entry: Interaction | None, events: list[Event
             total = max(0.0, float(weighed(np.array(amounts), weights).sum()))
             entry["value"] = next(reversed(ratings), None) if data.scale else total
             entry["unknown"] = True
-    entry["live"], entry["time"] = True, max(entry["time"] or -np.inf, *(event.time for event in events))
+    entry["live"], entry["time"] = (
+        True,
+        max(entry["time"] or -np.inf, *(cast(float, event.time) for event in events)),
+    )
     meanings = [data.event_kinds.meaning(event.kind or "") for event in events]
     returned = [abs(n) for n, meaning in zip(amounts, meanings, strict=True) if n < 0 or meaning == "return"]
     if returned and not data.scale:

@@ -45,7 +45,7 @@ class HttpServer(uvicorn.Server):
         """
         self._dispatcher, self._connections, self._on_ready = Dispatcher(), OpenConnections(), on_ready
         self._app = App(current, self._dispatcher, AccessControl(current.settings, shared.rate_limit))
-        self._events, self._shared = current.events, shared
+        self._current, self._events, self._shared = current, current.events, shared
         self._grace_ends = 0.0
         protocol: Any = partial(Connection, self._connections)
         config = uvicorn.Config(
@@ -84,7 +84,9 @@ class HttpServer(uvicorn.Server):
         await super().startup(sockets)
         for listener in sockets or []:
             listener.listen(BACKLOG)  # asyncio has just shortened the kernel's queue to `_ACCEPTED_AT_ONCE`
-        self._tidying = asyncio.create_task(self._tidy_regularly())
+        self._chores = [
+            asyncio.create_task(chore()) for chore in (self._tidy_regularly, self._follow_the_log)
+        ]
         self._on_ready()
 
     async def on_tick(self, counter: int) -> bool:
@@ -96,7 +98,8 @@ class HttpServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._app.is_stopping, self._grace_ends = True, time.monotonic() + limits.STOP_SECONDS
-        self._tidying.cancel()
+        for chore in self._chores:
+            chore.cancel()
         await super().shutdown(sockets)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -110,3 +113,13 @@ class HttpServer(uvicorn.Server):
             await asyncio.sleep(_TIDY_SECONDS)
             with suppress(StorageError, HttpError):  # the next write, and /healthz, report a real failure
                 await self._dispatcher.run(lambda _: self._events.tidy(), Cost.WRITE, None)
+
+    async def _follow_the_log(self) -> None:
+        """Take in new events even while nobody asks for a list, so that the next to ask need not wait."""
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            with suppress(StorageError, HttpError):
+                if self._current.loaded.log.has_work():
+                    await self._dispatcher.run(
+                        lambda _: self._current.loaded.log.keep_up(), Cost.NORMAL, None
+                    )

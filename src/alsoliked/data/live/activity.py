@@ -1,0 +1,228 @@
+"""What has lately happened to each item, as the second stage is told of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from alsoliked.data.clock import SLACK, Clock
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.changes import Changes, no_rows, widened
+from alsoliked.data.live.tally import LATEST, Entries, Tally
+from alsoliked.data.rows import Rows
+from alsoliked.data.scale import Scale
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.two_stage.live import add_rows
+
+HALF_LIVES = np.array([1 / 36, 1 / 9, 1 / 3, 1, 3, 9])
+"""As multiples of the data's pace, shortest first."""
+
+_NEGLIGIBLE = 1e-4  # of a person. A smaller count is 0, so that rounding cannot pass for a signal.
+_PAIRS_FOR_GAP = 100_000
+_PER_ITEM = ("people", "first_seen", "last_seen", "taste_sums")
+_TALLIES = ("recent", "shown")
+
+
+@dataclass(frozen=True, eq=False)
+class Activity:
+    """For each item: how many people have liked it and how lately, what they are like, and who was shown it.
+
+    None of this needs the fit to have seen the item, so it describes one that is minutes old.
+    """
+
+    clock: Clock
+    scale: Scale | None
+    usual_gap: float
+    """The mean seconds from one pair to the next, at the time of the fit."""
+    tastes: Array
+    """A vector of small whole numbers for each user of the fit. Sums of those are exact in any order."""
+    people: Array
+    first_seen: Array
+    last_seen: Array
+    taste_sums: Array
+    """The sum of the `tastes` of the item's people. It may have spare rows."""
+    recent: Tally
+    """The people, each at the time of their latest event."""
+    shown: Tally
+    """The people who were shown the item, each at the time of their first impression."""
+    shown_until: float
+    """The time of the last impression that the fit counted, or -inf if it had none."""
+    owns_sums: bool = False
+    """Whether `plus` may change `taste_sums` in place, as it may unless the model holds them."""
+
+    @classmethod
+    def of(cls, data: Interactions, pace: float, tastes: Array, showings: Rows) -> "Activity":
+        """Count the rows of `data`, and the first `showings` of its items. `pace` is in seconds."""
+        assert data.times is not None
+        ages = data.clock.age(data.times[:: 1 + len(data) // _PAIRS_FOR_GAP])
+        gap = float(np.median(ages)) / (len(data) / 2) if len(ages) else 0.0
+        nothing = Tally.of(HALF_LIVES * pace, np.zeros((0, len(HALF_LIVES))), data.clock.newest or 0.0)
+        showings = showings.take((showings.items < data.n_items) & (showings.times <= nothing.stored.time))  # type: ignore[operator]
+        none = np.zeros(0)
+        blank = cls(
+            data.clock,
+            data.scale,
+            gap or pace,
+            tastes,
+            none,
+            none,
+            none,
+            none,
+            nothing,
+            nothing.plus(_entries(showings, np.ones(len(showings))), data.clock.age),
+            showings.times.max(initial=-np.inf),  # type: ignore[union-attr]
+        )
+        return blank.recounted(data)
+
+    def recounted(self, data: Interactions) -> "Activity":
+        """The activity in `data`, which an update has changed. Impressions stay as the fit counted them."""
+        no_sums, no_times = np.zeros((0, len(HALF_LIVES))), np.zeros(0)
+        blank = replace(
+            self,
+            tastes=widened(self.tastes, data.n_users),
+            people=np.zeros(0, np.float32),
+            first_seen=no_times,
+            last_seen=no_times,
+            taste_sums=np.zeros((0, self.tastes.shape[1]), np.float32),
+            recent=Tally.of(self.recent.half_lives, no_sums, data.clock.newest or 0.0),
+        )
+        pairs = data.pairs()
+        events = data.events.to_rows() if data.has_repeats else pairs
+        everything = Changes(pairs, np.ones(len(pairs), np.int8), events, no_rows(), data.n_items)
+        return replace(blank.plus(everything, data.clock), owns_sums=False)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], data: Interactions) -> "Activity":
+        """The reverse of `to_arrays`."""
+        usual_gap, shown_until, *times = arrays["about"].tolist()
+        recent, shown = (
+            Tally.from_arrays({key.removeprefix(f"{name} "): value for key, value in arrays.items()}, time)
+            for name, time in zip(_TALLIES, times, strict=True)
+        )
+        per_item = (arrays[name] for name in _PER_ITEM)
+        return cls(data.clock, data.scale, usual_gap, arrays["tastes"], *per_item, recent, shown, shown_until)  # type: ignore[call-arg, arg-type]
+
+    def to_arrays(self) -> dict[str, Array]:
+        """For a model's state."""
+        arrays = {name: getattr(self, name) for name in ("tastes", *_PER_ITEM)}
+        for name in _TALLIES:
+            arrays |= {f"{name} {key}": value for key, value in getattr(self, name).to_arrays().items()}
+        times = [self.usual_gap, self.shown_until, self.recent.stored.time, self.shown.stored.time]
+        return arrays | {"about": np.array(times)}
+
+    def is_sound(self) -> bool:
+        """Whether arrays that were read from a file fit together."""
+        size = self.n_items
+        return (
+            self.people.shape == self.first_seen.shape == self.last_seen.shape == (size,)
+            and self.tastes.ndim == 2
+            and self.taste_sums.shape == (size, self.tastes.shape[1])
+            and all(
+                tally.is_sound(size) and tally.half_lives.shape == HALF_LIVES.shape
+                for tally in (self.recent, self.shown)
+            )
+        )
+
+    def plus(self, changes: Changes, clock: Clock) -> "Activity":
+        """The activity after `changes`."""
+        pairs, signs, events, showings, n_items = changes
+        if self.scale:
+            is_like = pairs.values >= np.float32(self.scale.liked_at)
+            pairs, signs = pairs.take(is_like), signs[is_like]
+        people = widened(self.people, n_items)
+        np.add.at(people, pairs.items, signs.astype(np.float32))
+        first_seen, last_seen = (
+            widened(self.first_seen, n_items, np.nan),
+            widened(self.last_seen, n_items, np.nan),
+        )
+        np.fmin.at(first_seen, events.items, events.times)  # type: ignore[arg-type]
+        np.fmax.at(last_seen, events.items, events.times)  # type: ignore[arg-type]
+        sums = self.taste_sums
+        if not self.owns_sums or len(sums) < n_items:
+            sums = widened(sums, n_items + (n_items // 8 if self.owns_sums else 0))
+        add_rows(self.tastes, pairs.users, signs, pairs.items, sums)
+        shown = _entries(
+            showings if self.has_showings else no_rows(), np.ones(len(showings) * self.has_showings)
+        )
+        return replace(
+            self,
+            clock=clock,
+            people=people,
+            first_seen=first_seen,
+            last_seen=last_seen,
+            taste_sums=sums,
+            owns_sums=True,
+            recent=self.recent.plus(_entries(pairs, signs), clock.age),
+            shown=self.shown.plus(shown.take(shown.times > self.shown_until), clock.age),
+        )
+
+    @property
+    def n_items(self) -> int:
+        return len(self.people)
+
+    @property
+    def pace(self) -> float:
+        """The unit of the half-lives, in seconds."""
+        return float(self.recent.half_lives[0] / HALF_LIVES[0])
+
+    @property
+    def has_showings(self) -> bool:
+        """Whether the fit had impressions."""
+        return self.shown_until > -np.inf
+
+    @cached_property
+    def counts(self) -> Array:
+        """A row for each half-life, with each item's number of people."""
+        return _as_features(self.recent.totals(self.ages, self.n_items))
+
+    @cached_property
+    def highest_counts(self) -> Array:
+        """The largest in each row of `counts`, as a column."""
+        return self.counts.max(axis=1, keepdims=True, initial=0)  # type: ignore[no-any-return]
+
+    @cached_property
+    def total_counts(self) -> Array:
+        """The sum of each row of `counts`, as a column."""
+        return self.counts.sum(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)  # type: ignore[no-any-return]
+
+    @cached_property
+    def showings(self) -> Array:
+        """As `counts`, for the people who were shown each item up to the newest event.
+
+        Later impressions wait for the next event, so that reloading a page changes nothing.
+        """
+        return _as_features(self.shown.totals(self.ages, self.n_items, self.clock.newest or -np.inf))
+
+    def ages(self, times: Array) -> Array:
+        """The age of each of `times` in seconds.
+
+        The clock shortens silences of days. This applies its rule to the newest pairs one by one, since at
+        the pace of news, one event that is stamped an hour ahead would make all the others old.
+        """
+        ages = self.clock.age(times)
+        known, skipped = self._skips
+        return ages - np.interp(ages, known, skipped) if len(known) else ages
+
+    @cached_property
+    def _skips(self) -> tuple[Array, Array]:
+        """The clock's ages of the newest pairs, and what comes off each. Both are empty if nothing does."""
+        _, times, weights = self.recent.latest.take(slice(None, None, -1))
+        newer = weights.cumsum() - weights
+        is_near = np.maximum.accumulate(newer) < LATEST // 2
+        ages = np.append(0, self.clock.age(times[is_near]))
+        skipped = np.maximum.accumulate(ages - np.append(0, newer[is_near].clip(0)) * SLACK * self.usual_gap)
+        return (ages, skipped) if skipped[-1] > 0 else (ages[:0], skipped[:0])
+
+
+def _entries(rows: Rows, weights: Array) -> Entries:
+    """A row with no time is not recent."""
+    assert rows.times is not None
+    entries = Entries(rows.items, rows.times, weights)
+    return entries.take(~np.isnan(rows.times)) if np.isnan(rows.times.sum()) else entries
+
+
+def _as_features(totals: Array) -> Array:
+    features = totals.T.astype(np.float32, order="C")
+    features *= features >= _NEGLIGIBLE
+    return features

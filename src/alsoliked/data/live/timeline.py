@@ -1,0 +1,115 @@
+"""Running the fold over a held-out period, so that each example is seen as a server would have seen it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from alsoliked.data.events import changes
+from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.changes import Changes, no_rows
+from alsoliked.data.live.impressions import MOST_SHOWN, judged
+from alsoliked.data.live.now import LiveCount, Now
+from alsoliked.data.ordering import sort_order
+from alsoliked.data.rows import Rows
+from alsoliked.data.splits.cases import Cases, Slice
+from alsoliked.kernels.runtime.jit import Array
+
+_STEP = 1 / 100  # of the pace
+
+
+class Showings:
+    """The impressions of `data`, numbered as its users and items are. Other items follow its own."""
+
+    def __init__(self, data: Interactions) -> None:
+        rows, self.n_items = no_rows(), data.n_items
+        if (table := data.impressions) is not None:
+            table = table.renumbered(data.users, data.items)
+            rows, self.n_items = table.rows, len(table.items)
+        self._by_user = rows.take(sort_order([rows.users, rows.times]))
+        self._keys = self._by_user.users + 1j * self._by_user.times  # type: ignore[operator]
+        rows = rows.take(sort_order([rows.users, rows.items, rows.times]))
+        rows = rows.take(changes(rows.users) | changes(rows.items))
+        self.firsts = rows.take(np.argsort(rows.times, kind="stable"))  # type: ignore[arg-type]
+        """Each user's first impression of each item, oldest first."""
+
+    def before(self, users: Array, times: Array) -> Rows:
+        """The latest impressions of each of `users` before their time. Its users are places in `users`."""
+        ends = self._keys.searchsorted(users + 1j * times)
+        sizes = np.minimum(ends - self._keys.searchsorted(users - 0.5), MOST_SHOWN)
+        rows = self._by_user.take(np.arange(sizes.sum()) + (ends - sizes.cumsum()).repeat(sizes))
+        return replace(rows, users=np.arange(len(users), dtype=np.int32).repeat(sizes))
+
+
+class Timeline:
+    """The events that follow a cut-off, in order of time, as the changes that each makes.
+
+    Args:
+        data: All of the data.
+        in_training: Which of its events are before the cut-off.
+        held: Which follow it.
+        showings: Those of `data`.
+    """
+
+    def __init__(self, data: Interactions, in_training: Array, held: Array, showings: Showings) -> None:
+        self._showings, self._has_showings = showings, data.impressions is not None
+        events = data.events
+        is_active = np.bincount(events.owners()[held], minlength=events.n_rows) > 0
+        is_used = (in_training | held) & is_active.repeat(events.lengths)
+        rows = Rows(events.owners(), events.items.view(np.int32), events.values, events.times).take(is_used)
+        order = sort_order([rows.users, rows.items, held[is_used], rows.times])
+        rows, is_held = rows.take(order), held[is_used][order]
+        # Each event leaves its pair with its own time and, of implicit amounts, with the sum so far.
+        is_first = changes(rows.users) | changes(rows.items)
+        if data.feedback == "implicit":
+            sums = rows.values.cumsum(dtype=np.float64)
+            rows.values = sums - np.maximum.accumulate(np.where(is_first, sums - rows.values, 0))
+        put_in, repeats = np.flatnonzero(is_held), np.flatnonzero(is_held & ~is_first)
+        assert rows.times is not None
+        times = rows.times[np.append(put_in, repeats)]
+        by_time = times.argsort(kind="stable")
+        self._times = times[by_time]
+        self._pairs = rows.take(np.append(put_in, repeats - 1)[by_time])
+        self._signs = np.where(by_time < len(put_in), np.int8(1), np.int8(-1))
+
+    @classmethod
+    def of(cls, data: Interactions, held_out: Slice, showings: Showings) -> "Timeline | None":
+        """The timeline of a slice of `data`, if that is from a split by time."""
+        return None if held_out.held is None else cls(data, held_out.in_training, held_out.held, showings)
+
+    def replay(
+        self, cases: Cases, train: Interactions, counts: Iterable[LiveCount], pace: float
+    ) -> Iterator[tuple[Array, Histories]]:
+        """Go through the period, and give the places and the histories of the cases as they come up.
+
+        Cases that are close in time share the moment before the first of them, which keeps this quick.
+        So a history may be shown a moment that is a little early, but never one that is late.
+
+        Args:
+            cases: Cases of the period.
+            train: The data up to the cut-off.
+            counts: The counts to keep up, as they are at the cut-off.
+            pace: The data's pace, in seconds.
+        """
+        now, step = Now.at_first(train.clock, counts), pace * _STEP
+        times = cases.asked_at(now.clock.newest or 0.0)
+        order, firsts = times.argsort(kind="stable"), self._showings.firsts
+        assert firsts.times is not None
+        done, shown = 0, firsts.times.searchsorted(now.clock.newest or 0.0, "right")
+        for places in (
+            np.split(order, np.flatnonzero(np.diff(times[order] // step)) + 1) if len(order) else ()
+        ):
+            due, due_shown = (each.searchsorted(times[places[0]]) for each in (self._times, firsts.times))
+            pairs, signs = self._pairs.take(slice(done, due)), self._signs[done:due]
+            showings = firsts.take(slice(shown, due_shown))
+            now = now.plus(Changes(pairs, signs, pairs.take(signs > 0), showings, self._showings.n_items))
+            done, shown = due, max(shown, due_shown)
+            histories = cases.take(places).histories(train, now)
+            if self._has_showings:
+                users = np.where(cases.is_newcomer[places], -1, cases.users[places])
+                before = self._showings.before(users, times[places])
+                histories.impressions = judged(
+                    before, histories.events, times[places], self._showings.n_items
+                )
+            yield places, histories

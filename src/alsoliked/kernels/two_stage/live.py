@@ -1,0 +1,203 @@
+"""Features that set a history against the live state, and so work for items that the fit never saw.
+
+A feature is a row of `out`, with a column for each entry of `candidates`, which has a row for each history.
+Ages are in units of the data's pace.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from alsoliked.kernels.runtime.jit import Array, float32, helper, inlined, int64, kernel
+from alsoliked.kernels.runtime.simd import LANES, at, fma, load, splat, store, total
+from alsoliked.kernels.sparse import Sparse, tidy
+
+_RECENT_HALF_LIVES = (1 / 36, 1 / 6, 4.0)
+_FRESH = 1 / 6  # the half-life of an item's prominence after it appears
+_IGNORED_HALF_LIVES = (1 / 36, 1 / 3, 4.0)
+_MEMORIES = (1e-3, 5.0, np.inf)  # in events, for the views of taste
+_DAMPING = 3.0  # made-up people with no taste, who keep an item's first few from deciding its own
+
+HABITS = (
+    "idle for",
+    "events",
+    *(f"events {life:.2g}" for life in _RECENT_HALF_LIVES),
+    "item age",
+    "item people",
+)
+CHANCES = ("events since it appeared", "events while it was fresh", "own events", "own recency")
+TASTE = tuple(f"{view} {measure}" for view in ("last", "recent", "all") for measure in ("dot", "cosine"))
+IGNORED = ("times", "recency", *(f"times {life:.2g}" for life in _IGNORED_HALF_LIVES))
+
+
+class AgedEvents(NamedTuple):
+    """A row of each history's latest events, oldest first."""
+
+    indptr: Array
+    items: Array
+    ages: Array
+    item_ages: Array
+    """How long ago each event's item first appeared."""
+
+
+def add_rows(source: Array, rows: Array, signs: Array, targets: Array, sums: Array) -> None:
+    """Add `signs[i] × source[rows[i]]` to `sums[targets[i]]`. A row that `source` lacks adds nothing."""
+    _add_rows(
+        tidy(source, np.int8), tidy(rows, np.int32), tidy(signs, np.int8), tidy(targets, np.int32), sums
+    )
+
+
+@kernel
+def _add_rows(source: Array, rows: Array, signs: Array, targets: Array, sums: Array) -> None:
+    for entry in range(len(rows)):
+        if 0 <= rows[entry] < len(source):
+            own, target, sign = source[rows[entry]], sums[targets[entry]], float32(signs[entry])
+            for place in range(len(own)):
+                target[np.uint64(place)] += sign * float32(own[np.uint64(place)])
+
+
+@helper
+def _write(out: Array, feature: int, candidates: Sparse, row: int, value: float) -> None:
+    for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
+        out[np.uint64(feature), np.uint64(entry)] = value
+
+
+@kernel
+def habits(events: AgedEvents, people: Array, candidates: Sparse, out: Array) -> None:
+    """`HABITS`: how lately the user was here, and how new and how popular the items that they take are."""
+    for row in range(len(events.indptr) - 1):
+        first, end = events.indptr[row], events.indptr[row + 1]
+        if first == end:
+            continue
+        _write(out, 0, candidates, row, np.float64(at(events.ages, end - 1)))
+        _write(out, 1, candidates, row, np.float64(end - first))
+        for place, life in enumerate(_RECENT_HALF_LIVES):
+            count = 0.0
+            for event in range(first, end):
+                count += (
+                    np.exp2(at(events.ages, event) / float32(-life))
+                    if at(events.ages, event) < 12 * life
+                    else 0
+                )
+            _write(out, 2 + place, candidates, row, count)
+        staleness = popularity = 0.0
+        for event in range(first, end):
+            waited = max(at(events.item_ages, event) - at(events.ages, event), float32(0))
+            staleness += np.log(float32(1) + float32(100) * waited)
+            popularity += np.log(float32(1) + at(people, at(events.items, event)))
+        _write(out, 5, candidates, row, staleness / (end - first))
+        _write(out, 6, candidates, row, popularity / (end - first))
+
+
+@kernel
+def chances(
+    events: AgedEvents, candidate_ages: Array, candidates: Sparse, slots: Array, sums: Array, out: Array
+) -> None:
+    """`CHANCES`: how often the user was here while the item was there to take, and whether they took it.
+
+    Args:
+        events: The histories.
+        candidate_ages: How long ago each candidate first appeared.
+        candidates: The items.
+        slots: Working memory with a 0 for each item.
+        sums: Working memory with a number for each event.
+        out: All 0.
+    """
+    for row in range(len(events.indptr) - 1):
+        first, end = events.indptr[row], events.indptr[row + 1]
+        # Each event's sum counts it and all later ones, as they weigh for an item that appeared with it.
+        for event in range(end - 1, first - 1, -1):
+            sums[event] = 1
+            if event + 1 < end:
+                gap = max(at(events.ages, event) - at(events.ages, event + 1), float32(0))
+                sums[event] += sums[event + 1] * np.exp2(max(gap / float32(-_FRESH), float32(-20)))
+        for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
+            slots[at(candidates.indices, entry)] = entry + 1
+            age, low, high = at(candidate_ages, entry), first, end
+            while low < high:  # finds the first event after the item appeared
+                middle = (low + high) >> 1
+                if at(events.ages, middle) < age:
+                    high = middle
+                else:
+                    low = middle + 1
+            if low < end:
+                out[0, entry] = end - low
+                halvings = (age - at(events.ages, low)) / float32(_FRESH)
+                out[1, entry] = sums[low] * np.exp2(-halvings) if halvings < 12 else 0
+        for event in range(first, end):
+            slot = int64(at(slots, at(events.items, event)))
+            if slot:
+                out[2, slot - 1] += 1
+                out[3, slot - 1] = 1 / (1 + at(events.ages, event))
+        for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
+            slots[at(candidates.indices, entry)] = 0
+
+
+@inlined
+def _dot(left: Array, right: Array) -> float:
+    sums = splat(0.0)
+    for place in range(0, len(left), LANES):
+        sums = fma(load(left, place), load(right, place), sums)
+    return total(sums)  # type: ignore[no-any-return]
+
+
+@kernel
+def taste(
+    events: AgedEvents, taste_sums: Array, people: Array, candidates: Sparse, means: Array, out: Array
+) -> None:
+    """`TASTE`: how much the candidate's people are like the people of the history's items.
+
+    Args:
+        events: The histories.
+        taste_sums: For each item, the sum of its people's tastes. Its width is a multiple of 16.
+        people: Each item's number of people.
+        candidates: The items.
+        means: Working memory, with a row as wide as `taste_sums` for each of three views.
+        out: The features.
+    """
+    for row in range(len(events.indptr) - 1):
+        first, end = events.indptr[row], events.indptr[row + 1]
+        for view, memory in enumerate(_MEMORIES):
+            mean, weight, weights, fading = means[view], 1.0, 1e-9, np.exp(-1 / memory)
+            for place in range(0, len(mean), LANES):
+                store(mean, place, splat(0.0))
+            for event in range(end - 1, first - 1, -1):
+                item = at(events.items, event)
+                own, share = taste_sums[item], splat(weight / (at(people, item) + _DAMPING))
+                for place in range(0, len(mean), LANES):
+                    store(mean, place, fma(share, load(own, place), load(mean, place)))
+                weights, weight = weights + weight, weight * fading
+                if weight < 1e-3:
+                    break
+            for place in range(len(mean)):
+                mean[place] /= weights
+        norms = (
+            np.sqrt(_dot(means[0], means[0])),
+            np.sqrt(_dot(means[1], means[1])),
+            np.sqrt(_dot(means[2], means[2])),
+        )
+        for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
+            own = taste_sums[at(candidates.indices, entry)]
+            norm, size = np.sqrt(_dot(own, own)), at(people, at(candidates.indices, entry)) + _DAMPING
+            for view in range(len(means)):
+                dot = _dot(means[view], own)
+                out[2 * view, entry], out[2 * view + 1, entry] = dot / size, dot / (norms[view] * norm + 1e-9)
+
+
+@kernel
+def ignored(impressions: Sparse, pace: float, candidates: Sparse, slots: Array, out: Array) -> None:
+    """`IGNORED`: how often and how lately the user ignored the item. `impressions` has ages in seconds."""
+    for row in range(len(candidates.indptr) - 1):
+        for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
+            slots[at(candidates.indices, entry)] = entry + 1
+        for shown in range(impressions.indptr[row], impressions.indptr[row + 1]):
+            item, age = at(impressions.indices, shown), at(impressions.values, shown) / pace
+            # Past the longest half-life it fades away, so the item recovers whatever has been learnt.
+            slot = int64(slots[item]) if item < len(slots) else 0
+            if slot and age < 10 * _IGNORED_HALF_LIVES[-1]:
+                out[0, slot - 1] += 1
+                out[1, slot - 1] = max(out[1, slot - 1], 1 / (_IGNORED_HALF_LIVES[0] + age))
+                for place, life in enumerate(_IGNORED_HALF_LIVES):
+                    out[2 + place, slot - 1] += np.exp2(age / -life) if age < 12 * life else 0
+        for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
+            slots[at(candidates.indices, entry)] = 0

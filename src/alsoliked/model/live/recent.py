@@ -1,0 +1,76 @@
+"""Each user's events since the last update, in bounded memory."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from alsoliked.data.live.impressions import MOST_SHOWN
+from alsoliked.model.history_entries import HistoryEntry
+
+MOST_PENDING = 10_000
+"""How many of a user's latest events count in their lists."""
+MOST_IN_MEMORY = 1_000_000
+"""Events and impressions, over all users. Past it, those who have been idle longest are read from the log."""
+
+
+class Recent(NamedTuple):
+    """What one user has done, and what they were shown, in the order of arrival. It is never changed."""
+
+    events: list[HistoryEntry]
+    shown: list[HistoryEntry]
+
+    def followed_by(self, more: "Recent") -> "Recent":
+        """These and then `more`, without those that no longer count."""
+        events = self.events + more.events if more.events else self.events
+        if len(events) > MOST_PENDING:
+            # One event stays for each earlier item, or the user would count for it a second time.
+            earlier = {event.item: event for event in events[:-MOST_PENDING]}
+            events = [*earlier.values(), *events[-MOST_PENDING:]]
+        return Recent(events, (self.shown + more.shown)[-MOST_SHOWN:] if more.shown else self.shown)
+
+    @property
+    def size(self) -> int:
+        return len(self.events) + len(self.shown)
+
+
+NOTHING = Recent([], [])
+
+Recall = Callable[[Sequence[str]], dict[str, Recent]]
+"""Reads back all that has been added for some users. Those who have nothing may be left out."""
+
+
+class RecentEvents:
+    """A cache of the log, by user. One thread may add while any number ask.
+
+    Args:
+        recall: Reads what has been dropped from memory. Without it, nothing is dropped.
+    """
+
+    def __init__(self, recall: Recall | None) -> None:
+        self._recall, self._size, self._has_everyone = recall, 0, True
+        self._of_user: OrderedDict[str, Recent] = OrderedDict()
+
+    def of_users(self, users: Iterable[str]) -> list[Recent]:
+        """What has been added for each of `users`."""
+        found = {user: self._of_user.get(user) for user in users}
+        missing = [] if self._has_everyone else [user for user, recent in found.items() if recent is None]
+        if missing and self._recall:
+            found |= self._recall(missing)
+        return [recent or NOTHING for recent in found.values()]
+
+    def put(self, user: str, recent: Recent) -> None:
+        """Replace what is known of `user`."""
+        self._size += recent.size - self._of_user.get(user, NOTHING).size
+        self._of_user[user] = recent
+        self._of_user.move_to_end(user)
+
+    def trim(self) -> None:
+        """Drop the users who have been idle longest, until the rest are within the limit."""
+        while self._recall and self._size > MOST_IN_MEMORY:
+            self._has_everyone = False
+            self._size -= self._of_user.popitem(last=False)[1].size
+
+    def clear(self) -> None:
+        """Drop everyone, so that they are read from the log as it now is."""
+        self._has_everyone = False
+        self._of_user, self._size = OrderedDict(), 0

@@ -1,0 +1,157 @@
+"""`LiveState`: a model, and the fold of the events that it has yet to learn."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from sys import intern
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from alsoliked.data.event_kinds import EventKinds
+from alsoliked.data.live.now import Now
+from alsoliked.events.log import Event
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.model.engine import Engine
+from alsoliked.model.history_entries import HistoryEntry
+from alsoliked.model.live.folding import changes_of, erasure_of
+from alsoliked.model.live.recent import MOST_PENDING, NOTHING, Recent, RecentEvents
+from alsoliked.model.recommender import Recommender
+from alsoliked.ranking.item_stats import LiveStats
+
+MOST_NEW_ITEMS = 200_000
+"""Items that neither the model nor its catalogue has. Events on any further ones wait for an update."""
+
+_new_entry = partial(tuple.__new__, HistoryEntry)  # several times as fast as a named tuple's own constructor
+
+
+class LiveUser(NamedTuple):
+    """A user as they are now. Ask the model with `id` as the user and `history` as the history."""
+
+    id: str | None
+    """None where the model holds no history or attributes of them, or they have been erased since."""
+    position: int
+    """Their `row_owner` in the model's data, or -1 likewise."""
+    events: list[HistoryEntry]
+    """Those that the model has yet to learn, oldest first."""
+    shown: list[HistoryEntry]
+    """Their latest impressions."""
+
+    @property
+    def history(self) -> list[HistoryEntry]:
+        return self.events + self.shown
+
+
+class LiveModel(Recommender):
+    """A model at one moment. It never changes, so one request gets one view of the live state."""
+
+    def __init__(self, model: Recommender, engine: Engine) -> None:
+        super().__init__(engine)
+        self.predictions, self.shelves = model.predictions, model.shelves
+
+
+class LiveState:
+    """Takes in events, and gives the model as an update with those events would leave it.
+
+    The fit's own figures stay as they are. What moves is each user's history, the clock, and whatever is
+    counted for each item: popularity, the counts that filters go by, and the second stage's live features.
+    One thread at a time may add events, while any number ask.
+
+    Args:
+        model: The model.
+        recall: Reads back the events that have been added for some users, so that memory can be bounded.
+        is_erased: Whether a user has been erased since the model was made. It is not called if it is None.
+    """
+
+    def __init__(
+        self,
+        model: Recommender,
+        recall: Callable[[Sequence[str]], Iterable[Event]] | None = None,
+        is_erased: Callable[[str], bool] | None = None,
+    ) -> None:
+        self.model = self._fitted = model
+        """The model as it is now. Each `add` puts a new one here."""
+        self._data, self.is_erased = model.data, is_erased
+        self._recent = RecentEvents(recall and (lambda users: self._recalled(recall(users))))
+        self._names = model.names
+        self._stats = LiveStats.of(model.stats, model.data, model.algorithm.fallback_half_life)
+        self._now = Now.at_first(model.data.clock, [self._stats, *model.engine.scorer.live_counts])
+
+    def add(self, events: Sequence[Event]) -> None:
+        """Fold in `events`, which are as `PendingEvents` gives them, and may include impressions."""
+        if not events:
+            return
+        self._admit(dict.fromkeys(event.item for event in events))
+        new = _by_user(self._on_known_items(events), self._data.event_kinds)
+        before, users = self._recent.of_users(new), np.array(list(map(self._position, new)), np.int32)
+        n_items = len(self._names.ids)
+        now = self._now.plus(changes_of(self._data, users, before, list(new.values()), self._find, n_items))
+        self._move_to(replace(now, latest=max(now.latest, *(event.time for event in events))))
+        for (user, own), earlier in zip(new.items(), before, strict=True):
+            self._recent.put(user, earlier.followed_by(own))
+
+    def trim(self) -> None:
+        """Keep memory within its limit. Call it once `recall` gives all that has been added."""
+        self._recent.trim()
+
+    def take_out(self, users: Array) -> None:
+        """Take the stored histories of erased `users` out of the counts. Call it before any `add`."""
+        if len(users):
+            self._move_to(self._now.plus(erasure_of(self._data, users, len(self._names.ids))))
+
+    def distrust_memory(self) -> None:
+        """Read each user's events from the log again, since some of them have been erased."""
+        self._recent.clear()
+
+    def users(self, ids: Sequence[str]) -> list[LiveUser]:
+        """Each of these distinct users as they are now."""
+        found = []
+        for user, (events, shown) in zip(ids, self._recent.of_users(ids), strict=True):
+            position = self._position(user)
+            is_known = position >= 0 or (self._fitted.segments.of_user(user) and not self._is_erased(user))
+            found.append(LiveUser(user if is_known else None, position, events[-MOST_PENDING:], shown))
+        return found
+
+    def _is_erased(self, user: str) -> bool:
+        return self.is_erased is not None and self.is_erased(user)
+
+    def _position(self, user: str) -> int:
+        position = self._data.row_owner(user)
+        return -1 if position >= 0 and self._is_erased(user) else position
+
+    def _move_to(self, now: Now) -> None:
+        self._now = now
+        self.model = LiveModel(self._fitted, self._fitted.engine.at(now, self._names, self._stats))
+
+    def _admit(self, items: Iterable[str]) -> None:
+        """Give a position to each of `items` that has none, for as long as there is room."""
+        ids, asked = self._names.ids, list(items)
+        unknown = (item for item, at in zip(asked, ids.each_position(asked), strict=True) if at < 0)
+        room = MOST_NEW_ITEMS - (len(ids) - len(self._fitted.names.ids))
+        if new := list(islice(unknown, room)):
+            self._names = self._names.with_new_items(new)
+
+    def _on_known_items(self, events: Sequence[Event]) -> Sequence[Event]:
+        if len(self._names.ids) - len(self._fitted.names.ids) < MOST_NEW_ITEMS:
+            return events
+        return [event for event in events if self._names.ids.position(event.item) >= 0]
+
+    def _find(self, items: Sequence[Any]) -> Array:
+        return np.array(self._names.ids.each_position(items), np.int32)
+
+    def _recalled(self, events: Iterable[Event]) -> dict[str, Recent]:
+        found = _by_user(self._on_known_items(list(events)), self._data.event_kinds)
+        return {user: NOTHING.followed_by(recent) for user, recent in found.items()}
+
+
+def _by_user(events: Sequence[Event], kinds: EventKinds) -> dict[str, Recent]:
+    """Each user's `events`, as entries that share the text of their items and kinds."""
+    names = {kind: kind for kind in {event.kind for event in events}}
+    is_shown = {kind: kinds.is_impression(kind) for kind in names}
+    found: dict[str, Recent] = {}
+    for user, item, value, time, _, kind, basket, *_ in events:
+        recent = found.get(user) or found.setdefault(user, Recent([], []))
+        entry = _new_entry((intern(item), value, time, names[kind], basket))
+        (recent.shown if is_shown[kind] else recent.events).append(entry)
+    return found
