@@ -42,7 +42,7 @@ def bought(*pairs):
 def test_a_new_log_is_empty_and_sound(log):
     log.check()
     log.tidy()
-    assert (stored(log), log.count(), log.keys().shape, log.latest("ann", 5)) == ([], 0, (0, 2), [])
+    assert (stored(log), log.count(), log.keys().shape, log.head()) == ([], 0, (0, 2), 0)
     assert (log.erasures(), log.deleted_keys(), log.last_posted_for()) == ({}, [], ("implicit", None))
 
 
@@ -65,8 +65,19 @@ def test_reading_from_a_number_on_and_for_some_users(log):
     assert stored(log, second) == events[2:]
     assert stored(log, 0, ["c", "b", "nobody"]) == [events[1], events[3]]
     assert (stored(log, second, ["a"]), stored(log, 0, [])) == ([events[2], events[4]], [])
-    assert (log.latest("a", 2), log.latest("a", 9, events[2].number)) == ([events[4], events[2]], [events[4]])
     assert (log.count(), log.count(second), log.count(second, events[3].number)) == (5, 3, 2)
+
+
+def test_the_head_rises_with_each_event_and_each_erasure(log):
+    heads = [log.head()]
+    for change in (
+        lambda: log.erase(["a"]),
+        lambda: log.append(bought("ax"), "implicit"),
+        lambda: log.adopt({1: 5.0}),
+    ):
+        change()
+        heads.append(log.head())
+    assert heads == sorted(set(heads)) and [event.number for event in stored(log)] == [heads[2]]
 
 
 def test_a_batch_is_stored_whole_or_not_at_all(log):

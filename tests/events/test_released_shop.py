@@ -13,10 +13,9 @@ import pytest
 import alsoliked as al
 from alsoliked.events import sqlite as schema
 from alsoliked.events.log import Event
-from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.sqlite import open_for_reading
 from alsoliked.model.file import container
-from tests.reference.shop import history, opened, post, written
+from tests.reference.shop import history, opened, pending_events, post, written
 
 DATABASE = Path("shop.model.events.db")
 START, DAY = 1_700_000_000, 86_400
@@ -75,7 +74,7 @@ def test_the_database_is_read_without_being_written_to():
     assert pairs_of(model.data) == released_pairs("shop")
     assert pairs_of(model.update([DATABASE, "backup.db"]).data) == released_pairs("shop") | UNLEARNT
     with open_for_reading(DATABASE) as reader:
-        assert (PendingEvents(reader, Learner.of(model.data)).count(), reader.deleted_keys()) == (2, [])
+        assert (len(pending_events(reader, model.data)), reader.deleted_keys()) == (2, [])
     assert al.read(DATABASE).to_event_frame().filter(user="c")["item", "kind", "basket"].sort(
         "item"
     ).rows() == [

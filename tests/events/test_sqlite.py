@@ -19,8 +19,9 @@ from alsoliked.data.scale import Scale
 from alsoliked.events.log import Event, StorageError
 from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.model.queries import of_question
+from alsoliked.server.following import LogFollower
 from tests.hangs import HANG_SECONDS
-from tests.reference.shop import history, opened, post
+from tests.reference.shop import history, opened, pending_events, post
 
 FORMATS = Path(__file__).parent / "formats"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX locks and permissions")
@@ -58,9 +59,7 @@ def test_events_after_a_restore_reach_a_model_that_learnt_later_ones(plays, tmp_
     shutil.copy(tmp_path / "backup.db", path)
     post(path, ("c", "z", 1, 1e9), ("c", "y", 1, 1e9, "order-1"))
     with opened(path) as store:
-        pending = PendingEvents(store, Learner.of(model.data))
-        assert [event.item for event in pending.of_user("c", 1)] == ["z"]
-        assert (pending.of_users(["b", "c"], 9), pending.count()) == ({"c": pending.of_user("c", 9)}, 1)
+        assert [event.item for event in pending_events(store, model.data)] == ["z"]
     assert history(model.update(path).data, "c") == {"x": 1, "y": 1, "z": 1}
 
 
@@ -68,7 +67,7 @@ def test_the_count_of_pending_events_follows_posts_and_erasures(plays, tmp_path)
     path, random = post(tmp_path / "events.db", ("a", "x", 1, 1e9)), Random(0)
     model, pending_users = al.fit([plays, path], "popular"), []
     with opened(path) as store:
-        pending = PendingEvents(store, Learner.of(model.data))
+        follower = LogFollower(model, PendingEvents(store, Learner.of(model.data)))
         for user in random.choices("abc", k=80):
             if random.random() < 0.25:
                 store.erase([user])
@@ -77,7 +76,8 @@ def test_the_count_of_pending_events_follows_posts_and_erasures(plays, tmp_path)
                 store.append([Event(user, "x", 1, 1e9)], "implicit")
                 pending_users.append(user)
             if random.random() < 0.5:
-                assert pending.count() == len(pending_users)
+                follower.catch_up()
+                assert follower.n_pending == len(pending_users)
 
 
 def test_two_shops_may_number_their_events_alike(tmp_path):
@@ -105,7 +105,7 @@ def test_what_the_first_release_stored(plays, tmp_path, is_upgraded):
     if is_upgraded:
         with opened(path) as store:
             assert store.append([Event("c", "y", 2, 2e9, "order-1")], "implicit") == 0
-            assert [event.item for event in PendingEvents(store, Learner.of(model.data)).of_user("c", 9)] == [
+            assert [event.item for event in pending_events(store, model.data) if event.user == "c"] == [
                 "x",
                 "z",
             ]
@@ -191,7 +191,7 @@ def test_a_locked_database_can_be_opened_and_read(plays, tmp_path):
     with closing(sqlite3.connect(path, isolation_level=None)) as other:
         other.execute("BEGIN EXCLUSIVE")
         with opened(path) as store:
-            assert PendingEvents(store, Learner.of(al.read(plays))).count() == 1
+            assert len(pending_events(store, al.read(plays))) == 1
             store.tidy()
 
 

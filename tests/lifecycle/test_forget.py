@@ -59,10 +59,10 @@ def test_an_erasure_in_the_database_reaches_the_models_next(shop, command, is_la
         busy_day(store)
         shop("retrain live.model")
         assert store.erase([LEAVER]) == (10, not is_large)
-        assert PendingEvents(store, Learner.of(load_as_saved("live.model").data)).is_erased(LEAVER)
+        assert PendingEvents(store, Learner.of(load_as_saved("live.model").data)).erasures()
         assert shop(command)[0] == 0
         assert files_with(LEAVER) == ["orders.csv"]
-        assert not PendingEvents(store, Learner.of(load_as_saved("live.model").data)).is_erased(LEAVER)
+        assert not PendingEvents(store, Learner.of(load_as_saved("live.model").data)).erasures()
 
 
 def test_an_erasure_does_not_wait_for_a_sound_export(shop):

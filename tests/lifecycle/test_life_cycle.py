@@ -19,10 +19,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 import alsoliked as al
 from alsoliked.events.log import Event
-from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.sqlite import open_log
 from alsoliked.lifecycle.replacing import update_file
-from tests.reference.shop import history, history_with, written
+from tests.reference.shop import history, history_with, pending_events, written
 
 USERS, ITEMS, START = ["ann", "bob"], ["x", "y"], 1.7e9
 
@@ -152,12 +151,12 @@ class Shop(RuleBasedStateMachine):
     @invariant()
     def each_sale_counts_once_in_the_file_and_live(self):
         model = al.load(self.model)
-        pending = PendingEvents(self.store, Learner.of(model.data))
+        pending = pending_events(self.store, model.data)
         learnt = self.known.posted | self.known.exported
         assert len(model.data.events) == sum(not sale.is_cancelled for sale in learnt.values())
         for user in USERS:
             assert history(model.data, user) == totals(learnt, user)
-            entries = [(e.item, e.value, e.time, e.kind, e.basket) for e in pending.of_user(user, 99)]
+            entries = [(e.item, e.value, e.time, e.kind, e.basket) for e in pending if e.user == user]
             live = history_with(model, model.data.row_owner(user), entries)
             assert live == totals(self.posted | self.known.exported, user)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from alsoliked.events.log import Event
+from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.sqlite import open_log
 from alsoliked.model.queries import of_question
 
@@ -31,8 +32,9 @@ def history(data, user):
 
 def live_history(loaded, user):
     """{item: value} for what a server's `LoadedModel` makes the user's list from."""
+    loaded.log.catch_up()
     live = loaded.live_user(user)
-    return history_with(loaded.model, live.position, live.events)
+    return history_with(loaded.model, live.position, loaded.on_known_items(live.events))
 
 
 def history_with(model, position, entries):
@@ -46,3 +48,8 @@ def written(path, text, at):
     Path(path).write_text(text)
     os.utime(path, (1.75e9 + at, 1.75e9 + at))
     return Path(path)
+
+
+def pending_events(log, data):
+    """The events of a log that some Interactions lack."""
+    return [event for batch in PendingEvents(log, Learner.of(data)).batches() for event in batch]

@@ -20,7 +20,7 @@ HALF_LIVES = np.array([1 / 36, 1 / 9, 1 / 3, 1, 3, 9])
 
 _NEGLIGIBLE = 1e-4  # of a person. A smaller count is 0, so that rounding cannot pass for a signal.
 _PAIRS_FOR_GAP = 100_000
-_PER_ITEM = ("people", "first_seen", "last_seen", "taste_sums")
+_ARRAYS = ("ceilings", "tastes", "people", "first_seen", "last_seen", "taste_sums")
 _TALLIES = ("recent", "shown")
 
 
@@ -35,6 +35,14 @@ class Activity:
     scale: Scale | None
     usual_gap: float
     """The mean seconds from one pair to the next, at the time of the fit."""
+    has_showings: bool
+    """Whether the fit had impressions. If not, none is counted."""
+    recent: Tally
+    """The people, each at the time of their latest event."""
+    shown: Tally
+    """The people who were shown the item, each at the time of their first impression."""
+    ceilings: Array
+    """For each half-life, the highest count that the second stage has met in training."""
     tastes: Array
     """A vector of small whole numbers for each user of the fit. Sums of those are exact in any order."""
     people: Array
@@ -42,36 +50,44 @@ class Activity:
     last_seen: Array
     taste_sums: Array
     """The sum of the `tastes` of the item's people. It may have spare rows."""
-    recent: Tally
-    """The people, each at the time of their latest event."""
-    shown: Tally
-    """The people who were shown the item, each at the time of their first impression."""
-    shown_until: float
-    """The time of the last impression that the fit counted, or -inf if it had none."""
     owns_sums: bool = False
     """Whether `plus` may change `taste_sums` in place, as it may unless the model holds them."""
 
     @classmethod
-    def of(cls, data: Interactions, pace: float, tastes: Array, showings: Rows) -> "Activity":
-        """Count the rows of `data`, and the first `showings` of its items. `pace` is in seconds."""
+    def of(cls, data: Interactions, pace: float, tastes: Array, showings: Rows | None) -> "Activity":
+        """Count the rows of `data`.
+
+        Args:
+            data: Interactions with times.
+            pace: The unit of the half-lives, in seconds.
+            tastes: As the attribute.
+            showings: Each user's first impression of each item, if impressions are to be learnt from. Those
+                after the end of `data` are left out.
+        """
         assert data.times is not None
         ages = data.clock.age(data.times[:: 1 + len(data) // _PAIRS_FOR_GAP])
         gap = float(np.median(ages)) / (len(data) / 2) if len(ages) else 0.0
-        nothing = Tally.of(HALF_LIVES * pace, np.zeros((0, len(HALF_LIVES))), data.clock.newest or 0.0)
-        showings = showings.take((showings.items < data.n_items) & (showings.times <= nothing.stored.time))  # type: ignore[operator]
-        none = np.zeros(0)
+        end, none = data.clock.newest or 0.0, np.zeros(0)
+        shown = nothing = Tally.of(HALF_LIVES * pace, np.zeros((0, len(HALF_LIVES))), end)
+        if showings is not None:
+            entries = _entries(showings, np.ones(len(showings)))
+            shown = shown.plus(
+                entries.take((entries.items < data.n_items) & (entries.times <= end)), data.clock.age
+            )
+        ceilings = np.full(len(HALF_LIVES), np.inf)
         blank = cls(
             data.clock,
             data.scale,
             gap or pace,
+            showings is not None,
+            nothing,
+            shown,
+            ceilings,
             tastes,
             none,
             none,
             none,
             none,
-            nothing,
-            nothing.plus(_entries(showings, np.ones(len(showings))), data.clock.age),
-            showings.times.max(initial=-np.inf),  # type: ignore[union-attr]
         )
         return blank.recounted(data)
 
@@ -95,20 +111,20 @@ class Activity:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], data: Interactions) -> "Activity":
         """The reverse of `to_arrays`."""
-        usual_gap, shown_until, *times = arrays["about"].tolist()
+        usual_gap, has_showings, *times = arrays["about"].tolist()
         recent, shown = (
             Tally.from_arrays({key.removeprefix(f"{name} "): value for key, value in arrays.items()}, time)
             for name, time in zip(_TALLIES, times, strict=True)
         )
-        per_item = (arrays[name] for name in _PER_ITEM)
-        return cls(data.clock, data.scale, usual_gap, arrays["tastes"], *per_item, recent, shown, shown_until)  # type: ignore[call-arg, arg-type]
+        others = (arrays[name] for name in _ARRAYS)
+        return cls(data.clock, data.scale, usual_gap, bool(has_showings), recent, shown, *others)  # type: ignore[arg-type]
 
     def to_arrays(self) -> dict[str, Array]:
         """For a model's state."""
-        arrays = {name: getattr(self, name) for name in ("tastes", *_PER_ITEM)}
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
         for name in _TALLIES:
             arrays |= {f"{name} {key}": value for key, value in getattr(self, name).to_arrays().items()}
-        times = [self.usual_gap, self.shown_until, self.recent.stored.time, self.shown.stored.time]
+        times = [self.usual_gap, self.has_showings, self.recent.stored.time, self.shown.stored.time]
         return arrays | {"about": np.array(times)}
 
     def is_sound(self) -> bool:
@@ -116,6 +132,7 @@ class Activity:
         size = self.n_items
         return (
             self.people.shape == self.first_seen.shape == self.last_seen.shape == (size,)
+            and self.ceilings.shape == HALF_LIVES.shape
             and self.tastes.ndim == 2
             and self.taste_sums.shape == (size, self.tastes.shape[1])
             and all(
@@ -142,6 +159,7 @@ class Activity:
         if not self.owns_sums or len(sums) < n_items:
             sums = widened(sums, n_items + (n_items // 8 if self.owns_sums else 0))
         add_rows(self.tastes, pairs.users, signs, pairs.items, sums)
+        # The log may still hold impressions that the fit has counted.
         shown = _entries(
             showings if self.has_showings else no_rows(), np.ones(len(showings) * self.has_showings)
         )
@@ -154,7 +172,7 @@ class Activity:
             taste_sums=sums,
             owns_sums=True,
             recent=self.recent.plus(_entries(pairs, signs), clock.age),
-            shown=self.shown.plus(shown.take(shown.times > self.shown_until), clock.age),
+            shown=self.shown.plus(shown.take(shown.times > self.shown.stored.time), clock.age),
         )
 
     @property
@@ -166,14 +184,23 @@ class Activity:
         """The unit of the half-lives, in seconds."""
         return float(self.recent.half_lives[0] / HALF_LIVES[0])
 
-    @property
-    def has_showings(self) -> bool:
-        """Whether the fit had impressions."""
-        return self.shown_until > -np.inf
-
     @cached_property
     def counts(self) -> Array:
-        """A row for each half-life, with each item's number of people."""
+        """A row for each half-life, with each item's number of people, divided by its `surges`."""
+        return self._true_counts / self.surges
+
+    @cached_property
+    def surges(self) -> Array:
+        """By what factor each item is past the `ceilings`, or 1.
+
+        A network's answer to counts that it has never met is arbitrary. So it is shown the item as it would
+        be with fewer people, and the item's chance is multiplied by this.
+        """
+        ceilings = np.maximum(self.ceilings, 1).astype(np.float32)
+        return (self._true_counts / ceilings[:, None]).max(axis=0, initial=1)  # type: ignore[no-any-return]
+
+    @cached_property
+    def _true_counts(self) -> Array:
         return _as_features(self.recent.totals(self.ages, self.n_items))
 
     @cached_property

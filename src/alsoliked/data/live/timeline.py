@@ -23,7 +23,7 @@ class Showings:
     """The impressions of `data`, numbered as its users and items are. Other items follow its own."""
 
     def __init__(self, data: Interactions) -> None:
-        rows, self.n_items = no_rows(), data.n_items
+        rows, self.n_items, self.exist = no_rows(), data.n_items, data.impressions is not None
         if (table := data.impressions) is not None:
             table = table.renumbered(data.users, data.items)
             rows, self.n_items = table.rows, len(table.items)
@@ -53,7 +53,7 @@ class Timeline:
     """
 
     def __init__(self, data: Interactions, in_training: Array, held: Array, showings: Showings) -> None:
-        self._showings, self._has_showings = showings, data.impressions is not None
+        self._showings = showings
         events = data.events
         is_active = np.bincount(events.owners()[held], minlength=events.n_rows) > 0
         is_used = (in_training | held) & is_active.repeat(events.lengths)
@@ -106,7 +106,7 @@ class Timeline:
             now = now.plus(Changes(pairs, signs, pairs.take(signs > 0), showings, self._showings.n_items))
             done, shown = due, max(shown, due_shown)
             histories = cases.take(places).histories(train, now)
-            if self._has_showings:
+            if self._showings.exist:
                 users = np.where(cases.is_newcomer[places], -1, cases.users[places])
                 before = self._showings.before(users, times[places])
                 histories.impressions = judged(

@@ -20,7 +20,7 @@ from alsoliked.kernels.runtime.jit import Array
 
 _PERIODS = ("1h", "6h", "1d", "3d", "7d", "14d", "30d", "90d", "180d", "1y", "2y")
 
-_MORE_CASES = 1.0
+_WHOLE_SLICES, _HIDDEN_SHARE = 3, 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,16 +70,20 @@ class ByTime(Split):
 
         A mailing's list is made at the cut-off, and should foresee the whole period. A page's list is made
         just before a step, and should foresee that step. The sort that comes first is the one to be judged.
+
+        The earlier slices hide some items from their training side, so that those appear at the cut-off as
+        new ones do. A model then learns how to place a new item, even if the data has had none.
         """
-        random, found, events = np.random.default_rng(seed), [], data.events
+        random, events, is_asked = np.random.default_rng(seed), data.events, _is_in_step_with_target(data)
+        found: list[Slice] = []
         for in_training, held in self._event_masks(data, random):
+            if len(found) >= _WHOLE_SLICES:
+                in_training &= (random.random(data.n_items) >= _HIDDEN_SHARE)[events.items]
             at_cut_off = cases_per_user(events, in_training, held, lists, random)
-            steps = cases_per_step(events, held & _is_in_step_with_target(data), NEWCOMER_SHARE, random)
+            steps = cases_per_step(events, held & is_asked, NEWCOMER_SHARE, random)
             first, second = (steps, at_cut_off) if steps_first else (at_cut_off, steps)
             if len(first := _sample(first, lists, random)):
-                found.append(
-                    Slice(in_training, first, held, _sample(second, int(len(first) * _MORE_CASES), random))
-                )
+                found.append(Slice(in_training, first, held, _sample(second, len(first), random)))
             if len(found) == most_slices(data) or sum(len(each.cases) for each in found) >= lists:
                 break
         return found
@@ -96,8 +100,7 @@ def _is_in_step_with_target(data: Interactions) -> Array:
     """Mark the events of the steps that have a liked goal."""
     events = data.events
     step_of = events.starts_step().cumsum() - 1
-    has_target: Array = np.bincount(step_of, events.are_goals() & is_liked(events.values, data)) > 0
-    return has_target.take(step_of)
+    return np.isin(step_of, step_of[events.are_goals() & is_liked(events.values, data)], kind="table")
 
 
 def _sample(cases: Cases, most: int, random: np.random.Generator) -> Cases:

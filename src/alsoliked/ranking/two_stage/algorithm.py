@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.composite import Composite, children
 from alsoliked.algorithms.methods.als import ALS
@@ -39,6 +41,7 @@ from alsoliked.ranking.two_stage.first_stage import (
     learn_activity,
     learn_first_stage,
 )
+from alsoliked.ranking.two_stage.live_features import COUNTS
 from alsoliked.ranking.two_stage.network import Network
 from alsoliked.ranking.two_stage.scorer import TwoStageScorer
 from alsoliked.ranking.two_stage.training import TrainingSet
@@ -176,7 +179,10 @@ class TwoStage(Composite):
         """The state: a network trained on `examples`, and the first stage fitted on all of `data`."""
         state = {f"network/{name}": array for name, array in examples.train(self.hidden)._asdict().items()}
         state["features"] = as_array(examples.names)
-        return state | self._learn_first_stage(data, Showings(data))
+        state |= self._learn_first_stage(data, Showings(data))
+        if self.pace and examples.names:
+            state["activity/ceilings"] = np.array([examples.highest[name] for name in COUNTS])
+        return state
 
     def fit_first_stage(self, train: Interactions, showings: Showings | None = None) -> FirstStage:
         """The first stage, fitted on what a slice leaves of the data."""
@@ -195,7 +201,11 @@ class TwoStage(Composite):
         )
         if self.pace:
             state |= learn_activity(
-                children, state, data, durations.seconds(self.pace, "pace"), showings.firsts
+                children,
+                state,
+                data,
+                durations.seconds(self.pace, "pace"),
+                showings.firsts if showings.exist else None,
             )
         return state
 

@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from copy import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,7 +64,7 @@ def learn_first_stage(
 
 
 def learn_activity(
-    children: Sequence[Algorithm], state: State, data: Interactions, pace: float, showings: Rows
+    children: Sequence[Algorithm], state: State, data: Interactions, pace: float, showings: Rows | None
 ) -> State:
     """The live state at the end of `data`. Tastes come from the first of `children` with factors."""
     scorers = (child.scorer(child_state(state, n), data) for n, child in enumerate(children))
@@ -141,14 +139,6 @@ class FirstStage:
             about["attributes"],
             is_fitted,
         )
-
-    def hiding(self, items: Array) -> "FirstStage":
-        """A copy for training that treats the marked `items` as candidates which the fit never saw."""
-        assert self.live is not None
-        hiding = copy(self)
-        hiding.sources = replace(self.sources, is_fitted=self.sources.is_fitted & ~items)
-        hiding.live = LiveStage(self.live.activity, hiding.sources.is_fitted)
-        return hiding
 
     def batch(self, histories: Histories, *, seen: bool) -> Batch:
         """The candidates of each history that has a like. `seen` lets its own items be among them."""

@@ -183,7 +183,8 @@ def _named(prefix: str, details: Sequence[object]) -> list[str]:
 
 _LIVES = [f"{half_life:.2g}" for half_life in HALF_LIVES]
 _VOTES = _named("trend:vote ", range(LiveStage.n_lists))
-_COUNTS, _SHARES = _named("trend:people ", _LIVES), _named("trend:share of the best ", _LIVES)
+COUNTS = _named("trend:people ", _LIVES)
+_SHARES = _named("trend:share of the best ", _LIVES)
 _GROWTH = _named("trend:growth ", _LIVES[:-1])
 _HABITS, _CHANCES = _named("user:", kernels.HABITS), _named("chance:", kernels.CHANCES)
 _TASTE, _IGNORED = _named("taste:", kernels.TASTE), _named("ignored:", kernels.IGNORED)
@@ -195,13 +196,13 @@ _SHOWN = [
 
 def _popularity(source: _Source) -> _Features:
     """How many people have taken the candidate, at each half-life."""
-    activity, counts = source.view.activity, source.counts
+    activity, counts, items = source.view.activity, source.counts, source.candidates.indices
     yield _VOTES, source.votes
-    yield _COUNTS, counts
+    yield COUNTS, counts
     yield _SHARES, counts / (activity.highest_counts + np.float32(1e-3))
     shares = counts / (activity.total_counts + np.float32(1e-3)) + np.float32(1e-3)
     yield _GROWTH, np.log(shares[:-1] / shares[1:])
-    yield ["item:people"], activity.people[None, source.candidates.indices]
+    yield ["item:people"], (activity.people[items] / activity.surges[items])[None]
     yield ["item:age", "trend:idle for"], source.ages
 
 
@@ -226,7 +227,7 @@ def _impressions(source: _Source) -> _Features:
     if not activity.has_showings:
         return
     everything = activity.showings[_SHOWN_HALF_LIVES]
-    shown = everything.take(source.candidates.indices, axis=1)
+    shown = everything.take(source.candidates.indices, axis=1) / activity.surges[source.candidates.indices]
     yield _SHOWN[0], shown
     yield _SHOWN[1], shown / (everything.max(axis=1, keepdims=True) + np.float32(1e-3))
     yield _SHOWN[2], (source.counts[_SHOWN_HALF_LIVES] + np.float32(0.1)) / (shown + np.float32(1))

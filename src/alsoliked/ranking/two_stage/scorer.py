@@ -147,6 +147,8 @@ class TwoStageScorer(CombinedScorer):
             batch = self._first_stage.page(batch, histories.page)  # type: ignore[arg-type]
         features = self._features(batch)
         logits = self._network.logits(features)
+        if batch.live is not None:
+            logits += np.log(batch.live.activity.surges[batch.candidates.table.indices])
         if is_page and not self.learnt_fatigue:
             logits += lift_on_page(batch.live, batch.candidates.table)  # type: ignore[arg-type]
         scores, level, lowest = softmax(logits, batch.candidates.table, _WIDEST_GAP)

@@ -22,9 +22,6 @@ BATCH = 256
 
 _NEGATIVES = 24  # sampled from a list with one target; of a list with n, √n times as many
 
-_HIDDEN_SHARE = 0.05
-"""The share of the items that pass for new ones, so that the network learns to place those on any data."""
-
 
 class _Block(NamedTuple):
     """The examples from one batch of cases."""
@@ -50,6 +47,8 @@ class TrainingSet:
         self._prepared: tuple[Examples, Scaling, Array] | None = None
         self.names: list[str] = []
         """The features, in the order in which the network takes them."""
+        self.highest: dict[str, float] = {}
+        """Each feature's largest value, once a network has been trained."""
 
     def add(self, first_stage: FirstStage, held_out: Slice, n_judged: int, timeline: Timeline | None) -> None:
         """Add the examples of one slice.
@@ -61,9 +60,6 @@ class TrainingSet:
             timeline: The slice's events, in a split by time.
         """
         judged = held_out.cases.users[:n_judged]
-        if first_stage.live is not None:
-            random = np.random.default_rng([self._seed, self._slices])
-            first_stage = first_stage.hiding(random.random(first_stage.data.n_items) < _HIDDEN_SHARE)
         for cases in filter(None, (held_out.cases, held_out.more_cases)):
             if timeline is None or first_stage.live is None:
                 self._add(first_stage, cases, None, judged, "Collecting examples")
@@ -120,6 +116,8 @@ class TrainingSet:
 
     def _prepare(self) -> tuple[Examples, Scaling, Array]:
         blocks, self.names = self._blocks, self._blocks[0].names
+        highest = np.max([block.features.max(axis=1) for block in blocks], axis=0)
+        self.highest = dict(zip(self.names, highest.tolist(), strict=True))
         scaling = Scaling.of([block.features for block in blocks])
         labels, offsets, lengths, is_validation = map(np.concatenate, list(zip(*blocks, strict=True))[2:])
         features, end = np.empty((len(labels), len(self.names)), np.float32), len(labels)

@@ -1,0 +1,95 @@
+"""Every worker has the same live state, and it outlives restarts, swaps and erasures."""
+
+import time
+from contextlib import closing
+
+import polars as pl
+import pytest
+
+import alsoliked as al
+from alsoliked.events.log import Event
+from alsoliked.events.pending import Learner, PendingEvents
+from alsoliked.events.sqlite import open_log
+from alsoliked.server import following
+from alsoliked.server.following import LogFollower
+from tests.reference.news import DAY, HOUR, START, items, live_list, newspaper
+
+CUT = START + 3 * DAY
+
+
+@pytest.fixture(scope="module")
+def log():
+    return newspaper(4, with_shown=True)
+
+
+@pytest.fixture(scope="module")
+def model(log):
+    return al.fit(log.filter(pl.col("time") < CUT, event="click"), "two-stage:lists=1000")
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(open_log(tmp_path / "events.db", private_like=tmp_path)) as opened:
+        yield opened
+
+
+def follower(model, store):
+    return LogFollower(model, PendingEvents(store, Learner.of(model.data)))
+
+
+def test_workers_agree_and_a_swap_to_the_updated_model_changes_no_list(model, log, server_for):
+    today = log.filter(pl.col("time").is_between(CUT, CUT + 6 * HOUR)).rename({"event": "kind"})
+    with server_for(model, "--workers", "2") as server:
+
+        def lists():
+            asked = [f"{server.url}/v1/users/{user}/recommendations?n=4" for user in (1, 2, 3, "stranger")]
+            # A new connection may reach either worker.
+            answers = [server.http.get(url, headers={"Connection": "close"}).json() for url in asked]
+            return [[row["item"] for row in rows] for rows in answers]
+
+        for batch in today.iter_slices(150):
+            server.post("/v1/events", batch.to_dicts())
+            lists()
+        live = lists()
+        assert all(lists() == live for _ in range(4))
+        assert all(model.data.items.position(own[0]) < 0 for own in live)
+        assert server.get("/v1/model")["pending_events"] == len(today.filter(kind="click"))
+        start = len(server.log)
+        model.update(server.events_file).save(server.model_file)
+        server.wait_for_log("Now serving", start)
+        assert server.get("/v1/model")["pending_events"] == 0 and lists() == live
+
+
+def test_impressions_outlive_an_update(model, store):
+    end, best = model.data.clock.newest, model.recommend(1)[0].item
+    shown = [Event("1", str(best), None, end + 400 * step, kind="shown") for step in range(12)]
+    store.append([*shown, Event("2", "0", None, end)], "implicit")
+    for each in (model, model.update(store.path)):
+        assert live_list(follower(each, store).state, 1)[0].item != best
+
+
+@pytest.mark.parametrize("quick_to_redo", [0, 100])
+def test_an_erased_user_stops_counting(model, store, monkeypatch, quick_to_redo):
+    monkeypatch.setattr(following, "_QUICK_TO_REDO", quick_to_redo)
+    end, live = model.data.clock.newest, follower(model, store)
+    store.append(
+        [Event(user, item, None, end + 60) for user, item in (("1", "secret"), ("1", "x"), ("2", "x"))],
+        "implicit",
+    )
+    live.catch_up()
+    assert "secret" in items(live_list(live.state, 3, 999))
+    store.erase(["1"])
+    time.sleep(0.01)
+    store.append([Event("1", "back", None, end + 90)], "implicit")
+    assert live.is_behind()
+    live.catch_up()
+    (user,) = live.state.users(["1"])
+    assert (user.id, [event.item for event in user.events]) == (None, ["back"])
+    live.keep_up()
+    assert not live.has_work() and live.n_pending == 2
+    updated = model.update(store.path)
+    counts = [
+        dict(zip(each.names.ids.listed, each.stats.counts, strict=True))
+        for each in (live.state.model, updated)
+    ]
+    assert counts[0] == counts[1] and "secret" not in counts[0]
