@@ -279,6 +279,14 @@ def test_the_model_page_tells_how_fresh_it_is(page, changing, store_model):
     expect(page.locator(".note").first).to_contain_text("too small to trust")
 
 
+def test_the_model_page_says_when_the_model_is_stale(page, server_for, shop_model):
+    stale = shop_model.update([(f"new-{number}", "007") for number in range(60)])
+    with server_for(stale) as server:
+        page.goto(f"{server.url}/#/model")
+        expect(page.locator("p.alarm")).to_have_text(stale.stale.replace("`", ""))
+        expect(page.locator("p.alarm code")).to_have_text("alsoliked retrain")
+
+
 def test_an_item_a_user_and_the_card(page, movies, movies_model):
     page.goto(movies.url)
     listed(page).first.get_by_role("link").click()

@@ -162,6 +162,11 @@ class Algorithm(Configurable, ABC):
         return False
 
     @property
+    def needs_retraining(self) -> bool:
+        """Whether a new fit learns anything that `update` does not, so that a model can go stale."""
+        return True
+
+    @property
     def is_exact(self) -> bool:
         """Whether the fit must keep every user, even the likely crawlers that are otherwise left out."""
         return False

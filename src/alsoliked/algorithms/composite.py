@@ -101,6 +101,10 @@ class Composite(Algorithm):
         return (*self.per_user_state, *keys)
 
     @property
+    def needs_retraining(self) -> bool:
+        return any(each.needs_retraining for each in self.child_algorithms)
+
+    @property
     def is_exact(self) -> bool:
         return any(each.is_exact for each in self.child_algorithms)
 

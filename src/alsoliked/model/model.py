@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from alsoliked.algorithms.parameters import UnsupportedConfigError
+from alsoliked.data.clock import Clock
 from alsoliked.data.ids import Ids
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.errors import AlsoLikedError
@@ -21,6 +22,7 @@ from alsoliked.model.file.container import damaged
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.forgetting import user_ids, with_erasures
 from alsoliked.model.recommender import Path, Recommender
+from alsoliked.model.staleness import FitRecord, stale_notice
 from alsoliked.model.updating import updated
 from alsoliked.progress import log
 
@@ -53,7 +55,7 @@ class Model(Recommender):
 
     @needs_polars_threads
     def update(self, new_data: Any = None, **options: Any) -> "Model":
-        """A new model that also holds more interactions, without a refit.
+        """A new model that also holds more interactions, without a refit. It warns if that one is `stale`.
 
         Args:
             new_data: Anything that `read` takes. Without it, only `items=` or `users=` are added.
@@ -61,7 +63,10 @@ class Model(Recommender):
         """
         from alsoliked.io import read_update
 
-        return self._successor(updated(self._with_content(), read_update(new_data, self.data, **options)))
+        model = self._successor(updated(self._with_content(), read_update(new_data, self.data, **options)))
+        if notice := model.stale:
+            log.warning(notice)
+        return model
 
     @needs_polars_threads
     def forget(self, users: object, *, events: Path | None = None) -> "Model":
@@ -101,6 +106,11 @@ class Model(Recommender):
         return self.contents.notes
 
     @property
+    def stale(self) -> str | None:
+        """A sentence that says so if updates have added so much that it should be retrained, or else None."""
+        return stale_at(self, int(self.data.fitted_counts.sum()), self.data.clock)
+
+    @property
     def losses(self) -> list[float]:
         """For `als`, the loss per rating after each sweep."""
         return [
@@ -132,6 +142,12 @@ class Model(Recommender):
         return (
             f"<Model {self.spec}: {data.n_users:,} users, {data.n_items:,} items, {len(data):,} interactions>"
         )
+
+
+def stale_at(model: Model, n_interactions: int, clock: Clock) -> str | None:
+    """`Model.stale` at a moment when the data has `n_interactions` and `clock`, pending events included."""
+    fit = model.contents.fit or FitRecord.of(model.data)
+    return stale_notice(model.algorithm, model.data, fit, fit.count_since(n_interactions, clock))
 
 
 def load_as_saved(path: Path, *, mmap: bool = False, lenient: bool = False) -> Model:

@@ -16,6 +16,7 @@ from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.content_model import learn_content, updated_content
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.forgetting import with_erasures
+from alsoliked.model.staleness import FitRecord
 
 
 def updated(contents: Contents, new: Interactions) -> Contents:
@@ -51,6 +52,7 @@ def with_data(contents: Contents, data: Interactions) -> Contents:
         stats=None,
         content=content,
         n_fitted=n_fitted if n_fitted < data.n_items else None,
+        fit=contents.fit or FitRecord.of(old),
     )
 
 

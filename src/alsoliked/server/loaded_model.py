@@ -21,6 +21,7 @@ from alsoliked.server.following import LogFollower
 from alsoliked.server.ready_lists import ReadyLists
 from alsoliked.server.replies import Reply
 from alsoliked.server.settings import Settings
+from alsoliked.server.stale_watch import StaleWatch
 from alsoliked.server.warming import longest_quick_history, warm_up, warm_up_for_the_public
 
 Row = TypeVar("Row")
@@ -62,6 +63,7 @@ class LoadedModel:
                 "share. The public's lists come from the catalogue and from popularity alone."
             )
         self.log = LogFollower(model, pending)
+        self.staleness = StaleWatch(model, self.log)
         pending.warn_of_misfits()
 
     def live_user(self, user: str) -> LiveUser:

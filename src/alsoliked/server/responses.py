@@ -130,9 +130,13 @@ class Card(TypedDict):
 
 
 class ModelStatus(Card):
-    """`swap_error` says why the model's file is not the one being served."""
+    """`swap_error` says why the model's file is not the one being served.
+
+    `stale` is a sentence if so much has happened since the model was trained that it should be retrained.
+    """
 
     pending_events: int
+    stale: str | None
     swap_error: str | None
 
 

@@ -50,6 +50,10 @@ class BuyAgain(Ageing):
     def lists_only_seen(self) -> bool:
         return True
 
+    @property
+    def needs_retraining(self) -> bool:
+        return False
+
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _BuyAgainScorer(data, self)
 

@@ -33,6 +33,10 @@ class Popular(Ageing):
     def learn(self, data: Interactions) -> State:
         return {"likes": fitted_popularity(data, self.half_life)}
 
+    @property
+    def needs_retraining(self) -> bool:
+        return False
+
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _PopularScorer(state["likes"], data, self)
 

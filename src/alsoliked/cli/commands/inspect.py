@@ -85,10 +85,14 @@ def _inspect_model(path: str, output: Output) -> None:
 
     model = open_model(path)
     summary = summarise(model.data)
+    if notice := model.stale:
+        log.warning(notice)
     predicts = model.data.scale is not None and model.algorithm.predicts_ratings
     if not output.is_for_reading:
         card = {"algorithm": model.spec, "predicts_ratings": predicts, "filters": model.filters.to_json()}
-        output.emit_object(summary | card | {"goal": goal_of(model.data), "notes": model.notes})
+        output.emit_object(
+            summary | card | {"goal": goal_of(model.data), "stale": model.stale, "notes": model.notes}
+        )
         return
     say(f"The model {path}", BOLD)
     facts = {

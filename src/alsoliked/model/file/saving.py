@@ -24,6 +24,7 @@ from alsoliked.model.file import container
 from alsoliked.model.file.data_sections import data_from, data_sections
 from alsoliked.model.file.migration import upgraded_sections
 from alsoliked.model.file.sections import pack
+from alsoliked.model.staleness import FitRecord
 from alsoliked.permissions import Permissions
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.item_stats import ItemStats
@@ -55,6 +56,8 @@ class Contents:
     """The content model for cold and rare items. If None, it is learnt when needed."""
     n_fitted: int | None = None
     """How many items the fit saw; an update appends any others. None means all the warm items."""
+    fit: FitRecord | None = None
+    """What the fit saw, which the first update records. If None, all of the data counts as fitted."""
 
 
 @needs_polars_threads
@@ -71,6 +74,7 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
             "complete": not isinstance(contents.data, ItemSide),
             "n_fitted": contents.n_fitted,
         },
+        "fit": contents.fit and contents.fit._asdict(),
         "state": {name: np.asarray(array) for name, array in contents.state.items()},
         "stats": {name: getattr(stats, name) for name in ("counts", "popularity", "last_seen")},
         "baseline": baseline and {name: getattr(baseline, name) for name in ("expected", "damping", "mean")},
@@ -105,4 +109,5 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
         Baseline(tidy(baseline.pop("expected"), np.float64), **baseline) if baseline else None,
         ContentModel(Content.from_config(content.pop("algorithm")), content) if content else None,
         model.get("n_fitted"),
+        FitRecord(**sections["fit"]) if sections["fit"] else None,
     )

@@ -184,6 +184,10 @@ class TwoStage(Composite):
             state = self._learn_first_stage(train, showings or Showings(train))
         return self._first_stage(state, train)
 
+    @property
+    def needs_retraining(self) -> bool:
+        return True
+
     def scorer(self, state: State, data: Interactions) -> Scorer:
         network = Network(*(state[f"network/{name}"] for name in Network._fields))
         return TwoStageScorer(self._first_stage(state, data), network, from_array(state["features"]))

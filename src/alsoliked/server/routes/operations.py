@@ -12,11 +12,12 @@ from alsoliked.server.transport.dispatcher import Cost
 
 @route("GET", "/v1/model", Cost.NORMAL)
 def describe_model(context: Context) -> ModelStatus:
-    """The model that is being served, the events that it has yet to learn, and any swap that failed."""
+    """The served model, the events that it has yet to learn, whether it is stale, and any failed swap."""
     loaded = context.loaded
     status: ModelStatus = {
         **loaded.card,
         "pending_events": loaded.log.n_pending,
+        "stale": loaded.staleness.notice,
         "swap_error": context.current.swap_error,
     }
     if status["example_user"] is not None and loaded.log.is_erased(status["example_user"]):
@@ -34,11 +35,13 @@ def health(context: Context) -> Health:
 @route("GET", "/metrics", Cost.INSTANT)
 def prometheus_metrics(context: Context) -> Reply:
     """Counts and timings of all the workers, in Prometheus's text format."""
-    card = context.current.loaded.card
+    loaded = context.current.loaded
+    card = loaded.card
     gauges = {
         "model_users": ("Users in the model.", card["users"]),
         "model_items": ("Items in the model.", card["items"]),
         "model_loaded_timestamp_seconds": ("When the model was loaded.", card["loaded_at"]),
+        "model_stale": ("1 if the model should be retrained, and else 0.", bool(loaded.staleness.notice)),
     }
     return Reply(context.current.metrics.text(gauges), media_type=metrics.MEDIA_TYPE)
 

@@ -59,7 +59,7 @@ function showCard(card) {
   picks.useThoseOf(card);
   document.getElementById("model-name").textContent = card.name;
   link("trending").hidden = !card.shelves.includes("trending");
-  link("model").classList.toggle("alarm", Boolean(card.swap_error));
+  link("model").classList.toggle("alarm", Boolean(card.swap_error || card.stale));
 }
 
 function missingView() {

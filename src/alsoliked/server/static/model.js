@@ -23,9 +23,15 @@ export function modelView(card) {
     {},
     intro(card.name, "What is being served, and how it was chosen."),
     failedSwap,
+    card.stale && h("p.alarm", { role: "status" }, card.stale.split("`").map(codeAtOddPlaces)),
     h("div.columns", {}, h("div.stack", {}, description(card), freshness(card)), evidence(card.notes)),
   );
   return { title: "Model", content };
+}
+
+// The server puts a command between backticks, so every second piece of its sentence is one.
+function codeAtOddPlaces(piece, place) {
+  return place % 2 ? h("code", {}, piece) : piece;
 }
 
 function description(card) {

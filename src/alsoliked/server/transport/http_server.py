@@ -33,6 +33,7 @@ _SWITCH_SECONDS = 0.0002
 # connections acts, and so that workers share them out.
 _ACCEPTED_AT_ONCE = 4
 _TIDY_SECONDS = 0.25
+_STALE_SECONDS = 1
 
 
 class HttpServer(uvicorn.Server):
@@ -87,6 +88,8 @@ class HttpServer(uvicorn.Server):
         self._chores = [
             asyncio.create_task(chore()) for chore in (self._tidy_regularly, self._follow_the_log)
         ]
+        if self._shared.is_first:
+            self._chores.append(asyncio.create_task(self._warn_when_stale()))
         self._on_ready()
 
     async def on_tick(self, counter: int) -> bool:
@@ -113,6 +116,15 @@ class HttpServer(uvicorn.Server):
             await asyncio.sleep(_TIDY_SECONDS)
             with suppress(StorageError, HttpError):  # the next write, and /healthz, report a real failure
                 await self._dispatcher.run(lambda _: self._events.tidy(), Cost.WRITE, None)
+
+    async def _warn_when_stale(self) -> None:
+        """Say in the log, once for each model, that it is stale, whether it came so or has become so."""
+        while True:
+            with suppress(HttpError):  # the threads are busy
+                await self._dispatcher.run(
+                    lambda _: self._current.loaded.staleness.warn_once(), Cost.NORMAL, None
+                )
+            await asyncio.sleep(_STALE_SECONDS)
 
     async def _follow_the_log(self) -> None:
         """Take in new events even while nobody asks for a list, so that the next to ask need not wait."""

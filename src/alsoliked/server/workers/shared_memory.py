@@ -34,6 +34,8 @@ class SharedMemory:
         self.rate_limit = RateLimit(settings.public_rate, rates)
         self.metrics = Metrics(paths, counts, place)
         self._beats, self._place = beats, place
+        self.is_first = place == 0
+        """Whether this is the worker that logs what all of them would otherwise repeat."""
 
     def beat(self) -> None:
         """Show the supervisor that this worker is not hung."""
