@@ -87,10 +87,8 @@ def test_an_update_adds_to_the_history(model):
     history = [(0, 5, LATER), (3, 4, LATER), (6, 5, LATER)]
     same_list(second.recommend(500), second.recommend(500, history=history))
     assert len(second.data) == len(model.data) + 3
-    if not any(
-        from_data in model.spec
-        for from_data in ("user-knn", "personal-rank", "popular", "buy-again", "item-knn:rank")
-    ):
+    by_data = ("user-knn", "personal-rank", "buy-again", "item-knn:rank")
+    if not (model.engine.scorer.live_counts or any(name in model.spec for name in by_data)):
         same_list(second.recommend(500, 5), model.recommend(history=history, n=5))
         same_list(second.recommend(500, 5), first.recommend(500, 5, history=history[2:]))
     assert answers(model) == before

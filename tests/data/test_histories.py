@@ -57,7 +57,7 @@ def test_a_training_example_has_the_history_that_serving_would_build(kind, feedb
             found = contents(histories.part(row, row + 1))
             events = cases.events.ranges(cases.starts[row : row + 1], cases.cuts[row : row + 1])
             assert found == contents(requested(train, events, as_picks=is_newcomer))
-            if kind != "next" and not is_newcomer:  # then it is all that the training side has of the user
+            if not (cases.are_steps or is_newcomer):  # then it is all that the training side has of the user
                 assert found == contents(Histories.of(train, cases.users[row : row + 1]))
             newcomers += is_newcomer
     assert newcomers

@@ -74,7 +74,7 @@ def test_a_model_keeps_its_lists_when_a_feature_is_added(clicks_model, monkeypat
     assert clicks_model.recommend(3) == before
 
 
-@pytest.mark.parametrize("split", ["next", "time", "last", "random"])
+@pytest.mark.parametrize("split", ["next", "time", "replay", "last", "random"])
 def test_no_answer_is_among_the_events_that_its_first_stage_is_fitted_on(split):
     data = al.read(shop(40).drop("event").with_columns(pl.col("time") + pl.col("item")))
     slices = SPLITS[split](period="7d", repeats=True).slices(data, lists=600)
@@ -83,11 +83,11 @@ def test_no_answer_is_among_the_events_that_its_first_stage_is_fitted_on(split):
         fitted = data.events.where(each.in_training)
         known = set(zip(fitted.owners().tolist(), fitted.times.tolist(), strict=True))
         cases = each.cases
-        for user, start, cut, end, is_new in zip(*list(vars(cases).values())[1:], strict=True):
+        for user, start, cut, end, is_new in zip(*list(vars(cases).values())[1:-1], strict=True):
             history, answers = cases.events.times[start:cut], cases.events.times[cut:end]
             assert len(history) and len(answers) and not known & {(user, time) for time in answers}
             assert split == "random" or is_new or history.max() < answers.min()
-            assert split != "time" or fitted.times.max() < answers.min()
+            assert split not in ("time", "replay") or fitted.times.max() < answers.min()
 
 
 def test_changing_the_test_rows_changes_no_model(monkeypatch):

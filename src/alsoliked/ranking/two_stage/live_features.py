@@ -186,7 +186,7 @@ _VOTES = _named("trend:vote ", range(LiveStage.n_lists))
 COUNTS = _named("trend:people ", _LIVES)
 _SHARES = _named("trend:share of the best ", _LIVES)
 _GROWTH = _named("trend:growth ", _LIVES[:-1])
-_HABITS, _CHANCES = _named("user:", kernels.HABITS), _named("chance:", kernels.CHANCES)
+_HABITS, _CHANCES = _named("habit:", kernels.HABITS), _named("chance:", kernels.CHANCES)
 _TASTE, _IGNORED = _named("taste:", kernels.TASTE), _named("ignored:", kernels.IGNORED)
 _SHOWN = [
     _named(f"shown:{what} ", _LIVES[_SHOWN_HALF_LIVES])
