@@ -182,7 +182,8 @@ def _offer_scores(scorer: Scorer, histories: Histories, top: TopKHeaps, barred: 
 
 
 def _add_popular(lists: Lists, candidates: TopKHeaps, scorer: Scorer, stats: ItemStats) -> None:
-    fill(lists, candidates, stats.by_popularity[: len(candidates.allowed)], stats.popularity)
+    order = stats.by_popularity
+    fill(lists, candidates, order[order < len(candidates.allowed)], stats.popularity)
     added = lists.filled()
     lists.scores[added] = fallback_scores(scorer, lists.scores[added])
     if lists.origins is not None:

@@ -13,7 +13,7 @@ from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.live.state import LiveUser
 from alsoliked.model.model import Model
-from alsoliked.model.public.model import PublicModel
+from alsoliked.model.public.live import LivePublic
 from alsoliked.model.results.cells import echoed_id
 from alsoliked.progress import log, task
 from alsoliked.server.card import card_of
@@ -43,14 +43,14 @@ class LoadedModel:
         """The model as its file has it."""
         self.recent_lists = ReplyCache(_LISTS_KEPT)
         """Lists of users without pending events, for as long as no event can have changed them."""
-        self.public = PublicModel(model, settings.public_columns) if settings.has_public else None
+        self.public = LivePublic(model, settings.public_columns) if settings.has_public else None
         """What answers the public, if the server has any."""
         token = is_answering.set(True)
         try:
             with task("Warming up"):
                 warm_up(model)
                 if self.public:
-                    warm_up_for_the_public(self.public)
+                    warm_up_for_the_public(self.public.fitted)
                 self._longest_quick = longest_quick_history(model)
                 self.ready_lists = ReadyLists(model)
         finally:

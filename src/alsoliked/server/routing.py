@@ -70,12 +70,16 @@ class Context:
     @property
     def model(self) -> Recommender:
         """The model as it is now, and as this caller may see it. A public route must use nothing else."""
-        if self.is_public:
-            assert self.loaded.public
-            return self.loaded.public
         if self._live is None:
-            self._live = self.loaded.log.state.model
+            self._live = self._public_model() if self.is_public else self.loaded.log.state.model
         return self._live
+
+    def _public_model(self) -> Recommender:
+        public, log = self.loaded.public, self.loaded.log
+        assert public
+        if (ready := public.ready_for(log.state.latest)) is None:
+            self.needs(Cost.NORMAL)
+        return ready or public.at(lambda: log.state.latest)
 
     def needs(self, cost: Cost) -> None:
         """Make sure that the request runs at `cost` or higher.

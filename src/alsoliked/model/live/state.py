@@ -17,6 +17,7 @@ from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.live.folding import changes_of, erasure_of
 from alsoliked.model.live.recent import MOST_PENDING, NOTHING, Recent, RecentEvents
+from alsoliked.model.posted import NOTHING_SINCE, PostedEvents, Since
 from alsoliked.model.recommender import Recommender
 from alsoliked.ranking.item_stats import LiveStats
 
@@ -46,9 +47,10 @@ class LiveUser(NamedTuple):
 class LiveModel(Recommender):
     """A model at one moment. It never changes, so one request gets one view of the live state."""
 
-    def __init__(self, model: Recommender, engine: Engine) -> None:
+    def __init__(self, model: Recommender, engine: Engine, counts: LiveStats, since: Since) -> None:
         super().__init__(engine)
-        self.predictions, self.shelves = model.predictions, model.shelves
+        self.counts, self.since = counts, since
+        self.predictions, self.shelves = model.predictions, model.shelves.at(engine, since)
 
 
 class LiveState:
@@ -77,15 +79,20 @@ class LiveState:
         self._names = model.names
         self._stats = LiveStats.of(model.stats, model.data, model.algorithm.fallback_half_life)
         self._now = Now.at_first(model.data.clock, [self._stats, *model.engine.scorer.live_counts])
+        self._posted, self._erased = PostedEvents(model.data, self._is_erased), NOTHING_SINCE.erased.copy()
+        self.latest = self._live_model()
+        """As `model`, but a `LiveModel` even before the first event."""
 
     def add(self, events: Sequence[Event]) -> None:
         """Fold in `events`, which are as `PendingEvents` gives them, and may include impressions."""
         if not events:
             return
         self._admit(dict.fromkeys(event.item for event in events))
-        new = _by_user(self._on_known_items(events), self._data.event_kinds)
+        arrived: list[tuple[str, HistoryEntry]] = []
+        new = _by_user(self._on_known_items(events), self._data.event_kinds, arrived)
         before, users = self._recent.of_users(new), np.array(list(map(self._position, new)), np.int32)
         n_items = len(self._names.ids)
+        self._posted.add(arrived, dict(zip(new, users.tolist(), strict=True)), self._find)
         now = self._now.plus(changes_of(self._data, users, before, list(new.values()), self._find, n_items))
         self._move_to(replace(now, latest=max(now.latest, *(event.time for event in events))))
         for (user, own), earlier in zip(new.items(), before, strict=True):
@@ -98,6 +105,7 @@ class LiveState:
     def take_out(self, users: Array) -> None:
         """Take the stored histories of erased `users` out of the counts. Call it before any `add`."""
         if len(users):
+            self._erased = users
             self._move_to(self._now.plus(erasure_of(self._data, users, len(self._names.ids))))
 
     def distrust_memory(self) -> None:
@@ -122,7 +130,14 @@ class LiveState:
 
     def _move_to(self, now: Now) -> None:
         self._now = now
-        self.model = LiveModel(self._fitted, self._fitted.engine.at(now, self._names, self._stats))
+        self.model = self.latest = self._live_model()
+
+    def _live_model(self) -> LiveModel:
+        engine, since = (
+            self._fitted.engine.at(self._now, self._names, self._stats),
+            Since(self._posted.latest, self._erased),
+        )
+        return LiveModel(self._fitted, engine, self._now.of(self._stats), since)
 
     def _admit(self, items: Iterable[str]) -> None:
         """Give a position to each of `items` that has none, for as long as there is room."""
@@ -141,12 +156,17 @@ class LiveState:
         return np.array(self._names.ids.each_position(items), np.int32)
 
     def _recalled(self, events: Iterable[Event]) -> dict[str, Recent]:
-        found = _by_user(self._on_known_items(list(events)), self._data.event_kinds)
+        found = _by_user(self._on_known_items(list(events)), self._data.event_kinds, [])
         return {user: NOTHING.followed_by(recent) for user, recent in found.items()}
 
 
-def _by_user(events: Sequence[Event], kinds: EventKinds) -> dict[str, Recent]:
-    """Each user's `events`, as entries that share the text of their items and kinds."""
+def _by_user(
+    events: Sequence[Event], kinds: EventKinds, arrived: list[tuple[str, HistoryEntry]]
+) -> dict[str, Recent]:
+    """Each user's `events`, as entries that share the text of their items and kinds.
+
+    All but the impressions are also appended to `arrived`, with their users.
+    """
     names = {kind: kind for kind in {event.kind for event in events}}
     is_shown = {kind: kinds.is_impression(kind) for kind in names}
     found: dict[str, Recent] = {}
@@ -154,4 +174,6 @@ def _by_user(events: Sequence[Event], kinds: EventKinds) -> dict[str, Recent]:
         recent = found.get(user) or found.setdefault(user, Recent([], []))
         entry = _new_entry((intern(item), value, time, names[kind], basket))
         (recent.shown if is_shown[kind] else recent.events).append(entry)
+        if not is_shown[kind]:
+            arrived.append((user, entry))
     return found

@@ -23,7 +23,6 @@ from alsoliked.model.public.cohorts import LEAST_PEOPLE, Cohorts
 from alsoliked.model.public.data import public_data
 from alsoliked.model.public.scorer import PublicScorer
 from alsoliked.model.recommender import Recommender
-from alsoliked.model.shelves.purchases import Purchases
 from alsoliked.model.shelves.shelves import Shelves
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.segments import Attributes, Segments
@@ -44,15 +43,21 @@ class PublicModel(Recommender):
     Args:
         model: The real model.
         columns: The columns of its catalogue that the public may see and use, besides the id and the title.
+        people: How many people have had each warm item, if erasures have left fewer than the model has.
+
+    Attributes:
+        positions: The position here of each of the real model's items, or -1.
+        is_counted: Whether the shelves count each of those, as they do once three customers have had it.
     """
 
-    def __init__(self, model: Model, columns: Iterable[str] = ()) -> None:
+    def __init__(self, model: Model, columns: Iterable[str] = (), people: Array | None = None) -> None:
         real, cohorts = model.engine, Cohorts(model.data)
         shown = _public_columns(real.names, columns)
         private = [name for name in real.names.columns if name not in ("item", *shown)]
         absent_people = real.data.fitted_counts - real.data.item_counts
-        common = np.flatnonzero(cohorts.sizes + absent_people >= LEAST_PEOPLE)
-        data = public_data(real.data, real.stats, common, shown)
+        self.people = cohorts.sizes + absent_people if people is None else people
+        common = np.flatnonzero(self.people >= LEAST_PEOPLE)
+        data = public_data(real.data, real.stats, self.people, shown)
         contents = Contents(
             model.algorithm,
             {},
@@ -62,7 +67,10 @@ class PublicModel(Recommender):
         )
         scorer = PublicScorer(data, real.scorer, cohorts, common, private)
         super().__init__(_PublicEngine(contents, scorer, real.data, _PublicSegments(real.data, common)))
-        self.shelves = _PublicShelves(self.engine, real)
+        self.positions = np.array(self.names.ids.each_position(real.names.ids.listed), np.int32)
+        self.is_counted = np.zeros(len(self.positions), np.bool_)
+        self.is_counted[common] = self.is_counted[real.names.ids.each_position(data.of_guests.listed)] = True
+        self.shelves = Shelves(self.engine, model.shelves, np.where(self.is_counted, self.positions, -1))
 
 
 class _PublicEngine(Engine):
@@ -87,7 +95,9 @@ class _PublicEngine(Engine):
 
     def lists_cold_items(self, filters: Filters) -> bool:
         """A small shop's lists would be empty without its rare items, which look like new ones here."""
-        return self.data.n_items < _ENOUGH_COMMON_ITEMS or super().lists_cold_items(filters)
+        return int(np.count_nonzero(~self.is_cold)) < _ENOUGH_COMMON_ITEMS or super().lists_cold_items(
+            filters
+        )
 
     def filters_with(self, given: Mapping[str, Any]) -> Filters:
         """The public can neither add nor lift a filter or rule on a private column."""
@@ -133,19 +143,6 @@ class _PublicSegments(Segments):
     def _likes(self) -> Sparse:
         likes = super()._likes
         return likes.where(np.isin(likes.indices, self._common, kind="table"))
-
-
-class _PublicShelves(Shelves):
-    """They count the purchases of the items that the public knows. A shelf shows no count below three."""
-
-    def __init__(self, engine: Engine, real: Engine) -> None:
-        super().__init__(engine)
-        self._counted = real.data
-
-    def _purchases(self, *, with_interest: bool) -> Purchases:
-        purchases = super()._purchases(with_interest=with_interest)
-        positions = self._names.ids.positions(self._counted.all_items.values)
-        return purchases._replace(items=np.append(positions, np.int32(-1))[purchases.items])
 
 
 def _public_columns(names: ItemNames, columns: Iterable[str]) -> list[str]:

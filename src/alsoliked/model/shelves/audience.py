@@ -13,7 +13,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from alsoliked.algorithms.scorers.base import Scorer, checked_scores
+from alsoliked.algorithms.scorers.base import ANY_ITEM, Scorer, checked_scores
 from alsoliked.algorithms.scorers.content import ContentScorer
 from alsoliked.algorithms.shared.hubs import hub_users
 from alsoliked.algorithms.shared.weighting import Weighting
@@ -64,7 +64,8 @@ class Audiences:
     def _lists_hold_most(self, scorer: Scorer) -> bool:
         """Test on a sample of users whether bounds from their top lists are tight enough to save work."""
         data = self._data
-        if data.n_items <= _FEW_ITEMS or scorer.min_score < 0 or scorer.item_limit > data.n_items:
+        scores_the_catalogue = data.n_items < scorer.item_limit < ANY_ITEM
+        if data.n_items <= _FEW_ITEMS or scorer.min_score < 0 or scores_the_catalogue:
             return False
         sample = Histories.of(data, np.arange(0, data.n_users, 1 + data.n_users // 16, dtype=np.int32))
         scores = checked_scores(scorer, sample).copy()

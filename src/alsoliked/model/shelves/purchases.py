@@ -35,7 +35,7 @@ class Purchases(NamedTuple):
     def of(cls, data: Interactions, *, with_interest: bool = False) -> "Purchases":
         """The purchases of `data`. `with_interest` adds the events that are lighter than the goal."""
         if data.log is None and data.times is None:  # each user is one basket, and the pairs are in order
-            rows = data.pairs().take(_are_wanted(data, data.values))
+            rows = data.pairs().take(are_wanted(data, data.values))
             return cls(
                 rows.users,
                 changes(rows.users).cumsum(dtype=np.int32) - 1,
@@ -59,7 +59,7 @@ class Purchases(NamedTuple):
             starts_basket |= changes(moments[order])
         firsts = np.flatnonzero(starts_basket | changes(rows.items[order]))
         firsts = firsts[
-            _are_wanted(data, np.add.reduceat(rows.values[order], firsts) if len(rows) else firsts)
+            are_wanted(data, np.add.reduceat(rows.values[order], firsts) if len(rows) else firsts)
         ]
         kept = rows.take(order[firsts])
         others = [data.all_items.position(table.items[at]) for at in range(data.n_items, len(table.items))]
@@ -79,7 +79,7 @@ class Purchases(NamedTuple):
         return Sparse.of(indptr, self.items[known], np.ones(indptr[-1], np.float32), n_items), owners
 
 
-def _are_wanted(data: Interactions, values: Array) -> Array:
+def are_wanted(data: Interactions, values: Array) -> Array:
     """Mark the values that count as purchases: positive amounts, or ratings that are not dislikes."""
     scale = data.scale
     if scale is None:

@@ -1,6 +1,7 @@
 """Bought together, audiences, trends and reminders. Nothing is counted until a shelf is first asked for."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from datetime import timedelta
 from functools import cached_property, lru_cache
 from typing import Any
@@ -13,15 +14,18 @@ from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_side import ItemSide
 from alsoliked.errors import AlsoLikedError, whole_number
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import balanced_ranges
 from alsoliked.model import queries
 from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import History
+from alsoliked.model.posted import NOTHING_SINCE, Since
 from alsoliked.model.results.cells import AskedUser
 from alsoliked.model.results.records import PROSPECTS, Companion, Prospect, Reminder, Trend
 from alsoliked.model.results.table import Lookup, Table
 from alsoliked.model.shelves.audience import Audiences
 from alsoliked.model.shelves.due import due_items, has_purchase_times, require_purchase_times
+from alsoliked.model.shelves.latest_purchases import LatestPurchases, StoredPurchases
 from alsoliked.model.shelves.purchases import Purchases
 from alsoliked.model.shelves.together import Together
 from alsoliked.model.shelves.trending import Trending
@@ -31,11 +35,31 @@ from alsoliked.ranking.segments import Attributes
 
 
 class Shelves:
-    """The shelves of one model. Arguments are as in `Model`, with the filters as one mapping."""
+    """The shelves of one model. Questions take the arguments of `Model`, with the filters as one mapping.
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._names, self._counted = engine, engine.names, engine.data
+    Args:
+        engine: Gives the items and the filters.
+        real: For the public, the shelves of the real model, whose purchases are counted.
+        positions: For the public, the position in `engine` of each real item, or -1 to leave it out.
+    """
+
+    def __init__(self, engine: Engine, real: "Shelves | None" = None, positions: Array | None = None) -> None:
+        self._engine, self._names, self._since, self._positions = (
+            engine,
+            engine.names,
+            NOTHING_SINCE,
+            positions,
+        )
+        self._fitted, self._real = self, real or self  # what is counted once is cached in these two
+        self._counted: Interactions = real._counted if real else engine.data
         self._audience = lru_cache(4)(Audiences(engine.data, self._scorer_of).ranked)
+
+    def at(self, engine: Engine, since: Since, positions: Array | None = None) -> "Shelves":
+        """The shelves at the later moment of `engine`. Trends and filters move, and all else stays."""
+        later = copy(self)
+        later._engine, later._names, later._since, later._positions = engine, engine.names, since, positions
+        vars(later).pop("_trending", None)
+        return later
 
     @property
     def available(self) -> list[str]:
@@ -58,14 +82,15 @@ class Shelves:
         items = np.array(
             list(dict.fromkeys(at for at in found if at >= 0)) or [self._names.require(asked[0])]
         )
-        return (self._together.of_cart if len(items) > 1 else self._together.of_items)(items, n, selection)
+        together = self._fitted._together.with_names(self._names)
+        return (together.of_cart if len(items) > 1 else together.of_items)(items, n, selection)
 
     def together_all(self, n: int, filters: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
         n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
-        return map(Table.frame, self._together.of_every_item(n, selection))
+        return map(Table.frame, self._fitted._together.of_every_item(n, selection))
 
     def audience(self, item: object, n: int) -> Table[Prospect]:
-        n, users, position = whole_number("n", n, 1), self._data.users, self._names.require(item)
+        n, users, position = whole_number("n", n, 1), self._data.users, self._fitted._names.require(item)
         found, scores = self._audience(position, min(n, len(users)))
         asked = Lookup(self._names.ids_for(np.array([position])), [position] * len(found))
         ranks = np.arange(1, len(found) + 1)
@@ -113,16 +138,27 @@ class Shelves:
         self._counted.require_histories("a shelf")
         return self._counted
 
-    def _purchases(self, *, with_interest: bool) -> Purchases:
-        return Purchases.of(self._data, with_interest=with_interest)
-
     @cached_property
     def _together(self) -> Together:
-        return Together(self._purchases(with_interest=False), self._names)
+        purchases = Purchases.of(self._data)
+        if self._positions is not None:
+            purchases = purchases._replace(items=np.append(self._positions, np.int32(-1))[purchases.items])
+        return Together(purchases, self._names)
+
+    @cached_property
+    def _stored_purchases(self) -> StoredPurchases:
+        return StoredPurchases(self._data, self._engine.segments)
 
     @cached_property
     def _trending(self) -> Trending:
-        return Trending(self._data, self._purchases(with_interest=True), self._names, self._engine.segments)
+        engine, positions = self._engine, self._positions
+        purchases = LatestPurchases(
+            self._real._stored_purchases,
+            self._since,
+            (engine.now or self._counted).clock,
+            np.arange(len(self._names.ids), dtype=np.int32) if positions is None else positions,
+        )
+        return Trending(purchases, self._names, engine.segments)
 
     def _scorer_of(self, item: int) -> Scorer:
         engine = self._engine

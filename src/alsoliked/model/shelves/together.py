@@ -9,6 +9,7 @@ count's standard error, keeps a coincidence from winning.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from functools import partial, reduce
 
 import numpy as np
@@ -42,6 +43,12 @@ class Together:
         self._baskets = without_rows(baskets, np.flatnonzero(baskets.lengths > largest))
         self._of_item, self._names = self._baskets.transposed(), names
         self._counts = self._of_item.lengths.astype(np.float32)
+
+    def with_names(self, names: ItemNames) -> "Together":
+        """The same baskets, for `names` that go on with newer items. Those are in no basket."""
+        later = copy(self)
+        later._names = names
+        return later
 
     def of_items(self, items: Array, n: int, selection: Selection) -> Table[Companion]:
         """A list for each of `items`."""
@@ -96,7 +103,7 @@ class Together:
                 advance(len(parts))
 
     def _baskets_of(self, items: Array) -> Sparse:
-        """A row for each of `items`; an empty one for an item that only the catalogue has."""
+        """A row for each of `items`; an empty one for an item that is in no basket."""
         table = self._of_item
         if (more := items.max(initial=0) + 1 - table.n_rows) > 0:
             table = table._replace(indptr=np.pad(table.indptr, (0, more), "edge"))

@@ -22,13 +22,12 @@ def search_items(context: Context, options: Search) -> list[Item]:
     """Items whose title matches `q`, best first, with the catalogue columns that the caller may see."""
     model = context.model
     if options.id is not None:
-        positions = np.array(
-            [at for at in map(model.data.all_items.position, options.id) if at >= 0], np.int64
-        )
+        positions = np.array([at for at in map(model.names.ids.position, options.id) if at >= 0], np.int64)
     elif options.q.strip():
         positions = model.names.search(options.q)[options.rows]
     else:
-        positions = model.stats.by_popularity[: model.data.n_items][options.rows]
+        ranked = model.stats.by_popularity
+        positions = ranked[model.stats.counts[ranked] > 0][options.rows]
     names, catalogue, items = model.names, model.data.catalogue, []
     rows = names.catalogue_rows[positions]
     cells = (

@@ -49,9 +49,9 @@ def audience(context: Context, id: ItemInPath, options: Options) -> list[Row]:
 
 @route("GET", "/v1/trending", Cost.NORMAL, Access.PUBLIC, answer=rows_of(TRENDS))
 def trending(context: Context, options: TrendingOptions) -> list[Row]:
-    """The items that are growing by more than chance would explain, by what the model has learnt."""
+    """The items that are growing by more than chance would explain, up to the latest event."""
     if options.period is not None:
-        # Each new period counts every purchase again. And the public, which may ask nothing costly, could
+        # Each new period counts its purchases again. And the public, which may ask nothing costly, could
         # tell when one person bought from the difference between two periods.
         context.needs(Cost.COSTLY)
     shelf = context.model.shelves.trending(options.n, options.segment, options.period, options.filters())

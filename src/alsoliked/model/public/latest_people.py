@@ -1,0 +1,60 @@
+"""When three different people last had each item: the only time of it that the public may infer."""
+
+import numpy as np
+
+from alsoliked.algorithms.shared.hubs import hub_users
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.changes import widened
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.model.posted import PostedRows
+from alsoliked.model.public.cohorts import LEAST_PEOPLE
+
+
+class LatestPeople:
+    """The three people who had each item last, and when. Crawlers and the `erased` users are nobody."""
+
+    def __init__(self, data: Interactions, erased: Array) -> None:
+        self._data, self._hubs, self.n_added = data, hub_users(data), 0
+        users = data.pair_users()
+        times = np.full(len(users), np.nan) if data.times is None else data.times
+        is_person = ~np.isin(users, np.append(self._hubs, erased))
+        self._people, self._times = _latest(
+            data.indices[is_person], users[is_person], times[is_person], data.n_items
+        )
+
+    def add(self, posted: PostedRows, n_items: int) -> None:
+        """Take in those of the `posted` rows that are new. From now on there are `n_items` items."""
+        if n_items > len(self._times):
+            self._people, self._times = widened(self._people, n_items), widened(self._times, n_items, np.nan)
+        rows = posted.take(slice(posted.numbers.searchsorted(self.n_added), None))
+        self.n_added = int(rows.numbers.max(initial=self.n_added - 1)) + 1
+        is_had = (rows.values > 0) | (self._data.scale is not None)
+        rows = rows.take(is_had & ~np.isin(rows.customers, self._hubs))
+        touched, places = np.unique(rows.items, return_inverse=True)
+        self._people[touched], self._times[touched] = _latest(
+            np.append(np.arange(len(touched)).repeat(LEAST_PEOPLE), places),
+            np.append(self._people[touched], rows.customers),
+            np.append(self._times[touched], rows.times),
+            len(touched),
+        )
+
+    def third_times(self) -> Array:
+        """When the third latest person had each item, or NaN.
+
+        Of rows that the data does not hold, only the latest time is known, so that time counts as it is.
+        """
+        times, absent = self._times[:, -1].copy(), self._data.absent_totals.last_seen
+        times[: len(absent)] = np.fmax(times[: len(absent)], absent)
+        return times
+
+
+def _latest(items: Array, people: Array, times: Array, n_items: int) -> tuple[Array, Array]:
+    """A row for each item of its latest different people, and one of their times (NaN: there is nobody)."""
+    who, when = np.zeros((LEAST_PEOPLE, n_items), np.int64), np.full((LEAST_PEOPLE, n_items), np.nan)
+    for person, time in zip(who, when, strict=True):
+        np.fmax.at(time, items, times)
+        is_latest = times == time[items]
+        person[items[is_latest]] = people[is_latest]
+        is_other = people != person[items]
+        items, people, times = items[is_other], people[is_other], times[is_other]
+    return who.T, when.T

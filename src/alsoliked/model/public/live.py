@@ -1,0 +1,121 @@
+"""The public's model at each moment of the live state.
+
+An item is known from its third person on. Its two latest people do not make it recent, and they do not move
+the public's "now" either: that is the latest time since which three people have had any one item.
+"""
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from alsoliked.data.catalogue.item_names import ItemNames
+from alsoliked.data.clock import Clock
+from alsoliked.data.histories import Histories
+from alsoliked.data.live.changes import widened
+from alsoliked.data.live.now import Now
+from alsoliked.kernels.runtime.jit import Array
+from alsoliked.model.live.state import LiveModel
+from alsoliked.model.model import Model
+from alsoliked.model.posted import NOTHING_SINCE
+from alsoliked.model.public.cohorts import LEAST_PEOPLE
+from alsoliked.model.public.lately import with_lately_popular
+from alsoliked.model.public.latest_people import LatestPeople
+from alsoliked.model.public.model import PublicModel
+from alsoliked.model.recommender import Recommender
+from alsoliked.ranking.item_stats import ItemStats
+
+
+class LivePublic:
+    """Follows the live state of one model. Any thread may use it. Arguments are those of `PublicModel`."""
+
+    def __init__(self, model: Model, columns: Iterable[str] = ()) -> None:
+        self._model, self._columns, self._lock = model, list(columns), threading.Lock()
+        self.fitted = PublicModel(model, self._columns)
+        """The public's model at the last update, less any items that erasures have made rare."""
+        self._people = self.fitted.people
+        self._crawlers = model.data.fitted_counts - self._people
+        self._erased, self._latest = NOTHING_SINCE.erased, LatestPeople(model.data, NOTHING_SINCE.erased)
+        self._named: tuple[ItemNames, Array, ItemNames, Array] | None = None
+        self._made: tuple[LiveModel, Recommender] | None = None
+
+    def ready_for(self, live: LiveModel) -> Recommender | None:
+        """What `at` would give, if that has been worked out already."""
+        made = self._made
+        return made[1] if made and made[0] is live else None
+
+    def at(self, newest: Callable[[], LiveModel]) -> Recommender:
+        """The model as the public may ask it now. `newest` is called in turn, so no moment is taken late."""
+        with self._lock:
+            live = newest()
+            if (public := self.ready_for(live)) is None:
+                public = self._made_for(live)
+                self._made = live, public
+            return public
+
+    def _made_for(self, live: LiveModel) -> Recommender:
+        if live.since.erased is not self._erased:  # the events have been folded afresh
+            self._start_again(live.since.erased)
+        counts = live.counts.counts
+        self._latest.add(live.since.rows, len(counts))
+        is_common = counts - widened(self._crawlers, len(counts)) >= LEAST_PEOPLE
+        names, positions = self._names(live.names, is_common)
+        common = np.flatnonzero(is_common)
+
+        def for_the_public(figures: Array, blank: float = 0) -> Array:
+            shown = np.full(len(names.ids), blank, figures.dtype)
+            shown[positions[common]] = widened(figures, len(counts))[common]
+            return shown
+
+        last_seen, end = for_the_public(self._latest.third_times(), np.nan), self._model.data.clock.newest
+        clock = _until(live.counts.popularity.clock, np.fmax.reduce(last_seen, initial=end or np.nan))
+        half_life = live.counts.popularity.tally.half_lives[0]
+        # No item is more popular than if all of its people had come with the third latest.
+        ceilings = for_the_public(counts) * np.exp2(clock.age(last_seen) / -half_life)
+        popularity = for_the_public(replace(live.counts.popularity, clock=clock).values)
+        popularity = np.minimum(popularity, ceilings).astype(np.float32)
+        stats = ItemStats(for_the_public(counts), popularity, last_seen, clock)
+
+        scorer = self.fitted.engine.scorer
+        if self._model.engine.scorer.live_counts:
+            left = np.exp2(clock.age(np.array([end or np.nan])) / -half_life)
+            before = np.minimum(left * for_the_public(self._model.stats.popularity), popularity)
+            scorer = with_lately_popular(scorer, popularity, before, last_seen > (end or -np.inf))
+        engine = self.fitted.engine.at(Now(clock, {}), names, live.counts)
+        engine.stats, engine.scorer = stats, scorer
+        public = Recommender(engine)
+        # The catalogue names rare items too, but their purchases must not weigh in any total.
+        is_counted = is_common | widened(self.fitted.is_counted, len(counts))
+        public.shelves = self.fitted.shelves.at(engine, live.since, np.where(is_counted, positions, -1))
+        return public
+
+    def _start_again(self, erased: Array) -> None:
+        if len(erased) or self._latest.n_added:
+            self._latest = LatestPeople(self._model.data, erased)
+        self._erased, data = erased, self._model.data
+        of_erased = Histories.of(data, erased).table.indices
+        people = self._people - np.bincount(of_erased, minlength=data.n_items)
+        if not np.array_equal(people >= LEAST_PEOPLE, self.fitted.people >= LEAST_PEOPLE):
+            self.fitted, self._named = PublicModel(self._model, self._columns, people), None
+
+    def _names(self, real: ItemNames, is_common: Array) -> tuple[ItemNames, Array]:
+        """The public's items, and the position among them of each `real` one, or -1."""
+        if self._named and self._named[0] is real and np.array_equal(self._named[1], is_common):
+            return self._named[2:]
+        names, positions = self.fitted.names, widened(self.fitted.positions, len(is_common), -1)
+        # They go in order of id, since the order in which they came would tell of their first people.
+        new = sorted(np.flatnonzero(is_common & (positions < 0)).tolist(), key=lambda at: str(real.ids[at]))
+        if new:
+            positions[new] = len(names.ids) + np.arange(len(new))
+            names = names.with_new_items([str(real.ids[at]) for at in new])
+        self._named = real, is_common, names, positions
+        return names, positions
+
+
+def _until(clock: Clock, now: float) -> Clock:
+    """`clock` as it stood at `now` (NaN: before any time). Whatever came later has the age 0."""
+    if np.isnan(now):
+        return Clock.of(None)
+    day = int(clock.last_times.searchsorted(now))
+    return Clock(np.append(clock.last_times[:day], now), np.append(clock.counts, 1)[: day + 1])
