@@ -24,7 +24,7 @@ def origins(lists: Lists) -> Array:
 
 def sources(lists: Lists, is_cold: Array) -> Array:
     """Find each entry's index in SOURCES: NEW for an item that `is_cold`, and otherwise its origin."""
-    return np.where(is_cold[lists.positions] & (lists.positions >= 0), np.uint8(NEW), origins(lists))
+    return np.where(np.append(is_cold, False)[lists.positions], np.uint8(NEW), origins(lists))
 
 
 def is_fallback(origin: Array) -> Array:

@@ -38,6 +38,10 @@ class LatestPeople:
             len(touched),
         )
 
+    def times_of(self, items: Array) -> Array:
+        """The times of the latest people of all of `items`, in one array, with NaN where there is nobody."""
+        return self._times[items].ravel()
+
     def third_times(self) -> Array:
         """When the third latest person had each item, or NaN.
 

@@ -69,7 +69,10 @@ class LivePublic:
             return shown
 
         last_seen, end = for_the_public(self._latest.third_times(), np.nan), self._model.data.clock.newest
-        clock = _until(live.counts.popularity.clock, np.fmax.reduce(last_seen, initial=end or np.nan))
+        # A clock shortens silences by how many pairs follow them, so those of rare items are taken out.
+        of_rare = self._latest.times_of(np.flatnonzero(~is_common))
+        clock = live.counts.popularity.clock.moved(of_rare, np.full(len(of_rare), -1), ())
+        clock = _until(clock, np.fmax.reduce(last_seen, initial=end or np.nan))
         half_life = live.counts.popularity.tally.half_lives[0]
         # No item is more popular than if all of its people had come with the third latest.
         ceilings = for_the_public(counts) * np.exp2(clock.age(last_seen) / -half_life)
