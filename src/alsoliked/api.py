@@ -9,7 +9,7 @@ from alsoliked.algorithms.parameters import Parameters
 from alsoliked.algorithms.similarity_matrix import checked_choices, similarity_matrix
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, whole_number
-from alsoliked.evaluation.evaluating import MAX_USERS, evaluate
+from alsoliked.evaluation.evaluating import evaluate
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.reading.reader import read
 from alsoliked.machine import use_threads
@@ -18,7 +18,7 @@ from alsoliked.model.model import Model
 from alsoliked.ranking.filters import FILTER_NAMES
 from alsoliked.tuning.auto import Auto
 
-__all__ = ["MAX_USERS", "Spec", "evaluate", "fit", "parse_spec", "read", "similarity"]
+__all__ = ["Spec", "evaluate", "fit", "parse_spec", "read", "similarity"]
 
 
 def fit(
@@ -36,7 +36,8 @@ def fit(
         data: `Interactions`, or anything that `read` takes.
         algorithm: A SPEC such as "item-knn:k=50", or an algorithm such as `al.ItemKNN(k=50)`.
         split: What `auto` or `two-stage` is trained to foresee: "next" (the next item or basket), "time" (the
-            next period), "last" (each user's later items) or "random". By default, what suits the data.
+            next period), "replay" (each step, from all events before it), "last" (each user's later items) or
+            "random". By default, what suits the data.
         seed: The seed of the random numbers. By default, 0.
         threads: The most threads to use. By default, one for each CPU.
         **options: The input options of `read`, and `FilterKeywords`, which become the model's defaults.

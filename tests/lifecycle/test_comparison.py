@@ -8,6 +8,7 @@ import pytest
 import alsoliked as al
 from alsoliked.lifecycle.comparison import training_split, worse_fit
 from alsoliked.model.model import Model
+from tests.reference.news import HOUR, START, reads
 from tests.reference.sequences import chains, shop
 from tests.reference.tables import tastes
 
@@ -58,3 +59,14 @@ def test_the_same_two_algorithms_are_judged_by_the_task():
 def test_the_task_is_the_models_own_or_else_the_default_for_its_data(rows, spec, options, expected):
     split = training_split(al.fit(rows(), spec, **options))
     assert (split.kind, split.repeats) == expected
+
+
+def test_on_fast_data_the_fits_are_judged_by_replay():
+    rows = reads(days=8)
+    earlier = rows.filter(pl.col("time") < START + 6 * 24 * HOUR)
+    window = rows.filter(pl.col("time") > START + 4 * 24 * HOUR)
+    live = al.fit(earlier, "popular:half_life=1h")
+    assert "replayed event by event" in worse_fit(live, al.fit(rows, "popular"))
+    assert worse_fit(al.fit(earlier, "popular"), al.fit(rows, "popular:half_life=1h")) is None
+    assert worse_fit(live, al.fit(window, "popular:half_life=50min")) is None
+    assert worse_fit(al.fit(earlier, "item-knn"), al.fit(window, "item-knn")) is None

@@ -16,11 +16,13 @@ from alsoliked.data.building import build
 from alsoliked.data.interactions import Interactions, count
 from alsoliked.data.splits.cold_start import NewUsersFold
 from alsoliked.data.splits.folds import Fold
+from alsoliked.data.splits.replay import ReplayFold
 from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation.default_models import Entry
 from alsoliked.evaluation.examples import Example, choose_examples
-from alsoliked.evaluation.holdout import Holdout, holdouts_of
+from alsoliked.evaluation.holdout import Holdout
 from alsoliked.evaluation.judged_model import JudgedModel
+from alsoliked.evaluation.replaying import ReplayHoldout
 from alsoliked.evaluation.scoring import (
     POPULARITY_BANDS,
     ListScores,
@@ -36,6 +38,9 @@ from alsoliked.model.fitting import fitted_contents
 from alsoliked.model.model import Model
 from alsoliked.progress import log, notices, shown_by, task
 from alsoliked.ranking.filters import Filters
+
+GIVEN = (0, 1, 5)
+"""Each newcomer is tested once for each of these numbers of known interactions."""
 
 
 class FoldScores(NamedTuple):
@@ -64,9 +69,11 @@ class CrossValidation:
     given: list[int] = field(default_factory=list)
     """Where the users are newcomers, how many of their interactions were known in each fold."""
     users: list[pl.DataFrame] = field(default_factory=list)
-    """For each fold, the users who got lists: user, history (its length) and relevant (a count)."""
+    """For each fold, a row for each list, as `Holdout.cases` gives them."""
     left_out: Counter[str] = field(default_factory=Counter)
     """Users who got no list, by reason."""
+    is_replay: bool = False
+    """Whether the lists are for steps, and the models follow the held-out events."""
     n_hubs: int = 0
     """Users who were taken out of the data before it was split, as likely crawlers."""
     counts: Counter[str] = field(default_factory=Counter)
@@ -77,7 +84,7 @@ class CrossValidation:
     def add_fold(self, fold: Fold) -> None:
         """Fit every entry on the training side of `fold`, and score it on the test side."""
         train, is_first = fold.train, not self.folds
-        holdouts = [each for each in holdouts_of(fold, self.settings) if self._count(each)]
+        holdouts = [each for each in _holdouts_of(fold, self.settings) if self._count(each)]
         if not holdouts:
             return
         # Any model of this training side has the same item names, counts and filters.
@@ -86,7 +93,7 @@ class CrossValidation:
             self._describe(holdout, reference)
         shown = next((each for each in reversed(holdouts) if len(each.truth)), None)
         if shown is not None:
-            self.examples = choose_examples(shown, reference.names, reference.stats)
+            self.examples = choose_examples(shown, reference.stats)
         # Check every SPEC first, so that a mistake in the last one does not wait for the other fits.
         for entry in list(self.entries) if is_first else []:
             with self._skipped_on_failure(entry):
@@ -111,19 +118,22 @@ class CrossValidation:
 
     def _describe(self, holdout: Holdout, reference: Engine) -> None:
         train, truth = holdout.fold.train, holdout.truth
-        allowed = reference.selection(**holdout.filters).allowed
         if isinstance(holdout.fold, NewUsersFold):
             self.given.append(holdout.fold.given or 0)
         self.folds.append(holdout.fold.label)
-        users = {"user": holdout.user_ids, "history": holdout.history_lengths, "relevant": truth.counts}
-        self.users.append(pl.DataFrame(users))
+        self.users.append(holdout.cases())
         self.relevant_by_popularity += by_popularity_band(
             count(truth.relevant.indices, truth.relevant.n_cols), train
         )
+        if isinstance(holdout, ReplayHoldout):
+            new_items = np.count_nonzero(truth.relevant.indices >= train.n_items)
+            self.counts.update(steps=len(holdout.all_steps), new_items=int(new_items))
+        else:
+            allowed = reference.selection(**holdout.filters).allowed
+            self.counts.update(filtered=int((~allowed[truth.relevant.indices]).sum()))
         self.counts.update(
             relevant=int(truth.counts.sum()),
             unknown_items=int(truth.counts.sum()) - len(truth.relevant.indices),
-            filtered=int((~allowed[truth.relevant.indices]).sum()),
             candidates=holdout.n_candidates,
             ratings=len(holdout.ratings),
             unsampled_ratings=holdout.unsampled_ratings,
@@ -139,11 +149,13 @@ class CrossValidation:
         judged = JudgedModel(model)
         for holdout in holdouts:
             own = holdout.numbered_as(model.data) if seconds is None else holdout
-            scores = FoldScores(model.spec, seconds, score_lists(judged, own), score_ratings(judged, own))
+            examples = self.examples if holdout is shown else []
+            lists = score_lists(judged, own, [each.row for each in examples if each.row is not None])
+            scores = FoldScores(model.spec, seconds, lists, score_ratings(judged, own))
             self.scores.setdefault(entry.label, []).append(scores)
             with notices(shown=False):  # a saved model may not know an example's item
-                for example in self.examples if holdout is shown else ():
-                    example.add_list(entry.label, judged, own)
+                for example in examples:
+                    example.add_list(entry.label, judged, own, lists.kept)
 
     @contextmanager
     def _skipped_on_failure(self, entry: Entry) -> Iterator[None]:
@@ -157,6 +169,14 @@ class CrossValidation:
             self.scores.pop(entry.label, None)
             self.skipped[entry.label] = str(error) or "it ran out of memory"
             log.warning(f"Skipped {entry.label}: {self.skipped[entry.label]}")
+
+
+def _holdouts_of(fold: Fold, settings: Settings) -> list[Holdout]:
+    """What one fit on `fold` is tested on under `settings`. Newcomers are tested once for each of GIVEN."""
+    if isinstance(fold, ReplayFold):
+        return [ReplayHoldout.replaying(fold, settings)]
+    folds = [fold.with_given(n, settings.seed) for n in GIVEN] if isinstance(fold, NewUsersFold) else [fold]
+    return [Holdout.of(each, settings) for each in folds]
 
 
 def _warm_up(algorithm: Algorithm, train: Interactions) -> None:

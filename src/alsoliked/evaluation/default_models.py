@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Ageing, Algorithm, algorithm_classes, default_algorithms
-from alsoliked.algorithms.shared.half_lives import nearest_half_life
+from alsoliked.algorithms.shared.half_lives import half_lives_at, nearest_half_life
 from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.choosing import TRAINING_KINDS
+from alsoliked.data.splits.replay import Replay
 from alsoliked.data.splits.split import Split
 from alsoliked.model.fitting import Spec, Tuner, parse_spec
 from alsoliked.model.model import Model
 from alsoliked.ranking.filters import one_or_many
+from alsoliked.ranking.two_stage.training_split import choose_pace
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,11 @@ def with_defaults(
     chosen = [each for each in declared if each.is_baseline]
     are_items_new = split is not None and split.kind == "items"
     if train.is_timed and not are_items_new:
-        half_life = test_period or nearest_half_life(_recent_span(train))
-        chosen[1:1] = _with_half_life(chosen, half_life)
+        chosen[1:1] = [
+            each
+            for half_life in _baseline_half_lives(train, split)
+            for each in _with_half_life(chosen, half_life)
+        ]
     if not named and are_items_new:
         chosen += [cls() for cls in algorithm_classes().values() if cls.ranks_new_items]
     elif not named:
@@ -93,6 +98,13 @@ def with_defaults(
         else entry
         for entry in entries
     ]
+
+
+def _baseline_half_lives(train: Interactions, split: Split | None) -> tuple[str, ...]:
+    """Those of the recent bestsellers. Live ones can gain from far shorter half-lives than frozen ones."""
+    if isinstance(split, Replay) and (pace := choose_pace(train, split)):
+        return half_lives_at(pace) or (pace,)
+    return ((split and split.period) or nearest_half_life(_recent_span(train)),)
 
 
 def _with_half_life(algorithms: list[Algorithm], half_life: str) -> list[Algorithm]:

@@ -11,6 +11,7 @@ from alsoliked.algorithms.shared.hubs import without_hub_users
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.choosing import choose_split
 from alsoliked.data.splits.folds import Fold
+from alsoliked.data.splits.replay import Replay, usual_replay
 from alsoliked.data.splits.split import Split
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.evaluation.cross_validation import CrossValidation
@@ -28,6 +29,7 @@ from alsoliked.model.fitting import Spec, data_and_filters
 from alsoliked.progress import log, notices, task
 
 MAX_USERS = 50_000
+MAX_REPLAYED = 5_000  # lists, which a replay makes one at a time
 
 
 @needs_polars_threads
@@ -43,7 +45,7 @@ def evaluate(
     liked_at: float | None = None,
     n: int | Iterable[int] = 10,
     metrics: Metric | Iterable[Metric] | Mapping[str, Metric] | None = None,
-    max_users: int = MAX_USERS,
+    max_users: int | None = None,
     seed: int | None = None,
     threads: int | None = None,
     report: str | os.PathLike[str] | None = None,
@@ -57,17 +59,19 @@ def evaluate(
         data: Interactions, or anything that `read` takes. Leave it out with `model`.
         algorithms: A SPEC or several. By default, a set that suits the data.
         model: A fitted model, its file, or several, to score as they are on `test`.
-        split: What to hold out: time, last, next, random, kfold, items or users. By default, what suits
-            the data.
-        test: The test side, in place of a split. All of `data` is then the training side.
-        test_period: The length of each period of a split by time, such as "14d".
+        split: What to hold out: time, replay, last, next, random, kfold, items or users. By default, what
+            suits the data.
+        test: The test side, in place of a split. All of `data` is then the training side. With
+            `split="replay"`, its events are replayed.
+        test_period: The length of each period of a split by time or a replay, such as "14d".
         folds: The number of periods, or of random folds.
         liked_at: The lowest held-out value that is relevant. By default 4 of 5, or any implicit value.
         n: The length of the lists, or several lengths. The first decides the order and the verdict.
         metrics: Your own metrics: a function, several, or a dict of them by name. Each is called as
             `function(recommended, relevant)` with one user's list of item ids and set of relevant ids, and
             returns a number, or None to leave that user out of its mean.
-        max_users: With more users than this, each fold scores a random sample of them.
+        max_users: With more users than this, each fold scores a random sample of them. By default
+            50,000. A replay samples lists and not users, by default 5,000.
         seed: Seed of the split, the sample, the intervals and every algorithm. By default 0.
         threads: Threads to use. By default, one for each CPU.
         report: Where to write the report as a web page.
@@ -76,10 +80,14 @@ def evaluate(
         **options: Input options and filters.
     """
     entries, lengths = named_entries(algorithms, seed), list_lengths(n)
-    own_metrics, max_users = named_metrics(metrics, COLUMN_NAMES), whole_number("max_users", max_users, 1)
+    own_metrics = named_metrics(metrics, COLUMN_NAMES)
+    max_users = None if max_users is None else whole_number("max_users", max_users, 1)
     split_seed = 0 if seed is None else whole_number("seed", seed, 0)
-    if test is not None and (split, test_period, folds) != (None, None, None):
-        raise AlsoLikedError("--test gives the test side, so leave out --split, --test-period and --folds")
+    is_replay = str(split).strip().lower() == Replay.kind
+    if test is not None and (None if is_replay else split, test_period, folds) != (None, None, None):
+        raise AlsoLikedError(
+            "--test gives the test side, so leave out --test-period, --folds and any --split but replay"
+        )
     if (data is None) == (model is None) or (model is not None and test is None):
         raise AlsoLikedError("give either the interactions to split, or saved models with --model and --test")
     if report is not None:
@@ -100,7 +108,6 @@ def evaluate(
             trained_on = [each.data for each in saved.values()]
             whole, filters = trained_on[0], next(iter(saved.values())).filters
         threshold = relevance_threshold(liked_at, whole)
-        settings = Settings(lengths, threshold, filters, max_users, split_seed, own_metrics, real_examples)
         include_seen, strategy = filters.include_seen, None
         if test is None:
             strategy = choose_split(
@@ -111,13 +118,19 @@ def evaluate(
                 liked_at=threshold,
                 include_seen=include_seen,
             )
+            is_replay = isinstance(strategy, Replay)
+        max_users = max_users or (MAX_REPLAYED if is_replay else MAX_USERS)
+        settings = Settings(lengths, threshold, filters, max_users, split_seed, own_metrics, real_examples)
+        aim = strategy
+        if strategy is not None:
             each_fold = _folds(whole, strategy, settings, is_scale_given=options.get("scale") is not None)
         else:
-            each_fold = iter([given_fold(trained_on, test, include_seen, options)])
-        validation = CrossValidation(settings, n_hubs=n_hubs)
+            each_fold = iter([given_fold(trained_on, test, include_seen, options, replayed=is_replay)])
+            aim = usual_replay(whole) if is_replay and whole.is_timed else None
+        validation = CrossValidation(settings, is_replay=is_replay, n_hubs=n_hubs)
         while fold := _next_fold(each_fold):
             if not validation.entries and len(fold.train):
-                validation.entries = with_defaults(entries, fold.train, strategy, include_seen, seed)
+                validation.entries = with_defaults(entries, fold.train, aim, include_seen, seed)
             validation.add_fold(fold)
             del fold  # or two training sides would be held at once
         if not validation.folds:
@@ -163,9 +176,8 @@ def _nothing_to_judge(validation: CrossValidation, split: Split | None) -> AlsoL
             "or measure repeats with --include-seen"
         )
     left_out = "; ".join(f"{amount(count, 'user')} {why}" for why, count in validation.left_out.items())
+    nothing = "nothing relevant was held out" if validation.counts["held_out"] else "no rows were held out"
     advice = "give more data, or try another --split" if split else "check that both sides use the same ids"
     if validation.settings.liked_at is not None:
         advice = f"lower --liked-at, or {advice}"
-    return AlsoLikedError(
-        f"there is nothing to evaluate on ({left_out or 'no rows were held out'}); {advice}"
-    )
+    return AlsoLikedError(f"there is nothing to evaluate on ({left_out or nothing}); {advice}")

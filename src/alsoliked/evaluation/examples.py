@@ -4,7 +4,6 @@ A report is made to be passed on, and a few titles from one history can identify
 are made-up newcomers who like one widely liked item, unless the caller asks for real users.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +13,7 @@ from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.interactions import Interactions
 from alsoliked.evaluation.holdout import Holdout
 from alsoliked.evaluation.judged_model import JudgedModel
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model import queries
 from alsoliked.ranking.item_stats import ItemStats
 
@@ -37,27 +37,25 @@ class Example:
     lists: dict[str, list[tuple[str, bool]]] = field(default_factory=dict)
     """For each algorithm, the names of the listed items, and whether each is a hit."""
 
-    def add_list(self, label: str, model: JudgedModel, holdout: Holdout) -> None:
-        """Keep, under `label`, the list that `model` gives this user of `holdout`."""
+    def add_list(self, label: str, model: JudgedModel, holdout: Holdout, scored: dict[int, Array]) -> None:
+        """Keep, under `label`, the list that `model` gives this user. A real user's is among the `scored`."""
         if self.row is None:
-            user_ids: Iterable[object] = [None]
             history, relevant = queries.of_question(model.data, model.names, -1, [self.liked]), np.empty(0)
+            items = model.lists(holdout, history, [None], min(holdout.settings.n, _ITEMS_SHOWN)).positions[0]
         else:
-            user_ids = ids = holdout.user_ids[self.row : self.row + 1]
-            history, relevant = holdout.histories(ids), holdout.truth.relevant.row(self.row)[0]
-        lists = model.lists(holdout, history, user_ids, min(holdout.settings.n, _ITEMS_SHOWN))
-        listed = [item for item in lists.positions[0].tolist() if item >= 0]
-        self.lists[label] = [(_name(model.names, item), item in relevant) for item in listed]
+            items, relevant = scored[self.row][:_ITEMS_SHOWN], holdout.truth.relevant.row(self.row)[0]
+        listed = items[items >= 0].tolist()
+        self.lists[label] = [(_name(holdout.names, item), item in relevant) for item in listed]
 
 
-def choose_examples(holdout: Holdout, names: ItemNames, stats: ItemStats) -> list[Example]:
-    """Up to three examples for `holdout`. `names` and `stats` are those of its training side."""
+def choose_examples(holdout: Holdout, stats: ItemStats) -> list[Example]:
+    """Up to three examples for `holdout`. `stats` are those of its training side."""
     if not holdout.settings.real_examples:
-        return _made_up(names, stats)
+        return _made_up(holdout.names, stats)
     # By the length of their histories alone, so that no algorithm's luck picks them.
     by_length = np.argsort(holdout.history_lengths, kind="stable")
     rows = by_length[np.unique(np.arange(1, 4) * len(by_length) // 4)[: len(by_length)]]
-    return [_real(holdout, row, names, letter) for row, letter in zip(rows.tolist(), "ABC", strict=False)]
+    return [_real(holdout, row, letter) for row, letter in zip(rows.tolist(), "ABC", strict=False)]
 
 
 def _made_up(names: ItemNames, stats: ItemStats) -> list[Example]:
@@ -71,9 +69,9 @@ def _made_up(names: ItemNames, stats: ItemStats) -> list[Example]:
     ]
 
 
-def _real(holdout: Holdout, row: int, names: ItemNames, letter: str) -> Example:
+def _real(holdout: Holdout, row: int, letter: str) -> Example:
     train: Interactions = holdout.fold.train
-    history = holdout.histories(holdout.user_ids[row : row + 1])
+    history, names = holdout.history(row), holdout.names
     items, values = history.table.row(0)
     times = np.zeros(len(items)) if history.times is None else history.times
     favourites = np.lexsort((-times, -values) if train.scale else (-values, -times))[:_ITEMS_SHOWN]

@@ -9,6 +9,7 @@ import numpy as np
 
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.folds import Fold, has_own_scale, has_pairs
+from alsoliked.data.splits.replay import ReplayFold
 from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation.report.wording import amount, without_folders
 from alsoliked.model.loading import load
@@ -39,7 +40,12 @@ def saved_models(models: SavedModel | Iterable[SavedModel], options: dict[str, A
 
 
 def given_fold(
-    trained_on: list[Interactions], source: Any, include_seen: bool, options: dict[str, Any]
+    trained_on: list[Interactions],
+    source: Any,
+    include_seen: bool,
+    options: dict[str, Any],
+    *,
+    replayed: bool,
 ) -> Fold:
     """The fold whose test side is read from `source`, and whose training side is the first of `trained_on`.
 
@@ -49,11 +55,16 @@ def given_fold(
         source: Anything that `read` takes.
         include_seen: Whether pairs that a model has seen stay on the test side.
         options: Input options and filters.
+        replayed: Whether the test side is to be replayed.
     """
     train, *others = trained_on
     test = _read_test(train, source, options)
     name = without_folders(test.report.how.get("source")) or "the test data"
     _require_same_kind(train, test, name, is_scale_guessed=_is_scale_guessed(train, options))
+    if replayed and not test.is_timed:
+        raise AlsoLikedError(
+            f"--split=replay needs times, and most rows of {name} have none; name them with --time-col"
+        )
     fold = Fold.of(train, test, name, repeats=include_seen)
     for data in () if include_seen else others:
         is_seen = has_pairs(data, fold.test)
@@ -66,7 +77,8 @@ def given_fold(
     is_disputed: Any = is_known.any(axis=0) & ~is_known.all(axis=0)
     if disputed := fold.test["user"].filter(is_disputed).n_unique():
         log.warning(f"Left out {amount(disputed, 'user')} of {name} whom only some of the models know.")
-    return replace(fold, test=fold.test.filter(~is_disputed))
+    fold = replace(fold, test=fold.test.filter(~is_disputed))
+    return ReplayFold.replaying(fold, test) if replayed else fold
 
 
 def _is_scale_guessed(train: Interactions, options: dict[str, Any]) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
@@ -17,9 +18,6 @@ from alsoliked.evaluation.settings import Settings
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model import queries
 from alsoliked.ranking.filter_options import FilterKeywords
-
-GIVEN = (0, 1, 5)
-"""Each newcomer is tested once for each of these numbers of known interactions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +42,8 @@ class Holdout:
             user_ids=_tested_users(fold).users,
             item_ids=fold.train.all_items if isinstance(fold, NewItemsFold) else None,
         )
-        rated = fold.test.drop_nulls("value") if fold.train.scale else fold.test.clear()
-        ratings = rated = rated.filter(~has_pairs(fold.train, rated))
-        if len(users := rated["user"].unique().sort()) > settings.max_users:
-            sample = np.random.default_rng(settings.seed).permutation(len(users))[: settings.max_users]
-            ratings = rated.filter(pl.col("user").is_in(users.gather(sample).implode()))
         truth = truth.sample(settings.max_users, settings.seed)
-        return cls(fold, settings, truth, ratings, len(rated) - len(ratings))
+        return cls(fold, settings, truth, *sampled_ratings(fold, settings))
 
     def numbered_as(self, data: Interactions) -> "Holdout":
         """The same cases for a saved model that was trained on `data`, which must know the same users."""
@@ -62,9 +55,23 @@ class Holdout:
         return replace(self, fold=fold, truth=truth.take(rows))
 
     @cached_property
+    def names(self) -> ItemNames:
+        """The items that lists can hold. Their positions are those of `truth`."""
+        return ItemNames(self.fold.train)
+
+    @cached_property
     def user_ids(self) -> pl.Series:
         """The id of the user of each row of `truth`."""
         return _tested_users(self.fold).users.take(self.truth.users).rename("user")
+
+    def cases(self) -> pl.DataFrame:
+        """For each row of `truth`: user, history (its length) and relevant (a count)."""
+        columns = {"user": self.user_ids, "history": self.history_lengths, "relevant": self.truth.counts}
+        return pl.DataFrame(columns)
+
+    def history(self, row: int) -> Histories:
+        """The history from which the list for one row of `truth` is made."""
+        return self.histories(self.user_ids[row : row + 1])
 
     def histories(self, user_ids: pl.Series) -> Histories:
         """What a model is told of each of these users."""
@@ -108,10 +115,14 @@ class Holdout:
         return relevant
 
 
-def holdouts_of(fold: Fold, settings: Settings) -> list[Holdout]:
-    """What one fit on `fold` is tested on under `settings`. Newcomers are tested once for each of GIVEN."""
-    folds = [fold.with_given(n, settings.seed) for n in GIVEN] if isinstance(fold, NewUsersFold) else [fold]
-    return [Holdout.of(each, settings) for each in folds]
+def sampled_ratings(fold: Fold, settings: Settings) -> tuple[pl.DataFrame, int]:
+    """The held-out ratings of at most `settings.max_users` users, and the number of other users' ratings."""
+    rated = fold.test.drop_nulls("value") if fold.train.scale else fold.test.clear()
+    ratings = rated = rated.filter(~has_pairs(fold.train, rated))
+    if len(users := rated["user"].unique().sort()) > settings.max_users:
+        sample = np.random.default_rng(settings.seed).permutation(len(users))[: settings.max_users]
+        ratings = rated.filter(pl.col("user").is_in(users.gather(sample).implode()))
+    return ratings, len(rated) - len(ratings)
 
 
 def _tested_users(fold: Fold) -> Interactions:

@@ -23,7 +23,7 @@ class Truth:
     """The ground truth: a row for each training user with a relevant held-out item."""
 
     users: Array
-    """Their positions in the training side, ascending."""
+    """Their positions in the training side, ascending. In a replay, the rows are steps, and so are these."""
     relevant: Sparse
     """Their relevant items that the training side knows, as its positions, ascending."""
     counts: Array

@@ -25,7 +25,7 @@ _COLUMNS: dict[str, Any] = (
     | dict.fromkeys(_NUMBERS, pl.Float64)
     | {"lead_over": pl.String, "is_baseline": pl.Boolean, "users": pl.Int64, "spec": pl.String}
 )
-COLUMN_NAMES = (*_COLUMNS, "fold", "user", "history", "relevant", "ratings")
+COLUMN_NAMES = (*_COLUMNS, "fold", "user", "asked_at", "history", "relevant", "ratings")
 """Of the results and the per-user results. A caller's own metric cannot have one of these names."""
 
 

@@ -1,5 +1,6 @@
 """Scoring one fitted model on one holdout."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from time import perf_counter
@@ -16,7 +17,6 @@ from alsoliked.evaluation.judged_model import JudgedModel
 from alsoliked.evaluation.metrics import LIST_METRICS, list_metrics, self_information
 from alsoliked.evaluation.settings import Metric, Settings
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.progress import task
 
 POPULARITY_BANDS = {"top 1%": 0.01, "next 9%": 0.1, "next 40%": 0.5, "bottom 50%": 1.0}
@@ -28,7 +28,7 @@ class ListScores:
     """The measures of one model's lists on one holdout."""
 
     per_user: dict[str, Array]
-    """Each metric of `metric_keys`, for each user of the holdout."""
+    """Each metric of `metric_keys`, for each row of the holdout."""
     by_popularity: Array
     """How many list entries fall in each of POPULARITY_BANDS."""
     from_fallback: int
@@ -39,6 +39,8 @@ class ListScores:
     """The sum, over the entries, of each one's likeness to the most alike entry above it."""
     coverage: float
     seconds: float
+    kept: dict[int, Array]
+    """The lists of the rows that were asked to be kept."""
 
 
 @dataclass(frozen=True)
@@ -60,22 +62,22 @@ def metric_keys(settings: Settings) -> dict[str, tuple[str, int]]:
     return {name: (name, settings.n) for name in names} | at_each_length
 
 
-def score_lists(model: JudgedModel, holdout: Holdout) -> ListScores:
-    """Make a list with `model` for each user of `holdout`, and measure the lists."""
+def score_lists(model: JudgedModel, holdout: Holdout, keep: Sequence[int] = ()) -> ListScores:
+    """Make and measure a list with `model` for each row of `holdout`. Those of the rows `keep` are kept."""
     train, truth, settings = holdout.fold.train, holdout.truth, holdout.settings
-    keys, longest, n_items = metric_keys(settings), max(settings.lengths), len(model.names.ids)
+    keys, longest, n_items = metric_keys(settings), max(settings.lengths), len(holdout.names.ids)
     per_user = {key: np.zeros(len(truth)) for key in keys}
     exposure, from_fallback, repetition, seconds = np.zeros(n_items, np.int64), 0, 0.0, 0.0
+    kept: dict[int, Array] = {}
     with task("Making lists", len(truth)) as advance:
-        for start, stop in even_ranges(len(truth), max(1, min(8192, 1_000_000 // min(longest, n_items)))):
-            histories, began = holdout.histories(holdout.user_ids[start:stop]), perf_counter()
-            # A shorter list is a prefix of a longer one, so one ranking serves every length.
-            lists = model.lists(holdout, histories, holdout.user_ids[start:stop], longest)
+        began = perf_counter()
+        # A shorter list is a prefix of a longer one, so one ranking serves every length.
+        for start, stop, lists in model.batches(holdout, longest):
             seconds += perf_counter() - began
             batch = truth.take(np.arange(start, stop))
             at_length = {n: list_metrics(lists.positions, batch, n) for n in settings.lengths}
             if settings.metrics:
-                ids = model.names.ids
+                ids = holdout.names.ids
                 listed = [[ids[item] for item in row if item >= 0] for row in lists.positions.tolist()]
                 cases = list(zip(listed, holdout.relevant_ids[start:stop], strict=True))
                 for n, values in at_length.items():
@@ -86,12 +88,13 @@ def score_lists(model: JudgedModel, holdout: Holdout) -> ListScores:
             repetition += model.repetition(top)
             exposure += count(top[top >= 0], n_items)
             from_fallback += int(np.maximum((top >= 0).sum(axis=1) - lists.own, 0).sum())
+            kept |= {row: top[row - start].copy() for row in keep if start <= row < stop}
             advance(stop - start)
+            began = perf_counter()
     bits = float((exposure * self_information(train, n_items)).sum())
     coverage = min(1.0, int(np.count_nonzero(exposure)) / holdout.n_candidates)
-    return ListScores(
-        per_user, by_popularity_band(exposure, train), from_fallback, bits, repetition, coverage, seconds
-    )
+    by_popularity = by_popularity_band(exposure, train)
+    return ListScores(per_user, by_popularity, from_fallback, bits, repetition, coverage, seconds, kept)
 
 
 def _own_metric(name: str, metric: Metric, cases: list[tuple[list[Any], set[Any]]], n: int) -> Array:

@@ -25,6 +25,7 @@ class Settings:
     """The lowest held-out value that is relevant. None makes every held-out item relevant."""
     filters: Filters
     max_users: int
+    """The most lists for one fold."""
     seed: int
     metrics: Mapping[str, Metric]
     """The caller's own metrics, by name."""

@@ -1,6 +1,6 @@
 """Whether a new fit, on new data or with another algorithm, makes clearly worse lists than a model's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -13,11 +13,14 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.at_random import AtRandom
 from alsoliked.data.splits.by_latest_share import ByLast
 from alsoliked.data.splits.choosing import choose_split
-from alsoliked.data.splits.folds import Fold, is_liked, of_users
+from alsoliked.data.splits.folds import Fold, is_liked, of_users, training_side
 from alsoliked.data.splits.id_hashes import id_draws
+from alsoliked.data.splits.replay import Replay, ReplayFold
 from alsoliked.data.splits.split import Split
 from alsoliked.errors import AlsoLikedError
 from alsoliked.evaluation.metrics import Truth, ndcg
+from alsoliked.evaluation.replaying import Replayer, ReplayHoldout
+from alsoliked.evaluation.settings import Settings
 from alsoliked.kernels.indptr import contains
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model import queries
@@ -33,6 +36,7 @@ _CLEARLY_WORSE = 0.1  # a relative loss of NDCG; it must also be past two standa
 _MOST_PAIRS = 4_000_000  # past this, the comparison works on a sample of the users
 _ENOUGH_USERS, _MOST_USERS = 300, 2_000  # bounds on the users that are tested in each fold of each data set
 _FEWEST_USERS = 30  # with fewer test users in all, no comparison is made
+_LEAST_PAST = 0.7  # the share of the old rows before a replayed period that the new data must have
 _N = 10
 
 
@@ -95,7 +99,7 @@ def training_split(model: Model) -> Split:
     tuner = parse_spec(model.notes["search"]["spec"]) if "search" in model.notes else None
     if two_stage := _two_stage_in(model.algorithm):
         own = two_stage.training_split
-        kind, period, repeats = own.kind, own.period if own.kind == "time" else None, own.repeats
+        kind, period, repeats = own.kind, own.period if own.kind in ("time", "replay") else None, own.repeats
     elif isinstance(tuner, Auto) and tuner.split != "auto":
         kind = tuner.split
     try:
@@ -125,6 +129,8 @@ def _compare(old: Model, new: Model) -> Comparison | None:
         split = AtRandom()
     if (share := _MOST_PAIRS / max(map(len, sides))) < 1:
         sides = [_sample(side, share) for side in sides]
+    if isinstance(split, Replay):
+        return _compare_replays(sides, (old.algorithm, new.algorithm), split, old.filters.include_seen)
     common = sides[1].users.values.filter(sides[0].users.positions(sides[1].users.values) >= 0)
     common = common.gather(np.random.default_rng(0).permutation(len(common)))
     folds: list[Fold] = []
@@ -139,6 +145,47 @@ def _compare(old: Model, new: Model) -> Comparison | None:
         return Comparison(
             split, *(_per_user_ndcg(*fit, split, folds, old.filters.include_seen) for fit in fits)
         )
+
+
+def _compare_replays(
+    sides: list[Interactions], algorithms: tuple[Algorithm, Algorithm], split: Replay, include_seen: bool
+) -> Comparison | None:
+    """Replay the last period of the old data, and that of the new, through both algorithms.
+
+    Each is fitted to what its own data has from before the period. A period is passed over if the two fits
+    would be nearly the same, or if the new data does not reach back far enough for a fair fit.
+    """
+    settings = Settings((_N,), None, Filters(include_seen=include_seen), _MOST_USERS, 0, {}, False)
+    scores: tuple[list[Array], list[Array]] = [], []
+    with task("Comparing with the old model"), notices(shown=False):
+        for side in sides:
+            cut_off = split.edges(side, 1)[0]
+            old, new = pasts = [_until(each, cut_off) for each in sides]
+            is_alike = algorithms[0] == algorithms[1] and not _is_much_changed(old, new)
+            if is_alike or not len(old) or len(new) < _LEAST_PAST * len(old):
+                continue
+            (fold,) = replace(split, repeats=split.repeats and include_seen).folds(side)
+            assert isinstance(fold, ReplayFold)
+            holdout = ReplayHoldout.replaying(fold, settings)
+            # One list for each user, since the test of the difference takes the lists as independent.
+            shuffled = np.random.default_rng(0).permutation(len(holdout.truth))
+            rows = np.sort(shuffled[holdout.user_ids.gather(shuffled).arg_unique().to_numpy()])
+            if len(rows) >= _FEWEST_USERS:
+                for own, past, algorithm in zip(scores, pasts, algorithms, strict=True):
+                    own.append(_replayed_ndcg(fit_with(past, algorithm, settings.filters), holdout, rows))
+    return Comparison(split, *map(np.concatenate, scores)) if scores[0] else None
+
+
+def _until(data: Interactions, cut_off: float) -> Interactions:
+    table = data.event_table()
+    assert table.rows.times is not None
+    return training_side(data, table.where(~(table.rows.times > cut_off)))
+
+
+def _replayed_ndcg(model: Model, holdout: ReplayHoldout, rows: Array) -> Array:
+    own = holdout.numbered_as(model.data)
+    own = replace(own, truth=own.truth.take(rows))
+    return ndcg(Replayer(model, own).lists(0, len(rows), _N).positions, own.truth, _N)
 
 
 def _sample(data: Interactions, share: float) -> Interactions:

@@ -48,19 +48,23 @@ def evaluate(
     split: Annotated[
         str | None,
         _held_out(
-            "KIND", "time, last, next, random, kfold, items or users. By default, what suits the data."
+            "KIND",
+            "time, replay, last, next, random, kfold, items or users. By default, what suits the data.",
         ),
     ] = None,
     test: Annotated[
         list[str] | None, _held_out("FILE", "Test on this file, and fit on all of FILE. Repeatable.")
     ] = None,
-    test_period: Annotated[str | None, _held_out("SPAN", "By time: each test period, such as 14d.")] = None,
+    test_period: Annotated[
+        str | None, _held_out("SPAN", "By time or replay: each period, such as 14d.")
+    ] = None,
     folds: Annotated[int | None, _held_out("N", "The number of periods, or of random folds.", min=1)] = None,
     liked_at: Annotated[
         float | None, _held_out("VALUE", "The lowest relevant value. By default 4 of 5, or 8 of 10.")
     ] = None,
     max_users: Annotated[
-        int | None, _held_out("N", "Score a random sample of this many users. Default: 50,000.", min=1)
+        int | None,
+        _held_out("N", "Score at most this many users. Default: 50,000, or 5,000 lists of a replay.", min=1),
     ] = None,
     n: Annotated[
         list[str] | None,
@@ -79,6 +83,7 @@ def evaluate(
         alsoliked evaluate ratings.csv --items movies.csv --report report.html
         alsoliked evaluate ratings.csv -a ease -a item-knn:k=20 --split kfold
         alsoliked evaluate ratings.csv -a als -n 10,50 --format json
+        alsoliked evaluate clicks.csv --split replay --test-period 1d
         alsoliked evaluate --model old.model new.model --test last_week.csv
     """
     if not (files or model):
@@ -102,7 +107,7 @@ def evaluate(
         folds=folds,
         liked_at=liked_at,
         n=map(int, lengths),
-        max_users=max_users or api.MAX_USERS,
+        max_users=max_users,
         seed=seed,
         report=report,
         real_examples=real_examples,

@@ -28,8 +28,8 @@ TrainingSplit = Annotated[
     str | None,
     typer.Option(
         metavar="KIND",
-        help="What to train for: next (the next item or basket), time (the next period), last or random. "
-        "By default, what suits the data.",
+        help="What to train for: next (the next item or basket), time (the next period), "
+        "replay (each step, from all events before it), last or random. By default, what suits the data.",
     ),
 ]
 

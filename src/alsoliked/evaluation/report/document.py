@@ -108,6 +108,11 @@ def _examples(summary: Summary) -> Markup:
         if summary.validation.settings.real_examples
         else "These users are made up, so that the report holds no real person's history."
     )
+    if summary.validation.is_replay:
+        is_real = summary.validation.settings.real_examples
+        about += " Each list was made " + (
+            "just before one of their steps." if is_real else "at the cut-off."
+        )
     return _section("Example lists", tag("p", about, class_="about"), *cards)
 
 

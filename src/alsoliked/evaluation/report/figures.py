@@ -88,7 +88,8 @@ def _long_tail(summary: Summary) -> Markup:
     key = [tag("span", tag("i", class_=f"band{at}"), band) for at, band in enumerate(bands)]
     return _figure(
         "The long tail",
-        "How popular the listed items are. The first bar is what users really chose.",
+        "How popular the listed items were in training; newer ones count in the last band. "
+        "The first bar is what users really chose.",
         plots.stacks(series, bands, "share of the listed items"),
         tag("p", *key, class_="key"),
     )

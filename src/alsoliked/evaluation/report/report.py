@@ -51,7 +51,8 @@ class Report:
         """A row for each algorithm, fold and user, with that user's metrics.
 
         The columns are algorithm, fold, user, history (its length), relevant (a count), every list metric
-        and, for an algorithm that predicts them, ratings (a count), rmse and mae.
+        and, for an algorithm that predicts them, ratings (a count), rmse and mae. A replay has a row for each
+        list, and the column asked_at.
         """
         return per_user_results(self._summary.validation, [row["algorithm"] for row in self])
 

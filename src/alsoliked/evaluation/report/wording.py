@@ -102,10 +102,11 @@ def _rating_verdict(results: Results) -> str:
 def split_notes(data: Interactions, validation: CrossValidation, split: Split | None) -> list[str]:
     """What `split` held out of `data` for `validation`, and what that kind of split cannot show."""
     if split is None:
-        return [f"Held out: {validation.folds[0]}."]
+        return [f"Held out: {validation.folds[0]}{', replayed event by event' * validation.is_replay}."]
     found = [f"Held out: {split}."]
-    if split.kind == "time":
+    if split.kind in ("time", "replay"):
         found.append(f"Tested {', '.join(validation.folds)}; fitted on all that came before.")
+        found += [split.why] if split.why and validation.is_replay else []
     elif split.kind == "items":
         found.append("Only those items are ranked. The baseline ignores the catalogue, and lists them by id.")
     elif split.kind == "users":
@@ -125,11 +126,11 @@ def split_notes(data: Interactions, validation: CrossValidation, split: Split | 
     if (
         validation.settings.filters.include_seen
         and split.kind != "items"
-        and not (split.kind in ("time", "next") and data.has_repeats)
+        and not (split.kind in ("time", "replay", "next") and data.has_repeats)
     ):
         found.append(
             "Here no pair is both before and after the split, so a seen item in a list is always a miss. "
-            "Measuring repeats takes repeated rows and a split by time or next."
+            "Measuring repeats takes repeated rows and a split by time, replay or next."
         )
     return found
 
@@ -147,6 +148,8 @@ def notes(data: Interactions, validation: CrossValidation, results: Results) -> 
     lists = sum(map(len, validation.users))
     scored = amount(results.users, "user") + (f", {lists:,} times in all" if lists > results.users else "")
     found = [f"Relevant: {relevant}, {seen}.", f"Scored: {scored}."]
+    if validation.is_replay:
+        found += _replay_notes(validation, results, lists)
     if validation.left_out:
         each = "; ".join(f"{amount(count, 'user')} {why}" for why, count in validation.left_out.items())
         found.append(f"Left out{', added up over the folds' if folds > 1 else ''}: {each}.")
@@ -167,6 +170,27 @@ def notes(data: Interactions, validation: CrossValidation, results: Results) -> 
     if counts["empty_folds"]:
         found.append(f"Not scored: {amount(counts['empty_folds'], 'fold')} with nothing to test on.")
     return found + [f"Skipped {label}: {why}." for label, why in validation.skipped.items()]
+
+
+def _replay_notes(validation: CrossValidation, results: Results, lists: int) -> list[str]:
+    counts = validation.counts
+    found = [
+        "Each list was made just before a user's next step, from every earlier event, with no update or new "
+        "fit. It is scored on that step alone. Newcomers get lists too, and the baselines are live as well.",
+        "The intervals draw whole users, with all of their lists.",
+    ]
+    if counts["steps"] > lists:
+        found.append(
+            f"The lists are for a random {lists:,} of {counts['steps']:,} steps with something relevant."
+        )
+    if counts["new_items"]:
+        found.append(
+            f"Of {amount(counts['relevant'], 'relevant item')}, training lacks {counts['new_items']:,}. "
+            "Such an item can be listed from its first event on."
+        )
+    if results.predictors:
+        found.append("Ratings were predicted from the training side alone.")
+    return found
 
 
 def amount(count: int, noun: str) -> str:
