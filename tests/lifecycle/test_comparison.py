@@ -49,11 +49,13 @@ def test_the_same_two_algorithms_are_judged_by_the_task():
     ("rows", "spec", "options", "expected"),
     [
         (lambda: shop(30), f"{SMALL},split=next", {}, ("next", False)),
-        (lambda: shop(30), f"{SMALL},period=7d", {"include_seen": True}, ("time", True)),
+        (lambda: shop(30), f"{SMALL},period=7d", {"include_seen": True}, ("replay", True)),
+        (lambda: shop(30), f"{SMALL},split=time,period=7d", {}, ("time", False)),
         (tastes, f"[{SMALL},split=random]/bias", {}, ("random", False)),
         (chains, "item-knn", {"ordered": True}, ("next", False)),
         (chains, "item-knn", {}, ("random", False)),
-        (shop, "item-knn", {}, ("last", False)),
+        (shop, "item-knn", {}, ("replay", False)),
+        (lambda: shop().drop("event"), "item-knn", {}, ("last", False)),
     ],
 )
 def test_the_task_is_the_models_own_or_else_the_default_for_its_data(rows, spec, options, expected):
