@@ -86,7 +86,7 @@ def evaluate(
     is_replay = str(split).strip().lower() == Replay.kind
     if test is not None and (None if is_replay else split, test_period, folds) != (None, None, None):
         raise AlsoLikedError(
-            "--test gives the test side, so leave out --split (unless it is replay), --test-period and --folds"
+            "--test gives the test side, so leave out --split (except replay), --test-period and --folds"
         )
     if (data is None) == (model is None) or (model is not None and test is None):
         raise AlsoLikedError("give either the interactions to split, or saved models with --model and --test")
