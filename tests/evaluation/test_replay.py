@@ -9,16 +9,18 @@ import pytest
 
 import alsoliked as al
 from alsoliked.data.splits.replay import Replay
-from tests.reference.news import HOUR, START, reads
+from tests.reference.news import DAY, HOUR, START, newspaper
 
 LIVE = "popular:half_life=1h"
-DAY = 24 * HOUR
 LATER = START + 10 * DAY + HOUR
 
 
 @pytest.fixture(scope="module")
 def news():
-    return reads().unique(["user", "item"], keep="first", maintain_order=True)
+    """No pair or time is repeated, and a few of the last day's readers are new."""
+    is_new = (pl.col("time") > START + 5.5 * DAY) & (pl.col("user") < 5)
+    rows = newspaper().with_columns(pl.col("user") + 1000 * is_new).unique("time", keep="first")
+    return rows.sort("time").unique(["user", "item"], keep="first", maintain_order=True)
 
 
 @pytest.fixture(scope="module")

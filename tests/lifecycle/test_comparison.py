@@ -8,7 +8,7 @@ import pytest
 import alsoliked as al
 from alsoliked.lifecycle.comparison import training_split, worse_fit
 from alsoliked.model.model import Model
-from tests.reference.news import HOUR, START, reads
+from tests.reference.news import DAY, START, newspaper
 from tests.reference.sequences import chains, shop
 from tests.reference.tables import tastes
 
@@ -64,9 +64,9 @@ def test_the_task_is_the_models_own_or_else_the_default_for_its_data(rows, spec,
 
 
 def test_on_fast_data_the_fits_are_judged_by_replay():
-    rows = reads(days=8)
-    earlier = rows.filter(pl.col("time") < START + 6 * 24 * HOUR)
-    window = rows.filter(pl.col("time") > START + 4 * 24 * HOUR)
+    rows = newspaper(days=8)
+    earlier = rows.filter(pl.col("time") < START + 6 * DAY)
+    window = rows.filter(pl.col("time") > START + 4 * DAY)
     live = al.fit(earlier, "popular:half_life=1h")
     assert "replayed event by event" in worse_fit(live, al.fit(rows, "popular"))
     assert worse_fit(al.fit(earlier, "popular"), al.fit(rows, "popular:half_life=1h")) is None
