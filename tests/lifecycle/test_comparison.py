@@ -8,6 +8,7 @@ import pytest
 import alsoliked as al
 from alsoliked.lifecycle.comparison import training_split, worse_fit
 from alsoliked.model.model import Model
+from tests.reference.news import DAY, START, newspaper
 from tests.reference.sequences import chains, shop
 from tests.reference.tables import tastes
 
@@ -48,13 +49,26 @@ def test_the_same_two_algorithms_are_judged_by_the_task():
     ("rows", "spec", "options", "expected"),
     [
         (lambda: shop(30), f"{SMALL},split=next", {}, ("next", False)),
-        (lambda: shop(30), f"{SMALL},period=7d", {"include_seen": True}, ("time", True)),
+        (lambda: shop(30), f"{SMALL},period=7d", {"include_seen": True}, ("replay", True)),
+        (lambda: shop(30), f"{SMALL},split=time,period=7d", {}, ("time", False)),
         (tastes, f"[{SMALL},split=random]/bias", {}, ("random", False)),
         (chains, "item-knn", {"ordered": True}, ("next", False)),
         (chains, "item-knn", {}, ("random", False)),
-        (shop, "item-knn", {}, ("last", False)),
+        (shop, "item-knn", {}, ("replay", False)),
+        (lambda: shop().drop("event"), "item-knn", {}, ("last", False)),
     ],
 )
 def test_the_task_is_the_models_own_or_else_the_default_for_its_data(rows, spec, options, expected):
     split = training_split(al.fit(rows(), spec, **options))
     assert (split.kind, split.repeats) == expected
+
+
+def test_on_fast_data_the_fits_are_judged_by_replay():
+    rows = newspaper(days=8)
+    earlier = rows.filter(pl.col("time") < START + 6 * DAY)
+    window = rows.filter(pl.col("time") > START + 4 * DAY)
+    live = al.fit(earlier, "popular:half_life=1h")
+    assert "replayed event by event" in worse_fit(live, al.fit(rows, "popular"))
+    assert worse_fit(al.fit(earlier, "popular"), al.fit(rows, "popular:half_life=1h")) is None
+    assert worse_fit(live, al.fit(window, "popular:half_life=50min")) is None
+    assert worse_fit(al.fit(earlier, "item-knn"), al.fit(window, "item-knn")) is None
