@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import alsoliked as al
+from alsoliked.algorithms.shared.popularity import Popularity
 from alsoliked.data.events import Events
 from alsoliked.data.live import timeline as timelines
 from alsoliked.data.live.activity import HALF_LIVES
@@ -183,3 +184,75 @@ def test_impressions_are_judged_as_described(shown, done):
                     last = time
         assert list(zip(*found.ignored.row(user), strict=True)) == ignored
         assert set(found.undecided.row(user)[0]) == waiting
+
+
+QUICK = "two-stage:split=replay,period=1d,lists=150,hidden=16"
+
+
+def test_the_pace_is_no_finer_than_the_times():
+    dated = newspaper(8).with_columns(pl.col("time") // DAY * DAY)
+    algorithm = al.TwoStage().resolved(al.read(dated))
+    assert algorithm.pace == algorithm.period == "1d"
+
+
+def test_a_model_that_had_no_example_gives_reasons():
+    rows = pl.DataFrame(
+        {"user": range(40), "item": np.arange(40) % 5, "time": START + 3 * HOUR * np.arange(40)}
+    )
+    entries = al.fit(rows, QUICK).recommend(0, explain=True)
+    assert len(entries) == 4
+    for entry in entries:
+        assert sum(reason.contribution for reason in entry.reasons) == pytest.approx(entry.score)
+
+
+def test_bestsellers_among_the_candidates_are_as_live_in_training_as_in_serving(monkeypatch):
+    moved, plus = [], Popularity.plus
+    monkeypatch.setattr(Popularity, "plus", lambda *arguments: moved.append(1) or plus(*arguments))
+    al.fit(newspaper(3), f"{QUICK},candidates=[popular;ease]")
+    assert moved
+
+
+def test_a_forgotten_user_leaves_the_live_counts():
+    rows = pl.concat(
+        [newspaper(3), pl.DataFrame({"user": 777, "item": 900, "time": START + 2.9 * DAY + 0.5})]
+    )
+    model = al.fit(rows, QUICK)
+    item, activity = model.data.items.position(900), model.forget(777).engine.scorer.live_counts[-1]
+    assert activity.people[item] == 0 and not activity.taste_sums[item].any()
+    assert START + 2.9 * DAY + 0.5 not in activity.recent.latest.times
+
+
+@pytest.fixture(scope="module")
+def crawled():
+    """A model whose fit left out user 999, who alone has had the items from 200 on."""
+    crawl = pl.DataFrame(
+        {"user": 999, "item": range(6000), "time": np.linspace(START, START + 3 * DAY, 6000)}
+    )
+    return al.fit(pl.concat([newspaper(3), crawl], how="vertical_relaxed"), QUICK)
+
+
+def test_erasing_a_crawler_leaves_no_count_below_zero(crawled):
+    state = LiveState(crawled)
+    state.take_out(np.array([crawled.data.users.position(999)], np.int32))
+    engine = state.model.engine
+    batch = engine.scorer._first_stage.batch(engine.history_of(None, [140, 5000]), seen=False)
+    assert np.isfinite(collect(batch)[1]).all()
+
+
+def test_a_crawler_does_not_make_a_model_stale_at_its_first_update(crawled):
+    assert crawled.update(pl.DataFrame({"user": [1], "item": [3], "time": [START + 3 * DAY]})).stale is None
+
+
+@pytest.mark.parametrize("name", ["taste_sums", "people", "recent items", "recent half_lives"])
+def test_live_counts_of_the_wrong_type_are_refused(crawled, name):
+    state, key = crawled.contents.state, f"activity/{name}"
+    wrong = state[key].astype(np.float16 if name == "recent items" else np.int8)
+    with pytest.raises(al.AlsoLikedError, match="do not fit together"):
+        crawled.algorithm.scorer(state | {key: wrong}, crawled.data)
+
+
+def test_the_order_of_the_rows_changes_nothing(log):
+    first, second = (
+        al.fit(rows, QUICK).contents.state for rows in (log, log.sample(fraction=1, shuffle=True, seed=0))
+    )
+    assert [key for key in first if first[key].tobytes() != second[key].tobytes()] == []

@@ -205,15 +205,11 @@ class Engine:
     def reasons(self, history: Histories, lists: Lists, most: int | None = None) -> list[tuple[Reason, ...]]:
         """The reasons for each entry of one history's list. They name at most `most` items of the history."""
         is_entry = lists.positions[0] >= 0
-        items, scores = lists.positions[0, is_entry], lists.plain_scores[0, is_entry]
-        origin, factors = (
-            origins(lists)[0, is_entry],
-            fatigue_factors(self.scorer, history, lists)[0, is_entry],
-        )
-        tired, scores = (
-            scores,
-            np.where(factors < 1, boosted_in_band(self.scorer, scores, 1 / factors, origin), scores),
-        )
+        items, tired = lists.positions[0, is_entry], lists.plain_scores[0, is_entry]
+        origin = origins(lists)[0, is_entry]
+        factors = fatigue_factors(self.scorer, history, lists)[0, is_entry]
+        # The scorer explains each score as it was before fatigue lowered it.
+        scores = np.where(factors < 1, boosted_in_band(self.scorer, tired, 1 / factors, origin), tired)
         scored: dict[int, Iterator[tuple[Reason, ...]]] = {}
         for kind in {MODEL, CONTENT}.intersection(origin.tolist()):
             scorer = self.scorer if kind == MODEL else self._by_content.explainer(self.scorer)  # type: ignore[union-attr]
@@ -235,10 +231,8 @@ class Engine:
 
     def similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
         """The `n` nearest of each of `items`. One that only the live state knows has none, and is none."""
-        n, n_known = (
-            whole_number("n", n, 1),
-            len(self.data.all_items if self._by_content else self.data.items),
-        )
+        n = whole_number("n", n, 1)
+        n_known = len(self.data.all_items if self._by_content else self.data.items)
         allowed = selection.allowed[:n_known]
         if self.now is not None and items.max(initial=0) >= n_known:
             return close(new_top_k(len(items), n, allowed))

@@ -24,7 +24,8 @@ def user_ids(users: object) -> list[str]:
 def with_erasures(contents: Contents, erasures: Mapping[int, float]) -> Contents:
     """The model without the ids, histories and vectors of these users, and with a record of the erasures.
 
-    What was learnt about items from all users together stays. With nothing new, this returns `contents`.
+    Each item's people are counted again, but what was learnt about items from all users together stays. With
+    nothing new, this returns `contents`.
 
     Args:
         contents: The model.
@@ -42,6 +43,6 @@ def with_erasures(contents: Contents, erasures: Mapping[int, float]) -> Contents
         if key in state:
             state[key] = state[key][is_kept[: len(state[key])]]
     # Somebody who came back after the erasure keeps their later rows, and gets a vector from those alone.
-    if len(shortened := np.flatnonzero(np.diff(old.indptr)[is_kept] != np.diff(data.indptr))):
-        state |= contents.algorithm.scorer(state, data).update_users(shortened)
+    shortened = np.flatnonzero(np.diff(old.indptr)[is_kept] != np.diff(data.indptr))
+    state |= contents.algorithm.scorer(state, data).update_users(shortened)
     return replace(contents, state=state, data=data, stats=None)

@@ -85,10 +85,8 @@ def entries_as_rows(
     amounts[:] = list(map(partial(_amount, data.scale), values, items)) or _amount(data.scale, None, None)
     moments[:] = list(map(_moment, times, items)) or math.nan
     positions = find(items).astype(np.int32)
-    shown, spelt = (
-        None,
-        {kind: kind if kind is None else spell(kind).casefold() for kind in dict.fromkeys(kinds)},
-    )
+    shown = None
+    spelt = {kind: kind if kind is None else spell(kind).casefold() for kind in dict.fromkeys(kinds)}
     weight_of = {kind: 1 if kind is None else weight_of_kind(data, kind) for kind in spelt.values()}
     if kinds := list(map(spelt.__getitem__, kinds)):
         weights = np.array(list(map(weight_of.__getitem__, kinds)), np.float64)
@@ -103,11 +101,8 @@ def entries_as_rows(
             amounts[is_dislike & np.isnan(np.array(values, np.float64))] = data.scale.low
     rows, log = Rows(owners, positions, amounts.astype(np.float32), moments), data.log
     rows.origins = np.full(len(items), POSTED, np.uint8)
-    kind_names = list(
-        dict.fromkeys(
-            [*data.kind_names, *(kind for kind in dict.fromkeys(kinds) if kind and weight_of[kind])]
-        )
-    )
+    counted_kinds = (kind for kind, weight in weight_of.items() if kind and weight)
+    kind_names = list(dict.fromkeys([*data.kind_names, *counted_kinds]))
     if kind_names:
         codes = {kind: code for code, kind in enumerate(kind_names)}
         found = list(map(codes.get, kinds, repeat(-1)))

@@ -74,6 +74,7 @@ def with_users_left_out(contents: Contents, whole: Interactions) -> Contents:
         data=data,
         content=None if algorithm.ranks_new_items else learn_content(fitted, fitted.n_items),
         n_fitted=fitted.n_items if fitted.n_items < data.n_items else None,
+        fit=FitRecord.of(whole),  # or their rows would pass for later ones, and make the model stale
     )
 
 

@@ -83,12 +83,11 @@ class LiveStats:
 
     def plus(self, changes: Changes, clock: Clock) -> "LiveStats":
         """The figures after `changes`."""
-        counts, last_seen = (
-            widened(self.counts, changes.n_items),
-            widened(self.last_seen, changes.n_items, np.nan),
-        )
+        assert changes.events.times is not None
+        counts = widened(self.counts, changes.n_items)
+        last_seen = widened(self.last_seen, changes.n_items, np.nan)
         np.add.at(counts, changes.pairs.items, changes.signs.astype(counts.dtype))
-        np.fmax.at(last_seen, changes.events.items, changes.events.times)  # type: ignore[arg-type]
+        np.fmax.at(last_seen, changes.events.items, changes.events.times)
         return LiveStats(counts, last_seen, self.popularity.plus(changes, clock))
 
     def as_stats(self) -> ItemStats:

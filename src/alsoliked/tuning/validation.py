@@ -79,10 +79,8 @@ class ValidationFold:
         """The NDCG of each judged list."""
         if self._replayed is None or not scorer.live_counts:
             return ndcg(self.lists(scorer, half_life, self.histories), self.truth, N)
-        (timeline, pace), lists = (
-            self._replayed,
-            np.empty((len(self._cases), min(N, len(self._allowed))), np.int32),
-        )
+        timeline, pace = self._replayed
+        lists = np.empty((len(self._cases), min(N, len(self._allowed))), np.int32)
         for places, histories in timeline.replay(self._cases, self.train, scorer.live_counts, pace):
             lists[places] = self.lists(scorer, half_life, histories)
         return ndcg(lists, self.truth, N)

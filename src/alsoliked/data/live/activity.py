@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -46,8 +47,11 @@ class Activity:
     tastes: Array
     """A vector of small whole numbers for each user of the fit. Sums of those are exact in any order."""
     people: Array
+    """The number of people who have liked the item, however long ago."""
     first_seen: Array
+    """The time of its first event, or NaN."""
     last_seen: Array
+    """The time of its latest event, or NaN."""
     taste_sums: Array
     """The sum of the `tastes` of the item's people. It may have spare rows."""
     owns_sums: bool = False
@@ -74,20 +78,19 @@ class Activity:
             shown = shown.plus(
                 entries.take((entries.items < data.n_items) & (entries.times <= end)), data.clock.age
             )
-        ceilings = np.full(len(HALF_LIVES), np.inf)
         blank = cls(
-            data.clock,
-            data.scale,
-            gap or pace,
-            showings is not None,
-            nothing,
-            shown,
-            ceilings,
-            tastes,
-            none,
-            none,
-            none,
-            none,
+            clock=data.clock,
+            scale=data.scale,
+            usual_gap=gap or pace,
+            has_showings=showings is not None,
+            recent=nothing,
+            shown=shown,
+            ceilings=np.full(len(HALF_LIVES), np.inf),
+            tastes=tastes,
+            people=none,
+            first_seen=none,
+            last_seen=none,
+            taste_sums=none,
         )
         return blank.recounted(data)
 
@@ -116,8 +119,8 @@ class Activity:
             Tally.from_arrays({key.removeprefix(f"{name} "): value for key, value in arrays.items()}, time)
             for name, time in zip(_TALLIES, times, strict=True)
         )
-        others = (arrays[name] for name in _ARRAYS)
-        return cls(data.clock, data.scale, usual_gap, bool(has_showings), recent, shown, *others)  # type: ignore[arg-type]
+        others: dict[str, Any] = {name: arrays[name] for name in _ARRAYS}
+        return cls(data.clock, data.scale, usual_gap, bool(has_showings), recent, shown, **others)
 
     def to_arrays(self) -> dict[str, Array]:
         """For a model's state."""
@@ -133,6 +136,7 @@ class Activity:
         return (
             self.people.shape == self.first_seen.shape == self.last_seen.shape == (size,)
             and self.ceilings.shape == HALF_LIVES.shape
+            and self.people.dtype == self.taste_sums.dtype == np.float32
             and self.tastes.ndim == 2
             and self.taste_sums.shape == (size, self.tastes.shape[1])
             and all(
@@ -149,20 +153,19 @@ class Activity:
             pairs, signs = pairs.take(is_like), signs[is_like]
         people = widened(self.people, n_items)
         np.add.at(people, pairs.items, signs.astype(np.float32))
-        first_seen, last_seen = (
-            widened(self.first_seen, n_items, np.nan),
-            widened(self.last_seen, n_items, np.nan),
-        )
-        np.fmin.at(first_seen, events.items, events.times)  # type: ignore[arg-type]
-        np.fmax.at(last_seen, events.items, events.times)  # type: ignore[arg-type]
+        people[pairs.items] = np.maximum(people[pairs.items], 0)  # an erased crawler was never counted
+        assert events.times is not None
+        first_seen = widened(self.first_seen, n_items, np.nan)
+        last_seen = widened(self.last_seen, n_items, np.nan)
+        np.fmin.at(first_seen, events.items, events.times)
+        np.fmax.at(last_seen, events.items, events.times)
         sums = self.taste_sums
         if not self.owns_sums or len(sums) < n_items:
             sums = widened(sums, n_items + (n_items // 8 if self.owns_sums else 0))
         add_rows(self.tastes, pairs.users, signs, pairs.items, sums)
-        # The log may still hold impressions that the fit has counted.
-        shown = _entries(
-            showings if self.has_showings else no_rows(), np.ones(len(showings) * self.has_showings)
-        )
+        showings = showings if self.has_showings else no_rows()
+        shown = _entries(showings, np.ones(len(showings)))
+        shown = shown.take(shown.times > self.shown.stored.time)  # the fit has counted any earlier ones
         return replace(
             self,
             clock=clock,
@@ -172,7 +175,7 @@ class Activity:
             taste_sums=sums,
             owns_sums=True,
             recent=self.recent.plus(_entries(pairs, signs), clock.age),
-            shown=self.shown.plus(shown.take(shown.times > self.shown.stored.time), clock.age),
+            shown=self.shown.plus(shown, clock.age),
         )
 
     @property

@@ -74,8 +74,10 @@ class Tally:
         """Whether arrays that were read from a file fit together."""
         items, table = self.latest.items, self.stored.table
         has_shapes = table.shape[1:] == self.half_lives.shape and len(set(map(np.shape, self.latest))) == 1
+        has_types = items.dtype.kind in "iu" and table.dtype == self.half_lives.dtype == np.float64
         return (
             has_shapes
+            and has_types
             and len(table) <= n_items
             and 0 <= items.min(initial=0) <= items.max(initial=0) < n_items
         )
@@ -117,9 +119,8 @@ class Tally:
             return sums
         time = max(sums.time, float(entries.times.max()))
         age_before, age = ages(np.array([sums.time, time]))
-        table = widened(sums.table, int(entries.items.max()) + 1) * np.exp2(
-            (age - age_before) / self.half_lives
-        )
+        decay = np.exp2((age - age_before) / self.half_lives)
+        table = widened(sums.table, int(entries.items.max()) + 1) * decay
         for start in range(0, len(entries.items), SLICE):
             items, times, weights = entries.take(slice(start, start + SLICE))
             table += self._summed(items, weights, ages(times) - age, len(table))
@@ -130,11 +131,8 @@ class Tally:
         # A number too small for floating point is slow to make, and as good as 0.
         decayed = weights[:, None] * np.exp2(np.maximum(ages[:, None] / -self.half_lives, -200))
         cells = items.astype(np.int64)[:, None] * width + np.arange(width)
-        return (
-            np.bincount(cells.ravel(), decayed.ravel(), n_items * width)
-            .reshape(-1, width)
-            .astype(np.float64, copy=False)
-        )
+        sums = np.bincount(cells.ravel(), decayed.ravel(), n_items * width)
+        return sums.reshape(-1, width).astype(np.float64, copy=False)  # no entries would give integers
 
 
 def _netted(entries: Entries) -> Entries:

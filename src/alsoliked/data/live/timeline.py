@@ -16,7 +16,7 @@ from alsoliked.data.rows import Rows
 from alsoliked.data.splits.cases import Cases, Slice
 from alsoliked.kernels.runtime.jit import Array
 
-_STEP = 1 / 100  # of the pace
+_STEP = 1 / 100  # of the pace: cases within so short a time share one moment
 
 
 class Showings:
@@ -28,10 +28,13 @@ class Showings:
             table = table.renumbered(data.users, data.items)
             rows, self.n_items = table.rows, len(table.items)
         self._by_user = rows.take(sort_order([rows.users, rows.times]))
-        self._keys = self._by_user.users + 1j * self._by_user.times  # type: ignore[operator]
+        assert self._by_user.times is not None
+        # Complex numbers sort by their real part and then the imaginary, so one search serves all users.
+        self._keys = self._by_user.users + 1j * self._by_user.times
         rows = rows.take(sort_order([rows.users, rows.items, rows.times]))
         rows = rows.take(changes(rows.users) | changes(rows.items))
-        self.firsts = rows.take(np.argsort(rows.times, kind="stable"))  # type: ignore[arg-type]
+        assert rows.times is not None
+        self.firsts = rows.take(rows.times.argsort(kind="stable"))
         """Each user's first impression of each item, oldest first."""
 
     def before(self, users: Array, times: Array) -> Rows:
@@ -97,9 +100,8 @@ class Timeline:
         order, firsts = times.argsort(kind="stable"), self._showings.firsts
         assert firsts.times is not None
         done, shown = 0, firsts.times.searchsorted(now.clock.newest or 0.0, "right")
-        for places in (
-            np.split(order, np.flatnonzero(np.diff(times[order] // step)) + 1) if len(order) else ()
-        ):
+        groups = np.split(order, np.flatnonzero(np.diff(times[order] // step)) + 1)
+        for places in filter(len, groups):
             due, due_shown = (each.searchsorted(times[places[0]]) for each in (self._times, firsts.times))
             pairs, signs = self._pairs.take(slice(done, due)), self._signs[done:due]
             showings = firsts.take(slice(shown, due_shown))

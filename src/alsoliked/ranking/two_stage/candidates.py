@@ -32,10 +32,8 @@ class Candidates(NamedTuple):
         """The items of `page` in their place. One that nothing proposed gets less than the lowest vote."""
         own, wanted = (pair_keys(table.indptr, table.indices) for table in (self.table, page))
         _, found, places = np.intersect1d(own, wanted, assume_unique=True, return_indices=True)
-        sums, votes = (
-            np.full(len(wanted), _NO_VOTE, np.float32),
-            np.zeros((len(self.votes), len(wanted)), np.float32),
-        )
+        sums = np.full(len(wanted), _NO_VOTE, np.float32)
+        votes = np.zeros((len(self.votes), len(wanted)), np.float32)
         sums[places], votes[:, places] = self.table.values[found], self.votes[:, found]
         return Candidates(page.with_values(sums), votes)
 

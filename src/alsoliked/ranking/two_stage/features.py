@@ -100,9 +100,8 @@ def collect(batch: Batch) -> tuple[list[str], Array]:
     table, votes = batch.candidates
     votes = votes[batch.sources.n_proposers :]
     live_names, blocks = live_features(batch.live, table, votes, batch.work.slots, is_page=batch.is_page)
-    is_fitted = batch.sources.is_fitted.take(table.indices, mode="clip") & (
-        table.indices < len(batch.sources.is_fitted)
-    )
+    is_warm = table.indices < len(batch.sources.is_fitted)
+    is_fitted = is_warm & batch.sources.is_fitted.take(table.indices, mode="clip")
     if is_fitted.all():
         names, values = _from_the_fit(batch)
     else:  # of an item that the fit did not see, all of those are 0

@@ -12,6 +12,7 @@ from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.live.activity import Activity
+from alsoliked.data.live.now import LiveCount
 from alsoliked.data.rows import Rows
 from alsoliked.data.splits.split import Split
 from alsoliked.kernels.dense import PAD, padded, padded_width
@@ -121,12 +122,15 @@ class FirstStage:
         ]
         check_state(all(column.is_sound() and column.n_rows == self.n_items for column in columns))
         is_fitted, self.live = np.arange(data.n_items) < self.n_items, None
+        self.live_counts: list[LiveCount] = [count for each in self.scorers for count in each.live_counts]
         if arrays := child_state(state, "activity"):
             activity = Activity.from_arrays(arrays, data)
             check_state(activity.is_sound() and activity.taste_sums.shape[1] % PAD == 0)
+            check_state(self.n_items <= activity.n_items <= data.n_items)
             # A slice keeps the numbers of the items that come after it. To a server, those would be new.
             is_fitted[: self.n_items] = traits[:, 0] > 0
             self.live = LiveStage(activity, is_fitted)
+            self.live_counts.append(activity)
         self.sources = FeatureSources(
             Viewer(data, split, traits[:, 0], is_fitted),
             proposers,

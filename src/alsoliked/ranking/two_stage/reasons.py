@@ -57,7 +57,7 @@ def shares_of_causes(
             raised[voter] += 1e-3 * row[columns]
     total = np.maximum(sum(raised.values()), 1e-30)
     items = batch.candidates.table.indices[columns].astype(np.int64)
-    if "trend" in raised:  # "popular lately" says all that "popular" would
+    if "trend" in raised and "popular" in raised:  # "popular lately" says all that "popular" would
         is_said = np.array([bool(phrase) for phrase in _trend(batch, items)])
         raised["trend"] = raised["trend"] + raised["popular"] * is_said
         raised["popular"] = raised["popular"] * ~is_said

@@ -51,8 +51,8 @@ class TwoStageScorer(CombinedScorer):
         children = zip(first_stage.children, first_stage.scorers, strict=True)
         super().__init__(first_stage.scorers, lead=next((s for c, s in children if not c.is_baseline), None))
         self._first_stage, self._names = first_stage, names
+        self.live_counts = first_stage.live_counts
         if (live := first_stage.live) is not None:
-            self.live_counts = [*self.live_counts, live.activity]
             self.learnt_fatigue = ON_PAGE in names
             is_fast = live.activity.pace < (first_stage.split.period_seconds or 0)
             self.orders_pages = self.learnt_fatigue or is_fast
@@ -142,19 +142,18 @@ class TwoStageScorer(CombinedScorer):
         """
         repeats = self._first_stage.split.repeats
         batch = self._first_stage.batch(histories, seen=repeats)
-        is_page = self.orders_pages and histories.page is not None
-        if is_page:
-            batch = self._first_stage.page(batch, histories.page)  # type: ignore[arg-type]
+        if self.orders_pages and histories.page is not None:
+            batch = self._first_stage.page(batch, histories.page)
         features = self._features(batch)
         logits = self._network.logits(features)
         if batch.live is not None:
             logits += np.log(batch.live.activity.surges[batch.candidates.table.indices])
-        if is_page and not self.learnt_fatigue:
-            logits += lift_on_page(batch.live, batch.candidates.table)  # type: ignore[arg-type]
+            if batch.is_page and not self.learnt_fatigue:
+                logits += lift_on_page(batch.live, batch.candidates.table)
         scores, level, lowest = softmax(logits, batch.candidates.table, _WIDEST_GAP)
         lowest *= batch.has_likes
         parts = [_Scored(batch, features, scores)]
-        if seen and not repeats and not is_page:
+        if seen and not repeats and not batch.is_page:
             batch, own = self._first_stage.batch(histories, seen=True), histories.barred()
             table = batch.candidates.table
             batch = batch.where(

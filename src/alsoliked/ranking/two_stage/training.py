@@ -66,7 +66,7 @@ class TrainingSet:
                 continue
             with task("Collecting examples", len(cases)) as advance:
                 for places, histories in timeline.replay(
-                    cases, first_stage.data, [first_stage.live.activity], first_stage.live.activity.pace
+                    cases, first_stage.data, first_stage.live_counts, first_stage.live.activity.pace
                 ):
                     self._add(first_stage, cases.take(places), histories, judged)
                     advance(len(places))
@@ -83,10 +83,8 @@ class TrainingSet:
         blocks = {}
 
         def job(start: int, stop: int) -> None:
-            random, own = (
-                np.random.default_rng([self._seed, self._slices, start]),
-                cases.take(slice(start, stop)),
-            )
+            random = np.random.default_rng([self._seed, self._slices, start])
+            own = cases.take(slice(start, stop))
             asked = own.histories(first_stage.data) if histories is None else histories.part(start, stop)
             blocks[start] = list(_examples(first_stage, own, asked, np.isin(own.users, judged), random))
 

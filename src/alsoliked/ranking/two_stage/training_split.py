@@ -53,6 +53,10 @@ def choose_pace(data: Interactions, split: Split) -> str | None:
         return None
     assert data.times is not None and split.period_seconds is not None
     is_recent = data.times > split.edges(data, _PERIODS_FOR_PACE)[0]
+    items, times = data.indices[is_recent], data.times[is_recent]
+    # Times that are only dates cannot show that anything passes within hours.
+    steps = np.diff(np.unique(times))
+    resolution = float(np.median(steps)) if len(steps) else np.inf
     # An item's life is about three times as long as it takes to get the middle half of its events.
-    life = 3 * pace(data.indices[is_recent], data.times[is_recent])
+    life = 3 * max(pace(items, times), resolution)
     return nearest_half_life(life) if life < split.period_seconds / 2 else split.period
