@@ -129,8 +129,12 @@ def test_every_algorithm_forgets_one_user_and_nothing_about_the_others(orders, n
     assert [key for key, array in forgetful.contents.state.items() if np.shape(array)[:1] == (300,)] == []
     for user in ("customer-016", "customer-018", "customer-299"):
         assert history(forgetful.data, user) == history(model.data, user)
-        if model.algorithm.user_state_keys():
-            assert forgetful.recommend(user, 3) == model.recommend(user, 3)
+        after, before = forgetful.recommend(user, 3), model.recommend(user, 3)
+        if name == "two-stage":  # its live counts have lost one person
+            scores = {entry.item: entry.score for entry in before}
+            assert {entry.item: entry.score for entry in after} == pytest.approx(scores, rel=0.05)
+        elif model.algorithm.user_state_keys():
+            assert after == before
 
 
 def test_a_user_who_only_returned_things_and_the_last_user(tmp_path):

@@ -153,11 +153,13 @@ def test_a_split_holds_out_the_sitting_of_the_last_goal_and_tests_on_the_goal_al
     assert np.concatenate([each.cuts for each in cases]).tolist() == [1]
 
 
-def test_among_ratings_a_dislike_is_the_lowest_rating_and_an_impression_is_nothing():
+def test_among_ratings_a_dislike_is_the_lowest_rating_and_an_impression_is_no_rating():
     ratings = [(user, item, 1 + place % 5) for place, (user, item, _, _) in enumerate(shop())]
     model = al.fit(ratings, "item-knn")
     history = [("b", 5), ("a", None, None, "dislike"), ("c", None, None, "shown")]
-    assert list(model.recommend(history=history)) == list(model.recommend(history=[("b", 5), ("a", 1)]))
+    expected = {entry.item: entry.score for entry in model.recommend(history=[("b", 5), ("a", 1)])}
+    expected["c"] *= 0.8  # it was ignored once
+    assert {entry.item: entry.score for entry in model.recommend(history=history)} == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("returned_at", [None, 20_000 * DAY, 20_000 * DAY + 3600])
