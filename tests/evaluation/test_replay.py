@@ -8,7 +8,9 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.data.splits.choosing import choose_split
 from alsoliked.data.splits.replay import Replay
+from alsoliked.evaluation.default_models import with_defaults
 from tests.reference.news import DAY, HOUR, START, newspaper
 
 LIVE = "popular:half_life=1h"
@@ -63,6 +65,7 @@ def test_fast_data_is_replayed_by_default_against_live_bestsellers(news, report)
     frozen = al.evaluate(news, LIVE, split="time", test_period="1d", folds=1)
     assert report.rows[0]["ndcg"] > 3 * frozen.rows[0]["ndcg"]
     assert not any("misses" in note or "Left out" in note for note in report.notes)
+    assert any("raises Novelty and Variety" in note for note in report.notes)
     assert all(0 < row["coverage"] <= 1 for row in report)
 
 
@@ -146,3 +149,38 @@ def test_only_liked_ratings_get_lists_and_all_are_predicted(ratings):
 def test_a_period_with_nothing_relevant_is_one_clear_error():
     with pytest.raises(al.AlsoLikedError, match="nothing to evaluate on"):
         al.evaluate(shop((0, 25, "view")), "popular", split="replay", test_period="1d")
+
+
+def test_rows_from_before_the_end_of_training_are_not_replayed(news, report, caplog):
+    train, test = sides(news)
+    is_withheld = (pl.col("time") > train["time"].max() - HOUR) & (pl.col("user") < 60)
+    is_withheld &= pl.col("time") < train["time"].max()
+    model, earlier = al.fit(train.filter(~is_withheld), LIVE), train.filter(is_withheld)
+    given = al.evaluate(model=model, test=pl.concat([earlier, test]), split="replay")
+    assert lists_of(given)["asked_at"].equals(lists_of(report)["asked_at"])
+    assert f"Left out {len(earlier)} events of" in caplog.text
+    with pytest.raises(al.AlsoLikedError, match="from before the end of the training data"):
+        al.evaluate(model=model, test=earlier, split="replay")
+
+
+def test_by_default_fast_data_is_spared_the_methods_that_cannot_list_new_items(news):
+    def tried(rows):
+        entries = with_defaults([], al.read(rows), Replay(period="1d"), include_seen=False, seed=0)
+        return {entry.algorithm.name for entry in entries}
+
+    assert tried(news) == {"popular", "two-stage"}
+    assert tried(shop()) >= {"popular", "buy-again", "two-stage", "item-knn", "ials"}
+
+
+def test_naming_the_replay_that_is_the_default_changes_nothing():
+    """`evaluate` names the split to what it fits, which must then be the model that `train` gives."""
+    random = np.random.default_rng(0)
+    columns = {
+        "user": random.integers(1000, size=12_000),
+        "item": random.integers(200, size=12_000),
+        "event": random.choice(["view", "purchase"], 12_000, p=[0.8, 0.2]),
+        "time": START + random.uniform(0, 50 * DAY, 12_000),
+    }
+    data = al.read(pl.DataFrame(columns))
+    usual, named = choose_split(data), choose_split(data, "replay")
+    assert (named.kind, named.period) == (usual.kind, usual.period)

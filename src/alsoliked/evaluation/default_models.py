@@ -10,11 +10,12 @@ from alsoliked.algorithms.shared.half_lives import half_lives_at, nearest_half_l
 from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.choosing import TRAINING_KINDS
-from alsoliked.data.splits.replay import Replay
+from alsoliked.data.splits.replay import Replay, has_fast_turnover
 from alsoliked.data.splits.split import Split
 from alsoliked.model.fitting import Spec, Tuner, parse_spec
 from alsoliked.model.model import Model
 from alsoliked.ranking.filters import one_or_many
+from alsoliked.ranking.two_stage.algorithm import TwoStage
 from alsoliked.ranking.two_stage.training_split import choose_pace
 
 
@@ -75,7 +76,10 @@ def with_defaults(
         chosen += [cls() for cls in algorithm_classes().values() if cls.ranks_new_items]
     elif not named:
         others = [each for each in declared if not each.is_baseline]
-        if test_period and train.is_timed:
+        if isinstance(split, Replay) and train.is_timed and has_fast_turnover(train, split):
+            # What lists only the items of its fit scores next to nothing here, and each replay is slow.
+            others = [each for each in others if isinstance(each, TwoStage) or each.ranks_new_items]
+        elif test_period and train.is_timed:
             # Without decay, no method would meet the recent bestsellers on equal terms. Factorisations
             # are left out, since they take the longest to fit.
             half_life = nearest_half_life(4 * durations.seconds(test_period, "test_period"))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.splits.folds import Fold, has_own_scale, has_pairs
@@ -78,7 +79,23 @@ def given_fold(
     if disputed := fold.test["user"].filter(is_disputed).n_unique():
         log.warning(f"Left out {amount(disputed, 'user')} of {name} whom only some of the models know.")
     fold = replace(fold, test=fold.test.filter(~is_disputed))
-    return ReplayFold.replaying(fold, test) if replayed else fold
+    return _after_training(ReplayFold.replaying(fold, test), trained_on, name) if replayed else fold
+
+
+def _after_training(fold: ReplayFold, trained_on: list[Interactions], name: str) -> ReplayFold:
+    """`fold` without the events from before a model's data ends, since their lists would know the future."""
+    end = max((data.latest for data in trained_on if data.latest is not None), default=-np.inf)
+    later = replace(fold, events=fold.events.filter(pl.col("time") >= end))
+    if not len(later.actions):
+        raise AlsoLikedError(
+            f"every event of {name} is from before the end of the training data, so none can be replayed; "
+            "give a later file, or leave out --split"
+        )
+    if earlier := len(fold.actions) - len(later.actions):
+        log.warning(
+            f"Left out {amount(earlier, 'event')} of {name} from before the end of the training data."
+        )
+    return later
 
 
 def _is_scale_guessed(train: Interactions, options: dict[str, Any]) -> bool:

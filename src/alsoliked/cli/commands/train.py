@@ -109,7 +109,7 @@ def _report_growth(old: "Interactions", new: "Interactions") -> None:
             f"Nobody has had {cold:,} of the catalogue's items; --explore, --where or --only lists them."
         )
     if new.n_items > old.n_items:
-        log.info("New items count as seen at once; train again for the model to learn who likes them.")
+        log.info("New items count as seen at once; train again for the model to learn what they go with.")
 
 
 def _warn_of_fees(model: "Model") -> None:

@@ -51,6 +51,11 @@ def choose_split(
     """
     kind = None if kind is None else str(kind).strip().lower().replace("-", "")
     _check_options(kind, test_period, folds)
+    if kind == "replay" and test_period is None and folds is None:
+        # Where a replay is the default, asking for one must not give another period.
+        usual = choose_split(data, liked_at=liked_at, include_seen=include_seen)
+        if isinstance(usual, Replay):
+            return replace(usual, why="")
     several = (folds or 1) > 1
     needs_periods = kind == "time" or test_period is not None
     split: Split

@@ -186,7 +186,8 @@ def _replay_notes(validation: CrossValidation, results: Results, lists: int) -> 
     if counts["new_items"]:
         found.append(
             f"Of {amount(counts['relevant'], 'relevant item')}, training lacks {counts['new_items']:,}. "
-            "Such an item can be listed from its first event on."
+            "Such an item can be listed from its first event on. It counts as rare and as unlike any other, "
+            "which raises Novelty and Variety."
         )
     if results.predictors:
         found.append("Ratings were predicted from the training side alone.")
