@@ -123,6 +123,21 @@ def journey(folder, develop):
     return next_period(rows, items, datetime(2017, 12, 1), 7, True, develop)
 
 
+def last_purchases(events):
+    """What each buyer first buys in the hour up to their last purchase, from all that they did before."""
+    is_purchase = pl.col("event") == "buy"
+    cuts = events.filter(is_purchase).group_by("user").agg(cut=pl.max("time") - 3600)
+    events = events.join(cuts, on="user", how="left", maintain_order="left")
+    train = events.filter(pl.col("cut").is_null() | (pl.col("time") < pl.col("cut"))).drop("cut")
+    truth = events.filter(is_purchase, pl.col("time") >= pl.col("cut")).join(train, on="user", how="semi")
+    return Split(train, truth.join(train.filter(is_purchase), on=["user", "item"], how="anti"))
+
+
+def retailrocket(folder, develop):
+    split = last_purchases(pl.read_csv(folder / "retailrocket/events.csv.gz").sort("time", "user", "item"))
+    return last_purchases(split.train) if develop else split
+
+
 def by_checksum(rows, salt=""):
     """A fifth of the pairs are held out: those for which the CRC-32 of "user,item" divides by 5."""
     pairs = rows.select("user", "item").iter_rows()
@@ -158,6 +173,7 @@ TASKS = {
     "retail-new": Task(partial(retail, False)),
     "retail-again": Task(partial(retail, True), AGAIN),
     "journey-again": Task(journey, AGAIN),
+    "rocket-buy": Task(retailrocket, {"split": "next"}),
     "ml-100k": Task(partial(random_fifth, "ml-100k/u.data", "\t", 0, "rating")),
     "ml-latest-small": Task(partial(random_fifth, "ml-latest-small/ratings.csv", ",", 1, "rating")),
     "ml-1m": Task(partial(random_fifth, "ml-1m/ratings.dat.gz", "::", 0, "rating")),
