@@ -14,9 +14,10 @@ from alsoliked.progress import task
 _MEMBERS, _FEW_LISTS = 2, 10_000
 _LISTS_PER_STEP = 64
 _EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 6, 16, 1200
-_LEARNING_RATE, _WARM_UP = 5e-3, 50
+_LEARNING_RATE, _WARM_UP = 1e-2, 50
 _DECAY_TIMES_LISTS, _MOST_DECAY = 3000, 1.5  # the fewer the lists, the faster the weights decay
 _ROWS_FOR_SCALES = 40_000
+_SHRINKAGE = 0.5  # of the covariance towards the identity, so that whitening does not blow noise up
 
 
 class Examples(NamedTuple):
@@ -108,8 +109,9 @@ def fit_network(examples: Examples, lists: Array, scaling: Scaling, hidden: int,
     per_epoch = -(-len(lists) // _LISTS_PER_STEP)
     epochs = int(np.clip(_FEWEST_STEPS // max(per_epoch, 1), _EPOCHS, _MOST_EPOCHS))
     decay = min(_DECAY_TIMES_LISTS / max(len(lists), 1), _MOST_DECAY)
+    whitening = _whitening(examples.features)
     members = [
-        _Learner(len(scaling.means), units, epochs * per_epoch, decay, np.random.default_rng([seed, member]))
+        _Learner(whitening, units, epochs * per_epoch, decay, np.random.default_rng([seed, member]))
         for member in range(n_members)
     ]
     with task("Training the second stage", epochs * per_epoch) as advance:
@@ -153,32 +155,52 @@ def loss_and_gradient(parameters: Parameters, batch: Examples) -> tuple[float, P
     return -float(targets @ logits), Parameters(weights, biases, outputs)
 
 
+def _whitening(features: Array) -> Array:
+    """The symmetric matrix that takes most of the correlation out of scaled `features` (ZCA whitening)."""
+    sample = features[:: 1 + len(features) // _ROWS_FOR_SCALES].astype(np.float64)
+    variances, directions = np.linalg.eigh(sample.T @ sample / len(sample))
+    spreads = np.sqrt((1 - _SHRINKAGE) * variances + _SHRINKAGE)
+    whitening: Array = directions / spreads @ directions.T
+    return whitening.astype(np.float32)
+
+
 class _Learner:
-    """One network's parameters, as AdamW moves them under a rate that rises and then falls."""
+    """One network's parameters, as AdamW moves them under a rate that rises and then falls.
+
+    Many features nearly repeat each other, and what counts is how they differ. That takes long to learn from
+    the features as they are, so the weights that AdamW moves are those of the whitened features.
+    """
 
     def __init__(
-        self, inputs: int, units: int, steps: int, decay: float, random: np.random.Generator
+        self, whitening: Array, units: int, steps: int, decay: float, random: np.random.Generator
     ) -> None:
         self.random, self._steps, self._decay, self._step = random, steps, decay, 0
-        self.parameters = Parameters(
+        self._whitening, inputs = whitening, len(whitening)
+        self._whitened = Parameters(
             random.standard_normal((inputs, units), np.float32) * np.float32(inputs**-0.5),
             np.zeros(units, np.float32),
             # Nearly 0, so that with few examples the candidates keep the order of their votes.
             random.standard_normal(units, np.float32) * np.float32(0.1 * units**-0.5),
         )
-        self._moments = [(np.zeros_like(each), np.zeros_like(each)) for each in self.parameters]
+        self._moments = [(np.zeros_like(each), np.zeros_like(each)) for each in self._whitened]
+
+    @property
+    def parameters(self) -> Parameters:
+        """The parameters for the features as the examples have them."""
+        return self._whitened._replace(weights=self._whitening @ self._whitened.weights)
 
     def learn(self, examples: Examples, lists: Array) -> None:
         for start in range(0, len(lists), _LISTS_PER_STEP):
             indptr, entries = entries_of(examples.indptr, lists[start : start + _LISTS_PER_STEP])
             batch = Examples(indptr, *(array[entries] for array in examples[1:]))
-            self._descend(loss_and_gradient(self.parameters, batch)[1])
+            gradient = loss_and_gradient(self.parameters, batch)[1]
+            self._descend(gradient._replace(weights=self._whitening @ gradient.weights))
 
     def _descend(self, gradient: Parameters) -> None:
         step = self._step = self._step + 1
         rate = _LEARNING_RATE * min(1, step / _WARM_UP, 1.5 * (1 - step / self._steps) + 0.01)
         unbiased = (1 - 0.999**step) ** 0.5 / (1 - 0.9**step)
-        for values, slope, (mean, square) in zip(self.parameters, gradient, self._moments, strict=True):
+        for values, slope, (mean, square) in zip(self._whitened, gradient, self._moments, strict=True):
             mean += 0.1 * (slope - mean)
             square += 0.001 * (slope * slope - square)
             values -= rate * (unbiased * mean / (np.sqrt(square) + 1e-8) + self._decay * values)
