@@ -16,7 +16,7 @@ AGES = pl.DataFrame({"user": range(90), "group": [f"g{user % 3}" for user in ran
 CASES = {
     "next": lambda: (al.read(chains(60, 30), ordered=True, items=catalogue(60)), "repeats=true"),
     "time": lambda: (al.read(shop(30), event_weights=WEIGHTS), "repeats=true,period=7d"),
-    "last": lambda: (al.read(tastes()), "candidates=[ease;user-knn;popular]"),
+    "last": lambda: (al.read(tastes()), "candidates=[ease;user-knn;popular],signals=[spectral]"),
     "random": lambda: (al.read(tastes().drop("time"), users=AGES), "attributes=true"),
 }
 
@@ -118,6 +118,17 @@ def plain_child(scorer, detail, person, history, item, viewed):
     if detail == "cosine":
         vector = scorer.fold_in(history)[0]
         return vector @ scorer.items[item] / np.linalg.norm(vector) / np.linalg.norm(scorer.items[item])
+    if detail.startswith("smoothest"):
+        width = scorer.items.shape[1] // int(detail.partition("/")[2])
+        return scorer.fold_in(history)[0, :width] @ scorer.items[item, :width]
+    if "near" in detail:
+        units = scorer.items / np.linalg.norm(scorer.items, axis=1, keepdims=True)
+        cosines = units[person.items] @ units[item]
+        if detail == "nearest":
+            return cosines[viewed].max(initial=0)
+        weights = person.views[detail.split()[-1]]
+        terms = np.maximum(cosines, 0) ** 4 if detail.startswith("very") else cosines
+        return weights @ terms / max(weights.sum(), 1e-20)
     table = scorer.weights if isinstance(scorer.weights, np.ndarray) else scorer.weights.to_dense()
     entries = table[person.items, item]
     return entries[viewed].max(initial=0) if detail == "strongest" else person.views[detail] @ entries

@@ -1,5 +1,6 @@
 """A low-pass filter on the user-item graph: the history, projected on the graph's smoothest directions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from alsoliked.algorithms.parameters import seed
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.algorithms.scorers.factors import Factors, factor_count, require_room
+from alsoliked.algorithms.scorers.history_views import HistoryViews
 from alsoliked.algorithms.shared.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -16,8 +18,12 @@ from alsoliked.kernels.dense import padded, times_dense
 from alsoliked.kernels.factorisation.ridge import column_embeddings
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.two_stage.candidates import Workspace, leading_dots
 
 _ROUNDS = 6  # of subspace iteration
+# The second stage also gets the scores from the smoothest 1/2, 1/4, ... of the directions. By weighing those
+# it learns the shape of the filter, which would otherwise have to be tuned.
+_NARROWER = (2, 4, 8, 16)
 
 
 @register
@@ -53,9 +59,18 @@ class _FilterScorer(Factors):
         super().__init__(state, data)
         self._degrees, self._weighting, self._padded = state["degrees"], weighting, padded(self.items)
         check_state(self._degrees.shape == self.items.shape[:1])
+        self._narrower_widths = self.items.shape[1] // np.array(_NARROWER)
 
     def fold_in(self, histories: Histories) -> Array:
         return times_dense(self._evidence(histories), self._padded)[:, : self.items.shape[1]]
+
+    def candidate_score_names(self, view_names: Sequence[str]) -> Sequence[str]:
+        return [*super().candidate_score_names(view_names), *(f"smoothest 1/{n}" for n in _NARROWER)]
+
+    def score_candidates(self, views: HistoryViews, candidates: Sparse, work: Workspace, out: Array) -> None:
+        super().score_candidates(views, candidates, work, out)
+        narrower = out[-len(_NARROWER) :]
+        leading_dots(self._cached_vectors(views), self.items, self._narrower_widths, candidates, narrower)
 
     def contributions(self, history: Histories, items: Array) -> list[Contributions]:
         own, weights = self._evidence(history).row(0)

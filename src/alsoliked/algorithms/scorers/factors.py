@@ -110,7 +110,7 @@ class Factors(Scorer):
         return ["score", "cosine"]
 
     def score_candidates(self, views: HistoryViews, candidates: Sparse, work: Workspace, out: Array) -> None:
-        vector_scores(self._cached_vectors(views), self.items, self._item_norms, candidates, out)
+        vector_scores(self._cached_vectors(views), self.items, self.item_norms, candidates, out)
 
     def predict(self, histories: Histories, rows: Array, items: Array) -> Array:
         known = items < len(self.items)
@@ -150,7 +150,7 @@ class Factors(Scorer):
         return vectors
 
     @cached_property
-    def _item_norms(self) -> Array:
+    def item_norms(self) -> Array:
         """The length of each item's vector."""
         return np.linalg.norm(self.items, axis=1)  # type: ignore[no-any-return]
 

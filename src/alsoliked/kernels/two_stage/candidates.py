@@ -235,3 +235,14 @@ def vector_scores(queries: Array, vectors: Array, norms: Array, candidates: Spar
             if item < len(vectors):
                 out[0, entry] = dot = _dot(queries[row], vectors[item])
                 out[1, entry] = dot / (norm * at(norms, item) + float32(1e-20))
+
+
+@kernel
+def leading_dots(queries: Array, vectors: Array, lengths: Array, candidates: Sparse, out: Array) -> None:
+    """As the dot products of `vector_scores`, with a row for each of `lengths`: over that many factors."""
+    for row in range(len(queries)):
+        for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
+            item = int64(at(candidates.indices, entry))
+            if item < len(vectors):
+                for feature, length in enumerate(lengths):
+                    out[feature, entry] = _dot(queries[row][:length], vectors[item][:length])

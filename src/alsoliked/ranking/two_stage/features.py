@@ -14,12 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.algorithms.scorers.history_views import HistoryViews
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.two_stage import repeats as repeat_kernels
 from alsoliked.kernels.two_stage import views as view_kernels
 from alsoliked.kernels.two_stage.candidates import Workspace, profile_dots
+from alsoliked.kernels.two_stage.closeness import closeness
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.candidates import Candidates
 from alsoliked.ranking.two_stage.views import Viewer
@@ -110,6 +112,21 @@ def algorithm_scores(sources: FeatureSources) -> Features:
         yield [f"{number}:{name}" for name in names], partial(write, scorer)
 
 
+def vector_closeness(sources: FeatureSources) -> Features:
+    """How close the candidate's vector is to those of the history's items, in one factor model."""
+
+    def write(scorer: Factors, batch: Batch, out: Array) -> None:
+        closeness(scorer.items, scorer.item_norms, batch.views.viewed, batch.candidates.table, out)
+
+    if sources.viewer.split.kind == "time":
+        return
+    details = [f"{kind} {view}" for kind in ("near", "very near") for view in sources.viewer.names]
+    for number, scorer in sources.scorers.items():
+        if isinstance(scorer, Factors) and not scorer.scores_are_ratings:
+            yield [f"{number}:{detail}" for detail in (*details, "nearest")], partial(write, scorer)
+            return  # a second model would cost as much again, and add little
+
+
 def catalogue_likeness(sources: FeatureSources) -> Features:
     """How much the candidate resembles the history in each catalogue column, under every view."""
 
@@ -190,6 +207,7 @@ def segment_lifts(sources: FeatureSources) -> Features:
 FEATURES: tuple[Callable[[FeatureSources], Features], ...] = (
     votes,
     algorithm_scores,
+    vector_closeness,
     catalogue_likeness,
     traits,
     activity,
