@@ -20,6 +20,7 @@ from alsoliked.kernels.runtime.jit import Array
 
 _PERIODS = ("1h", "6h", "1d", "3d", "7d", "14d", "30d", "90d", "180d", "1y", "2y")
 
+_STEPS_AMONG_REPEATS = 0.2  # single baskets are a poor guide to what a whole week's shopping holds
 _WHOLE_SLICES, _HIDDEN_SHARE = 3, 0.1
 
 
@@ -76,6 +77,7 @@ class ByTime(Split):
         """
         random, events, is_asked = np.random.default_rng(seed), data.events, _is_in_step_with_target(data)
         found: list[Slice] = []
+        share = _STEPS_AMONG_REPEATS if self.repeats and not steps_first else 1
         for in_training, held in self._event_masks(data, random):
             if len(found) >= _WHOLE_SLICES:
                 in_training &= (random.random(data.n_items) >= _HIDDEN_SHARE)[events.items]
@@ -83,7 +85,9 @@ class ByTime(Split):
             steps = cases_per_step(events, held & is_asked, NEWCOMER_SHARE, random)
             first, second = (steps, at_cut_off) if steps_first else (at_cut_off, steps)
             if len(first := _sample(first, lists, random)):
-                found.append(Slice(in_training, first, held, _sample(second, len(first), random)))
+                found.append(
+                    Slice(in_training, first, held, _sample(second, int(share * len(first)), random))
+                )
             if len(found) == most_slices(data) or sum(len(each.cases) for each in found) >= lists:
                 break
         return found
