@@ -10,6 +10,7 @@ import alsoliked as al
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import Event
 from alsoliked.model.live.state import LiveState
+from alsoliked.model.public import live
 from alsoliked.model.public.live import LivePublic
 
 START, DAY = 1_700_000_000, 86_400
@@ -75,8 +76,22 @@ def test_rare_items_leave_no_trace_in_any_batching(spec, columns, n_rows, silenc
         state, public = LiveState(model), LivePublic(model, ["shelf"])
         for events in batches:
             state.add(events)
-            public.at(lambda: state.latest)
-        return answers(public.at(lambda: state.latest))
+            public.at(lambda: state.model)
+        return answers(public.at(lambda: state.model))
 
     assert after(rare) == after()
     assert after(rare[:3], crowd[:5], rare[3:], crowd[5:]) == after(crowd) != after()
+
+
+def test_an_item_that_an_erasure_makes_rare_is_hidden_even_if_the_first_attempt_fails(monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    rows = pl.DataFrame({"user": [1, 2, 3, 1, 2, 3, 4], "item": ["secret"] * 3 + ["hit"] * 4})
+    model = al.fit(rows, "popular")
+    state, public = LiveState(model), LivePublic(model)
+    state.take_out(np.array([model.data.users.position(1)], np.int32))
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(live, "PublicModel", fail)
+        public.at(lambda: state.model)
+    assert public.at(lambda: state.model).names.ids.listed == ["hit"]

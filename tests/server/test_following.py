@@ -1,17 +1,28 @@
 """Every worker has the same live state, and it outlives restarts, swaps and erasures."""
 
+import gc
 import time
+import weakref
 from contextlib import closing
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.data.live.now import Now
 from alsoliked.events.log import Event
 from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.sqlite import open_log
+from alsoliked.model.live import recent
 from alsoliked.server import following
 from alsoliked.server.following import LogFollower
+from alsoliked.server.loaded_model import LoadedModel
+from alsoliked.server.requests import ListOptions
+from alsoliked.server.routes.lists import recommend_for_user
+from alsoliked.server.routing import Context
+from alsoliked.server.settings import Settings
+from alsoliked.server.transport.dispatcher import Cost, CostlierError
 from tests.reference.news import DAY, HOUR, START, items, live_list, newspaper
 
 CUT = START + 3 * DAY
@@ -93,3 +104,74 @@ def test_an_erased_user_stops_counting(model, store, monkeypatch, quick_to_redo)
         for each in (live.state.model, updated)
     ]
     assert counts[0] == counts[1] and "secret" not in counts[0]
+
+
+@pytest.fixture(scope="module")
+def simple(log):
+    return al.fit(log.filter(pl.col("time") < CUT, event="click"), "popular")
+
+
+def post(store, *users):
+    store.append([Event(user, "new", None, CUT) for user in users], "implicit")
+
+
+def people_of_the_new_item(live):
+    return live.state.model.stats.counts[live.state.model.names.ids.position("new")]
+
+
+def test_a_fold_that_fails_half_way_counts_nothing_twice(simple, store, monkeypatch):
+    def fail(now, changes):
+        raise MemoryError
+
+    live = follower(simple, store)
+    post(store, "ann", "bo")
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(Now, "plus", fail)
+        live.catch_up()
+    assert live.is_behind()
+    live.catch_up()
+    assert len(live.state.model.since.rows.items) == people_of_the_new_item(live) == live.n_pending == 2
+
+
+def test_erasures_that_keep_coming_do_not_hold_up_the_earlier_ones(simple, store, monkeypatch):
+    monkeypatch.setattr(following, "_QUICK_TO_REDO", 0)
+    post(store, "ann", "bo", "cy")
+    live = follower(simple, store)
+    store.erase(["ann"])
+    afresh = live._afresh
+
+    def afresh_while_another_is_erased():
+        fold = afresh()
+        store.erase(["bo"])
+        return fold
+
+    with monkeypatch.context() as patch:
+        patch.setattr(live, "_afresh", afresh_while_another_is_erased)
+        live.keep_up()
+    assert people_of_the_new_item(live) == 2
+    assert live.state.users(["bo"])[0].events == [] and live.has_work()
+    live.keep_up()
+    assert people_of_the_new_item(live) == 1 and not live.has_work()
+
+
+def test_a_fold_that_is_replaced_goes_without_the_garbage_collector(simple, store):
+    post(store, "ann", "bo")
+    live = follower(simple, store)
+    old = weakref.ref(live.state)
+    store.erase(["ann"])
+    gc.disable()
+    try:
+        live.catch_up()
+        assert old() is None
+    finally:
+        gc.enable()
+
+
+def test_a_user_who_is_not_in_memory_is_not_read_on_the_event_loop(simple, store, monkeypatch):
+    monkeypatch.setattr(recent, "MOST_IN_MEMORY", 1)
+    post(store, "ann", "bo")
+    loaded = LoadedModel(simple, Settings(store.path, store.path), store)
+    context = Context(SimpleNamespace(loaded=loaded), is_public=False, cost=Cost.INSTANT)
+    assert recommend_for_user(context, "bo", ListOptions()).status == 200
+    with pytest.raises(CostlierError):
+        recommend_for_user(context, "ann", ListOptions())

@@ -34,7 +34,7 @@ from alsoliked.ranking.by_content import ContentRanker
 from alsoliked.ranking.fatigue import fatigue_factors
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import Filters
-from alsoliked.ranking.item_stats import ItemStats, LiveStats
+from alsoliked.ranking.item_stats import ItemStats
 from alsoliked.ranking.likeness import likeness
 from alsoliked.ranking.pipeline import Selection
 from alsoliked.ranking.rules import Rules
@@ -77,19 +77,23 @@ class Engine:
             self.content_scorer  # noqa: B018 (it checks the arrays, so that a damaged file fails to load)
         self.now: Now | None = None
         """The moment of the live state. None: the end of the model's data."""
-        self._live_stats: LiveStats | None = None
+        self._live_stats: Callable[[], ItemStats] | None = None
         self._by_names: WeakKeyDictionary[ItemNames, dict[object, Any]] = WeakKeyDictionary()
 
-    def at(self, now: Now, names: ItemNames, stats: LiveStats) -> "Engine":
+    def at(
+        self, now: Now, names: ItemNames, stats: Callable[[], ItemStats], scorer: Scorer | None = None
+    ) -> "Engine":
         """The same model at a later moment, when there may be more items.
 
         Args:
             now: The moment.
             names: The model's items, followed by any that events have brought.
-            stats: The one of the moment's counts that stands for this engine's `stats`.
+            stats: Gives the figures of those items. It is called when they are first needed.
+            scorer: One to use in place of this engine's.
         """
         later = copy(self)
-        later.now, later.names, later._live_stats = now, names, now.of(stats)
+        later.now, later.names, later._live_stats = now, names, stats
+        later.scorer = scorer or self.scorer
         for name in ("stats", "is_cold", "_default_selection"):
             vars(later).pop(name, None)
         return later
@@ -98,7 +102,7 @@ class Engine:
     def stats(self) -> ItemStats:
         """The counts and popularity of every item, warm or cold."""
         if self._live_stats is not None:
-            return self._live_stats.as_stats()
+            return self._live_stats()
         warm = self._contents.stats or ItemStats.of(self.data, self._contents.algorithm.fallback_half_life)
         return warm.resized(len(self.names.ids))
 

@@ -12,6 +12,9 @@ from alsoliked.model.history_entries import HistoryEntry, entries_as_rows
 MOST_POSTED = 1_000_000
 """How many of the latest events are kept. Earlier ones count again after an update."""
 
+UsersEntries = list[tuple[str, HistoryEntry]]
+"""Events in the order of their arrival, each with the id of its user."""
+
 _NUMBER_TYPES = (np.int64, np.int32, np.int32, np.float32, np.float64, np.int64, np.int64)
 
 
@@ -59,7 +62,7 @@ class PostedEvents:
 
     def add(
         self,
-        arrived: list[tuple[str, HistoryEntry]],
+        arrived: UsersEntries,
         positions: Mapping[str, int],
         find: Callable[[Sequence[Any]], Array],
     ) -> None:

@@ -89,7 +89,7 @@ class App:
         if isinstance(error, HttpError):
             return error.reply
         if isinstance(error, StorageError):
-            self._log_once(str(error))
+            self.log_once(str(error))
             return busy("the event database cannot be used, and the server's log says why").reply
         if isinstance(error, PrivateColumnError):
             return HttpError(403, error.template).reply
@@ -97,10 +97,10 @@ class App:
             return HttpError(
                 404 if isinstance(error, NotFoundError) else 422, with_keywords(error.template)
             ).reply
-        self._log_once(f"A request failed with {type(error).__name__}", error)
+        self.log_once(f"A request failed with {type(error).__name__}", error)
         return HttpError(500, "the server failed; its log says why").reply
 
-    def _log_once(self, message: str, error: Exception | None = None) -> None:
+    def log_once(self, message: str, error: Exception | None = None) -> None:
         """Log a failure at most once a minute, so that one which meets every request cannot fill the disk."""
         now = time.monotonic()
         if now >= self._quiet_until.get(message, now):

@@ -5,6 +5,7 @@ Every worker folds the same events in the same order, so they agree, and a resta
 
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
@@ -22,40 +23,64 @@ _AT_ONCE = 200_000  # events
 _QUICK_TO_REDO = 20_000  # events
 
 
-class _Fold:
-    """One pass over the log, from its start to the number `last`."""
+@dataclass
+class _Stretch:
+    """The part of the log that has been folded in: the numbers above `first`, up to `last`.
 
-    def __init__(
-        self, model: Model, pending: PendingEvents, erasures: dict[int, float], erased: Array
-    ) -> None:
-        self._pending, self.erasures, self.n_pending, self.n_folded = pending, erasures, 0, 0
-        self._first = self.last = min(pending.after, max(0, pending.head() - _SHOWN_WITHIN))
-        self._kinds, self.state = model.data.event_kinds, LiveState(model, self._recall, self.is_erased)
-        self.state.take_out(erased)
+    The live state reads it. It is apart from `_Fold` so that no reference cycle keeps an old fold in memory.
+    """
+
+    pending: PendingEvents
+    first: int
+    last: int
+    erasures: dict[int, float]
+
+    def events_of(self, users: Sequence[str]) -> Iterator[Event]:
+        return chain.from_iterable(self.pending.with_impressions(self.first, self.last, users))
 
     def is_erased(self, user: object) -> bool:
         return bool(self.erasures) and user_digest(user) in self.erasures
 
+
+class _Fold:
+    """One pass over the log. `erased` has the positions of the model's users among the `erasures`."""
+
+    def __init__(
+        self, model: Model, pending: PendingEvents, erasures: dict[int, float], erased: Array
+    ) -> None:
+        first = min(pending.after, max(0, pending.head() - _SHOWN_WITHIN))
+        self.stretch, self._kinds = _Stretch(pending, first, first, erasures), model.data.event_kinds
+        self.state = LiveState(model, self.stretch.events_of, self.stretch.is_erased)
+        self.state.take_out(erased)
+        self.n_pending = self.n_folded = 0
+        self.counts_erased_users = False
+        """Whether somebody has been erased since the pass began, and may still be in the items' counts."""
+        self.is_half_done = False
+        """Whether adding some events has failed, so that adding them again might count them twice."""
+
     def advance(self, head: int) -> None:
         """Fold in the events up to the number `head`."""
         events: list[Event] = []
-        for batch in self._pending.with_impressions(self.last, head):
+        for batch in self.stretch.pending.with_impressions(self.stretch.last, head):
             events += batch
             if len(events) >= _AT_ONCE:
                 self._add(events, events[-1].number)
                 events = []
         self._add(events, head)
 
+    def make_strangers(self, erasures: dict[int, float]) -> None:
+        """Forget the histories of those who have been erased. `erasures` has all of them."""
+        self.stretch.erasures, self.counts_erased_users = erasures, True
+        self.state.distrust_memory()
+
     def _add(self, events: list[Event], last: int) -> None:
+        self.is_half_done = True
         self.state.add(events)
-        self.last = last
-        self.state.trim()
         shown = set(filter(self._kinds.is_impression, {event.kind for event in events}))
         self.n_pending += sum(event.kind not in shown for event in events) if shown else len(events)
         self.n_folded += len(events)
-
-    def _recall(self, users: Sequence[str]) -> Iterator[Event]:
-        return chain.from_iterable(self._pending.with_impressions(self._first, self.last, users))
+        self.stretch.last, self.is_half_done = last, False
+        self.state.trim()
 
 
 class LogFollower:
@@ -67,8 +92,7 @@ class LogFollower:
 
     def __init__(self, model: Model, pending: PendingEvents) -> None:
         self._model, self._pending = model, pending
-        self._lock, self._is_outdated = threading.Lock(), False
-        self._fold = self._afresh()
+        self._lock, self._fold = threading.Lock(), self._afresh()
 
     @property
     def state(self) -> LiveState:
@@ -81,44 +105,46 @@ class LogFollower:
 
     def is_erased(self, user: object) -> bool:
         """Whether `user` has been erased since the model was made, so that its history of them is void."""
-        return self._fold.is_erased(user)
+        return self._fold.stretch.is_erased(user)
 
     def is_behind(self) -> bool:
         """Whether the log has anything that `catch_up` has yet to take in."""
-        return self._pending.head() > self._fold.last
+        return self._pending.head() > self._fold.stretch.last
 
     def catch_up(self) -> None:
         """Take in all that the log has at this moment."""
         with self._lock:
-            fold, head = self._fold, self._pending.head()
-            if head <= fold.last:
-                return
-            # Until `last` has moved, other requests wait here, so none is answered past an erasure.
-            if (
-                self._pending.has_gap(fold.last, head)
-                and (erasures := self._pending.erasures()) != fold.erasures
-            ):
-                if fold.n_folded < _QUICK_TO_REDO:
-                    self._fold = self._afresh()
-                    return
-                fold.erasures, self._is_outdated = erasures, True
-                fold.state.distrust_memory()
-            fold.advance(head)
+            self._fold = self._caught_up(self._fold)
 
     def has_work(self) -> bool:
         """Whether `keep_up` has anything to do."""
-        return self._is_outdated or self.is_behind()
+        return self._fold.counts_erased_users or self.is_behind()
 
     def keep_up(self) -> None:
         """`catch_up`, and any slow work that it has left. A server calls this often, one call at a time."""
         self.catch_up()
-        if self._is_outdated:
+        if self._fold.counts_erased_users:
             fresh = self._afresh()
             with self._lock:
-                head = self._pending.head()
-                if self._pending.erasures() == fresh.erasures:
-                    fresh.advance(head)
-                    self._fold, self._is_outdated = fresh, False
+                self._fold = self._caught_up(fresh)
+
+    def _caught_up(self, fold: _Fold) -> _Fold:
+        """`fold` at the end of the log, or one that replaces it."""
+        last, head = fold.stretch.last, self._pending.head()
+        if head <= last:
+            return fold
+        if fold.is_half_done:
+            return self._afresh()
+        # Until `last` has moved, other requests wait for the lock, so none is answered past an erasure.
+        if (
+            self._pending.has_gap(last, head)
+            and (erasures := self._pending.erasures()) != fold.stretch.erasures
+        ):
+            if fold.n_folded < _QUICK_TO_REDO:
+                return self._afresh()
+            fold.make_strangers(erasures)
+        fold.advance(head)
+        return fold
 
     def _afresh(self) -> _Fold:
         head, erasures = self._pending.head(), self._pending.erasures()

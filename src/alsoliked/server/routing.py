@@ -77,9 +77,9 @@ class Context:
     def _public_model(self) -> Recommender:
         public, log = self.loaded.public, self.loaded.log
         assert public
-        if (ready := public.ready_for(log.state.latest)) is None:
+        if (ready := public.ready_for(log.state.model)) is None:
             self.needs(Cost.NORMAL)
-        return ready or public.at(lambda: log.state.latest)
+        return ready or public.at(lambda: log.state.model)
 
     def needs(self, cost: Cost) -> None:
         """Make sure that the request runs at `cost` or higher.

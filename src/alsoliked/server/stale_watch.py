@@ -10,7 +10,7 @@ class StaleWatch:
 
     def __init__(self, model: Model, follower: LogFollower) -> None:
         self._model, self._follower, self._has_warned = model, follower, False
-        self._judged = model.moment, model.stale
+        self._judged: tuple[object, str | None] = None, None  # a moment, and its notice
 
     @property
     def notice(self) -> str | None:

@@ -1,7 +1,6 @@
 """Each user's events since the last update, in bounded memory."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from alsoliked.data.live.impressions import MOST_SHOWN
@@ -35,28 +34,17 @@ class Recent(NamedTuple):
 
 NOTHING = Recent([], [])
 
-Recall = Callable[[Sequence[str]], dict[str, Recent]]
-"""Reads back all that has been added for some users. Those who have nothing may be left out."""
-
 
 class RecentEvents:
-    """A cache of the log, by user. One thread may add while any number ask.
+    """A cache of the log, by user. One thread may add while any number ask."""
 
-    Args:
-        recall: Reads what has been dropped from memory. Without it, nothing is dropped.
-    """
-
-    def __init__(self, recall: Recall | None) -> None:
-        self._recall, self._size, self._has_everyone = recall, 0, True
+    def __init__(self) -> None:
+        self._size, self._has_everyone = 0, True
         self._of_user: OrderedDict[str, Recent] = OrderedDict()
 
-    def of_users(self, users: Iterable[str]) -> list[Recent]:
-        """What has been added for each of `users`."""
-        found = {user: self._of_user.get(user) for user in users}
-        missing = [] if self._has_everyone else [user for user, recent in found.items() if recent is None]
-        if missing and self._recall:
-            found |= self._recall(missing)
-        return [recent or NOTHING for recent in found.values()]
+    def get(self, user: str) -> Recent | None:
+        """What has been added for `user`, or None if only the log can tell."""
+        return self._of_user.get(user) or (NOTHING if self._has_everyone else None)
 
     def put(self, user: str, recent: Recent) -> None:
         """Replace what is known of `user`."""
@@ -66,7 +54,7 @@ class RecentEvents:
 
     def trim(self) -> None:
         """Drop the users who have been idle longest, until the rest are within the limit."""
-        while self._recall and self._size > MOST_IN_MEMORY:
+        while self._size > MOST_IN_MEMORY:
             self._has_everyone = False
             self._size -= self._of_user.popitem(last=False)[1].size
 

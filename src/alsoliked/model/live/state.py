@@ -1,5 +1,6 @@
 """`LiveState`: a model, and the fold of the events that it has yet to learn."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,7 @@ from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.live.folding import changes_of, erasure_of
 from alsoliked.model.live.recent import MOST_PENDING, NOTHING, Recent, RecentEvents
-from alsoliked.model.posted import NOTHING_SINCE, PostedEvents, Since
+from alsoliked.model.posted import PostedEvents, Since, UsersEntries
 from alsoliked.model.recommender import Recommender
 from alsoliked.ranking.item_stats import LiveStats
 
@@ -63,36 +64,38 @@ class LiveState:
     Args:
         model: The model.
         recall: Reads back the events that have been added for some users, so that memory can be bounded.
-        is_erased: Whether a user has been erased since the model was made. It is not called if it is None.
+        is_erased: Whether a user has been erased since the model was made.
     """
 
     def __init__(
         self,
         model: Recommender,
         recall: Callable[[Sequence[str]], Iterable[Event]] | None = None,
-        is_erased: Callable[[str], bool] | None = None,
+        is_erased: Callable[[str], bool] = lambda _: False,
     ) -> None:
-        self.model = self._fitted = model
-        """The model as it is now. Each `add` puts a new one here."""
-        self._data, self.is_erased = model.data, is_erased
-        self._recent = RecentEvents(recall and (lambda users: self._recalled(recall(users))))
-        self._names = model.names
+        self._fitted, self._data, self._names = model, model.data, model.names
+        self._recent, self._recall, self._is_erased = RecentEvents(), recall, is_erased
         self._stats = LiveStats.of(model.stats, model.data, model.algorithm.fallback_half_life)
         self._now = Now.at_first(model.data.clock, [self._stats, *model.engine.scorer.live_counts])
-        self._posted, self._erased = PostedEvents(model.data, self._is_erased), NOTHING_SINCE.erased.copy()
-        self.latest = self._live_model()
-        """As `model`, but a `LiveModel` even before the first event."""
+        self._posted, self._erased = PostedEvents(model.data, is_erased), np.empty(0, np.int32)
+        self.model = self._live_model()
+        """The model as it is now. Each `add` puts a new one here."""
+        self.has_moved = False
+        """Whether anything has been added or taken out."""
 
     def add(self, events: Sequence[Event]) -> None:
-        """Fold in `events`, which are as `PendingEvents` gives them, and may include impressions."""
+        """Fold in `events`, which are as `PendingEvents` gives them, and may include impressions.
+
+        If it raises, some of them may have been counted, so start again with a new state.
+        """
         if not events:
             return
         self._admit(dict.fromkeys(event.item for event in events))
-        arrived: list[tuple[str, HistoryEntry]] = []
-        new = _by_user(self._on_known_items(events), self._data.event_kinds, arrived)
-        before, users = self._recent.of_users(new), np.array(list(map(self._position, new)), np.int32)
+        done, shown = _as_entries(self._on_known_items(events), self._data.event_kinds)
+        new = _by_user(done, shown)
+        before, users = self._recent_of(new), np.array(list(map(self._position, new)), np.int32)
         n_items = len(self._names.ids)
-        self._posted.add(arrived, dict(zip(new, users.tolist(), strict=True)), self._find)
+        self._posted.add(done, dict(zip(new, users.tolist(), strict=True)), self._find)
         now = self._now.plus(changes_of(self._data, users, before, list(new.values()), self._find, n_items))
         self._move_to(replace(now, latest=max(now.latest, *(event.time for event in events))))
         for (user, own), earlier in zip(new.items(), before, strict=True):
@@ -100,7 +103,8 @@ class LiveState:
 
     def trim(self) -> None:
         """Keep memory within its limit. Call it once `recall` gives all that has been added."""
-        self._recent.trim()
+        if self._recall:
+            self._recent.trim()
 
     def take_out(self, users: Array) -> None:
         """Take the stored histories of erased `users` out of the counts. Call it before any `add`."""
@@ -115,29 +119,37 @@ class LiveState:
     def users(self, ids: Sequence[str]) -> list[LiveUser]:
         """Each of these distinct users as they are now."""
         found = []
-        for user, (events, shown) in zip(ids, self._recent.of_users(ids), strict=True):
+        for user, (events, shown) in zip(ids, self._recent_of(ids), strict=True):
             position = self._position(user)
             is_known = position >= 0 or (self._fitted.segments.of_user(user) and not self._is_erased(user))
             found.append(LiveUser(user if is_known else None, position, events[-MOST_PENDING:], shown))
         return found
 
-    def _is_erased(self, user: str) -> bool:
-        return self.is_erased is not None and self.is_erased(user)
+    def has_in_memory(self, user: str) -> bool:
+        """Whether `users` can tell of `user` without reading the log."""
+        return self._recent.get(user) is not None
+
+    def _recent_of(self, users: Iterable[str]) -> list[Recent]:
+        """What has been added for each of these distinct users, from memory or else from the log."""
+        found = {user: self._recent.get(user) for user in users}
+        if self._recall and (missing := [user for user, recent in found.items() if recent is None]):
+            events = self._on_known_items(list(self._recall(missing)))
+            for user, recent in _by_user(*_as_entries(events, self._data.event_kinds)).items():
+                found[user] = NOTHING.followed_by(recent)
+        return [recent or NOTHING for recent in found.values()]
 
     def _position(self, user: str) -> int:
         position = self._data.row_owner(user)
         return -1 if position >= 0 and self._is_erased(user) else position
 
     def _move_to(self, now: Now) -> None:
-        self._now = now
-        self.model = self.latest = self._live_model()
+        self._now, self.has_moved = now, True
+        self.model = self._live_model()
 
     def _live_model(self) -> LiveModel:
-        engine, since = (
-            self._fitted.engine.at(self._now, self._names, self._stats),
-            Since(self._posted.latest, self._erased),
-        )
-        return LiveModel(self._fitted, engine, self._now.of(self._stats), since)
+        counts = self._now.of(self._stats)
+        engine = self._fitted.engine.at(self._now, self._names, counts.as_stats)
+        return LiveModel(self._fitted, engine, counts, Since(self._posted.latest, self._erased))
 
     def _admit(self, items: Iterable[str]) -> None:
         """Give a position to each of `items` that has none, for as long as there is room."""
@@ -155,25 +167,22 @@ class LiveState:
     def _find(self, items: Sequence[Any]) -> Array:
         return np.array(self._names.ids.each_position(items), np.int32)
 
-    def _recalled(self, events: Iterable[Event]) -> dict[str, Recent]:
-        found = _by_user(self._on_known_items(list(events)), self._data.event_kinds, [])
-        return {user: NOTHING.followed_by(recent) for user, recent in found.items()}
 
-
-def _by_user(
-    events: Sequence[Event], kinds: EventKinds, arrived: list[tuple[str, HistoryEntry]]
-) -> dict[str, Recent]:
-    """Each user's `events`, as entries that share the text of their items and kinds.
-
-    All but the impressions are also appended to `arrived`, with their users.
-    """
+def _as_entries(events: Sequence[Event], kinds: EventKinds) -> tuple[UsersEntries, UsersEntries]:
+    """What was done, and what was shown. The entries share the text of their items and kinds."""
     names = {kind: kind for kind in {event.kind for event in events}}
-    is_shown = {kind: kinds.is_impression(kind) for kind in names}
-    found: dict[str, Recent] = {}
+    done: UsersEntries = []
+    shown: UsersEntries = []
+    list_for = {kind: shown if kinds.is_impression(kind) else done for kind in names}
     for user, item, value, time, _, kind, basket, *_ in events:
-        recent = found.get(user) or found.setdefault(user, Recent([], []))
-        entry = _new_entry((intern(item), value, time, names[kind], basket))
-        (recent.shown if is_shown[kind] else recent.events).append(entry)
-        if not is_shown[kind]:
-            arrived.append((user, entry))
+        list_for[kind].append((user, _new_entry((intern(item), value, time, names[kind], basket))))
+    return done, shown
+
+
+def _by_user(done: UsersEntries, shown: UsersEntries) -> dict[str, Recent]:
+    found: dict[str, Recent] = defaultdict(lambda: Recent([], []))
+    for user, entry in done:
+        found[user].events.append(entry)
+    for user, entry in shown:
+        found[user].shown.append(entry)
     return found

@@ -27,7 +27,6 @@ class LatestPeople:
         if n_items > len(self._times):
             self._people, self._times = widened(self._people, n_items), widened(self._times, n_items, np.nan)
         rows = posted.take(slice(posted.numbers.searchsorted(self.n_added), None))
-        self.n_added = int(rows.numbers.max(initial=self.n_added - 1)) + 1
         is_had = (rows.values > 0) | (self._data.scale is not None)
         rows = rows.take(is_had & ~np.isin(rows.customers, self._hubs))
         touched, places = np.unique(rows.items, return_inverse=True)
@@ -37,6 +36,7 @@ class LatestPeople:
             np.append(self._times[touched], rows.times),
             len(touched),
         )
+        self.n_added = int(posted.numbers[-1:].max(initial=-1)) + 1
 
     def times_of(self, items: Array) -> Array:
         """The times of the latest people of all of `items`, in one array, with NaN where there is nobody."""

@@ -68,39 +68,42 @@ class LivePublic:
             shown[positions[common]] = widened(figures, len(counts))[common]
             return shown
 
-        last_seen, end = for_the_public(self._latest.third_times(), np.nan), self._model.data.clock.newest
-        # A clock shortens silences by how many pairs follow them, so those of rare items are taken out.
-        of_rare = self._latest.times_of(np.flatnonzero(~is_common))
-        clock = live.counts.popularity.clock.moved(of_rare, np.full(len(of_rare), -1), ())
-        clock = _until(clock, np.fmax.reduce(last_seen, initial=end or np.nan))
-        half_life = live.counts.popularity.tally.half_lives[0]
+        last_seen = for_the_public(self._latest.third_times(), np.nan)
+        clock, half_life = self._clock(live, is_common, last_seen), live.counts.popularity.tally.half_lives[0]
         # No item is more popular than if all of its people had come with the third latest.
         ceilings = for_the_public(counts) * np.exp2(clock.age(last_seen) / -half_life)
         popularity = for_the_public(replace(live.counts.popularity, clock=clock).values)
         popularity = np.minimum(popularity, ceilings).astype(np.float32)
         stats = ItemStats(for_the_public(counts), popularity, last_seen, clock)
 
-        scorer = self.fitted.engine.scorer
+        scorer, end = self.fitted.engine.scorer, self._model.data.clock.newest
         if self._model.engine.scorer.live_counts:
             left = np.exp2(clock.age(np.array([end or np.nan])) / -half_life)
             before = np.minimum(left * for_the_public(self._model.stats.popularity), popularity)
             scorer = with_lately_popular(scorer, popularity, before, last_seen > (end or -np.inf))
-        engine = self.fitted.engine.at(Now(clock, {}), names, live.counts)
-        engine.stats, engine.scorer = stats, scorer
+        engine = self.fitted.engine.at(Now(clock, {}), names, lambda: stats, scorer)
         public = Recommender(engine)
         # The catalogue names rare items too, but their purchases must not weigh in any total.
         is_counted = is_common | widened(self.fitted.is_counted, len(counts))
         public.shelves = self.fitted.shelves.at(engine, live.since, np.where(is_counted, positions, -1))
         return public
 
+    def _clock(self, live: LiveModel, is_common: Array, last_seen: Array) -> Clock:
+        """The public's clock, which ends at the latest of `last_seen` or with the model's data."""
+        # A clock shortens silences by how many pairs follow them, so those of rare items are taken out.
+        of_rare = self._latest.times_of(np.flatnonzero(~is_common))
+        clock = live.counts.popularity.clock.moved(of_rare, np.full(len(of_rare), -1), ())
+        return _until(clock, np.fmax.reduce(last_seen, initial=self._model.data.clock.newest or np.nan))
+
     def _start_again(self, erased: Array) -> None:
+        """Go back to the model's own data, without the `erased` users."""
+        data = self._model.data
         if len(erased) or self._latest.n_added:
-            self._latest = LatestPeople(self._model.data, erased)
-        self._erased, data = erased, self._model.data
-        of_erased = Histories.of(data, erased).table.indices
-        people = self._people - np.bincount(of_erased, minlength=data.n_items)
+            self._latest = LatestPeople(data, erased)
+        people = self._people - np.bincount(Histories.of(data, erased).table.indices, minlength=data.n_items)
         if not np.array_equal(people >= LEAST_PEOPLE, self.fitted.people >= LEAST_PEOPLE):
             self.fitted, self._named = PublicModel(self._model, self._columns, people), None
+        self._erased = erased  # last, so that the next request tries again if this one fails
 
     def _names(self, real: ItemNames, is_common: Array) -> tuple[ItemNames, Array]:
         """The public's items, and the position among them of each `real` one, or -1."""

@@ -44,12 +44,8 @@ class Shelves:
     """
 
     def __init__(self, engine: Engine, real: "Shelves | None" = None, positions: Array | None = None) -> None:
-        self._engine, self._names, self._since, self._positions = (
-            engine,
-            engine.names,
-            NOTHING_SINCE,
-            positions,
-        )
+        self._engine, self._names = engine, engine.names
+        self._since, self._positions = NOTHING_SINCE, positions
         self._fitted, self._real = self, real or self  # what is counted once is cached in these two
         self._counted: Interactions = real._counted if real else engine.data
         self._audience = lru_cache(4)(Audiences(engine.data, self._scorer_of).ranked)

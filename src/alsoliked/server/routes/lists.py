@@ -17,7 +17,7 @@ from alsoliked.server.responses import row_of, rows_of
 from alsoliked.server.routing import Context, invalid, route
 from alsoliked.server.transport.dispatcher import Cost
 
-_FEW_EVENTS = 100  # to read and fold in on the event loop
+_FEW_EVENTS = 100  # to fold in on the event loop
 _NOBODY = LiveUser(None, -1, [], [])
 
 
@@ -29,8 +29,9 @@ def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -
     key = id, options, model.moment
     if is_reusable and (reply := loaded.recent_lists.get(key)):
         return reply
-    is_usual = is_reusable and not options.filters() and (model is loaded.model or model.lists.are_steady)
-    if is_usual and (ready := loaded.ready_lists.of_user(user.position, options.n)):
+    is_usual = is_reusable and not options.filters()
+    is_as_fitted = model.lists.are_steady or not loaded.log.state.has_moved
+    if is_usual and is_as_fitted and (ready := loaded.ready_lists.of_user(user.position, options.n)):
         reply = json_reply(ready.rows(user=loaded.user_id(id)))
     else:
         reply = _list(context, id, user, [], options)
@@ -80,6 +81,8 @@ def _user_in_body(context: Context, id: str | None) -> LiveUser:
 
 def _live_user(context: Context, id: str) -> LiveUser:
     """Call it before `context.model` is first read, which then knows all of the user's items."""
+    if not context.loaded.log.state.has_in_memory(id):  # the log may hold any number of their events
+        context.needs(Cost.NORMAL)
     user = context.loaded.live_user(id)
     if len(user.events) >= _FEW_EVENTS:
         context.needs(Cost.NORMAL)

@@ -76,10 +76,8 @@ def _with_events(context: Context, entry: Interaction | None, events: list[Histo
             total = max(0.0, float(weighed(np.array(amounts), weights).sum()))
             entry["value"] = next(reversed(ratings), None) if data.scale else total
             entry["unknown"] = True
-    entry["live"], entry["time"] = (
-        True,
-        max(entry["time"] or -np.inf, *(cast(float, event.time) for event in events)),
-    )
+    entry["live"] = True
+    entry["time"] = max(entry["time"] or -np.inf, *(cast(float, event.time) for event in events))
     meanings = [data.event_kinds.meaning(event.kind or "") for event in events]
     returned = [abs(n) for n, meaning in zip(amounts, meanings, strict=True) if n < 0 or meaning == "return"]
     if returned and not data.scale:

@@ -130,8 +130,12 @@ class HttpServer(uvicorn.Server):
         """Take in new events even while nobody asks for a list, so that the next to ask need not wait."""
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
-            with suppress(StorageError, HttpError):
+            try:
                 if self._current.loaded.log.has_work():
                     await self._dispatcher.run(
                         lambda _: self._current.loaded.log.keep_up(), Cost.NORMAL, None
                     )
+            except (StorageError, HttpError):
+                pass  # requests and /healthz report the first, and the second means that the threads are busy
+            except Exception as error:  # go on, since only this takes erased users out of a long log's counts
+                self._app.log_once(f"Taking in events failed with {type(error).__name__}", error)
