@@ -83,6 +83,18 @@ def test_rare_items_leave_no_trace_in_any_batching(spec, columns, n_rows, silenc
     assert after(rare[:3], crowd[:5], rare[3:], crowd[5:]) == after(crowd) != after()
 
 
+def test_impressions_do_not_make_the_publics_model_again():
+    model = fitted("popular:half_life=1d", ["timestamp"], 900)
+    state, public = LiveState(model), LivePublic(model, ["shelf"])
+    state.add([Event(user, "hit", None, START + 60) for user in ("ann", "bo", "cy")])
+    before = public.at(lambda: state.model)
+    state.add([Event("ann", item, None, START + DAY, kind="shown") for item in ("1", "secret")])
+    assert public.ready_for(state.model) is before
+    assert answers(before) == answers(LivePublic(model, ["shelf"]).at(lambda: state.model))
+    state.add([Event("di", "hit", None, START + DAY)])
+    assert public.ready_for(state.model) is None
+
+
 def test_an_item_that_an_erasure_makes_rare_is_hidden_even_if_the_first_attempt_fails(monkeypatch):
     def fail(*_):
         raise MemoryError

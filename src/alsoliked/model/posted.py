@@ -33,6 +33,11 @@ class PostedRows(NamedTuple):
     numbers: Array
     """How many events came before each one."""
 
+    @property
+    def n_ever(self) -> int:
+        """How many events there have been, up to and including the last of these."""
+        return int(self.numbers[-1]) + 1 if len(self.numbers) else 0
+
     def take(self, which: Array | slice) -> "PostedRows":
         return PostedRows(*(column[which] for column in self))
 

@@ -77,7 +77,8 @@ class LiveState:
         self._recent, self._recall, self._is_erased = RecentEvents(), recall, is_erased
         self._stats = LiveStats.of(model.stats, model.data, model.algorithm.fallback_half_life)
         self._now = Now.at_first(model.data.clock, [self._stats, *model.engine.scorer.live_counts])
-        self._posted, self._erased = PostedEvents(model.data, is_erased), np.empty(0, np.int32)
+        self._posted = PostedEvents(model.data, is_erased)
+        self._erased = np.empty(0, np.int32)  # this state's own array, by which the public tells states apart
         self.model = self._live_model()
         """The model as it is now. Each `add` puts a new one here."""
         self.has_moved = False

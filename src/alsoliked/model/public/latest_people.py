@@ -36,7 +36,7 @@ class LatestPeople:
             np.append(self._times[touched], rows.times),
             len(touched),
         )
-        self.n_added = int(posted.numbers[-1:].max(initial=-1)) + 1
+        self.n_added = posted.n_ever
 
     def times_of(self, items: Array) -> Array:
         """The times of the latest people of all of `items`, in one array, with NaN where there is nobody."""

@@ -18,7 +18,7 @@ from alsoliked.data.live.now import Now
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.live.state import LiveModel
 from alsoliked.model.model import Model
-from alsoliked.model.posted import NOTHING_SINCE
+from alsoliked.model.posted import NOTHING_SINCE, Since
 from alsoliked.model.public.cohorts import LEAST_PEOPLE
 from alsoliked.model.public.lately import with_lately_popular
 from alsoliked.model.public.latest_people import LatestPeople
@@ -38,12 +38,15 @@ class LivePublic:
         self._crawlers = model.data.fitted_counts - self._people
         self._erased, self._latest = NOTHING_SINCE.erased, LatestPeople(model.data, NOTHING_SINCE.erased)
         self._named: tuple[ItemNames, Array, ItemNames, Array] | None = None
-        self._made: tuple[LiveModel, Recommender] | None = None
+        self._made: tuple[Since, Recommender] | None = None
 
     def ready_for(self, live: LiveModel) -> Recommender | None:
-        """What `at` would give, if that has been worked out already."""
-        made = self._made
-        return made[1] if made and made[0] is live else None
+        """What `at` would give, if that has been worked out already. Impressions do not change it."""
+        if self._made is None:
+            return None
+        since, public = self._made
+        is_same = since.erased is live.since.erased and since.rows.n_ever == live.since.rows.n_ever
+        return public if is_same else None
 
     def at(self, newest: Callable[[], LiveModel]) -> Recommender:
         """The model as the public may ask it now. `newest` is called in turn, so no moment is taken late."""
@@ -51,7 +54,7 @@ class LivePublic:
             live = newest()
             if (public := self.ready_for(live)) is None:
                 public = self._made_for(live)
-                self._made = live, public
+                self._made = live.since, public
             return public
 
     def _made_for(self, live: LiveModel) -> Recommender:
