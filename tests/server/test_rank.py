@@ -12,7 +12,8 @@ def items(rows):
     return [row["item"] for row in rows]
 
 
-def test_the_rows_are_the_librarys(movies, movies_model):
+def test_the_rows_are_the_librarys(start, movies_model):
+    movies = start()  # other tests' events have moved the popular items of the shared server
     asked = ["new", *PAGE, "1", 99999, "new"]
     for asker in ({"user": 1}, {"history": {"9": 5, "30": 1}}, {"user": 1, "history": [9]}):
         rows = movies.post("/v1/rank", {"items": asked, **asker})

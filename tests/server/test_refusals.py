@@ -38,7 +38,7 @@ LIST = "/v1/users/1/recommendations"
         ("/v1/users/%20/recommendations", 422, "from 1 to 1,000 characters"),
         ("/v1/users/%FF/recommendations", 422, "utf-8"),
         (f"/v1/users/{'x' * 1001}/recommendations", 422, "from 1 to 1,000 characters"),
-        ("/v1/items/Space%20Lamas%20in%20Orbit/similar", 404, "Space Llamas in Orbit"),
+        ("/v1/items/Space%20Llamaz%20in%20Orbit/similar", 404, "Space Llamas in Orbit"),
         ("/v1/users/1/explanations/99999", 404, "unknown item"),
         ("/docs", 404, "no such route"),
         ("/static/..%2Fapp.py", 404, "no such route"),

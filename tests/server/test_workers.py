@@ -88,7 +88,8 @@ def test_events_erasures_metrics_and_the_rate_limit_are_shared(pair, movies_mode
     assert [before[0] in items for items in from_each(pair, items_of(5))] == [False] * 2
     from_each(pair, items_of(6))
     assert pair.http.delete("/v1/users/6").status_code == 200
-    assert from_each(pair, items_of(6)) == [[each.item for each in movies_model.recommend(history=[])]] * 2
+    popular = [each.item for each in movies_model.update(pair.events_file).recommend(history=[])]
+    assert from_each(pair, items_of(6)) == [popular] * 2
 
     counted = 'alsoliked_requests_total{route="/v1/users/{id}/recommendations",status="200"} 8.0'
     for text in from_each(pair, lambda http: http.get("/metrics").text):
