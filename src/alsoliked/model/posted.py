@@ -12,6 +12,9 @@ from alsoliked.model.history_entries import HistoryEntry, entries_as_rows
 MOST_POSTED = 1_000_000
 """How many of the latest events are kept. Earlier ones count again after an update."""
 
+UsersEntries = list[tuple[str, HistoryEntry]]
+"""Events in the order of their arrival, each with the id of its user."""
+
 _NUMBER_TYPES = (np.int64, np.int32, np.int32, np.float32, np.float64, np.int64, np.int64)
 
 
@@ -29,6 +32,11 @@ class PostedRows(NamedTuple):
     """A negative number that stands for the basket's id, or 0 for no basket."""
     numbers: Array
     """How many events came before each one."""
+
+    @property
+    def n_ever(self) -> int:
+        """How many events there have been, up to and including the last of these."""
+        return int(self.numbers[-1]) + 1 if len(self.numbers) else 0
 
     def take(self, which: Array | slice) -> "PostedRows":
         return PostedRows(*(column[which] for column in self))
@@ -59,7 +67,7 @@ class PostedEvents:
 
     def add(
         self,
-        arrived: list[tuple[str, HistoryEntry]],
+        arrived: UsersEntries,
         positions: Mapping[str, int],
         find: Callable[[Sequence[Any]], Array],
     ) -> None:

@@ -18,7 +18,7 @@ from alsoliked.data.live.now import Now
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.live.state import LiveModel
 from alsoliked.model.model import Model
-from alsoliked.model.posted import NOTHING_SINCE
+from alsoliked.model.posted import NOTHING_SINCE, Since
 from alsoliked.model.public.cohorts import LEAST_PEOPLE
 from alsoliked.model.public.lately import with_lately_popular
 from alsoliked.model.public.latest_people import LatestPeople
@@ -38,12 +38,15 @@ class LivePublic:
         self._crawlers = model.data.fitted_counts - self._people
         self._erased, self._latest = NOTHING_SINCE.erased, LatestPeople(model.data, NOTHING_SINCE.erased)
         self._named: tuple[ItemNames, Array, ItemNames, Array] | None = None
-        self._made: tuple[LiveModel, Recommender] | None = None
+        self._made: tuple[Since, Recommender] | None = None
 
     def ready_for(self, live: LiveModel) -> Recommender | None:
-        """What `at` would give, if that has been worked out already."""
-        made = self._made
-        return made[1] if made and made[0] is live else None
+        """What `at` would give, if that has been worked out already. Impressions do not change it."""
+        if self._made is None:
+            return None
+        since, public = self._made
+        is_same = since.erased is live.since.erased and since.rows.n_ever == live.since.rows.n_ever
+        return public if is_same else None
 
     def at(self, newest: Callable[[], LiveModel]) -> Recommender:
         """The model as the public may ask it now. `newest` is called in turn, so no moment is taken late."""
@@ -51,7 +54,7 @@ class LivePublic:
             live = newest()
             if (public := self.ready_for(live)) is None:
                 public = self._made_for(live)
-                self._made = live, public
+                self._made = live.since, public
             return public
 
     def _made_for(self, live: LiveModel) -> Recommender:
@@ -68,39 +71,42 @@ class LivePublic:
             shown[positions[common]] = widened(figures, len(counts))[common]
             return shown
 
-        last_seen, end = for_the_public(self._latest.third_times(), np.nan), self._model.data.clock.newest
-        # A clock shortens silences by how many pairs follow them, so those of rare items are taken out.
-        of_rare = self._latest.times_of(np.flatnonzero(~is_common))
-        clock = live.counts.popularity.clock.moved(of_rare, np.full(len(of_rare), -1), ())
-        clock = _until(clock, np.fmax.reduce(last_seen, initial=end or np.nan))
-        half_life = live.counts.popularity.tally.half_lives[0]
+        last_seen = for_the_public(self._latest.third_times(), np.nan)
+        clock, half_life = self._clock(live, is_common, last_seen), live.counts.popularity.tally.half_lives[0]
         # No item is more popular than if all of its people had come with the third latest.
         ceilings = for_the_public(counts) * np.exp2(clock.age(last_seen) / -half_life)
         popularity = for_the_public(replace(live.counts.popularity, clock=clock).values)
         popularity = np.minimum(popularity, ceilings).astype(np.float32)
         stats = ItemStats(for_the_public(counts), popularity, last_seen, clock)
 
-        scorer = self.fitted.engine.scorer
+        scorer, end = self.fitted.engine.scorer, self._model.data.clock.newest
         if self._model.engine.scorer.live_counts:
             left = np.exp2(clock.age(np.array([end or np.nan])) / -half_life)
             before = np.minimum(left * for_the_public(self._model.stats.popularity), popularity)
             scorer = with_lately_popular(scorer, popularity, before, last_seen > (end or -np.inf))
-        engine = self.fitted.engine.at(Now(clock, {}), names, live.counts)
-        engine.stats, engine.scorer = stats, scorer
+        engine = self.fitted.engine.at(Now(clock, {}), names, lambda: stats, scorer)
         public = Recommender(engine)
         # The catalogue names rare items too, but their purchases must not weigh in any total.
         is_counted = is_common | widened(self.fitted.is_counted, len(counts))
         public.shelves = self.fitted.shelves.at(engine, live.since, np.where(is_counted, positions, -1))
         return public
 
+    def _clock(self, live: LiveModel, is_common: Array, last_seen: Array) -> Clock:
+        """The public's clock, which ends at the latest of `last_seen` or with the model's data."""
+        # A clock shortens silences by how many pairs follow them, so those of rare items are taken out.
+        of_rare = self._latest.times_of(np.flatnonzero(~is_common))
+        clock = live.counts.popularity.clock.moved(of_rare, np.full(len(of_rare), -1), ())
+        return _until(clock, np.fmax.reduce(last_seen, initial=self._model.data.clock.newest or np.nan))
+
     def _start_again(self, erased: Array) -> None:
+        """Go back to the model's own data, without the `erased` users."""
+        data = self._model.data
         if len(erased) or self._latest.n_added:
-            self._latest = LatestPeople(self._model.data, erased)
-        self._erased, data = erased, self._model.data
-        of_erased = Histories.of(data, erased).table.indices
-        people = self._people - np.bincount(of_erased, minlength=data.n_items)
+            self._latest = LatestPeople(data, erased)
+        people = self._people - np.bincount(Histories.of(data, erased).table.indices, minlength=data.n_items)
         if not np.array_equal(people >= LEAST_PEOPLE, self.fitted.people >= LEAST_PEOPLE):
             self.fitted, self._named = PublicModel(self._model, self._columns, people), None
+        self._erased = erased  # last, so that the next request tries again if this one fails
 
     def _names(self, real: ItemNames, is_common: Array) -> tuple[ItemNames, Array]:
         """The public's items, and the position among them of each `real` one, or -1."""
