@@ -11,7 +11,7 @@ import pytest
 from alsoliked import sqlite_files
 from alsoliked.data.origin.ledger import user_digest
 from alsoliked.data.scale import Scale
-from alsoliked.events.log import Event, StorageError
+from alsoliked.events.log import Change, Event, StorageError
 from alsoliked.events.sqlite import open_log
 from tests.hangs import HANG_SECONDS
 
@@ -78,6 +78,22 @@ def test_the_head_rises_with_each_event_and_each_erasure(log):
         change()
         heads.append(log.head())
     assert heads == sorted(set(heads)) and [event.number for event in stored(log)] == [heads[2]]
+
+
+def test_changes_share_the_events_numbers_and_are_copied_once(log, connect):
+    sent = [Change("item", "007", {"stock": 0, "title": "😀"}), Change("placement", "home", None)]
+    log.record(sent[:1])
+    log.append(bought("ax"), "implicit")
+    log.record(sent[1:])
+    first, second = found = connect().changes()
+    assert [change[:3] for change in found] == [change[:3] for change in sent]
+    assert first.number < stored(log)[0].number < second.number == log.head()
+    assert log.changes("placement") == log.changes(after=first.number) == [second]
+    assert log.changes(through=first.number) == [first]
+    other = connect("other")
+    other.record(found)
+    other.record(found)
+    assert [change[:5] for change in other.changes()] == [change[:5] for change in found]
 
 
 def test_a_batch_is_stored_whole_or_not_at_all(log):

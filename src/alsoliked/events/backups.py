@@ -147,12 +147,13 @@ def _set_aside(path: Path) -> None:
 
 
 def _merge(present: EventLog, copy: EventLog, *, with_events: bool) -> None:
-    """Add the erasures of the present log to the copy and, if asked, the events that the copy lacks."""
+    """Add the erasures of the present log to the copy and, if asked, the events and changes that the copy lacks."""
     held, is_same_log = set(copy.keys()[:, 1].tolist()), present.identity() == copy.identity()
     newer = (event for event in chain.from_iterable(present.read()) if event.key not in held)
     if with_events:  # a number of format 1 means nothing in another log
         erasures = copy.erasures()
         newer = (event for event in newer if event.received >= erasures.get(user_digest(event.user), 0))
+        copy.record(present.changes())
         copy.append_copies(event if is_same_log else event._replace(old_number=None) for event in newer)
     else:
         copy.note_deleted(event.key for event in newer)

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +45,25 @@ class Event(NamedTuple):
     """Its place in this log. It rises with each event that is stored, and is never used again."""
 
 
+ChangeKind = Literal["item", "merge", "placement"]
+
+
+class Change(NamedTuple):
+    """A write that is no event: to the catalogue, to who a user is, or to a placement."""
+
+    kind: ChangeKind
+    subject: str
+    """The id of the item or the user, or the placement's name."""
+    body: Any
+    """Plain JSON. None deletes the subject."""
+    received: float = 0.0
+    """When it was first stored. The log fills in this field and those after it."""
+    key: int = 0
+    """Identifies the change in every copy of the log."""
+    number: int = 0
+    """Its place in this log. Events and changes take their numbers from one sequence."""
+
+
 class Erased(NamedTuple):
     """What `EventLog.erase` did."""
 
@@ -55,7 +74,7 @@ class Erased(NamedTuple):
 
 
 class EventLog(Protocol):
-    """Posted events in the order of their arrival, and a record of the users who have been erased.
+    """Posted events and other changes in the order of their arrival, and a record of the users who have been erased.
 
     Any number of threads and processes may use one log at once. What a write has stored is durable, and is
     seen by every later read. Each method raises `StorageError` if the store fails. The log knows no model:
@@ -84,6 +103,12 @@ class EventLog(Protocol):
 
     def read(self, after: int = 0, users: Sequence[str] | None = None) -> Generator[list[Event]]:
         """The events with a number above `after`, of everyone or of `users`, in order and in batches."""
+
+    def record(self, changes: Sequence[Change]) -> None:
+        """Store all of the changes or none. One from another log keeps its key and time, and is stored once."""
+
+    def changes(self, kind: ChangeKind | None = None, after: int = 0, through: int = 2**62) -> list[Change]:
+        """The changes of one kind, or of all, with a number above `after` and up to `through`, in order."""
 
     def head(self) -> int:
         """The last number that has been used. An erasure uses one too, so this shows any change."""
@@ -131,13 +156,18 @@ class EventLog(Protocol):
         """Release what all threads hold of the log."""
 
 
+def random_key() -> int:
+    """A key for what has no id of its own."""
+    return secrets.randbits(64) - 2**63
+
+
 def keys_for(event: Event) -> tuple[int, int]:
     """The key of a new event, and the one that it gets instead if a stored event has its id, user and item.
 
     An event with an id gets the same key wherever and whenever it is sent again.
     """
     if event.id is None:
-        return secrets.randbits(64) - 2**63, 0
+        return random_key(), 0
     named = event.id, event.user, event.item
     return digest(*named), digest(*named, event.kind, (event.value or 0) < 0)
 

@@ -17,7 +17,7 @@ from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.scale import Scale
-from alsoliked.events.log import Event, EventLog
+from alsoliked.events.log import Change, Event, EventLog
 
 _MISFITS = {
     "value": "was meant for another scale or kind of feedback",
@@ -84,6 +84,10 @@ class PendingEvents:
     def head(self) -> int:
         """As `EventLog.head`."""
         return self._log.head()
+
+    def changes(self, after: int, through: int) -> list[Change]:
+        """The log's changes in a range of numbers."""
+        return self._log.changes(None, after, through)
 
     def has_gap(self, after: int, through: int) -> bool:
         """Whether some number in this range has no event, which may be the mark of an erasure."""

@@ -22,7 +22,17 @@ from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Feedback
 from alsoliked.data.origin.ledger import EventLedger, digest, user_digest
 from alsoliked.data.scale import Scale
-from alsoliked.events.log import Erased, Event, EventLog, StorageError, keys_for, none_after
+from alsoliked.events.log import (
+    Change,
+    ChangeKind,
+    Erased,
+    Event,
+    EventLog,
+    StorageError,
+    keys_for,
+    none_after,
+    random_key,
+)
 from alsoliked.files import beside_database, is_database
 from alsoliked.locks import LockedError, locked
 from alsoliked.permissions import Permissions
@@ -60,12 +70,22 @@ _SINCE_FORMAT_2 = (
         WHERE id IS NOT NULL""",
     "CREATE TABLE deleted_events (key INTEGER PRIMARY KEY)",
 )
+# A database gains this table when it is opened for writing. One that lacks it has had no changes.
+_TABLE_OF_CHANGES = """TABLE IF NOT EXISTS changes (
+    number INTEGER PRIMARY KEY,
+    key INTEGER NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    body TEXT NOT NULL,
+    received REAL NOT NULL
+)"""
 _EVENTS_OF_FORMAT_1 = """
     SELECT number, old_key((SELECT id FROM about), number, id, user, item, value, time) AS key,
         id, user, item, value, time, NULL AS kind, NULL AS basket, feedback,
         0.0 AS received, number AS old_number
     FROM {table}"""
 
+_HEAD = "SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"
 _SELECT = f"SELECT {', '.join(Event._fields)} FROM events"
 _INSERT = f"INSERT INTO events ({', '.join(Event._fields[:-1])}) VALUES ({{}}) ON CONFLICT DO NOTHING"
 _new_event = partial(tuple.__new__, Event)  # several times as fast as a named tuple's own constructor
@@ -117,8 +137,27 @@ class SQLiteLog(EventLog):
             while batch := cursor.fetchmany(_BATCH):
                 yield list(map(_new_event, batch))
 
+    def record(self, changes: Sequence[Change]) -> None:
+        with self._writing() as connection:
+            now, first = time.time(), _take_numbers(connection, len(changes))
+            connection.executemany(
+                "INSERT OR IGNORE INTO changes VALUES (?, ?, ?, ?, ?, ?)",
+                [
+                    (number, key or random_key(), kind, subject, json.dumps(body), received or now)
+                    for number, (kind, subject, body, received, key, _) in enumerate(changes, first)
+                ],
+            )
+
+    def changes(self, kind: ChangeKind | None = None, after: int = 0, through: int = 2**62) -> list[Change]:
+        query = (
+            f"SELECT {', '.join(Change._fields)} FROM changes "
+            "WHERE number > ? AND number <= ? AND kind = ifnull(?, kind) ORDER BY number"
+        )
+        rows = self.rows(query, (after, through, kind)) if _has_changes(self.rows) else []
+        return [Change(kind, subject, json.loads(body), *rest) for kind, subject, body, *rest in rows]
+
     def head(self) -> int:
-        return int(self.rows("SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'")[0][0])
+        return int(self.rows(_HEAD)[0][0])
 
     def keys(self, is_ignored: Callable[[str], bool] | None = None) -> NDArray[np.int64]:
         kinds = self.rows("SELECT DISTINCT kind FROM events WHERE kind IS NOT NULL") if is_ignored else []
@@ -288,7 +327,7 @@ def open_log(path: Path, *, private_like: Path | None = None) -> SQLiteLog:
                 path.chmod(path.stat().st_mode & 0o666 | 0o600)  # the model may be read-only
         log = on_failure.enter_context(closing(SQLiteLog(path)))
         version = _checked_format(log.connection(), path, may_be_empty=private_like is not None)
-        if version < FORMAT or log.is_backup():
+        if version < FORMAT or log.is_backup() or not _has_changes(log.rows):
             with locked(path):
                 # In this mode, readers and the writer never wait for each other.
                 log.rows("PRAGMA journal_mode = WAL")
@@ -362,6 +401,7 @@ def upgrade(connection: sqlite3.Connection) -> None:
                 connection.execute(statement)
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {FORMAT}")
+        connection.execute(f"CREATE {_TABLE_OF_CHANGES}")
 
 
 def _show_as_upgraded(connection: sqlite3.Connection, version: int) -> None:
@@ -393,6 +433,18 @@ def _checked_format(connection: sqlite3.Connection, path: Path, *, may_be_empty:
     return version
 
 
+def _has_changes(rows: Callable[[str], list[Any]]) -> bool:
+    return bool(rows("SELECT 1 FROM sqlite_master WHERE name = 'changes'"))
+
+
+def _take_numbers(connection: sqlite3.Connection, count: int) -> int:
+    """Take `count` numbers from the events' sequence, within a transaction, and give the first."""
+    (last,) = connection.execute(_HEAD).fetchone()
+    connection.execute("DELETE FROM sqlite_sequence WHERE name = 'events'")
+    connection.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", [last + count])
+    return int(last) + 1
+
+
 def _erase(
     connection: sqlite3.Connection, erasures: Mapping[int, float], condition: str, parameters: list[Any]
 ) -> int:
@@ -406,8 +458,7 @@ def _erase(
         erasures.items(),
     )
     # Whoever follows the log sees that a number has been skipped, and looks for what has been erased.
-    if not connection.execute("UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'events'").rowcount:
-        connection.execute("INSERT INTO sqlite_sequence VALUES ('events', 1)")
+    _take_numbers(connection, 1)
     connection.executemany(
         f"INSERT OR IGNORE INTO deleted_events SELECT key FROM events WHERE {condition}", parameters
     )

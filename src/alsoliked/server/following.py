@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 
 from alsoliked.data.origin.ledger import user_digest
-from alsoliked.events.log import Event
+from alsoliked.events.log import Change, Event
 from alsoliked.events.pending import PendingEvents
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.live.state import LiveState
@@ -52,14 +52,18 @@ class _Fold:
         self.stretch, self._kinds = _Stretch(pending, first, first, erasures), model.data.event_kinds
         self.state = LiveState(model, self.stretch.events_of, self.stretch.is_erased)
         self.state.take_out(erased)
-        self.n_pending = self.n_folded = 0
+        self.n_pending = self.n_folded = self._changed_through = 0
         self.counts_erased_users = False
         """Whether somebody has been erased since the pass began, and may still be in the items' counts."""
         self.is_half_done = False
         """Whether adding some events has failed, so that adding them again might count them twice."""
 
     def advance(self, head: int) -> None:
-        """Fold in the events up to the number `head`."""
+        """Fold in the changes and the events up to the number `head`."""
+        if changes := self.stretch.pending.changes(self._changed_through, head):
+            self.is_half_done = True
+            self._apply(changes)
+        self._changed_through, self.is_half_done = head, False
         events: list[Event] = []
         for batch in self.stretch.pending.with_impressions(self.stretch.last, head):
             events += batch
@@ -72,6 +76,9 @@ class _Fold:
         """Forget the histories of those who have been erased. `erasures` has all of them."""
         self.stretch.erasures, self.counts_erased_users = erasures, True
         self.state.distrust_memory()
+
+    def _apply(self, changes: list[Change]) -> None:
+        """Changes go before the events that were read with them, so no result may depend on that order."""
 
     def _add(self, events: list[Event], last: int) -> None:
         self.is_half_done = True

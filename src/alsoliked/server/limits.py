@@ -24,6 +24,7 @@ SMALL_CART = 25  # items in the cart of one request for `together`
 
 # A list of up to this many entries may be computed in advance, or on the event loop.
 SHORT_LIST = 25
+FEW_EVENTS = 100  # of one user or history, which may be folded in on the event loop
 
 # All the clients of one worker
 MAX_CONNECTIONS = 2_000

@@ -21,9 +21,10 @@ from urllib.parse import parse_qs
 
 from pydantic import TypeAdapter, ValidationError
 
+from alsoliked.model.live.state import LiveUser
 from alsoliked.model.recommender import Recommender
 from alsoliked.server.access import Access
-from alsoliked.server.limits import MAX_JSON_PARTS
+from alsoliked.server.limits import FEW_EVENTS, MAX_JSON_PARTS
 from alsoliked.server.loaded_model import LoadedModel
 from alsoliked.server.reloader import CurrentModel
 from alsoliked.server.replies import UNMATCHED_CONDITIONS, HttpError, Reply, json_reply, with_list_header
@@ -49,6 +50,8 @@ class Context:
     """Whether the caller has only the public key, or is a page of an allowed site."""
     cost: Cost
     """The cost at which the request is running, which says whether it is on the event loop or a thread."""
+    token_user: str | None = None
+    """The one user for whom a page may read and post, if it holds their signed token."""
 
     _loaded: LoadedModel | None = None
     _live: Recommender | None = None
@@ -80,6 +83,22 @@ class Context:
         if (ready := public.ready_for(log.state.model)) is None:
             self.needs(Cost.NORMAL)
         return ready or public.at(lambda: log.state.model)
+
+    def user(self, id: str | None) -> LiveUser:
+        """The user that a request names, if any, in the form in which `model` is to be asked about them.
+
+        Call it before `model` is first read, which then knows all of the user's items.
+        """
+        if id is None:
+            return LiveUser(None, -1, [], [])
+        if self.is_public:
+            raise HttpError(403, "a user's list reveals their history; ask for it from your back end")
+        if not self.loaded.log.state.has_in_memory(id):  # the log may hold any number of their events
+            self.needs(Cost.NORMAL)
+        user = self.loaded.live_user(id)
+        if len(user.events) >= FEW_EVENTS:
+            self.needs(Cost.NORMAL)
+        return user
 
     def needs(self, cost: Cost) -> None:
         """Make sure that the request runs at `cost` or higher.

@@ -10,21 +10,18 @@ from alsoliked.model.live.state import LiveUser
 from alsoliked.model.results.records import EXPLANATIONS, RANKED_ITEMS, RECOMMENDATIONS
 from alsoliked.model.results.table import Row
 from alsoliked.server.access import Access
-from alsoliked.server.limits import MAX_REASONS
+from alsoliked.server.limits import FEW_EVENTS, MAX_REASONS
 from alsoliked.server.replies import HttpError, Reply, json_reply
 from alsoliked.server.requests import ItemInPath, ItemsToRank, ListOptions, UserInPath, Visitor
 from alsoliked.server.responses import row_of, rows_of
 from alsoliked.server.routing import Context, invalid, route
 from alsoliked.server.transport.dispatcher import Cost
 
-_FEW_EVENTS = 100  # to fold in on the event loop
-_NOBODY = LiveUser(None, -1, [], [])
-
 
 @route("GET", "/v1/users/{id}/recommendations", Cost.INSTANT, answer=rows_of(RECOMMENDATIONS))
 def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -> Reply:
     """A user's list, with their latest events folded in. An unknown user gets the popular items."""
-    loaded, user, model = context.loaded, _live_user(context, id), context.model
+    loaded, user, model = context.loaded, context.user(id), context.model
     is_reusable = user.id is not None and not (user.events or user.shown) and options.cost is Cost.INSTANT
     key = id, options, model.moment
     if is_reusable and (reply := loaded.recent_lists.get(key)):
@@ -48,7 +45,7 @@ def recommend_for_history(context: Context, options: ListOptions, body: Visitor)
     """
     visitor = _with_options(body, options)
     context.needs(visitor.cost)
-    return _list(context, visitor.user, _user_in_body(context, visitor.user), visitor.entries(), visitor)
+    return _list(context, visitor.user, context.user(visitor.user), visitor.entries(), visitor)
 
 
 @route("POST", "/v1/rank", Cost.NORMAL, Access.PUBLIC, answer=rows_of(RANKED_ITEMS))
@@ -57,7 +54,7 @@ def rank(context: Context, body: ItemsToRank) -> Reply:
 
     An unknown user gets the order of the popular items. The public may not give a `user`.
     """
-    user, entries = _user_in_body(context, body.user), body.entries()
+    user, entries = context.user(body.user), body.entries()
     table = context.model.lists.ranking(body.items, user.id, user.history + entries)
     return json_reply(table.rows(), _unknown_items(context, [entry.item for entry in entries]))
 
@@ -65,35 +62,16 @@ def rank(context: Context, body: ItemsToRank) -> Reply:
 @route("GET", "/v1/users/{id}/explanations/{item}", Cost.NORMAL, answer=row_of(EXPLANATIONS))
 def explain(context: Context, id: UserInPath, item: ItemInPath) -> Row:
     """The score that the user's list gives an item, and its reasons. Other users are never named."""
-    user = _live_user(context, id)
+    user = context.user(id)
     table = context.model.lists.explanation(user.id, item, user.history, hide_users=True)
     return table.rows(user=context.loaded.user_id(id))[0]
-
-
-def _user_in_body(context: Context, id: str | None) -> LiveUser:
-    """The user that the body of a public route names, if any. Only the back end may name one."""
-    if id is None:
-        return _NOBODY
-    if context.is_public:
-        raise HttpError(403, "a user's list reveals their history; ask for it from your back end")
-    return _live_user(context, id)
-
-
-def _live_user(context: Context, id: str) -> LiveUser:
-    """Call it before `context.model` is first read, which then knows all of the user's items."""
-    if not context.loaded.log.state.has_in_memory(id):  # the log may hold any number of their events
-        context.needs(Cost.NORMAL)
-    user = context.loaded.live_user(id)
-    if len(user.events) >= _FEW_EVENTS:
-        context.needs(Cost.NORMAL)
-    return user
 
 
 def _list(
     context: Context, id: str | None, user: LiveUser, entries: list[HistoryEntry], options: ListOptions
 ) -> Reply:
     """The list of `user`, who was asked for as `id`, with more `entries` after their history."""
-    if len(entries) >= _FEW_EVENTS or not context.loaded.is_quick_for(user, len(entries)):
+    if len(entries) >= FEW_EVENTS or not context.loaded.is_quick_for(user, len(entries)):
         context.needs(Cost.NORMAL)
     filters = options.filters()
     table = context.model.lists.table(
