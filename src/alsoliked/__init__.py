@@ -48,6 +48,7 @@ _HOMES = {
     "model.loading": "load",
     "machine": "use_threads",
     "tuning.auto": "Auto",
+    "tokens": "user_token",
     "api": "evaluate fit similarity",
     "evaluation.report.report": "Report",
 }
@@ -91,6 +92,7 @@ if TYPE_CHECKING:
     from alsoliked.model.loading import load
     from alsoliked.model.model import Model
     from alsoliked.ranking.two_stage.algorithm import TwoStage
+    from alsoliked.tokens import user_token
     from alsoliked.tuning.auto import Auto
 
 __all__ = [
@@ -137,6 +139,7 @@ __all__ = [
     "rollback",
     "similarity",
     "use_threads",
+    "user_token",
     "weight_matrix",
 ]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 from alsoliked.errors import AlsoLikedError, NotFoundError, with_keywords
 from alsoliked.events.log import StorageError
@@ -62,16 +63,18 @@ class App:
         self, route: Route, ids: dict[str, str], scope: Scope, headers: RequestHeaders, receive: Receive
     ) -> Reply:
         """Admit a request, read its body, and have the dispatcher run its route."""
-        is_public, query = self._access.admit(scope, headers, route.access), scope["query_string"]
+        caller = self._access.admit(scope, headers, route.access)
+        is_public, query = caller.is_public, scope["query_string"]
         if len(query) > limits.MAX_QUERY or query.count(b"&") > 3 * limits.MAX_IN_QUERY:
             raise HttpError(414, limits.QUERY_TOO_LONG)
-        body = await _read_body(headers, receive, is_public) if route.method == "POST" else b""
+        body = await _read_body(headers, receive, is_public) if "body" in route.parameters else b""
         is_large = len(query) + len(body) > limits.SMALL_REQUEST and route.access is not Access.OPEN
         if is_large:
             require_affordable(Cost.COSTLY, is_public)
 
         def job(cost: Cost) -> Reply:
-            context = Context(self._current, is_public, cost)
+            charge = partial(self._access.charge, caller)
+            context = Context(self._current, is_public, cost, caller.token_user, charge)
             try:
                 return route.call(context, ids, query, body)
             except CostlierError:

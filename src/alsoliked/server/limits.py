@@ -22,6 +22,10 @@ SMALL_N = 100  # entries of one list
 SMALL_EXPLAINED = 25  # entries of a list with reasons
 SMALL_CART = 25  # items in the cart of one request for `together`
 
+# A page that acts for one user
+MAX_PAGE_BATCH = 50  # events, each of which counts as a request against the public's rate
+VISITOR_COST = 10  # the requests that a new visitor counts as, since each is one more person in the counts
+
 # A list of up to this many entries may be computed in advance, or on the event loop.
 SHORT_LIST = 25
 FEW_EVENTS = 100  # of one user or history, which may be folded in on the event loop

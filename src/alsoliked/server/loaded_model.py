@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
+from functools import cached_property
 from typing import TypeVar
 
 from alsoliked.data.ids import Id
@@ -44,20 +45,19 @@ class LoadedModel:
         """The model as its file has it."""
         self.recent_lists = ReplyCache(_LISTS_KEPT)
         """Lists of users without pending events, for as long as no event can have changed them."""
-        self.public = LivePublic(model, settings.public_columns) if settings.has_public else None
-        """What answers the public, if the server has any."""
+        self._public_columns = settings.public_columns
         token = is_answering.set(True)
         try:
             with task("Warming up"):
                 warm_up(model)
-                if self.public:
+                if settings.has_public:
                     warm_up_for_the_public(self.public.fitted)
                 self._longest_quick = longest_quick_history(model)
                 self.ready_lists = ReadyLists(model)
         finally:
             is_answering.reset(token)
         self.card = card_of(model, settings.model_path)
-        if self.public and not self.card["complete"]:
+        if settings.has_public and not self.card["complete"]:
             log.warning(
                 "This model was fitted on Spark and holds no histories, so it cannot tell what three people "
                 "share. The public's lists come from the catalogue and from popularity alone."
@@ -65,6 +65,11 @@ class LoadedModel:
         self.log = LogFollower(model, pending)
         self.staleness = StaleWatch(model, self.log)
         pending.warn_of_misfits()
+
+    @cached_property
+    def public(self) -> LivePublic:
+        """What answers the public. A server that expects none makes it when the first token comes."""
+        return LivePublic(self.model, self._public_columns)
 
     def live_user(self, user: str) -> LiveUser:
         """`user`, with their pending events."""

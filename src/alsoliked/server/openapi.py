@@ -33,8 +33,13 @@ _UNMATCHED_CONDITIONS = {
 _KEYS = {
     "key": {"type": "http", "scheme": "bearer", "description": "The secret key."},
     "public_key": {"type": "http", "scheme": "bearer", "description": "The key that may stand in a page."},
+    "user_token": {"type": "http", "scheme": "bearer", "description": "The signed token of one user."},
 }
-_SECURITY: dict[Access, list[Json]] = {Access.OPEN: [], Access.PUBLIC: [{name: []} for name in _KEYS]}
+_SECURITY: dict[Access, list[Json]] = {
+    Access.OPEN: [],
+    Access.PUBLIC: [{name: []} for name in _KEYS],
+    Access.USER: [{"key": []}, {"user_token": []}],
+}
 
 
 @cache

@@ -32,6 +32,8 @@ class CurrentModel:
         """Why the last swap to a new model failed. None if the model's file is the one being served."""
         self.events = open_events(settings, model.data)
         try:
+            self.token_key = settings.key or self.events.identity()
+            """What signs tokens. The log's random id can stand in for a key, since every worker has it."""
             self.loaded = LoadedModel(model, settings, self.events)
         except BaseException:
             self.events.close()

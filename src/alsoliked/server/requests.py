@@ -267,7 +267,9 @@ class Pair(JsonObject):
 
 
 class NewEvent(JsonObject):
-    user: Id
+    user: Id | None = Field(
+        default=None, description="Only a page that holds a user's token may leave it out."
+    )
     item: Id = Field(description="An id, which may be new to the model.")
     value: Number | None = Field(
         default=None, description="A rating or an amount. Without it: seen but not rated, or one interaction."

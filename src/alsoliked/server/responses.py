@@ -81,6 +81,13 @@ class Receipt(TypedDict):
     unknown_items: list[Id]
 
 
+class NewVisitor(TypedDict):
+    """A page sends the token as `Authorization: Bearer TOKEN`."""
+
+    user: str
+    token: str
+
+
 class Erasure(TypedDict):
     """`in_model` tells whether the model's file holds the user, and `awaiting` what is left to remove."""
 

@@ -22,6 +22,7 @@ from urllib.parse import parse_qs
 from pydantic import TypeAdapter, ValidationError
 
 from alsoliked.model.live.state import LiveUser
+from alsoliked.model.public.histories import as_stranger
 from alsoliked.model.recommender import Recommender
 from alsoliked.server.access import Access
 from alsoliked.server.limits import FEW_EVENTS, MAX_JSON_PARTS
@@ -47,11 +48,13 @@ class Context:
     current: CurrentModel
     """The state of this process, which outlives the request: settings, event log and metrics."""
     is_public: bool
-    """Whether the caller has only the public key, or is a page of an allowed site."""
+    """Whether the caller has only the public key or a user's token, or is a page of an allowed site."""
     cost: Cost
     """The cost at which the request is running, which says whether it is on the event loop or a thread."""
     token_user: str | None = None
     """The one user for whom a page may read and post, if it holds their signed token."""
+    charge: Callable[[int], None] = lambda requests: None
+    """Counts a request from the public as this many against its rate limit, or raises a 429."""
 
     _loaded: LoadedModel | None = None
     _live: Recommender | None = None
@@ -78,8 +81,9 @@ class Context:
         return self._live
 
     def _public_model(self) -> Recommender:
+        if not self.current.settings.has_public:  # then it has not been made in advance
+            self.needs(Cost.NORMAL)
         public, log = self.loaded.public, self.loaded.log
-        assert public
         if (ready := public.ready_for(log.state.model)) is None:
             self.needs(Cost.NORMAL)
         return ready or public.at(lambda: log.state.model)
@@ -87,18 +91,28 @@ class Context:
     def user(self, id: str | None) -> LiveUser:
         """The user that a request names, if any, in the form in which `model` is to be asked about them.
 
-        Call it before `model` is first read, which then knows all of the user's items.
+        Call it before `model` is first read, which then knows all of the user's items. A request with
+        a token is about the token's user, whether or not it names them.
         """
-        if id is None:
+        if (id := self.own_user(id)) is None:
             return LiveUser(None, -1, [], [])
         if self.is_public:
-            raise HttpError(403, "a user's list reveals their history; ask for it from your back end")
+            self.needs(Cost.NORMAL)
+            return as_stranger(self.loaded.live_user(id), self.loaded.log.state.model, self.model)
         if not self.loaded.log.state.has_in_memory(id):  # the log may hold any number of their events
             self.needs(Cost.NORMAL)
         user = self.loaded.live_user(id)
         if len(user.events) >= FEW_EVENTS:
             self.needs(Cost.NORMAL)
         return user
+
+    def own_user(self, id: str | None) -> str | None:
+        """The user that a request names, or else its token's. The public may name no other: that is a 403."""
+        if self.is_public and id not in (None, self.token_user):
+            raise HttpError(
+                403, "a page may act only for the user whose token it holds; ask from your back end"
+            )
+        return self.token_user or id
 
     def needs(self, cost: Cost) -> None:
         """Make sure that the request runs at `cost` or higher.

@@ -60,7 +60,9 @@ def serve(
         public_columns=tuple(map(str, one_or_many(public_column))),
     )
     if settings.origins and settings.key and not settings.public_key:
-        log.warning(f"Pages need a key that anyone may see; set {PUBLIC_KEY_VARIABLE} to give them one.")
+        log.warning(
+            f"Pages without a user's token need a key that anyone may see; set {PUBLIC_KEY_VARIABLE}."
+        )
 
     def announce() -> None:
         url = listening.url_of(listener)

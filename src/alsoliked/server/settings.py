@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.tokens import KEY_VARIABLE
 
-KEY_VARIABLE = "ALSOLIKED_API_KEY"
 PUBLIC_KEY_VARIABLE = "ALSOLIKED_PUBLIC_KEY"
 MAX_WORKERS = 64
 

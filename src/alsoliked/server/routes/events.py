@@ -6,8 +6,10 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import Event
 from alsoliked.model.history_entries import weight_of_kind
+from alsoliked.server.access import Access
 from alsoliked.server.event_database import tell_the_models_readers
 from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT
+from alsoliked.server.page_events import from_page
 from alsoliked.server.requests import NewEvent, NewEvents, UserInPath
 from alsoliked.server.responses import Erasure, Receipt
 from alsoliked.server.routing import Context, route
@@ -16,9 +18,15 @@ from alsoliked.server.transport.dispatcher import Cost
 _TICK = 1e-6  # seconds between the events of a batch that have no time, which keeps them in their order
 
 
-@route("POST", "/v1/events", Cost.WRITE)
+@route("POST", "/v1/events", Cost.WRITE, Access.USER)
 def store_events(context: Context, body: NewEvents) -> Receipt:
-    """Store a batch of events, whole or not at all. They are on disk when the answer comes."""
+    """Store a batch of events, whole or not at all. They are on disk when the answer comes.
+
+    A page with a user's token may post that user's views, clicks, carts, impressions and dislikes.
+    """
+    not_stored: list[str] = []
+    if context.is_public:
+        body, not_stored = from_page(context, body)
     loaded = context.current.loaded  # which need not have caught up with the log
     data, now, events = loaded.model.data, time.time(), []
     for place, posted in enumerate(body):
@@ -32,7 +40,7 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
     return Receipt(
         stored=stored,
         duplicates=len(events) - stored,
-        unknown_items=list(map(loaded.item_id, new_items)),
+        unknown_items=list(map(loaded.item_id, not_stored if context.is_public else new_items)),
     )
 
 
@@ -60,6 +68,8 @@ def erase_user(context: Context, id: UserInPath) -> Erasure:
 
 def _checked(event: NewEvent, data: Interactions, now: float) -> Event:
     """`event` as it is stored, or an error that begins with the name of the field at fault."""
+    if event.user is None:
+        raise AlsoLikedError("user: Field required")
     value, moment = event.value, now if event.time is None else event.time
     if value is not None and data.scale and not data.scale.low <= value <= data.scale.high:
         raise AlsoLikedError(f"value: the rating {value:g} is off the model's scale of {data.scale}")

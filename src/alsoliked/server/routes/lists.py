@@ -17,8 +17,10 @@ from alsoliked.server.responses import row_of, rows_of
 from alsoliked.server.routing import Context, invalid, route
 from alsoliked.server.transport.dispatcher import Cost
 
+_TELL_THE_HISTORY = ("explain", "include_seen", "only")
 
-@route("GET", "/v1/users/{id}/recommendations", Cost.INSTANT, answer=rows_of(RECOMMENDATIONS))
+
+@route("GET", "/v1/users/{id}/recommendations", Cost.INSTANT, Access.USER, answer=rows_of(RECOMMENDATIONS))
 def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -> Reply:
     """A user's list, with their latest events folded in. An unknown user gets the popular items."""
     loaded, user, model = context.loaded, context.user(id), context.model
@@ -41,18 +43,19 @@ def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -
 def recommend_for_history(context: Context, options: ListOptions, body: Visitor) -> Reply:
     """A list for a history, oldest first, which follows that of `user` if one is given. Nothing is stored.
 
-    Options go in the body or the query. The public may not give a `user`.
+    Options go in the body or the query. The public may give only the `user` whose token it holds.
     """
     visitor = _with_options(body, options)
     context.needs(visitor.cost)
-    return _list(context, visitor.user, context.user(visitor.user), visitor.entries(), visitor)
+    id = context.own_user(visitor.user)
+    return _list(context, id, context.user(id), visitor.entries(), visitor)
 
 
 @route("POST", "/v1/rank", Cost.NORMAL, Access.PUBLIC, answer=rows_of(RANKED_ITEMS))
 def rank(context: Context, body: ItemsToRank) -> Reply:
     """Each of `items` once, best first for a user or a history. No filter applies, and nothing is stored.
 
-    An unknown user gets the order of the popular items. The public may not give a `user`.
+    An unknown user gets the order of the popular items. The public may give only its token's `user`.
     """
     user, entries = context.user(body.user), body.entries()
     table = context.model.lists.ranking(body.items, user.id, user.history + entries)
@@ -71,6 +74,8 @@ def _list(
     context: Context, id: str | None, user: LiveUser, entries: list[HistoryEntry], options: ListOptions
 ) -> Reply:
     """The list of `user`, who was asked for as `id`, with more `entries` after their history."""
+    if context.token_user and (telling := [name for name in _TELL_THE_HISTORY if getattr(options, name)]):
+        raise HttpError(403, f"{telling[0]} would show a page the user's history; ask from your back end")
     if len(entries) >= FEW_EVENTS or not context.loaded.is_quick_for(user, len(entries)):
         context.needs(Cost.NORMAL)
     filters = options.filters()

@@ -45,7 +45,8 @@ class HttpServer(uvicorn.Server):
         `on_ready` is called once the server accepts requests.
         """
         self._dispatcher, self._connections, self._on_ready = Dispatcher(), OpenConnections(), on_ready
-        self._app = App(current, self._dispatcher, AccessControl(current.settings, shared.rate_limit))
+        access = AccessControl(current.settings, current.token_key, shared.rate_limit)
+        self._app = App(current, self._dispatcher, access)
         self._current, self._events, self._shared = current, current.events, shared
         self._grace_ends = 0.0
         protocol: Any = partial(Connection, self._connections)
@@ -58,7 +59,7 @@ class HttpServer(uvicorn.Server):
             log_config=None,
             log_level="critical",  # the application logs its own failures
             access_log=False,  # paths hold users' ids
-            proxy_headers=bool(current.settings.public_key),  # the rate limit needs each client's address
+            proxy_headers=bool(current.settings.key),  # the rate limit needs each client's address
             server_header=False,
             backlog=_ACCEPTED_AT_ONCE,
             h11_max_incomplete_event_size=limits.MAX_HEAD,

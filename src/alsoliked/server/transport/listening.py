@@ -6,7 +6,7 @@ import socket
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.server.access import is_loopback
-from alsoliked.server.settings import KEY_VARIABLE
+from alsoliked.tokens import KEY_VARIABLE
 
 BACKLOG = 2048
 

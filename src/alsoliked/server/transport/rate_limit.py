@@ -23,13 +23,16 @@ class RateLimit:
         self.per_second = per_second
         self._paid_until = table.cast("d")
 
-    def seconds_to_wait(self, address: str) -> float:
-        """Count a request from `address` and give 0, or give the time until one would be allowed."""
+    def seconds_to_wait(self, address: str, requests: int = 1, *, counted: int = 0) -> float:
+        """Count `requests` from `address` and give 0, or give the time until they would be allowed.
+
+        Some of them may have been `counted` by an earlier call.
+        """
         slot, now = zlib.crc32(_network_of(address)) % len(self._paid_until), time.monotonic()
-        paid_until = max(self._paid_until[slot], now)
+        paid_until = max(self._paid_until[slot] - counted / self.per_second, now)
         if (wait := paid_until - now - _BURST_SECONDS) > 0:
             return wait
-        self._paid_until[slot] = paid_until + 1 / self.per_second
+        self._paid_until[slot] = paid_until + requests / self.per_second
         return 0
 
 

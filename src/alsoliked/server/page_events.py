@@ -1,0 +1,41 @@
+"""What a page may post with a user's token. Anybody can get a visitor's, so nothing may pass for a sale."""
+
+from alsoliked.data.event_kinds import EventKinds
+from alsoliked.server.limits import MAX_PAGE_BATCH
+from alsoliked.server.replies import HttpError
+from alsoliked.server.requests import NewEvent
+from alsoliked.server.routing import Context
+
+_FIELDS = ("user", "item", "kind", "list")
+_MEANINGS = ("view", "click", "cart", "remove from cart", "shown", "dislike")
+
+
+def from_page(context: Context, events: list[NewEvent]) -> tuple[list[NewEvent], list[str]]:
+    """Check a page's `events`, and charge it for them.
+
+    Returns:
+        Those to store, each with the token's user; and the ids of the items that the server does not know,
+        whose events are left out.
+    """
+    if len(events) > MAX_PAGE_BATCH:
+        raise HttpError(413, f"a page may post {MAX_PAGE_BATCH} events at a time; send several requests")
+    model = context.loaded.log.state.model
+    for place, event in enumerate(events):
+        if fault := _fault(event, context.token_user, model.data.event_kinds):
+            raise HttpError(403, f"body[{place}].{fault}; nothing was stored")
+    context.charge(len(events))
+    unknown = dict.fromkeys(event.item for event in events if model.names.ids.position(event.item) < 0)
+    own = {"user": context.token_user}
+    return [event.model_copy(update=own) for event in events if event.item not in unknown], list(unknown)
+
+
+def _fault(event: NewEvent, user: str | None, kinds: EventKinds) -> str | None:
+    """Why the page of `user` may not post `event`, beginning with the field at fault. None if it may."""
+    if event.user not in (None, user):
+        return "user: a page may post only for the user whose token it holds"
+    if event.kind is None or kinds.meaning(event.kind) not in _MEANINGS:
+        return "kind: a page must give view, click, cart, remove_from_cart, shown or dislike"
+    for name, value in event:
+        if value is not None and name not in _FIELDS:
+            return f"{name}: only your back end may give this field"
+    return None
