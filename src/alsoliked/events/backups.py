@@ -147,7 +147,7 @@ def _set_aside(path: Path) -> None:
 
 
 def _merge(present: EventLog, copy: EventLog, *, with_events: bool) -> None:
-    """Add the erasures of the present log to the copy and, if asked, the events and changes that the copy lacks."""
+    """Add the present log's erasures to the copy and, if asked, the events and changes that it lacks."""
     held, is_same_log = set(copy.keys()[:, 1].tolist()), present.identity() == copy.identity()
     newer = (event for event in chain.from_iterable(present.read()) if event.key not in held)
     if with_events:  # a number of format 1 means nothing in another log

@@ -74,7 +74,7 @@ class Erased(NamedTuple):
 
 
 class EventLog(Protocol):
-    """Posted events and other changes in the order of their arrival, and a record of the users who have been erased.
+    """Posted events and other changes in the order of their arrival, and a record of who has been erased.
 
     Any number of threads and processes may use one log at once. What a write has stored is durable, and is
     seen by every later read. Each method raises `StorageError` if the store fails. The log knows no model:
@@ -105,7 +105,7 @@ class EventLog(Protocol):
         """The events with a number above `after`, of everyone or of `users`, in order and in batches."""
 
     def record(self, changes: Sequence[Change]) -> None:
-        """Store all of the changes or none. One from another log keeps its key and time, and is stored once."""
+        """Store all of the changes or none. One from another log keeps its key and time, and counts once."""
 
     def changes(self, kind: ChangeKind | None = None, after: int = 0, through: int = 2**62) -> list[Change]:
         """The changes of one kind, or of all, with a number above `after` and up to `through`, in order."""
