@@ -12,7 +12,7 @@ import numpy as np
 from alsoliked import progress, sqlite_files
 from alsoliked.data.origin.ledger import user_digest
 from alsoliked.errors import AlsoLikedError
-from alsoliked.events.log import EventLog, StorageError
+from alsoliked.events.log import EventLog, StorageError, merges_erased_user
 from alsoliked.events.sqlite import (
     SQLiteLog,
     format_of,
@@ -153,7 +153,7 @@ def _merge(present: EventLog, copy: EventLog, *, with_events: bool) -> None:
     if with_events:  # a number of format 1 means nothing in another log
         erasures = copy.erasures()
         newer = (event for event in newer if event.received >= erasures.get(user_digest(event.user), 0))
-        copy.record(present.changes())
+        copy.record([change for change in present.changes() if not merges_erased_user(change, erasures)])
         copy.append_copies(event if is_same_log else event._replace(old_number=None) for event in newer)
     else:
         copy.note_deleted(event.key for event in newer)

@@ -5,8 +5,16 @@ from contextlib import closing
 from pathlib import Path
 
 from alsoliked.events.log import StorageError
-from alsoliked.events.sqlite import open_log
+from alsoliked.events.sqlite import open_for_reading, open_log
 from alsoliked.progress import task
+
+
+def with_merged_ids(users: list[str], databases: Iterable[Path]) -> list[str]:
+    """These ids, and those that the databases have merged with them. An erasure is of them all."""
+    for database in databases:
+        with open_for_reading(database) as log:
+            users = log.ids_of(users)
+    return users
 
 
 def erase_completely(path: Path, users: Iterable[object], erased_at: float) -> int:

@@ -8,13 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alsoliked.data.interactions import Feedback
-from alsoliked.data.origin.ledger import digest
+from alsoliked.data.origin.ledger import digest, user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
 
 
 class StorageError(AlsoLikedError):
     """The event log cannot be read or written."""
+
+
+class MergeError(AlsoLikedError):
+    """A merge contradicts those that the log has."""
 
 
 class Event(NamedTuple):
@@ -55,7 +59,7 @@ class Change(NamedTuple):
     subject: str
     """The id of the item or the user, or the placement's name."""
     body: Any
-    """Plain JSON. None deletes the subject."""
+    """Plain JSON. None deletes the subject. A merge has the id that its subject was merged into."""
     received: float = 0.0
     """When it was first stored. The log fills in this field and those after it."""
     key: int = 0
@@ -110,6 +114,16 @@ class EventLog(Protocol):
     def changes(self, kind: ChangeKind | None = None, after: int = 0, through: int = 2**62) -> list[Change]:
         """The changes of one kind, or of all, with a number above `after` and up to `through`, in order."""
 
+    def merge(self, alias: str, user: str) -> bool:
+        """Record that the id `alias` is `user`'s, and tell whether that is news.
+
+        Raises:
+            MergeError: `alias` is somebody else's, or `user` is `alias` or has been merged into it.
+        """
+
+    def ids_of(self, users: Iterable[str]) -> list[str]:
+        """These ids, and all the others that merges have joined to them."""
+
     def head(self) -> int:
         """The last number that has been used. An erasure uses one too, so this shows any change."""
 
@@ -126,10 +140,13 @@ class EventLog(Protocol):
         """The feedback for which the latest event with a value was posted, and the scale of a rating."""
 
     def erase(self, users: Iterable[object], at: float | None = None) -> Erased:
-        """Delete all events of these users, and record that they were erased `at` a time; by default, now."""
+        """Delete all events of these users, and record that they were erased `at` a time; by default, now.
+
+        That goes for all the `ids_of` them, and their merges are deleted too.
+        """
 
     def adopt(self, erasures: Mapping[int, float]) -> None:
-        """Record erasures that were made elsewhere, and delete the events that were received before them."""
+        """Record erasures that were made elsewhere, and delete the events and merges received before them."""
 
     def erasures(self, among: Sequence[int] | None = None) -> dict[int, float]:
         """When each erased user was last erased, by their digest. `among` asks about some digests only."""
@@ -154,6 +171,17 @@ class EventLog(Protocol):
 
     def close(self) -> None:
         """Release what all threads hold of the log."""
+
+
+def merged_pairs(changes: Iterable[Change]) -> list[tuple[str, str]]:
+    """The merges among `changes`, each as an id and the id that it was merged into."""
+    return [(change.subject, change.body) for change in changes if change.kind == "merge"]
+
+
+def merges_erased_user(change: Change, erasures: Mapping[int, float]) -> bool:
+    """Whether `change` is a merge that was received before one of its ids was erased."""
+    ids = (change.subject, change.body) if change.kind == "merge" else ()
+    return any(change.received < erasures.get(user_digest(id), 0) for id in ids)
 
 
 def random_key() -> int:

@@ -90,8 +90,9 @@ class PendingEvents:
         return self._log.changes(None, after, through)
 
     def has_gap(self, after: int, through: int) -> bool:
-        """Whether some number in this range has no event, which may be the mark of an erasure."""
-        return self._log.count(after, through) < through - after
+        """Whether some number in this range has no event or merge, which may be the mark of an erasure."""
+        missing = through - after - self._log.count(after, through)
+        return missing > 0 and missing > len(self._log.changes("merge", after, through))
 
     def warn_of_misfits(self) -> None:
         """Say how many events that have been read were posted for another sort of model."""

@@ -22,6 +22,7 @@ from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Feedback
 from alsoliked.data.origin.ledger import EventLedger, digest, user_digest
 from alsoliked.data.scale import Scale
+from alsoliked.events import sqlite_merges
 from alsoliked.events.log import (
     Change,
     ChangeKind,
@@ -30,6 +31,7 @@ from alsoliked.events.log import (
     EventLog,
     StorageError,
     keys_for,
+    merges_erased_user,
     none_after,
     random_key,
 )
@@ -156,6 +158,14 @@ class SQLiteLog(EventLog):
         rows = self.rows(query, (after, through, kind)) if _has_changes(self.rows) else []
         return [Change(kind, subject, json.loads(body), *rest) for kind, subject, body, *rest in rows]
 
+    def merge(self, alias: str, user: str) -> bool:
+        with self._writing() as connection:
+            return sqlite_merges.merge(connection, alias, user, partial(_take_numbers, connection, 1))
+
+    def ids_of(self, users: Iterable[str]) -> list[str]:
+        with self._reported("read"):
+            return sqlite_merges.ids_of(self.connection(), users) if _has_changes(self.rows) else list(users)
+
     def head(self) -> int:
         return int(self.rows(_HEAD)[0][0])
 
@@ -179,8 +189,9 @@ class SQLiteLog(EventLog):
         return feedback, Scale(low, high) if feedback == "ratings" and low is not None else None
 
     def erase(self, users: Iterable[object], at: float | None = None) -> Erased:
-        ids = [spell(user) for user in users]
         with self._writing() as connection:
+            ids = sqlite_merges.ids_of(connection, map(spell, users))
+            sqlite_merges.delete(connection, ids)
             erasures = dict.fromkeys(map(user_digest, ids), at or time.time())
             deleted = _erase(connection, erasures, "user = ?", list(zip(ids)))
         return Erased(deleted, self._scrub_if_quick())
@@ -191,6 +202,8 @@ class SQLiteLog(EventLog):
                 connection.create_function("user_digest", 1, user_digest, deterministic=True)
                 erased_at = "(SELECT time FROM erasures WHERE user_digest = user_digest(events.user))"
                 _erase(connection, lacking, f"received < {erased_at}", [()])
+                gone = [each.number for each in self.changes("merge") if merges_erased_user(each, lacking)]
+                connection.executemany("DELETE FROM changes WHERE number = ?", zip(gone))
             self._scrub_if_quick()
 
     def erasures(self, among: Sequence[int] | None = None) -> dict[int, float]:
@@ -402,6 +415,8 @@ def upgrade(connection: sqlite3.Connection) -> None:
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {FORMAT}")
         connection.execute(f"CREATE {_TABLE_OF_CHANGES}")
+        for statement in sqlite_merges.INDEXES:
+            connection.execute(statement)
 
 
 def _show_as_upgraded(connection: sqlite3.Connection, version: int) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from alsoliked.data.origin.ledger import EventLedger
-from alsoliked.events.erasing import erase_completely
+from alsoliked.events.erasing import erase_completely, with_merged_ids
 from alsoliked.events.sqlite import open_for_reading, open_log
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import user_ids, with_erasures
 from alsoliked.model.loading import known_databases
 from alsoliked.model.model import Model, load_as_saved
+from alsoliked.model.signing_in import merges_in, with_merges
 from alsoliked.progress import task
 
 PathLike = str | os.PathLike[str]
@@ -47,6 +48,7 @@ def forget(
     with locked(path):
         old = load_as_saved(path)
         databases, now = event_databases(path, old, events), time.time()
+        ids = with_merged_ids(ids, databases)
         Model(with_erasures(old.contents, EventLedger.of_erasure(ids, now).erasures)).save(path)
         deleted = sum(erase_completely(database, ids, now) for database in databases)
     return Forgotten(sum(old.data.row_owner(user) >= 0 for user in ids), deleted, databases)
@@ -65,9 +67,9 @@ def event_databases(
     return list({database.resolve(): database for database in found}.values())
 
 
-def after_erasures(model: Model, databases: Iterable[Path]) -> Model:
-    """Remove from `model` the users who were erased in the databases, and finish scrubbing those files."""
-    contents = model.contents
+def in_step_with(model: Model, databases: Iterable[Path]) -> Model:
+    """Apply the databases' erasures and then their merges to `model`, and finish scrubbing those files."""
+    contents, databases = model.contents, list(databases)
     for database in databases:
         with open_for_reading(database) as reader:
             erasures, needs_scrubbing = reader.erasures(), reader.needs_scrubbing()
@@ -75,4 +77,5 @@ def after_erasures(model: Model, databases: Iterable[Path]) -> Model:
         if needs_scrubbing and os.access(database, os.W_OK):
             with task("Erasing"), closing(open_log(database)) as store:
                 store.scrub()  # if a reader is in the way, the next run tries again
+    contents = with_merges(contents, merges_in(databases))
     return model if contents is model.contents else Model(contents)

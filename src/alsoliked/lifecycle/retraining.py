@@ -12,7 +12,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.errors import NotReplacedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.lifecycle import checks, comparison
-from alsoliked.lifecycle.erasing import after_erasures, event_databases
+from alsoliked.lifecycle.erasing import event_databases, in_step_with
 from alsoliked.lifecycle.replacing import replace_keeping_previous
 from alsoliked.lifecycle.rereading import read_again
 from alsoliked.locks import LockedError, locked
@@ -73,8 +73,8 @@ def retrain(
         locks.enter_context(locked(path))
         old = load_as_saved(path)
         databases = event_databases(path, old, events)
-        if (without_erased := after_erasures(old, databases)) is not old:  # saved even if a check fails
-            (old := without_erased).save(path)
+        if (in_step := in_step_with(old, databases)) is not old:  # saved even if a check fails
+            (old := in_step).save(path)
         with notices(shown=verbose):
             named = files if isinstance(files, list | tuple) else [files]
             data, warnings = read_again(old.data, named, databases, options)

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from alsoliked.algorithms.scorers.base import State
 from alsoliked.data.ids import spell
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.updates.erasure import without_erased, without_erased_attributes
 from alsoliked.errors import AlsoLikedError
+from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.file.saving import Contents
 from alsoliked.ranking.filters import one_or_many
 
@@ -38,11 +40,17 @@ def with_erasures(contents: Contents, erasures: Mapping[int, float]) -> Contents
     data = without_erased_attributes(
         data.with_provenance(ledger=old.provenance.ledger.merged(EventLedger(erasures=new)))
     )
-    state = dict(contents.state)
-    for key in contents.algorithm.user_state_keys():
-        if key in state:
-            state[key] = state[key][is_kept[: len(state[key])]]
+    state = state_of_users(contents, is_kept)
     # Somebody who came back after the erasure keeps their later rows, and gets a vector from those alone.
     shortened = np.flatnonzero(np.diff(old.indptr)[is_kept] != np.diff(data.indptr))
     state |= contents.algorithm.scorer(state, data).update_users(shortened)
     return replace(contents, state=state, data=data, stats=None)
+
+
+def state_of_users(contents: Contents, is_kept: Array) -> State:
+    """The algorithm's state, with the vectors of only the users that `is_kept` marks."""
+    state = dict(contents.state)
+    for key in contents.algorithm.user_state_keys():
+        if key in state:
+            state[key] = state[key][is_kept[: len(state[key])]]
+    return state

@@ -62,8 +62,10 @@ class Model(Recommender):
             **options: The input options of `read`. Those that the model was fitted with need no repeating.
         """
         from alsoliked.io import read_update
+        from alsoliked.model.signing_in import under_the_same_ids
 
-        model = self._successor(updated(self._with_content(), read_update(new_data, self.data, **options)))
+        new = read_update(new_data, self.data, **options)
+        model = self._successor(updated(*under_the_same_ids(self._with_content(), new)))
         if notice := model.stale:
             log.warning(notice)
         return model
@@ -80,9 +82,10 @@ class Model(Recommender):
         """
         ids, now = user_ids(users), time.time()
         if events is not None:
-            from alsoliked.events.erasing import erase_completely
+            from alsoliked.events.erasing import erase_completely, with_merged_ids
 
-            erase_completely(pathlib.Path(events).expanduser(), ids, now)
+            database = pathlib.Path(events).expanduser()
+            erase_completely(database, ids := with_merged_ids(ids, [database]), now)
         return self._successor(with_erasures(self.contents, EventLedger.of_erasure(ids, now).erasures))
 
     def save(self, path: Path) -> None:

@@ -48,9 +48,15 @@ class Since(NamedTuple):
     rows: PostedRows
     erased: Array
     """The positions of the model's users who have been erased."""
+    merged: Array
+    """A row for each customer who has been merged into another, oldest first: their numbers, as in `rows`."""
 
 
-NOTHING_SINCE = Since(PostedRows(*(np.empty(0, each) for each in _NUMBER_TYPES)), np.empty(0, np.int32))
+NOTHING_SINCE = Since(
+    PostedRows(*(np.empty(0, each) for each in _NUMBER_TYPES)),
+    np.empty(0, np.int32),
+    np.empty((0, 2), np.int64),
+)
 
 
 class PostedEvents:
@@ -59,6 +65,8 @@ class PostedEvents:
     def __init__(self, data: Interactions, is_erased: Callable[[str], bool]) -> None:
         self._data, self._is_erased = data, is_erased
         self._memory, self._n_used, self._n_ever = NOTHING_SINCE.rows, 0, 0
+        self.merged = NOTHING_SINCE.merged
+        """As in `Since`."""
 
     @property
     def latest(self) -> PostedRows:
@@ -95,11 +103,29 @@ class PostedEvents:
             column[self._n_used : self._n_used + size] = more
         self._n_used, self._n_ever = self._n_used + size, self._n_ever + size
 
+    def merge(self, pairs: Sequence[tuple[str, str]], positions: Mapping[str, int]) -> None:
+        """Give the rows of the first user of each pair to the second. `positions` has all of them."""
+        numbered = {user: _number(user) if at < 0 else at for user, at in positions.items()}
+        merged = np.array([(numbered[alias], numbered[user]) for alias, user in pairs], np.int64)
+        self.merged = np.concatenate([self.merged, merged])
+        rows, which = merged_among(self._memory.customers[: self._n_used], merged)
+        if len(rows):
+            customers, attribute_rows = self._memory.customers.copy(), self._memory.attribute_rows.copy()
+            customers[rows] = merged[which, 1]
+            attribute_rows[rows] = self._attribute_rows([user for _, user in pairs])[which]
+            self._memory = self._memory._replace(customers=customers, attribute_rows=attribute_rows)
+
     def _attribute_rows(self, users: Sequence[str]) -> Array:
         if (attributes := self._data.user_attributes) is None:
             return np.full(len(users), -1)
         rows = {user: -1 if self._is_erased(user) else attributes.ids.position(user) for user in set(users)}
         return np.array([rows[user] for user in users])
+
+
+def merged_among(customers: Array, merged: Array) -> tuple[Array, Array]:
+    """The places of those `customers` who have been merged into others, and the row of `merged` of each."""
+    places, order = np.flatnonzero(np.isin(customers, merged[:, 0])), merged[:, 0].argsort()
+    return places, order[merged[:, 0].searchsorted(customers[places], sorter=order)]
 
 
 def _number(id: object) -> int:

@@ -38,7 +38,7 @@ def open_events(settings: Settings, data: Interactions) -> EventLog:
     return store
 
 
-def tell_the_models_readers(settings: Settings, data: Interactions, user: str) -> bool:
+def tell_the_models_readers(settings: Settings, data: Interactions, ids: list[str]) -> bool:
     """See that whoever opens the model's file learns of an erasure. False if that cannot be done.
 
     They look in the databases that the model knows. If the server's is none of those, the erasure is
@@ -50,7 +50,7 @@ def tell_the_models_readers(settings: Settings, data: Interactions, user: str) -
         with closing(
             open_log(default_events(settings.model_path), private_like=settings.model_path)
         ) as usual:
-            usual.erase([user])
+            usual.erase(ids)
     except StorageError:
         return False
     return True

@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 
 from alsoliked.data.origin.ledger import user_digest
-from alsoliked.events.log import Change, Event
+from alsoliked.events.log import Change, Event, merged_pairs
 from alsoliked.events.pending import PendingEvents
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.live.state import LiveState
@@ -79,6 +79,7 @@ class _Fold:
 
     def _apply(self, changes: list[Change]) -> None:
         """Changes go before the events that were read with them, so no result may depend on that order."""
+        self.state.merge(merged_pairs(changes))
 
     def _add(self, events: list[Event], last: int) -> None:
         self.is_half_done = True

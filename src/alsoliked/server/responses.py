@@ -88,6 +88,14 @@ class NewVisitor(TypedDict):
     token: str
 
 
+class Merge(TypedDict):
+    """`is_new` is false if the two ids were one person's already."""
+
+    user: Id
+    merged: Id
+    is_new: bool
+
+
 class Erasure(TypedDict):
     """`in_model` tells whether the model's file holds the user, and `awaiting` what is left to remove."""
 

@@ -98,6 +98,8 @@ class Context:
             return LiveUser(None, -1, [], [])
         if self.is_public:
             self.needs(Cost.NORMAL)
+            if self.loaded.log.state.merges.person(id) != id:  # the computer may be somebody else's by now
+                return LiveUser(None, -1, [], [])
             return as_stranger(self.loaded.live_user(id), self.loaded.log.state.model, self.model)
         if not self.loaded.log.state.has_in_memory(id):  # the log may hold any number of their events
             self.needs(Cost.NORMAL)

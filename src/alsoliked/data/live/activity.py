@@ -164,7 +164,7 @@ class Activity:
             sums = widened(sums, n_items + (n_items // 8 if self.owns_sums else 0))
         add_rows(self.tastes, pairs.users, signs, pairs.items, sums)
         showings = showings if self.has_showings else no_rows()
-        shown = _entries(showings, np.ones(len(showings)))
+        shown = _entries(showings, np.where(showings.values < 0, -1.0, 1.0))
         shown = shown.take(shown.times > self.shown.stored.time)  # the fit has counted any earlier ones
         return replace(
             self,

@@ -24,7 +24,7 @@ class Changes(NamedTuple):
     events: Rows
     """The events that count for an item, as a purchase does and a return does not."""
     showings: Rows
-    """The impressions in which a user was shown an item for the first time."""
+    """The impressions in which a user was shown an item for the first time. The value -1 takes one back."""
     n_items: int
     """The number of items from now on."""
 

@@ -13,6 +13,7 @@ from alsoliked.data.deduplication.bare_rows import without_outdated_exports
 from alsoliked.data.effects import with_effects, with_heaviest_kind
 from alsoliked.data.event_kinds import LIGHTEST_FIRST, EventKinds
 from alsoliked.data.event_table import EventTable
+from alsoliked.data.impressions import as_impressions
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.origin.provenance import Export
 from alsoliked.data.origin.read_report import ReadReport
@@ -131,7 +132,7 @@ def _used_exports(table: EventTable, exports: list[Export]) -> tuple[Export, ...
 
 def _table_of(gathered: Gathered, scan: Scan, options: ReadOptions, events: EventSources) -> EventTable:
     """The gathered rows, less those of erased users, with visits marked and with ids in place of titles."""
-    table = events.without_erased(gathered.take(options.ordered), scan)
+    table = events.merges.applied_to(events.without_erased(gathered.take(options.ordered), scan))
     if scan.first and is_visit(scan.first[1].basket) and table.rows.baskets is not None:
         # Only a file's rows are in order within a visit. Events that were posted with one basket are not.
         table.rows.in_visit = table.rows.from_file()
@@ -141,6 +142,8 @@ def _table_of(gathered: Gathered, scan: Scan, options: ReadOptions, events: Even
 def _impressions_of(gathered: GatheredImpressions, events: EventSources) -> EventTable | None:
     """The gathered impressions, less those of erased users, and with ids in place of titles."""
     table = without_erased_impressions(gathered.take(), events.ledger.erasures)
+    if table is not None and (merged := events.merges.applied_to(table)) is not table:
+        table = as_impressions([merged])
     return table if table is None or events.like is None else with_ids_for_titles(table, events.like)
 
 

@@ -20,7 +20,8 @@ from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.rows import POSTED
 from alsoliked.data.scale import Scale
 from alsoliked.data.updates.erasure import erased_rows
-from alsoliked.events.log import Event
+from alsoliked.data.updates.merged_users import Merges
+from alsoliked.events.log import Event, merged_pairs
 from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.sqlite import is_event_database, open_for_reading
 from alsoliked.io.columns.roles import Roles
@@ -44,6 +45,8 @@ class EventSources:
     """The data that the events are to be added to. Those that it holds already are skipped."""
     ledger: EventLedger = field(default_factory=EventLedger)
     """The events that have been read, and the erasures that hold."""
+    merges: Merges = field(default_factory=Merges)
+    """Those of the databases. They hold for the rows of files too."""
 
     @classmethod
     def set_apart(
@@ -85,6 +88,7 @@ class EventSources:
         for path in self.paths:  # an erasure in any of them holds for all
             with open_for_reading(path) as database:
                 self.ledger = self.ledger.merged(EventLedger(erasures=database.erasures()))
+                self.merges.add(merged_pairs(database.changes("merge")))
         before = gathered.n_rows
 
         def add_impressions(events: list[Event]) -> None:

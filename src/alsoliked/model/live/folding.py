@@ -1,6 +1,7 @@
 """From new events to the `Changes` that they make, by the rules with which `update` adds them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from alsoliked.model.queries import after_stored_rows
 
 Find = Callable[[Sequence[Any]], Array]
 """Gives the position of each of some items' ids."""
+People = Sequence[tuple[int, Recent]]
+"""For each of some users, their `row_owner` in the model's data or -1, and what that data lacks of them."""
 
 
 def changes_of(
@@ -58,6 +61,26 @@ def erasure_of(data: Interactions, users: Array, n_items: int) -> Changes:
     pairs = _pairs(data, data.history_rows(users), no_rows(), [])
     pairs.users = users[pairs.users]
     return Changes(pairs, np.full(len(pairs), -1, np.int8), no_rows(), no_rows(), n_items)
+
+
+def merger_of(data: Interactions, before: People, after: People, find: Find, n_items: int) -> Changes:
+    """The change that takes out the pairs and first impressions of `before`, and puts in those of `after`."""
+    old, new = (_all_pairs(data, people, find) for people in (before, after))
+    signs = np.array([-1, 1], np.int8).repeat([len(old), len(new)])
+    old_shown, new_shown = (
+        _as_rows([_first_showings([], recent.shown) for _, recent in people], find)
+        for people in (before, after)
+    )
+    showings = replace(old_shown, values=-old_shown.values).followed_by(new_shown)
+    return Changes(old.followed_by(new), signs, no_rows(), showings, n_items)
+
+
+def _all_pairs(data: Interactions, people: People, find: Find) -> Rows:
+    users = np.array([position for position, _ in people], np.int32)
+    posted, kinds, _ = entries_as_rows(data, *_flattened([recent.events for _, recent in people]), find)
+    pairs = _pairs(data, data.history_rows(users), posted, kinds)
+    pairs.users = users[pairs.users]
+    return pairs
 
 
 def _on_same_items(earlier: list[HistoryEntry], new: list[HistoryEntry]) -> list[HistoryEntry]:

@@ -1,7 +1,7 @@
 """`LiveState`: a model, and the fold of the events that it has yet to learn."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -12,12 +12,14 @@ import numpy as np
 
 from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.live.now import Now
+from alsoliked.data.updates.merged_users import Merges
 from alsoliked.events.log import Event
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import HistoryEntry
-from alsoliked.model.live.folding import changes_of, erasure_of
+from alsoliked.model.live.folding import changes_of, erasure_of, merger_of
 from alsoliked.model.live.recent import MOST_PENDING, NOTHING, Recent, RecentEvents
+from alsoliked.model.live.stored import rows_as_entries
 from alsoliked.model.posted import PostedEvents, Since, UsersEntries
 from alsoliked.model.recommender import Recommender
 from alsoliked.ranking.item_stats import LiveStats
@@ -79,6 +81,8 @@ class LiveState:
         self._now = Now.at_first(model.data.clock, [self._stats, *model.engine.scorer.live_counts])
         self._posted = PostedEvents(model.data, is_erased)
         self._erased = np.empty(0, np.int32)  # this state's own array, by which the public tells states apart
+        self.merges = Merges()
+        """Everything here is kept under the id that a person goes by."""
         self.model = self._live_model()
         """The model as it is now. Each `add` puts a new one here."""
         self.has_moved = False
@@ -92,7 +96,7 @@ class LiveState:
         if not events:
             return
         self._admit(dict.fromkeys(event.item for event in events))
-        done, shown = _as_entries(self._on_known_items(events), self._data.event_kinds)
+        done, shown = self._entries_of(events)
         new = _by_user(done, shown)
         before, users = self._recent_of(new), np.array(list(map(self._position, new)), np.int32)
         n_items = len(self._names.ids)
@@ -101,6 +105,28 @@ class LiveState:
         self._move_to(replace(now, latest=max(now.latest, *(event.time for event in events))))
         for (user, own), earlier in zip(new.items(), before, strict=True):
             self._recent.put(user, earlier.followed_by(own))
+
+    def merge(self, pairs: Sequence[tuple[str, str]]) -> None:
+        """Give the past and the future of the first id of each pair to the second. It needs `recall`.
+
+        Only these people are counted again. Rows that the model holds under a merged id become events of
+        its person, until an update joins them.
+        """
+        named = list(dict.fromkeys(self.merges.person(id) for pair in pairs for id in pair))
+        before, person = dict(zip(named, self._recent_of(named), strict=True)), self.merges.person
+        self.merges.add(pairs)
+        moved = [id for id in named if person(id) != id and (before[id].size or self._position(id) >= 0)]
+        if not moved:
+            return
+        after = self._recalled(list(dict.fromkeys(map(person, moved))))
+        positions = {id: self._position(id) for id in [*moved, *after]}
+        old, new = (
+            [(positions[id], each[id]) for id in ids] for each, ids in ((before, positions), (after, after))
+        )
+        self._posted.merge([(id, person(id)) for id in moved], positions)
+        self._move_to(self._now.plus(merger_of(self._data, old, new, self._find, len(self._names.ids))))
+        for id in positions:
+            self._recent.put(id, after.get(id, NOTHING))
 
     def trim(self) -> None:
         """Keep memory within its limit. Call it once `recall` gives all that has been added."""
@@ -118,9 +144,9 @@ class LiveState:
         self._recent.clear()
 
     def users(self, ids: Sequence[str]) -> list[LiveUser]:
-        """Each of these distinct users as they are now."""
-        found = []
-        for user, (events, shown) in zip(ids, self._recent_of(ids), strict=True):
+        """Each of these users as they are now. A merged id stands for its person."""
+        found, people = [], list(map(self.merges.person, ids))
+        for user, (events, shown) in zip(people, self._recent_of(people), strict=True):
             position = self._position(user)
             is_known = position >= 0 or (self._fitted.segments.of_user(user) and not self._is_erased(user))
             found.append(LiveUser(user if is_known else None, position, events[-MOST_PENDING:], shown))
@@ -128,16 +154,37 @@ class LiveState:
 
     def has_in_memory(self, user: str) -> bool:
         """Whether `users` can tell of `user` without reading the log."""
-        return self._recent.get(user) is not None
+        return self._recent.get(self.merges.person(user)) is not None
 
-    def _recent_of(self, users: Iterable[str]) -> list[Recent]:
-        """What has been added for each of these distinct users, from memory or else from the log."""
+    def _recent_of(self, users: Collection[str]) -> list[Recent]:
+        """What has been added for each of these people, from memory or else from the log."""
         found = {user: self._recent.get(user) for user in users}
         if self._recall and (missing := [user for user, recent in found.items() if recent is None]):
-            events = self._on_known_items(list(self._recall(missing)))
-            for user, recent in _by_user(*_as_entries(events, self._data.event_kinds)).items():
-                found[user] = NOTHING.followed_by(recent)
-        return [recent or NOTHING for recent in found.values()]
+            found.update(self._recalled(missing))
+        return [found[user] or NOTHING for user in users]
+
+    def _recalled(self, people: Sequence[str]) -> dict[str, Recent]:
+        """For each of these distinct people, the stored rows of their other ids and then their events."""
+        assert self._recall
+        ids = [id for person in people for id in (person, *self.merges.aliases(person))]
+        logged = _by_user(*self._entries_of(list(self._recall(ids))))
+        return {
+            person: Recent(self._stored_under_aliases(person), []).followed_by(logged.get(person, NOTHING))
+            for person in people
+        }
+
+    def _stored_under_aliases(self, person: str) -> list[HistoryEntry]:
+        if not (stored := [at for at in map(self._position, self.merges.aliases(person)) if at >= 0]):
+            return []
+        rows = self._data.history_rows(np.array(stored, np.int32))
+        return rows_as_entries(self._data, rows, self._names.ids, self._data.kind_names)
+
+    def _entries_of(self, events: Sequence[Event]) -> tuple[UsersEntries, UsersEntries]:
+        done, shown = _as_entries(self._on_known_items(events), self._data.event_kinds)
+        if not self.merges:
+            return done, shown
+        person = self.merges.person
+        return [(person(id), entry) for id, entry in done], [(person(id), entry) for id, entry in shown]
 
     def _position(self, user: str) -> int:
         position = self._data.row_owner(user)
@@ -150,7 +197,9 @@ class LiveState:
     def _live_model(self) -> LiveModel:
         counts = self._now.of(self._stats)
         engine = self._fitted.engine.at(self._now, self._names, counts.as_stats)
-        return LiveModel(self._fitted, engine, counts, Since(self._posted.latest, self._erased))
+        return LiveModel(
+            self._fitted, engine, counts, Since(self._posted.latest, self._erased, self._posted.merged)
+        )
 
     def _admit(self, items: Iterable[str]) -> None:
         """Give a position to each of `items` that has none, for as long as there is room."""

@@ -5,6 +5,7 @@ import numpy as np
 from alsoliked.model.history_entries import HistoryEntry, entries_as_rows
 from alsoliked.model.live.recent import MOST_PENDING
 from alsoliked.model.live.state import LiveUser
+from alsoliked.model.live.stored import rows_as_entries
 from alsoliked.model.queries import after_stored_rows
 from alsoliked.model.recommender import Recommender
 
@@ -32,20 +33,4 @@ def _whole_history(user: LiveUser, model: Recommender) -> list[HistoryEntry]:
     )
     stored = data.history_rows(np.array([user.position], np.int32))
     rows = after_stored_rows(data, stored, posted.take(posted.items >= 0), kinds)
-
-    def column(values: np.ndarray | None, absent: float) -> list:  # type: ignore[type-arg]
-        return [absent] * len(rows) if values is None else values.tolist()  # type: ignore[no-any-return]
-
-    entries = []
-    columns = column(rows.times, np.nan), column(rows.kinds, -1), column(rows.baskets, -1)
-    for item, value, time, code, basket in zip(
-        rows.items.tolist(), rows.values.tolist(), *columns, strict=True
-    ):
-        kind = kinds[code] if code >= 0 else None
-        weight = data.event_kinds.weight(kind)
-        if not weight:  # the rows of an update may have been read with other weights
-            kind = None
-        elif data.scale is None:  # rows have been weighed by their kinds, and entries have yet to be
-            value /= weight
-        entries.append(HistoryEntry(ids[item], value, time, kind, basket if basket >= 0 else None))
-    return entries
+    return rows_as_entries(data, rows, ids, kinds)

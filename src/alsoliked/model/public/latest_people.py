@@ -6,7 +6,7 @@ from alsoliked.algorithms.shared.hubs import hub_users
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.live.changes import widened
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.model.posted import PostedRows
+from alsoliked.model.posted import Since, merged_among
 from alsoliked.model.public.cohorts import LEAST_PEOPLE
 
 
@@ -21,15 +21,25 @@ class LatestPeople:
         self._people, self._times = _latest(
             data.indices[is_person], users[is_person], times[is_person], data.n_items
         )
+        self._stored, self._n_merged = (self._people.copy(), self._times.copy()), 0
 
-    def add(self, posted: PostedRows, n_items: int) -> None:
-        """Take in those of the `posted` rows that are new. From now on there are `n_items` items."""
+    @property
+    def has_moved(self) -> bool:
+        """Whether any event or merge has been taken in."""
+        return bool(self.n_added or self._n_merged)
+
+    def add(self, since: Since, n_items: int) -> None:
+        """Take in the rows and the merges of `since` that are new. From now on there are `n_items` items."""
         if n_items > len(self._times):
             self._people, self._times = widened(self._people, n_items), widened(self._times, n_items, np.nan)
+        posted, again = since.rows, self._without_merged(since.merged)
         rows = posted.take(slice(posted.numbers.searchsorted(self.n_added), None))
+        if len(again):
+            rows = posted.take(np.isin(posted.items, again) | (posted.numbers >= self.n_added))
         is_had = (rows.values > 0) | (self._data.scale is not None)
         rows = rows.take(is_had & ~np.isin(rows.customers, self._hubs))
-        touched, places = np.unique(rows.items, return_inverse=True)
+        touched = np.union1d(rows.items, again)
+        places = touched.searchsorted(rows.items)
         self._people[touched], self._times[touched] = _latest(
             np.append(np.arange(len(touched)).repeat(LEAST_PEOPLE), places),
             np.append(self._people[touched], rows.customers),
@@ -37,6 +47,22 @@ class LatestPeople:
             len(touched),
         )
         self.n_added = posted.n_ever
+
+    def _without_merged(self, merged: Array) -> Array:
+        """Find the items that name a newly merged person, and put back the model's own people for them."""
+        new, self._n_merged = merged[self._n_merged :], len(merged)
+        if not len(new):
+            return np.empty(0, np.intp)
+        items = np.flatnonzero(np.isin(self._people, new[:, 0]).any(axis=1))
+        warm = items[items < self._data.n_items]
+        people = self._stored[0][warm].ravel()
+        places, which = merged_among(people, merged)
+        while len(places):  # the second of a merge may have been merged in turn
+            people[places] = merged[which, 1]
+            places, which = merged_among(people, merged)
+        self._times[items] = np.nan
+        self._people[warm], self._times[warm] = people.reshape(-1, LEAST_PEOPLE), self._stored[1][warm]
+        return items
 
     def times_of(self, items: Array) -> Array:
         """The times of the latest people of all of `items`, in one array, with NaN where there is nobody."""

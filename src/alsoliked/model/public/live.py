@@ -46,7 +46,7 @@ class LivePublic:
             return None
         since, public = self._made
         is_same = since.erased is live.since.erased and since.rows.n_ever == live.since.rows.n_ever
-        return public if is_same else None
+        return public if is_same and since.merged is live.since.merged else None
 
     def at(self, newest: Callable[[], LiveModel]) -> Recommender:
         """The model as the public may ask it now. `newest` is called in turn, so no moment is taken late."""
@@ -61,7 +61,7 @@ class LivePublic:
         if live.since.erased is not self._erased:  # the events have been folded afresh
             self._start_again(live.since.erased)
         counts = live.counts.counts
-        self._latest.add(live.since.rows, len(counts))
+        self._latest.add(live.since, len(counts))
         is_common = counts - widened(self._crawlers, len(counts)) >= LEAST_PEOPLE
         names, positions = self._names(live.names, is_common)
         common = np.flatnonzero(is_common)
@@ -101,7 +101,7 @@ class LivePublic:
     def _start_again(self, erased: Array) -> None:
         """Go back to the model's own data, without the `erased` users."""
         data = self._model.data
-        if len(erased) or self._latest.n_added:
+        if len(erased) or self._latest.has_moved:
             self._latest = LatestPeople(data, erased)
         people = self._people - np.bincount(Histories.of(data, erased).table.indices, minlength=data.n_items)
         if not np.array_equal(people >= LEAST_PEOPLE, self.fitted.people >= LEAST_PEOPLE):

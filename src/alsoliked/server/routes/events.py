@@ -46,15 +46,16 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
 
 @route("DELETE", "/v1/users/{id}", Cost.WRITE)
 def erase_user(context: Context, id: UserInPath) -> Erasure:
-    """Erase a user. From this answer on they are a stranger to the server; `awaiting` says what is left."""
+    """Erase a user, under all their merged ids. They are a stranger at once; `awaiting` says what is left."""
     loaded = context.current.loaded
-    is_in_model = loaded.model.data.users.position(id) >= 0
+    ids = context.current.events.ids_of([id])
+    is_in_model = max(loaded.model.data.users.each_position(ids)) >= 0
     erased = context.current.events.erase([id])
     context.current.metrics.users_erased.inc()
     awaiting = []
     if not erased.is_scrubbed:
         awaiting.append("The next update or retrain wipes their id from unused parts of the event database.")
-    if not tell_the_models_readers(context.current.settings, loaded.model.data, id):
+    if not tell_the_models_readers(context.current.settings, loaded.model.data, ids):
         awaiting.append("Commands that open the model leave them out only after `alsoliked forget`.")
     if is_in_model:
         awaiting += [

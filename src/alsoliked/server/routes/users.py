@@ -22,11 +22,11 @@ def similar_users(context: Context, id: UserInPath, options: UserFilters) -> lis
     """The users most like this one, by what the model has learnt."""
     loaded = context.loaded
     # The model's own error would name other users.
-    if not 0 <= loaded.live_user(id).position < context.model.data.n_users:
+    if not 0 <= (user := loaded.live_user(id)).position < context.model.data.n_users:
         raise NotFoundError(f"unknown user {id!r}; users have neighbours once a model has learnt them")
 
     def nearest(n: int) -> list[Row]:
-        return context.model.neighbours.of_user(id, n, options.min_ratings).rows()
+        return context.model.neighbours.of_user(user.id, n, options.min_ratings).rows()
 
     return renumbered(loaded.without_erased(nearest, lambda row: row["neighbor"], options.n))
 
@@ -77,7 +77,8 @@ def _with_events(context: Context, entry: Interaction | None, events: list[Histo
             entry["value"] = next(reversed(ratings), None) if data.scale else total
             entry["unknown"] = True
     entry["live"] = True
-    entry["time"] = max(entry["time"] or -np.inf, *(cast(float, event.time) for event in events))
+    times = (entry["time"], *(event.time for event in events))  # the rows of a merged id may have none
+    entry["time"] = max((time for time in times if time is not None and not np.isnan(time)), default=None)
     meanings = [data.event_kinds.meaning(event.kind or "") for event in events]
     returned = [abs(n) for n, meaning in zip(amounts, meanings, strict=True) if n < 0 or meaning == "return"]
     if returned and not data.scale:
