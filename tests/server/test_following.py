@@ -48,6 +48,25 @@ def follower(model, store):
     return LogFollower(model, PendingEvents(store, Learner.of(model.data)))
 
 
+def test_a_merge_counts_alike_before_and_after_the_events(log, store):
+    model = al.fit(log.filter(pl.col("time") < CUT), "two-stage:lists=1000")
+    today = log.filter(pl.col("time").is_between(CUT, CUT + 6 * HOUR)).select("user", "item", "time", "event")
+    events = [Event(str(user), str(item), None, at, kind=kind) for user, item, at, kind in today.iter_rows()]
+    store.append(events, "implicit")
+    worker, users = follower(model, store), sorted({event.user for event in events})
+    before = worker.state.model.stats.counts.sum()
+    for alias, user in zip(users[::2], users[1::2], strict=False):
+        store.merge(alias, user)
+    worker.catch_up()
+    assert worker.state.model.stats.counts.sum() < before
+
+    def scores(state):
+        user = state.users([users[0]])[0]
+        return {row.item: row.score for row in state.model.recommend(user.id, 5, history=user.history)}
+
+    assert scores(worker.state) == pytest.approx(scores(follower(model, store).state), rel=1e-3)
+
+
 def test_workers_agree_and_a_swap_to_the_updated_model_changes_no_list(model, log, server_for):
     today = log.filter(pl.col("time").is_between(CUT, CUT + 6 * HOUR)).rename({"event": "kind"})
     with server_for(model, "--workers", "2") as server:

@@ -203,7 +203,7 @@ def test_generated_requests_get_documented_answers(start, movies_model):
     server = start()
     schema = schemathesis.openapi.from_dict(server.get("/openapi.json"))
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 18
+    assert len(operations) == 20
     wanted = [
         schemathesis.checks.not_a_server_error,
         checks.status_code_conformance,
@@ -212,7 +212,10 @@ def test_generated_requests_get_documented_answers(start, movies_model):
     ]
     for operation in operations:
         cases = operation.as_strategy()
-        if operation.path.startswith("/v1/") and operation.path != "/v1/model":  # it takes nothing
+        if operation.path.startswith("/v1/") and operation.path not in (
+            "/v1/model",
+            "/v1/visitors",
+        ):  # no input
             cases |= operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
 
         @given(cases)

@@ -14,21 +14,25 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.updates.erasure import without_erased
 from alsoliked.data.updates.merged_users import Merges
 from alsoliked.data.updates.merging import with_all_rows
+from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import merged_pairs
 from alsoliked.events.sqlite import open_for_reading
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.forgetting import state_of_users, with_erasures
 from alsoliked.model.loading import erasures_in
 from alsoliked.model.updating import with_data
+from alsoliked.progress import log
 
 
 def merges_in(databases: Iterable[Path]) -> Merges:
-    """The merges of those event databases that can be read. A server applies its own database's anyway."""
+    """The merges of those event databases that exist."""
     merges = Merges()
-    for database in databases:
-        if os.access(database, os.R_OK):
-            with open_for_reading(database) as log:
-                merges.add(merged_pairs(log.changes("merge")))
+    for database in filter(os.path.exists, databases):
+        try:
+            with open_for_reading(database) as reader:
+                merges.add(merged_pairs(reader.changes("merge")))
+        except AlsoLikedError as error:
+            log.warning(f"Visitors who have signed in may not be joined to their users: {error.template}")
     return merges
 
 

@@ -19,11 +19,13 @@ def from_page(context: Context, events: list[NewEvent]) -> tuple[list[NewEvent],
     """
     if len(events) > MAX_PAGE_BATCH:
         raise HttpError(413, f"a page may post {MAX_PAGE_BATCH} events at a time; send several requests")
-    model = context.loaded.log.state.model
+    model = context.current.loaded.log.state.model  # other writes would wait while it caught up
     for place, event in enumerate(events):
         if fault := _fault(event, context.token_user, model.data.event_kinds):
             raise HttpError(403, f"body[{place}].{fault}; nothing was stored")
     context.charge(len(events))
+    if any(model.names.ids.position(event.item) < 0 for event in events):
+        model = context.loaded.log.state.model
     unknown = dict.fromkeys(event.item for event in events if model.names.ids.position(event.item) < 0)
     own = {"user": context.token_user}
     return [event.model_copy(update=own) for event in events if event.item not in unknown], list(unknown)
