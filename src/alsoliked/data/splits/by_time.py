@@ -20,7 +20,7 @@ from alsoliked.kernels.runtime.jit import Array
 
 _PERIODS = ("1h", "6h", "1d", "3d", "7d", "14d", "30d", "90d", "180d", "1y", "2y")
 
-_STEPS_AMONG_REPEATS = 0.2  # single baskets are a poor guide to what a whole week's shopping holds
+_STEPS_AMONG_REPEATS, _SLICES_AMONG_REPEATS = 0.05, 1.5  # as multiples of the usual
 _WHOLE_SLICES, _HIDDEN_SHARE = 3, 0.1
 
 
@@ -77,7 +77,9 @@ class ByTime(Split):
         """
         random, events, is_asked = np.random.default_rng(seed), data.events, _is_in_step_with_target(data)
         found: list[Slice] = []
-        share = _STEPS_AMONG_REPEATS if self.repeats and not steps_first else 1
+        share, n_slices = 1.0, most_slices(data)
+        if self.repeats and not steps_first:  # one basket is a poor guide to what a week's shopping holds
+            share, n_slices = _STEPS_AMONG_REPEATS, int(_SLICES_AMONG_REPEATS * n_slices)
         for in_training, held in self._event_masks(data, random):
             if len(found) >= _WHOLE_SLICES:
                 in_training &= (random.random(data.n_items) >= _HIDDEN_SHARE)[events.items]
@@ -88,7 +90,7 @@ class ByTime(Split):
                 found.append(
                     Slice(in_training, first, held, _sample(second, int(share * len(first)), random))
                 )
-            if len(found) == most_slices(data) or sum(len(each.cases) for each in found) >= lists:
+            if len(found) == n_slices or sum(len(each.cases) for each in found) >= lists:
                 break
         return found
 

@@ -48,6 +48,7 @@ from alsoliked.ranking.two_stage.training import TrainingSet
 from alsoliked.ranking.two_stage.training_split import choose_pace, choose_training_split
 
 _MOST_EASE_ITEMS = 4000
+_CAUTION_AMONG_REPEATS = 4.0  # a household's lists are much the same each week, and easily learnt by heart
 _LONG_HISTORY = 20  # items on average, from which general taste helps to foresee the next one
 
 
@@ -163,7 +164,8 @@ class TwoStage(Composite):
             judged: For each of the first few slices, its training side, and how many of its cases are kept
                 for judging lists.
         """
-        examples, first_stages, showings = TrainingSet(self.seed), [], Showings(data)
+        caution = _CAUTION_AMONG_REPEATS if _repeats_dominate(self.training_split) else 1.0
+        examples, first_stages, showings = TrainingSet(self.seed, caution), [], Showings(data)
         with task("Holding out slices", len(slices)) as advance:
             for place, each in enumerate(slices):
                 train, n_judged = (

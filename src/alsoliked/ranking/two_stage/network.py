@@ -94,7 +94,9 @@ class Scaling(NamedTuple):
         return (kernels.squash(block, self.inverse_scales).T - self.means) / self.spreads  # type: ignore[no-any-return]
 
 
-def fit_network(examples: Examples, lists: Array, scaling: Scaling, hidden: int, seed: int) -> Network:
+def fit_network(
+    examples: Examples, lists: Array, scaling: Scaling, hidden: int, seed: int, caution: float = 1.0
+) -> Network:
     """Train on some of the examples.
 
     Args:
@@ -103,12 +105,13 @@ def fit_network(examples: Examples, lists: Array, scaling: Scaling, hidden: int,
         scaling: It becomes part of the network.
         hidden: About how many hidden units there are in all.
         seed: Seed of the first weights and of the order of the lists.
+        caution: Multiplies the decay of the weights.
     """
     n_members = _MEMBERS * (2 if len(lists) < _FEW_LISTS else 1)
     units = -(-hidden // (n_members * kernels.GROUP)) * kernels.GROUP
     per_epoch = -(-len(lists) // _LISTS_PER_STEP)
     epochs = int(np.clip(_FEWEST_STEPS // max(per_epoch, 1), _EPOCHS, _MOST_EPOCHS))
-    decay = min(_DECAY_TIMES_LISTS / max(len(lists), 1), _MOST_DECAY)
+    decay = min(caution * _DECAY_TIMES_LISTS / max(len(lists), 1), _MOST_DECAY)
     whitening = _whitening(examples.features)
     members = [
         _Learner(whitening, units, epochs * per_epoch, decay, np.random.default_rng([seed, member]))

@@ -39,10 +39,11 @@ class TrainingSet:
 
     Args:
         seed: Seed of the sample of negatives, and of the training.
+        caution: As in `fit_network`.
     """
 
-    def __init__(self, seed: int) -> None:
-        self._seed, self._slices = seed, 0
+    def __init__(self, seed: int, caution: float = 1.0) -> None:
+        self._seed, self._caution, self._slices = seed, caution, 0
         self._blocks: list[_Block] = []
         self._prepared: tuple[Examples, Scaling, Array] | None = None
         self.names: list[str] = []
@@ -101,7 +102,7 @@ class TrainingSet:
             self._prepared = self._prepare()
         examples, scaling, is_validation = self._prepared
         lists = np.flatnonzero(~(is_validation & without_validation))
-        return fit_network(examples, lists, scaling, hidden, self._seed)
+        return fit_network(examples, lists, scaling, hidden, self._seed, self._caution)
 
     def drop_group(self, group: str) -> None:
         """Take one group of features out of the examples, as if it had never been collected."""
