@@ -72,6 +72,9 @@ class RankerSearch:
             for each in default_algorithms(self._data, self._effort)
             if not isinstance(each, TwoStage) and (include_seen or not each.lists_only_seen)
         ]
+        if self._two_stage.is_fast:  # what lists only the items of its fit would score next to nothing
+            names = {child.name for child in children}
+            variants = [each for each in variants if each.is_baseline or each.name in names]
         # In a replay the baselines are live too, and may do best by the last few minutes.
         is_replay = self._two_stage.split == "replay"
         shorter = half_lives_at(self._two_stage.pace) if is_replay and self._two_stage.pace else ()

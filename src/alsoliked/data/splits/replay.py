@@ -114,7 +114,8 @@ class Replay(ByTime):
         return ReplayFold.replaying(super()._fold(data, cut_off, end), data, cut_off, end)
 
     def slices(self, data: Interactions, lists: int, seed: int = 0) -> list[Slice]:
-        return self._slices(data, lists, seed, steps_first=True)
+        # Half are enough, since cases at the cut-off, and any pages that were shown, come on top of them.
+        return self._slices(data, max(1, lists // 2), seed, steps_first=True)
 
 
 def usual_replay(data: Interactions, folds: int = 1) -> Replay | None:

@@ -140,8 +140,13 @@ class TwoStage(Composite):
         return SPLITS[self.split](period=self.period, repeats=self.repeats is True, visits=visits)
 
     @property
+    def is_fast(self) -> bool:
+        """Whether items come and go within a period, as news does. The parameters must be resolved."""
+        return _is_fast(self.pace, self.training_split)
+
+    @property
     def fallback_half_life(self) -> str | None:
-        if self.pace and _is_fast(self.pace, self.training_split):
+        if self.pace and self.is_fast:
             return nearest_half_life(durations.seconds(self.pace, "pace") * HALF_LIVES[0])
         return next(filter(None, (each.fallback_half_life for each in self.child_algorithms)), None)
 
