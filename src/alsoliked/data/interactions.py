@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.listing import Listing
 from alsoliked.data.catalogue.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.data.clock import Clock
 from alsoliked.data.event_kinds import EventKinds
@@ -82,6 +83,8 @@ class Interactions:
     """Overrides the clock that `times` would give."""
     event_kinds: EventKinds = field(default_factory=EventKinds)
     """What each kind of event was read as meaning."""
+    listing: Listing = field(default_factory=Listing)
+    """The items that have been withdrawn or added, and the posted changes to the catalogue."""
     impressions: EventTable | None = None
     """What users were shown, and when, as `data.impressions` describes. None if no impression has a time.
 

@@ -50,6 +50,7 @@ class ItemSide(Interactions):
             cls.of_items(items, data.feedback, ordered=data.ordered, kinds=kinds),
             scale=data.scale,
             catalogue=data.catalogue,
+            listing=data.listing,
             fixed_clock=data.clock,
             event_kinds=data.event_kinds,
             absent_totals=totals,

@@ -105,7 +105,10 @@ class EventLog(Protocol):
         """The events with a number above `after`, of everyone or of `users`, in order and in batches."""
 
     def record(self, changes: Sequence[Change]) -> None:
-        """Store all of the changes or none. One from another log keeps its key and time, and counts once."""
+        """Store all of the changes or none. One from another log keeps its key and time, and counts once.
+
+        Changes of an item that are now `replaced` are dropped.
+        """
 
     def changes(self, kind: ChangeKind | None = None, after: int = 0, through: int = 2**62) -> list[Change]:
         """The changes of one kind, or of all, with a number above `after` and up to `through`, in order."""
@@ -154,6 +157,21 @@ class EventLog(Protocol):
 
     def close(self) -> None:
         """Release what all threads hold of the log."""
+
+
+def replaced(changes: Sequence[Change]) -> list[int]:
+    """The numbers of those among one item's `changes` that later ones have wholly replaced.
+
+    A log drops them, so that an item has at most one change for each of its cells, and one more.
+    """
+    numbers, later_cells = [], set[str]()
+    for age, change in enumerate(
+        sorted(changes, key=lambda each: (each.received, each.number), reverse=True)
+    ):
+        if age and later_cells.issuperset(change.body or ()):
+            numbers.append(change.number)
+        later_cells.update(change.body or ())
+    return numbers
 
 
 def random_key() -> int:

@@ -32,6 +32,7 @@ from alsoliked.events.log import (
     keys_for,
     none_after,
     random_key,
+    replaced,
 )
 from alsoliked.files import beside_database, is_database
 from alsoliked.locks import LockedError, locked
@@ -79,6 +80,7 @@ _TABLE_OF_CHANGES = """TABLE IF NOT EXISTS changes (
     body TEXT NOT NULL,
     received REAL NOT NULL
 )"""
+_CHANGES = f"SELECT {', '.join(Change._fields)} FROM changes"
 _EVENTS_OF_FORMAT_1 = """
     SELECT number, old_key((SELECT id FROM about), number, id, user, item, value, time) AS key,
         id, user, item, value, time, NULL AS kind, NULL AS basket, feedback,
@@ -147,14 +149,15 @@ class SQLiteLog(EventLog):
                     for number, (kind, subject, body, received, key, _) in enumerate(changes, first)
                 ],
             )
+            for item in {change.subject for change in changes if change.kind == "item"}:
+                held = _as_changes(
+                    connection.execute(f"{_CHANGES} WHERE subject = ? AND kind = 'item'", [item])
+                )
+                connection.executemany("DELETE FROM changes WHERE number = ?", zip(replaced(held)))
 
     def changes(self, kind: ChangeKind | None = None, after: int = 0, through: int = 2**62) -> list[Change]:
-        query = (
-            f"SELECT {', '.join(Change._fields)} FROM changes "
-            "WHERE number > ? AND number <= ? AND kind = ifnull(?, kind) ORDER BY number"
-        )
-        rows = self.rows(query, (after, through, kind)) if _has_changes(self.rows) else []
-        return [Change(kind, subject, json.loads(body), *rest) for kind, subject, body, *rest in rows]
+        query = f"{_CHANGES} WHERE number > ? AND number <= ? AND kind = ifnull(?, kind) ORDER BY number"
+        return _as_changes(self.rows(query, (after, through, kind)) if _has_changes(self.rows) else [])
 
     def head(self) -> int:
         return int(self.rows(_HEAD)[0][0])
@@ -402,6 +405,7 @@ def upgrade(connection: sqlite3.Connection) -> None:
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {FORMAT}")
         connection.execute(f"CREATE {_TABLE_OF_CHANGES}")
+        connection.execute("CREATE INDEX IF NOT EXISTS changes_of_subject ON changes (subject)")
 
 
 def _show_as_upgraded(connection: sqlite3.Connection, version: int) -> None:
@@ -431,6 +435,10 @@ def _checked_format(connection: sqlite3.Connection, path: Path, *, may_be_empty:
             f"{path} has format {version}, which is newer than this release's {FORMAT}; upgrade alsoliked"
         )
     return version
+
+
+def _as_changes(rows: Iterable[Any]) -> list[Change]:
+    return [Change(kind, subject, json.loads(body), *rest) for kind, subject, body, *rest in rows]
 
 
 def _has_changes(rows: Callable[[str], list[Any]]) -> bool:

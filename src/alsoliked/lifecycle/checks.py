@@ -14,13 +14,13 @@ from alsoliked.data.catalogue.attribute_table import AttributeTable
 from alsoliked.data.deduplication.posts import REACH
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.rows import Rows
+from alsoliked.data.updates.relisting import LEAST_SIZE, n_listed_by_source, source_ids
 from alsoliked.events.sqlite import open_for_reading
 from alsoliked.io.table import shown
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.model import Model
 from alsoliked.progress import notices
 
-_LEAST_SIZE = 0.7  # new data and lists must be at least this share of the size of the old
 _LATEST = 0.1  # the share of the model's interactions that count as its latest
 _FEWEST_USERS = 3  # if fewer users have lost their latest rows, those may just be cancelled orders
 _FEWEST_ROWS = 20  # the values of fewer rows than this are not judged
@@ -40,7 +40,8 @@ def problem_with_data(old: Interactions, new: Interactions, *, compare_values: b
         or _step_back_in_time(old, new)
         or (_changed_values(old, new, places) if compare_values else None)
         or (_odd_new_amounts(old, new, places) if compare_values else None)
-        or _lost_attributes("catalogue", old.catalogue, new.catalogue)
+        or _shorter_catalogue(old, new)
+        or _lost_columns("catalogue", old.catalogue, new.catalogue)
         or _lost_attributes("table of users", old.user_attributes, new.user_attributes)
     )
 
@@ -63,7 +64,7 @@ def problem_with_lists(old: Model, new: Model) -> str | None:
     users = old.data.users.values.gather_every(step).to_list() or ["somebody new"]
     with notices(shown=False):
         before, after = (_entries_listed(model, users) / len(users) for model in (old, new))
-    if after >= _LEAST_SIZE * before:
+    if after >= LEAST_SIZE * before:
         return None
     return f"the new model's lists have {after:.3g} of {_N} items on average, and the old one's {before:.3g}"
 
@@ -82,7 +83,7 @@ def _places_in(data: Interactions, other: Interactions, rows: Rows) -> Array:
 
 def _shrinkage(old: Interactions, new: Interactions) -> str | None:
     for name, before, after in zip(("interactions", "users", "items"), _sizes(old), _sizes(new), strict=True):
-        if after < _LEAST_SIZE * before:
+        if after < LEAST_SIZE * before:
             return f"the new data has {after:,} {name}, and the model {before:,}"
     return None
 
@@ -170,11 +171,26 @@ def _are_whole(values: Array) -> Array:
     return np.asarray(values == np.round(values))
 
 
+def _shorter_catalogue(old: Interactions, new: Interactions) -> str | None:
+    """Only the sources are compared, since items that were posted or withdrawn would blur the count."""
+    return _fewer_rows("catalogue", n_listed_by_source(old), len(source_ids(new)))
+
+
+def _fewer_rows(name: str, before: int, after: int) -> str | None:
+    if after >= LEAST_SIZE * before:
+        return None
+    return f"the new {name} has {after:,} rows, and the model's {before:,}"
+
+
 def _lost_attributes(name: str, old: AttributeTable | None, new: AttributeTable | None) -> str | None:
     if old is None or new is None:
         return None
-    if len(new.ids) < _LEAST_SIZE * len(old.ids):
-        return f"the new {name} has {len(new.ids):,} rows, and the model's {len(old.ids):,}"
+    return _fewer_rows(name, len(old.ids), len(new.ids)) or _lost_columns(name, old, new)
+
+
+def _lost_columns(name: str, old: AttributeTable | None, new: AttributeTable | None) -> str | None:
+    if old is None or new is None:
+        return None
     if "title" in old.columns and "title" not in new.columns:
         return f"the new {name} has no titles"
     for column in filter(_MUST_NOT_VANISH.search, old.columns) if len(new.ids) >= _FEWEST_ROWS else ():

@@ -12,6 +12,8 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.origin.provenance import Provenance
 from alsoliked.data.updates.additions import with_additions_of
+from alsoliked.data.updates.posted_items import with_posts
+from alsoliked.data.updates.relisting import after_rollback
 from alsoliked.errors import AlsoLikedError, NotReplacedError
 from alsoliked.files import is_model_file, previous_model, replacement
 from alsoliked.forks import needs_polars_threads
@@ -40,7 +42,7 @@ class Destination:
 
         Unless `force` is set, data that is far smaller than that model's is refused as a broken export.
         """
-        data = read_without_erased(source, self._erasures, **options)
+        data = with_posts(read_without_erased(source, self._erasures, **options))
         if not force and len(data) * _REFUSED_SHRINKAGE <= self._size:
             raise NotReplacedError(
                 f"{self._path} holds {self._size:,} interactions, and the new data only {len(data):,}, so it "
@@ -119,6 +121,7 @@ def rollback(model: PathLike) -> Model:
             else contents.data
         )
         data = replace(data, provenance=data.provenance.followed_by(present.provenance))
+        data = with_posts(replace(data, listing=after_rollback(data, present)), present.listing.posts)
         restored = Model(with_data(contents, data))
         replace_keeping_previous(path, restored)
     return restored

@@ -17,6 +17,8 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.origin.provenance import Reading
 from alsoliked.data.updates.additions import added_rows, with_additions_of
 from alsoliked.data.updates.erasure import without_erased_attributes
+from alsoliked.data.updates.posted_items import with_posts
+from alsoliked.data.updates.relisting import after_rereading
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.sqlite import is_event_database
 from alsoliked.io.reading.reader import read_more, read_update, read_without_erased
@@ -49,17 +51,18 @@ def read_again(
     weights = {"event_weights": old.event_weights} if old.event_weights else {}
     options = {**settled, **weights, **training.options, **options}
     data = read_without_erased([*files, *databases], old.provenance.ledger.erasures, **options)
-    data = _with_attributes_from_memory(old, data)
+    posts, listing = data.listing.posts, after_rereading(old, data)
+    data = replace(_with_attributes_from_memory(old, data), listing=listing)
     warnings = [
         f"The event database {database} is no longer there."
         for database in old.provenance.event_databases
         if not Path(database).exists()
     ]
     if is_as_before and data.feedback == old.feedback:
-        return _with_updates(old, data, warnings), warnings
-    if count := len(added_rows(old)):
+        data = _with_updates(old, data, warnings)
+    elif count := len(added_rows(old)):
         warnings.append(f"The {count:,} rows that `update` added are left out, unless these files have them.")
-    return data, warnings
+    return with_posts(data, posts), warnings
 
 
 def _with_attributes_from_memory(old: Interactions, data: Interactions) -> Interactions:

@@ -29,6 +29,12 @@ def learn_content(data: Interactions, n_fitted: int) -> ContentModel | None:
         return ContentModel(algorithm, algorithm.learn(data))
 
 
+def features_only(data: Interactions) -> ContentModel:
+    """A content model that compares what the catalogue says, and learns nothing from what people did."""
+    algorithm = Content(factors=0).resolved(data)
+    return ContentModel(algorithm, algorithm.learn(data))
+
+
 def updated_content(
     content: ContentModel | None, old: Interactions, new: Interactions, n_fitted: int
 ) -> ContentModel | None:

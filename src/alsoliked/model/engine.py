@@ -1,5 +1,6 @@
 """The engine behind a `Model`, which works on positions. Questions, evaluation and Spark all use it."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -10,11 +11,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
+from alsoliked.algorithms.methods.content import Content
 from alsoliked.algorithms.scorers.base import ItemsAndScores, Scorer
 from alsoliked.algorithms.scorers.content import ContentScorer
 from alsoliked.algorithms.shared.rating_baseline import Baseline
 from alsoliked.data.catalogue.item_names import ItemNames, in_another_case
 from alsoliked.data.histories import Histories
+from alsoliked.data.interactions import Interactions
 from alsoliked.data.live.now import Now
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.kernels.ranking.top_k import Lists, close, each_barring, new_top_k
@@ -22,7 +25,7 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model import queries
-from alsoliked.model.content_model import ContentModel, learn_content
+from alsoliked.model.content_model import ContentModel, features_only, learn_content
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.history_entries import History, HistoryEntry
 from alsoliked.model.ratings import model_ratings, with_baseline
@@ -31,6 +34,7 @@ from alsoliked.model.results.records import Reason
 from alsoliked.progress import log, task
 from alsoliked.ranking import pipeline
 from alsoliked.ranking.by_content import ContentRanker
+from alsoliked.ranking.exploring import Arrivals
 from alsoliked.ranking.fatigue import fatigue_factors
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import Filters
@@ -72,16 +76,21 @@ class Engine:
         self.segments, self.n_fitted = Segments(self.data), contents.n_fitted or self.data.n_items
         self._by_content = None
         if self.data.catalogue is not None:
-            self._by_content = ContentRanker(self.data, self.n_fitted, lambda: self.content_scorer)
+            self._by_content = self.content_ranker_for(self.data, lambda: self._fitted_content_scorer)
         if contents.content is not None:
-            self.content_scorer  # noqa: B018 (it checks the arrays, so that a damaged file fails to load)
+            self._fitted_content_scorer  # noqa: B018 (it checks the arrays, so a damaged file fails to load)
         self.now: Now | None = None
         """The moment of the live state. None: the end of the model's data."""
         self._live_stats: Callable[[], ItemStats] | None = None
         self._by_names: WeakKeyDictionary[ItemNames, dict[object, Any]] = WeakKeyDictionary()
 
     def at(
-        self, now: Now, names: ItemNames, stats: Callable[[], ItemStats], scorer: Scorer | None = None
+        self,
+        now: Now,
+        names: ItemNames,
+        stats: Callable[[], ItemStats],
+        scorer: Scorer | None = None,
+        by_content: ContentRanker | None = None,
     ) -> "Engine":
         """The same model at a later moment, when there may be more items.
 
@@ -90,11 +99,13 @@ class Engine:
             names: The model's items, followed by any that events have brought.
             stats: Gives the figures of those items. It is called when they are first needed.
             scorer: One to use in place of this engine's.
+            by_content: Likewise, once posts have changed what the catalogue says of items.
         """
         later = copy(self)
         later.now, later.names, later._live_stats = now, names, stats
         later.scorer = scorer or self.scorer
-        for name in ("stats", "is_cold", "_default_selection"):
+        later._by_content = by_content or self._by_content
+        for name in ("stats", "is_cold", "_steady_selection"):
             vars(later).pop(name, None)
         return later
 
@@ -121,8 +132,25 @@ class Engine:
         return self._contents.content or learn_content(self.data, self.n_fitted)
 
     @cached_property
+    def any_content_model(self) -> ContentModel:
+        """The content model, or the algorithm if it is one, or else the catalogue's features alone."""
+        if isinstance(self.algorithm, Content) and self._contents.state:
+            return ContentModel(self.algorithm, self._contents.state)
+        return self.content or features_only(self.data)
+
+    def content_ranker_for(
+        self, data: Interactions, find_scorer: Callable[[], ContentScorer | None]
+    ) -> ContentRanker:
+        """What ranks by content for this engine, given its `data` with the present catalogue."""
+        return ContentRanker(data, self.n_fitted, find_scorer)
+
+    @property
     def content_scorer(self) -> ContentScorer | None:
         """The scorer that ranks warm and cold items by the catalogue, or None if none is needed."""
+        return None if self._by_content is None else self._by_content.find_scorer()
+
+    @cached_property
+    def _fitted_content_scorer(self) -> ContentScorer | None:
         if isinstance(self.scorer, ContentScorer):
             return self.scorer
         return None if self.content is None else self.content.algorithm.scorer(self.content.state, self.data)
@@ -136,11 +164,13 @@ class Engine:
         return self.selection_under(self.filters_with(filters)) if filters else self._default_selection
 
     def allowed(self, filters: Filters) -> Array:
-        """Whether each item of `names` passes `filters`."""
-        named = self._cached(filters, lambda: filters.named(self.names, self._contents.filters.where))
+        """Whether each item of `names` passes `filters`. A withdrawn one never does."""
+        checked = self._contents.filters.where
+        named = self._cached(filters, lambda: filters.named(self.names, checked), filters.go_by_clock)
         allowed: Array = named & filters.counted(self.stats) if filters.go_by_counts else named
         if len(allowed) > (n_known := len(self.data.all_items)):  # an id that was only shown is no item
-            allowed = np.append(allowed[:n_known], allowed[n_known:] & ~self.is_cold[n_known:])
+            is_item = ~self.is_cold[n_known:] | (self.names.catalogue_rows[n_known:] >= 0)
+            allowed = np.append(allowed[:n_known], allowed[n_known:] & is_item)
         return allowed
 
     def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
@@ -234,9 +264,9 @@ class Engine:
         return found
 
     def similar_items(self, items: Array, n: int, selection: Selection) -> Lists:
-        """The `n` nearest of each of `items`. One that only the live state knows has none, and is none."""
+        """The `n` nearest of each of `items`. One that only events have brought has none, and is none."""
         n = whole_number("n", n, 1)
-        n_known = len(self.data.all_items if self._by_content else self.data.items)
+        n_known = len(self._by_content.data.all_items if self._by_content else self.data.items)
         allowed = selection.allowed[:n_known]
         if self.now is not None and items.max(initial=0) >= n_known:
             return close(new_top_k(len(items), n, allowed))
@@ -295,7 +325,10 @@ class Engine:
         listed = allowed if self.lists_cold_items(filters) else allowed & ~self.is_cold
         selection = self._among(listed if listed[n_items:].any() else listed[:n_items], **options)
         if filters.explore and (cold := allowed & self.is_cold).any():
-            selection = selection._replace(explored=(filters.explore, self._among(cold, **options)))
+            arrivals = self._cached(Arrivals, lambda: Arrivals.of(self.names))
+            stats = arrivals.as_stats(self.stats)
+            in_turn = [self._among(each, **options)._replace(stats=stats) for each in arrivals.in_turn(cold)]
+            selection = selection._replace(explored=(filters.explore, in_turn) if in_turn else None)
         return self._with_rules(selection, filters, alike)
 
     def lists_cold_items(self, filters: Filters) -> bool:
@@ -306,7 +339,7 @@ class Engine:
         if not filters.has_rules:
             return selection
         caps, boosts = filters.max_per, filters.boost
-        rules = self._cached((caps, boosts), lambda: Rules.of(caps, boosts, self.names))
+        rules = self._cached((caps, boosts), lambda: Rules.of(caps, boosts, self.names), filters.go_by_clock)
         if filters.variety:
             n_compared = min(selection.n_candidates, len(self.data.all_items))
             rules = replace(
@@ -314,20 +347,24 @@ class Engine:
             )
         return selection._replace(rules=rules)
 
-    def _cached(self, key: object, make: Callable[[], Any]) -> Any:
-        """What `make` gives for the present `names`. It is kept for as long as those are."""
-        cache = self._by_names.setdefault(self.names, {})
-        if (found := cache.get(key)) is None:
+    def _cached(self, key: object, make: Callable[[], Any], goes_by_clock: bool = False) -> Any:
+        """What `make` gives for the present `names`. It is kept for as long as those are, or for a second."""
+        cache, second = self._by_names.setdefault(self.names, {}), int(time.time()) if goes_by_clock else 0
+        if (found := cache.get(key)) is None or found[0] != second:
             if len(cache) >= _MOST_CACHED:
                 cache.clear()
-            found = cache[key] = make()
-        return found
+            found = cache[key] = second, make()
+        return found[1]
 
     def _among(self, allowed: Array, *, include_seen: bool, no_fallback: bool = False) -> Selection:
         return Selection(allowed, include_seen, self.stats, no_fallback, self._by_content, self.segments)
 
-    @cached_property
+    @property
     def _default_selection(self) -> Selection:
+        return self.selection_under(self.filters) if self.filters.go_by_clock else self._steady_selection
+
+    @cached_property
+    def _steady_selection(self) -> Selection:
         for condition in () if self.now else self.filters.where:  # an update may have taken its value away
             condition.report_absent_values(self.names, may_refuse=False)
         return self.selection_under(self._contents.filters)

@@ -10,6 +10,7 @@ from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.updates.erasure import without_erased, without_erased_attributes
 from alsoliked.data.updates.merging import merge
+from alsoliked.data.updates.posted_items import with_posts
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import single_threaded_blas
@@ -23,7 +24,7 @@ def updated(contents: Contents, new: Interactions) -> Contents:
     """The model with the rows of `new` added, after any erasures that `new` records have been applied."""
     contents = with_erasures(contents, new.provenance.ledger.erasures)
     data = merged_data(contents.data, new)
-    if new.catalogue is not None:
+    if data.catalogue is not contents.data.catalogue:
         contents.filters.check_comparisons(ItemNames(data))
     return with_data(contents, data)
 
@@ -89,7 +90,7 @@ def merged_data(old: Interactions, new: Interactions) -> Interactions:
     """Add the rows of `new` to `old`, leaving out erased users, and join the provenance of the two."""
     if erasures := new.provenance.ledger.unrecorded(old.provenance.ledger.erasures):
         new, _ = without_erased(new, erasures)
-    data = merge(old, new)
+    data = with_posts(merge(old, new), new.listing.posts, only_more=new.catalogue is None)
     data = replace(data, provenance=data.provenance.followed_by(new.provenance.as_update()))
     return without_erased_attributes(
         data.with_provenance(ledger=old.provenance.ledger.merged(new.provenance.ledger))

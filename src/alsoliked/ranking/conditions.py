@@ -2,11 +2,13 @@
 
 import math
 import re
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from alsoliked.data import durations
 from alsoliked.data.catalogue.column import Column, label_of
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, closest
@@ -16,6 +18,7 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.progress import log
 
 _CONDITION = re.compile(r"\s*([^\s=<>].*?)\s*(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
+_RELATIVE_DATE = re.compile(r"now(?:\s*([-+])(.*))?", re.IGNORECASE)
 _LARGEST_FACTOR = 1000
 _COMPARED = 20_000  # values among which a spelling mistake is sought
 _SETTLED_BY = {
@@ -49,9 +52,10 @@ class Condition(NamedTuple):
             )
         condition = cls(found[1], found[2].replace("==", "="), tuple(map(str.strip, found[3].split("|"))))
         bound = found[3].strip()
-        if condition.is_comparison and math.isnan(parse_amount(bound)) and parse_period(bound) is None:
+        if condition.is_comparison and math.isnan(parse_amount(bound)) and _period(bound) is None:
             raise AlsoLikedError(
-                f"in {text!r}, what follows {found[2]} must be a number or a date such as 2024-01-31"
+                f"in {text!r}, what follows {found[2]} must be a number or a date such as 2024-01-31 "
+                "or now-2d"
             )
         return condition
 
@@ -64,6 +68,11 @@ class Condition(NamedTuple):
     def is_comparison(self) -> bool:
         """Whether it compares numbers or dates by size."""
         return self.operator not in ("=", "!=")
+
+    @property
+    def goes_by_clock(self) -> bool:
+        """Whether it compares with a date such as `now-2d`, so that what passes changes with the time."""
+        return self.is_comparison and bool(_RELATIVE_DATE.fullmatch(self.values[0]))
 
     def holds(self, names: ItemNames) -> Array:
         """Whether it holds for each item. A blank cell passes != and nothing else."""
@@ -100,7 +109,7 @@ class Condition(NamedTuple):
     def _compared(self, column: Column) -> Array:
         """A date is compared with the whole of a year, month or day: `>2023` starts with 2024."""
         bound = self.values[0]
-        number, period = parse_amount(bound), parse_period(bound)
+        number, period = parse_amount(bound), _period(bound)
         bounds = (
             {}
             if math.isnan(number)
@@ -126,6 +135,16 @@ class Condition(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.column}{self.operator}{'|'.join(self.values)}"
+
+
+def _period(bound: str) -> tuple[float, float] | None:
+    """As `parse_period`, but it also reads a moment such as `now-2d`, by the machine's clock."""
+    if not (found := _RELATIVE_DATE.fullmatch(bound)):
+        return parse_period(bound)
+    sign, span = found.groups()
+    offset = durations.seconds(span, f"what follows now{sign}") if sign else 0
+    moment = time.time() + (-offset if sign == "-" else offset)
+    return moment, moment
 
 
 def _rows_with(column: Column, value: str) -> Array:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -97,6 +98,11 @@ class Filters:
         """Whether what passes depends on the items' interactions, and so may change with each event."""
         return bool(self.min_ratings or self.active_within)
 
+    @cached_property
+    def go_by_clock(self) -> bool:
+        """Whether a condition has a date such as `now-2d`, so that no result may be kept for long."""
+        return any(condition.goes_by_clock for condition in self._conditions)
+
     @property
     def has_rules(self) -> bool:
         """Whether anything reorders or thins the lists."""
@@ -117,8 +123,8 @@ class Filters:
                 condition.holds(names)
 
     def named(self, names: ItemNames, checked: tuple[Condition, ...] = ()) -> Array:
-        """Whether each item passes the filters on ids and on the catalogue."""
-        allowed = np.ones(len(names.ids), np.bool_)
+        """Whether each item passes the filters on ids and on the catalogue. A withdrawn one never does."""
+        allowed: Array = ~names.is_withdrawn
         if self.only is not None:
             allowed &= _marked(names, self.only, "cannot be listed")
         if self.exclude:

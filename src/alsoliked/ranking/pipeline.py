@@ -33,7 +33,7 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.ranking.by_content import ContentRanker, nearest
 from alsoliked.ranking.fatigue import with_fatigue
 from alsoliked.ranking.item_stats import ItemStats
-from alsoliked.ranking.list_edits import insert
+from alsoliked.ranking.list_edits import insert, side_by_side, taken
 from alsoliked.ranking.rules import Rules
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.sources import POPULAR, SEGMENT, boosted, boosted_in_band, fallback_scores, origins
@@ -51,8 +51,8 @@ class Selection(NamedTuple):
     no_fallback: bool = False
     content: ContentRanker | None = None
     segments: Segments | None = None
-    explored: "tuple[int, Selection] | None" = None
-    """How many places go to cold items, and the selection of those items."""
+    explored: "tuple[int, list[Selection]] | None" = None
+    """How many places go to cold items, and the selections of those items that fill them in turn."""
     rules: Rules | None = None
     include_rejected: bool = False
     """Whether `include_seen` also lets in the items that the user disliked or returned."""
@@ -66,7 +66,7 @@ class Selection(NamedTuple):
     @property
     def n_candidates(self) -> int:
         """How many items a list is drawn from: the warm ones, or all."""
-        return len(self.allowed if self.explored is None else self.explored[1].allowed)
+        return len(self.allowed if self.explored is None else self.explored[1][0].allowed)
 
 
 def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
@@ -143,8 +143,10 @@ def _with_explored(best: Callable[[int, Selection], Lists], n: int, selection: S
     """Make lists with `best`, and insert cold items at the places that `explore` reserves."""
     if selection.explored is None:
         return best(n, selection)
-    places, cold_items = selection.explored
-    return insert(best(n, selection), best(min(n, places), cold_items), _FIRST_EXPLORED, n)
+    places, in_turn = selection.explored
+    cold = side_by_side([best(min(n, places), each) for each in in_turn])
+    first = np.argsort(cold.positions < 0, axis=1, kind="stable")[:, :places]
+    return insert(best(n, selection), taken(cold, first), _FIRST_EXPLORED, n)
 
 
 def _best(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:

@@ -79,6 +79,8 @@ class _Fold:
 
     def _apply(self, changes: list[Change]) -> None:
         """Changes go before the events that were read with them, so no result may depend on that order."""
+        if items := [change for change in changes if change.kind == "item"]:
+            self.state.change_items(items)
 
     def _add(self, events: list[Event], last: int) -> None:
         self.is_half_done = True

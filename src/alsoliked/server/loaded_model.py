@@ -44,7 +44,9 @@ class LoadedModel:
         """The model as its file has it."""
         self.recent_lists = ReplyCache(_LISTS_KEPT)
         """Lists of users without pending events, for as long as no event can have changed them."""
-        self.public = LivePublic(model, settings.public_columns) if settings.has_public else None
+        self.log = LogFollower(model, pending)
+        names = self.log.state.model.names
+        self.public = LivePublic(model, settings.public_columns, names) if settings.has_public else None
         """What answers the public, if the server has any."""
         token = is_answering.set(True)
         try:
@@ -62,7 +64,6 @@ class LoadedModel:
                 "This model was fitted on Spark and holds no histories, so it cannot tell what three people "
                 "share. The public's lists come from the catalogue and from popularity alone."
             )
-        self.log = LogFollower(model, pending)
         self.staleness = StaleWatch(model, self.log)
         pending.warn_of_misfits()
 

@@ -95,10 +95,33 @@ class AttributeTable:
                 both._columns[name] = column if older is None else older.updated(column)
         return both
 
+    def with_rows(self, ids: list[str]) -> Self:
+        """The table with a blank row for each of these `ids`, which it lacks."""
+        if not ids:
+            return self
+        both = pl.concat(same_type(self.ids.values, normalise(pl.Series(ids))))
+        table = type(self)(both.to_frame(self.key), self.written_at, self.edits)
+        rows = self.ids.positions(table.ids.values)
+        table._columns = {name: column.take(rows) for name, column in self._columns.items()}
+        return table
+
+    def with_cells(self, ids: list[str], cells: Column) -> Self:
+        """The table with `cells` in the rows of `ids`. It shares its ids and its other columns with this."""
+        column = self._columns.get(cells.name) or Column(
+            cells.name, {"text": cells.text.clear(len(self.ids))}
+        )
+        return self._of_columns(
+            self._columns | {cells.name: column.with_cells(self.ids.each_position(ids), cells)}
+        )
+
     def with_only(self, columns: Iterable[str]) -> Self:
         """The same rows, with these columns and no others."""
-        table = type(self)(self._frame(self.ids, ()))
-        table._columns = {name: self.column(name) for name in columns}
+        return self._of_columns({name: self.column(name) for name in columns})
+
+    def _of_columns(self, columns: dict[str, Column]) -> Self:
+        table = copy(self)
+        table._columns = columns
+        vars(table).pop("table", None)
         return table
 
     def dated(self, written_at: float, edits: pl.DataFrame | None = None) -> Self:

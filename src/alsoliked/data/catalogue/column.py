@@ -91,6 +91,17 @@ class Column:
             fields[name] = newer.fields.get(name, blank).zip_with(is_new, self.fields.get(name, blank))
         return self._of_filled(self.name, fields)
 
+    def with_cells(self, rows: list[int], cells: "Column") -> "Column":
+        """These cells, with `cells` in place of those at `rows`, even where they are blank."""
+        places, fields = np.arange(len(self)), {}
+        places[rows] = len(self) + np.arange(len(rows))
+        for name, field in (self.fields | cells.fields).items():
+            parts = [
+                each.fields[name] if name in each.fields else field.clear(len(each)) for each in (self, cells)
+            ]
+            fields[name] = pl.concat(parts).gather(places)
+        return Column(self.name, fields)
+
     @property
     def is_filled(self) -> NDArray[np.bool_]:
         """Whether each cell has anything in it."""

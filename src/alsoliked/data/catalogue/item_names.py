@@ -10,6 +10,7 @@ import polars as pl
 
 from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.catalogue.column import Column
+from alsoliked.data.catalogue.listing import Listing
 from alsoliked.data.catalogue.title_search import TitleSearch
 from alsoliked.data.ids import Ids, spell
 from alsoliked.data.interactions import Interactions
@@ -28,16 +29,62 @@ class ItemNames:
         data: The model's data. The items are its `all_items`.
         lenient: For live traffic: `find_each` then skips whatever it cannot place, and never raises.
         catalogue: Gives the titles and the other columns, in place of the data's own catalogue.
+        shown: The only columns that an answer may show, if some are private.
+
+    Attributes:
+        catalogue, listing: As they are now. In a server they are later than those of the model's data.
     """
 
     def __init__(
-        self, data: Interactions, *, lenient: bool = False, catalogue: Catalogue | None = None
+        self,
+        data: Interactions,
+        *,
+        lenient: bool = False,
+        catalogue: Catalogue | None = None,
+        shown: Sequence[str] | None = None,
     ) -> None:
         self.warm, self.ids, self.lenient = data.items, data.all_items, lenient
-        self._catalogue = catalogue = catalogue or data.catalogue
         self._columns: dict[str, Column] = {}
+        self._public_columns = shown
+        self._set_catalogue(catalogue or data.catalogue, data.listing)
+
+    def _set_catalogue(self, catalogue: Catalogue | None, listing: Listing) -> None:
+        self.catalogue, self.listing = catalogue, listing
         self.columns = ["item", *(catalogue.columns if catalogue else ())]
         self.has_titles = bool(catalogue and catalogue.has_titles)
+        vars(self).pop("is_withdrawn", None)
+
+    @property
+    def shown_columns(self) -> list[str]:
+        """The columns of the catalogue that the caller may see."""
+        public = self._public_columns
+        return [name for name in self.columns[1:] if public is None or name in public]
+
+    def with_catalogue(self, catalogue: Catalogue | None, listing: Listing) -> "ItemNames":
+        """The same items under a later catalogue. What was worked out from unchanged columns is kept."""
+        names, before = copy(self), self.catalogue
+        names._set_catalogue(catalogue, listing)
+        if catalogue is None or catalogue is before:
+            return names
+        unchanged = set()
+        if before is not None and before.ids is catalogue.ids:
+            unchanged = {name for name in before.columns if before.column(name) is catalogue.column(name)}
+        else:
+            vars(names).pop("catalogue_rows", None)
+        # Other threads may be adding to the columns, so they are copied first.
+        names._columns = {name: cells for name, cells in self._columns.copy().items() if name in unchanged}
+        if names.has_titles and "title" not in unchanged:
+            for cached in ("table", "titles", "_shown", "_search"):
+                vars(names).pop(cached, None)
+        return names
+
+    @cached_property
+    def is_withdrawn(self) -> Array:
+        """Whether each item has been withdrawn, so that no list or search may hold it."""
+        marked = np.zeros(len(self.ids) + 1, np.bool_)  # the extra place is that of every unknown item
+        if self.listing.withdrawn:
+            marked[self.ids.each_position(list(self.listing.withdrawn))] = True
+        return marked[:-1]
 
     def with_new_items(self, new: list[str]) -> "ItemNames":
         """These items, followed by some that the catalogue lacks. Those are found by their ids alone."""
@@ -46,7 +93,8 @@ class ItemNames:
         names.catalogue_rows = np.append(self.catalogue_rows, np.full(len(new), -1))
         names.titles = self.titles + [None] * len(new)
         names._shown, names._search = self._shown, self._search
-        vars(names).pop("table", None)
+        for cached in ("table", "is_withdrawn"):
+            vars(names).pop(cached, None)
         return names
 
     def ids_among(self, n_candidates: int) -> Ids:
@@ -80,18 +128,18 @@ class ItemNames:
         if name == "item":
             numbers = self.ids.values.cast(pl.Int64, strict=False).cast(pl.Float64)
             return Column(name, {"text": self.ids.values.cast(pl.String), "number": numbers})
-        if self._catalogue is None:
+        if self.catalogue is None:
             raise AlsoLikedError(
                 f"the column {name!r} needs a catalogue, and the model has none; train it with --items=FILE"
             )
         if name not in self.columns:
             raise unknown("catalogue column", name, self.columns)
-        return self._catalogue.column(name).take(self.catalogue_rows)
+        return self.catalogue.column(name).take(self.catalogue_rows)
 
     @cached_property
     def catalogue_rows(self) -> Array:
         """Each item's row in the catalogue, or -1."""
-        return self._catalogue.rows_of(self.ids) if self._catalogue else np.full(len(self.ids), -1)
+        return self.catalogue.rows_of(self.ids) if self.catalogue else np.full(len(self.ids), -1)
 
     @cached_property
     def titles(self) -> list[str | None]:
@@ -176,8 +224,10 @@ class ItemNames:
     def search(self, text: str) -> Array:
         """The items that match `text`, best first: by their titles or, where they have none, their ids."""
         if (position := self.ids.position(text)) >= len(self._shown):
-            return np.append(position, self._search.search(text))
-        return self._search.search(text, position)
+            found = np.append(position, self._search.search(text))
+        else:
+            found = self._search.search(text, position)
+        return found[~self.is_withdrawn[found]]
 
     @cached_property
     def _shown(self) -> list[str]:
@@ -188,7 +238,7 @@ class ItemNames:
         return TitleSearch(self._shown)
 
     def _nearest(self, name: str, cutoff: float) -> list[str]:
-        by_words = [self._shown[position] for position in self.search(name)[:3]]
+        by_words = [self.titles[at] or str(self.ids[at]) for at in self.search(name)[:3]]
         return list(dict.fromkeys(by_words or closest(name[:200], self._shown[:_COMPARED], cutoff=cutoff)))
 
     def _is_mistyped_title(self, name: str, alone: bool) -> bool:

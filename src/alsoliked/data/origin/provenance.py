@@ -48,6 +48,12 @@ class Reading:
             *(file for name in FILE_OPTIONS for file in self.options.get(name, [])),
         ]
 
+    @property
+    def catalogue_source(self) -> tuple[Any, ...] | None:
+        """The files or the database that a catalogue came from, and which table or query of it."""
+        source = self.options.get("items") or self.sources
+        return (source, self.options.get("items_table"), self.options.get("items_query")) if source else None
+
     def is_part_of(self, other: "Reading") -> bool:
         """Whether `other` reads all that this does: the same files, and the same tables in them."""
         chosen = (name for name in self.options if name.endswith(("table", "query", "sheet")))

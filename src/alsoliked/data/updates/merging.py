@@ -19,6 +19,7 @@ from alsoliked.data.ordering import counted
 from alsoliked.data.origin.provenance import Export
 from alsoliked.data.rows import FROM_FILE, POSTED, Rows
 from alsoliked.data.slices import occurs
+from alsoliked.data.updates.relisting import after_update
 from alsoliked.errors import AlsoLikedError
 
 
@@ -70,7 +71,7 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
         name: edited(getattr(old, name), getattr(new, name), now, keep_new_rows=not is_from_sources)
         for name in ATTRIBUTE_TABLES
     }
-    return with_all_rows(replace(old, **attributes), table, exports)
+    return with_all_rows(replace(old, listing=after_update(old, new), **attributes), table, exports)
 
 
 def with_all_rows(data: Interactions, table: EventTable, exports: tuple[Export, ...]) -> Interactions:

@@ -55,7 +55,8 @@ def with_attributes(
             earlier=like.catalogue if like else None,
         )
         data = _noted(data, "catalogue", catalogue, name, data.items, bad_rows)
-        data = replace(data, catalogue=combined(data.catalogue, catalogue.dated(written_at(source))))
+        both = combined(data.catalogue, catalogue.dated(written_at(source)))
+        data = replace(data, catalogue=both, listing=replace(data.listing, of_source=catalogue.ids))
     if (source := _source("users", options, parts)) is not None:
         bad_rows, known = BadRows(options.skip_bad_rows), data.users if must_match else None
         users, name = read_attributes(

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from alsoliked import progress
+from alsoliked.data.catalogue.listing import posts_of
 from alsoliked.data.effects import weighed
 from alsoliked.data.event_table import ID_COLUMNS, EventTable
 from alsoliked.data.ids import normalise
@@ -111,6 +112,14 @@ class EventSources:
             roles = Roles("user", "item", value, time)
             scan.first = frame_table(scan.parts.name, _COLUMNS.to_frame()), roles
             scan.how["format"] = "event database"
+
+    def posts(self) -> pl.DataFrame:
+        """The changes to the catalogue that the databases hold, as in `Listing.posts`."""
+        changes = []
+        for path in self.paths:
+            with open_for_reading(path) as database:
+                changes += database.changes("item")
+        return posts_of((change.subject, change.body, change.received) for change in changes)
 
     def without_erased(self, table: EventTable, scan: Scan) -> EventTable:
         """Drop the rows that files still hold of erased users, and count them in `scan.dropped`."""

@@ -8,9 +8,11 @@ import polars as pl
 
 from alsoliked import progress
 from alsoliked.data.building import build, rebuilt
+from alsoliked.data.catalogue.listing import Listing
 from alsoliked.data.catalogue.titles_as_ids import with_ids_for_titles
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.updates.erasure import without_erased_attributes
+from alsoliked.data.updates.posted_items import with_posts
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
@@ -36,7 +38,7 @@ def read(source: Any, **options: Any) -> Interactions:
         source: A path, glob, folder, zip, "-", database address, frame, sparse matrix, rows or columns.
         **options: The fields of `ReadOptions`, such as `items="movies.csv"`. An ordinary file needs none.
     """
-    return _read(source, ReadOptions.of(options), like=None)
+    return with_posts(_read(source, ReadOptions.of(options), like=None))
 
 
 @needs_polars_threads
@@ -119,7 +121,10 @@ def options_like(like: Interactions, given: ReadOptions) -> ReadOptions:
 
 @needs_polars_threads
 def read_without_erased(source: Any, erasures: Mapping[int, float], **options: Any) -> Interactions:
-    """As `read`, but leave out the rows that `erasures` cover, as if an event database had recorded them."""
+    """As `read`, but leave out the rows that `erasures` cover, as if an event database had recorded them.
+
+    Posted changes to the catalogue are read, and left for the caller to apply with `with_posts`.
+    """
     return _read(source, ReadOptions.of(options), None, erasures)
 
 
@@ -170,7 +175,7 @@ def _read(
             untimed_files=untimed_files(scan.parts, data),
             report=replace(data.report, how=describe(scan, data)),
         )
-        data = replace(data, provenance=provenance)
+        data = replace(data, provenance=provenance, listing=Listing(posts=events.posts()))
         data = without_erased_attributes(
             with_attributes(data, options, parts, roles, must_match=not is_addition, like=like)
         )

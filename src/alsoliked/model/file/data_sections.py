@@ -7,6 +7,7 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.data.catalogue.attribute_table import AttributeTable
+from alsoliked.data.catalogue.listing import Listing
 from alsoliked.data.clock import Clock
 from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.event_table import ID_COLUMNS, EventTable
@@ -40,6 +41,7 @@ def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
         "items": _ids_section(data.items),
         "log": None if data.log is None else log_section(data.log),
         **{name: _attributes_section(getattr(data, name)) for name in ATTRIBUTE_TABLES},
+        "listing": data.listing.to_section(),
         "clock": {"last_times": data.clock.last_times, "counts": data.clock.counts},
         **_provenance_sections(data.provenance),
     }
@@ -54,6 +56,7 @@ def data_from(sections: Sections, data_type: type[Interactions]) -> Interactions
         items=_ids_from(sections["items"]),
         log=_log_from(sections["log"]) if sections["log"] else None,
         **{name: kind(**sections[name]) for name, kind in ATTRIBUTE_TABLES.items() if sections[name]},
+        listing=Listing.from_section(sections["listing"]),
         fixed_clock=Clock(**sections["clock"]) if sections["clock"] else None,
         provenance=_provenance_from(sections),
     )

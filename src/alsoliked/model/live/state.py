@@ -10,16 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from alsoliked.data.catalogue.listing import posts_of
 from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.live.now import Now
-from alsoliked.events.log import Event
+from alsoliked.data.updates.posted_items import PostedItems
+from alsoliked.events.log import Change, Event
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import HistoryEntry
+from alsoliked.model.live.catalogue import content_ranker, set_descriptions
 from alsoliked.model.live.folding import changes_of, erasure_of
 from alsoliked.model.live.recent import MOST_PENDING, NOTHING, Recent, RecentEvents
 from alsoliked.model.posted import PostedEvents, Since, UsersEntries
 from alsoliked.model.recommender import Recommender
+from alsoliked.ranking.by_content import ContentRanker
 from alsoliked.ranking.item_stats import LiveStats
 
 MOST_NEW_ITEMS = 200_000
@@ -48,8 +52,17 @@ class LiveUser(NamedTuple):
 class LiveModel(Recommender):
     """A model at one moment. It never changes, so one request gets one view of the live state."""
 
-    def __init__(self, model: Recommender, engine: Engine, counts: LiveStats, since: Since) -> None:
+    def __init__(
+        self,
+        model: Recommender,
+        engine: Engine,
+        counts: LiveStats,
+        since: Since,
+        by_content: ContentRanker | None,
+    ) -> None:
         super().__init__(engine)
+        self.by_content = by_content
+        """Ranks by the catalogue as posts have left it. None until they add or describe an item."""
         self.counts, self.since = counts, since
         self.predictions, self.shelves = model.predictions, model.shelves.at(engine, since)
 
@@ -79,6 +92,8 @@ class LiveState:
         self._now = Now.at_first(model.data.clock, [self._stats, *model.engine.scorer.live_counts])
         self._posted = PostedEvents(model.data, is_erased)
         self._erased = np.empty(0, np.int32)  # this state's own array, by which the public tells states apart
+        self._items = PostedItems(model.data)
+        self._by_content: ContentRanker | None = None
         self.model = self._live_model()
         """The model as it is now. Each `add` puts a new one here."""
         self.has_moved = False
@@ -101,6 +116,27 @@ class LiveState:
         self._move_to(replace(now, latest=max(now.latest, *(event.time for event in events))))
         for (user, own), earlier in zip(new.items(), before, strict=True):
             self._recent.put(user, earlier.followed_by(own))
+
+    def change_items(self, changes: Sequence[Change]) -> None:
+        """Take in patches and withdrawals of items. Those that the model has taken in change nothing."""
+        items, before = self._items, self._items.catalogue
+        posts = items.unseen(posts_of((each.subject, each.body, each.received) for each in changes))
+        if posts.is_empty():
+            return
+        posts, names, now = items.apply(posts), self._names, self._now
+        has_new_rows = items.catalogue is not None and (
+            before is None or before.ids is not items.catalogue.ids
+        )
+        if items.catalogue is not None and has_new_rows:
+            rows = items.catalogue.ids
+            named = posts["id"].unique(maintain_order=True)
+            if new := [item for item in named if names.ids.position(item) < 0 <= rows.position(item)]:
+                names = names.with_new_items(new)
+                now = now.plus(erasure_of(self._data, np.empty(0, np.int32), len(names.ids)))  # it widens
+        self._names = names.with_catalogue(items.catalogue, items.listing)
+        if has_new_rows or set_descriptions(posts):
+            self._by_content = content_ranker(self._fitted.engine, self._names)
+        self._move_to(now)
 
     def trim(self) -> None:
         """Keep memory within its limit. Call it once `recall` gives all that has been added."""
@@ -149,15 +185,17 @@ class LiveState:
 
     def _live_model(self) -> LiveModel:
         counts = self._now.of(self._stats)
-        engine = self._fitted.engine.at(self._now, self._names, counts.as_stats)
-        return LiveModel(self._fitted, engine, counts, Since(self._posted.latest, self._erased))
+        engine = self._fitted.engine.at(self._now, self._names, counts.as_stats, by_content=self._by_content)
+        return LiveModel(
+            self._fitted, engine, counts, Since(self._posted.latest, self._erased), self._by_content
+        )
 
     def _admit(self, items: Iterable[str]) -> None:
         """Give a position to each of `items` that has none, for as long as there is room."""
         ids, asked = self._names.ids, list(items)
         unknown = (item for item, at in zip(asked, ids.each_position(asked), strict=True) if at < 0)
         room = MOST_NEW_ITEMS - (len(ids) - len(self._fitted.names.ids))
-        if new := list(islice(unknown, room)):
+        if new := list(islice(unknown, max(room, 0))):
             self._names = self._names.with_new_items(new)
 
     def _on_known_items(self, events: Sequence[Event]) -> Sequence[Event]:

@@ -1,13 +1,13 @@
 """The model that answers the public."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from alsoliked.algorithms.methods.content import Content
+from alsoliked.algorithms.scorers.content import ContentScorer
 from alsoliked.data.catalogue.item_features import item_features
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.catalogue.user_attributes import Segment
@@ -15,7 +15,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
-from alsoliked.model.content_model import ContentModel
+from alsoliked.model.content_model import ContentModel, features_only
 from alsoliked.model.engine import Engine
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model
@@ -24,6 +24,7 @@ from alsoliked.model.public.data import public_data
 from alsoliked.model.public.scorer import PublicScorer
 from alsoliked.model.recommender import Recommender
 from alsoliked.model.shelves.shelves import Shelves
+from alsoliked.ranking.by_content import ContentRanker
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.segments import Attributes, Segments
 
@@ -44,20 +45,29 @@ class PublicModel(Recommender):
         model: The real model.
         columns: The columns of its catalogue that the public may see and use, besides the id and the title.
         people: How many people have had each warm item, if erasures have left fewer than the model has.
+        later: The real model's items as they are now, if posts may have brought some of the `columns`.
 
     Attributes:
         positions: The position here of each of the real model's items, or -1.
         is_counted: Whether the shelves count each of those, as they do once three customers have had it.
     """
 
-    def __init__(self, model: Model, columns: Iterable[str] = (), people: Array | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        columns: Iterable[str] = (),
+        people: Array | None = None,
+        later: ItemNames | None = None,
+    ) -> None:
         real, cohorts = model.engine, Cohorts(model.data)
-        shown = _public_columns(real.names, columns)
+        shown = _public_columns(later or real.names, columns)
         private = [name for name in real.names.columns if name not in ("item", *shown)]
         absent_people = real.data.fitted_counts - real.data.item_counts
         self.people = cohorts.sizes + absent_people if people is None else people
         common = np.flatnonzero(self.people >= LEAST_PEOPLE)
-        data = public_data(real.data, real.stats, self.people, shown)
+        data = public_data(
+            real.data, real.stats, self.people, [name for name in real.names.columns if name in shown]
+        )
         contents = Contents(
             model.algorithm,
             {},
@@ -66,7 +76,9 @@ class PublicModel(Recommender):
             n_fitted=int(common.searchsorted(real.n_fitted)),
         )
         scorer = PublicScorer(data, real.scorer, cohorts, common, private)
-        super().__init__(_PublicEngine(contents, scorer, real.data, _PublicSegments(real.data, common)))
+        super().__init__(
+            _PublicEngine(contents, scorer, real.data, _PublicSegments(real.data, common), shown)
+        )
         self.positions = np.array(self.names.ids.each_position(real.names.ids.listed), np.int32)
         self.is_counted = np.zeros(len(self.positions), np.bool_)
         self.is_counted[common] = self.is_counted[real.names.ids.each_position(data.of_guests.listed)] = True
@@ -77,21 +89,27 @@ class _PublicEngine(Engine):
     cold_item_phrase = "few people have had it yet"
 
     def __init__(
-        self, contents: Contents, scorer: PublicScorer, real: Interactions, segments: Segments
+        self,
+        contents: Contents,
+        scorer: PublicScorer,
+        real: Interactions,
+        segments: Segments,
+        shown: list[str],
     ) -> None:
         super().__init__(contents, lenient=True, scorer=scorer)
         # The model's own filters and rules may use any column. `filters_with` keeps the public to theirs.
-        self.names = ItemNames(self.data, lenient=True, catalogue=real.catalogue)
+        self.names = ItemNames(self.data, lenient=True, catalogue=real.catalogue, shown=shown)
         self.segments = segments
-        self._by_content = self._by_content and replace(self._by_content, continues_every_list=True)
+
+    def content_ranker_for(
+        self, data: Interactions, find_scorer: Callable[[], ContentScorer | None]
+    ) -> ContentRanker:
+        return ContentRanker(data, self.n_fitted, find_scorer, continues_every_list=True)
 
     @cached_property
     def content(self) -> ContentModel | None:
         """It knows the public columns alone, and has learnt nothing from what people did."""
-        if item_features(self.data) is None:
-            return None
-        algorithm = Content(factors=0).resolved(self.data)
-        return ContentModel(algorithm, algorithm.learn(self.data))
+        return None if item_features(self.data) is None else features_only(self.data)
 
     def lists_cold_items(self, filters: Filters) -> bool:
         """A small shop's lists would be empty without its rare items, which look like new ones here."""
@@ -101,7 +119,7 @@ class _PublicEngine(Engine):
 
     def filters_with(self, given: Mapping[str, Any]) -> Filters:
         """The public can neither add nor lift a filter or rule on a private column."""
-        shown = ["item", *(self.data.catalogue.columns if self.data.catalogue else ())]
+        shown = ["item", *self.names.shown_columns]
         asked, own, changed = Filters().changed(given), self._contents.filters, super().filters_with(given)
         for option in _RULES_ON_COLUMNS:
             for rule in getattr(asked, option):
@@ -151,4 +169,4 @@ def _public_columns(names: ItemNames, columns: Iterable[str]) -> list[str]:
         named = [names.column(column).name for column in columns]
     except AlsoLikedError as error:
         raise AlsoLikedError(f"--public-column: {error.template}") from None
-    return [name for name in names.columns if name != "item" and name in ("title", *named)]
+    return ["title", *(name for name in named if name != "item")]

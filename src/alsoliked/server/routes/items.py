@@ -23,15 +23,16 @@ def search_items(context: Context, options: Search) -> list[Item]:
     model = context.model
     if options.id is not None:
         positions = np.array([at for at in map(model.names.ids.position, options.id) if at >= 0], np.int64)
+        positions = positions[~model.names.is_withdrawn[positions]]
     elif options.q.strip():
         positions = model.names.search(options.q)[options.rows]
     else:
         ranked = model.stats.by_popularity
-        positions = ranked[model.stats.counts[ranked] > 0][options.rows]
-    names, catalogue, items = model.names, model.data.catalogue, []
+        positions = ranked[(model.stats.counts[ranked] > 0) & ~model.names.is_withdrawn[ranked]][options.rows]
+    names, catalogue, items = model.names, model.names.catalogue, []
     rows = names.catalogue_rows[positions]
     cells = (
-        {name: catalogue.column(name).take(rows).written().to_list() for name in catalogue.columns}
+        {name: catalogue.column(name).take(rows).written().to_list() for name in names.shown_columns}
         if catalogue
         else {}
     )

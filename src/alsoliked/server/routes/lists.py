@@ -23,11 +23,13 @@ def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -
     """A user's list, with their latest events folded in. An unknown user gets the popular items."""
     loaded, user, model = context.loaded, context.user(id), context.model
     is_reusable = user.id is not None and not (user.events or user.shown) and options.cost is Cost.INSTANT
+    is_reusable = is_reusable and not model.filters.go_by_clock
     key = id, options, model.moment
     if is_reusable and (reply := loaded.recent_lists.get(key)):
         return reply
     is_usual = is_reusable and not options.filters()
     is_as_fitted = model.lists.are_steady or not loaded.log.state.has_moved
+    is_as_fitted = is_as_fitted and model.names.listing is model.data.listing
     if is_usual and is_as_fitted and (ready := loaded.ready_lists.of_user(user.position, options.n)):
         reply = json_reply(ready.rows(user=loaded.user_id(id)))
     else:
