@@ -1,5 +1,7 @@
 """Patching and withdrawing items over HTTP, in a made-up shop."""
 
+import subprocess
+import sys
 import time
 
 import httpx
@@ -156,3 +158,28 @@ def test_a_model_without_a_catalogue_gains_one_that_outlives_a_restart(start, tm
     assert listed(second.get("/v1/items/99/similar"))[0] == 1
     assert 5 not in listed(second.list_of(1, n=50))
     assert as_public(second, "GET", "/v1/items?q=blue").json()[0]["attributes"] == {"price": "99"}
+
+
+def test_changes_reach_every_worker_and_outlive_an_update_and_a_restore(start, tmp_path):
+    def run(*arguments):
+        command = [sys.executable, "-m", "alsoliked", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+
+    def stock_on_new_connections(server):
+        answers = (httpx.get(f"{server.url}/v1/items?id=1&id=2", trust_env=False) for _ in range(8))
+        return {(row["item"], row["attributes"]["stock"]) for answer in answers for row in answer.json()}
+
+    shop().save(model := tmp_path / "own.model")
+    server = start("--workers", "2")
+    patch(server, {"item": 1, "stock": 1})
+    run("backup", server.events_file, "-o", tmp_path / "backup.db")
+    patch(server, {"item": 1, "stock": 2})
+    server.http.delete("/v1/items/2")
+    assert stock_on_new_connections(server) == {(1, "2")}
+    server.stop()
+    run("restore", tmp_path / "backup.db", "-o", server.events_file)
+    assert stock_on_new_connections(start()) == {(1, "2")}
+    run("update", model, server.events_file, "-o", model)
+    assert [each.item for each in al.load(model).recommend(history=[], where="stock<5")] == [1]
+    assert al.load(model).recommend(history=[], only=[2]) == []

@@ -227,7 +227,7 @@ class ItemNames:
             found = np.append(position, self._search.search(text))
         else:
             found = self._search.search(text, position)
-        return found[~self.is_withdrawn[found]]
+        return found.compress(~self.is_withdrawn[found])
 
     @cached_property
     def _shown(self) -> list[str]:

@@ -9,7 +9,7 @@ import polars as pl
 from alsoliked.data.catalogue.column import CELL
 from alsoliked.data.ids import Ids
 
-POST = pl.Schema({"id": pl.String, "column": pl.String, "cell": CELL, "time": pl.Float64})
+POST = pl.Schema({"id": pl.String(), "column": pl.String(), "cell": CELL, "time": pl.Float64()})
 """A row for each cell that has been posted. A null `cell` blanks it."""
 
 ROW = "item"

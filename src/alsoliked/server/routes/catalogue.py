@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
+from alsoliked.data import ids
 from alsoliked.errors import AlsoLikedError, NotFoundError
 from alsoliked.events.log import Change
 from alsoliked.io.attributes.patches import patches_of
-from alsoliked.server import responses
 from alsoliked.server.limits import MAX_BATCH, MAX_TEXT
 from alsoliked.server.requests import Id, id_in_path
 from alsoliked.server.routing import Context, route
@@ -48,11 +48,13 @@ class Patched(TypedDict):
     """How many items were named, and those of them that the catalogue lacked."""
 
     stored: int
-    added: list[responses.Id]
+    added: list[ids.Id]
 
 
 class Withdrawal(TypedDict):
-    withdrawn: responses.Id
+    """The item that was withdrawn."""
+
+    withdrawn: ids.Id
 
 
 @route("PATCH", "/v1/items", Cost.WRITE)
