@@ -108,6 +108,8 @@ def _report_growth(old: "Interactions", new: "Interactions") -> None:
         log.info(
             f"Nobody has had {cold:,} of the catalogue's items; --explore, --where or --only lists them."
         )
+    if withdrawn := len(new.listing.withdrawn.keys() - old.listing.withdrawn.keys()):
+        log.info(f"Withdrew {withdrawn:,} of the items; no list holds them now.")
     if new.n_items > old.n_items:
         log.info("New items count as seen at once; train again for the model to learn what they go with.")
 
