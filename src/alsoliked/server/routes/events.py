@@ -37,10 +37,14 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
     stored = context.current.events.append(events, data.feedback, data.scale)
     context.current.metrics.events_stored.inc(stored)
     new_items = [item for item in dict.fromkeys(e.item for e in events) if data.all_items.position(item) < 0]
+    if context.is_public:
+        new_items = not_stored
+    elif new_items and (catalogue := context.model.names.catalogue):  # which has the items that were posted
+        new_items = [item for item in new_items if catalogue.ids.position(item) < 0]
     return Receipt(
         stored=stored,
         duplicates=len(events) - stored,
-        unknown_items=list(map(loaded.item_id, not_stored if context.is_public else new_items)),
+        unknown_items=list(map(loaded.item_id, new_items)),
     )
 
 
