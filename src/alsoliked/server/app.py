@@ -65,7 +65,7 @@ class App:
         is_public, query = self._access.admit(scope, headers, route.access), scope["query_string"]
         if len(query) > limits.MAX_QUERY or query.count(b"&") > 3 * limits.MAX_IN_QUERY:
             raise HttpError(414, limits.QUERY_TOO_LONG)
-        body = await _read_body(headers, receive, is_public) if route.method == "POST" else b""
+        body = await _read_body(headers, receive, is_public) if "body" in route.parameters else b""
         is_large = len(query) + len(body) > limits.SMALL_REQUEST and route.access is not Access.OPEN
         if is_large:
             require_affordable(Cost.COSTLY, is_public)

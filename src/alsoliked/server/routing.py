@@ -162,7 +162,7 @@ def route(
     """Declare the decorated function as a route.
 
     Args:
-        method: GET, POST or DELETE.
+        method: Such as GET or POST. Whatever it is, a route reads a body if it has the parameter `body`.
         path: Such as /v1/users/{id}/history.
         cost: The cost at which its requests start. A large request, a large `n` or `Context.needs` raises
             it. A long job stops at its next `progress.task` report once its client has left.
