@@ -145,9 +145,11 @@ class Engine:
 
     def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """As `selection`, but over every item: a shelf may list one that only guests have had."""
-        chosen = self.filters_with(filters)
-        selection = self._among(self.allowed(chosen), include_seen=True)
-        return self._with_rules(selection, chosen)
+        return self.shelf_selection_under(self.filters_with(filters))
+
+    def shelf_selection_under(self, filters: Filters) -> Selection:
+        """As `shelf_selection`, under `filters` alone."""
+        return self._with_rules(self._among(self.allowed(filters), include_seen=True), filters)
 
     def rank(self, histories: Histories, n: int, **filters: Unpack[FilterKeywords]) -> Lists:
         """The best `n` items for each history."""

@@ -102,11 +102,16 @@ class Filters:
         """Whether anything reorders or thins the lists."""
         return bool(self.max_per or self.variety or self.boost)
 
-    def check(self, names: ItemNames, stats: ItemStats) -> None:
-        """Raise before a fit any error that making a list would, and refuse a boost that looks misspelt."""
+    def check(self, names: ItemNames, stats: ItemStats, checked: "Filters | None" = None) -> None:
+        """Before these are stored, raise any error that a list would, or for a boost that looks misspelt.
+
+        The conditions among the `checked` filters need no check for misspelt values.
+        """
+        checked = checked or Filters()
         for boost in self.boost:
-            boost.condition.report_absent_values(names, may_refuse=True)
-        self.allowed(names, stats.resized(len(names.ids)))
+            if boost not in checked.boost:
+                boost.condition.report_absent_values(names, may_refuse=True)
+        self.allowed(names, stats.resized(len(names.ids)), checked.where)
         with notices(shown=False):  # they have just been given
             Rules.of(self.max_per, self.boost, names)
 

@@ -9,7 +9,7 @@
 5. Cut: each list ends after `n`. Without rules, the heaps of step 2 have done that already.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -62,6 +62,19 @@ class Selection(NamedTuple):
         if self.include_rejected:
             return histories.table.first_columns(0)
         return histories.barred(self.include_seen)
+
+    def without(self, items: Collection[int]) -> "Selection":
+        """The same selection, less some items. Its masks are copied, so cached ones stay as they are."""
+        if not items:
+            return self
+        allowed, positions = self.allowed.copy(), np.fromiter(items, np.int64, len(items))
+        allowed[positions[positions < len(allowed)]] = False
+        explored = self.explored and (self.explored[0], self.explored[1].without(items))
+        return self._replace(allowed=allowed, explored=explored)
+
+    def after(self, listed: Collection[int]) -> "Selection":
+        """The selection for the rest of a list that holds `listed`, which count towards its caps."""
+        return self.without(listed)._replace(rules=self.rules and self.rules.after(listed))
 
     @property
     def n_candidates(self) -> int:

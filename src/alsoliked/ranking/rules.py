@@ -5,8 +5,8 @@ too short to settle a list, a deeper one is made. So the result is what the rule
 lists stay full, and a short list is the start of a long one.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,6 +58,13 @@ class Rules:
         if len(np.unique(factors)) > _MOST_FACTORS:
             raise AlsoLikedError(f"the boosts give items over {_MOST_FACTORS} different factors; use fewer")
         return cls(factors if boosts else None, *_groups(caps, names))
+
+    def after(self, listed: Collection[int]) -> "Rules":
+        """The rules for the rest of a list that holds the items `listed`: its caps have less room."""
+        if not len(self.caps):
+            return self
+        groups = self.groups.take(np.fromiter(listed, np.int64, len(listed))).indices
+        return replace(self, caps=self.caps - np.bincount(groups, minlength=len(self.caps)))
 
     def pool(self, best: Callable[[Array], Lists], allowed: Array, boosting: Boosting) -> Lists:
         """Make lists in order of boosted score, from `best`, which ranks the items that a mask allows.

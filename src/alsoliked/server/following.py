@@ -17,6 +17,7 @@ from alsoliked.events.pending import PendingEvents
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.live.state import LiveState
 from alsoliked.model.model import Model
+from alsoliked.placements.placement import Settings, placements_after
 
 _SHOWN_WITHIN = 500_000  # the latest entries of the log, among which a start looks for impressions
 _AT_ONCE = 200_000  # events
@@ -52,6 +53,7 @@ class _Fold:
         self.stretch, self._kinds = _Stretch(pending, first, first, erasures), model.data.event_kinds
         self.state = LiveState(model, self.stretch.events_of, self.stretch.is_erased)
         self.state.take_out(erased)
+        self.placements: dict[str, Settings] = {}
         self.n_pending = self.n_folded = self._changed_through = 0
         self.counts_erased_users = False
         """Whether somebody has been erased since the pass began, and may still be in the items' counts."""
@@ -79,6 +81,7 @@ class _Fold:
 
     def _apply(self, changes: list[Change]) -> None:
         """Changes go before the events that were read with them, so no result may depend on that order."""
+        self.placements = placements_after(self.placements, changes)
 
     def _add(self, events: list[Event], last: int) -> None:
         self.is_half_done = True
@@ -104,6 +107,11 @@ class LogFollower:
     @property
     def state(self) -> LiveState:
         return self._fold.state
+
+    @property
+    def placements(self) -> dict[str, Settings]:
+        """The settings of each placement, by name. A change makes a new dictionary."""
+        return self._fold.placements
 
     @property
     def n_pending(self) -> int:

@@ -3,6 +3,7 @@
 Unknown fields are refused, so that a misspelt filter is never silently dropped.
 """
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice
@@ -59,6 +60,11 @@ def spelled_id(value: object) -> str:
     return text
 
 
+def _id_as_given(value: object) -> object:
+    spelled_id(value)
+    return value
+
+
 def id_in_path(segment: str) -> str:
     """The id in a percent-encoded `segment` of a path."""
     return spelled_id(unquote(segment, errors="strict"))
@@ -76,7 +82,9 @@ def _with_compact_date_read(value: object) -> object:
 
 
 _TEXT = {"type": "string", "minLength": 1, "maxLength": MAX_TEXT}
-Id = Annotated[str, PlainValidator(spelled_id), WithJsonSchema({"anyOf": [_TEXT, {"type": "integer"}]})]
+_ID_SCHEMA = WithJsonSchema({"anyOf": [_TEXT, {"type": "integer"}]})
+Id = Annotated[str, PlainValidator(spelled_id), _ID_SCHEMA]
+IdAsGiven = Annotated[Any, PlainValidator(_id_as_given), _ID_SCHEMA]
 UserInPath = Annotated[str, AfterValidator(id_in_path), Field(description="A user's id, percent-encoded.")]
 ItemInPath = Annotated[
     str, AfterValidator(id_in_path), Field(description="An item's id or title, percent-encoded.")
@@ -162,27 +170,30 @@ class UserFilters(Options):
     min_ratings: int = Field(default=0, ge=0, description="Leave out users with fewer interactions.")
 
 
-def _with_filters(name: str, base: type[Options], items: Any, *, of_neighbours: bool = False) -> Any:
+def with_filters(name: str, base: type[JsonObject], items: Any, without: Sequence[str] = ()) -> Any:
     """Make a subclass of `base` with a field for each filter. `items` is the type for a list of items.
 
-    A filter that names a file is left out, since a client must not make the server read one. A kind of
-    value that is not listed here keeps the type that it has in Python.
+    The filters in `without` are left out. So is one that names a file, since a client must not make the
+    server read one. A kind of value that is not listed here keeps the type that it has in Python.
     """
     types = {"flag": bool, "count": Count, "span": Text, "items": items, "conditions": Conditions}
     in_python = get_type_hints(FilterKeywords)
     fields: dict[str, Any] = {
         key: (types.get(option.takes, in_python[key]) | None, Field(default=None, description=option.help))
         for key, option in FILTER_OPTIONS.items()
-        if option.takes != "files" and (option.for_neighbours or not of_neighbours)
+        if option.takes != "files" and key not in without
     }
     return create_model(name, __base__=base, **fields)
 
 
-class ItemFilters(_with_filters("ItemFilters", Options, Ids, of_neighbours=True)):  # type: ignore[misc]
+_NOT_FOR_NEIGHBOURS = [name for name, option in FILTER_OPTIONS.items() if not option.for_neighbours]
+
+
+class ItemFilters(with_filters("ItemFilters", Options, Ids, without=_NOT_FOR_NEIGHBOURS)):  # type: ignore[misc]
     """The query of a request for similar items, with the filters that apply to those."""
 
 
-class ListOptions(_with_filters("ListOptions", Options, Ids)):  # type: ignore[misc]
+class ListOptions(with_filters("ListOptions", Options, Ids)):  # type: ignore[misc]
     """The query of a request for a list of recommendations, with all the filters."""
 
     segment: Conditions | None = Field(
@@ -209,36 +220,37 @@ class Entry(JsonObject):
     basket: Id | None = Field(default=None, description=_BASKET)
 
 
-def _shape(value: object) -> str:
+def shape_of(value: object) -> str:
     """Tag a JSON value as an object ("{}") or anything else ("[]"), to pick a member of a union."""
     return "{}" if isinstance(value, dict | Entry) else "[]"
 
 
 # The members of these unions are told apart by shape, so that an error is about the one that was meant.
-_Listed = Annotated[Annotated[Entry, Tag("{}")] | Annotated[Id, Tag("[]")], Discriminator(_shape)]
+_Listed = Annotated[Annotated[Entry, Tag("{}")] | Annotated[Id, Tag("[]")], Discriminator(shape_of)]
 History = Annotated[
     Annotated[list[_Listed], Field(max_length=MAX_HISTORY, fail_fast=True), Tag("[]")]
     | Annotated[dict[Id, Number | None], Field(max_length=MAX_HISTORY, fail_fast=True), Tag("{}")],
-    Discriminator(_shape),
+    Discriminator(shape_of),
 ]
 _HISTORY = "A list of items or of entries, oldest first, or {item: value}."
 _USER = "A user whose own history comes before `history`."
 
 
-def _entries(history: History) -> list[HistoryEntry]:
+def entries_of(history: History) -> list[HistoryEntry]:
+    """A request's history, as the model takes it."""
     if isinstance(history, dict):
         return [HistoryEntry(item, value) for item, value in history.items()]
     return [HistoryEntry(**vars(e)) if isinstance(e, Entry) else HistoryEntry(e) for e in history]
 
 
 # The body of a request for a list from a history, as for a visitor whom the model does not know.
-class Visitor(_with_filters("Visitor", ListOptions, ManyIds)):  # type: ignore[misc]
+class Visitor(with_filters("Visitor", ListOptions, ManyIds)):  # type: ignore[misc]
     history: History = Field(description=_HISTORY)
     user: Id | None = Field(default=None, description=_USER)
 
     def entries(self) -> list[HistoryEntry]:
         """The history, as the model takes it."""
-        return _entries(self.history)
+        return entries_of(self.history)
 
 
 # The body of a request to put items in order for somebody.
@@ -257,7 +269,7 @@ class ItemsToRank(JsonObject):
 
     def entries(self) -> list[HistoryEntry]:
         """The history, as the model takes it."""
-        return _entries(self.history or [])
+        return entries_of(self.history or [])
 
 
 # A user and an item whose rating is to be predicted.

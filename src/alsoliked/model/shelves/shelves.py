@@ -11,6 +11,7 @@ import polars as pl
 
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data import durations
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_side import ItemSide
 from alsoliked.errors import AlsoLikedError, whole_number
@@ -31,6 +32,7 @@ from alsoliked.model.shelves.together import Together
 from alsoliked.model.shelves.trending import Trending
 from alsoliked.progress import log, task
 from alsoliked.ranking.filters import one_or_many
+from alsoliked.ranking.pipeline import Selection
 from alsoliked.ranking.segments import Attributes
 
 
@@ -78,6 +80,10 @@ class Shelves:
         items = np.array(
             list(dict.fromkeys(at for at in found if at >= 0)) or [self._names.require(asked[0])]
         )
+        return self.together_among(items, n, selection)
+
+    def together_among(self, items: Array, n: int, selection: Selection) -> Table[Companion]:
+        """`together` for the positions of distinct `items`, and filters that have been resolved."""
         together = self._fitted._together.with_names(self._names)
         return (together.of_cart if len(items) > 1 else together.of_items)(items, n, selection)
 
@@ -104,6 +110,10 @@ class Shelves:
         seconds = None if period is None else durations.seconds(period, "period")
         return self._trending.shelf(named, seconds, n, selection)
 
+    def trending_among(self, n: int, selection: Selection) -> Table[Trend]:
+        """Everyone's `trending`, under filters that have been resolved."""
+        return self._trending.shelf((), None, n, selection)
+
     def due(
         self, user: object, n: int, history: History | None, filters: Mapping[str, Any]
     ) -> Table[Reminder]:
@@ -113,11 +123,16 @@ class Shelves:
         position = -1 if user is None else data.users.position(user)
         if position < 0 and history is None:
             log.warning(f"User {user!r} is unknown to the model, so nothing is due.")
-        events = queries.of_question(data, self._names, position, history).first_items(data.n_items).events
-        selection = self._engine.shelf_selection(**filters)
-        table = due_items(data, events, whole_number("n", n, 1), selection, self._names).table
+        asked = queries.of_question(data, self._names, position, history)
+        table = self.due_among(asked, whole_number("n", n, 1), self._engine.shelf_selection(**filters))
         table.columns["user"] = AskedUser(data.users, user, table.size)
         return table
+
+    def due_among(self, history: Histories, n: int, selection: Selection) -> Table[Reminder]:
+        """`due` for one history that has been built, and filters that have been resolved."""
+        require_purchase_times(self._data)
+        data = self._engine.data
+        return due_items(data, history.first_items(data.n_items).events, n, selection, self._names).table
 
     def due_all(self, n: int, filters: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
         require_purchase_times(data := self._data)

@@ -1,5 +1,15 @@
 """The routes, a module for each subject. `routing` explains how to declare one."""
 
-from alsoliked.server.routes import events, explorer, items, lists, operations, predictions, shelves, users
+from alsoliked.server.routes import (
+    events,
+    explorer,
+    items,
+    lists,
+    operations,
+    pages,
+    predictions,
+    shelves,
+    users,
+)
 
-__all__ = ["events", "explorer", "items", "lists", "operations", "predictions", "shelves", "users"]
+__all__ = ["events", "explorer", "items", "lists", "operations", "pages", "predictions", "shelves", "users"]

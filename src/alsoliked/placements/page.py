@@ -1,0 +1,101 @@
+"""Filling a page: several placements at once, each full, with no item twice and none from the cart."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict  # pydantic cannot read the standard one before Python 3.12
+
+from alsoliked.errors import AlsoLikedError, with_keywords
+from alsoliked.model.recommender import Recommender
+from alsoliked.placements.placement import Placement
+from alsoliked.placements.rows import Entry, rows_of
+from alsoliked.placements.shelves import ShelfSources, Visit
+from alsoliked.ranking.filters import Filters
+
+FilledShelf = TypedDict(  # noqa: UP013 (in a class, the key `list` would hide the type of that name)
+    "FilledShelf",
+    {
+        "list": str,
+        "arm": str | None,
+        "title": NotRequired[str],
+        "items": list[dict[str, Any]],
+        "error": NotRequired[str],
+    },
+)
+"""One placement on one page. `list` is a fresh id, and `error` says why a broken placement has no items."""
+
+
+def empty_shelf() -> FilledShelf:
+    """The answer for a placement that has nothing to show."""
+    return {"list": secrets.token_urlsafe(12), "arm": None, "items": []}
+
+
+class Page:
+    """One visit's page. Make a new one for each request.
+
+    Args:
+        model: The model as the caller may see it. The placements' own rules may use any of its columns.
+        visit: Who is looking, and at what.
+        now: The time by the machine's clock, which the dates of placements and pins go by.
+        offset: How many entries of each shelf to skip.
+        is_public: Whether to hide scores and errors, which may tell of private columns and rules.
+    """
+
+    def __init__(
+        self, model: Recommender, visit: Visit, now: float, offset: int = 0, *, is_public: bool = False
+    ) -> None:
+        self._model, self._now, self._offset, self._is_public = model, now, offset, is_public
+        self._sources = ShelfSources(model, visit)
+
+    def fill(self, placements: Mapping[str, Placement]) -> dict[str, FilledShelf]:
+        """Fill the shelves. An item goes to the first that pins it, or else to the first that lists it."""
+        shelves = {name: empty_shelf() for name in placements}
+        pins: dict[str, dict[int, int]] = {}
+        for name, placement in placements.items():
+            if placement.title is not None:
+                shelves[name]["title"] = placement.title
+            if placement.shelf != "none" and placement.dates.include(self._now):
+                with self._failing_alone(shelves[name]):
+                    pins[name] = self._reserve_pins(placement)
+        for name, pinned in pins.items():
+            with self._failing_alone(shelves[name]):
+                shelves[name]["items"] = self._rows(placements[name], pinned)
+        return shelves
+
+    @contextmanager
+    def _failing_alone(self, shelf: FilledShelf) -> Iterator[None]:
+        """Leave `shelf` empty if a later model or catalogue has broken its placement."""
+        try:
+            yield
+        except AlsoLikedError as error:
+            if not self._is_public:
+                shelf["error"] = with_keywords(error.template)
+
+    def _reserve_pins(self, placement: Placement) -> dict[int, int]:
+        """The item at each pinned rank. A pin gives way to every filter, and to the rest of the page."""
+        pins = [pin for pin in placement.pins if pin.dates.include(self._now)]
+        positions = self._model.names.find_each([pin.item for pin in pins], "not pinned").tolist()
+        allowed, pinned = self._model.engine.allowed(self._filters(placement)), {}
+        for pin, item in zip(pins, positions, strict=True):
+            if item >= 0 and allowed[item] and item not in self._sources.taken:
+                pinned[pin.rank] = item
+                self._sources.taken.add(item)
+        return pinned
+
+    def _rows(self, placement: Placement, pinned: dict[int, int]) -> list[dict[str, Any]]:
+        n_ranked = self._offset + placement.n - len(pinned)
+        entries = self._sources.entries(
+            placement.shelf, n_ranked, self._filters(placement), [*pinned.values()]
+        )
+        for rank in sorted(pinned):
+            entries.insert(rank - 1, Entry(pinned[rank], "pin"))
+        entries = entries[self._offset :]
+        self._sources.taken.update(entry.position for entry in entries)
+        return rows_of(
+            entries, self._model.names, placement.fields, self._offset + 1, with_scores=not self._is_public
+        )
+
+    def _filters(self, placement: Placement) -> Filters:
+        return self._model.filters.changed(placement.filters)
