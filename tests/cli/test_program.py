@@ -53,7 +53,7 @@ def test_the_examples_in_the_help_run(name, cli, monkeypatch):
 
 
 def test_every_filter_is_an_option():
-    assert {each.name for each in fields(FilterOptions)} == set(FILTER_NAMES)
+    assert {each.name for each in fields(FilterOptions)} == set(FILTER_NAMES) - {"offset"}
 
 
 @pytest.mark.parametrize(

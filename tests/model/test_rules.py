@@ -121,6 +121,9 @@ def test_a_boost_multiplies_scores_however_far_down_and_says_so(factor):
     model = fitted("item-knn")
     plain = {each.item: each.score for each in model.recommend(5, N_ITEMS, no_fallback=True)}
     boosted = {item: score * (factor if "a" in CELLS[item]["tags"] else 1) for item, score in plain.items()}
+    if factor == 1000:  # it lifts every such item to the top, even one that the model has not scored
+        lifted = [each.item for each in model.recommend(5, N_ITEMS) if "a" in CELLS[each.item]["tags"]]
+        boosted |= {item: max(boosted.get(item, 0), *plain.values()) for item in lifted}
     found = model.recommend(5, 30, boost=f"tags=a:{factor}", explain=True)
     assert [each.score for each in found] == pytest.approx(sorted(boosted.values(), reverse=True)[:30])
     for row in model.lists.table(5, 30, None, None, {"boost": f"tags=a:{factor}"}, explain=True).rows():

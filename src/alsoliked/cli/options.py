@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, make_dataclass
-from itertools import starmap
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -101,22 +100,33 @@ _FILTER_TYPES: dict[str, tuple[Any, str | None]] = {
     "count": (int | None, "N"),
     "fraction": (float | None, "0..1"),
     "span": (str | None, "SPAN"),
+    "column": (str | None, "COLUMN"),
     "items": (list[str] | None, "ITEM"),
     "files": (list[str] | None, "FILE"),
     "conditions": (list[str] | None, "COLUMN=VALUE"),
 }
 
+
+def _filter_group(*, is_stored: bool) -> Any:
+    declared = [
+        _filter_field(name, each) for name, each in FILTER_OPTIONS.items() if each.is_stored == is_stored
+    ]
+    return make_dataclass("DeclaredFilters", declared, bases=(Group,), frozen=True)
+
+
 if TYPE_CHECKING:
-    _DeclaredFilters = Group
+
+    class _StoredFilters(Group): ...
+
+    class _UnstoredFilters(Group): ...
+
 else:
-    _DeclaredFilters = make_dataclass(
-        "_DeclaredFilters", list(starmap(_filter_field, FILTER_OPTIONS.items())), bases=(Group,), frozen=True
-    )
+    _StoredFilters, _UnstoredFilters = _filter_group(is_stored=True), _filter_group(is_stored=False)
 
 
 @dataclass(frozen=True)
-class FilterOptions(_DeclaredFilters):
-    """An option for each filter and rule that `ranking/filter_options.py` declares."""
+class FilterOptions(_StoredFilters):
+    """An option for each filter and rule that `ranking/filter_options.py` declares, and a model may keep."""
 
     @property
     def files(self) -> list[str]:
@@ -126,7 +136,7 @@ class FilterOptions(_DeclaredFilters):
 
 
 @dataclass(frozen=True)
-class ListFilters(FilterOptions):
+class ListFilters(_UnstoredFilters, FilterOptions):
     """The filters of a command that asks a saved model, which may have filters of its own."""
 
     no_model_filters: Annotated[

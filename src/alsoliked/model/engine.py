@@ -294,7 +294,8 @@ class Engine:
         """Resolve `filters` alone into candidates and rules. `alike` is a precomputed `likeness` table."""
         allowed, n_items = self.allowed(filters), self.data.n_items
         options = {"include_seen": filters.include_seen, "no_fallback": filters.no_fallback}
-        listed = allowed if self.lists_cold_items(filters) else allowed & ~self.is_cold
+        is_wanted = ~self.is_cold | self._rules(filters).is_lifted if filters.boost else ~self.is_cold
+        listed = allowed if self.lists_cold_items(filters) else allowed & is_wanted
         selection = self._among(listed if listed[n_items:].any() else listed[:n_items], **options)
         if filters.explore and (cold := allowed & self.is_cold).any():
             selection = selection._replace(explored=(filters.explore, self._among(cold, **options)))
@@ -305,16 +306,21 @@ class Engine:
         return filters.ask_for_cold_items
 
     def _with_rules(self, selection: Selection, filters: Filters, alike: Sparse | None = None) -> Selection:
+        if filters.offset:
+            selection = selection._replace(offset=filters.offset)
         if not filters.has_rules:
             return selection
-        caps, boosts = filters.max_per, filters.boost
-        rules = self._cached((caps, boosts), lambda: Rules.of(caps, boosts, self.names))
+        rules = self._rules(filters)
         if filters.variety:
             n_compared = min(selection.n_candidates, len(self.data.all_items))
             rules = replace(
                 rules, variety=filters.variety, likeness=alike or likeness(self.scorer, n_compared)
             )
         return selection._replace(rules=rules)
+
+    def _rules(self, filters: Filters) -> Rules:
+        given = filters.max_per, filters.boost, filters.weigh_by
+        return self._cached(given, lambda: Rules.of(*given, self.names))  # type: ignore[no-any-return]
 
     def _cached(self, key: object, make: Callable[[], Any]) -> Any:
         """What `make` gives for the present `names`. It is kept for as long as those are."""

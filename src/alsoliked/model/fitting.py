@@ -88,7 +88,7 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
     """Fit a model with these default `filters`. Hub users are left out of the fit, and then folded in."""
     if not len(data):
         raise AlsoLikedError("there are no interactions to fit")
-    if filters != Filters():  # a mistake in a filter should not have to wait for the fit
+    if filters.to_json():  # a mistake in a filter should not have to wait for the fit
         filters.check(ItemNames(data), ItemStats.of(data, None))
     is_whole = isinstance(algorithm, Algorithm) and (algorithm.is_baseline or algorithm.is_exact)
     fitted = data if is_whole else without_hub_users(data, "the fit")

@@ -16,7 +16,7 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.progress import log
 
 _CONDITION = re.compile(r"\s*([^\s=<>].*?)\s*(<=|>=|!=|==?|<|>)(.*)", re.DOTALL)
-_LARGEST_FACTOR = 1000
+LARGEST_FACTOR = 1000
 _COMPARED = 20_000  # values among which a spelling mistake is sought
 _SETTLED_BY = {
     "number": "--decimal=point or --decimal=comma",
@@ -29,6 +29,15 @@ def label_in(column: Column, value: str) -> str:
     if (row := column.row_of_spelling.get(value.casefold())) is not None:
         return str(column.labels[row])
     return label_of(value, parse_amount(value))
+
+
+def require_unambiguous(column: Column, field: str, rule: str) -> None:
+    """Refuse a `rule` that needs each "number" or "date" of a column, if one can be read in two ways."""
+    if field in column.ambiguous:
+        raise AlsoLikedError(
+            f"{rule} needs the {field} {column.ambiguous[field]!r}, which can be read in two ways; "
+            f"read the catalogue again with {_SETTLED_BY[field]}"
+        )
 
 
 class Condition(NamedTuple):
@@ -109,11 +118,7 @@ class Condition(NamedTuple):
         bounds |= {} if period is None else {"date": (column.dates, *period)}
         passes = None
         for field, (values, start, end) in bounds.items():
-            if field in column.ambiguous:
-                raise AlsoLikedError(
-                    f"{self} needs the {field} {column.ambiguous[field]!r}, which can be read in two ways; "
-                    f"read the catalogue again with {_SETTLED_BY[field]}"
-                )
+            require_unambiguous(column, field, str(self))
             if field in column.fields:
                 edge = end if self.operator in (">", "<=") else start
                 own = values >= edge if self.operator[0] == ">" else values < edge
@@ -196,11 +201,11 @@ class Boost(NamedTuple):
     def parse(cls, text: object) -> "Boost":
         found = re.fullmatch(r"(.*[=<>].*):\s*([0-9]*[.,]?[0-9]+)\s*", str(text))
         if not (
-            found and 1 / _LARGEST_FACTOR <= (factor := float(found[2].replace(",", "."))) <= _LARGEST_FACTOR
+            found and 1 / LARGEST_FACTOR <= (factor := float(found[2].replace(",", "."))) <= LARGEST_FACTOR
         ):
             raise AlsoLikedError(
-                f"--boost takes COLUMN=VALUE:FACTOR with a factor from {1 / _LARGEST_FACTOR} to "
-                f"{_LARGEST_FACTOR}, such as brand=Acme:1.5, not {text!r}"
+                f"--boost takes COLUMN=VALUE:FACTOR with a factor from {1 / LARGEST_FACTOR} to "
+                f"{LARGEST_FACTOR}, such as brand=Acme:1.5, not {text!r}"
             )
         return cls(Condition.parse(found[1], "--boost"), factor)
 

@@ -16,13 +16,15 @@ Conditions = Mapping[str, Any] | str | Iterable[str]
 
 
 class FilterOption(NamedTuple):
-    takes: Literal["flag", "count", "fraction", "span", "items", "files", "conditions"]
+    takes: Literal["flag", "count", "fraction", "span", "column", "items", "files", "conditions"]
     """The kind of value, from which each interface makes its own type. The last three can be repeated."""
     help: str
     for_neighbours: bool = True
     """Whether it bears on `similar` as well as on recommendations."""
     form: str | None = None
     """How a value is written, where its kind does not say."""
+    is_stored: bool = True
+    """Whether a model or a placement may keep it as its own."""
 
 
 class FilterKeywords(TypedDict, total=False):
@@ -63,6 +65,9 @@ class FilterKeywords(TypedDict, total=False):
             "conditions", "Multiply some items' scores, as in brand=Acme:1.5.", form="COLUMN=VALUE:FACTOR"
         ),
     ]
+    weigh_by: Annotated[
+        str | None, FilterOption("column", "Order by the score times this number, such as price or margin.")
+    ]
     explore: Annotated[
         int | None,
         FilterOption("count", "Give this many places to items that nobody has had.", for_neighbours=False),
@@ -70,6 +75,9 @@ class FilterKeywords(TypedDict, total=False):
     no_fallback: Annotated[
         bool | None,
         FilterOption("flag", "Do not fill a short list with popular items.", for_neighbours=False),
+    ]
+    offset: Annotated[
+        int | None, FilterOption("count", "Skip this many entries, for a later page.", is_stored=False)
     ]
 
 

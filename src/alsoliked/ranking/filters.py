@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any
 
@@ -14,6 +14,7 @@ from alsoliked.data.ids import spell
 from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.progress import notices
+from alsoliked.ranking.boosting import weights_of
 from alsoliked.ranking.conditions import Boost, Cap, Condition, followed_by
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.ranking.item_stats import ItemStats
@@ -25,9 +26,10 @@ class Filters:
     """Which items a list may hold, and the rules that reorder it, as checked and parsed values.
 
     `min_ratings`, `exclude`, `only`, `active_within` and `where` remove candidates for everyone, and seen
-    items are removed for each user unless `include_seen` is set. `boost`, `max_per` and `variety` are rules,
-    which reorder or thin a ranked list. `explore` reserves places for cold items, and `no_fallback` keeps
-    popular items from filling a short list. `filter_options` has the help text of each.
+    items are removed for each user unless `include_seen` is set. `boost`, `weigh_by`, `max_per` and
+    `variety` are rules, which reorder or thin a ranked list. `explore` reserves places for cold items,
+    `no_fallback` keeps popular items from filling a short list, and `offset` skips the start of a list.
+    `filter_options` has the help text of each.
 
     A model keeps the filters that it was trained with, and `changed` puts a call's keywords on top. Items and
     columns are named as the user names them, and `allowed` turns them into a mask over one model's items.
@@ -45,6 +47,8 @@ class Filters:
     max_per: tuple[Cap, ...] = ()
     variety: float = 0.0
     boost: tuple[Boost, ...] = ()
+    weigh_by: str = ""
+    offset: int = field(default=0, compare=False)  # the pages of one list share its cached mask
 
     def changed(self, options: Mapping[str, Any]) -> "Filters":
         """These filters with a call's keywords on top. A keyword of None counts as not given.
@@ -100,26 +104,30 @@ class Filters:
     @property
     def has_rules(self) -> bool:
         """Whether anything reorders or thins the lists."""
-        return bool(self.max_per or self.variety or self.boost)
+        return bool(self.max_per or self.variety or self.boost or self.weigh_by)
 
     def check(self, names: ItemNames, stats: ItemStats, checked: "Filters | None" = None) -> None:
         """Before these are stored, raise any error that a list would, or for a boost that looks misspelt.
 
         The conditions among the `checked` filters need no check for misspelt values.
         """
+        if self.offset:
+            raise AlsoLikedError("--offset picks a page of a list, so give it when you ask for one")
         checked = checked or Filters()
         for boost in self.boost:
             if boost not in checked.boost:
                 boost.condition.report_absent_values(names, may_refuse=True)
         self.allowed(names, stats.resized(len(names.ids)), checked.where)
         with notices(shown=False):  # they have just been given
-            Rules.of(self.max_per, self.boost, names)
+            Rules.of(self.max_per, self.boost, self.weigh_by, names)
 
     def check_comparisons(self, names: ItemNames) -> None:
-        """Raise if a changed catalogue has cells that a condition cannot compare. Absent values are fine."""
+        """Raise if a changed catalogue has cells that a rule cannot use. Absent values are fine."""
         for condition in self._conditions:
             if condition.is_comparison:
                 condition.holds(names)
+        if self.weigh_by:
+            weights_of(self.weigh_by, names)
 
     def named(self, names: ItemNames, checked: tuple[Condition, ...] = ()) -> Array:
         """Whether each item passes the filters on ids and on the catalogue."""
@@ -174,9 +182,16 @@ def _fraction(name: str, value: object) -> float:
     return float(value)
 
 
+def _column(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise AlsoLikedError(f"{name} must be the name of a catalogue column, not {value!r}")
+    return value.strip()
+
+
 _SINGLE_VALUES: dict[str, Callable[[str, Any], object]] = {
     "flag": _flag,
     "fraction": _fraction,
+    "column": _column,
     "count": lambda name, value: whole_number(name, value, 0),
     "span": lambda name, value: None if str(value).lower() == "none" else durations.spelled(value, name),
 }

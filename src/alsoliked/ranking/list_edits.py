@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from alsoliked.kernels.ranking.top_k import Lists
+from alsoliked.kernels.ranking.top_k import Boosts, Lists
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.sources import is_fallback, origins
 
@@ -53,6 +53,21 @@ def taken(lists: Lists, places: Array) -> Lists:
     positions, scores, marks = (np.take_along_axis(column, places, axis=1) for column in columns)
     positions[places < 0] = -1
     return Lists(positions, scores, ((positions >= 0) & ~is_fallback(marks)).sum(axis=1), marks)
+
+
+def skip(lists: Lists, offset: int) -> Lists:
+    """Cut the first `offset` entries from each list. The others keep their ranks."""
+    if not offset:
+        return lists
+    offset = min(offset, lists.positions.shape[1])
+    n_empty = int(offset == lists.positions.shape[1])  # lists always have at least one place
+
+    def rest(cells: Array, empty: float = 0) -> Array:
+        return np.pad(cells[:, offset:], ((0, 0), (0, n_empty)), constant_values=empty)
+
+    boosts = lists.boosts and Boosts(rest(lists.boosts.factors, np.nan), rest(lists.boosts.plain_scores))
+    own = np.maximum(lists.own - offset, 0)
+    return Lists(rest(lists.positions, -1), rest(lists.scores), own, rest(origins(lists)), boosts, offset)
 
 
 def _are_listed(positions: Array, listed: Array) -> Array:

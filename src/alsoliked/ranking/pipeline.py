@@ -6,7 +6,7 @@
    left: those of the user's segment, for somebody with no history. `sources` has the scores of each.
    Then `fatigue` lowers what the user has been shown and has ignored.
 4. Rules reorder or thin the list. For them, steps 1 to 3 run with a larger `n`; see `rules`.
-5. Cut: each list ends after `n`. Without rules, the heaps of step 2 have done that already.
+5. Cut: each list skips its `offset`, and ends after `n` more. Without rules, the heaps of step 2 end it.
 """
 
 from collections.abc import Callable, Collection
@@ -30,10 +30,11 @@ from alsoliked.kernels.ranking.top_k import (
 )
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.ranking.boosting import Boosting
 from alsoliked.ranking.by_content import ContentRanker, nearest
 from alsoliked.ranking.fatigue import with_fatigue
 from alsoliked.ranking.item_stats import ItemStats
-from alsoliked.ranking.list_edits import insert
+from alsoliked.ranking.list_edits import insert, skip
 from alsoliked.ranking.rules import Rules
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.sources import POPULAR, SEGMENT, boosted, boosted_in_band, fallback_scores, origins
@@ -56,6 +57,8 @@ class Selection(NamedTuple):
     rules: Rules | None = None
     include_rejected: bool = False
     """Whether `include_seen` also lets in the items that the user disliked or returned."""
+    offset: int = 0
+    """How many entries to skip at the start of each list."""
 
     def barred(self, histories: Histories) -> Sparse:
         """For each history, the items of its own that its list may not hold."""
@@ -84,11 +87,14 @@ class Selection(NamedTuple):
 
 def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists:
     """The best `n` items for each history."""
+    if offset := selection.offset:
+        return skip(rank(scorer, histories, offset + n, selection._replace(offset=0)), offset)
     if selection.rules is None and selection.explored is None:
         return _best(scorer, histories, n, selection)
     if (rules := selection.rules) is None:
         return _with_explored(partial(_best, scorer, histories), n, selection)
-    boosting = partial(boosted_in_band, scorer)
+    unfiltered = _unfiltered(scorer, histories, rules.lowest_lifted_rank, selection)
+    boosting = Boosting(partial(boosted_in_band, scorer), unfiltered)
 
     def pool(start: int, stop: int, depth: int) -> Lists:
         part = histories.part(start, stop)
@@ -97,7 +103,7 @@ def rank(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> 
             return rules.pool(
                 lambda allowed: _best(scorer, part, size, among._replace(allowed=allowed)),
                 among.allowed,
-                boosting,
+                boosting.of_rows(start, stop),
             )
 
         return _with_explored(best, depth, selection)
@@ -136,20 +142,32 @@ def best_of(candidates: Sparse, n: int, selection: Selection) -> Lists:
         offer_sparse(top := new_top_k(stop - start, size, allowed), candidates.rows(start, stop))
         return close(top)
 
-    return _under_rules(best, candidates.n_rows, min(n, candidates.lengths.max(initial=1)), selection)
+    longest = int(candidates.lengths.max(initial=1))
+    selection = selection._replace(offset=min(selection.offset, longest))
+    return _under_rules(best, candidates.n_rows, min(n, longest), selection)
 
 
 def _under_rules(
     best: Callable[[int, int, int, Array], Lists], n_lists: int, n: int, selection: Selection
 ) -> Lists:
     """Lists without a fallback. `best` takes a range of them, their length, and which items it may list."""
+    n, boosting = selection.offset + n, Boosting(boosted)
     if (rules := selection.rules) is None:
-        return best(0, n_lists, n, selection.allowed)
+        return skip(best(0, n_lists, n, selection.allowed), selection.offset)
 
     def pool(start: int, stop: int, depth: int) -> Lists:
-        return rules.pool(partial(best, start, stop, depth), selection.allowed, boosted)
+        return rules.pool(partial(best, start, stop, depth), selection.allowed, boosting)
 
-    return rules.lists(pool, n_lists, n, len(selection.allowed), boosted)
+    return skip(rules.lists(pool, n_lists, n, len(selection.allowed), boosting), selection.offset)
+
+
+def _unfiltered(scorer: Scorer, histories: Histories, n: int, selection: Selection) -> Lists | None:
+    """The first `n` of each list under no filter or rule, so that no filter changes a lifted item's score."""
+    if not n:
+        return None
+    warm = np.ones(scorer.data.n_items or len(selection.allowed), np.bool_)
+    everything = Selection(warm, False, selection.stats, False, selection.content, selection.segments)
+    return _best(scorer, histories, n, everything)
 
 
 def _with_explored(best: Callable[[int, Selection], Lists], n: int, selection: Selection) -> Lists:

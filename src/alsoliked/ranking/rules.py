@@ -1,4 +1,4 @@
-"""Rules that reorder or thin a list: `boost`, `max_per` and `variety`.
+"""Rules that reorder or thin a list: `boost`, `weigh_by`, `max_per` and `variety`.
 
 They work on a pool, which is the start of the list that there would be without them. Where a pool turns out
 too short to settle a list, a deeper one is made. So the result is what the rules give on the whole ranking:
@@ -12,19 +12,18 @@ import numpy as np
 
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.ranking.picking import Picking, pick
-from alsoliked.kernels.ranking.top_k import Boosts, Lists, close, new_top_k
+from alsoliked.kernels.ranking.picking import UNSURE, Picking, pick
+from alsoliked.kernels.ranking.top_k import Lists, close, new_top_k
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges
 from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.ranking.boosting import LIFTING_FACTOR, Boosting, lifted_ranks, weights_of
 from alsoliked.ranking.conditions import Boost, Cap
 from alsoliked.ranking.list_edits import side_by_side, taken
-from alsoliked.ranking.sources import MODEL, is_fallback, origins
+from alsoliked.ranking.sources import origins
 
 Pool = Callable[[int, int, int], Lists]
 """Given `start`, `stop` and `n`, the first `n` entries of that range of lists."""
-Boosting = Callable[[Array, Array, Array], Array]
-"""Given scores, their factors and their origins, the boosted scores."""
 
 _WINDOW = 50  # candidates among which variety picks each entry
 # At a variety of 0.5, a likeness of 1 costs as much as a rank that is exp(_STRENGTH) times worse.
@@ -44,20 +43,33 @@ class Rules:
     """A row for each item, with the `max_per` groups (such as its brand) that it belongs to."""
     caps: Array
     """For each group, the most items that a list may take from it."""
+    weights: Array | None = None
+    """Each item's weight under `weigh_by`."""
     variety: float = 0.0
     likeness: Sparse = _NO_ROWS
     """How alike each pair of near items is, which `variety` avoids."""
 
     @classmethod
-    def of(cls, caps: tuple[Cap, ...], boosts: tuple[Boost, ...], names: ItemNames) -> "Rules":
-        """The caps and boosts, worked out for the items of `names`. The caller adds any variety."""
+    def of(cls, caps: tuple[Cap, ...], boosts: tuple[Boost, ...], weigh_by: str, names: ItemNames) -> "Rules":
+        """The caps, boosts and weights, worked out for the items of `names`. The caller adds any variety."""
         factors = np.ones(len(names.ids))
         for condition, factor in boosts:
             condition.report_absent_values(names, may_refuse=False)
             factors[condition.holds(names)] *= factor
         if len(np.unique(factors)) > _MOST_FACTORS:
             raise AlsoLikedError(f"the boosts give items over {_MOST_FACTORS} different factors; use fewer")
-        return cls(factors if boosts else None, *_groups(caps, names))
+        weights = weights_of(weigh_by, names) if weigh_by else None
+        return cls(factors if boosts else None, *_groups(caps, names), weights)
+
+    @property
+    def is_lifted(self) -> Array:
+        """Whether each item's boost is large enough to lift it to a rank. Without boosts, a single False."""
+        return np.zeros(1, np.bool_) if self.factors is None else self.factors >= LIFTING_FACTOR
+
+    @property
+    def lowest_lifted_rank(self) -> int:
+        """The lowest rank to which a boost lifts some item, or 0."""
+        return 0 if self.factors is None else int(lifted_ranks(self.factors[self.is_lifted]).max(initial=0))
 
     def after(self, listed: Collection[int]) -> "Rules":
         """The rules for the rest of a list that holds the items `listed`: its caps have less room."""
@@ -75,9 +87,8 @@ class Rules:
             return best(allowed)
         parts = [best(allowed & (self.factors[: len(allowed)] == factor)) for factor in distinct]
         joined = side_by_side(parts)
-        marks = origins(joined)
-        tiers = np.select([joined.positions < 0, is_fallback(marks), marks != MODEL], [3, 2, 1])
-        order = np.lexsort((-self._boosted(joined, boosting).scores, tiers))
+        boosted = boosting.apply(joined, self.factors)
+        order = np.lexsort((-boosted.lists.scores, boosted.tiers))
         return taken(joined, order[:, : parts[0].positions.shape[1]])
 
     def lists(
@@ -97,7 +108,8 @@ class Rules:
         found = found._replace(origins=origins(found))
         n = found.positions.shape[1]
         picking = Picking(self.groups, self.caps, self.likeness, _WINDOW if self.variety else 1)
-        waiting = [(0, n_lists, n * (4 if len(self.caps) else 1) + picking.window - 1)]
+        reach = 16 if self.weights is not None else 4 if len(self.caps) else 1
+        waiting = [(0, n_lists, n * reach + picking.window - 1)]
         while waiting:
             first, last, depth = waiting.pop()
             for start, stop in even_ranges(
@@ -105,31 +117,32 @@ class Rules:
             ):
                 start, stop = start + first, stop + first
                 pooled = pool(start, stop, depth)
-                tiers = 2 * origins(pooled) + (pooled.positions >= (kept_from or np.inf))
-                places, ran_out = pick(
-                    pooled.positions, tiers, self._relevance_by_rank(tiers.shape[1]), n, picking
+                places, ran_out = self._picks(
+                    pooled, n, picking, boosting.of_rows(start, stop), kept_from, is_whole=depth >= n_items
                 )
                 picked = taken(pooled, places)
                 found.positions[start:stop], found.scores[start:stop] = picked.positions, picked.scores
                 found.own[start:stop], origins(found)[start:stop] = picked.own, origins(picked)
                 if depth < n_items:
                     waiting += [(start + a, start + b, 4 * depth) for a, b in _ranges_covering(ran_out)]
-        return self._boosted(found, boosting)
+        return boosting.apply(found, self.factors).lists
+
+    def _picks(
+        self, pool: Lists, n: int, picking: Picking, boosting: Boosting, kept_from: int | None, is_whole: bool
+    ) -> tuple[Array, Array]:
+        """The places in `pool` of each list's `n` entries, and whether that list needs a deeper pool."""
+        boosted, is_kept = boosting.apply(pool, self.factors), pool.positions >= (kept_from or np.inf)
+        tiers, relevance = 2 * boosted.bands + is_kept, self._relevance_by_rank(is_kept.shape[1])
+        if self.weights is None:
+            return pick(pool.positions, tiers, relevance, n, picking)
+        order, is_sure = boosting.weighed_order(boosted, self.weights, is_kept)
+        positions = np.where(is_sure | is_whole, np.take_along_axis(pool.positions, order, axis=1), UNSURE)
+        places, ran_out = pick(positions, np.take_along_axis(tiers, order, axis=1), relevance, n, picking)
+        return np.where(places < 0, -1, np.take_along_axis(order, places, axis=1)), ran_out
 
     def _relevance_by_rank(self, depth: int) -> Array:
         """Give each rank of a pool a relevance, which `variety` trades against likeness to earlier picks."""
         return -np.log(np.arange(depth) + 1) * (1 - self.variety) / (_STRENGTH * (self.variety or 1))
-
-    def _boosted(self, lists: Lists, boosting: Boosting) -> Lists:
-        if self.factors is None:
-            return lists
-        factors, scores = (
-            np.where(lists.positions >= 0, self.factors[lists.positions], 1),
-            lists.scores.copy(),
-        )
-        changed = factors != 1
-        scores[changed] = boosting(scores[changed], factors[changed], origins(lists)[changed])
-        return lists._replace(scores=scores, boosts=Boosts(np.where(changed, factors, np.nan), lists.scores))
 
 
 def _groups(caps: tuple[Cap, ...], names: ItemNames) -> tuple[Sparse, Array]:

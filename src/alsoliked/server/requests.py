@@ -142,7 +142,8 @@ class Options(JsonObject):
     @cached_property
     def cost(self) -> Cost:
         """The lowest `Cost` at which a request with these options may run."""
-        if self.n > (SMALL_EXPLAINED if getattr(self, "explain", False) else SMALL_N):
+        n_ranked = self.n + (self.filters().get("offset") or 0)
+        if n_ranked > SMALL_N or (getattr(self, "explain", False) and self.n > SMALL_EXPLAINED):
             return Cost.COSTLY
         return (
             Cost.INSTANT if self.n <= SHORT_LIST and self.model_fields_set <= _CHEAP_OPTIONS else Cost.NORMAL
@@ -153,6 +154,10 @@ class Page(Options):
     """The query of a route whose results come a page at a time."""
 
     offset: int = Field(default=0, ge=0, description="How many to skip, for the pages after the first.")
+
+    def filters(self) -> dict[str, Any]:
+        """None, since these rows are no ranked list, and their `offset` costs nothing."""
+        return {}
 
     @property
     def rows(self) -> slice:
@@ -176,7 +181,14 @@ def with_filters(name: str, base: type[JsonObject], items: Any, without: Sequenc
     The filters in `without` are left out. So is one that names a file, since a client must not make the
     server read one. A kind of value that is not listed here keeps the type that it has in Python.
     """
-    types = {"flag": bool, "count": Count, "span": Text, "items": items, "conditions": Conditions}
+    types = {
+        "flag": bool,
+        "count": Count,
+        "span": Text,
+        "column": Text,
+        "items": items,
+        "conditions": Conditions,
+    }
     in_python = get_type_hints(FilterKeywords)
     fields: dict[str, Any] = {
         key: (types.get(option.takes, in_python[key]) | None, Field(default=None, description=option.help))

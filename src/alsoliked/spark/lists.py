@@ -97,7 +97,8 @@ class ListRequest:
     @property
     def depth(self) -> int:
         """How many neighbours of each item have to be found."""
-        return max(self.n, _NEIGHBOURS_FOR_RULES) if self.filters.has_rules else self.n
+        n = self.filters.offset + self.n
+        return max(n, _NEIGHBOURS_FOR_RULES) if self.filters.has_rules else n
 
     def lists(self, block: Block, scorer: Scorer | None = None) -> Iterator[pl.DataFrame]:
         """The lists of the users of `block`, as frames of bounded size.
@@ -119,7 +120,8 @@ class ListRequest:
     def neighbours(self, items: Array, scorer: Scorer | None = None) -> Iterator[pl.DataFrame]:
         """The neighbours of `items`, from `scorer` if one is given and otherwise from the model's own."""
         engine = self.model.value.engine
-        selection = Selection(self.allowed(engine), False, engine.stats, rules=self._selection(engine).rules)
+        rules, offset = self._selection(engine).rules, self.filters.offset
+        selection = Selection(self.allowed(engine), False, engine.stats, rules=rules, offset=offset)
         for start, stop in self._batches(len(items)):
             lists = similar_items(scorer or engine.scorer, items[start:stop], self.n, selection)
             yield neighbour_frame(

@@ -7,6 +7,9 @@ import numpy as np
 from alsoliked.kernels.runtime.jit import Array, helper, kernel
 from alsoliked.kernels.sparse import Sparse, tidy
 
+UNSURE = -2
+"""Ends a row of candidates that goes on, in an order that is not known yet."""
+
 
 class Picking(NamedTuple):
     """The limits on a list: a cap on each group of items, and penalties for items that are alike."""
@@ -33,7 +36,7 @@ def pick(positions: Array, tiers: Array, worth: Array, n: int, picking: Picking)
     A pick does not depend on `n`. Nor does it on further candidates, unless the row ran out.
 
     Args:
-        positions: A row of items for each list, best first, and then -1.
+        positions: A row of items for each list, best first, and then -1 or UNSURE.
         tiers: For each candidate, a label. No pick passes over a candidate with another label.
         worth: What a candidate in each place is worth, before penalties.
         n: How many to pick.
@@ -106,7 +109,7 @@ def _pick(
                         best, most = place, worth[place] - penalty_of_item[item]
                     compared += 1
                 place += 1
-            ran_out[row] |= place == depth and compared < picking.window
+            ran_out[row] |= compared < picking.window and (place == depth or positions[row, place] == UNSURE)
             if best < 0:
                 break
             places[row, rank], is_gone[best] = best, True

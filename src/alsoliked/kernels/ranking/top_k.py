@@ -53,6 +53,8 @@ class Lists(NamedTuple):
     """What scored each entry, if the lists were joined from several kinds. See `ranking.sources`."""
     boosts: Boosts | None = None
     """Set only under a rule that boosts some items."""
+    offset: int = 0
+    """How many entries have been cut from the start of each list."""
 
     @property
     def plain_scores(self) -> Array:
@@ -127,7 +129,7 @@ def sorted_lists(keys: Array) -> Lists:
     keys.sort()
     positions, scores = np.empty(keys.shape, np.int32), np.empty(keys.shape, np.float32)
     _unpack(keys, positions, scores, own := np.empty(len(keys), np.int64))
-    return _new_tuple(Lists, (positions, scores, own, None, None))
+    return _new_tuple(Lists, (positions, scores, own, None, None, 0))
 
 
 def fill(lists: Lists, top: TopKHeaps, order: Array, scores: Array) -> None:

@@ -103,13 +103,16 @@ class _PublicEngine(Engine):
         """The public can neither add nor lift a filter or rule on a private column."""
         shown = ["item", *(self.data.catalogue.columns if self.data.catalogue else ())]
         asked, own, changed = Filters().changed(given), self._contents.filters, super().filters_with(given)
+        columns = [rule.column for option in _RULES_ON_COLUMNS for rule in getattr(asked, option)]
+        for column in filter(None, [*columns, asked.weigh_by]):
+            if self._is_private(column, shown):  # the same words, whether or not there is such a one
+                raise PrivateColumnError(
+                    f"{column!r} is not a public column; use {' or '.join(shown)}, ask from your "
+                    "back end, or start the server with --public-column"
+                )
+        if own.weigh_by and self._is_private(own.weigh_by, shown):
+            changed = replace(changed, weigh_by=own.weigh_by)
         for option in _RULES_ON_COLUMNS:
-            for rule in getattr(asked, option):
-                if self._is_private(rule.column, shown):  # the same words, whether or not there is such a one
-                    raise PrivateColumnError(
-                        f"{rule.column!r} is not a public column; use {' or '.join(shown)}, ask from your "
-                        "back end, or start the server with --public-column"
-                    )
             rules = getattr(changed, option)
             lifted = [rule for rule in getattr(own, option) if rule not in rules]
             if kept := [rule for rule in lifted if self._is_private(rule.column, shown)]:

@@ -43,7 +43,7 @@ def entries_of(
     """
     is_entry = lists.positions >= 0
     (owners, places), positions = is_entry.nonzero(), lists.positions[is_entry]
-    columns: dict[str, Cells] = {"rank": places + 1, "score": lists.scores[is_entry]}
+    columns: dict[str, Cells] = {"rank": places + (1 + lists.offset), "score": lists.scores[is_entry]}
     columns["neighbor" if "neighbor" in result.columns else "item"] = Lookup(ids, positions)
     if names is not None and names.has_titles:
         columns["title"] = Lookup(Titles(names), positions)

@@ -55,7 +55,7 @@ class Recommendation(NamedTuple):
     item: Id
     """The item's id."""
     score: float
-    """Higher is better. Every fallback entry scores below every entry that the model chose."""
+    """Higher is better. Unless a boost lifts it, a fallback entry scores below all that the model chose."""
     title: Title
     """From the catalogue."""
     source: Source

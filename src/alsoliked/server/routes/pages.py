@@ -15,6 +15,7 @@ from alsoliked.placements.checking import check
 from alsoliked.placements.page import FilledShelf, Page, empty_shelf
 from alsoliked.placements.placement import DEFAULT_LENGTH, Placement, Settings, Shelf
 from alsoliked.placements.shelves import Visit
+from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.server.access import Access
 from alsoliked.server.limits import MAX_FIELDS, MAX_HISTORY, MAX_N, MAX_SHELVES, SMALL_N
 from alsoliked.server.replies import HttpError
@@ -42,6 +43,7 @@ def _checked_name(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_checked_name), Field(description="A placement's name.")]
+_NOT_STORED = [name for name, option in FILTER_OPTIONS.items() if not option.is_stored]
 _ItemsAsGiven = Annotated[list[IdAsGiven], Field(max_length=MAX_HISTORY, fail_fast=True)]
 
 
@@ -57,7 +59,7 @@ class PinSettings(Dated):
     rank: int = Field(ge=1, strict=True)
 
 
-class PlacementSettings(with_filters("PlacementFilters", Dated, _ItemsAsGiven, without=["offset"])):  # type: ignore[misc]
+class PlacementSettings(with_filters("PlacementFilters", Dated, _ItemsAsGiven, without=_NOT_STORED)):  # type: ignore[misc]
     shelf: Shelf = "recommend"
     n: int = Field(default=DEFAULT_LENGTH, ge=1, le=SMALL_N, strict=True, description="How many to list.")
     title: Text | None = Field(default=None, description="The shelf's heading.")
