@@ -232,3 +232,15 @@ def test_placements_outlive_a_swap_and_a_broken_one_fails_alone(server, model):
 def test_the_schema_describes_the_routes(server):
     paths = server.get("/openapi.json")["paths"]
     assert paths["/v1/placements/{name}"].keys() == {"get", "put", "delete"} and "post" in paths["/v1/page"]
+
+
+def test_placements_reach_every_worker_and_outlive_a_restart(start):
+    first = start("--workers", "2")
+    for n in (2, 3):
+        put(first, "home", n=n)
+        fresh = {"Connection": "close"}  # so that either worker may answer
+        assert [len(page(first, ["home"], fresh)["home"]["items"]) for _ in range(6)] == [n] * 6
+    put(first, "gone")
+    first.http.delete("/v1/placements/gone")
+    first.stop()
+    assert start().get("/v1/placements") == {"home": {"n": 3}}

@@ -56,7 +56,7 @@ class ShelfSources:
                 found += source(n - len(found), filters, [*pinned, *(entry.position for entry in found)])
         return found
 
-    def _sources_of(self, shelf: Shelf) -> list[Callable[[int, Filters, list[int]], list[Entry]]]:
+    def _sources_of(self, shelf: Shelf) -> Sequence[Callable[[int, Filters, list[int]], list[Entry]]]:
         """The shelf's own source, and then any that tops it up."""
         return {
             "recommend": [self._for_the_user],
