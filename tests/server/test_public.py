@@ -61,7 +61,7 @@ def test_every_other_route_is_closed_to_the_public(page, shop):
     private = [each for each in ROUTES if each.access is Access.PRIVATE]
     assert {"/v1/events", "/v1/model", "/metrics", "/v1/users/{id}"} < {each.path for each in private}
     for each in private:
-        path = each.path.format(id="7", item="7")
+        path = each.path.format(id="7", item="7", name="home")
         refusals = page.request(each.method, path, json=[]), preflight(shop, each.method, path)
         assert [refused.status_code for refused in refusals] == [401, 403], path
         assert not any("access-control-allow-origin" in refused.headers for refused in refusals)

@@ -247,7 +247,9 @@ QUESTIONS = {
         "segment=income=low&where=genres=Drama&n=100",
     ],
     "/v1/rank": [""],
+    "/v1/page": [""],
 }
+SHELVES = ["similar", "together", "trending", "recommend", "popular"]
 
 
 def public_answers(server):
@@ -257,11 +259,15 @@ def public_answers(server):
             for item in (None, 0, 70, 71, 72, 99, 98, "Red thin"):
                 history = {"history": [] if item is None else [item]}
                 to_rank = history | {"items": [99, 98, *range(N_ITEMS)]}
-                body = {"/v1/recommendations": history, "/v1/rank": to_rank}.get(path)
+                page = history | {"placements": SHELVES, "item": item}
+                body = {"/v1/recommendations": history, "/v1/rank": to_rank, "/v1/page": page}.get(path)
                 url = f"{path.format(id=item)}?{query}"
                 answer = server.http.request("POST" if body else "GET", url, json=body, headers=PUBLIC)
                 assert answer.status_code in (200, 404, 422), answer.text
-                answers[url, item] = answer.json(), answer.headers.get("x-unknown-items")
+                found = answer.json()
+                if path == "/v1/page":  # each list's id is random
+                    found = [found[shelf]["items"] for shelf in SHELVES]
+                answers[url, item] = found, answer.headers.get("x-unknown-items")
     return answers
 
 
@@ -273,6 +279,9 @@ def server(server_for):
 
 def test_no_public_route_depends_on_rare_purchases_or_private_columns(server):
     assert QUESTIONS.keys() == {route.path for route in ROUTES if route.access is Access.PUBLIC}
+    for shelf in SHELVES:
+        settings = {"shelf": shelf, "n": 12, "explore": 2, "fields": ["genres"]}
+        assert server.http.put(f"/v1/placements/{shelf}", json=settings).status_code == 200
     server.swap_to(shop_of(1))
     before, secret = public_answers(server), server.get("/v1/items/70/similar")
     server.swap_to(shop_of(2))
@@ -289,7 +298,9 @@ def test_the_search_shows_only_public_columns(server):
     assert list(server.get("/v1/items", id=0)[0]["attributes"]) == ["genres", "cost_price", "supplier"]
 
 
-@pytest.mark.parametrize("rule", ["where={}>3", "where={}=Hushc", "boost={}>3:2", "max_per={}=1"])
+@pytest.mark.parametrize(
+    "rule", ["where={}>3", "where={}=Hushc", "boost={}>3:2", "max_per={}=1", "weigh_by={}"]
+)
 @pytest.mark.parametrize("path", ["/v1/items/0/similar", "/v1/items/0/together", "/v1/trending", None])
 def test_a_private_column_is_refused_as_one_that_does_not_exist(server, path, rule):
     refusals = set()
