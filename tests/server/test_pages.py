@@ -244,3 +244,27 @@ def test_placements_reach_every_worker_and_outlive_a_restart(start):
     first.http.delete("/v1/placements/gone")
     first.stop()
     assert start().get("/v1/placements") == {"home": {"n": 3}}
+
+
+def test_a_pin_follows_the_live_catalogue(server):
+    settings = {
+        "where": ["stock>0"],
+        "fields": ["price"],
+        "explore": 1,
+        "pin": [{"item": 60, "rank": 1}, {"item": 61, "rank": 2}, {"item": 500, "rank": 3}],
+    }
+    assert (
+        server.http.patch(
+            "/v1/items", json=[{"item": 500, "title": "New", "stock": 2, "price": 4, "margin": 3}]
+        ).status_code
+        == 200
+    )
+    put(server, "live", **settings, weigh_by="margin", max_per=["brand=2"])
+    for headers in (None, PUBLIC):
+        rows = page(server, ["live"], headers, history=[1])["live"]["items"]
+        assert column(rows)[:3] == [60, 61, 500] and rows[2]["price"] == 4 and len(rows) == 10
+    assert server.http.patch("/v1/items", json=[{"item": 60, "stock": 0}]).status_code == 200
+    assert server.http.delete("/v1/items/61").status_code == 200
+    for headers in (None, PUBLIC):
+        rows = page(server, ["live"], headers, history=[1])["live"]["items"]
+        assert len(rows) == 10 and not {60, 61} & set(column(rows))

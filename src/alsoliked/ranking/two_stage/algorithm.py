@@ -48,6 +48,7 @@ from alsoliked.ranking.two_stage.training import TrainingSet
 from alsoliked.ranking.two_stage.training_split import choose_pace, choose_training_split
 
 _MOST_EASE_ITEMS = 4000
+_CAUTION_AMONG_REPEATS = 4.0  # a household's lists are much the same each week, and easily learnt by heart
 _LONG_HISTORY = 20  # items on average, from which general taste helps to foresee the next one
 
 
@@ -139,8 +140,13 @@ class TwoStage(Composite):
         return SPLITS[self.split](period=self.period, repeats=self.repeats is True, visits=visits)
 
     @property
+    def is_fast(self) -> bool:
+        """Whether items come and go within a period, as news does. The parameters must be resolved."""
+        return _is_fast(self.pace, self.training_split)
+
+    @property
     def fallback_half_life(self) -> str | None:
-        if self.pace and _is_fast(self.pace, self.training_split):
+        if self.pace and self.is_fast:
             return nearest_half_life(durations.seconds(self.pace, "pace") * HALF_LIVES[0])
         return next(filter(None, (each.fallback_half_life for each in self.child_algorithms)), None)
 
@@ -163,7 +169,8 @@ class TwoStage(Composite):
             judged: For each of the first few slices, its training side, and how many of its cases are kept
                 for judging lists.
         """
-        examples, first_stages, showings = TrainingSet(self.seed), [], Showings(data)
+        caution = _CAUTION_AMONG_REPEATS if _repeats_dominate(self.training_split) else 1.0
+        examples, first_stages, showings = TrainingSet(self.seed, caution), [], Showings(data)
         with task("Holding out slices", len(slices)) as advance:
             for place, each in enumerate(slices):
                 train, n_judged = (

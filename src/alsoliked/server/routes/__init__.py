@@ -1,6 +1,7 @@
 """The routes, a module for each subject. `routing` explains how to declare one."""
 
 from alsoliked.server.routes import (
+    catalogue,
     events,
     explorer,
     items,
@@ -12,4 +13,15 @@ from alsoliked.server.routes import (
     users,
 )
 
-__all__ = ["events", "explorer", "items", "lists", "operations", "pages", "predictions", "shelves", "users"]
+__all__ = [
+    "catalogue",
+    "events",
+    "explorer",
+    "items",
+    "lists",
+    "operations",
+    "pages",
+    "predictions",
+    "shelves",
+    "users",
+]
