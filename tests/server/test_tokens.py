@@ -76,6 +76,15 @@ def test_a_token_reads_the_public_list_for_its_users_history(server):
     assert items(ranked) == ["glue", "tea"]
 
 
+def test_a_token_fills_a_page_for_its_user_alone(server):
+    assert server.http.put("/v1/placements/home", json={"n": 2}).status_code == 200
+    page = ask(server, token("ann"), "POST", "/v1/page", {"placements": ["home"]}).json()
+    own = ask(server, token("ann"), "GET", "/v1/users/ann/recommendations?n=2")
+    assert [row["item"] for row in page["home"]["items"]] == items(own)
+    other = {"placements": ["home"], "user": "u1"}
+    assert ask(server, token("ann"), "POST", "/v1/page", other).status_code == 403
+
+
 def test_a_token_reads_nothing_else(server):
     private = [(each.method, each.path) for each in ROUTES if each.access is Access.PRIVATE]
     for method, path, body in (
