@@ -14,6 +14,9 @@ from alsoliked.data.rows import Rows
 from alsoliked.data.slices import gather, occurs
 
 ID_COLUMNS = {"user": "users", "item": "items", "kind": "kinds", "basket": "baskets"}
+"""The columns of input that hold ids, and their arrays in `Rows`."""
+ID_ARRAYS = (*ID_COLUMNS.values(), "variants")
+"""The arrays of `Rows` that hold positions among the table's ids of the same name."""
 """For each column of ids in a frame, the name of its ids in a table and of its positions in the rows."""
 
 
@@ -26,7 +29,7 @@ class EventTable:
     user-item matrix of an `Interactions`, which keeps the table as its `log`.
 
     Row `r` is about the user `users[rows.users[r]]` and the item `items[rows.items[r]]`, and likewise for
-    `kinds` and `baskets`. Selecting rows leaves the ids as they are, so some ids may be used by no row.
+    `kinds`, `baskets` and `variants`. Selecting rows leaves the ids as they are, so some may be unused.
     """
 
     users: Ids
@@ -36,6 +39,7 @@ class EventTable:
     baskets: Ids = field(default_factory=no_ids)
     ordered: bool = False
     """Whether the rows are in the order in which they happened."""
+    variants: Ids = field(default_factory=no_ids)
 
     @classmethod
     def from_frame(cls, frame: pl.DataFrame, *, ordered: bool = False) -> "EventTable":
@@ -79,7 +83,7 @@ class EventTable:
 
     def says_more_than(self, pairs: Rows) -> bool:
         """Whether these rows hold anything that their totals, `pairs`, lack, such as order or kinds."""
-        labels = (self.rows.kinds, self.rows.baskets, self.rows.origins)
+        labels = (self.rows.kinds, self.rows.baskets, self.rows.origins, self.rows.variants)
         return self.ordered or len(pairs) < len(self) or any(array is not None for array in labels)
 
     def where(self, which: NDArray[np.integer] | NDArray[np.bool_]) -> "EventTable":
@@ -100,7 +104,7 @@ class EventTable:
 
     def followed_by(self, more: "EventTable") -> "EventTable":
         """These rows and then those of `more`, whose new ids come after this table's."""
-        ids = {name: getattr(self, name).extended(getattr(more, name)) for name in ID_COLUMNS.values()}
+        ids = {name: getattr(self, name).extended(getattr(more, name)) for name in ID_ARRAYS}
         rows = self.rows.followed_by(more._with_ids(**ids).rows)
         return EventTable(rows=rows, ordered=self.ordered or more.ordered, **ids)
 
@@ -108,7 +112,7 @@ class EventTable:
         """The same rows, with only the ids that they use."""
         ids = {}
         for name, positions in self.rows.arrays().items():
-            if name in ID_COLUMNS.values():
+            if name in ID_ARRAYS:
                 own = getattr(self, name)
                 is_used = occurs(positions, len(own) + 1)[:-1]  # the extra element absorbs the -1s
                 ids[name] = Ids(normalise(own.values.filter(is_used)))

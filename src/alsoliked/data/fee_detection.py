@@ -30,7 +30,7 @@ def likely_fees(data: Interactions) -> dict[Id, str | None]:
     ids = data.all_items
     catalogue, texts = data.catalogue, {"item": ids.values.cast(pl.String)}
     if catalogue:
-        rows = catalogue.rows_of(ids)
+        rows = catalogue.rows_of_items(ids)
         texts |= {name: catalogue.column(name).take(rows).text for name in catalogue.columns}
     is_had = np.arange(len(ids)) < data.n_items
     if data.guests is not None:

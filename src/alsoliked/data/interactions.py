@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.products import Grouping
 from alsoliked.data.catalogue.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.data.clock import Clock
 from alsoliked.data.event_kinds import EventKinds
@@ -102,6 +103,11 @@ class Interactions:
     def event_weights(self) -> Mapping[str, float] | None:
         """The weights that were given to the kinds of event, if any."""
         return self.event_kinds.weights
+
+    @property
+    def grouping(self) -> Grouping | None:
+        """How the catalogue's rows are grouped into products, if they are."""
+        return None if self.catalogue is None else self.catalogue.grouping
 
     def with_provenance(self, **changes: Any) -> Self:
         """The same data, with these fields of its provenance changed."""
@@ -233,13 +239,18 @@ class Interactions:
 
     @cached_property
     def all_items(self) -> Ids:
-        """Every item: the warm `items`, followed by the cold ones in order of id."""
-        others = self.catalogue.ids if self.catalogue else no_ids()
+        """Every item: the warm `items`, followed by the cold ones in order of id.
+
+        Where the items are products, looking up a variant's id finds its product.
+        """
+        others = no_ids()
         if self.log is not None:
             guests = self.log.rows.take(slice(self.log.indptr[0]))
             of_guests = np.unique(guests.items[guests.values != 0])
-            others = others.with_others(Ids(self.log.items.take(of_guests[of_guests >= self.n_items])))
-        return self.items.with_others(others)
+            others = Ids(self.log.items.take(of_guests[of_guests >= self.n_items]))
+        return (
+            self.catalogue.following(self.items, others) if self.catalogue else self.items.with_others(others)
+        )
 
     def row_owner(self, user: object) -> int:
         """Find a user's position for `rows`, or -1. Users with only returns are numbered after `users`."""

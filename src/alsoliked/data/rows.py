@@ -23,6 +23,7 @@ _WHEN_ABSENT = {
     "repeats": 1,
     "kinds": -1,
     "baskets": -1,
+    "variants": -1,
     "origins": FROM_FILE,
     "in_visit": False,
     "exports": 0,
@@ -66,6 +67,8 @@ class Rows:
     """The export that each row came from, as an index into `Provenance.exports`. None means all 0."""
     effects: NDArray[np.uint8] | None = None
     """What each row does to its pair, as `effects_of` works out from its kind. None means all GOAL."""
+    variants: NDArray[np.int32] | None = None
+    """The variant that each row named, of which its item is the product, or -1 if it named the item."""
 
     def __len__(self) -> int:
         return len(self.users)

@@ -38,6 +38,7 @@ def summarise(data: Interactions) -> dict[str, Any]:
         "median_per_user": float(np.median(per_user)),
         "median_per_item": float(np.median(per_item)),
         "catalogue_columns": ["item", *data.catalogue.columns] if data.catalogue else [],
+        **_variants(data),
         "user_attributes": data.user_attributes.columns if data.user_attributes else [],
         "catalogue_features": column_uses(data.catalogue) if data.catalogue else {},
         "histograms": {
@@ -46,6 +47,13 @@ def summarise(data: Interactions) -> dict[str, Any]:
             "per_item": _histogram_of_counts(per_item),
         },
     }
+
+
+def _variants(data: Interactions) -> dict[str, Any]:
+    """How many rows of the catalogue became how many products, if its rows are grouped."""
+    if data.catalogue is None or data.catalogue.products is None:
+        return {}
+    return {"variants": len(data.catalogue.ids), "products": len(data.catalogue.products.ids)}
 
 
 def _iso_time(seconds: float | None) -> str | None:

@@ -161,6 +161,9 @@ class ReadOptions:
     value_col: Column | None = _column_option("The column of ratings or counts, or 'none'.")
     time_col: Column | None = _column_option("The column of dates or epoch times, or 'none'.")
     title_col: Column | None = _column_option("The column of item titles, or 'none'.")
+    product_col: Column | None = _column_option(
+        "The column that names each item's product, so that its sizes and colours count as one."
+    )
     event_col: Column | None = _column_option("The column of event types, such as view and buy, or 'none'.")
     basket_col: Column | None = _column_option("The column of each row's order, invoice or visit, or 'none'.")
     segment_col: Column | None = _column_option("A column that says something of the user, such as country.")

@@ -48,6 +48,8 @@ def read_again(
     settled = {} if options.keys() & {"scale", "event_weights"} else {"feedback": old.feedback}
     weights = {"event_weights": old.event_weights} if old.event_weights else {}
     options = {**settled, **weights, **training.options, **options}
+    if old.grouping and old.catalogue and old.catalogue.written_at == 0 and "product_col" in options:
+        options.setdefault("items", old.catalogue.grouped(None))  # it came as a frame, and names the products
     data = read_without_erased([*files, *databases], old.provenance.ledger.erasures, **options)
     data = _with_attributes_from_memory(old, data)
     warnings = [

@@ -49,7 +49,7 @@ def _needed(data: Interactions, n_fitted: int) -> Content | None:
     """Choose the content algorithm that the data's cold or rare items need, or None if they need none."""
     if data.catalogue is None:
         return None
-    is_described = data.catalogue.rows_of(data.all_items) >= 0
+    is_described = data.catalogue.rows_of_items(data.all_items) >= 0
     if is_described[n_fitted:].any():
         return Content().resolved(data)
     if (is_described[: data.n_items] & rare_items(data)).any():

@@ -143,6 +143,18 @@ class Engine:
             allowed = np.append(allowed[:n_known], allowed[n_known:] & ~self.is_cold[n_known:])
         return allowed
 
+    def names_under(self, filters: Filters) -> ItemNames:
+        """`names`, in which each product shows its best-selling variant among those that pass `filters`."""
+        names = self.names
+        if not (filters.where and names.products):
+            return names
+
+        def make() -> ItemNames:
+            return names.showing(names.variants.best_rows(filters.passing(names), names.catalogue_rows))
+
+        shown: ItemNames = self._cached((ItemNames, filters.where), make)
+        return shown
+
     def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """As `selection`, but over every item: a shelf may list one that only guests have had."""
         chosen = self.filters_with(filters)
@@ -303,6 +315,8 @@ class Engine:
         return filters.ask_for_cold_items
 
     def _with_rules(self, selection: Selection, filters: Filters, alike: Sparse | None = None) -> Selection:
+        if filters.where and self.names.products:
+            selection = selection._replace(names=self.names_under(filters))
         if not filters.has_rules:
             return selection
         caps, boosts = filters.max_per, filters.boost

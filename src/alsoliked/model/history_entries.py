@@ -109,19 +109,22 @@ def entries_as_rows(
         rows.kinds = np.array(found or [-1] * len(items), np.int32)
         rows.effects = None if data.scale else effects_of(rows, kind_names, data.event_kinds)
     if any(basket is not None for basket in baskets):
-        rows.baskets = _basket_positions(no_ids() if log is None else log.baskets, baskets)
+        rows.baskets = _positions(no_ids() if log is None else log.baskets, baskets)
+    if data.catalogue and (products := data.catalogue.products):
+        variants = (item if spell(item) in products.product_of else None for item in items)
+        rows.variants = _positions(no_ids() if log is None else log.variants, variants)
     return Posted(rows, kind_names, shown)
 
 
-def _basket_positions(known: Ids, baskets: Iterable[Any]) -> Array:
-    """-1 for no basket, and numbers past those of `known` for new ones."""
+def _positions(known: Ids, ids: Iterable[Any]) -> Array:
+    """The position of each of `ids`: -1 for None, and numbers past those of `known` for new ones."""
     new: dict[str, int] = {}
 
-    def position(basket: object) -> int:
-        found = known.position(basket)
-        return found if found >= 0 else new.setdefault(spell(basket), len(known) + len(new))
+    def position(id: object) -> int:
+        found = known.position(id)
+        return found if found >= 0 else new.setdefault(spell(id), len(known) + len(new))
 
-    return np.array([-1 if basket is None else position(basket) for basket in baskets], np.int32)
+    return np.array([-1 if id is None else position(id) for id in ids], np.int32)
 
 
 def _amount(scale: Scale | None, value: Any, item: object) -> float:

@@ -66,9 +66,9 @@ def of_questions(data: Interactions, users: Array, added: Sequence[Sequence[Hist
     owners = np.arange(len(users), dtype=np.int32).repeat([len(own) for own in added])
     entries = [entry for own in added for entry in own]
     rows, kinds, _ = entries_as_rows(
-        data, owners, entries, lambda items: np.array(data.items.each_position(items))
+        data, owners, entries, lambda items: np.array(data.all_items.each_position(items))
     )
-    return _with_rows(data, users, rows.take(rows.items >= 0), kinds)
+    return _with_rows(data, users, rows.take((rows.items >= 0) & (rows.items < data.n_items)), kinds)
 
 
 def after_stored_rows(data: Interactions, stored: Rows, posted: Rows, kinds: list[str]) -> Rows:

@@ -66,8 +66,8 @@ class Condition(NamedTuple):
         return self.operator not in ("=", "!=")
 
     def holds(self, names: ItemNames) -> Array:
-        """Whether it holds for each item. A blank cell passes != and nothing else."""
-        column = names.column(self.column)
+        """Whether it holds for each of `names.variants`. A blank cell passes != and nothing else."""
+        column = names.variants.column(self.column)
         if self.is_comparison:
             return self._compared(column)
         passes = np.full(len(column), self.operator == "!=")
@@ -77,7 +77,7 @@ class Condition(NamedTuple):
 
     def unmatched(self, names: ItemNames) -> list["Condition"]:
         """Find the parts of this condition that match no item: single values, or the whole comparison."""
-        column = names.column(self.column)
+        column = names.variants.column(self.column)
         if self.is_comparison:
             return [] if self._compared(column).any() else [self]
         return [self._replace(values=(value,)) for value in self.values if not len(_rows_with(column, value))]
@@ -91,10 +91,14 @@ class Condition(NamedTuple):
         """
         absent = [] if self.is_comparison else [each.values[0] for each in self.unmatched(names)]
         passes_none = self.operator == "=" and len(absent) == len(self.values)
-        if may_refuse and passes_none and (mistake := _likely_mistake(names.column(self.column), absent[0])):
+        if (
+            may_refuse
+            and passes_none
+            and (mistake := _likely_mistake(names.variants.column(self.column), absent[0]))
+        ):
             raise AlsoLikedError(f"no item has {self.column}={absent[0]!r}{mistake}")
         for value in () if names.lenient else absent:  # a server names them in its answer instead
-            mistake = _likely_mistake(names.column(self.column), value)
+            mistake = _likely_mistake(names.variants.column(self.column), value)
             log.warning(f"No item has {self.column}={value!r}{mistake or '.'}")
 
     def _compared(self, column: Column) -> Array:

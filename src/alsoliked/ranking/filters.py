@@ -118,7 +118,7 @@ class Filters:
 
     def named(self, names: ItemNames, checked: tuple[Condition, ...] = ()) -> Array:
         """Whether each item passes the filters on ids and on the catalogue."""
-        allowed = np.ones(len(names.ids), np.bool_)
+        allowed = ~names.are_variants
         if self.only is not None:
             allowed &= _marked(names, self.only, "cannot be listed")
         if self.exclude:
@@ -126,8 +126,14 @@ class Filters:
         for condition in self.where:
             if condition not in checked:
                 condition.report_absent_values(names, may_refuse=True)
-            allowed &= condition.holds(names)
-        return allowed
+        return allowed & names.variants.any_of_each_item(self.passing(names))
+
+    def passing(self, names: ItemNames) -> Array:
+        """Whether each of `names.variants` meets all the conditions."""
+        passing = np.ones(len(names.variants), np.bool_)
+        for condition in self.where:
+            passing &= condition.holds(names)
+        return passing
 
     def counted(self, stats: ItemStats) -> Array:
         """Whether each item passes the filters on its interactions."""

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from alsoliked.algorithms.scorers.base import ItemsAndScores, Scorer
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.catalogue.user_attributes import Segment
 from alsoliked.data.histories import Histories
 from alsoliked.kernels.ranking.top_k import (
@@ -56,6 +57,8 @@ class Selection(NamedTuple):
     rules: Rules | None = None
     include_rejected: bool = False
     """Whether `include_seen` also lets in the items that the user disliked or returned."""
+    names: ItemNames | None = None
+    """Where items are products: gives each the title and cells of a variant that passes the conditions."""
 
     def barred(self, histories: Histories) -> Sparse:
         """For each history, the items of its own that its list may not hold."""

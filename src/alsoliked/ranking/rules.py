@@ -54,7 +54,7 @@ class Rules:
         factors = np.ones(len(names.ids))
         for condition, factor in boosts:
             condition.report_absent_values(names, may_refuse=False)
-            factors[condition.holds(names)] *= factor
+            factors[names.variants.any_of_each_item(condition.holds(names))] *= factor
         if len(np.unique(factors)) > _MOST_FACTORS:
             raise AlsoLikedError(f"the boosts give items over {_MOST_FACTORS} different factors; use fewer")
         return cls(factors if boosts else None, *_groups(caps, names))
@@ -126,10 +126,18 @@ class Rules:
 
 
 def _groups(caps: tuple[Cap, ...], names: ItemNames) -> tuple[Sparse, Array]:
-    """Each item's groups, and each group's cap. A blank cell is in no group, and `A|B` is in two."""
+    """Each item's groups, and each group's cap. A blank cell is in no group, and `A|B` is in two.
+
+    A product is in the groups of all its variants.
+    """
     if not caps:
         return _NO_ROWS, np.empty(0, np.int64)
-    members = [(rows, cap.most) for cap in caps for rows in names.column(cap.column).rows_by_tag.values()]
+    variants = names.variants
+    members = [
+        (variants.items_of(rows), cap.most)
+        for cap in caps
+        for rows in variants.column(cap.column).rows_by_tag.values()
+    ]
     items = np.concatenate([np.empty(0, np.int64), *(rows for rows, _ in members)])
     sizes = np.array([len(rows) for rows, _ in members], np.int64)
     by_group = Sparse.of(starts(sizes), items, np.ones(len(items)), len(names.ids))

@@ -122,6 +122,8 @@ def _contents(summary: dict[str, Any]) -> dict[str, str]:
         facts["time span"] = " to ".join(days)
     if summary["catalogue_columns"]:
         facts["catalogue columns"] = ", ".join(summary["catalogue_columns"])
+    if "products" in summary:
+        facts["products"] = f"{summary['products']:,}, from {summary['variants']:,} variants"
     if summary["user_attributes"]:
         facts["user attributes"] = ", ".join(summary["user_attributes"])
     return facts

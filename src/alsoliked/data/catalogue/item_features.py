@@ -64,7 +64,7 @@ class ItemFeatures:
 
     def of_items(self, catalogue: Catalogue, items: Ids) -> "ItemFeatures":
         """From the features of the rows of `catalogue` to those of `items`, which it may lack."""
-        rows = catalogue.rows_of(items)
+        rows = catalogue.rows_of_items(items)
         known = self.combined.take(rows[rows >= 0])
         lengths = np.zeros(len(rows), np.int64)
         lengths[rows >= 0] = known.lengths

@@ -10,8 +10,10 @@ import polars as pl
 
 from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.catalogue.column import Column
+from alsoliked.data.catalogue.products import ProductIds, Products
 from alsoliked.data.catalogue.title_search import TitleSearch
-from alsoliked.data.ids import Ids, spell
+from alsoliked.data.catalogue.variant_cells import Variants
+from alsoliked.data.ids import Id, Ids, spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, NotFoundError, closest, unknown
 from alsoliked.kernels.runtime.jit import Array
@@ -23,6 +25,9 @@ _NAMED = 5  # unknown items that a message names
 
 class ItemNames:
     """The ids, titles and catalogue cells of all of a model's items, by position.
+
+    Where the catalogue's rows are variants, the items are their products. A variant's id then finds its
+    product, a product shows the cells of its best seller, and `variants` has the cells of them all.
 
     Args:
         data: The model's data. The items are its `all_items`.
@@ -46,7 +51,8 @@ class ItemNames:
         names.catalogue_rows = np.append(self.catalogue_rows, np.full(len(new), -1))
         names.titles = self.titles + [None] * len(new)
         names._shown, names._search = self._shown, self._search
-        vars(names).pop("table", None)
+        for name in ("table", "_variants", "are_variants"):
+            vars(names).pop(name, None)
         return names
 
     def ids_among(self, n_candidates: int) -> Ids:
@@ -91,7 +97,55 @@ class ItemNames:
     @cached_property
     def catalogue_rows(self) -> Array:
         """Each item's row in the catalogue, or -1."""
-        return self._catalogue.rows_of(self.ids) if self._catalogue else np.full(len(self.ids), -1)
+        return self._catalogue.rows_of_items(self.ids) if self._catalogue else np.full(len(self.ids), -1)
+
+    @property
+    def products(self) -> Products | None:
+        """The product of each of the catalogue's rows, if they are variants."""
+        return None if self._catalogue is None else self._catalogue.products
+
+    @property
+    def variants(self) -> Variants:
+        """What conditions are tested on: each product's variants, and each other item itself."""
+        return self._variants if self.products else Variants(self.column, self.catalogue_rows)
+
+    @cached_property
+    def _variants(self) -> Variants:
+        assert (products := self.products) is not None
+        undescribed = np.flatnonzero(self.catalogue_rows < 0)
+        owners = np.array(self.ids.each_position(products.of_rows), np.int64)[products.best_first]
+        owners = np.append(owners, undescribed)
+        each = self.showing(np.append(products.best_first, self.catalogue_rows[undescribed]))
+        each.ids = Ids(self.ids.take(owners))  # so that the column `item` holds each variant's product
+        return Variants(each.column, each.catalogue_rows, owners, len(self.ids))
+
+    def showing(self, rows: Array) -> "ItemNames":
+        """The same items, with the titles and cells of these `rows` of the catalogue."""
+        names = copy(self)
+        names.catalogue_rows, names._columns = rows, {}
+        for cached in ("table", "titles"):
+            vars(names).pop(cached, None)
+        return names
+
+    @cached_property
+    def are_variants(self) -> Array:
+        """Whether each item has become a variant since the model learnt it. Its product is listed instead."""
+        marked = np.zeros(len(self.ids), np.bool_)
+        if isinstance(self.ids, ProductIds):
+            marked[self.ids.variant_positions()] = True
+        return marked
+
+    def variant_id(self, name: str, or_else: Id) -> Id:
+        """The id `name` in the type that the catalogue gives it if it is a variant's, and else `or_else`."""
+        if self._catalogue and self.products and name in self.products.product_of:
+            return self._catalogue.ids[self._catalogue.ids.position(name)]
+        return or_else
+
+    def without_variants(self, names: Iterable[object], positions: Array) -> Array:
+        """The `positions` of `names` with -1 for each variant, which an answer then echoes as asked."""
+        if (products := self.products) is None:
+            return positions
+        return np.where([spell(name) in products.product_of for name in names], -1, positions)
 
     @cached_property
     def titles(self) -> list[str | None]:
@@ -170,6 +224,8 @@ class ItemNames:
         # A bare number is an id that the model lacks, sooner than the film "1408 (2007)".
         matches = self._search.titled(text, year_optional=not text.isdigit())
         matches = [match for match in matches if self.titles[match] or not self.has_titles]
+        if not matches and self.has_titles and self.products:
+            matches = self.variants.items_titled(text)
         matches = [match for match in matches if match < len(self.warm)] or matches
         return [match for match in matches if self._shown[match] == str(name).strip()] or matches
 

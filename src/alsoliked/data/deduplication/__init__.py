@@ -2,6 +2,7 @@
 
 Two rows can be the same event if they have the same user, item and kind, and are both returns or both not.
 They are the same if they have the same order. Where one lacks an order, their times decide.
+Rows that name different variants of one product are different events.
 
 - `exports` settles the rows that several exports share. The newer export has the last word.
 - `posts` drops the posted events that an export has. The export has the last word.

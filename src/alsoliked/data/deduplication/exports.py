@@ -18,6 +18,7 @@ from alsoliked.data.deduplication.identity import (
     in_group_with,
     kind_codes,
     orders_of,
+    split_by_variant,
 )
 from alsoliked.data.events import changes
 from alsoliked.data.ordering import sort_order
@@ -47,7 +48,7 @@ def event_groups(rows: Rows, kinds: Sequence[str], *, by_order: bool = True) -> 
     is_return = rows.values < 0
     seconds = np.zeros(len(rows)) if rows.times is None else np.nan_to_num(np.floor(rows.times), nan=0.5)
     seconds[(orders >= 0) & ~is_return] = 0  # an order has one purchase of an item, but may have many returns
-    return group_numbers([rows.users, rows.items, is_return, codes, orders, seconds])
+    return split_by_variant(group_numbers([rows.users, rows.items, is_return, codes, orders, seconds]), rows)
 
 
 def spans(rows: Rows, among: NDArray[np.bool_]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

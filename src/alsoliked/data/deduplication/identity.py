@@ -1,4 +1,4 @@
-"""The keys that identify an event besides its user, item and time: its kind and its order id."""
+"""The keys that identify an event besides its user, item and time: its kind, order id and variant."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -48,6 +48,13 @@ def group_numbers(keys: Sequence[NDArray[Any]]) -> NDArray[np.intp]:
     numbers = np.empty(len(order), np.intp)
     numbers[order] = np.logical_or.reduce([changes(key[order]) for key in keys]).cumsum() - 1
     return numbers
+
+
+def split_by_variant(groups: NDArray[np.intp], rows: Rows) -> NDArray[np.intp]:
+    """Split each group by its rows' variants, unless a row names only the product, and so may be any."""
+    if rows.variants is None:
+        return groups
+    return group_numbers([groups, np.where(in_group_with(groups, rows.variants < 0), -1, rows.variants)])
 
 
 def in_group_with(groups: NDArray[np.intp], marked: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -12,7 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from alsoliked.data.deduplication.identity import group_numbers, in_group_with, kind_codes, orders_of
+from alsoliked.data.deduplication.identity import (
+    group_numbers,
+    in_group_with,
+    kind_codes,
+    orders_of,
+    split_by_variant,
+)
 from alsoliked.data.ordering import sort_order
 from alsoliked.data.rows import FROM_FILE, POSTED, Rows
 
@@ -83,7 +89,7 @@ def _matched_by_order(rows: Rows, orders: NDArray[np.int32], is_post: NDArray[np
     has_order, is_return = orders >= 0, rows.values < 0
     if not (has_order & is_post).any():
         return np.zeros(len(rows), np.bool_)
-    lines = group_numbers([rows.users, rows.items, orders])
+    lines = split_by_variant(group_numbers([rows.users, rows.items, orders]), rows)
     groups = group_numbers([lines, is_return])
     is_on_both_sides = in_group_with(groups, is_post) & in_group_with(groups, ~is_post)
     # An export that marks a line as refunded has taken its posted return into account.
@@ -131,7 +137,7 @@ def _matched_by_time(
     times, is_matched = rows.times, np.zeros(len(rows), np.bool_)
 
     def unmatched(alike: NDArray[Any]) -> tuple[_Side, _Side]:
-        groups = group_numbers([rows.users, rows.items, alike])
+        groups = split_by_variant(group_numbers([rows.users, rows.items, alike]), rows)
         order = sort_order([groups, times, rows.values, codes, orders])
         order = order[~is_matched[order]]
         both = _Side(order, groups[order], times[order], codes[order], orders[order] >= 0)

@@ -88,7 +88,7 @@ def _described_items(data: Interactions) -> Array:
     """The positions of the items that the catalogue has."""
     if not data.catalogue:
         return np.empty(0, np.intp)
-    return np.flatnonzero(data.catalogue.ids.positions(data.items.values) >= 0)
+    return np.flatnonzero(data.catalogue.rows_of_items(data.items) >= 0)
 
 
 def _drawn(ids: Ids, seed: int) -> Array:

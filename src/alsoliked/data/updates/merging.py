@@ -19,6 +19,7 @@ from alsoliked.data.ordering import counted
 from alsoliked.data.origin.provenance import Export
 from alsoliked.data.rows import FROM_FILE, POSTED, Rows
 from alsoliked.data.slices import occurs
+from alsoliked.data.variants import rows_by_product
 from alsoliked.errors import AlsoLikedError
 
 
@@ -32,9 +33,10 @@ class Stacked(NamedTuple):
 
     @classmethod
     def of(cls, old: Interactions, new: EventTable, new_exports: tuple[Export, ...]) -> "Stacked":
-        """The rows of `old`, and then `new`, which came from `new_exports`."""
+        """The rows of `old`, and then `new`, which came from `new_exports`, by the products of `old`."""
         held, exports = old.event_table(), old.provenance.exports + new_exports
         table = held.followed_by(with_effects(new, old.event_kinds) if old.feedback == "implicit" else new)
+        table = rows_by_product(table, old.catalogue)
         is_new = np.arange(len(table)) >= len(held)
         if not new_exports:
             return cls(table, is_new, exports)
@@ -53,7 +55,14 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
         for export in new.provenance.exports
     )
     has_files = new.provenance.training.sources != [] and added.rows.from_file().any()
-    table, is_new, exports = Stacked.of(old, added, exports if has_files else ())
+    # Attribute rows from the model's own sources are not kept as edits, so a later export can drop them.
+    is_from_sources = new.provenance.training.is_part_of(old.provenance.training)
+    attributes: dict[str, Any] = {
+        name: edited(getattr(old, name), getattr(new, name), now, keep_new_rows=not is_from_sources)
+        for name in ATTRIBUTE_TABLES
+    }
+    data = replace(old, **attributes)
+    table, is_new, exports = Stacked.of(data, added, exports if has_files else ())
     if old.feedback == "implicit":
         # Only data that holds all its rows can tell that a new export includes them.
         rows = table.rows if isinstance(old, ItemSide) else without_outdated_rows(table.rows, is_new)
@@ -64,13 +73,7 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
             table.rows.origins = np.where(is_new, np.uint8(POSTED), np.uint8(FROM_FILE))
         if has_files:
             table = table.where(~_are_ratings_held(old, table.rows, is_new))
-    # Attribute rows from the model's own sources are not kept as edits, so a later export can drop them.
-    is_from_sources = new.provenance.training.is_part_of(old.provenance.training)
-    attributes: dict[str, Any] = {
-        name: edited(getattr(old, name), getattr(new, name), now, keep_new_rows=not is_from_sources)
-        for name in ATTRIBUTE_TABLES
-    }
-    return with_all_rows(replace(old, **attributes), table, exports)
+    return with_all_rows(data, table, exports)
 
 
 def with_all_rows(data: Interactions, table: EventTable, exports: tuple[Export, ...]) -> Interactions:

@@ -10,6 +10,7 @@ from alsoliked.data.catalogue.user_attributes import UserAttributes
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
+from alsoliked.io.attributes.products import catalogue_product_col, with_products
 from alsoliked.io.attributes.reading import read_attributes
 from alsoliked.io.columns.lookup import asked_column
 from alsoliked.io.columns.roles import Roles
@@ -20,7 +21,15 @@ from alsoliked.io.sources.paths import written_at
 from alsoliked.io.table import BadRows
 from alsoliked.progress import log
 
-ATTRIBUTE_OPTIONS = ("items", "items_table", "items_query", "users", "users_table", "users_query")
+ATTRIBUTE_OPTIONS = (
+    "items",
+    "items_table",
+    "items_query",
+    "users",
+    "users_table",
+    "users_query",
+    "product_col",
+)
 
 
 def with_attributes(
@@ -32,7 +41,7 @@ def with_attributes(
     must_match: bool,
     like: Interactions | None = None,
 ) -> Interactions:
-    """`data`, with what `--items`, `--users` and their tables or queries hold.
+    """`data`, with what `--items`, `--users` and their tables or queries hold, and by any `--product-col`.
 
     Args:
         data: The interactions.
@@ -44,6 +53,10 @@ def with_attributes(
     """
     if (source := _source("items", options, parts)) is not None:
         own = replace(options, title_col=None) if roles and roles.title else options
+        is_position_beside_rows = roles and roles.product and str(options.product_col).isdecimal()
+        own = replace(
+            own, product_col=None if is_position_beside_rows else catalogue_product_col(options, like)
+        )
         bad_rows, known = BadRows(options.skip_bad_rows), data.items if must_match else None
         catalogue, name = read_attributes(
             Catalogue,
@@ -71,7 +84,7 @@ def with_attributes(
             asked_column("segment", options, users.columns, name)  # which must then be here
         data = _noted(data, "user attributes", users, name, data.users, bad_rows)
         data = replace(data, user_attributes=combined(data.user_attributes, users.dated(written_at(source))))
-    return data
+    return with_products(data, options, like)
 
 
 def _source(option: str, options: ReadOptions, parts: Parts | None) -> Any:

@@ -1,11 +1,12 @@
-"""Titles and segments that are columns of the interactions themselves, so that each row repeats them."""
+"""Titles, products and segments that are columns of the interactions, so that each row repeats them."""
 
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS
+from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS, combined
 from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.products import Grouping
 from alsoliked.data.catalogue.user_attributes import GuestAttributes, UserAttributes
 from alsoliked.data.ids import same_type
 from alsoliked.data.interactions import Interactions
@@ -22,24 +23,32 @@ _FRAMES_KEPT = 20
 
 @dataclass
 class InlineAttributes:
-    """Counts, batch by batch, which title each item has and which segment each user or guest."""
+    """Counts, batch by batch, which title and product each item has and which segment each user or guest."""
 
     counts: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
 
     def add(self, converted: Converted) -> None:
         """Count the rows of one more batch."""
-        for name in ("titles", "segments", "guest_segments"):
+        for name in ("titles", "products", "segments", "guest_segments"):
             if (frame := getattr(converted, name)) is not None:
                 frames = self.counts.setdefault(name, [])
                 frames.append(frame)
                 if len(frames) > _FRAMES_KEPT:
                     frames[:] = [_added_up(frames)]
 
-    def attached_to(self, data: Interactions, roles: Roles, options: ReadOptions) -> Interactions:
-        """`data` with the catalogue and the attributes that the counts come to."""
+    def attached_to(
+        self, data: Interactions, roles: Roles, options: ReadOptions, like: Interactions | None
+    ) -> Interactions:
+        """`data` with the catalogue and the attributes that the counts come to. It may be more for `like`."""
         if titles := self.counts.get("titles"):
             catalogue = most_frequent_titles(titles, is_sure=options.title_col is not None)
             data = replace(data, catalogue=catalogue and catalogue.dated(BESIDE_ROWS))
+        if products := self.counts.get("products"):
+            grouping = None if like is None else like.grouping
+            grouping = grouping or Grouping(labels(["item", "title", without_type(str(roles.product))])[-1])
+            table = most_frequent(products).select("item", pl.col("product").alias(grouping.column))
+            variants = Catalogue(parsed(table, "item", Clues()), BESIDE_ROWS).grouped(grouping)
+            data = replace(data, catalogue=combined(data.catalogue, variants))
 
         def segments(name: str, key: str) -> pl.DataFrame:
             column = labels(["user", "basket", without_type(roles.segment or "segment")])[-1]

@@ -8,6 +8,8 @@ from typing import Literal, TypeVar, cast
 import polars as pl
 
 from alsoliked.data.catalogue.attribute_table import AttributeTable
+from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.catalogue.products import Grouping
 from alsoliked.data.ids import Ids, normalise
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.attributes.parsing import Clues, parsed
@@ -16,7 +18,7 @@ from alsoliked.io.cells.lists import as_attribute
 from alsoliked.io.cells.numbers import AMOUNT, as_text
 from alsoliked.io.cells.times import looks_like_times
 from alsoliked.io.cells.vectors import VECTOR
-from alsoliked.io.columns.lookup import asked_column, best_named
+from alsoliked.io.columns.lookup import asked_column, best_named, find_column
 from alsoliked.io.columns.names import TOTALS, role_of, squeezed, without_type
 from alsoliked.io.limits import MAX_CELL
 from alsoliked.io.options import ReadOptions
@@ -61,15 +63,30 @@ def read_attributes(
     if isinstance(source, kind):
         return source, f"the {purpose}"
     request, tables = Request(replace(options, header=None, layout=None), purpose), []
+    grouping: Grouping | None = None
     with opened(source, request, f"the {purpose}") as parts:
         for table, _ in parts.tables():
-            ids, frame = _with_ids(table, key, known, known_as, bad_rows)
-            named = _catalogue(table, frame, ids, options) if key == "item" else _users(table, frame, ids)
+            product = _product_column(table, options) if key == "item" else None
+            ids, frame = _with_ids(table, key, known, known_as, bad_rows, product)
+            named = (
+                _catalogue(table, frame, ids, options, product)
+                if key == "item"
+                else _users(table, frame, ids)
+            )
             clues = Clues(table.sep, options.decimal, options.date_format, earlier)
+            if product is not None:
+                grouping = getattr(earlier, "grouping", None) or grouping or Grouping(named.columns[-1])
+                named = named.rename({named.columns[-1]: grouping.column})
             tables.append(kind(parsed(_one_row_each(named, table.name), key, clues)))
     if not any(len(table.ids) for table in tables):
         raise AlsoLikedError(f"{parts.name} holds no {key}s; give --{key}s a table with a row per {key}")
-    return reduce(kind.updated, tables), parts.name
+    whole = reduce(kind.updated, tables)
+    return whole.grouped(grouping) if isinstance(whole, Catalogue) else whole, parts.name
+
+
+def _product_column(table: Table, options: ReadOptions) -> str | None:
+    """The column that `--product-col` names, if this table has it. Another table of the same data may."""
+    return None if options.product_col is None else find_column(options.product_col, table.columns)
 
 
 def all_rows(table: Table, bad_rows: BadRows, ids: str | None = None) -> pl.DataFrame:
@@ -106,13 +123,17 @@ def id_columns(table: Table, key: Key, known_as: str | None) -> list[str]:
 
 
 def _with_ids(
-    table: Table, key: Key, known: Ids | None, known_as: str | None, bad_rows: BadRows
+    table: Table, key: Key, known: Ids | None, known_as: str | None, bad_rows: BadRows, product: str | None
 ) -> tuple[str, pl.DataFrame]:
-    """The column of ids, and all rows without the columns that are empty."""
-    for column in id_columns(table, key, known_as):
+    """The column of ids, and all rows without the columns that are empty, except that of the `product`."""
+    others = (
+        replace(table, sample=table.sample.drop(product)) if product and len(table.columns) > 1 else table
+    )
+    for column in id_columns(others, key, known_as):
         tried = BadRows(bad_rows.skip)
         frame = all_rows(table, tried, column)
-        if known is None or frame.is_empty() or (known.positions(frame[column]) >= 0).any():
+        names = frame[column] if product is None else pl.concat([frame[column], frame[product]])
+        if known is None or frame.is_empty() or (known.positions(names) >= 0).any():
             break
     else:
         assert known is not None
@@ -123,7 +144,7 @@ def _with_ids(
     bad_rows.count, bad_rows.first = bad_rows.count + tried.count, bad_rows.first or tried.first
     frame = _without_totals(frame, column, known)
     if table.has_header and len(frame):
-        frame = frame[[each.name for each in frame if each.count() or each.name == column]]
+        frame = frame[[each.name for each in frame if each.count() or each.name in (column, product)]]
     if frame.width < 2:
         example = "item,title" if key == "item" else "user,country"
         raise AlsoLikedError(f"{table.name} has one column; --{key}s needs ids and more, such as {example}")
@@ -143,12 +164,18 @@ def _without_totals(frame: pl.DataFrame, ids: str, known: Ids | None) -> pl.Data
     return rows.filter(~pl.col(number).is_in(extra)).drop(number)
 
 
-def _catalogue(table: Table, frame: pl.DataFrame, ids: str, options: ReadOptions) -> pl.DataFrame:
-    frame = frame if table.has_header else _with_movielens_item_names(frame)
-    title = _title_column(table, frame, ids, options)
+def _catalogue(
+    table: Table, frame: pl.DataFrame, ids: str, options: ReadOptions, product: str | None
+) -> pl.DataFrame:
+    """The columns of a catalogue: `item`, any `title`, the others, and last that of the `product`."""
+    frame = frame if table.has_header or product else _with_movielens_item_names(frame)
+    title = _title_column(table, frame, ids, options, product)
     # A title that was only guessed also stays under its own name, to filter by.
     is_guess = title and table.has_header and options.title_col is None and not role_of(title)
-    others = [c for c in frame.columns if c != ids and (c != title or is_guess) and not _is_index(c)]
+    others = [
+        c for c in frame.columns if c not in (ids, product) and (c != title or is_guess) and not _is_index(c)
+    ]
+    others += [product] if product else []
     first = {"item": normalise(frame[ids])} | ({"title": tidied(frame[title])} if title else {})
     return _followed_by(first, [frame[name] for name in others], taken=["item", "title"])
 
@@ -196,7 +223,9 @@ def _one_row_each(frame: pl.DataFrame, name: str) -> pl.DataFrame:
     return frame.group_by(key).agg(pl.all().drop_nulls().first())
 
 
-def _title_column(table: Table, frame: pl.DataFrame, ids: str, options: ReadOptions) -> str | None:
+def _title_column(
+    table: Table, frame: pl.DataFrame, ids: str, options: ReadOptions, product: str | None
+) -> str | None:
     if options.title_col is not None:
         return asked_column("title", options, frame.columns, table.name)
     rest = [column for column in frame.columns if column != ids]
@@ -205,7 +234,7 @@ def _title_column(table: Table, frame: pl.DataFrame, ids: str, options: ReadOpti
     if role_of(ids) == "title":
         return None
     unknown = [column for column in rest if role_of(column) == "item"] + [c for c in rest if not role_of(c)]
-    return next((column for column in unknown if _could_be_titles(frame[column])), None)
+    return next((column for column in unknown if column != product and _could_be_titles(frame[column])), None)
 
 
 def _could_be_titles(cells: pl.Series) -> bool:

@@ -47,6 +47,8 @@ class Converted:
     """The first bad row of the batch, and what is wrong with it."""
     titles: pl.DataFrame | None = None
     """item, title, and the number of rows that say so."""
+    products: pl.DataFrame | None = None
+    """item, product, and the number of rows that say so."""
     segments: pl.DataFrame | None = None
     """user, segment, and the number of rows that say so."""
     guest_segments: pl.DataFrame | None = None
@@ -171,6 +173,10 @@ class Conversion:
         columns = self._ids(row_filter) | ({} if exports is None else {"export": exports})
         if self.roles.title:
             row_filter.result.titles = _counts("item", columns["item"], "title", batch[self.roles.title])
+        if self.roles.product:
+            row_filter.result.products = _counts(
+                "item", columns["item"], "product", batch[self.roles.product]
+            )
         if self.roles.segment:
             row_filter.result.segments = _counts(
                 "user", columns["user"], "segment", batch[self.roles.segment]
@@ -207,7 +213,9 @@ class Conversion:
     def _add_guests(self, result: Converted, batch: pl.DataFrame, exports: pl.Series | None) -> None:
         """Add to `result` the rows that have no user, converted with their baskets in the place of users."""
         assert self.roles.basket is not None
-        roles = replace(self.roles, user=self.roles.basket, basket=None, title=None, zero_is_guest=False)
+        roles = replace(
+            self.roles, user=self.roles.basket, basket=None, title=None, product=None, zero_is_guest=False
+        )
         guests = replace(self, roles=roles, keeps_impressions=False)(batch, exports)
         result.guests, result.guest_segments, result.cancelled_guests = (
             None if frame is None else frame.rename({"user": "basket"})

@@ -4,7 +4,7 @@ import polars as pl
 
 from alsoliked.errors import AlsoLikedError, closest
 from alsoliked.io.cells.numbers import as_text, is_blank, parse_numbers
-from alsoliked.io.columns.names import meaning, squeezed
+from alsoliked.io.columns.names import meaning, role_of, squeezed
 from alsoliked.io.options import NO_COLUMN, Column, ReadOptions
 from alsoliked.io.table import listed, shown
 
@@ -31,6 +31,14 @@ def asked_column(role: str, options: ReadOptions, columns: list[str], name: str)
         advice = f"did you mean {listed(near)}?" if near else f"it has {listed(columns, 20)}, numbered from 1"
         raise AlsoLikedError(f"--{role}-col: {name} has no column {shown(asked)}; {advice}")
     return found
+
+
+def names_only_products(columns: list[str], options: ReadOptions) -> bool:
+    """Whether the column that `--product-col` names is the only one that can hold the rows' items."""
+    product = find_column(options.product_col or "", columns)
+    if options.item_col is not None:
+        return find_column(options.item_col, columns) == product
+    return [column for column in columns if role_of(column) == "item"] == [product]
 
 
 def best_named(role: str, columns: list[str]) -> list[str]:

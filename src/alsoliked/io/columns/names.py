@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from alsoliked.data.event_kinds import EventKinds, meaning_of
 
-ROLES = ("user", "item", "value", "time", "title", "event", "basket", "segment")
+ROLES = ("user", "item", "value", "time", "title", "event", "basket", "segment", "product")
 
 
 class Meaning(NamedTuple):

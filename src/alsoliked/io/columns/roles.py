@@ -15,7 +15,7 @@ from alsoliked.io.options import NO_COLUMN, ReadOptions, advice
 from alsoliked.io.table import listed, shown
 
 # The pairs of roles that one column may have at once.
-_MAY_SHARE = (("item", "title"), ("user", "basket"))
+_MAY_SHARE = (("item", "title"), ("title", "product"), ("user", "basket"))
 _MANY_GAPS = 0.2  # the fraction of rows without an id above which `_refuse_gaps` stops the reading
 
 
@@ -26,7 +26,7 @@ class Roles:
     Most fields hold a column's name, or None if the table has no such column. Only `user` and `item` are
     required. `value` is a rating or a count, `time` is when it happened, `title` is the item's name, and
     `event` is the event's type, such as view or buy. `basket` is the id of the order or visit, and `segment`
-    is an attribute of the user, such as a country.
+    is an attribute of the user, such as a country. `product` is the product of which the item is a variant.
     """
 
     user: str
@@ -39,6 +39,7 @@ class Roles:
     """The column with the time of day, where the date is in a column of its own."""
     basket: str | None = None
     segment: str | None = None
+    product: str | None = None
     statuses: tuple[str, ...] = ()
     """The columns that may mark a row as cancelled, refunded or the like."""
     undone_words: tuple[str, ...] = ()

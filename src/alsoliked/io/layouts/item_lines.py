@@ -32,7 +32,7 @@ def from_lines(table: Table, options: ReadOptions, numbering: Numbering) -> Tabl
     """
     layout = str(options.layout)
     for role in ROLES:
-        if options.column(role) is not None:
+        if role != "product" and options.column(role) is not None:  # which may be the catalogue's
             raise AlsoLikedError(f"--{role}-col does not apply to --layout={layout}, which has no columns")
     first_lines = _cells(table.sample)
     above = 0 if table.has_header else _lines_above(first_lines.to_list(), options.header)

@@ -28,7 +28,7 @@ def from_wide(table: Table, options: ReadOptions, numbering: Numbering) -> Table
         numbering: Gives one-hot baskets the numbers that stand for their users.
     """
     for role in ROLES[2:]:
-        if options.column(role) is not None:
+        if role != "product" and options.column(role) is not None:  # which may be the catalogue's
             raise AlsoLikedError(f"--{role}-col does not apply to --layout=wide, where each cell is a value")
     of_rows, of_columns = ("user", "item") if options.item_col is None else ("item", "user")
     label = _user_column(table, options) if of_rows == "user" else _item_column(table, options)

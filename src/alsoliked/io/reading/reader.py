@@ -88,7 +88,8 @@ def _read_for(source: Any, like: Interactions, given: ReadOptions, use: Use = No
         return _without_rows(like, given)
     if not isinstance(source, Interactions):
         return _read(source, options_like(like, given), like, use=use)
-    data, table = _passed_through(source, given, must_match=False), source.event_table()
+    data = _passed_through(source, given, like)
+    table = data.event_table()
     # Ratings do not record which of them were posted, and a posted event holds an id.
     if data.feedback == "ratings" and len(data.provenance.ledger.keys):
         return data
@@ -135,7 +136,7 @@ def _read(
     `like` is the data that the rows are for, or None if they are to train a new model.
     """
     if isinstance(source, Interactions):
-        return _passed_through(source, options, must_match=True)
+        return _passed_through(source, options, None)
     is_addition = like is not None
     with opened(source, Request.for_interactions(options)) as everything:
         parts, events = EventSources.set_apart(everything, like, erasures or {})
@@ -191,10 +192,15 @@ def _optional_roles(options: ReadOptions, parts: Parts, like: Interactions | Non
     has_items = options.items is not None or options.items_table or options.items_query or parts.catalogues
     has_users = options.users is not None or options.users_table or options.users_query
     had_users = like is not None and like.user_attributes
-    return ["title"] * bool(has_items) + ["segment"] * bool(has_users or had_users)
+    has_products = has_items or like is not None
+    return (
+        ["title"] * bool(has_items)
+        + ["segment"] * bool(has_users or had_users)
+        + ["product"] * bool(has_products)
+    )
 
 
-def _passed_through(data: Interactions, options: ReadOptions, must_match: bool) -> Interactions:
+def _passed_through(data: Interactions, options: ReadOptions, like: Interactions | None) -> Interactions:
     """Return data that has already been read, with any catalogue or user attributes that `options` add.
 
     Any other option that differs from how the data was read is an error.
@@ -206,4 +212,4 @@ def _passed_through(data: Interactions, options: ReadOptions, must_match: bool) 
             raise AlsoLikedError(
                 f"{flag(name)} cannot change data that has been read; give it to `read` instead"
             )
-    return with_attributes(data, options, None, None, must_match=must_match)
+    return with_attributes(data, options, None, None, must_match=like is None, like=like)

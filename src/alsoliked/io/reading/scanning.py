@@ -14,7 +14,7 @@ from alsoliked import progress
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.conversion import Conversion, Converted
 from alsoliked.io.cells.numbers import UndecidedError
-from alsoliked.io.columns.lookup import find_column
+from alsoliked.io.columns.lookup import find_column, names_only_products
 from alsoliked.io.columns.names import role_of
 from alsoliked.io.columns.roles import Roles, detect_roles
 from alsoliked.io.layouts.long_tables import long_tables
@@ -156,6 +156,8 @@ class Scan:
         for role in self.optional_roles:
             if (asked := options.column(role)) != NO_COLUMN and not find_column(asked or "", table.columns):
                 options = replace(options, **{f"{role}_col": None})  # type: ignore[arg-type]
+        if "product" in self.optional_roles and names_only_products(table.columns, options):
+            options = replace(options, product_col=None)
         try:
             return detect_roles(
                 table.sample, options, has_header=table.has_header, name=table.name, ids_only=self.ids_only

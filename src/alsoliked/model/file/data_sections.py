@@ -7,9 +7,10 @@ import numpy as np
 
 from alsoliked.algorithms.algorithm import check_state
 from alsoliked.data.catalogue.attribute_table import AttributeTable
+from alsoliked.data.catalogue.products import Grouping
 from alsoliked.data.clock import Clock
 from alsoliked.data.event_kinds import EventKinds
-from alsoliked.data.event_table import ID_COLUMNS, EventTable
+from alsoliked.data.event_table import ID_ARRAYS, ID_COLUMNS, EventTable
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
@@ -40,6 +41,7 @@ def data_sections(data: Interactions) -> dict[str, dict[str, Any] | None]:
         "items": _ids_section(data.items),
         "log": None if data.log is None else log_section(data.log),
         **{name: _attributes_section(getattr(data, name)) for name in ATTRIBUTE_TABLES},
+        "products": _products_section(data.grouping),
         "clock": {"last_times": data.clock.last_times, "counts": data.clock.counts},
         **_provenance_sections(data.provenance),
     }
@@ -57,6 +59,9 @@ def data_from(sections: Sections, data_type: type[Interactions]) -> Interactions
         fixed_clock=Clock(**sections["clock"]) if sections["clock"] else None,
         provenance=_provenance_from(sections),
     )
+    if (products := sections["products"]) and data.catalogue:
+        grouping = Grouping(products["column"], Ids(products["best_sellers"].to_series()))
+        data = replace(data, catalogue=data.catalogue.grouped(grouping))
     table = Histories.of(data).table
     check_state(table.is_sound() and table.n_rows == data.n_users and data.n_items > 0)
     check_state(all(each is None or each.shape == data.values.shape for each in (data.times, data.repeats)))
@@ -68,11 +73,15 @@ def data_from(sections: Sections, data_type: type[Interactions]) -> Interactions
 def log_section(log: EventTable) -> dict[str, Any]:
     """The section that holds `log`."""
     ids = {f"{column}_ids": getattr(log, name).values.to_frame() for column, name in ID_COLUMNS.items()}
+    if log.rows.variants is not None:
+        ids["variant_ids"] = log.variants.values.to_frame()
     return {"ordered": log.ordered, **ids, **log.rows.arrays()}
 
 
 def _log_from(section: dict[str, Any]) -> EventTable:
     ids = {name: Ids(section.pop(f"{column}_ids").to_series()) for column, name in ID_COLUMNS.items()}
+    if "variant_ids" in section:
+        ids["variants"] = Ids(section.pop("variant_ids").to_series())
     return EventTable(ordered=section.pop("ordered"), rows=Rows(**section), **ids)
 
 
@@ -85,7 +94,7 @@ def _check_log(log: EventTable, data: Interactions) -> None:
     )
     check_state(len(log.users) >= data.n_users and rows.items.min(initial=0) >= 0)
     for name, positions in rows.arrays().items():
-        check_state(name not in ID_COLUMNS.values() or positions.max(initial=-1) < len(getattr(log, name)))
+        check_state(name not in ID_ARRAYS or positions.max(initial=-1) < len(getattr(log, name)))
 
 
 def _provenance_sections(provenance: Provenance) -> Sections:
@@ -121,6 +130,12 @@ def _attributes_section(attributes: AttributeTable | None) -> dict[str, Any] | N
     if attributes is None:
         return None
     return {"table": attributes.to_cells(), "written_at": attributes.written_at, "edits": attributes.edits}
+
+
+def _products_section(grouping: Grouping | None) -> dict[str, Any] | None:
+    if grouping is None:
+        return None
+    return {"column": grouping.column, "best_sellers": grouping.best_sellers.values.to_frame()}
 
 
 def _ids_section(ids: Ids) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """From new events to the `Changes` that they make, by the rules with which `update` adds them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from alsoliked.model.queries import after_stored_rows
 
 Find = Callable[[Sequence[Any]], Array]
 """Gives the position of each of some items' ids."""
+Keys = Callable[[list[HistoryEntry]], list[Any]]
+"""Gives each entry a key, which entries share if they are on the same item or on variants of one product."""
 
 
 def changes_of(
@@ -38,8 +42,9 @@ def changes_of(
         n_items: The number of items that it knows.
     """
     both = list(zip(before, new, strict=True))
-    showings = _as_rows([_first_showings(earlier.shown, own.shown) for earlier, own in both], find)
-    repeated = [_on_same_items(earlier.events, own.events) for earlier, own in both]
+    keys = _ids if data.grouping is None else partial(_products, find)
+    showings = _as_rows([_first_showings(earlier.shown, own.shown, keys) for earlier, own in both], find)
+    repeated = [_on_same_items(earlier.events, own.events, keys) for earlier, own in both]
     owners, entries = _flattened([*repeated, *(own.events for own in new)])
     if not entries:
         return Changes(no_rows(), np.empty(0, np.int8), no_rows(), showings, n_items)
@@ -60,15 +65,23 @@ def erasure_of(data: Interactions, users: Array, n_items: int) -> Changes:
     return Changes(pairs, np.full(len(pairs), -1, np.int8), no_rows(), no_rows(), n_items)
 
 
-def _on_same_items(earlier: list[HistoryEntry], new: list[HistoryEntry]) -> list[HistoryEntry]:
-    items = {event.item for event in new} if earlier else ()
-    return [event for event in earlier if event.item in items] if items else []
+def _ids(entries: list[HistoryEntry]) -> list[Any]:
+    return [entry.item for entry in entries]
 
 
-def _first_showings(earlier: list[HistoryEntry], new: list[HistoryEntry]) -> list[HistoryEntry]:
+def _products(find: Find, entries: list[HistoryEntry]) -> list[Any]:
+    return list(find(_ids(entries)))
+
+
+def _on_same_items(earlier: list[HistoryEntry], new: list[HistoryEntry], keys: Keys) -> list[HistoryEntry]:
+    items = set(keys(new)) if earlier else ()
+    return list(compress(earlier, map(items.__contains__, keys(earlier)))) if items else []
+
+
+def _first_showings(earlier: list[HistoryEntry], new: list[HistoryEntry], keys: Keys) -> list[HistoryEntry]:
     if not new:
         return new
-    known, firsts = {event.item for event in earlier}, {event.item: event for event in reversed(new)}
+    known, firsts = set(keys(earlier)), dict(zip(reversed(keys(new)), reversed(new), strict=True))
     return [event for item, event in firsts.items() if item not in known]
 
 
@@ -80,7 +93,7 @@ def _flattened(of_each: list[list[HistoryEntry]]) -> tuple[Array, list[HistoryEn
 
 def _as_rows(of_each: list[list[HistoryEntry]], find: Find) -> Rows:
     owners, entries = _flattened(of_each)
-    items, times = find([entry.item for entry in entries]), np.array([entry.time for entry in entries], float)
+    items, times = find(_ids(entries)), np.array([entry.time for entry in entries], float)
     return Rows(owners, items.astype(np.int32), np.ones(len(entries), np.float32), times)
 
 

@@ -30,8 +30,9 @@ class PublicData(ItemSide):
 
     @cached_property
     def all_items(self) -> Ids:
-        others = self.catalogue.ids if self.catalogue else no_ids()
-        return self.items.with_others(others.with_others(self.of_guests))
+        if self.catalogue is None:
+            return self.items.with_others(self.of_guests)
+        return self.catalogue.following(self.items, self.of_guests)
 
 
 def public_data(data: Interactions, stats: ItemStats, people: Array, columns: Sequence[str]) -> PublicData:

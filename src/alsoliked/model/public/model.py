@@ -68,6 +68,7 @@ class PublicModel(Recommender):
         scorer = PublicScorer(data, real.scorer, cohorts, common, private)
         super().__init__(_PublicEngine(contents, scorer, real.data, _PublicSegments(real.data, common)))
         self.positions = np.array(self.names.ids.each_position(real.names.ids.listed), np.int32)
+        self.positions[real.names.are_variants] = -1
         self.is_counted = np.zeros(len(self.positions), np.bool_)
         self.is_counted[common] = self.is_counted[real.names.ids.each_position(data.of_guests.listed)] = True
         self.shelves = Shelves(self.engine, model.shelves, np.where(self.is_counted, self.positions, -1))

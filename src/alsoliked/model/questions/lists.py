@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import Id, Ids, spell
 from alsoliked.data.interactions import Interactions
@@ -58,11 +59,13 @@ class ListQuestions:
         """One list without reasons, as records. Most lists are plain, and for those it makes no table."""
         is_usual = history is None and segment is None and user is not None and not filters
         if is_usual and (found := self._engine.full_list(user, n)):
-            return self._plain_records(*found)
+            return self._plain_records(*found, self._engine.names_under(self._engine.filters))
         asked, selection = self._engine.history_of(user, history, segment), self._engine.selection(**filters)
         lists = pipeline.rank(self._engine.scorer, asked, whole_number("n", n, 1), selection)
         if self._is_plain(lists):
-            return self._plain_records(lists.positions.tolist()[0], lists.scores.tolist()[0])
+            return self._plain_records(
+                lists.positions.tolist()[0], lists.scores.tolist()[0], selection.names or self._names
+            )
         return recommendation_entries(lists, self._names, selection).table.records()
 
     def table(
@@ -82,7 +85,9 @@ class ListQuestions:
         lists = pipeline.rank(self._engine.scorer, asked, whole_number("n", n, 1), selection)
         if self._is_plain(lists):
             ids = self._names.ids_among(selection.n_candidates)
-            table = plain_table(lists.positions.tolist()[0], lists.scores.tolist()[0], ids, self._names)
+            table = plain_table(
+                lists.positions.tolist()[0], lists.scores.tolist()[0], ids, selection.names or self._names
+            )
         else:
             table = recommendation_entries(lists, self._names, selection).table
         table.columns["user"] = AskedUser(self._data.users, user, table.size)
@@ -117,7 +122,7 @@ class ListQuestions:
         places = place_of[positions]
         scores = np.append(lists.scores[0], fallback_scores(engine.scorer, np.zeros(1)))[places]
         named = [*(SOURCES[each] for each in sources(lists, self._engine.is_cold)[0].tolist()), "unknown"]
-        item = echoed_list("item", items, positions, names.ids_for(positions))
+        item = echoed_list("item", items, names.without_variants(items, positions), names.ids_for(positions))
         source = pl.Series([named[place] for place in places.tolist()], dtype=pl.String)
         return pl.DataFrame({"item": item, "score": scores.astype(np.float64), "source": source})
 
@@ -127,24 +132,30 @@ class ListQuestions:
         # Titles are not looked up, or a new item's id might be taken for one and not come back.
         ids = list(dict.fromkeys(map(spell, one_or_many(items))))
         positions = np.array(names.ids.each_position(ids), np.int64)
-        known = positions[positions >= 0]
+        known = np.unique(positions[positions >= 0])
         asked = engine.history_of(user, history, if_unknown="the items are in order of popularity")
-        asked.page = Sparse.of(np.array([0, len(known)]), np.sort(known), np.ones(len(known)), len(names.ids))
+        asked.page = Sparse.of(np.array([0, len(known)]), known, np.ones(len(known)), len(names.ids))
         selection = engine.boosted_selection_of(known)
         lists = pipeline.rank(engine.scorer, asked, max(len(known), 1), selection)
         ranked = recommendation_entries(lists, names, selection).table
 
         unknown = [echoed_id(names.ids, id) for id, at in zip(ids, positions, strict=True) if at < 0]
         lowest_score = fallback_scores(engine.scorer, np.zeros(1)).item()
-        found: dict[str, list[Any]] = {"item": [*ranked.cells("item"), *unknown]}
+        # Variants of one product have its row, one after another in the order in which they were asked about.
+        row_of = {item: row for row, item in enumerate(lists.positions[0, : ranked.size].tolist())}
+        rows = sorted((row_of[at], place) for place, at in enumerate(positions.tolist()) if at >= 0)
+        listed = list(ranked.cells("item"))
+        as_asked = [names.variant_id(ids[place], or_else=listed[row]) for row, place in rows]
+        found: dict[str, list[Any]] = {"item": [*as_asked, *unknown]}
         for name, cell in {"score": lowest_score, "source": "unknown", "title": None, "boost": None}.items():
             if name in ranked.columns:
-                found[name] = [*ranked.cells(name), *[cell] * len(unknown)]
+                cells = list(ranked.cells(name))
+                found[name] = [*(cells[row] for row, _ in rows), *[cell] * len(unknown)]
 
         # What the user disliked or returned goes to the very end.
         if len(rejected := asked.barred(include_seen=True).row(0)[0]):
             is_rejected = np.zeros(len(ids), np.bool_)
-            is_rejected[: ranked.size] = np.isin(lists.positions[0, : ranked.size], rejected)
+            is_rejected[: len(rows)] = np.isin(positions[[place for _, place in rows]], rejected)
             found["score"] = np.where(is_rejected, lowest_score, found["score"]).tolist()
             order = is_rejected.argsort(kind="stable").tolist()
             found = {name: [cells[place] for place in order] for name, cells in found.items()}
@@ -212,15 +223,17 @@ class ListQuestions:
 
     def ready_table(self, items: list[int], scores: list[float]) -> Table[Recommendation]:
         """The table of a list from `ranked_ahead` that has no -1. It lacks the user."""
-        return plain_table(items, scores, self._names.warm, self._names)
+        return plain_table(items, scores, self._names.warm, self._engine.names_under(self._engine.filters))
 
     def _is_plain(self, lists: Lists) -> bool:
         """Whether the model chose every entry, among warm items and with no boost."""
         is_untouched = lists.origins is None and lists.boosts is None
         return is_untouched and lists.are_full and max(lists.positions.tolist()[0]) < self._data.n_items
 
-    def _plain_records(self, items: list[int], scores: list[float]) -> Records[Recommendation]:
-        ids, titles = self._names.ids.listed, self._names.titles
+    def _plain_records(
+        self, items: list[int], scores: list[float], names: ItemNames
+    ) -> Records[Recommendation]:
+        ids, titles = names.ids.listed, names.titles
         return Records(
             [
                 _new_record(Recommendation, (ids[item], score, titles[item]) + _PLAIN_FIELDS)  # noqa: RUF005 (quicker)

@@ -27,9 +27,10 @@ class NeighbourQuestions:
     def of_item(self, item: object, n: int, filters: Mapping[str, Any]) -> Table[Neighbor]:
         """The items most like one item. Those that were found by content say what the two have in common."""
         engine, names, asked = self._engine, self._names, self._names.require(item)
-        lists = engine.similar_items(np.array([asked]), n, engine.selection(**filters))
+        selection = engine.selection(**filters)
+        lists = engine.similar_items(np.array([asked]), n, selection)
         ids = names.ids_among(1 + max(asked, *lists.positions[0].tolist()))
-        table = entries_of(SIMILAR_ITEMS, lists, ids, names).table
+        table = entries_of(SIMILAR_ITEMS, lists, ids, selection.names or names).table
         table.columns["item"] = Lookup(ids, [asked] * table.size)
         if lists.boosts is not None and not any(table.cells("boost")):
             del table.columns["boost"]
@@ -55,7 +56,9 @@ class NeighbourQuestions:
         selection, ids = self._engine.selection(**filters), self._names.ids
         for start, stop in batches("Comparing items", len(ids), n, len(ids), _ITEMS_AT_ONCE):
             lists = self._engine.similar_items(np.arange(start, stop), n, selection)
-            yield neighbour_frame(ids.values[start:stop], lists, self._names, len(selection.allowed))
+            yield neighbour_frame(
+                ids.values[start:stop], lists, selection.names or self._names, len(selection.allowed)
+            )
 
     def _add_similarities(self, table: Table[Neighbor], asked: int, lists: Lists, *, of_users: bool) -> int:
         """Add a kNN model's similarity and overlap. Returns how many neighbours were not found by content.

@@ -37,7 +37,8 @@ class PredictionQuestions:
         positions = self._names.find_each(items, _IF_UNKNOWN)
         asked = self._engine.history_of(user, history, if_unknown="the prediction is the item's baseline")
         answers = self._engine.ratings(asked, np.zeros(len(items), np.int64), positions)
-        return answers.insert_column(0, echoed_list("item", items, positions, self._names.ids_for(positions)))
+        named = self._names.without_variants(items, positions)
+        return answers.insert_column(0, echoed_list("item", items, named, self._names.ids_for(positions)))
 
     def for_pairs(self, pairs: Any, **options: Any) -> pl.DataFrame:
         """The answer of `Model.predict_many`."""
@@ -54,7 +55,9 @@ class PredictionQuestions:
         answers = self._engine.ratings_of_users(distinct_users, rows, items)
         ids = (
             echoed_column(asked["user"], users, self._data.users),
-            echoed_column(asked["item"], items, self._names.ids_for(items)),
+            echoed_column(
+                asked["item"], self._names.without_variants(asked["item"], items), self._names.ids_for(items)
+            ),
         )
         return pl.DataFrame(ids).hstack(answers)
 

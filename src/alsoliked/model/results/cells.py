@@ -88,8 +88,6 @@ class ReasonsInWords:
 
 def echoed_id(ids: Ids, asked: object) -> Id:
     """An id from a question, known or not, in the type that the model gives ids of its kind."""
-    if (position := ids.position(asked)) >= 0:
-        return ids[position]
     text = spell(asked)
     return typed(text) if ids.are_integers or ids.gives_integers else text
 

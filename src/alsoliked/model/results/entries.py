@@ -55,7 +55,7 @@ def entries_of(
 def recommendation_entries(lists: Lists, names: ItemNames, selection: Selection) -> Entries[Recommendation]:
     """`entries_of` for recommendations, which also have a source and, from the fallback, a popularity."""
     ids, stats = names.ids_among(selection.n_candidates), selection.stats
-    table, _, is_entry = entries = entries_of(RECOMMENDATIONS, lists, ids, names)
+    table, _, is_entry = entries = entries_of(RECOMMENDATIONS, lists, ids, selection.names or names)
     positions, origin = lists.positions[is_entry], origins(lists)[is_entry]
     source = origin.copy()
     source[(positions >= len(names.warm)) & (stats.counts.take(positions) == 0)] = NEW

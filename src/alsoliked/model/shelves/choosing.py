@@ -28,5 +28,7 @@ def choose(
 ) -> Chosen[Record]:
     """The best `n` items of each row of `candidates`, whose values are scores."""
     lists = best_of(candidates, n, selection)
-    table, owners, is_entry = entries_of(result, lists, names.ids_among(candidates.n_cols), names)
+    table, owners, is_entry = entries_of(
+        result, lists, names.ids_among(candidates.n_cols), selection.names or names
+    )
     return Chosen(table, owners, entries_at(candidates, lists.positions)[is_entry])

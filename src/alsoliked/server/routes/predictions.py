@@ -26,7 +26,9 @@ def predict(context: Context, body: Pairs) -> list[Prediction]:
     return [
         Prediction(
             user=user_ids[row_of[pair.user]],
-            item=model.data.all_items[item] if item >= 0 else loaded.item_id(pair.item),
+            item=model.names.variant_id(
+                pair.item, or_else=model.names.ids[item] if item >= 0 else loaded.item_id(pair.item)
+            ),
             prediction=prediction,
             source=source,
         )

@@ -51,6 +51,10 @@ def is_spark_source(data: object) -> bool:
 
 def open_source(cluster: Cluster, data: Any, options: ReadOptions) -> Source:
     """`data`, a DataFrame or paths on `cluster`, ready to be read under `options`."""
+    if options.product_col is not None:
+        raise AlsoLikedError(
+            "--product-col is not for Spark; give each row's product as its item, with --item-col"
+        )
     refused = [flag(name) for name in _NOT_FOR_SPARK if getattr(options, name) is not None]
     if refused := refused or ([] if options.layout in (None, "long") else [f"--layout={options.layout}"]):
         raise AlsoLikedError(

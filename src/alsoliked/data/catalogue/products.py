@@ -1,0 +1,111 @@
+"""Which product each row of a catalogue is a variant of, such as one size or colour of a shirt.
+
+All of this is plain Python and NumPy, since forked workers use it too, and they lack Polars' threads.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from alsoliked.data.blanks import BLANKS
+from alsoliked.data.ids import Ids, no_ids, normalise, spell
+from alsoliked.errors import AlsoLikedError
+
+
+class Grouping(NamedTuple):
+    """What a catalogue needs besides its cells to group its rows into products."""
+
+    column: str
+    """The column that names each row's product."""
+    best_sellers: Ids = no_ids()
+    """Variants, from the one with the most customers. The first of each product stands for it."""
+
+
+class Products:
+    """The products of a catalogue that has a row for each variant.
+
+    Args:
+        variants: The id of each row.
+        cells: Each row's product. A row with a blank cell is its own product.
+        grouping: The name of that column, and the best sellers.
+    """
+
+    def __init__(self, variants: Ids, cells: Sequence[str | None], grouping: Grouping) -> None:
+        self._variants, self._grouping = variants, grouping
+        named = {cell: spell(cell) for cell in set(cells) if cell and cell.strip().lower() not in BLANKS}
+        own = variants.spellings()
+        self._as_written = {
+            variant: named[cell]
+            for variant, cell in zip(own, cells, strict=True)
+            if cell in named and named[cell] != variant
+        }
+        self._named = set(self._as_written.values())
+        self.product_of = {key: value for key, value in self._as_written.items() if key not in self._named}
+        """The product of each variant whose id is not also that of a product."""
+        self.of_rows = [self.product_of.get(variant, variant) for variant in own]
+        """Each row's product."""
+
+    def check(self) -> None:
+        """Raise if an id is that of a product and of another product's variant, so could mean either."""
+        if clashes := sorted(self._named & self._as_written.keys()):
+            raise AlsoLikedError(
+                f"{clashes[0]!r} is both a product in the column {self._grouping.column!r} and a variant of "
+                f"the product {self._as_written[clashes[0]]!r}; give products ids that no other product's "
+                f"variant has, such as 'p{clashes[0]}'"
+            )
+
+    @cached_property
+    def ids(self) -> Ids:
+        """Each product once."""
+        return Ids(pl.Series(list(self._leading_row), dtype=pl.String))
+
+    def leading_rows(self, items: Ids) -> NDArray[np.int64]:
+        """The row of each product's best-selling variant, or else of its first. -1 for any other item."""
+        return np.fromiter(map(self._leading_row.get, items.spellings(), repeat(-1)), np.int64, len(items))
+
+    @cached_property
+    def best_first(self) -> NDArray[np.int64]:
+        """Every row: those of the best sellers in their order, and then the others by id."""
+        places = self._grouping.best_sellers.each_position(self._variants.spellings())
+        return np.argsort(np.array(places, np.int64) % (len(self._grouping.best_sellers) + 1), kind="stable")
+
+    @cached_property
+    def _leading_row(self) -> dict[str, int]:
+        return {self.of_rows[row]: row for row in self.best_first[::-1].tolist()}
+
+    def ids_of(self, items: pl.Series) -> pl.Series:
+        """A column of ids, with each variant's product in its place."""
+        return normalise(normalise(items).cast(pl.String).replace(self.product_of))
+
+
+class ProductIds(Ids):
+    """The ids of a model's items, where looking up a variant gives the position of its product."""
+
+    def __init__(self, ids: Ids, products: Products) -> None:
+        super().__init__(ids.values, gives_integers=ids.gives_integers)
+        self.own: Ids = ids.own if isinstance(ids, ProductIds) else ids
+        """The same ids, each of which finds only itself."""
+        self._products = products
+        self.listed, self._position_of = self.own.listed, self.own._position_of
+
+    def position(self, key: object) -> int:
+        text = spell(key)
+        return self._position_of.get(self._products.product_of.get(text, text), -1)
+
+    def each_position(self, keys: Sequence[object]) -> list[int]:
+        return list(map(self.position, keys))
+
+    def positions(self, keys: pl.Series) -> NDArray[np.int32]:
+        return super().positions(self._products.ids_of(keys))
+
+    def variant_positions(self) -> list[int]:
+        """The positions of those among the ids that are themselves variants of another."""
+        return [self._position_of[id] for id in self._products.product_of if id in self._position_of]
+
+    def followed_by(self, new: list[str]) -> Ids:
+        return ProductIds(self.own.followed_by(new), self._products)
