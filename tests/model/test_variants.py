@@ -69,11 +69,11 @@ def test_a_product_has_the_title_of_its_best_seller(model):
 def test_a_product_has_the_title_of_a_variant_that_passes(model):
     in_stock = al.fit(ORDERS, "ials", items=CATALOGUE, product_col="parent", where="stock>0")
     for rows in (
-        model.recommend("u7", 1, where="stock>0"),
+        model.recommend("u7", where="stock>0"),
         model.recommend("new", where="stock>0"),
         model.similar_items("hat", where="stock>0"),
         model.together("hat", where="stock>0"),
-        in_stock.recommend("u7", 2),
+        in_stock.recommend("u7"),
     ):
         assert {row.item: row.title for row in rows}["shirt"] == "Blue shirt"
 
@@ -214,7 +214,7 @@ def test_numbered_variants_agree_with_products_given_by_hand(seed):
 def test_mistakes_get_a_clear_error():
     with pytest.raises(al.AlsoLikedError, match="did you mean 'parent'"):
         al.read(ORDERS, items=CATALOGUE, product_col="parnet")
-    with pytest.raises(al.AlsoLikedError, match="no column .parent"):
+    with pytest.raises(al.AlsoLikedError, match="no column 'parent'"):
         al.read(ORDERS, product_col="parent")
     with pytest.raises(al.AlsoLikedError, match="retrain with it"):
         al.fit(ORDERS, "popular", items=CATALOGUE).update(ORDERS, product_col="parent")

@@ -23,6 +23,8 @@ _LEAST_CUSTOMERS = 3  # the public sees a best seller's title, and a public answ
 
 def by_product(data: Interactions, catalogue: Catalogue | None) -> Interactions:
     """`data` with the products of `catalogue` for its items, and numbered anew if that changes any row."""
+    if not (catalogue and catalogue.products) and (data.log is None or data.log.rows.variants is None):
+        return data
     table = data.event_table()
     if (grouped := rows_by_product(table, catalogue)) is not table:
         # Only now can an event that named a product be matched with the same one that named a variant.
@@ -31,6 +33,24 @@ def by_product(data: Interactions, catalogue: Catalogue | None) -> Interactions:
     if data.impressions is not None and catalogue and catalogue.products:
         data = replace(data, impressions=as_impressions([rows_by_product(data.impressions, catalogue)]))
     return data
+
+
+def regrouped(data: Interactions) -> Interactions:
+    """`data` by the products of its own catalogue, which posts or edits may have changed."""
+    return by_product(data, data.catalogue)
+
+
+def with_withdrawn_variants(old: Interactions, data: Interactions) -> Interactions:
+    """`data`, whose catalogue keeps the withdrawn variants of `old`, whose sales stay their product's."""
+    if not (old.catalogue and old.catalogue.products and data.catalogue and data.grouping):
+        return data
+    variants, fresh = old.catalogue.products.product_of, data.catalogue
+    kept = {id for id in data.listing.withdrawn if id in variants and fresh.ids.position(id) < 0}
+    if not kept:
+        return data
+    rows = old.catalogue.without(set(old.catalogue.ids.spellings()) - kept)
+    rows = rows.with_only(name for name in rows.columns if name in fresh.columns)
+    return replace(data, catalogue=fresh.updated(rows).dated(fresh.written_at, fresh.edits))
 
 
 def rows_by_product(table: EventTable, catalogue: Catalogue | None) -> EventTable:

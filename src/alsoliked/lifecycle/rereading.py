@@ -17,6 +17,9 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.origin.provenance import Reading
 from alsoliked.data.updates.additions import added_rows, with_additions_of
 from alsoliked.data.updates.erasure import without_erased_attributes
+from alsoliked.data.updates.posted_items import with_posts
+from alsoliked.data.updates.relisting import after_rereading
+from alsoliked.data.variants import regrouped, with_withdrawn_variants
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.sqlite import is_event_database
 from alsoliked.io.reading.reader import read_more, read_update, read_without_erased
@@ -51,17 +54,18 @@ def read_again(
     if old.grouping and old.catalogue and old.catalogue.written_at == 0 and "product_col" in options:
         options.setdefault("items", old.catalogue.grouped(None))  # it came as a frame, and names the products
     data = read_without_erased([*files, *databases], old.provenance.ledger.erasures, **options)
-    data = _with_attributes_from_memory(old, data)
+    posts, listing = data.listing.posts, after_rereading(old, data)
+    data = replace(_with_attributes_from_memory(old, data), listing=listing)
     warnings = [
         f"The event database {database} is no longer there."
         for database in old.provenance.event_databases
         if not Path(database).exists()
     ]
     if is_as_before and data.feedback == old.feedback:
-        return _with_updates(old, data, warnings), warnings
-    if count := len(added_rows(old)):
+        data = _with_updates(old, data, warnings)
+    elif count := len(added_rows(old)):
         warnings.append(f"The {count:,} rows that `update` added are left out, unless these files have them.")
-    return data, warnings
+    return regrouped(with_withdrawn_variants(old, with_posts(data, posts))), warnings
 
 
 def _with_attributes_from_memory(old: Interactions, data: Interactions) -> Interactions:

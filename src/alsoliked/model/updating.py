@@ -23,7 +23,7 @@ def updated(contents: Contents, new: Interactions) -> Contents:
     """The model with the rows of `new` added, after any erasures that `new` records have been applied."""
     contents = with_erasures(contents, new.provenance.ledger.erasures)
     data = merged_data(contents.data, new)
-    if new.catalogue is not None:
+    if data.catalogue is not contents.data.catalogue:
         contents.filters.check_comparisons(ItemNames(data))
     return with_data(contents, data)
 

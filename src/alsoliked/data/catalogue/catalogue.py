@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alsoliked.data.catalogue.attribute_table import AttributeTable
+from alsoliked.data.catalogue.column import Column
 from alsoliked.data.catalogue.products import Grouping, ProductIds, Products
 from alsoliked.data.ids import Ids
 
@@ -47,6 +48,18 @@ class Catalogue(AttributeTable):
         """The row that describes each of a model's items, or -1. A product has that of its best seller."""
         return self.products.leading_rows(items) if self.products else self.rows_of(items)
 
+    def items_lacking_in(self, items: Ids, ids: Iterable[str]) -> list[str]:
+        """The items that the rows with these `ids` describe, each once, where a model's `items` lack them."""
+        described = [id for id in ids if self.ids.position(id) >= 0]
+        if self.products:
+            items = ProductIds(items, self.products)
+            described = [self.products.product_of.get(id, id) for id in described]
+        return [id for id in dict.fromkeys(described) if items.position(id) < 0]
+
+    def with_their_products(self, ids: Ids) -> Ids:
+        """`ids`, followed by the products of those that are variants."""
+        return ids.extended(Ids(self.products.ids_of(ids.values))) if self.products else ids
+
     def grouped(self, grouping: Grouping | None) -> Self:
         """The same rows, as the variants of products."""
         table = copy(self)
@@ -62,6 +75,14 @@ class Catalogue(AttributeTable):
 
     def with_only(self, columns: Iterable[str]) -> Self:
         """The same rows and products, although the column that names the products may be left out."""
-        table = super().with_only(columns).grouped(self.grouping)
+        table = super().with_only(columns)
         table.products = self.products
         return table
+
+    def with_rows(self, ids: list[str]) -> Self:
+        return super().with_rows(ids).grouped(self.grouping) if ids else self
+
+    def with_cells(self, ids: list[str], cells: Column) -> Self:
+        table = super().with_cells(ids, cells)
+        names_products = self.grouping is not None and cells.name == self.grouping.column
+        return table.grouped(self.grouping) if names_products else table

@@ -10,6 +10,7 @@ import polars as pl
 
 from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.catalogue.column import Column
+from alsoliked.data.catalogue.listing import Listing
 from alsoliked.data.catalogue.products import ProductIds, Products
 from alsoliked.data.catalogue.title_search import TitleSearch
 from alsoliked.data.catalogue.variant_cells import Variants
@@ -33,16 +34,73 @@ class ItemNames:
         data: The model's data. The items are its `all_items`.
         lenient: For live traffic: `find_each` then skips whatever it cannot place, and never raises.
         catalogue: Gives the titles and the other columns, in place of the data's own catalogue.
+        shown: The only columns that an answer may show, if some are private.
+
+    Attributes:
+        catalogue, listing: As they are now. In a server they are later than those of the model's data.
     """
 
     def __init__(
-        self, data: Interactions, *, lenient: bool = False, catalogue: Catalogue | None = None
+        self,
+        data: Interactions,
+        *,
+        lenient: bool = False,
+        catalogue: Catalogue | None = None,
+        shown: Sequence[str] | None = None,
     ) -> None:
         self.warm, self.ids, self.lenient = data.items, data.all_items, lenient
-        self._catalogue = catalogue = catalogue or data.catalogue
         self._columns: dict[str, Column] = {}
+        self._public_columns = shown
+        self._set_catalogue(catalogue or data.catalogue, data.listing)
+
+    def _set_catalogue(self, catalogue: Catalogue | None, listing: Listing) -> None:
+        self.catalogue, self.listing = catalogue, listing
         self.columns = ["item", *(catalogue.columns if catalogue else ())]
         self.has_titles = bool(catalogue and catalogue.has_titles)
+        vars(self).pop("is_withdrawn", None)
+
+    @property
+    def shown_columns(self) -> list[str]:
+        """The columns of the catalogue that the caller may see."""
+        public = self._public_columns
+        return [name for name in self.columns[1:] if public is None or name in public]
+
+    def with_catalogue(self, catalogue: Catalogue | None, listing: Listing) -> "ItemNames":
+        """The same items under a later catalogue. What was worked out from unchanged columns is kept."""
+        names, before = copy(self), self.catalogue
+        names._set_catalogue(catalogue, listing)
+        names._forget("_variants")
+        if names.products and (
+            names.products is not self.products or listing.withdrawn != self.listing.withdrawn
+        ):
+            # Any product may now have other variants, and show another's cells.
+            names.ids, names._columns = ProductIds(self.ids, names.products), {}
+            names._forget(
+                "_offered", "are_variants", "catalogue_rows", "table", "titles", "_shown", "_search"
+            )
+            return names
+        if catalogue is None or catalogue is before:
+            return names
+        unchanged = set()
+        if before is not None and before.ids is catalogue.ids:
+            unchanged = {name for name in before.columns if before.column(name) is catalogue.column(name)}
+        else:
+            vars(names).pop("catalogue_rows", None)
+        # Other threads may be adding to the columns, so they are copied first.
+        names._columns = {name: cells for name, cells in self._columns.copy().items() if name in unchanged}
+        if names.has_titles and "title" not in unchanged:
+            for cached in ("table", "titles", "_shown", "_search"):
+                vars(names).pop(cached, None)
+        return names
+
+    @cached_property
+    def is_withdrawn(self) -> Array:
+        """Whether each item has been withdrawn, so that no list or search may hold it."""
+        marked = np.zeros(len(self.ids) + 1, np.bool_)  # the extra place is that of every unknown item
+        if withdrawn := self.listing.withdrawn:
+            items = self.products.withdrawn_with(withdrawn) if self.products else list(withdrawn)
+            marked[self.ids.each_position(items)] = True
+        return marked[:-1]
 
     def with_new_items(self, new: list[str]) -> "ItemNames":
         """These items, followed by some that the catalogue lacks. Those are found by their ids alone."""
@@ -51,8 +109,7 @@ class ItemNames:
         names.catalogue_rows = np.append(self.catalogue_rows, np.full(len(new), -1))
         names.titles = self.titles + [None] * len(new)
         names._shown, names._search = self._shown, self._search
-        for name in ("table", "_variants", "are_variants"):
-            vars(names).pop(name, None)
+        names._forget("table", "is_withdrawn", "_variants", "are_variants")
         return names
 
     def ids_among(self, n_candidates: int) -> Ids:
@@ -86,23 +143,28 @@ class ItemNames:
         if name == "item":
             numbers = self.ids.values.cast(pl.Int64, strict=False).cast(pl.Float64)
             return Column(name, {"text": self.ids.values.cast(pl.String), "number": numbers})
-        if self._catalogue is None:
+        if self.catalogue is None:
             raise AlsoLikedError(
                 f"the column {name!r} needs a catalogue, and the model has none; train it with --items=FILE"
             )
         if name not in self.columns:
             raise unknown("catalogue column", name, self.columns)
-        return self._catalogue.column(name).take(self.catalogue_rows)
+        return self.catalogue.column(name).take(self.catalogue_rows)
 
     @cached_property
     def catalogue_rows(self) -> Array:
         """Each item's row in the catalogue, or -1."""
-        return self._catalogue.rows_of_items(self.ids) if self._catalogue else np.full(len(self.ids), -1)
+        rows = self.catalogue.rows_of_items(self.ids) if self.catalogue else np.full(len(self.ids), -1)
+        if self.products and self.listing.withdrawn:
+            offered, owners = self._offered
+            items, firsts = np.unique(owners, return_index=True)
+            rows[items] = offered[firsts]
+        return rows
 
     @property
     def products(self) -> Products | None:
         """The product of each of the catalogue's rows, if they are variants."""
-        return None if self._catalogue is None else self._catalogue.products
+        return None if self.catalogue is None else self.catalogue.products
 
     @property
     def variants(self) -> Variants:
@@ -111,20 +173,28 @@ class ItemNames:
 
     @cached_property
     def _variants(self) -> Variants:
-        assert (products := self.products) is not None
-        undescribed = np.flatnonzero(self.catalogue_rows < 0)
-        owners = np.array(self.ids.each_position(products.of_rows), np.int64)[products.best_first]
+        (rows, owners), undescribed = self._offered, np.flatnonzero(self.catalogue_rows < 0)
         owners = np.append(owners, undescribed)
-        each = self.showing(np.append(products.best_first, self.catalogue_rows[undescribed]))
+        each = self.showing(np.append(rows, self.catalogue_rows[undescribed]))
         each.ids = Ids(self.ids.take(owners))  # so that the column `item` holds each variant's product
         return Variants(each.column, each.catalogue_rows, owners, len(self.ids))
+
+    @cached_property
+    def _offered(self) -> tuple[Array, Array]:
+        """The rows of the variants that have not been withdrawn, best sellers first, and their items."""
+        assert self.products is not None
+        rows = self.products.best_first_without(self.listing.withdrawn)
+        return rows, np.array(self.ids.each_position(self.products.of_rows), np.int64)[rows]
+
+    def _forget(self, *cached: str) -> None:
+        for name in cached:
+            vars(self).pop(name, None)
 
     def showing(self, rows: Array) -> "ItemNames":
         """The same items, with the titles and cells of these `rows` of the catalogue."""
         names = copy(self)
         names.catalogue_rows, names._columns = rows, {}
-        for cached in ("table", "titles"):
-            vars(names).pop(cached, None)
+        names._forget("table", "titles", "_variants")
         return names
 
     @cached_property
@@ -137,8 +207,8 @@ class ItemNames:
 
     def variant_id(self, name: str, or_else: Id) -> Id:
         """The id `name` in the type that the catalogue gives it if it is a variant's, and else `or_else`."""
-        if self._catalogue and self.products and name in self.products.product_of:
-            return self._catalogue.ids[self._catalogue.ids.position(name)]
+        if self.catalogue and self.products and name in self.products.product_of:
+            return self.catalogue.ids[self.catalogue.ids.position(name)]
         return or_else
 
     def without_variants(self, names: Iterable[object], positions: Array) -> Array:
@@ -232,8 +302,10 @@ class ItemNames:
     def search(self, text: str) -> Array:
         """The items that match `text`, best first: by their titles or, where they have none, their ids."""
         if (position := self.ids.position(text)) >= len(self._shown):
-            return np.append(position, self._search.search(text))
-        return self._search.search(text, position)
+            found = np.append(position, self._search.search(text))
+        else:
+            found = self._search.search(text, position)
+        return found[~self.is_withdrawn[found]]
 
     @cached_property
     def _shown(self) -> list[str]:
@@ -244,7 +316,7 @@ class ItemNames:
         return TitleSearch(self._shown)
 
     def _nearest(self, name: str, cutoff: float) -> list[str]:
-        by_words = [self._shown[position] for position in self.search(name)[:3]]
+        by_words = [self.titles[at] or str(self.ids[at]) for at in self.search(name)[:3]]
         return list(dict.fromkeys(by_words or closest(name[:200], self._shown[:_COMPARED], cutoff=cutoff)))
 
     def _is_mistyped_title(self, name: str, alone: bool) -> bool:

@@ -3,7 +3,8 @@
 All of this is plain Python and NumPy, since forked workers use it too, and they lack Polars' threads.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
@@ -37,25 +38,24 @@ class Products:
 
     def __init__(self, variants: Ids, cells: Sequence[str | None], grouping: Grouping) -> None:
         self._variants, self._grouping = variants, grouping
-        named = {cell: spell(cell) for cell in set(cells) if cell and cell.strip().lower() not in BLANKS}
         own = variants.spellings()
-        self._as_written = {
-            variant: named[cell]
-            for variant, cell in zip(own, cells, strict=True)
-            if cell in named and named[cell] != variant
-        }
-        self._named = set(self._as_written.values())
-        self.product_of = {key: value for key, value in self._as_written.items() if key not in self._named}
+        self._as_written = _filled(dict(zip(own, cells, strict=True)))
+        named = set(self._as_written.values())
+        self.product_of = {key: value for key, value in self._as_written.items() if key not in named}
         """The product of each variant whose id is not also that of a product."""
         self.of_rows = [self.product_of.get(variant, variant) for variant in own]
         """Each row's product."""
 
-    def check(self) -> None:
-        """Raise if an id is that of a product and of another product's variant, so could mean either."""
-        if clashes := sorted(self._named & self._as_written.keys()):
+    def check(self, changes: Mapping[str, str | None] | None = None) -> None:
+        """Raise if an id is that of a product and of another product's variant, so could mean either.
+
+        `changes` are new cells for some variants, to be checked as if they had been made.
+        """
+        cells = _filled({**self._as_written, **changes}) if changes else self._as_written
+        if clashes := sorted(id for id in set(cells.values()) if cells.get(id, id) != id):
             raise AlsoLikedError(
                 f"{clashes[0]!r} is both a product in the column {self._grouping.column!r} and a variant of "
-                f"the product {self._as_written[clashes[0]]!r}; give products ids that no other product's "
+                f"the product {cells[clashes[0]]!r}; give products ids that no other product's "
                 f"variant has, such as 'p{clashes[0]}'"
             )
 
@@ -74,6 +74,23 @@ class Products:
         places = self._grouping.best_sellers.each_position(self._variants.spellings())
         return np.argsort(np.array(places, np.int64) % (len(self._grouping.best_sellers) + 1), kind="stable")
 
+    def best_first_without(self, variants: Collection[str]) -> NDArray[np.int64]:
+        """`best_first`, less the rows of these variants."""
+        return self.best_first[~np.isin(self.best_first, self._variants.each_position(list(variants)))]
+
+    def withdrawn_with(self, ids: Collection[str]) -> list[str]:
+        """The items that go when `ids` do: those that are named, and products that have no variant left."""
+        touched = {self.product_of[id] for id in ids if id in self.product_of}
+        emptied = (product for product in touched if all(id in ids for id in self._variants_of[product]))
+        return [*(id for id in ids if id not in self.product_of), *emptied]
+
+    @cached_property
+    def _variants_of(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for variant, product in self._as_written.items():
+            found[product].append(variant)
+        return found
+
     @cached_property
     def _leading_row(self) -> dict[str, int]:
         return {self.of_rows[row]: row for row in self.best_first[::-1].tolist()}
@@ -81,6 +98,12 @@ class Products:
     def ids_of(self, items: pl.Series) -> pl.Series:
         """A column of ids, with each variant's product in its place."""
         return normalise(normalise(items).cast(pl.String).replace(self.product_of))
+
+
+def _filled(cells: Mapping[str, str | None]) -> dict[str, str]:
+    """The cells that name a product, each spelt as an id."""
+    ids = {cell: spell(cell) for cell in set(cells.values()) if cell and cell.strip().lower() not in BLANKS}
+    return {variant: ids[cell] for variant, cell in cells.items() if cell in ids}
 
 
 class ProductIds(Ids):

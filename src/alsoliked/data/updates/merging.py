@@ -19,6 +19,8 @@ from alsoliked.data.ordering import counted
 from alsoliked.data.origin.provenance import Export
 from alsoliked.data.rows import FROM_FILE, POSTED, Rows
 from alsoliked.data.slices import occurs
+from alsoliked.data.updates.posted_items import with_posts
+from alsoliked.data.updates.relisting import after_update
 from alsoliked.data.variants import rows_by_product
 from alsoliked.errors import AlsoLikedError
 
@@ -61,7 +63,9 @@ def merge(old: Interactions, new: Interactions) -> Interactions:
         name: edited(getattr(old, name), getattr(new, name), now, keep_new_rows=not is_from_sources)
         for name in ATTRIBUTE_TABLES
     }
-    data = replace(old, **attributes)
+    data = replace(old, listing=after_update(old, new), **attributes)
+    # Posts come before the rows are added, since they may say which product a row's item belongs to.
+    data = with_posts(data, new.listing.posts, only_more=new.catalogue is None)
     table, is_new, exports = Stacked.of(data, added, exports if has_files else ())
     if old.feedback == "implicit":
         # Only data that holds all its rows can tell that a new export includes them.
