@@ -75,7 +75,7 @@ def test_a_product_has_the_title_of_a_variant_that_passes(model):
         model.together("hat", where="stock>0"),
         in_stock.recommend("u7"),
     ):
-        assert {row.item: row.title for row in rows}["shirt"] == "Blue shirt"
+        assert {row.title for row in rows if "shirt" in row.title} == {"Blue shirt"}
 
 
 def test_any_variant_names_its_product(model):

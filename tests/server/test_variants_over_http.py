@@ -63,7 +63,7 @@ def test_patches_and_withdrawals_of_variants_move_their_products(server):
     assert in_stock(server) == expected
     assert {row["item"] for row in server.list_of("new")} == {"shirt", "mug"}
     public = server.http.get("/v1/items/shirt-pink/similar", headers={"Authorization": f"Bearer {'p' * 32}"})
-    assert "mug" in (near := {row["item"] for row in public.json()}) and near <= {"mug", "bag"}
+    assert "mug" in (near := {row["neighbor"] for row in public.json()}) and near <= {"mug", "bag"}
 
     refused = patch(server, "mug", parent="shirt-red")
     assert refused.is_client_error and "both a product" in refused.text
