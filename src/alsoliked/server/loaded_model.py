@@ -71,8 +71,22 @@ class LoadedModel:
         """`user`, with their pending events."""
         return self.log.state.users([user])[0]
 
+    def known_as(self, item: str) -> str:
+        """An id by which `model` can place `item`. For a variant that was posted since, its product."""
+        fitted, now = self.model.names.products, self.log.state.model.names.products
+        if fitted is None or now is None or fitted.product_of.get(item) == now.product_of.get(item):
+            return item
+        return now.product_of.get(item, item)
+
+    def by_known_ids(self, events: list[HistoryEntry]) -> list[HistoryEntry]:
+        """`events`, with each item as `known_as` gives it."""
+        if self.model.names.products is None:
+            return events
+        return [event._replace(item=self.known_as(event.item)) for event in events]
+
     def on_known_items(self, events: list[HistoryEntry]) -> list[HistoryEntry]:
         """Those of `events` whose items `model` knows. It might take another's id for a title."""
+        events = self.by_known_ids(events)
         positions = self.model.names.ids.each_position([event.item for event in events])
         return [event for event, at in zip(events, positions, strict=True) if at >= 0]
 

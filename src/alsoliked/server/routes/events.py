@@ -29,8 +29,10 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
     stored = context.current.events.append(events, data.feedback, data.scale)
     context.current.metrics.events_stored.inc(stored)
     new_items = [item for item in dict.fromkeys(e.item for e in events) if data.all_items.position(item) < 0]
-    if new_items and (catalogue := context.model.names.catalogue):  # which has the items that were posted
-        new_items = [item for item in new_items if catalogue.ids.position(item) < 0]
+    if new_items:  # the live catalogue also has the items that were posted
+        names = context.model.names
+        places = zip(new_items, names.ids.each_position(new_items), strict=True)
+        new_items = [item for item, at in places if at < 0 or names.catalogue_rows[at] < 0]
     return Receipt(
         stored=stored,
         duplicates=len(events) - stored,

@@ -19,14 +19,14 @@ def predict(context: Context, body: Pairs) -> list[Prediction]:
     users, user_ids = loaded.log.state.users(list(row_of)), list(map(loaded.user_id, row_of))
     answers = model.predictions.after_events(
         np.array([user.position for user in users], np.int32),
-        [user.events for user in users],
+        [loaded.by_known_ids(user.events) for user in users],
         np.array([row_of[pair.user] for pair in body]),
-        [pair.item for pair in body],
+        [loaded.known_as(pair.item) for pair in body],
     )
     return [
         Prediction(
             user=user_ids[row_of[pair.user]],
-            item=model.names.variant_id(
+            item=context.model.names.variant_id(
                 pair.item, or_else=model.names.ids[item] if item >= 0 else loaded.item_id(pair.item)
             ),
             prediction=prediction,

@@ -63,7 +63,7 @@ def history(context: Context, id: UserInPath, options: Page) -> UserHistory:
 
 def _listed_id(context: Context, item: str) -> Id:
     """The id under which a history lists an event's item: for a variant, that of its product."""
-    ids = context.loaded.model.names.ids
+    ids, item = context.loaded.model.names.ids, context.loaded.known_as(item)
     return ids[at] if (at := ids.position(item)) >= 0 else context.loaded.item_id(item)
 
 
