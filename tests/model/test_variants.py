@@ -136,6 +136,12 @@ def test_the_interactions_may_name_only_products(model):
     assert data.all_items.position("hat-green") == data.items.position("hat")
 
 
+def test_impressions_are_those_of_the_products():
+    rows = ORDERS.with_columns(event=pl.when(pl.col("user") == "u0").then(pl.lit("shown")))
+    shown = al.read(rows, items=CATALOGUE, product_col="parent").impressions
+    assert sorted(shown.to_frame()["item"]) == sorted(shown.items.listed) == ["hat", "shirt"]
+
+
 def test_data_that_has_been_read_can_be_grouped(model):
     again = al.fit(al.read(ORDERS, items=CATALOGUE), "item-knn", product_col="parent")
     assert again.recommend("u7") == model.recommend("u7")

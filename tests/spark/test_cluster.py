@@ -315,6 +315,7 @@ def test_refusals_are_one_line_and_lose_nothing(cli, saved, ratings, tmp_path):
         "train nothing*.csv -o new": "no such file",
         "train a.json -o new": "not CSV or Parquet",
         "train data --layout wide -o new": "--layout wide is not for Spark",
+        "train data --product-col style -o new": "--product-col is not for Spark",
         "train data --sep , -o new": "--sep is for text files",
         "train a.csv b.csv -o new": "b.csv has the columns 'item', 'user'",  # found by an executor
         "train a.csv --master local[7] -o new": "already running",

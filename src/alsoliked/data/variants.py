@@ -31,7 +31,8 @@ def by_product(data: Interactions, catalogue: Catalogue | None) -> Interactions:
         is_implicit = data.feedback == "implicit"
         data = rebuilt(data, deduplicated(grouped, data.event_kinds) if is_implicit else grouped)
     if data.impressions is not None and catalogue and catalogue.products:
-        data = replace(data, impressions=as_impressions([rows_by_product(data.impressions, catalogue)]))
+        shown = rows_by_product(data.impressions, catalogue).without_unused_ids()
+        data = replace(data, impressions=as_impressions([shown]))
     return data
 
 
