@@ -65,6 +65,12 @@ def test_patches_and_withdrawals_of_variants_move_their_products(server):
     public = server.http.get("/v1/items/shirt-pink/similar", headers={"Authorization": f"Bearer {'p' * 32}"})
     assert "mug" in (near := {row["neighbor"] for row in public.json()}) and near <= {"mug", "bag"}
 
+    server.http.put(
+        "/v1/placements/home", json={"shelf": "popular", "where": ["stock>0"], "fields": ["stock"]}
+    )
+    rows = server.post("/v1/page", {"placements": ["home"], "cart": ["bag-big"]})["home"]["items"]
+    assert {row["title"]: row["stock"] for row in rows} == {"Pink shirt": 3, "Mug": 9}
+
     refused = patch(server, "mug", parent="shirt-red")
     assert refused.is_client_error and "both a product" in refused.text
 

@@ -182,14 +182,16 @@ class Engine:
         def make() -> ItemNames:
             return names.showing(names.variants.best_rows(filters.passing(names), names.catalogue_rows))
 
-        shown: ItemNames = self._cached((ItemNames, filters.where), make)
+        shown: ItemNames = self._cached((ItemNames, filters.where), make, filters.go_by_clock)
         return shown
 
     def shelf_selection(self, **filters: Unpack[FilterKeywords]) -> Selection:
         """As `selection`, but over every item: a shelf may list one that only guests have had."""
-        chosen = self.filters_with(filters)
-        selection = self._among(self.allowed(chosen), include_seen=True)
-        return self._with_rules(selection, chosen)
+        return self.shelf_selection_under(self.filters_with(filters))
+
+    def shelf_selection_under(self, filters: Filters) -> Selection:
+        """As `shelf_selection`, under `filters` alone."""
+        return self._with_rules(self._among(self.allowed(filters), include_seen=True), filters)
 
     def rank(self, histories: Histories, n: int, **filters: Unpack[FilterKeywords]) -> Lists:
         """The best `n` items for each history."""
@@ -334,7 +336,8 @@ class Engine:
         """Resolve `filters` alone into candidates and rules. `alike` is a precomputed `likeness` table."""
         allowed, n_items = self.allowed(filters), self.data.n_items
         options = {"include_seen": filters.include_seen, "no_fallback": filters.no_fallback}
-        listed = allowed if self.lists_cold_items(filters) else allowed & ~self.is_cold
+        is_wanted = ~self.is_cold | self._rules(filters).is_lifted if filters.boost else ~self.is_cold
+        listed = allowed if self.lists_cold_items(filters) else allowed & is_wanted
         selection = self._among(listed if listed[n_items:].any() else listed[:n_items], **options)
         if filters.explore and (cold := allowed & self.is_cold).any():
             arrivals = self._cached(Arrivals, lambda: Arrivals.of(self.names))
@@ -350,16 +353,22 @@ class Engine:
     def _with_rules(self, selection: Selection, filters: Filters, alike: Sparse | None = None) -> Selection:
         if filters.where and self.names.products:
             selection = selection._replace(names=self.names_under(filters))
+        if filters.offset:
+            selection = selection._replace(offset=filters.offset)
         if not filters.has_rules:
             return selection
-        caps, boosts = filters.max_per, filters.boost
-        rules = self._cached((caps, boosts), lambda: Rules.of(caps, boosts, self.names), filters.go_by_clock)
+        rules = self._rules(filters)
         if filters.variety:
             n_compared = min(selection.n_candidates, len(self.data.all_items))
             rules = replace(
                 rules, variety=filters.variety, likeness=alike or likeness(self.scorer, n_compared)
             )
         return selection._replace(rules=rules)
+
+    def _rules(self, filters: Filters) -> Rules:
+        given = filters.max_per, filters.boost, filters.weigh_by
+        rules: Rules = self._cached(given, lambda: Rules.of(*given, self.names), filters.go_by_clock)
+        return rules
 
     def _cached(self, key: object, make: Callable[[], Any], goes_by_clock: bool = False) -> Any:
         """What `make` gives for the present `names`. It is kept for as long as those are, or for a second."""
