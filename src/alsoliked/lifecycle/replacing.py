@@ -14,6 +14,7 @@ from alsoliked.data.origin.provenance import Provenance
 from alsoliked.data.updates.additions import with_additions_of
 from alsoliked.data.updates.posted_items import with_posts
 from alsoliked.data.updates.relisting import after_rollback
+from alsoliked.data.variants import regrouped
 from alsoliked.errors import AlsoLikedError, NotReplacedError
 from alsoliked.files import is_model_file, previous_model, replacement
 from alsoliked.forks import needs_polars_threads
@@ -42,7 +43,7 @@ class Destination:
 
         Unless `force` is set, data that is far smaller than that model's is refused as a broken export.
         """
-        data = with_posts(read_without_erased(source, self._erasures, **options))
+        data = regrouped(with_posts(read_without_erased(source, self._erasures, **options)))
         if not force and len(data) * _REFUSED_SHRINKAGE <= self._size:
             raise NotReplacedError(
                 f"{self._path} holds {self._size:,} interactions, and the new data only {len(data):,}, so it "

@@ -10,7 +10,6 @@ from alsoliked.data.ids import Ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.updates.erasure import without_erased, without_erased_attributes
 from alsoliked.data.updates.merging import merge
-from alsoliked.data.updates.posted_items import with_posts
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import single_threaded_blas
@@ -90,7 +89,7 @@ def merged_data(old: Interactions, new: Interactions) -> Interactions:
     """Add the rows of `new` to `old`, leaving out erased users, and join the provenance of the two."""
     if erasures := new.provenance.ledger.unrecorded(old.provenance.ledger.erasures):
         new, _ = without_erased(new, erasures)
-    data = with_posts(merge(old, new), new.listing.posts, only_more=new.catalogue is None)
+    data = merge(old, new)
     data = replace(data, provenance=data.provenance.followed_by(new.provenance.as_update()))
     return without_erased_attributes(
         data.with_provenance(ledger=old.provenance.ledger.merged(new.provenance.ledger))

@@ -93,9 +93,8 @@ class Page:
             entries.insert(rank - 1, Entry(pinned[rank], "pin"))
         entries = entries[self._offset :]
         self._sources.taken.update(entry.position for entry in entries)
-        return rows_of(
-            entries, self._model.names, placement.fields, self._offset + 1, with_scores=not self._is_public
-        )
+        names = self._model.engine.names_under(self._filters(placement))
+        return rows_of(entries, names, placement.fields, self._offset + 1, with_scores=not self._is_public)
 
     def _filters(self, placement: Placement) -> Filters:
         return self._model.filters.changed(placement.filters)

@@ -11,8 +11,10 @@ import polars as pl
 from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.catalogue.column import Column
 from alsoliked.data.catalogue.listing import Listing
+from alsoliked.data.catalogue.products import ProductIds, Products
 from alsoliked.data.catalogue.title_search import TitleSearch
-from alsoliked.data.ids import Ids, spell
+from alsoliked.data.catalogue.variant_cells import Variants
+from alsoliked.data.ids import Id, Ids, spell
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, NotFoundError, closest, unknown
 from alsoliked.kernels.runtime.jit import Array
@@ -24,6 +26,9 @@ _NAMED = 5  # unknown items that a message names
 
 class ItemNames:
     """The ids, titles and catalogue cells of all of a model's items, by position.
+
+    Where the catalogue's rows are variants, the items are their products. A variant's id then finds its
+    product, a product shows the cells of its best seller, and `variants` has the cells of them all.
 
     Args:
         data: The model's data. The items are its `all_items`.
@@ -64,6 +69,16 @@ class ItemNames:
         """The same items under a later catalogue. What was worked out from unchanged columns is kept."""
         names, before = copy(self), self.catalogue
         names._set_catalogue(catalogue, listing)
+        names._forget("_variants")
+        if names.products and (
+            names.products is not self.products or listing.withdrawn != self.listing.withdrawn
+        ):
+            # Any product may now have other variants, and show another's cells.
+            names.ids, names._columns = ProductIds(self.ids, names.products), {}
+            names._forget(
+                "_offered", "are_variants", "catalogue_rows", "table", "titles", "_shown", "_search"
+            )
+            return names
         if catalogue is None or catalogue is before:
             return names
         unchanged = set()
@@ -82,8 +97,9 @@ class ItemNames:
     def is_withdrawn(self) -> Array:
         """Whether each item has been withdrawn, so that no list or search may hold it."""
         marked = np.zeros(len(self.ids) + 1, np.bool_)  # the extra place is that of every unknown item
-        if self.listing.withdrawn:
-            marked[self.ids.each_position(list(self.listing.withdrawn))] = True
+        if withdrawn := self.listing.withdrawn:
+            items = self.products.withdrawn_with(withdrawn) if self.products else list(withdrawn)
+            marked[self.ids.each_position(items)] = True
         return marked[:-1]
 
     def with_new_items(self, new: list[str]) -> "ItemNames":
@@ -93,8 +109,7 @@ class ItemNames:
         names.catalogue_rows = np.append(self.catalogue_rows, np.full(len(new), -1))
         names.titles = self.titles + [None] * len(new)
         names._shown, names._search = self._shown, self._search
-        for cached in ("table", "is_withdrawn"):
-            vars(names).pop(cached, None)
+        names._forget("table", "is_withdrawn", "_variants", "are_variants")
         return names
 
     def ids_among(self, n_candidates: int) -> Ids:
@@ -139,7 +154,68 @@ class ItemNames:
     @cached_property
     def catalogue_rows(self) -> Array:
         """Each item's row in the catalogue, or -1."""
-        return self.catalogue.rows_of(self.ids) if self.catalogue else np.full(len(self.ids), -1)
+        rows = self.catalogue.rows_of_items(self.ids) if self.catalogue else np.full(len(self.ids), -1)
+        if self.products and self.listing.withdrawn:
+            offered, owners = self._offered
+            items, firsts = np.unique(owners, return_index=True)
+            rows[items] = offered[firsts]
+        return rows
+
+    @property
+    def products(self) -> Products | None:
+        """The product of each of the catalogue's rows, if they are variants."""
+        return None if self.catalogue is None else self.catalogue.products
+
+    @property
+    def variants(self) -> Variants:
+        """What conditions are tested on: each product's variants, and each other item itself."""
+        return self._variants if self.products else Variants(self.column, self.catalogue_rows)
+
+    @cached_property
+    def _variants(self) -> Variants:
+        (rows, owners), undescribed = self._offered, np.flatnonzero(self.catalogue_rows < 0)
+        owners = np.append(owners, undescribed)
+        each = self.showing(np.append(rows, self.catalogue_rows[undescribed]))
+        each.ids = Ids(self.ids.take(owners))  # so that the column `item` holds each variant's product
+        return Variants(each.column, each.catalogue_rows, owners, len(self.ids))
+
+    @cached_property
+    def _offered(self) -> tuple[Array, Array]:
+        """The rows of the variants that have not been withdrawn, best sellers first, and their items."""
+        assert self.products is not None
+        rows = self.products.best_first_without(self.listing.withdrawn)
+        return rows, np.array(self.ids.each_position(self.products.of_rows), np.int64)[rows]
+
+    def _forget(self, *cached: str) -> None:
+        for name in cached:
+            vars(self).pop(name, None)
+
+    def showing(self, rows: Array) -> "ItemNames":
+        """The same items, with the titles and cells of these `rows` of the catalogue."""
+        names = copy(self)
+        names.catalogue_rows, names._columns = rows, {}
+        names._forget("table", "titles", "_variants")
+        return names
+
+    @cached_property
+    def are_variants(self) -> Array:
+        """Whether each item has become a variant since the model learnt it. Its product is listed instead."""
+        marked = np.zeros(len(self.ids), np.bool_)
+        if isinstance(self.ids, ProductIds):
+            marked[self.ids.variant_positions()] = True
+        return marked
+
+    def variant_id(self, name: str, or_else: Id) -> Id:
+        """The id `name` in the type that the catalogue gives it if it is a variant's, and else `or_else`."""
+        if self.catalogue and self.products and name in self.products.product_of:
+            return self.catalogue.ids[self.catalogue.ids.position(name)]
+        return or_else
+
+    def without_variants(self, names: Iterable[object], positions: Array) -> Array:
+        """The `positions` of `names` with -1 for each variant, which an answer then echoes as asked."""
+        if (products := self.products) is None:
+            return positions
+        return np.where([spell(name) in products.product_of for name in names], -1, positions)
 
     @cached_property
     def titles(self) -> list[str | None]:
@@ -218,6 +294,8 @@ class ItemNames:
         # A bare number is an id that the model lacks, sooner than the film "1408 (2007)".
         matches = self._search.titled(text, year_optional=not text.isdigit())
         matches = [match for match in matches if self.titles[match] or not self.has_titles]
+        if not matches and self.has_titles and self.products:
+            matches = self.variants.items_titled(text)
         matches = [match for match in matches if match < len(self.warm)] or matches
         return [match for match in matches if self._shown[match] == str(name).strip()] or matches
 

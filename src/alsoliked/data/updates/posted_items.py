@@ -68,7 +68,9 @@ class PostedItems:
         """A file has a word on each cell that it has a row and a column for, and on each of its rows."""
         if (table := self._data.catalogue) is None or _are_all_after(posts, self._newest_file):
             return posts
-        is_in_source = pl.Series(source_ids(self._data).positions(posts["id"]) >= 0)
+        is_in_source = pl.Series(
+            table.with_their_products(source_ids(self._data)).positions(posts["id"]) >= 0
+        )
         is_in_source &= posts["column"].is_in([ROW, *table.columns])
         dated = posts.with_columns(written_at=pl.when(is_in_source).then(table.written_at))
         if table.edits is not None:

@@ -67,10 +67,11 @@ def n_listed_by_source(data: Interactions) -> int:
 def _relisted(old: Interactions, read: Ids, written_at: float, *, is_own: bool) -> Listing:
     """Withdrawals that were posted after `written_at` are lifted too, so apply the posts afterwards."""
     listing, table = old.listing, old.catalogue
-    withdrawn = {item: when for item, when in listing.withdrawn.items() if read.position(item) < 0}
+    present = read if table is None else table.with_their_products(read)
+    withdrawn = {item: when for item, when in listing.withdrawn.items() if present.position(item) < 0}
     new = [] if table is None else _lacking(table.ids, read)
     if is_own:
-        lost = set(_lacking(read, source_ids(old)))
+        lost = set(_lacking(present, source_ids(old)))
         if table is not None and table.edits is not None:  # an update that was written later has them
             lost -= set(table.edits.filter(pl.col("written_at") > written_at)["id"])
         withdrawn |= dict.fromkeys(sorted(lost), written_at)

@@ -45,6 +45,13 @@ def patches_of(
     for name, values in columns.items():
         for item, cell in zip(values, _cells(name, values, catalogue), strict=True):
             patches[item][name] = cell
+    if (
+        catalogue
+        and catalogue.grouping
+        and catalogue.products
+        and (name := catalogue.grouping.column) in columns
+    ):
+        catalogue.products.check({item: (patches[item][name] or {}).get("text") for item in columns[name]})
     return dict(patches)
 
 

@@ -13,6 +13,7 @@ from alsoliked.data.catalogue.titles_as_ids import with_ids_for_titles
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.updates.erasure import without_erased_attributes
 from alsoliked.data.updates.posted_items import with_posts
+from alsoliked.data.variants import regrouped
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.io.attributes.attaching import ATTRIBUTE_OPTIONS, with_attributes
@@ -38,7 +39,7 @@ def read(source: Any, **options: Any) -> Interactions:
         source: A path, glob, folder, zip, "-", database address, frame, sparse matrix, rows or columns.
         **options: The fields of `ReadOptions`, such as `items="movies.csv"`. An ordinary file needs none.
     """
-    return with_posts(_read(source, ReadOptions.of(options), like=None))
+    return regrouped(with_posts(_read(source, ReadOptions.of(options), like=None)))
 
 
 @needs_polars_threads
@@ -90,7 +91,8 @@ def _read_for(source: Any, like: Interactions, given: ReadOptions, use: Use = No
         return _without_rows(like, given)
     if not isinstance(source, Interactions):
         return _read(source, options_like(like, given), like, use=use)
-    data, table = _passed_through(source, given, must_match=False), source.event_table()
+    data = _passed_through(source, given, like)
+    table = data.event_table()
     # Ratings do not record which of them were posted, and a posted event holds an id.
     if data.feedback == "ratings" and len(data.provenance.ledger.keys):
         return data
@@ -140,7 +142,7 @@ def _read(
     `like` is the data that the rows are for, or None if they are to train a new model.
     """
     if isinstance(source, Interactions):
-        return _passed_through(source, options, must_match=True)
+        return _passed_through(source, options, None)
     is_addition = like is not None
     with opened(source, Request.for_interactions(options)) as everything:
         parts, events = EventSources.set_apart(everything, like, erasures or {})
@@ -196,10 +198,15 @@ def _optional_roles(options: ReadOptions, parts: Parts, like: Interactions | Non
     has_items = options.items is not None or options.items_table or options.items_query or parts.catalogues
     has_users = options.users is not None or options.users_table or options.users_query
     had_users = like is not None and like.user_attributes
-    return ["title"] * bool(has_items) + ["segment"] * bool(has_users or had_users)
+    has_products = has_items or like is not None
+    return (
+        ["title"] * bool(has_items)
+        + ["segment"] * bool(has_users or had_users)
+        + ["product"] * bool(has_products)
+    )
 
 
-def _passed_through(data: Interactions, options: ReadOptions, must_match: bool) -> Interactions:
+def _passed_through(data: Interactions, options: ReadOptions, like: Interactions | None) -> Interactions:
     """Return data that has already been read, with any catalogue or user attributes that `options` add.
 
     Any other option that differs from how the data was read is an error.
@@ -211,4 +218,4 @@ def _passed_through(data: Interactions, options: ReadOptions, must_match: bool) 
             raise AlsoLikedError(
                 f"{flag(name)} cannot change data that has been read; give it to `read` instead"
             )
-    return with_attributes(data, options, None, None, must_match=must_match)
+    return with_attributes(data, options, None, None, must_match=like is None, like=like)

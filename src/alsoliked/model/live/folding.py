@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,8 @@ Find = Callable[[Sequence[Any]], Array]
 """Gives the position of each of some items' ids."""
 People = Sequence[tuple[int, Recent]]
 """For each of some users, their `row_owner` in the model's data or -1, and what that data lacks of them."""
+Keys = Callable[[list[HistoryEntry]], list[Any]]
+"""Gives each entry a key, which entries share if they are on the same item or on variants of one product."""
 
 
 def changes_of(
@@ -41,8 +45,9 @@ def changes_of(
         n_items: The number of items that it knows.
     """
     both = list(zip(before, new, strict=True))
-    showings = _as_rows([_first_showings(earlier.shown, own.shown) for earlier, own in both], find)
-    repeated = [_on_same_items(earlier.events, own.events) for earlier, own in both]
+    keys = _ids if data.grouping is None else partial(_products, find)
+    showings = _as_rows([_first_showings(earlier.shown, own.shown, keys) for earlier, own in both], find)
+    repeated = [_on_same_items(earlier.events, own.events, keys) for earlier, own in both]
     owners, entries = _flattened([*repeated, *(own.events for own in new)])
     if not entries:
         return Changes(no_rows(), np.empty(0, np.int8), no_rows(), showings, n_items)
@@ -68,7 +73,7 @@ def merger_of(data: Interactions, before: People, after: People, find: Find, n_i
     old, new = (_all_pairs(data, people, find) for people in (before, after))
     signs = np.array([-1, 1], np.int8).repeat([len(old), len(new)])
     old_shown, new_shown = (
-        _as_rows([_first_showings([], recent.shown) for _, recent in people], find)
+        _as_rows([_first_showings([], recent.shown, partial(_products, find)) for _, recent in people], find)
         for people in (before, after)
     )
     showings = replace(old_shown, values=-old_shown.values).followed_by(new_shown)
@@ -83,15 +88,23 @@ def _all_pairs(data: Interactions, people: People, find: Find) -> Rows:
     return pairs
 
 
-def _on_same_items(earlier: list[HistoryEntry], new: list[HistoryEntry]) -> list[HistoryEntry]:
-    items = {event.item for event in new} if earlier else ()
-    return [event for event in earlier if event.item in items] if items else []
+def _ids(entries: list[HistoryEntry]) -> list[Any]:
+    return [entry.item for entry in entries]
 
 
-def _first_showings(earlier: list[HistoryEntry], new: list[HistoryEntry]) -> list[HistoryEntry]:
+def _products(find: Find, entries: list[HistoryEntry]) -> list[Any]:
+    return list(find(_ids(entries)))
+
+
+def _on_same_items(earlier: list[HistoryEntry], new: list[HistoryEntry], keys: Keys) -> list[HistoryEntry]:
+    items = set(keys(new)) if earlier else ()
+    return list(compress(earlier, map(items.__contains__, keys(earlier)))) if items else []
+
+
+def _first_showings(earlier: list[HistoryEntry], new: list[HistoryEntry], keys: Keys) -> list[HistoryEntry]:
     if not new:
         return new
-    known, firsts = {event.item for event in earlier}, {event.item: event for event in reversed(new)}
+    known, firsts = set(keys(earlier)), dict(zip(reversed(keys(new)), reversed(new), strict=True))
     return [event for item, event in firsts.items() if item not in known]
 
 
@@ -103,7 +116,7 @@ def _flattened(of_each: list[list[HistoryEntry]]) -> tuple[Array, list[HistoryEn
 
 def _as_rows(of_each: list[list[HistoryEntry]], find: Find) -> Rows:
     owners, entries = _flattened(of_each)
-    items, times = find([entry.item for entry in entries]), np.array([entry.time for entry in entries], float)
+    items, times = find(_ids(entries)), np.array([entry.time for entry in entries], float)
     return Rows(owners, items.astype(np.int32), np.ones(len(entries), np.float32), times)
 
 

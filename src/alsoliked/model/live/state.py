@@ -151,14 +151,17 @@ class LiveState:
             return
         posts, names, now = items.apply(posts), self._names, self._now
         has_new_rows = items.catalogue is not None and (
-            before is None or before.ids is not items.catalogue.ids
+            before is None
+            or before.ids is not items.catalogue.ids
+            or names.products is not items.catalogue.products
         )
-        if items.catalogue is not None and has_new_rows:
-            rows = items.catalogue.ids
-            named = posts["id"].unique(maintain_order=True)
-            if new := [item for item in named if names.ids.position(item) < 0 <= rows.position(item)]:
-                names = names.with_new_items(new)
-                now = now.plus(erasure_of(self._data, np.empty(0, np.int32), len(names.ids)))  # it widens
+        if (
+            items.catalogue
+            and has_new_rows
+            and (new := items.catalogue.items_lacking_in(names.ids, posts["id"]))
+        ):
+            names = names.with_new_items(new)
+            now = now.plus(erasure_of(self._data, np.empty(0, np.int32), len(names.ids)))  # it widens
         self._names = names.with_catalogue(items.catalogue, items.listing)
         if has_new_rows or set_descriptions(posts):
             self._by_content = content_ranker(self._fitted.engine, self._names)
