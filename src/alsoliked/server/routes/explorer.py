@@ -1,4 +1,7 @@
-"""The explorer's files. They hold no data, and have no docstrings, which keeps them out of the schema."""
+"""The files of the explorer and the widget, and what the explorer needs to write the widget's snippet.
+
+These routes have no docstrings, which keeps them out of the schema.
+"""
 
 from importlib.resources import files
 from pathlib import PurePath
@@ -29,6 +32,22 @@ _FILES = {
 @route("GET", "/", Cost.INSTANT, Access.OPEN)
 def page(context: Context) -> Reply:
     return _FILES["index.html"]
+
+
+@route("GET", "/widget.js", Cost.INSTANT, Access.OPEN)
+def widget(context: Context) -> Reply:
+    return _FILES["widget.js"]
+
+
+@route("GET", "/v1/widget", Cost.INSTANT)
+def widget_settings(context: Context) -> dict[str, object]:
+    settings = context.current.settings
+    return {
+        "needs_key": bool(settings.key),
+        "public_key": settings.public_key,
+        "origins": sorted(settings.origins),
+        "public_columns": settings.public_columns,
+    }
 
 
 @route("GET", "/static/{name}", Cost.INSTANT, Access.OPEN)

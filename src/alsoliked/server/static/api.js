@@ -23,7 +23,7 @@ const parse = (text) =>
     ),
   );
 
-export async function ask(path, { query = {}, body, signal } = {}) {
+export async function ask(path, { query = {}, body, method = body ? "POST" : "GET", signal } = {}) {
   const search = new URLSearchParams();
   for (const [name, values] of Object.entries(query)) {
     for (const value of [values].flat()) search.append(name, value);
@@ -34,7 +34,7 @@ export async function ask(path, { query = {}, body, signal } = {}) {
   let response, text;
   try {
     response = await fetch(`v1/${path}?${search}`, {
-      method: body === undefined ? "GET" : "POST",
+      method,
       headers,
       body: JSON.stringify(body),
       signal: AbortSignal.any([AbortSignal.timeout(PATIENCE), signal].filter(Boolean)),

@@ -8,6 +8,7 @@ import { itemView } from "./item.js";
 import { thisTab } from "./memory.js";
 import { modelView } from "./model.js";
 import { picks } from "./picks.js";
+import { placementsView } from "./placements.js";
 import { trendingView } from "./trending.js";
 import { userView } from "./user.js";
 import { beginVisit, restoreVisit } from "./visit.js";
@@ -23,6 +24,7 @@ const VIEWS = new Map([
   ["item", itemView],
   ["trending", trendingView],
   ["user", userView],
+  ["placement", placementsView],
   ["model", modelView],
 ]);
 let latest;
@@ -120,7 +122,7 @@ addEventListener("popstate", show);
 addEventListener("keyneeded", askForKey);
 addEventListener("keydown", (event) => {
   const field = main.querySelector(".field input");
-  const isTyping = event.target.matches("input[type=text], .field input, select");
+  const isTyping = event.target.matches("input[type=text], .field input, select, textarea");
   if (event.key !== "/" || event.ctrlKey || event.metaKey || isTyping || !field) return;
   event.preventDefault();
   field.select();

@@ -12,7 +12,8 @@ const FIRST_PAGE = 7;
 const LATER_PAGES = 20;
 
 // With `forPicking`, results are there to be rated. Otherwise they are there to be opened.
-export function searchBox(card, { forPicking = false, text = "" } = {}) {
+// `actionsFor(entry)` gives other buttons for a result, and Enter then moves to the first result's.
+export function searchBox(card, { forPicking = false, actionsFor, text = "" } = {}) {
   const state = (visit.search ??= { text, count: FIRST_PAGE });
   const input = h("input", {
     type: "search",
@@ -34,7 +35,7 @@ export function searchBox(card, { forPicking = false, text = "" } = {}) {
       return blank("No match", "Nothing in this model matches ", h("q", {}, text.trim()), ".");
     const rows = found.slice(0, count).map((entry) => {
       const users = entry.interactions > 0 && h("div.facts", {}, counted(entry.interactions, "user"));
-      const aside = forPicking && verdicts(card, entry);
+      const aside = forPicking ? verdicts(card, entry) : actionsFor?.(entry);
       return row({ entry, tags: !users && newTag(), lines: facts(card, entry) || users, aside });
     });
     announce(`${counted(rows.length, "result")} shown`);
@@ -77,12 +78,13 @@ export function searchBox(card, { forPicking = false, text = "" } = {}) {
       event.preventDefault();
       const stops = [input, ...results.querySelectorAll(".row, .more")];
       const next = stops[stops.findIndex((stop) => stop.contains(event.target)) + step];
-      (next?.querySelector(forPicking ? "button" : "a") ?? next)?.focus();
+      (next?.querySelector(forPicking || actionsFor ? "button" : "a") ?? next)?.focus();
     } else if (event.key === "Escape") {
       searchFor("");
       input.focus();
     } else if (event.key === "Enter" && event.target === input && input.value.trim()) {
-      (forPicking ? pickFirst : openFirst)(input.value);
+      if (actionsFor) results.loaded.then(() => results.querySelector("button")?.focus());
+      else (forPicking ? pickFirst : openFirst)(input.value);
     }
   }
 

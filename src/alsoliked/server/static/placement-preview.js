@@ -1,0 +1,60 @@
+// What a placement would show with the settings as they are being edited. Nothing is saved or counted.
+
+import { ask } from "./api.js";
+import { blank, h, note, panel, region, tag } from "./dom.js";
+import { isPinned, pinAndBan } from "./placement-pins.js";
+import { labelled } from "./placement-settings.js";
+import { itemLink } from "./rows.js";
+import { rankedItems } from "./shelves.js";
+import { visit } from "./visit.js";
+
+const TYPING_PAUSE = 200; // milliseconds
+
+export const isAboutAnItem = ({ shelf }) => ["similar", "together"].includes(shelf);
+
+export function previewPanel(card, name, draft) {
+  const state = (visit.preview ??= { user: "", item: "" });
+
+  const list = region(async (signal) => {
+    const { settings } = draft;
+    // With nothing typed, the search gives the most popular item.
+    const needsItem = state.item || isAboutAnItem(settings);
+    const [item] = needsItem ? await ask("items", { query: { q: state.item, n: 1 }, signal }) : [];
+    if (state.item && !item) return blank("No match", "No item matches ", h("q", {}, state.item), ".");
+    const body = { placements: { [name]: settings }, user: state.user || undefined, item: item?.item };
+    const { title, items } = (await ask("page", { body, signal }))[name];
+    const who = state.user ? `user ${state.user}` : "a new visitor";
+    const where = note([`As ${who} would see it`, item && [" on the page of ", itemLink(item)], "."]);
+    if (!items.length) {
+      const advice = "The shelf would be hidden. Check its days and its rules, or try another user or item.";
+      return [blank("Nothing to show", advice), where];
+    }
+    const describe = (entry) => ({
+      tags: isPinned(draft, entry.item) && tag("Pinned", null, true),
+      aside: pinAndBan(draft, entry),
+    });
+    const entries = items.map((entry, place) => ({ ...entry, rank: place + 1 }));
+    const rows = await rankedItems(card, entries, { query: settings, signal, describe });
+    return [title && h("h3", {}, title), rows, where];
+  });
+
+  let timer;
+  function refreshSoon() {
+    clearTimeout(timer);
+    timer = setTimeout(list.refresh, TYPING_PAUSE);
+  }
+  draft.addEventListener("change", refreshSoon);
+
+  const input = (key, placeholder) => {
+    const oninput = ({ target }) => ((state[key] = target.value.trim()), refreshSoon());
+    return h("input", { type: "text", value: state[key], placeholder, "data-key": key, maxlength: 200, oninput });
+  };
+  const example = card.example_user == null ? "A user's id" : `A user's id, e.g. ${card.example_user}`;
+  const form = h(
+    "div.form",
+    {},
+    labelled("For the user", input("user", example)),
+    labelled("On the page of", input("item", "An item's title or id")),
+  );
+  return panel("Preview", null, form, list);
+}

@@ -1,0 +1,123 @@
+// The placements: a list of them, and for each an editor beside a preview of what it would show.
+
+import { addressOf } from "./address.js";
+import { ask, inPath } from "./api.js";
+import { announce, blank, fill, h, intro, panel, tag } from "./dom.js";
+import { capitalised, counted } from "./format.js";
+import { pinsPanel } from "./placement-pins.js";
+import { previewPanel } from "./placement-preview.js";
+import { SHELVES, settingsPanel } from "./placement-settings.js";
+import { snippetPanel } from "./placement-snippet.js";
+import { row } from "./rows.js";
+import { visit } from "./visit.js";
+
+export async function placementsView(card, name, signal) {
+  const all = new Map(Object.entries(await ask("placements", { signal })));
+  if (!name) return { title: "Placements", content: overview(all) };
+  const site = await ask("widget", { signal });
+  return { title: `Placement ${name}`, content: editor(card, site, name, all.get(name)) };
+}
+
+function overview(all) {
+  const input = h("input", {
+    "aria-label": "Name of a new placement",
+    "data-key": "name",
+    placeholder: "A name, such as home",
+    pattern: "[A-Za-z0-9][A-Za-z0-9_\\-]*",
+    title: "Letters, digits, - and _, with no spaces",
+    required: true,
+    autocomplete: "off",
+    autocapitalize: "off",
+    maxlength: 64,
+  });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    location.hash = addressOf("placement", input.value);
+  };
+  const form = h("form.inline", { onsubmit }, h("label.field", {}, input), h("button.strong", {}, "Create"));
+  const rows = [...all].map(([name, { title, shelf = "recommend", pin = [] }]) =>
+    row({
+      name: h("a", { href: addressOf("placement", name), "data-key": name }, name),
+      lines: h("div.facts", {}, title && [h("q", {}, title), " · "], SHELVES[shelf]),
+      aside: pin.length > 0 && tag(counted(pin.length, "pin")),
+    }),
+  );
+  const list = rows.length
+    ? h("ul.rows.first", { "aria-label": "Placements" }, rows)
+    : blank("No placements yet", "Name one after its place on your site, such as home or cart.");
+  const lead = "The shelves on your site. Change them here, and the site follows at once.";
+  return h("div", {}, intro("Placements", lead, form), h("section.panel", {}, list));
+}
+
+// The settings as they are being edited. They belong to the visit, so Back and a reload bring them back.
+// It sends "change" after each `set`, which removes a setting that is empty.
+function draftOf(settings) {
+  const draft = Object.assign(new EventTarget(), { settings });
+  draft.set = (name, value) => {
+    if (value == null || value.length === 0) delete settings[name];
+    else settings[name] = value;
+    visit.unsaved = settings;
+    draft.dispatchEvent(new Event("change"));
+  };
+  return draft;
+}
+
+// `saved` is undefined until the placement exists.
+function editor(card, site, name, saved) {
+  const path = `placements/${inPath(name)}`;
+  const fields = ["price", "image", "url"].filter((field) => site.public_columns.includes(field));
+  const draft = draftOf(visit.unsaved ?? saved ?? { shelf: "recommend", n: 6, fields });
+  const bar = h("div.savebar");
+  let exists = Boolean(saved);
+
+  const button = (style, label, onclick) => h(`button.${style}`, { "data-key": label, onclick }, label);
+  const attempt = (action) => () => action().catch((error) => showState(error));
+
+  function showState(error) {
+    const unsaved = exists ? "Changes not saved yet" : "New, and not saved yet";
+    const state = exists && !visit.unsaved ? "Saved. Your site uses these settings." : unsaved;
+    fill(
+      bar,
+      error ? h("p.wrong", { role: "alert" }, capitalised(error.message)) : h("p", {}, state),
+      exists && button("plain", "Delete", askToDelete),
+      exists && visit.unsaved && button("plain", "Discard changes", discard),
+      button("strong", "Save", attempt(save)),
+    );
+  }
+
+  async function save() {
+    const sent = JSON.stringify(draft.settings);
+    await ask(path, { method: "PUT", body: draft.settings });
+    exists = true;
+    if (sent === JSON.stringify(draft.settings)) delete visit.unsaved;
+    showState();
+    announce("Saved");
+  }
+
+  function discard() {
+    delete visit.unsaved;
+    dispatchEvent(new Event("popstate"));
+  }
+
+  function askToDelete() {
+    fill(
+      bar,
+      h("p.wrong", { role: "alert" }, "Delete it? The shelf disappears from your site."),
+      button("plain", "Keep it", () => showState()),
+      button("strong", "Yes, delete", attempt(remove)),
+    );
+  }
+
+  async function remove() {
+    await ask(path, { method: "DELETE" });
+    delete visit.unsaved;
+    location.hash = "#/placement";
+  }
+
+  draft.addEventListener("change", () => showState());
+  showState();
+  const back = h("a", { href: "#/placement" }, "← All placements");
+  const settings = h("div.stack", {}, settingsPanel(card, site, draft), pinsPanel(card, draft));
+  const results = h("div.stack", {}, previewPanel(card, name, draft), snippetPanel(site, name, draft));
+  return h("div", {}, intro(name, back), h("div.columns.even", {}, settings, results), bar);
+}
