@@ -184,9 +184,11 @@ def test_the_demo_reuses_its_folder_until_a_user_changes_a_file(cli, quick_auto)
 def test_the_demo_serves_its_model_on_loopback(cli, quick_auto, monkeypatch):
     calls = []
     monkeypatch.setattr("alsoliked.server.serve", lambda path, **options: calls.append((path, options)))
-    assert cli("demo --serve --port 8123").code == 0
-    options = {"host": "127.0.0.1", "port": 8123, "events": None, "open_browser": True}
-    assert calls == [(Path("alsoliked-demo/movies.model"), options)]
+    assert cli("demo --serve --port 0").code == 0
+    [(path, options)] = calls
+    assert path == Path("alsoliked-demo/movies.model")
+    assert options.items() >= {"host": "127.0.0.1", "events": None, "open_browser": True}.items()
+    assert options["allow_origin"].startswith("http://127.0.0.1:")
 
 
 def test_update_does_not_forget_the_weights_of_events(cli):

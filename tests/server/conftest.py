@@ -17,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import alsoliked as al
 from alsoliked.io.sample import write_sample
+from tests.server.browsers import browser, page  # noqa: F401 - they are fixtures
 from tests.server.patience import PATIENCE, PATIENT_SERVER
 
 NOTES = {
@@ -32,7 +33,7 @@ NOTES = {
 
 
 class Server:
-    def __init__(self, model_file, *options, key=None, public_key=None, prelude=""):
+    def __init__(self, model_file, *options, key=None, public_key=None, prelude="", port=0):
         """`prelude` is Python that runs in the server's process first."""
         self.model_file, self.key, self.public_key = model_file, key, public_key
         self.events_file = model_file.with_name(f"{model_file.name}.events.db")
@@ -46,7 +47,7 @@ class Server:
         ]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*command, "--port", "0", *options],
+                [*command, "--port", str(port), *options],
                 stderr=log,
                 env=os.environ | {"ALSOLIKED_API_KEY": key or "", "ALSOLIKED_PUBLIC_KEY": public_key or ""},
             )

@@ -1,19 +1,16 @@
-"""The page, in headless Chromium and Firefox. Chromium is in light mode, and Firefox in dark."""
+"""The explorer, in real browsers."""
 
 import re
 from dataclasses import replace
 
 import polars as pl
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import alsoliked as al
 from tests.reference import orders
-from tests.server.patience import PATIENCE
+from tests.server.browsers import held
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-DARK_AND_QUIET = {"layout.css.prefers-color-scheme.content-override": 0, "network.dns.disabled": True}
-BROWSERS = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("chromium", "firefox")]
 NOTES = {
     "leaderboard": [
         {"spec": "ease", "ndcg": 0.21, "chosen": False},
@@ -24,39 +21,6 @@ NOTES = {
         {"spec": "svd", "rmse": 1.6, "chosen": False},
     ],
 }
-
-
-@pytest.fixture(scope="module", params=BROWSERS)
-def browser(request):
-    expect.set_options(timeout=1000 * PATIENCE)
-    path = request.getfixturevalue(f"{request.param}_path")
-    # The channel has Playwright drive an ordinary Firefox, through WebDriver BiDi.
-    options = {
-        "chromium": {"args": QUIET},
-        "firefox": {"channel": "moz-firefox", "firefox_user_prefs": DARK_AND_QUIET},
-    }
-    with sync_playwright() as playwright:
-        yield getattr(playwright, request.param).launch(
-            executable_path=path, timeout=1000 * PATIENCE, **options[request.param]
-        )
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on a script error, a breach of the page's policy, or a request to another site."""
-    context, faults = browser.new_context(), []
-    context.set_default_timeout(1000 * PATIENCE)
-    page = context.new_page()
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on(
-        "console", lambda message: re.search("Content.Security", message.text) and faults.append(message.text)
-    )
-    page.on(
-        "request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url)
-    )
-    yield page
-    context.close()
-    assert not faults
 
 
 @pytest.fixture(scope="module")
@@ -71,13 +35,6 @@ def store_model():
 def store(store_model, server_for):
     with server_for(store_model) as server:
         yield server
-
-
-def held(page, pattern):
-    """Keeps the requests that match from the server, as if it hung. Gives the list in which they gather."""
-    routes = []
-    page.route(pattern, lambda route: routes.append(route))
-    return routes
 
 
 def picked(page):

@@ -37,7 +37,9 @@ def demo(
         str | None,
         typer.Argument(metavar="DIR", help=f"Where to put the sample and its model. Default: {_FOLDER}."),
     ] = None,
-    serve: Annotated[bool, typer.Option("--serve", help="Then open the model in a browser.")] = False,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Then open the model in a browser, and serve a made-up shop.")
+    ] = False,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port for --serve.")] = 8000,
 ) -> None:
     """See it work on a small, made-up sample of film ratings.
@@ -58,9 +60,9 @@ def demo(
     _show_lists(model)
     _show_next_steps(place)
     if serve:
-        from alsoliked import server
+        from alsoliked.server.demo.running import serve_with_shop
 
-        server.serve(place / "movies.model", host="127.0.0.1", port=port, events=None, open_browser=True)
+        serve_with_shop(model, place / "movies.model", port)
 
 
 def _usual_folder() -> Path:
