@@ -72,7 +72,7 @@ def server(site, server_for):
 
 @pytest.fixture
 def visit(page, site, server):
-    """Opens a page of the shop that has `body`. Gives the list in which its posts gather, as (path, request)."""
+    """Opens a page of the shop that has `body`. Gives a list that gathers each post's path and request."""
     posts = []
     page.on(
         "request",

@@ -1,4 +1,4 @@
-"""A made-up film shop. It has a port of its own, so it uses the widget from another origin, as a real one does."""
+"""A made-up film shop. On a port of its own, it uses the widget from another origin, as a real one does."""
 
 import os
 import threading
@@ -88,7 +88,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if not (found := self._shop.file_at(self.path)):
-            return self.send_error(404)
+            self.send_error(404)
+            return
         media_type, text = found
         self.send_response(200)
         self.send_header("Content-Type", f"{media_type}; charset=utf-8")

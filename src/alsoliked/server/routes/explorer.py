@@ -3,6 +3,7 @@
 These routes have no docstrings, which keeps them out of the schema.
 """
 
+import re
 from importlib.resources import files
 from pathlib import PurePath
 
@@ -27,6 +28,8 @@ _FILES = {
     for file in (files("alsoliked.server") / "static").iterdir()
     if (suffix := PurePath(file.name).suffix) in _MEDIA_TYPES
 }
+# Every page of a site loads the widget, so it is sent without its indentation and its lines of comment.
+_WIDGET = _FILES["widget.js"]._replace(body=re.sub(rb"(?m)^ *(//.*\n)?", b"", _FILES["widget.js"].body))
 
 
 @route("GET", "/", Cost.INSTANT, Access.OPEN)
@@ -36,7 +39,7 @@ def page(context: Context) -> Reply:
 
 @route("GET", "/widget.js", Cost.INSTANT, Access.OPEN)
 def widget(context: Context) -> Reply:
-    return _FILES["widget.js"]
+    return _WIDGET
 
 
 @route("GET", "/v1/widget", Cost.INSTANT)
