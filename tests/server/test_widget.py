@@ -63,7 +63,6 @@ def site(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(site, server_for):
     options = ["--allow-origin", site[1], "--public-rate", "1000"]
-    options += [word for column in (*FIELDS, "group") for word in ("--public-column", column)]
     with server_for(model(), *options, key="open-sesame-0123456789", public_key="for-anyone") as server:
         for name, placement in PLACEMENTS.items():
             server.http.put(f"/v1/placements/{name}", json=placement).raise_for_status()

@@ -49,7 +49,6 @@ def widget_settings(context: Context) -> dict[str, object]:
         "needs_key": bool(settings.key),
         "public_key": settings.public_key,
         "origins": sorted(settings.origins),
-        "public_columns": settings.public_columns,
     }
 
 

@@ -11,8 +11,6 @@ const isSame = (one, other) => String(one) === String(other);
 const pinsOf = (draft) => draft.settings.pin ?? [];
 const bansOf = (draft) => [draft.settings.exclude ?? []].flat();
 
-export const isPinned = (draft, item) => pinsOf(draft).some((pin) => isSame(pin.item, item));
-
 // An item is pinned, banned or neither, so each choice first takes it off both lists.
 function choose(draft, item, choice) {
   const pins = pinsOf(draft).filter((pin) => !isSame(pin.item, item));
@@ -72,6 +70,9 @@ export function pinsPanel(card, draft) {
     null,
     searchBox(card, { actionsFor: (entry) => pinAndBan(draft, entry) }),
     chosen,
-    note("A pinned item keeps its position while it is on sale and passes the rules. A banned one is never on this shelf."),
+    note(
+      "A pinned item has its position, unless it fails a rule, is withdrawn, or is in the cart or on the page already.",
+      "A banned item is never on this shelf.",
+    ),
   );
 }

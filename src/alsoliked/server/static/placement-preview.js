@@ -1,9 +1,9 @@
 // What a placement would show with the settings as they are being edited. Nothing is saved or counted.
 
-import { ask } from "./api.js";
+import { ApiError, ask } from "./api.js";
 import { blank, h, note, panel, region, tag } from "./dom.js";
-import { isPinned, pinAndBan } from "./placement-pins.js";
-import { labelled } from "./placement-settings.js";
+import { pinAndBan } from "./placement-pins.js";
+import { inFormWords, labelled } from "./placement-settings.js";
 import { itemLink } from "./rows.js";
 import { rankedItems } from "./shelves.js";
 import { visit } from "./visit.js";
@@ -22,7 +22,9 @@ export function previewPanel(card, name, draft) {
     const [item] = needsItem ? await ask("items", { query: { q: state.item, n: 1 }, signal }) : [];
     if (state.item && !item) return blank("No match", "No item matches ", h("q", {}, state.item), ".");
     const body = { placements: { [name]: settings }, user: state.user || undefined, item: item?.item };
-    const { title, items } = (await ask("page", { body, signal }))[name];
+    const lists = await ask("page", { body, signal }).catch((error) => Promise.reject(inFormWords(error)));
+    const { title, items, error } = lists[name];
+    if (error) throw new ApiError(422, error);
     const who = state.user ? `user ${state.user}` : "a new visitor";
     const where = note([`As ${who} would see it`, item && [" on the page of ", itemLink(item)], "."]);
     if (!items.length) {
@@ -30,11 +32,10 @@ export function previewPanel(card, name, draft) {
       return [blank("Nothing to show", advice), where];
     }
     const describe = (entry) => ({
-      tags: isPinned(draft, entry.item) && tag("Pinned", null, true),
+      tags: entry.source === "pin" && tag("Pinned", null, true),
       aside: pinAndBan(draft, entry),
     });
-    const entries = items.map((entry, place) => ({ ...entry, rank: place + 1 }));
-    const rows = await rankedItems(card, entries, { query: settings, signal, describe });
+    const rows = await rankedItems(card, items, { query: settings, signal, describe });
     return [title && h("h3", {}, title), rows, where];
   });
 

@@ -18,7 +18,44 @@ const VARIETIES = [
   ["0.5", "More"],
   ["1", "As much as possible"],
 ];
-const NEED_DATES = ["trending", "due"];
+const LABELS = {
+  title: "Heading",
+  shelf: "What it shows",
+  n: "How many items",
+  variety: "Variety",
+  from: "First day",
+  until: "Last day",
+  where: "Only items where",
+  boost: "Push up",
+  max_per: "At most",
+  weigh_by: "Favour",
+};
+const ROW_KEYS = ["rank", "item", "title", "source", "score"];
+export const ON_A_CARD = ["price", "image", "url"];
+
+// The columns that a row can carry. Those that the widget draws are spelt as it looks for them.
+export const fieldsOf = (card) =>
+  card.columns
+    .map((column) => (ON_A_CARD.includes(column.toLowerCase()) ? column.toLowerCase() : column))
+    .filter((column) => !ROW_KEYS.includes(column));
+
+// The server's `error`, with the settings called as the form calls them.
+export function inFormWords(error) {
+  error.message = error.message
+    .replace(/^placements\.[\w.-]+\.(?=\w+[:[])/, "")
+    .replace(/^\w+(?=:| is | must )/, (name) => LABELS[name] ?? name)
+    .replace(/pin\[(\d+)\]/g, (_, place) => `pin ${Number(place) + 1}`)
+    .replace(/\.rank\b/, "'s position")
+    .replace("same rank", "same position")
+    .replace("before from,", "before the first day,")
+    .replace(/but n is only (\d+)/, "but the shelf has only $1 items");
+  return error;
+}
+
+function canFill(card, shelf) {
+  if (shelf === "recent") return !card.scale; // ratings have no views
+  return card.shelves.includes(shelf) || !["together", "trending", "due"].includes(shelf);
+}
 
 export const labelled = (label, control, hint) =>
   h("label", {}, h("span", {}, label), control, hint && h("small", {}, hint));
@@ -27,7 +64,7 @@ export const labelled = (label, control, hint) =>
 export const dateInput = (value = "", properties) =>
   h("input", { type: /^(\d{4}-\d\d-\d\d)?$/.test(value ?? "") ? "date" : "text", value, ...properties });
 
-export function settingsPanel(card, site, draft) {
+export function settingsPanel(card, draft) {
   const { settings } = draft;
   const writes = (name, read = (text) => text) => ({
     "data-key": name,
@@ -56,33 +93,33 @@ export function settingsPanel(card, site, draft) {
     return h("label", {}, h("input", { type: "checkbox", checked, onchange }), column);
   }
 
-  const shelves = Object.entries(SHELVES).filter(
-    ([shelf]) => !NEED_DATES.includes(shelf) || card.shelves.includes(shelf),
-  );
-  const columns = card.columns.filter((column) => column !== "title");
+  const shelves = Object.entries(SHELVES).filter(([shelf]) => canFill(card, shelf));
+  const columns = fieldsOf(card);
   const [facet, [value] = []] = Object.entries(card.facets)[0] ?? ["brand", ["Acme"]];
   const condition = card.amounts.length ? `${card.amounts[0]}>0` : `${facet}=${value}`;
-  const amounts = [["", "Nothing"], ...card.amounts.map((column) => [column, `Higher ${column}`])];
+  const fewNumbers = Object.keys(card.facets).filter((column) => !card.facets[column].some(isNaN));
+  const numbers = [...card.amounts, ...fewNumbers];
+  const amounts = [["", "Nothing"], ...numbers.map((column) => [column, `Higher ${column}`])];
   const form = h(
     "div.form",
     {},
-    labelled("Heading", h("input", { type: "text", value: settings.title, ...writes("title") })),
-    labelled("What it shows", menu("shelf", shelves)),
-    labelled("How many items", h("input", { type: "number", min: 1, value: settings.n, ...writes("n", Number) })),
-    labelled("Variety", menu("variety", VARIETIES, Number)),
-    labelled("First day", dateInput(settings.from, writes("from")), "Empty means from now."),
-    labelled("Last day", dateInput(settings.until, writes("until")), "Empty means for good."),
+    labelled(LABELS.title, h("input", { type: "text", value: settings.title, ...writes("title") })),
+    labelled(LABELS.shelf, menu("shelf", shelves)),
+    labelled(LABELS.n, h("input", { type: "number", min: 1, value: settings.n, ...writes("n", Number) })),
+    labelled(LABELS.variety, menu("variety", VARIETIES, Number)),
+    labelled(LABELS.from, dateInput(settings.from, writes("from")), "Days are in UTC. Empty means from now."),
+    labelled(LABELS.until, dateInput(settings.until, writes("until")), "Empty means for good."),
     columns.length > 0 && [
-      labelled("Only items where", rules("where", condition), "One rule a line. An item must pass all."),
-      labelled("Push up", rules("boost", `${facet}=${value}:2`), "The number after : multiplies the score."),
-      labelled("At most", rules("max_per", `${facet}=2`), `So many items with the same ${facet}.`),
-      labelled("Favour", menu("weigh_by", amounts), "Weighs each item by a number."),
+      labelled(LABELS.where, rules("where", condition), "One rule a line. An item must pass all."),
+      labelled(LABELS.boost, rules("boost", `${facet}=${value}:2`), "The number after : multiplies the score."),
+      labelled(LABELS.max_per, rules("max_per", `${facet}=2`), `So many items with the same ${facet}.`),
+      amounts.length > 1 && labelled(LABELS.weigh_by, menu("weigh_by", amounts), "Weighs each item by a number."),
       h(
         "fieldset",
         {},
         h("legend", {}, "Send to the page"),
-        [...new Set([...site.public_columns, ...(settings.fields ?? [])])].map(field),
-        h("small", {}, "The widget shows the title, and any price, image and url that you send."),
+        [...new Set([...columns, ...(settings.fields ?? [])])].map(field),
+        h("small", {}, "Anyone can read what you send. The widget shows the title, price, image and url."),
       ),
     ],
   );

@@ -6,7 +6,7 @@ import { announce, blank, fill, h, intro, panel, tag } from "./dom.js";
 import { capitalised, counted } from "./format.js";
 import { pinsPanel } from "./placement-pins.js";
 import { previewPanel } from "./placement-preview.js";
-import { SHELVES, settingsPanel } from "./placement-settings.js";
+import { fieldsOf, inFormWords, ON_A_CARD, SHELVES, settingsPanel } from "./placement-settings.js";
 import { snippetPanel } from "./placement-snippet.js";
 import { row } from "./rows.js";
 import { visit } from "./visit.js";
@@ -23,8 +23,8 @@ function overview(all) {
     "aria-label": "Name of a new placement",
     "data-key": "name",
     placeholder: "A name, such as home",
-    pattern: "[A-Za-z0-9][A-Za-z0-9_\\-]*",
-    title: "Letters, digits, - and _, with no spaces",
+    pattern: "[A-Za-z0-9][A-Za-z0-9_.\\-]*",
+    title: "Letters, digits, dots, - and _, with no spaces",
     required: true,
     autocomplete: "off",
     autocapitalize: "off",
@@ -35,11 +35,11 @@ function overview(all) {
     location.hash = addressOf("placement", input.value);
   };
   const form = h("form.inline", { onsubmit }, h("label.field", {}, input), h("button.strong", {}, "Create"));
-  const rows = [...all].map(([name, { title, shelf = "recommend", pin = [] }]) =>
+  const rows = [...all].map(([name, { title, shelf = "recommend", pin }]) =>
     row({
       name: h("a", { href: addressOf("placement", name), "data-key": name }, name),
       lines: h("div.facts", {}, title && [h("q", {}, title), " · "], SHELVES[shelf]),
-      aside: pin.length > 0 && tag(counted(pin.length, "pin")),
+      aside: pin?.length > 0 && tag(counted(pin.length, "pin")),
     }),
   );
   const list = rows.length
@@ -65,13 +65,13 @@ function draftOf(settings) {
 // `saved` is undefined until the placement exists.
 function editor(card, site, name, saved) {
   const path = `placements/${inPath(name)}`;
-  const fields = ["price", "image", "url"].filter((field) => site.public_columns.includes(field));
+  const fields = fieldsOf(card).filter((field) => ON_A_CARD.includes(field));
   const draft = draftOf(visit.unsaved ?? saved ?? { shelf: "recommend", n: 6, fields });
   const bar = h("div.savebar");
   let exists = Boolean(saved);
 
   const button = (style, label, onclick) => h(`button.${style}`, { "data-key": label, onclick }, label);
-  const attempt = (action) => () => action().catch((error) => showState(error));
+  const attempt = (action) => () => action().catch((error) => showState(inFormWords(error)));
 
   function showState(error) {
     const unsaved = exists ? "Changes not saved yet" : "New, and not saved yet";
@@ -117,7 +117,7 @@ function editor(card, site, name, saved) {
   draft.addEventListener("change", () => showState());
   showState();
   const back = h("a", { href: "#/placement" }, "← All placements");
-  const settings = h("div.stack", {}, settingsPanel(card, site, draft), pinsPanel(card, draft));
+  const settings = h("div.stack", {}, settingsPanel(card, draft), pinsPanel(card, draft));
   const results = h("div.stack", {}, previewPanel(card, name, draft), snippetPanel(site, name, draft));
   return h("div", {}, intro(name, back), h("div.columns.even", {}, settings, results), bar);
 }

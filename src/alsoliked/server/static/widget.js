@@ -83,7 +83,8 @@
     const token = settings.token && (await storedToken());
     if (!token) return;
     forgetVisitor();
-    await post(`users/${encodeURIComponent(userOf(settings.token))}/merge`, { token }, settings.token);
+    const user = settings.token.split(".")[1].replace(/../g, "%$&"); // a token has its user's id in hexadecimal
+    await post(`users/${user}/merge`, { token }, settings.token);
   }
 
   const isRemembered = () => settings.token || consent() === "yes";
@@ -103,15 +104,13 @@
     }
   }
 
-  // The lists of a `question`, by placement. An expired token or a deleted placement spoils nothing else.
+  // The lists of a `question`, by placement. With an expired token, they are a new visitor's.
   async function listsFor(question, token) {
     try {
       return await post("page", question, token);
     } catch (error) {
       if (error.status === 401 && token) return listsFor(question);
-      if (![404, 422].includes(error.status) || question.placements.length < 2) throw error;
-      const alone = (name) => quietly(() => listsFor({ ...question, placements: [name] }, token));
-      return Object.assign({}, ...(await Promise.all(question.placements.map(alone))));
+      throw error;
     }
   }
 
