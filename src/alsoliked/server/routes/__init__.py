@@ -10,6 +10,18 @@ from alsoliked.server.routes import (
     predictions,
     shelves,
     users,
+    visitors,
 )
 
-__all__ = ["events", "explorer", "items", "lists", "operations", "pages", "predictions", "shelves", "users"]
+__all__ = [
+    "events",
+    "explorer",
+    "items",
+    "lists",
+    "operations",
+    "pages",
+    "predictions",
+    "shelves",
+    "users",
+    "visitors",
+]
