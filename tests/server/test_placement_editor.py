@@ -73,6 +73,10 @@ def test_a_placement_is_made_previewed_saved_embedded_and_deleted(page, demo):
     page.get_by_role("button", name="Copy").click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     snippet = page.locator(".snippet").inner_text()
+    assert snippet.splitlines() == [
+        f'<script async src="{server.url}/widget.js"></script>',
+        '<also-liked placement="spring"></also-liked>',
+    ]
     site = page.context.new_page()
     site.goto(f"{shop}/nothing")
     site.set_content(snippet)

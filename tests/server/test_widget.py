@@ -85,7 +85,7 @@ def visit(page, site, server):
         (site[0] / name).write_text(f"<!doctype html><html {agreed}><meta charset=utf-8>{script}{body}")
         posts.clear()
         page.goto(f"{site[1]}/{name}")
-        page.wait_for_function("customElements.get('also-liked')")
+        page.wait_for_function("() => Boolean(customElements.get('also-liked'))")
         return posts
 
     return opened

@@ -41,7 +41,7 @@ _FILM = """
 _POSTER = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 80 100">
 <rect width="80" height="100" fill="hsl({hue} 40% 32%)"/>
 <circle cx="40" cy="50" r="28" fill="hsl({hue} 65% 80%)"/>
-<text x="40" y="57" text-anchor="middle" font-family="Georgia, serif" font-size="20">{initials}</text>
+<text x="40" y="56" text-anchor="middle" font-family="Georgia, serif" font-size="16">{initials}</text>
 </svg>"""
 
 

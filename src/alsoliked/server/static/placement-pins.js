@@ -28,7 +28,8 @@ export function pinAndBan(draft, entry) {
     const label = `${choice} ${nameOf(entry)}`;
     return h("button.plain", { "aria-label": label, "data-key": `${choice} ${entry.item}`, onclick }, choice);
   };
-  return h("div.verdicts", {}, button("Pin", "pinned"), button("Ban", "banned"));
+  const pin = entry.source === "pin" ? button("Unpin", "no longer pinned") : button("Pin", "pinned");
+  return h("div.verdicts", {}, pin, button("Ban", "banned"));
 }
 
 export function pinsPanel(card, draft) {

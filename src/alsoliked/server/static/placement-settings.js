@@ -43,7 +43,7 @@ export const fieldsOf = (card) =>
 export function inFormWords(error) {
   error.message = error.message
     .replace(/^placements\.[\w.-]+\.(?=\w+[:[])/, "")
-    .replace(/^\w+(?=:| is | must )/, (name) => LABELS[name] ?? name)
+    .replace(/^(\w+)(?:=|(?=:| is | must ))/, (whole, name) => LABELS[name] ?? whole)
     .replace(/pin\[(\d+)\]/g, (_, place) => `pin ${Number(place) + 1}`)
     .replace(/\.rank\b/, "'s position")
     .replace("same rank", "same position")
@@ -108,11 +108,11 @@ export function settingsPanel(card, draft) {
     labelled(LABELS.n, h("input", { type: "number", min: 1, value: settings.n, ...writes("n", Number) })),
     labelled(LABELS.variety, menu("variety", VARIETIES, Number)),
     labelled(LABELS.from, dateInput(settings.from, writes("from")), "Days are in UTC. Empty means from now."),
-    labelled(LABELS.until, dateInput(settings.until, writes("until")), "Empty means for good."),
+    labelled(LABELS.until, dateInput(settings.until, writes("until")), "Empty means no end."),
     columns.length > 0 && [
       labelled(LABELS.where, rules("where", condition), "One rule a line. An item must pass all."),
-      labelled(LABELS.boost, rules("boost", `${facet}=${value}:2`), "The number after : multiplies the score."),
-      labelled(LABELS.max_per, rules("max_per", `${facet}=2`), `So many items with the same ${facet}.`),
+      labelled(LABELS.boost, rules("boost", `${facet}=${value}:2`), "End with :2 to double their score, or :0.5 to halve it."),
+      labelled(LABELS.max_per, rules("max_per", `${facet}=2`), "Caps how many items may share a value."),
       amounts.length > 1 && labelled(LABELS.weigh_by, menu("weigh_by", amounts), "Weighs each item by a number."),
       h(
         "fieldset",
