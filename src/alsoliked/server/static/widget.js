@@ -15,10 +15,10 @@
       overflow-x: auto; scroll-snap-type: x proximity; scrollbar-width: thin; }
     li { display: flex; flex: 1 0 var(--also-liked-card-width, 8.5em); min-width: 0; scroll-snap-align: start;
       max-width: calc(1.5 * var(--also-liked-card-width, 8.5em)); }
-    a { display: flex; flex: 1; flex-direction: column; gap: .3em; min-width: 0; padding: .6em;
+    a { display: flex; flex: 1; flex-direction: column; gap: .3em; min-width: 0; padding: .5em;
       border: var(--also-liked-border, 1px solid #8884); border-radius: var(--also-liked-radius, .6em);
       background: var(--also-liked-background, none); color: inherit; text-decoration: none;
-      overflow-wrap: anywhere; }
+      font-size: .9em; overflow-wrap: anywhere; }
     a[href]:hover [part=title] { text-decoration: underline; }
     a:focus-visible { outline: 2px solid var(--also-liked-accent, currentColor); outline-offset: -2px; }
     img { width: 100%; aspect-ratio: var(--also-liked-image-ratio, 1); object-fit: contain; }
