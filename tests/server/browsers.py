@@ -34,7 +34,8 @@ def page(browser):
     context, faults = browser.new_context(), []
     context.set_default_timeout(1000 * PATIENCE)
     page = context.new_page()
-    page.on("pageerror", lambda error: faults.append(error))
+    # Firefox passes on its own note of a failed request to another origin as if a script had thrown it.
+    page.on("pageerror", lambda error: "CORS request did not succeed" in str(error) or faults.append(error))
     page.on(
         "console", lambda message: re.search("Content.Security", message.text) and faults.append(message.text)
     )
@@ -43,7 +44,7 @@ def page(browser):
     )
     yield page
     context.close()
-    assert not faults
+    assert not faults, faults
 
 
 def held(page, pattern):

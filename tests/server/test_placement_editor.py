@@ -35,6 +35,12 @@ def served(server, placement, **about):
     return [row["title"] for row in lists[placement]["items"]]
 
 
+def retype(box, number):
+    """In Firefox, Playwright's `fill` adds to what a number box holds."""
+    box.press("ControlOrMeta+a")
+    box.press_sequentially(number)
+
+
 def save(page):
     page.get_by_role("button", name="Save").press("Enter")
     expect(page.locator(".savebar")).to_contain_text("Saved.")
@@ -47,7 +53,7 @@ def test_a_placement_is_made_previewed_saved_embedded_and_deleted(page, demo):
     page.get_by_label("Name of a new placement").fill("spring")
     page.keyboard.press("Enter")
     page.get_by_label("Heading").fill("Spring <b>films</b>")
-    page.get_by_label("How many items").fill("4")
+    retype(page.get_by_label("How many items"), "4")
     page.get_by_label("Only items where").fill("genres=Sci-Fi\n")
     expect(page.locator("ol .facts b")).to_have_text(["Sci-Fi"] * 4)
     expect(page.locator("h3")).to_have_text("Spring <b>films</b>")
@@ -58,7 +64,7 @@ def test_a_placement_is_made_previewed_saved_embedded_and_deleted(page, demo):
     page.keyboard.press("Enter")
     expect(page.get_by_label("Search results").get_by_label(f"Pin {PINNED}")).to_be_focused()
     page.keyboard.press("Enter")
-    page.get_by_label("Position").fill("2")
+    retype(page.get_by_label("Position"), "2")
     expect(previewed(page).nth(1)).to_have_text(PINNED)
     assert "spring" not in server.get("/v1/placements")
 

@@ -112,7 +112,7 @@ export function settingsPanel(card, draft) {
     columns.length > 0 && [
       labelled(LABELS.where, rules("where", condition), "One rule a line. An item must pass all."),
       labelled(LABELS.boost, rules("boost", `${facet}=${value}:2`), "End with :2 to double their score, or :0.5 to halve it."),
-      labelled(LABELS.max_per, rules("max_per", `${facet}=2`), "Caps how many items may share a value."),
+      labelled(LABELS.max_per, rules("max_per", `${facet}=2`), "Caps the items that share a value."),
       amounts.length > 1 && labelled(LABELS.weigh_by, menu("weigh_by", amounts), "Weighs each item by a number."),
       h(
         "fieldset",

@@ -223,6 +223,7 @@
       if (!items.length) return this.shadowRoot.replaceChildren();
       const heading = title && element("h2", "heading", { dir: "auto" }, title);
       const list = element("ul", "list", {}, ...items.map(card));
+      if (list.querySelector("[href]")) list.tabIndex = -1; // or Firefox stops at it on the way to the links
       const label = { ariaLabel: title || "Recommendations" };
       this.shadowRoot.replaceChildren(element("section", "shelf", label, heading, list));
       quietly(ownToken); // now, since after a click there is no time to ask for one
