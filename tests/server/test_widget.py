@@ -42,7 +42,7 @@ def model():
     rows = [(f"Teapot {n}", f"/product.html?n={n}", "/picture.svg", "plain") for n in range(17)]
     rows += [(*each, "odd") for each in odd]
     catalogue = pl.DataFrame(rows, ["title", "url", "image", "group"], orient="row").with_columns(
-        item=pl.int_range(BIG, BIG + 20), price=pl.lit(12.5)
+        item=pl.int_range(BIG, BIG + 20), price=12.5 + 10 * (pl.int_range(20) >= 17)
     )
     views = [(user, BIG + (user + step) % 20) for user in range(100) for step in range(4)]
     return al.fit(pl.DataFrame(views, ["user", "item"], orient="row"), "item-knn", items=catalogue)
@@ -145,7 +145,7 @@ def test_catalogue_text_stays_text_and_only_http_is_linked(page, visit):
     assert page.locator("[placement=odd]").locator("img, b, [href]").count() == 0
     expect(page.get_by_role("heading")).to_have_text("For <i>you</i>")
     expect(page.locator("[placement=home] a[href] img")).to_have_count(4)
-    expect(page.locator("[part=price]").first).to_have_text("€12.50")
+    expect(page.locator("[placement=home] [part=price]").first).to_have_text("€12.50")
 
 
 def test_a_click_by_keyboard_is_reported_as_the_page_is_left(page, visit, server, browser):
@@ -242,3 +242,20 @@ def test_on_a_phone_it_scrolls_within_itself_and_takes_the_sites_style(page, vis
         page.keyboard.press("Tab")
     expect(page.get_by_role("link").last).to_be_focused()
     expect(page.get_by_role("link").last).to_be_in_viewport()
+
+
+def test_the_editor_gives_the_public_key_and_the_fields_that_a_card_needs(page, server, site, browser):
+    name = f"dear-{browser.browser_type.name}"
+    page.goto(f"{server.url}/#/placement/{name}")
+    page.get_by_label("API key").fill(server.key)
+    page.keyboard.press("Enter")
+    page.get_by_label("Favour").select_option("Higher price")
+    page.get_by_role("button", name="Save").press("Enter")
+    expect(page.locator(".savebar")).to_contain_text("Saved.")
+    saved = server.get("/v1/placements/{}", name)
+    assert (saved["weigh_by"], set(saved["fields"])) == ("price", set(FIELDS))
+    snippet = page.locator(".snippet").inner_text()
+    assert server.key not in snippet
+    (site[0] / "pasted.html").write_text(snippet)
+    page.goto(f"{site[1]}/pasted.html")
+    expect(page.locator("[part=price]")).to_have_count(6)
