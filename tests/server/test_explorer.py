@@ -288,12 +288,13 @@ def test_the_key_is_asked_for_and_titles_stay_text(page, shop, shop_model):
     assert page.title() == "Question time · served.model"
 
 
-def test_long_ids_no_titles_and_another_scale(page, changing):
+def test_long_ids_no_titles_and_another_scale(page, start):
     big = 2**53
     rows = [(big + 1 + u, big + (u + step) % 6, 9.5 - 9 * step) for u in range(12) for step in range(3)]
     model = al.fit(pl.DataFrame(rows, ["user", "item", "rating"], orient="row"), "item-knn", scale=(-10, 10))
-    changing.swap_to(model)
-    page.goto(changing.url)
+    server = start()  # its own, since an item that another test had posted would be listed too
+    server.swap_to(model)
+    page.goto(server.url)
     page.get_by_label(f"Like Item {big + 1}", exact=True).click()
     expect(listed(page)).to_have_text([f"Item {each.item}" for each in model.recommend(history=[big + 1])])
     expect(page.get_by_role("slider")).to_have_value("10")
