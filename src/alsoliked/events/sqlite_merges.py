@@ -7,10 +7,7 @@ from collections.abc import Callable, Iterable
 
 from alsoliked.events.log import MergeError, random_key
 
-INDEXES = (
-    "CREATE INDEX IF NOT EXISTS changes_of_subject ON changes (subject)",
-    "CREATE INDEX IF NOT EXISTS merges_into ON changes (body) WHERE kind = 'merge'",
-)
+INDEX = "CREATE INDEX IF NOT EXISTS merges_into ON changes (body) WHERE kind = 'merge'"
 
 
 def merge(connection: sqlite3.Connection, alias: str, user: str, take_number: Callable[[], int]) -> bool:

@@ -45,7 +45,7 @@ class LoadedModel:
         """The model as its file has it."""
         self.recent_lists = ReplyCache(_LISTS_KEPT)
         """Lists of users without pending events, for as long as no event can have changed them."""
-        self._public_columns = settings.public_columns
+        self.log, self._public_columns = LogFollower(model, pending), settings.public_columns
         token = is_answering.set(True)
         try:
             with task("Warming up"):
@@ -62,14 +62,13 @@ class LoadedModel:
                 "This model was fitted on Spark and holds no histories, so it cannot tell what three people "
                 "share. The public's lists come from the catalogue and from popularity alone."
             )
-        self.log = LogFollower(model, pending)
         self.staleness = StaleWatch(model, self.log)
         pending.warn_of_misfits()
 
     @cached_property
     def public(self) -> LivePublic:
         """What answers the public. A server that expects none makes it when the first token comes."""
-        return LivePublic(self.model, self._public_columns)
+        return LivePublic(self.model, self._public_columns, self.log.state.model.names)
 
     def live_user(self, user: str) -> LiveUser:
         """`user`, with their pending events."""

@@ -1,6 +1,7 @@
 """The routes, a module for each subject. `routing` explains how to declare one."""
 
 from alsoliked.server.routes import (
+    catalogue,
     events,
     explorer,
     items,
@@ -14,6 +15,7 @@ from alsoliked.server.routes import (
 )
 
 __all__ = [
+    "catalogue",
     "events",
     "explorer",
     "items",
