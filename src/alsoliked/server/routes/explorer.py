@@ -1,5 +1,9 @@
-"""The explorer's files. They hold no data, and have no docstrings, which keeps them out of the schema."""
+"""The files of the explorer and the widget, and what the explorer needs to write the widget's snippet.
 
+These routes have no docstrings, which keeps them out of the schema.
+"""
+
+import re
 from importlib.resources import files
 from pathlib import PurePath
 
@@ -24,11 +28,28 @@ _FILES = {
     for file in (files("alsoliked.server") / "static").iterdir()
     if (suffix := PurePath(file.name).suffix) in _MEDIA_TYPES
 }
+# Every page of a site loads the widget, so it is sent without its indentation and its lines of comment.
+_WIDGET = _FILES["widget.js"]._replace(body=re.sub(rb"(?m)^ *(//.*\n)?", b"", _FILES["widget.js"].body))
 
 
 @route("GET", "/", Cost.INSTANT, Access.OPEN)
 def page(context: Context) -> Reply:
     return _FILES["index.html"]
+
+
+@route("GET", "/widget.js", Cost.INSTANT, Access.OPEN)
+def widget(context: Context) -> Reply:
+    return _WIDGET
+
+
+@route("GET", "/v1/widget", Cost.INSTANT)
+def widget_settings(context: Context) -> dict[str, object]:
+    settings = context.current.settings
+    return {
+        "needs_key": bool(settings.key),
+        "public_key": settings.public_key,
+        "origins": sorted(settings.origins),
+    }
 
 
 @route("GET", "/static/{name}", Cost.INSTANT, Access.OPEN)
