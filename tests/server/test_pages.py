@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.cli import run
 
 KEYS = {"key": "open-sesame-0123456789", "public_key": "for-anyone"}
 PUBLIC = {"Authorization": "Bearer for-anyone"}
@@ -244,6 +245,36 @@ def test_placements_reach_every_worker_and_outlive_a_restart(start):
     first.http.delete("/v1/placements/gone")
     first.stop()
     assert start().get("/v1/placements") == {"home": {"n": 3}}
+
+
+def test_placements_outlive_update_retrain_backup_and_restore(start, tmp_path):
+    def command(*words):
+        assert run([str(word) for word in words]) == 0
+
+    model, events = tmp_path / "own.model", tmp_path / "own.model.events.db"
+    purchases().write_csv(sales := tmp_path / "sales.csv")
+    command("train", sales, "-a", "item-knn", "-o", model, "--force")
+    server = start()
+    backed_up = {name: put(server, name, n=3) for name in ("kept", "changed", "deleted")}
+    server.post("/v1/events", [{"user": "new", "item": 5, "kind": "purchase"}])
+    command("backup", events, "-o", backup := tmp_path / "backup.db")
+    put(server, "changed", n=4, pin=[{"item": 70, "rank": 1}])
+    server.http.delete("/v1/placements/deleted")
+    latest = server.get("/v1/placements")
+    assert latest.keys() == {"kept", "changed"}
+
+    for words in (["update", model, events, "-o", model], ["retrain", model]):
+        logged = len(server.log)
+        command(*words)
+        server.wait_for_log("Now serving", logged)
+        assert server.get("/v1/placements") == latest
+        assert column(page(server, ["changed"], user="new")["changed"]["items"])[0] == 70
+
+    for options, expected in (([], latest), (["--discard-newer"], backed_up)):
+        server.stop()
+        command("restore", backup, "-o", events, *options)
+        server = start()
+        assert server.get("/v1/placements") == expected
 
 
 def test_a_pin_follows_the_live_catalogue(server):
