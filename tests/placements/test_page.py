@@ -1,5 +1,7 @@
 """Filling a page in plain Python, on the made-up shop of the server's tests."""
 
+from collections import Counter
+
 import pytest
 
 import alsoliked as al
@@ -18,11 +20,10 @@ def model():
     return al.fit(purchases(), "item-knn", items=CATALOGUE, where="stock>0")
 
 
-def fill(model, visit, *settings, now=0):
+def fill(model, visit, *settings, now=0, offset=0):
     placements = {str(at): Placement.parse(each) for at, each in enumerate(settings)}
-    return [
-        [row["item"] for row in shelf["items"]] for shelf in Page(model, visit, now).fill(placements).values()
-    ]
+    shelves = Page(model, visit, now, offset).fill(placements).values()
+    return [[row["item"] for row in shelf["items"]] for shelf in shelves]
 
 
 @pytest.mark.parametrize(("seconds", "is_shown"), [(-1, False), (0, True), (DAY - 1, True), (DAY, False)])
@@ -48,3 +49,24 @@ def test_a_page_builds_the_history_once_and_reuses_the_masks(model, monkeypatch)
     assert fill(model, Visit(1, cart=before[0][:2]), *shelves) != before
     assert len(built) == 1
     assert fill(model, Visit(1), *shelves) == before
+
+
+@pytest.mark.parametrize("rules", [{}, {"variety": 0.5, "max_per": ["brand=2"]}])
+def test_showing_more_repeats_no_item_of_any_shelf(model, rules):
+    shelves = [
+        {"shelf": "similar", "n": 4, **rules},
+        {"shelf": "together", "n": 3, "pin": [{"item": 70, "rank": 2}], **rules},
+        {"shelf": "recommend", "n": 2, **rules},
+    ]
+    shown = [
+        [
+            item
+            for screen in range(4)
+            for item in fill(model, Visit(1, item=11), *shelves, offset=screen * shelf["n"])[place]
+        ]
+        for place, shelf in enumerate(shelves)
+    ]
+    everything = [item for items in shown for item in items]
+    assert len(everything) == len(set(everything)) == 4 * (4 + 3 + 2)
+    if rules:
+        assert all(max(Counter(item % 8 for item in items).values()) <= 2 for items in shown)

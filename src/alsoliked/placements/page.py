@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NotRequired
 
 from typing_extensions import TypedDict  # pydantic cannot read the standard one before Python 3.12
@@ -13,6 +14,8 @@ from alsoliked.placements.placement import Placement
 from alsoliked.placements.rows import Entry, rows_of
 from alsoliked.placements.shelves import ShelfSources, Visit
 from alsoliked.ranking.filters import Filters
+
+_SHORTEST_ROUND = 8  # entries, to which the shelves grow first when a page has an offset
 
 FilledShelf = TypedDict(  # noqa: UP013 (in a class, the key `list` would hide the type of that name)
     "FilledShelf",
@@ -59,10 +62,28 @@ class Page:
             if placement.shelf != "none" and placement.dates.include(self._now):
                 with self._failing_alone(shelves[name]):
                     pins[name] = self._reserve_pins(placement)
+        entries: dict[str, list[Entry]] = {}
         for name, pinned in pins.items():
             with self._failing_alone(shelves[name]):
-                shelves[name]["items"] = self._rows(placements[name], pinned)
+                entries[name] = self._first_entries(placements[name], pinned)
+        for length in self._later_lengths(max((each.n for each in placements.values()), default=0)):
+            for name, listed in entries.items():
+                with self._failing_alone(shelves[name]):
+                    listed += self._later_entries(placements[name], listed, length)
+        for name, listed in entries.items():
+            shelves[name]["items"] = self._rows(placements[name], listed)
         return shelves
+
+    def _later_lengths(self, longest_n: int) -> list[int]:
+        """The lengths to which all shelves grow in turn, until they reach past the offset.
+
+        These are the same for every offset, so an item has one place among the shelves however far a visitor
+        goes, and "show more" repeats nothing. They double, so that there are few of them.
+        """
+        lengths = [_SHORTEST_ROUND]
+        while lengths[-1] < self._offset + longest_n:
+            lengths.append(2 * lengths[-1])
+        return lengths if self._offset else []
 
     @contextmanager
     def _failing_alone(self, shelf: FilledShelf) -> Iterator[None]:
@@ -84,17 +105,25 @@ class Page:
                 self._sources.taken.add(item)
         return pinned
 
-    def _rows(self, placement: Placement, pinned: dict[int, int]) -> list[dict[str, Any]]:
-        n_ranked = self._offset + placement.n - len(pinned)
-        entries = self._sources.entries(
-            placement.shelf, n_ranked, self._filters(placement), [*pinned.values()]
+    def _first_entries(self, placement: Placement, pinned: dict[int, int]) -> list[Entry]:
+        """The shelf as it is with no offset: `n` entries, the pins among them."""
+        entries = self._sources.take(
+            placement.shelf, placement.n - len(pinned), self._filters(placement), [*pinned.values()]
         )
         for rank in sorted(pinned):
             entries.insert(rank - 1, Entry(pinned[rank], "pin"))
-        entries = entries[self._offset :]
-        self._sources.taken.update(entry.position for entry in entries)
+        return entries
+
+    def _later_entries(self, placement: Placement, listed: list[Entry], length: int) -> list[Entry]:
+        """What follows `listed` on a shelf of this `length`. `explore` has had its places already."""
+        filters = replace(self._filters(placement), explore=0)
+        positions = [entry.position for entry in listed]
+        return self._sources.take(placement.shelf, length - len(listed), filters, positions)
+
+    def _rows(self, placement: Placement, entries: list[Entry]) -> list[dict[str, Any]]:
+        shown = entries[self._offset : self._offset + placement.n]
         names = self._model.engine.names_under(self._filters(placement))
-        return rows_of(entries, names, placement.fields, self._offset + 1, with_scores=not self._is_public)
+        return rows_of(shown, names, placement.fields, self._offset + 1, with_scores=not self._is_public)
 
     def _filters(self, placement: Placement) -> Filters:
         return self._model.filters.changed(placement.filters)

@@ -39,7 +39,7 @@ class ShelfSources:
     Each source takes the number of entries wanted, the filters, and the items that are on the shelf already.
 
     Attributes:
-        taken: The items that no further list may hold. The page adds each shelf's items to it.
+        taken: The items that no further list may hold. `take` adds to it, and the page adds its pins.
     """
 
     def __init__(self, model: Recommender, visit: Visit) -> None:
@@ -48,12 +48,13 @@ class ShelfSources:
         self._cart = self._known(visit.cart)
         self.taken = {*self._item, *self._cart, *_items_of(self._history.barred(include_seen=True))}
 
-    def entries(self, shelf: Shelf, n: int, filters: Filters, pinned: Sequence[int]) -> list[Entry]:
-        """Up to `n` entries for a shelf that also holds the `pinned` items, which count towards its caps."""
+    def take(self, shelf: Shelf, n: int, filters: Filters, listed: Sequence[int]) -> list[Entry]:
+        """Up to `n` more entries for a shelf that holds the `listed` items, which count towards its caps."""
         found: list[Entry] = []
         for source in self._sources_of(shelf)[: 1 if filters.no_fallback else None]:
             if len(found) < n:
-                found += source(n - len(found), filters, [*pinned, *(entry.position for entry in found)])
+                found += source(n - len(found), filters, [*listed, *(entry.position for entry in found)])
+        self.taken.update(entry.position for entry in found)
         return found
 
     def _sources_of(self, shelf: Shelf) -> Sequence[Callable[[int, Filters, list[int]], list[Entry]]]:
