@@ -110,7 +110,7 @@ def test_an_edit_keeps_other_settings_and_a_bad_one_saves_nothing(page, demo):
     page.get_by_role("button", name="Save").click()
     expect(page.locator(".savebar [role=alert]")).to_contain_text("colour")
     assert server.get("/v1/placements/kept") == before
-    page.get_by_role("button", name="Discard changes").press("Enter")
+    page.get_by_role("button", name="Discard").press("Enter")
     expect(page.get_by_label("Only items where")).to_have_value("")
     page.get_by_label("Heading").fill("Kept")
     save(page)

@@ -80,7 +80,7 @@ function editor(card, site, name, saved) {
       bar,
       error ? h("p.wrong", { role: "alert" }, capitalised(error.message)) : h("p", {}, state),
       exists && button("plain", "Delete", askToDelete),
-      exists && visit.unsaved && button("plain", "Discard changes", discard),
+      exists && visit.unsaved && button("plain", "Discard", discard),
       button("strong", "Save", attempt(save)),
     );
   }
