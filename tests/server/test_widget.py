@@ -175,12 +175,38 @@ def test_a_visitor_is_remembered_only_while_they_agree(page, visit, server):
     expect(titles(page, "home")).to_have_count(4)
     assert {sent.headers["authorization"] for _, sent in posts} == {f"Bearer {token}"}
 
-    page.evaluate(AGREE, "no")
-    wait_until(page, lambda: page.evaluate(STORED) == [])
     posts.clear()
+    with page.expect_response("**/v1/page"):
+        page.evaluate(AGREE, "no")
+    expect(titles(page, "home")).to_have_text(expected(server, "home", item=BIG + 5))
     titles(page, "home").first.click()
     expect(page.locator("h1")).to_have_text("A product")
-    assert (paths(posts), page.evaluate(STORED)) == ([], [])
+    assert (paths(posts), page.evaluate(STORED)) == (["page"], [])
+
+
+def test_a_banner_that_answers_late_still_brings_the_visitors_own_list(page, visit, server):
+    token = server.post("/v1/visitors", {})
+    server.post("/v1/events", [{"user": token["user"], "item": BIG + 9, "kind": "view"}])
+    own, strangers = expected(server, "home", user=token["user"]), expected(server, "home")
+    assert own != strangers
+    visit(shelf("home"))
+    page.evaluate("token => localStorage.setItem('alsoliked.visitor', token)", token["token"])
+    expect(titles(page, "home")).to_have_text(strangers)
+    page.evaluate(AGREE, "yes")
+    expect(titles(page, "home")).to_have_text(own)
+    page.evaluate(AGREE, "no")
+    expect(titles(page, "home")).to_have_text(strangers)
+
+
+def test_a_token_that_signing_in_removed_in_another_tab_does_not_come_back(page, visit):
+    """Once merged, it names the customer, so the next person at this browser would get their lists."""
+    visit(shelf("home"), consent="yes")
+    expect(titles(page, "home")).to_have_count(4)
+    [merged] = page.evaluate(STORED)
+    page.evaluate("localStorage.clear()")
+    page.evaluate("item => document.querySelector('also-liked').setAttribute('item', item)", str(BIG))
+    wait_until(page, lambda: page.evaluate(STORED))
+    assert page.evaluate(STORED) != [merged]
 
 
 def test_a_click_before_any_answer_is_counted_and_leaves_nothing(page, visit, server):
@@ -244,6 +270,15 @@ def test_on_a_phone_it_scrolls_within_itself_and_takes_the_sites_style(page, vis
     expect(page.get_by_role("link").last).to_be_in_viewport()
 
 
+@pytest.mark.parametrize(
+    "layout", ["flex", "flex; flex-flow: column; align-items: center", "grid; place-items: center"]
+)
+def test_it_is_as_wide_as_its_place_in_any_layout(page, visit, layout):
+    visit(f'<main style="width: 300px; display: {layout}"><div>{shelf("home")}</div></main>')
+    expect(titles(page, "home")).to_have_count(4)
+    assert page.locator("[part=list]").bounding_box()["width"] == 300
+
+
 def test_the_editor_gives_the_public_key_and_the_fields_that_a_card_needs(page, server, site, browser):
     name = f"dear-{browser.browser_type.name}"
     page.goto(f"{server.url}/#/placement/{name}")
@@ -256,6 +291,7 @@ def test_the_editor_gives_the_public_key_and_the_fields_that_a_card_needs(page, 
     assert (saved["weigh_by"], set(saved["fields"])) == ("price", set(FIELDS))
     snippet = page.locator(".snippet").inner_text()
     assert server.key not in snippet
+    expect(page.get_by_text("The cards are not links")).to_have_count(0)
     (site[0] / "pasted.html").write_text(snippet)
     page.goto(f"{site[1]}/pasted.html")
     expect(page.locator("[part=price]")).to_have_count(6)

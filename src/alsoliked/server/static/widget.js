@@ -5,11 +5,12 @@
   const script = document.currentScript;
   if (!script || customElements.get("also-liked")) return;
 
+  // The column of `section` takes the width that its place has, even where that place shrinks to fit its content.
   const STYLE = `
     :host { display: block; min-width: 0; }
     :host([hidden]) { display: none; }
     section { margin: var(--also-liked-margin, 1.5em 0); color: var(--also-liked-color, inherit);
-      font-family: var(--also-liked-font, inherit); contain: inline-size; }
+      font-family: var(--also-liked-font, inherit); display: grid; grid-template-columns: minmax(0, 100vw); }
     h2 { margin: 0 0 .5em; font-size: var(--also-liked-heading-size, 1.25em); overflow-wrap: anywhere; }
     ul { display: flex; gap: var(--also-liked-gap, 1em); margin: 0; padding: 0 0 .5em; list-style: none;
       overflow-x: auto; scroll-snap-type: x proximity; scrollbar-width: thin; }
@@ -41,14 +42,14 @@
     }
   }
 
-  // `keepalive` lets the report of a click finish after the browser has left the page.
+  // `keepalive` lets a merge, or the report of a click, finish after the browser has left the page.
   async function post(path, body, token = settings.key) {
     const response = await fetch(new URL(`v1/${path}`, script.src), {
       method: "POST",
       headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
       body: JSON.stringify(body),
       credentials: "omit",
-      keepalive: path === "events",
+      keepalive: path !== "page",
     });
     // JavaScript would round ids past 2^53, so long whole numbers are read as text.
     const text = (await response.text()).replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, (part) =>
@@ -74,8 +75,14 @@
     const stored = await storedToken();
     if (stored) return stored;
     const token = await (visitor ??= quietly(async () => (await post("visitors", {})).token));
-    if (token && consent() === "yes") quietly(() => localStorage.setItem(STORED, token));
+    if (token && consent() === "yes") quietly(() => store(token));
     return token;
+  }
+
+  // No copy stays in memory, or this page would bring back a token that another tab has merged and removed.
+  function store(token) {
+    localStorage.setItem(STORED, token);
+    visitor = undefined;
   }
 
   // What a visitor did before signing in becomes the customer's. Their token then names the customer, so it goes.
@@ -127,12 +134,13 @@
     }
     for (const [about, group] of groups) {
       const placements = [...new Set(group.map(nameOf))];
-      const isCurrent = (shelf) => shelf.asked === about + nameOf(shelf);
+      const wanted = (shelf) => [about, nameOf(shelf), consent() === "yes"].join();
+      const isCurrent = (shelf) => shelf.asked === wanted(shelf);
       if (group.every(isCurrent) || !group.some((shelf) => shelf.isNear)) continue;
       const token = quietly(async () => (await merged, isRemembered() ? ownToken() : undefined));
       const lists = quietly(async () => listsFor({ placements, ...JSON.parse(about) }, await token));
       for (const shelf of group) {
-        shelf.asked = about + nameOf(shelf);
+        shelf.asked = wanted(shelf);
         quietly(() => shelf.show(lists));
       }
     }
