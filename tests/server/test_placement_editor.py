@@ -118,6 +118,25 @@ def test_an_edit_keeps_other_settings_and_a_bad_one_saves_nothing(page, demo):
     server.http.delete("/v1/placements/kept").raise_for_status()
 
 
+def test_the_editor_says_what_would_not_work(page, demo):
+    server, _ = demo
+    page.goto(f"{server.url}/#/placement/home-comedies")
+    expect(page.get_by_text("The cards are not links")).to_be_visible()
+    expect(page.get_by_text("data-also-liked-consent")).to_be_visible()
+    page.get_by_label("Search items").fill("llamas pluto")
+    pin = page.get_by_label("Search results").get_by_label(f"Pin {PINNED}")
+    pin.press("Enter")
+    expect(page.get_by_text("Pinned, but not shown")).to_contain_text(PINNED)
+
+    retype(page.get_by_label("Position"), "3")
+    pin.press("Enter")
+    page.get_by_label("Only items where").fill("genres")
+    expect(page.get_by_text("or a comparison, such as stock>0, not")).to_be_visible()
+    page.get_by_label("Only items where").fill("")
+    expect(previewed(page).nth(2)).to_have_text(PINNED)
+    expect(page.get_by_text("Pinned, but not shown")).to_have_count(0)
+
+
 def test_the_demos_shop_follows_a_visitor_who_agrees(page, demo):
     server, shop = demo
     page.goto(shop)

@@ -17,7 +17,8 @@ function choose(draft, item, choice) {
   const bans = bansOf(draft).filter((ban) => !isSame(ban, item));
   let rank = 1;
   while (pins.some((pin) => pin.rank === rank)) rank++;
-  draft.set("pin", choice === "Pin" ? [...pins, { item, rank }] : pins);
+  const pin = pinsOf(draft).find((each) => isSame(each.item, item)) ?? { item, rank };
+  draft.set("pin", choice === "Pin" ? [...pins, pin] : pins);
   draft.set("exclude", choice === "Ban" ? [...bans, item] : bans);
   draft.dispatchEvent(new Event("chosen"));
 }
@@ -30,6 +31,15 @@ export function pinAndBan(draft, entry) {
   };
   const pin = entry.source === "pin" ? button("Unpin", "no longer pinned") : button("Pin", "pinned");
   return h("div.verdicts", {}, pin, button("Ban", "banned"));
+}
+
+// A note on the pins that are missing from the rows of a filled shelf, if any are.
+export async function missingPinsNote(draft, rows, signal) {
+  const isShown = (pin) => rows.some((row) => row.source === "pin" && (row.rank === pin.rank || isSame(row.item, pin.item)));
+  const missing = pinsOf(draft).filter((pin) => !isShown(pin));
+  const items = await itemsById(missing.map((pin) => pin.item), signal);
+  const names = missing.map(({ item }) => nameOf(items.get(String(item)) ?? { item }));
+  return names.length > 0 && note(`Pinned, but not shown: ${names.join(", ")}. See the note under “Pin and ban”.`);
 }
 
 export function pinsPanel(card, draft) {
@@ -72,7 +82,8 @@ export function pinsPanel(card, draft) {
     searchBox(card, { actionsFor: (entry) => pinAndBan(draft, entry) }),
     chosen,
     note(
-      "A pinned item has its position, unless it fails a rule, is withdrawn, or is in the cart or on the page already.",
+      "A pinned item has its position on its days, unless it fails a rule, is withdrawn, " +
+        "is in the cart or on the page already, or the visitor disliked it.",
       "A banned item is never on this shelf.",
     ),
   );

@@ -2,7 +2,7 @@
 
 import { ApiError, ask } from "./api.js";
 import { blank, h, note, panel, region, tag } from "./dom.js";
-import { pinAndBan } from "./placement-pins.js";
+import { missingPinsNote, pinAndBan } from "./placement-pins.js";
 import { inFormWords, labelled } from "./placement-settings.js";
 import { itemLink } from "./rows.js";
 import { rankedItems } from "./shelves.js";
@@ -26,7 +26,10 @@ export function previewPanel(card, name, draft) {
     const { title, items, error } = lists[name];
     if (error) throw new ApiError(422, error);
     const who = state.user ? `user ${state.user}` : "a new visitor";
-    const where = note([`As ${who} would see it`, item && [" on the page of ", itemLink(item)], "."]);
+    const where = note(
+      [`For ${who}`, item && [" on the page of ", itemLink(item)], "."],
+      "The widget may differ: it leaves out what other shelves show, and suggestions that rest on fewer than three people.",
+    );
     if (!items.length) {
       const advice = "The shelf would be hidden. Check its days and its rules, or try another user or item.";
       return [blank("Nothing to show", advice), where];
@@ -36,7 +39,7 @@ export function previewPanel(card, name, draft) {
       aside: pinAndBan(draft, entry),
     });
     const rows = await rankedItems(card, items, { query: settings, signal, describe });
-    return [title && h("h3", {}, title), rows, where];
+    return [title && h("h3", {}, title), rows, await missingPinsNote(draft, items, signal), where];
   });
 
   let timer;

@@ -39,6 +39,16 @@ export function snippetPanel(site, name, draft) {
     const lines = note(
       "Paste it where the shelf should be. A page needs the first line only once.",
       isAboutAnItem(draft.settings) && "Your site must put the id of the page's item in place of ITEM_ID.",
+      !draft.settings.fields?.includes("url") && [
+        "The cards are not links until you send a url to the page, or the first line has a pattern such as ",
+        h("code", {}, 'data-url="/products/{item}"'),
+        ".",
+      ],
+      [
+        "Visitors get their own lists once your consent banner sets ",
+        h("code", {}, 'data-also-liked-consent="yes"'),
+        " on the page's html element.",
+      ],
       sitesOf(site),
       site.needs_key &&
         !site.public_key && ["Pages need a key. Ask for ", h("code", {}, "ALSOLIKED_PUBLIC_KEY"), " to be set."],
