@@ -12,10 +12,10 @@ function snippetOf(site, name, settings) {
 }
 
 function sitesOf({ origins }) {
-  if (origins.includes("*")) return "Any site may show it.";
+  if (origins.includes("*")) return "Any site may show the shelf.";
   const links = origins.map((origin, place) => [place > 0 && ", ", h("a", { href: origin }, origin)]);
-  if (links.length) return ["It works on ", links, "."];
-  return ["No other site may show it yet. Ask for the server to be started with ", h("code", {}, "--allow-origin"), "."];
+  if (links.length) return ["The shelf works on ", links, "."];
+  return ["No other site may show the shelf yet. Ask for the server to be started with ", h("code", {}, "--allow-origin"), "."];
 }
 
 export function snippetPanel(site, name, draft) {
