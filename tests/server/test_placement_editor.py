@@ -110,12 +110,31 @@ def test_an_edit_keeps_other_settings_and_a_bad_one_saves_nothing(page, demo):
     page.get_by_role("button", name="Save").click()
     expect(page.locator(".savebar [role=alert]")).to_contain_text("colour")
     assert server.get("/v1/placements/kept") == before
-    page.get_by_role("button", name="Discard changes").press("Enter")
+    page.get_by_role("button", name="Discard").press("Enter")
     expect(page.get_by_label("Only items where")).to_have_value("")
     page.get_by_label("Heading").fill("Kept")
     save(page)
     assert server.get("/v1/placements/kept") == before | {"title": "Kept"}
     server.http.delete("/v1/placements/kept").raise_for_status()
+
+
+def test_the_editor_says_what_would_not_work(page, demo):
+    server, _ = demo
+    page.goto(f"{server.url}/#/placement/home-comedies")
+    expect(page.get_by_text("The cards are not links")).to_be_visible()
+    expect(page.get_by_text("data-also-liked-consent")).to_be_visible()
+    page.get_by_label("Search items").fill("llamas pluto")
+    pin = page.get_by_label("Search results").get_by_label(f"Pin {PINNED}")
+    pin.press("Enter")
+    expect(page.get_by_text("Pinned, but not shown")).to_contain_text(PINNED)
+
+    retype(page.get_by_label("Position"), "3")
+    pin.press("Enter")
+    page.get_by_label("Only items where").fill("genres")
+    expect(page.get_by_text("or a comparison, such as stock>0, not")).to_be_visible()
+    page.get_by_label("Only items where").fill("")
+    expect(previewed(page).nth(2)).to_have_text(PINNED)
+    expect(page.get_by_text("Pinned, but not shown")).to_have_count(0)
 
 
 def test_the_demos_shop_follows_a_visitor_who_agrees(page, demo):
@@ -127,10 +146,13 @@ def test_the_demos_shop_follows_a_visitor_who_agrees(page, demo):
     page.get_by_label("Remember what I look at").check()
     wait_until(page, lambda: page.evaluate("localStorage.length") == 2)
     stored = server.metric("events_stored_total")
-    page.goto(f"{shop}/film/1")
-    expect(page.locator("[placement=film-similar] [part=title]").first).to_contain_text("Space Llamas")
-    wait_until(page, lambda: server.metric("events_stored_total") > stored)
-    page.get_by_role("link", name="The Made-Up Film Shop").click()
+    film = page.context.new_page()
+    film.goto(f"{shop}/film/1")
+    expect(film.locator("[placement=film-similar] [part=title]").first).to_contain_text("Space Llamas")
+    wait_until(film, lambda: server.metric("events_stored_total") > stored)
+    film.close()
+    # Playwright turns off the cache from which Back restores a page, so this stands in for Back.
+    page.evaluate("setTimeout(() => dispatchEvent(new PageTransitionEvent('pageshow', {persisted: true})))")
     expect(first_shelf.first).to_contain_text("Space Llamas")
     first_shelf.first.click()
     expect(page.locator("h1")).to_have_text(re.compile("Space Llamas"))
