@@ -3,15 +3,20 @@
 import os
 import random
 import time
+from dataclasses import replace
 
 import pytest
 
 import alsoliked as al
+from alsoliked.data.catalogue.listing import Listing
+from alsoliked.data.updates.posted_items import marked_by_source
 from alsoliked.errors import AlsoLikedError, NotReplacedError
 from alsoliked.events.log import Change
+from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.sqlite import open_log
 from alsoliked.io.attributes.patches import patches_of
 from alsoliked.model.live.state import LiveState
+from alsoliked.server.following import LogFollower
 
 
 class Shop:
@@ -33,7 +38,8 @@ class Shop:
         return path
 
     def patch(self, item, **cells):
-        self._record(item, patches_of([(str(item), cells)], None)[str(item)])
+        patches = marked_by_source(patches_of([(str(item), cells)], None), al.load(self.model).data)
+        self._record(item, patches[str(item)])
 
     def withdraw(self, item):
         self._record(item, None)
@@ -186,3 +192,46 @@ def test_now_is_never_frozen(shop, monkeypatch):
     assert {each.item: each.boost for each in model.recommend(1)} == {20: 2, 24: None}
     with pytest.raises(AlsoLikedError, match="span of time"):
         model.recommend(1, where="published>now-2x")
+
+
+@pytest.mark.parametrize("how", ["update", "retrain"])
+def test_a_file_that_has_no_record_of_its_source_keeps_what_updates_brought(shop, tmp_path, how):
+    model = al.load(shop.model).update(items=shop.export([50], path=tmp_path / "launch.csv"))
+    as_in_format_2 = replace(model.data, catalogue=model.data.catalogue.dated(0.0), listing=Listing())
+    al.Model(replace(model.contents, data=as_in_format_2)).save(shop.model)
+    shop.patch(1, stock=1)
+    shop.update(shop.events)
+    for in_source in (range(24), range(23)):
+        shop.export(in_source)
+        shop.retrain() if how == "retrain" else shop.update(items=shop.items)
+        assert set(al.load(shop.model).data.listing.withdrawn) == {str(n) for n in range(len(in_source), 24)}
+
+
+def test_a_new_model_does_not_revive_a_patched_item_that_the_source_has_lost(shop):
+    for item in (22, 23, 50):
+        shop.patch(item, stock=1)
+    shop.export(range(22))
+    shop.patch(22, stock=2)
+    expected = dict.fromkeys(range(22), "5") | {22: "2", 50: "1"}
+    assert stock_in(al.fit([shop.rows, shop.events], "popular", items=shop.items)) == expected
+    al.fit(shop.rows, "popular", items=shop.items).save(shop.model)
+    assert shop.served() == shop.retrain() == expected
+    shop.patch(23, stock=3)
+    assert shop.served() == expected | {23: "3"}
+
+
+def test_a_patch_that_is_replaced_while_the_log_is_read_is_not_missed(shop, monkeypatch):
+    model = al.load(shop.model)
+    worker = LogFollower(model, PendingEvents(shop.log, Learner.of(model.data)))
+    shop.patch(1, stock=1)
+    head = shop.log.head()
+    shop.patch(1, stock=2)
+    monkeypatch.setattr(shop.log, "head", lambda: head)
+    worker.catch_up()
+    assert stock_in(worker.state.model)[1] == "2"
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$", " ", "Item"])
+def test_a_column_name_that_cannot_be_kept_is_refused(name):
+    with pytest.raises(AlsoLikedError, match="cannot be called"):
+        patches_of([("1", {name: "x"})], None)

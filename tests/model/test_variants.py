@@ -211,7 +211,7 @@ def test_a_fork_can_filter_by_variants(in_a_fork):
 @pytest.mark.parametrize("seed", range(3))
 def test_numbered_variants_agree_with_products_given_by_hand(seed):
     random = np.random.default_rng(seed)
-    items = pl.DataFrame({"item": range(100, 130), "style": random.integers(0, 8, 30)})
+    items = pl.DataFrame({"item": range(100, 130), "style": random.integers(1, 9, 30)})
     rows = pl.DataFrame({"user": random.integers(0, 20, 200), "item": random.integers(100, 135, 200)})
     by_hand = rows.with_columns(pl.col("item").replace(items["item"], items["style"]))
     assert al.read(rows, items=items, product_col="style").to_frame().equals(al.read(by_hand).to_frame())
@@ -227,3 +227,32 @@ def test_mistakes_get_a_clear_error():
     clashing = CATALOGUE.with_columns(pl.col("parent").fill_null("hat-red"))
     with pytest.raises(al.AlsoLikedError, match="'hat-red' is both a product"):
         al.read(ORDERS, items=clashing, product_col="parent")
+
+
+def test_a_product_cell_of_zero_names_no_product_unless_an_item_has_that_id():
+    items = {"item": [1, 2, 3, 4, 5], "parent_id": [0, 1, 1, 0, 0]}
+    rows = {"user": ["ann"] * 4, "item": [2, 3, 4, 5]}
+    assert al.read(rows, items=items, product_col="parent_id").items.listed == [1, 4, 5]
+    items = {"item": [0, 2, 3, 4, 5], "parent_id": [0, 0, 0, 4, 4]}
+    assert al.read(rows, items=items, product_col="parent_id").items.listed == [0, 4]
+
+
+def test_rollback_keeps_the_numbers_of_the_items_when_a_variant_has_moved(tmp_path):
+    ORDERS.write_csv(tmp_path / "orders.csv")
+    CATALOGUE.write_csv(tmp_path / "items.csv")
+    path, move = tmp_path / "model.bin", pl.DataFrame({"sku": ["mug"], "parent": ["beaker"]})
+    first = al.fit(tmp_path / "orders.csv", "item-knn", items=tmp_path / "items.csv", product_col="parent")
+    first.save(path)
+    al.retrain(path)
+    al.load(path).update(items=move).save(path)
+    restored, expected = al.rollback(path), first.update(items=move)
+    assert restored.data.items.listed == expected.data.items.listed
+    assert restored.recommend("u4") == expected.recommend("u4")
+
+
+def test_rollback_undoes_a_retraining_that_grouped_the_items(tmp_path):
+    ORDERS.with_columns(parent=pl.col("sku").str.replace("-.*", "")).write_csv(tmp_path / "orders.csv")
+    first = al.fit(tmp_path / "orders.csv", "item-knn", item_col="sku")
+    first.save(path := tmp_path / "model.bin")
+    al.retrain(path, force=True, product_col="parent")
+    assert listed(al.rollback(path), "u4") == listed(first, "u4")

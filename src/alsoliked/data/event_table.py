@@ -14,10 +14,9 @@ from alsoliked.data.rows import Rows
 from alsoliked.data.slices import gather, occurs
 
 ID_COLUMNS = {"user": "users", "item": "items", "kind": "kinds", "basket": "baskets"}
-"""The columns of input that hold ids, and their arrays in `Rows`."""
+"""For each column of ids in a frame, the name of its ids in a table and of its positions in the rows."""
 ID_ARRAYS = (*ID_COLUMNS.values(), "variants")
 """The arrays of `Rows` that hold positions among the table's ids of the same name."""
-"""For each column of ids in a frame, the name of its ids in a table and of its positions in the rows."""
 
 
 @dataclass(frozen=True, eq=False)

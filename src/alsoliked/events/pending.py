@@ -86,8 +86,13 @@ class PendingEvents:
         return self._log.head()
 
     def changes(self, after: int, through: int) -> list[Change]:
-        """The log's changes in a range of numbers."""
-        return self._log.changes(None, after, through)
+        """The log's changes in a range of numbers, and any later ones of items.
+
+        Those may have just replaced some in the range, and do no harm if they are applied twice.
+        """
+        return [
+            each for each in self._log.changes(None, after) if each.number <= through or each.kind == "item"
+        ]
 
     def has_gap(self, after: int, through: int) -> bool:
         """Whether some number in this range has no event or merge, which may be the mark of an erasure."""

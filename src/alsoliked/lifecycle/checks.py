@@ -40,8 +40,7 @@ def problem_with_data(old: Interactions, new: Interactions, *, compare_values: b
         or _step_back_in_time(old, new)
         or (_changed_values(old, new, places) if compare_values else None)
         or (_odd_new_amounts(old, new, places) if compare_values else None)
-        or _shorter_catalogue(old, new)
-        or _lost_columns("catalogue", old.catalogue, new.catalogue)
+        or _lost_catalogue(old, new)
         or _lost_attributes("table of users", old.user_attributes, new.user_attributes)
     )
 
@@ -171,9 +170,12 @@ def _are_whole(values: Array) -> Array:
     return np.asarray(values == np.round(values))
 
 
-def _shorter_catalogue(old: Interactions, new: Interactions) -> str | None:
-    """Only the sources are compared, since items that were posted or withdrawn would blur the count."""
-    return _fewer_rows("catalogue", n_listed_by_source(old), len(source_ids(new)))
+def _lost_catalogue(old: Interactions, new: Interactions) -> str | None:
+    """The sources are compared if they are known, since posted or withdrawn items blur the count."""
+    if old.listing.of_source is None:
+        return _lost_attributes("catalogue", old.catalogue, new.catalogue)
+    fewer_rows = _fewer_rows("catalogue", n_listed_by_source(old), len(source_ids(new)))
+    return fewer_rows or _lost_columns("catalogue", old.catalogue, new.catalogue)
 
 
 def _fewer_rows(name: str, before: int, after: int) -> str | None:

@@ -12,6 +12,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.origin.provenance import Provenance
 from alsoliked.data.updates.additions import with_additions_of
+from alsoliked.data.updates.merging import with_moved_variants
 from alsoliked.data.updates.posted_items import with_posts
 from alsoliked.data.updates.relisting import after_rollback
 from alsoliked.data.variants import regrouped
@@ -115,6 +116,8 @@ def rollback(model: PathLike) -> Model:
         except AlsoLikedError:  # a damaged model is not worth keeping
             restored.save(path)
             return restored
+        if present.catalogue and restored.data.grouping is None:  # it has learnt each variant by itself
+            present = replace(present, catalogue=present.catalogue.grouped(None))
         contents = with_erasures(restored.contents, present.provenance.ledger.erasures)
         data = (
             with_additions_of(present, contents.data)
@@ -123,6 +126,6 @@ def rollback(model: PathLike) -> Model:
         )
         data = replace(data, provenance=data.provenance.followed_by(present.provenance))
         data = with_posts(replace(data, listing=after_rollback(data, present)), present.listing.posts)
-        restored = Model(with_data(contents, data))
+        restored = Model(with_data(contents, with_moved_variants(data)))
         replace_keeping_previous(path, restored)
     return restored

@@ -15,6 +15,10 @@ POST = pl.Schema({"id": pl.String(), "column": pl.String(), "cell": CELL, "time"
 ROW = "item"
 """The `column` of a post about the item itself. Its cell is filled by a patch, and null for a withdrawal."""
 
+PATCHED = {"text": "patched"}
+PATCHED_IN_SOURCE = {"text": "patched in source"}
+"""The `ROW` cell of a patch to an item that the catalogue's own source had. A later source may lose it."""
+
 Patch = Mapping[str, Mapping[str, Any] | None]
 """Cells by their column, each with the fields of `CELL` that it has. None blanks a cell."""
 
@@ -63,7 +67,7 @@ def posts_of(changes: Iterable[tuple[str, Patch | None, float]]) -> pl.DataFrame
     rows = [
         (item, column, cell, time)
         for item, patch, time in changes
-        for column, cell in ({ROW: None} if patch is None else {ROW: {"text": item}, **patch}).items()
+        for column, cell in ({ROW: None} if patch is None else {ROW: PATCHED, **patch}).items()
     ]
     return newest(pl.DataFrame(dict(zip(POST, zip(*rows, strict=True), strict=False)) or None, POST))
 

@@ -32,14 +32,15 @@ class Products:
 
     Args:
         variants: The id of each row.
-        cells: Each row's product. A row with a blank cell is its own product.
+        cells: Each row's product. A row with a blank cell is its own product. So is one with 0, which is how
+            WooCommerce writes that a row has no parent, unless 0 is a row's id.
         grouping: The name of that column, and the best sellers.
     """
 
     def __init__(self, variants: Ids, cells: Sequence[str | None], grouping: Grouping) -> None:
-        self._variants, self._grouping = variants, grouping
+        self._variants, self._best_sellers, self.column = variants, grouping.best_sellers, grouping.column
         own = variants.spellings()
-        self._as_written = _filled(dict(zip(own, cells, strict=True)))
+        self._as_written = self._filled(dict(zip(own, cells, strict=True)))
         named = set(self._as_written.values())
         self.product_of = {key: value for key, value in self._as_written.items() if key not in named}
         """The product of each variant whose id is not also that of a product."""
@@ -51,10 +52,10 @@ class Products:
 
         `changes` are new cells for some variants, to be checked as if they had been made.
         """
-        cells = _filled({**self._as_written, **changes}) if changes else self._as_written
+        cells = self._filled({**self._as_written, **changes}) if changes else self._as_written
         if clashes := sorted(id for id in set(cells.values()) if cells.get(id, id) != id):
             raise AlsoLikedError(
-                f"{clashes[0]!r} is both a product in the column {self._grouping.column!r} and a variant of "
+                f"{clashes[0]!r} is both a product in the column {self.column!r} and a variant of "
                 f"the product {cells[clashes[0]]!r}; give products ids that no other product's "
                 f"variant has, such as 'p{clashes[0]}'"
             )
@@ -71,8 +72,8 @@ class Products:
     @cached_property
     def best_first(self) -> NDArray[np.int64]:
         """Every row: those of the best sellers in their order, and then the others by id."""
-        places = self._grouping.best_sellers.each_position(self._variants.spellings())
-        return np.argsort(np.array(places, np.int64) % (len(self._grouping.best_sellers) + 1), kind="stable")
+        places = self._best_sellers.each_position(self._variants.spellings())
+        return np.argsort(np.array(places, np.int64) % (len(self._best_sellers) + 1), kind="stable")
 
     def best_first_without(self, variants: Collection[str]) -> NDArray[np.int64]:
         """`best_first`, less the rows of these variants."""
@@ -99,11 +100,11 @@ class Products:
         """A column of ids, with each variant's product in its place."""
         return normalise(normalise(items).cast(pl.String).replace(self.product_of))
 
-
-def _filled(cells: Mapping[str, str | None]) -> dict[str, str]:
-    """The cells that name a product, each spelt as an id."""
-    ids = {cell: spell(cell) for cell in set(cells.values()) if cell and cell.strip().lower() not in BLANKS}
-    return {variant: ids[cell] for variant, cell in cells.items() if cell in ids}
+    def _filled(self, cells: Mapping[str, str | None]) -> dict[str, str]:
+        """The cells that name a product, each spelt as an id."""
+        blanks = {*BLANKS, "0"} if self._variants.position(0) < 0 else set(BLANKS)
+        ids = {cell: id for cell in set(cells.values()) if cell and (id := spell(cell)).lower() not in blanks}
+        return {variant: ids[cell] for variant, cell in cells.items() if cell in ids}
 
 
 class ProductIds(Ids):

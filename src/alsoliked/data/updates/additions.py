@@ -20,8 +20,7 @@ from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
 from alsoliked.data.origin.provenance import ALL_OF_FORMAT_2
 from alsoliked.data.rows import Rows
-from alsoliked.data.updates.merging import Stacked, with_all_rows
-from alsoliked.data.variants import regrouped
+from alsoliked.data.updates.merging import Stacked, with_all_rows, with_moved_variants
 
 Mask = NDArray[np.bool_]
 
@@ -43,7 +42,7 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
     attributes: dict[str, Any] = {
         name: with_edits_of(getattr(old, name), getattr(data, name)) for name in ATTRIBUTE_TABLES
     }
-    data = regrouped(replace(data, **attributes))
+    data = with_moved_variants(replace(data, **attributes))
     if not any(export.is_added for export in old.provenance.exports) or not len(added := added_rows(old)):
         return data
     data = data.with_provenance(

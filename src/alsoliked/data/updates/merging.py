@@ -91,6 +91,17 @@ def with_all_rows(data: Interactions, table: EventTable, exports: tuple[Export, 
     return grown.with_rows(table.renumbered(users, items))
 
 
+def with_moved_variants(data: Interactions) -> Interactions:
+    """As `regrouped`, but the users and items keep their numbers, so that a fitted model still applies."""
+    if data.grouping is None:
+        return data
+    table = data.event_table()
+    if (moved := rows_by_product(table, data.catalogue)) is table:
+        return data
+    moved = deduplicated(moved, data.event_kinds) if data.feedback == "implicit" else moved
+    return with_all_rows(data, moved, data.provenance.exports)
+
+
 def _check_alike(old: Interactions, new: Interactions) -> None:
     if new.feedback != old.feedback:
         raise AlsoLikedError(

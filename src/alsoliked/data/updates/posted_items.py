@@ -4,6 +4,7 @@ The server, `train`, `update` and `retrain` all go through `PostedItems.apply`, 
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,7 +13,7 @@ import polars as pl
 from alsoliked.data.catalogue.attribute_table import BESIDE_ROWS
 from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.catalogue.column import Column
-from alsoliked.data.catalogue.listing import ROW, newest
+from alsoliked.data.catalogue.listing import PATCHED_IN_SOURCE, ROW, Patch, newest
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.updates.relisting import source_ids
 
@@ -41,6 +42,10 @@ class PostedItems:
             if cell is None:
                 withdrawn[item] = max(time, withdrawn.get(item, time))
                 continue
+            if cell["text"] == PATCHED_IN_SOURCE["text"] and time < self._source_written_at:
+                # A later source that still had the item would have overruled this post, so it has lost it.
+                withdrawn.setdefault(item, self._source_written_at)
+                continue
             if withdrawn.get(item, math.inf) < time:
                 del withdrawn[item]
             if not self._has_row(item):
@@ -60,6 +65,10 @@ class PostedItems:
             self.listing, withdrawn=withdrawn, added={**new_rows, **added} if new_rows else added
         )
         return posts
+
+    @property
+    def _source_written_at(self) -> float:
+        return 0.0 if self._data.catalogue is None else self._data.catalogue.written_at
 
     def _has_row(self, item: str) -> bool:
         return self.catalogue is not None and self.catalogue.ids.position(item) >= 0
@@ -88,6 +97,18 @@ class PostedItems:
         return max([table.written_at, *edits])
 
 
+def marked_by_source(patches: Mapping[str, Patch], data: Interactions) -> dict[str, Patch]:
+    """`patches` as the event log keeps them, with a mark on each item that the source of `data` has.
+
+    The mark tells a model that is trained later whether an item which its source lacks is new, or gone.
+    """
+    places = source_ids(data).each_position(list(patches))
+    return {
+        item: patch if place < 0 else {**patch, ROW: PATCHED_IN_SOURCE}
+        for (item, patch), place in zip(patches.items(), places, strict=True)
+    }
+
+
 def with_posts(
     data: Interactions, more: pl.DataFrame | None = None, *, only_more: bool = False
 ) -> Interactions:
@@ -101,8 +122,7 @@ def with_posts(
         return data
     posts = newest(held, more)
     items.apply(more if only_more else posts)
-    listing = replace(items.listing, of_source=source_ids(data), posts=posts)
-    return replace(data, catalogue=items.catalogue, listing=listing)
+    return replace(data, catalogue=items.catalogue, listing=replace(items.listing, posts=posts))
 
 
 def _are_all_after(posts: pl.DataFrame, time: float) -> bool:

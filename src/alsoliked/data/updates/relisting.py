@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from alsoliked.data.catalogue.listing import ROW, Listing
+from alsoliked.data.catalogue.listing import Listing
 from alsoliked.data.ids import Ids, no_ids
 from alsoliked.data.interactions import Interactions
 from alsoliked.progress import log
@@ -15,14 +15,11 @@ LEAST_SIZE = 0.7
 
 
 def source_ids(data: Interactions) -> Ids:
-    """The items that the catalogue's own source had when it was last read."""
-    if data.listing.of_source is not None:
-        return data.listing.of_source
-    # Older model files do not record them. Titles among the interactions bring rows that no source has.
-    if (table := data.catalogue) is None or "title" in data.provenance.first_table.roles:
-        return no_ids()
-    brought = [] if table.edits is None else table.edits.filter(column=ROW)["id"].to_list()
-    return Ids(table.ids.values.filter(~table.ids.values.cast(pl.String).is_in(brought)))
+    """The items that the catalogue's own source had when it was last read.
+
+    Files of formats 1 and 2 do not tell them from those that `update` brought, so none is known to be one.
+    """
+    return no_ids() if data.listing.of_source is None else data.listing.of_source
 
 
 def after_update(old: Interactions, new: Interactions) -> Listing:
@@ -76,7 +73,7 @@ def _relisted(old: Interactions, read: Ids, written_at: float, *, is_own: bool) 
             lost -= set(table.edits.filter(pl.col("written_at") > written_at)["id"])
         withdrawn |= dict.fromkeys(sorted(lost), written_at)
     added = {**listing.added, **dict.fromkeys(new, written_at)}
-    return replace(listing, withdrawn=withdrawn, added=added, of_source=read if is_own else source_ids(old))
+    return replace(listing, withdrawn=withdrawn, added=added, of_source=read if is_own else listing.of_source)
 
 
 def _lacking(ids: Ids, others: Ids) -> list[str]:

@@ -1,6 +1,7 @@
 """Reading items that were posted as JSON, with the parser that reads files."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from alsoliked.io.cells.lists import as_attribute
 MOST_COLUMNS = 500
 """Posts cannot bring a catalogue more than this, since each column takes memory for every item."""
 
+_PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)  # Polars takes such a name to stand for other columns
 _UNAMBIGUOUS = {"number": "send a JSON number", "date": "write it as YYYY-MM-DD"}
 
 
@@ -36,7 +38,7 @@ def patches_of(
     for item, values in rows:
         for given, value in values.items():
             name = known.get(given) or in_any_case.setdefault(given.strip().lower(), given.strip())
-            if name in ("item", ""):
+            if name in ("item", "") or _PATTERN.fullmatch(name):
                 raise AlsoLikedError(f"item {item!r}: a column cannot be called {given!r}")
             columns.setdefault(name, {})[item] = value
     if len({*present, *columns}) > max(MOST_COLUMNS, len(present)):
@@ -45,13 +47,9 @@ def patches_of(
     for name, values in columns.items():
         for item, cell in zip(values, _cells(name, values, catalogue), strict=True):
             patches[item][name] = cell
-    if (
-        catalogue
-        and catalogue.grouping
-        and catalogue.products
-        and (name := catalogue.grouping.column) in columns
-    ):
-        catalogue.products.check({item: (patches[item][name] or {}).get("text") for item in columns[name]})
+    products = catalogue.products if catalogue else None
+    if products and (name := products.column) in columns:
+        products.check({item: (patches[item][name] or {}).get("text") for item in columns[name]})
     return dict(patches)
 
 

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from alsoliked.data import ids
+from alsoliked.data.updates.posted_items import marked_by_source
 from alsoliked.errors import AlsoLikedError, NotFoundError
 from alsoliked.events.log import Change
 from alsoliked.io.attributes.patches import patches_of
@@ -63,7 +64,7 @@ def patch_items(context: Context, body: ItemPatches) -> Patched:
     catalogue = context.model.names.catalogue
     rows: list[tuple[str, dict[str, Any]]] = [(each.item, each.model_extra or {}) for each in body]
     try:
-        patches = patches_of(rows, catalogue)
+        patches = marked_by_source(patches_of(rows, catalogue), context.loaded.model.data)
     except AlsoLikedError as error:
         raise AlsoLikedError(f"{error.template}; nothing was stored") from None
     context.current.events.record([Change("item", item, patch) for item, patch in patches.items()])
