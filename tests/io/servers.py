@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 import traceback
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -149,9 +149,12 @@ def disconnect(db):
             "WHERE application_name = 'alsoliked'"
         )
     else:
+        import pymysql
+
         others = "SELECT id FROM information_schema.processlist WHERE user = 'shop' AND id <> connection_id()"
         for (number,) in db.sql(others):
-            db.sql(f"KILL {number}")
+            with suppress(pymysql.OperationalError):  # it may have ended since it was listed
+                db.sql(f"KILL {number}")
 
 
 @contextmanager
