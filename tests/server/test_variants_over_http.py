@@ -73,6 +73,8 @@ def test_patches_and_withdrawals_of_variants_move_their_products(server):
 
     refused = patch(server, "mug", parent="shirt-red")
     assert refused.is_client_error and "both a product" in refused.text
+    refused = patch(server, "shirt", stock=0)
+    assert refused.is_client_error and "'shirt' is a product" in refused.text
 
     sale = {"user": "ann", "basket": "o20"}
     server.post("/v1/events", [sale | {"item": "shirt-pink"}, sale | {"item": "shirt-red"}])

@@ -120,6 +120,8 @@ def test_it_is_small_and_needs_no_key(server):
     answer = server.http.get("/widget.js", headers={"Authorization": "none"})
     assert answer.headers["content-type"].startswith("text/javascript")
     assert len(answer.content) < 10_000
+    assert answer.headers["cache-control"] == "max-age=3600"
+    assert server.http.get("/v1/model").headers["cache-control"] == "no-store"
 
 
 def test_shelves_wait_for_the_viewport_and_share_a_request(page, visit, server):

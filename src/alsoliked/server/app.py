@@ -18,8 +18,7 @@ from alsoliked.server.routing import Context, Route, find_route, require_afforda
 from alsoliked.server.transport.asgi import Receive, Scope, Send
 from alsoliked.server.transport.dispatcher import Cost, CostlierError, Dispatcher
 
-# Lists change with each event and are one user's business, so nothing may keep or embed them.
-_HEADERS_OF_EVERY_REPLY = ((b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff"))
+_NO_SNIFFING = (b"x-content-type-options", b"nosniff")  # so that no page can embed a list as a script
 _LOG_PAUSE = 60  # seconds before the same failure is logged again
 
 
@@ -52,7 +51,7 @@ class App:
             reply = self._reply_to(error)
         self._current.metrics.observe(route_name, reply.status, time.perf_counter() - started)
         described = (b"content-type", reply.media_type), (b"content-length", b"%d" % len(reply.body))
-        sent = (*described, *reply.headers, *cors, *_HEADERS_OF_EVERY_REPLY)
+        sent = (*described, *reply.headers, *cors, (b"cache-control", reply.cache_control), _NO_SNIFFING)
         try:
             await send({"type": "http.response.start", "status": reply.status, "headers": sent})
             await send({"type": "http.response.body", "body": reply.body})

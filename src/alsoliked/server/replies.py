@@ -23,6 +23,8 @@ class Reply(NamedTuple):
     status: int = 200
     media_type: bytes = b"application/json"
     headers: Headers = ()
+    cache_control: bytes = b"no-store"
+    """Lists change with each event and are one user's business, so by default nothing may keep a reply."""
 
 
 class HttpError(Exception):

@@ -4,7 +4,7 @@ All of this is plain Python and NumPy, since forked workers use it too, and they
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
@@ -59,6 +59,14 @@ class Products:
                 f"the product {cells[clashes[0]]!r}; give products ids that no other product's "
                 f"variant has, such as 'p{clashes[0]}'"
             )
+
+    def require_rows(self, ids: Iterable[str]) -> None:
+        """Raise if one of `ids` is only a product's. Cells for it would stand beside its variants' own."""
+        for id in ids:
+            if self._variants.position(id) < 0 and (variants := self._variants_of.get(id)):
+                raise AlsoLikedError(
+                    f"{id!r} is a product and has no cells; name its variants, such as {variants[0]!r}"
+                )
 
     @cached_property
     def ids(self) -> Ids:

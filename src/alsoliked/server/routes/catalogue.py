@@ -64,6 +64,8 @@ def patch_items(context: Context, body: ItemPatches) -> Patched:
     catalogue = context.model.names.catalogue
     rows: list[tuple[str, dict[str, Any]]] = [(each.item, each.model_extra or {}) for each in body]
     try:
+        if catalogue and catalogue.products:
+            catalogue.products.require_rows(item for item, cells in rows if cells)
         patches = marked_by_source(patches_of(rows, catalogue), context.loaded.model.data)
     except AlsoLikedError as error:
         raise AlsoLikedError(f"{error.template}; nothing was stored") from None

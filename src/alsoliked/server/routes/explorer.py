@@ -29,7 +29,9 @@ _FILES = {
     if (suffix := PurePath(file.name).suffix) in _MEDIA_TYPES
 }
 # Every page of a site loads the widget, so it is sent without its indentation and its lines of comment.
-_WIDGET = _FILES["widget.js"]._replace(body=re.sub(rb"(?m)^ *(//.*\n)?", b"", _FILES["widget.js"].body))
+_WIDGET = _FILES["widget.js"]._replace(
+    body=re.sub(rb"(?m)^ *(//.*\n)?", b"", _FILES["widget.js"].body), cache_control=b"max-age=3600"
+)
 
 
 @route("GET", "/", Cost.INSTANT, Access.OPEN)
