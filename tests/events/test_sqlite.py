@@ -280,3 +280,28 @@ def test_a_full_disk_fails_the_check_until_there_is_room_again(tmp_path):
         store.rows("PRAGMA max_page_count = 2000")
         store.check()
         assert store.rows("SELECT name FROM sqlite_master WHERE name = 'probe'") == []
+
+
+def test_an_interest_that_has_no_weight_never_becomes_a_purchase(tmp_path, caplog):
+    """A page may have posted it under an earlier model, which had no weights and so took any kind."""
+    (tmp_path / "shop.csv").write_text("user,item,event\na,x,buy\na,y,view\nb,y,buy\n")
+    model = al.fit(tmp_path / "shop.csv", "popular", event_weights={"view": 1, "buy": 4})
+    with opened(tmp_path / "events.db") as store:
+        events = [Event("c", "x", None, 1e9, kind="click"), Event("c", "y", None, 1e9, kind="view")]
+        store.append(events, "implicit")
+    assert model.update(tmp_path / "events.db").data.to_frame().filter(user="c")["item"].to_list() == ["y"]
+    assert "left out" in caplog.text
+
+
+def test_a_database_without_the_table_of_changes_is_read_restored_and_written(tmp_path):
+    path = tmp_path / "events.db"
+    with opened(path) as store:
+        store.append([Event("visitor", "x", 1, 1e9), Event("ann", "y", 1, 1e9)], "implicit")
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("DROP TABLE changes")
+    assert len(al.fit(path, "popular").data) == al.backup(path, tmp_path / "backup.db") == 2
+    al.restore(tmp_path / "backup.db", tmp_path / "restored.db")
+    for database in (path, tmp_path / "restored.db"):
+        with opened(database) as store:
+            assert store.merge("visitor", "ann")
+        assert al.fit(database, "popular").data.users.spellings() == ["ann"]

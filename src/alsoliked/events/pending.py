@@ -13,15 +13,18 @@ from typing import NamedTuple
 import numpy as np
 
 from alsoliked import progress
-from alsoliked.data.event_kinds import EventKinds
+from alsoliked.data.event_kinds import LIGHTEST_FIRST, EventKinds
 from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.scale import Scale
 from alsoliked.events.log import Change, Event, EventLog
 
+_INTERESTS = LIGHTEST_FIRST[:-1]
 _MISFITS = {
-    "value": "was meant for another scale or kind of feedback",
-    "kind": "has no weight",
+    "value": "The value of {} was meant for another scale or kind of feedback, so they count as events "
+    "without one.",
+    "kind": "The kind of {} has no weight, so they count as events without one.",
+    "interest": "{} are views, clicks, likes or carts of a kind that has no weight, so they are left out.",
 }
 
 
@@ -44,8 +47,9 @@ class PendingEvents:
 
     An event without a value that the model can take is one interaction or, among ratings, seen but not rated
     (NaN), or the lowest rating if it is a dislike.
-    An event of a kind that weighs 0, such as an impression, is left out, and a kind that has no weight
-    is dropped from its event. Values are not yet multiplied by the weights of their kinds.
+    An event of a kind that weighs 0, such as an impression, is left out. So is a view, click, like or
+    cart that has no weight, since without its kind it would pass for a purchase. Any other kind that has no
+    weight is dropped from its event. Values are not yet multiplied by the weights of their kinds.
     """
 
     def __init__(self, log: EventLog, learner: Learner) -> None:
@@ -96,18 +100,15 @@ class PendingEvents:
 
     def warn_of_misfits(self) -> None:
         """Say how many events that have been read were posted for another sort of model."""
-        for field, count in sorted((+self._misfits).items(), reverse=True):
-            progress.log.warning(
-                f"The {field} of {count:,} of the events in {self._log.name} {_MISFITS[field]}, so they "
-                "count as events without one."
-            )
+        for misfit, count in sorted((+self._misfits).items(), reverse=True):
+            progress.log.warning(_MISFITS[misfit].format(f"{count:,} of the events in {self._log.name}"))
 
     def erasures(self) -> dict[int, float]:
         """The erasures since the model was made, as in `EventLog.erasures`. They void its histories."""
         return self._ledger.unrecorded(self._log.erasures())
 
     def _pending(self, events: list[Event], misfits: Counter[str] | None = None) -> list[Event]:
-        """Those of `events` that the model lacks, as it takes them. `misfits` are counted by field."""
+        """Those of `events` that the model lacks, as it takes them. `misfits` are counted by cause."""
         if not events:
             return events
         ledger, misfits = self._ledger, Counter() if misfits is None else misfits
@@ -129,12 +130,15 @@ class PendingEvents:
         return [event for event in events if event.received >= erased_at[event.user]]
 
     def _with_weighed_kinds(self, events: list[Event], misfits: Counter[str]) -> list[Event]:
-        weights = {kind: self._learner.event_kinds.weight(kind) for kind in {event.kind for event in events}}
+        kinds = self._learner.event_kinds
+        weights = {kind: kinds.weight(kind) for kind in {event.kind for event in events}}
         if all(weights.values()):
             return events
         fitted = []
         for event in events:
-            if weights[event.kind] is None:
+            if weights[event.kind] is None and kinds.meaning(event.kind or "") in _INTERESTS:
+                misfits["interest"] += 1
+            elif weights[event.kind] is None:
                 misfits["kind"] += 1
                 fitted.append(event._replace(kind=None))
             elif weights[event.kind] != 0:
