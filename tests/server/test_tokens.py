@@ -140,6 +140,28 @@ def test_a_visitor_posts_views_and_gets_a_personal_list(server):
     assert ask(server, visitor["token"], "POST", "/v1/events", events[1:]).json()["stored"] == 1
 
 
+def test_a_page_cannot_add_spellings_of_a_kind_to_the_model(server, model):
+    kinds = ["view!", "v-i-e-w", "Product Viewed", "add_to_cart", "removed from basket"]
+    posted = ask(server, token("zoe"), "POST", "/v1/events", [{"item": "tea", "kind": k} for k in kinds])
+    assert posted.json()["stored"] == len(kinds)
+    assert set(model.update(server.events_file).data.kind_names) == {
+        "buy",
+        "view",
+        "cart",
+        "remove_from_cart",
+    }
+
+
+def test_a_merged_visitors_token_cannot_merge_others_into_the_customer(server):
+    first, second = (ask(server, PUBLIC_KEY, "POST", "/v1/visitors").json() for _ in range(2))
+    server.post("/v1/users/kim/merge", {"from": first["user"]})
+    refused = ask(
+        server, first["token"], "POST", f"/v1/users/{first['user']}/merge", {"token": second["token"]}
+    )
+    assert refused.status_code == 403
+    assert server.post("/v1/users/lee/merge", {"from": second["user"]})["is_new"]
+
+
 @pytest.mark.parametrize(
     "more",
     [

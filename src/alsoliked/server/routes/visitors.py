@@ -47,6 +47,8 @@ def merge(context: Context, id: UserInPath, body: IdToMerge) -> Merge:
     context.own_user(id)
     if context.is_public and body.token is None:
         raise HttpError(403, 'a page must show that it holds the visitor\'s token; send {"token": ...}')
+    if context.is_public and context.loaded.log.state.merges.person(id) != id:
+        raise HttpError(403, "this token's visitor has signed in; send the customer's token")
     alias = body.alias or _visitor_of(body.token or "", context.current.token_key)
     try:
         is_new = context.current.events.merge(alias, id)
