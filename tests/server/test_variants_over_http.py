@@ -96,3 +96,35 @@ def test_a_variant_that_its_source_drops_keeps_its_sales_with_its_product(server
         assert model.data.to_frame().filter(item="hat").height == 6
         titles = {row.item: row.title for row in model.recommend("new")}
         assert titles == {"shirt": "Red shirt", "hat": "Green hat", "sock": "Blue sock", "mug": "Mug"}
+
+
+def test_an_audience_lacks_those_who_have_just_bought_a_variant(server):
+    patch(server, "shirt-pink", parent="shirt", title="Pink shirt", stock=3)
+    for variant in ("shirt-blue", "shirt-pink"):
+        buyer = server.get("/v1/items/shirt/audience")[0]["user"]
+        server.post("/v1/events", [{"user": buyer, "item": variant}])
+        assert buyer not in {row["user"] for row in server.get("/v1/items/shirt/audience")}
+
+
+def test_workers_agree_on_a_visitor_who_views_variants_and_signs_in(server, start):
+    server.stop()
+    server = start("--workers", "2", "--public-rate", "1000", key=server.key)
+
+    def as_page(token, path, body):
+        """Each request has a connection of its own, so that either worker may get it."""
+        headers = {"Authorization": f"Bearer {token}", "Connection": "close"}
+        answer = server.http.post(path, json=body, headers=headers)
+        assert answer.status_code == 200, answer.text
+        return answer.json()
+
+    def recent(token):
+        pages = [as_page(token, "/v1/page", {"placements": ["recent"]}) for _ in range(6)]
+        return {tuple(row["item"] for row in page["recent"]["items"]) for page in pages}
+
+    server.http.put("/v1/placements/recent", json={"shelf": "recent"})
+    patch(server, "shirt-pink", parent="shirt", title="Pink shirt", stock=3)
+    visitor, customer = server.post("/v1/visitors", None)["token"], al.user_token("u0", key=server.key)
+    as_page(visitor, "/v1/events", [{"item": item, "kind": "view"} for item in ("shirt-pink", "hat-green")])
+    assert (recent(visitor), recent(customer)) == ({("hat", "shirt")}, {()})
+    as_page(customer, "/v1/users/u0/merge", {"token": visitor})
+    assert (recent(visitor), recent(customer)) == ({()}, {("shirt",)})  # u0 has bought a red hat

@@ -81,6 +81,11 @@ class LoadedModel:
             return item
         return now.product_of.get(item, item)
 
+    def listed_id(self, item: str) -> Id:
+        """The id under which answers list an event's item: for a variant, that of its product."""
+        ids, item = self.model.names.ids, self.known_as(item)
+        return ids[at] if (at := ids.position(item)) >= 0 else self.item_id(item)
+
     def by_known_ids(self, events: list[HistoryEntry]) -> list[HistoryEntry]:
         """`events`, with each item as `known_as` gives it."""
         if self.model.names.products is None:

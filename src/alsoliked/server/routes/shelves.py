@@ -40,7 +40,8 @@ def audience(context: Context, id: ItemInPath, options: Options) -> list[Row]:
         kept = [
             row
             for row, user in zip(rows, users, strict=True)
-            if user.id is not None and all(event.item != str(row["item"]) for event in user.events)
+            if user.id is not None
+            and all(loaded.listed_id(event.item) != row["item"] for event in user.events)
         ]
         if len(kept) >= options.n or len(rows) < asked:
             return renumbered(kept[: options.n])

@@ -47,7 +47,7 @@ def history(context: Context, id: UserInPath, options: Page) -> UserHistory:
 
     events_of: dict[Id, list[HistoryEntry]] = {}
     for event in events:
-        events_of.setdefault(_listed_id(context, event.item), []).append(event)
+        events_of.setdefault(loaded.listed_id(event.item), []).append(event)
     place_of = {names.ids[positions[at]]: at for at in np.lexsort((-values, -times)).tolist()}
     live = [
         _with_events(context, stored(place_of.pop(item)) if item in place_of else None, own)
@@ -61,18 +61,12 @@ def history(context: Context, id: UserInPath, options: Page) -> UserHistory:
     return UserHistory(user=loaded.user_id(id), total=len(live) + len(place_of), items=page)
 
 
-def _listed_id(context: Context, item: str) -> Id:
-    """The id under which a history lists an event's item: for a variant, that of its product."""
-    ids, item = context.loaded.model.names.ids, context.loaded.known_as(item)
-    return ids[at] if (at := ids.position(item)) >= 0 else context.loaded.item_id(item)
-
-
 def _with_events(context: Context, entry: Interaction | None, events: list[HistoryEntry]) -> Interaction:
     """An item's `entry`, whose value counts its pending `events` already, with what else they tell.
 
     There is no entry for an item that was returned in full, or that the model does not know.
     """
-    data, item = context.model.data, _listed_id(context, events[0].item)
+    data, item = context.model.data, context.loaded.listed_id(events[0].item)
     amounts = [cast(float, event.value) for event in events]
     if entry is None:
         entry = Interaction(item=item, value=0.0, time=None, live=True)
