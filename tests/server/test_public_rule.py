@@ -278,7 +278,8 @@ def server(server_for):
 
 
 def test_no_public_route_depends_on_rare_purchases_or_private_columns(server):
-    assert QUESTIONS.keys() == {route.path for route in ROUTES if route.access is Access.PUBLIC}
+    public_routes = {route.path for route in ROUTES if route.access is Access.PUBLIC}
+    assert QUESTIONS.keys() == public_routes - {"/v1/visitors"}  # which gives a random id, and reads no model
     for shelf in SHELVES:
         settings = {"shelf": shelf, "n": 12, "explore": 2, "fields": ["genres"]}
         assert server.http.put(f"/v1/placements/{shelf}", json=settings).status_code == 200
