@@ -212,18 +212,15 @@ def test_generated_requests_get_documented_answers(start, movies_model):
     ]
     for operation in operations:
         cases = operation.as_strategy()
-        if operation.path.startswith("/v1/") and operation.path not in (
-            "/v1/model",
-            "/v1/visitors",
-        ):  # no input
+        takes_input = operation.path not in ("/v1/model", "/v1/visitors")
+        if operation.path.startswith("/v1/") and takes_input:
             cases |= operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
 
         @given(cases)
         @settings(max_examples=20, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
         def conforms(case):
-            if case.path == "/v1/events" and isinstance(
-                case.body, list
-            ):  # only a page may leave out the user
+            # Only a page may leave out the user.
+            if case.path == "/v1/events" and isinstance(case.body, list):
                 case.body = [{"user": "ann"} | each if isinstance(each, dict) else each for each in case.body]
             case.call_and_validate(base_url=server.url, checks=wanted, timeout=PATIENCE)
 

@@ -192,11 +192,10 @@ def replaced(changes: Sequence[Change]) -> list[int]:
 
     A log drops them, so that an item has at most one change for each of its cells, and one more.
     """
+    newest_first = sorted(changes, key=lambda each: (each.received, each.number), reverse=True)
     numbers, later_cells = [], set[str]()
-    for age, change in enumerate(
-        sorted(changes, key=lambda each: (each.received, each.number), reverse=True)
-    ):
-        if age and later_cells.issuperset(change.body or ()):
+    for change in newest_first:
+        if change is not newest_first[0] and later_cells.issuperset(change.body or ()):
             numbers.append(change.number)
         later_cells.update(change.body or ())
     return numbers

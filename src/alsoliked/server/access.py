@@ -100,14 +100,17 @@ class AccessControl:
         if _is_cross_site(headers) and b"origin" in headers:
             self._require_allowed_origin(headers)
         caller = Caller(True, (scope["client"] or [""])[0], token_user)
-        self.charge(caller, 1, counted=0)
+        self._count(caller.address, 1, counted=0)
         return caller
 
-    def charge(self, caller: Caller, requests: int, *, counted: int = 1) -> None:
-        """Count a request from the public as this many, or raise a 429. `admit` has `counted` one."""
-        if not caller.is_public:
-            return
-        if wait := self._rate_limit.seconds_to_wait(caller.address, max(requests, 1), counted=counted):
+    def charge(self, caller: Caller, requests: int) -> None:
+        """Count an admitted request from the public as this many in all, or raise a 429."""
+        if caller.is_public:
+            self._count(caller.address, max(requests, 1), counted=1)
+
+    def _count(self, address: str, requests: int, *, counted: int) -> None:
+        """Count `requests` against the rate limit, less those already `counted`, or raise a 429."""
+        if wait := self._rate_limit.seconds_to_wait(address, requests, counted=counted):
             detail = f"the public may make {self._rate_limit.per_second:g} requests a second from one address"
             raise HttpError(429, detail, {"Retry-After": str(math.ceil(wait))})
 

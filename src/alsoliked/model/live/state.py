@@ -127,17 +127,17 @@ class LiveState:
         Only these people are counted again. Rows that the model holds under a merged id become events of
         its person, until an update joins them.
         """
-        named = list(dict.fromkeys(self.merges.person(id) for pair in pairs for id in pair))
-        before, person = dict(zip(named, self._recent_of(named), strict=True)), self.merges.person
+        person = self.merges.person
+        named = list(dict.fromkeys(person(id) for pair in pairs for id in pair))
+        before = dict(zip(named, self._recent_of(named), strict=True))
         self.merges.add(pairs)
         moved = [id for id in named if person(id) != id and (before[id].size or self._position(id) >= 0)]
         if not moved:
             return
         after = self._recalled(list(dict.fromkeys(map(person, moved))))
         positions = {id: self._position(id) for id in [*moved, *after]}
-        old, new = (
-            [(positions[id], each[id]) for id in ids] for each, ids in ((before, positions), (after, after))
-        )
+        old = [(position, before[id]) for id, position in positions.items()]
+        new = [(positions[id], recent) for id, recent in after.items()]
         self._posted.merge([(id, person(id)) for id in moved], positions)
         self._move_to(self._now.plus(merger_of(self._data, old, new, self._find, len(self._names.ids))))
         for id in positions:

@@ -32,13 +32,13 @@ class LatestPeople:
         """Take in the rows and the merges of `since` that are new. From now on there are `n_items` items."""
         if n_items > len(self._times):
             self._people, self._times = widened(self._people, n_items), widened(self._times, n_items, np.nan)
-        posted, again = since.rows, self._without_merged(since.merged)
+        posted, to_recount = since.rows, self._reset_items_of_merged(since.merged)
         rows = posted.take(slice(posted.numbers.searchsorted(self.n_added), None))
-        if len(again):
-            rows = posted.take(np.isin(posted.items, again) | (posted.numbers >= self.n_added))
+        if len(to_recount):
+            rows = posted.take(np.isin(posted.items, to_recount) | (posted.numbers >= self.n_added))
         is_had = (rows.values > 0) | (self._data.scale is not None)
         rows = rows.take(is_had & ~np.isin(rows.customers, self._hubs))
-        touched = np.union1d(rows.items, again)
+        touched = np.union1d(rows.items, to_recount)
         places = touched.searchsorted(rows.items)
         self._people[touched], self._times[touched] = _latest(
             np.append(np.arange(len(touched)).repeat(LEAST_PEOPLE), places),
@@ -48,8 +48,12 @@ class LatestPeople:
         )
         self.n_added = posted.n_ever
 
-    def _without_merged(self, merged: Array) -> Array:
-        """Find the items that name a newly merged person, and put back the model's own people for them."""
+    def _reset_items_of_merged(self, merged: Array) -> Array:
+        """Reset each item that has a newly merged id among its latest people, and give those items.
+
+        Two of such an item's people may now be one. So it goes back to the people of the model's data,
+        under the ids that they now go by, and the caller adds its posted rows again.
+        """
         new, self._n_merged = merged[self._n_merged :], len(merged)
         if not len(new):
             return np.empty(0, np.intp)
