@@ -124,7 +124,7 @@ def test_a_page_of_another_site_calls_it_from_the_browser(movies, start, browser
     }"""
     listed = page.evaluate(ask, [f"{server.url}/v1/recommendations", PUBLIC, '{"history": [1, 999]}'])
     assert listed == [10, "[999]"]
-    assert page.evaluate(ask, [f"{server.url}/v1/events", SECRET, '[{"user": 1, "item": 1}]']) is None
+    page.evaluate(ask, [f"{server.url}/v1/events", SECRET, '[{"user": 1, "item": 1}]'])
     assert server.get("/v1/model")["pending_events"] == 0
 
 

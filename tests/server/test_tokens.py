@@ -104,6 +104,16 @@ def test_a_token_reads_nothing_else(server):
     assert ask(server, PUBLIC_KEY, "POST", "/v1/events", []).status_code == 401
 
 
+def test_the_secret_key_does_not_stand_in_for_a_token_in_a_page(server):
+    for method, path, body in (
+        ("POST", "/v1/events", [{"user": "eve", "item": "tea", "kind": "buy"}]),
+        ("POST", "/v1/users/eve/merge", {"from": "ann"}),
+        ("GET", "/v1/users/ann/recommendations", None),
+    ):
+        refused = ask(server, KEY, method, path, body)
+        assert (refused.status_code, "secret key" in refused.text) == (403, True)
+
+
 def test_a_bad_token_is_refused_with_the_reason(server):
     later = time.time() + 3600
     for given, reason in (

@@ -89,8 +89,10 @@ class AccessControl:
             is_public = access is not Access.OPEN and self._is_public_key(given, self._key)
             if is_public and access is not Access.PUBLIC:
                 raise _needs_key("the public key does not open this route; call it from your back end")
+            if access is Access.USER and self._is_from_allowed_page(headers):
+                raise HttpError(403, "the secret key must never be in a page; send a user's token")
         else:
-            is_public = access in _FOR_PAGES and self._has_allowed_origin(headers) and _is_cross_site(headers)
+            is_public = access in _FOR_PAGES and self._is_from_allowed_page(headers)
             if is_public and access is Access.USER:
                 raise HttpError(403, "a page needs a user's token for this route; see POST /v1/visitors")
             if scope["method"] != "GET" and not is_public and _is_cross_site(headers):
@@ -155,6 +157,10 @@ class AccessControl:
     def _has_allowed_origin(self, headers: RequestHeaders) -> bool:
         """Whether the request comes from a page of a site that --allow-origin names."""
         return b"origin" in headers and (headers[b"origin"] in self._origins or b"*" in self._origins)
+
+    def _is_from_allowed_page(self, headers: RequestHeaders) -> bool:
+        """Whether a browser sent the request from the page of another site, which is an allowed one."""
+        return self._has_allowed_origin(headers) and _is_cross_site(headers)
 
     def _require_allowed_origin(self, headers: RequestHeaders) -> None:
         if not self._has_allowed_origin(headers):
