@@ -131,7 +131,7 @@ class Connection(H11Protocol):
         if self.conn.our_state not in (h11.IDLE, h11.SEND_RESPONSE) or self.transport.get_write_buffer_size():
             self.abort()
             return
-        body, status, media_type, more = error.reply
+        body, status, media_type, more, _ = error.reply
         headers = [(b"content-type", media_type), (b"content-length", b"%d" % len(body)), *more]
         lines = [b"HTTP/1.1 %d %s" % (status, HTTPStatus(status).phrase.encode()), *map(b": ".join, headers)]
         try:
