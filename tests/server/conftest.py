@@ -166,13 +166,13 @@ def server_for(tmp_path_factory):
     )
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def movies(movies_model, tmp_path_factory):
-    """Tests may post events to it for new users, or for users from 300 up."""
+    """Tests may post events for new users, or for users from 300 up. That moves everyone's counts."""
     yield from _shared(movies_model, tmp_path_factory.mktemp("movies"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shop(shop_model, tmp_path_factory):
     """It needs a key, and has a public one for the pages of https://shop.example."""
     keys = {"key": "open-sesame-0123456789", "public_key": "for-anyone"}

@@ -226,5 +226,6 @@ def test_generated_requests_get_documented_answers(start, movies_model):
 
         conforms()
     assert len(server.log.splitlines()) == 1
-    # Generated erasures and merges may take away more rows than the events add.
+    # Generated erasures may have taken away all the generated events.
+    server.post("/v1/events", [{"user": "the last to come", "item": 1}])
     assert len(movies_model.update(server.events_file).data.provenance.ledger.keys)
