@@ -21,7 +21,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's cache notices edits to a kernel's own file only. Helpers that several files call live in these,
 # and their checksum is part of every kernel's cached name.
-_SHARED = ("runtime/jit.py", "runtime/simd.py", "ranking/heap.py", "similarity/measures.py")
+_SHARED = (
+    "runtime/jit.py",
+    "runtime/simd.py",
+    "ranking/heap.py",
+    "similarity/measures.py",
+    "two_stage/helpers.py",
+)
 _SHARED_STAMP = zlib.crc32(b"".join((files("alsoliked.kernels") / name).read_bytes() for name in _SHARED))
 
 # Kernels allocate nothing, so they can do without reference counts, which slow both them and the compiler.

@@ -11,8 +11,9 @@ import numpy as np
 from alsoliked.kernels.ranking.heap import EMPTY, position_of
 from alsoliked.kernels.runtime.jit import Array, float32, helper, inlined, int64, kernel
 from alsoliked.kernels.runtime.scratch import zeroed
-from alsoliked.kernels.runtime.simd import LANES, at, fma, greater, load, prefetch, splat, store, total
+from alsoliked.kernels.runtime.simd import LANES, at, fma, greater, load, prefetch, splat, store
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.two_stage.helpers import dot_product
 from alsoliked.kernels.two_stage.views import ViewedEvents
 
 RANK_OFFSET = 3
@@ -211,29 +212,18 @@ def _profile_dots(
                     places[at(features.indices, term)] = 0
 
 
-@inlined
-def _dot(left: Array, right: Array) -> float:
-    sums, whole = splat(0.0), len(left) - len(left) % LANES
-    for factor in range(0, whole, LANES):
-        sums = fma(load(left, factor), load(right, factor), sums)
-    dot: float = total(sums)
-    for factor in range(whole, len(left)):
-        dot += at(left, factor) * at(right, factor)
-    return dot
-
-
 @kernel
 def vector_scores(queries: Array, vectors: Array, norms: Array, candidates: Sparse, out: Array) -> None:
     """The dot product and cosine of each history's query with its candidates' `vectors`, if they have one."""
     for row in range(len(queries)):
-        norm = np.sqrt(_dot(queries[row], queries[row]))
+        norm = np.sqrt(dot_product(queries[row], queries[row]))
         for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
             coming = int64(at(candidates.indices, min(entry + 4, len(candidates.indices) - 1)))
             for line in range(0, vectors.shape[1], 16):
                 prefetch(vectors, coming * vectors.shape[1] + line)
             item = int64(at(candidates.indices, entry))
             if item < len(vectors):
-                out[0, entry] = dot = _dot(queries[row], vectors[item])
+                out[0, entry] = dot = dot_product(queries[row], vectors[item])
                 out[1, entry] = dot / (norm * at(norms, item) + float32(1e-20))
 
 
@@ -245,4 +235,4 @@ def leading_dots(queries: Array, vectors: Array, lengths: Array, candidates: Spa
             item = int64(at(candidates.indices, entry))
             if item < len(vectors):
                 for feature, length in enumerate(lengths):
-                    out[feature, entry] = _dot(queries[row][:length], vectors[item][:length])
+                    out[feature, entry] = dot_product(queries[row][:length], vectors[item][:length])

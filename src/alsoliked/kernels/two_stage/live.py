@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.kernels.runtime.jit import Array, float32, helper, inlined, int64, kernel
-from alsoliked.kernels.runtime.simd import LANES, at, fma, load, splat, store, total
+from alsoliked.kernels.runtime.jit import Array, float32, int64, kernel
+from alsoliked.kernels.runtime.simd import LANES, at, fma, load, splat, store
 from alsoliked.kernels.sparse import Sparse, tidy
+from alsoliked.kernels.two_stage.helpers import dot_product, write_for_history
 
 _RECENT_HALF_LIVES = (1 / 36, 1 / 6, 4.0)
 _FRESH = 1 / 6  # the half-life of an item's prominence after it appears
@@ -56,12 +57,6 @@ def _add_rows(source: Array, rows: Array, signs: Array, targets: Array, sums: Ar
                 target[np.uint64(place)] += sign * float32(own[np.uint64(place)])
 
 
-@helper
-def _write(out: Array, feature: int, candidates: Sparse, row: int, value: float) -> None:
-    for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
-        out[np.uint64(feature), np.uint64(entry)] = value
-
-
 @kernel
 def habits(events: AgedEvents, people: Array, candidates: Sparse, out: Array) -> None:
     """`HABITS`: how lately the user was here, and how new and how popular the items that they take are."""
@@ -69,8 +64,8 @@ def habits(events: AgedEvents, people: Array, candidates: Sparse, out: Array) ->
         first, end = events.indptr[row], events.indptr[row + 1]
         if first == end:
             continue
-        _write(out, 0, candidates, row, np.float64(at(events.ages, end - 1)))
-        _write(out, 1, candidates, row, np.float64(end - first))
+        write_for_history(out, 0, candidates, row, np.float64(at(events.ages, end - 1)))
+        write_for_history(out, 1, candidates, row, np.float64(end - first))
         for place, life in enumerate(_RECENT_HALF_LIVES):
             count = 0.0
             for event in range(first, end):
@@ -79,14 +74,14 @@ def habits(events: AgedEvents, people: Array, candidates: Sparse, out: Array) ->
                     if at(events.ages, event) < 12 * life
                     else 0
                 )
-            _write(out, 2 + place, candidates, row, count)
+            write_for_history(out, 2 + place, candidates, row, count)
         staleness = popularity = 0.0
         for event in range(first, end):
             waited = max(at(events.item_ages, event) - at(events.ages, event), float32(0))
             staleness += np.log(float32(1) + float32(100) * waited)
             popularity += np.log(float32(1) + at(people, at(events.items, event)))
-        _write(out, 5, candidates, row, staleness / (end - first))
-        _write(out, 6, candidates, row, popularity / (end - first))
+        write_for_history(out, 5, candidates, row, staleness / (end - first))
+        write_for_history(out, 6, candidates, row, popularity / (end - first))
 
 
 @kernel
@@ -133,14 +128,6 @@ def chances(
             slots[at(candidates.indices, entry)] = 0
 
 
-@inlined
-def _dot(left: Array, right: Array) -> float:
-    sums = splat(0.0)
-    for place in range(0, len(left), LANES):
-        sums = fma(load(left, place), load(right, place), sums)
-    return total(sums)  # type: ignore[no-any-return]
-
-
 @kernel
 def taste(
     events: AgedEvents, taste_sums: Array, people: Array, candidates: Sparse, means: Array, out: Array
@@ -172,15 +159,15 @@ def taste(
             for place in range(len(mean)):
                 mean[place] /= weights
         norms = (
-            np.sqrt(_dot(means[0], means[0])),
-            np.sqrt(_dot(means[1], means[1])),
-            np.sqrt(_dot(means[2], means[2])),
+            np.sqrt(dot_product(means[0], means[0])),
+            np.sqrt(dot_product(means[1], means[1])),
+            np.sqrt(dot_product(means[2], means[2])),
         )
         for entry in range(candidates.indptr[row], candidates.indptr[row + 1]):
             own = taste_sums[at(candidates.indices, entry)]
-            norm, size = np.sqrt(_dot(own, own)), at(people, at(candidates.indices, entry)) + _DAMPING
+            norm, size = np.sqrt(dot_product(own, own)), at(people, at(candidates.indices, entry)) + _DAMPING
             for view in range(len(means)):
-                dot = _dot(means[view], own)
+                dot = dot_product(means[view], own)
                 out[2 * view, entry], out[2 * view + 1, entry] = dot / size, dot / (norms[view] * norm + 1e-9)
 
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from alsoliked.kernels.runtime.jit import Array, float32, helper, int64, kernel
+from alsoliked.kernels.runtime.jit import Array, float32, int64, kernel
 from alsoliked.kernels.runtime.simd import LANES, at, fma, load, splat, store
 from alsoliked.kernels.sparse import Sparse
+from alsoliked.kernels.two_stage.helpers import write_for_history
 
 ACTIVITY = ("events", "distinct share", "mean amount", "steps", "idle for", "age", "steps 2", "steps 10")
 """The features that `activity` can write. The last two count steps under those half-lives, in periods."""
@@ -83,13 +84,6 @@ def weigh(
                 events.weights[view, np.uint64(event)] = weight
 
 
-@helper
-def _write(out: Array, feature: int, candidates: Sparse, row: int, value: float) -> None:
-    """Give one history's candidates the same value, if `out` has room for the feature."""
-    for entry in range(candidates.indptr[row], candidates.indptr[row + 1] if feature < len(out) else 0):
-        out[np.uint64(feature), np.uint64(entry)] = value
-
-
 @kernel
 def activity(events: ViewedEvents, pairs_indptr: Array, candidates: Sparse, out: Array) -> None:
     """As many of `ACTIVITY` as `out` has rows. `pairs_indptr` counts each history's distinct items."""
@@ -109,7 +103,7 @@ def activity(events: ViewedEvents, pairs_indptr: Array, candidates: Sparse, out:
         newest, oldest = np.float64(at(events.ages, end - 1)), np.float64(at(events.ages, first))
         found = (size, distinct / size, amount / size, steps, newest, oldest, quick, slow)
         for feature, value in enumerate(found):
-            _write(out, feature, candidates, row, value)
+            write_for_history(out, feature, candidates, row, value)
 
 
 @kernel
@@ -142,4 +136,4 @@ def traits(
                 store(sums, left, total)
             for place in range(len(steady)):
                 mean = sums[steady[place]] / max(sums[n_traits], 1e-20)
-                _write(out, n_traits + side * len(steady) + place, candidates, row, mean)
+                write_for_history(out, n_traits + side * len(steady) + place, candidates, row, mean)

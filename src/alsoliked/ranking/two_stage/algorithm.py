@@ -259,9 +259,8 @@ def _default_children(
         candidates = [ease, factors, RP3Beta(k=50), NextItem(memory=6, k=40), *own]
     else:
         candidates = taste + own
-    if (
-        factors in candidates and dense_ease is None and not is_fast
-    ):  # it reaches items that sparse neighbours do not
+    if factors in candidates and dense_ease is None and not is_fast:
+        # It reaches items that sparse neighbours do not.
         signals.append(Spectral(half_life=half_life, seed=seed))
     if use_catalogue and ContentKNN.can_compare(data):
         candidates.append(ContentKNN())

@@ -15,6 +15,7 @@ import numpy as np
 
 from alsoliked.data.histories import Histories
 from alsoliked.data.live.activity import HALF_LIVES, Activity
+from alsoliked.data.live.changes import widened
 from alsoliked.kernels.indptr import contains, pair_keys
 from alsoliked.kernels.ranking.top_k import close, new_top_k, offer_dense, offer_sparse, top_k_for
 from alsoliked.kernels.runtime.jit import Array
@@ -59,7 +60,6 @@ class LiveStage:
     """
 
     n_lists = len(_POPULAR) + 1
-    most_candidates = sum(size for _, size in (*_POPULAR, _UNFITTED))
 
     def __init__(self, activity: Activity, is_fitted: Array) -> None:
         self.activity, self._is_fitted = activity, is_fitted
@@ -96,8 +96,7 @@ class LiveStage:
 
     def _popular_in(self, activity: Activity) -> list[tuple[Array, Array]]:
         if (found := self._popular.get(activity)) is None:
-            is_unfitted = np.ones(activity.n_items, np.bool_)
-            is_unfitted[: len(self._is_fitted)] = ~self._is_fitted[: activity.n_items]
+            is_unfitted = ~widened(self._is_fitted[: activity.n_items], activity.n_items)
             lists = [(*each, np.ones_like(is_unfitted)) for each in _POPULAR] + [(*_UNFITTED, is_unfitted)]
             found = self._popular[activity] = [
                 _best(activity.counts[row], size, among) for row, size, among in lists
