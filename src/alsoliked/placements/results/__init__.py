@@ -1,0 +1,1 @@
+"""What a placement has earned: its clicks, the orders that followed them, and its experiments."""
