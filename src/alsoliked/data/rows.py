@@ -27,6 +27,7 @@ _WHEN_ABSENT = {
     "origins": FROM_FILE,
     "in_visit": False,
     "exports": 0,
+    "revenues": np.nan,
 }
 
 
@@ -69,6 +70,8 @@ class Rows:
     """What each row does to its pair, as `effects_of` works out from its kind. None means all GOAL."""
     variants: NDArray[np.int32] | None = None
     """The variant that each row named, of which its item is the product, or -1 if it named the item."""
+    revenues: NDArray[np.float32] | None = None
+    """The total of each exported line, in money (NaN: unknown). It is not negative for a return either."""
 
     def __len__(self) -> int:
         return len(self.users)
