@@ -82,8 +82,9 @@ class EventTable:
 
     def says_more_than(self, pairs: Rows) -> bool:
         """Whether these rows hold anything that their totals, `pairs`, lack, such as order or kinds."""
-        labels = (self.rows.kinds, self.rows.baskets, self.rows.origins, self.rows.variants)
-        return self.ordered or len(pairs) < len(self) or any(array is not None for array in labels)
+        rows = self.rows
+        details = (rows.kinds, rows.baskets, rows.origins, rows.variants, rows.revenues)
+        return self.ordered or len(pairs) < len(self) or any(array is not None for array in details)
 
     def where(self, which: NDArray[np.integer] | NDArray[np.bool_]) -> "EventTable":
         """Only the rows that `which` indexes, with the same ids."""

@@ -170,6 +170,7 @@ class ReadOptions:
     status_col: Column | None = _column_option(
         "The column that marks rows as cancelled or refunded, or 'none' to keep those rows."
     )
+    revenue_col: Column | None = _column_option("The column of each line's total in money, or 'none'.")
     ordered: bool = _option(
         _yes_or_no,
         "",

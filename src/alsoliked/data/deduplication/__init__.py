@@ -6,6 +6,7 @@ Rows that name different variants of one product are different events.
 
 - `exports` settles the rows that several exports share. The newer export has the last word.
 - `posts` drops the posted events that an export has. The export has the last word.
+- `revenues` keeps the money of a line that only a dropped row knew.
 - `bare_rows` deals with exports that have neither times nor orders, and so can only be compared as a whole.
 
 A cancelled row stays, with the value 0, so that it also overrules a post or an export that comes later.

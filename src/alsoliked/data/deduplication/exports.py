@@ -20,6 +20,7 @@ from alsoliked.data.deduplication.identity import (
     orders_of,
     split_by_variant,
 )
+from alsoliked.data.deduplication.revenues import with_revenues_handed_on
 from alsoliked.data.events import changes
 from alsoliked.data.ordering import sort_order
 from alsoliked.data.rows import Rows
@@ -33,10 +34,15 @@ def without_repeats_among_exports(rows: Rows, kinds: Sequence[str]) -> Rows:
         return rows
     is_overruled = np.zeros(len(rows), np.bool_)
     own, exports = rows.take(shared), rows.exports[shared]
-    is_overruled[shared] = _overruled(event_groups(own, kinds), exports, exports, own.values)
+    groups = event_groups(own, kinds)
+    is_overruled[shared] = _overruled(groups, exports, exports, own.values)
+    rows = with_revenues_handed_on(rows, shared, groups, is_overruled[shared])
     if rows.times is not None and rows.baskets is not None:
         shared = shared[~is_overruled[shared] & ~np.isnan(rows.times[shared])]
-        is_overruled[shared] = _overruled_by_time_alone(rows.take(shared), kinds)
+        is_overruled[shared] = _overruled_by_time_alone(own := rows.take(shared), kinds)
+        if rows.revenues is not None and is_overruled[shared].any():
+            groups = event_groups(own, kinds, by_order=False)
+            rows = with_revenues_handed_on(rows, shared, groups, is_overruled[shared])
     return rows.without_file_rows(is_overruled)
 
 

@@ -15,6 +15,7 @@ from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.deduplication.bare_rows import are_bare
 from alsoliked.data.deduplication.exports import event_groups, spans
 from alsoliked.data.deduplication.identity import group_numbers
+from alsoliked.data.deduplication.revenues import with_revenues_handed_on
 from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
@@ -54,7 +55,8 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
     if data.feedback == "implicit":
         shares = _shares_still_missing(table, is_added, old)
         table.rows.values = table.rows.values * shares
-        is_overruled = _overruled_events(stacked, data.event_kinds) | (shares == 0)
+        rows, is_overruled = _overruled_events(stacked, data.event_kinds)
+        table, is_overruled = replace(table, rows=rows), is_overruled | (shares == 0)
     else:
         is_overruled = _overruled_ratings(stacked, data)
     is_source = table.rows.from_file() & ~replace(data.provenance, exports=stacked.exports).are_added(
@@ -87,8 +89,11 @@ def _written_at(stacked: Stacked) -> NDArray[np.float64]:
     return np.array([export.written_at for export in stacked.exports])[stacked.table.rows.exports]
 
 
-def _overruled_events(stacked: Stacked, kinds: EventKinds) -> Mask:
-    """Mark the added implicit rows whose event the other data has too, from an export at least as new."""
+def _overruled_events(stacked: Stacked, kinds: EventKinds) -> tuple[Rows, Mask]:
+    """Mark the added implicit rows whose event the other data has too, from an export at least as new.
+
+    The mask comes after the rows, in which the other data has gained any revenue that only those knew.
+    """
     rows, is_added, written_at = stacked.table.rows, stacked.is_new, _written_at(stacked)
     is_compared = rows.from_file() & ~are_bare(rows) & np.isin(rows.users, rows.users[is_added])
     groups = event_groups(rows.take(is_compared), kinds.meanings(stacked.table.kinds.spellings()))
@@ -96,7 +101,9 @@ def _overruled_events(stacked: Stacked, kinds: EventKinds) -> Mask:
     np.maximum.at(newest_other, groups, np.where(is_added, -np.inf, written_at)[is_compared])
     is_overruled = np.zeros(len(rows), np.bool_)
     is_overruled[is_compared] = newest_other[groups] >= written_at[is_compared]
-    return is_overruled & is_added
+    is_overruled &= is_added
+    compared = np.flatnonzero(is_compared)
+    return with_revenues_handed_on(rows, compared, groups, is_overruled[compared]), is_overruled
 
 
 def _shares_still_missing(table: EventTable, is_added: Mask, old: Interactions) -> NDArray[np.float32]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from operator import or_
+from operator import mul, or_
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,15 @@ from alsoliked.data.event_kinds import MEANINGS
 from alsoliked.data.ids import normalise
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.ids import checked_text_ids
-from alsoliked.io.cells.numbers import as_text, decimal_mark, has_thousands_points, is_blank, parse_numbers
+from alsoliked.io.cells.numbers import (
+    as_text,
+    decimal_mark,
+    has_thousands_points,
+    is_blank,
+    money_mark,
+    parse_money,
+    parse_numbers,
+)
 from alsoliked.io.cells.times import comes_day_first, number_style, parse_times
 from alsoliked.io.columns.names import (
     NEGATIVE_EVENTS,
@@ -36,7 +44,7 @@ class Converted:
     """What became of one batch."""
 
     frame: pl.DataFrame
-    """The rows kept: user, item and, if there are such, value (null: not rated), time, kind and basket."""
+    """The rows kept: user, item and any of value (null: not rated), time, kind, basket, revenue."""
     keep: pl.Series | None = None
     """Which rows of the batch those are; None for all."""
     n_rows: int = 0
@@ -107,6 +115,8 @@ class Conversion:
     time_numbers: str = "epoch"
     trust_points: bool = True
     """Whether 1.234 is a fraction, failing other evidence. Not so with semicolons, or among whole numbers."""
+    money_decimal: str | None = None
+    """The decimal mark of prices and totals, if it is known."""
     integer_ids: tuple[str, ...] = ()
     """The id columns that start out as integers."""
     keeps_kinds: bool = True
@@ -130,6 +140,8 @@ class Conversion:
         )
         if roles.time:
             conversion = replace(conversion, time_numbers=number_style(sample[roles.time].head(100)))
+        if money := roles.revenue or roles.price:
+            conversion = replace(conversion, money_decimal=options.decimal or money_mark(sample[money], sep))
         if roles.value and not options.decimal:
             conversion = conversion.settled("value", sample) or conversion
             if sep == "," and not conversion.options.decimal:
@@ -190,6 +202,7 @@ class Conversion:
             cancelled.append(
                 row_filter.drop(is_undone, f"rows marked as cancelled or the like in {shown(name)}")
             )
+        unweighed = columns.get("value")
         if self.roles.event and self._counts_events:
             columns["kind"], weights = self._kinds_and_weights(row_filter, self.roles.event)
             if weights is not None:
@@ -198,6 +211,8 @@ class Conversion:
                 columns["value"] = pl.Series(weighed(values, weights.to_numpy()))
         if self.roles.time:
             columns["time"] = self._times(row_filter, self.roles.time)
+            if self.roles.revenue_factors:
+                columns["revenue"] = self._revenues(batch, unweighed, columns.get("value"))
         if self.roles.basket:
             columns["basket"] = normalise(batch[self.roles.basket])
             if (is_guest := columns["user"].is_null()).any():
@@ -283,6 +298,21 @@ class Conversion:
             row_filter.refuse(~values.is_between(low - slack, high + slack), name, "rating", problem)
             values = values.clip(low, high)
         return values
+
+    def _revenues(
+        self, batch: pl.DataFrame, unweighed: pl.Series | None, values: pl.Series | None
+    ) -> pl.Series:
+        """Each line's total, or null. `values` are the `unweighed` ones times the weights of their kinds."""
+        factors = (
+            unweighed
+            if unweighed is not None and name == self.roles.value == self.roles.quantity
+            else parse_money(batch[name], self.money_decimal)
+            for name in self.roles.revenue_factors
+        )
+        totals = reduce(mul, factors)
+        if values is not None:  # a return's total may have either sign, but no purchase earns less than 0
+            totals = totals.abs().zip_with((values < 0).fill_null(False), totals)
+        return totals.set(~totals.is_between(0, MAX_VALUE).fill_null(False), None)
 
     @property
     def _counts_events(self) -> bool:

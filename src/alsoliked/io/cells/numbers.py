@@ -94,6 +94,23 @@ def bare_amounts(text: pl.Series) -> pl.Series:
     return text.clear(len(text)).scatter(rows, text.gather(rows).replace(distinct, bare))
 
 
+def parse_money(column: pl.Series, decimal: str | None) -> pl.Series:
+    """Float64, with null for any cell that is no amount. Without `decimal`, that includes 1,234 and 1.234."""
+    if column.dtype.is_numeric():
+        return parse_numbers(column, decimal)
+    text = column if column.dtype == pl.String else as_text(column)
+    if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
+        text = bare_amounts(as_text(text))
+    numbers = parse_numbers(text, decimal or ".").fill_nan(None)
+    return numbers if decimal else numbers.set(text.str.contains(TWO_WAYS).fill_null(False), None)
+
+
+def money_mark(column: pl.Series, sep: str | None) -> str | None:
+    """The decimal mark of a column of money in a file with this separator, or None if it is in doubt."""
+    amounts = bare_amounts(as_text(column))
+    return decimal_mark(amounts) or (None if sep == ";" or has_thousands_points(amounts) else ".")
+
+
 def parse_amount(text: str) -> float:
     """One number, price or truth value as somebody types it, or NaN. 1,234 is read as a whole number."""
     number = _number(_tidied(re.sub(AMOUNT, r"\1\2", text)), ".")

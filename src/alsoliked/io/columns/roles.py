@@ -1,6 +1,6 @@
 """Which column is the user, the item, the value and the time: by option, else by name, else by position."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -9,6 +9,7 @@ from alsoliked.io.cells.numbers import as_text
 from alsoliked.io.cells.times import looks_like_clock, looks_like_times
 from alsoliked.io.columns import names, positions
 from alsoliked.io.columns.lookup import Assignment, asked_column, best_named
+from alsoliked.io.columns.money import money_roles
 from alsoliked.io.columns.names import ROLES, basket_column, meaning, role_of, squeezed
 from alsoliked.io.columns.statuses import holds_statuses, undone_words
 from alsoliked.io.options import NO_COLUMN, ReadOptions, advice
@@ -40,6 +41,10 @@ class Roles:
     basket: str | None = None
     segment: str | None = None
     product: str | None = None
+    revenue: str | None = None
+    """The column of each line's total. Without one, the total is `price` times any `quantity`."""
+    price: str | None = None
+    quantity: str | None = None
     statuses: tuple[str, ...] = ()
     """The columns that may mark a row as cancelled, refunded or the like."""
     undone_words: tuple[str, ...] = ()
@@ -51,6 +56,15 @@ class Roles:
         """The column of each role that has one. A second status is "status 2"."""
         columns = {role: name for role, name in vars(self).items() if isinstance(name, str)}
         return columns | {f"status {at}".removesuffix(" 1"): name for at, name in enumerate(self.statuses, 1)}
+
+    @property
+    def revenue_factors(self) -> list[str]:
+        """The columns whose product is a line's revenue. Empty if the table has no money."""
+        return [column for column in (self.revenue, self.price, self.quantity) if column]
+
+    def without_revenue(self) -> "Roles":
+        """These roles, less those that serve only to find the revenue."""
+        return replace(self, revenue=None, price=None, quantity=None)
 
     @property
     def feedback(self) -> str | None:
@@ -107,6 +121,7 @@ def detect_roles(
         positions.find_value_and_time(table, statuses)
         _title_from_spare_name(table)
         _find_basket(table)
+        table.roles |= money_roles(table)
     found = {role: column for role, column in table.roles.items() if column is not None}
     words = tuple(undone_words(table, column) for column in statuses)
     return Roles(**found, statuses=statuses, undone_words=words, zero_is_guest=zero_is_guest)

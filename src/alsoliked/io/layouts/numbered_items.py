@@ -24,6 +24,7 @@ _PACKED_KEYS = {
     "product sku": "sku",
     "product name": "name",
     "product quantity": "quantity",
+    "line total": "total",
 }
 
 _Slot = dict[str, str]
@@ -58,13 +59,15 @@ def with_numbered_items_stacked(table: Table, options: ReadOptions) -> Table:
 
 
 def _slots(columns: Sequence[str]) -> list[_Slot]:
-    """Group the columns of item ids, titles and quantities by their number, in order of that number."""
+    """Group the columns of item ids, titles, quantities and totals by their number, in order of that number."""
     slots: dict[int, _Slot] = defaultdict(dict)
     for column in columns:
         if found := _NUMBERED.fullmatch(column):
             name = f"{_ORDER_LINE.sub('product', found['before'])} {found['after']}".strip().lower()
             if role_of(name) in ("item", "title", "value"):
                 slots[int(found["number"])][name] = column
+            elif name == "product total":  # under its own name, it might be taken for the value
+                slots[int(found["number"])]["line total"] = column
     return [slots[number] for number in sorted(slots)]
 
 

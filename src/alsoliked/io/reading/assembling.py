@@ -87,6 +87,8 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
             if not cancelled.is_empty:
                 table = table.followed_by(_table_of(cancelled, scan, options, events))
             table = with_effects(_each_event_once(table, scan, kinds), kinds)
+        if feedback == "ratings" or table.rows.times is None:
+            table.rows.revenues = None
         exports = _used_exports(table, scan.parts.exports)
         scale = Scale(*options.scale) if options.scale else None
         data = build_table(table, feedback, scale=scale, report=ReadReport(scan.n_rows, scan.left_out))

@@ -124,6 +124,7 @@ class Gathered:
         self._kinds, self._baskets = _OptionalIdColumn(), _OptionalIdColumn()
         self._values, self._times = _GrowingArray(np.float32), _GrowingArray(np.float64)
         self._origins, self._exports = _GrowingArray(np.uint8), _GrowingArray(np.int32)
+        self._revenues = _GrowingArray(np.float32)
         self._guests: Gathered | None = None
         self.n_rows = 0
 
@@ -140,7 +141,7 @@ class Gathered:
         """Add converted rows.
 
         Args:
-            frame: user and item, and any of value, time, kind, basket and export, with ids normalised.
+            frame: user and item, and any of value, time, kind, basket, revenue and export, with ids normalised.
             done: The share of the input that has been read, which says how many more rows to expect.
             posted: Whether these are events that a server received, and not the rows of a file.
         """
@@ -161,9 +162,10 @@ class Gathered:
         self._values.extend(
             frame["value"].to_numpy() if "value" in frame.columns else np.ones(len(frame)), expected
         )
-        if "time" in frame.columns and frame["time"].count():
-            self._times.pad(np.nan, before, expected)
-            self._times.extend(frame["time"].to_numpy(), expected)
+        for name, array in (("time", self._times), ("revenue", self._revenues)):
+            if name in frame.columns and frame[name].count():
+                array.pad(np.nan, before, expected)
+                array.extend(frame[name].to_numpy(), expected)
         for name, column in (("kind", self._kinds), ("basket", self._baskets)):
             if name in frame.columns:
                 column.extend(frame[name], before, expected)
@@ -185,6 +187,7 @@ class Gathered:
         rows = ScratchRows(user_codes, item_codes, self.values)
         optional = [
             ("times", self._times, np.nan),
+            ("revenues", self._revenues, np.nan),
             ("origins", self._origins, FROM_FILE),
             ("exports", self._exports, 0),
         ]
@@ -195,6 +198,7 @@ class Gathered:
         kinds, rows.kinds = self._kinds.encoded(self.n_rows)
         baskets, rows.baskets = self._baskets.encoded(self.n_rows)
         self._values, self._times = _GrowingArray(np.float32), _GrowingArray(np.float64)
+        self._revenues = _GrowingArray(np.float32)
         table = EventTable(users, items, rows, kinds, baskets, ordered)
         if self._guests is None:
             return table

@@ -33,11 +33,16 @@ def describe(scan: Scan, data: Interactions) -> dict[str, str]:
     assert scan.first is not None
     table, roles = scan.first
     roles = roles if data.catalogue else replace(roles, title=None)
+    has_revenue = data.log is not None and data.log.rows.revenues is not None
+    factors, roles = roles.revenue_factors if has_revenue else [], roles.without_revenue()
     how = {"source": scan.parts.name} | dict(sorted(scan.how.items(), key=lambda fact: fact[0] != "format"))
     if "layout" not in how:
         how["header"] = "yes" if table.has_header else "no"
         how |= {f"{role} column": name for role, name in roles.columns().items()}
-        if unused := [name for name in table.columns if name not in roles.columns().values()]:
+        if factors:
+            how["revenue"] = " × ".join(factors)
+        used = {*roles.columns().values(), *factors}
+        if unused := [name for name in table.columns if name not in used]:
             how["columns not used"] = listed(unused)
     if roles.event and data.feedback == "implicit":
         weights = scan.parts.request.options.event_weights

@@ -29,8 +29,10 @@ def first_table_of(scan: Scan) -> FirstTable:
     assert scan.first is not None
     table, roles = scan.first
     is_named = table.has_header and scan.parts.request.purpose == "long"
+    # Each table's own names say where its revenue is, unless the user chose the column.
+    remembered = ROLES if scan.parts.request.options.revenue_col is None else (*ROLES, "revenue")
     return FirstTable(
-        roles={role: name for role, name in roles.columns().items() if is_named and role in ROLES},
+        roles={role: name for role, name in roles.columns().items() if is_named and role in remembered},
         n_columns=len(table.columns),
         was_file=scan.parts.in_memory is None,
     )

@@ -215,6 +215,7 @@ def ingest(
         raise _not_for_spark(f"{table.name} has an order's items in numbered columns", "give each item a row")
     filled = with_order_cells_repeated(table).sample
     roles = detect_roles(filled, asked, has_header=table.has_header, name=table.name, ids_only=ids_only)
+    roles = roles.without_revenue()
     if gaps := [
         name for name in roles.columns().values() if filled[name].count() > table.sample[name].count()
     ]:
