@@ -132,3 +132,17 @@ def test_the_chosen_column_is_remembered_and_may_be_absent_later(saved, retraine
 
 def test_an_unknown_column_is_refused(refusal):
     assert "--revenue-col" in refusal(export(), revenue_col="net")
+
+
+def test_retraining_with_another_column_replaces_the_revenue(saved, tmp_path):
+    al.fit(saved(export(price=[9, 9, 9], net=[4, 3, 5])), "popular").save(path := tmp_path / "shop.model")
+    assert revenues(al.retrain(path, force=True, revenue_col="net").data) == [3, 4, 5]
+    assert revenues(al.retrain(path, force=True, revenue_col="none").data) is None
+
+
+def test_a_variant_keeps_its_own_revenue(saved, retrained):
+    first = saved(export(style=["ware", "ware", "ware"]))
+    os.utime(first, (1e9, 1e9))
+    model = al.fit(first, "popular", product_col="style").update(saved(export(price=[4, 3, 5])))
+    for data in (model.data, retrained(model)):
+        assert sorted(revenues(data)) == [3, 4, 5]

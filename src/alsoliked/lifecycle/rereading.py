@@ -15,7 +15,7 @@ from alsoliked.data.event_table import EventTable
 from alsoliked.data.impressions import as_impressions
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.origin.provenance import Reading
-from alsoliked.data.updates.additions import added_rows, with_additions_of
+from alsoliked.data.updates.additions import added_rows, with_additions_of, with_revenues_of
 from alsoliked.data.updates.erasure import without_erased_attributes
 from alsoliked.data.updates.posted_items import with_posts
 from alsoliked.data.updates.relisting import after_rereading
@@ -95,6 +95,9 @@ def _with_updates(old: Interactions, data: Interactions, warnings: list[str]) ->
                 warnings.append(
                     f"A file that `update` has read is passed over, as it now stands: {error.template}"
                 )
+    money_options = ("revenue_col", "decimal", "value_col")
+    if all(training.options.get(name) == old.provenance.training.options.get(name) for name in money_options):
+        data = with_revenues_of(old, data)
     grown = with_additions_of(old, data)
     provenance = replace(
         grown.provenance, updates=tuple(each for each in old.provenance.updates if each in updates)

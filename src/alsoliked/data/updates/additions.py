@@ -55,8 +55,7 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
     if data.feedback == "implicit":
         shares = _shares_still_missing(table, is_added, old)
         table.rows.values = table.rows.values * shares
-        rows, is_overruled = _overruled_events(stacked, data.event_kinds)
-        table, is_overruled = replace(table, rows=rows), is_overruled | (shares == 0)
+        is_overruled = _overruled_events(stacked, data.event_kinds) | (shares == 0)
     else:
         is_overruled = _overruled_ratings(stacked, data)
     is_source = table.rows.from_file() & ~replace(data.provenance, exports=stacked.exports).are_added(
@@ -69,6 +68,26 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
     if data.feedback == "implicit":
         table = deduplicated(table, data.event_kinds)
     return with_all_rows(data, table, stacked.exports)
+
+
+def with_revenues_of(old: Interactions, data: Interactions) -> Interactions:
+    """`data`, with the revenue that `old` has for the same lines, unless a newer export gives theirs.
+
+    An update's row is not stored if the sources have that line too, so its revenue is in `old` alone.
+    """
+    if old.log is None or old.log.rows.revenues is None or data.times is None:
+        return data
+    known = _reweighed(old.log.where(~np.isnan(old.log.rows.revenues)), old, data)
+    both, is_old, _ = Stacked.of(data, known, old.provenance.exports)
+    compared = np.flatnonzero(both.rows.from_file() & ~are_bare(both.rows))
+    groups = event_groups(both.rows.take(compared), data.event_kinds.meanings(both.kinds.spellings()))
+    revenues = with_revenues_handed_on(both.rows, compared, groups, is_old[compared]).revenues
+    assert revenues is not None and both.rows.revenues is not None
+    if np.array_equal(revenues, both.rows.revenues, equal_nan=True):
+        return data
+    table = data.event_table()
+    table = replace(table, rows=replace(table.rows, revenues=revenues[~is_old]))
+    return data.with_rows(table, in_order=data.log is not None)
 
 
 def _reweighed(added: EventTable, old: Interactions, data: Interactions) -> EventTable:
@@ -89,11 +108,8 @@ def _written_at(stacked: Stacked) -> NDArray[np.float64]:
     return np.array([export.written_at for export in stacked.exports])[stacked.table.rows.exports]
 
 
-def _overruled_events(stacked: Stacked, kinds: EventKinds) -> tuple[Rows, Mask]:
-    """Mark the added implicit rows whose event the other data has too, from an export at least as new.
-
-    The mask comes after the rows, in which the other data has gained any revenue that only those knew.
-    """
+def _overruled_events(stacked: Stacked, kinds: EventKinds) -> Mask:
+    """Mark the added implicit rows whose event the other data has too, from an export at least as new."""
     rows, is_added, written_at = stacked.table.rows, stacked.is_new, _written_at(stacked)
     is_compared = rows.from_file() & ~are_bare(rows) & np.isin(rows.users, rows.users[is_added])
     groups = event_groups(rows.take(is_compared), kinds.meanings(stacked.table.kinds.spellings()))
@@ -101,9 +117,7 @@ def _overruled_events(stacked: Stacked, kinds: EventKinds) -> tuple[Rows, Mask]:
     np.maximum.at(newest_other, groups, np.where(is_added, -np.inf, written_at)[is_compared])
     is_overruled = np.zeros(len(rows), np.bool_)
     is_overruled[is_compared] = newest_other[groups] >= written_at[is_compared]
-    is_overruled &= is_added
-    compared = np.flatnonzero(is_compared)
-    return with_revenues_handed_on(rows, compared, groups, is_overruled[compared]), is_overruled
+    return is_overruled & is_added
 
 
 def _shares_still_missing(table: EventTable, is_added: Mask, old: Interactions) -> NDArray[np.float32]:

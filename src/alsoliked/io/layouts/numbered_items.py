@@ -59,7 +59,7 @@ def with_numbered_items_stacked(table: Table, options: ReadOptions) -> Table:
 
 
 def _slots(columns: Sequence[str]) -> list[_Slot]:
-    """Group the columns of item ids, titles, quantities and totals by their number, in order of that number."""
+    """Group the columns of ids, titles, quantities and totals by their number, in order of that number."""
     slots: dict[int, _Slot] = defaultdict(dict)
     for column in columns:
         if found := _NUMBERED.fullmatch(column):
@@ -76,7 +76,7 @@ def _fields(slot: _Slot, sample: pl.DataFrame) -> list[str]:
     names = list(slot)
     if "product" in slot and as_text(sample[slot["product"]]).str.contains(_packed("product_id|sku")).any():
         names.remove("product")
-        return names or list(_PACKED_KEYS)
+        return names if set(names) - {"line total"} else list(_PACKED_KEYS)
     return names if len(names) > 1 and {"item", "title"} & set(map(role_of, names)) else []
 
 

@@ -141,7 +141,7 @@ class Gathered:
         """Add converted rows.
 
         Args:
-            frame: user and item, and any of value, time, kind, basket, revenue and export, with ids normalised.
+            frame: user, item and any of value, time, kind, basket, revenue and export, with ids normalised.
             done: The share of the input that has been read, which says how many more rows to expect.
             posted: Whether these are events that a server received, and not the rows of a file.
         """
