@@ -15,13 +15,12 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import EventLog, StorageError, merges_erased_user
 from alsoliked.events.sqlite import (
     SQLiteLog,
-    format_of,
     is_event_database,
     open_for_reading,
     open_log,
     reported,
-    upgrade,
 )
+from alsoliked.events.sqlite_formats import format_of, upgrade
 from alsoliked.files import beside_database, is_database, replacement
 from alsoliked.locks import locked
 from alsoliked.permissions import Permissions
@@ -155,6 +154,7 @@ def _merge(present: EventLog, copy: EventLog, *, with_events: bool) -> None:
         newer = (event for event in newer if event.received >= erasures.get(user_digest(event.user), 0))
         copy.record([change for change in present.changes() if not merges_erased_user(change, erasures)])
         copy.append_copies(event if is_same_log else event._replace(old_number=None) for event in newer)
+        copy.served.take_in(present.served)
     else:
         copy.note_deleted(event.key for event in newer)
     copy.note_deleted(present.deleted_keys())

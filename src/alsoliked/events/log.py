@@ -5,12 +5,14 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from alsoliked.data.interactions import Feedback
 from alsoliked.data.origin.ledger import digest, user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.errors import AlsoLikedError
+from alsoliked.events.served import ServedLog
 
 
 class StorageError(AlsoLikedError):
@@ -24,7 +26,7 @@ class MergeError(AlsoLikedError):
 class Event(NamedTuple):
     """Something that a user did, as it is posted, stored and read back.
 
-    The sender gives the fields up to `basket`. The log fills in the others when it stores the event.
+    The sender gives the fields up to `revenue`. The log fills in the others when it stores the event.
     """
 
     user: str
@@ -37,6 +39,10 @@ class Event(NamedTuple):
     kind: str | None = None
     """Such as view or buy, in lower case."""
     basket: str | None = None
+    list_id: str | None = None
+    """The served list in which the user chose the item, which makes the event a click on that list."""
+    revenue: float | None = None
+    """What the line cost in all or, for a return, what was paid back."""
     feedback: Feedback = "implicit"
     """What `value` meant to the model that was being served."""
     received: float = 0.0
@@ -48,6 +54,11 @@ class Event(NamedTuple):
     number: int = 0
     """Its place in this log. It rises with each event that is stored, and is never used again."""
 
+
+EVENT_TABLE = pl.Schema(
+    {"user": pl.String, "item": pl.String, "kind": pl.String, "basket": pl.String}
+    | {"value": pl.Float64, "time": pl.Float64, "revenue": pl.Float64}
+)
 
 ChangeKind = Literal["item", "merge", "placement"]
 
@@ -89,6 +100,8 @@ class EventLog(Protocol):
 
     name: str
     """What messages call it."""
+    served: ServedLog
+    """The lists that were served. An erasure covers them too."""
 
     def identity(self) -> str:
         """A random id that the log got when it was made, and that its copies share."""
@@ -107,6 +120,9 @@ class EventLog(Protocol):
 
     def read(self, after: int = 0, users: Sequence[str] | None = None) -> Generator[list[Event]]:
         """The events with a number above `after`, of everyone or of `users`, in order and in batches."""
+
+    def table(self, is_wanted: Callable[[str], bool], users: Sequence[str] | None = None) -> pl.DataFrame:
+        """The `EVENT_TABLE` of the events that have no kind or one that `is_wanted`, of everyone or `users`."""
 
     def record(self, changes: Sequence[Change]) -> None:
         """Store all of the changes or none. One from another log keeps its key and time, and counts once.

@@ -1,12 +1,12 @@
-"""The event log in a SQLite file: its tables, their earlier formats, and every query on them."""
+"""The event log in a SQLite file: every query on its tables, and how the file is kept sound."""
 
 import json
+import math
 import os
 import shutil
 import sqlite3
 import threading
 import time
-import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from alsoliked import sqlite_files
@@ -23,7 +24,11 @@ from alsoliked.data.interactions import Feedback
 from alsoliked.data.origin.ledger import EventLedger, digest, user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.events import sqlite_merges
+from alsoliked.events.database import frame_of
+from alsoliked.events.served import ServedLog
+from alsoliked.events.sqlite_formats import checked_format, format_of, needs_upgrade, show_as_upgraded, upgrade
 from alsoliked.events.log import (
+    EVENT_TABLE,
     Change,
     ChangeKind,
     Erased,
@@ -40,55 +45,12 @@ from alsoliked.files import beside_database, is_database
 from alsoliked.locks import LockedError, locked
 from alsoliked.permissions import Permissions
 
-FORMAT = 3
-APPLICATION_ID = int.from_bytes(b"ALSO")
-
 _IDLE = 0.2  # seconds without a write, after which SQLite's write-ahead log is emptied
 _QUICK_TO_SCRUB = 100 << 20  # bytes; rewriting this much holds up other writes for a second or two
 _PROBE_BYTES = 256 << 10  # more than a post usually writes
 _BATCH = 20_000  # events; larger batches keep the garbage collector busy
 
-_TABLES_OF_FORMAT_2 = (
-    """CREATE TABLE events (
-        number INTEGER PRIMARY KEY AUTOINCREMENT,
-        key INTEGER NOT NULL,
-        id TEXT,
-        user TEXT NOT NULL,
-        item TEXT NOT NULL,
-        value REAL,
-        time REAL NOT NULL,
-        kind TEXT,
-        basket TEXT,
-        feedback TEXT NOT NULL CHECK (feedback IN ('ratings', 'implicit')),
-        received REAL NOT NULL,
-        old_number INTEGER
-    )""",
-    "CREATE TABLE erasures (user_digest INTEGER PRIMARY KEY, time REAL NOT NULL, is_scrubbed NOT NULL)",
-)
-_INDEX_OF_USERS = "CREATE INDEX events_of_user ON events (user)"
-_SINCE_FORMAT_2 = (
-    "DROP INDEX IF EXISTS events_by_id",
-    # Shops give the lines of an order, and their returns, the order's id.
-    """CREATE UNIQUE INDEX events_by_id ON events (id, user, item, coalesce(kind, ''), coalesce(value < 0, 0))
-        WHERE id IS NOT NULL""",
-    "CREATE TABLE deleted_events (key INTEGER PRIMARY KEY)",
-)
-# A database gains this table when it is opened for writing. One that lacks it has had no changes.
-_TABLE_OF_CHANGES = """TABLE IF NOT EXISTS changes (
-    number INTEGER PRIMARY KEY,
-    key INTEGER NOT NULL UNIQUE,
-    kind TEXT NOT NULL,
-    subject TEXT NOT NULL,
-    body TEXT NOT NULL,
-    received REAL NOT NULL
-)"""
 _CHANGES = f"SELECT {', '.join(Change._fields)} FROM changes"
-_EVENTS_OF_FORMAT_1 = """
-    SELECT number, old_key((SELECT id FROM about), number, id, user, item, value, time) AS key,
-        id, user, item, value, time, NULL AS kind, NULL AS basket, feedback,
-        0.0 AS received, number AS old_number
-    FROM {table}"""
-
 _HEAD = "SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"
 _SELECT = f"SELECT {', '.join(Event._fields)} FROM events"
 _INSERT = f"INSERT INTO events ({', '.join(Event._fields[:-1])}) VALUES ({{}}) ON CONFLICT DO NOTHING"
@@ -111,6 +73,7 @@ class SQLiteLog(EventLog):
         self._only_connection, self._local = connection, threading.local()
         self._opened: list[sqlite3.Connection] = []
         self._last_write_failed = False
+        self.served = ServedLog(self, self.ids_of, self.erasures)
 
     def identity(self) -> str:
         return str(self.rows("SELECT id FROM about")[0][0])
@@ -118,31 +81,39 @@ class SQLiteLog(EventLog):
     def append(self, events: Sequence[Event], feedback: Feedback, scale: Scale | None = None) -> int:
         keys = list(map(keys_for, events))
         is_id_taken = "EXISTS (SELECT 1 FROM events WHERE id = ?5 AND user = ?1 AND item = ?2)"
-        with self._writing() as connection:
+        with self.writing() as connection:
             if scale:
                 connection.execute("UPDATE about SET low = ?, high = ?", scale)
             now = time.time()
             events = none_after(now, events) if feedback == "ratings" else events
+            before, places = self.head(), ", ".join(f"?{place}" for place in range(1, 12))
             stored = connection.executemany(
-                _INSERT.format(f"?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, iif({is_id_taken}, ?11, ?10), NULL"),
-                [(*event[:7], feedback, now, *own) for event, own in zip(events, keys, strict=True)],
+                _INSERT.format(f"{places}, iif({is_id_taken}, ?13, ?12), NULL"),
+                [(*event[:9], feedback, now, *own) for event, own in zip(events, keys, strict=True)],
             )
+            if any(event.list_id for event in events):
+                self.served.match_clicks(connection, "events", before)
         return max(stored.rowcount, 0)
 
     def append_copies(self, events: Iterable[Event]) -> None:
         places = ", ".join("?" * (len(Event._fields) - 1))
-        with self._writing() as connection:
+        with self.writing() as connection:
             connection.executemany(_INSERT.format(places), (event[:-1] for event in events))
 
     def read(self, after: int = 0, users: Sequence[str] | None = None) -> Generator[list[Event]]:
-        of_users, chosen = ("TRUE", []) if users is None else _one_of("user", users)
-        query = f"{_SELECT} WHERE {of_users} AND number > ? ORDER BY number"
-        with self._reported("read"), closing(self.connection().execute(query, [*chosen, after])) as cursor:
-            while batch := cursor.fetchmany(_BATCH):
-                yield list(map(_new_event, batch))
+        of_users, chosen = self.one_of("user", users)
+        for rows in self.batches(f"{_SELECT} WHERE {of_users} AND number > ? ORDER BY number", [*chosen, after]):
+            yield list(map(_new_event, rows))
+
+    def table(self, is_wanted: Callable[[str], bool], users: Sequence[str] | None = None) -> pl.DataFrame:
+        of_users, chosen = self.one_of("user", users)
+        kinds = self.rows(f"SELECT DISTINCT kind FROM events WHERE {of_users} AND kind IS NOT NULL", chosen)
+        of_kinds, wanted = self.one_of("kind", [kind for (kind,) in kinds if is_wanted(kind)])
+        query = f"SELECT {', '.join(EVENT_TABLE)} FROM events WHERE {of_users} AND (kind IS NULL OR {of_kinds})"
+        return frame_of(self.batches(f"{query} ORDER BY number", [*chosen, *wanted]), EVENT_TABLE)
 
     def record(self, changes: Sequence[Change]) -> None:
-        with self._writing() as connection:
+        with self.writing() as connection:
             now, first = time.time(), _take_numbers(connection, len(changes))
             connection.executemany(
                 "INSERT OR IGNORE INTO changes VALUES (?, ?, ?, ?, ?, ?)",
@@ -159,15 +130,15 @@ class SQLiteLog(EventLog):
 
     def changes(self, kind: ChangeKind | None = None, after: int = 0, through: int = 2**62) -> list[Change]:
         query = f"{_CHANGES} WHERE number > ? AND number <= ? AND kind = ifnull(?, kind) ORDER BY number"
-        return _as_changes(self.rows(query, (after, through, kind)) if _has_changes(self.rows) else [])
+        return _as_changes(self.rows(query, (after, through, kind)))
 
     def merge(self, alias: str, user: str) -> bool:
-        with self._writing() as connection:
+        with self.writing() as connection:
             return sqlite_merges.merge(connection, alias, user, partial(_take_numbers, connection, 1))
 
     def ids_of(self, users: Iterable[str]) -> list[str]:
         with self._reported("read"):
-            return sqlite_merges.ids_of(self.connection(), users) if _has_changes(self.rows) else list(users)
+            return sqlite_merges.ids_of(self.connection(), users)
 
     def head(self) -> int:
         return int(self.rows(_HEAD)[0][0])
@@ -192,29 +163,31 @@ class SQLiteLog(EventLog):
         return feedback, Scale(low, high) if feedback == "ratings" and low is not None else None
 
     def erase(self, users: Iterable[object], at: float | None = None) -> Erased:
-        with self._writing() as connection:
+        with self.writing() as connection:
             ids = sqlite_merges.ids_of(connection, map(spell, users))
             sqlite_merges.delete(connection, ids)
             erasures = dict.fromkeys(map(user_digest, ids), at or time.time())
             deleted = _erase(connection, erasures, "user = ?", list(zip(ids)))
+            self.served.forget(connection, dict.fromkeys(ids, math.inf))
         return Erased(deleted, self._scrub_if_quick())
 
     def adopt(self, erasures: Mapping[int, float]) -> None:
         if lacking := EventLedger(erasures=self.erasures()).unrecorded(erasures):
-            with self._writing() as connection:
+            with self.writing() as connection:
                 connection.create_function("user_digest", 1, user_digest, deterministic=True)
                 erased_at = "(SELECT time FROM erasures WHERE user_digest = user_digest(events.user))"
                 _erase(connection, lacking, f"received < {erased_at}", [()])
                 gone = [each.number for each in self.changes("merge") if merges_erased_user(each, lacking)]
                 connection.executemany("DELETE FROM changes WHERE number = ?", zip(gone))
+                self.served.forget(connection, self.served.ids_among(lacking))
             self._scrub_if_quick()
 
     def erasures(self, among: Sequence[int] | None = None) -> dict[int, float]:
-        condition, chosen = ("TRUE", []) if among is None else _one_of("user_digest", among)
+        condition, chosen = self.one_of("user_digest", among)
         return dict(self.rows(f"SELECT user_digest, time FROM erasures WHERE {condition}", chosen))
 
     def note_deleted(self, keys: Iterable[int]) -> None:
-        with self._writing() as connection:
+        with self.writing() as connection:
             connection.executemany("INSERT OR IGNORE INTO deleted_events VALUES (?)", zip(keys))
 
     def deleted_keys(self) -> list[int]:
@@ -291,6 +264,26 @@ class SQLiteLog(EventLog):
         except (sqlite3.Error, OSError) as error:
             raise _failure("read", self.path, error) from error
 
+    def batches(self, query: str, parameters: Sequence[Any] = ()) -> Generator[list[Any]]:
+        with self._reported("read"), closing(self.connection().execute(query, parameters)) as cursor:
+            while batch := cursor.fetchmany(_BATCH):
+                yield batch
+
+    @contextmanager
+    def writing(self, *, is_durable: bool = True) -> Iterator[sqlite3.Connection]:
+        with self._reported("write"), ExitStack() as stack:
+            if not is_durable:  # the next durable write, or `tidy`, takes this one to the disk
+                self.connection().execute("PRAGMA synchronous = NORMAL")
+                stack.callback(self.connection().execute, "PRAGMA synchronous = FULL")
+            yield stack.enter_context(self._transaction())
+
+    def one_of(self, column: str, values: Sequence[str] | Sequence[int] | None) -> tuple[str, list[Any]]:
+        if values is None:
+            return "TRUE", []
+        if len(values) == 1:  # as in every list that a server makes
+            return f"{column} = ?", list(values)
+        return f"{column} IN (SELECT value FROM json_each(?))", [json.dumps(list(values))]
+
     def _scrub_if_quick(self) -> bool:
         with suppress(StorageError, OSError):  # the erasure stands, and `needs_scrubbing` says what is left
             return self.path.stat().st_size <= _QUICK_TO_SCRUB and self.scrub()
@@ -323,11 +316,6 @@ class SQLiteLog(EventLog):
             raise
         self._last_write_failed = False
 
-    @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._reported("write"), self._transaction() as connection:
-            yield connection
-
 
 def open_log(path: Path, *, private_like: Path | None = None) -> SQLiteLog:
     """Open an event database for reading and writing, upgrading an older format. The caller closes it.
@@ -342,8 +330,8 @@ def open_log(path: Path, *, private_like: Path | None = None) -> SQLiteLog:
                 os.close(Permissions().create(path, like=private_like.stat()))
                 path.chmod(path.stat().st_mode & 0o666 | 0o600)  # the model may be read-only
         log = on_failure.enter_context(closing(SQLiteLog(path)))
-        version = _checked_format(log.connection(), path, may_be_empty=private_like is not None)
-        if version < FORMAT or log.is_backup() or not _has_changes(log.rows):
+        checked_format(log.connection(), path, may_be_empty=private_like is not None)
+        if needs_upgrade(log.connection()) or log.is_backup():
             with locked(path):
                 # In this mode, readers and the writer never wait for each other.
                 log.rows("PRAGMA journal_mode = WAL")
@@ -357,8 +345,7 @@ def open_for_reading(path: Path) -> Iterator[SQLiteLog]:
     """An event database as it is at this moment. Nothing is written, and no writer is held up."""
     with reported("read", path), sqlite_files.reading(path) as connection:
         connection.execute("BEGIN")
-        if (version := _checked_format(connection, path, may_be_empty=False)) < FORMAT:
-            _show_as_upgraded(connection, version)
+        show_as_upgraded(connection, checked_format(connection, path, may_be_empty=False))
         yield SQLiteLog(path, connection)
 
 
@@ -382,81 +369,8 @@ def reported(verb: str, path: Path) -> Iterator[None]:
         raise _failure(verb, path, error) from error
 
 
-def format_of(connection: sqlite3.Connection) -> int | None:
-    """The format of an event database: 0 for an empty file, and None for another program's database."""
-    application, version, n_tables = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    ).fetchall()[0]
-    if application == APPLICATION_ID:
-        return int(version)
-    return None if application or version or n_tables else 0
-
-
-def upgrade(connection: sqlite3.Connection) -> None:
-    """Bring an empty file, or a database of an earlier format, to the present one in one transaction."""
-    connection.create_function("old_key", 7, _old_key, deterministic=True)
-    to_format_2 = {
-        0: [
-            "CREATE TABLE about (id TEXT NOT NULL, low REAL, high REAL)",
-            f"INSERT INTO about (id) VALUES ('{uuid.uuid4().hex}')",
-            *_TABLES_OF_FORMAT_2,
-            _INDEX_OF_USERS,
-        ],
-        1: [
-            "ALTER TABLE events RENAME TO old_events",
-            *_TABLES_OF_FORMAT_2,
-            f"INSERT INTO events {_EVENTS_OF_FORMAT_1.format(table='old_events')}",
-            "DROP TABLE old_events",
-            _INDEX_OF_USERS,
-        ],
-    }
-    with connection:
-        connection.execute("BEGIN IMMEDIATE")
-        if (version := format_of(connection) or 0) < FORMAT:
-            for statement in (*to_format_2.get(version, ()), *_SINCE_FORMAT_2):
-                connection.execute(statement)
-            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            connection.execute(f"PRAGMA user_version = {FORMAT}")
-        connection.execute(f"CREATE {_TABLE_OF_CHANGES}")
-        connection.execute("CREATE INDEX IF NOT EXISTS changes_of_subject ON changes (subject)")
-        connection.execute(sqlite_merges.INDEX)
-
-
-def _show_as_upgraded(connection: sqlite3.Connection, version: int) -> None:
-    """Make a database of the format `version` look upgraded to this connection, without writing to it."""
-    statements = ["CREATE TEMP TABLE deleted_events (key)"]
-    if version == 1:
-        connection.create_function("old_key", 7, _old_key, deterministic=True)
-        statements += [
-            f"CREATE TEMP VIEW events AS {_EVENTS_OF_FORMAT_1.format(table='main.events')}",
-            "CREATE TEMP TABLE erasures (user_digest, time, is_scrubbed)",
-        ]
-    for statement in ("PRAGMA query_only = OFF", *statements, "PRAGMA query_only = ON"):
-        connection.execute(statement)
-
-
-def _old_key(database: str, number: int, event_id: str | None, user: str, item: str, *rest: object) -> int:
-    """Copies of a format-1 database gave the same number to different events, so the content counts too."""
-    return digest(database, number, user, item, *rest) if event_id is None else digest(event_id, user, item)
-
-
-def _checked_format(connection: sqlite3.Connection, path: Path, *, may_be_empty: bool) -> int:
-    version = format_of(connection)
-    if version is None or not (version or may_be_empty):
-        raise StorageError(f"{path} is not one of alsoliked's event databases; name another file")
-    if version > FORMAT:
-        raise StorageError(
-            f"{path} has format {version}, which is newer than this release's {FORMAT}; upgrade alsoliked"
-        )
-    return version
-
-
 def _as_changes(rows: Iterable[Any]) -> list[Change]:
     return [Change(kind, subject, json.loads(body), *rest) for kind, subject, body, *rest in rows]
-
-
-def _has_changes(rows: Callable[[str], list[Any]]) -> bool:
-    return bool(rows("SELECT 1 FROM sqlite_master WHERE name = 'changes'"))
 
 
 def _take_numbers(connection: sqlite3.Connection, count: int) -> int:
@@ -485,13 +399,6 @@ def _erase(
         f"INSERT OR IGNORE INTO deleted_events SELECT key FROM events WHERE {condition}", parameters
     )
     return connection.executemany(f"DELETE FROM events WHERE {condition}", parameters).rowcount
-
-
-def _one_of(column: str, values: Sequence[str] | Sequence[int]) -> tuple[str, list[Any]]:
-    """The condition that a column has one of any number of values, and its parameters."""
-    if len(values) == 1:  # as in every list that a server makes
-        return f"{column} = ?", list(values)
-    return f"{column} IN (SELECT value FROM json_each(?))", [json.dumps(list(values))]
 
 
 def _failure(verb: str, path: Path, error: Exception) -> StorageError:

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable
 
 from alsoliked.events.log import MergeError, random_key
 
-INDEX = "CREATE INDEX IF NOT EXISTS merges_into ON changes (body) WHERE kind = 'merge'"
-
 
 def merge(connection: sqlite3.Connection, alias: str, user: str, take_number: Callable[[], int]) -> bool:
     """As `EventLog.merge`. `take_number` gives the next number of the log."""

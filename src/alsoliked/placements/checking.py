@@ -1,10 +1,12 @@
 """Checking a placement against a model before it is stored or previewed."""
 
+from collections.abc import Callable
 from itertools import combinations
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.model.recommender import Recommender
-from alsoliked.placements.placement import Placement
+from alsoliked.placements.placement import Placement, Settings
+from alsoliked.placements.experiment import Experiment
 from alsoliked.placements.rows import ROW_KEYS
 
 _NEEDS = {
@@ -12,10 +14,42 @@ _NEEDS = {
     "trending": "histories with times or an order",
     "due": "histories of purchases with times",
 }
+_SHARED_WHEN_INTERLEAVED = ("n", "title", "fields", "pin", "from", "until")
 
 
-def check(placement: Placement, model: Recommender) -> None:
-    """Raise an error that names the first setting of `placement` that cannot work with `model`."""
+def checked(settings: Settings, model_named: Callable[[str | None], Recommender]) -> Placement:
+    """Parse a placement, or raise an error that names the first setting that cannot work, in it or an arm.
+
+    Args:
+        settings: Their names and types are right.
+        model_named: Gives the served model of some name, or the main one for None.
+    """
+    _check(placement := Placement.parse(settings), model_named)
+    if experiment := Experiment.parse(settings):
+        for name, arm in experiment.arms.items():
+            try:
+                _check(arm, model_named)
+            except AlsoLikedError as error:
+                raise AlsoLikedError(f"experiment.arms.{name}: {error.template}") from None
+        if experiment.is_interleaved:
+            _check_interleaving(experiment, placement)
+    return placement
+
+
+def _check_interleaving(experiment: Experiment, placement: Placement) -> None:
+    if list(experiment.shares.values()) != [0.5, 0.5]:
+        raise AlsoLikedError("experiment.interleave needs exactly two arms, with equal shares")
+    for name, arm in experiment.arms.items():
+        if "none" in (arm.shelf, placement.shelf):
+            raise AlsoLikedError("experiment.interleave: the shelf 'none' has no items to mix; compare it without")
+        if shared := [key for key in _SHARED_WHEN_INTERLEAVED if key in experiment.overrides[name]]:
+            raise AlsoLikedError(
+                f"experiment.arms.{name}.{shared[0]}: interleaved arms share one list, so set this on the placement"
+            )
+
+
+def _check(placement: Placement, model_named: Callable[[str | None], Recommender]) -> None:
+    model = model_named(placement.model)
     _check_shelf(placement, model)
     model.engine.filters.changed(placement.filters).check(model.names, model.stats, model.filters)
     _check_fields(placement, model)

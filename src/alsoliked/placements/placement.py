@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.events.log import Change
 from alsoliked.io.cells.times import parse_period
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 
@@ -73,6 +72,8 @@ class Placement:
     dates: Dates
     title: str | None
     """The shelf's heading."""
+    model: str | None
+    """The name of the served model that fills it, or None for the main one."""
 
     @classmethod
     def parse(cls, settings: Settings) -> "Placement":
@@ -93,10 +94,5 @@ class Placement:
             pins=pins,
             dates=Dates.parse(given),
             title=given.get("title"),
+            model=given.get("model"),
         )
-
-
-def placements_after(stored: Mapping[str, Settings], changes: Iterable[Change]) -> dict[str, Settings]:
-    """The settings of each placement, once those among the log's `changes` have replaced or deleted some."""
-    latest = {**stored, **{change.subject: change.body for change in changes if change.kind == "placement"}}
-    return {name: settings for name, settings in latest.items() if settings is not None}

@@ -39,22 +39,22 @@ class ShelfSources:
     Each source takes the number of entries wanted, the filters, and the items that are on the shelf already.
 
     Attributes:
-        taken: The items that no further list may hold. `take` adds to it, and the page adds its pins.
+        model: The model as the caller may see it. The placements' own rules may use any of its columns.
+        taken: The items that no further list may hold. The page adds those that it shows.
     """
 
     def __init__(self, model: Recommender, visit: Visit) -> None:
-        self._model, self._engine, self._visit = model, model.engine, visit
+        self.model, self._engine, self._visit = model, model.engine, visit
         self._item = self._known([] if visit.item is None else [visit.item])
         self._cart = self._known(visit.cart)
         self.taken = {*self._item, *self._cart, *_items_of(self._history.barred(include_seen=True))}
 
-    def take(self, shelf: Shelf, n: int, filters: Filters, listed: Sequence[int]) -> list[Entry]:
+    def best(self, shelf: Shelf, n: int, filters: Filters, listed: Sequence[int]) -> list[Entry]:
         """Up to `n` more entries for a shelf that holds the `listed` items, which count towards its caps."""
         found: list[Entry] = []
         for source in self._sources_of(shelf)[: 1 if filters.no_fallback else None]:
             if len(found) < n:
                 found += source(n - len(found), filters, [*listed, *(entry.position for entry in found)])
-        self.taken.update(entry.position for entry in found)
         return found
 
     def _sources_of(self, shelf: Shelf) -> Sequence[Callable[[int, Filters, list[int]], list[Entry]]]:
@@ -77,7 +77,7 @@ class ShelfSources:
         """The list of somebody who has had just the cart and the page's item; without those, the user's."""
         if not self._basket:
             return self._for_the_user(n, filters, listed)
-        history = self._engine.history_of(None, [self._model.names.ids[item] for item in self._basket])
+        history = self._engine.history_of(None, [self.model.names.ids[item] for item in self._basket])
         return self._recommended(history, n, self._unseen(filters, listed))
 
     def _popular(self, n: int, filters: Filters, listed: list[int]) -> list[Entry]:
@@ -94,15 +94,15 @@ class ShelfSources:
         if not self._basket:
             return []
         selection = self._shelf_selection(filters, listed)
-        table = self._model.shelves.together_among(np.array(self._basket), n, selection)
+        table = self.model.shelves.together_among(np.array(self._basket), n, selection)
         return _entries_of_table(table, "neighbor", "together")
 
     def _trending(self, n: int, filters: Filters, listed: list[int]) -> list[Entry]:
-        table = self._model.shelves.trending_among(n, self._shelf_selection(filters, listed))
+        table = self.model.shelves.trending_among(n, self._shelf_selection(filters, listed))
         return _entries_of_table(table, "item", "trending")
 
     def _due(self, n: int, filters: Filters, listed: list[int]) -> list[Entry]:
-        table = self._model.shelves.due_among(self._history, n, self._shelf_selection(filters, listed))
+        table = self.model.shelves.due_among(self._history, n, self._shelf_selection(filters, listed))
         return _entries_of_table(table, "item", "due")
 
     def _recent(self, n: int, filters: Filters, listed: list[int]) -> list[Entry]:
@@ -110,7 +110,7 @@ class ShelfSources:
         events = self._history.events
         latest_first = list(dict.fromkeys(events.items[~events.are_goals()][::-1].tolist()))
         items, scores = np.array(latest_first, np.int64), 1 / np.arange(1, len(latest_first) + 1)
-        viewed = Sparse.of(np.array([0, len(items)]), items, scores, len(self._model.names.ids))
+        viewed = Sparse.of(np.array([0, len(items)]), items, scores, len(self.model.names.ids))
         selection = self._shelf_selection(filters, listed).without(_items_of(self._history.barred()))
         return _entries_of_list(pipeline.best_of(viewed, n, selection), ["recent"] * n)
 
@@ -137,7 +137,7 @@ class ShelfSources:
         return list(dict.fromkeys([*self._cart[-_LATEST_IN_CART:], *self._item]))
 
     def _known(self, items: Sequence[object]) -> list[int]:
-        positions = self._model.names.find_each(items, "left out")
+        positions = self.model.names.find_each(items, "left out")
         return positions[positions >= 0].tolist()  # type: ignore[no-any-return]
 
 

@@ -17,7 +17,7 @@ from alsoliked.events.pending import PendingEvents
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.live.state import LiveState
 from alsoliked.model.model import Model
-from alsoliked.placements.placement import Settings, placements_after
+from alsoliked.placements.stored import StoredPlacement, placements_after
 
 _SHOWN_WITHIN = 500_000  # the latest entries of the log, among which a start looks for impressions
 _AT_ONCE = 200_000  # events
@@ -53,7 +53,7 @@ class _Fold:
         self.stretch, self._kinds = _Stretch(pending, first, first, erasures), model.data.event_kinds
         self.state = LiveState(model, self.stretch.events_of, self.stretch.is_erased)
         self.state.take_out(erased)
-        self.placements: dict[str, Settings] = {}
+        self.placements: dict[str, StoredPlacement] = {}
         self.n_pending = self.n_folded = self._changed_through = 0
         self.counts_erased_users = False
         """Whether somebody has been erased since the pass began, and may still be in the items' counts."""
@@ -112,8 +112,8 @@ class LogFollower:
         return self._fold.state
 
     @property
-    def placements(self) -> dict[str, Settings]:
-        """The settings of each placement, by name. A change makes a new dictionary."""
+    def placements(self) -> dict[str, StoredPlacement]:
+        """Each placement that there has ever been, by name. A change makes a new dictionary."""
         return self._fold.placements
 
     @property

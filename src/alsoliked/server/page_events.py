@@ -7,7 +7,7 @@ from alsoliked.server.replies import HttpError
 from alsoliked.server.requests import NewEvent
 from alsoliked.server.routing import Context
 
-_FIELDS = ("user", "item", "kind")
+_FIELDS = ("user", "item", "kind", "list_id")
 _MEANINGS = ("view", "click", "cart", "remove from cart", "shown", "dislike")
 
 

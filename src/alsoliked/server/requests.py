@@ -31,6 +31,7 @@ from alsoliked.io.cells.times import compact_date
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.ranking.filter_options import FILTER_OPTIONS, FilterKeywords
 from alsoliked.server.limits import (
+    MAX_AMOUNT,
     MAX_BATCH,
     MAX_CONDITIONS,
     MAX_EXPLAINED,
@@ -303,6 +304,12 @@ class NewEvent(JsonObject):
     basket: Id | None = Field(default=None, description=_BASKET)
     id: Id | None = Field(
         default=None, description="Makes retrying safe: an event with a stored id is skipped."
+    )
+    list_id: Id | None = Field(
+        default=None, alias="list", description="The served list in which the item was chosen: a click on it."
+    )
+    revenue: Annotated[Number, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)] | None = Field(
+        default=None, description="What this line cost in all or, for a return, what was paid back."
     )
 
 

@@ -84,9 +84,13 @@ def _checked(event: NewEvent, data: Interactions, now: float) -> Event:
         raise AlsoLikedError(f"value: {value:g} is past the limit of {MAX_AMOUNT:g}")
     if moment > now + MAX_AHEAD:
         raise AlsoLikedError("time: it is more than a day in the future")
-    if event.kind is not None:
+    kinds = data.event_kinds
+    is_click = event.kind is not None and event.list_id is not None and kinds.meaning(event.kind) == "click"
+    if event.kind is not None and not is_click:  # a list's clicks count even if the model gives them no weight
         try:
             weight_of_kind(data, event.kind)
         except AlsoLikedError as error:
             raise AlsoLikedError(f"kind: {error.template}") from None
-    return Event(event.user, event.item, value, moment, event.id, event.kind, event.basket)
+    is_choice = not (kinds.is_impression(event.kind) or kinds.is_negative(event.kind) or (value or 0) < 0)
+    list_id = event.list_id if is_choice else None
+    return Event(event.user, event.item, value, moment, event.id, event.kind, event.basket, list_id, event.revenue)

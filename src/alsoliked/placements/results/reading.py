@@ -1,0 +1,121 @@
+"""Working out the results of placements from an event log. Nothing is written, so they are always current."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from alsoliked.errors import AlsoLikedError, NotFoundError, unknown
+from alsoliked.events.log import EventLog
+from alsoliked.events.sqlite import open_for_reading
+from alsoliked.model.loading import load
+from alsoliked.model.recommender import Recommender
+from alsoliked.placements.results.attribution import WINDOW_DAYS, attributed, named_clicks
+from alsoliked.placements.results.naming import Naming
+from alsoliked.placements.results.outcomes import first_entries, results_of
+from alsoliked.placements.results.records import ExperimentResults, Results, Totals
+from alsoliked.placements.results.sales import sales
+from alsoliked.placements.results.totals import Traffic
+from alsoliked.placements.stored import placements_after
+from alsoliked.progress import log as messages
+from alsoliked.progress import task
+
+MODEL_NOTE, MADE_UP_NOTE = "model", "made_up"
+"""The served log's notes of the file that was last served with it, and that its traffic is made up."""
+
+_NOT_EXTRA = (
+    f"The placement's orders and revenue are of items that were bought within {WINDOW_DAYS} days of a click on "
+    "them there. That is not extra revenue, since some would have been bought anyway. Only an experiment shows "
+    "what is extra."
+)
+
+
+def read_results(
+    events: str | os.PathLike[str], placement: str | None = None, model: str | os.PathLike[str] | None = None
+) -> dict[str, Results]:
+    """The results of one placement or of all, by name.
+
+    Args:
+        events: The event database.
+        placement: A placement's name.
+        model: The model whose exports' purchases count. By default, the one last served with the database.
+    """
+    with open_for_reading(Path(events).expanduser()) as log:
+        names = placement_names(log) if placement is None else [placement]
+        return results(log, _last_served(log) if model is None else load(model, mmap=True), names)
+
+
+def placement_names(log: EventLog) -> list[str]:
+    """The placements that exist, or have been served."""
+    stored = placements_after({}, log.changes("placement"))
+    return sorted({name for name, each in stored.items() if each.settings is not None} | {*log.served.placements()})
+
+
+def results(log: EventLog, model: Recommender | None, names: Sequence[str]) -> dict[str, Results]:
+    """The results of the placements with these `names`. Purchases come from `log` and from `model`."""
+    known, stored = placement_names(log), placements_after({}, log.changes("placement"))
+    if wrong := [name for name in names if name not in known]:
+        raise NotFoundError(unknown("placement", wrong[0], known).template)
+    with task("Working out the results"):
+        naming, now = Naming.of(log, model), time.time()
+        experiments = {name: stored[name].experiments if name in stored else () for name in names}
+        entries = {
+            experiment.id: first_entries(log.served.entrants(experiment.id), naming)
+            for own in experiments.values()
+            for experiment in own
+        }
+        clicks = named_clicks(log, naming)
+        people = pl.concat([rows["person"] for rows in (clicks, *entries.values())]).drop_nulls()
+        lines = sales(log, naming, naming.ids_of(people))
+        followed, is_made_up, found = attributed(clicks, lines), MADE_UP_NOTE in log.served.notes(), {}
+        for name in names:
+            traffic = Traffic(log.served.counts(name), clicks, followed).where(placement=name)
+            tested = [results_of(each, entries[each.id], traffic, lines, now) for each in experiments[name]]
+            found[name] = _assembled(name, traffic, tested[::-1], is_made_up)
+    return found
+
+
+def _assembled(name: str, traffic: Traffic, latest_first: list[ExperimentResults], is_made_up: bool) -> Results:
+    running, totals = next((each for each in latest_first if each["ended"] is None), None), traffic.totals()
+    notes = [_NOT_EXTRA]
+    if unpriced := traffic.lines["revenue"].null_count():
+        notes.append(
+            f"{unpriced:,} of the {len(traffic.lines):,} purchases that followed a click came with no revenue, "
+            "so the true revenue is higher. Post `revenue` with each purchase."
+        )
+    return Results(
+        placement=name,
+        summary=running["summary"] if running else _in_words(totals),
+        **totals,
+        notes=notes,
+        is_made_up=is_made_up,
+        positions=traffic.positions(),
+        days=traffic.days(),
+        experiment=running,
+        earlier_experiments=[each for each in latest_first if each is not running],
+    )
+
+
+def _in_words(totals: Totals) -> str:
+    def counted(count: int, noun: str) -> str:
+        return f"{count:,} {noun}{'s' * (count != 1)}"
+
+    if not totals["lists"]:
+        return "This placement has not been shown yet."
+    worth = f", with revenue of {totals['revenue']:,.2f}" if totals["revenue"] else ""
+    return (
+        f"This placement was shown {counted(totals['lists'], 'time')} and got {counted(totals['clicks'], 'click')}, "
+        f"followed by {counted(totals['orders'], 'order')}{worth}."
+    )
+
+
+def _last_served(log: EventLog) -> Recommender | None:
+    if (path := log.served.notes().get(MODEL_NOTE)) is None:
+        return None
+    try:
+        return load(path, mmap=True)
+    except AlsoLikedError as error:
+        messages.warning(f"Purchases that are only in exports are left out; give --model. {error.template}")
+        return None
