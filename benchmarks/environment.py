@@ -16,6 +16,7 @@ PEERS = [
     "lenskit==2025.8.1",
     "scikit-surprise==1.1.5",
 ]
+TEA_TASTING = ["tea-tasting==1.14.0"]
 PINNED = ["torch==2.13.0", "pandas<3", "networkx"]
 
 

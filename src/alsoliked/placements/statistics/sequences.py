@@ -22,13 +22,14 @@ def squared_boundary(information: float, error_rate: float) -> float:
 def lift_of(estimate: Estimate, error_rate: float) -> Lift | None:
     """The arm's lift over the control, or None while no lift at all can be ruled out.
 
-    A control that has brought nothing gives no ratio, so the estimate is then the interval's low end.
+    A control that has brought nothing gives no ratio, so the estimate is then about what it would be
+    if one of the control's users had a typical outcome.
     """
     boundary = squared_boundary(estimate.information, error_rate)
     least, least_inverse = _least_ratio(estimate, boundary), _least_ratio(estimate.swapped(), boundary)
     if not least and not least_inverse:
         return None
-    ratio = estimate.arm / estimate.control if estimate.control else least
+    ratio = estimate.arm / (estimate.control or estimate.pooled_variance / estimate.arm)
     return Lift(estimate=ratio - 1, low=least - 1, high=1 / least_inverse - 1 if least_inverse else None)
 
 

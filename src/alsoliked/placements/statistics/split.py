@@ -19,7 +19,7 @@ class Split(NamedTuple):
     shares: Mapping[str, float]
 
     def is_off(self) -> bool:
-        """The sequential Dirichlet-multinomial test (Lindon and Malek, 2022), which bears constant peeking."""
+        """The Dirichlet-multinomial test (Lindon and Malek, 2022), which bears constant peeking."""
         log_odds = math.lgamma(CONCENTRATION) - math.lgamma(CONCENTRATION + sum(self.users.values()))
         for name, users in self.users.items():
             prior = CONCENTRATION * self.shares[name]

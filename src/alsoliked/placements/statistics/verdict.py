@@ -66,9 +66,8 @@ def _who_wins(comparison: Comparison, winner: str, metric: Metric) -> list[str]:
         return [f"{control} wins: every other arm brings {_less(metric)} {metric}.", *standings.values()]
     sentences = [standings.pop(winner), *standings.values()]
     if comparison.rivals:
-        sentences.append(
-            f"{winner} cannot be told from {_listed(comparison.rivals, 'or')}, which may be as good or better."
-        )
+        rivals = _listed(comparison.rivals, "or")
+        sentences.append(f"{winner} cannot be told from {rivals}, which may be as good or better.")
     return sentences
 
 
