@@ -19,6 +19,7 @@ from alsoliked.events.log import Event
 from alsoliked.events.sqlite import open_log
 from alsoliked.lifecycle.replacing import update_file
 from alsoliked.server.loaded_model import LoadedModel
+from alsoliked.server.model_source import MAIN, ModelSource, ModelVersion
 from alsoliked.server.settings import Settings
 from tests.reference.shop import history, live_history
 
@@ -123,10 +124,9 @@ class Shop(RuleBasedStateMachine):
 
     @rule()
     def swap(self):
-        self.served, self.in_served = (
-            LoadedModel(al.load(self.model), Settings(self.model, self.database), self.store),
-            self.learnt,
-        )
+        version = ModelVersion(ModelSource(MAIN, self.model), al.load(self.model), "any")
+        self.served = LoadedModel(version, Settings(self.model, self.database), self.store)
+        self.in_served = self.learnt
 
     @rule(by_hand=st.booleans(), fields=st.lists(purchases, max_size=2))
     def copy_and_post_to_the_copy(self, by_hand, fields):

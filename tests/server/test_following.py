@@ -18,6 +18,8 @@ from alsoliked.model.live import recent
 from alsoliked.server import following
 from alsoliked.server.following import LogFollower
 from alsoliked.server.loaded_model import LoadedModel
+from alsoliked.server.model_source import MAIN, ModelSource, ModelVersion
+from alsoliked.server.reloader import ServedModel
 from alsoliked.server.requests import ListOptions
 from alsoliked.server.routes.lists import recommend_for_user
 from alsoliked.server.routing import Context
@@ -189,8 +191,9 @@ def test_a_fold_that_is_replaced_goes_without_the_garbage_collector(simple, stor
 def test_a_user_who_is_not_in_memory_is_not_read_on_the_event_loop(simple, store, monkeypatch):
     monkeypatch.setattr(recent, "MOST_IN_MEMORY", 1)
     post(store, "ann", "bo")
-    loaded = LoadedModel(simple, Settings(store.path, store.path), store)
-    context = Context(SimpleNamespace(loaded=loaded), is_public=False, cost=Cost.INSTANT)
+    version = ModelVersion(ModelSource(MAIN, store.path), simple, "unsaved")
+    served = ServedModel(version.source, LoadedModel(version, Settings(store.path, store.path), store))
+    context = Context(SimpleNamespace(served={MAIN: served}), is_public=False, cost=Cost.INSTANT)
     assert recommend_for_user(context, "bo", ListOptions()).status == 200
     with pytest.raises(CostlierError):
         recommend_for_user(context, "ann", ListOptions())

@@ -7,11 +7,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
 import alsoliked as al
 from alsoliked.events.log import StorageError
+from alsoliked.server.model_source import MAIN, ModelSource
 from alsoliked.server.reloader import ModelReloader
 from benchmarks import serving
 from tests.server.patience import PATIENCE, PATIENT_SERVER
@@ -95,9 +97,9 @@ def test_a_locked_database_holds_up_neither_lists_nor_a_swap(changing, movies_mo
 
 
 def test_a_failed_swap_is_tried_again_and_reported_once(tmp_path, monkeypatch, caplog):
-    reloader, attempts, failures = ModelReloader(tmp_path / "a.model"), [], []
+    reloader, attempts, failures = ModelReloader(ModelSource(MAIN, tmp_path / "a.model"), Mock()), [], []
 
-    def swap():
+    def swap(source):
         attempts.append(time.monotonic())
         if len(attempts) < 4:
             raise StorageError("the database is locked")
@@ -106,22 +108,22 @@ def test_a_failed_swap_is_tried_again_and_reported_once(tmp_path, monkeypatch, c
     (tmp_path / "a.model").touch()
     for quarter in range(40):
         monkeypatch.setattr(time, "monotonic", lambda quarter=quarter: quarter / 4)
-        reloader.poll(swap, failures.append)
+        reloader.poll(swap, lambda name, reason: failures.append(reason))
     assert (attempts, failures) == ([0.25, 1.25, 2.25, 3.25], ["the database is locked"])
     assert caplog.text.count("Still serving") == 1
 
 
 def test_a_retry_does_not_blame_a_file_that_changed_under_it(tmp_path):
     path, failures = tmp_path / "a.model", []
-    reloader = ModelReloader(path)
+    reloader = ModelReloader(ModelSource(MAIN, path), Mock())
 
-    def swap():
+    def swap(source):
         path.unlink(missing_ok=True)
         raise al.AlsoLikedError("cannot read it")
 
     path.touch()
     for _ in range(6):
-        reloader.poll(swap, failures.append)
+        reloader.poll(swap, lambda name, reason: failures.append(reason))
     assert failures == ["cannot read it"]
 
 

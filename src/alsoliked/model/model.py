@@ -155,8 +155,14 @@ def stale_at(model: Model, n_interactions: int, clock: Clock) -> str | None:
 
 def load_as_saved(path: Path, *, mmap: bool = False, lenient: bool = False) -> Model:
     """As `loading.load`, but with just what the file holds. The caller sees to later erasures."""
+    return load_with_checksum(path, mmap=mmap, lenient=lenient)[0]
+
+
+def load_with_checksum(path: Path, *, mmap: bool = False, lenient: bool = False) -> tuple[Model, str]:
+    """As `load_as_saved`, and the checksum of the bytes that were read, as eight hexadecimal digits."""
     try:
-        return Model(saving.load(path, mmap), lenient=lenient)
+        contents, checksum = saving.load(path, mmap)
+        return Model(contents, lenient=lenient), checksum
     except UnsupportedConfigError as error:
         raise AlsoLikedError(f"{path} cannot be opened: {error}") from error
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:

@@ -1,7 +1,6 @@
 """The description of a model that GET /v1/model gives, and from which the explorer sets itself up."""
 
 import time
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,6 +9,7 @@ from alsoliked.data.catalogue.column import Column
 from alsoliked.data.item_side import ItemSide
 from alsoliked.model.model import Model
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
+from alsoliked.server.model_source import ModelSource
 from alsoliked.server.responses import Card, RatingScale
 
 _MOST_FACETS = 4
@@ -17,14 +17,14 @@ _MOST_CHOICES = 300
 _MOST_NUMBERS = 12  # that a menu lists; a column with more gets a comparison, such as price<20
 
 
-def card_of(model: Model, path: Path) -> Card:
-    """Describe `model`, which has just been loaded from `path`."""
+def card_of(model: Model, source: ModelSource) -> Card:
+    """Describe `model`, which has just been loaded from `source`."""
     data, scale, filters = model.data, model.data.scale, model.filters.to_json()
     catalogue = data.catalogue
     columns = [catalogue.column(name) for name in catalogue.columns if name != "title"] if catalogue else []
     amounts = [column.name for column in columns if _is_amount(column)]
     return Card(
-        name=path.name,
+        name=source.path.name,
         spec=model.spec,
         feedback=data.feedback,
         scale=RatingScale(
@@ -49,7 +49,7 @@ def card_of(model: Model, path: Path) -> Card:
         shelves=model.shelves.available,
         notes=model.notes,
         example_user=data.users[typical_user(model)] if data.n_users else None,
-        saved_at=_saved_at(path),
+        saved_at=source.saved_at(),
         loaded_at=time.time(),
     )
 
@@ -57,14 +57,6 @@ def card_of(model: Model, path: Path) -> Card:
 def typical_user(model: Model) -> int:
     """The position of a user of `model` whose history has the median length."""
     return int(np.argsort(np.diff(model.data.indptr), kind="stable")[model.data.n_users // 2])
-
-
-def _saved_at(path: Path) -> float | None:
-    """When the model's file was last changed, or None if it has been moved. The file itself holds no date."""
-    try:
-        return path.stat().st_mtime
-    except OSError:
-        return None
 
 
 def _is_amount(column: Column) -> bool:

@@ -1,56 +1,62 @@
-"""The server's event database, and how it is kept in step with the model."""
+"""The server's event database, and how it is kept in step with the models."""
 
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from alsoliked.data.interactions import Interactions
+from alsoliked.data.origin.ledger import user_digest
+from alsoliked.data.origin.provenance import Provenance
 from alsoliked.events.log import EventLog, StorageError
 from alsoliked.events.sqlite import open_log
 from alsoliked.files import default_events
-from alsoliked.model.loading import known_databases
+from alsoliked.model.loading import erasures_in, known_databases
+from alsoliked.server.model_source import ModelVersion
 from alsoliked.server.settings import Settings
 
 
-def open_events(settings: Settings, data: Interactions) -> EventLog:
-    """Open the database that `settings` name, or make it. `data` is that of the model to be served."""
+def open_events(settings: Settings, versions: Iterable[ModelVersion]) -> EventLog:
+    """Open the database that `settings` name, or make it, to serve these `versions` of the models."""
     path = settings.events_path
-    if (
-        not path.exists()
-        and len(data.provenance.ledger.keys)
-        and _is_among(path, data.provenance.event_databases)
-    ):
-        raise StorageError(
-            f"the model has learnt events from {path}, which is no longer there; put it back with "
-            "`alsoliked restore` or, to go on without those events, put an empty file in its place"
-        )
+    for source, model, _ in versions:
+        provenance = model.data.provenance
+        if not path.exists() and len(provenance.ledger.keys) and _is_among(path, provenance.event_databases):
+            raise StorageError(
+                f"{source.path} has learnt events from {path}, which is no longer there; put it back with "
+                "`alsoliked restore` or, to go on without those events, put an empty file in its place"
+            )
     # Events are as private as the model's histories. Its file may be away when a worker is restarted.
     private_like = settings.model_path if settings.model_path.exists() else None
     try:
-        store = open_log(path, private_like=private_like)
+        return open_log(path, private_like=private_like)
     except StorageError as error:
         raise StorageError(f"{error.template} (--events says where events are kept)") from error
-    try:
-        store.adopt(data.provenance.ledger.erasures)
-    except BaseException:
-        store.close()
-        raise
-    return store
 
 
-def tell_the_models_readers(settings: Settings, data: Interactions, ids: list[str]) -> bool:
-    """See that whoever opens the model's file learns of an erasure. False if that cannot be done.
+def adopt_erasures(settings: Settings, events: EventLog, version: ModelVersion) -> None:
+    """Record in `events` whom a model, or another database that it knows, has erased.
+
+    Every served model follows `events`, so those users are then strangers to all of them.
+    """
+    provenance = version.model.data.provenance
+    known = known_databases(version.source.path, provenance)
+    events.adopt(provenance.ledger.erasures)
+    events.adopt(erasures_in(path for path in known if not _is_among(path, [settings.events_path])))
+
+
+def tell_the_models_readers(
+    settings: Settings, events: EventLog, model_path: Path, provenance: Provenance, ids: list[str]
+) -> bool:
+    """See that whoever opens a model's file learns that `events` has erased `ids`. False if that fails.
 
     They look in the databases that the model knows. If the server's is none of those, the erasure is
-    recorded in the usual one too.
+    recorded in the model's usual one too. It keeps its time there, or it would pass for a second erasure.
     """
-    if _is_among(settings.events_path, known_databases(settings.model_path, data.provenance)):
+    if _is_among(settings.events_path, known_databases(model_path, provenance)):
         return True
     try:
-        with closing(
-            open_log(default_events(settings.model_path), private_like=settings.model_path)
-        ) as usual:
-            usual.erase(ids)
+        erased_at = max(events.erasures(list(map(user_digest, ids))).values())
+        with closing(open_log(default_events(model_path), private_like=model_path)) as usual:
+            usual.erase(ids, erased_at)
     except StorageError:
         return False
     return True

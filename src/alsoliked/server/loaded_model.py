@@ -13,12 +13,12 @@ from alsoliked.events.log import EventLog
 from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.live.state import LiveUser
-from alsoliked.model.model import Model
 from alsoliked.model.public.live import LivePublic
 from alsoliked.model.results.cells import echoed_id
 from alsoliked.progress import log, task
 from alsoliked.server.card import card_of
 from alsoliked.server.following import LogFollower
+from alsoliked.server.model_source import MAIN, ModelVersion
 from alsoliked.server.ready_lists import ReadyLists
 from alsoliked.server.replies import Reply
 from alsoliked.server.settings import Settings
@@ -39,10 +39,13 @@ def is_not_about_a_request(record: logging.LogRecord) -> bool:
 
 
 class LoadedModel:
-    def __init__(self, model: Model, settings: Settings, events: EventLog) -> None:
-        """Warm `model` up, which `settings` name, and find which of the `events` it lacks."""
+    def __init__(self, version: ModelVersion, settings: Settings, events: EventLog) -> None:
+        """Warm one `version` of a model up, and find which of the `events` it lacks."""
+        source, model, checksum = version
         self.model, pending = model, PendingEvents(events, Learner.of(model.data))
         """The model as its file has it."""
+        self.label = f"{source.name}@{checksum}"
+        """Says which model and which version of it this is. It is the same wherever that file is served."""
         self.recent_lists = ReplyCache(_LISTS_KEPT)
         """Lists of users without pending events, for as long as no event can have changed them."""
         self.log, self._public_columns = LogFollower(model, pending), settings.public_columns
@@ -53,10 +56,11 @@ class LoadedModel:
                 if settings.has_public:
                     warm_up_for_the_public(self.public.fitted)
                 self._longest_quick = longest_quick_history(model)
-                self.ready_lists = ReadyLists(model)
+                self.ready_lists = ReadyLists(model) if source.name == MAIN else None
+                """Only pages ask the further models, and they use no such lists."""
         finally:
             is_answering.reset(token)
-        self.card = card_of(model, settings.model_path)
+        self.card = card_of(model, source)
         if settings.has_public and not self.card["complete"]:
             log.warning(
                 "This model was fitted on Spark and holds no histories, so it cannot tell what three people "

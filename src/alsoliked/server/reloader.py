@@ -1,68 +1,105 @@
-"""Swapping to a new model when its file is replaced."""
+"""The models that a process serves, and swapping each to a new version when its file is replaced."""
 
 import gc
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
-from pathlib import Path
+from dataclasses import dataclass
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import StorageError
-from alsoliked.model.model import Model
 from alsoliked.progress import log
-from alsoliked.server.event_database import open_events
+from alsoliked.server.event_database import adopt_erasures, open_events
 from alsoliked.server.loaded_model import LoadedModel
 from alsoliked.server.metrics import Metrics
+from alsoliked.server.model_source import MAIN, ModelSource, ModelVersion
 from alsoliked.server.settings import Settings
 
 POLL_SECONDS = 0.25
 _FIRST_RETRY, _LONGEST_RETRY = 1, 300  # seconds
 
 
-class CurrentModel:
-    """The model that new requests get in this process, with the event database and the metrics."""
+Swap = Callable[[ModelSource], str]
+"""Loads the model that a source now holds, starts serving it, and gives its SPEC."""
+NoteFailure = Callable[[str, str], None]
+"""Is told the name of a model that could not be swapped, and why."""
 
-    def __init__(self, model: Model, settings: Settings, metrics: Metrics) -> None:
-        """Open the event database that `settings` name, and warm `model` up."""
+
+@dataclass
+class ServedModel:
+    """One of the models that a process serves. It outlives the versions that its file goes through."""
+
+    source: ModelSource
+    loaded: LoadedModel
+    """The version that new requests get."""
+    swap_error: str | None = None
+    """Why the last swap failed. None if the model's file is the one being served."""
+
+
+class CurrentModel:
+    """The models that new requests get in this process, with the event database and the metrics."""
+
+    def __init__(self, versions: Sequence[ModelVersion], settings: Settings, metrics: Metrics) -> None:
+        """Open the event database that `settings` name, and warm up the first version of each model."""
         self.settings, self.metrics = settings, metrics
-        self.swap_error: str | None = None
-        """Why the last swap to a new model failed. None if the model's file is the one being served."""
-        self.events = open_events(settings, model.data)
+        self.served: dict[str, ServedModel] = {}
+        """Each model by its name. The main one is first."""
+        self.events = open_events(settings, versions)
         try:
             self.token_key = settings.key or self.events.identity()
             """What signs tokens. The log's random id can stand in for a key, since every worker has it."""
-            self.loaded = LoadedModel(model, settings, self.events)
+            for version in versions:
+                self.served[version.source.name] = ServedModel(version.source, self._warmed(version))
         except BaseException:
             self.events.close()
             raise
 
-    def swap_to(self, model: Model) -> None:
-        """Warm `model` up while the present one goes on answering, and answer from it from then on."""
-        self.loaded, self.swap_error = LoadedModel(model, self.settings, self.events), None
+    @property
+    def loaded(self) -> LoadedModel:
+        """The main model."""
+        return self.served[MAIN].loaded
+
+    def swap_to(self, version: ModelVersion) -> str:
+        """Warm `version` up while the present one goes on answering, then serve it, and give its SPEC."""
+        served = self.served[version.source.name]
+        served.loaded, served.swap_error = self._warmed(version), None
         gc.collect()  # serving makes so little garbage that an old model in a cycle could stay for days
+        return version.model.spec
+
+    def note_failure(self, name: str, reason: str) -> None:
+        """Record the `reason` why the file of the model `name` is not the one being served."""
+        self.served[name].swap_error = reason
+
+    def _warmed(self, version: ModelVersion) -> LoadedModel:
+        adopt_erasures(self.settings, self.events, version)
+        try:
+            return LoadedModel(version, self.settings, self.events)
+        except AlsoLikedError as error:
+            if version.source.name != MAIN:  # the message alone would seem to be about the main model
+                error.args = (f"cannot serve the model {version.source.name!r}: {error.template}",)
+            raise
 
 
 class ModelReloader:
-    """Watches a model's file. A swap that fails is tried again, since its cause may pass."""
+    """Watches one model's source, and counts its swaps. One that fails is tried again: its cause may pass."""
 
-    def __init__(self, path: Path) -> None:
-        """Start watching `path`. Do so before the model is first loaded, so that no replacement is missed."""
-        self._path = path
-        self._seen = self._tried = self._signature()
+    def __init__(self, source: ModelSource, metrics: Metrics) -> None:
+        """Start watching. Do so before the model is first loaded, so that no replacement is missed."""
+        self._source, self._metrics = source, metrics
+        self._seen = self._tried = source.signature()
         self._failure: str | None = None
         self._retry_at, self._retry_delay = math.inf, _FIRST_RETRY
 
-    def poll(self, swap: Callable[[], str], note_failure: Callable[[str], None]) -> None:
+    def poll(self, swap: Swap, note_failure: NoteFailure) -> None:
         """Check the file once. Swap if it has changed and then stayed the same, or if a retry is due.
 
-        Args:
-            swap: Loads the file, starts serving it, and gives its SPEC.
-            note_failure: Is told why `swap` failed, once for each file and cause.
+        A failure is noted once for each file and cause.
         """
-        before, self._seen = self._seen, self._signature()
+        source = self._source
+        before, self._seen = self._seen, source.signature()
         if self._seen != before:  # it may still be being copied
             return
         if self._seen != self._tried:
@@ -70,9 +107,9 @@ class ModelReloader:
         elif time.monotonic() < self._retry_at:
             return
         try:
-            spec = swap()
+            spec = swap(source)
         except Exception as error:
-            if self._signature() != self._tried:  # the failure is the next file's, which gets its own turn
+            if source.signature() != self._tried:  # the failure is the next file's, which gets its own turn
                 return
             # A lock on the database passes soon. A damaged file does not, and is costly to read again.
             if not isinstance(error, StorageError):
@@ -80,32 +117,29 @@ class ModelReloader:
             self._retry_at = time.monotonic() + self._retry_delay
             if (reason := str(error) or type(error).__name__) != self._failure:
                 self._failure = reason
-                note_failure(reason)
+                self._metrics.model_swap_failures.inc()
+                note_failure(source.name, reason)
                 is_expected = isinstance(error, AlsoLikedError | MemoryError)
-                log.error(f"Still serving the previous model: {reason}", exc_info=not is_expected)
+                which = "" if source.name == MAIN else f" {source.name!r}"
+                log.error(f"Still serving the previous model{which}: {reason}", exc_info=not is_expected)
         else:
             self._retry_at = math.inf
-            log.info(f"Now serving the new {self._path}: {spec}")
+            self._metrics.model_swaps.inc()
+            log.info(f"Now serving the new {source.path}: {spec}")
 
-    @contextmanager
-    def polling(self, swap: Callable[[], str], note_failure: Callable[[str], None]) -> Iterator[None]:
-        """`poll` on a thread for the length of the block. A swap in progress does not delay its end."""
-        stop = threading.Event()
 
-        def watch() -> None:
-            while not stop.wait(POLL_SECONDS):
-                self.poll(swap, note_failure)
+@contextmanager
+def polling(reloaders: Sequence[ModelReloader], swap: Swap, note_failure: NoteFailure) -> Iterator[None]:
+    """Poll the `reloaders` on one thread for the length of the block, which does not wait for a swap."""
+    stop = threading.Event()
 
-        threading.Thread(target=copy_context().run, args=[watch], daemon=True).start()
-        try:
-            yield
-        finally:
-            stop.set()
+    def watch() -> None:
+        while not stop.wait(POLL_SECONDS):
+            for reloader in reloaders:
+                reloader.poll(swap, note_failure)
 
-    def _signature(self) -> tuple[int, ...] | None:
-        """Values that change whenever the file is replaced or written to. None if there is no file."""
-        try:
-            status = self._path.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    threading.Thread(target=copy_context().run, args=[watch], daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()

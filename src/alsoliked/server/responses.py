@@ -144,15 +144,27 @@ class Card(TypedDict):
     loaded_at: float
 
 
+class FurtherModel(TypedDict):
+    """A model that is served under a name. `label` says which version of it, by its file's checksum."""
+
+    name: str
+    label: str
+    spec: str
+    stale: str | None
+    swap_error: str | None
+
+
 class ModelStatus(Card):
     """`swap_error` says why the model's file is not the one being served.
 
     `stale` is a sentence if so much has happened since the model was trained that it should be retrained.
     """
 
+    label: str
     pending_events: int
     stale: str | None
     swap_error: str | None
+    models: list[FurtherModel]
 
 
 class Health(TypedDict):

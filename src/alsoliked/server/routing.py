@@ -14,19 +14,21 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, TypeVar, get_type_hints
 from urllib.parse import parse_qs
 
 from pydantic import TypeAdapter, ValidationError
 
+from alsoliked.errors import AlsoLikedError
 from alsoliked.model.live.state import LiveUser
 from alsoliked.model.public.histories import as_stranger
 from alsoliked.model.recommender import Recommender
 from alsoliked.server.access import Access
 from alsoliked.server.limits import FEW_EVENTS, MAX_JSON_PARTS
 from alsoliked.server.loaded_model import LoadedModel
+from alsoliked.server.model_source import MAIN
 from alsoliked.server.reloader import CurrentModel
 from alsoliked.server.replies import UNMATCHED_CONDITIONS, HttpError, Reply, json_reply, with_list_header
 from alsoliked.server.requests import Options
@@ -55,9 +57,25 @@ class Context:
     """The one user for whom a page may read and post, if it holds their signed token."""
     charge: Callable[[int], None] = lambda requests: None
     """Counts a request from the public as this many against its rate limit, or raises a 429."""
+    model_name: str = MAIN
+    """Which of the served models `loaded`, `model` and `user` go by."""
 
     _loaded: LoadedModel | None = None
     _live: Recommender | None = None
+    _others: dict[str, "Context"] = field(default_factory=dict)
+
+    def under(self, name: str) -> "Context":
+        """The same request, answered from the served model `name`. Asking again gives the same context."""
+        if name == self.model_name:
+            return self
+        if name not in self.current.served:
+            raise AlsoLikedError(
+                f"no model named {name!r} is served, only {', '.join(self.current.served)}; "
+                "start the server with `--model NAME=PATH` to serve another"
+            )
+        if name not in self._others:
+            self._others[name] = replace(self, model_name=name, _loaded=None, _live=None, _others={})
+        return self._others[name]
 
     @property
     def loaded(self) -> LoadedModel:
@@ -66,7 +84,7 @@ class Context:
         It has taken in every event that was stored before the request, by whichever worker.
         """
         if self._loaded is None:
-            loaded = self.current.loaded
+            loaded = self.current.served[self.model_name].loaded
             if loaded.log.is_behind():
                 self.needs(Cost.NORMAL)
                 loaded.log.catch_up()

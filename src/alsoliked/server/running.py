@@ -10,10 +10,10 @@ from pathlib import Path
 
 from alsoliked.files import default_events
 from alsoliked.kernels.runtime.threads import single_threaded_blas
-from alsoliked.model.model import load_as_saved
 from alsoliked.progress import log, shown_by
 from alsoliked.ranking.filters import one_or_many
-from alsoliked.server.reloader import CurrentModel, ModelReloader
+from alsoliked.server.model_source import ModelSource, NamedPaths, checked_paths
+from alsoliked.server.reloader import CurrentModel, ModelReloader, polling
 from alsoliked.server.settings import PUBLIC_KEY_VARIABLE, Settings, origin_of
 from alsoliked.server.transport import listening
 from alsoliked.server.transport.http_server import HttpServer
@@ -28,6 +28,7 @@ def serve(
     events: str | os.PathLike[str] | None = None,
     open_browser: bool = False,
     *,
+    model: NamedPaths = (),
     workers: int = 1,
     allow_origin: str | Iterable[str] = (),
     public_rate: float = Settings.public_rate,
@@ -43,6 +44,8 @@ def serve(
         port: The port to listen on; 0 takes any free one.
         events: The database of posted events. By default, the model's name with `.events.db` added.
         open_browser: Open the explorer in a browser.
+        model: Further models for placements and their arms to name, as `{"new": "new.model"}` or as
+            "NAME=PATH" texts. Each follows the same events, and is swapped when its own file is replaced.
         workers: How many processes answer. They share the model's arrays, the database and the metrics.
         allow_origin: The sites, such as "https://shop.example", whose pages may call the public routes.
         public_rate: The requests a second that the public may make from one address.
@@ -58,6 +61,7 @@ def serve(
         origins=frozenset(map(origin_of, one_or_many(allow_origin))),
         public_rate=public_rate,
         public_columns=tuple(map(str, one_or_many(public_column))),
+        models=checked_paths(model),
     )
     if settings.origins and settings.key and not settings.public_key:
         log.warning(
@@ -83,26 +87,20 @@ def serve(
 
 
 def _serve_in_this_process(settings: Settings, listener: socket.socket, announce: Callable[[], None]) -> None:
-    """Serve with a single worker and no supervisor. A thread watches the model's file."""
-    reloader, shared = ModelReloader(settings.model_path), SharedMemory(settings)
-    current = CurrentModel(load_as_saved(settings.model_path, lenient=True), settings, shared.metrics)
-    swapping = threading.Lock()
+    """Serve with a single worker and no supervisor. A thread watches the models' files."""
+    shared, swapping = SharedMemory(settings), threading.Lock()
+    reloaders = [ModelReloader(source, shared.metrics) for source in settings.sources]
+    current = CurrentModel([source.load() for source in settings.sources], settings, shared.metrics)
 
-    def swap() -> str:
+    def swap(source: ModelSource) -> str:
         with swapping:
-            current.swap_to(load_as_saved(settings.model_path, lenient=True))
-        shared.metrics.model_swaps.inc()
-        return current.loaded.model.spec
-
-    def note_failure(reason: str) -> None:
-        current.swap_error = reason
-        shared.metrics.model_swap_failures.inc()
+            return current.swap_to(source.load())
 
     is_idle = True
     try:
         listening.listen(listener)
         server = HttpServer(current, shared, announce)
-        with shown_by(None), reloader.polling(swap, note_failure):
+        with shown_by(None), polling(reloaders, swap, current.note_failure):
             is_idle = server.answer_until_stopped(listener)
         is_idle &= swapping.acquire(blocking=False)  # never released, so that no swap begins now
     finally:

@@ -2,11 +2,13 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.server.model_source import MAIN, ModelSource
 from alsoliked.tokens import KEY_VARIABLE
 
 PUBLIC_KEY_VARIABLE = "ALSOLIKED_PUBLIC_KEY"
@@ -26,6 +28,8 @@ class Settings:
     public_rate: float = 20
     public_columns: tuple[str, ...] = ()
     """The columns of the catalogue that the public may see and use, besides the id and the title."""
+    models: Mapping[str, Path] = field(default_factory=dict)
+    """The file of each further model, by the name under which placements and arms ask for it."""
     key: str | None = field(default_factory=lambda: _from_environment(KEY_VARIABLE), repr=False)
     public_key: str | None = field(default_factory=lambda: _from_environment(PUBLIC_KEY_VARIABLE), repr=False)
 
@@ -44,6 +48,11 @@ class Settings:
                 f"anyone can read {PUBLIC_KEY_VARIABLE} in your pages, so the other routes need a key of "
                 f"their own; set {KEY_VARIABLE} to a different, long random key"
             )
+
+    @property
+    def sources(self) -> list[ModelSource]:
+        """Where each served model comes from. The main one is first."""
+        return [ModelSource(name, path) for name, path in {MAIN: self.model_path, **self.models}.items()]
 
     @property
     def has_public(self) -> bool:

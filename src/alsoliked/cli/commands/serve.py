@@ -18,6 +18,12 @@ def serve(
         str | None,
         typer.Option(metavar="DB", help="The database of posted events. Default: MODEL.events.db."),
     ] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=PATH", help="A further model, for placements and arms to name. May be repeated."
+        ),
+    ] = None,
     workers: Annotated[
         int, typer.Option(metavar="N", help="Processes that answer, sharing the model and the database.")
     ] = 1,
@@ -45,6 +51,7 @@ def serve(
     Examples:
         alsoliked serve movies.model --open
         alsoliked serve movies.model --allow-origin https://shop.example --public-column genres
+        alsoliked serve movies.model --model new=new.model
         alsoliked update movies.model movies.model.events.db -o movies.model
     """
     from alsoliked import server
@@ -55,6 +62,7 @@ def serve(
         port=port,
         events=events,
         open_browser=open_browser,
+        model=model or (),
         workers=workers,
         allow_origin=allow_origin or (),
         public_rate=public_rate,

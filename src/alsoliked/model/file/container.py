@@ -67,7 +67,7 @@ def write(
 
 
 def read(path: str | os.PathLike[str], memory_map: bool) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The header of the file `path`, with its "format" added, and its arrays, mapped if `memory_map`."""
+    """The header of the file `path`, with "format" and "checksum" added, and its arrays, perhaps mapped."""
     file = Path(path).expanduser()
     if is_spark_model(file):
         raise AlsoLikedError(
@@ -96,9 +96,9 @@ def read(path: str | os.PathLike[str], memory_map: bool) -> tuple[dict[str, Any]
         )
         raise AlsoLikedError(f"cannot read {path}: {error.strerror or error}{hint}") from error
     body = content[_HEADER_AT : -_CRC.size]
-    if _checksum([body]) != content[-_CRC.size :].tobytes():
+    if (checksum := _checksum([body])) != content[-_CRC.size :].tobytes():
         raise damaged(path, "its checksum does not match")
-    header = json.loads(body[:header_size].tobytes()) | {"format": version}
+    header = json.loads(body[:header_size].tobytes()) | {"format": version, "checksum": checksum.hex()}
     return header, {name: _array(body[header_size:], **entry) for name, entry in header.pop("arrays").items()}
 
 

@@ -86,9 +86,13 @@ def save(path: str | os.PathLike[str], contents: Contents, stats: ItemStats) -> 
 
 
 @needs_polars_threads
-def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
-    """Read the model file `path`, of any format so far. With `memory_map`, its arrays stay in the file."""
+def load(path: str | os.PathLike[str], memory_map: bool) -> tuple[Contents, str]:
+    """The contents and the checksum of the model file `path`, of any format so far.
+
+    With `memory_map`, its arrays stay in the file.
+    """
     header, arrays = container.read(path, memory_map)
+    checksum = header.pop("checksum")
     sections = upgraded_sections(path, header, arrays)
     model, baseline, content = sections["model"], sections["baseline"], sections["content"]
     algorithm = as_algorithm(model["algorithm"])
@@ -99,7 +103,7 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
     if isinstance(data, ItemSide):  # the file's figures also count any rows that updates have added
         added = ItemStats.of(data, algorithm.fallback_half_life)
         data = replace(data, absent_totals=stats.totals_beyond(added))
-    return Contents(
+    contents = Contents(
         algorithm,
         sections["state"],
         data,
@@ -111,3 +115,4 @@ def load(path: str | os.PathLike[str], memory_map: bool) -> Contents:
         model.get("n_fitted"),
         FitRecord(**sections["fit"]) if sections["fit"] else None,
     )
+    return contents, checksum

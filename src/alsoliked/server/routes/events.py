@@ -53,23 +53,25 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
 @route("DELETE", "/v1/users/{id}", Cost.WRITE)
 def erase_user(context: Context, id: UserInPath) -> Erasure:
     """Erase a user, under all their merged ids. They are a stranger at once; `awaiting` says what is left."""
-    loaded = context.current.loaded
-    ids = context.current.events.ids_of([id])
-    is_in_model = max(loaded.model.data.users.each_position(ids)) >= 0
-    erased = context.current.events.erase([id])
-    context.current.metrics.users_erased.inc()
-    awaiting = []
+    current = context.current
+    ids, erased = current.events.ids_of([id]), current.events.erase([id])
+    current.metrics.users_erased.inc()
+    awaiting, is_in_model = [], False
     if not erased.is_scrubbed:
         awaiting.append("The next update or retrain wipes their id from unused parts of the event database.")
-    if not tell_the_models_readers(context.current.settings, loaded.model.data, ids):
-        awaiting.append("Commands that open the model leave them out only after `alsoliked forget`.")
-    if is_in_model:
-        awaiting += [
-            "The next update or retrain removes their id and history from the model's file.",
-            "The next retrain removes their share of what the model has learnt about items.",
-        ]
+    for served in current.served.values():
+        path, data = served.source.path, served.loaded.model.data
+        the_model = f"the model {served.source.name!r}" if current.settings.models else "the model"
+        if not tell_the_models_readers(current.settings, current.events, path, data.provenance, ids):
+            awaiting.append(f"Commands that open {the_model} leave them out only after `alsoliked forget`.")
+        if max(data.users.each_position(ids)) >= 0:
+            is_in_model = True
+            awaiting += [
+                f"The next update or retrain removes their id and history from the file of {the_model}.",
+                f"The next retrain removes their share of what {the_model} has learnt about items.",
+            ]
     return Erasure(
-        user=loaded.user_id(id), events_deleted=erased.events, in_model=is_in_model, awaiting=awaiting
+        user=current.loaded.user_id(id), events_deleted=erased.events, in_model=is_in_model, awaiting=awaiting
     )
 
 

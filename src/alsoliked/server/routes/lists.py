@@ -32,7 +32,8 @@ def recommend_for_user(context: Context, id: UserInPath, options: ListOptions) -
     is_usual = is_reusable and not options.filters()
     is_as_fitted = model.lists.are_steady or not loaded.log.state.has_moved
     is_as_fitted = is_as_fitted and model.names.listing is model.data.listing
-    if is_usual and is_as_fitted and (ready := loaded.ready_lists.of_user(user.position, options.n)):
+    ready_lists = loaded.ready_lists if is_usual and is_as_fitted else None
+    if ready_lists and (ready := ready_lists.of_user(user.position, options.n)):
         reply = json_reply(ready.rows(user=loaded.user_id(id)))
     else:
         reply = _list(context, id, user, [], options)

@@ -4,25 +4,39 @@ from typing import Any
 
 from alsoliked.server import metrics, openapi
 from alsoliked.server.access import Access
+from alsoliked.server.model_source import MAIN
 from alsoliked.server.replies import Reply
-from alsoliked.server.responses import Health, ModelStatus
+from alsoliked.server.responses import FurtherModel, Health, ModelStatus
 from alsoliked.server.routing import Context, route
 from alsoliked.server.transport.dispatcher import Cost
 
 
 @route("GET", "/v1/model", Cost.NORMAL)
 def describe_model(context: Context) -> ModelStatus:
-    """The served model, the events that it has yet to learn, whether it is stale, and any failed swap."""
+    """The main model, its pending events, whether it is stale, any failed swap, and the further models."""
     loaded = context.loaded
     status: ModelStatus = {
         **loaded.card,
+        "label": loaded.label,
         "pending_events": loaded.log.n_pending,
         "stale": loaded.staleness.notice,
-        "swap_error": context.current.swap_error,
+        "swap_error": context.current.served[MAIN].swap_error,
+        "models": [_further_model(context, name) for name in context.current.settings.models],
     }
     if status["example_user"] is not None and loaded.log.is_erased(status["example_user"]):
         status["example_user"] = None
     return status
+
+
+def _further_model(context: Context, name: str) -> FurtherModel:
+    loaded = context.under(name).loaded
+    return FurtherModel(
+        name=name,
+        label=loaded.label,
+        spec=loaded.card["spec"],
+        stale=loaded.staleness.notice,
+        swap_error=context.current.served[name].swap_error,
+    )
 
 
 @route("GET", "/healthz", Cost.INSTANT, Access.OPEN)

@@ -19,7 +19,7 @@ from alsoliked.server import limits
 from alsoliked.server.access import AccessControl
 from alsoliked.server.app import App
 from alsoliked.server.loaded_model import is_not_about_a_request
-from alsoliked.server.reloader import CurrentModel
+from alsoliked.server.reloader import CurrentModel, ServedModel
 from alsoliked.server.replies import HttpError
 from alsoliked.server.transport.connections import Connection, OpenConnections
 from alsoliked.server.transport.dispatcher import Cost, Dispatcher
@@ -86,11 +86,10 @@ class HttpServer(uvicorn.Server):
         await super().startup(sockets)
         for listener in sockets or []:
             listener.listen(BACKLOG)  # asyncio has just shortened the kernel's queue to `_ACCEPTED_AT_ONCE`
-        self._chores = [
-            asyncio.create_task(chore()) for chore in (self._tidy_regularly, self._follow_the_log)
-        ]
+        chores = [self._tidy_regularly(), *map(self._follow_the_log, self._current.served.values())]
         if self._shared.is_first:
-            self._chores.append(asyncio.create_task(self._warn_when_stale()))
+            chores.append(self._warn_when_stale())
+        self._chores = list(map(asyncio.create_task, chores))
         self._on_ready()
 
     async def on_tick(self, counter: int) -> bool:
@@ -127,15 +126,13 @@ class HttpServer(uvicorn.Server):
                 )
             await asyncio.sleep(_STALE_SECONDS)
 
-    async def _follow_the_log(self) -> None:
+    async def _follow_the_log(self, served: ServedModel) -> None:
         """Take in new events even while nobody asks for a list, so that the next to ask need not wait."""
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
             try:
-                if self._current.loaded.log.has_work():
-                    await self._dispatcher.run(
-                        lambda _: self._current.loaded.log.keep_up(), Cost.NORMAL, None
-                    )
+                if served.loaded.log.has_work():
+                    await self._dispatcher.run(lambda _: served.loaded.log.keep_up(), Cost.NORMAL, None)
             except (StorageError, HttpError):
                 pass  # requests and /healthz report the first, and the second means that the threads are busy
             except Exception as error:  # go on, since only this takes erased users out of a long log's counts

@@ -1,10 +1,9 @@
 """Several workers: the process that starts them, hands them each model, and replaces any that ends or hangs.
 
-The workers inherit one listening socket. They map one copy of the model's file, and one file of shared
-memory. Neither has a name, so nothing can overwrite or delete it under them, and it is gone when they are.
+The workers inherit one listening socket. They map one copy of each model's file, and one file of shared
+memory. None has a name, so nothing can overwrite or delete it under them, and it is gone when they are.
 """
 
-import shutil
 import signal
 import socket
 import subprocess
@@ -16,13 +15,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.reduction import send_handle
-from pathlib import Path
 from typing import IO, Any
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.model.model import load_as_saved
 from alsoliked.progress import log, task
 from alsoliked.server import limits
+from alsoliked.server.model_source import ModelSource
 from alsoliked.server.reloader import POLL_SECONDS, ModelReloader
 from alsoliked.server.settings import Settings
 from alsoliked.server.workers.shared_memory import SharedMemory
@@ -58,11 +56,11 @@ class _WorkerProcess:
         self._missed_beats: int | None = None  # None until its first beat, as imports may be slow
         self._why_lost = "a worker ended unexpectedly; is there enough memory?"
 
-    def call(self, method: str, file: IO[bytes] | None = None, **arguments: object) -> Any:
-        """Call a `method` of the worker, passing it an open `file` if given. Raises what it raises."""
+    def call(self, method: str, *files: IO[bytes], **arguments: object) -> Any:
+        """Call a `method` of the worker, passing it any open `files`. Raises what it raises."""
         try:
-            self._channel.send((method, file is not None, arguments))
-            if file:
+            self._channel.send((method, len(files), arguments))
+            for file in files:
                 send_handle(self._channel, file.fileno(), self.process.pid)
             while not self._channel.poll(POLL_SECONDS):
                 pass  # with Polars' signal handler in place, a blocking read would sit through Ctrl-C
@@ -97,42 +95,31 @@ class _WorkerProcess:
 
 
 class _Supervisor:
-    """Keeps the workers running, and all on the same model."""
+    """Keeps the workers running, and all on the same version of each model."""
 
     def __init__(self, settings: Settings, listener: socket.socket) -> None:
         self._settings, self._listener = settings, listener
-        self._model, self._memory = _copy_of(settings.model_path), tempfile.TemporaryFile()  # noqa: SIM115
+        self._memory = tempfile.TemporaryFile()  # noqa: SIM115
         self._shared = SharedMemory(settings, self._memory, place=settings.workers)
+        self._reloaders = [ModelReloader(source, self._shared.metrics) for source in settings.sources]
+        self._copies: dict[str, IO[bytes]] = {}  # of the files being served, in the order of the sources
+        self._swap_errors: dict[str, str] = {}
         self._workers: list[_WorkerProcess] = []
-        self._swap_error: str | None = None
         self.is_stopping = False
 
     def start(self) -> None:
         """Start the workers, and return once all of them answer."""
+        for source in self._settings.sources:
+            self._copies[source.name] = source.copy()
         for place in range(self._settings.workers):
             self._workers.append(_WorkerProcess(self._settings, place, self._listener, self._memory))
         threading.Thread(target=self._kill_hung_workers, daemon=True).start()
         for place, worker in enumerate(self._workers):  # one at a time, so that kernels are compiled once
-            worker.call("serve", self._model, logs_notices=place == 0)
+            self._start_serving(worker, logs_notices=place == 0)
 
-    def swap(self) -> str:
-        """Have the workers swap to the model's file as it is now, and give its SPEC."""
-        with ExitStack() as unless_served:
-            model = unless_served.enter_context(_copy_of(self._settings.model_path))
-            spec = self._hand_over(model)
-            unless_served.pop_all()
-        self._model.close()
-        self._model, self._swap_error = model, None
-        self._shared.metrics.model_swaps.inc()
-        return spec
-
-    def note_failure(self, reason: str) -> None:
-        """Tell every worker why the new model could not be served, so that it can report that."""
-        self._swap_error = reason
-        self._shared.metrics.model_swap_failures.inc()
-        for worker in self._workers:
-            with suppress(_WorkerLostError):  # its successor will be told
-                worker.call("note_failure", reason=reason)
+    def swap_changed_models(self) -> None:
+        for reloader in self._reloaders:
+            reloader.poll(self._swap, self._note_failure)
 
     def replace_dead_workers(self) -> None:
         for place, dead in enumerate(self._workers):
@@ -145,7 +132,7 @@ class _Supervisor:
             worker = _WorkerProcess(self._settings, place, self._listener, self._memory)
             self._workers[place] = worker
             try:
-                worker.call("serve", self._model, logs_notices=False, swap_error=self._swap_error)
+                self._start_serving(worker, logs_notices=False)
             except Exception as error:
                 worker.close(0)
                 if not self.is_stopping:
@@ -164,10 +151,31 @@ class _Supervisor:
         deadline = time.monotonic() + limits.STOP_SECONDS + 0.7
         for worker in self._workers:
             worker.close(deadline)
-        self._model.close()
-        self._memory.close()
+        for file in (*self._copies.values(), self._memory):
+            file.close()
 
-    def _hand_over(self, model: IO[bytes]) -> str:
+    def _start_serving(self, worker: _WorkerProcess, logs_notices: bool) -> None:
+        worker.call("start", *self._copies.values(), logs_notices=logs_notices, swap_errors=self._swap_errors)
+
+    def _swap(self, source: ModelSource) -> str:
+        """Have the workers swap to the model that `source` now holds, and give its SPEC."""
+        with ExitStack() as unless_served:
+            copy = unless_served.enter_context(source.copy())
+            spec = self._hand_over(copy, source)
+            unless_served.pop_all()
+        self._copies[source.name].close()
+        self._copies[source.name] = copy
+        self._swap_errors.pop(source.name, None)
+        return spec
+
+    def _note_failure(self, name: str, reason: str) -> None:
+        """Tell every worker why the model `name` could not be swapped, so that it can report that."""
+        self._swap_errors[name] = reason
+        for worker in self._workers:
+            with suppress(_WorkerLostError):  # its successor will be told
+                worker.call("note_failure", name=name, reason=reason)
+
+    def _hand_over(self, copy: IO[bytes], source: ModelSource) -> str:
         """Swap one worker at a time, so that the others answer at full speed.
 
         The first worker decides whether the swap fails. Any other that cannot follow is stopped, and its
@@ -175,14 +183,14 @@ class _Supervisor:
         """
         first, *others = self._workers
         try:
-            spec: str = first.call("serve", model, logs_notices=True)
+            spec: str = first.call("swap", copy, source=source, logs_notices=True)
         except _WorkerLostError:
             if self.is_stopping:
                 raise _Stopped from None
             raise
         for worker in others:
             try:
-                worker.call("serve", model, logs_notices=False)
+                worker.call("swap", copy, source=source, logs_notices=False)
             except Exception as error:
                 if self.is_stopping:
                     raise _Stopped from None
@@ -206,7 +214,6 @@ def supervise(settings: Settings, listener: socket.socket, announce: Callable[[]
         listener: The bound socket.
         announce: Is called once every worker answers.
     """
-    reloader = ModelReloader(settings.model_path)
     supervisor = _Supervisor(settings, listener)
     try:
         with task("Starting the workers"):
@@ -215,28 +222,11 @@ def supervise(settings: Settings, listener: socket.socket, announce: Callable[[]
             announce()
             while not supervisor.is_stopping:
                 supervisor.replace_dead_workers()
-                reloader.poll(supervisor.swap, supervisor.note_failure)
+                supervisor.swap_changed_models()
                 time.sleep(POLL_SECONDS)
             supervisor.close()  # while a second signal is still harmless
     finally:
         supervisor.close()
-
-
-def _copy_of(path: Path) -> IO[bytes]:
-    """A nameless copy of the file, in the temporary folder."""
-    try:
-        with path.open("rb") as original, ExitStack() as unless_copied:
-            copy = unless_copied.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(original, copy, 1 << 20)
-            copy.flush()
-            unless_copied.pop_all()
-    except OSError as error:
-        load_as_saved(path)  # which has the better message for a missing file or a folder
-        raise AlsoLikedError(
-            f"cannot copy {path} to {tempfile.gettempdir()} for the workers: {error.strerror}; "
-            "make room there, or set TMPDIR to another folder"
-        ) from error
-    return copy
 
 
 @contextmanager

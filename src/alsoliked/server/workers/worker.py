@@ -7,11 +7,10 @@ import threading
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
-from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.threads import single_threaded_blas
-from alsoliked.model.model import Model, load_as_saved
 from alsoliked.progress import log, notices
 from alsoliked.server.loaded_model import is_not_about_a_request
+from alsoliked.server.model_source import ModelSource
 from alsoliked.server.reloader import CurrentModel
 from alsoliked.server.settings import Settings
 from alsoliked.server.transport import listening
@@ -24,7 +23,8 @@ _BEAT_SECONDS = 0.1
 class Worker:
     """One process that answers requests.
 
-    The main thread is in `run`. The supervisor's calls to `serve` and `note_failure` run on a second thread.
+    The main thread is in `run`. The supervisor's calls to `start`, `swap` and `note_failure` run on a second
+    thread. Each model comes as the descriptor of a copy of its file, which is closed after the call.
     """
 
     def __init__(self, settings: Settings, listener: socket.socket, shared: SharedMemory) -> None:
@@ -33,34 +33,37 @@ class Worker:
         self._server: HttpServer | None = None
         self._may_run, self._is_answering = threading.Event(), threading.Event()
 
-    def serve(self, file: int, logs_notices: bool, swap_error: str | None = None) -> str:
-        """Warm up a model, and return its SPEC once requests are answered from it.
+    def start(self, *files: int, logs_notices: bool, swap_errors: dict[str, str]) -> None:
+        """Warm up every model, and return once requests are answered.
 
         Args:
-            file: The descriptor of the model's file.
-            logs_notices: Whether to log what there is to say about the model. One worker is enough.
-            swap_error: For a worker that replaces another: why the last swap of models failed, if it did.
+            files: The file of each of the settings' sources, in their order.
+            logs_notices: Whether to log what there is to say about the models. One worker is enough.
+            swap_errors: For a worker that replaces another: why each model's last swap failed, if it did.
         """
         with notices(shown=logs_notices):
-            model = self._load_mapped(file)
-            if self._current:
-                self._current.swap_to(model)
-                return model.spec
-            self._current = CurrentModel(model, self._settings, self._shared.metrics)
-        self._current.swap_error = swap_error
+            versions = list(map(ModelSource.load_copy, self._settings.sources, files))
+            self._current = CurrentModel(versions, self._settings, self._shared.metrics)
+        for name, reason in swap_errors.items():
+            self.note_failure(name, reason)
         listening.listen(self._listener)
         self._server = HttpServer(self._current, self._shared, self._is_answering.set)
         self._may_run.set()
         self._is_answering.wait()
-        return model.spec
 
-    def note_failure(self, reason: str) -> None:
-        """Record the `reason` why the model's file is not the one being served."""
+    def swap(self, file: int, source: ModelSource, logs_notices: bool) -> str:
+        """Warm up a new version of the model from `source`, and return its SPEC once it is served."""
         assert self._current
-        self._current.swap_error = reason
+        with notices(shown=logs_notices):
+            return self._current.swap_to(source.load_copy(file))
+
+    def note_failure(self, name: str, reason: str) -> None:
+        """As `CurrentModel.note_failure`."""
+        assert self._current
+        self._current.note_failure(name, reason)
 
     def run(self) -> None:
-        """Wait for the first model, and answer requests until a signal or `stop`."""
+        """Wait for `start`, and answer requests until a signal or `stop`."""
         while not self._may_run.wait(_BEAT_SECONDS):
             self._shared.beat()
         if self._server and self._current and self._server.answer_until_stopped(self._listener):
@@ -71,17 +74,6 @@ class Worker:
         if self._server:
             self._server.should_exit = True
         self._may_run.set()
-
-    def _load_mapped(self, file: int) -> Model:
-        """Load the model, memory-mapped, from the open file descriptor `file`, and close that."""
-        name = f"/dev/fd/{file}"
-        try:
-            os.lseek(file, 0, os.SEEK_SET)
-            return load_as_saved(name, mmap=True, lenient=True)
-        except AlsoLikedError as error:
-            raise AlsoLikedError(str(error).replace(name, str(self._settings.model_path))) from None
-        finally:
-            os.close(file)
 
 
 def main(place: int, channel_fd: int, listener_fd: int, memory_fd: int) -> None:
@@ -102,12 +94,14 @@ def _answer_supervisor(worker: Worker, channel: Connection) -> None:
     """Carry out the supervisor's calls, and stop the worker if the supervisor is gone."""
     try:
         while True:
-            method, has_file, arguments = channel.recv()
-            files = [recv_handle(channel)] if has_file else []
+            method, n_files, arguments = channel.recv()
+            files = [recv_handle(channel) for _ in range(n_files)]
             try:
                 result = getattr(worker, method)(*files, **arguments)
             except Exception as error:
                 result = error
+            for file in files:
+                os.close(file)
             channel.send(result)
             del result  # an error's traceback holds the model that failed
     except (EOFError, OSError):
