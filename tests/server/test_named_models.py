@@ -61,7 +61,7 @@ def test_a_request_under_a_name_is_answered_from_that_model_and_the_one_log(curr
     current.swap_to(current.served["new"].source.load())
     assert context.under("new").loaded.model.spec.startswith("item-knn")  # a request keeps its version
     assert Context(current, False, Cost.NORMAL).under("new").loaded.label == label_of("new", new_file)
-    with pytest.raises(al.AlsoLikedError, match="only default, new; start .* `--model NAME=PATH`"):
+    with pytest.raises(al.AlsoLikedError, match=r"only default, new; start .* `--model NAME=PATH`"):
         context.under("newer")
 
 
