@@ -8,7 +8,8 @@ import alsoliked as al
 from alsoliked.model import queries
 from alsoliked.placements.page import Page
 from alsoliked.placements.placement import Placement
-from alsoliked.placements.shelves import Visit
+from alsoliked.placements.shelves import ShelfSources, Visit
+from alsoliked.placements.showing import Showing
 from alsoliked.ranking.filters import Filters
 from tests.server.test_pages import CATALOGUE, purchases
 
@@ -21,9 +22,9 @@ def model():
 
 
 def fill(model, visit, *settings, now=0, offset=0):
-    placements = {str(at): Placement.parse(each) for at, each in enumerate(settings)}
-    shelves = Page(model, visit, now, offset).fill(placements).values()
-    return [[row["item"] for row in shelf["items"]] for shelf in shelves]
+    showings = {str(at): Showing(Placement.parse(each)) for at, each in enumerate(settings)}
+    shelves = Page(lambda _: ShelfSources(model, visit), now, offset).fill(showings).values()
+    return [[row["item"] for row in shelf.rows] for shelf in shelves]
 
 
 @pytest.mark.parametrize(("seconds", "is_shown"), [(-1, False), (0, True), (DAY - 1, True), (DAY, False)])

@@ -26,7 +26,7 @@ class Database(Protocol):
         """A transaction, during which nobody else writes. Unless `is_durable`, its end waits for no disk."""
 
     def one_of(self, column: str, values: Sequence[str] | Sequence[int] | None) -> tuple[str, list[Any]]:
-        """The condition that a column has one of any number of values, and its parameters. None allows all."""
+        """The condition that a column has one of the `values`, and its parameters. None allows any."""
 
 
 def frame_of(batches: Iterable[list[Any]], schema: Mapping[str, Any]) -> pl.DataFrame:

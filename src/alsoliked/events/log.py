@@ -122,7 +122,7 @@ class EventLog(Protocol):
         """The events with a number above `after`, of everyone or of `users`, in order and in batches."""
 
     def table(self, is_wanted: Callable[[str], bool], users: Sequence[str] | None = None) -> pl.DataFrame:
-        """The `EVENT_TABLE` of the events that have no kind or one that `is_wanted`, of everyone or `users`."""
+        """The `EVENT_TABLE` of the events with no kind or one that `is_wanted`, of all or of `users`."""
 
     def record(self, changes: Sequence[Change]) -> None:
         """Store all of the changes or none. One from another log keeps its key and time, and counts once.

@@ -19,6 +19,8 @@ DAY = 86_400
 KEPT_DAYS = 30
 MOST_KEPT = 2_000_000
 """Raw lists are deleted after `KEPT_DAYS`, or once this many later ones have been served."""
+MODEL_NOTE, MADE_UP_NOTE = "model", "made_up"
+"""The names of the notes that say which model file was last served, and that the traffic is made up."""
 
 _EXPIRED_AT_ONCE = 1000  # lists; deleting these holds up other writes for a few milliseconds
 
@@ -143,13 +145,22 @@ class ServedLog:
     def add(self, lists: Sequence[ServedList]) -> None:
         """Store lists, without waiting for the disk. One whose user has since been erased is only counted."""
         counts = Counter(
-            (each.placement, int(each.time // DAY), each.experiment, each.arm, each.first_rank, len(each.items))
+            (
+                each.placement,
+                int(each.time // DAY),
+                each.experiment,
+                each.arm,
+                each.first_rank,
+                len(each.items),
+            )
             for each in lists
         )
         digests = {each.user: user_digest(each.user) for each in lists if each.user is not None}
         with self._database.writing(is_durable=False) as transaction:
             erased = self._erasures(list(digests.values()))
-            kept = [each for each in lists if each.user is None or each.time > erased.get(digests[each.user], 0)]
+            kept = [
+                each for each in lists if each.user is None or each.time > erased.get(digests[each.user], 0)
+            ]
             before = self.head()
             transaction.executemany(_LISTS.insert(), list(map(_as_row, kept)))
             transaction.executemany(
@@ -163,13 +174,14 @@ class ServedLog:
             self.match_clicks(transaction, "lists", before)
 
     def match_clicks(self, transaction: Transaction, new: str, after: int) -> None:
-        """Record the clicks that some new rows complete: those of the table `new` with a number above `after`.
+        """Record the clicks that the rows of the table `new` complete, from those numbered above `after`.
 
         A click may be stored before its list, so both new "events" and new "lists" call for this. It counts
         once, if the list has its item and was made for its user or for a stranger.
         """
+        columns = ", ".join(f"lists.{name}" for name in _LISTS.columns)
         query = (
-            f'SELECT events."user", events.item, events.time, {", ".join(f"lists.{c}" for c in _LISTS.columns)} '
+            f'SELECT events."user", events.item, events.time, {columns} '
             f"FROM events JOIN lists ON lists.id = events.list_id WHERE {new}.number > ?"
         )
         clicks = []
@@ -216,7 +228,7 @@ class ServedLog:
         return self._frame(_COUNTS, "placement = ?", [placement])
 
     def clicks(self, users: Sequence[str] | None = None) -> pl.DataFrame:
-        """The clicks of everyone or of `users`, each with the `day`, placement, experiment and arm of its list.
+        """The clicks of everyone or of `users`, with the day, placement, experiment and arm of each list.
 
         Those of an erased user have no `user_id`, and have the `orders` and `revenue` of `keep_earnings`.
         """
@@ -240,10 +252,11 @@ class ServedLog:
             query = "UPDATE clicks SET orders = ?, revenue = ? WHERE list_id = ? AND item = ?"
             transaction.executemany(query, list(earnings))
 
-    def note(self, name: str, value: str) -> None:
-        """Keep a fact about the lists, such as where their model is."""
-        with self._database.writing() as transaction:
-            transaction.execute(_NOTES.insert(), [name, value])
+    def note(self, facts: Mapping[str, str]) -> None:
+        """Keep some facts about the lists, by name."""
+        if facts:
+            with self._database.writing(is_durable=False) as transaction:
+                transaction.executemany(_NOTES.insert(), list(facts.items()))
 
     def notes(self) -> dict[str, str]:
         """The facts that `note` has kept, by name."""

@@ -21,12 +21,10 @@ from numpy.typing import NDArray
 from alsoliked import sqlite_files
 from alsoliked.data.ids import spell
 from alsoliked.data.interactions import Feedback
-from alsoliked.data.origin.ledger import EventLedger, digest, user_digest
+from alsoliked.data.origin.ledger import EventLedger, user_digest
 from alsoliked.data.scale import Scale
 from alsoliked.events import sqlite_merges
 from alsoliked.events.database import frame_of
-from alsoliked.events.served import ServedLog
-from alsoliked.events.sqlite_formats import checked_format, format_of, needs_upgrade, show_as_upgraded, upgrade
 from alsoliked.events.log import (
     EVENT_TABLE,
     Change,
@@ -40,6 +38,14 @@ from alsoliked.events.log import (
     none_after,
     random_key,
     replaced,
+)
+from alsoliked.events.served import ServedLog
+from alsoliked.events.sqlite_formats import (
+    checked_format,
+    format_of,
+    needs_upgrade,
+    show_as_upgraded,
+    upgrade,
 )
 from alsoliked.files import beside_database, is_database
 from alsoliked.locks import LockedError, locked
@@ -102,14 +108,18 @@ class SQLiteLog(EventLog):
 
     def read(self, after: int = 0, users: Sequence[str] | None = None) -> Generator[list[Event]]:
         of_users, chosen = self.one_of("user", users)
-        for rows in self.batches(f"{_SELECT} WHERE {of_users} AND number > ? ORDER BY number", [*chosen, after]):
+        for rows in self.batches(
+            f"{_SELECT} WHERE {of_users} AND number > ? ORDER BY number", [*chosen, after]
+        ):
             yield list(map(_new_event, rows))
 
     def table(self, is_wanted: Callable[[str], bool], users: Sequence[str] | None = None) -> pl.DataFrame:
         of_users, chosen = self.one_of("user", users)
         kinds = self.rows(f"SELECT DISTINCT kind FROM events WHERE {of_users} AND kind IS NOT NULL", chosen)
         of_kinds, wanted = self.one_of("kind", [kind for (kind,) in kinds if is_wanted(kind)])
-        query = f"SELECT {', '.join(EVENT_TABLE)} FROM events WHERE {of_users} AND (kind IS NULL OR {of_kinds})"
+        query = (
+            f"SELECT {', '.join(EVENT_TABLE)} FROM events WHERE {of_users} AND (kind IS NULL OR {of_kinds})"
+        )
         return frame_of(self.batches(f"{query} ORDER BY number", [*chosen, *wanted]), EVENT_TABLE)
 
     def record(self, changes: Sequence[Change]) -> None:

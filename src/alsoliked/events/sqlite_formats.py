@@ -147,5 +147,3 @@ def checked_format(connection: sqlite3.Connection, path: Path, *, may_be_empty: 
             f"{path} has format {version}, which is newer than this release's {FORMAT}; upgrade alsoliked"
         )
     return version
-
-

@@ -15,6 +15,7 @@ from alsoliked.model.forgetting import user_ids, with_erasures
 from alsoliked.model.loading import known_databases
 from alsoliked.model.model import Model, load_as_saved
 from alsoliked.model.signing_in import merges_in, with_merges
+from alsoliked.placements.results.attribution import keep_earnings_of
 from alsoliked.progress import task
 
 PathLike = str | os.PathLike[str]
@@ -50,6 +51,9 @@ def forget(
         databases, now = event_databases(path, old, events), time.time()
         ids = with_merged_ids(ids, databases)
         Model(with_erasures(old.contents, EventLedger.of_erasure(ids, now).erasures)).save(path)
+        for database in databases:
+            with closing(open_log(database)) as log:
+                keep_earnings_of(ids, log, old)
         deleted = sum(erase_completely(database, ids, now) for database in databases)
     return Forgotten(sum(old.data.row_owner(user) >= 0 for user in ids), deleted, databases)
 

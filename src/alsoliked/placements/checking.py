@@ -5,8 +5,8 @@ from itertools import combinations
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.model.recommender import Recommender
-from alsoliked.placements.placement import Placement, Settings
 from alsoliked.placements.experiment import Experiment
+from alsoliked.placements.placement import Placement, Settings
 from alsoliked.placements.rows import ROW_KEYS
 
 _NEEDS = {
@@ -41,10 +41,13 @@ def _check_interleaving(experiment: Experiment, placement: Placement) -> None:
         raise AlsoLikedError("experiment.interleave needs exactly two arms, with equal shares")
     for name, arm in experiment.arms.items():
         if "none" in (arm.shelf, placement.shelf):
-            raise AlsoLikedError("experiment.interleave: the shelf 'none' has no items to mix; compare it without")
+            raise AlsoLikedError(
+                "experiment.interleave: the shelf 'none' has no items to mix; compare it without"
+            )
         if shared := [key for key in _SHARED_WHEN_INTERLEAVED if key in experiment.overrides[name]]:
             raise AlsoLikedError(
-                f"experiment.arms.{name}.{shared[0]}: interleaved arms share one list, so set this on the placement"
+                f"experiment.arms.{name}.{shared[0]}: interleaved arms share one list, "
+                "so set this on the placement"
             )
 
 

@@ -104,7 +104,9 @@ class Page:
 
     def _first_picks(self, showing: Showing, pinned: dict[int, _Pick]) -> list[_Pick]:
         """The shelf as it is with no offset: `n` picks, the pins among them."""
-        picks = self._next_picks(showing, [*pinned.values()], showing.placement.n - len(pinned), explores=True)
+        picks = self._next_picks(
+            showing, [*pinned.values()], showing.placement.n - len(pinned), explores=True
+        )
         for rank in sorted(pinned):
             picks.insert(rank - 1, pinned[rank])
         return picks
@@ -115,9 +117,14 @@ class Page:
             picks = self._best(showing.placement, listed, n, explores)
         else:
             arms, toss = showing.draft
-            best = [{self._id(pick): pick for pick in self._best(arm, listed, n, explores)} for arm in arms.values()]
+            best = [
+                {self._id(pick): pick for pick in self._best(arm, listed, n, explores)}
+                for arm in arms.values()
+            ]
             picks = [
-                (best[0].get(id) or best[1][id]) if team is None else best[team][id]._replace(team=[*arms][team])
+                (best[0].get(id) or best[1][id])
+                if team is None
+                else best[team][id]._replace(team=[*arms][team])
                 for id, team in team_draft([*best[0]], [*best[1]], n, toss)
             ]
         self._take(picks)
@@ -125,7 +132,9 @@ class Page:
 
     def _best(self, placement: Placement, listed: list[_Pick], n: int, explores: bool) -> list[_Pick]:
         filters = self._filters(placement) if explores else replace(self._filters(placement), explore=0)
-        entries = self._sources(placement).best(placement.shelf, n, filters, self._positions(listed, placement.model))
+        entries = self._sources(placement).best(
+            placement.shelf, n, filters, self._positions(listed, placement.model)
+        )
         return [_Pick(entry, placement) for entry in entries]
 
     def _take(self, picks: list[_Pick]) -> None:
@@ -143,7 +152,9 @@ class Page:
     def _positions(self, picks: Sequence[_Pick], model: str | None) -> list[int]:
         """Where the model of this name has those of the picked items that it knows."""
         ids = self._of_model[model].model.names.ids
-        positions = (pick.entry.position if pick.by.model == model else ids.position(self._id(pick)) for pick in picks)
+        positions = (
+            pick.entry.position if pick.by.model == model else ids.position(self._id(pick)) for pick in picks
+        )
         return [position for position in positions if position >= 0]
 
     def _id(self, pick: _Pick) -> str:

@@ -1,7 +1,7 @@
 """A placement: a shelf with its length, filters, rules, pins and dates, read from plain JSON settings."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 

@@ -12,7 +12,7 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.results.table import Row
 
-ROW_KEYS = ("rank", "item", "title", "source", "score")
+ROW_KEYS = ("rank", "item", "title", "source", "score", "arm")
 """The keys that a row has of its own, which no field may take."""
 
 

@@ -45,7 +45,9 @@ def showing_for(
     if not (experiment and ids and placement.dates.include(now)) or lacking_models(stored, models):
         return Showing(placement)
     if experiment.is_interleaved:
-        return Showing(placement, experiment.id, draft=Draft(experiment.arms, partial(experiment.toss, ids[0])))
+        return Showing(
+            placement, experiment.id, draft=Draft(experiment.arms, partial(experiment.toss, ids[0]))
+        )
     # The list of a visitor who has only just signed in may not be stored yet, so their id draws the arm.
     arm = (len(ids) > 1 and served.first_arm(experiment.id, ids)) or experiment.arm_for(ids[-1])
     return Showing(experiment.arms[arm], experiment.id, arm)

@@ -12,6 +12,7 @@ MAX_N = 1_000  # entries of one list, and items to rank
 MAX_EXPLAINED = 100  # entries of a list in which each comes with its reasons
 MAX_REASONS = 10  # reasons shown for each entry of a list; the rest are added up
 MAX_CONDITIONS = 20  # conditions in `where`, and in each rule that can be repeated
+MAX_ARMS = 10
 MAX_SHELVES = 20  # placements on one page
 MAX_FIELDS = 50  # catalogue columns in the rows of one placement
 MAX_TEXT = 1_000  # characters in an id, a title or a search

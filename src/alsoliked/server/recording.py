@@ -5,17 +5,23 @@ import time
 from collections import deque
 from collections.abc import Iterable
 
-from alsoliked.events.served import ServedList, ServedLog
+from alsoliked.events.served import MODEL_NOTE, ServedList, ServedLog
 
 _MOST_WAITING = 100_000  # lists; while the database is down, the oldest beyond these are dropped
 _AT_ONCE = 100  # lists; storing these takes about as long as storing one event, which may have to wait
 
 
 class ListRecorder:
-    """The lists that one worker has served and not yet stored. Any thread may use it."""
+    """The lists that one worker has served and not yet stored. Any thread may use it.
 
-    def __init__(self, served: ServedLog) -> None:
+    Args:
+        served: Where they go.
+        model: Where the main model is. The log notes that, so that `alsoliked results` can find it.
+    """
+
+    def __init__(self, served: ServedLog, model: str) -> None:
         self._served, self._storing = served, threading.Lock()
+        self._unnoted = {MODEL_NOTE: model}
         self._waiting: deque[ServedList] = deque(maxlen=_MOST_WAITING)
 
     def add(self, lists: Iterable[ServedList]) -> None:
@@ -27,7 +33,9 @@ class ListRecorder:
         with self._storing:
             if lists := [self._waiting.popleft() for _ in range(min(_AT_ONCE, len(self._waiting)))]:
                 try:
+                    self._served.note(self._unnoted)
                     self._served.add(lists)
+                    self._unnoted = {}
                 except BaseException:
                     self._waiting.extendleft(reversed(lists))
                     raise

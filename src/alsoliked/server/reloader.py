@@ -16,6 +16,7 @@ from alsoliked.server.event_database import adopt_erasures, open_events
 from alsoliked.server.loaded_model import LoadedModel
 from alsoliked.server.metrics import Metrics
 from alsoliked.server.model_source import MAIN, ModelSource, ModelVersion
+from alsoliked.server.recording import ListRecorder
 from alsoliked.server.settings import Settings
 
 POLL_SECONDS = 0.25
@@ -51,6 +52,7 @@ class CurrentModel:
         try:
             self.token_key = settings.key or self.events.identity()
             """What signs tokens. The log's random id can stand in for a key, since every worker has it."""
+            self.lists = ListRecorder(self.events.served, str(versions[0].source.path.absolute()))
             for version in versions:
                 self.served[version.source.name] = ServedModel(version.source, self._warmed(version))
         except BaseException:

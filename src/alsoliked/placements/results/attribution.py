@@ -16,7 +16,9 @@ WINDOW_DAYS = 7
 def named_clicks(log: EventLog, naming: Naming, users: Sequence[str] | None = None) -> pl.DataFrame:
     """`ServedLog.clicks`, each with its `person` and `product`."""
     clicks = log.served.clicks(users)
-    return clicks.with_columns(person=naming.people(clicks["user_id"]), product=naming.products(clicks["item"]))
+    return clicks.with_columns(
+        person=naming.people(clicks["user_id"]), product=naming.products(clicks["item"])
+    )
 
 
 def attributed(clicks: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:

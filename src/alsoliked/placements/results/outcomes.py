@@ -55,10 +55,16 @@ def results_of(
     )
 
 
-def _actions(experiment: Experiment, entries: pl.DataFrame, traffic: Traffic, lines: pl.DataFrame) -> pl.DataFrame:
-    """The clicks and sales that count, each with its `unit`, `arm`, `time`, `clicks`, `orders` and `revenue`."""
+def _actions(
+    experiment: Experiment, entries: pl.DataFrame, traffic: Traffic, lines: pl.DataFrame
+) -> pl.DataFrame:
+    """The clicks and sales that count, each with its `unit`, `arm` and `time`, and a column per metric."""
     clicks = traffic.clicks.select("person", "time", team="arm", clicks=pl.lit(1))
-    lines = traffic.lines.rename({"arm": "team"}) if experiment.is_interleaved else lines.with_columns(team=pl.lit(""))
+    lines = (
+        traffic.lines.rename({"arm": "team"})
+        if experiment.is_interleaved
+        else lines.with_columns(team=pl.lit(""))
+    )
     sales = lines.select("person", "time", "latest", "team", "order", "revenue")
     return (
         pl.concat([clicks, sales], how="diagonal")
@@ -120,7 +126,9 @@ class _Users:
 
     def at(self, moment: float) -> Sample:
         """What was known at `moment`."""
-        size, n_active = (int(each.searchsorted(moment, "right")) for each in (self.entered, self.active_entered))
+        size, n_active = (
+            int(each.searchsorted(moment, "right")) for each in (self.entered, self.active_entered)
+        )
         users, times, values = self.actions
         outcomes = np.bincount(users, values * (times <= moment), len(self.earlier))
         return Sample(size, outcomes[:n_active], self.earlier[:n_active])

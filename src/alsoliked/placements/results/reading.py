@@ -9,6 +9,7 @@ import polars as pl
 
 from alsoliked.errors import AlsoLikedError, NotFoundError, unknown
 from alsoliked.events.log import EventLog
+from alsoliked.events.served import MADE_UP_NOTE, MODEL_NOTE
 from alsoliked.events.sqlite import open_for_reading
 from alsoliked.model.loading import load
 from alsoliked.model.recommender import Recommender
@@ -22,13 +23,10 @@ from alsoliked.placements.stored import placements_after
 from alsoliked.progress import log as messages
 from alsoliked.progress import task
 
-MODEL_NOTE, MADE_UP_NOTE = "model", "made_up"
-"""The served log's notes of the file that was last served with it, and that its traffic is made up."""
-
 _NOT_EXTRA = (
-    f"The placement's orders and revenue are of items that were bought within {WINDOW_DAYS} days of a click on "
-    "them there. That is not extra revenue, since some would have been bought anyway. Only an experiment shows "
-    "what is extra."
+    f"The placement's orders and revenue are of items that were bought within {WINDOW_DAYS} days of a click "
+    "on them there. That is not extra revenue, since some would have been bought anyway. Only an experiment "
+    "shows what is extra."
 )
 
 
@@ -50,7 +48,9 @@ def read_results(
 def placement_names(log: EventLog) -> list[str]:
     """The placements that exist, or have been served."""
     stored = placements_after({}, log.changes("placement"))
-    return sorted({name for name, each in stored.items() if each.settings is not None} | {*log.served.placements()})
+    return sorted(
+        {name for name, each in stored.items() if each.settings is not None} | {*log.served.placements()}
+    )
 
 
 def results(log: EventLog, model: Recommender | None, names: Sequence[str]) -> dict[str, Results]:
@@ -77,13 +77,15 @@ def results(log: EventLog, model: Recommender | None, names: Sequence[str]) -> d
     return found
 
 
-def _assembled(name: str, traffic: Traffic, latest_first: list[ExperimentResults], is_made_up: bool) -> Results:
+def _assembled(
+    name: str, traffic: Traffic, latest_first: list[ExperimentResults], is_made_up: bool
+) -> Results:
     running, totals = next((each for each in latest_first if each["ended"] is None), None), traffic.totals()
     notes = [_NOT_EXTRA]
     if unpriced := traffic.lines["revenue"].null_count():
         notes.append(
-            f"{unpriced:,} of the {len(traffic.lines):,} purchases that followed a click came with no revenue, "
-            "so the true revenue is higher. Post `revenue` with each purchase."
+            f"{unpriced:,} of the {len(traffic.lines):,} purchases that followed a click came with no "
+            "revenue, so the true revenue is higher. Post `revenue` with each purchase."
         )
     return Results(
         placement=name,
@@ -105,10 +107,9 @@ def _in_words(totals: Totals) -> str:
     if not totals["lists"]:
         return "This placement has not been shown yet."
     worth = f", with revenue of {totals['revenue']:,.2f}" if totals["revenue"] else ""
-    return (
-        f"This placement was shown {counted(totals['lists'], 'time')} and got {counted(totals['clicks'], 'click')}, "
-        f"followed by {counted(totals['orders'], 'order')}{worth}."
-    )
+    shown, clicks = counted(totals["lists"], "time"), counted(totals["clicks"], "click")
+    orders = counted(totals["orders"], "order")
+    return f"This placement was shown {shown} and got {clicks}, followed by {orders}{worth}."
 
 
 def _last_served(log: EventLog) -> Recommender | None:

@@ -36,7 +36,9 @@ def sales(log: EventLog, naming: Naming, ids: pl.Series) -> pl.DataFrame:
         lines = pl.concat([_exported(data, ids), lines], how="diagonal")
     lines = lines.with_columns(person=naming.people(lines["user"]), product=naming.products(lines["item"]))
     lines = _with_latest(_each_once(lines, kinds)).sort("time", maintain_order=True)
-    return _with_orders(_less_returns(lines)).select("user", "person", "product", "order", "revenue", "time", "latest")
+    return _with_orders(_less_returns(lines)).select(
+        "user", "person", "product", "order", "revenue", "time", "latest"
+    )
 
 
 def _is_sale_or_return(kinds: EventKinds, kind: str) -> bool:
@@ -69,7 +71,10 @@ def _exported(data: Interactions, ids: pl.Series) -> pl.DataFrame:
     if rows.revenues is not None:
         given = given.with_columns(revenue=pl.Series(rows.revenues).fill_nan(None))
     lines = pl.DataFrame(
-        {name: given.get_column(name, default=pl.repeat(None, len(given), eager=True)) for name in EVENT_TABLE}
+        {
+            name: given.get_column(name, default=pl.repeat(None, len(given), eager=True))
+            for name in EVENT_TABLE
+        }
     ).cast(EVENT_TABLE)
     weights = {kind: abs(data.event_kinds.weight(kind) or 1.0) for kind in data.kind_names}
     weight = pl.col("kind").replace_strict(weights, default=1.0, return_dtype=pl.Float64)
@@ -77,10 +82,12 @@ def _exported(data: Interactions, ids: pl.Series) -> pl.DataFrame:
 
 
 def _each_once(lines: pl.DataFrame, kinds: EventKinds) -> pl.DataFrame:
-    """Drop the posts that an export has too. Its line takes the post's time, and any revenue that it lacks."""
+    """Drop the posts that an export has too. Its line takes the post's time, and revenue if it has none."""
     if lines["is_posted"].n_unique() < 2:
         return lines
-    table = EventTable.from_frame(lines.select("value", "time", "kind", "basket", user="person", item="product"))
+    table = EventTable.from_frame(
+        lines.select("value", "time", "kind", "basket", user="person", item="product")
+    )
     origins = np.where(lines["is_posted"].to_numpy(), POSTED, FROM_FILE).astype(np.uint8)
     rows = replace(table.rows, origins=origins, sequence=np.arange(len(lines), dtype=np.int32))
     kept = without_exported_posts(rows, kinds.meanings(table.kinds.spellings()))
@@ -94,14 +101,22 @@ def _each_once(lines: pl.DataFrame, kinds: EventKinds) -> pl.DataFrame:
     matched = (
         lines.filter(routes == FROM_FILE | POSTED)
         .sort("at")
-        .join_asof(posts.sort("at"), on="at", by=["person", "product", "is_return"], strategy="nearest", check_sortedness=False)
+        .join_asof(
+            posts.sort("at"),
+            on="at",
+            by=["person", "product", "is_return"],
+            strategy="nearest",
+            check_sortedness=False,
+        )
         .with_columns(
             revenue=pl.coalesce("revenue", (pl.col("price") * pl.col("value")).fill_nan(None)),
             time=pl.coalesce("posted_at", "time"),
             is_posted=True,
         )
     )
-    return pl.concat([lines.filter((routes == FROM_FILE) | (routes == POSTED)), matched.select(lines.columns)])
+    return pl.concat(
+        [lines.filter((routes == FROM_FILE) | (routes == POSTED)), matched.select(lines.columns)]
+    )
 
 
 def _with_latest(lines: pl.DataFrame) -> pl.DataFrame:
@@ -126,10 +141,16 @@ def _less_returns(lines: pl.DataFrame) -> pl.DataFrame:
     for line in reversed(affected):
         latest_first[line["person"], line["product"]].append(line)
     for back in returns.iter_rows(named=True):
-        earlier = [line for line in latest_first[back["person"], back["product"]] if line["time"] <= back["latest"]]
-        _take_back(back, sorted(earlier, key=lambda line: back["basket"] is None or line["basket"] != back["basket"]))
+        earlier = [
+            line for line in latest_first[back["person"], back["product"]] if line["time"] <= back["latest"]
+        ]
+        _take_back(
+            back, sorted(earlier, key=lambda line: back["basket"] is None or line["basket"] != back["basket"])
+        )
     changed = pl.DataFrame(affected, bought.schema)
-    return bought.update(changed.select("index", "value", "revenue"), on="index", maintain_order="left").filter(pl.col("value") > 0)
+    return bought.update(
+        changed.select("index", "value", "revenue"), on="index", maintain_order="left"
+    ).filter(pl.col("value") > 0)
 
 
 def _take_back(back: dict[str, Any], lines: Sequence[dict[str, Any]]) -> None:
@@ -150,6 +171,10 @@ def _take_back(back: dict[str, Any], lines: Sequence[dict[str, Any]]) -> None:
 def _with_orders(lines: pl.DataFrame) -> pl.DataFrame:
     """Number the orders. Lines without a basket are one order if they have the same time."""
     lines = lines.sort("person", "basket", "time")
-    is_later = (pl.col("time").diff().fill_nan(0) > _SIDE_BY_SIDE).fill_null(True) & pl.col("basket").is_null()
-    is_other = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in ("person", "basket"))
+    is_later = (pl.col("time").diff().fill_nan(0) > _SIDE_BY_SIDE).fill_null(True) & pl.col(
+        "basket"
+    ).is_null()
+    is_other = pl.any_horizontal(
+        pl.col(name).ne_missing(pl.col(name).shift()) for name in ("person", "basket")
+    )
     return lines.with_columns(order=(is_later | is_other).cum_sum()).sort("latest")

@@ -27,8 +27,8 @@ class Traffic(NamedTuple):
         return Totals(
             lists=int(self.counts["lists"].sum()),
             clicks=len(self.clicks),
-            orders=int(self.lines["orders"].sum() + of_erased["orders"].sum()),
-            revenue=round(float(self.lines["revenue"].sum() + of_erased["revenue"].sum()), 2),
+            orders=sum(int(rows["orders"].sum()) for rows in (self.lines, of_erased)),
+            revenue=round(sum(float(rows["revenue"].sum()) for rows in (self.lines, of_erased)), 2),
         )
 
     def positions(self) -> list[Position]:

@@ -6,6 +6,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import Event
 from alsoliked.model.history_entries import weight_of_kind
+from alsoliked.placements.results.attribution import keep_earnings_of
 from alsoliked.server.access import Access
 from alsoliked.server.event_database import tell_the_models_readers
 from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT
@@ -54,7 +55,9 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
 def erase_user(context: Context, id: UserInPath) -> Erasure:
     """Erase a user, under all their merged ids. They are a stranger at once; `awaiting` says what is left."""
     current = context.current
-    ids, erased = current.events.ids_of([id]), current.events.erase([id])
+    current.lists.store_all()
+    keep_earnings_of(ids := current.events.ids_of([id]), current.events, current.loaded.log.state.model)
+    erased = current.events.erase([id])
     current.metrics.users_erased.inc()
     awaiting, is_in_model = [], False
     if not erased.is_scrubbed:
@@ -88,11 +91,15 @@ def _checked(event: NewEvent, data: Interactions, now: float) -> Event:
         raise AlsoLikedError("time: it is more than a day in the future")
     kinds = data.event_kinds
     is_click = event.kind is not None and event.list_id is not None and kinds.meaning(event.kind) == "click"
-    if event.kind is not None and not is_click:  # a list's clicks count even if the model gives them no weight
+    if (
+        event.kind is not None and not is_click
+    ):  # a list's clicks count even if the model gives them no weight
         try:
             weight_of_kind(data, event.kind)
         except AlsoLikedError as error:
             raise AlsoLikedError(f"kind: {error.template}") from None
     is_choice = not (kinds.is_impression(event.kind) or kinds.is_negative(event.kind) or (value or 0) < 0)
     list_id = event.list_id if is_choice else None
-    return Event(event.user, event.item, value, moment, event.id, event.kind, event.basket, list_id, event.revenue)
+    return Event(
+        event.user, event.item, value, moment, event.id, event.kind, event.basket, list_id, event.revenue
+    )

@@ -50,6 +50,7 @@ def merge(context: Context, id: UserInPath, body: IdToMerge) -> Merge:
     if context.is_public and context.loaded.log.state.merges.person(id) != id:
         raise HttpError(403, "this token's visitor has signed in; send the customer's token")
     alias = body.alias or _visitor_of(body.token or "", context.current.token_key)
+    context.current.lists.store_all()  # which tells the arms that these ids have had
     try:
         is_new = context.current.events.merge(alias, id)
     except MergeError as error:

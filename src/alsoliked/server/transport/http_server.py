@@ -104,6 +104,9 @@ class HttpServer(uvicorn.Server):
         for chore in self._chores:
             chore.cancel()
         await super().shutdown(sockets)
+        with suppress(StorageError, HttpError, TimeoutError):
+            storing = self._dispatcher.run(lambda _: self._current.lists.store_all(), Cost.WRITE, None)
+            await asyncio.wait_for(storing, _TIDY_SECONDS)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """As uvicorn's, but without raising the signal again, which would end the process uncleanly."""
@@ -111,10 +114,13 @@ class HttpServer(uvicorn.Server):
         self.should_exit = True
 
     async def _tidy_regularly(self) -> None:
-        """Do the event log's housekeeping on the thread that writes, so that it never overlaps a commit."""
+        """Store served lists and do the log's housekeeping, in short turns on the thread that writes."""
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
             with suppress(StorageError, HttpError):  # the next write, and /healthz, report a real failure
+                while await self._dispatcher.run(lambda _: self._current.lists.do_upkeep(), Cost.WRITE, None):
+                    pass
+            with suppress(StorageError, HttpError):
                 await self._dispatcher.run(lambda _: self._events.tidy(), Cost.WRITE, None)
 
     async def _warn_when_stale(self) -> None:
