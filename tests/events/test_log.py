@@ -11,7 +11,9 @@ import pytest
 from alsoliked import sqlite_files
 from alsoliked.data.origin.ledger import user_digest
 from alsoliked.data.scale import Scale
+from alsoliked.events import served
 from alsoliked.events.log import Change, Event, StorageError
+from alsoliked.events.served import ServedList
 from alsoliked.events.sqlite import open_log
 from tests.hangs import HANG_SECONDS
 
@@ -188,3 +190,52 @@ def test_adopting_an_old_erasure_does_not_undo_one_that_is_made_meanwhile(log, c
     monkeypatch.setattr(log, "erasures", erasures_and_then_another)
     log.adopt({user_digest("ann"): 1e9})
     assert other.erasures() == {user_digest("ann"): 2e9}
+
+
+def lists_in(log, *arguments):
+    return list(chain.from_iterable(log.served.read(*arguments)))
+
+
+def shown_to(*users, at=1e9):
+    return [
+        ServedList(f"{user}{at}", at, user, "home", ["1", "2"], experiment="e", arm="a") for user in users
+    ]
+
+
+def test_served_lists_come_back_as_they_were_and_do_not_move_the_events_head(log, connect):
+    sent = [ServedList("x", 1e9 + 0.5, "'); --😀", "home", ["1", "é"], 7, "new@1", "e", "", ["a", ""])]
+    sent.append(ServedList("y", 1e9, None, "home", []))
+    log.served.add(sent)
+    first, second = lists_in(connect())
+    assert [first._replace(number=0), second._replace(number=0)] == sent
+    assert lists_in(log, first.number) == [second] and lists_in(log, 0, [first.user]) == [first]
+    assert (log.served.head(), log.head()) == (second.number, 0)
+
+
+@pytest.mark.parametrize("is_adopted", [False, True])
+def test_an_erasure_covers_served_lists_even_those_that_are_stored_after_it(log, is_adopted):
+    log.served.add(shown_to("ann", "bob"))
+    log.append([Event("ann", "2", None, 1e9, kind="click", list_id="ann1000000000.0")], "implicit")
+    log.adopt({user_digest("ann"): time.time()}) if is_adopted else log.erase(["ann"])
+    log.served.add(shown_to("ann", at=1e9 + 1))
+    assert [each.user for each in lists_in(log)] == log.served.entrants("e")["user_id"].to_list() == ["bob"]
+    assert log.served.clicks().select("user_id", "position").rows() == [(None, 2)]
+    assert log.served.counts("home")["lists"].sum() == 3
+
+
+def test_only_the_latest_served_lists_are_kept(log, monkeypatch):
+    monkeypatch.setattr(served, "MOST_KEPT", 2)
+    log.served.add(shown_to(*"abcde"))
+    assert log.served.expire(1e9) and not log.served.expire(1e9)
+    assert [each.user for each in lists_in(log)] == ["d", "e"] and len(log.served.entrants("e")) == 5
+
+
+def test_a_copy_takes_in_the_served_lists_that_it_lacks_once(log, connect):
+    copy = connect("copy")
+    copy.served.add(shown_to("ann"))
+    log.served.add(shown_to("ann", "bob", "eve"))
+    copy.erase(["eve"])
+    for _ in range(2):
+        copy.served.take_in(log.served)
+    assert [each.user for each in lists_in(copy)] == ["ann", "bob"]
+    assert copy.served.counts("home")["lists"].sum() == 3

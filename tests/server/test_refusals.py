@@ -203,7 +203,7 @@ def test_generated_requests_get_documented_answers(start, movies_model):
     server = start()
     schema = schemathesis.openapi.from_dict(server.get("/openapi.json"))
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 27
+    assert len(operations) == 29
     wanted = [
         schemathesis.checks.not_a_server_error,
         checks.status_code_conformance,

@@ -7,8 +7,8 @@ import pytest
 
 import alsoliked as al
 from alsoliked.placements.results.reading import read_results
-
 from tests.server.test_pages import CATALOGUE, KEYS, column, page, preview, purchases, put
+from tests.server.test_workers import wait_until
 
 ARMS = {"a": {"shelf": "popular"}, "b": {}}
 

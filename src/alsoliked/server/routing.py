@@ -206,8 +206,8 @@ def route(
 
     def declare(handler: Handler) -> Handler:
         ROUTES.append(Route(method, path, cost, access, handler, answer))
-        # An explanation's item may be called "similar", so routes with more ids are tried first.
-        ROUTES.sort(key=lambda each: -each.pattern.groups)
+        # An explanation's item may be called "similar", so routes with more ids and steps are tried first.
+        ROUTES.sort(key=lambda each: (-each.pattern.groups, -each.path.count("/")))
         return handler
 
     return declare
