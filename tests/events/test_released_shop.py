@@ -11,7 +11,7 @@ from unittest import mock
 import pytest
 
 import alsoliked as al
-from alsoliked.events import sqlite as schema
+from alsoliked.events import sqlite_formats as schema
 from alsoliked.events.log import Event
 from alsoliked.events.sqlite import open_for_reading
 from alsoliked.model.file import container

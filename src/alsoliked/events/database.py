@@ -31,5 +31,8 @@ class Database(Protocol):
 
 def frame_of(batches: Iterable[list[Any]], schema: Mapping[str, Any]) -> pl.DataFrame:
     """Batches of rows as one frame."""
-    parts = [pl.DataFrame(list(zip(*rows, strict=True)), schema, orient="col") for rows in batches]
+    parts = [
+        pl.DataFrame({name: [row[at] for row in rows] for at, name in enumerate(schema)}, schema)
+        for rows in batches
+    ]
     return pl.concat(parts, rechunk=True) if parts else pl.DataFrame(schema=schema)
