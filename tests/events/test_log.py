@@ -239,3 +239,12 @@ def test_a_copy_takes_in_the_served_lists_that_it_lacks_once(log, connect):
         copy.served.take_in(log.served)
     assert [each.user for each in lists_in(copy)] == ["ann", "bob"]
     assert copy.served.counts("home")["lists"].sum() == 3
+
+
+def test_sqlite_stores_a_list_without_reading_the_earlier_clicks(tmp_path):
+    with closing(STORES["sqlite"](tmp_path, "events")) as log:
+        log.append([Event("ann", "1", None, 1e9, list_id=str(at)) for at in range(2000)], "implicit")
+        steps = []
+        log.connection().set_progress_handler(lambda: steps.append(1), 1)
+        log.served.add(shown_to("bob"))
+        assert 0 < len(steps) < 2000

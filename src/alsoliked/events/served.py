@@ -180,9 +180,10 @@ class ServedLog:
         once, if the list has its item and was made for its user or for a stranger.
         """
         columns = ", ".join(f"lists.{name}" for name in _LISTS.columns)
-        query = (
+        other = "lists" if new == "events" else "events"
+        query = (  # CROSS JOIN makes SQLite start from the new rows, and not from every click ever made
             f'SELECT events."user", events.item, events.time, {columns} '
-            f"FROM events JOIN lists ON lists.id = events.list_id WHERE {new}.number > ?"
+            f"FROM {new} CROSS JOIN {other} WHERE lists.id = events.list_id AND {new}.number > ?"
         )
         clicks = []
         for user, item, time, *row in sorted(self._database.rows(query, [after]), key=lambda row: row[2]):
