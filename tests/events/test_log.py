@@ -14,7 +14,7 @@ from alsoliked.data.scale import Scale
 from alsoliked.events import served
 from alsoliked.events.log import Change, Event, StorageError
 from alsoliked.events.served import ServedList
-from alsoliked.events.sqlite import open_log
+from alsoliked.events.sqlite import open_for_reading, open_log
 from tests.hangs import HANG_SECONDS
 
 STORES = {"sqlite": lambda folder, name: open_log(folder / f"{name}.db", private_like=Path(__file__))}
@@ -248,3 +248,16 @@ def test_sqlite_stores_a_list_without_reading_the_earlier_clicks(tmp_path):
         log.connection().set_progress_handler(lambda: steps.append(1), 1)
         log.served.add(shown_to("bob"))
         assert 0 < len(steps) < 2000
+
+
+def test_a_sqlite_file_from_before_the_served_log_is_read_whole_and_then_upgraded(tmp_path):
+    with closing(STORES["sqlite"](tmp_path, "old")) as log:
+        log.append(bought(("ann", "1"), ("bob", "2")), "implicit")
+        events = stored(log)
+        for name, definition in reversed(served.tables("").items()):
+            log.rows(f"DROP {definition.split()[0]} {name}")
+        for column in ("list_id", "revenue"):
+            log.rows(f"ALTER TABLE events DROP {column}")
+    for opened in (open_for_reading, lambda path: closing(open_log(path))):
+        with opened(tmp_path / "old.db") as log:
+            assert (log.head(), stored(log), lists_in(log)) == (2, events, [])

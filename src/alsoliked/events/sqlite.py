@@ -57,7 +57,7 @@ _PROBE_BYTES = 256 << 10  # more than a post usually writes
 _BATCH = 20_000  # events; larger batches keep the garbage collector busy
 
 _CHANGES = f"SELECT {', '.join(Change._fields)} FROM changes"
-_HEAD = "SELECT ifnull(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"
+_HEAD = "SELECT ifnull(max(seq), 0) FROM main.sqlite_sequence WHERE name = 'events'"  # not the temporary one
 _SELECT = f"SELECT {', '.join(Event._fields)} FROM events"
 _INSERT = f"INSERT INTO events ({', '.join(Event._fields[:-1])}) VALUES ({{}}) ON CONFLICT DO NOTHING"
 _new_event = partial(tuple.__new__, Event)  # several times as fast as a named tuple's own constructor
