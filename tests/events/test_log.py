@@ -261,3 +261,14 @@ def test_a_sqlite_file_from_before_the_served_log_is_read_whole_and_then_upgrade
     for opened in (open_for_reading, lambda path: closing(open_log(path))):
         with opened(tmp_path / "old.db") as log:
             assert (log.head(), stored(log), lists_in(log)) == (2, events, [])
+
+
+def test_a_copy_takes_in_what_an_erased_users_clicks_earned(log, connect):
+    copy = connect("copy")
+    for each in (log, copy):
+        each.served.add(shown_to("ann"))
+        each.append([Event("ann", "2", None, 1e9, list_id="ann1000000000.0")], "implicit")
+    log.served.keep_earnings([(1, 9.5, "ann1000000000.0", "2")])
+    log.erase(["ann"])
+    copy.served.take_in(log.served)
+    assert copy.served.clicks().select("user_id", "orders", "revenue").rows() == [(None, 1, 9.5)]

@@ -97,6 +97,8 @@ _CLICKS = _Table(
     | _SOURCE
     | {"position": _WHOLE, "orders": _WHOLE, "revenue": _REAL},
     key="list_id, item",
+    on_conflict="UPDATE SET user_id = NULL, orders = excluded.orders, revenue = excluded.revenue "
+    "WHERE excluded.user_id IS NULL",  # the other copy has erased the user, and kept what they earned
 )
 _NOTES = _Table("notes", {"name": _TEXT, "value": _TEXT}, "name", "UPDATE SET value = excluded.value")
 _TABLES = (_LISTS, _COUNTS, _ENTRANTS, _CLICKS, _NOTES)
