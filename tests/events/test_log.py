@@ -215,7 +215,8 @@ def test_served_lists_come_back_as_they_were_and_do_not_move_the_events_head(log
 @pytest.mark.parametrize("is_adopted", [False, True])
 def test_an_erasure_covers_served_lists_even_those_that_are_stored_after_it(log, is_adopted):
     log.served.add(shown_to("ann", "bob"))
-    log.append([Event("ann", "2", None, 1e9, kind="click", list_id="ann1000000000.0")], "implicit")
+    by_a_fast_clock = time.time() + 3600
+    log.append([Event("ann", "2", None, by_a_fast_clock, list_id="ann1000000000.0")], "implicit")
     log.adopt({user_digest("ann"): time.time()}) if is_adopted else log.erase(["ann"])
     log.served.add(shown_to("ann", at=1e9 + 1))
     assert [each.user for each in lists_in(log)] == log.served.entrants("e")["user_id"].to_list() == ["bob"]

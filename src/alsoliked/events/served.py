@@ -266,14 +266,18 @@ class ServedLog:
         return dict(self._database.rows(_NOTES.select()))
 
     def forget(self, transaction: Transaction, erased_at: Mapping[str, float]) -> None:
-        """Remove these ids from the rows that are older than their erasure. The counts and clicks stay."""
+        """Delete the lists and entries that these ids had before their erasure. The counts and clicks stay.
+
+        Delete their events first. A click loses its name with its event, whatever time the sender gave it.
+        """
         of_any_experiment = "experiment IN (SELECT experiment FROM list_counts)"  # so that the key is used
-        for change in (
-            "DELETE FROM lists WHERE",
-            f"DELETE FROM entrants WHERE {of_any_experiment} AND",
-            "UPDATE clicks SET user_id = NULL WHERE",
-        ):
-            transaction.executemany(f"{change} user_id = ? AND time < ?", list(erased_at.items()))
+        for rows in ("lists WHERE", f"entrants WHERE {of_any_experiment} AND"):
+            transaction.executemany(f"DELETE FROM {rows} user_id = ? AND time < ?", list(erased_at.items()))
+        its_event = 'SELECT 1 FROM events WHERE list_id = clicks.list_id AND "user" = clicks.user_id'
+        transaction.executemany(
+            f"UPDATE clicks SET user_id = NULL WHERE user_id = ? AND NOT EXISTS ({its_event})",
+            list(zip(erased_at)),
+        )
 
     def ids_among(self, erasures: Mapping[int, float]) -> dict[str, float]:
         """The time of erasure of each id in here whose digest `erasures` has."""
