@@ -55,7 +55,8 @@ class Page:
         with_scores: bool = True,
     ) -> None:
         self._sources_for, self._now, self._offset, self._with_scores = sources_for, now, offset, with_scores
-        self._of_model: dict[str | None, ShelfSources] = {}
+        # A bad visit fails here, for every arm alike, and does not pass for a broken placement.
+        self._of_model: dict[str | None, ShelfSources] = {None: sources_for(None)}
         self._taken: list[_Pick] = []
 
     def fill(self, showings: Mapping[str, Showing]) -> dict[str, FilledShelf]:
