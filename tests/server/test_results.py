@@ -1,6 +1,7 @@
 """Served lists, clicks and experiments over HTTP, on the made-up shop of test_pages."""
 
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -148,3 +149,17 @@ def test_a_bad_history_is_refused_in_every_arm_and_no_list_is_logged(server):
         response = server.http.post("/v1/page", json=body)
         assert response.status_code == 422 and "sniff" in response.json()["detail"]
     assert results(server, "strict")["lists"] == 0
+
+
+def test_a_clean_stop_waits_for_the_database_and_loses_no_list(server, server_for):
+    with server_for(al.load(server.model_file)) as stopped:
+        put(stopped, "home")
+        with closing(sqlite3.connect(database(stopped))) as other:
+            other.execute("BEGIN IMMEDIATE")
+            for _ in range(3):  # the first list holds up the thread that writes, and the others wait for it
+                page(stopped, ["home"])
+                time.sleep(0.2)
+            stopped.process.terminate()
+            time.sleep(1)
+        stopped.process.wait()
+    assert read_results(database(stopped))["home"]["lists"] == 3

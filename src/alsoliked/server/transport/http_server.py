@@ -106,7 +106,7 @@ class HttpServer(uvicorn.Server):
         await super().shutdown(sockets)
         with suppress(StorageError, HttpError, TimeoutError):
             storing = self._dispatcher.run(lambda _: self._current.lists.store_all(), Cost.WRITE, None)
-            await asyncio.wait_for(storing, _TIDY_SECONDS)
+            await asyncio.wait_for(storing, max(self._grace_ends - time.monotonic(), _TIDY_SECONDS))
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """As uvicorn's, but without raising the signal again, which would end the process uncleanly."""
