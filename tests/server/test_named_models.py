@@ -96,6 +96,7 @@ def test_an_erasure_that_one_model_brings_holds_for_all(current, new_file, recor
         (["a=new.model", "a=new.model"], "two models are named 'a'"),
         ({"default": "new.model"}, "kept for the main model"),
         (["a b=new.model"], "'a b' cannot be the name"),
+        (["_b=new.model"], "'_b' cannot be the name"),
         ({"a": "absent.model"}, "cannot read absent.model, the file of the model 'a'"),
     ],
 )

@@ -20,7 +20,9 @@ MAIN = "default"
 NamedPaths = Mapping[str, str | os.PathLike[str]] | str | Iterable[str]
 """Further models, as a mapping from their names to their files, or as texts of the form NAME=PATH."""
 
-_NAME = re.compile(r"[A-Za-z0-9_.-]+")
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+"""What a model or a placement may be called."""
+NAME_RULE = "a name has up to 64 of A-Z, a-z, 0-9, _, . and -, and starts with a letter or digit"
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,8 @@ def checked_paths(models: NamedPaths) -> dict[str, Path]:
     pairs = models.items() if isinstance(models, Mapping) else map(_name_and_path, one_or_many(models))
     paths: dict[str, Path] = {}
     for name, path in pairs:
-        if not (isinstance(name, str) and _NAME.fullmatch(name)):
-            raise AlsoLikedError(
-                f"{name!r} cannot be the name of a model; use only the characters A-Z a-z 0-9 _ . -"
-            )
+        if not (isinstance(name, str) and NAME.fullmatch(name)):
+            raise AlsoLikedError(f"{name!r} cannot be the name of a model: {NAME_RULE}")
         if name.lower() == MAIN:
             raise AlsoLikedError(f"the name {name!r} is kept for the main model; give {path} another")
         if name in paths:

@@ -3,7 +3,6 @@
 They have comments, since a docstring would become part of the OpenAPI schema.
 """
 
-import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Discriminator, Field, StringConstraints, Tag
@@ -12,6 +11,7 @@ from alsoliked.placements.placement import DEFAULT_LENGTH, Shelf
 from alsoliked.placements.results.records import Metric
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.server.limits import MAX_ARMS, MAX_FIELDS, MAX_HISTORY, MAX_N, MAX_SHELVES, SMALL_N
+from alsoliked.server.model_source import NAME, NAME_RULE
 from alsoliked.server.requests import (
     History,
     Id,
@@ -25,10 +25,8 @@ from alsoliked.server.requests import (
 
 
 def _checked_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
-        raise ValueError(
-            "a name has up to 64 of A-Z, a-z, 0-9, _, . and -, and starts with a letter or digit"
-        )
+    if not NAME.fullmatch(name):
+        raise ValueError(NAME_RULE)
     return name
 
 
