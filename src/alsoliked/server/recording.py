@@ -1,4 +1,4 @@
-"""Writing served lists to the served log, behind the requests' backs."""
+"""Writing served lists to the served log, after their requests have been answered."""
 
 import threading
 import time

@@ -90,10 +90,8 @@ def _checked(event: NewEvent, data: Interactions, now: float) -> Event:
     if moment > now + MAX_AHEAD:
         raise AlsoLikedError("time: it is more than a day in the future")
     kinds = data.event_kinds
-    is_click = event.kind is not None and event.list_id is not None and kinds.meaning(event.kind) == "click"
-    if (
-        event.kind is not None and not is_click
-    ):  # a list's clicks count even if the model gives them no weight
+    # A click on a list counts in the results even if the model gives clicks no weight.
+    if event.kind is not None and not (event.list_id is not None and kinds.meaning(event.kind) == "click"):
         try:
             weight_of_kind(data, event.kind)
         except AlsoLikedError as error:
