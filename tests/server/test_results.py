@@ -145,9 +145,9 @@ def test_an_experiment_that_cannot_work_is_refused(server, experiment, cause):
 def test_a_bad_history_is_refused_in_every_arm_and_no_list_is_logged(server):
     put(server, "strict", experiment={"arms": {"a": {"shelf": "none"}, "b": {}}})
     for user in range(12):
-        body = {"placements": ["strict"], "user": user, "history": [{"item": 1, "kind": "sniff"}]}
+        body = {"placements": ["strict"], "user": user, "history": [{"item": 1, "value": 1e300}]}
         response = server.http.post("/v1/page", json=body)
-        assert response.status_code == 422 and "sniff" in response.json()["detail"]
+        assert response.status_code == 422 and "finite" in response.json()["detail"]
     assert results(server, "strict")["lists"] == 0
 
 
