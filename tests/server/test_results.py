@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 import alsoliked as al
+from alsoliked.events.sqlite import open_for_reading
 from alsoliked.placements.results.reading import read_results
 from tests.server.test_pages import CATALOGUE, KEYS, column, page, preview, purchases, put
 from tests.server.test_workers import wait_until
@@ -163,3 +164,16 @@ def test_a_clean_stop_waits_for_the_database_and_loses_no_list(server, server_fo
             time.sleep(1)
         stopped.process.wait()
     assert read_results(database(stopped))["home"]["lists"] == 3
+
+
+def test_the_totals_outlive_an_erasure_that_comes_with_a_further_models_file(server):
+    put(server, "adopted")
+    shelf = page(server, ["adopted"], user="bea")["adopted"]
+    line = {"user": "bea", "item": shelf["items"][0]["item"]}
+    post(server, line | {"kind": "click", "list": shelf["list"]}, line | {"revenue": 7})
+    start, arguments = len(server.log), server.process.args
+    al.forget(arguments[arguments.index("--model") + 1].removeprefix("new="), "bea")
+    server.wait_for_log("Now serving", start)
+    with open_for_reading(server.events_file) as log:
+        assert log.served.clicks(["bea"]).is_empty()
+    assert [results(server, "adopted")[key] for key in ("clicks", "orders", "revenue")] == [1, 1, 7]

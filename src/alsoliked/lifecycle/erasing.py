@@ -50,10 +50,10 @@ def forget(
         old = load_as_saved(path)
         databases, now = event_databases(path, old, events), time.time()
         ids = with_merged_ids(ids, databases)
-        Model(with_erasures(old.contents, EventLedger.of_erasure(ids, now).erasures)).save(path)
-        for database in databases:
+        for database in databases:  # first, since a running server erases them as soon as the file changes
             with closing(open_log(database)) as log:
                 keep_earnings_of(ids, log, old)
+        Model(with_erasures(old.contents, EventLedger.of_erasure(ids, now).erasures)).save(path)
         deleted = sum(erase_completely(database, ids, now) for database in databases)
     return Forgotten(sum(old.data.row_owner(user) >= 0 for user in ids), deleted, databases)
 

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from alsoliked.data.origin.ledger import user_digest
+from alsoliked.data.origin.ledger import EventLedger, user_digest
 from alsoliked.data.origin.provenance import Provenance
 from alsoliked.events.log import EventLog, StorageError
 from alsoliked.events.sqlite import open_log
 from alsoliked.files import default_events
 from alsoliked.model.loading import erasures_in, known_databases
+from alsoliked.placements.results.attribution import keep_earnings_of
 from alsoliked.server.model_source import ModelVersion
 from alsoliked.server.settings import Settings
 
@@ -39,8 +40,11 @@ def adopt_erasures(settings: Settings, events: EventLog, version: ModelVersion) 
     """
     provenance = version.model.data.provenance
     known = known_databases(version.source.path, provenance)
-    events.adopt(provenance.ledger.erasures)
-    events.adopt(erasures_in(path for path in known if not _is_among(path, [settings.events_path])))
+    elsewhere = erasures_in(path for path in known if not _is_among(path, [settings.events_path]))
+    for erasures in (provenance.ledger.erasures, elsewhere):
+        if lacking := EventLedger(erasures=events.erasures()).unrecorded(erasures):
+            keep_earnings_of(events.ids_of(events.served.ids_among(lacking)), events, version.model)
+            events.adopt(lacking)
 
 
 def tell_the_models_readers(
