@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from contextlib import closing
+from unittest.mock import Mock
 
 import polars as pl
 import pytest
@@ -11,6 +12,7 @@ import alsoliked as al
 from alsoliked.events.log import Change, Event
 from alsoliked.events.served import DAY, ServedList
 from alsoliked.events.sqlite import open_log
+from alsoliked.placements.results import outcomes
 from alsoliked.placements.results.attribution import keep_earnings_of
 from alsoliked.placements.results.reading import results
 from alsoliked.placements.stored import placements_after
@@ -48,11 +50,11 @@ def start(log, time=NOON - DAY, **experiment):
     return placements_after({}, log.changes())["home"].running.id
 
 
-def exported(*lines):
+def exported(*lines, **options):
     """A model of an export with these lines, besides somebody else's."""
     rows = [("other", "1", 1, 1.0, "2024-01-01 10:00:07", "o0"), *lines]
     names = ["customer", "item", "quantity", "price", "date", "order_id"]
-    return al.fit(pl.DataFrame(rows, names, orient="row"), "popular")
+    return al.fit(pl.DataFrame(rows, names, orient="row"), "popular", **options)
 
 
 @pytest.mark.parametrize(("delay", "orders"), [(-1.5, 0), (0, 1), (7 * DAY, 1), (7 * DAY + 1, 0)])
@@ -85,6 +87,7 @@ def test_a_click_counts_once_whether_or_not_its_list_is_stored_first(log):
         ({"value": 1}, (1, 20)),
         ({"value": 1, "revenue": -12}, (1, 18)),
         ({"revenue": 30}, (0, 0)),
+        ({"revenue": 45}, (0, 0)),
         ({"value": 3, "basket": "earlier"}, (1, 30)),
     ],
 )
@@ -107,10 +110,77 @@ def test_an_exported_purchase_counts_and_counts_once_if_it_was_posted_too(log, d
     assert totals(log, refunded) == (1, 1, 0, 0)
 
 
-def test_an_export_without_prices_takes_the_revenue_that_was_posted(log):
+@pytest.mark.parametrize(("posted", "quantity"), [(2, 2), (None, 2), (2, 1)])
+def test_an_export_without_prices_takes_the_revenue_that_was_posted(log, posted, quantity):
     click(log, "x", "ann", "2", NOON)
-    post(log, "ann", "2", NOON + 30, value=2, revenue=9, basket="o1")
-    assert totals(log, exported(("ann", "2", 2, None, "2024-10-04 12:00:31", "o1"))) == (1, 1, 1, 9)
+    post(log, "ann", "2", NOON + 30, value=posted, revenue=9, basket="o1")
+    model = exported(("ann", "2", quantity, None, "2024-10-04 12:00:31", "o1"))
+    assert totals(log, model) == (1, 1, 1, 9)
+    post(log, "ann", "2", NOON + DAY, "return", value=1)
+    assert totals(log, model) == (1, 1, 1, 4.5)
+
+
+@pytest.mark.parametrize("orders", [("o1", "o2"), (None, None)])
+def test_a_line_with_only_a_date_takes_the_time_of_its_own_post(log, orders):
+    post(log, "ann", "2", NOON - 0.6 * DAY, revenue=5, basket=orders[0])
+    click(log, "x", "ann", "2", NOON)
+    post(log, "ann", "2", NOON + 30, revenue=7, basket=orders[1])
+    model = exported(*(("ann", "2", 1, None, f"2024-10-0{3 + at}", orders[at]) for at in (0, 1)))
+    assert totals(log) == totals(log, model) == (1, 1, 1, 7)
+
+
+def test_an_export_without_order_ids_does_not_split_a_posted_order(log):
+    for at, item in enumerate("23"):
+        click(log, item, "ann", item, NOON)
+        post(log, "ann", item, NOON + 30 + at, revenue=4, basket="o1")
+    model = exported(*(("ann", item, 1, 4.0, "2024-10-04 12:00:31", None) for item in "23"))
+    assert totals(log) == totals(log, model) == (2, 2, 1, 8)
+
+
+def test_two_variants_in_one_order_are_two_sales(log):
+    items = pl.DataFrame({"item": ["1", "red", "blue"], "style": ["1", "2", "2"]})
+    model = exported(("ann", "red", 1, 4.0, "2024-10-04 12:00:31", "o1"), items=items, product_col="style")
+    click(log, "x", "ann", "2", NOON)
+    post(log, "ann", "red", NOON + 30, revenue=4, basket="o1")
+    post(log, "ann", "blue", NOON + 30, revenue=5, basket="o1")
+    assert totals(log, model) == (1, 1, 1, 9)
+
+
+def test_a_refund_without_a_quantity_takes_back_only_its_money(log):
+    click(log, "x", "ann", "2", NOON)
+    post(log, "ann", "2", NOON + 9, revenue=30)
+    post(log, "ann", "2", NOON + DAY, "refund", revenue=12)
+    assert totals(log)[2:] == (1, 18)
+
+
+def test_a_negative_amount_on_a_purchase_earns_nothing(log):
+    click(log, "x", "ann", "2", NOON)
+    post(log, "ann", "2", NOON + 9, revenue=-30)
+    assert totals(log)[3] == 0
+
+
+def test_nothing_after_the_first_list_changes_the_earlier_spend(log, monkeypatch):
+    id = start(log, metric="revenue")
+    post(log, "ann", "2", NOON - 5 * DAY, revenue=10)
+    post(log, "tablet", "2", NOON - 5 * DAY, revenue=20)
+    post(log, "phone", "9", NOON - 5 * DAY, revenue=40)
+    log.record([Change("merge", "tablet", "ann", NOON - DAY)])
+    serve(log, "x", "ann", NOON, experiment=id, arm="a")
+
+    def earlier(model=None):
+        with monkeypatch.context() as patch:
+            patch.setattr(outcomes, "compare_arms", spy := Mock(wraps=outcomes.compare_arms))
+            results(log, model, ["home"])
+        return spy.call_args.args[0]["a"][2].tolist()
+
+    found = {"at first": earlier()}
+    post(log, "ann", "2", NOON + DAY, "return")
+    found["a return"] = earlier()
+    log.merge("phone", "ann")
+    found["signing in"] = earlier()
+    found["no time"] = earlier(exported(("ann", "3", 1, 80.0, None, None)))
+    found["local time"] = earlier(exported(("ann", "3", 1, 80.0, "2024-10-04 04:05:01", None)))
+    assert found == dict.fromkeys(found, [30])
 
 
 def test_totals_stay_when_lists_expire_and_when_a_user_is_erased(log):

@@ -22,7 +22,7 @@ def named_clicks(log: EventLog, naming: Naming, users: Sequence[str] | None = No
 
 
 def attributed(clicks: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
-    """Those of the `sales` that followed one of the `named_clicks`, each with the columns of that click.
+    """Those `lines` of `Sales` that followed one of the `named_clicks`, each with the columns of that click.
 
     `orders` is 1 on one line of each order for each placement, so that its sum counts the orders.
     """
@@ -45,6 +45,7 @@ def keep_earnings_of(ids: Sequence[str], log: EventLog, model: Recommender) -> N
     if log.served.clicks(ids).is_empty():
         return
     naming = Naming.of(log, model)
-    lines = attributed(named_clicks(log, naming, ids), sales(log, naming, pl.Series(ids, dtype=pl.String)))
+    sold = sales(log, naming, pl.Series(ids, dtype=pl.String))
+    lines = attributed(named_clicks(log, naming, ids), sold.kept)
     earnings = lines.group_by("list_id", "item").agg(pl.col("orders", "revenue").sum())
     log.served.keep_earnings(earnings.select("orders", "revenue", "list_id", "item").rows())

@@ -11,11 +11,13 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.placements.experiment import Experiment
 from alsoliked.placements.results.naming import Naming
 from alsoliked.placements.results.records import Arm, ArmSoFar, ExperimentResults, Moment
+from alsoliked.placements.results.sales import Sales
 from alsoliked.placements.results.totals import Traffic
 from alsoliked.placements.statistics.comparing import Comparison, Sample, compare_arms, compare_interleaved
 from alsoliked.placements.statistics.verdict import verdict_of
 
 _MOMENTS = 30  # of a timeline
+_LOCAL_TIME_LAG = DAY / 2  # how far behind UTC the clock of an export may be
 
 
 def first_entries(entrants: pl.DataFrame, naming: Naming) -> pl.DataFrame:
@@ -23,18 +25,23 @@ def first_entries(entrants: pl.DataFrame, naming: Naming) -> pl.DataFrame:
 
     A person's arm is that of their first list, which was drawn before anything could depend on it.
     """
-    entries = entrants.with_columns(person=naming.people(entrants["user_id"])).sort("time", "arm")
-    return entries.filter(pl.col("person").is_first_distinct()).rename({"time": "entered"})
+    ids = entrants["user_id"]
+    entries = entrants.with_columns(person=naming.people(ids), id_known_since=naming.known_since(ids))
+    return (
+        entries.sort("time", "arm").filter(pl.col("person").is_first_distinct()).rename({"time": "entered"})
+    )
 
 
 def results_of(
-    experiment: Experiment, entries: pl.DataFrame, traffic: Traffic, lines: pl.DataFrame, now: float
+    experiment: Experiment, entries: pl.DataFrame, traffic: Traffic, sales: Sales, now: float
 ) -> ExperimentResults:
     """The results of `experiment`, from its `first_entries`, its placement's `traffic`, and all `sales`."""
     traffic, end = traffic.where(experiment=experiment.id), experiment.ended or now
     entries = entries.with_row_index("unit")
-    actions = _actions(experiment, entries, traffic, lines)
-    earlier = np.zeros(len(entries)) if experiment.is_interleaved else _earlier(experiment, entries, lines)
+    actions = _actions(experiment, entries, traffic, sales.kept)
+    earlier = (
+        np.zeros(len(entries)) if experiment.is_interleaved else _earlier(experiment, entries, sales.bought)
+    )
     arms = {name: _Users.of(experiment, name, entries, actions, earlier) for name in experiment.arms}
     timeline = []
     for moment in np.linspace(experiment.started, end, _MOMENTS + 1)[1:].tolist():
@@ -84,11 +91,13 @@ def _actions(
 def _earlier(experiment: Experiment, entries: pl.DataFrame, lines: pl.DataFrame) -> Array:
     """Each user's spend before their first list, in revenue or else in orders.
 
-    A visitor gets none of the customer's whom they later prove to be, since their arm may have led them to
-    sign in.
+    Nothing that their arm could have caused may change it. So `lines` are as they were bought, before any
+    returns, and those under another id count only if the two ids were merged before that list.
     """
-    is_own = (pl.col("user_id") == pl.col("user")) | (pl.col("user_id") == pl.col("person"))
-    before = lines.join(entries, on="person").filter(is_own, pl.col("latest") < pl.col("entered"))
+    was_merged = pl.max_horizontal("known_since", "id_known_since") < pl.col("entered")
+    is_own = (pl.col("user_id") == pl.col("user")) | was_merged
+    doubt = pl.when("is_posted").then(0).otherwise(_LOCAL_TIME_LAG)
+    before = lines.join(entries, on="person").filter(is_own, pl.col("latest") + doubt < pl.col("entered"))
     has_revenue = experiment.metric == "revenue" and before["revenue"].sum() > 0
     spend = before["revenue"].fill_null(0) if has_revenue else before["order"].is_first_distinct()
     return np.bincount(before["unit"].to_numpy(), spend.cast(pl.Float64).to_numpy(), len(entries))

@@ -68,11 +68,11 @@ def results(log: EventLog, model: Recommender | None, names: Sequence[str]) -> d
         }
         clicks = named_clicks(log, naming)
         people = pl.concat([rows["person"] for rows in (clicks, *entries.values())]).drop_nulls()
-        lines = sales(log, naming, naming.ids_of(people))
-        followed, is_made_up, found = attributed(clicks, lines), MADE_UP_NOTE in log.served.notes(), {}
+        sold = sales(log, naming, naming.ids_of(people))
+        followed, is_made_up, found = attributed(clicks, sold.kept), MADE_UP_NOTE in log.served.notes(), {}
         for name in names:
             traffic = Traffic(log.served.counts(name), clicks, followed).where(placement=name)
-            tested = [results_of(each, entries[each.id], traffic, lines, now) for each in experiments[name]]
+            tested = [results_of(each, entries[each.id], traffic, sold, now) for each in experiments[name]]
             found[name] = _assembled(name, traffic, tested[::-1], is_made_up)
     return found
 
