@@ -26,10 +26,7 @@ def with_heaviest_kind(
 
 def effects_of(rows: Rows, names: Sequence[str], kinds: EventKinds) -> NDArray[np.uint8] | None:
     """The `Rows.effects` of implicit `rows`, whose kinds have these `names`."""
-    effects = [
-        *(effect_of(name, kinds) for name in names),
-        GOAL,
-    ]  # the last is for the rows that have no kind
+    effects = [*(effect_of(name, kinds) for name in names), GOAL]  # the last is for rows with no kind
     return np.array(effects, np.uint8)[rows.kinds] if rows.kinds is not None and any(effects) else None
 
 

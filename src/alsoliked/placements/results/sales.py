@@ -99,8 +99,12 @@ def _exported(data: Interactions, ids: pl.Series) -> pl.DataFrame:
 
 def _each_once(lines: pl.DataFrame, kinds: EventKinds) -> pl.DataFrame:
     """Drop the posts that an export has too. Its line takes from them what it lacks."""
-    if lines["is_posted"].n_unique() < 2:
-        return lines
+    posts = lines.filter("is_posted")
+    others, lines = (
+        lines.join(posts, ["person", "product"], how, maintain_order="left") for how in ("anti", "semi")
+    )
+    if lines["is_posted"].all():
+        return pl.concat([others, lines])
     table = EventTable.from_frame(
         lines.select("value", "time", "kind", "basket", user="person", item="product")
     )
@@ -113,7 +117,7 @@ def _each_once(lines: pl.DataFrame, kinds: EventKinds) -> pl.DataFrame:
     routes = np.zeros(len(lines), np.uint8)
     routes[kept.sequence] = kept.origins
     is_matched = (routes == 0) | (routes == FROM_FILE | POSTED)
-    return pl.concat([lines.filter(~is_matched), _filled_from_posts(lines.filter(is_matched))])
+    return pl.concat([others, lines.filter(~is_matched), _filled_from_posts(lines.filter(is_matched))])
 
 
 def _filled_from_posts(matched: pl.DataFrame) -> pl.DataFrame:
