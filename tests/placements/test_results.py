@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from contextlib import closing
+from time import gmtime, strftime
 from unittest.mock import Mock
 
 import polars as pl
@@ -180,7 +181,23 @@ def test_nothing_after_the_first_list_changes_the_earlier_spend(log, monkeypatch
     found["signing in"] = earlier()
     found["no time"] = earlier(exported(("ann", "3", 1, 80.0, None, None)))
     found["local time"] = earlier(exported(("ann", "3", 1, 80.0, "2024-10-04 04:05:01", None)))
-    assert found == dict.fromkeys(found, [30])
+    assert found == {after: [30] for after in found}
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "note"),
+    [
+        ("event", ["view", "buy"], "came with no revenue"),
+        ("event", ["view", "click"], "goal is 'click'"),
+        ("rating", [1, 5], "each posted rating"),
+    ],
+)
+def test_a_note_says_what_the_orders_are(log, column, cells, note):
+    model = al.fit(pl.DataFrame({"user": ["bob", "cy"], "item": [1, 2], column: cells}), "popular")
+    click(log, "x", "ann", "2", NOON)
+    post(log, "ann", "2", NOON + 9, kind=None)
+    (found,) = results(log, model, ["home"])["home"]["notes"][1:]
+    assert note in found
 
 
 def test_totals_stay_when_lists_expire_and_when_a_user_is_erased(log):
@@ -215,6 +232,23 @@ def test_attribution_equals_a_plain_loop(log, seed):
                 orders.add((recent[-1], at))
     for name in ("home", "cart"):
         assert totals(log, name=name)[2:] == (sum(each == name for each, _ in orders), expected[name])
+
+
+@pytest.mark.parametrize("seed", range(2, 8))
+def test_exporting_what_was_posted_changes_no_figure(log, seed):
+    """Each export has order ids or times of day. With neither, one day's lines of an item may swap posts."""
+    draw, lines = random.Random(seed), []
+    has_prices, has_orders, has_clock = seed & 1, seed & 2, seed & 4
+    for at, time in enumerate(sorted(NOON + draw.random() * 9 * DAY for _ in range(60))):
+        user, item, quantity = draw.choice(["ann", "bob"]), draw.choice("23"), draw.choice([0, 1, 2, 3, -1])
+        if not quantity:
+            click(log, str(at), user, item, time)
+            continue
+        post(log, user, item, time, value=quantity, revenue=quantity * (at + 1), basket=f"o{at + 1}")
+        date = strftime("%Y-%m-%d %H:%M:%S" if has_clock else "%Y-%m-%d", gmtime(time))
+        price, order = at + 1.0 if has_prices else None, f"o{at + 1}" if has_orders else None
+        lines.append((user, item, quantity, price, date, order))
+    assert totals(log, exported(*lines)) == totals(log) and totals(log)[3] > 0
 
 
 def test_all_of_a_users_orders_after_their_first_list_count_until_the_experiment_ends(log):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from alsoliked.data.event_kinds import PURCHASE
 from alsoliked.errors import AlsoLikedError, NotFoundError, unknown
 from alsoliked.events.log import EventLog
 from alsoliked.events.served import MADE_UP_NOTE, MODEL_NOTE
@@ -73,31 +74,44 @@ def results(log: EventLog, model: Recommender | None, names: Sequence[str]) -> d
         for name in names:
             traffic = Traffic(log.served.counts(name), clicks, followed).where(placement=name)
             tested = [results_of(each, entries[each.id], traffic, sold, now) for each in experiments[name]]
-            found[name] = _assembled(name, traffic, tested[::-1], is_made_up)
+            found[name] = _assembled(name, traffic, tested[::-1], is_made_up, model)
     return found
 
 
 def _assembled(
-    name: str, traffic: Traffic, latest_first: list[ExperimentResults], is_made_up: bool
+    name: str,
+    traffic: Traffic,
+    latest_first: list[ExperimentResults],
+    is_made_up: bool,
+    model: Recommender | None,
 ) -> Results:
     running, totals = next((each for each in latest_first if each["ended"] is None), None), traffic.totals()
-    notes = [_NOT_EXTRA]
-    if unpriced := traffic.lines["revenue"].null_count():
-        notes.append(
-            f"{unpriced:,} of the {len(traffic.lines):,} purchases that followed a click came with no "
-            "revenue, so the true revenue is higher. Post `revenue` with each purchase."
-        )
     return Results(
         placement=name,
         summary=running["summary"] if running else _in_words(totals),
         **totals,
-        notes=notes,
+        notes=[_NOT_EXTRA, *_notes_on_orders(traffic.lines, model)],
         is_made_up=is_made_up,
         positions=traffic.positions(),
         days=traffic.days(),
         experiment=running,
         earlier_experiments=[each for each in latest_first if each is not running],
     )
+
+
+def _notes_on_orders(lines: pl.DataFrame, model: Recommender | None) -> list[str]:
+    """Say so if the orders are not purchases, or if some of the attributed `lines` have no revenue."""
+    if model and model.data.scale:
+        return ["The model is one of ratings, so each posted rating counts as an order."]
+    kinds = model.data.event_kinds if model else None
+    if kinds and kinds.meaning(goal := kinds.goal or kinds.heaviest) != PURCHASE:
+        return [f"The model's goal is {goal!r}, so those events count as orders, as purchases do."]
+    if unpriced := lines["revenue"].null_count():
+        return [
+            f"{unpriced:,} of the {len(lines):,} purchases that followed a click came with no revenue, so "
+            "the true revenue is higher. Post `revenue` with each purchase."
+        ]
+    return []
 
 
 def _in_words(totals: Totals) -> str:
