@@ -12,10 +12,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from alsoliked.data.event_table import EventTable
+from alsoliked.data.interactions import Interactions
 from alsoliked.data.rows import Rows, sort_rows
 
 MOST_IMPRESSIONS = 20_000_000
 """Only the latest this many are kept. Each takes 16 bytes."""
+
+_LEAST_COVERED = 1 / 3  # of the interactions, for impressions to be learnt from
+_DAY = 86_400
 
 
 def latest_of(earlier: EventTable | None, more: EventTable) -> EventTable:
@@ -52,6 +56,21 @@ def impressions_where(impressions: EventTable, keep: NDArray[np.bool_]) -> Event
     table = impressions if keep.all() else impressions.where(keep).without_unused_ids()
     ones = np.broadcast_to(np.float32(1), len(table))  # takes no memory
     return replace(table, rows=replace(table.rows, values=ones))
+
+
+def cover_enough(data: Interactions) -> bool:
+    """Whether the impressions of `data` tell how people came to enough of their items to be learnt from.
+
+    That is judged on the interactions since the first impression, and at least on those of the last day. A
+    few shelves in a shop lead to a small share of its sales, and their click rates only add noise.
+    """
+    if data.latest is None or (shown := shown_until(data.impressions, data.latest)) is None:
+        return False
+    pairs, rows = data.pairs(), shown.renumbered(data.users, data.items).rows
+    assert pairs.times is not None
+    pairs = pairs.take(pairs.times >= min(_times(shown)[0], data.latest - _DAY))
+    had, were_shown = (each.users.astype(np.int64) << 32 | each.items for each in (pairs, rows))
+    return bool(np.isin(had, were_shown).mean() >= _LEAST_COVERED)
 
 
 def shown_until(impressions: EventTable | None, cut_off: float) -> EventTable | None:

@@ -15,9 +15,11 @@ import numpy as np
 from alsoliked import progress
 from alsoliked.data.event_kinds import LIGHTEST_FIRST, EventKinds
 from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.data.live.impressions import CLICKED, MOST_SHOWN
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.scale import Scale
 from alsoliked.events.log import Change, Event, EventLog
+from alsoliked.events.shown import SHOWN, as_shown_events
 
 _INTERESTS = LIGHTEST_FIRST[:-1]
 _MISFITS = {
@@ -80,10 +82,23 @@ class PendingEvents:
             batch = [event for event in batch if event.number <= through] if is_last else batch
             later = [event for event in batch if event.number > self.after] if after < self.after else batch
             events = self._pending(later, None if users else self._misfits)
-            shown = self._impressions(batch)
+            shown = self._impressions(batch) + self._weightless_clicks(batch)
             yield sorted(events + shown, key=attrgetter("number")) if shown else events
             if is_last:
                 return
+
+    def served(self, after: int, through: int, users: Sequence[str] | None = None) -> Iterator[list[Event]]:
+        """The served lists in a range of their numbers, as impressions: all, or the latest of `users`."""
+        if not self._learner.event_kinds.is_impression(SHOWN) or through <= after:
+            return
+        served = self._log.served
+        latest = (served.latest_for(user, after, through, MOST_SHOWN) for user in users or ())
+        for lists in served.read(after, through=through) if users is None else latest:
+            yield self._without_erased(as_shown_events(lists))
+
+    def served_head(self) -> int:
+        """As `ServedLog.head`."""
+        return self._log.served.head()
 
     def head(self) -> int:
         """As `EventLog.head`."""
@@ -127,6 +142,14 @@ class PendingEvents:
     def _impressions(self, events: list[Event]) -> list[Event]:
         kinds = set(filter(self._learner.event_kinds.is_impression, {event.kind for event in events}))
         return self._without_erased([event for event in events if event.kind in kinds]) if kinds else []
+
+    def _weightless_clicks(self, events: list[Event]) -> list[Event]:
+        """The clicks on lists that the model gives no weight, as impressions with the value `CLICKED`."""
+        kinds = self._learner.event_kinds
+        clicks = [event for event in events if event.list_id and not kinds.weight(event.kind)]
+        if not (clicks and kinds.is_impression(SHOWN)):
+            return []
+        return [click._replace(kind=SHOWN, value=CLICKED) for click in self._without_erased(clicks)]
 
     def _without_erased(self, events: list[Event]) -> list[Event]:
         if not self._ledger.erasures:

@@ -198,12 +198,33 @@ class ServedLog:
         """The number of the latest list that is still kept, or 0."""
         return int(self._database.rows("SELECT coalesce(max(number), 0) FROM lists")[0][0])
 
-    def read(self, after: int = 0, users: Sequence[str] | None = None) -> Iterator[list[ServedList]]:
-        """The raw lists with a number above `after`, of everyone or of `users`, in order and in batches."""
+    def read(
+        self, after: int = 0, users: Sequence[str] | None = None, through: int = 2**62
+    ) -> Iterator[list[ServedList]]:
+        """The raw lists numbered above `after` and up to `through`, of all or of `users`, in ordered batches."""
         of_users, chosen = self._database.one_of("user_id", users)
         query = f"SELECT {', '.join(_LISTS.columns)}, number FROM lists WHERE {of_users} AND number > ?"
-        for rows in self._database.batches(f"{query} ORDER BY number", [*chosen, after]):
+        for rows in self._database.batches(
+            f"{query} AND number <= ? ORDER BY number", [*chosen, after, through]
+        ):
             yield list(map(_as_list, rows))
+
+    def latest_for(self, user: str, after: int, through: int, n_items: int) -> list[ServedList]:
+        """The latest lists of `user` in a range of numbers, in order, and only enough to hold `n_items`."""
+        query = _LISTS.select("user_id = ? AND number > ? AND number <= ?") + " ORDER BY number DESC LIMIT ?"
+        lists = []
+        for row in self._database.rows(query, [user, after, through, n_items]):
+            lists.append(_as_list(row))
+            if (n_items := n_items - len(lists[-1].items)) <= 0:
+                break
+        return lists[::-1]
+
+    def latest_beginning(self, users: Sequence[str], placements: Sequence[str]) -> float | None:
+        """When any of `users` last had one of `placements` from its first rank on."""
+        of_users, chosen = self._database.one_of("user_id", users)
+        of_placements, names = self._database.one_of("placement", placements)
+        query = f"SELECT max(time) FROM lists WHERE {of_users} AND {of_placements} AND first_rank = 1"
+        return self._database.rows(query, [*chosen, *names])[0][0]  # type: ignore[no-any-return]
 
     def expire(self, now: float) -> bool:
         """Delete a few of the lists that have expired, and tell whether there were any."""

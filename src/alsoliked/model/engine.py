@@ -210,18 +210,19 @@ class Engine:
         history: History | None,
         segment: Attributes | None = None,
         if_unknown: str = "these are the popular items",
+        at: float = 0,
     ) -> Histories:
         """The history that a question is about: the stored one of `user`, followed by `history`.
 
         `segment` has the attributes of somebody with no history. `if_unknown` ends the warning about a user
-        of whom the model knows nothing.
+        of whom the model knows nothing. `at` is as in `queries.of_question`.
         """
         if user is None and history is None and segment is None:
             raise AlsoLikedError("give a user, a history, or both")
         if isinstance(user, _COLLECTIONS):
             raise AlsoLikedError("user must be one id; give items as history=, or users to recommend_all")
         position = -1 if user is None else self.data.row_owner(user)
-        asked = queries.of_question(self.data, self.names, position, history, self.now)
+        asked = queries.of_question(self.data, self.names, position, history, self.now, at)
         if segment is not None:
             return replace(asked, segments=[self.segments.named(segment)])
         if not 0 <= position < self.data.n_users and user is not None:

@@ -11,6 +11,7 @@ from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.shared.hubs import without_hub_users
 from alsoliked.algorithms.spec import parse
 from alsoliked.data.catalogue.item_names import ItemNames
+from alsoliked.data.impressions import cover_enough
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.kernels.runtime.threads import single_threaded_blas
@@ -102,8 +103,10 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
 def fitted_contents(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters) -> Contents:
     """Fit `algorithm` on all of `data`, hub users included. Users and items keep their positions.
 
-    The algorithm may learn from the impressions, which the result does not hold.
+    The algorithm may learn from the impressions, if they `cover_enough`. The result does not hold them.
     """
+    if data.impressions is not None and not cover_enough(data):
+        data = data.without_impressions()
     prepared = algorithm.aimed_at(None, filters.include_seen)
     with single_threaded_blas():
         chosen, notes, state = (

@@ -19,7 +19,12 @@ from alsoliked.model.history_entries import History, HistoryEntry, entries_as_ro
 
 
 def of_question(
-    data: Interactions, names: ItemNames, user: int, history: History | None, now: Now | None = None
+    data: Interactions,
+    names: ItemNames,
+    user: int,
+    history: History | None,
+    now: Now | None = None,
+    at: float = 0,
 ) -> Histories:
     """One history: a user's stored rows, followed by `history` as `update` would add posted events.
 
@@ -29,6 +34,7 @@ def of_question(
         user: The user's position from `data.row_owner`, or -1 for somebody new.
         history: What to add. It may hold impressions.
         now: The moment at which it is asked about.
+        at: The time from which impressions are aged, unless some event or impression is later.
     """
     users = np.array((user,), np.int32)
     if history is None or not (entries := entries_in(history)):
@@ -42,6 +48,7 @@ def of_question(
     if shown:
         assert shown.times is not None and added.times is not None
         known = (
+            at,
             data.clock.newest or 0,
             now.latest if now else 0,
             *added.times.tolist(),

@@ -31,6 +31,8 @@ class Visit(NamedTuple):
     item: object = None
     """The item that the page is about."""
     cart: Sequence[object] = ()
+    time: float = 0
+    """When the page was opened, by the machine's clock. The user's impressions are aged from then."""
 
 
 class ShelfSources:
@@ -130,7 +132,7 @@ class ShelfSources:
 
     @cached_property
     def _history(self) -> Histories:
-        return self._engine.history_of(self._visit.user, self._visit.history)
+        return self._engine.history_of(self._visit.user, self._visit.history, at=self._visit.time)
 
     @cached_property
     def _basket(self) -> list[int]:

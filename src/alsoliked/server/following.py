@@ -20,7 +20,10 @@ from alsoliked.model.model import Model
 from alsoliked.placements.stored import StoredPlacement, placements_after
 
 _SHOWN_WITHIN = 500_000  # the latest entries of the log, among which a start looks for impressions
+_SERVED_WITHIN = 30_000  # the latest served lists, which a start takes as impressions
 _AT_ONCE = 200_000  # events
+_LISTS_AT_ONCE = 100  # a request that needs a new event may have to wait while these are folded in
+_LISTS_AT_A_START = 5_000  # at once, since no request waits for a new fold
 _QUICK_TO_REDO = 20_000  # events
 
 
@@ -28,16 +31,20 @@ _QUICK_TO_REDO = 20_000  # events
 class _Stretch:
     """The part of the log that has been folded in: the numbers above `first`, up to `last`.
 
+    Served lists have numbers of their own, and `first_list` and `last_list` bound those in the same way.
     The live state reads it. It is apart from `_Fold` so that no reference cycle keeps an old fold in memory.
     """
 
     pending: PendingEvents
     first: int
     last: int
+    first_list: int
+    last_list: int
     erasures: dict[int, float]
 
     def events_of(self, users: Sequence[str]) -> Iterator[Event]:
-        return chain.from_iterable(self.pending.with_impressions(self.first, self.last, users))
+        posted = self.pending.with_impressions(self.first, self.last, users)
+        return chain.from_iterable(chain(posted, self.pending.served(self.first_list, self.last_list, users)))
 
     def is_erased(self, user: object) -> bool:
         return bool(self.erasures) and user_digest(user) in self.erasures
@@ -50,7 +57,9 @@ class _Fold:
         self, model: Model, pending: PendingEvents, erasures: dict[int, float], erased: Array
     ) -> None:
         first = min(pending.after, max(0, pending.head() - _SHOWN_WITHIN))
-        self.stretch, self._kinds = _Stretch(pending, first, first, erasures), model.data.event_kinds
+        first_list = max(0, pending.served_head() - _SERVED_WITHIN)
+        self.stretch = _Stretch(pending, first, first, first_list, first_list, erasures)
+        self._kinds = model.data.event_kinds
         self.state = LiveState(model, self.stretch.events_of, self.stretch.is_erased)
         self.state.take_out(erased)
         self.placements: dict[str, StoredPlacement] = {}
@@ -73,6 +82,15 @@ class _Fold:
                 self._add(events, events[-1].number)
                 events = []
         self._add(events, head)
+
+    def advance_lists(self, last: int) -> None:
+        """Fold in the served lists up to the number `last`."""
+        impressions = list(chain.from_iterable(self.stretch.pending.served(self.stretch.last_list, last)))
+        self.is_half_done = True
+        self.state.add_served(impressions)
+        self.n_folded += len(impressions)
+        self.stretch.last_list, self.is_half_done = last, False
+        self.state.trim()
 
     def make_strangers(self, erasures: dict[int, float]) -> None:
         """Forget the histories of those who have been erased. `erasures` has all of them."""
@@ -136,23 +154,39 @@ class LogFollower:
 
     def has_work(self) -> bool:
         """Whether `keep_up` has anything to do."""
-        return self._fold.counts_erased_users or self.is_behind()
+        fold = self._fold
+        return (
+            fold.counts_erased_users
+            or self.is_behind()
+            or self._pending.served_head() > fold.stretch.last_list
+        )
 
     def keep_up(self) -> None:
-        """`catch_up`, and any slow work that it has left. A server calls this often, one call at a time."""
+        """`catch_up`, any slow work that it has left, and the served lists, for which no request waits.
+
+        A server calls this often, one call at a time.
+        """
         self.catch_up()
         if self._fold.counts_erased_users:
             fresh = self._afresh()
             with self._lock:
                 self._fold = self._caught_up(fresh)
+        head = self._pending.served_head()
+        while self._fold.stretch.last_list < head:
+            with self._lock:
+                fold = self._fold = self._caught_up(
+                    self._fold
+                )  # so that the lists' items and users are known
+                if (last := fold.stretch.last_list) < head:
+                    fold.advance_lists(min(last + _LISTS_AT_ONCE, head))
 
     def _caught_up(self, fold: _Fold) -> _Fold:
         """`fold` at the end of the log, or one that replaces it."""
         last, head = fold.stretch.last, self._pending.head()
-        if head <= last:
-            return fold
         if fold.is_half_done:
             return self._afresh()
+        if head <= last:
+            return fold
         # Until `last` has moved, other requests wait for the lock, so none is answered past an erasure.
         if (
             self._pending.has_gap(last, head)
@@ -165,10 +199,16 @@ class LogFollower:
         return fold
 
     def _afresh(self) -> _Fold:
-        head, erasures = self._pending.head(), self._pending.erasures()
+        last_list, head, erasures = (
+            self._pending.served_head(),
+            self._pending.head(),
+            self._pending.erasures(),
+        )
         erased = np.flatnonzero(np.isin(self._digests, list(erasures)) if erasures else [])
         fold = _Fold(self._model, self._pending, erasures, erased.astype(np.int32))
         fold.advance(head)
+        for last in range(fold.stretch.last_list, last_list, _LISTS_AT_A_START):
+            fold.advance_lists(min(last + _LISTS_AT_A_START, last_list))
         return fold
 
     @cached_property

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from alsoliked.events.served import MODEL_NOTE, ServedList, ServedLog
 
 _MOST_WAITING = 100_000  # lists; while the database is down, the oldest beyond these are dropped
+_JUST_SERVED = 2000  # lists, which is more than a worker serves before it has stored them
 _AT_ONCE = 100  # lists; storing these takes about as long as storing one event, which may have to wait
 
 
@@ -23,10 +24,18 @@ class ListRecorder:
         self._served, self._storing = served, threading.Lock()
         self._unnoted = {MODEL_NOTE: model}
         self._waiting: deque[ServedList] = deque(maxlen=_MOST_WAITING)
+        self._just_served: deque[ServedList] = deque(maxlen=_JUST_SERVED)
 
-    def add(self, lists: Iterable[ServedList]) -> None:
+    def add(self, lists: Sequence[ServedList]) -> None:
         """Queue `lists`. It never waits."""
         self._waiting.extend(lists)
+        self._just_served.extend(lists)
+
+    def latest_beginning(self, users: Sequence[str], placements: Sequence[str]) -> float | None:
+        """As `ServedLog.latest_beginning`, counting this worker's lists that may not be stored yet."""
+        own = (each for each in self._just_served.copy() if each.user in users and each.first_rank == 1)
+        times = [each.time for each in own if each.placement in placements]
+        return max(filter(None, [*times, self._served.latest_beginning(users, placements)]), default=None)
 
     def store_some(self) -> bool:
         """Store the oldest few lists, and tell whether as many again are waiting. A failure keeps them."""

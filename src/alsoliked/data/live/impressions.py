@@ -1,5 +1,6 @@
 """What a user was shown, and which of that they ignored."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,7 +15,12 @@ from alsoliked.kernels.sparse import Sparse
 MOST_SHOWN = 500
 """How many of a user's latest impressions count."""
 
-_TO_DECIDE = 300  # seconds for which a user may look at a page, or reload it, before they have ignored it
+CLICKED = math.inf
+"""The value that marks an impression as a click on a list, for a model that takes no clicks as events."""
+TO_DECIDE = 300
+"""The seconds for which a user may look at a page, or reload it, before they have ignored it."""
+
+_ONE_SHOWING = 10  # seconds within which a site may report the page that the server has just logged
 
 
 class Impressions(NamedTuple):
@@ -34,7 +40,8 @@ def judged(shown: Rows, events: Events, asked_at: Array, n_items: int) -> Impres
     """Sort impressions into those that were ignored and those that may yet be taken up.
 
     An item is ignored once the user has done something else, or some minutes have passed. Reloads in between
-    count as one impression. An event on the item itself wipes out its earlier impressions.
+    count as one impression, and so do any a few seconds apart. An event on the item itself wipes out its
+    earlier impressions.
 
     Args:
         shown: The impressions, with times. Their users are rows of `events`.
@@ -49,7 +56,7 @@ def judged(shown: Rows, events: Events, asked_at: Array, n_items: int) -> Impres
     done = np.sort(events.owners() + 1j * done_at)
     next_event = done.searchsorted(users + 1j * times)
     ages = asked_at[users] - times
-    is_decided = (next_event < events.indptr[users + 1]) | (ages >= _TO_DECIDE)
+    is_decided = (next_event < events.indptr[users + 1]) | (ages >= TO_DECIDE)
 
     pairs = users.astype(np.int64) << 32 | items
     had = np.sort(pair_keys(events.indptr, events.items) + 1j * done_at)
@@ -57,8 +64,9 @@ def judged(shown: Rows, events: Events, asked_at: Array, n_items: int) -> Impres
 
     order = np.lexsort((times, pairs))
     order = order[(is_decided & ~is_taken_up)[order]]
-    pauses = np.diff(times[order], prepend=-np.inf) >= _TO_DECIDE
-    ignored = order[changes(pairs[order]) | changes(next_event[order]) | pauses]
+    pauses = np.diff(times[order], prepend=-np.inf)
+    is_another = (pauses >= TO_DECIDE) | (changes(next_event[order]) & (pauses >= _ONE_SHOWING))
+    ignored = order[changes(pairs[order]) | is_another]
     waiting = np.unique(pairs[~is_decided])
     return Impressions(
         _table(pairs[ignored], ages[ignored].clip(0), events.n_rows, n_items),

@@ -33,6 +33,9 @@ from alsoliked.io.reading.scanning import Scan
 from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import frame_table
 
+_MOST_LISTS = (
+    250_000  # the latest served lists of a database that are read, which is a few million impressions
+)
 _COLUMNS = pl.Schema({"user": pl.String, "item": pl.String, "value": pl.Float64, "time": pl.Float64})
 _EVENT = pl.Schema([*_COLUMNS.items(), ("id", pl.String), ("kind", pl.String), ("basket", pl.String)])
 
@@ -90,7 +93,7 @@ class EventSources:
             with open_for_reading(path) as database:
                 self.ledger = self.ledger.merged(EventLedger(erasures=database.erasures()))
                 self.merges.add(merged_pairs(database.changes("merge")))
-        before = gathered.n_rows
+        before, n_served = gathered.n_rows, 0
 
         def add_impressions(events: list[Event]) -> None:
             impressions.add(_impressions_frame(events))
@@ -103,6 +106,8 @@ class EventSources:
                 pending = PendingEvents(database, learner)
                 for events in pending.batches(add_impressions if wants_impressions else None):
                     gathered.add(_as_frame(events, learner, unused), posted=True)
+                if wants_impressions:
+                    n_served += _add_served(pending, impressions)
                 if "value" not in unused:
                     pending.warn_of_misfits()
                 keys = np.unique(database.keys(kinds.is_ignored)[:, 1])
@@ -111,6 +116,8 @@ class EventSources:
         count = gathered.n_rows - before
         scan.n_rows += count
         scan.how["database"] = f"{count:,} {'new ' * (self.like is not None)}event{'s' * (count != 1)}"
+        if n_served:
+            scan.how["database"] += f", {n_served:,} impression{'s' * (n_served != 1)} from served lists"
         if scan.first is None:
             value, time = (None if role in unused else role for role in ("value", "time"))
             roles = Roles("user", "item", value, time)
@@ -148,6 +155,15 @@ def _as_frame(events: list[Event], learner: Learner, unused: list[str]) -> pl.Da
         values = weighed(values, weights)
     frame = frame.with_columns(*(normalise(frame[name]) for name in ID_COLUMNS), value=values)
     return frame.drop("time") if "time" in unused else frame
+
+
+def _add_served(pending: PendingEvents, impressions: GatheredImpressions) -> int:
+    """Add the latest served lists to `impressions`, and give the number of impressions that they make."""
+    head, count = pending.served_head(), 0
+    for events in filter(None, pending.served(head - _MOST_LISTS, head)):
+        impressions.add(_impressions_frame(events))
+        count += len(events)
+    return count
 
 
 def _impressions_frame(events: list[Event]) -> pl.DataFrame:

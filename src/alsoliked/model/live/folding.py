@@ -45,8 +45,8 @@ def changes_of(
         n_items: The number of items that it knows.
     """
     both = list(zip(before, new, strict=True))
-    keys = _ids if data.grouping is None else partial(_products, find)
-    showings = _as_rows([_first_showings(earlier.shown, own.shown, keys) for earlier, own in both], find)
+    keys = _keys_for(data, find)
+    showings = showings_of(data, before, new, find)
     repeated = [_on_same_items(earlier.events, own.events, keys) for earlier, own in both]
     owners, entries = _flattened([*repeated, *(own.events for own in new)])
     if not entries:
@@ -59,6 +59,12 @@ def changes_of(
     pairs.users = users[pairs.users]
     signs = np.array([-1, 1], np.int8).repeat([len(old), len(now)])
     return Changes(pairs, signs, events, showings, n_items)
+
+
+def showings_of(data: Interactions, before: Sequence[Recent], new: Sequence[Recent], find: Find) -> Rows:
+    """The `Changes.showings` of some users' `new` impressions. The arguments are those of `changes_of`."""
+    keys, both = _keys_for(data, find), zip(before, new, strict=True)
+    return _as_rows([_first_showings(earlier.shown, own.shown, keys) for earlier, own in both], find)
 
 
 def erasure_of(data: Interactions, users: Array, n_items: int) -> Changes:
@@ -86,6 +92,10 @@ def _all_pairs(data: Interactions, people: People, find: Find) -> Rows:
     pairs = _pairs(data, data.history_rows(users), posted, kinds)
     pairs.users = users[pairs.users]
     return pairs
+
+
+def _keys_for(data: Interactions, find: Find) -> Keys:
+    return _ids if data.grouping is None else partial(_products, find)
 
 
 def _ids(entries: list[HistoryEntry]) -> list[Any]:

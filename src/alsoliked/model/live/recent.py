@@ -1,9 +1,10 @@
 """Each user's events since the last update, in bounded memory."""
 
 from collections import OrderedDict
+from operator import attrgetter
 from typing import NamedTuple
 
-from alsoliked.data.live.impressions import MOST_SHOWN
+from alsoliked.data.live.impressions import CLICKED, MOST_SHOWN
 from alsoliked.model.history_entries import HistoryEntry
 
 MOST_PENDING = 10_000
@@ -13,7 +14,7 @@ MOST_IN_MEMORY = 1_000_000
 
 
 class Recent(NamedTuple):
-    """What one user has done, and what they were shown, in the order of arrival. It is never changed."""
+    """What one user has done, in the order of arrival, and what they were shown, by time. It is never changed."""
 
     events: list[HistoryEntry]
     shown: list[HistoryEntry]
@@ -25,7 +26,16 @@ class Recent(NamedTuple):
             # One event stays for each earlier item, or the user would count for it a second time.
             earlier = {event.item: event for event in events[:-MOST_PENDING]}
             events = [*earlier.values(), *events[-MOST_PENDING:]]
-        return Recent(events, (self.shown + more.shown)[-MOST_SHOWN:] if more.shown else self.shown)
+        if not more.shown:
+            return Recent(events, self.shown)
+        return Recent(events, sorted(self.shown + more.shown, key=attrgetter("time"))[-MOST_SHOWN:])
+
+    @property
+    def unclicked(self) -> list[HistoryEntry]:
+        """The impressions, without those that a later one with the value `CLICKED` wipes out."""
+        if not (last := {each.item: at for at, each in enumerate(self.shown) if each.value == CLICKED}):
+            return self.shown
+        return [each for at, each in enumerate(self.shown) if at > last.get(each.item, -1)]
 
     @property
     def size(self) -> int:

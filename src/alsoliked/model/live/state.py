@@ -1,10 +1,12 @@
 """`LiveState`: a model, and the fold of the events that it has yet to learn."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from operator import attrgetter
 from sys import intern
 from typing import Any, NamedTuple
 
@@ -12,6 +14,9 @@ import numpy as np
 
 from alsoliked.data.catalogue.listing import posts_of
 from alsoliked.data.event_kinds import EventKinds
+from alsoliked.data.live.activity import Activity
+from alsoliked.data.live.changes import Changes, no_rows
+from alsoliked.data.live.impressions import TO_DECIDE
 from alsoliked.data.live.now import Now
 from alsoliked.data.updates.merged_users import Merges
 from alsoliked.data.updates.posted_items import PostedItems
@@ -20,7 +25,8 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.live.catalogue import content_ranker, set_descriptions
-from alsoliked.model.live.folding import changes_of, erasure_of, merger_of
+from alsoliked.model.live.folding import changes_of, erasure_of, merger_of, showings_of
+from alsoliked.model.live.held_showings import HeldShowings
 from alsoliked.model.live.recent import MOST_PENDING, NOTHING, Recent, RecentEvents
 from alsoliked.model.live.stored import rows_as_entries
 from alsoliked.model.posted import PostedEvents, Since, UsersEntries
@@ -31,6 +37,7 @@ from alsoliked.ranking.item_stats import LiveStats
 MOST_NEW_ITEMS = 200_000
 """Items that neither the model nor its catalogue has. Events on any further ones wait for an update."""
 
+_RECALLED_AT_ONCE = 2  # users whom one batch of served lists brings back into memory, which bounds its cost
 _new_entry = partial(tuple.__new__, HistoryEntry)  # several times as fast as a named tuple's own constructor
 
 
@@ -44,11 +51,22 @@ class LiveUser(NamedTuple):
     events: list[HistoryEntry]
     """Those that the model has yet to learn, oldest first."""
     shown: list[HistoryEntry]
-    """Their latest impressions."""
+    """Their latest impressions, oldest first."""
 
     @property
     def history(self) -> list[HistoryEntry]:
         return self.events + self.shown
+
+    def history_for_page(self, opened: float) -> list[HistoryEntry]:
+        """`history`, with only the impressions that were decided when a page was `opened`.
+
+        So that page's own lists, and any reload just before it, do not reorder its further entries.
+        """
+        times = (
+            event.time for event in reversed(self.events) if event.time is not None and event.time < opened
+        )
+        decided = max(opened - TO_DECIDE, max(times, default=0)) if self.shown else 0
+        return self.events + self.shown[: bisect_right(self.shown, decided, key=attrgetter("time"))]
 
 
 class LiveModel(Recommender):
@@ -92,6 +110,10 @@ class LiveState:
         self._recent, self._recall, self._is_erased = RecentEvents(), recall, is_erased
         self._stats = LiveStats.of(model.stats, model.data, model.algorithm.fallback_half_life)
         self._now = Now.at_first(model.data.clock, [self._stats, *model.engine.scorer.live_counts])
+        self._counts_showings = any(
+            isinstance(each, Activity) and each.has_showings for each in self._now.counts
+        )
+        self._held = HeldShowings()
         self._posted = PostedEvents(model.data, is_erased)
         self._erased = np.empty(0, np.int32)  # this state's own array, by which the public tells states apart
         self.merges = Merges()
@@ -111,15 +133,32 @@ class LiveState:
         if not events:
             return
         self._admit(dict.fromkeys(event.item for event in events))
-        done, shown = self._entries_of(events)
+        done, shown = self._entries_of(events if self._room > 0 else self._on_known_items(events))
         new = _by_user(done, shown)
         before, users = self._recent_of(new), np.array(list(map(self._position, new)), np.int32)
         n_items = len(self._names.ids)
         self._posted.add(done, dict(zip(new, users.tolist(), strict=True)), self._find)
         now = self._now.plus(changes_of(self._data, users, before, list(new.values()), self._find, n_items))
+        now = self._with_due_showings(now)
         self._move_to(replace(now, latest=max(now.latest, *(event.time for event in events))))
-        for (user, own), earlier in zip(new.items(), before, strict=True):
-            self._recent.put(user, earlier.followed_by(own))
+        self._remember(new, before)
+
+    def add_served(self, impressions: Sequence[Event]) -> None:
+        """Fold in the `impressions` of served lists. If it raises, start again as after `add`.
+
+        The machine's clock stamped them, so unlike posted ones they do not move "now", and they count for
+        their items only once an event is as late. They make no item known.
+        """
+        new = _by_user(*self._entries_of(self._on_known_items(impressions)))
+        if not self._counts_showings:  # then whoever is not in memory can just as well stay in the log
+            for user in [user for user in new if self._recent.get(user) is None][_RECALLED_AT_ONCE:]:
+                del new[user]
+        before = self._recent_of(new)
+        if self._counts_showings:
+            self._held.add(showings_of(self._data, before, list(new.values()), self._find))
+            if (now := self._with_due_showings(self._now)) is not self._now:
+                self._move_to(now)
+        self._remember(new, before)
 
     def merge(self, pairs: Sequence[tuple[str, str]]) -> None:
         """Give the past and the future of the first id of each pair to the second. It needs `recall`.
@@ -185,8 +224,8 @@ class LiveState:
     def users(self, ids: Sequence[str]) -> list[LiveUser]:
         """Each of these users as they are now. A merged id stands for its person."""
         found, people = [], list(map(self.merges.person, ids))
-        for user, (events, shown) in zip(people, self._recent_of(people), strict=True):
-            position = self._position(user)
+        for user, recent in zip(people, self._recent_of(people), strict=True):
+            position, events, shown = self._position(user), recent.events, recent.unclicked
             is_known = position >= 0 or (self._fitted.segments.of_user(user) and not self._is_erased(user))
             found.append(LiveUser(user if is_known else None, position, events[-MOST_PENDING:], shown))
         return found
@@ -194,6 +233,16 @@ class LiveState:
     def has_in_memory(self, user: str) -> bool:
         """Whether `users` can tell of `user` without reading the log."""
         return self._recent.get(self.merges.person(user)) is not None
+
+    def _remember(self, new: dict[str, Recent], before: Sequence[Recent]) -> None:
+        for (user, own), earlier in zip(new.items(), before, strict=True):
+            self._recent.put(user, earlier.followed_by(own))
+
+    def _with_due_showings(self, now: Now) -> Now:
+        """`now`, with the held showings that its newest event has caught up with."""
+        if not len(due := self._held.take_until(now.clock.newest or 0.0)):
+            return now
+        return now.plus(Changes(no_rows(), np.empty(0, np.int8), no_rows(), due, len(self._names.ids)))
 
     def _recent_of(self, users: Collection[str]) -> list[Recent]:
         """What has been added for each of these people, from memory or else from the log."""
@@ -206,7 +255,7 @@ class LiveState:
         """For each of these distinct people, the stored rows of their other ids and then their events."""
         assert self._recall
         ids = [id for person in people for id in (person, *self.merges.aliases(person))]
-        logged = _by_user(*self._entries_of(list(self._recall(ids))))
+        logged = _by_user(*self._entries_of(self._on_known_items(list(self._recall(ids)))))
         return {
             person: Recent(self._stored_under_aliases(person), []).followed_by(logged.get(person, NOTHING))
             for person in people
@@ -219,7 +268,7 @@ class LiveState:
         return rows_as_entries(self._data, rows, self._names.ids, self._data.kind_names)
 
     def _entries_of(self, events: Sequence[Event]) -> tuple[UsersEntries, UsersEntries]:
-        done, shown = _as_entries(self._on_known_items(events), self._data.event_kinds)
+        done, shown = _as_entries(events, self._data.event_kinds)
         if not self.merges:
             return done, shown
         person = self.merges.person
@@ -243,14 +292,20 @@ class LiveState:
         """Give a position to each of `items` that has none, for as long as there is room."""
         ids, asked = self._names.ids, list(items)
         unknown = (item for item, at in zip(asked, ids.each_position(asked), strict=True) if at < 0)
-        room = MOST_NEW_ITEMS - (len(ids) - len(self._fitted.names.ids))
-        if new := list(islice(unknown, max(room, 0))):
+        if new := list(islice(unknown, max(self._room, 0))):
             self._names = self._names.with_new_items(new)
 
+    @property
+    def _room(self) -> int:
+        """How many more new items may get a position."""
+        return MOST_NEW_ITEMS - (len(self._names.ids) - len(self._fitted.names.ids))
+
     def _on_known_items(self, events: Sequence[Event]) -> Sequence[Event]:
-        if len(self._names.ids) - len(self._fitted.names.ids) < MOST_NEW_ITEMS:
-            return events
-        return [event for event in events if self._names.ids.position(event.item) >= 0]
+        items = list({event.item for event in events})
+        unknown = {
+            item for item, at in zip(items, self._names.ids.each_position(items), strict=True) if at < 0
+        }
+        return [event for event in events if event.item not in unknown] if unknown else events
 
     def _find(self, items: Sequence[Any]) -> Array:
         return np.array(self._names.ids.each_position(items), np.int32)

@@ -44,13 +44,17 @@ def fill_page(context: Context, body: PageRequest) -> dict[str, ShelfAnswer]:
     user, now = context.own_user(body.user), time.time()
     merges = context.loaded.log.state.merges
     person = None if user is None else merges.person(user)
+    ids = [] if person is None else [person, *merges.aliases(person)]
+    opened = now
+    if ids and body.offset and not isinstance(body.placements, dict):  # "show more" goes on with its page
+        opened = context.current.lists.latest_beginning(ids, body.placements) or now
 
     def sources_for(model: str | None) -> ShelfSources:
         live = (own := context.under(model or MAIN)).user(user)
-        history = live.history + entries_of(body.history or [])
-        return ShelfSources(own.model, Visit(live.id, history, body.item, body.cart or ()))
+        history = live.history_for_page(opened) + entries_of(body.history or [])
+        return ShelfSources(own.model, Visit(live.id, history, body.item, body.cart or (), opened))
 
-    showings = _showings(context, body, [] if person is None else [person, *merges.aliases(person)], now)
+    showings = _showings(context, body, ids, now)
     filled = Page(sources_for, now, body.offset, with_scores=not context.is_public).fill(showings)
     answers = {
         name: _answer(context, name, showings.get(name), filled.get(name), now) for name in body.placements

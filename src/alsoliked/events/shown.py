@@ -1,0 +1,20 @@
+"""Served lists as impressions: the `shown` events that a site would otherwise have to post."""
+
+from collections.abc import Iterable
+
+from alsoliked.events.log import Event
+from alsoliked.events.served import ServedList
+
+SHOWN = "shown"
+
+
+def as_shown_events(lists: Iterable[ServedList]) -> list[Event]:
+    """An event for each item of each list. A stranger's list gives none, since no click can follow it."""
+    events = []
+    for each in lists:
+        if each.user is not None:
+            _, _, *others = Event(each.user, "", None, each.time, kind=SHOWN, received=each.time)
+            events += [
+                tuple.__new__(Event, (each.user, item, *others)) for item in each.items
+            ]  # the quick way
+    return events
