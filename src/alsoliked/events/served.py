@@ -201,7 +201,7 @@ class ServedLog:
     def read(
         self, after: int = 0, users: Sequence[str] | None = None, through: int = 2**62
     ) -> Iterator[list[ServedList]]:
-        """The raw lists numbered above `after` and up to `through`, of all or of `users`, in ordered batches."""
+        """The raw lists numbered above `after` and up to `through`, of all or of `users`, in order."""
         of_users, chosen = self._database.one_of("user_id", users)
         query = f"SELECT {', '.join(_LISTS.columns)}, number FROM lists WHERE {of_users} AND number > ?"
         for rows in self._database.batches(

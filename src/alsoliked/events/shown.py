@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import polars as pl
+
 from alsoliked.events.log import Event
 from alsoliked.events.served import ServedList
 
@@ -18,3 +20,14 @@ def as_shown_events(lists: Iterable[ServedList]) -> list[Event]:
                 tuple.__new__(Event, (each.user, item, *others)) for item in each.items
             ]  # the quick way
     return events
+
+
+def as_shown_frame(lists: Iterable[ServedList]) -> pl.DataFrame:
+    """The user, item and time of `as_shown_events`, made several times as fast, for training."""
+    kept = [each for each in lists if each.user is not None]
+    columns = {
+        "user": [each.user for each in kept for _ in each.items],
+        "item": [item for each in kept for item in each.items],
+        "time": [each.time for each in kept for _ in each.items],
+    }
+    return pl.DataFrame(columns, {"user": pl.String, "item": pl.String, "time": pl.Float64})

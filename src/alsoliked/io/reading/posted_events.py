@@ -24,6 +24,8 @@ from alsoliked.data.updates.erasure import erased_rows
 from alsoliked.data.updates.merged_users import Merges
 from alsoliked.events.log import Event, merged_pairs
 from alsoliked.events.pending import Learner, PendingEvents
+from alsoliked.events.served import ServedLog
+from alsoliked.events.shown import SHOWN, as_shown_frame
 from alsoliked.events.sqlite import is_event_database, open_for_reading
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.options import NO_COLUMN, ReadOptions
@@ -106,8 +108,8 @@ class EventSources:
                 pending = PendingEvents(database, learner)
                 for events in pending.batches(add_impressions if wants_impressions else None):
                     gathered.add(_as_frame(events, learner, unused), posted=True)
-                if wants_impressions:
-                    n_served += _add_served(pending, impressions)
+                if wants_impressions and kinds.is_impression(SHOWN):
+                    n_served += _add_served(database.served, impressions)
                 if "value" not in unused:
                     pending.warn_of_misfits()
                 keys = np.unique(database.keys(kinds.is_ignored)[:, 1])
@@ -157,12 +159,13 @@ def _as_frame(events: list[Event], learner: Learner, unused: list[str]) -> pl.Da
     return frame.drop("time") if "time" in unused else frame
 
 
-def _add_served(pending: PendingEvents, impressions: GatheredImpressions) -> int:
+def _add_served(served: ServedLog, impressions: GatheredImpressions) -> int:
     """Add the latest served lists to `impressions`, and give the number of impressions that they make."""
-    head, count = pending.served_head(), 0
-    for events in filter(None, pending.served(head - _MOST_LISTS, head)):
-        impressions.add(_impressions_frame(events))
-        count += len(events)
+    head, count = served.head(), 0
+    for lists in served.read(head - _MOST_LISTS, through=head):
+        if len(frame := as_shown_frame(lists)):
+            impressions.add(frame.with_columns(normalise(frame["user"]), normalise(frame["item"])))
+            count += len(frame)
     return count
 
 

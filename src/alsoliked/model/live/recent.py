@@ -14,7 +14,7 @@ MOST_IN_MEMORY = 1_000_000
 
 
 class Recent(NamedTuple):
-    """What one user has done, in the order of arrival, and what they were shown, by time. It is never changed."""
+    """What one user has done, by arrival, and what they were shown, by time. It is never changed."""
 
     events: list[HistoryEntry]
     shown: list[HistoryEntry]
