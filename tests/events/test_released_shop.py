@@ -91,7 +91,8 @@ def test_a_writer_upgrades_it_whole_and_an_event_sent_again_is_a_duplicate():
     version, rows = stored(DATABASE)
     assert (version, len(rows["events"]), len(rows["erasures"])) == (2, 8, 1)
     with opened(DATABASE) as store:
-        assert stored(DATABASE) == (schema.FORMAT, rows)
+        with_no_list_or_revenue = [(*event, None, None) for event in rows["events"]]
+        assert stored(DATABASE) == (schema.FORMAT, rows | {"events": with_no_list_or_revenue})
         assert store.append(SENT_AFTER_THE_BACKUP, "implicit") == 0
         assert store.append([Event("d", "x", 3, START, "line-4")], "implicit") == 0
         assert store.append([Event("d", "other-item", 1, START, "line-4")], "implicit") == 1
