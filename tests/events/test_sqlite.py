@@ -165,7 +165,8 @@ def test_reading_in_the_serving_process_keeps_its_locks(plays, tmp_path):
 
 def test_several_processes_write_and_checkpoint_at_once(tmp_path):
     program = (
-        "import sys, pathlib; from alsoliked.events.sqlite import Event, open_log\n"
+        "import sys, pathlib; from alsoliked.events.sqlite import open_log\n"
+        "from alsoliked.events.log import Event\n"
         f"from alsoliked import sqlite_files; sqlite_files.BUSY_TIMEOUT = {HANG_SECONDS}\n"
         "store = open_log(pathlib.Path(sys.argv[1]), private_like=pathlib.Path(sys.executable))\n"
         "for n in range(50):\n"

@@ -146,17 +146,7 @@ class ServedLog:
 
     def add(self, lists: Sequence[ServedList]) -> None:
         """Store lists, without waiting for the disk. One whose user has since been erased is only counted."""
-        counts = Counter(
-            (
-                each.placement,
-                int(each.time // DAY),
-                each.experiment,
-                each.arm,
-                each.first_rank,
-                len(each.items),
-            )
-            for each in lists
-        )
+        counts = Counter((*_source(each), each.first_rank, len(each.items)) for each in lists)
         digests = {each.user: user_digest(each.user) for each in lists if each.user is not None}
         with self._database.writing(is_durable=False) as transaction:
             erased = self._erasures(list(digests.values()))
@@ -192,8 +182,7 @@ class ServedLog:
             shown = _as_list(row)
             if item in shown.items and (shown.user in (None, user) or shown.user in self._ids_of([user])):
                 place = shown.items.index(item)
-                arm = shown.teams[place] if shown.teams else shown.arm
-                source = shown.placement, int(shown.time // DAY), shown.experiment, arm
+                source = _source(shown._replace(arm=shown.teams[place]) if shown.teams else shown)
                 clicks.append((shown.id, item, user, time, *source, shown.first_rank + place, 0, 0.0))
         transaction.executemany(_CLICKS.insert(), clicks)
 
@@ -301,8 +290,9 @@ class ServedLog:
         )
 
     def ids_among(self, erasures: Mapping[int, float]) -> dict[str, float]:
-        """The time of erasure of each id in here whose digest `erasures` has."""
-        query = " UNION ".join(f"SELECT user_id FROM {each.name}" for each in (_LISTS, _ENTRANTS, _CLICKS))
+        """The time of erasure of each id, here or among the events, whose digest `erasures` has."""
+        named = [f"SELECT user_id FROM {each.name}" for each in (_LISTS, _ENTRANTS, _CLICKS)]
+        query = " UNION ".join([*named, 'SELECT "user" FROM events'])
         ids = (id for rows in self._database.batches(query) for (id,) in rows if id is not None)
         return {id: erasures[digest] for id in ids if (digest := user_digest(id)) in erasures}
 
@@ -319,6 +309,11 @@ class ServedLog:
     def _frame(self, table: _Table, condition: str, parameters: Sequence[Any]) -> pl.DataFrame:
         schema = {name: _TYPES[kind] for name, kind in table.columns.items()}
         return frame_of(self._database.batches(table.select(condition), parameters), schema)
+
+
+def _source(served: ServedList) -> tuple[str, int, str, str]:
+    """The placement, day, experiment and arm, by which lists and their clicks are added up."""
+    return served.placement, int(served.time // DAY), served.experiment, served.arm
 
 
 def _as_row(served: ServedList) -> tuple[Any, ...]:

@@ -75,6 +75,7 @@ def fill_page(context: Context, body: PageRequest) -> dict[str, ShelfAnswer]:
                     filled[name].teams if showing.draft else None,
                 )
                 for name, showing in showings.items()
+                if filled[name].rows or showing.experiment  # where an empty list is what an arm shows
             ]
         )
     return answers
