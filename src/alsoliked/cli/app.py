@@ -15,6 +15,7 @@ from alsoliked.cli.commands.forget import forget
 from alsoliked.cli.commands.inspect import inspect
 from alsoliked.cli.commands.predict import predict
 from alsoliked.cli.commands.recommend import recommend
+from alsoliked.cli.commands.results import results
 from alsoliked.cli.commands.retrain import retrain, rollback
 from alsoliked.cli.commands.serve import serve
 from alsoliked.cli.commands.shelves import audience, due, together, trending
@@ -67,6 +68,7 @@ add_command(app, predict)
 add_command(app, update)
 add_command(app, evaluate)
 add_command(app, serve)
+add_command(app, results)
 add_command(app, retrain)
 add_command(app, rollback)
 add_command(app, forget)

@@ -1,6 +1,5 @@
 """`inspect`: how an input is read and what it holds, or what a model is."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,7 +8,7 @@ from alsoliked.cli.declaring import misused
 from alsoliked.cli.display.fee_notice import fees_in_words
 from alsoliked.cli.display.model_card import filters_in_words, show_choice
 from alsoliked.cli.display.tables import show_facts, show_table
-from alsoliked.cli.display.terminal import BOLD, say
+from alsoliked.cli.display.terminal import BOLD, can_draw, say
 from alsoliked.cli.model_queries import open_model
 from alsoliked.cli.options import InputOptions
 from alsoliked.cli.output import Output
@@ -143,7 +142,7 @@ def _heading(text: str) -> None:
 def _show_histogram(of: str, counting: str, bins: "Histogram") -> None:
     if not bins:
         return
-    block = "█" if (sys.stdout.encoding or "").lower().startswith("utf") else "#"
+    block = "█" if can_draw() else "#"
     tallest = max(each["count"] for each in bins)
     ranges = [dict.fromkeys(f"{each[end]:,.7g}" for end in ("low", "high")) for each in bins]
     digits = max(len(counting), len(f"{tallest:,}"))

@@ -47,6 +47,11 @@ def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
 
 
+def can_draw() -> bool:
+    """Whether the encoding of standard output has the blocks and lines that plots are drawn with."""
+    return (sys.stdout.encoding or "").lower().startswith("utf")
+
+
 def width() -> int | None:
     """The columns of the terminal that standard output goes to; None for a pipe or a file."""
     return shutil.get_terminal_size().columns if is_terminal(sys.stdout) else None

@@ -38,16 +38,15 @@ const ICONS = {
   star: "M12 3.5l2.6 5.5 5.9.8-4.3 4.1 1.1 5.9-5.3-2.9-5.3 2.9 1.1-5.9L3.5 9.8l5.9-.8z",
 };
 
-export function icon(name) {
-  const [svg, path] = ["svg", "path"].map((tag) =>
-    document.createElementNS("http://www.w3.org/2000/svg", tag),
-  );
-  svg.setAttribute("viewBox", "0 0 24 24");
-  svg.setAttribute("aria-hidden", "true");
-  path.setAttribute("d", ICONS[name]);
-  svg.append(path);
-  return svg;
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
 }
+
+export const icon = (name) =>
+  svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
 
 export function bar(share) {
   const filled = h("span");
@@ -73,6 +72,16 @@ export const pairs = (...all) =>
     {},
     all.filter(Boolean).map(([term, ...text]) => [h("dt", {}, term), h("dd", {}, text)]),
   );
+
+// Figures in rows, each named by its first cell. It can take the focus, so that a keyboard can scroll it sideways.
+export function table(label, headings, rows) {
+  const head = h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)));
+  const body = rows.map(([name, ...cells]) =>
+    h("tr", {}, h("th", { scope: "row" }, name), cells.map((cell) => h("td", {}, cell))),
+  );
+  const whole = h("table", {}, h("thead", {}, head), h("tbody", {}, body));
+  return h("div.numbers", { role: "group", "aria-label": label, tabindex: 0 }, whole);
+}
 
 export const why = (...text) => h("div.why", {}, text);
 

@@ -21,6 +21,18 @@ export function brief(number) {
 }
 
 export const percent = (share) => (share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
+export const rate = (share) => share.toLocaleString("en", { style: "percent", maximumFractionDigits: 1 });
+export const signedPercent = (share) =>
+  share
+    .toLocaleString("en", {
+      style: "percent",
+      signDisplay: "exceptZero",
+      maximumFractionDigits: Math.abs(share) < 0.01 ? 1 : 0,
+    })
+    .replace("-", "−");
+// Money, in whatever currency the shop counts.
+export const amount = (number) =>
+  number.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const times = (factor) => `${factor < 10 ? Number(factor.toFixed(1)) : exact(Math.round(factor))}×`;
 
 // A date in the data, from seconds or ISO 8601.

@@ -9,6 +9,7 @@ import { thisTab } from "./memory.js";
 import { modelView } from "./model.js";
 import { picks } from "./picks.js";
 import { placementsView } from "./placements.js";
+import { resultsView } from "./results.js";
 import { trendingView } from "./trending.js";
 import { userView } from "./user.js";
 import { beginVisit, restoreVisit } from "./visit.js";
@@ -25,6 +26,7 @@ const VIEWS = new Map([
   ["trending", trendingView],
   ["user", userView],
   ["placement", placementsView],
+  ["results", resultsView],
   ["model", modelView],
 ]);
 let latest;

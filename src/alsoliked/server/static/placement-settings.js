@@ -53,7 +53,7 @@ export function inFormWords(error) {
   return error;
 }
 
-function canFill(card, shelf) {
+export function canFill(card, shelf) {
   if (shelf === "recent") return !card.scale; // ratings have no views
   return card.shelves.includes(shelf) || !["together", "trending", "due"].includes(shelf);
 }

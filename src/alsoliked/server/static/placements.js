@@ -35,11 +35,11 @@ function overview(all) {
     location.hash = addressOf("placement", input.value);
   };
   const form = h("form.inline", { onsubmit }, h("label.field", {}, input), h("button.strong", {}, "Create"));
-  const rows = [...all].map(([name, { title, shelf = "recommend", pin }]) =>
+  const rows = [...all].map(([name, { title, shelf = "recommend", pin, experiment }]) =>
     row({
       name: h("a", { href: addressOf("placement", name), "data-key": name }, name),
       lines: h("div.facts", {}, title && [h("q", {}, title), " · "], SHELVES[shelf]),
-      aside: pin?.length > 0 && tag(counted(pin.length, "pin")),
+      aside: [experiment && tag("Experiment", null, true), pin?.length > 0 && tag(counted(pin.length, "pin"))],
     }),
   );
   const list = rows.length
@@ -62,11 +62,19 @@ function draftOf(settings) {
   return draft;
 }
 
+function experimentNotice(name, experiment) {
+  const results = h("a", { href: addressOf("results", name) }, "See its results");
+  const effect = "What you save here goes for every version, except where a version has its own setting. ";
+  const running = ["The experiment ", h("q", {}, experiment.name), " is running. "];
+  return h("p.notice", {}, h("strong", {}, running), effect, results);
+}
+
 // `saved` is undefined until the placement exists.
 function editor(card, site, name, saved) {
   const path = `placements/${inPath(name)}`;
   const fields = fieldsOf(card).filter((field) => ON_A_CARD.includes(field));
-  const draft = draftOf(visit.unsaved ?? saved ?? { shelf: "recommend", n: 6, fields });
+  const { experiment, ...own } = saved ?? { shelf: "recommend", n: 6, fields };
+  const draft = draftOf(visit.unsaved ?? own);
   const bar = h("div.savebar");
   let exists = Boolean(saved);
 
@@ -87,7 +95,9 @@ function editor(card, site, name, saved) {
 
   async function save() {
     const sent = JSON.stringify(draft.settings);
-    await ask(path, { method: "PUT", body: draft.settings });
+    // The experiment is no part of the draft, since it may have been started or stopped since the draft began.
+    const { experiment } = (await ask("placements"))[name] ?? {};
+    await ask(path, { method: "PUT", body: { ...draft.settings, experiment } });
     exists = true;
     if (sent === JSON.stringify(draft.settings)) delete visit.unsaved;
     showState();
@@ -119,5 +129,6 @@ function editor(card, site, name, saved) {
   const back = h("a", { href: "#/placement" }, "← All placements");
   const settings = h("div.stack", {}, settingsPanel(card, draft), pinsPanel(card, draft));
   const results = h("div.stack", {}, previewPanel(card, name, draft), snippetPanel(site, name, draft));
-  return h("div", {}, intro(name, back), h("div.columns.even", {}, settings, results), bar);
+  const notice = experiment && experimentNotice(name, experiment);
+  return h("div", {}, intro(name, back), notice, h("div.columns.even", {}, settings, results), bar);
 }

@@ -96,10 +96,10 @@
 
   const isRemembered = () => settings.token || consent() === "yes";
 
-  const report = (item, kind) =>
+  const report = (event) =>
     quietly(async () => {
       const token = await ownToken();
-      if (token && consent() !== "no") await post("events", [{ item, kind }], token);
+      if (token && consent() !== "no") await post("events", [event], token);
     });
 
   function reportViews() {
@@ -107,7 +107,7 @@
       const item = shelf.getAttribute("item");
       if (!item || viewed.has(item) || !isRemembered() || consent() === "no") continue;
       viewed.add(item);
-      report(item, "view");
+      report({ item, kind: "view" });
     }
   }
 
@@ -167,9 +167,9 @@
     return price.toLocaleString(undefined, money || { minimumFractionDigits: 2 });
   }
 
-  function card(row) {
+  function card(row, listId) {
     const [href, src, price] = [addressOf(row, "url"), addressOf(row, "image"), priceOf(row)];
-    const onclick = ({ button }) => void (button < 2 && report(row.item, "click"));
+    const onclick = ({ button }) => void (button < 2 && report({ item: row.item, kind: "click", list: listId }));
     const onerror = ({ target }) => (target.style.visibility = "hidden");
     const link = element(
       "a",
@@ -226,11 +226,11 @@
 
     async show(lists) {
       this.#latest = lists;
-      const { title, items = [] } = (await lists)?.[nameOf(this)] ?? {};
+      const { title, items = [], list: listId } = (await lists)?.[nameOf(this)] ?? {};
       if (this.#latest !== lists) return;
       if (!items.length) return this.shadowRoot.replaceChildren();
       const heading = title && element("h2", "heading", { dir: "auto" }, title);
-      const list = element("ul", "list", {}, ...items.map(card));
+      const list = element("ul", "list", {}, ...items.map((row) => card(row, listId)));
       if (list.querySelector("[href]")) list.tabIndex = -1; // or Firefox stops at it on the way to the links
       const label = { ariaLabel: title || "Recommendations" };
       this.shadowRoot.replaceChildren(element("section", "shelf", label, heading, list));

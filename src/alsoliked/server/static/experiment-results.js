@@ -1,0 +1,68 @@
+// An experiment's plots and its table, whether it is running or has ended.
+
+import { h, note, table, tag } from "./dom.js";
+import { amount, brief, capitalised, day, exact, signedPercent } from "./format.js";
+import { SHELVES } from "./placement-settings.js";
+import { bandPlot } from "./plots.js";
+
+export function verdictTag({ status, ended }) {
+  if (status === "winner") return tag("Has a winner", null, true);
+  if (status === "withheld") return h("span.tag.warning", {}, "Verdict withheld");
+  return tag(ended == null ? "No winner yet" : "No winner");
+}
+
+export function experimentDates({ name, started, ended }) {
+  const dates = ended == null ? `running since ${day(started)}` : `from ${day(started)} to ${day(ended)}`;
+  return ["Experiment ", h("q", {}, name), `, ${dates}`];
+}
+
+const range = ({ low, high }) =>
+  high == null ? `${signedPercent(low)} or more` : `${signedPercent(low)} to ${signedPercent(high)}`;
+
+// What an arm changes, in words.
+function changesOf({ overrides: { shelf, ...others } }) {
+  const settings = Object.entries(others).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
+  return [SHELVES[shelf], ...settings].filter(Boolean).join("; ") || "The placement's own settings";
+}
+
+// One plot for each arm but the control. There are none until an arm has been measured twice.
+export function liftPlots({ arms, metric, timeline }) {
+  const control = controlOf(arms);
+  const plots = Object.keys(arms).flatMap((arm) => {
+    const moments = timeline.flatMap(({ time, arms }) => {
+      const lift = arms[arm]?.lift;
+      if (!lift) return [];
+      const text = `best guess ${signedPercent(lift.estimate)}, likely ${range(lift)}`;
+      return { ...lift, time, name: day(time), text };
+    });
+    const title = `${capitalised(metric)} for each visitor: “${arm}” against “${control}”`;
+    return moments.length > 1 ? bandPlot({ title, moments, format: signedPercent }) : [];
+  });
+  const key =
+    "The line is the best guess. The true difference is very likely within the band, which narrows as " +
+    "visitors come. Once the whole band is above or below 0%, chance no longer explains the difference.";
+  return plots.length > 0 && [h("div.plots.wide", {}, plots), note(key)];
+}
+
+const controlOf = (arms) => Object.keys(arms)[0];
+
+export function armsTable({ arms, metric, winner, interleave }) {
+  const control = controlOf(arms);
+  const rows = Object.entries(arms).map(([name, arm]) => [
+    [
+      h("b", {}, name),
+      name === winner && tag("Winner", null, true),
+      h("div.facts", {}, changesOf(arm)),
+    ],
+    name === control ? "–" : arm.lift ? range(arm.lift) : "Too early",
+    arm.mean == null ? "–" : brief(arm.mean),
+    ...[arm.users, arm.lists, arm.clicks, arm.orders].map(exact),
+    amount(arm.revenue),
+  ]);
+  const measured = [`Against “${control}”`, `${capitalised(metric)} for each visitor`];
+  const headings = ["Version", ...measured, "Visitors", "Lists", "Clicks", "Orders", "Revenue"];
+  const meaning = interleave
+    ? "Every visitor saw both versions, mixed in one list. Each version has what followed clicks on its own items."
+    : "Each visitor saw one version. All their orders since their first list count here, clicked or not.";
+  return [table("The versions", headings, rows), note(meaning)];
+}
