@@ -29,7 +29,8 @@ function comparisons(card, { shelf = "recommend", model }) {
       label: `Another shelf: ${text}`,
       arms: { current: {}, [other]: { shelf: other } },
     }));
-  const models = (card.models ?? [])
+  const models = card.models
+    .map(({ name }) => name)
     .filter((other) => other !== model)
     .map((other) => ({
       label: `Another model: ${other}`,
