@@ -18,6 +18,7 @@ from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.scale import Scale
 from alsoliked.events.log import Change, Event, EventLog
+from alsoliked.events.served import MADE_UP_NOTE, MADE_UP_USERS
 
 _INTERESTS = LIGHTEST_FIRST[:-1]
 _MISFITS = {
@@ -57,6 +58,7 @@ class PendingEvents:
         self.after = _last_of_learnt_prefix(self._ledger, log, learner.event_kinds)
         """The number up to which the model has learnt every event. Starting there keeps reading quick."""
         self._misfits: Counter[str] = Counter()
+        self._has_made_up_users = MADE_UP_NOTE in log.served.notes()
 
     def batches(self, on_impressions: Callable[[list[Event]], None] | None = None) -> Iterator[list[Event]]:
         """All pending events, in the order of their arrival.
@@ -121,6 +123,8 @@ class PendingEvents:
             events = list(
                 compress(events, ~ledger.holds(np.array([event.key for event in events], np.int64)))
             )
+        if self._has_made_up_users:  # the demo's traffic is there for its results, and must move no list
+            events = [event for event in events if not event.user.startswith(MADE_UP_USERS)]
         events = self._without_erased(events)
         return self._with_fitting_values(self._with_weighed_kinds(events, misfits), misfits)
 

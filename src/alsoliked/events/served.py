@@ -20,6 +20,9 @@ KEPT_DAYS = 30
 MOST_KEPT = 2_000_000
 """Raw lists are deleted after `KEPT_DAYS`, or once this many later ones have been served."""
 
+MADE_UP_NOTE, MADE_UP_USERS = "made_up", "made-up visitor of "
+"""The note of a log that the demo has filled with traffic, and how the ids of its visitors begin."""
+
 _EXPIRED_AT_ONCE = 1000  # lists; deleting these holds up other writes for a few milliseconds
 
 

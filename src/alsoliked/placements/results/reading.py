@@ -9,6 +9,7 @@ import polars as pl
 
 from alsoliked.errors import AlsoLikedError, NotFoundError, unknown
 from alsoliked.events.log import EventLog
+from alsoliked.events.served import MADE_UP_NOTE
 from alsoliked.events.sqlite import open_for_reading
 from alsoliked.model.loading import load
 from alsoliked.model.recommender import Recommender
@@ -22,8 +23,8 @@ from alsoliked.placements.stored import placements_after
 from alsoliked.progress import log as messages
 from alsoliked.progress import task
 
-MODEL_NOTE, MADE_UP_NOTE = "model", "made_up"
-"""The served log's notes of the file that was last served with it, and that its traffic is made up."""
+MODEL_NOTE = "model"
+"""The served log's note of the file that was last served with it."""
 
 _NOT_EXTRA = (
     f"The placement's orders and revenue are of items that were bought within {WINDOW_DAYS} days of a click on "

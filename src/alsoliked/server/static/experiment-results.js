@@ -20,9 +20,10 @@ const range = ({ low, high }) =>
   high == null ? `${signedPercent(low)} or more` : `${signedPercent(low)} to ${signedPercent(high)}`;
 
 // What an arm changes, in words.
-function changesOf({ overrides: { shelf, ...others } }) {
+function changesOf({ overrides: { shelf, ...others } }, ended) {
   const settings = Object.entries(others).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
-  return [SHELVES[shelf], ...settings].filter(Boolean).join("; ") || "The placement's own settings";
+  const unchanged = ended == null ? "The placement as it is" : "The placement as it was";
+  return [SHELVES[shelf], ...settings].filter(Boolean).join("; ") || unchanged;
 }
 
 // One plot for each arm but the control. There are none until an arm has been measured twice.
@@ -46,13 +47,13 @@ export function liftPlots({ arms, metric, timeline }) {
 
 const controlOf = (arms) => Object.keys(arms)[0];
 
-export function armsTable({ arms, metric, winner, interleave }) {
+export function armsTable({ arms, metric, winner, interleave, ended }) {
   const control = controlOf(arms);
   const rows = Object.entries(arms).map(([name, arm]) => [
     [
       h("b", {}, name),
       name === winner && tag("Winner", null, true),
-      h("div.facts", {}, changesOf(arm)),
+      h("div.facts", {}, changesOf(arm, ended)),
     ],
     name === control ? "–" : arm.lift ? range(arm.lift) : "Too early",
     arm.mean == null ? "–" : brief(arm.mean),
@@ -60,7 +61,7 @@ export function armsTable({ arms, metric, winner, interleave }) {
     amount(arm.revenue),
   ]);
   const measured = [`Against “${control}”`, `${capitalised(metric)} for each visitor`];
-  const headings = ["Version", ...measured, "Visitors", "Lists", "Clicks", "Orders", "Revenue"];
+  const headings = ["Version (arm)", ...measured, "Visitors", "Lists", "Clicks", "Orders", "Revenue"];
   const meaning = interleave
     ? "Every visitor saw both versions, mixed in one list. Each version has what followed clicks on its own items."
     : "Each visitor saw one version. All their orders since their first list count here, clicked or not.";

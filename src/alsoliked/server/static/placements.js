@@ -64,7 +64,7 @@ function draftOf(settings) {
 
 function experimentNotice(name, experiment) {
   const results = h("a", { href: addressOf("results", name) }, "See its results");
-  const effect = "What you save here goes for every version, except where a version has its own setting. ";
+  const effect = "Changing a setting in which its versions differ starts a new one. Other changes go for all. ";
   const running = ["The experiment ", h("q", {}, experiment.name), " is running. "];
   return h("p.notice", {}, h("strong", {}, running), effect, results);
 }
