@@ -151,7 +151,11 @@ def test_catalogue_text_stays_text_and_only_http_is_linked(page, visit):
 
 
 def test_a_click_by_keyboard_is_reported_as_the_page_is_left(page, visit, server, browser):
-    user = f"clicker-{browser.browser_type.name}"
+    def clicks_at_the_top():
+        """A click counts here only if it names its list."""
+        return sum(each["clicks"] for each in server.get("/v1/placements/alike/results")["positions"][:1])
+
+    user, before = f"clicker-{browser.browser_type.name}", clicks_at_the_top()
     visit(shelf("alike", f'item="{BIG}"'), signed_in(server, user))
     clicked = BIG + int(titles(page, "alike").first.inner_text().split()[1])
     page.keyboard.press("Tab")
@@ -159,6 +163,7 @@ def test_a_click_by_keyboard_is_reported_as_the_page_is_left(page, visit, server
     expect(page.locator("h1")).to_have_text("A product")
     wait_until(page, lambda: len(history(server, user)) == 2)
     assert history(server, user) == {BIG, clicked}
+    wait_until(page, lambda: clicks_at_the_top() == before + 1)
 
 
 def test_a_visitor_is_remembered_only_while_they_agree(page, visit, server):
