@@ -102,6 +102,7 @@ def test_an_edit_keeps_other_settings_and_a_bad_one_saves_nothing(page, demo):
         "min_ratings": 7,
         "until": "2999-01-01T12:30:00Z",
         "pin": [{"item": 3, "rank": 1}],
+        "experiment": {"arms": {"usual": {}, "<b>": {"n": 3}, "12": {"n": 12}}},
     }
     server.http.put("/v1/placements/kept", json=settings).raise_for_status()
     before = server.get("/v1/placements/kept")
@@ -115,6 +116,7 @@ def test_an_edit_keeps_other_settings_and_a_bad_one_saves_nothing(page, demo):
     page.get_by_label("Heading").fill("Kept")
     save(page)
     assert server.get("/v1/placements/kept") == before | {"title": "Kept"}
+    assert list(server.get("/v1/placements/kept")["experiment"]["arms"]) == ["usual", "<b>", "12"]
     server.http.delete("/v1/placements/kept").raise_for_status()
 
 

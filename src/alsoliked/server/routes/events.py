@@ -6,6 +6,7 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import Event
 from alsoliked.model.history_entries import weight_of_kind
+from alsoliked.placements.results.attribution import keep_earnings_of
 from alsoliked.server.access import Access
 from alsoliked.server.event_database import tell_the_models_readers
 from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT
@@ -53,23 +54,27 @@ def store_events(context: Context, body: NewEvents) -> Receipt:
 @route("DELETE", "/v1/users/{id}", Cost.WRITE)
 def erase_user(context: Context, id: UserInPath) -> Erasure:
     """Erase a user, under all their merged ids. They are a stranger at once; `awaiting` says what is left."""
-    loaded = context.current.loaded
-    ids = context.current.events.ids_of([id])
-    is_in_model = max(loaded.model.data.users.each_position(ids)) >= 0
-    erased = context.current.events.erase([id])
-    context.current.metrics.users_erased.inc()
-    awaiting = []
+    current = context.current
+    current.lists.store_all()
+    keep_earnings_of(ids := current.events.ids_of([id]), current.events, current.loaded.log.state.model)
+    erased = current.events.erase([id])
+    current.metrics.users_erased.inc()
+    awaiting, is_in_model = [], False
     if not erased.is_scrubbed:
         awaiting.append("The next update or retrain wipes their id from unused parts of the event database.")
-    if not tell_the_models_readers(context.current.settings, loaded.model.data, ids):
-        awaiting.append("Commands that open the model leave them out only after `alsoliked forget`.")
-    if is_in_model:
-        awaiting += [
-            "The next update or retrain removes their id and history from the model's file.",
-            "The next retrain removes their share of what the model has learnt about items.",
-        ]
+    for served in current.served.values():
+        path, data = served.source.path, served.loaded.model.data
+        the_model = f"the model {served.source.name!r}" if current.settings.models else "the model"
+        if not tell_the_models_readers(current.settings, current.events, path, data.provenance, ids):
+            awaiting.append(f"Commands that open {the_model} leave them out only after `alsoliked forget`.")
+        if max(data.users.each_position(ids)) >= 0:
+            is_in_model = True
+            awaiting += [
+                f"The next update or retrain removes their id and history from the file of {the_model}.",
+                f"The next retrain removes their share of what {the_model} has learnt about items.",
+            ]
     return Erasure(
-        user=loaded.user_id(id), events_deleted=erased.events, in_model=is_in_model, awaiting=awaiting
+        user=current.loaded.user_id(id), events_deleted=erased.events, in_model=is_in_model, awaiting=awaiting
     )
 
 
@@ -86,11 +91,15 @@ def _checked(event: NewEvent, data: Interactions, now: float) -> Event:
         raise AlsoLikedError("time: it is more than a day in the future")
     kinds = data.event_kinds
     is_click = event.kind is not None and event.list_id is not None and kinds.meaning(event.kind) == "click"
-    if event.kind is not None and not is_click:  # a list's clicks count even if the model gives them no weight
+    if (
+        event.kind is not None and not is_click
+    ):  # a list's clicks count even if the model gives them no weight
         try:
             weight_of_kind(data, event.kind)
         except AlsoLikedError as error:
             raise AlsoLikedError(f"kind: {error.template}") from None
     is_choice = not (kinds.is_impression(event.kind) or kinds.is_negative(event.kind) or (value or 0) < 0)
     list_id = event.list_id if is_choice else None
-    return Event(event.user, event.item, value, moment, event.id, event.kind, event.basket, list_id, event.revenue)
+    return Event(
+        event.user, event.item, value, moment, event.id, event.kind, event.basket, list_id, event.revenue
+    )

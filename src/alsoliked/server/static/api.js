@@ -16,12 +16,21 @@ export class ApiError extends Error {
 export const inPath = (id) => encodeURIComponent(/^\.\.?$/.test(id) ? ` ${id}` : id);
 
 // JavaScript would round ids past 2^53, so long whole numbers are read as text.
+// It would also move keys such as "12" to the front, and so make another arm the control. So those are marked.
 const parse = (text) =>
   JSON.parse(
-    text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, (token) =>
-      /^-?\d{16,}$/.test(token) ? `"${token}"` : token,
+    text.replace(/"[^"\\]*(?:\\.[^"\\]*)*":?|-?\d[\d.eE+-]*/g, (token) =>
+      token.replace(/^-?\d{16,}$/, '"$&"').replace(/^"(?=\d+":$)/, '"\\u0000'),
     ),
+    (_, value) => (value instanceof Object && Object.keys(value).some(isMarked) ? unmarkedInOrder(value) : value),
   );
+
+const isMarked = (key) => key.startsWith("\0");
+
+function unmarkedInOrder(object) {
+  const entries = Object.entries(object).map(([key, value]) => [isMarked(key) ? key.slice(1) : key, value]);
+  return new Proxy(Object.fromEntries(entries), { ownKeys: () => entries.map(([key]) => key) });
+}
 
 export async function ask(path, { query = {}, body, method = body ? "POST" : "GET", signal } = {}) {
   const search = new URLSearchParams();

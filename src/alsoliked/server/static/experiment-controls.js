@@ -95,14 +95,15 @@ export function startPanel(card, results, settings) {
   return panel("Find out what it adds", null, h("form", { onsubmit, onchange: offerWhatWorks }, fields, status));
 }
 
-// The buttons under a running experiment's verdict.
-export function experimentControls(placement, { name, winner, arms }) {
+// The buttons under a running experiment's verdict. `shown` has the settings that the verdict is about.
+export function experimentControls(placement, shown, { winner, arms }) {
   const bar = h("div.savebar.still");
   const button = (style, label, onclick) => h(`button.${style}`, { "data-key": label, onclick }, label);
 
   const endWith = (overrides, news) => () => {
     function change({ experiment, ...settings }) {
-      if (experiment?.name !== name) throw new Error("Somebody has changed the experiment. Reload this page.");
+      if (JSON.stringify(experiment) !== JSON.stringify(shown.experiment))
+        throw new Error("Somebody has changed the experiment. Reload this page.");
       return { ...settings, ...overrides };
     }
     changePlacement(placement, change, news).catch((error) => offer(complaint(error)));

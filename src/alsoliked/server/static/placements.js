@@ -62,11 +62,10 @@ function draftOf(settings) {
   return draft;
 }
 
-function experimentNotice(name, experiment) {
+function experimentNotice(name) {
   const results = h("a", { href: addressOf("results", name) }, "See its results");
   const effect = "Changing a setting in which its versions differ starts a new one. Other changes go for all. ";
-  const running = ["The experiment ", h("q", {}, experiment.name), " is running. "];
-  return h("p.notice", {}, h("strong", {}, running), effect, results);
+  return h("p.notice", {}, h("strong", {}, "An experiment is running. "), effect, results);
 }
 
 // `saved` is undefined until the placement exists.
@@ -129,6 +128,6 @@ function editor(card, site, name, saved) {
   const back = h("a", { href: "#/placement" }, "← All placements");
   const settings = h("div.stack", {}, settingsPanel(card, draft), pinsPanel(card, draft));
   const results = h("div.stack", {}, previewPanel(card, name, draft), snippetPanel(site, name, draft));
-  const notice = experiment && experimentNotice(name, experiment);
+  const notice = experiment && experimentNotice(name);
   return h("div", {}, intro(name, back), notice, h("div.columns.even", {}, settings, results), bar);
 }

@@ -70,7 +70,7 @@ function report(card, results, settings) {
     ? h("a", { href: addressOf("placement", placement) }, "Edit the placement")
     : "This placement has been deleted.";
   const panels = [
-    headline(results),
+    headline(results, settings),
     experiment && experimentPanel(experiment),
     settings && !experiment && startPanel(card, results, settings),
     results.days.length > 0 && trafficPanel(results),
@@ -87,7 +87,7 @@ function report(card, results, settings) {
 
 const paragraphs = (sentences) => sentences.map((sentence) => h("p", {}, sentence));
 
-function headline({ placement, summary, experiment, notes, days }) {
+function headline({ placement, summary, experiment, notes, days }, settings) {
   const words = h(
     "div.headline",
     {},
@@ -97,7 +97,8 @@ function headline({ placement, summary, experiment, notes, days }) {
   );
   // The notes are about the totals, so they stand beside whichever comes first that speaks of those.
   const isAboutTotals = !experiment && days.length > 0;
-  return h("section.panel", {}, words, experiment && experimentControls(placement, experiment), isAboutTotals && note(...notes));
+  const controls = experiment && experimentControls(placement, settings, experiment);
+  return h("section.panel", {}, words, controls, isAboutTotals && note(...notes));
 }
 
 const experimentPanel = (experiment) =>
