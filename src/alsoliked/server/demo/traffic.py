@@ -55,7 +55,7 @@ def make_up_traffic(log: EventLog, model: Model, now: float) -> None:
     """Fill `log` with the shop's placements and their traffic up to `now`, unless it has any of either."""
     if log.served.placements() or log.changes("placement"):
         return
-    log.served.note(MADE_UP_NOTE, "by the demo")
+    log.served.note({MADE_UP_NOTE: "by the demo"})
     log.record([change for name in _STORIES for change in _changes(name, now)])
     stored = placements_after({}, log.changes("placement"))
     random, films = Random(0), list(map(str, model.names.ids.listed))
