@@ -14,7 +14,7 @@ def test_the_sentence_comes_first_then_the_plot_then_the_table(cli):
     add_traffic(al.load("movies.model"), Path("movies.model"))
     command = "results movies.model.events.db"
     found = cli(f"{command} --format json").json
-    assert found["home"]["earlier_experiments"][0]["winner"] == "personal"
+    assert found["home"]["earlier_experiments"][0]["winner"] == "Personal"
     shown = cli(f"{command} --placement home-comedies").out
     assert shown.startswith(f"home-comedies: {found['home-comedies']['summary']}\nMADE-UP TRAFFIC")
     assert shown.index("●") < shown.index("visitors  clicks") < shown.index("not extra revenue")

@@ -19,7 +19,7 @@ def results(
     events: Annotated[str, typer.Argument(metavar="EVENTS", help="A server's event database.")],
     output: Output,
     placement: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Show only this placement. Default: all.")
+        str | None, typer.Option(metavar="NAME", help="Show only this placement, with its earlier experiments in full.")
     ] = None,
     model: Annotated[
         str | None,
@@ -53,7 +53,7 @@ def results(
             if number:
                 say()
                 say()
-            show_results(each)
+            show_results(each, in_full=len(found) == 1)
 
 
 def _days(found: Iterable["Results"]) -> "pl.DataFrame":

@@ -7,6 +7,7 @@ from typing import Literal
 from alsoliked.cli.display.tables import show_paragraph, show_table
 from alsoliked.cli.display.terminal import BOLD, DIM, YELLOW, can_draw, say
 from alsoliked.placements.results.records import ExperimentResults, Lift, Results
+from alsoliked.placements.statistics.verdict import percent
 
 _TOTALS: dict[Literal["lists", "clicks", "orders", "revenue"], str] = {
     "lists": "lists shown",
@@ -19,8 +20,8 @@ _MOST_MOMENTS = 7  # at which a lift is drawn, a line for each
 _LIFT_COLUMNS = 41
 
 
-def show_results(results: Results) -> None:
-    """Print all that is known of one placement."""
+def show_results(results: Results, *, in_full: bool) -> None:
+    """Print one placement's results. Unless they are `in_full`, an earlier experiment gets only its sentence."""
     experiment = results["experiment"]
     show_paragraph(f"{results['placement']}: {results['summary']}", BOLD)
     if results["is_made_up"]:
@@ -35,6 +36,8 @@ def show_results(results: Results) -> None:
     for earlier in results["earlier_experiments"]:
         say()
         show_paragraph(f"Earlier, in {_name_and_dates(earlier)}: {earlier['summary']}")
+        if in_full:
+            _show_experiment(earlier)
 
 
 def _name_and_dates(experiment: ExperimentResults) -> str:
@@ -47,19 +50,20 @@ def _show_experiment(experiment: ExperimentResults) -> None:
     for sentence in experiment["details"]:
         show_paragraph(sentence)
     control, *others = arms = experiment["arms"]
-    for name in others:
+    compared = [] if experiment["status"] == "withheld" else others
+    for name in compared:
         _show_lift(experiment, name, control)
     say()
     show_paragraph(f"All versions in {_name_and_dates(experiment)}")
     show_table(
         {
-            "version": list(arms),
+            "version (arm)": list(arms),
             "visitors": [arm["users"] for arm in arms.values()],
             "clicks": [arm["clicks"] for arm in arms.values()],
             "orders": [arm["orders"] for arm in arms.values()],
             "revenue": [round(arm["revenue"]) for arm in arms.values()],
             f"{experiment['metric']} each": [arm["mean"] for arm in arms.values()],
-            "difference": [arm["lift"] and _range(arm["lift"]) for arm in arms.values()],
+            "difference": [_range(arm["lift"]) if arm["lift"] and name in compared else None for name, arm in arms.items()],
         }
     )
 
@@ -131,7 +135,10 @@ def _bars(values: list[float]) -> str:
 
 
 def _range(lift: Lift) -> str:
-    return f"{lift['low']:+.0%} " + ("or more" if lift["high"] is None else f"to {lift['high']:+.0%}")
+    """The lift's interval, rounded outwards as it is in the verdict."""
+    low, high = lift["low"], lift["high"]
+    least = ("+" if low > 0 else "-") + percent(low, up=low < 0)
+    return f"{least} or more" if high is None else f"{least} to {'-' if high < 0 else '+'}{percent(high, up=high > 0)}"
 
 
 def _day(time: float) -> str:

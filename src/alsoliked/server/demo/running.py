@@ -23,6 +23,7 @@ def serve_with_shop(model: Model, path: Path, port: int) -> None:
     add_placements(path)
     with opened(Shop.of(model, f"http://{HOST}:{port}")) as address:
         log.info(f"A made-up shop that uses the widget is at {address}/")
+        log.info(f"What its shelves earn is at http://{HOST}:{port}/#/results")
         server.serve(path, host=HOST, port=port, events=None, open_browser=True, allow_origin=address)
 
 

@@ -35,17 +35,17 @@ class _Story(NamedTuple):
 _STORIES = {
     "home": _Story(
         3000,
-        {"name": "is-it-worth-it", "arms": {"popular": {"shelf": "popular"}, "personal": {}}},
-        appeal={"popular": 0.4},
+        {"name": "Is it worth it?", "arms": {"Popular": {"shelf": "popular"}, "Personal": {}}},
+        appeal={"Popular": 0.4},
         ended_days_ago=5,
     ),
     "home-comedies": _Story(
         3000,
-        {"name": "personal-comedies", "arms": {"popular": {}, "personal": {"shelf": "recommend"}}},
-        appeal={"popular": 0.6, "personal": 1.2},
+        {"name": "Personal comedies", "arms": {"Popular": {}, "Personal": {"shelf": "recommend"}}},
+        appeal={"Popular": 0.6, "Personal": 1.2},
     ),
     "film-similar": _Story(
-        1500, {"name": "more-variety", "metric": "revenue", "arms": {"usual": {}, "varied": {"variety": 0.5}}}
+        1500, {"name": "More variety", "metric": "revenue", "arms": {"Usual": {}, "Varied": {"variety": 0.5}}}
     ),
     "film-popular": _Story(1000),
 }

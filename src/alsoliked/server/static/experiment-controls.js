@@ -4,15 +4,18 @@ import { ask, inPath } from "./api.js";
 import { announce, fill, h, panel } from "./dom.js";
 import { capitalised } from "./format.js";
 import { canFill, inFormWords, labelled, SHELVES } from "./placement-settings.js";
+import { visit } from "./visit.js";
 
 const METRICS = { orders: "Orders", revenue: "Revenue", clicks: "Clicks" };
 const CONTROLS = { popular: "Popular items", none: "No shelf at all" };
 
 // Saves what `change` makes of the placement's present settings, which may be newer than this page.
+// Then it shows the page afresh, with the `news` at its top.
 async function changePlacement(name, change, news) {
   const path = `placements/${inPath(name)}`;
   await ask(path, { method: "PUT", body: change(await ask(path)) });
   announce(news);
+  visit.news = news;
   dispatchEvent(new Event("popstate"));
 }
 
@@ -34,9 +37,10 @@ function comparisons(card, { shelf = "recommend", model }) {
     .filter((other) => other !== model)
     .map((other) => ({
       label: `Another model: ${other}`,
-      arms: { current: {}, [`model-${other}`]: { model: other } },
+      arms: { current: {}, [`model-${other}`.slice(0, 64)]: { model: other } },
     }));
-  return [...controls, ...shelves, ...models];
+  const main = model ? [{ label: "The main model", arms: { current: {}, "main-model": { model: null } } }] : [];
+  return [...controls, ...shelves, ...main, ...models];
 }
 
 // Today's date, with a number after it if an earlier experiment has that name.
@@ -79,7 +83,7 @@ export function startPanel(card, results, settings) {
       ...(interleave.checked && { interleave: true }),
     };
     const change = (present) => ({ ...present, experiment });
-    changePlacement(results.placement, change, "The experiment has started").catch((error) =>
+    changePlacement(results.placement, change, "The experiment has started.").catch((error) =>
       showStatus(complaint(error)),
     );
   }
@@ -110,6 +114,7 @@ export function experimentControls(placement, shown, { winner, arms }) {
   };
 
   function offer(words) {
+    const adopted = `Adopted. Everyone now sees “${winner}”.`;
     const advice = winner
       ? `Adopting “${winner}” ends the experiment, and shows that version to everyone.`
       : "Changing the versions starts a new experiment. This one's results stay readable.";
@@ -117,7 +122,7 @@ export function experimentControls(placement, shown, { winner, arms }) {
       bar,
       words ?? h("p", {}, advice),
       button("plain", "Stop the experiment", askToStop),
-      winner && button("strong", "Adopt the winner", endWith(arms[winner].overrides, `Adopted ${winner}`)),
+      winner && button("strong", "Adopt the winner", endWith(arms[winner].overrides, adopted)),
     );
   }
 
@@ -126,7 +131,7 @@ export function experimentControls(placement, shown, { winner, arms }) {
       bar,
       h("p", { role: "alert" }, "Stop it for good? Everyone then sees the placement's own settings."),
       button("plain", "Keep it running", () => offer()),
-      button("strong", "Yes, stop", endWith({}, "The experiment has stopped")),
+      button("strong", "Yes, stop", endWith({}, "The experiment has stopped.")),
     );
   }
 

@@ -16,8 +16,9 @@ export function experimentDates({ name, started, ended }) {
   return ["Experiment ", h("q", {}, name), `, ${dates}`];
 }
 
+// Its ends are rounded outwards, as they are in the server's sentences.
 const range = ({ low, high }) =>
-  high == null ? `${signedPercent(low)} or more` : `${signedPercent(low)} to ${signedPercent(high)}`;
+  `${signedPercent(low, "floor")} ${high == null ? "or more" : `to ${signedPercent(high, "ceil")}`}`;
 
 // What an arm changes, in words.
 function changesOf({ overrides: { shelf, ...others } }, ended) {
@@ -27,7 +28,8 @@ function changesOf({ overrides: { shelf, ...others } }, ended) {
 }
 
 // One plot for each arm but the control. There are none until an arm has been measured twice.
-export function liftPlots({ arms, metric, timeline }) {
+export function liftPlots({ arms, metric, timeline, status }) {
+  if (status === "withheld") return null;
   const control = controlOf(arms);
   const plots = Object.keys(arms).flatMap((arm) => {
     const moments = timeline.flatMap(({ time, arms }) => {
@@ -47,15 +49,16 @@ export function liftPlots({ arms, metric, timeline }) {
 
 const controlOf = (arms) => Object.keys(arms)[0];
 
-export function armsTable({ arms, metric, winner, interleave, ended }) {
+export function armsTable({ arms, metric, winner, interleave, ended, status }) {
   const control = controlOf(arms);
+  const difference = ({ lift }) => (status === "withheld" ? "Withheld" : lift ? range(lift) : "Too little data");
   const rows = Object.entries(arms).map(([name, arm]) => [
     [
       h("b", {}, name),
       name === winner && tag("Winner", null, true),
       h("div.facts", {}, changesOf(arm, ended)),
     ],
-    name === control ? "–" : arm.lift ? range(arm.lift) : "Too early",
+    name === control ? "–" : difference(arm),
     arm.mean == null ? "–" : brief(arm.mean),
     ...[arm.users, arm.lists, arm.clicks, arm.orders].map(exact),
     amount(arm.revenue),

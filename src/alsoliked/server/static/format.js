@@ -22,14 +22,12 @@ export function brief(number) {
 
 export const percent = (share) => (share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
 export const rate = (share) => share.toLocaleString("en", { style: "percent", maximumFractionDigits: 1 });
-export const signedPercent = (share) =>
-  share
-    .toLocaleString("en", {
-      style: "percent",
-      signDisplay: "exceptZero",
-      maximumFractionDigits: Math.abs(share) < 0.01 ? 1 : 0,
-    })
-    .replace("-", "−");
+// In whole percent, or to its first digit if it is under 1%.
+export function signedPercent(share, roundingMode = "halfExpand") {
+  const digits = Math.abs(share) < 0.01 ? { maximumSignificantDigits: 1 } : {};
+  const options = { style: "percent", signDisplay: "exceptZero", roundingMode, ...digits };
+  return share.toLocaleString("en", options).replace("-", "−");
+}
 // Money, in whatever currency the shop counts.
 export const amount = (number) =>
   number.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });

@@ -4,7 +4,7 @@
 import { h, svg } from "./dom.js";
 
 const SIDE = 100; // the width and the height of a plot's own coordinates
-const MOST_STEPS = 4; // between the marks of the vertical axis
+const MOST_STEPS = 5; // between the marks of the vertical axis
 
 // Round numbers at even steps, from `low` or just under it to `high` or just over it.
 function ticksFor(low, high, smallestStep) {

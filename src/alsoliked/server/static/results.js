@@ -2,12 +2,13 @@
 
 import { addressOf } from "./address.js";
 import { ask, inPath } from "./api.js";
-import { blank, h, intro, note, panel, table } from "./dom.js";
+import { blank, fill, h, intro, note, panel, table } from "./dom.js";
 import { experimentControls, startPanel } from "./experiment-controls.js";
 import { armsTable, experimentDates, liftPlots, verdictTag } from "./experiment-results.js";
-import { amount, counted, day, exact, rate } from "./format.js";
+import { amount, capitalised, counted, day, exact, rate } from "./format.js";
 import { barPlot } from "./plots.js";
 import { row } from "./rows.js";
+import { visit } from "./visit.js";
 
 const MOST_DAYS = 90; // that a plot shows
 const DAY = 86_400_000; // milliseconds
@@ -22,11 +23,7 @@ const TOTALS = {
 const resultsOf = (name, signal) => ask(`placements/${inPath(name)}/results`, { signal });
 
 export async function resultsView(card, name, signal) {
-  if (!name) {
-    const names = await ask("results", { signal });
-    const all = await Promise.all(names.map((each) => resultsOf(each, signal)));
-    return { title: "Results", content: overview(all) };
-  }
+  if (!name) return { title: "Results", content: overview(await ask("results", { signal }), signal) };
   const [results, placements] = await Promise.all([resultsOf(name, signal), ask("placements", { signal })]);
   const settings = new Map(Object.entries(placements)).get(name);
   return { title: `Results of ${name}`, content: report(card, results, settings) };
@@ -40,27 +37,29 @@ const madeUpBanner = () =>
     "The demo invented visitors, clicks and orders to fill this page. They prove nothing about any shop.",
   );
 
-function overview(all) {
-  const rows = all.map(({ placement, summary, experiment }) =>
-    row({
-      name: [
-        h("a", { href: addressOf("results", placement), "data-key": placement }, placement),
-        experiment && verdictTag(experiment),
-      ],
-      lines: h("p", {}, summary),
-    }),
-  );
+function overview(names, signal) {
+  const banner = h("div");
+  // Results are costly for the server, so it is asked for one placement at a time.
+  let previous = Promise.resolve();
+  const rows = names.map((name) => {
+    const [verdict, summary] = [h("span"), h("p", {}, "…")];
+    previous = previous
+      .then(async () => {
+        const results = await resultsOf(name, signal);
+        fill(summary, results.summary);
+        fill(verdict, results.experiment && verdictTag(results.experiment));
+        fill(banner, results.is_made_up && madeUpBanner());
+      })
+      .catch((error) => fill(summary, capitalised(error.message)));
+    const link = h("a", { href: addressOf("results", name), "data-key": name }, name);
+    return row({ name: [link, verdict], lines: summary });
+  });
   const advice = [h("a", { href: "#/placement" }, "Create a placement"), ", and what it earns is counted here."];
   const list = rows.length
     ? h("ul.rows.first.summaries", { "aria-label": "Placements" }, rows)
     : blank("No results yet", advice);
-  return h(
-    "div",
-    {},
-    intro("Results", "What each shelf on your site earns. Choose one to see more, or to start an experiment."),
-    all.some((results) => results.is_made_up) && madeUpBanner(),
-    h("section.panel", {}, list),
-  );
+  const lead = "What each shelf on your site earns. Choose one to see more, or to start an experiment.";
+  return h("div", {}, intro("Results", lead), banner, h("section.panel", {}, list));
 }
 
 // `settings` is undefined if the placement has been deleted.
@@ -69,6 +68,8 @@ function report(card, results, settings) {
   const editor = settings
     ? h("a", { href: addressOf("placement", placement) }, "Edit the placement")
     : "This placement has been deleted.";
+  const { news } = visit;
+  delete visit.news;
   const panels = [
     headline(results, settings),
     experiment && experimentPanel(experiment),
@@ -81,19 +82,21 @@ function report(card, results, settings) {
     {},
     intro(placement, [h("a", { href: "#/results" }, "← All results"), " · ", editor]),
     results.is_made_up && madeUpBanner(),
+    news && h("p.news", {}, news),
     h("div.stack.report", {}, panels),
   );
 }
 
 const paragraphs = (sentences) => sentences.map((sentence) => h("p", {}, sentence));
 
-function headline({ placement, summary, experiment, notes, days }, settings) {
+function headline({ placement, summary, experiment, notes, days, earlier_experiments: [last] }, settings) {
   const words = h(
     "div.headline",
     {},
     experiment && h("p", {}, verdictTag(experiment), experimentDates(experiment)),
     h("h2", {}, summary),
     paragraphs(experiment?.details ?? []),
+    !experiment && last && h("p", {}, `The last experiment, until ${day(last.ended)}: ${last.summary}`),
   );
   // The notes are about the totals, so they stand beside whichever comes first that speaks of those.
   const isAboutTotals = !experiment && days.length > 0;
