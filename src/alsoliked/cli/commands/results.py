@@ -19,7 +19,8 @@ def results(
     events: Annotated[str, typer.Argument(metavar="EVENTS", help="A server's event database.")],
     output: Output,
     placement: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Show only this placement, with its earlier experiments in full.")
+        str | None,
+        typer.Option(metavar="NAME", help="Show only this placement, with its earlier experiments in full."),
     ] = None,
     model: Annotated[
         str | None,

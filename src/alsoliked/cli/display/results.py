@@ -21,7 +21,7 @@ _LIFT_COLUMNS = 41
 
 
 def show_results(results: Results, *, in_full: bool) -> None:
-    """Print one placement's results. Unless they are `in_full`, an earlier experiment gets only its sentence."""
+    """Print a placement's results. Unless `in_full`, earlier experiments get a sentence each."""
     experiment = results["experiment"]
     show_paragraph(f"{results['placement']}: {results['summary']}", BOLD)
     if results["is_made_up"]:
@@ -63,13 +63,16 @@ def _show_experiment(experiment: ExperimentResults) -> None:
             "orders": [arm["orders"] for arm in arms.values()],
             "revenue": [round(arm["revenue"]) for arm in arms.values()],
             f"{experiment['metric']} each": [arm["mean"] for arm in arms.values()],
-            "difference": [_range(arm["lift"]) if arm["lift"] and name in compared else None for name, arm in arms.items()],
+            "difference": [
+                _range(arm["lift"]) if arm["lift"] and name in compared else None
+                for name, arm in arms.items()
+            ],
         }
     )
 
 
 def _show_lift(experiment: ExperimentResults, arm: str, control: str) -> None:
-    """Draw the range of an arm's lift on some of the days, one under the other, so that it is seen to narrow."""
+    """Draw the range of an arm's lift on some days, a line for each, so that it is seen to narrow."""
     by_day = {
         _day(moment["time"]): lift
         for moment in experiment["timeline"]
@@ -138,7 +141,11 @@ def _range(lift: Lift) -> str:
     """The lift's interval, rounded outwards as it is in the verdict."""
     low, high = lift["low"], lift["high"]
     least = ("+" if low > 0 else "-") + percent(low, up=low < 0)
-    return f"{least} or more" if high is None else f"{least} to {'-' if high < 0 else '+'}{percent(high, up=high > 0)}"
+    return (
+        f"{least} or more"
+        if high is None
+        else f"{least} to {'-' if high < 0 else '+'}{percent(high, up=high > 0)}"
+    )
 
 
 def _day(time: float) -> str:

@@ -115,20 +115,20 @@ def _brings(lift: Lift, metric: Metric) -> str:
     """The interval in words, such as "brings 4% to 19% more orders". Its ends are rounded outwards."""
     low, high, less = lift["low"], lift["high"], _less(metric)
     if low > 0:
-        least = _percent(low, up=False)
-        amount = f"at least {least}" if high is None else f"{least} to {_percent(high, up=True)}"
+        least = percent(low, up=False)
+        amount = f"at least {least}" if high is None else f"{least} to {percent(high, up=True)}"
         return f"brings {amount} more {metric}"
     if high is not None and high < 0:
-        return f"brings {_percent(-high, up=False)} to {_percent(-low, up=True)} {less} {metric}"
-    most = "far" if high is None else _percent(high, up=True)
-    return f"could bring anything from {_percent(-low, up=True)} {less} to {most} more {metric}"
+        return f"brings {percent(-high, up=False)} to {percent(-low, up=True)} {less} {metric}"
+    most = "far" if high is None else percent(high, up=True)
+    return f"could bring anything from {percent(-low, up=True)} {less} to {most} more {metric}"
 
 
-def _percent(share: float, *, up: bool) -> str:
+def percent(share: float, *, up: bool) -> str:
     """A share in whole percent, or to its first digit if it is under 1%."""
-    percent = 100 * abs(share)
-    decimals = -math.floor(math.log10(percent)) if 0 < percent < 1 else 0
-    rounded = (math.ceil if up else math.floor)(round(percent * 10**decimals, 9))
+    size = 100 * abs(share)
+    decimals = -math.floor(math.log10(size)) if 0 < size < 1 else 0
+    rounded = (math.ceil if up else math.floor)(round(size * 10**decimals, 9))
     return f"{rounded / 10**decimals:,.{decimals}f}%"
 
 

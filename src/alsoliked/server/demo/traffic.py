@@ -31,7 +31,7 @@ class _Story(NamedTuple):
     ended_days_ago: float | None = None
 
 
-# Real visitors of the demo's shop join the running experiments, so each of their arms suits the shelf's heading.
+# Real visitors join the running experiments, so each of their arms suits the shelf's heading.
 _STORIES = {
     "home": _Story(
         3000,
