@@ -15,10 +15,12 @@ import numpy as np
 from alsoliked import progress
 from alsoliked.data.event_kinds import LIGHTEST_FIRST, EventKinds
 from alsoliked.data.interactions import Feedback, Interactions
+from alsoliked.data.live.impressions import CLICKED, MOST_SHOWN
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.scale import Scale
 from alsoliked.events.log import Change, Event, EventLog
 from alsoliked.events.served import MADE_UP_NOTE, MADE_UP_USERS
+from alsoliked.events.shown import SHOWN, as_shown_events
 
 _INTERESTS = LIGHTEST_FIRST[:-1]
 _MISFITS = {
@@ -82,10 +84,23 @@ class PendingEvents:
             batch = [event for event in batch if event.number <= through] if is_last else batch
             later = [event for event in batch if event.number > self.after] if after < self.after else batch
             events = self._pending(later, None if users else self._misfits)
-            shown = self._impressions(batch)
+            shown = self._impressions(batch) + self._weightless_clicks(batch)
             yield sorted(events + shown, key=attrgetter("number")) if shown else events
             if is_last:
                 return
+
+    def served(self, after: int, through: int, users: Sequence[str] | None = None) -> Iterator[list[Event]]:
+        """The served lists in a range of their numbers, as impressions: all, or the latest of `users`."""
+        if not self._learner.event_kinds.is_impression(SHOWN) or through <= after:
+            return
+        served = self._log.served
+        latest = (served.latest_for(user, after, through, MOST_SHOWN) for user in users or ())
+        for lists in served.read(after, through=through) if users is None else latest:
+            yield self._without_erased(as_shown_events(lists))
+
+    def served_head(self) -> int:
+        """As `ServedLog.head`."""
+        return self._log.served.head()
 
     def head(self) -> int:
         """As `EventLog.head`."""
@@ -123,8 +138,6 @@ class PendingEvents:
             events = list(
                 compress(events, ~ledger.holds(np.array([event.key for event in events], np.int64)))
             )
-        if self._has_made_up_users:  # the demo's traffic is there for its results, and must move no list
-            events = [event for event in events if not event.user.startswith(MADE_UP_USERS)]
         events = self._without_erased(events)
         return self._with_fitting_values(self._with_weighed_kinds(events, misfits), misfits)
 
@@ -132,7 +145,18 @@ class PendingEvents:
         kinds = set(filter(self._learner.event_kinds.is_impression, {event.kind for event in events}))
         return self._without_erased([event for event in events if event.kind in kinds]) if kinds else []
 
+    def _weightless_clicks(self, events: list[Event]) -> list[Event]:
+        """The clicks on lists that the model gives no weight, as impressions with the value `CLICKED`."""
+        kinds = self._learner.event_kinds
+        clicks = [event for event in events if event.list_id and not kinds.weight(event.kind)]
+        if not (clicks and kinds.is_impression(SHOWN)):
+            return []
+        return [click._replace(kind=SHOWN, value=CLICKED) for click in self._without_erased(clicks)]
+
     def _without_erased(self, events: list[Event]) -> list[Event]:
+        """`events` without those of erased users, and of made-up ones."""
+        if self._has_made_up_users:  # the demo's traffic is there for its results, and must move no list
+            events = [event for event in events if not event.user.startswith(MADE_UP_USERS)]
         if not self._ledger.erasures:
             return events
         erased_at = {user: self._ledger.erased_at(user) or 0 for user in {event.user for event in events}}
