@@ -18,12 +18,12 @@ def test_the_sentence_comes_first_then_the_plot_then_the_table(cli):
     shown = cli(f"{command} --placement home-comedies").out
     assert shown.startswith(f"home-comedies: {found['home-comedies']['summary']}\nMADE-UP TRAFFIC")
     assert shown.index("●") < shown.index("visitors  clicks") < shown.index("not extra revenue")
-    assert "'home-comedies'" in cli(f"{command} --placement home-comedy").error
+    assert "did you mean home-comedies" in cli(f"{command} --placement home-comedy").error
 
 
 def test_each_format_has_the_totals_and_names_stay_text(cli):
     noon, arms = 1_705_320_000.0, {"a\x1b[2J": {"shelf": "none"}, "b": {}}
-    with closing(open_log(Path("events.db"))) as log:
+    with closing(open_log(Path("events.db"), private_like=Path("movies.model"))) as log:
         log.record([Change("placement", "home", {"experiment": {"name": "x\x1b[2J", "arms": arms}})])
         log.served.add([ServedList("one", noon, "ann", "home", ["1", "2"])])
         click = Event("ann", "2", None, noon + 1, kind="click", list_id="one")

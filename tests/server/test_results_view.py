@@ -73,16 +73,16 @@ def test_the_demos_winner_is_adopted_and_another_experiment_is_started(page, sta
     assert server.get(path) == adopted | {"title": "Laughs"}
 
 
-def test_traffic_is_made_up_once(movies_model, tmp_path):
-    with closing(open_log(tmp_path / "events.db")) as log:
+def test_traffic_is_made_up_once(movies_model, sample_files, tmp_path):
+    with closing(open_log(tmp_path / "events.db", private_like=sample_files[0])) as log:
         make_up_traffic(log, movies_model, time.time())
         heads = log.head(), log.served.head()
         make_up_traffic(log, movies_model, time.time())
         assert (log.head(), log.served.head()) == heads > (0, 0)
 
 
-def test_no_traffic_is_made_up_beside_real_lists(movies_model, tmp_path):
-    with closing(open_log(tmp_path / "events.db")) as log:
+def test_no_traffic_is_made_up_beside_real_lists(movies_model, sample_files, tmp_path):
+    with closing(open_log(tmp_path / "events.db", private_like=sample_files[0])) as log:
         log.served.add([ServedList("real", time.time(), "ann", "cart", ["1"])])
         make_up_traffic(log, movies_model, time.time())
         assert (log.head(), log.served.head(), log.served.notes()) == (0, 1, {})

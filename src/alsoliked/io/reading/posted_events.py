@@ -24,7 +24,7 @@ from alsoliked.data.updates.erasure import erased_rows
 from alsoliked.data.updates.merged_users import Merges
 from alsoliked.events.log import Event, merged_pairs
 from alsoliked.events.pending import Learner, PendingEvents
-from alsoliked.events.served import ServedLog
+from alsoliked.events.served import MADE_UP_USERS, ServedLog
 from alsoliked.events.shown import SHOWN, as_shown_frame
 from alsoliked.events.sqlite import is_event_database, open_for_reading
 from alsoliked.io.columns.roles import Roles
@@ -163,7 +163,8 @@ def _add_served(served: ServedLog, impressions: GatheredImpressions) -> int:
     """Add the latest served lists to `impressions`, and give the number of impressions that they make."""
     head, count = served.head(), 0
     for lists in served.read(head - _MOST_LISTS, through=head):
-        if len(frame := as_shown_frame(lists)):
+        real = [each for each in lists if not (each.user or "").startswith(MADE_UP_USERS)]
+        if real and len(frame := as_shown_frame(real)):
             impressions.add(frame.with_columns(normalise(frame["user"]), normalise(frame["item"])))
             count += len(frame)
     return count
