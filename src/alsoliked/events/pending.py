@@ -19,6 +19,7 @@ from alsoliked.data.live.impressions import CLICKED, MOST_SHOWN
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.scale import Scale
 from alsoliked.events.log import Change, Event, EventLog
+from alsoliked.events.served import MADE_UP_NOTE, MADE_UP_USERS
 from alsoliked.events.shown import SHOWN, as_shown_events
 
 _INTERESTS = LIGHTEST_FIRST[:-1]
@@ -59,6 +60,7 @@ class PendingEvents:
         self.after = _last_of_learnt_prefix(self._ledger, log, learner.event_kinds)
         """The number up to which the model has learnt every event. Starting there keeps reading quick."""
         self._misfits: Counter[str] = Counter()
+        self._has_made_up_users = MADE_UP_NOTE in log.served.notes()
 
     def batches(self, on_impressions: Callable[[list[Event]], None] | None = None) -> Iterator[list[Event]]:
         """All pending events, in the order of their arrival.
@@ -152,6 +154,9 @@ class PendingEvents:
         return [click._replace(kind=SHOWN, value=CLICKED) for click in self._without_erased(clicks)]
 
     def _without_erased(self, events: list[Event]) -> list[Event]:
+        """`events` without those of erased users, and of made-up ones."""
+        if self._has_made_up_users:  # the demo's traffic is there for its results, and must move no list
+            events = [event for event in events if not event.user.startswith(MADE_UP_USERS)]
         if not self._ledger.erasures:
             return events
         erased_at = {user: self._ledger.erased_at(user) or 0 for user in {event.user for event in events}}
