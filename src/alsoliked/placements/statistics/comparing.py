@@ -13,6 +13,8 @@ from alsoliked.placements.statistics.split import Split
 
 ERROR_RATE = 0.05
 """The share of experiments in which any arm's interval may ever miss its true lift."""
+LEAST_TO_FORESEE = 10
+"""With fewer users who have an outcome, no guess is made at the time to a verdict."""
 
 
 class Sample(NamedTuple):
@@ -56,7 +58,9 @@ class Comparison(NamedTuple):
 
         It is infinite if no number would, and None while there is too little data to say.
         """
-        estimates = [each for name, each in self.estimates.items() if each and self.lifts[name]]
+        estimates = [
+            each for each in self.estimates.values() if each and each.information >= LEAST_TO_FORESEE
+        ]
         error_rate = _error_rate_of_each(self.estimates)
         if ahead := [each for each in estimates if each.arm > each.control]:
             return min(growth_to_tell_apart(each, error_rate) for each in ahead)

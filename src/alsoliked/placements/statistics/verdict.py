@@ -72,9 +72,12 @@ def _who_wins(comparison: Comparison, winner: str, metric: Metric) -> list[str]:
 
 
 def _what_may_be_hidden(comparison: Comparison, metric: Metric, has_ended: bool) -> list[str]:
-    opening, verb = ("It ended with no winner", "were") if has_ended else ("No winner yet", "are")
+    opening, verb = ("It ended with no winner", "was") if has_ended else ("No winner yet", "is")
     if not any(comparison.lifts.values()):
-        return [f"{opening}: there {verb} too few visitors with {metric} to compare the arms."]
+        return [
+            f"{opening}: there {verb} too little data on {metric} to compare the arms.",
+            "Even a very large difference could still be hidden.",
+        ]
     standings = list(_standings(comparison, metric).values())
     if len(standings) == 1:
         summary = f"{opening}: the difference in {metric} between {_listed(comparison.lifts, 'and')}"
@@ -93,7 +96,7 @@ def _how_long(days: float | None) -> str:
     wait = "a day or so" if days < 1.5 else f"about {days:.0f} more days"
     return (
         f"If the difference seen so far is real and visitors keep coming at this pace, a verdict will take "
-        f"{wait}. Early differences often shrink, and then it takes longer."
+        f"{wait}. That is a rough guess, since early differences often change."
     )
 
 
