@@ -15,6 +15,7 @@ from alsoliked.data.deduplication import deduplicated
 from alsoliked.data.deduplication.bare_rows import are_bare
 from alsoliked.data.deduplication.exports import event_groups, spans
 from alsoliked.data.deduplication.identity import group_numbers
+from alsoliked.data.deduplication.revenues import with_revenues_handed_on
 from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.interactions import ATTRIBUTE_TABLES, Interactions
@@ -67,6 +68,26 @@ def with_additions_of(old: Interactions, data: Interactions) -> Interactions:
     if data.feedback == "implicit":
         table = deduplicated(table, data.event_kinds)
     return with_all_rows(data, table, stacked.exports)
+
+
+def with_revenues_of(old: Interactions, data: Interactions) -> Interactions:
+    """`data`, with the revenue that `old` has for the same lines, unless a newer export gives theirs.
+
+    An update's row is not stored if the sources have that line too, so its revenue is in `old` alone.
+    """
+    if old.log is None or old.log.rows.revenues is None or data.times is None:
+        return data
+    known = _reweighed(old.log.where(~np.isnan(old.log.rows.revenues)), old, data)
+    both, is_old, _ = Stacked.of(data, known, old.provenance.exports)
+    compared = np.flatnonzero(both.rows.from_file() & ~are_bare(both.rows))
+    groups = event_groups(both.rows.take(compared), data.event_kinds.meanings(both.kinds.spellings()))
+    revenues = with_revenues_handed_on(both.rows, compared, groups, is_old[compared]).revenues
+    assert revenues is not None and both.rows.revenues is not None
+    if np.array_equal(revenues, both.rows.revenues, equal_nan=True):
+        return data
+    table = data.event_table()
+    table = replace(table, rows=replace(table.rows, revenues=revenues[~is_old]))
+    return data.with_rows(table, in_order=data.log is not None)
 
 
 def _reweighed(added: EventTable, old: Interactions, data: Interactions) -> EventTable:
