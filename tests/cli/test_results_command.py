@@ -18,6 +18,7 @@ def test_the_sentence_comes_first_then_the_plot_then_the_table(cli):
     shown = cli(f"{command} --placement home-comedies").out
     assert shown.startswith(f"home-comedies: {found['home-comedies']['summary']}\nMADE-UP TRAFFIC")
     assert shown.index("●") < shown.index("visitors  clicks") < shown.index("not extra revenue")
+    assert shown.index("clicked or not") < shown.index("orders after a click")  # why the two differ
     assert "did you mean home-comedies" in cli(f"{command} --placement home-comedy").error
 
 

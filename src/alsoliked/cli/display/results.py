@@ -69,6 +69,10 @@ def _show_experiment(experiment: ExperimentResults) -> None:
             ],
         }
     )
+    if experiment["interleave"]:
+        show_paragraph("Each version has what followed clicks on its own items.", DIM)
+    else:
+        show_paragraph("All of a visitor's orders since their first list count here, clicked or not.", DIM)
 
 
 def _show_lift(experiment: ExperimentResults, arm: str, control: str) -> None:
