@@ -189,7 +189,7 @@ def test_nothing_after_the_first_list_changes_the_earlier_spend(log, monkeypatch
     [
         ("event", ["view", "buy"], "came with no revenue"),
         ("event", ["view", "click"], "goal is 'click'"),
-        ("rating", [1, 5], "each posted rating"),
+        ("rating", [1, 5], "ratings count as orders, as purchases do"),
     ],
 )
 def test_a_note_says_what_the_orders_are(log, column, cells, note):

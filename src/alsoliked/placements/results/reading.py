@@ -102,7 +102,7 @@ def _assembled(
 def _notes_on_orders(lines: pl.DataFrame, model: Recommender | None) -> list[str]:
     """Say so if the orders are not purchases, or if some of the attributed `lines` have no revenue."""
     if model and model.data.scale:
-        return ["The model is one of ratings, so each posted rating counts as an order."]
+        return ["The model is one of ratings, so posted ratings count as orders, as purchases do."]
     kinds = model.data.event_kinds if model else None
     if kinds and kinds.meaning(goal := kinds.goal or kinds.heaviest) != PURCHASE:
         return [f"The model's goal is {goal!r}, so those events count as orders, as purchases do."]
