@@ -21,8 +21,8 @@ MOST_KEPT = 2_000_000
 """Raw lists are deleted after `KEPT_DAYS`, or once this many later ones have been served."""
 MODEL_NOTE, MADE_UP_NOTE = "model", "made_up"
 """The names of the notes that say which model file was last served, and that the traffic is made up."""
-MADE_UP_USERS = "made-up visitor of "
-"""How the ids of the demo's made-up visitors begin."""
+MADE_UP_USERS = " made-up visitor of "
+"""How the ids of the demo's made-up visitors begin. No real id can, since spaces around one are trimmed."""
 
 _EXPIRED_AT_ONCE = 1000  # lists; deleting these holds up other writes for a few milliseconds
 
