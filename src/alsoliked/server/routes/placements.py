@@ -62,9 +62,9 @@ def placement_results(context: Context, name: Name) -> Results:
     context.current.lists.store_all()
     found = results(context.current.events, context.model, [name])[name]
     stored = context.loaded.log.placements.get(name)
-    if stored and (lacking := lacking_models(stored, context.current.served)):
+    if stored and found["experiment"] and (lacking := lacking_models(stored, context.current.served)):
         paused = f"The experiment is paused until the server is started with `--model {lacking[0]}=PATH`."
-        found["notes"].insert(0, paused)
+        found["experiment"]["details"].insert(0, paused)
     return found
 
 
