@@ -64,8 +64,16 @@ function draftOf(settings) {
 
 function experimentNotice(name) {
   const results = h("a", { href: addressOf("results", name) }, "See its results");
-  const effect = "Changing a setting in which its versions differ starts a new one. Other changes go for all. ";
+  const effect = "Most changes go for all its versions. You are told before you save one that restarts it. ";
   return h("p.notice", {}, h("strong", {}, "An experiment is running. "), effect, results);
+}
+
+// What the arms compare, as text. The server starts the experiment afresh when this changes.
+function compared(experiment, settings) {
+  const arms = Object.values(experiment?.arms ?? {});
+  const names = ["model", ...arms.flatMap(Object.keys)].filter((name) => name !== "shelf");
+  const valuesOf = ({ shelf, ...others }) => [shelf ?? "recommend", names.map((name) => others[name])];
+  return JSON.stringify(arms.map((arm) => valuesOf({ ...settings, ...arm })));
 }
 
 // `saved` is undefined until the placement exists.
@@ -73,6 +81,7 @@ function editor(card, site, name, saved) {
   const path = `placements/${inPath(name)}`;
   const fields = fieldsOf(card).filter((field) => ON_A_CARD.includes(field));
   const { experiment, ...own } = saved ?? { shelf: "recommend", n: 6, fields };
+  let comparedNow = compared(experiment, own);
   const draft = draftOf(visit.unsaved ?? own);
   const bar = h("div.savebar");
   let exists = Boolean(saved);
@@ -83,9 +92,11 @@ function editor(card, site, name, saved) {
   function showState(error) {
     const unsaved = exists ? "Changes not saved yet" : "New, and not saved yet";
     const state = exists && !visit.unsaved ? "Saved. Your site uses these settings." : unsaved;
+    const restarts = compared(experiment, draft.settings) !== comparedNow;
+    const warning = error?.message ?? (restarts && "Saving this restarts the experiment from zero.");
     fill(
       bar,
-      error ? h("p.wrong", { role: "alert" }, capitalised(error.message)) : h("p", {}, state),
+      warning ? h("p.wrong", { role: "alert" }, capitalised(warning)) : h("p", {}, state),
       exists && button("plain", "Delete", askToDelete),
       exists && visit.unsaved && button("plain", "Discard", discard),
       button("strong", "Save", attempt(save)),
@@ -95,8 +106,9 @@ function editor(card, site, name, saved) {
   async function save() {
     const sent = JSON.stringify(draft.settings);
     // The experiment is no part of the draft, since it may have been started or stopped since the draft began.
-    const { experiment } = (await ask("placements"))[name] ?? {};
-    await ask(path, { method: "PUT", body: { ...draft.settings, experiment } });
+    const present = (await ask("placements"))[name];
+    const stored = await ask(path, { method: "PUT", body: { ...draft.settings, experiment: present?.experiment } });
+    comparedNow = compared(experiment, stored);
     exists = true;
     if (sent === JSON.stringify(draft.settings)) delete visit.unsaved;
     showState();
