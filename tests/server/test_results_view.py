@@ -7,13 +7,16 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from alsoliked.events.served import ServedList
+from alsoliked.events.log import Change
+from alsoliked.events.served import MADE_UP_USERS, ServedList
 from alsoliked.events.sqlite import open_log
 from alsoliked.server.demo.running import add_traffic
 from alsoliked.server.demo.shop import PLACEMENTS
 from alsoliked.server.demo.traffic import make_up_traffic
 
 IN_CHROMIUM = pytest.param("chromium", marks=pytest.mark.xdist_group("chromium"))
+PLOTTED = """async (experiment) =>
+    (await import("./static/experiment-results.js")).liftPlots(experiment)[0].textContent"""
 
 
 def answers(server):
@@ -33,6 +36,8 @@ def test_the_demos_winner_is_adopted_and_another_experiment_is_started(page, sta
     add_traffic(movies_model, server.model_file)
     server, path = start(), "/v1/placements/home-comedies"
     assert answers(server) == before
+    server.post("/v1/events", [{"user": f"{MADE_UP_USERS}home 1", "item": 1, "value": 5}])
+    assert server.get("/v1/model")["pending_events"] == 1  # nobody real can pass for a made-up visitor
 
     page.set_viewport_size({"width": 320, "height": 640})
     page.goto(f"{server.url}/#/results")
@@ -61,7 +66,11 @@ def test_the_demos_winner_is_adopted_and_another_experiment_is_started(page, sta
 
     page.get_by_role("link", name="Edit the placement").press("Enter")
     expect(page.locator(".notice")).to_contain_text("is running")
+    page.get_by_label("What it shows").select_option("trending")
+    expect(page.locator(".savebar")).to_contain_text("restarts the experiment")
+    page.get_by_label("What it shows").select_option("recommend")
     page.get_by_label("Heading").fill("Laughs")
+    expect(page.locator(".savebar")).to_contain_text("not saved yet")
     press(page, "Save")
     expect(page.locator(".savebar")).to_contain_text("Saved.")
     assert server.get(path) == started | {"title": "Laughs"}
@@ -71,6 +80,23 @@ def test_the_demos_winner_is_adopted_and_another_experiment_is_started(page, sta
     press(page, "Yes, stop")
     expect(page.locator("summary strong")).to_have_count(2)
     assert server.get(path) == adopted | {"title": "Laughs"}
+
+    arms = {"2": {"model": None}, "1": {"n": 3}, "<b>": {"shelf": "none"}}
+    assert server.http.put(path, json={"experiment": {"arms": arms}}).status_code == 200
+    page.reload()
+    in_words = ["2The main model", "1How many items: 3", "<b>Nothing (switched off)"]
+    expect(page.get_by_role("group", name="The versions").locator("tbody th")).to_have_text(in_words)
+
+    experiment = results["experiment"]
+    experiment["timeline"][-1]["arms"]["Personal"]["lift"] = {"estimate": 3, "low": 1, "high": 9}
+    assert "−" not in page.evaluate(PLOTTED, experiment)  # no mark at −500%
+
+
+def test_a_paused_experiment_says_so_beside_its_verdict(start, tmp_path):
+    settings = {"experiment": {"arms": {"a": {}, "b": {"model": "gone"}}}}
+    with closing(open_log(tmp_path / "own.model.events.db", private_like=tmp_path / "own.model")) as log:
+        log.record([Change("placement", "home", settings)])
+    assert "--model gone=PATH" in start().get("/v1/placements/home/results")["experiment"]["details"][0]
 
 
 def test_traffic_is_made_up_once(movies_model, sample_files, tmp_path):

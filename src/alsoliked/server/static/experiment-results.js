@@ -2,7 +2,7 @@
 
 import { h, note, table, tag } from "./dom.js";
 import { amount, brief, capitalised, day, exact, signedPercent } from "./format.js";
-import { SHELVES } from "./placement-settings.js";
+import { LABELS, SHELVES } from "./placement-settings.js";
 import { bandPlot } from "./plots.js";
 
 export function verdictTag({ status, ended }) {
@@ -21,11 +21,15 @@ const range = ({ low, high }) =>
   `${signedPercent(low, "floor")} ${high == null ? "or more" : `to ${signedPercent(high, "ceil")}`}`;
 
 // What an arm changes, in words.
-function changesOf({ overrides: { shelf, ...others } }, ended) {
-  const settings = Object.entries(others).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
+function changesOf({ overrides: { shelf, model, ...others } }, ended) {
+  const source = model === null ? "The main model" : model && `The model “${model}”`;
+  const settings = Object.entries(others).map(([name, value]) => `${LABELS[name] ?? name}: ${JSON.stringify(value)}`);
   const unchanged = ended == null ? "The placement as it is" : "The placement as it was";
-  return [SHELVES[shelf], ...settings].filter(Boolean).join("; ") || unchanged;
+  return [SHELVES[shelf], source, ...settings].filter(Boolean).join("; ") || unchanged;
 }
+
+// The axis may reach below −100%, but nothing can fall by more than that.
+const liftTick = (lift) => (lift < -1 ? "" : signedPercent(lift));
 
 // One plot for each arm but the control. There are none until an arm has been measured twice.
 export function liftPlots({ arms, metric, timeline, status }) {
@@ -39,7 +43,7 @@ export function liftPlots({ arms, metric, timeline, status }) {
       return { ...lift, time, name: day(time), text };
     });
     const title = `${capitalised(metric)} for each visitor: “${arm}” against “${control}”`;
-    return moments.length > 1 ? bandPlot({ title, moments, format: signedPercent }) : [];
+    return moments.length > 1 ? bandPlot({ title, moments, format: liftTick }) : [];
   });
   const key =
     "The line is the best guess. The true difference is very likely within the band, which narrows as " +

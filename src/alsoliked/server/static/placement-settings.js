@@ -18,7 +18,7 @@ const VARIETIES = [
   ["0.5", "More"],
   ["1", "As much as possible"],
 ];
-const LABELS = {
+export const LABELS = {
   title: "Heading",
   shelf: "What it shows",
   n: "How many items",
