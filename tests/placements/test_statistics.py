@@ -82,7 +82,7 @@ def test_an_obvious_effect_wins_early_and_no_other_does(arms, winner):
 
 
 def test_an_arm_that_is_ahead_of_an_empty_control_has_a_positive_estimate():
-    lift = converted((200, 0), (200, 14)).lifts["B"]
+    lift = converted((200, 0), (200, 15)).lifts["B"]
     assert lift["low"] < 0 < lift["estimate"] and lift["high"] is None
 
 
