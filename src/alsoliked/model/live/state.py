@@ -240,7 +240,7 @@ class LiveState:
 
     def _with_due_showings(self, now: Now) -> Now:
         """`now`, with the held showings that its newest event has caught up with."""
-        if not len(due := self._held.take_until(now.clock.newest or 0.0)):
+        if (due := self._held.take_until(now.clock.newest or 0.0)) is None:
             return now
         return now.plus(Changes(no_rows(), np.empty(0, np.int8), no_rows(), due, len(self._names.ids)))
 
