@@ -1,5 +1,6 @@
 """Served lists count as impressions, in the live state and in training. All data here is made up."""
 
+import threading
 import time
 from contextlib import closing
 
@@ -135,6 +136,33 @@ def test_a_start_takes_only_the_latest_lists(model, store, monkeypatch):
     assert shown(follower(model, store)) == [("3", NOW + 3), ("4", NOW + 4)]
 
 
+def test_a_request_waits_for_one_batch_of_lists_and_not_for_all(model, store, monkeypatch):
+    monkeypatch.setattr(following, "_LISTS_AT_ONCE", 1)
+    worker, order = follower(model, store), []
+    store.served.add([served("1", [item]) for item in range(10, 30)])
+    request = threading.Thread(target=worker.catch_up)
+    add_served, caught_up = worker.state.add_served, worker._caught_up
+
+    def add_while_a_request_comes(impressions):
+        order.append("list")
+        if len(order) == 1:
+            request.start()
+            while not worker._next_in_line.locked():
+                time.sleep(0.001)
+        add_served(impressions)
+
+    def note_the_request(fold):
+        if threading.current_thread() is request:
+            order.append("request")
+        return caught_up(fold)
+
+    monkeypatch.setattr(worker.state, "add_served", add_while_a_request_comes)
+    monkeypatch.setattr(worker, "_caught_up", note_the_request)
+    worker.keep_up()
+    request.join()
+    assert order == ["list", "request"] + ["list"] * 19
+
+
 def test_click_rates_wait_for_the_next_event_and_leave_strangers_out(store):
     log = newspaper(2, with_shown=True)
     model, item = al.fit(log, "two-stage:lists=300"), str(log.filter(event="click")["item"][-1])
@@ -146,6 +174,8 @@ def test_click_rates_wait_for_the_next_event_and_leave_strangers_out(store):
         return live.engine.now.of(activity).showings[-1, live.names.ids.position(item)]
 
     before = showings(worker)
+    store.served.add([served("on a host with a wrong clock", [item], later + 365 * DAY)])
+    worker.keep_up()
     store.served.add([served(user, [item], later) for at in range(2500) for user in (f"new {at}", None)])
     worker.keep_up()
     assert showings(worker) == before

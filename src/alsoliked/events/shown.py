@@ -16,9 +16,8 @@ def as_shown_events(lists: Iterable[ServedList]) -> list[Event]:
     for each in lists:
         if each.user is not None:
             _, _, *others = Event(each.user, "", None, each.time, kind=SHOWN, received=each.time)
-            events += [
-                tuple.__new__(Event, (each.user, item, *others)) for item in each.items
-            ]  # the quick way
+            # Several times as fast as a named tuple's own constructor.
+            events += [tuple.__new__(Event, (each.user, item, *others)) for item in each.items]
     return events
 
 

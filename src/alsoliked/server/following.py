@@ -23,7 +23,7 @@ _SHOWN_WITHIN = 500_000  # the latest entries of the log, among which a start lo
 _SERVED_WITHIN = 30_000  # the latest served lists, which a start takes as impressions
 _AT_ONCE = 200_000  # events
 _LISTS_AT_ONCE = 100  # a request that needs a new event may have to wait while these are folded in
-_LISTS_AT_A_START = 5_000  # at once, since no request waits for a new fold
+_LISTS_AT_A_START = 5_000  # the larger batches in which a new fold takes them
 _QUICK_TO_REDO = 20_000  # events
 
 
@@ -124,6 +124,8 @@ class LogFollower:
     def __init__(self, model: Model, pending: PendingEvents) -> None:
         self._model, self._pending = model, pending
         self._lock, self._fold = threading.Lock(), self._afresh()
+        # Locks are not fair. Whoever waits for `_lock` holds this, so that `keep_up` cannot overtake them.
+        self._next_in_line = threading.Lock()
 
     @property
     def state(self) -> LiveState:
@@ -149,7 +151,7 @@ class LogFollower:
 
     def catch_up(self) -> None:
         """Take in all that the log has at this moment."""
-        with self._lock:
+        with self._next_in_line, self._lock:
             self._fold = self._caught_up(self._fold)
 
     def has_work(self) -> bool:
@@ -162,7 +164,7 @@ class LogFollower:
         )
 
     def keep_up(self) -> None:
-        """`catch_up`, any slow work that it has left, and the served lists, for which no request waits.
+        """`catch_up`, do any slow work that it has left, and take in the served lists in small batches.
 
         A server calls this often, one call at a time.
         """
@@ -173,11 +175,10 @@ class LogFollower:
                 self._fold = self._caught_up(fresh)
         head = self._pending.served_head()
         while self._fold.stretch.last_list < head:
+            self.catch_up()  # the lists' items become known, and any waiting request goes first
             with self._lock:
-                fold = self._fold = self._caught_up(
-                    self._fold
-                )  # so that the lists' items and users are known
-                if (last := fold.stretch.last_list) < head:
+                fold = self._fold
+                if not fold.is_half_done and (last := fold.stretch.last_list) < head:
                     fold.advance_lists(min(last + _LISTS_AT_ONCE, head))
 
     def _caught_up(self, fold: _Fold) -> _Fold:
@@ -199,11 +200,8 @@ class LogFollower:
         return fold
 
     def _afresh(self) -> _Fold:
-        last_list, head, erasures = (
-            self._pending.served_head(),
-            self._pending.head(),
-            self._pending.erasures(),
-        )
+        last_list = self._pending.served_head()  # first, so that `head` covers the items of those lists
+        head, erasures = self._pending.head(), self._pending.erasures()
         erased = np.flatnonzero(np.isin(self._digests, list(erasures)) if erasures else [])
         fold = _Fold(self._model, self._pending, erasures, erased.astype(np.int32))
         fold.advance(head)

@@ -35,9 +35,7 @@ from alsoliked.io.reading.scanning import Scan
 from alsoliked.io.sources.parts import Parts
 from alsoliked.io.table import frame_table
 
-_MOST_LISTS = (
-    250_000  # the latest served lists of a database that are read, which is a few million impressions
-)
+_MOST_LISTS = 250_000  # the latest served lists that are read, which make a few million impressions
 _COLUMNS = pl.Schema({"user": pl.String, "item": pl.String, "value": pl.Float64, "time": pl.Float64})
 _EVENT = pl.Schema([*_COLUMNS.items(), ("id", pl.String), ("kind", pl.String), ("basket", pl.String)])
 
