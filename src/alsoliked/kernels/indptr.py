@@ -29,7 +29,7 @@ def entries_of(indptr: NDArray[Any], rows: NDArray[Any]) -> tuple[NDArray[Any], 
 
 def pair_keys(indptr: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
     """A number for each entry of a table, which sorts by row and then by column."""
-    keys: NDArray[Any] = np.repeat(np.arange(len(indptr) - 1) << 32, np.diff(indptr)) | columns
+    keys: NDArray[Any] = (np.arange(len(indptr) - 1) << 32).repeat(indptr[1:] - indptr[:-1]) | columns
     return keys
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from itertools import repeat, zip_longest
 from typing import Any, NamedTuple
 
@@ -76,14 +75,20 @@ def entries_as_rows(
         find: Gives the positions of items (-1: unknown).
     """
     fields: list[Sequence[Any]] = [entries]  # a column for each field that any entry has
-    if any(issubclass(kind, _SEQUENCES) for kind in set(map(type, entries))):
+    if (types := set(map(type, entries))) == {HistoryEntry}:  # as the live state keeps them
+        fields = list(zip(*entries, strict=True))
+    elif any(issubclass(kind, _SEQUENCES) for kind in types):
         fields = list(
             zip_longest(*[(each or [None]) if isinstance(each, _SEQUENCES) else [each] for each in entries])
         )
     items, values, times, kinds, baskets, *_ = fields + _ABSENT
     amounts, moments = np.empty(len(items)), np.empty(len(items))
-    amounts[:] = list(map(partial(_amount, data.scale), values, items)) or _amount(data.scale, None, None)
-    moments[:] = list(map(_moment, times, items)) or math.nan
+    usual = data.scale.high if data.scale else 1.0
+    amounts[:] = [
+        usual if value is None else _amount(data.scale, value, item)
+        for value, item in zip(values, items, strict=False)
+    ] or usual
+    moments[:] = times if set(map(type, times)) == {float} else list(map(_moment, times, items)) or math.nan
     positions = find(items).astype(np.int32)
     shown = None
     spelt = {kind: kind if kind is None else spell(kind).casefold() for kind in dict.fromkeys(kinds)}
@@ -97,7 +102,8 @@ def entries_as_rows(
         if data.scale is None:
             amounts[:] = weighed(amounts, weights)
         else:  # a dislike that has no rating of its own is the lowest rating
-            is_dislike = np.array([data.event_kinds.meaning(kind or "") == "dislike" for kind in kinds])
+            dislikes = {kind for kind in weight_of if data.event_kinds.meaning(kind or "") == "dislike"}
+            is_dislike = np.array(list(map(dislikes.__contains__, kinds)))
             amounts[is_dislike & np.isnan(np.array(values, np.float64))] = data.scale.low
     rows, log = Rows(owners, positions, amounts.astype(np.float32), moments), data.log
     rows.origins = np.full(len(items), POSTED, np.uint8)
@@ -108,7 +114,7 @@ def entries_as_rows(
         found = list(map(codes.get, kinds, repeat(-1)))
         rows.kinds = np.array(found or [-1] * len(items), np.int32)
         rows.effects = None if data.scale else effects_of(rows, kind_names, data.event_kinds)
-    if any(basket is not None for basket in baskets):
+    if baskets.count(None) < len(baskets):
         rows.baskets = _positions(no_ids() if log is None else log.baskets, baskets)
     if data.catalogue and (products := data.catalogue.products):
         variants = (item if spell(item) in products.product_of else None for item in items)
@@ -128,9 +134,7 @@ def _positions(known: Ids, ids: Iterable[Any]) -> Array:
 
 
 def _amount(scale: Scale | None, value: Any, item: object) -> float:
-    """An entry's value, filled in and checked."""
-    if value is None:
-        return scale.high if scale else 1.0
+    """An entry's value, checked."""
     amount = _number(value, "value", item)
     if scale and not (math.isnan(amount) or scale.low - 1e-6 <= amount <= scale.high + 1e-6):
         raise AlsoLikedError(f"the rating {amount:g} of {item!r} is off the model's scale of {scale}")

@@ -43,18 +43,12 @@ def of_question(
         data, np.zeros(len(entries), np.int32), entries, names.find_in_history
     )
     if min(positions := added.items.tolist()) < 0:
-        added = added.take(added.items >= 0)
+        added = added.take((added.items >= 0).nonzero()[0])
     asked = _with_rows(data, users, added, kinds, len(names.ids_among(max(positions) + 1)), now)
     if shown:
         assert shown.times is not None and added.times is not None
-        known = (
-            at,
-            data.clock.newest or 0,
-            now.latest if now else 0,
-            *added.times.tolist(),
-            *shown.times.tolist(),
-        )
-        asked_at = np.fmax.reduce(known, keepdims=True)
+        moments = (at, data.clock.newest or 0, now.latest if now else 0)
+        asked_at = np.fmax.reduce(np.concatenate((moments, added.times, shown.times)), keepdims=True)
         shown.times = np.where(np.isnan(shown.times), asked_at, shown.times)
         asked.impressions = judged(
             shown.take(slice(-MOST_SHOWN, None)), asked.events, asked_at, len(names.ids)

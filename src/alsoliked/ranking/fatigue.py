@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from alsoliked.algorithms.scorers.base import Scorer
+from alsoliked.data.events import changes
 from alsoliked.data.histories import Histories
 from alsoliked.kernels.indptr import pair_keys
 from alsoliked.kernels.ranking.top_k import Lists
@@ -26,7 +27,7 @@ def with_fatigue(best: Callable[[int], Lists], scorer: Scorer, histories: Histor
     if histories.impressions is None or not len((ignored := histories.impressions.ignored).indices):
         return best(n)
     # Only tired items move, so a list that is longer by their number holds all that can come first.
-    lists = best(n + min(int(ignored.lengths.max()), len(np.unique(ignored.indices))))
+    lists = best(n + min(int(ignored.lengths.max()), int(np.count_nonzero(changes(ignored.indices)))))
     factors, marks = fatigue_factors(scorer, histories, lists), origins(lists)
     is_tired = factors < 1
     lists.scores[is_tired] = boosted_in_band(
@@ -42,7 +43,7 @@ def fatigue_factors(scorer: Scorer, histories: Histories, lists: Lists) -> Array
         return np.ones(lists.positions.shape)
     ignored = histories.impressions.ignored
     weights = np.exp2(ignored.values / -_RECOVERY, dtype=np.float64) * (ignored.values < _FORGOTTEN)
-    keys, running = pair_keys(ignored.indptr, ignored.indices), np.append(0, weights.cumsum())
+    keys, running = pair_keys(ignored.indptr, ignored.indices), np.concatenate(([0], weights.cumsum()))
     asked = (np.arange(len(histories))[:, None] << 32) + lists.positions
     times = running[keys.searchsorted(asked, "right")] - running[keys.searchsorted(asked)]
     if scorer.learnt_fatigue:

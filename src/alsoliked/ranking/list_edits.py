@@ -49,8 +49,8 @@ def side_by_side(parts: list[Lists]) -> Lists:
 
 def taken(lists: Lists, places: Array) -> Lists:
     """The entries at these `places` of each list, where -1 is none."""
-    columns = (lists.positions, lists.scores, origins(lists))
-    positions, scores, marks = (np.take_along_axis(column, places, axis=1) for column in columns)
+    cells = np.arange(len(places))[:, None], places
+    positions, scores, marks = lists.positions[cells], lists.scores[cells], origins(lists)[cells]
     positions[places < 0] = -1
     return Lists(positions, scores, ((positions >= 0) & ~is_fallback(marks)).sum(axis=1), marks)
 

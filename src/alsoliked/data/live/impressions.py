@@ -8,7 +8,7 @@ import numpy as np
 
 from alsoliked.data.events import Events, changes
 from alsoliked.data.rows import Rows
-from alsoliked.kernels.indptr import pair_keys, starts
+from alsoliked.kernels.indptr import pair_keys
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 
@@ -50,29 +50,33 @@ def judged(shown: Rows, events: Events, asked_at: Array, n_items: int) -> Impres
         n_items: The number of items.
     """
     assert shown.times is not None
-    users, items, times = shown.users, shown.items, shown.times
-    done_at = np.zeros(len(events)) if events.times is None else np.nan_to_num(events.times)
+    pairs = shown.users.astype(np.int64) << 32 | shown.items
+    order = np.lexsort((shown.times, pairs))
+    users, pairs, times = shown.users[order], pairs[order], shown.times[order]
+    done_at = (
+        np.zeros(len(events)) if events.times is None else np.where(np.isnan(events.times), 0, events.times)
+    )
     # Complex numbers sort by their real part and then the imaginary, so one search serves all users.
     done = np.sort(events.owners() + 1j * done_at)
     next_event = done.searchsorted(users + 1j * times)
     ages = asked_at[users] - times
     is_decided = (next_event < events.indptr[users + 1]) | (ages >= TO_DECIDE)
 
-    pairs = users.astype(np.int64) << 32 | items
     had = np.sort(pair_keys(events.indptr, events.items) + 1j * done_at)
-    is_taken_up = np.append(had.real, -1)[had.searchsorted(pairs + 1j * times)] == pairs
+    is_taken_up = np.concatenate((had.real, [-1]))[had.searchsorted(pairs + 1j * times)] == pairs
 
-    order = np.lexsort((times, pairs))
-    order = order[(is_decided & ~is_taken_up)[order]]
-    pauses = np.diff(times[order], prepend=-np.inf)
-    is_another = (pauses >= TO_DECIDE) | (changes(next_event[order]) & (pauses >= _ONE_SHOWING))
-    ignored = order[changes(pairs[order]) | is_another]
-    waiting = np.unique(pairs[~is_decided])
+    passed = (is_decided & ~is_taken_up).nonzero()[0]
+    pauses = times[passed[1:]] - times[passed[:-1]]
+    counts = changes(pairs[passed])
+    counts[1:] |= pauses >= np.where(changes(next_event[passed])[1:], _ONE_SHOWING, TO_DECIDE)
+    ignored, waiting = passed[counts], pairs[~is_decided]
+    waiting = waiting[changes(waiting)]
     return Impressions(
-        _table(pairs[ignored], ages[ignored].clip(0), events.n_rows, n_items),
+        _table(pairs[ignored], np.maximum(ages[ignored], 0), events.n_rows, n_items),
         _table(waiting, np.ones(len(waiting)), events.n_rows, n_items),
     )
 
 
 def _table(pairs: Array, values: Array, n_rows: int, n_items: int) -> Sparse:
-    return Sparse.of(starts(np.bincount(pairs >> 32, minlength=n_rows)), pairs & 0xFFFFFFFF, values, n_items)
+    """A table from ascending `pairs`, each of which has a row in its upper half and an item in its lower."""
+    return Sparse.of(pairs.searchsorted(np.arange(n_rows + 1) << 32), pairs & 0xFFFFFFFF, values, n_items)
