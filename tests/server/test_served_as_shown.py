@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import alsoliked as al
+from alsoliked.data.impressions import cover_enough
 from alsoliked.data.live.activity import Activity
 from alsoliked.events.log import Event
 from alsoliked.events.served import ServedList, new_list_id
@@ -243,3 +244,11 @@ def test_lists_that_led_to_few_of_the_events_leave_the_model_as_it_would_be(stor
     assert model.engine.scorer.live_counts and not model.engine.scorer.learnt_fatigue
     for user, *_ in last[:3]:
         assert np.allclose(*([row.score for row in each.recommend(user)] for each in (plain, model)))
+
+
+@pytest.mark.parametrize(("seconds_later", "is_enough"), [(-5, True), (0, True), (5, False)])
+def test_a_shelf_of_what_was_just_viewed_does_not_tell_how_people_came_to_it(seconds_later, is_enough):
+    views = pl.DataFrame({"user": range(50), "item": range(50), "time": START + 10 * np.arange(50)})
+    shown = views.with_columns(pl.col("time") + seconds_later, event=pl.lit("shown"))
+    data = al.read(pl.concat([views.with_columns(event=pl.lit("view")), shown]))
+    assert cover_enough(data) == is_enough

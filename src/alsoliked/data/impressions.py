@@ -61,8 +61,9 @@ def impressions_where(impressions: EventTable, keep: NDArray[np.bool_]) -> Event
 def cover_enough(data: Interactions) -> bool:
     """Whether the impressions of `data` tell how people came to enough of their items to be learnt from.
 
-    That is judged on the interactions since the first impression, and at least on those of the last day. A
-    few shelves in a shop lead to a small share of its sales, and their click rates only add noise.
+    An interaction is covered if the user had been shown its item by then. That is judged on those since the
+    first impression, and at least on those of the last day. A few shelves in a shop lead to a small share of
+    its sales, and their click rates only add noise.
     """
     if data.latest is None or (shown := shown_until(data.impressions, data.latest)) is None:
         return False
@@ -70,7 +71,11 @@ def cover_enough(data: Interactions) -> bool:
     assert pairs.times is not None
     pairs = pairs.take(pairs.times >= min(_times(shown)[0], data.latest - _DAY))
     had, were_shown = (each.users.astype(np.int64) << 32 | each.items for each in (pairs, rows))
-    return bool(np.isin(had, were_shown).mean() >= _LEAST_COVERED)
+    were_shown, firsts = np.unique(were_shown, return_index=True)
+    at = were_shown.searchsorted(had).clip(max=len(were_shown) - 1)
+    assert pairs.times is not None
+    is_covered = (were_shown[at] == had) & (_times(shown)[firsts[at]] <= pairs.times)
+    return bool(is_covered.mean() >= _LEAST_COVERED)
 
 
 def shown_until(impressions: EventTable | None, cut_off: float) -> EventTable | None:
