@@ -14,7 +14,7 @@ from alsoliked.data.scale import Scale
 from alsoliked.events import served
 from alsoliked.events.log import Change, Event, StorageError
 from alsoliked.events.served import ServedList
-from alsoliked.events.sqlite import open_log
+from alsoliked.events.sqlite import open_for_reading, open_log
 from tests.hangs import HANG_SECONDS
 
 STORES = {"sqlite": lambda folder, name: open_log(folder / f"{name}.db", private_like=Path(__file__))}
@@ -215,7 +215,8 @@ def test_served_lists_come_back_as_they_were_and_do_not_move_the_events_head(log
 @pytest.mark.parametrize("is_adopted", [False, True])
 def test_an_erasure_covers_served_lists_even_those_that_are_stored_after_it(log, is_adopted):
     log.served.add(shown_to("ann", "bob"))
-    log.append([Event("ann", "2", None, 1e9, kind="click", list_id="ann1000000000.0")], "implicit")
+    by_a_fast_clock = time.time() + 3600
+    log.append([Event("ann", "2", None, by_a_fast_clock, list_id="ann1000000000.0")], "implicit")
     log.adopt({user_digest("ann"): time.time()}) if is_adopted else log.erase(["ann"])
     log.served.add(shown_to("ann", at=1e9 + 1))
     assert [each.user for each in lists_in(log)] == log.served.entrants("e")["user_id"].to_list() == ["bob"]
@@ -239,3 +240,36 @@ def test_a_copy_takes_in_the_served_lists_that_it_lacks_once(log, connect):
         copy.served.take_in(log.served)
     assert [each.user for each in lists_in(copy)] == ["ann", "bob"]
     assert copy.served.counts("home")["lists"].sum() == 3
+
+
+def test_sqlite_stores_a_list_without_reading_the_earlier_clicks(tmp_path):
+    with closing(STORES["sqlite"](tmp_path, "events")) as log:
+        log.append([Event("ann", "1", None, 1e9, list_id=str(at)) for at in range(2000)], "implicit")
+        steps = []
+        log.connection().set_progress_handler(lambda: steps.append(1), 1)
+        log.served.add(shown_to("bob"))
+        assert 0 < len(steps) < 2000
+
+
+def test_a_sqlite_file_from_before_the_served_log_is_read_whole_and_then_upgraded(tmp_path):
+    with closing(STORES["sqlite"](tmp_path, "old")) as log:
+        log.append(bought(("ann", "1"), ("bob", "2")), "implicit")
+        events = stored(log)
+        for name, definition in reversed(served.tables("").items()):
+            log.rows(f"DROP {definition.split()[0]} {name}")
+        for column in ("list_id", "revenue"):
+            log.rows(f"ALTER TABLE events DROP {column}")
+    for opened in (open_for_reading, lambda path: closing(open_log(path))):
+        with opened(tmp_path / "old.db") as log:
+            assert (log.head(), stored(log), lists_in(log)) == (2, events, [])
+
+
+def test_a_copy_takes_in_what_an_erased_users_clicks_earned(log, connect):
+    copy = connect("copy")
+    for each in (log, copy):
+        each.served.add(shown_to("ann"))
+        each.append([Event("ann", "2", None, 1e9, list_id="ann1000000000.0")], "implicit")
+    log.served.keep_earnings([(1, 9.5, "ann1000000000.0", "2")])
+    log.erase(["ann"])
+    copy.served.take_in(log.served)
+    assert copy.served.clicks().select("user_id", "orders", "revenue").rows() == [(None, 1, 9.5)]

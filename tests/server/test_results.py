@@ -1,11 +1,13 @@
 """Served lists, clicks and experiments over HTTP, on the made-up shop of test_pages."""
 
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 
 import alsoliked as al
+from alsoliked.events.sqlite import open_for_reading
 from alsoliked.placements.results.reading import read_results
 from tests.server.test_pages import CATALOGUE, KEYS, column, page, preview, purchases, put
 from tests.server.test_workers import wait_until
@@ -139,3 +141,39 @@ def test_an_experiment_that_cannot_work_is_refused(server, experiment, cause):
     response = server.http.put("/v1/placements/refused", json={"experiment": experiment})
     assert response.status_code == 422 and cause in response.json()["detail"]
     assert server.http.get("/v1/placements/refused/results").status_code == 404
+
+
+def test_a_bad_history_is_refused_in_every_arm_and_no_list_is_logged(server):
+    put(server, "strict", experiment={"arms": {"a": {"shelf": "none"}, "b": {}}})
+    for user in range(12):
+        body = {"placements": ["strict"], "user": user, "history": [{"item": 1, "value": 1e300}]}
+        response = server.http.post("/v1/page", json=body)
+        assert response.status_code == 422 and "finite" in response.json()["detail"]
+    assert results(server, "strict")["lists"] == 0
+
+
+def test_a_clean_stop_waits_for_the_database_and_loses_no_list(server, server_for):
+    with server_for(al.load(server.model_file)) as stopped:
+        put(stopped, "home")
+        with closing(sqlite3.connect(database(stopped))) as other:
+            other.execute("BEGIN IMMEDIATE")
+            for _ in range(3):  # the first list holds up the thread that writes, and the others wait for it
+                page(stopped, ["home"])
+                time.sleep(0.2)
+            stopped.process.terminate()
+            time.sleep(1)
+        stopped.process.wait()
+    assert read_results(database(stopped))["home"]["lists"] == 3
+
+
+def test_the_totals_outlive_an_erasure_that_comes_with_a_further_models_file(server):
+    put(server, "adopted")
+    shelf = page(server, ["adopted"], user="bea")["adopted"]
+    line = {"user": "bea", "item": shelf["items"][0]["item"]}
+    post(server, line | {"kind": "click", "list": shelf["list"]}, line | {"revenue": 7})
+    start, arguments = len(server.log), server.process.args
+    al.forget(arguments[arguments.index("--model") + 1].removeprefix("new="), "bea")
+    server.wait_for_log("Now serving", start)
+    with open_for_reading(server.events_file) as log:
+        assert log.served.clicks(["bea"]).is_empty()
+    assert [results(server, "adopted")[key] for key in ("clicks", "orders", "revenue")] == [1, 1, 7]

@@ -97,6 +97,8 @@ _CLICKS = _Table(
     | _SOURCE
     | {"position": _WHOLE, "orders": _WHOLE, "revenue": _REAL},
     key="list_id, item",
+    on_conflict="UPDATE SET user_id = NULL, orders = excluded.orders, revenue = excluded.revenue "
+    "WHERE excluded.user_id IS NULL",  # the other copy has erased the user, and kept what they earned
 )
 _NOTES = _Table("notes", {"name": _TEXT, "value": _TEXT}, "name", "UPDATE SET value = excluded.value")
 _TABLES = (_LISTS, _COUNTS, _ENTRANTS, _CLICKS, _NOTES)
@@ -180,9 +182,10 @@ class ServedLog:
         once, if the list has its item and was made for its user or for a stranger.
         """
         columns = ", ".join(f"lists.{name}" for name in _LISTS.columns)
-        query = (
+        other = "lists" if new == "events" else "events"
+        query = (  # CROSS JOIN makes SQLite start from the new rows, and not from every click ever made
             f'SELECT events."user", events.item, events.time, {columns} '
-            f"FROM events JOIN lists ON lists.id = events.list_id WHERE {new}.number > ?"
+            f"FROM {new} CROSS JOIN {other} WHERE lists.id = events.list_id AND {new}.number > ?"
         )
         clicks = []
         for user, item, time, *row in sorted(self._database.rows(query, [after]), key=lambda row: row[2]):
@@ -284,14 +287,18 @@ class ServedLog:
         return dict(self._database.rows(_NOTES.select()))
 
     def forget(self, transaction: Transaction, erased_at: Mapping[str, float]) -> None:
-        """Remove these ids from the rows that are older than their erasure. The counts and clicks stay."""
+        """Delete the lists and entries that these ids had before their erasure. The counts and clicks stay.
+
+        Delete their events first. A click loses its name with its event, whatever time the sender gave it.
+        """
         of_any_experiment = "experiment IN (SELECT experiment FROM list_counts)"  # so that the key is used
-        for change in (
-            "DELETE FROM lists WHERE",
-            f"DELETE FROM entrants WHERE {of_any_experiment} AND",
-            "UPDATE clicks SET user_id = NULL WHERE",
-        ):
-            transaction.executemany(f"{change} user_id = ? AND time < ?", list(erased_at.items()))
+        for rows in ("lists WHERE", f"entrants WHERE {of_any_experiment} AND"):
+            transaction.executemany(f"DELETE FROM {rows} user_id = ? AND time < ?", list(erased_at.items()))
+        its_event = 'SELECT 1 FROM events WHERE list_id = clicks.list_id AND "user" = clicks.user_id'
+        transaction.executemany(
+            f"UPDATE clicks SET user_id = NULL WHERE user_id = ? AND NOT EXISTS ({its_event})",
+            list(zip(erased_at)),
+        )
 
     def ids_among(self, erasures: Mapping[int, float]) -> dict[str, float]:
         """The time of erasure of each id in here whose digest `erasures` has."""
