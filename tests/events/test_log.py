@@ -11,8 +11,10 @@ import pytest
 from alsoliked import sqlite_files
 from alsoliked.data.origin.ledger import user_digest
 from alsoliked.data.scale import Scale
+from alsoliked.events import served
 from alsoliked.events.log import Change, Event, StorageError
-from alsoliked.events.sqlite import open_log
+from alsoliked.events.served import ServedList
+from alsoliked.events.sqlite import open_for_reading, open_log
 from tests.hangs import HANG_SECONDS
 
 STORES = {"sqlite": lambda folder, name: open_log(folder / f"{name}.db", private_like=Path(__file__))}
@@ -188,3 +190,86 @@ def test_adopting_an_old_erasure_does_not_undo_one_that_is_made_meanwhile(log, c
     monkeypatch.setattr(log, "erasures", erasures_and_then_another)
     log.adopt({user_digest("ann"): 1e9})
     assert other.erasures() == {user_digest("ann"): 2e9}
+
+
+def lists_in(log, *arguments):
+    return list(chain.from_iterable(log.served.read(*arguments)))
+
+
+def shown_to(*users, at=1e9):
+    return [
+        ServedList(f"{user}{at}", at, user, "home", ["1", "2"], experiment="e", arm="a") for user in users
+    ]
+
+
+def test_served_lists_come_back_as_they_were_and_do_not_move_the_events_head(log, connect):
+    sent = [ServedList("x", 1e9 + 0.5, "'); --😀", "home", ["1", "é"], 7, "new@1", "e", "", ["a", ""])]
+    sent.append(ServedList("y", 1e9, None, "home", []))
+    log.served.add(sent)
+    first, second = lists_in(connect())
+    assert [first._replace(number=0), second._replace(number=0)] == sent
+    assert lists_in(log, first.number) == [second] and lists_in(log, 0, [first.user]) == [first]
+    assert (log.served.head(), log.head()) == (second.number, 0)
+
+
+@pytest.mark.parametrize("is_adopted", [False, True])
+def test_an_erasure_covers_served_lists_even_those_that_are_stored_after_it(log, is_adopted):
+    log.served.add(shown_to("ann", "bob"))
+    by_a_fast_clock = time.time() + 3600
+    log.append([Event("ann", "2", None, by_a_fast_clock, list_id="ann1000000000.0")], "implicit")
+    log.adopt({user_digest("ann"): time.time()}) if is_adopted else log.erase(["ann"])
+    log.served.add(shown_to("ann", at=1e9 + 1))
+    assert [each.user for each in lists_in(log)] == log.served.entrants("e")["user_id"].to_list() == ["bob"]
+    assert log.served.clicks().select("user_id", "position").rows() == [(None, 2)]
+    assert log.served.counts("home")["lists"].sum() == 3
+
+
+def test_only_the_latest_served_lists_are_kept(log, monkeypatch):
+    monkeypatch.setattr(served, "MOST_KEPT", 2)
+    log.served.add(shown_to(*"abcde"))
+    assert log.served.expire(1e9) and not log.served.expire(1e9)
+    assert [each.user for each in lists_in(log)] == ["d", "e"] and len(log.served.entrants("e")) == 5
+
+
+def test_a_copy_takes_in_the_served_lists_that_it_lacks_once(log, connect):
+    copy = connect("copy")
+    copy.served.add(shown_to("ann"))
+    log.served.add(shown_to("ann", "bob", "eve"))
+    copy.erase(["eve"])
+    for _ in range(2):
+        copy.served.take_in(log.served)
+    assert [each.user for each in lists_in(copy)] == ["ann", "bob"]
+    assert copy.served.counts("home")["lists"].sum() == 3
+
+
+def test_sqlite_stores_a_list_without_reading_the_earlier_clicks(tmp_path):
+    with closing(STORES["sqlite"](tmp_path, "events")) as log:
+        log.append([Event("ann", "1", None, 1e9, list_id=str(at)) for at in range(2000)], "implicit")
+        steps = []
+        log.connection().set_progress_handler(lambda: steps.append(1), 1)
+        log.served.add(shown_to("bob"))
+        assert 0 < len(steps) < 2000
+
+
+def test_a_sqlite_file_from_before_the_served_log_is_read_whole_and_then_upgraded(tmp_path):
+    with closing(STORES["sqlite"](tmp_path, "old")) as log:
+        log.append(bought(("ann", "1"), ("bob", "2")), "implicit")
+        events = stored(log)
+        for name, definition in reversed(served.tables("").items()):
+            log.rows(f"DROP {definition.split()[0]} {name}")
+        for column in ("list_id", "revenue"):
+            log.rows(f"ALTER TABLE events DROP {column}")
+    for opened in (open_for_reading, lambda path: closing(open_log(path))):
+        with opened(tmp_path / "old.db") as log:
+            assert (log.head(), stored(log), lists_in(log)) == (2, events, [])
+
+
+def test_a_copy_takes_in_what_an_erased_users_clicks_earned(log, connect):
+    copy = connect("copy")
+    for each in (log, copy):
+        each.served.add(shown_to("ann"))
+        each.append([Event("ann", "2", None, 1e9, list_id="ann1000000000.0")], "implicit")
+    log.served.keep_earnings([(1, 9.5, "ann1000000000.0", "2")])
+    log.erase(["ann"])
+    copy.served.take_in(log.served)
+    assert copy.served.clicks().select("user_id", "orders", "revenue").rows() == [(None, 1, 9.5)]

@@ -26,10 +26,13 @@ class Database(Protocol):
         """A transaction, during which nobody else writes. Unless `is_durable`, its end waits for no disk."""
 
     def one_of(self, column: str, values: Sequence[str] | Sequence[int] | None) -> tuple[str, list[Any]]:
-        """The condition that a column has one of any number of values, and its parameters. None allows all."""
+        """The condition that a column has one of the `values`, and its parameters. None allows any."""
 
 
 def frame_of(batches: Iterable[list[Any]], schema: Mapping[str, Any]) -> pl.DataFrame:
     """Batches of rows as one frame."""
-    parts = [pl.DataFrame(list(zip(*rows, strict=True)), schema, orient="col") for rows in batches]
+    parts = [
+        pl.DataFrame({name: [row[at] for row in rows] for at, name in enumerate(schema)}, schema)
+        for rows in batches
+    ]
     return pl.concat(parts, rechunk=True) if parts else pl.DataFrame(schema=schema)
