@@ -1,6 +1,7 @@
 """The statistics of experiments and their verdicts, on made-up users."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -59,7 +60,7 @@ def test_interleaved_intervals_equal_the_reference():
     assert_ends(comparison.lifts["new"], reference.lift_paired(first, second))
     found = verdict(comparison, "clicks")
     assert (found["winner"], found["split_p"]) == ("new", None)
-    assert found["summary"].endswith("more clicks than old when both share a list.")
+    assert found["summary"].endswith('more clicks than "old" when both share a list.')
     assert "not how much more the shop would sell" in found["details"][-1]
 
 
@@ -99,7 +100,7 @@ def test_a_whale_in_a_small_or_a_large_arm_decides_nothing(whale_is_in):
 def test_a_wrong_split_withholds_the_winner_and_says_why():
     found = verdict(converted((420, 20), (180, 60)))
     assert (found["status"], found["winner"], found["days_to_verdict"]) == ("withheld", None, None)
-    assert found["details"][0] == "A should have 50.0% of the visitors, and has 70.0% (420 of 600)."
+    assert found["details"][0] == '"A" should have 50.0% of the visitors, and has 70.0% (420 of 600).'
 
 
 def test_the_split_has_the_plain_p_value_but_bears_peeking():
@@ -130,17 +131,21 @@ def test_the_split_has_the_plain_p_value_but_bears_peeking():
 def test_an_interval_is_put_in_words_and_rounded_outwards(low, high, words):
     lifts = {"A": None, "B": Lift(estimate=low, low=low, high=high)}
     found = verdict(converted((100, 5), (100, 5))._replace(lifts=lifts), "revenue")
-    assert found["details"][0] == f"B {words} for each visitor than A."
+    assert found["details"][0] == f'"B" {words} for each visitor than "A".'
 
 
 def test_the_summary_says_who_wins():
-    assert verdict(converted((100, 5), (100, 25)))["summary"].startswith("B brings at least 18% more orders")
-    assert verdict(converted((200, 20), (200, 0)))["summary"].startswith("A wins: B brings 33% to 100% fewer")
+    assert verdict(converted((100, 5), (100, 25)))["summary"].startswith(
+        '"B" brings at least 18% more orders'
+    )
+    assert verdict(converted((200, 20), (200, 0)))["summary"].startswith(
+        '"A" wins: "B" brings 33% to 100% fewer'
+    )
     found = verdict(converted((900, 120), (900, 40), (900, 50)))
-    assert found["summary"] == "A wins: every other arm brings fewer orders."
+    assert found["summary"] == '"A" wins: every other version brings fewer orders.'
     found = verdict(converted((900, 40), (900, 100), (900, 110), (900, 41)))
-    assert found["summary"].startswith("C brings")
-    assert found["details"][-1] == "C cannot be told from B, which may be as good or better."
+    assert found["summary"].startswith('"C" brings')
+    assert found["details"][-1] == '"C" is not clearly ahead of "B", which may be as good or better.'
 
 
 @pytest.mark.parametrize("buyers", [(500, 560), (560, 500), (500, 560, 530), (560, 400, 500)])
@@ -157,6 +162,12 @@ def test_no_day_is_promised_for_level_arms_or_an_ended_experiment():
     ended = verdict(converted((1000, 50), (1000, 60)), has_ended=True)
     assert ended["days_to_verdict"] is None and ended["summary"].startswith("It ended with no winner")
     assert len(ended["details"]) == 1
+
+
+def test_a_long_wait_does_not_call_arms_close_that_are_far_apart():
+    found = verdict(converted((900, 120), (900, 40), (900, 119)))
+    assert found["summary"] == 'No winner yet: no version has been shown to bring more orders than "A".'
+    assert found["details"][-1].startswith("If the results stay as they are")
 
 
 def test_a_young_experiment_says_that_anything_may_be_hidden():
@@ -184,7 +195,10 @@ def test_any_figures_give_a_finite_verdict_with_ordered_intervals(arms, days):
         samples[name] = Sample(idle + len(rows), *rows.T)
     shares = dict.fromkeys(samples, 1 / len(samples))
     for comparison in (compare_arms(samples, shares), compare_interleaved(("A", "B"), *samples["A"])):
-        json.dumps([comparison.lifts, verdict(comparison, days=days)], allow_nan=False)
+        found = verdict(comparison, days=days)
+        json.dumps([comparison.lifts, found], allow_nan=False)
+        for sentence in (found["summary"], *found["details"]):
+            assert not re.search(r"\b([ABC]|arms?|inf|nan)\b", re.sub('"[ABC]"', "", sentence))
         for lift in filter(None, comparison.lifts.values()):
             assert -1 <= lift["low"] <= lift["estimate"]
             assert lift["high"] is None or lift["estimate"] <= lift["high"]

@@ -40,7 +40,7 @@ def test_the_demos_winner_is_adopted_and_another_experiment_is_started(page, sta
     expect(page.locator(".row .tag")).to_have_text(["No winner yet", "Has a winner"])
     page.get_by_role("link", name="home-comedies").press("Enter")
     results = server.get(f"{path}/results")
-    expect(page.locator(".headline h2")).to_have_text(re.compile("Personal brings .* more orders"))
+    expect(page.locator(".headline h2")).to_have_text(re.compile('"Personal" brings .* more orders'))
     expect(page.get_by_text("not extra revenue")).to_be_visible()
     plot, first_day = page.get_by_role("slider", name="Clicks, by day"), results["days"][0]
     plot.press("Home")
@@ -48,7 +48,7 @@ def test_the_demos_winner_is_adopted_and_another_experiment_is_started(page, sta
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
     press(page, "Adopt the winner")
-    expect(page.locator("summary strong")).to_have_text(re.compile("Personal brings"))
+    expect(page.locator("summary strong")).to_have_text(re.compile('"Personal" brings'))
     adopted = PLACEMENTS["home-comedies"] | {"shelf": "recommend"}
     assert server.get(path) == adopted
 

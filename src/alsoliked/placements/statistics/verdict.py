@@ -1,4 +1,4 @@
-"""Puts a comparison into sentences for a shop's manager who knows no statistics."""
+"""Puts a comparison into sentences for a shop's manager, who calls an arm a version."""
 
 import math
 from collections.abc import Iterable
@@ -7,10 +7,10 @@ from alsoliked.placements.results.records import Lift, Metric, Status, Verdict
 from alsoliked.placements.statistics.comparing import Comparison
 from alsoliked.placements.statistics.split import Split
 
-YEAR = 365
+DAYS_IN_YEAR = 365
 
 INTERLEAVING_NOTE = (
-    "Every visitor sees both arms mixed in one list, so this tells which list people prefer, "
+    "Every visitor sees both versions mixed in one list, so this tells which list people prefer, "
     "and not how much more the shop would sell."
 )
 
@@ -45,14 +45,14 @@ def verdict_of(comparison: Comparison, metric: Metric, days: float, *, has_ended
 def _why_withheld(split: Split) -> list[str]:
     total = sum(split.users.values())
     return [
-        "No verdict: the visitors are not split between the arms as planned, so a comparison could mislead.",
+        "No verdict: visitors are not split between the versions as planned, so the figures could mislead.",
         *(
-            f"{name} should have {split.shares[name]:.1%} of the visitors, "
+            f'"{name}" should have {split.shares[name]:.1%} of the visitors, '
             f"and has {users / total:.1%} ({users:,.0f} of {total:,.0f})."
             for name, users in split.users.items()
         ),
-        "Chance alone very rarely does this. The usual causes are an arm that fails or is slow on some "
-        "server, a cache in front of the lists, and robots or tests that keep to one arm.",
+        "Chance alone very rarely does this. The usual causes are a version that fails or is slow on some "
+        "server, a cache in front of the lists, and robots or tests that keep to one version.",
         "Find the cause, and then start a new experiment.",
     ]
 
@@ -62,12 +62,13 @@ def _who_wins(comparison: Comparison, winner: str, metric: Metric) -> list[str]:
     standings = _standings(comparison, metric)
     if winner == control:
         if len(standings) == 1:
-            return [f"{control} wins: {next(iter(standings.values()))}"]
-        return [f"{control} wins: every other arm brings {_less(metric)} {metric}.", *standings.values()]
+            return [f'"{control}" wins: {next(iter(standings.values()))}']
+        summary = f'"{control}" wins: every other version brings {_less(metric)} {metric}.'
+        return [summary, *standings.values()]
     sentences = [standings.pop(winner), *standings.values()]
     if comparison.rivals:
         rivals = _listed(comparison.rivals, "or")
-        sentences.append(f"{winner} cannot be told from {rivals}, which may be as good or better.")
+        sentences.append(f'"{winner}" is not clearly ahead of {rivals}, which may be as good or better.')
     return sentences
 
 
@@ -75,23 +76,24 @@ def _what_may_be_hidden(comparison: Comparison, metric: Metric, has_ended: bool)
     opening, verb = ("It ended with no winner", "was") if has_ended else ("No winner yet", "is")
     if not any(comparison.lifts.values()):
         return [
-            f"{opening}: there {verb} too little data on {metric} to compare the arms.",
+            f"{opening}: there {verb} too little data on {metric} to compare the versions.",
             "Even a very large difference could still be hidden.",
         ]
     standings = list(_standings(comparison, metric).values())
     if len(standings) == 1:
-        summary = f"{opening}: the difference in {metric} between {_listed(comparison.lifts, 'and')}"
-        return [f"{summary} could be chance.", *standings]
-    return [f"{opening}: no arm has been shown to bring more {metric} than {comparison.control}.", *standings]
+        finding = f"any difference in {metric} between {_listed(comparison.lifts, 'and')} could be chance"
+    else:
+        finding = f'no version has been shown to bring more {metric} than "{comparison.control}"'
+    return [f"{opening}: {finding}.", *standings]
 
 
 def _how_long(days: float | None) -> str:
     if days is None:
         return "It is too early to say how long a verdict will take."
-    if days > YEAR:
+    if days > DAYS_IN_YEAR:
         return (
-            "If the arms really are as close as they look so far, a verdict would take over a year "
-            "at this traffic, and may never come."
+            "If the results stay as they are and visitors keep coming at this pace, a verdict will take "
+            "over a year, and may never come."
         )
     wait = "a day or so" if days < 1.5 else f"about {days:.0f} more days"
     return (
@@ -106,11 +108,11 @@ def _standings(comparison: Comparison, metric: Metric) -> dict[str, str]:
     for name in comparison.estimates:
         lift = comparison.lifts[name]
         if lift is None:
-            sentences[name] = f"There is too little data to compare {name} with {control}."
+            sentences[name] = f'There is too little data to compare "{name}" with "{control}".'
         elif comparison.split:
-            sentences[name] = f"{name} {_brings(lift, metric)} for each visitor than {control}."
+            sentences[name] = f'"{name}" {_brings(lift, metric)} for each visitor than "{control}".'
         else:
-            sentences[name] = f"{name} {_brings(lift, metric)} than {control} when both share a list."
+            sentences[name] = f'"{name}" {_brings(lift, metric)} than "{control}" when both share a list.'
     return sentences
 
 
@@ -140,5 +142,5 @@ def _less(metric: Metric) -> str:
 
 
 def _listed(names: Iterable[str], conjunction: str) -> str:
-    *others, last = names
+    *others, last = (f'"{name}"' for name in names)
     return f"{', '.join(others)} {conjunction} {last}" if others else last
