@@ -97,6 +97,21 @@ def test_a_whale_in_a_small_or_a_large_arm_decides_nothing(whale_is_in):
     assert compare_arms(samples, {"A": 0.9, "B": 0.1}).winner is None
 
 
+@pytest.mark.parametrize("lift", [-0.5, 1])
+def test_a_small_arm_is_covered_where_long_tailed_earlier_spend_foretells_nearly_all(lift):
+    rng, misses = np.random.default_rng(5), 0
+    for _ in range(60):
+        earlier = rng.lognormal(0, 1.5, (2, 1800))
+        outcomes = earlier * rng.lognormal(0, 0.2, earlier.shape) * [[1], [1 + lift]]
+        lifts = []
+        for few in range(20, 200, 20):
+            sizes = zip("AB", (9 * few, few), outcomes, earlier, strict=True)
+            samples = {name: Sample(size, y[:size], x[:size]) for name, size, y, x in sizes}
+            lifts.append(compare_arms(samples, {"A": 0.9, "B": 0.1}).lifts["B"])
+        misses += any(not each["low"] <= lift <= (each["high"] or np.inf) for each in filter(None, lifts))
+    assert misses <= 3
+
+
 def test_a_wrong_split_withholds_the_winner_and_says_why():
     found = verdict(converted((420, 20), (180, 60)))
     assert (found["status"], found["winner"], found["days_to_verdict"]) == ("withheld", None, None)

@@ -28,8 +28,9 @@ def lift_apart(control, arm, error_rate=0.05):
     kept = []
     for ratio in RATIOS:
         own = b.var(ddof=1) / len(b) + ratio**2 * a.var(ddof=1) / len(a)
-        own += ((1 - ratio) * slope) ** 2 * earlier.var(ddof=1) / len(earlier)
-        if abs(b.mean() - ratio * a.mean()) <= most * np.sqrt(max(own, ratio * pooled)):
+        shared = ((1 - ratio) * slope) ** 2 * earlier.var(ddof=1) / len(earlier)
+        variance = max(own + shared, ratio * pooled + shared * (1 / (share * (1 - share)) - 4))
+        if abs(b.mean() - ratio * a.mean()) <= most * np.sqrt(variance):
             kept.append(ratio)
     return ends(kept)
 

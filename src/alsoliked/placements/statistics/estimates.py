@@ -51,6 +51,9 @@ class Estimate(NamedTuple):
         pooled_variance: The variance of their difference if the arms were alike, judged by all users.
             It has one more typical outcome added, so that it is not 0 when the first few users all agree.
         information: The number of users with any outcome, scaled down if the arms differ in size.
+        slope_variance: What a lift adds to the pooled variance, for each unit of its square. A lift makes
+            an arm's outcomes rise more steeply with earlier spend than the one slope allows for, and
+            pooling hides that in a small arm. It is 0 for arms of one size.
     """
 
     control: float
@@ -60,6 +63,7 @@ class Estimate(NamedTuple):
     covariance: float
     pooled_variance: float
     information: float
+    slope_variance: float = 0.0
 
     def swapped(self) -> "Estimate":
         return Estimate(self.arm, self.control, self.arm_variance, self.control_variance, *self[4:])
@@ -90,6 +94,7 @@ def estimate_apart(control: Sums, arm: Sums) -> Estimate | None:
         covariance=shared_variance,
         pooled_variance=(both.spread(-slope, 1) + both.yy / both.active) / (control.size * arm.size),
         information=both.active * 4 * control.size * arm.size / both.size**2,
+        slope_variance=shared_variance * (control.size - arm.size) ** 2 / (control.size * arm.size),
     )
 
 

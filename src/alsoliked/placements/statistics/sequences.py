@@ -58,8 +58,11 @@ def _least_ratio(estimate: Estimate, boundary: float) -> float:
         control * arm - boundary * estimate.covariance,
         arm**2 - boundary * estimate.arm_variance,
     )
+    # The pooled variance at a ratio is `r * pooled_variance + (r - 1)² * slope_variance`.
     by_pooled_variance = _first_root(
-        control**2, control * arm + boundary * estimate.pooled_variance / 2, arm**2
+        control**2 - boundary * estimate.slope_variance,
+        control * arm + boundary * (estimate.pooled_variance / 2 - estimate.slope_variance),
+        arm**2 - boundary * estimate.slope_variance,
     )
     return min(by_own_variances, by_pooled_variance)
 
