@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alsoliked.algorithms.methods.content_knn import ContentKNN
+from alsoliked.data.splits.block_slices import of_one_block
+from alsoliked.data.user_blocks import OneBlock
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.two_stage.algorithm import TwoStage
 from alsoliked.ranking.two_stage.features import SEGMENT_GROUP
@@ -31,8 +33,9 @@ def try_two_stage(algorithm: TwoStage, validation: Validation) -> TwoStageTrial:
     If it is to use the users' attributes, it is judged without them too, and keeps them only for a gain.
     """
     folds = validation.folds
+    slices = of_one_block(algorithm.training_split, validation.slices)
     examples, first_stages = algorithm.collect_examples(
-        validation.data, validation.slices, [(fold.train, fold.n_cases) for fold in folds]
+        OneBlock(validation.data), slices, [(fold.train, fold.n_cases) for fold in folds]
     )
 
     def judged() -> Array:

@@ -18,6 +18,7 @@ from alsoliked.data.live.timeline import Showings, Timeline
 from alsoliked.data.splits.cases import Slice
 from alsoliked.data.splits.folds import of_users
 from alsoliked.data.splits.split import Split
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.evaluation.metrics import Truth, ndcg
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.ranking.filters import Filters
@@ -44,7 +45,7 @@ class ValidationFold:
         repeats: Whether an item that the user has had can be a target.
         filters: The filters that count interactions, and `include_seen`.
         listed: Which items the other filters let through.
-        replayed: For a replay, the slice's events and the data's pace in seconds.
+        replayed: For a replay, the slice's events, the data's pace in seconds, and its impressions.
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class ValidationFold:
         repeats: bool,
         filters: Filters,
         listed: Array,
-        replayed: tuple[Timeline, float] | None,
+        replayed: tuple[Timeline, float, Showings] | None,
     ) -> None:
         self.train, self.n_cases = data.with_events(held_out.in_training), n_cases
         cases = held_out.cases.take(np.flatnonzero(~held_out.cases.is_newcomer[:n_cases]))
@@ -79,9 +80,9 @@ class ValidationFold:
         """The NDCG of each judged list."""
         if self._replayed is None or not scorer.live_counts:
             return ndcg(self.lists(scorer, half_life, self.histories), self.truth, N)
-        timeline, pace = self._replayed
+        timeline, pace, showings = self._replayed
         lists = np.empty((len(self._cases), min(N, len(self._allowed))), np.int32)
-        for places, histories in timeline.replay(self._cases, self.train, scorer.live_counts, pace):
+        for places, histories in timeline.replay(self._cases, self.train, scorer.live_counts, pace, showings):
             lists[places] = self.lists(scorer, half_life, histories)
         return ndcg(lists, self.truth, N)
 
@@ -100,7 +101,8 @@ class Validation:
     @classmethod
     def of(
         cls,
-        whole: Interactions,
+        blocks: UserBlocks,
+        at_hand: Interactions,
         split: Split,
         pace: str | None,
         lists: int,
@@ -111,7 +113,8 @@ class Validation:
         """Hold data out.
 
         Args:
-            whole: The training data.
+            blocks: The training data.
+            at_hand: The same data or, from a cluster, a sample of its users.
             split: The task that the held-out lists stand for.
             pace: The unit of the live state's half-lives, if the split is by time.
             lists: About how many cases the slices should hold.
@@ -119,22 +122,23 @@ class Validation:
             effort: Scales the sample and the number of judged lists.
             seed: Seed of what is drawn at random.
         """
-        data = sample_of_users(whole, _MOST_PAIRS * effort, seed)
+        whole, data = blocks.data, sample_of_users(at_hand, _MOST_PAIRS * effort, seed)
         slices = split.slices(data, lists, seed)
         # Filters on ids and the catalogue are applied once. Those on counts use each training side's own.
         named = filters.named(ItemNames(whole))
         listed = named[whole.items.positions(data.items.values)]
-        counted = replace(filters, min_ratings=round(filters.min_ratings * len(data) / len(whole)))
+        counted = replace(filters, min_ratings=round(filters.min_ratings * len(data) / blocks.n_pairs))
         wanted = round(min(_MOST_CASES * effort + 100, _SHARE * sum(len(each.cases) for each in slices)))
         folds, showings = [], Showings(data)
         for each in slices[: max(1, round(_MOST_FOLDS * effort**0.5))]:
             if wanted > 0:
                 n_cases = _whole_users(each.cases.users, wanted)
-                timeline = Timeline.of(data, each, showings) if each.cases.are_steps else None
-                replayed = None if timeline is None else (timeline, durations.seconds(pace, "pace"))
+                replayed = None
+                if each.held is not None and each.cases.are_steps:
+                    replayed = Timeline.of(data, each), durations.seconds(pace, "pace"), showings
                 folds.append(ValidationFold(data, each, n_cases, split.repeats, counted, listed, replayed))
                 wanted -= n_cases
-        within = "the training data" if data is whole else f"a sample of {data.n_users:,} users"
+        within = "the training data" if len(data) == blocks.n_pairs else f"a sample of {data.n_users:,} users"
         judged = sum(len(fold.truth) for fold in folds)
         held = split.describe_slices()
         return cls(data, slices, folds, f"Held out {held} within {within}, and judged {judged:,} lists.")

@@ -1,5 +1,6 @@
 """What has lately happened to each item, as the second stage is told of it."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from alsoliked.data.live.changes import Changes, no_rows, widened
 from alsoliked.data.live.tally import LATEST, Entries, Tally
 from alsoliked.data.rows import Rows
 from alsoliked.data.scale import Scale
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.two_stage.live import add_rows
 
@@ -21,7 +23,7 @@ HALF_LIVES = np.array([1 / 36, 1 / 9, 1 / 3, 1, 3, 9])
 
 _NEGLIGIBLE = 1e-4  # of a person. A smaller count is 0, so that rounding cannot pass for a signal.
 _PAIRS_FOR_GAP = 100_000
-_ARRAYS = ("ceilings", "tastes", "people", "first_seen", "last_seen", "taste_sums")
+_ARRAYS = ("ceilings", "people", "first_seen", "last_seen", "taste_sums")
 _TALLIES = ("recent", "shown")
 
 
@@ -58,19 +60,17 @@ class Activity:
     """Whether `plus` may change `taste_sums` in place, as it may unless the model holds them."""
 
     @classmethod
-    def of(cls, data: Interactions, pace: float, tastes: Array, showings: Rows | None) -> "Activity":
+    def of(cls, data: Interactions, pace: float, usual_gap: float, tastes: Array, showings: Rows | None) -> "Activity":
         """Count the rows of `data`.
 
         Args:
             data: Interactions with times.
             pace: The unit of the half-lives, in seconds.
+            usual_gap: As the attribute.
             tastes: As the attribute.
             showings: Each user's first impression of each item, if impressions are to be learnt from. Those
                 after the end of `data` are left out.
         """
-        assert data.times is not None
-        ages = data.clock.age(data.times[:: 1 + len(data) // _PAIRS_FOR_GAP])
-        gap = float(np.median(ages)) / (len(data) / 2) if len(ages) else 0.0
         end, none = data.clock.newest or 0.0, np.zeros(0)
         shown = nothing = Tally.of(HALF_LIVES * pace, np.zeros((0, len(HALF_LIVES))), end)
         if showings is not None:
@@ -81,7 +81,7 @@ class Activity:
         blank = cls(
             clock=data.clock,
             scale=data.scale,
-            usual_gap=gap or pace,
+            usual_gap=usual_gap or pace,
             has_showings=showings is not None,
             recent=nothing,
             shown=shown,
@@ -111,6 +111,21 @@ class Activity:
         everything = Changes(pairs, np.ones(len(pairs), np.int8), events, no_rows(), data.n_items)
         return replace(blank.plus(everything, data.clock), owns_sums=False)
 
+    def merged(self, other: "Activity") -> "Activity":
+        """The activity of this one's users and of others, on its items or the first of them.
+
+        The tastes of single users, and the impressions, are this one's alone.
+        """
+        size = self.n_items
+        return replace(
+            self,
+            recent=self.recent.merged(other.recent, self.clock.age),
+            people=self.people + widened(other.people, size),
+            first_seen=np.fmin(self.first_seen, widened(other.first_seen, size, np.nan)),
+            last_seen=np.fmax(self.last_seen, widened(other.last_seen, size, np.nan)),
+            taste_sums=self.taste_sums + widened(other.taste_sums, size),
+        )
+
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], data: Interactions) -> "Activity":
         """The reverse of `to_arrays`."""
@@ -120,11 +135,13 @@ class Activity:
             for name, time in zip(_TALLIES, times, strict=True)
         )
         others: dict[str, Any] = {name: arrays[name] for name in _ARRAYS}
+        # A model without its users has no tastes of theirs.
+        others["tastes"] = arrays.get("tastes", np.zeros((0, *arrays["taste_sums"].shape[1:]), np.int8))
         return cls(data.clock, data.scale, usual_gap, bool(has_showings), recent, shown, **others)
 
     def to_arrays(self) -> dict[str, Array]:
         """For a model's state."""
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        arrays = {name: getattr(self, name) for name in ("tastes", *_ARRAYS)}
         for name in _TALLIES:
             arrays |= {f"{name} {key}": value for key, value in getattr(self, name).to_arrays().items()}
         times = [self.usual_gap, self.has_showings, self.recent.stored.time, self.shown.stored.time]
@@ -243,6 +260,18 @@ class Activity:
         ages = np.append(0, self.clock.age(times[is_near]))
         skipped = np.maximum.accumulate(ages - np.append(0, newer[is_near].clip(0)) * SLACK * self.usual_gap)
         return (ages, skipped) if skipped[-1] > 0 else (ages[:0], skipped[:0])
+
+
+def usual_gap(blocks: UserBlocks) -> float:
+    """The mean seconds from one pair to the next in the newer half of the data, or 0 if that is unknown."""
+
+    def weighted_median_age(block: Interactions, _number: int) -> float:
+        assert block.times is not None
+        ages = block.clock.age(block.times[:: 1 + len(block) // _PAIRS_FOR_GAP])
+        return float(np.median(ages)) * (len(block) / n_pairs) if len(ages) else 0.0
+
+    n_pairs = blocks.n_pairs
+    return blocks.reduced(weighted_median_age, operator.add) / (max(1, n_pairs) / 2)
 
 
 def _entries(rows: Rows, weights: Array) -> Entries:

@@ -93,6 +93,13 @@ class Tally:
             tally, entries = tally._settled(_netted(entries), LATEST, ages)
         return replace(tally, latest=entries.take(entries.times.argsort(kind="stable")))
 
+    def merged(self, other: "Tally", ages: Ages) -> "Tally":
+        """The tally of both one's entries. Neither may have an entry after the end of this one's data."""
+        own_age, age = ages(np.array([self.stored.time, other.stored.time]))
+        table, more = widened(self.stored.table, len(other.stored.table)), other.stored.table
+        table[: len(more)] += more * np.exp2((own_age - age) / self.half_lives)
+        return replace(self, stored=self.stored._replace(table=table)).plus(other.latest, ages)
+
     def totals(self, ages: Ages, n_items: int, until: float = np.inf) -> Array:
         """A row of sums for each item. Entries after `until` are left out, if they are among the latest."""
         latest = self.latest.take(slice(self.latest.times.searchsorted(until, "right")))

@@ -1,7 +1,8 @@
 """Running the fold over a held-out period, so that each example is seen as a server would have seen it."""
 
+import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from alsoliked.data.live.impressions import MOST_SHOWN, judged
 from alsoliked.data.live.now import LiveCount, Now
 from alsoliked.data.ordering import sort_order
 from alsoliked.data.rows import Rows
+from alsoliked.data.splits.block_slices import BlockSlice
 from alsoliked.data.splits.cases import Cases, Slice
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.kernels.runtime.jit import Array
 
 _STEP = 1 / 100  # of the pace: cases within so short a time share one moment
+_MOST_SHARED_EVENTS = 1_000_000  # of one period, among the blocks of a cluster
 
 
 class Showings:
@@ -45,20 +49,34 @@ class Showings:
         return replace(rows, users=np.arange(len(users), dtype=np.int32).repeat(sizes))
 
 
+@dataclass(frozen=True, eq=False)
 class Timeline:
-    """The events that follow a cut-off, in order of time, as the changes that each makes.
+    """The events that follow a cut-off, in order of time, as the changes that each makes."""
 
-    Args:
-        data: All of the data.
-        in_training: Which of its events are before the cut-off.
-        held: Which follow it.
-        showings: Those of `data`.
-    """
+    times: Array
+    pairs: Rows
+    signs: Array
+    """As in `Changes`. In a sample, each stands for as many users as its size says."""
 
-    def __init__(self, data: Interactions, in_training: Array, held: Array, showings: Showings) -> None:
-        self._showings = showings
-        events = data.events
+    @classmethod
+    def over(cls, blocks: UserBlocks, held_out: BlockSlice) -> "Timeline":
+        """The timeline of a slice by time. Of a busy period on a cluster, it follows every nth user."""
+
+        def n_held(block: Interactions, number: int) -> int:
+            return int(np.count_nonzero(held_out(block, number).held))  # type: ignore[arg-type]
+
+        every = 1 if blocks.is_local else 1 + blocks.reduced(n_held, operator.add) // _MOST_SHARED_EVENTS
+        return blocks.reduced(
+            lambda block, number: cls.of(block, held_out(block, number), every), cls._merged
+        )
+
+    @classmethod
+    def of(cls, data: Interactions, held_out: Slice, every: int = 1) -> "Timeline":
+        """The timeline of a slice of `data` by time, in which one user stands for `every` users."""
+        events, in_training, held = data.events, held_out.in_training, held_out.held
+        assert held is not None
         is_active = np.bincount(events.owners()[held], minlength=events.n_rows) > 0
+        is_active &= np.arange(events.n_rows) % every == 0
         is_used = (in_training | held) & is_active.repeat(events.lengths)
         rows = Rows(events.owners(), events.items.view(np.int32), events.values, events.times).take(is_used)
         order = sort_order([rows.users, rows.items, held[is_used], rows.times])
@@ -72,17 +90,16 @@ class Timeline:
         assert rows.times is not None
         times = rows.times[np.append(put_in, repeats)]
         by_time = times.argsort(kind="stable")
-        self._times = times[by_time]
-        self._pairs = rows.take(np.append(put_in, repeats - 1)[by_time])
-        self._signs = np.where(by_time < len(put_in), np.int8(1), np.int8(-1))
+        signs = np.where(by_time < len(put_in), np.int32(every), np.int32(-every))
+        return cls(times[by_time], rows.take(np.append(put_in, repeats - 1)[by_time]), signs)
 
-    @classmethod
-    def of(cls, data: Interactions, held_out: Slice, showings: Showings) -> "Timeline | None":
-        """The timeline of a slice of `data`, if that is from a split by time."""
-        return None if held_out.held is None else cls(data, held_out.in_training, held_out.held, showings)
+    def _merged(self, other: "Timeline") -> "Timeline":
+        by_time = (times := np.append(self.times, other.times)).argsort(kind="stable")
+        pairs, signs = self.pairs.followed_by(other.pairs), np.append(self.signs, other.signs)
+        return Timeline(times[by_time], pairs.take(by_time), signs[by_time])
 
     def replay(
-        self, cases: Cases, train: Interactions, counts: Iterable[LiveCount], pace: float
+        self, cases: Cases, train: Interactions, counts: Iterable[LiveCount], pace: float, showings: Showings
     ) -> Iterator[tuple[Array, Histories]]:
         """Go through the period, and give the places and the histories of the cases as they come up.
 
@@ -94,24 +111,25 @@ class Timeline:
             train: The data up to the cut-off.
             counts: The counts to keep up, as they are at the cut-off.
             pace: The data's pace, in seconds.
+            showings: Those of all the data.
         """
         now, step = Now.at_first(train.clock, counts), pace * _STEP
         times = cases.asked_at(now.clock.newest or 0.0)
-        order, firsts = times.argsort(kind="stable"), self._showings.firsts
+        order, firsts = times.argsort(kind="stable"), showings.firsts
         assert firsts.times is not None
         done, shown = 0, firsts.times.searchsorted(now.clock.newest or 0.0, "right")
         groups = np.split(order, np.flatnonzero(np.diff(times[order] // step)) + 1)
         for places in filter(len, groups):
-            due, due_shown = (each.searchsorted(times[places[0]]) for each in (self._times, firsts.times))
-            pairs, signs = self._pairs.take(slice(done, due)), self._signs[done:due]
-            showings = firsts.take(slice(shown, due_shown))
-            now = now.plus(Changes(pairs, signs, pairs.take(signs > 0), showings, self._showings.n_items))
+            due, due_shown = (each.searchsorted(times[places[0]]) for each in (self.times, firsts.times))
+            pairs, signs = self.pairs.take(slice(done, due)), self.signs[done:due]
+            newly_shown = firsts.take(slice(shown, due_shown))
+            now = now.plus(Changes(pairs, signs, pairs.take(signs > 0), newly_shown, showings.n_items))
             done, shown = due, max(shown, due_shown)
             histories = cases.take(places).histories(train, now)
-            if self._showings.exist:
+            if showings.exist:
                 users = np.where(cases.is_newcomer[places], -1, cases.users[places])
-                before = self._showings.before(users, times[places])
+                before = showings.before(users, times[places])
                 histories.impressions = judged(
-                    before, histories.events, times[places], self._showings.n_items
+                    before, histories.events, times[places], showings.n_items
                 )
             yield places, histories

@@ -80,17 +80,17 @@ class ByNext(Split):
         train = training_side(data, table.where(steps < held_step))
         return Fold.of(train, test, label, repeats=self.repeats)
 
-    def slices(self, data: Interactions, lists: int, seed: int = 0) -> list[Slice]:
-        random = np.random.default_rng(seed)
+    def slices(self, data: Interactions, lists: int, seed: int = 0, most: int | None = None) -> list[Slice]:
+        random, most = np.random.default_rng(seed), most or most_slices(len(data))
         events = data.events
         newcomers = 0.0 if self.visits else NEWCOMER_SHARE  # a visit starts as a newcomer anyway
         if self.goes_by_sittings(data):
             events, newcomers = replace(events, steps=_sittings(events.owners(), events.times)), 0.0
-            masks = _last_goals(events, lists, most_slices(data), random)
+            masks = _last_goals(events, lists, most, random)
         else:
-            masks = _latest_visits(data, lists) if self.visits else _last_steps(data, lists, random)
+            masks = _latest_visits(data, lists, most) if self.visits else _last_steps(data, lists, most, random)
         slices = (
-            Slice(in_training, cases_per_step(events, held, newcomers, random)) for in_training, held in masks
+            Slice(place, in_training, cases_per_step(events, held, newcomers, random)) for place, (in_training, held) in enumerate(masks)
         )
         return [each for each in slices if len(each.cases) and each.in_training.any()]
 
@@ -143,7 +143,7 @@ def are_visits(data: Interactions) -> bool:
     return bool(len(spans) and np.mean(spans <= _LONGEST_VISIT) >= 0.95 and np.mean(spans > 0) > 0.5)
 
 
-def _last_steps(data: Interactions, lists: int, random: np.random.Generator) -> EventMasks:
+def _last_steps(data: Interactions, lists: int, n_slices: int, random: np.random.Generator) -> EventMasks:
     """Each user's last steps, up to half of them. Users are divided among the slices."""
     events = data.events
     back = events.steps_back()
@@ -155,12 +155,12 @@ def _last_steps(data: Interactions, lists: int, random: np.random.Generator) -> 
     groups = max(1, math.ceil(is_late.mean() / SLICE_SHARE))
     # Where one step of each user is more than enough, some users fall in no group.
     group_of = (random.random(data.n_users) * groups * max(1, available[0] / lists)).astype(np.int32)
-    for group in range(min(groups, most_slices(data))):
+    for group in range(min(groups, n_slices)):
         held = is_late & (group_of == group).repeat(events.lengths)
         yield ~held, held
 
 
-def _latest_visits(data: Interactions, lists: int) -> EventMasks:
+def _latest_visits(data: Interactions, lists: int, n_slices: int) -> EventMasks:
     """Groups of whole visits, the latest first. The visits that ended before a group are for training."""
     events = data.events
     clock = events.times if data.is_timed else events.rows
@@ -171,5 +171,5 @@ def _latest_visits(data: Interactions, lists: int) -> EventMasks:
     is_short = (events.lengths <= _MOST_EVENTS_IN_HELD_VISIT).repeat(events.lengths)
     wanted = lists / max(1, int(np.count_nonzero(events.starts_step() & (events.steps > 0) & is_short)))
     size = math.ceil(min(wanted, SLICE_SHARE) * data.n_users)
-    for place in range(min(math.ceil(wanted / SLICE_SHARE), most_slices(data), MOST_SLICES // 4)):
+    for place in range(min(math.ceil(wanted / SLICE_SHARE), n_slices, MOST_SLICES // 4)):
         yield later_visits >= (place + 1) * size, (later_visits // size == place) & is_short

@@ -63,10 +63,14 @@ class ByTime(Split):
         test = build_table(table.where(held & (table.rows.users >= 0)), data.feedback)
         return Fold.of(train, test, label, repeats=self.repeats)
 
-    def slices(self, data: Interactions, lists: int, seed: int = 0) -> list[Slice]:
-        return self._slices(data, lists, seed, steps_first=False)
+    def slices(self, data: Interactions, lists: int, seed: int = 0, most: int | None = None) -> list[Slice]:
+        return self._slices(data, lists, seed, most, steps_first=False)
 
-    def _slices(self, data: Interactions, lists: int, seed: int, *, steps_first: bool) -> list[Slice]:
+    def slice_without_cases(self, data: Interactions, place: int) -> Slice:
+        in_training, held = _sides(data.events.times, *self.edges(data, place + 1)[:2])
+        return Slice(place, in_training, Cases.none(data.events), held)
+
+    def _slices(self, data: Interactions, lists: int, seed: int, most: int | None, *, steps_first: bool) -> list[Slice]:
         """Each has cases of two sorts, since lists are asked for in two ways.
 
         A mailing's list is made at the cut-off, and should foresee the whole period. A page's list is made
@@ -74,21 +78,22 @@ class ByTime(Split):
 
         The earlier slices hide some items from their training side, so that those appear at the cut-off as
         new ones do. A model then learns how to place a new item, even if the data has had none.
+        Blocks hide nothing, since each would hide other items than the next.
         """
         random, events, is_asked = np.random.default_rng(seed), data.events, _is_in_step_with_target(data)
         found: list[Slice] = []
-        share, n_slices = 1.0, most_slices(data)
+        share, n_slices = 1.0, most or most_slices(len(data))
         if self.repeats and not steps_first:  # one basket is a poor guide to what a week's shopping holds
             share, n_slices = _STEPS_AMONG_REPEATS, int(_SLICES_AMONG_REPEATS * n_slices)
-        for in_training, held in self._event_masks(data, random):
-            if len(found) >= _WHOLE_SLICES:
+        for place, (in_training, held) in enumerate(self._event_masks(data, random)):
+            if most is None and len(found) >= _WHOLE_SLICES:
                 in_training &= (random.random(data.n_items) >= _HIDDEN_SHARE)[events.items]
             at_cut_off = cases_per_user(events, in_training, held, lists, random)
             steps = cases_per_step(events, held & is_asked, NEWCOMER_SHARE, random)
             first, second = (steps, at_cut_off) if steps_first else (at_cut_off, steps)
             if len(first := _sample(first, lists, random)):
                 found.append(
-                    Slice(in_training, first, held, _sample(second, int(share * len(first)), random))
+                    Slice(place, in_training, first, held, _sample(second, int(share * len(first)), random))
                 )
             if len(found) == n_slices or sum(len(each.cases) for each in found) >= lists:
                 break

@@ -39,6 +39,12 @@ class Cases:
     are_steps: bool = False
     """Whether each case's targets are the step that comes next, and its list is asked for just before it."""
 
+    @classmethod
+    def none(cls, events: Events) -> "Cases":
+        """No cases."""
+        nobody = np.empty(0, np.int64)
+        return cls(events, nobody, nobody, nobody, nobody, np.empty(0, np.bool_))
+
     def __len__(self) -> int:
         return len(self.users)
 
@@ -83,6 +89,8 @@ class Cases:
 class Slice:
     """One division of the training data into events to fit on and cases to learn from."""
 
+    place: int
+    """Its number among the split's divisions. In a split by time, that says which period it holds out."""
     in_training: Array
     """Which of `data.events` are fitted on. `data.with_events` makes the training side from it."""
     cases: Cases

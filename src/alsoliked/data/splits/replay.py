@@ -113,9 +113,9 @@ class Replay(ByTime):
     def _fold(self, data: Interactions, cut_off: float, end: float) -> ReplayFold:
         return ReplayFold.replaying(super()._fold(data, cut_off, end), data, cut_off, end)
 
-    def slices(self, data: Interactions, lists: int, seed: int = 0) -> list[Slice]:
+    def slices(self, data: Interactions, lists: int, seed: int = 0, most: int | None = None) -> list[Slice]:
         # Half are enough, since cases at the cut-off, and any pages that were shown, come on top of them.
-        return self._slices(data, max(1, lists // 2), seed, steps_first=True)
+        return self._slices(data, max(1, lists // 2), seed, most, steps_first=True)
 
 
 def usual_replay(data: Interactions, folds: int = 1) -> Replay | None:

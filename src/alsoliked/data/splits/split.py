@@ -9,7 +9,7 @@ import numpy as np
 
 from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.splits.cases import Slice, cases_per_user
+from alsoliked.data.splits.cases import Cases, Slice, cases_per_user
 from alsoliked.data.splits.folds import Fold
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
@@ -76,21 +76,27 @@ class Split(ABC):
         self.check(data)
         return self._folds(data, seed)
 
-    def slices(self, data: Interactions, lists: int, seed: int = 0) -> list[Slice]:
+    def slices(self, data: Interactions, lists: int, seed: int = 0, most: int | None = None) -> list[Slice]:
         """Held-out cases to learn from, the most recent slice first. The cold-start splits have none.
 
         Args:
             data: The training data.
             lists: About how many cases are wanted, over all slices.
             seed: Seed of whatever is drawn at random.
+            most: Where `data` is one block among others, how many slices the whole can afford.
         """
-        random, found = np.random.default_rng(seed), []
-        for in_training, held in self._event_masks(data, random):
+        random, most = np.random.default_rng(seed), most or most_slices(len(data))
+        found = []
+        for place, (in_training, held) in enumerate(self._event_masks(data, random)):
             if len(cases := cases_per_user(data.events, in_training, held, lists, random)):
-                found.append(Slice(in_training, cases))
-            if len(found) == most_slices(data) or sum(len(each.cases) for each in found) >= lists:
+                found.append(Slice(place, in_training, cases))
+            if len(found) == most or sum(len(each.cases) for each in found) >= lists:
                 break
         return found
+
+    def slice_without_cases(self, data: Interactions, place: int) -> Slice:
+        """A block's part of a slice whose cases all come from other blocks."""
+        return Slice(place, np.ones(len(data.events), np.bool_), Cases.none(data.events))
 
     def describe_slices(self) -> str:
         """What `slices` holds out, in words."""
@@ -106,9 +112,9 @@ class Split(ABC):
         return None if self.period is None else durations.seconds(self.period, "period")
 
 
-def most_slices(data: Interactions) -> int:
-    """How many slices of `data` are affordable, given that each costs a fit."""
-    return max(1, min(MOST_SLICES, _MOST_FITTED_PAIRS // max(1, len(data))))
+def most_slices(n_pairs: int) -> int:
+    """How many slices of this many pairs are affordable, given that each costs a fit."""
+    return max(1, min(MOST_SLICES, _MOST_FITTED_PAIRS // max(1, n_pairs)))
 
 
 def missing_times(data: Interactions) -> str | None:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +29,10 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.live.activity import HALF_LIVES
 from alsoliked.data.live.timeline import Showings, Timeline
 from alsoliked.data.splits.by_time import ByTime
-from alsoliked.data.splits.cases import Slice
+from alsoliked.data.splits.block_slices import BlockSlice, slices_over
+from alsoliked.data.splits.sampling import at_hand
+from alsoliked.data.user_blocks import OneBlock, UserBlocks
+from alsoliked.ranking.two_stage.live_state import learn_activity
 from alsoliked.data.splits.choosing import SPLITS, TRAINING_KINDS
 from alsoliked.data.splits.split import Split
 from alsoliked.errors import AlsoLikedError
@@ -38,8 +43,7 @@ from alsoliked.ranking.two_stage.first_stage import (
     FirstStage,
     as_array,
     from_array,
-    learn_activity,
-    learn_first_stage,
+    learn_first_stage
 )
 from alsoliked.ranking.two_stage.live_features import COUNTS
 from alsoliked.ranking.two_stage.network import Network
@@ -58,6 +62,7 @@ class TwoStage(Composite):
     """Several algorithms propose candidates, and a small learnt model scores them. Usually the best."""
 
     name = "two-stage"
+    runs_on_spark = True
     per_user_state = ("activity/tastes",)
     candidates: tuple[Algorithm, ...] | Automatic = children(
         "auto", "The algorithms that propose candidates, the main one first; auto suits the data."
@@ -94,8 +99,10 @@ class TwoStage(Composite):
             repeats=include_seen if include_seen is not None and self.repeats == "auto" else self.repeats,
         )
 
-    def resolved(self, data: Interactions) -> Self:
-        return self.with_defaults(data, self.split_for(data)).map_children(lambda each: each.resolved(data))
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        data = at_hand(blocks, self.seed)
+        planned = self.with_defaults(blocks, data, self.split_for(data))
+        return planned.map_children(lambda each: each.resolved_over(blocks))
 
     @needs_polars_threads
     def split_for(self, data: Interactions) -> Split:
@@ -105,8 +112,14 @@ class TwoStage(Composite):
         return choose_training_split(data, kind, self.period, self.repeats is True, visits)
 
     @needs_polars_threads
-    def with_defaults(self, data: Interactions, split: Split) -> Self:
-        """A copy for `split`, with each "auto" worked out, except among the children's own parameters."""
+    def with_defaults(self, blocks: UserBlocks, data: Interactions, split: Split) -> Self:
+        """A copy for `split`, with each "auto" worked out, except among the children's own parameters.
+
+        Args:
+            blocks: All of the data, whose size decides the children.
+            data: What `at_hand` gives of it.
+            split: From `split_for`.
+        """
         catalogue = not _repeats_dominate(split) if self.catalogue == "auto" else self.catalogue
         pace = self.pace or choose_pace(data, split)
         if pace and not isinstance(split, ByTime):
@@ -114,7 +127,7 @@ class TwoStage(Composite):
                 f"two-stage: pace is for split=time or replay, not {split.kind}; leave it out"
             )
         is_fast = _is_fast(pace, split)
-        candidates, signals = _default_children(data, split, is_fast, catalogue, self.seed)
+        candidates, signals = _default_children(blocks, data, split, is_fast, catalogue, self.seed)
         if self.candidates != "auto":
             candidates, signals = list(self.candidates), []
         if not candidates:
@@ -152,50 +165,52 @@ class TwoStage(Composite):
 
     @needs_polars_threads
     @single_threaded_blas()
-    def learn(self, data: Interactions) -> State:
-        examples, _ = self.collect_examples(data, self.training_split.slices(data, self.lists, self.seed))
-        return self.learn_from(examples, data)
+    def learn_over(self, blocks: UserBlocks) -> State:
+        slices = slices_over(blocks, self.training_split, self.lists, self.seed)
+        examples, _ = self.collect_examples(blocks, slices)
+        return self.learn_from(examples, blocks)
 
     def collect_examples(
-        self, data: Interactions, slices: list[Slice], judged: Sequence[tuple[Interactions, int]] = ()
+        self, blocks: UserBlocks, slices: list[BlockSlice], judged: Sequence[tuple[Interactions, int]] = ()
     ) -> tuple[TrainingSet, list[FirstStage]]:
         """Fit the first stage without each slice, and collect examples from that slice's cases.
 
         Returns the examples, and the fitted first stages of the slices that are `judged`.
 
         Args:
-            data: The data that the slices divide.
-            slices: From `Split.slices`.
+            blocks: The data that the slices divide.
+            slices: From `slices_over`.
             judged: For each of the first few slices, its training side, and how many of its cases are kept
                 for judging lists.
         """
         caution = _CAUTION_AMONG_REPEATS if _repeats_dominate(self.training_split) else 1.0
-        examples, first_stages, showings = TrainingSet(self.seed, caution), [], Showings(data)
+        examples, first_stages, showings = TrainingSet(self.seed, caution), [], Showings(blocks.data)
         with task("Holding out slices", len(slices)) as advance:
             for place, each in enumerate(slices):
-                train, n_judged = (
-                    judged[place] if place < len(judged) else (data.with_events(each.in_training), 0)
-                )
-                first_stage = self.fit_first_stage(train, showings)
-                examples.add(first_stage, each, n_judged, Timeline.of(data, each, showings))
-                first_stages += [first_stage] if place < len(judged) else []
+                known, n_judged = judged[place] if place < len(judged) else (None, 0)
+                side = blocks.narrowed(each.training_side) if known is None else nullcontext(OneBlock(known))
+                with side as train:
+                    fitted = self.fit_first_stage(train, showings)
+                timeline = Timeline.over(blocks, each) if self.pace else None
+                examples.add(blocks, each, fitted, n_judged, timeline, showings)
+                first_stages += [] if known is None else [fitted()]
                 advance(1)
         return examples, first_stages
 
-    def learn_from(self, examples: TrainingSet, data: Interactions) -> State:
-        """The state: a network trained on `examples`, and the first stage fitted on all of `data`."""
+    def learn_from(self, examples: TrainingSet, blocks: UserBlocks) -> State:
+        """The state: a network trained on `examples`, and the first stage fitted on all of the data."""
         state = {f"network/{name}": array for name, array in examples.train(self.hidden)._asdict().items()}
         state["features"] = as_array(examples.names)
-        state |= self._learn_first_stage(data, Showings(data))
+        state |= self._learn_first_stage(blocks, Showings(blocks.data))
         if self.pace and examples.names:
             state["activity/ceilings"] = np.array([examples.highest[name] for name in COUNTS])
         return state
 
-    def fit_first_stage(self, train: Interactions, showings: Showings | None = None) -> FirstStage:
+    def fit_first_stage(self, train: UserBlocks, showings: Showings | None = None) -> "_FittedFirstStage":
         """The first stage, fitted on what a slice leaves of the data."""
         with notices(shown=False):  # the final fit gives the same ones
-            state = self._learn_first_stage(train, showings or Showings(train))
-        return self._first_stage(state, train)
+            state = self._learn_first_stage(train, showings or Showings(train.data))
+        return _FittedFirstStage(self, state, train.data)
 
     @property
     def needs_retraining(self) -> bool:
@@ -205,16 +220,16 @@ class TwoStage(Composite):
         network = Network(*(state[f"network/{name}"] for name in Network._fields))
         return TwoStageScorer(self._first_stage(state, data), network, from_array(state["features"]))
 
-    def _learn_first_stage(self, data: Interactions, showings: Showings) -> State:
+    def _learn_first_stage(self, blocks: UserBlocks, showings: Showings) -> State:
         children, split = self.child_algorithms, self.training_split
         state = learn_first_stage(
-            children, data, split, bool(self.catalogue), self.attributes, is_live=bool(self.pace)
+            children, blocks, split, bool(self.catalogue), self.attributes, is_live=bool(self.pace)
         )
         if self.pace:
             state |= learn_activity(
                 children,
                 state,
-                data,
+                blocks,
                 durations.seconds(self.pace, "pace"),
                 showings.firsts if showings.exist else None,
             )
@@ -226,8 +241,24 @@ class TwoStage(Composite):
         )
 
 
+@dataclass
+class _FittedFirstStage:
+    """A first stage as plain data, which can be sent to the blocks. Call it for the `FirstStage`."""
+
+    algorithm: TwoStage
+    state: State
+    data: Interactions
+
+    def __call__(self) -> FirstStage:
+        return self._built
+
+    @cached_property
+    def _built(self) -> FirstStage:
+        return self.algorithm._first_stage(self.state, self.data)
+
+
 def _default_children(
-    data: Interactions, split: Split, is_fast: bool, use_catalogue: bool, seed: int
+    blocks: UserBlocks, data: Interactions, split: Split, is_fast: bool, use_catalogue: bool, seed: int
 ) -> tuple[list[Algorithm], list[Algorithm]]:
     """The default algorithms for `split`: those that propose candidates, and those that only score them."""
     signals: list[Algorithm] = [ALS(seed=seed)] if data.scale else []
@@ -238,10 +269,10 @@ def _default_children(
         else None
     )
     factors = ImplicitALS(
-        factors=64 if len(data) < 500_000 else 128, iterations=8, half_life=half_life, seed=seed
+        factors=64 if blocks.n_pairs < 500_000 else 128, iterations=8, half_life=half_life, seed=seed
     )
     # EASE on the popular items, where those make up most of the data, and otherwise its sparse form.
-    dense_ease = EASE.of_popular_items(data, min(8 * math.sqrt(len(data)), _MOST_EASE_ITEMS))
+    dense_ease = EASE.of_popular_items(blocks.data, min(8 * math.sqrt(blocks.n_pairs), _MOST_EASE_ITEMS))
     ease = replace(dense_ease or SparseEASE(), half_life=half_life)
     taste: list[Algorithm] = [ease, factors, RP3Beta(k=100, half_life=half_life)]
     own: list[Algorithm] = [BuyAgain()] if split.repeats or data.has_interest else []

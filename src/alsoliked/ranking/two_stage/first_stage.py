@@ -13,9 +13,9 @@ from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.live.activity import Activity
 from alsoliked.data.live.now import LiveCount
-from alsoliked.data.rows import Rows
 from alsoliked.data.splits.split import Split
-from alsoliked.kernels.dense import PAD, padded, padded_width
+from alsoliked.data.user_blocks import UserBlocks
+from alsoliked.kernels.dense import PAD, padded
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.two_stage.candidates import Workspace, merge_lists
@@ -27,7 +27,6 @@ from alsoliked.ranking.two_stage.live_features import LiveStage
 from alsoliked.ranking.two_stage.views import Viewer
 
 _MOST_COLUMNS = 4  # of the catalogue. Any further ones still count, in one set with all the others.
-_TASTE_STEPS = 127
 _SPARSE_PARTS = ("indptr", "indices", "values")
 
 
@@ -43,7 +42,7 @@ def from_array(array: Array) -> Any:
 
 def learn_first_stage(
     children: Sequence[Algorithm],
-    data: Interactions,
+    blocks: UserBlocks,
     split: Split,
     use_catalogue: bool,
     use_attributes: bool,
@@ -51,9 +50,9 @@ def learn_first_stage(
     is_live: bool,
 ) -> State:
     """Fit each child algorithm, and work out the items' traits and their rows in the catalogue's columns."""
-    traits = item_traits(data, split, with_trend=not is_live)
+    data, traits = blocks.data, item_traits(blocks, split, with_trend=not is_live)
     columns = _catalogue_columns(data) if use_catalogue else []
-    state = joined(child.learn(data) for child in children)
+    state = joined(child.learn_over(blocks) for child in children)
     state["traits"] = np.stack(list(traits.values()), axis=1)
     for number, column in enumerate(columns):
         state |= {f"column {number}/{part}": getattr(column, part) for part in _SPARSE_PARTS}
@@ -62,31 +61,6 @@ def learn_first_stage(
     about = {"traits": list(traits), "columns": widths, "kinds": data.kind_names, "attributes": attributes}
     state["sources"] = as_array(about)
     return state
-
-
-def learn_activity(
-    children: Sequence[Algorithm], state: State, data: Interactions, pace: float, showings: Rows | None
-) -> State:
-    """The live state at the end of `data`. Tastes come from the first of `children` with factors."""
-    scorers = (child.scorer(child_state(state, n), data) for n, child in enumerate(children))
-    vectors = next((found for scorer in scorers if (found := scorer.user_vectors()) is not None), None)
-    activity = Activity.of(data, pace, _tastes(data, vectors), showings)
-    return activity_state(activity)
-
-
-def activity_state(activity: Activity) -> State:
-    """`activity`, as a part of a two-stage model's state."""
-    return {f"activity/{name}": array for name, array in activity.to_arrays().items()}
-
-
-def _tastes(data: Interactions, vectors: Array | None) -> Array:
-    """How each user's direction differs from that of the average reader, in whole numbers."""
-    if vectors is None:
-        return np.zeros((data.n_users, padded_width(0)), np.int8)
-    lengths = np.diff(data.indptr).astype(np.float32)
-    directions = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
-    directions -= np.outer(lengths > 0, lengths @ directions / max(lengths.sum(), 1))
-    return padded(directions * _TASTE_STEPS).round().clip(-127, 127).astype(np.int8)
 
 
 class FirstStage:
@@ -123,6 +97,7 @@ class FirstStage:
         check_state(all(column.is_sound() and column.n_rows == self.n_items for column in columns))
         is_fitted, self.live = np.arange(data.n_items) < self.n_items, None
         self.live_counts: list[LiveCount] = [count for each in self.scorers for count in each.live_counts]
+        self.state = state
         if arrays := child_state(state, "activity"):
             activity = Activity.from_arrays(arrays, data)
             check_state(activity.is_sound() and activity.taste_sums.shape[1] % PAD == 0)

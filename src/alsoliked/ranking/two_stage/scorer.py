@@ -21,8 +21,9 @@ from alsoliked.kernels.runtime.threads import even_ranges, run
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.kernels.two_stage.network import GROUP, softmax
 from alsoliked.ranking.two_stage.features import Batch, collect
-from alsoliked.ranking.two_stage.first_stage import FirstStage, activity_state
+from alsoliked.ranking.two_stage.first_stage import FirstStage
 from alsoliked.ranking.two_stage.live_features import ON_PAGE, lift_on_page
+from alsoliked.ranking.two_stage.live_state import updated_activity
 from alsoliked.ranking.two_stage.network import Network
 from alsoliked.ranking.two_stage.reasons import shares_of_causes
 from alsoliked.ranking.two_stage.training import BATCH
@@ -73,7 +74,7 @@ class TwoStageScorer(CombinedScorer):
     def update_users(self, users: Array) -> State:
         state = super().update_users(users)
         if (live := self._first_stage.live) is not None:
-            state |= activity_state(live.activity.recounted(self.data))
+            state |= updated_activity(live.activity, self._first_stage.state, self.data)
         return state
 
     def rank(self, histories: Histories, top: TopKHeaps) -> None:

@@ -1,13 +1,16 @@
 """From held-out slices to the examples on which the network is trained."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from alsoliked.data.histories import Histories
-from alsoliked.data.live.timeline import Timeline
-from alsoliked.data.splits.cases import Cases, Slice
+from alsoliked.data.live.timeline import Showings, Timeline
+from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.block_slices import BlockSlice
+from alsoliked.data.user_blocks import UserBlocks
+from alsoliked.data.splits.cases import Cases
 from alsoliked.kernels.indptr import contains, pair_keys, starts
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges, run
@@ -23,7 +26,7 @@ BATCH = 256
 _NEGATIVES = 24  # sampled from a list with one target; of a list with n, √n times as many
 
 
-class _Block(NamedTuple):
+class _Part(NamedTuple):
     """The examples from one batch of cases."""
 
     names: list[str]
@@ -32,6 +35,46 @@ class _Block(NamedTuple):
     offsets: Array
     lengths: Array
     is_validation: Array
+
+
+class _Sampler:
+    """Makes the examples of a block's cases.
+
+    Args:
+        seed: Seed of the sample of negatives.
+        draw: The number of its first draw of negatives. Each later draw has the next number.
+        first_stage: Fitted without the cases.
+        judged: The users whose cases are for validation.
+    """
+
+    def __init__(self, seed: int, draw: int, first_stage: FirstStage, judged: Array) -> None:
+        self._seed, self.draw, self._first_stage, self._judged = seed, draw, first_stage, judged
+
+    def parts(self, cases: Cases, timeline: Timeline | None, showings: Showings) -> Iterator[_Part]:
+        """The examples of `cases`. Along a `timeline`, each sees the live state of its own moment."""
+        stage = self._first_stage
+        if timeline is None or stage.live is None:
+            yield from self._drawn(cases, None, "Collecting examples")
+            return
+        moments = timeline.replay(cases, stage.data, stage.live_counts, stage.live.activity.pace, showings)
+        with task("Collecting examples", len(cases)) as advance:
+            for places, histories in moments:
+                yield from self._drawn(cases.take(places), histories)
+                advance(len(places))
+
+    def _drawn(self, cases: Cases, histories: Histories | None, label: str | None = None) -> list[_Part]:
+        """The examples of some cases. Without `histories`, they are asked about at the cut-off."""
+        stage, parts = self._first_stage, {}
+
+        def job(start: int, stop: int) -> None:
+            random = np.random.default_rng([self._seed, self.draw, start])
+            own = cases.take(slice(start, stop))
+            asked = own.histories(stage.data) if histories is None else histories.part(start, stop)
+            parts[start] = list(_examples(stage, own, asked, np.isin(own.users, self._judged), random))
+
+        run(job, even_ranges(len(cases), BATCH), label)
+        self.draw += 1
+        return [part for start in sorted(parts) for part in parts[start]]
 
 
 class TrainingSet:
@@ -43,60 +86,49 @@ class TrainingSet:
     """
 
     def __init__(self, seed: int, caution: float = 1.0) -> None:
-        self._seed, self._caution, self._slices = seed, caution, 0
-        self._blocks: list[_Block] = []
+        self._seed, self._caution, self._draws = seed, caution, 0
+        self._parts: list[_Part] = []
         self._prepared: tuple[Examples, Scaling, Array] | None = None
         self.names: list[str] = []
         """The features, in the order in which the network takes them."""
         self.highest: dict[str, float] = {}
         """Each feature's largest value, once a network has been trained."""
 
-    def add(self, first_stage: FirstStage, held_out: Slice, n_judged: int, timeline: Timeline | None) -> None:
-        """Add the examples of one slice.
+    def add(
+        self,
+        blocks: UserBlocks,
+        held_out: BlockSlice,
+        first_stage: Callable[[], FirstStage],
+        n_judged: int,
+        timeline: Timeline | None,
+        showings: Showings,
+    ) -> None:
+        """Add the examples of one slice. Each block makes those of its own cases.
 
         Args:
-            first_stage: Fitted without the slice.
+            blocks: The data.
             held_out: The slice.
+            first_stage: Gives the first stage, fitted without the slice.
             n_judged: How many of its first cases are for validation. `train` can leave their users out.
             timeline: The slice's events, in a split by time.
+            showings: Those of the data.
         """
-        judged = held_out.cases.users[:n_judged]
-        for cases in filter(None, (held_out.cases, held_out.more_cases)):
-            if timeline is None or first_stage.live is None:
-                self._add(first_stage, cases, None, judged, "Collecting examples")
-                continue
-            with task("Collecting examples", len(cases)) as advance:
-                for places, histories in timeline.replay(
-                    cases, first_stage.data, first_stage.live_counts, first_stage.live.activity.pace
-                ):
-                    self._add(first_stage, cases.take(places), histories, judged)
-                    advance(len(places))
+        seed, first_draw = self._seed, self._draws
 
-    def _add(
-        self,
-        first_stage: FirstStage,
-        cases: Cases,
-        histories: Histories | None,
-        judged: Array,
-        label: str | None = None,
-    ) -> None:
-        """Add the examples of some cases. Without `histories`, they are asked about at the cut-off."""
-        blocks = {}
+        def of_block(block: Interactions, number: int) -> Iterator[tuple[_Part, int]]:
+            own = held_out(block, number)
+            sampler = _Sampler(seed, first_draw, first_stage(), own.cases.users[:n_judged])
+            for cases in filter(None, (own.cases, own.more_cases)):
+                yield from ((part, sampler.draw) for part in sampler.parts(cases, timeline, showings))
 
-        def job(start: int, stop: int) -> None:
-            random = np.random.default_rng([self._seed, self._slices, start])
-            own = cases.take(slice(start, stop))
-            asked = own.histories(first_stage.data) if histories is None else histories.part(start, stop)
-            blocks[start] = list(_examples(first_stage, own, asked, np.isin(own.users, judged), random))
-
-        run(job, even_ranges(len(cases), BATCH), label)
-        self._blocks += [block for start in sorted(blocks) for block in blocks[start] if len(block.labels)]
-        self._slices += 1
+        found = blocks.gathered(of_block)
+        self._parts += [part for part, _ in found if len(part.labels)]
+        self._draws = max((draw for _, draw in found), default=first_draw)
 
     def train(self, hidden: int, *, without_validation: bool = False) -> Network:
         """Train a network. With no examples it takes no features, and candidates go by their votes."""
         if self._prepared is None:
-            if not self._blocks:
+            if not self._parts:
                 none = np.zeros(0, np.float32)
                 return Network(none, none.reshape(0, 0), none, none)
             self._prepared = self._prepare()
@@ -106,7 +138,7 @@ class TrainingSet:
 
     def drop_group(self, group: str) -> None:
         """Take one group of features out of the examples, as if it had never been collected."""
-        if self._prepared or self._blocks:
+        if self._prepared or self._parts:
             examples, scaling, is_validation = self._prepared or self._prepare()
             keep = np.array([not name.startswith(f"{group}:") for name in self.names])
             self.names = [name for name, is_kept in zip(self.names, keep, strict=True) if is_kept]
@@ -114,14 +146,14 @@ class TrainingSet:
             self._prepared = examples, Scaling(*(array[keep] for array in scaling)), is_validation
 
     def _prepare(self) -> tuple[Examples, Scaling, Array]:
-        blocks, self.names = self._blocks, self._blocks[0].names
-        highest = np.max([block.features.max(axis=1) for block in blocks], axis=0)
+        parts, self.names = self._parts, self._parts[0].names
+        highest = np.max([part.features.max(axis=1) for part in parts], axis=0)
         self.highest = dict(zip(self.names, highest.tolist(), strict=True))
-        scaling = Scaling.of([block.features for block in blocks])
-        labels, offsets, lengths, is_validation = map(np.concatenate, list(zip(*blocks, strict=True))[2:])
+        scaling = Scaling.of([part.features for part in parts])
+        labels, offsets, lengths, is_validation = map(np.concatenate, list(zip(*parts, strict=True))[2:])
         features, end = np.empty((len(labels), len(self.names)), np.float32), len(labels)
-        while blocks:  # each block is freed as soon as it is copied
-            scaled = scaling.apply(blocks.pop().features)
+        while parts:  # each part is freed as soon as it is copied
+            scaled = scaling.apply(parts.pop().features)
             features[end - len(scaled) : end], end = scaled, end - len(scaled)
         return Examples(starts(lengths), features, labels, offsets), scaling, is_validation
 
@@ -132,7 +164,7 @@ def _examples(
     histories: Histories,
     is_validation: Array,
     random: np.random.Generator,
-) -> Iterator[_Block]:
+) -> Iterator[_Part]:
     """The lists of candidates, and the pages that the users were looking at when they took their targets."""
     data, repeats = first_stage.data, first_stage.split.repeats
     batch = first_stage.batch(histories, seen=repeats)
@@ -142,7 +174,7 @@ def _examples(
         yield _sampled(page, cases.targets(data, histories, repeats=True), is_validation, random)
 
 
-def _sampled(batch: Batch, targets: Sparse, is_validation: Array, random: np.random.Generator) -> _Block:
+def _sampled(batch: Batch, targets: Sparse, is_validation: Array, random: np.random.Generator) -> _Part:
     """Every target among the candidates, and a sample of negatives that favours those with many votes."""
     table = batch.candidates.table
     labels = contains(pair_keys(targets.indptr, targets.indices), pair_keys(table.indptr, table.indices))
@@ -157,6 +189,6 @@ def _sampled(batch: Batch, targets: Sparse, is_validation: Array, random: np.ran
     offsets = np.log(table.values[kept] / chances[kept]).astype(np.float32)
     lengths = table.row_sums(kept).astype(np.int64)
     is_used = lengths > 0
-    return _Block(
+    return _Part(
         names, features, labels[kept].astype(np.float32), offsets, lengths[is_used], is_validation[is_used]
     )
