@@ -13,6 +13,7 @@ from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.shared.half_lives import half_lives_for
 from alsoliked.algorithms.shared.weighting import Weighting, default_weighting
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import OneBlock, UserBlocks
 from alsoliked.errors import AlsoLikedError
 
 MOST_STEPS = 5e9
@@ -27,6 +28,10 @@ class Algorithm(Configurable, ABC):
     calls `learn`, which returns the state: the NumPy arrays that the model file stores. `scorer` turns the
     state and the data into the `Scorer` that answers questions, and is called again after each load and
     update. A subclass must define `scorer`, and needs `learn` only if it has something to fit.
+
+    `resolved_over` and `learn_over` are the same two steps for users who are in blocks, as on Spark. A
+    subclass defines either form of a step, and gets the other: one machine's data is one block, and a method
+    that has only `learn` runs only there.
 
     The dataclass fields of a subclass are its parameters. The first line of its docstring is its entry in
     `alsoliked algorithms`. The class attributes tell `auto`, `evaluate`, `forget` and Spark what the method
@@ -53,12 +58,22 @@ class Algorithm(Configurable, ABC):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.runs_on_spark = vars(cls).get("runs_on_spark", False)
+        _complete_step(cls, "resolved", "resolved_over")
+        _complete_step(cls, "learn", "learn_over")
 
     def learn(self, data: Interactions) -> State:
         """Fit the method, and return what it learnt as NumPy arrays by name. By default, nothing.
 
         Args:
             data: The training data.
+        """
+        return {}
+
+    def learn_over(self, blocks: UserBlocks) -> State:
+        """As `learn`, for users in blocks. On a cluster, the state has no array with a row for each user.
+
+        Args:
+            blocks: The training data.
         """
         return {}
 
@@ -87,7 +102,17 @@ class Algorithm(Configurable, ABC):
         Args:
             data: The training data.
         """
-        if problem := self.unmet_need(data):
+        return Algorithm.resolved_over(self, OneBlock(data))
+
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        """As `resolved`, for users in blocks.
+
+        Args:
+            blocks: The training data.
+        """
+        if not self.runs_on_spark:
+            _in_memory(self, blocks)
+        if problem := self.unmet_need(blocks.data):
             raise AlsoLikedError(f"{self.name} {problem}")
         return self
 
@@ -182,6 +207,31 @@ class Algorithm(Configurable, ABC):
         return None
 
 
+def _complete_step(cls: type[Algorithm], of_data: str, of_blocks: str) -> None:
+    """Where `cls` overrides only one of a step's two methods, make the other call that override.
+
+    It calls that very function, and not a later override, so that `super()` works in both forms.
+    """
+    methods = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {of_data, of_blocks})
+    if of_data not in methods:
+        setattr(cls, of_data, lambda self, data: methods[of_blocks](self, OneBlock(data)))
+    elif of_blocks not in methods:
+        setattr(cls, of_blocks, lambda self, blocks: methods[of_data](self, _in_memory(self, blocks)))
+
+
+def _in_memory(algorithm: Algorithm, blocks: UserBlocks) -> Interactions:
+    """All the data, for an `algorithm` that runs on one machine only. On a cluster, that is an error."""
+    if not isinstance(blocks, OneBlock):
+        raise not_on_spark(algorithm.name)
+    return blocks.data
+
+
+def not_on_spark(name: str) -> AlsoLikedError:
+    """The error for an algorithm that Spark cannot fit. It names those that Spark can."""
+    *others, last = (each for each, cls in algorithm_classes().items() if cls.runs_on_spark)
+    return AlsoLikedError(f"{name} does not run on Spark; choose {', '.join(others)} or {last}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Ageing(Algorithm):
     """An algorithm in which old interactions may count less."""
@@ -190,10 +240,10 @@ class Ageing(Algorithm):
         "An interaction of this age counts half, in the fit, the history and the fallback."
     )
 
-    def resolved(self, data: Interactions) -> Self:
-        if self.half_life is not None and data.latest is None:
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        if self.half_life is not None and blocks.data.latest is None:
             raise AlsoLikedError(f"{self.name}: half_life needs times; name their column with --time-col")
-        return super().resolved(data)
+        return super().resolved_over(blocks)
 
     @classmethod
     def search_space(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
@@ -218,13 +268,13 @@ class Weighted(Ageing):
         "signed",
     )
 
-    def resolved(self, data: Interactions) -> Self:
-        if self.weighting == "signed" and data.scale is None:
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        if self.weighting == "signed" and blocks.data.scale is None:
             raise AlsoLikedError(f"{self.name}: weighting=signed needs ratings; use binary, log or raw")
-        checked = super().resolved(data)
+        checked = super().resolved_over(blocks)
         if self.weighting != "auto":
             return checked
-        return replace(checked, weighting=self.default_weighting(data))
+        return replace(checked, weighting=self.default_weighting(blocks.data))
 
     @classmethod
     def search_space(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:

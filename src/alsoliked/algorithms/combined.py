@@ -26,6 +26,7 @@ class Blend(Composite):
     """`ease@0.6+ials@0.4`: each part's scores, scaled to the same size for each user, in these shares."""
 
     name = "blend"
+    runs_on_spark = True
     parts: tuple[Algorithm, ...] = children((), "The rankers. Neighbours come from the first.")
     shares: tuple[float, ...] = declare(
         (), "Each part's weight.", "numbers", lambda v: tuple(_SHARE.read(s, "a blend's share") for s in v)
@@ -54,7 +55,7 @@ class Paired(Composite):
     """`ease/bayes-mf`: lists from the first, ratings from the second."""
 
     name = "paired"
-    can_predict = True
+    can_predict = runs_on_spark = True
     parts: tuple[Algorithm, ...] = children((), "The ranker and the rating predictor.")
 
     def __post_init__(self) -> None:

@@ -9,6 +9,7 @@ from alsoliked.algorithms.parameters import Parameters, declare
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.spec import parse, split_outside_brackets, unbracketed
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import OneBlock, UserBlocks
 from alsoliked.errors import AlsoLikedError
 
 
@@ -78,11 +79,18 @@ class Composite(Algorithm):
         """A scorer for each of `child_algorithms`."""
         return [each.scorer(child_state(state, i), data) for i, each in enumerate(self.child_algorithms)]
 
-    def resolved(self, data: Interactions) -> Self:
-        return super().resolved(data).map_children(lambda each: each.resolved(data))
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        checked = super().resolved_over(blocks).map_children(lambda each: each.resolved_over(blocks))
+        for each in checked.child_algorithms:
+            if each.needs_all_histories and not isinstance(blocks, OneBlock):
+                raise AlsoLikedError(
+                    f"{each.name} needs every user's history here, so on Spark it cannot be part of "
+                    "another algorithm; use it alone"
+                )
+        return checked
 
-    def learn(self, data: Interactions) -> State:
-        return joined(each.learn(data) for each in self.child_algorithms)
+    def learn_over(self, blocks: UserBlocks) -> State:
+        return joined(each.learn_over(blocks) for each in self.child_algorithms)
 
     def with_catalogue(self, state: State, old: Interactions, new: Interactions) -> State:
         children = enumerate(self.child_algorithms)

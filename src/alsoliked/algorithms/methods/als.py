@@ -11,9 +11,9 @@ from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.factors import factor_count, random_start
 from alsoliked.algorithms.scorers.rating_factors import Layout, RatingFactors, moments
 from alsoliked.algorithms.shared.alternating_least_squares import Alternating, FixedSide, Objective
-from alsoliked.algorithms.shared.sum_over_users import SumOverUsers
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.kernels.dense import zeros
 from alsoliked.kernels.factorisation.conjugate_gradient import descend
 from alsoliked.kernels.factorisation.least_squares import Problem, solve
@@ -53,8 +53,8 @@ class ALS(Alternating):
         """The penalty of each row, from its number of ratings in `lengths`."""
         return self.constant_penalty + self.regularization * lengths
 
-    def objective(self, data: Interactions, total: SumOverUsers) -> Objective:
-        count, *sums = total(moments)
+    def objective(self, blocks: UserBlocks) -> Objective:
+        count, *sums = blocks.total(moments)
         layout = Layout.standardising(self.factors, count, *sums)
         return _SquaredError(self, layout if self.biases else Layout(self.factors, biases=False), count)
 

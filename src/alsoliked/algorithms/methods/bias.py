@@ -11,8 +11,10 @@ from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.factors import Factors
 from alsoliked.algorithms.shared.rating_baseline import ITEM_DAMPING, SWEEPS, USER_DAMPING, Baseline
+from alsoliked.algorithms.shared.user_table import user_table
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.kernels.runtime.jit import Array
 
 
@@ -22,7 +24,7 @@ class Bias(Algorithm):
     """The mean rating plus a user's and an item's offset: the baseline for ratings."""
 
     name = "bias"
-    can_predict = needs_ratings = is_baseline = True
+    can_predict = needs_ratings = is_baseline = runs_on_spark = True
     user_damping: float = number(USER_DAMPING, "Imaginary average ratings added to each user.")
     item_damping: float = number(ITEM_DAMPING, "Imaginary average ratings added to each item.")
     iterations: int = number(SWEEPS, "Times that the two offsets are solved in turn.", 1, 1000, whole=True)
@@ -31,10 +33,9 @@ class Bias(Algorithm):
     def default_rating_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
         return [cls()]
 
-    def learn(self, data: Interactions) -> State:
-        fitted = Baseline.fitted(
-            Histories.of(data).rated(), self.user_damping, self.item_damping, self.iterations
-        )
+    def learn_over(self, blocks: UserBlocks) -> State:
+        ratings = user_table(blocks, Histories.rated)
+        fitted = Baseline.fitted(ratings, self.user_damping, self.item_damping, self.iterations)
         return {"expected": fitted.expected}
 
     def scorer(self, state: State, data: Interactions) -> Scorer:

@@ -13,6 +13,7 @@ from alsoliked.algorithms.shared.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.rows import CART
+from alsoliked.data.user_blocks import UserBlocks, added
 from alsoliked.kernels.indptr import pair_keys
 from alsoliked.kernels.ranking.top_k import TopKHeaps, offer_sparse
 from alsoliked.kernels.runtime.jit import Array
@@ -27,7 +28,7 @@ class BuyAgain(Ageing):
     """A user's own most frequent items. Its lists include seen items by default."""
 
     name = "buy-again"
-    is_baseline = True
+    is_baseline = runs_on_spark = True
     by: str = choice(
         "auto",
         "Count a pair's rows, take its value, or favour its events of the latest steps.",
@@ -40,11 +41,14 @@ class BuyAgain(Ageing):
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
         return [cls()]
 
-    def resolved(self, data: Interactions) -> Self:
-        has_repeats = data.repeats is not None and data.repeats.max(initial=0) > 1
-        by = "rows" if has_repeats and not data.event_weights else "value"
-        by = "steps" if data.has_interest and data.has_order else by
-        return replace(super().resolved(data), by=by if self.by == "auto" else self.by)
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        checked = super().resolved_over(blocks)
+        if self.by != "auto":
+            return checked
+        with_repeats, with_interest = blocks.reduced(_repeats_and_interest, added)
+        if with_interest and blocks.data.has_order:
+            return replace(checked, by="steps")
+        return replace(checked, by="rows" if with_repeats and not blocks.data.event_weights else "value")
 
     @property
     def lists_only_seen(self) -> bool:
@@ -56,6 +60,11 @@ class BuyAgain(Ageing):
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _BuyAgainScorer(data, self)
+
+
+def _repeats_and_interest(block: Interactions, _number: int) -> tuple[int, int]:
+    """1 if some pair of `block` has several rows, and 1 if some event is lighter than the goal; else 0."""
+    return int(block.repeats is not None and block.repeats.max(initial=0) > 1), int(block.has_interest)
 
 
 class _BuyAgainScorer(Scorer):

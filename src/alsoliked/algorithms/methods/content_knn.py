@@ -12,6 +12,7 @@ from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
 from alsoliked.data.catalogue.item_features import ItemFeatures, had_item_features
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.similarity.feature_neighbours import nearest_neighbours
 from alsoliked.kernels.sparse import Sparse
@@ -26,7 +27,7 @@ class ContentKNN(Weighted):
     """Items that the catalogue describes like those of a history. It learns nothing from other users."""
 
     name = "content-knn"
-    needs_catalogue = True
+    needs_catalogue = runs_on_spark = True
     k: int = number(50, "Neighbours kept for each item.", 1, 10_000, whole=True)
 
     @staticmethod
@@ -35,7 +36,8 @@ class ContentKNN(Weighted):
         return had_item_features(data) is not None
 
     @needs_polars_threads
-    def learn(self, data: Interactions) -> State:
+    def learn_over(self, blocks: UserBlocks) -> State:
+        data = blocks.data
         if (features := had_item_features(data)) is None:
             return sparse_state(Sparse.of(np.zeros(data.n_items + 1), np.empty(0), np.empty(0), data.n_items))
         found = _neighbours.setdefault(features, {})

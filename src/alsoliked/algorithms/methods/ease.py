@@ -11,10 +11,11 @@ from alsoliked.algorithms.parameters import Automatic, number, rounded
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import DenseWeights
-from alsoliked.data.histories import Histories
+from alsoliked.algorithms.shared.user_table import user_table
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.errors import AlsoLikedError
-from alsoliked.kernels.factorisation.inversion import invert_in_place, lower_gram
+from alsoliked.kernels.factorisation.inversion import invert_in_place
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.machine import require_memory
 from alsoliked.progress import log
@@ -26,6 +27,7 @@ class EASE(Weighted):
     """Item-to-item regression in closed form. Often the most accurate, up to some 10,000 items."""
 
     name = "ease"
+    runs_on_spark = True
     regularization: float | Automatic = number(
         "auto", "The ridge penalty λ; auto grows with the data.", 1e-6, tune=(0.125, 0.25, 0.5, 1, 2, 4, 8)
     )
@@ -53,14 +55,15 @@ class EASE(Weighted):
         modelled = int(rounded(size))
         if modelled >= data.n_items:
             return cls() if cls().size(data) == data.n_items else cls(max_items="all")
-        return cls(max_items=modelled) if 2 * data.item_counts[:modelled].sum() >= len(data) else None
+        return cls(max_items=modelled) if _share_of_first(data, modelled) >= 0.5 else None
 
-    def resolved(self, data: Interactions) -> Self:
-        checked = super().resolved(data)
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        checked = super().resolved_over(blocks)
         if self.regularization != "auto":
             return checked
-        energy = float(np.sum(checked.weights_for(data).table(Histories.of(data)).row_norms() ** 2))
-        return replace(checked, regularization=max(1e-6, rounded(0.8 * energy / math.sqrt(len(data)))))
+        weighting = checked.weights_for(blocks.data)
+        (energy,) = blocks.total(lambda own: (float(np.sum(weighting.table(own).row_norms() ** 2)),))
+        return replace(checked, regularization=max(1e-6, rounded(0.8 * energy / math.sqrt(blocks.n_pairs))))
 
     def size(self, data: Interactions) -> int:
         """How many of the most popular items are modelled."""
@@ -71,17 +74,18 @@ class EASE(Weighted):
             math.isqrt(int(self.memory_mb * 2**18)) if self.max_items == "auto" else self.max_items,
         )
 
-    def learn(self, data: Interactions) -> State:
+    def learn_over(self, blocks: UserBlocks) -> State:
+        data = blocks.data
         size = self.size(data)
         instead = "lower max_items or memory_mb, or use rp3beta or ials"
         require_memory(4.0 * size * size, f"ease on {size:,} items", instead)
         if size < data.n_items and self.max_items == "auto":
-            share = data.item_counts[:size].sum() / len(data)
+            share = _share_of_first(data, size)
             log.warning(
                 f"ease keeps within {self.memory_mb:g} MB by modelling the {size:,} most popular of "
                 f"{data.n_items:,} items ({share:.0%} of the interactions). Raise memory_mb for more."
             )
-        return self._solved(lower_gram(self.weights_for(data).table(Histories.of(data)).first_columns(size)))
+        return self._solved(user_table(blocks, self.weights_for(data).table).lower_gram(size))
 
     def _solved(self, gram: Array) -> State:
         """The state, worked out in place: `gram` is overwritten with the weights."""
@@ -101,3 +105,8 @@ class EASE(Weighted):
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return DenseWeights(state, data, self.weights_for(data).evidence)
+
+
+def _share_of_first(data: Interactions, n_items: int) -> float:
+    """The share of all interactions that the first `n_items` items, the most popular, have."""
+    return float(data.fitted_counts[:n_items].sum() / max(1, data.fitted_counts.sum()))

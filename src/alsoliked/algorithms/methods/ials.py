@@ -13,10 +13,10 @@ from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.algorithms.scorers.factors import Factors, factor_count, influences, random_start
 from alsoliked.algorithms.shared.alternating_least_squares import Alternating, FixedSide, Objective
-from alsoliked.algorithms.shared.sum_over_users import SumOverUsers, in_one_block
 from alsoliked.algorithms.shared.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.kernels.dense import gram, padded
 from alsoliked.kernels.factorisation.least_squares import Problem, solve
 from alsoliked.kernels.factorisation.whitening import Whitened
@@ -54,19 +54,13 @@ class ImplicitALS(Weighted, Alternating):
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
         return [cls()]
 
-    def resolved(self, data: Interactions) -> Self:
-        return self.resolved_over(data, in_one_block(data))
-
-    def resolved_over(self, data: Interactions, total: SumOverUsers) -> Self:
-        checked = super().resolved(data)
-        weighting, needs_weights = checked.weights_for(data), "auto" in (self.alpha, self.regularization)
-
-        def shape(histories: Histories) -> tuple[int, int, float]:
-            weights = weighting.table(histories).values if needs_weights else np.empty(0)
-            return len(histories), len(histories.table.indices), np.abs(weights).sum(dtype=np.float64)
-
-        users, pairs, weight = total(shape)
-        return checked._sized_for(users, data.n_items, pairs, float(weight / pairs) or 1.0)
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        checked = super().resolved_over(blocks)
+        weighting, weight = checked.weights_for(blocks.data), 0.0
+        if "auto" in (self.alpha, self.regularization):
+            (weight,) = blocks.total(lambda own: (np.abs(weighting.table(own).values).sum(dtype=np.float64),))
+        mean_weight = float(weight / blocks.n_pairs) or 1.0
+        return checked._sized_for(blocks.n_users, blocks.data.n_items, blocks.n_pairs, mean_weight)
 
     def _sized_for(self, users: int, items: int, pairs: int, mean_weight: float) -> Self:
         """With each `auto` worked out from the shape of the data."""
@@ -92,8 +86,8 @@ class ImplicitALS(Weighted, Alternating):
     def whitened(self, fixed: Array, fixed_gram: Array) -> Whitened:
         return Whitened(fixed, int(self.factors), fixed_gram, float(self.regularization))
 
-    def objective(self, data: Interactions, total: SumOverUsers) -> Objective:
-        return _WeightedError(self, self.weights_for(data))
+    def objective(self, blocks: UserBlocks) -> Objective:
+        return _WeightedError(self, self.weights_for(blocks.data))
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _ImplicitALSScorer(state, data, self)

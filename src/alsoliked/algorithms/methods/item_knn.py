@@ -1,7 +1,7 @@
 """Item-based neighbours (Sarwar et al. 2001; Deshpande and Karypis 2004)."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -9,15 +9,16 @@ import numpy as np
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
-from alsoliked.algorithms.shared.hubs import report_hubs
+from alsoliked.algorithms.shared.hubs import HubUsers
 from alsoliked.algorithms.shared.knn import KnnScorer, Neighbourhood, Voting
 from alsoliked.algorithms.shared.neighbour_index import Comparison, Neighbours
+from alsoliked.algorithms.shared.user_table import user_table
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_side import ItemSide
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.kernels.ranking.top_k import TopKHeaps
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.kernels.similarity.neighbours import mutual_nearest
 from alsoliked.kernels.similarity.rows import Vectors
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import log
@@ -47,26 +48,26 @@ class ItemKNN(Neighbourhood):
     def needs_all_histories(self) -> bool:
         return self.rank_by == "prediction"
 
-    def learn(self, data: Interactions) -> State:
-        if not self.textbook:
-            report_hubs(data, self.name)
+    def learn_over(self, blocks: UserBlocks) -> State:
+        hubs = None if self.textbook else HubUsers.of(blocks).report(self.name)
         if self.rank_by == "prediction":
             return {}
-        items = Neighbours(data, self.comparison_for("sum", data), of_users=False)
+        comparison = self.comparison_for("sum", blocks.data)
+        centre = comparison.centre(lambda: user_table(blocks, comparison.values), of_users=False)
+        values = partial(comparison.centred, centre)
+        table = user_table(blocks, values if hubs is None else hubs.left_out_of(values))
         k = self.neighbours_for("sum")
-        return state_of_neighbours(mutual_nearest(items.index, items.vectors, k, "Comparing items"))
+        weights = table.nearest_items(comparison.measure, comparison.sizes, k, "Comparing items")
+        if not len(weights.indices):
+            log.warning(
+                "No two items are similar under these settings, so lists will hold popular items only."
+            )
+        return sparse_state(weights)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         if self.rank_by == "prediction":
             return _ItemPredictor(data, self)
         return (_StoredNeighbours if isinstance(data, ItemSide) else _ItemSumScorer)(state, data, self)
-
-
-def state_of_neighbours(weights: Sparse) -> State:
-    """The state of a model in which each item's nearest neighbours have these `weights`."""
-    if not len(weights.indices):
-        log.warning("No two items are similar under these settings, so lists will hold popular items only.")
-    return sparse_state(weights)
 
 
 class _ItemPredictor(Voting):

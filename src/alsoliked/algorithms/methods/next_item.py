@@ -12,10 +12,10 @@ from alsoliked.algorithms.parameters import number
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
-from alsoliked.algorithms.shared.sum_over_users import SumOverUsers, in_one_block
 from alsoliked.algorithms.shared.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions, count
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.kernels.ranking.top_k import close, each_barring, new_top_k, offer_product, offer_sparse
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.similarity.transitions import REACH, Timeline, count_transitions
@@ -48,29 +48,25 @@ class NextItem(Weighted):
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
         return [cls()]
 
-    def learn(self, data: Interactions) -> State:
-        return self.learn_over(data, in_one_block(data))
-
-    def learn_over(self, data: Interactions, total: SumOverUsers) -> State:
-        """`learn`, where the users may be in blocks on a cluster. `data` need only have the items."""
-        n_items, weighting = data.n_items, self.weights_for(data)
-        users, n_events, n_steps = total(partial(_sizes, n_items))
+    def learn_over(self, blocks: UserBlocks) -> State:
+        n_items, weighting = blocks.data.n_items, self.weights_for(blocks.data)
+        users, n_events, n_steps = blocks.total(partial(_sizes, n_items))
         paired_with = 2 * min(REACH, self.window * n_events / max(1, n_steps))
         row_scales = ((users + _DAMPING) ** -0.5).astype(np.float32)
         column_scales = row_scales * ((users + 1) ** self.popularity).astype(np.float32)
         work = np.minimum(users * paired_with, n_items).cumsum() // _COUNTS_AT_ONCE
-        blocks = []
+        parts = []
         for first, last in pairwise([0, *(np.flatnonzero(np.diff(work)) + 1).tolist(), n_items]):
-            (counts,) = total(partial(self._counts, weighting, first, last, n_items))
-            block = Sparse.of(
+            (counts,) = blocks.total(partial(self._counts, weighting, first, last, n_items))
+            part = Sparse.of(
                 counts.indptr,
                 counts.indices.astype(np.int32, copy=False).view(np.uint32),
                 counts.data,
                 n_items,
             )
-            block = _strongest(block.with_values(block.values * column_scales[block.indices]), self.k)
-            blocks.append(block.with_values(block.values * block.spread(row_scales[first:last])))
-        direct = Sparse.stacked(blocks, n_items)
+            part = _strongest(part.with_values(part.values * column_scales[part.indices]), self.k)
+            parts.append(part.with_values(part.values * part.spread(row_scales[first:last])))
+        direct = Sparse.stacked(parts, n_items)
         return sparse_state(self._with_second_hop(direct) if self.hop else direct)
 
     def scorer(self, state: State, data: Interactions) -> Scorer:

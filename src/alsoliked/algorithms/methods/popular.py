@@ -12,6 +12,7 @@ from alsoliked.algorithms.shared.popularity import Popularity
 from alsoliked.algorithms.shared.weighting import fitted_popularity
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.kernels.ranking.top_k import TopKHeaps, offer_dense, part_of
 from alsoliked.kernels.ranking.topk_dot import Panels
 from alsoliked.kernels.runtime.jit import Array
@@ -30,8 +31,11 @@ class Popular(Ageing):
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
         return [cls()]
 
-    def learn(self, data: Interactions) -> State:
-        return {"likes": fitted_popularity(data, self.half_life)}
+    def learn_over(self, blocks: UserBlocks) -> State:
+        likes = blocks.reduced(
+            lambda block, _: fitted_popularity(block, self.half_life).astype(np.float64), np.add
+        )
+        return {"likes": likes.astype(np.float32)}
 
     @property
     def needs_retraining(self) -> bool:

@@ -10,12 +10,11 @@ from alsoliked.algorithms.parameters import number
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import SparseWeights, sparse_state
-from alsoliked.algorithms.shared.hubs import hub_users, report_hubs, without_rows
-from alsoliked.data.histories import Histories
+from alsoliked.algorithms.shared.hubs import HubUsers
+from alsoliked.algorithms.shared.user_table import user_table
 from alsoliked.data.interactions import Interactions
-from alsoliked.kernels.runtime.jit import Array
-from alsoliked.kernels.similarity.neighbours import mutual_nearest
-from alsoliked.kernels.similarity.rows import SCALED_DOT, Measure, SimilarityIndex, Vectors
+from alsoliked.data.user_blocks import UserBlocks
+from alsoliked.kernels.similarity.rows import SCALED_DOT, Measure
 from alsoliked.kernels.sparse import Sparse
 
 # weight[i, j] = Σ over users of (w_ui / d_i)^α × (w_uj / d_u)^α / d_j^β. But for a factor in each row, that
@@ -44,31 +43,26 @@ class RP3Beta(Weighted):
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
         return [cls()]
 
-    def learn(self, data: Interactions) -> State:
-        report_hubs(data, self.name)
-        edges = without_rows(self.weights_for(data).likes(Histories.of(data)), hub_users(data))
-        degrees = np.bincount(edges.indices, edges.values, data.n_items)
-        by_user = self.half_paths(edges)
-        items = Vectors(
-            by_user.transposed(), self.discounts(degrees), np.arange(data.n_items, dtype=np.int32)
-        )
-        near = mutual_nearest(SimilarityIndex(by_user, items.sizes, PATHS), items, self.k, "Walking")
-        return sparse_state(self.finished(near, degrees))
+    def learn_over(self, blocks: UserBlocks) -> State:
+        return sparse_state(self.walks(blocks))
 
-    def half_paths(self, edges: Sparse) -> Sparse:
+    def walks(self, blocks: UserBlocks) -> Sparse:
+        """The weights of the `k` strongest walks from each item."""
+        hubs = HubUsers.of(blocks).report(self.name)
+        edges = user_table(blocks, hubs.left_out_of(self.weights_for(blocks.data).likes))
+        (degrees,) = edges.total(lambda own: (np.bincount(own.indices, own.values, own.n_cols),))
+        degrees = np.maximum(degrees, 1e-30)
+        discounts = degrees**self.beta
+        near = edges.mapped(self._half_paths).nearest_items(
+            PATHS, lambda first, items: discounts[first : first + items.n_rows], self.k, "Walking"
+        )
+        # Restoring each row's factor turns the symmetric similarities into the walk's weights.
+        return near.with_values(near.values * near.spread(degrees ** (self.beta - self.alpha)))
+
+    def _half_paths(self, edges: Sparse) -> Sparse:
         """Scale the edges so that the product of two edges of a user is that user's term in `weight`."""
         roots = np.sqrt(edges.row_sums()).astype(np.float32)
         return edges.with_values((edges.values / edges.spread(roots)) ** np.float32(self.alpha))
-
-    def discounts(self, degrees: Array) -> Array:
-        """Compute the popularity penalty d^β, by which each item's similarities are divided."""
-        return np.maximum(degrees, 1e-30) ** self.beta
-
-    def finished(self, near: Sparse, degrees: Array) -> Sparse:
-        """Turn the symmetric similarities `near` into the walk's weights, by restoring each row's factor."""
-        return near.with_values(
-            near.values * near.spread(np.maximum(degrees, 1e-30) ** (self.beta - self.alpha))
-        )
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return SparseWeights(state, data, self.weights_for(data).evidence)

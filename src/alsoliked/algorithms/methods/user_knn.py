@@ -10,11 +10,12 @@ import numpy as np
 from alsoliked.algorithms.algorithm import MOST_STEPS
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State, dense_columns
-from alsoliked.algorithms.shared.hubs import hub_items, report_hubs
+from alsoliked.algorithms.shared.hubs import HubUsers, hub_items, report_hub_items
 from alsoliked.algorithms.shared.knn import KnnScorer, Neighbourhood, Voting
 from alsoliked.algorithms.shared.neighbour_index import Comparison, Neighbours
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import OneBlock, UserBlocks
 from alsoliked.kernels.ranking.top_k import TopKHeaps, dense_product, offer_product, part_of
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.similarity.neighbours import nearest, use_nearest
@@ -36,16 +37,17 @@ class UserKNN(Neighbourhood):
 
     @classmethod
     def default_variants(cls, data: Interactions, effort: float = 1.0) -> list[Self]:
-        counts = np.delete(data.item_counts, hub_items(data))
+        counts = np.delete(data.item_counts, hub_items(OneBlock(data)))
         return [cls()] if np.square(counts, dtype=np.float64).sum() <= MOST_STEPS else []
 
     @property
     def needs_all_histories(self) -> bool:
         return True
 
-    def learn(self, data: Interactions) -> State:
+    def learn_over(self, blocks: UserBlocks) -> State:
         if not self.textbook:
-            report_hubs(data, self.name, items_too=True)
+            HubUsers.of(blocks).report(self.name)
+            report_hub_items(blocks, self.name)
         return {}
 
     def scorer(self, state: State, data: Interactions) -> Scorer:

@@ -5,14 +5,14 @@ An `Objective` is what the algorithm minimises. A `Solver` holds the vectors, wh
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self
+from functools import singledispatch
+from typing import NamedTuple, Protocol
 
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.scorers.factors import require_room
-from alsoliked.algorithms.shared.sum_over_users import SumOverUsers, in_one_block
 from alsoliked.data.histories import Histories
-from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import OneBlock, UserBlocks
 from alsoliked.kernels.dense import zeros
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
@@ -124,20 +124,26 @@ class Alternating(Algorithm):
 
     per_user_state = ("users",)
 
-    def resolved_over(self, data: Interactions, total: SumOverUsers) -> Self:
-        """As `resolved`, where `data` need hold no users and `total` sums over them."""
-        return self.resolved(data)
-
     @abstractmethod
-    def objective(self, data: Interactions, total: SumOverUsers) -> Objective:
-        """What to minimise. `data` gives the items, the scale and the clock; `total` sums over the users."""
+    def objective(self, blocks: UserBlocks) -> Objective:
+        """What to minimise on this data."""
 
-    def learn(self, data: Interactions) -> State:
-        objective = self.objective(data, in_one_block(data))
-        require_room(data, objective.unknowns, objective.copies)
-        solver = _InMemory(objective, objective.table(Histories.of(data)))
-        losses = alternate(objective, solver)
-        return objective.item_state(solver.items, losses) | {"users": objective.user_state(solver.users)}
+    def learn_over(self, blocks: UserBlocks) -> State:
+        return factorised(blocks, self.objective(blocks))
+
+
+@singledispatch
+def factorised(blocks: UserBlocks, objective: Objective) -> State:
+    """The state that minimises `objective`. Each kind of blocks registers its own solver."""
+    raise NotImplementedError(type(blocks))
+
+
+@factorised.register
+def _factorised_in_memory(blocks: OneBlock, objective: Objective) -> State:
+    require_room(blocks.data, objective.unknowns, objective.copies)
+    solver = _InMemory(objective, objective.table(Histories.of(blocks.data)))
+    losses = alternate(objective, solver)
+    return objective.item_state(solver.items, losses) | {"users": objective.user_state(solver.users)}
 
 
 class _InMemory:

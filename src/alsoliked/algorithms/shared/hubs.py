@@ -6,14 +6,18 @@ have to model. So a fit leaves hub users out, and whatever compares users or ite
 """
 
 import math
+from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from alsoliked.algorithms.shared.user_table import Values
 from alsoliked.data.building import rebuilt
 from alsoliked.data.ids import Ids
 from alsoliked.data.impressions import shown_to_others
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
@@ -32,15 +36,11 @@ def hub_users(data: Interactions) -> Array:
     return _hubs(np.diff(data.indptr))
 
 
-def hub_items(data: Interactions) -> Array:
+def hub_items(blocks: UserBlocks) -> Array:
     """The positions of the items that are hubs, the largest first."""
-    return hubs_among_items(data.item_counts, data.n_users)
-
-
-def hubs_among_items(counts: Array, n_users: int) -> Array:
-    """As `hub_items`, from each item's `counts` of users among all `n_users`."""
+    counts = blocks.data.fitted_counts
     hubs = _hubs(counts)
-    return hubs[counts[hubs] >= _NEARLY_ALL * n_users]
+    return hubs[counts[hubs] >= _NEARLY_ALL * blocks.n_users]
 
 
 def without_hub_users(data: Interactions, of_what: str) -> Interactions:
@@ -52,7 +52,7 @@ def without_hub_users(data: Interactions, of_what: str) -> Interactions:
     """
     if not len(hubs := hub_users(data)):
         return data
-    named = _named("user", data.users, hubs, np.diff(data.indptr), "items")
+    named = _named("user", _largest(data.users, hubs, np.diff(data.indptr)), len(hubs), "items")
     log.warning(f"Left {named} out of {of_what}, as a likely crawler or shared account.")
     return _without_users(data, hubs)
 
@@ -74,15 +74,59 @@ def without_columns(table: Sparse, columns: Array) -> Sparse:
     return table.where(~np.isin(table.indices, columns)) if len(columns) else table
 
 
-def report_hubs(data: Interactions, algorithm: str, *, items_too: bool = False) -> None:
-    """Name the hubs that `algorithm` leaves out, in a notice."""
-    if len(users := hub_users(data)):
-        named = _named("user", data.users, users, np.diff(data.indptr), "items")
-        log.warning(
-            f"{algorithm} leaves {named} out of its similarities, as a likely crawler or shared account."
+class HubUsers(NamedTuple):
+    """The hubs among the users of all blocks."""
+
+    size: float
+    """The length of history above which a user is a hub."""
+    how_many: int
+    largest: list[tuple[object, int]]
+    """The id and the number of items of the first few."""
+
+    @classmethod
+    def of(cls, blocks: UserBlocks) -> "HubUsers":
+        """Find them, in one pass over the `blocks`."""
+        lengths, longest = blocks.reduced(_lengths, _merged_lengths)
+        size = hub_size(*np.array(sorted(lengths.items())).T) if longest else math.inf
+        how_many = sum(users for length, users in lengths.items() if length > size)
+        return cls(size, how_many, longest[:how_many])
+
+    def left_out_of(self, values: Values) -> Values:
+        """Like `values`, but with these users' rows emptied."""
+        size = self.size
+        return lambda own: without_rows(values(own), np.flatnonzero(own.table.lengths > size))
+
+    def report(self, algorithm: str) -> "HubUsers":
+        """Name them in a notice, as left out by `algorithm`."""
+        if self.how_many:
+            named = _named("user", self.largest, self.how_many, "items")
+            log.warning(
+                f"{algorithm} leaves {named} out of its similarities, as a likely crawler or shared account."
+            )
+        return self
+
+
+_Lengths = tuple[Counter[int], list[tuple[object, int]]]
+"""How many histories have each length, and the longest few of those that may be hubs."""
+
+
+def _lengths(block: Interactions, _number: int) -> _Lengths:
+    lengths = np.diff(block.indptr)
+    long, users = np.flatnonzero(lengths > SMALLEST_HUB), np.bincount(lengths)
+    longest = _largest(block.users, long[np.argsort(-lengths[long], kind="stable")], lengths)
+    return Counter({int(length): int(users[length]) for length in np.flatnonzero(users)}), longest
+
+
+def _merged_lengths(first: _Lengths, second: _Lengths) -> _Lengths:
+    return first[0] + second[0], sorted(first[1] + second[1], key=lambda each: -each[1])[:_NAMED]
+
+
+def report_hub_items(blocks: UserBlocks, algorithm: str) -> None:
+    """Name the items that `algorithm` leaves out when it compares users, in a notice."""
+    if len(items := hub_items(blocks)):
+        named = _named(
+            "item", _largest(blocks.data.items, items, blocks.data.fitted_counts), len(items), "users"
         )
-    if items_too and len(items := hub_items(data)):
-        named = _named("item", data.items, items, data.item_counts, "users")
         log.warning(
             f"{algorithm} leaves {named} out when it compares users, as too common to tell them apart."
         )
@@ -112,6 +156,10 @@ def _hubs(counts: Array) -> Array:
     return hubs[np.argsort(-counts[hubs], kind="stable")]
 
 
-def _named(noun: str, ids: Ids, hubs: Array, counts: Array, unit: str) -> str:
-    named = ", ".join(f"{noun} {ids[hub]!r} ({counts[hub]:,} {unit})" for hub in hubs[:_NAMED])
-    return named + (f" and {len(hubs) - _NAMED:,} more" if len(hubs) > _NAMED else "")
+def _largest(ids: Ids, hubs: Array, counts: Array) -> list[tuple[object, int]]:
+    return [(ids[hub], int(counts[hub])) for hub in hubs[:_NAMED]]
+
+
+def _named(noun: str, largest: list[tuple[object, int]], how_many: int, unit: str) -> str:
+    named = ", ".join(f"{noun} {name!r} ({count:,} {unit})" for name, count in largest)
+    return named + (f" and {how_many - _NAMED:,} more" if how_many > _NAMED else "")

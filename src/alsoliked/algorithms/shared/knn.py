@@ -20,6 +20,7 @@ from alsoliked.algorithms.shared.neighbour_index import (
 from alsoliked.algorithms.shared.rating_baseline import Baseline
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.similarity.neighbours import nearest, votes
@@ -85,7 +86,8 @@ class Neighbourhood(Weighted):
             {} if self.textbook else {"predictor": "baseline", "rank_by": "sum"}
         )
 
-    def resolved(self, data: Interactions) -> Self:
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        data = blocks.data
         if self.rank_by == "prediction" and data.scale is None:
             raise AlsoLikedError(f"{self.name}: rank_by=prediction needs ratings; use rank_by=sum")
         scale = data.scale
@@ -99,7 +101,7 @@ class Neighbourhood(Weighted):
         filled = replace(
             self, **{name: value for name, value in values.items() if getattr(self, name) == "auto"}
         )
-        return super(Neighbourhood, filled).resolved(data)
+        return super(Neighbourhood, filled).resolved_over(blocks)
 
     def default_weighting(self, data: Interactions) -> str:
         if data.scale:  # the textbook sum is of ratings, unless even likes are negative on this scale

@@ -1,15 +1,17 @@
 """Comparing items with items, or users with users, by their interactions. Everything is found on demand."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from alsoliked.algorithms.shared.hubs import hub_items, hub_users, without_columns, without_rows
-from alsoliked.algorithms.shared.rating_baseline import Baseline
+from alsoliked.algorithms.shared.rating_baseline import Baseline, Ratings
 from alsoliked.algorithms.shared.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import OneBlock
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.similarity import rows as kinds
 from alsoliked.kernels.similarity.rows import Measure, SimilarityIndex, Vectors
@@ -64,9 +66,24 @@ class Comparison:
             return histories.rated()
         return replace(self.weighting, half_life=None).table(histories)
 
+    def centre(self, values: Callable[[], Ratings], *, of_users: bool) -> Baseline | None:
+        """What this measure takes off the `values` before it compares them, if anything."""
+        if self.similarity == "pearson-baseline":
+            return Baseline.fitted(values())
+        if self.similarity == "adjusted-cosine":
+            return Baseline.item_means(values()) if of_users else Baseline.user_means(values())
+        return None
+
+    def centred(self, centre: Baseline | None, histories: Histories) -> Sparse:
+        """`values`, less their `centre`."""
+        return self.values(histories) if centre is None else centre.residuals(self.values(histories))[0]
+
+    def sizes(self, _first: int, table: Sparse) -> Array:
+        """What the similarity of each row of `table` is divided by."""
+        return table.lengths if self.similarity == "jaccard" else table.row_norms()
+
     def vectors(self, table: Sparse, own: Array) -> Vectors:
-        sizes = table.lengths if self.similarity == "jaccard" else table.row_norms()
-        return Vectors(table, tidy(sizes, np.float64), tidy(own, np.int32))
+        return Vectors(table, tidy(self.sizes(0, table), np.float64), tidy(own, np.int32))
 
 
 class Neighbours:
@@ -76,12 +93,10 @@ class Neighbours:
         self._comparison = comparison
         everyone = Histories.of(data)
         values = comparison.values(everyone)
-        self._centre = None
-        if comparison.similarity == "pearson-baseline":
-            self._centre = Baseline.fitted(values)
-        elif comparison.similarity == "adjusted-cosine":
-            self._centre = Baseline.item_means(values) if of_users else Baseline.user_means(values)
-        self._hub_items = hub_items(data) if of_users and not comparison.exact else np.empty(0, np.int64)
+        self._centre = comparison.centre(lambda: values, of_users=of_users)
+        self._hub_items = (
+            hub_items(OneBlock(data)) if of_users and not comparison.exact else np.empty(0, np.int64)
+        )
         by_user = self._compared(values)
         if not comparison.exact:
             by_user = without_rows(by_user, hub_users(data))

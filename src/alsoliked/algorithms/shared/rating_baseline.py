@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from alsoliked.algorithms.shared.user_table import UserTable
 from alsoliked.data.interactions import count
 from alsoliked.kernels.factorisation import biases
 from alsoliked.kernels.runtime.jit import Array
@@ -14,8 +15,8 @@ from alsoliked.kernels.sparse import Sparse
 
 USER_DAMPING, ITEM_DAMPING, SWEEPS = 5.0, 3.0, 10
 
-Ratings = Sparse | Callable[[Callable[[Sparse], tuple[Any, ...]]], tuple[Any, ...]]
-"""A row per user or, on Spark, a function that adds up its argument's results over blocks of such rows."""
+Ratings = Sparse | UserTable
+"""A row of ratings for each user."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Baseline:
         return cls(totals / np.maximum(raters, 1), np.inf)
 
     @classmethod
-    def user_means(cls, ratings: Sparse) -> "Baseline":
+    def user_means(cls, ratings: Ratings) -> "Baseline":
         return cls(np.zeros(ratings.n_cols), 0.0)
 
     @classmethod
@@ -74,7 +75,7 @@ class Baseline:
 
 
 def _summed(ratings: Ratings, function: Callable[[Sparse], tuple[Any, ...]]) -> tuple[Any, ...]:
-    return function(ratings) if isinstance(ratings, Sparse) else ratings(function)
+    return function(ratings) if isinstance(ratings, Sparse) else ratings.total(function)
 
 
 def _column_sums(ratings: Sparse) -> tuple[Array, Array]:

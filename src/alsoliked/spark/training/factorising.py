@@ -15,7 +15,7 @@ import numpy as np
 from pyspark import Broadcast
 
 from alsoliked.algorithms.scorers.base import State
-from alsoliked.algorithms.shared.alternating_least_squares import Alternating, FixedSide, Objective, alternate
+from alsoliked.algorithms.shared.alternating_least_squares import FixedSide, Objective, alternate, factorised
 from alsoliked.kernels.dense import padded_width, zeros
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import single_threaded_blas
@@ -60,16 +60,27 @@ class SolvedItems(NamedTuple):
     """The loss of all the users that these items were fitted to."""
 
 
-def factorise(algorithm: Alternating, dataset: Dataset) -> tuple[State, LazyRDD[Block]]:
-    """Fit `algorithm`. Returns the items' state, and the blocks with their users' vectors."""
-    objective = algorithm.objective(dataset.data, dataset.total)
+@factorised.register
+def _item_state(dataset: Dataset, objective: Objective) -> State:
+    state, solver = _solved(dataset, objective)
+    solver.release()
+    return state
+
+
+def factorised_with_users(dataset: Dataset, objective: Objective) -> tuple[State, LazyRDD[Block]]:
+    """The items' state that minimises `objective`, and cached blocks with their users' vectors."""
+    state, solver = _solved(dataset, objective)
+    return state, solver.finish()[0]
+
+
+def _solved(dataset: Dataset, objective: Objective) -> tuple[State, "_SparkSolver"]:
     size = 4.0 * padded_width(objective.unknowns) * dataset.data.n_items
     what = f"{objective.factors} factors for each of {dataset.data.n_items:,} items"
     require_broadcastable(size, dataset.cluster.broadcast_limit, what, "ask for fewer factors")
     solver = _SparkSolver(objective, dataset)
     with single_threaded_blas():
         losses = alternate(objective, solver)
-    return objective.item_state(solver.items, losses), solver.finish()[0]
+    return objective.item_state(solver.items, losses), solver
 
 
 class _SparkSolver:
@@ -93,13 +104,12 @@ class _SparkSolver:
         self._fixed = self._dataset.cluster.broadcast(objective.as_fixed(self.items))
         blocks = self._users.map(lambda users: users.block) if objective.warm_starts else self._dataset.blocks
         self._users = blocks.map(partial(_solve_users, objective, self._fixed, is_last))
-        if is_last:
-            self.finish()
-        elif objective.warm_starts:
+        if objective.warm_starts and not is_last:
             self._users = self._copies.keep(self._users, on_disk=self._sweeps % _LONGEST_LINEAGE == 0)
 
     def loss(self) -> float:
-        return self._penalty + (self._finished[1] if self._finished else self._solved_items()[0].user_loss)
+        is_last = self._sweeps == self._objective.iterations
+        return self._penalty + (self.finish()[1] if is_last else self._solved_items()[0].user_loss)
 
     def finish(self) -> tuple[LazyRDD[Block], float]:
         """The cached blocks with their final vectors, and the users' loss."""
@@ -111,6 +121,12 @@ class _SparkSolver:
             )
             self._copies.release()
         return self._finished
+
+    def release(self) -> None:
+        """Free all the users' vectors."""
+        self._copies.release()
+        if self._finished is not None:
+            self._finished[0].release()
 
     def _solved_items(self) -> list[SolvedItems]:
         if not self._next_items:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from alsoliked.algorithms.algorithm import Algorithm, algorithm_classes
-from alsoliked.algorithms.shared.alternating_least_squares import Alternating
+from alsoliked.algorithms.algorithm import Algorithm, not_on_spark
 from alsoliked.api import Spec, parse_spec
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.errors import AlsoLikedError, unknown, whole_number
@@ -61,8 +60,7 @@ def supported(algorithm: Spec, seed: int | None = None) -> Algorithm:
     """Parse the SPEC `algorithm`, with `seed`. It is an error if it does not run on Spark."""
     chosen = parse_spec(algorithm, seed)
     if not (isinstance(chosen, Algorithm) and chosen.runs_on_spark):
-        *others, last = (name for name, cls in algorithm_classes().items() if cls.runs_on_spark)
-        raise AlsoLikedError(f"{chosen.name} does not run on Spark; choose {', '.join(others)} or {last}")
+        raise not_on_spark(chosen.name)
     return chosen
 
 
@@ -110,10 +108,7 @@ def fit_source(
     dataset, raw_blocks = assemble(cluster, read, blocks, keep_events=algorithm.needs_order, fewest=fewest)
     dataset = replace(dataset, blocks=dataset.blocks.cached())
     try:
-        if isinstance(algorithm, Alternating):
-            algorithm = algorithm.resolved_over(dataset.data, dataset.total)
-        else:
-            algorithm = algorithm.resolved(dataset.data)
+        algorithm = algorithm.resolved_over(dataset)
         stats = _item_stats(dataset, algorithm.fallback_half_life)
         dataset = replace(dataset, data=replace(dataset.data, absent_totals=stats.as_totals()))
         raw_blocks.release()

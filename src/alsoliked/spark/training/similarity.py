@@ -1,15 +1,16 @@
 """All-pairs similarity. The items (or users) are cut into groups, and one task compares each two groups."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from alsoliked.algorithms.shared.hubs import hubs_among_items, without_columns
+from alsoliked.algorithms.shared.hubs import HubUsers, hub_items, without_columns
 from alsoliked.algorithms.shared.neighbour_index import Comparison
 from alsoliked.algorithms.shared.rating_baseline import Baseline
+from alsoliked.algorithms.shared.user_table import Sizes, Values, user_table
 from alsoliked.data.histories import Histories
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
@@ -17,7 +18,7 @@ from alsoliked.kernels.similarity.neighbours import nearest
 from alsoliked.kernels.similarity.rows import Measure, SimilarityIndex, Vectors
 from alsoliked.kernels.sparse import Sparse, tidy
 from alsoliked.spark.input.blocks import Block
-from alsoliked.spark.input.dataset import Dataset, Values
+from alsoliked.spark.input.dataset import Dataset
 from alsoliked.spark.runtime.lazy_rdd import LazyRDD, shuffle
 from alsoliked.spark.runtime.sparse_parts import (
     NonEmptyRows,
@@ -117,27 +118,16 @@ def groups_for(
         of_users: Whether users are compared, and not items.
         residuals: Gives the rating residuals, where ratings are to be predicted.
     """
-    values: Values = comparison.values
-    if comparison.similarity == "pearson-baseline":
-        fitted = dataset.baseline if dataset.data.scale else Baseline.fitted(dataset.ratings(values))
-        values = residuals_of(dataset, fitted, values)
-    elif comparison.similarity == "adjusted-cosine":
-        no_rows = Histories.of(dataset.data).table
-        values = residuals_of(
-            dataset,
-            Baseline.item_means(dataset.ratings(values)) if of_users else Baseline.user_means(no_rows),
-            values,
-        )
-
+    if comparison.similarity == "pearson-baseline" and dataset.data.scale:
+        centre: Baseline | None = dataset.baseline  # which may have been fitted already
+    else:
+        centre = comparison.centre(lambda: user_table(dataset, comparison.values), of_users=of_users)
+    values = comparison.values if centre is None else residuals_of(dataset, centre, comparison.values)
     if not comparison.exact:
-        values = dataset.without_hub_users(values)
+        values = HubUsers.of(dataset).left_out_of(values)
         if of_users:
-            hubs = hubs_among_items(dataset.data.fitted_counts, dataset.n_users)
-            values = partial(_without_items, hubs, values)
-
-    def sizes(_first: int, members: Sparse) -> Array:
-        return comparison.vectors(members, np.arange(members.n_rows)).sizes
-
+            values = partial(_without_items, hub_items(dataset), values)
+    sizes = comparison.sizes
     if not of_users:
         return item_groups(dataset, comparison.measure, values, sizes, residuals)
 
@@ -159,7 +149,7 @@ def item_groups(
     dataset: Dataset,
     measure: Measure,
     values: Values,
-    sizes: Callable[[int, Sparse], Array],
+    sizes: Sizes,
     residuals: Values | None = None,
 ) -> Groups:
     """Ranges of items with about as many entries each. A very popular item has a group to itself.
