@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from alsoliked.algorithms.shared.embeddings import column_embeddings
+from alsoliked.algorithms.shared.user_table import TableInMemory
 from alsoliked.kernels.dense import padded
-from alsoliked.kernels.factorisation.ridge import column_embeddings, ridge_regression
+from alsoliked.kernels.factorisation.ridge import ridge_regression
 from alsoliked.kernels.sparse import Sparse
 
 
@@ -31,5 +33,5 @@ def test_embeddings_give_the_best_approximation_of_the_columns_products(shape, c
     )
     _, values, rows = np.linalg.svd(dense, full_matrices=False)
     exact = rows[:count].T * values[:count]
-    found = column_embeddings(table_of(dense), count, seed=0)
+    found = column_embeddings(TableInMemory(table_of(dense)), count, seed=0)
     np.testing.assert_allclose(found @ found.T, exact @ exact.T, atol=0.05)

@@ -20,11 +20,13 @@ from alsoliked.algorithms.parameters import Automatic, number, seed
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.scorers.content import ContentScorer, unit_vectors
+from alsoliked.algorithms.shared.embeddings import column_embeddings
+from alsoliked.algorithms.shared.user_table import TableInMemory
 from alsoliked.data.catalogue.item_features import ItemFeatures, catalogue_features
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.dense import padded, padded_width
-from alsoliked.kernels.factorisation.ridge import column_embeddings, ridge_regression
+from alsoliked.kernels.factorisation.ridge import ridge_regression
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.machine import require_memory
@@ -90,7 +92,9 @@ class Content(Weighted):
         of_items = np.bincount(likes.indices, likes.values, data.n_items)
         values = likes.values * likes.spread(((likes.row_sums() + damping) ** -0.5).astype(np.float32))
         values *= ((of_items + damping) ** -0.5).astype(np.float32)[likes.indices]
-        vectors = unit_vectors(column_embeddings(likes.with_values(values), factors, self.seed))
+        vectors = unit_vectors(
+            column_embeddings(TableInMemory(likes.with_values(values)), factors, self.seed)
+        )
         vectors[of_items > 0] -= vectors[of_items > 0].mean(axis=0)
         return vectors
 

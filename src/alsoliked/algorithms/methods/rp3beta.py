@@ -50,8 +50,7 @@ class RP3Beta(Weighted):
         """The weights of the `k` strongest walks from each item."""
         hubs = HubUsers.of(blocks).report(self.name)
         edges = user_table(blocks, hubs.left_out_of(self.weights_for(blocks.data).likes))
-        (degrees,) = edges.total(lambda own: (np.bincount(own.indices, own.values, own.n_cols),))
-        degrees = np.maximum(degrees, 1e-30)
+        degrees = np.maximum(edges.item_sums(), 1e-30)
         discounts = degrees**self.beta
         near = edges.mapped(self._half_paths).nearest_items(
             PATHS, lambda first, items: discounts[first : first + items.n_rows], self.k, "Walking"

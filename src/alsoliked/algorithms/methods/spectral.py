@@ -11,11 +11,13 @@ from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, Scorer, State
 from alsoliked.algorithms.scorers.factors import Factors, factor_count, require_room
 from alsoliked.algorithms.scorers.history_views import HistoryViews
+from alsoliked.algorithms.shared.embeddings import column_embeddings
+from alsoliked.algorithms.shared.user_table import user_table
 from alsoliked.algorithms.shared.weighting import Weighting
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.kernels.dense import padded, times_dense
-from alsoliked.kernels.factorisation.ridge import column_embeddings
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.kernels.two_stage.candidates import Workspace, leading_dots
@@ -32,18 +34,21 @@ class Spectral(Weighted):
     """A history projected on the communities of the user-item graph. For wide, sparse data."""
 
     name = "spectral"
+    runs_on_spark = True
     factors: int = factor_count(256)
     seed: int = seed()
 
-    def learn(self, data: Interactions) -> State:
-        factors = max(1, min(self.factors, min(data.n_users, data.n_items) // 8))
-        require_room(data, factors, copies=4)
-        likes = self.weights_for(data).likes(Histories.of(data))
-        degrees = (np.bincount(likes.indices, likes.values, data.n_items) + 1).astype(np.float32)
-        scales = likes.spread(likes.row_sums() + 1) * degrees[likes.indices]
-        vectors = column_embeddings(
-            likes.with_values(likes.values / np.sqrt(scales)), factors, self.seed, _ROUNDS
-        )
+    def learn_over(self, blocks: UserBlocks) -> State:
+        factors = max(1, min(self.factors, min(blocks.n_users, blocks.data.n_items) // 8))
+        require_room(blocks.data, factors, copies=4)
+        likes = user_table(blocks, self.weights_for(blocks.data).likes)
+        degrees = (likes.item_sums() + 1).astype(np.float32)
+
+        def normalised(own: Sparse) -> Sparse:
+            scales = own.spread(own.row_sums() + 1) * degrees[own.indices]
+            return own.with_values(own.values / np.sqrt(scales))
+
+        vectors = column_embeddings(likes.mapped(normalised), factors, self.seed, _ROUNDS)
         lengths = np.linalg.norm(vectors, axis=0)
         directions = np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 1e-4)
         return {"items": directions * np.sqrt(degrees)[:, None], "degrees": degrees}

@@ -40,6 +40,11 @@ class UserTable(ABC):
     def total(self, function: Callable[[Sparse], tuple[Any, ...]]) -> tuple[Any, ...]:
         """The sum over all blocks of each number or array that `function` gives for a block's rows."""
 
+    def item_sums(self) -> Array:
+        """The sum of each column."""
+        sums: Array = self.total(lambda own: (np.bincount(own.indices, own.values, own.n_cols),))[0]
+        return sums
+
     @abstractmethod
     def lower_gram(self, size: int) -> Array:
         """The lower triangle of XᵀX for the first `size` items, with padded rows."""

@@ -1,14 +1,11 @@
-"""Two solvers for large sparse tables that need only their products with a dense matrix."""
+"""A ridge regression on a large sparse table, which needs only its products with a dense matrix."""
 
 import numpy as np
 
-from alsoliked.kernels.dense import gram, padded, times_dense
-from alsoliked.kernels.factorisation.normals import standard_normals
+from alsoliked.kernels.dense import times_dense
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
-
-_SPARE = 16  # directions found beyond those asked for, which makes those converge sooner
 
 
 def ridge_regression(features: Sparse, targets: Array, penalty: float, steps: int = 10) -> Array:
@@ -37,29 +34,6 @@ def ridge_regression(features: Sparse, targets: Array, penalty: float, steps: in
             direction = scaled + error / np.maximum(previous, 1e-30) * direction
             advance(1)
     return weights
-
-
-def column_embeddings(table: Sparse, count: int, seed: int, rounds: int = 4) -> Array:
-    """A row for each column: about its `count` leading right singular vectors, times their singular values.
-
-    This is subspace iteration (Halko et al. 2011). It is several times quicker than `singular.right_vectors`
-    for a hundred vectors, and exact only where `count` reaches the table's rank.
-    """
-    transposed = table.transposed()
-    basis = padded(standard_normals(seed, table.n_cols, count + _SPARE))
-    with task("Decomposing", rounds) as advance:
-        for _ in range(rounds):
-            basis = _orthonormal(times_dense(transposed, times_dense(table, basis)))
-            advance(1)
-    squares, rotation = np.linalg.eigh(gram(times_dense(table, basis)))
-    return basis @ (rotation * np.sqrt(np.maximum(squares, 0)))[:, ::-1][:, :count].astype(np.float32)  # type: ignore[no-any-return]
-
-
-def _orthonormal(matrix: Array) -> Array:
-    """Orthonormal columns that span the same space, with zeros in place of those that are only rounding."""
-    squares, rotation = np.linalg.eigh(gram(matrix))
-    is_real = squares > 1e-6 * squares.max()
-    return matrix @ (rotation * is_real / np.sqrt(np.where(is_real, squares, 1))).astype(np.float32)  # type: ignore[no-any-return]
 
 
 def _column_dots(left: Array, right: Array) -> Array:
