@@ -2,9 +2,9 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -24,12 +24,21 @@ class UserBlocks(ABC):
     """The items, with their `fitted_counts`, and the catalogue, scale and clock. It need hold no user."""
     n_users: int
     n_pairs: int
+    is_local: ClassVar[bool] = False
+    """Whether there is one block, which is `data` itself."""
 
     @abstractmethod
     def reduced(
         self, function: Callable[[Interactions, int], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
         """Apply `function` to each block and its number, and `combine` the results in the blocks' order."""
+
+    @abstractmethod
+    def gathered(self, function: Callable[[Interactions, int], Iterable[Result]]) -> list[Result]:
+        """All that `function` yields for each block and its number, in order.
+
+        Each piece should be small, and all of them together must fit in memory here.
+        """
 
     @abstractmethod
     def narrowed(
@@ -47,8 +56,26 @@ def added(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(map(operator.add, first, second))
 
 
+class Remembered(Generic[Result]):
+    """A function of a block and its number, for several passes over the same blocks.
+
+    One machine works it out only once. On a cluster, each pass is sent a new copy, which knows nothing yet.
+    """
+
+    def __init__(self, function: Callable[[Interactions, int], Result]) -> None:
+        self._function = function
+        self._results: dict[int, Result] = {}
+
+    def __call__(self, block: Interactions, number: int) -> Result:
+        if number not in self._results:
+            self._results = {number: self._function(block, number)}
+        return self._results[number]
+
+
 class OneBlock(UserBlocks):
     """The data of one machine, which is all in memory."""
+
+    is_local = True
 
     def __init__(self, data: Interactions) -> None:
         self.data, self.n_users, self.n_pairs = data, data.n_users, len(data)
@@ -57,6 +84,9 @@ class OneBlock(UserBlocks):
         self, function: Callable[[Interactions, int], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
         return function(self.data, 0)
+
+    def gathered(self, function: Callable[[Interactions, int], Iterable[Result]]) -> list[Result]:
+        return list(function(self.data, 0))
 
     @contextmanager
     def narrowed(self, function: Callable[[Interactions, int], Interactions]) -> Iterator["OneBlock"]:

@@ -13,6 +13,7 @@ from alsoliked.algorithms.spec import parse
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.impressions import cover_enough
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import OneBlock, UserBlocks
 from alsoliked.errors import AlsoLikedError, unknown
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.file.saving import Contents
@@ -37,8 +38,8 @@ class Tuner(Configurable, ABC):
     """Stands where an algorithm would, and chooses one from the data. `auto` is the only one."""
 
     @abstractmethod
-    def choose(self, data: Interactions, filters: Filters) -> Choice:
-        """The algorithm to fit on all of `data`, and the evidence for it."""
+    def choose(self, blocks: UserBlocks, filters: Filters) -> Choice:
+        """The algorithm to fit on all the `blocks`, and the evidence for it."""
 
 
 Spec = str | Algorithm | Tuner | type[Parameters]
@@ -100,6 +101,12 @@ def fit_with(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters)
     return Model(contents if fitted is data else with_users_left_out(contents, data.without_impressions()))
 
 
+def chosen_for(blocks: UserBlocks, algorithm: Algorithm | Tuner, filters: Filters) -> Choice:
+    """The algorithm to fit under these default `filters`: the one that is given, or a tuner's choice."""
+    prepared = algorithm.aimed_at(None, filters.include_seen)
+    return prepared.choose(blocks, filters) if isinstance(prepared, Tuner) else Choice(prepared, {})
+
+
 def fitted_contents(data: Interactions, algorithm: Algorithm | Tuner, filters: Filters) -> Contents:
     """Fit `algorithm` on all of `data`, hub users included. Users and items keep their positions.
 
@@ -107,11 +114,8 @@ def fitted_contents(data: Interactions, algorithm: Algorithm | Tuner, filters: F
     """
     if data.impressions is not None and not cover_enough(data):
         data = data.without_impressions()
-    prepared = algorithm.aimed_at(None, filters.include_seen)
     with single_threaded_blas():
-        chosen, notes, state = (
-            prepared.choose(data, filters) if isinstance(prepared, Tuner) else Choice(prepared, {})
-        )
+        chosen, notes, state = chosen_for(OneBlock(data), algorithm, filters)
         if state is None:
             chosen = chosen.resolved(data)
             state = learnt_state(chosen, data)

@@ -1,6 +1,7 @@
 """`auto`: choosing and tuning an algorithm on part of the training data.
 
-What is tried follows from the data's size, the effort and the seed, never from the clock.
+What is tried follows from the data's size, the effort and the seed, never from the clock. On a cluster, the
+search runs on the driver, on a sample of the users, among the algorithms that the cluster can fit.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +13,8 @@ from alsoliked.algorithms.composite import joined
 from alsoliked.algorithms.methods.item_knn import ItemKNN
 from alsoliked.algorithms.parameters import choice, number, seed
 from alsoliked.algorithms.registry import register
-from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.sampling import at_hand
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.data.splits.choosing import TRAINING_KINDS
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.threads import single_threaded_blas
@@ -46,9 +48,9 @@ class Auto(Tuner):
 
     @needs_polars_threads
     @single_threaded_blas()
-    def choose(self, data: Interactions, filters: Filters) -> Choice:
-        """The algorithm for all of `data` under these default `filters`, and the evidence for it."""
-        if len(data) < _FEWEST_PAIRS:
+    def choose(self, blocks: UserBlocks, filters: Filters) -> Choice:
+        """The algorithm for all the `blocks` under these default `filters`, and the evidence for it."""
+        if len(data := at_hand(blocks, self.seed)) < _FEWEST_PAIRS:
             return Choice(ItemKNN(), {"verdict": _TOO_LITTLE})
         (two_stage,) = TwoStage.default_variants(data, self.effort)
         two_stage = two_stage.aimed_at(self.split, filters.include_seen).with_seed(self.seed)
@@ -56,27 +58,27 @@ class Auto(Tuner):
         with notices(shown=False):
             with task("Holding data out"):
                 split = two_stage.split_for(data)
-                planned = two_stage.with_defaults(data, split)
+                planned = two_stage.with_defaults(blocks, data, split)
                 validation = Validation.of(
-                    data, split, planned.pace, planned.lists, filters, self.effort, self.seed
+                    blocks, data, split, planned.pace, planned.lists, filters, self.effort, self.seed
                 )
             if validation.n_lists < _FEWEST_CASES:
                 return Choice(ItemKNN(), {"verdict": _TOO_LITTLE})
             if planned.catalogue and not catalogue_helps(validation, self.seed):
-                planned = replace(two_stage, catalogue=False).with_defaults(data, split)
-            search = RankerSearch(data, validation, planned, self.effort)
+                planned = replace(two_stage, catalogue=False).with_defaults(blocks, data, split)
+            search = RankerSearch(blocks, data, validation, planned, self.effort)
             board = search.run(filters.include_seen or data.has_interest)
             ranker, notes = board.chosen.algorithm, board.to_notes(validation)
             if data.scale:
-                variants = predictor_variants(data, self.effort, self.seed)
+                variants = predictor_variants(blocks, data, self.effort, self.seed)
                 predictor, notes["predictors"] = best_predictor(variants, validation)
         # Unless they came from a sample, the examples are those that a fit of its own would collect.
-        examples = search.examples if validation.data is data else None
+        examples = search.examples if validation.data is blocks.data else None
         del search, validation
-        state = ranker.learn_from(examples, data) if examples and isinstance(ranker, TwoStage) else None
+        state = ranker.learn_from(examples, blocks) if examples and isinstance(ranker, TwoStage) else None
         if not data.scale:
             return Choice(ranker, notes, state)
-        predictor = predictor.resolved(data)
+        predictor = predictor.resolved_over(blocks)
         if state is not None:
             state = joined([state, learnt_state(predictor, data)])
         return Choice(Paired(parts=(ranker, predictor)), notes, state)

@@ -10,6 +10,7 @@ from alsoliked.algorithms.algorithm import Algorithm, learnt_state
 from alsoliked.algorithms.parameters import rounded
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import OneBlock, UserBlocks
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.tuning.validation import Validation, leads
 
@@ -31,16 +32,20 @@ class Candidate:
 
     def on(self, data: Interactions) -> Algorithm:
         """The algorithm to fit on `data`."""
+        return self.over(OneBlock(data))
+
+    def over(self, blocks: UserBlocks) -> Algorithm:
+        """The algorithm to fit on all the `blocks`."""
         multiples = {name: value for name, value in self.params.items() if self._is_multiple(name)}
         algorithm = replace(self.base, **{n: value for n, value in self.params.items() if n not in multiples})
         for name, _, _ in algorithm.declared():  # in this order, since one default may follow from another
             if multiples.get(name, 1) != 1:
-                usual = algorithm.default_value(name, data)
+                usual = algorithm.resolved_over(blocks).default_value(name, blocks.data)
                 value = usual * multiples[name]
                 algorithm = replace(
                     algorithm, **{name: max(1, round(value)) if isinstance(usual, int) else rounded(value)}
                 )
-        return algorithm.resolved(data)
+        return algorithm.resolved_over(blocks)
 
     def value(self, name: str, data: Interactions) -> Any:
         """Where a parameter stands in its search space."""

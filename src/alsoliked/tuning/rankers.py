@@ -7,6 +7,7 @@ from alsoliked.algorithms.algorithm import MOST_STEPS, Ageing, default_algorithm
 from alsoliked.algorithms.combined import Blend
 from alsoliked.algorithms.shared.half_lives import half_lives_at
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import OneBlock, UserBlocks
 from alsoliked.errors import AlsoLikedError
 from alsoliked.progress import task
 from alsoliked.ranking.two_stage.algorithm import TwoStage
@@ -25,16 +26,18 @@ class RankerSearch:
     """Compares single algorithms, a blend of them, and the two-stage model.
 
     Args:
-        data: All of the training data, for which the chosen parameters are worked out.
+        blocks: All of the training data, for which the chosen parameters are worked out.
+        data: What `at_hand` gives of it, which decides the algorithms that are worth trying.
         validation: The lists to judge.
         two_stage: The two-stage model to try, with its children named but not yet resolved.
         effort: How much to search.
     """
 
     def __init__(
-        self, data: Interactions, validation: Validation, two_stage: TwoStage, effort: float
+        self, blocks: UserBlocks, data: Interactions, validation: Validation, two_stage: TwoStage, effort: float
     ) -> None:
         self._data, self._validation, self._two_stage, self._effort = data, validation, two_stage, effort
+        self._blocks = blocks
         self._search = CoordinateSearch(validation)
         self._results: list[Result] = []
         self.examples: TrainingSet | None = None
@@ -52,7 +55,7 @@ class RankerSearch:
         ):
             self._tune([each for each in self._results[:1] if each.candidate.base not in children])
             blend = self._blend()
-        rows = [Row(each.candidate.on(self._data), each.per_user_ndcg) for each in self._results]
+        rows = [Row(each.candidate.over(self._blocks), each.per_user_ndcg) for each in self._results]
         chosen = rows[0]
         if blend and leads(blend.per_user_ndcg, chosen.per_user_ndcg, errors=1, share=0.005):
             chosen = blend
@@ -71,6 +74,7 @@ class RankerSearch:
             each.with_seed(self._two_stage.seed)
             for each in default_algorithms(self._data, self._effort)
             if not isinstance(each, TwoStage) and (include_seen or not each.lists_only_seen)
+            if self._blocks.is_local or (each.runs_on_spark and not each.needs_all_histories)
         ]
         if self._two_stage.is_fast:  # what lists only the items of its fit would score next to nothing
             names = {child.name for child in children}
@@ -111,27 +115,27 @@ class RankerSearch:
             if not each.candidate.base.is_baseline
         }
 
-        def resolved(data: Interactions) -> TwoStage:
-            return self._two_stage.map_children(lambda child: tuned.get(child, Candidate(child)).on(data))
+        def resolved(blocks: UserBlocks) -> TwoStage:
+            return self._two_stage.map_children(lambda child: tuned.get(child, Candidate(child)).over(blocks))
 
         try:
-            trial = try_two_stage(resolved(self._validation.data), self._validation)
+            trial = try_two_stage(resolved(OneBlock(self._validation.data)), self._validation)
         except AlsoLikedError:  # it does not fit in memory, and the others may
             return None
         self.examples = trial.examples
-        return Row(replace(resolved(self._data), attributes=trial.uses_attributes), trial.per_user_ndcg)
+        return Row(replace(resolved(self._blocks), attributes=trial.uses_attributes), trial.per_user_ndcg)
 
     def _blend(self) -> Row | None:
         # Where seen items may be listed, a blend needs both an algorithm for repeats and one for new items.
-        data, results = self._data, self._results
+        blocks, results = self._blocks, self._results
         repeaters = [each for each in results if each.candidate.base.lists_only_seen]
         others = _contenders([each for each in results if each not in repeaters])[:_MOST_BLENDED]
         parts = [each for each in results if each in repeaters + others]
-        if len(parts) < 2 or data.n_users * data.n_items > MOST_STEPS * self._effort:
+        if len(parts) < 2 or blocks.n_users * blocks.data.n_items > MOST_STEPS * self._effort:
             return None
         shares, per_user_ndcg = best_blend(self._validation, parts)
         used = sorted((-share, place) for place, share in enumerate(shares) if share)
-        mixed = tuple(parts[place].candidate.on(data) for _, place in used)
+        mixed = tuple(parts[place].candidate.over(blocks) for _, place in used)
         return Row(Blend(parts=mixed, shares=tuple(-share for share, _ in used)), per_user_ndcg)
 
 

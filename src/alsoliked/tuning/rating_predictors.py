@@ -9,6 +9,8 @@ import numpy as np
 from alsoliked.algorithms.algorithm import Algorithm, default_algorithms, learnt_state
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import UserBlocks
+from alsoliked.algorithms.shared.knn import Neighbourhood
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.engine import Engine
@@ -41,9 +43,16 @@ def best_predictor(
     ]
 
 
-def predictor_variants(data: Interactions, effort: float, seed: int) -> list[Algorithm]:
-    """The settings to try. The baseline is first, so that another predictor has to beat it."""
-    found = default_algorithms(data, effort, ratings=True)
+def predictor_variants(blocks: UserBlocks, data: Interactions, effort: float, seed: int) -> list[Algorithm]:
+    """The settings to try. The baseline is first, so that another predictor has to beat it.
+
+    `data` is what `at_hand` gives of the `blocks`. Of a cluster's, the kNNs would need every history.
+    """
+    found = [
+        each
+        for each in default_algorithms(data, effort, ratings=True)
+        if blocks.is_local or (each.runs_on_spark and not isinstance(each, Neighbourhood))
+    ]
     return [each.with_seed(seed) for each in sorted(found, key=lambda each: not each.is_baseline)]
 
 
