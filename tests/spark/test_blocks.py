@@ -14,11 +14,8 @@ from hypothesis import strategies as st
 pytest.importorskip("pyspark", reason="PySpark is not installed")
 
 import alsoliked as al
-from alsoliked.io import ReadOptions
 from alsoliked.spark import folders, knn_prediction, scoring
 from alsoliked.spark.input import chunks
-from alsoliked.spark.input.dataset import assemble
-from alsoliked.spark.input.ingesting import ingest
 from alsoliked.spark.runtime import hadoop_fs, lazy_rdd
 from alsoliked.spark.training import factorising, similarity
 from tests.io.test_exports import order_per_row, shopify
@@ -39,8 +36,7 @@ ALL = [*KNN, "rp3beta", "popular", "als:factors=4,iterations=3", "ials:factors=8
 
 
 def both(rows, spec, blocks=3, **options):
-    goal = "view" if "event" in getattr(rows, "columns", ()) else None  # on Spark, every kind is the goal
-    return plain.fit(rows, spec, blocks=blocks, **options), al.fit(rows, spec, goal=goal, **options)
+    return plain.fit(rows, spec, blocks=blocks, **options), al.fit(rows, spec, **options)
 
 
 def assert_same_answers(spread, local, tolerance=1e-4):
@@ -488,17 +484,15 @@ def test_a_scorer_that_reads_its_data_is_sent_it(ratings):
     assert scoring._to_broadcast(al.fit(ratings, "ease@1+ials:factors=4@1")).data.n_users == 0
 
 
-def test_events_survive_in_a_folder():
-    model, cluster, options = (
-        al.fit(visits(1, 20), "popular"),
-        plain.PlainCluster(),
-        ReadOptions(ordered=True),
-    )
-    read = ingest(cluster, plain.source_of(visits(1, 20)), options)
-    block = assemble(cluster, read, 1, keep_events=True, like=model.data)[0].blocks.collect()[0]
-    events = folders.unpacked("model_dir", model.data.n_items, folders.packed(block)).events
-    assert events.steps.max() > 2
-    np.testing.assert_equal(vars(events), vars(block.events))
+@pytest.mark.parametrize("ordered", [False, True])
+def test_events_survive_in_a_folder(ordered):
+    model = plain.fit(visits(1, 20), "popular", blocks=1, ordered=ordered)
+    block, whole = model.dataset.blocks.collect()[0], model.dataset.data
+    opened = folders.unpacked("model_dir", whole.n_items, "implicit", ordered, folders.packed(block))
+    expected = al.read(visits(1, 20), ordered=ordered)
+    assert opened.as_data(whole).to_event_frame().equals(expected.to_event_frame())
+    assert expected.events.steps.max() > 2 and expected.has_interest
+    np.testing.assert_equal(vars(opened.data.events), vars(expected.events))
 
 
 @pytest.mark.parametrize(
@@ -529,7 +523,7 @@ def test_a_crawler_is_left_out_as_on_one_machine(spec):
 def test_a_damaged_block_is_noticed(ratings):
     block = plain.fit(ratings, "ials:factors=4,iterations=1").dataset.blocks.collect()[0]
     content = bytearray(folders.packed(block))
-    assert np.array_equal(folders.unpacked("model_dir", 40, content).vectors, block.vectors)
+    assert np.array_equal(folders.unpacked("model_dir", 40, "ratings", False, content).vectors, block.vectors)
     content[len(content) // 2] ^= 1
     with pytest.raises(al.AlsoLikedError, match="model_dir is damaged"):
-        folders.unpacked("model_dir", 40, content)
+        folders.unpacked("model_dir", 40, "ratings", False, content)

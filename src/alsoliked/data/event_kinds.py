@@ -110,11 +110,6 @@ class EventKinds:
         wanted = sorted(kind for kind in kinds if (self.weight(kind) or 0) > 0)
         return max(wanted, key=lambda kind: self._heft(kind, -1), default=PURCHASE)
 
-    def lightest(self) -> str:
-        """The lightest kind that counts for an item."""
-        wanted = [kind for kind in self.weights or LIGHTEST_FIRST if (self.weight(kind) or 0) > 0]
-        return min(wanted, key=lambda kind: self._heft(kind, len(LIGHTEST_FIRST) - 1), default=PURCHASE)
-
     def _heft(self, kind: str, unusual: int) -> tuple[float, int]:
         """Orders kinds by weight, and then as usual. `unusual` is the place of any other word."""
         meaning = self.meaning(kind)

@@ -100,12 +100,12 @@ class EventTable:
 
     def renumbered(self, users: Ids, items: Ids) -> "EventTable":
         """Renumber the rows so that `users` and `items` come first, followed by the table's other ids."""
-        return self._with_ids(users=users.extended(self.users), items=items.extended(self.items))
+        return self.with_ids(users=users.extended(self.users), items=items.extended(self.items))
 
     def followed_by(self, more: "EventTable") -> "EventTable":
         """These rows and then those of `more`, whose new ids come after this table's."""
         ids = {name: getattr(self, name).extended(getattr(more, name)) for name in ID_ARRAYS}
-        rows = self.rows.followed_by(more._with_ids(**ids).rows)
+        rows = self.rows.followed_by(more.with_ids(**ids).rows)
         return EventTable(rows=rows, ordered=self.ordered or more.ordered, **ids)
 
     def without_unused_ids(self) -> "EventTable":
@@ -116,9 +116,10 @@ class EventTable:
                 own = getattr(self, name)
                 is_used = occurs(positions, len(own) + 1)[:-1]  # the extra element absorbs the -1s
                 ids[name] = Ids(normalise(own.values.filter(is_used)))
-        return self._with_ids(**ids)
+        return self.with_ids(**ids)
 
-    def _with_ids(self, **ids: Any) -> "EventTable":
+    def with_ids(self, **ids: Any) -> "EventTable":
+        """The same rows, renumbered for the `ids` that are given by name, such as `kinds`."""
         arrays = self.rows.arrays()
         for name, new in ids.items():
             if name in arrays and new is not (old := getattr(self, name)):

@@ -214,6 +214,16 @@ class Ids:
         return dict(zip(self.spellings(), range(len(self)), strict=True))
 
 
+class Positions(Ids):
+    """Ids that are their own positions. They stand in for real ones, and take no room in a pickle."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(pl.Series(np.arange(size)))
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Positions, (len(self),)
+
+
 def no_ids() -> Ids:
     return Ids(pl.Series([], dtype=pl.Int64))
 

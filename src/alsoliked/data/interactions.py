@@ -246,14 +246,19 @@ class Interactions:
 
         Where the items are products, looking up a variant's id finds its product.
         """
-        others = no_ids()
-        if self.log is not None:
-            guests = self.log.rows.take(slice(self.log.indptr[0]))
-            of_guests = np.unique(guests.items[guests.values != 0])
-            others = Ids(self.log.items.take(of_guests[of_guests >= self.n_items]))
+        others = self.guest_items
         return (
             self.catalogue.following(self.items, others) if self.catalogue else self.items.with_others(others)
         )
+
+    @property
+    def guest_items(self) -> Ids:
+        """The items that only guests have had."""
+        if self.log is None:
+            return no_ids()
+        guests = self.log.rows.take(slice(self.log.indptr[0]))
+        of_guests = np.unique(guests.items[guests.values != 0])
+        return Ids(self.log.items.take(of_guests[of_guests >= self.n_items]))
 
     def row_owner(self, user: object) -> int:
         """Find a user's position for `rows`, or -1. Users with only returns are numbered after `users`."""

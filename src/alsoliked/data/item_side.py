@@ -1,6 +1,6 @@
 """The data of a model that does not hold the rows that it was trained on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from alsoliked.data.clock import Clock
+from alsoliked.data.effects import effect_of
 from alsoliked.data.event_table import EventTable
 from alsoliked.data.ids import Ids, no_ids
 from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.item_totals import NO_TOTALS, ItemTotals
-from alsoliked.data.rows import Rows
+from alsoliked.data.rows import INTEREST, Rows
 from alsoliked.errors import AlsoLikedError
 
 
@@ -28,6 +29,8 @@ class ItemSide(Interactions):
     """
 
     absent_totals: ItemTotals = NO_TOTALS
+    absent_guest_items: Ids = field(default_factory=no_ids)
+    """The items that only guests had in the training rows. A model file does not keep them."""
 
     @classmethod
     def of_items(cls, items: Ids, feedback: Feedback, *, ordered: bool, kinds: Ids) -> Self:
@@ -69,7 +72,16 @@ class ItemSide(Interactions):
 
     @property
     def is_timed(self) -> bool:
-        return self.latest is not None
+        return bool(2 * self.clock.counts.sum() > self.absent_totals.counts.sum())
+
+    @property
+    def guest_items(self) -> Ids:
+        return super().guest_items.with_others(self.absent_guest_items)
+
+    @cached_property
+    def has_interest(self) -> bool:
+        effects = (effect_of(name, self.event_kinds) for name in self.kind_names)
+        return self.feedback == "implicit" and any(effect & INTEREST for effect in effects)
 
     def with_rows(self, table: EventTable, *, in_order: bool = False) -> Interactions:
         """The clock cannot be worked out again from these rows alone, so their new times are added to it."""

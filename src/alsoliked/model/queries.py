@@ -119,6 +119,12 @@ def of_table(data: Interactions, other: Interactions) -> Histories:
         data: The model's data. Items that it lacks are left out.
         other: The histories, with the same kind of feedback.
     """
+    histories = Histories.of(in_place_of_users(data, other))
+    return replace(histories, users=np.full(other.n_users, -1, np.int32), stored=False)
+
+
+def in_place_of_users(data: Interactions, other: Interactions) -> Interactions:
+    """`data` with the users and rows of `other`, less the rows of items that `data` lacks."""
     if data.all_items.positions(other.items.values).max(initial=0) >= data.n_items:
         data = replace(data, items=data.all_items)
     table, rows = other.event_table(), other.rows()
@@ -129,5 +135,4 @@ def of_table(data: Interactions, other: Interactions) -> Histories:
     if rows.kinds is not None:
         rows.kinds = np.append(kinds.positions(table.kinds.values), np.int32(-1))[rows.kinds]
     known = replace(table, users=other.users, items=data.items, kinds=kinds, rows=rows.take(rows.items >= 0))
-    histories = Histories.of(replace(data, users=other.users).with_rows(known))
-    return replace(histories, users=np.full(other.n_users, -1, np.int32), stored=False)
+    return replace(data, users=other.users).with_rows(known)

@@ -107,7 +107,7 @@ class ListRequest:
             block: The users' histories.
             scorer: It scores in place of the model's own, and knows each user by their row in `block`.
         """
-        engine, histories = self.model.value.engine_for(block), block.histories
+        engine, histories = self.model.value.engine_for(block), block.histories_among(self.data)
         if scorer is None and not histories.stored:
             # A method that compares users must not take somebody for their own nearest neighbour.
             known = self.data.users if self.model.value.contents.algorithm.needs_all_histories else no_ids()

@@ -1,7 +1,6 @@
 """Ratings for a table of pairs: each goes to its user's block, and comes back in the order asked."""
 
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from alsoliked.model.model import Model
 from alsoliked.spark.input.blocks import block_of, by_address
 from alsoliked.spark.input.dataset import Dataset
 from alsoliked.spark.input.ingesting import IngestedInput, RowBatch
+from alsoliked.spark.input.raw_blocks import first_places_of
 from alsoliked.spark.knn_prediction import KnnPredictor, PrecomputedRatings, QueryBatch
 from alsoliked.spark.lists import BroadcastModel
 from alsoliked.spark.runtime.dataframes import Columns
@@ -73,10 +73,7 @@ def _query_batches(
     rounds: int,
 ) -> LazyRDD[QueryBatch]:
     """Send each pair to its user's block, with its place in the input as the column `asked`."""
-    orders, bounds = sorted(read.stats.kept), dataset.bounds
-    before = dict(
-        zip(orders, accumulate((read.stats.kept[each] for each in orders), initial=0), strict=False)
-    )
+    before, bounds = first_places_of(read.stats.kept, 0), dataset.bounds
 
     def pairs_sent(batch: RowBatch) -> Iterator[tuple[int, pl.DataFrame]]:
         asked = before.get(batch.order, 0) + np.arange(len(batch.rows))

@@ -107,7 +107,7 @@ def score_source(
     read = ingest(cluster, source, reading)
     if not read.stats.has_times:  # as in any history, the oldest comes first
         read = replace(read, options=replace(reading, ordered=True))
-    dataset, raw_blocks = assemble(cluster, read, blocks, keep_events=True, like=contents.data)
+    dataset, raw_blocks = assemble(cluster, read, blocks, like=contents.data)
     raw_blocks.release()  # nothing would free them later, and the lists take one more pass at most
     request = ListRequest.of(cluster, model, cluster.broadcast(BroadcastModel(contents)), n, chosen)
     return frame_of_rows(

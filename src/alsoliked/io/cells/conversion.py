@@ -119,8 +119,6 @@ class Conversion:
     """The decimal mark of prices and totals, if it is known."""
     integer_ids: tuple[str, ...] = ()
     """The id columns that start out as integers."""
-    keeps_kinds: bool = True
-    """Whether the model will know each row's kind of event. On Spark it does not."""
     keeps_impressions: bool = False
     """Whether to fill in `Converted.impressions`."""
 
@@ -338,11 +336,6 @@ class Conversion:
             )
         row_filter.result.kinds = frozenset(filter(None, events))
         weighed_as = [rule.weight(event or "") for event in events]
-        if not (given or self.keeps_kinds) and min(filter(None, weighed_as), default=1) < 0:
-            raise AlsoLikedError(
-                "Spark cannot keep returned or disliked items off lists; train on one machine, or subtract "
-                f"those events, as with {advice('event_weights', example_weights(events))}"
-            )
         known = pl.DataFrame(
             {"event": spellings, "kind": events, "weight": weighed_as},
             schema_overrides={"kind": pl.String, "weight": pl.Float64},

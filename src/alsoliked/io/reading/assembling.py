@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from alsoliked import progress
 from alsoliked.data.building import ZERO_ROWS, build_table
@@ -103,8 +104,14 @@ def _event_kinds(
     """What the kinds of `table` mean. The goal of rows for existing data, `like`, is that data's."""
     if like is not None:
         return options.kinds(like.event_kinds)
-    names = table.kinds.spellings()
-    kinds = with_heaviest_kind(options.kinds(), names, table.rows.kinds)
+    return training_kinds(table.kinds.spellings(), table.rows.kinds, options, feedback)
+
+
+def training_kinds(
+    names: list[str], of_rows: NDArray[np.integer] | None, options: ReadOptions, feedback: str
+) -> EventKinds:
+    """What the kinds of a new model's rows mean. `of_rows` are positions among their `names`, or -1."""
+    kinds = with_heaviest_kind(options.kinds(), names, of_rows)
     if options.goal is None:
         return kinds
     if feedback == "ratings":

@@ -69,7 +69,7 @@ def data_from(sections: Sections, data_type: type[Interactions]) -> Interactions
     check_state(table.is_sound() and table.n_rows == data.n_users and data.n_items > 0)
     check_state(all(each is None or each.shape == data.values.shape for each in (data.times, data.repeats)))
     if data.log is not None:
-        _check_log(data.log, data)
+        check_log(data.log, data)
     return replace(data, scale=data.scale and Scale(*data.scale))
 
 
@@ -88,7 +88,7 @@ def _log_from(section: dict[str, Any]) -> EventTable:
     return EventTable(ordered=section.pop("ordered"), rows=Rows(**section), **ids)
 
 
-def _check_log(log: EventTable, data: Interactions) -> None:
+def check_log(log: EventTable, data: Interactions) -> None:
     """Refuse a log whose events would send a kernel out of bounds."""
     rows = log.rows
     check_state(all(array.shape == (len(rows),) for array in rows.arrays().values()))

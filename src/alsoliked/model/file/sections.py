@@ -22,7 +22,7 @@ def pack(sections: Mapping[str, Mapping[str, Any] | None]) -> tuple[dict[str, An
         for name, entry in (entries or {}).items():
             if isinstance(entry, pl.DataFrame):
                 tables.append(f"{section}/{name}")
-                arrays[f"{section}/{name}"] = _parquet(entry)
+                arrays[f"{section}/{name}"] = as_parquet(entry)
             elif isinstance(entry, np.ndarray):
                 arrays[f"{section}/{name}"] = entry
             else:
@@ -39,7 +39,8 @@ def unpack(header: dict[str, Any], arrays: Mapping[str, Array]) -> Sections:
     return sections
 
 
-def _parquet(table: pl.DataFrame) -> Array:
+def as_parquet(table: pl.DataFrame) -> Array:
+    """The bytes of a Parquet file of `table`."""
     buffer = io.BytesIO()
     table.rechunk().write_parquet(buffer, statistics=False)
     return np.frombuffer(buffer.getbuffer(), np.uint8)

@@ -9,18 +9,23 @@ from typing import Any, cast
 
 import numpy as np
 import polars as pl
+from pyspark import Broadcast
 from pyspark.sql import DataFrame
 
 from alsoliked.algorithms.shared.hubs import SMALLEST_HUB, hub_size, without_rows
 from alsoliked.algorithms.shared.rating_baseline import Baseline, Ratings
 from alsoliked.data.building import scale_of
 from alsoliked.data.catalogue.catalogue import Catalogue
+from alsoliked.data.clock import Clock
+from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.histories import Histories
-from alsoliked.data.ids import Ids, no_ids, normalise
+from alsoliked.data.ids import Ids, normalise
 from alsoliked.data.interactions import Feedback, Interactions
 from alsoliked.data.item_side import ItemSide
+from alsoliked.data.item_totals import NO_TOTALS
 from alsoliked.data.origin.provenance import FirstTable
 from alsoliked.data.scale import Scale
+from alsoliked.data.user_blocks import Result, UserBlocks
 from alsoliked.io.attributes.attaching import with_attributes
 from alsoliked.io.attributes.inline_columns import most_frequent_titles
 from alsoliked.io.columns.names import ROLES
@@ -29,26 +34,28 @@ from alsoliked.io.reading.notices import nothing_left, sizes_in_words, warn_of_d
 from alsoliked.io.table import shown
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.model import queries
 from alsoliked.progress import log, task
-from alsoliked.spark.input.blocks import (
-    Block,
-    BlockSize,
+from alsoliked.ranking.item_stats import ItemStats
+from alsoliked.spark.input.blocks import Block, BlockSize
+from alsoliked.spark.input.ingesting import IngestedInput, id_type_of
+from alsoliked.spark.input.raw_blocks import (
     BlockStats,
     RawBlock,
+    block_bounds,
     block_count,
     raw_blocks_of,
     stacked,
 )
-from alsoliked.spark.input.ingesting import IngestedInput, id_type_of
 from alsoliked.spark.runtime.cluster import Cluster, require_broadcastable
-from alsoliked.spark.runtime.lazy_rdd import LazyRDD
+from alsoliked.spark.runtime.lazy_rdd import LazyRDD, reduce_in_order
 
 Values = Callable[[Histories], Sparse]
 """Makes a table of some kind, such as ratings or weights, from a block's histories."""
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(UserBlocks):
     """All the interactions of a job. The driver holds this object, and the executors hold its blocks."""
 
     cluster: Cluster
@@ -62,13 +69,15 @@ class Dataset:
     """The items, the scale and the clock. It has no users."""
     saved_baseline: Baseline | None = None
     """The rating baseline that came with a model folder, which spares fitting it again."""
+    has_all_rows: bool = True
+    """False for a folder of format 1 or 2, which kept no guests, and baskets only for some algorithms."""
 
     @property
-    def n_users(self) -> int:
+    def n_users(self) -> int:  # type: ignore[override]
         return sum(size.users for size in self.block_sizes)
 
     @property
-    def n_pairs(self) -> int:
+    def n_pairs(self) -> int:  # type: ignore[override]
         return sum(size.pairs for size in self.block_sizes)
 
     @property
@@ -76,10 +85,46 @@ class Dataset:
         """The number of each block's first user among all users, followed by the number of users."""
         return starts(np.array([size.users for size in self.block_sizes]))
 
-    def total(self, function: Callable[[Histories], tuple[Any, ...]]) -> tuple[Any, ...]:
-        """The sum over all blocks of each number or item-sized array that `function` gives."""
-        results = self.blocks.map(lambda block: function(block.histories))
-        return results.reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)))
+    def mapped(self, function: Callable[[Interactions, int], Result]) -> LazyRDD[Result]:
+        """What `function` gives for each block and its number. The results stay on the executors."""
+        whole = self._whole
+        return self.blocks.map(lambda block: function(block.as_data(whole.value), block.number))
+
+    def reduced(
+        self, function: Callable[[Interactions, int], Result], combine: Callable[[Result, Result], Result]
+    ) -> Result:
+        numbered = self.mapped(lambda block, number: (number, function(block, number)))
+        return reduce_in_order(numbered, len(self.block_sizes), combine)
+
+    @contextmanager
+    def narrowed(self, function: Callable[[Interactions, int], Interactions]) -> Iterator["Dataset"]:
+        """The result's totals count popularity without a half-life. `item_stats` counts it with one."""
+        firsts = self.first_users.tolist()
+        kept = self.mapped(lambda block, number: Block.of(number, firsts[number], function(block, number)))
+        kept = kept.cached()
+        try:
+            measures = kept.map(lambda block: ({block.number: BlockSize.of(block.data)}, block.data.clock))
+            sizes, clock = measures.reduce(lambda a, b: (a[0] | b[0], a[1].merged(b[1])))
+            data = replace(self.data, fixed_clock=clock)
+            totals = _item_stats(kept.map(lambda block: ItemStats.of(block.data, None)), clock).as_totals()
+            yield replace(
+                self,
+                blocks=kept,
+                block_sizes=[sizes[number] for number in sorted(sizes)],
+                data=replace(data, absent_totals=totals),
+                saved_baseline=None,
+            )
+        finally:
+            kept.release()
+
+    def item_stats(self, half_life: str | None) -> ItemStats:
+        """Each item's users, latest time, and popularity under `half_life`, added up over the blocks."""
+        with task("Counting"):
+            return _item_stats(self.mapped(lambda block, _: ItemStats.of(block, half_life)), self.data.clock)
+
+    @cached_property
+    def _whole(self) -> Broadcast[ItemSide]:
+        return self.cluster.broadcast(self.data)
 
     def ratings(self, values: Values = Histories.rated) -> Ratings:
         """The table that `values` makes of all histories, in the form in which `Baseline` sums over it."""
@@ -114,12 +159,21 @@ class Dataset:
             return Baseline.fitted(self.ratings())
 
 
+def _item_stats(of_blocks: LazyRDD[ItemStats], clock: Clock) -> ItemStats:
+    figures = of_blocks.map(
+        lambda stats: (stats.counts, stats.popularity.astype(np.float64), stats.last_seen)
+    )
+    counts, popularity, last_seen = figures.reduce(
+        lambda a, b: (a[0] + b[0], a[1] + b[1], np.fmax(a[2], b[2]))
+    )
+    return ItemStats(counts, popularity.astype(np.float32), last_seen, clock)
+
+
 def assemble(
     cluster: Cluster,
     read: IngestedInput,
     blocks: int | None,
     *,
-    keep_events: bool,
     fewest: int = 2,
     like: Interactions | None = None,
 ) -> tuple[Dataset, LazyRDD[RawBlock]]:
@@ -129,7 +183,6 @@ def assemble(
         cluster: Where it runs.
         read: The converted rows.
         blocks: The number of blocks. By default, what suits the data and the cluster.
-        keep_events: Whether the blocks keep the order of their users' events.
         fewest: The least number of blocks by default.
         like: A model's data, whose items, kinds of event and scale the dataset is to have.
     """
@@ -138,44 +191,51 @@ def assemble(
         raise nothing_left(name, read.left_out, read.bad_rows)
     feedback = read.feedback() if like is None else like.feedback
     default_value = like.scale.high if like is not None and like.scale else 1.0
-    unused = (["kind"] if like is None else []) + ([] if keep_events else ["basket"])
-    blocks = blocks or block_count(read.stats, cluster.cores, fewest)
-    raw_blocks = raw_blocks_of(read, feedback, blocks, default_value, unused).cached()
+    kinds = read.event_kinds(feedback) if like is None else like.event_kinds
+    bounds = block_bounds(read.stats, blocks or block_count(read.stats, cluster.cores, fewest))
+    raw_blocks = raw_blocks_of(read, bounds, feedback, kinds, default_value).cached()
     with task("Sorting"):
         stats = raw_blocks.map(BlockStats.of).reduce(
             partial(BlockStats.merged, limit=cluster.broadcast_limit)
         )
-    if not stats.blocks:
+    if stats.items.is_empty():
         raise nothing_left(name, read.left_out + stats.dropped, read.bad_rows)
-    data = _item_side(cluster, read, feedback, stats) if like is None else ItemSide.of(like, like.items)
-    addresses = sorted(stats.blocks)
-    sizes = [stats.blocks[address][1] for address in addresses]
+    data = (
+        _item_side(cluster, read, feedback, kinds, stats) if like is None else ItemSide.of(like, like.items)
+    )
+    addresses = sorted(stats.sizes)
+    sizes = [stats.sizes[address] for address in addresses]
     first_users = starts(np.array([size.users for size in sizes])).tolist()
     numbering = {address: (number, first_users[number]) for number, address in enumerate(addresses)}
     only_ids = None if like is None else Catalogue(like.all_items.values.to_frame("item"))
     items = cluster.broadcast(replace(data, catalogue=only_ids))
 
-    def numbered(raw: RawBlock) -> Iterator[Block]:
-        if raw.address in numbering:
-            yield raw.numbered(*numbering[raw.address], items.value, keep_events)
+    is_for_scoring = like is not None
 
-    bounds = pl.concat([stats.blocks[address][0] for address in addresses])[1:]
-    dataset = Dataset(
-        cluster, raw_blocks.flat_map(numbered), sizes, bounds, id_type_of(stats.example_users), data
-    )
+    def numbered(raw: RawBlock) -> Block:
+        own = queries.in_place_of_users(items.value, raw.data) if is_for_scoring else raw.among(items.value)
+        return Block.of(*numbering[raw.address], own)
+
+    bounds = bounds.gather([address - 1 for address in addresses[1:]])
+    dataset = Dataset(cluster, raw_blocks.map(numbered), sizes, bounds, id_type_of(stats.example_users), data)
     _announce(read, dataset, stats)
     return dataset, raw_blocks
 
 
-def _item_side(cluster: Cluster, read: IngestedInput, feedback: Feedback, stats: BlockStats) -> ItemSide:
+def _item_side(
+    cluster: Cluster, read: IngestedInput, feedback: Feedback, kinds: EventKinds, stats: BlockStats
+) -> ItemSide:
     """The items in order of popularity, as on one machine, with the scale, the clock and the catalogue."""
     options, counts = read.options, stats.items.with_columns(normalise(stats.items["item"]))
-    items = Ids(counts.sort("users", "item", descending=[True, False])["item"])
-    data = ItemSide.of_items(items, feedback, ordered=options.ordered, kinds=no_ids())
-    kinds = options.kinds()
-    if read.roles.event:  # the rows lose their kinds here, so even the lightest kind is the goal
-        kinds = replace(kinds, heaviest=kinds.lightest())
-    data = replace(data, fixed_clock=stats.clock, event_kinds=kinds)
+    counts = counts.sort("users", "item", descending=[True, False])
+    items, of_guests = Ids(counts["item"]), stats.guest_items.values
+    data = replace(
+        ItemSide.of_items(items, feedback, ordered=options.ordered, kinds=read.stats.kind_ids),
+        fixed_clock=stats.clock,
+        event_kinds=kinds,
+        absent_totals=NO_TOTALS._replace(counts=counts["users"].to_numpy()),
+        absent_guest_items=Ids(normalise(of_guests.filter(items.positions(of_guests) < 0))),
+    )
     if (table := read.source.table).has_header:
         roles = {role: name for role, name in read.roles.columns().items() if role in ROLES}
         data = data.with_provenance(first_table=FirstTable(roles=roles, n_columns=len(table.columns)))

@@ -5,25 +5,26 @@ Everything later starts from those files, so input that differs at each reading 
 
 import pickle
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from alsoliked.data.ids import normalise
+from alsoliked.data.event_kinds import EventKinds
+from alsoliked.data.ids import Ids, encode, normalise
 from alsoliked.data.interactions import Feedback
 from alsoliked.errors import AlsoLikedError
 from alsoliked.io.cells.conversion import Conversion
 from alsoliked.io.cells.numbers import UndecidedError
 from alsoliked.io.columns.feedback import Values, decide_feedback
 from alsoliked.io.columns.lookup import find_column
-from alsoliked.io.columns.names import is_visit
 from alsoliked.io.columns.roles import Roles, detect_roles
 from alsoliked.io.layouts.numbered_items import with_numbered_items_stacked
 from alsoliked.io.layouts.orders import with_order_cells_repeated
 from alsoliked.io.options import ReadOptions
+from alsoliked.io.reading.assembling import training_kinds
 from alsoliked.io.table import BadRows, Batch, listed
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.progress import task
@@ -49,8 +50,10 @@ class RowBatch(NamedTuple):
     order: BatchOrder
     rows: pl.DataFrame
     """Converted: user, item, and any of value, time, kind and basket."""
+    guests: pl.DataFrame | None = None
+    """The same for the rows that have a basket and no user. Their user is null."""
     titles: pl.DataFrame | None = None
-    cancelled: pl.DataFrame | None = None
+    cancelled: Sequence[pl.DataFrame] = ()
     """The rows of cancelled orders, with the value 0. Kept only if they may overrule an earlier export."""
 
 
@@ -89,6 +92,10 @@ class InputStats:
     """Sampled users and how many rows each stands for, from which the blocks' bounds are chosen."""
     hashes: Array = field(default_factory=lambda: np.empty(0, np.uint64))
     """The smallest hashes of the users' ids, from which their number is estimated."""
+    guests: dict[BatchOrder, int] = field(default_factory=dict)
+    """Each batch's number of guests' rows, which `kept` leaves out."""
+    kinds: set[str | None] = field(default_factory=set)
+    """The kinds of event of the converted rows. None stands for rows that have no kind."""
 
     def __add__(self, other: "InputStats") -> "InputStats":
         roles = self.examples.keys() | other.examples.keys()
@@ -106,11 +113,21 @@ class InputStats:
             {role: self.examples.get(role, set()) | other.examples.get(role, set()) for role in roles},
             self.sample + other.sample,
             np.union1d(self.hashes, other.hashes)[:_SKETCH],
+            self.guests | other.guests,
+            self.kinds | other.kinds,
         )
 
     @property
     def n_kept(self) -> int:
         return sum(self.kept.values())
+
+    @property
+    def n_with_guests(self) -> int:
+        return self.n_kept + sum(self.guests.values())
+
+    @property
+    def kind_ids(self) -> Ids:
+        return encode(pl.Series(list(self.kinds), dtype=pl.String))[0]
 
     @property
     def estimated_users(self) -> float:
@@ -180,6 +197,8 @@ class IngestedInput:
 
     def feedback(self) -> Feedback:
         """Ratings or implicit, decided by the ordinary rule from the distribution of the values."""
+        if any(map(self.options.kinds().is_negative, self.stats.kinds)):  # the -1 of a return is no rating
+            return decide_feedback(None, replace(self.options, feedback="implicit"))
         if not self.roles.value and not (self.roles.event and self.options.event_weights):
             return decide_feedback(None, self.options)
         levels, counts = map(np.array, _unzipped(self.stats.values))
@@ -190,6 +209,11 @@ class IngestedInput:
         return decide_feedback(
             Values(numbers, self.source.table.name, self.roles.feedback, where), self.options
         )
+
+    def event_kinds(self, feedback: Feedback) -> EventKinds:
+        """What the kinds of event mean to a model that is fitted to these rows."""
+        of_rows = np.array([-1 if None in self.stats.kinds else 0])
+        return training_kinds(self.stats.kind_ids.spellings(), of_rows, self.options, feedback)
 
     @property
     def bad_rows(self) -> BadRows:
@@ -204,10 +228,6 @@ def ingest(
     cluster: Cluster, source: Source, options: ReadOptions, *, ids_only: bool = False
 ) -> IngestedInput:
     """Convert the rows of `source` under `options`, on `cluster`. With `ids_only`, only users and items."""
-    if options.goal:
-        raise AlsoLikedError(
-            "on Spark, every kind of event is the goal; leave out --goal, or use one machine"
-        )
     table, asked = source.table, options
     if options.items is not None and find_column(options.title_col or "", table.columns) is None:
         asked = replace(options, title_col=None)  # it may name a column of the catalogue
@@ -223,9 +243,7 @@ def ingest(
             f"{table.name} has {listed(gaps)} only on the first line of an order", "fill in its other lines"
         )
     exports = Exports() if ids_only else source.exports()
-    if is_visit(roles.basket) and not exports.are_several:  # a visit serves only to compare exports
-        roles = replace(roles, basket=None)
-    conversion = replace(Conversion.of(table.sample, roles, options, table.sep), keeps_kinds=False)
+    conversion = Conversion.of(table.sample, roles, options, table.sep)
     while True:
         with task("Reading"):
             checkpoint = _converted(cluster, source, conversion, exports)
@@ -310,9 +328,21 @@ def _convert(
         stats.kept, stats.sample = {order: len(rows)}, [(sampled, len(rows) / len(sampled))]
         stats.hashes = rows["user"].unique().cast(pl.String).hash().bottom_k(_SKETCH).to_numpy()
         stats.examples = {role: example_ids(rows[role]) for role in ("user", "item")}
-        stats.has_times = "time" in rows.columns and rows["time"].count() > 0
     if "value" in rows.columns and (top := rows["value"].arg_max()) is not None:
         stats.values = _levels(*np.unique(rows["value"].drop_nulls().to_numpy(), return_counts=True))
         row = top if converted.keep is None else converted.keep.arg_true()[top]
         stats.highest = [(rows["value"][top], location(row))]
-    return RowBatch(order, rows, converted.titles, converted.cancelled if keep_cancelled else None), stats
+    guests = _of_guests(converted.guests)
+    stats.guests = {} if guests is None else {order: len(guests)}
+    for frame in (frame for frame in (rows, guests) if frame is not None and len(frame)):
+        stats.has_times |= "time" in frame.columns and frame["time"].count() > 0
+        stats.kinds |= set(frame["kind"].unique()) if "kind" in frame.columns else {None}
+    cancelled = [converted.cancelled, _of_guests(converted.cancelled_guests)] if keep_cancelled else []
+    return RowBatch(
+        order, rows, guests, converted.titles, [each for each in cancelled if each is not None]
+    ), stats
+
+
+def _of_guests(rows: pl.DataFrame | None) -> pl.DataFrame | None:
+    """Guests' converted `rows` with the column user, which is null."""
+    return None if rows is None else rows.with_columns(user=pl.lit(None, pl.Int64))

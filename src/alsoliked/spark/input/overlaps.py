@@ -38,7 +38,7 @@ def each_event_once(
     remains, has_value = np.zeros(len(rows), np.bool_), table.rows.values != 0
     remains[deduplicated(table, kinds).rows.sequence] = True
     is_overruled = has_value & ~remains
-    bare = rows.filter(are_bare(table.rows) & has_value & remains)
+    bare = rows.filter(are_bare(table.rows) & has_value & remains & (table.rows.users >= 0))
     repeats = bare.filter(pl.col("export") > pl.col("export").min().over("user", "item"))
     once = rows.filter(~(rows["is_cancelled"].to_numpy() | is_overruled))
-    return once, Overlap(int(is_overruled.sum()), len(repeats))
+    return once, Overlap(int((is_overruled & (table.rows.users >= 0)).sum()), len(repeats))

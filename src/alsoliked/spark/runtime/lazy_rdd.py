@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from pyspark import RDD, StorageLevel
@@ -19,6 +20,7 @@ Value = TypeVar("Value")
 Result = TypeVar("Result")
 
 _FAN_IN = 16  # the most partial results that one task, or the driver, takes at once
+_LARGE_FAN_IN = 4  # the same for results that may be large, such as a matrix of items by items
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,21 @@ class LazyRDD(Generic[Value]):
             sent = partial.map(lambda value: (task_number() // _FAN_IN, value))
             partial = shuffle(-(-tasks // _FAN_IN), sent).flat_map(lambda got: got[1]).per_task(merged)
         return functools.reduce(merge, partial.collect(), *start)
+
+
+def reduce_in_order(
+    numbered: LazyRDD[tuple[int, Value]], count: int, merge: Callable[[Value, Value], Value]
+) -> Value:
+    """`merge` values in the order of their numbers, 0 to `count` - 1. No process holds more than a few."""
+
+    def merged(values: list[tuple[int, Value]]) -> Value:
+        return functools.reduce(merge, (value for _, value in sorted(values, key=itemgetter(0))))
+
+    while count > _LARGE_FAN_IN:
+        count = -(-count // _LARGE_FAN_IN)
+        received = shuffle(count, numbered.map(lambda each: (each[0] // _LARGE_FAN_IN, each)))
+        numbered = received.map(lambda got: (got[0], merged(got[1])))
+    return merged(numbered.collect())
 
 
 def shuffle(count: int, *senders: LazyRDD[tuple[int, Any]]) -> LazyRDD[tuple[Any, ...]]:

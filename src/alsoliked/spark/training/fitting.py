@@ -5,8 +5,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
-
 from alsoliked.algorithms.algorithm import Algorithm, algorithm_classes
 from alsoliked.algorithms.shared.alternating_least_squares import Alternating
 from alsoliked.api import Spec, parse_spec
@@ -15,11 +13,8 @@ from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.io import ReadOptions
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.model import Model
-from alsoliked.progress import task
 from alsoliked.ranking.filters import FILTER_NAMES, Filters
-from alsoliked.ranking.item_stats import ItemStats
-from alsoliked.spark.input.blocks import Block
-from alsoliked.spark.input.dataset import Dataset, assemble
+from alsoliked.spark.input.dataset import assemble
 from alsoliked.spark.input.ingesting import ingest
 from alsoliked.spark.input.sources import Source, open_source, session_for
 from alsoliked.spark.model import SparkModel
@@ -107,14 +102,14 @@ def fit_source(
     checked_blocks(blocks)
     read = ingest(cluster, source, reading)
     fewest = FEWEST_GROUPS if algorithm.needs_all_histories else 2
-    dataset, raw_blocks = assemble(cluster, read, blocks, keep_events=algorithm.needs_order, fewest=fewest)
+    dataset, raw_blocks = assemble(cluster, read, blocks, fewest=fewest)
     dataset = replace(dataset, blocks=dataset.blocks.cached())
     try:
         if isinstance(algorithm, Alternating):
             algorithm = algorithm.resolved_over(dataset.data, dataset.total)
         else:
             algorithm = algorithm.resolved(dataset.data)
-        stats = _item_stats(dataset, algorithm.fallback_half_life)
+        stats = dataset.item_stats(algorithm.fallback_half_life)
         dataset = replace(dataset, data=replace(dataset.data, absent_totals=stats.as_totals()))
         raw_blocks.release()
         filters.check(ItemNames(dataset.data), stats)
@@ -129,18 +124,3 @@ def fit_source(
         raise
     item_side = Model(Contents(algorithm, state, dataset.data, filters))
     return SparkModel(item_side, dataset, source.paths)
-
-
-def _item_stats(dataset: Dataset, half_life: str | None) -> ItemStats:
-    """Each item's users, popularity and latest time, added up over the blocks."""
-    like = dataset.cluster.broadcast(replace(dataset.data, catalogue=None))
-
-    def of_block(block: Block) -> tuple[Any, ...]:
-        stats = ItemStats.of(block.as_data(like.value), half_life)
-        return stats.counts, stats.popularity.astype(np.float64), stats.last_seen
-
-    with task("Counting"):
-        counts, popularity, last_seen = dataset.blocks.map(of_block).reduce(
-            lambda a, b: (a[0] + b[0], a[1] + b[1], np.fmax(a[2], b[2]))
-        )
-    return ItemStats(counts, popularity.astype(np.float32), last_seen, dataset.data.clock)
