@@ -1,10 +1,12 @@
 """Interactions on a cluster: blocks of users on the executors, and the items on the driver."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
@@ -95,6 +97,10 @@ class Dataset(UserBlocks):
     ) -> Result:
         numbered = self.mapped(lambda block, number: (number, function(block, number)))
         return reduce_in_order(numbered, len(self.block_sizes), combine)
+
+    def gathered(self, function: Callable[[Interactions, int], Iterable[Result]]) -> list[Result]:
+        pieces = self.mapped(lambda block, number: zip(repeat(number), function(block, number)))
+        return [piece for _, piece in sorted(pieces.flat_map(iter).collect(), key=itemgetter(0))]
 
     @contextmanager
     def narrowed(self, function: Callable[[Interactions, int], Interactions]) -> Iterator["Dataset"]:
