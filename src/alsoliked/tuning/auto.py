@@ -13,9 +13,9 @@ from alsoliked.algorithms.composite import joined
 from alsoliked.algorithms.methods.item_knn import ItemKNN
 from alsoliked.algorithms.parameters import choice, number, seed
 from alsoliked.algorithms.registry import register
+from alsoliked.data.splits.choosing import TRAINING_KINDS
 from alsoliked.data.splits.sampling import at_hand
 from alsoliked.data.user_blocks import UserBlocks
-from alsoliked.data.splits.choosing import TRAINING_KINDS
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.fitting import Choice, Tuner

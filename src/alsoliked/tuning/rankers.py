@@ -34,7 +34,12 @@ class RankerSearch:
     """
 
     def __init__(
-        self, blocks: UserBlocks, data: Interactions, validation: Validation, two_stage: TwoStage, effort: float
+        self,
+        blocks: UserBlocks,
+        data: Interactions,
+        validation: Validation,
+        two_stage: TwoStage,
+        effort: float,
     ) -> None:
         self._data, self._validation, self._two_stage, self._effort = data, validation, two_stage, effort
         self._blocks = blocks

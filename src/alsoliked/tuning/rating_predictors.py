@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from alsoliked.algorithms.algorithm import Algorithm, default_algorithms, learnt_state
+from alsoliked.algorithms.shared.knn import Neighbourhood
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.user_blocks import UserBlocks
-from alsoliked.algorithms.shared.knn import Neighbourhood
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.engine import Engine

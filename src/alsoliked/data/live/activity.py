@@ -60,7 +60,9 @@ class Activity:
     """Whether `plus` may change `taste_sums` in place, as it may unless the model holds them."""
 
     @classmethod
-    def of(cls, data: Interactions, pace: float, usual_gap: float, tastes: Array, showings: Rows | None) -> "Activity":
+    def of(
+        cls, data: Interactions, pace: float, usual_gap: float, tastes: Array, showings: Rows | None
+    ) -> "Activity":
         """Count the rows of `data`.
 
         Args:

@@ -129,7 +129,5 @@ class Timeline:
             if showings.exist:
                 users = np.where(cases.is_newcomer[places], -1, cases.users[places])
                 before = showings.before(users, times[places])
-                histories.impressions = judged(
-                    before, histories.events, times[places], showings.n_items
-                )
+                histories.impressions = judged(before, histories.events, times[places], showings.n_items)
             yield places, histories

@@ -88,9 +88,12 @@ class ByNext(Split):
             events, newcomers = replace(events, steps=_sittings(events.owners(), events.times)), 0.0
             masks = _last_goals(events, lists, most, random)
         else:
-            masks = _latest_visits(data, lists, most) if self.visits else _last_steps(data, lists, most, random)
+            masks = (
+                _latest_visits(data, lists, most) if self.visits else _last_steps(data, lists, most, random)
+            )
         slices = (
-            Slice(place, in_training, cases_per_step(events, held, newcomers, random)) for place, (in_training, held) in enumerate(masks)
+            Slice(place, in_training, cases_per_step(events, held, newcomers, random))
+            for place, (in_training, held) in enumerate(masks)
         )
         return [each for each in slices if len(each.cases) and each.in_training.any()]
 

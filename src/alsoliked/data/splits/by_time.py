@@ -70,7 +70,9 @@ class ByTime(Split):
         in_training, held = _sides(data.events.times, *self.edges(data, place + 1)[:2])
         return Slice(place, in_training, Cases.none(data.events), held)
 
-    def _slices(self, data: Interactions, lists: int, seed: int, most: int | None, *, steps_first: bool) -> list[Slice]:
+    def _slices(
+        self, data: Interactions, lists: int, seed: int, most: int | None, *, steps_first: bool
+    ) -> list[Slice]:
         """Each has cases of two sorts, since lists are asked for in two ways.
 
         A mailing's list is made at the cut-off, and should foresee the whole period. A page's list is made

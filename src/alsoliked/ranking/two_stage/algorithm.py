@@ -28,24 +28,19 @@ from alsoliked.data import durations
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.live.activity import HALF_LIVES
 from alsoliked.data.live.timeline import Showings, Timeline
-from alsoliked.data.splits.by_time import ByTime
 from alsoliked.data.splits.block_slices import BlockSlice, slices_over
-from alsoliked.data.splits.sampling import at_hand
-from alsoliked.data.user_blocks import OneBlock, UserBlocks
-from alsoliked.ranking.two_stage.live_state import learn_activity
+from alsoliked.data.splits.by_time import ByTime
 from alsoliked.data.splits.choosing import SPLITS, TRAINING_KINDS
+from alsoliked.data.splits.sampling import at_hand
 from alsoliked.data.splits.split import Split
+from alsoliked.data.user_blocks import OneBlock, UserBlocks
 from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import notices, task
-from alsoliked.ranking.two_stage.first_stage import (
-    FirstStage,
-    as_array,
-    from_array,
-    learn_first_stage
-)
+from alsoliked.ranking.two_stage.first_stage import FirstStage, as_array, from_array, learn_first_stage
 from alsoliked.ranking.two_stage.live_features import COUNTS
+from alsoliked.ranking.two_stage.live_state import learn_activity
 from alsoliked.ranking.two_stage.network import Network
 from alsoliked.ranking.two_stage.scorer import TwoStageScorer
 from alsoliked.ranking.two_stage.training import TrainingSet

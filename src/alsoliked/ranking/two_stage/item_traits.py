@@ -178,4 +178,9 @@ def _trend(source: _Source) -> Iterator[_Sums]:
     yield _Trend((source.total(), *recent), first, last)
 
 
-_TRAITS: tuple[Callable[[_Source], Iterator[_Sums]], ...] = (_audience, _repeats, _values, _place_in_histories)
+_TRAITS: tuple[Callable[[_Source], Iterator[_Sums]], ...] = (
+    _audience,
+    _repeats,
+    _values,
+    _place_in_histories,
+)

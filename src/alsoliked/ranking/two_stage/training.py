@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from alsoliked.data.histories import Histories
-from alsoliked.data.live.timeline import Showings, Timeline
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.live.timeline import Showings, Timeline
 from alsoliked.data.splits.block_slices import BlockSlice
-from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.data.splits.cases import Cases
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.kernels.indptr import contains, pair_keys, starts
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.runtime.threads import even_ranges, run

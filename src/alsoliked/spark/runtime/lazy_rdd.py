@@ -5,6 +5,7 @@ and planning a query for each would take longer than the arithmetic.
 """
 
 import functools
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ Value = TypeVar("Value")
 Result = TypeVar("Result")
 
 _FAN_IN = 16  # the most partial results that one task, or the driver, takes at once
+_BYTES_AT_ONCE = 1 << 26
 _LARGE_FAN_IN = 4  # the same for results that may be large, such as a matrix of items by items
 
 
@@ -62,6 +64,21 @@ class LazyRDD(Generic[Value]):
     def collect(self) -> list[Value]:
         """All the values, on the driver."""
         return self.rdd().collect()
+
+    def collect_in_parts(self) -> list[Value]:
+        """All the values, in no fixed order. They may be more than the driver's JVM could take at once."""
+        kept = self.map(pickle.dumps).cached()
+        try:
+            n_parts = 1 + sum(kept.per_task(lambda own: [sum(map(len, own))]).collect()) // _BYTES_AT_ONCE
+            if n_parts == 1:
+                return [pickle.loads(each) for each in kept.collect()]
+            sent = kept.per_task(lambda own: ((n % n_parts, v) for n, v in enumerate(own, task_number())))
+            parts = shuffle(n_parts, sent).flat_map(lambda got: got[1])
+            values = [pickle.loads(each) for each in parts.rdd().toLocalIterator()]
+            parts.delete_shuffled()
+            return values
+        finally:
+            kept.release()
 
     def reduce(self, merge: Callable[[Value, Value], Value], *start: Value) -> Value:
         """`merge` all values, and `start`, in a tree, so that the driver's memory does not grow with them."""

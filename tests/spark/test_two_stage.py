@@ -1,0 +1,160 @@
+"""`auto` and `two-stage` over several blocks, in plain Python, on made-up data."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+pytest.importorskip("pyspark", reason="PySpark is not installed")
+
+import alsoliked as al
+from alsoliked.data.live import timeline
+from alsoliked.data.live.activity import Activity
+from alsoliked.data.live.timeline import Timeline
+from alsoliked.data.splits import sampling
+from alsoliked.data.splits.block_slices import slices_over
+from alsoliked.data.splits.choosing import SPLITS
+from alsoliked.data.user_blocks import OneBlock
+from alsoliked.ranking.two_stage.item_traits import item_traits
+from alsoliked.ranking.two_stage.live_state import learn_activity
+from alsoliked.spark.runtime import lazy_rdd
+from tests.spark import plain
+from tests.spark.comparing import assert_same_lists, gathered
+
+DAY, START = 86_400, 1.6e9
+SMALL = "two-stage:candidates=[ials:factors=4,iterations=2;rp3beta:k=10],lists=400,hidden=8"
+
+
+def shop(rows=5000, users=240):
+    """Five tastes. Users are numbered as they join, so the last block has no early rows."""
+    random = np.random.default_rng(0)
+    day = np.sort(random.random(rows)) * 60
+    user = (random.random(rows) * users * np.minimum(1, (day + 10) / 65)).astype(int)
+    item = user % 5 * 20 + random.zipf(1.2, rows) % 20
+    return pl.DataFrame({"user": user, "item": item, "time": START + day * DAY})
+
+
+def share_in_taste(lists):
+    return (lists["user"] % 5 == lists["item"] // 20).mean()
+
+
+@pytest.fixture(scope="module")
+def blocks():
+    return plain.fit(shop(), "popular").dataset
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return OneBlock(al.read(shop()))
+
+
+@pytest.fixture(scope="module")
+def live():
+    return plain.fit(shop(), f"{SMALL},split=replay,period=7d")
+
+
+@pytest.mark.parametrize("kind", ["next", "time", "random"])
+def test_item_traits_are_those_of_one_machine(blocks, whole, kind):
+    split = SPLITS[kind](period="7d")
+    found, expected = (item_traits(each, split, with_trend=True) for each in (blocks, whole))
+    assert list(found) == list(expected)
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, atol=1e-5, err_msg=name)
+
+
+def activity_of(state, data):
+    arrays = {name.removeprefix("activity/"): state[name] for name in state if name.startswith("activity/")}
+    return Activity.from_arrays(arrays, data)
+
+
+def assert_same_counts(found, expected):
+    np.testing.assert_allclose(found.counts, expected.counts, rtol=1e-4, atol=2e-4)
+    for name in ("people", "first_seen", "last_seen"):
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+
+
+def test_the_live_state_is_that_of_one_machine(blocks, whole):
+    factors = al.ImplicitALS(factors=4, iterations=2).resolved_over(whole)
+    state = {"0/items": factors.learn_over(whole)["items"]}
+    found, expected = (
+        activity_of(learn_activity([factors], state, each, 7 * DAY, None), each.data)
+        for each in (blocks, whole)
+    )
+    assert_same_counts(found, expected)
+    np.testing.assert_allclose(found.taste_sums, expected.taste_sums, atol=2)
+    assert expected.taste_sums.any() and not len(found.tastes)
+
+
+def test_every_block_is_cut_at_the_same_time(blocks, whole):
+    split = SPLITS["time"](period="7d")
+    slices = slices_over(blocks, split, 10_000, 0)
+    assert len(set(blocks.gathered(lambda block, n: [len(slices[0].of_block(block, n))]))) > 1
+    for each, expected in zip(slices[:3], split.slices(whole.data, 10_000), strict=False):
+        with blocks.narrowed(each.training_side) as train:
+            counts = whole.data.with_events(expected.in_training).item_counts
+            np.testing.assert_array_equal(train.data.fitted_counts, counts)
+        found, own = Timeline.over(blocks, each), Timeline.of(whole.data, expected)
+        np.testing.assert_array_equal(found.times, own.times)
+
+
+def test_a_busy_period_is_shared_as_a_weighted_sample(blocks, monkeypatch):
+    latest = slices_over(blocks, SPLITS["time"](period="14d"), 100, 0)[0]
+    full = Timeline.over(blocks, latest)
+    monkeypatch.setattr(timeline, "_MOST_SHARED_EVENTS", 500)
+    sample = Timeline.over(blocks, latest)
+    assert len(sample.times) < len(full.times) / 2
+    assert sample.signs.sum() == pytest.approx(full.signs.sum(), rel=0.2)
+
+
+def test_a_sample_has_whole_users_and_a_bounded_size(blocks, whole, monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 1000)
+    sample = sampling.at_hand(blocks, 0).to_event_frame()
+    assert 600 < len(sample) < 1400
+    theirs = whole.data.to_event_frame().join(sample, on="user", how="semi")
+    assert sample.sort("time").equals(theirs.sort("time"))
+
+
+def test_large_results_come_in_parts_and_in_order(blocks, monkeypatch):
+    monkeypatch.setattr(lazy_rdd, "_BYTES_AT_ONCE", 100)
+    found = blocks.gathered(lambda _, number: range(10 * number, 10 * number + 10))
+    assert found == list(range(30))
+
+
+@pytest.mark.parametrize("split", ["next", "last", "random", "time"])
+def test_it_learns_the_tastes_under_each_split(split):
+    model = plain.fit(shop(), f"{SMALL},split={split}")
+    assert len(model.item_side.contents.state["network/weights"]) == 8
+    assert share_in_taste(gathered(model.recommend_all(3))) > 0.9
+
+
+def test_the_export_answers_as_the_cluster_does(live, tmp_path):
+    live.export(tmp_path / "items.model")
+    exported = al.load(tmp_path / "items.model")
+    assert not any(len(exported.contents.state.get(key, ())) for key in exported.algorithm.user_state_keys())
+    expected = exported.recommend_all(5, histories=shop())
+    assert_same_lists(live.recommend_all(5), expected)
+    assert_same_lists(plain.recommend(exported, shop(), 5), expected)
+    assert_same_lists(live.similar_items(n=5), exported.similar_all(5))
+
+
+def test_updates_of_an_export_keep_the_counts_of_the_absent_rows(live, tmp_path):
+    later = pl.DataFrame({"user": 1000 + np.arange(60), "item": [3, 500] * 30})
+    later = later.with_columns(time=START + 60 * DAY + 600.0 * pl.int_range(60))
+    local, exported = al.fit(shop(), live.spec), live.to_local()
+    for rows in (later[:30], later[30:]):
+        exported.update(rows).save(tmp_path / "items.model")
+        local, exported = local.update(rows), al.load(tmp_path / "items.model")
+    found, expected = (activity_of(each.contents.state, each.data) for each in (exported, local))
+    assert_same_counts(*(replace(each, ceilings=each.ceilings * np.inf) for each in (found, expected)))
+
+
+def test_auto_chooses_on_a_sample_and_still_predicts_ratings(monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 1500)
+    rows = shop().drop("time").with_columns(rating=4 + pl.col("item") % 2)
+    items = pl.DataFrame({"item": range(100), "genre": [f"genre {item // 20}" for item in range(100)]})
+    model = plain.fit(rows, "auto:effort=0.05", items=items, scale=(1, 5))
+    assert "a sample of" in model.notes["validation"] and len(model.notes["leaderboard"]) > 3
+    assert share_in_taste(gathered(model.recommend_all(3))) > 0.9
+    predicted = plain.predict(model, rows.select("user", "item").head(50))["prediction"]
+    assert (predicted - rows["rating"].head(50)).abs().mean() < 0.25
