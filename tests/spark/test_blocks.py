@@ -378,7 +378,7 @@ def test_item_state_past_the_limit_is_refused(ratings, spec, limit, message):
         plain.fit(ratings, spec, cluster=plain.PlainCluster(limit))
 
 
-@pytest.mark.parametrize("spec", ["auto", "ease", "svd", "item-knn@1+ials@1"])
+@pytest.mark.parametrize("spec", ["auto", "svd", "personal-rank"])
 def test_other_algorithms_are_refused_with_the_list(spec):
     with pytest.raises(al.AlsoLikedError, match=r"choose next-item, item-knn, .*ials, als or popular"):
         al.spark.fit("unread.csv", spec)

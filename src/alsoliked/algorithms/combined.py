@@ -10,6 +10,7 @@ from alsoliked.algorithms.composite import Composite, children, joined
 from alsoliked.algorithms.parameters import declare, number, spell
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, ItemsAndScores, Scorer, State, checked_scores
+from alsoliked.algorithms.shared.knn import Neighbourhood
 from alsoliked.algorithms.shared.neighbour_index import Neighbours
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -77,6 +78,10 @@ class Paired(Composite):
     @property
     def needs_all_histories(self) -> bool:
         return self.parts[0].needs_all_histories
+
+    def children_that_need_histories(self) -> list[Algorithm]:
+        voters = [part for part in self.parts[1:] if isinstance(part, Neighbourhood)]
+        return super().children_that_need_histories() + voters  # ratings are voted on from the rows
 
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _PairedScorer(self.child_scorers(state, data))

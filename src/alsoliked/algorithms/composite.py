@@ -81,13 +81,16 @@ class Composite(Algorithm):
 
     def resolved_over(self, blocks: UserBlocks) -> Self:
         checked = super().resolved_over(blocks).map_children(lambda each: each.resolved_over(blocks))
-        for each in checked.child_algorithms:
-            if each.needs_all_histories and not isinstance(blocks, OneBlock):
-                raise AlsoLikedError(
-                    f"{each.name} needs every user's history here, so on Spark it cannot be part of "
-                    "another algorithm; use it alone"
-                )
+        if not isinstance(blocks, OneBlock) and (needy := checked.children_that_need_histories()):
+            raise AlsoLikedError(
+                f"{needy[0].name} needs every user's history here, so on Spark it cannot be part of "
+                "another algorithm; use it alone"
+            )
         return checked
+
+    def children_that_need_histories(self) -> list[Algorithm]:
+        """The children that cannot do their part from their state alone."""
+        return [each for each in self.child_algorithms if each.needs_all_histories]
 
     def learn_over(self, blocks: UserBlocks) -> State:
         return joined(each.learn_over(blocks) for each in self.child_algorithms)

@@ -1,0 +1,143 @@
+"""Each algorithm's fit over several blocks, on the stand-in for Spark, against its fit on one machine."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+pytest.importorskip("pyspark", reason="PySpark is not installed")
+
+import alsoliked as al
+from alsoliked.algorithms.combined import Blend
+from alsoliked.algorithms.spec import parse
+from alsoliked.data.user_blocks import OneBlock
+from alsoliked.io import ReadOptions
+from alsoliked.kernels.sparse import Sparse
+from alsoliked.spark.input.dataset import assemble
+from alsoliked.spark.input.ingesting import ingest
+from alsoliked.spark.training import tables
+from tests.spark import plain
+from tests.spark.comparing import assert_same_lists, assert_same_predictions, made_up, pairs_to_predict
+
+ROWS = made_up(users=150, items=60, rows=1800)
+CATALOGUE = pl.DataFrame({"item": range(200), "genre": [f"genre {item % 5}" for item in range(200)]})
+SPECS = [
+    "ease",
+    "ease:max_items=2,half_life=30d",
+    "ials:factors=4,iterations=2",
+    "rp3beta:k=8,half_life=30d",
+    "item-knn:k=8,half_life=30d",
+    "next-item",
+    "content-knn",
+    "buy-again",
+    "popular:half_life=7d",
+    "sparse-ease:k=8,half_life=30d",
+    "spectral",
+]
+
+
+def on_cluster(rows, **options):
+    cluster = plain.PlainCluster()
+    return assemble(cluster, ingest(cluster, plain.source_of(rows), ReadOptions(**options)), 3)[0]
+
+
+@pytest.fixture(scope="module")
+def rated():
+    return on_cluster(ROWS, items=CATALOGUE), OneBlock(al.read(ROWS, items=CATALOGUE))
+
+
+def comparable(state):
+    """The state in a form that does not depend on the order of neighbours or the sign of a direction."""
+    if "indptr" in state:
+        table = Sparse.of(state["indptr"], state["indices"], state["weights"], len(state["indptr"]) - 1)
+        return {"weights": table.to_dense()}
+    if "degrees" in state:
+        return state | {"items": state["items"] @ state["items"].T}
+    return state
+
+
+def assert_same_fit(spec, cluster, machine):
+    algorithm = parse(spec).resolved_over(cluster)
+    assert algorithm == parse(spec).resolved(machine.data)
+    found, expected = comparable(algorithm.learn_over(cluster)), comparable(algorithm.learn(machine.data))
+    assert found.keys() == expected.keys() - set(algorithm.user_state_keys())
+    for name, array in found.items():
+        np.testing.assert_allclose(array, expected[name], atol=1e-3 * np.abs(expected[name]).max())
+
+
+@pytest.mark.parametrize("spec", [*SPECS, "bias", "als:factors=3,iterations=2"])
+def test_several_blocks_give_the_state_of_one_machine(rated, spec):
+    assert_same_fit(spec, *rated)
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_so_do_blocks_of_repeated_purchases_that_are_narrowed(spec):
+    def earlier(block, _number):
+        return block.with_events(block.events.times < 1.6e9 + 70 * 86_400)
+
+    rows = ROWS.drop("rating")
+    with (
+        on_cluster(rows, items=CATALOGUE).narrowed(earlier) as cluster,
+        OneBlock(al.read(rows, items=CATALOGUE)).narrowed(earlier) as machine,
+    ):
+        assert_same_fit(spec, cluster, machine)
+
+
+def test_regressions_are_divided_until_a_task_can_hold_their_columns(rated, monkeypatch):
+    monkeypatch.setattr(tables, "_REGRESSED_ENTRIES", 700)
+    held, solve = [], tables.TableInMemory.regressed
+
+    def watched(table, *arguments):
+        held.append(len(table.rows.values))
+        return solve(table, *arguments)
+
+    monkeypatch.setattr(tables.TableInMemory, "regressed", watched)
+    assert_same_fit("sparse-ease:k=4,half_life=30d", *rated)
+    *in_tasks, on_one_machine = held
+    assert max(in_tasks) <= 700 < on_one_machine
+
+
+@pytest.mark.parametrize(
+    "spec",
+    ["ease", "sparse-ease", "spectral", "content-knn", "buy-again", "ease+ials:factors=4,iterations=2"],
+)
+def test_a_model_of_its_own_lists_as_on_one_machine(spec):
+    spread, local = plain.fit(ROWS, spec, items=CATALOGUE), al.fit(ROWS, spec, items=CATALOGUE)
+    assert_same_lists(spread.recommend_all(3), local.recommend_all(3), 1e-2)
+
+
+@pytest.mark.parametrize("spec", ["bias", "ease/als:factors=3,iterations=2"])
+def test_a_model_of_its_own_predicts_as_on_one_machine(spec):
+    pairs = pairs_to_predict(ROWS).head(200)
+    found = plain.predict(plain.fit(ROWS, spec), pairs)
+    assert_same_predictions(found, al.fit(ROWS, spec).predict_many(pairs), 1e-3)
+
+
+@pytest.mark.parametrize(("spec", "advice"), [("ease", "lower max_items"), ("spectral", "fewer factors")])
+def test_a_table_that_the_driver_could_not_send_on_is_refused(rated, spec, advice):
+    cluster = replace(rated[0], cluster=plain.PlainCluster(limit=5000))
+    with pytest.raises(al.AlsoLikedError, match=advice):
+        parse(spec).resolved_over(cluster).learn_over(cluster)
+
+
+@pytest.mark.parametrize("spec", ["ease+user-knn", "ease/item-knn"])
+def test_a_part_that_needs_every_history_is_refused(rated, spec):
+    with pytest.raises(al.AlsoLikedError, match="knn needs every user's history"):
+        parse(spec).resolved_over(rated[0])
+
+
+def test_a_class_with_only_learn_runs_on_one_machine_and_is_refused_on_a_cluster(rated):
+    @dataclass(frozen=True, kw_only=True)
+    class Doubled(al.EASE):
+        def learn(self, data):
+            return {"weights": 2 * super().learn(data)["weights"]}
+
+    cluster, machine = rated
+    blend = Blend(parts=(al.EASE(), Doubled()), shares=(1, 1))
+    state = blend.resolved_over(machine).learn_over(machine)
+    assert state["0/weights"].any()
+    np.testing.assert_array_equal(state["1/weights"], 2 * state["0/weights"])
+    for step in (blend.resolved_over, Doubled().learn_over):
+        with pytest.raises(al.AlsoLikedError, match="doubled does not run on Spark"):
+            step(cluster)
