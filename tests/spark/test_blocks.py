@@ -376,7 +376,7 @@ def test_item_state_past_the_limit_is_refused(ratings, spec, limit, message):
 
 @pytest.mark.parametrize("spec", ["auto", "svd", "personal-rank"])
 def test_other_algorithms_are_refused_with_the_list(spec):
-    with pytest.raises(al.AlsoLikedError, match=r"choose next-item, item-knn, .*ials, als or popular"):
+    with pytest.raises(al.AlsoLikedError, match=r"does not run on Spark; choose .*item-knn, .* or "):
         al.spark.fit("unread.csv", spec)
 
 

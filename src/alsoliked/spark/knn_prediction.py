@@ -18,6 +18,7 @@ import polars as pl
 from alsoliked.algorithms.methods.user_knn import UserKNN
 from alsoliked.algorithms.shared.knn import Neighbourhood, Voting
 from alsoliked.algorithms.shared.rating_baseline import Baseline
+from alsoliked.algorithms.shared.user_table import user_table
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.kernels.runtime.jit import Array
@@ -86,13 +87,13 @@ class KnnPredictor:
     @classmethod
     def of(cls, algorithm: Neighbourhood, dataset: Dataset) -> "KnnPredictor":
         """The predictor of `algorithm` on `dataset`."""
-        of_users, no_rows = isinstance(algorithm, UserKNN), Histories.of(dataset.data).table
+        of_users, ratings = isinstance(algorithm, UserKNN), user_table(dataset, Histories.rated)
         if algorithm.predictor == "baseline":
             centre = dataset.baseline
         elif algorithm.predictor == "mean":
-            centre = Baseline.zero(no_rows)
+            centre = Baseline.zero(ratings)
         else:
-            centre = Baseline.user_means(no_rows) if of_users else Baseline.item_means(dataset.ratings())
+            centre = Baseline.user_means(ratings) if of_users else Baseline.item_means(ratings)
         comparison = algorithm.comparison_for("prediction", dataset.data)
         residuals = residuals_of(dataset, centre, Histories.rated)
         groups = groups_for(dataset, comparison, of_users=of_users, residuals=residuals)

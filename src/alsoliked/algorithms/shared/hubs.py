@@ -86,6 +86,8 @@ class HubUsers(NamedTuple):
     @classmethod
     def of(cls, blocks: UserBlocks) -> "HubUsers":
         """Find them, in one pass over the `blocks`."""
+        if blocks.data.n_items <= SMALLEST_HUB:  # no history is long enough, which spares a cluster a job
+            return cls(math.inf, 0, [])
         lengths, longest = blocks.reduced(_lengths, _merged_lengths)
         size = hub_size(*np.array(sorted(lengths.items())).T) if longest else math.inf
         how_many = sum(users for length, users in lengths.items() if length > size)

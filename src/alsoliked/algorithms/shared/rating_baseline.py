@@ -60,7 +60,7 @@ class Baseline:
         return cls(np.zeros(ratings.n_cols), 0.0)
 
     @classmethod
-    def zero(cls, ratings: Sparse) -> "Baseline":
+    def zero(cls, ratings: Ratings) -> "Baseline":
         return cls(np.zeros(ratings.n_cols), np.inf)
 
     def residuals(self, ratings: Sparse) -> tuple[Sparse, Array]:

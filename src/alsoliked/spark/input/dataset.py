@@ -1,6 +1,5 @@
 """Interactions on a cluster: blocks of users on the executors, and the items on the driver."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,8 +13,8 @@ import polars as pl
 from pyspark import Broadcast
 from pyspark.sql import DataFrame
 
-from alsoliked.algorithms.shared.hubs import SMALLEST_HUB, hub_size, without_rows
-from alsoliked.algorithms.shared.rating_baseline import Baseline, Ratings
+from alsoliked.algorithms.shared.rating_baseline import Baseline
+from alsoliked.algorithms.shared.user_table import user_table
 from alsoliked.data.building import scale_of
 from alsoliked.data.catalogue.catalogue import Catalogue
 from alsoliked.data.clock import Clock
@@ -35,7 +34,7 @@ from alsoliked.io.options import ReadOptions
 from alsoliked.io.reading.notices import nothing_left, sizes_in_words, warn_of_dropped
 from alsoliked.io.table import shown
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.kernels.sparse import Sparse, starts
+from alsoliked.kernels.sparse import starts
 from alsoliked.model import queries
 from alsoliked.progress import log, task
 from alsoliked.ranking.item_stats import ItemStats
@@ -51,9 +50,6 @@ from alsoliked.spark.input.raw_blocks import (
 )
 from alsoliked.spark.runtime.cluster import Cluster, require_broadcastable
 from alsoliked.spark.runtime.lazy_rdd import LazyRDD, reduce_in_order
-
-Values = Callable[[Histories], Sparse]
-"""Makes a table of some kind, such as ratings or weights, from a block's histories."""
 
 
 @dataclass(frozen=True)
@@ -132,37 +128,13 @@ class Dataset(UserBlocks):
     def _whole(self) -> Broadcast[ItemSide]:
         return self.cluster.broadcast(self.data)
 
-    def ratings(self, values: Values = Histories.rated) -> Ratings:
-        """The table that `values` makes of all histories, in the form in which `Baseline` sums over it."""
-        return lambda function: self.total(lambda histories: function(values(histories)))
-
-    def without_hub_users(self, values: Values) -> Values:
-        """Like `values`, but with the rows of crawlers and other hubs emptied, as on one machine."""
-        size = self._hub_size
-        return lambda histories: without_rows(
-            values(histories), np.flatnonzero(histories.table.lengths > size)
-        )
-
-    @cached_property
-    def _hub_size(self) -> float:
-        """The length of history above which a user is taken for a crawler."""
-        if max(size.squares for size in self.block_sizes) <= SMALLEST_HUB**2:  # which spares a job
-            return np.inf
-        (lengths,) = self.total(lambda histories: (Counter(histories.table.lengths.tolist()),))
-        size = hub_size(*np.array(sorted(lengths.items())).T)
-        if hubs := sum(count for length, count in lengths.items() if length > size):
-            log.warning(
-                f"Likely crawlers, left out of the similarities: {hubs:,}, with over {size:,.0f} items."
-            )
-        return size
-
     @cached_property
     def baseline(self) -> Baseline:
         """The global mean and the items' biases, fitted to all the ratings when first needed."""
         if self.saved_baseline is not None:
             return self.saved_baseline
         with task("Fitting the baseline"):
-            return Baseline.fitted(self.ratings())
+            return Baseline.fitted(user_table(self, Histories.rated))
 
 
 def _item_stats(of_blocks: LazyRDD[ItemStats], clock: Clock) -> ItemStats:

@@ -1,8 +1,7 @@
-"""The fit of a whole model on Spark. Importing this gives algorithms Spark's tables and solver."""
+"""The fit of a whole model on Spark."""
 
 from typing import NamedTuple
 
-import alsoliked.spark.training.tables  # noqa: F401
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.shared.alternating_least_squares import Alternating
