@@ -13,7 +13,7 @@ from alsoliked.evaluation.evaluating import evaluate
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.reading.reader import read
 from alsoliked.machine import use_threads
-from alsoliked.model.fitting import Spec, data_and_filters, fit_with, parse_spec, with_training_split
+from alsoliked.model.fitting import Spec, data_and_filters, fit_with, parse_spec, with_default_filters, with_training_split
 from alsoliked.model.model import Model
 from alsoliked.ranking.filters import FILTER_NAMES
 from alsoliked.tuning.auto import Auto
@@ -44,10 +44,8 @@ def fit(
     """
     chosen = with_training_split(parse_spec(algorithm, seed), split)
     _refuse_parameters(chosen, options)
-    if isinstance(chosen, Algorithm) and chosen.lists_only_seen and options.get("include_seen") is None:
-        options["include_seen"] = True  # or it would have nothing of its own to list
     with use_threads(threads):
-        interactions, filters = data_and_filters(data, options)
+        interactions, filters = data_and_filters(data, with_default_filters(chosen, options))
         return fit_with(interactions, chosen, filters)
 
 

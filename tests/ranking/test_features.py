@@ -6,6 +6,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.data.catalogue.item_features import item_features
+from alsoliked.data.user_blocks import OneBlock
 from alsoliked.ranking.segments import Segments
 from alsoliked.ranking.two_stage.features import collect
 from tests.reference.sequences import chains, shop
@@ -138,7 +139,11 @@ def plain_child(scorer, detail, person, history, item, viewed):
 def test_every_feature_equals_its_definition(split):
     data, settings = CASES[split]()
     algorithm = al.fit(data, f"two-stage:split={split},size=12,lists=30,{settings}").algorithm
-    stage, strategy, users = algorithm.fit_first_stage(data), algorithm.training_split, np.array([3, 4, 11])
+    stage, strategy, users = (
+        algorithm.fit_first_stage(OneBlock(data))(),
+        algorithm.training_split,
+        np.array([3, 4, 11]),
+    )
     batch = stage.batch(al.Histories.of(data, users), seen=strategy.repeats)
     (names, features), traits = collect(batch), plain_traits(data, strategy)
     columns = [each.table.to_dense() for each in item_features(data).by_column] if data.catalogue else []
@@ -177,7 +182,9 @@ def test_every_feature_equals_its_definition(split):
 def test_candidates_are_the_union_of_the_algorithms_lists_and_votes_follow_their_places():
     data = al.read(tastes().drop("time"))
     algorithm = al.fit(data, "two-stage:candidates=[ease;rp3beta],size=10,lists=30").algorithm
-    table, votes = algorithm.fit_first_stage(data).batch(al.Histories.of(data), seen=False).candidates
+    table, votes = (
+        algorithm.fit_first_stage(OneBlock(data))().batch(al.Histories.of(data), seen=False).candidates
+    )
     singles = [(al.fit(data, spec), n) for spec, n in (("ease", 10), ("rp3beta", 4))]
     for user in (0, 7, 89):
         entries = slice(*table.indptr[user : user + 2])

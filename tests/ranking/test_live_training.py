@@ -17,6 +17,7 @@ from alsoliked.data.live.impressions import judged
 from alsoliked.data.live.timeline import Showings, Timeline
 from alsoliked.data.rows import Rows
 from alsoliked.data.splits.choosing import choose_split
+from alsoliked.data.user_blocks import OneBlock
 from alsoliked.model.engine import Engine
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.live.state import LiveState
@@ -37,11 +38,11 @@ def replayed(data, algorithm, until):
     """For each case of the last period up to a time: its user and time, and each candidate's features."""
     held_out, showings = algorithm.training_split.slices(data, 10**6)[0], Showings(data)
     train, cases = data.with_events(held_out.in_training), held_out.cases
-    stage = algorithm.fit_first_stage(train, showings)
+    stage = algorithm.fit_first_stage(OneBlock(train), showings)()
     cases = cases.take(~cases.is_newcomer & (cases.asked_at(0) <= until))
     found, activity = {}, stage.live.activity
-    for places, histories in Timeline.of(data, held_out, showings).replay(
-        cases, train, [activity], activity.pace
+    for places, histories in Timeline.of(data, held_out).replay(
+        cases, train, [activity], activity.pace, showings
     ):
         batch = stage.batch(histories, seen=False)
         for row, item, values in zip(

@@ -70,6 +70,8 @@ class Parts:
     def collect(self):
         return [element for part in self.parts for element in part]
 
+    toLocalIterator = collect
+
 
 class Frame(Parts):
     """A DataFrame, whose elements are Arrow batches."""

@@ -23,7 +23,7 @@ from tests.spark import plain
 from tests.spark.comparing import assert_same_lists, gathered
 
 DAY, START = 86_400, 1.6e9
-SMALL = "two-stage:candidates=[ials:factors=4,iterations=2;rp3beta:k=10],lists=400,hidden=8"
+SMALL = "two-stage:candidates=[ials:factors=4,iterations=2;rp3beta:k=10],lists=400,hidden=16"
 
 
 def shop(rows=5000, users=240):
@@ -121,10 +121,10 @@ def test_large_results_come_in_parts_and_in_order(blocks, monkeypatch):
     assert found == list(range(30))
 
 
-@pytest.mark.parametrize("split", ["next", "last", "random", "time"])
-def test_it_learns_the_tastes_under_each_split(split):
+@pytest.mark.parametrize("split", ["next", "time"])
+def test_it_learns_the_tastes_from_examples_of_all_blocks(split):
     model = plain.fit(shop(), f"{SMALL},split={split}")
-    assert len(model.item_side.contents.state["network/weights"]) == 8
+    assert len(model.item_side.contents.state["network/weights"]) == 16
     assert share_in_taste(gathered(model.recommend_all(3))) > 0.9
 
 

@@ -72,6 +72,13 @@ def with_training_split(algorithm: Algorithm | Tuner, split: str | None) -> Algo
     return prepared
 
 
+def with_default_filters(algorithm: Algorithm | Tuner, options: dict[str, Any]) -> dict[str, Any]:
+    """`options`, with `include_seen` for an algorithm that has nothing else of its own to list."""
+    if isinstance(algorithm, Algorithm) and algorithm.lists_only_seen and options.get("include_seen") is None:
+        return options | {"include_seen": True}
+    return options
+
+
 def data_and_filters(source: Any, options: dict[str, Any]) -> tuple[Interactions, Filters]:
     """Read `source` under the input options among `options`; the rest are filters."""
     filters = Filters().changed({name: options[name] for name in FILTER_NAMES if name in options})

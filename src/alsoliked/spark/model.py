@@ -152,6 +152,11 @@ class SparkModel:
         return self.item_side.spec
 
     @property
+    def notes(self) -> dict[str, Any]:
+        """How `auto` chose the model, if it did."""
+        return self.item_side.notes
+
+    @property
     def losses(self) -> list[float]:
         return self.item_side.losses
 

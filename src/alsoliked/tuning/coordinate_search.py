@@ -40,7 +40,9 @@ class Candidate:
         algorithm = replace(self.base, **{n: value for n, value in self.params.items() if n not in multiples})
         for name, _, _ in algorithm.declared():  # in this order, since one default may follow from another
             if multiples.get(name, 1) != 1:
-                usual = algorithm.resolved_over(blocks).default_value(name, blocks.data)
+                usual = getattr(algorithm.resolved_over(blocks), name)
+                if usual == "auto":  # as in the kNNs, where it depends on the job and not on the data
+                    usual = algorithm.default_value(name, blocks.data)
                 value = usual * multiples[name]
                 algorithm = replace(
                     algorithm, **{name: max(1, round(value)) if isinstance(usual, int) else rounded(value)}

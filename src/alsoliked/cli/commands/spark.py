@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from alsoliked.cli.commands.train import TrainingSplit
 from alsoliked.cli.declaring import Group, add_command, misused, new_app
+from alsoliked.cli.display.model_card import show_choice
 from alsoliked.cli.model_queries import with_chosen_filters
 from alsoliked.cli.options import Count, FilterOptions, ListFilters, ModelOutput, Seed, input_group
 from alsoliked.cli.output_checks import check_output
@@ -26,7 +28,7 @@ app = new_app(
     """Train and recommend on Apache Spark, for data that outgrows one machine.
 
     Examples:
-        alsoliked spark train events.parquet -a ials -o model_dir
+        alsoliked spark train events.parquet -o model_dir
         alsoliked spark recommend model_dir --all -n 10 -o lists_dir
         alsoliked spark export model_dir -o items.model
     """
@@ -103,17 +105,19 @@ def train(
             metavar="SPEC",
             help="name, or name:param=value,... of an algorithm that runs on Spark, such as item-knn or als.",
         ),
-    ] = "ials",
+    ] = "auto",
+    split: TrainingSplit = None,
     seed: Seed = None,
     blocks: Blocks = None,
     scratch: Scratch = None,
 ) -> None:
     """Fit a model to tables of ratings, plays or purchases.
 
+    By default, the method is chosen on a sample of the users, and then fitted to all of them.
     An earlier model folder of the same name is replaced only once the new one is whole.
 
     Examples:
-        alsoliked spark train ratings.csv --items movies.csv -a item-knn -o model_dir
+        alsoliked spark train ratings.csv --items movies.csv -o model_dir
         alsoliked spark train hdfs:///events -a ials:factors=128 --master yarn -o hdfs:///models/ials
     """
     _load_pyspark()
@@ -123,7 +127,7 @@ def train(
     from alsoliked.spark.training.fitting import fit, split_options, supported
 
     # Whatever can be refused without Spark, which is slow to start.
-    chosen, options = supported(algorithm, seed), reading.given() | filters.given()
+    chosen, options = supported(algorithm, seed, split), reading.given() | filters.given()
     split_options(options)
     spark = cluster.start()
     with one_line_errors():
@@ -132,6 +136,8 @@ def train(
             files, chosen, blocks=blocks, scratch=_scratch_for(spark, output, scratch), **options
         ) as model:
             model.save(output)
+    if model.notes:
+        show_choice(model.item_side)
     log.info(f"Saved {output}: {model.spec}. It holds users' histories: guard it as you guard the data.")
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import repeat
 from operator import itemgetter
 from typing import Any, cast
 
@@ -95,8 +94,11 @@ class Dataset(UserBlocks):
         return reduce_in_order(numbered, len(self.block_sizes), combine)
 
     def gathered(self, function: Callable[[Interactions, int], Iterable[Result]]) -> list[Result]:
-        pieces = self.mapped(lambda block, number: zip(repeat(number), function(block, number)))
-        return [piece for _, piece in sorted(pieces.flat_map(iter).collect(), key=itemgetter(0))]
+        def numbered(block: Interactions, number: int) -> Iterator[tuple[tuple[int, int], Result]]:
+            return (((number, place), piece) for place, piece in enumerate(function(block, number)))
+
+        pieces = self.mapped(numbered).flat_map(iter).collect_in_parts()
+        return [piece for _, piece in sorted(pieces, key=itemgetter(0))]
 
     @contextmanager
     def narrowed(self, function: Callable[[Interactions, int], Interactions]) -> Iterator["Dataset"]:

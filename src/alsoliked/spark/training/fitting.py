@@ -1,19 +1,26 @@
 """`fit`: from a Spark table and a SPEC to a model."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
+
 from alsoliked.algorithms.algorithm import Algorithm, not_on_spark
-from alsoliked.api import Spec, parse_spec
+from alsoliked.algorithms.composite import Composite
+from alsoliked.algorithms.shared.hubs import HubUsers
 from alsoliked.data.catalogue.item_names import ItemNames
+from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.io import ReadOptions
+from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.file.saving import Contents
+from alsoliked.model.fitting import Spec, Tuner, chosen_for, parse_spec, with_default_filters, with_training_split
 from alsoliked.model.model import Model
 from alsoliked.ranking.filters import FILTER_NAMES, Filters
-from alsoliked.spark.input.dataset import assemble
+from alsoliked.ranking.item_stats import ItemStats
+from alsoliked.spark.input.dataset import Dataset, assemble
 from alsoliked.spark.input.ingesting import ingest
 from alsoliked.spark.input.sources import Source, open_source, session_for
 from alsoliked.spark.model import SparkModel
@@ -28,8 +35,9 @@ _MOST_BLOCKS = 20_000
 
 def fit(
     data: Any,
-    algorithm: Spec = "ials",
+    algorithm: Spec = "auto",
     *,
+    split: str | None = None,
     seed: int | None = None,
     blocks: int | None = None,
     scratch: Location | None = None,
@@ -39,22 +47,23 @@ def fit(
 
     Args:
         data: A Spark DataFrame, or paths of CSV or Parquet files that Spark can read.
-        algorithm: The SPEC of an algorithm that runs on Spark.
+        algorithm: The SPEC of an algorithm that runs on Spark. `auto` chooses one on a sample of the users.
+        split: What `auto` or `two-stage` is trained to foresee, as in `alsoliked.fit`.
         seed: Seed of the algorithm's random numbers.
         blocks: The number of parts that the users are cut into. By default, what suits the data.
         scratch: A folder that every machine can reach, for a working copy of the input.
         **options: Input options and filters. The model keeps the filters as its defaults.
     """
-    chosen, (reading, filters) = supported(algorithm, seed), split_options(options)
-    defaults = Filters().changed(filters)
+    chosen, (reading, filters) = supported(algorithm, seed, split), split_options(options)
+    defaults = Filters().changed(with_default_filters(chosen, filters))
     with one_line_errors(), closed_on_failure(Cluster(session_for(data), scratch)) as cluster:
         return fit_source(cluster, open_source(cluster, data, reading), chosen, reading, defaults, blocks)
 
 
-def supported(algorithm: Spec, seed: int | None = None) -> Algorithm:
-    """Parse the SPEC `algorithm`, with `seed`. It is an error if it does not run on Spark."""
-    chosen = parse_spec(algorithm, seed)
-    if not (isinstance(chosen, Algorithm) and chosen.runs_on_spark):
+def supported(algorithm: Spec, seed: int | None = None, split: str | None = None) -> Algorithm | Tuner:
+    """Parse the SPEC `algorithm`, with `seed` and `split`. It is an error if it does not run on Spark."""
+    chosen = with_training_split(parse_spec(algorithm, seed), split)
+    if isinstance(chosen, Algorithm) and not chosen.runs_on_spark:
         raise not_on_spark(chosen.name)
     return chosen
 
@@ -91,7 +100,7 @@ def closed_on_failure(cluster: Cluster) -> Iterator[Cluster]:
 def fit_source(
     cluster: Cluster,
     source: Source,
-    algorithm: Algorithm,
+    algorithm: Algorithm | Tuner,
     reading: ReadOptions,
     filters: Filters,
     blocks: int | None,
@@ -99,16 +108,19 @@ def fit_source(
     """`fit`, once its arguments are checked: `source` is read under `reading`, in `blocks` blocks."""
     checked_blocks(blocks)
     read = ingest(cluster, source, reading)
-    fewest = FEWEST_GROUPS if algorithm.needs_all_histories else 2
+    fewest = FEWEST_GROUPS if isinstance(algorithm, Algorithm) and algorithm.needs_all_histories else 2
     dataset, raw_blocks = assemble(cluster, read, blocks, fewest=fewest)
     dataset = replace(dataset, blocks=dataset.blocks.cached())
     try:
-        algorithm = algorithm.resolved_over(dataset)
-        stats = dataset.item_stats(algorithm.fallback_half_life)
-        dataset = replace(dataset, data=replace(dataset.data, absent_totals=stats.as_totals()))
+        dataset = _with_totals(dataset, None)
         raw_blocks.release()
-        filters.check(ItemNames(dataset.data), stats)
-        state, with_vectors = train(algorithm, dataset)
+        filters.check(ItemNames(dataset.data), ItemStats.of(dataset.data, None))
+        with _to_fit(algorithm, dataset) as fitted, single_threaded_blas():
+            chosen, notes, _ = chosen_for(fitted, algorithm, filters)
+            chosen = chosen.resolved_over(fitted)
+            state, with_vectors = train(chosen, fitted)
+        if chosen.fallback_half_life is not None:
+            dataset = _with_totals(dataset, chosen.fallback_half_life)
         if with_vectors is not None:
             dataset.blocks.release()
             dataset = replace(dataset, blocks=with_vectors)
@@ -117,5 +129,23 @@ def fit_source(
             raw_blocks.release()
             dataset.blocks.release()
         raise
-    item_side = Model(Contents(algorithm, state, dataset.data, filters))
+    item_side = Model(Contents(chosen, state, dataset.data, filters, notes))
     return SparkModel(item_side, dataset, source.paths)
+
+
+def _with_totals(dataset: Dataset, half_life: str | None) -> Dataset:
+    """`dataset`, with each item's totals over all the blocks, and popularity under `half_life`."""
+    totals = dataset.item_stats(half_life).as_totals()
+    return replace(dataset, data=replace(dataset.data, absent_totals=totals))
+
+
+def _to_fit(algorithm: Algorithm | Tuner, dataset: Dataset) -> AbstractContextManager[Dataset]:
+    """The rows to fit on. A model of several algorithms leaves out those of likely crawlers."""
+    if not (isinstance(algorithm, Tuner | Composite) and (hubs := HubUsers.of(dataset)).how_many):
+        return nullcontext(dataset)
+    size = hubs.report(algorithm.name).size
+
+    def of_others(block: Interactions, _number: int) -> Interactions:
+        return block.with_events((np.diff(block.indptr) <= size).repeat(block.events.lengths))
+
+    return dataset.narrowed(of_others)
