@@ -374,7 +374,7 @@ def test_item_state_past_the_limit_is_refused(ratings, spec, limit, message):
         plain.fit(ratings, spec, cluster=plain.PlainCluster(limit))
 
 
-@pytest.mark.parametrize("spec", ["auto", "svd", "personal-rank"])
+@pytest.mark.parametrize("spec", ["svd", "personal-rank"])
 def test_other_algorithms_are_refused_with_the_list(spec):
     with pytest.raises(al.AlsoLikedError, match=r"does not run on Spark; choose .*item-knn, .* or "):
         al.spark.fit("unread.csv", spec)

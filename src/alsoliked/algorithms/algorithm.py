@@ -229,7 +229,7 @@ def _in_memory(algorithm: Algorithm, blocks: UserBlocks) -> Interactions:
 def not_on_spark(name: str) -> AlsoLikedError:
     """The error for an algorithm that Spark cannot fit. It names those that Spark can."""
     *others, last = (each for each, cls in algorithm_classes().items() if cls.runs_on_spark)
-    return AlsoLikedError(f"{name} does not run on Spark; choose {', '.join(others)} or {last}")
+    return AlsoLikedError(f"{name} does not run on Spark; choose auto, {', '.join(others)} or {last}")
 
 
 @dataclass(frozen=True, kw_only=True)
