@@ -26,6 +26,19 @@ def made_up(users=90, items=40, rows=1300, seed=0):
     return frame.sample(fraction=1, shuffle=True, seed=seed)
 
 
+def shop(seed, baskets=700, days=60):
+    """Made-up order lines with returns and guests. Item 20 catches on at the end, and only guests buy 40."""
+    random, lines = np.random.default_rng(seed), []
+    for basket, share in enumerate(sorted(random.random(baskets).tolist())):
+        user = None if random.random() < 0.2 else int(random.integers(120))
+        items = (30 * random.random(random.integers(1, 6)) ** 2).astype(int).tolist()
+        items += [20] * (share > 0.89) + [40] * (user is None and random.random() < 0.3)
+        time = 1.6e9 + round(share * days * 86_400, 3)
+        lines += [(user, item, int(random.choice([1, 1, 1, 1, 2, -1])), time, basket) for item in items]
+    columns = ["user", "item", "quantity", "timestamp", "basket"]
+    return pl.DataFrame(lines, columns, orient="row")
+
+
 def plays_of(ratings):
     return ratings.select("user", "item", plays=pl.col("rating") ** 2, timestamp="timestamp")
 

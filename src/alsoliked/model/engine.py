@@ -189,9 +189,9 @@ class Engine:
         """As `selection`, but over every item: a shelf may list one that only guests have had."""
         return self.shelf_selection_under(self.filters_with(filters))
 
-    def shelf_selection_under(self, filters: Filters) -> Selection:
-        """As `shelf_selection`, under `filters` alone."""
-        return self._with_rules(self._among(self.allowed(filters), include_seen=True), filters)
+    def shelf_selection_under(self, filters: Filters, alike: Sparse | None = None) -> Selection:
+        """As `shelf_selection`, under `filters` alone. `alike` is a precomputed `likeness` table."""
+        return self._with_rules(self._among(self.allowed(filters), include_seen=True), filters, alike)
 
     def rank(self, histories: Histories, n: int, **filters: Unpack[FilterKeywords]) -> Lists:
         """The best `n` items for each history."""

@@ -26,7 +26,7 @@ from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.pipeline import Selection, rank, similar_items
 from alsoliked.spark.input.blocks import Block
 from alsoliked.spark.runtime.cluster import Cluster
-from alsoliked.spark.runtime.dataframes import Columns
+from alsoliked.spark.runtime.dataframes import Columns, columns_of
 
 _ROWS_AT_ONCE = 500_000  # rows of output that a task makes at a time
 _NEIGHBOURS_FOR_RULES = 500  # how many of an item's nearest are found for the rules to choose among
@@ -144,8 +144,7 @@ class ListRequest:
 
 def list_columns(user_type: Any, model: Model, filters: Mapping[str, Any]) -> Columns:
     """The columns that `model` gives on one machine under `filters`, with users of type `user_type`."""
-    schema = next(model.recommend_batches(1, users=[], **filters)).schema
-    return {name: dtype.base_type() for name, dtype in schema.items()} | {"user": user_type}
+    return columns_of(next(model.recommend_batches(1, users=[], **filters))) | {"user": user_type}
 
 
 def neighbour_columns(model: Model, filters: Filters) -> Columns:

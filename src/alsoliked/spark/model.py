@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Self, Unpack, overload
 
@@ -15,6 +16,8 @@ from alsoliked.io import ReadOptions, read_pairs
 from alsoliked.io.reading.notices import warn_of_dropped
 from alsoliked.model.model import Model
 from alsoliked.model.ratings import require_predictor
+from alsoliked.model.results.record_list import Records
+from alsoliked.model.results.records import Companion, Reminder, Trend
 from alsoliked.progress import task
 from alsoliked.ranking.filter_options import FilterKeywords
 from alsoliked.ranking.filters import Filters
@@ -30,6 +33,7 @@ from alsoliked.spark.runtime.dataframes import frame_of_rows
 from alsoliked.spark.runtime.failures import one_line_errors
 from alsoliked.spark.runtime.hadoop_fs import HadoopPath, Location, replacing
 from alsoliked.spark.runtime.sessions import classic, running_session, session
+from alsoliked.spark.shelves.shelves import SparkShelves
 from alsoliked.spark.user_lists import recommendations
 
 
@@ -86,6 +90,37 @@ class SparkModel:
                 raise AlsoLikedError(f"nobody has had {item!r}; export the model to ask for its neighbours")
             found = neighbours(model, self.dataset, request, np.asarray(items))
             return frame_of_rows(self.dataset.cluster.spark, found, neighbour_columns(model, request.filters))
+
+    def together(self, item: object, n: int = 10, **filters: Unpack[FilterKeywords]) -> Records[Companion]:
+        """What shares a basket with an `item`, or with a list of them, as `Model.together` gives it."""
+        with one_line_errors():
+            return self.shelves.together(item, n, filters).records()
+
+    def together_all(self, n: int = 10, **filters: Unpack[FilterKeywords]) -> DataFrame:
+        """`together` for every item, with the columns of `Model.together_all`."""
+        with one_line_errors():
+            return self.shelves.together_all(n, filters)
+
+    def trending(
+        self, n: int = 10, *, period: str | timedelta | None = None, **filters: Unpack[FilterKeywords]
+    ) -> Records[Trend]:
+        """The items that are growing by more than chance would explain, as `Model.trending` gives them."""
+        with one_line_errors():
+            return self.shelves.trending(n, period, filters).records()
+
+    def due(self, user: object, n: int = 10, **filters: Unpack[FilterKeywords]) -> Records[Reminder]:
+        """What a `user` buys regularly and is likely to need again, as `Model.due` gives it."""
+        with one_line_errors():
+            return self.shelves.due(user, n, filters).records()
+
+    def due_all(self, n: int = 10, **filters: Unpack[FilterKeywords]) -> DataFrame:
+        """`due` for every user, with the columns of `Model.due_all`."""
+        with one_line_errors():
+            return self.shelves.due_all(n, filters)
+
+    @cached_property
+    def shelves(self) -> SparkShelves:
+        return SparkShelves(self.item_side, self.dataset, self._broadcast)
 
     def predict(self, pairs: Any, **options: Any) -> DataFrame:
         """Predicted ratings: user, item, prediction and source, in the order asked.
@@ -198,7 +233,7 @@ def load(path: Location, spark: SparkSession | None = None, *, scratch: Location
 
 
 def returned_or_written(
-    frame: DataFrame, output: Location | None, inputs: Iterable[HadoopPath]
+    frame: DataFrame, output: Location | None, inputs: Iterable[HadoopPath], *, allow_empty: bool = False
 ) -> DataFrame | None:
     """Return `frame`, or write it to the folder `output` and return None. No input is ever replaced."""
     if output is None:
@@ -207,7 +242,8 @@ def returned_or_written(
     with replacing(target, "lists", inputs) as folder, task("Recommending"):
         frame.write.mode("append").parquet(folder.uri)  # the folder may have been made, and is empty
         written_parts(folder)
-        if target.exists() and read.parquet(folder.uri).isEmpty() and not read.parquet(target.uri).isEmpty():
+        is_guarded = target.exists() and not allow_empty
+        if is_guarded and read.parquet(folder.uri).isEmpty() and not read.parquet(target.uri).isEmpty():
             raise NotReplacedError(
                 f"the result has no rows, so {target.name} keeps those that it has; check the filters and "
                 "the data, or delete that folder first"

@@ -7,7 +7,10 @@ score is the chance of a purchase within a week of the data's end, given that th
 since the last.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
+import polars as pl
 
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.events import Events, changes
@@ -15,9 +18,12 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.ordering import sort_order
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.runtime.threads import balanced_ranges
 from alsoliked.kernels.sparse import Sparse, starts
 from alsoliked.model.results.records import REMINDERS, Reminder
+from alsoliked.model.results.table import Lookup
 from alsoliked.model.shelves.choosing import Chosen, choose
+from alsoliked.progress import log, task
 from alsoliked.ranking.pipeline import Selection
 
 _DAY = 86_400
@@ -28,7 +34,7 @@ _GIVEN_UP = 0.01  # an item is left out once the odds that the user will come ba
 
 
 def has_purchase_times(data: Interactions) -> bool:
-    return data.scale is None and data.times is not None
+    return data.scale is None and (data.times is not None or data.latest is not None)
 
 
 def require_purchase_times(data: Interactions) -> None:
@@ -39,6 +45,22 @@ def require_purchase_times(data: Interactions) -> None:
             if data.scale
             else "due needs times, and the model has none; train it with --time-col"
         )
+
+
+def warn_of_unknown(user: object) -> None:
+    log.warning(f"User {user!r} is unknown to the model, so nothing is due.")
+
+
+def everyones_due_items(
+    data: Interactions, n: int, selection: Selection, names: ItemNames
+) -> Iterator[pl.DataFrame]:
+    """A list for each user of `data`, in one or more frames of bounded size."""
+    with task("Finding what is due", data.n_users) as advance:
+        for start, stop in balanced_ranges(data.indptr, 20, 4 * min(n, data.n_items)) or [(0, 0)]:
+            found = due_items(data, data.events_of(np.arange(start, stop)), n, selection, names)
+            found.table.columns["user"] = Lookup(data.users, start + found.owners)
+            yield found.table.frame()
+            advance(stop - start)
 
 
 def due_items(

@@ -4,6 +4,7 @@ The model's are sorted by time once. A span then costs about as much as the rows
 """
 
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from alsoliked.data.clock import Clock
 from alsoliked.data.events import changes
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.ordering import sort_order
+from alsoliked.data.pace import pace
+from alsoliked.data.user_blocks import Result
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.posted import Since
@@ -37,24 +40,45 @@ class Window(NamedTuple):
         return Window(*map(np.concatenate, zip(self, more, strict=True)))
 
 
+def require_order(data: Interactions) -> None:
+    """Refuse data in which nothing can trend."""
+    if not data.has_order:
+        raise AlsoLikedError(
+            "trending needs times, and the model has none; train it with --time-col or --ordered=True"
+        )
+
+
+def oldest_first(data: Interactions, hubs: Array) -> tuple[Array, Array, Array]:
+    """The customer, item and time of each purchase but those of `hubs`. Places stand in for times."""
+    purchases = Purchases.of(data, with_interest=True)
+    times = purchases.times if data.is_timed else purchases.sequence
+    assert times is not None
+    rows = np.flatnonzero((purchases.items >= 0) & ~np.isnan(times) & ~np.isin(purchases.customers, hubs))
+    rows = rows[times[rows].argsort(kind="stable")]
+    return purchases.customers[rows], purchases.items[rows], times[rows].astype(np.float64, copy=False)
+
+
+def ages_of(times: Array, clock: Clock | None, last_place: float) -> Array:
+    """The ages of `times` by the `clock`. Without one, they are places, and age up to `last_place`."""
+    return np.maximum(last_place - times, 0) if clock is None else clock.age(times)
+
+
+def shortest_step(ages: Array) -> float:
+    """The shortest step between two distinct `ages`, or 0 if there is none."""
+    steps = np.diff(np.unique(ages))
+    return float(steps.min()) if len(steps) else 0.0
+
+
 class StoredPurchases:
-    """The purchases of one model, oldest first. Without times, a row's place in the input is its time."""
+    """The purchases of one model, oldest first."""
 
     def __init__(self, data: Interactions, segments: Segments) -> None:
-        purchases = Purchases.of(data, with_interest=True)
-        if (times := purchases.times if data.is_timed else purchases.sequence) is None:
-            raise AlsoLikedError(
-                "trending needs times, and the model has none; train it with --time-col or --ordered=True"
-            )
-        self.data, self._segments, self._first_guest = data, segments, purchases.first_guest
+        require_order(data)
+        self.data, self._segments = data, segments
+        self._first_guest = data.n_users if data.log is None else len(data.log.users)
         self.hubs = hub_users(data)
         """A crawler's day would dwarf everybody else's, and so hide every trend."""
-        rows = np.flatnonzero(
-            (purchases.items >= 0) & ~np.isnan(times) & ~np.isin(purchases.customers, self.hubs)
-        )
-        rows = rows[times[rows].argsort(kind="stable")]
-        self.customers, self.items = purchases.customers[rows], purchases.items[rows]
-        self.times = times[rows].astype(np.float64, copy=False)
+        self.customers, self.items, self.times = oldest_first(data, self.hubs)
         self.first_times = lru_cache(2)(self._first_times)
         self.members = lru_cache(32)(self._members)
 
@@ -114,6 +138,25 @@ class LatestPurchases:
         first = self._bought_at.min(initial=first)
         return float(self._ages(np.array([first]))[0]) if first < np.inf else 0.0
 
+    def reduced(
+        self,
+        age: float,
+        segment: Segment,
+        function: Callable[[Window], Result],
+        combine: Callable[[Result, Result], Result],
+    ) -> Result:
+        return function(self.within(age, segment))
+
+    def pace(self, age: float) -> float:
+        _, items, ages = self.within(age)
+        return pace(items, ages)
+
+    def middle_half(self, age: float) -> float:
+        return float(np.ptp(np.quantile(self.within(age).ages, [0.25, 0.75])))
+
+    def shortest_step(self, age: float) -> float:
+        return shortest_step(self.within(age).ages)
+
     def within(self, age: float, segment: Segment = ()) -> Window:
         """The purchases that are younger than `age`, of everyone or of a segment."""
         stored = self._stored
@@ -166,7 +209,7 @@ class LatestPurchases:
         return self._ages(self._posted_times)
 
     def _ages(self, times: Array) -> Array:
-        return self._clock.age(times) if self.is_timed else np.maximum(self._last_place - times, 0)
+        return ages_of(times, self._clock if self.is_timed else None, self._last_place)
 
     @cached_property
     def _last_place(self) -> float:

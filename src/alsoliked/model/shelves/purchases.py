@@ -72,10 +72,15 @@ class Purchases(NamedTuple):
             first_guest,
         )
 
+    def basket_sizes(self) -> Array:
+        """Each basket's number of items, less those that the model lacks."""
+        n_baskets = self.baskets[-1] + 1 if len(self.baskets) else 0
+        return np.bincount(self.baskets[self.items >= 0], minlength=n_baskets)
+
     def by_basket(self, n_items: int) -> tuple[Sparse, Array]:
         """A row of items for each basket, and each basket's customer."""
         owners, known = self.customers[changes(self.baskets)], self.items >= 0
-        indptr = starts(np.bincount(self.baskets[known], minlength=len(owners)))
+        indptr = starts(self.basket_sizes())
         return Sparse.of(indptr, self.items[known], np.ones(indptr[-1], np.float32), n_items), owners
 
 

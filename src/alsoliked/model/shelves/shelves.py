@@ -16,7 +16,6 @@ from alsoliked.data.interactions import Interactions
 from alsoliked.data.item_side import ItemSide
 from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.kernels.runtime.jit import Array
-from alsoliked.kernels.runtime.threads import balanced_ranges
 from alsoliked.model import queries
 from alsoliked.model.engine import Engine
 from alsoliked.model.history_entries import History
@@ -25,13 +24,19 @@ from alsoliked.model.results.cells import AskedUser
 from alsoliked.model.results.records import PROSPECTS, Companion, Prospect, Reminder, Trend
 from alsoliked.model.results.table import Lookup, Table
 from alsoliked.model.shelves.audience import Audiences
-from alsoliked.model.shelves.due import due_items, has_purchase_times, require_purchase_times
+from alsoliked.model.shelves.baskets import Baskets, BasketShapes
+from alsoliked.model.shelves.due import (
+    due_items,
+    everyones_due_items,
+    has_purchase_times,
+    require_purchase_times,
+    warn_of_unknown,
+)
 from alsoliked.model.shelves.latest_purchases import LatestPurchases, StoredPurchases
 from alsoliked.model.shelves.purchases import Purchases
-from alsoliked.model.shelves.together import Together
+from alsoliked.model.shelves.together import Together, asked_items
 from alsoliked.model.shelves.trending import Trending
-from alsoliked.progress import log, task
-from alsoliked.ranking.filters import one_or_many
+from alsoliked.progress import log
 from alsoliked.ranking.pipeline import Selection
 from alsoliked.ranking.segments import Attributes
 
@@ -74,22 +79,16 @@ class Shelves:
 
     def together(self, item: object, n: int, filters: Mapping[str, Any]) -> Table[Companion]:
         n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
-        if not (asked := one_or_many(item)):
-            raise AlsoLikedError("together needs an item")
-        found = self._names.find_in_history(asked).tolist() if len(asked) > 1 else []
-        items = np.array(
-            list(dict.fromkeys(at for at in found if at >= 0)) or [self._names.require(asked[0])]
-        )
-        return self.together_among(items, n, selection)
+        return self.together_among(asked_items(self._names, item), n, selection)
 
     def together_among(self, items: Array, n: int, selection: Selection) -> Table[Companion]:
         """`together` for the positions of distinct `items`, and filters that have been resolved."""
-        together = self._fitted._together.with_names(self._names)
-        return (together.of_cart if len(items) > 1 else together.of_items)(items, n, selection)
+        shared = self._fitted._baskets.shared(items, as_cart=len(items) > 1)
+        return self._fitted._together.with_names(self._names).shelf(items, shared, n, selection)
 
     def together_all(self, n: int, filters: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
         n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
-        return map(Table.frame, self._fitted._together.of_every_item(n, selection))
+        return map(Table.frame, self._fitted._together.of_every_item(self._fitted._baskets, n, selection))
 
     def audience(self, item: object, n: int) -> Table[Prospect]:
         n, users, position = whole_number("n", n, 1), self._data.users, self._fitted._names.require(item)
@@ -122,7 +121,7 @@ class Shelves:
             raise AlsoLikedError("give a user, a history, or both")
         position = -1 if user is None else data.users.position(user)
         if position < 0 and history is None:
-            log.warning(f"User {user!r} is unknown to the model, so nothing is due.")
+            warn_of_unknown(user)
         asked = queries.of_question(data, self._names, position, history)
         table = self.due_among(asked, whole_number("n", n, 1), self._engine.shelf_selection(**filters))
         table.columns["user"] = AskedUser(data.users, user, table.size)
@@ -137,12 +136,7 @@ class Shelves:
     def due_all(self, n: int, filters: Mapping[str, Any]) -> Iterator[pl.DataFrame]:
         require_purchase_times(data := self._data)
         n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
-        with task("Finding what is due", data.n_users) as advance:
-            for start, stop in balanced_ranges(data.indptr, 20, 4 * min(n, data.n_items)) or [(0, 0)]:
-                found = due_items(data, data.events_of(np.arange(start, stop)), n, selection, self._names)
-                found.table.columns["user"] = Lookup(data.users, start + found.owners)
-                yield found.table.frame()
-                advance(stop - start)
+        yield from everyones_due_items(data, n, selection, self._names)
 
     @property
     def _data(self) -> Interactions:
@@ -150,11 +144,15 @@ class Shelves:
         return self._counted
 
     @cached_property
-    def _together(self) -> Together:
+    def _baskets(self) -> Baskets:
         purchases = Purchases.of(self._data)
         if self._positions is not None:
             purchases = purchases._replace(items=np.append(self._positions, np.int32(-1))[purchases.items])
-        return Together(purchases, self._names)
+        return Baskets(purchases, BasketShapes.of(purchases, len(self._names.warm)))
+
+    @cached_property
+    def _together(self) -> Together:
+        return Together(self._baskets.totals, self._names)
 
     @cached_property
     def _stored_purchases(self) -> StoredPurchases:

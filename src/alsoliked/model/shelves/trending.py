@@ -6,8 +6,10 @@ does. The score is how many standard errors it is above that, by a likelihood-ra
 items some do so by chance, so the list ends where one in twenty would be such a fluke (Benjamini–Hochberg).
 """
 
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import cached_property, partial
+from operator import add
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,14 +18,14 @@ from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.catalogue.user_attributes import Segment
 from alsoliked.data.events import changes
 from alsoliked.data.ordering import sort_order
-from alsoliked.data.pace import pace
+from alsoliked.data.user_blocks import Result, added
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.results.records import TRENDS, Trend
 from alsoliked.model.results.table import Table
 from alsoliked.model.shelves.choosing import choose
-from alsoliked.model.shelves.latest_purchases import LatestPurchases
+from alsoliked.model.shelves.latest_purchases import Window
 from alsoliked.ranking.pipeline import Selection
 from alsoliked.ranking.segments import Segments
 
@@ -40,6 +42,76 @@ _ENOUGH_CUSTOMERS = 30  # a period doubles in length until it has so many
 _FALSE_DISCOVERY_RATE = 0.05
 
 
+class Counted(Protocol):
+    """What is asked about the purchases, which may be in blocks. `age` keeps those that are younger."""
+
+    is_timed: bool
+
+    @property
+    def span(self) -> float:
+        """The age of the oldest purchase."""
+
+    def reduced(
+        self,
+        age: float,
+        segment: Segment,
+        function: Callable[[Window], Result],
+        combine: Callable[[Result, Result], Result],
+    ) -> Result:
+        """`combine` what `function` gives for each block's purchases. No customer is in two blocks."""
+
+    def pace(self, age: float) -> float:
+        """The span within which a typical item has had the middle half of its purchases."""
+
+    def middle_half(self, age: float) -> float:
+        """The span within which the middle half of all the purchases lies."""
+
+    def shortest_step(self, age: float) -> float:
+        """The shortest step between their times, such as a day if those are only dates. 0 for none."""
+
+
+class _Sizes(NamedTuple):
+    """How much was bought in the latest period, and in the earlier ones."""
+
+    customers: int
+    """Those of the latest period."""
+    recent: int
+    earlier: int
+
+    @classmethod
+    def of(cls, window: Window, period: float) -> "_Sizes":
+        customers = window.customers[window.ages < period]
+        return cls(len(np.unique(customers)), len(customers), len(window.ages) - len(customers))
+
+    def plus(self, other: "_Sizes") -> "_Sizes":
+        return _Sizes(*added(self, other))
+
+
+class _Counts(NamedTuple):
+    """Each item's customers in the latest period, and the sum of those in each earlier one."""
+
+    sizes: _Sizes
+    recent: Array
+    earlier: Array
+    n_periods: float
+    """How many earlier periods the purchases reach back."""
+
+    @classmethod
+    def of(cls, window: Window, period: float, n_items: int) -> "_Counts":
+        customers, items, ages = window
+        periods = ages // period
+        order = sort_order([periods, items, customers])
+        distinct = order[changes(periods[order]) | changes(items[order]) | changes(customers[order])]
+        is_recent = periods[distinct] == 0
+        recent = np.bincount(items[distinct[is_recent]], minlength=n_items)
+        earlier = np.bincount(items[distinct[~is_recent]], minlength=n_items)
+        return cls(_Sizes.of(window, period), recent, earlier, periods.max(initial=0))
+
+    def plus(self, other: "_Counts") -> "_Counts":
+        recent, earlier = self.recent + other.recent, self.earlier + other.earlier
+        return _Counts(self.sizes.plus(other.sizes), recent, earlier, max(self.n_periods, other.n_periods))
+
+
 class _Trends(NamedTuple):
     items: Array
     scores: Array
@@ -54,7 +126,7 @@ _NO_TRENDS = _Trends(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), 
 class Trending:
     """The trends at one moment, among everyone and in each segment."""
 
-    def __init__(self, purchases: LatestPurchases, names: ItemNames, segments: Segments) -> None:
+    def __init__(self, purchases: Counted, names: ItemNames, segments: Segments) -> None:
         self._purchases, self._names, self._segments = purchases, names, segments
         self._n_items, self._span = len(names.ids), purchases.span
         self._found: dict[tuple[Segment, float | None], tuple[_Trends, float]] = {}
@@ -99,7 +171,7 @@ class Trending:
                 f" {self._span / _DAY:.3g} days that the data covers"
             )
         if not self._resolves(period):
-            step = self._shortest_step(_LATEST_WEEKS)
+            step = self._purchases.shortest_step(_LATEST_WEEKS)
             raise AlsoLikedError(
                 f"the data's latest times are at least {step / 3600:.3g} hours apart, "
                 "so the period must be at least that long"
@@ -116,17 +188,14 @@ class Trending:
     def _find_trends(self, segment: Segment, period: float | None) -> tuple[_Trends, float]:
         """The trends of a segment, and its share of the recent purchases."""
         period = period or self._long_enough(self._usual_period, segment)
-        customers, items, ages = self._purchases.within(period * (1 + _EARLIER_PERIODS), segment)
-        if len(np.unique(customers[ages < period])) < LEAST_CUSTOMERS:
+        count = partial(_Counts.of, period=period, n_items=self._n_items)
+        counts = self._purchases.reduced(period * (1 + _EARLIER_PERIODS), segment, count, _Counts.plus)
+        if counts.sizes.customers < LEAST_CUSTOMERS:
             return _NO_TRENDS, 0.0
-        periods = ages // period
-        order = sort_order([periods, items, customers])
-        distinct = order[changes(periods[order]) | changes(items[order]) | changes(customers[order])]
-        is_recent = periods[distinct] == 0
-        recent = np.bincount(items[distinct[is_recent]], minlength=self._n_items)
-        earlier = np.bincount(items[distinct[~is_recent]], minlength=self._n_items)
-        share = np.count_nonzero(ages < period) / len(self._purchases.within(period).ages) if segment else 1.0
-        return _Trends(*_growing(recent, earlier, np.ceil(periods.max())), period), share
+        share = 1.0
+        if segment:
+            share = counts.sizes.recent / self._purchases.reduced(period, (), lambda own: len(own.ages), add)
+        return _Trends(*_growing(counts.recent, counts.earlier, counts.n_periods), period), share
 
     @cached_property
     def _usual_period(self) -> float:
@@ -139,30 +208,26 @@ class Trending:
     def _keeps_pace(self, period: float) -> bool:
         """Whether a typical item has lately had the middle half of its purchases within `period`."""
         look_back = min(_LOOK_BACK * period, _LATEST_WEEKS)
-        _, items, ages = self._purchases.within(look_back)
-        if pace(items, ages) > period:
+        if self._purchases.pace(look_back) > period:
             return False
         # On the morning after a holiday, all of the latest purchases lie close together, whatever the item.
         is_partial = look_back < min(self._span, _LATEST_WEEKS)
-        if is_partial and np.ptp(np.quantile(ages, [0.25, 0.75])) <= 2 * period:
+        if is_partial and self._purchases.middle_half(look_back) <= 2 * period:
             return False
         return self._resolves(period)
 
     def _resolves(self, period: float) -> bool:
         """Whether the times of the last weeks are fine enough for `period`. The latest usually show it."""
         latest = min(period * (1 + _EARLIER_PERIODS), _LATEST_WEEKS)
-        return 0 < self._shortest_step(latest) <= period or self._shortest_step(_LATEST_WEEKS) <= period
-
-    def _shortest_step(self, look_back: float) -> float:
-        """The shortest step between the latest times, such as a day if they are only dates. 0 for none."""
-        steps = np.diff(np.unique(self._purchases.within(look_back).ages))
-        return float(steps.min()) if len(steps) else 0.0
+        step = self._purchases.shortest_step
+        return 0 < step(latest) <= period or step(_LATEST_WEEKS) <= period
 
     def _long_enough(self, period: float, segment: Segment) -> float:
         """Double `period` until it has enough customers, and the earlier ones have any to compare with."""
         while 0 < 4 * period <= self._span:
-            customers, _, ages = self._purchases.within(period * (1 + _EARLIER_PERIODS), segment)
-            if len(np.unique(customers[ages < period])) >= _ENOUGH_CUSTOMERS and np.any(ages >= period):
+            count = partial(_Sizes.of, period=period)
+            sizes = self._purchases.reduced(period * (1 + _EARLIER_PERIODS), segment, count, _Sizes.plus)
+            if sizes.customers >= _ENOUGH_CUSTOMERS and sizes.earlier:
                 break
             period *= 2
         return period

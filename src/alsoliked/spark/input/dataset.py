@@ -30,6 +30,7 @@ from alsoliked.io.attributes.attaching import with_attributes
 from alsoliked.io.attributes.inline_columns import most_frequent_titles
 from alsoliked.io.columns.names import ROLES
 from alsoliked.io.options import ReadOptions
+from alsoliked.io.reading.kind_notices import warn_of_unused_aliases
 from alsoliked.io.reading.notices import nothing_left, sizes_in_words, warn_of_dropped
 from alsoliked.io.table import shown
 from alsoliked.kernels.runtime.jit import Array
@@ -199,6 +200,8 @@ def assemble(
     bounds = bounds.gather([address - 1 for address in addresses[1:]])
     dataset = Dataset(cluster, raw_blocks.map(numbered), sizes, bounds, id_type_of(stats.example_users), data)
     _announce(read, dataset, stats)
+    if like is None and feedback == "implicit":
+        warn_of_unused_aliases(data, read.stats.kinds_read, has_database=False)
     return dataset, raw_blocks
 
 

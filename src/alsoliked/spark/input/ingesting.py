@@ -96,6 +96,8 @@ class InputStats:
     """Each batch's number of guests' rows, which `kept` leaves out."""
     kinds: set[str | None] = field(default_factory=set)
     """The kinds of event of the converted rows. None stands for rows that have no kind."""
+    kinds_read: frozenset[str] = frozenset()
+    """Those of the dropped rows too."""
 
     def __add__(self, other: "InputStats") -> "InputStats":
         roles = self.examples.keys() | other.examples.keys()
@@ -115,6 +117,7 @@ class InputStats:
             np.union1d(self.hashes, other.hashes)[:_SKETCH],
             self.guests | other.guests,
             self.kinds | other.kinds,
+            self.kinds_read | other.kinds_read,
         )
 
     @property
@@ -332,7 +335,7 @@ def _convert(
         stats.values = _levels(*np.unique(rows["value"].drop_nulls().to_numpy(), return_counts=True))
         row = top if converted.keep is None else converted.keep.arg_true()[top]
         stats.highest = [(rows["value"][top], location(row))]
-    guests = _of_guests(converted.guests)
+    guests, stats.kinds_read = _of_guests(converted.guests), converted.kinds
     stats.guests = {} if guests is None else {order: len(guests)}
     for frame in (frame for frame in (rows, guests) if frame is not None and len(frame)):
         stats.has_times |= "time" in frame.columns and frame["time"].count() > 0

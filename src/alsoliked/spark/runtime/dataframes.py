@@ -51,6 +51,11 @@ def values_of_frame(frame: DataFrame, decode: Callable[[bytes], Value], kind: in
     return LazyRDD(frame.where(f"kind = {kind}").rdd).map(lambda row: decode(row[1]))
 
 
+def columns_of(frame: pl.DataFrame) -> Columns:
+    """The names and types of the columns of a Polars `frame`."""
+    return {name: dtype.base_type() for name, dtype in frame.schema.items()}
+
+
 def frame_of_rows(spark: SparkSession, frames: LazyRDD[pl.DataFrame], columns: Columns) -> DataFrame:
     """Polars `frames` as the rows of one DataFrame of `spark`, with these `columns`."""
     schema = pa.schema([(name, _TYPES[kind][1]) for name, kind in columns.items()])
