@@ -18,7 +18,13 @@ from alsoliked.spark.input.dataset import assemble
 from alsoliked.spark.input.ingesting import ingest
 from alsoliked.spark.training import tables
 from tests.spark import plain
-from tests.spark.comparing import assert_same_lists, assert_same_predictions, made_up, pairs_to_predict
+from tests.spark.comparing import (
+    assert_same_lists,
+    assert_same_predictions,
+    gathered,
+    made_up,
+    pairs_to_predict,
+)
 
 ROWS = made_up(users=150, items=60, rows=1800)
 CATALOGUE = pl.DataFrame({"item": range(200), "genre": [f"genre {item % 5}" for item in range(200)]})
@@ -100,11 +106,32 @@ def test_regressions_are_divided_until_a_task_can_hold_their_columns(rated, monk
 
 @pytest.mark.parametrize(
     "spec",
-    ["ease", "sparse-ease", "spectral", "content-knn", "buy-again", "ease+ials:factors=4,iterations=2"],
+    [
+        "ease",
+        "sparse-ease",
+        "spectral",
+        "content-knn",
+        "buy-again",
+        "popular+ease",
+        "item-knn:k=2+ease",
+        "ease+ials:factors=4,iterations=2",
+    ],
 )
 def test_a_model_of_its_own_lists_as_on_one_machine(spec):
     spread, local = plain.fit(ROWS, spec, items=CATALOGUE), al.fit(ROWS, spec, items=CATALOGUE)
     assert_same_lists(spread.recommend_all(3), local.recommend_all(3), 1e-2)
+    assert_same_lists(spread.similar_items(n=3), local.similar_all(3), 1e-2)
+    exported, expected = (model.recommend(history={4: 5, 7: 4}, n=3) for model in (spread.to_local(), local))
+    assert [each.item for each in exported] == [each.item for each in expected]
+
+
+def test_a_crawler_is_left_out_of_the_fit_and_named(caplog):
+    rows = ROWS.select("user", "item")
+    crawled = rows.vstack(pl.DataFrame({"user": -1, "item": range(1, 5200)}).cast(pl.Int64))
+    spec = "ease:max_items=60,regularization=5"
+    found = gathered(plain.fit(crawled, spec).recommend_all(3)).filter(pl.col("user") >= 0)
+    assert "Left user -1 (5,199 items) out of the fit" in caplog.text
+    assert_same_lists(found, al.fit(crawled, spec).recommend_all(3).filter(pl.col("user") >= 0), 1e-3)
 
 
 @pytest.mark.parametrize("spec", ["bias", "ease/als:factors=3,iterations=2"])

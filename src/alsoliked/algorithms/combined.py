@@ -100,7 +100,7 @@ class CombinedScorer(Scorer):
 
     def __init__(self, parts: list[Scorer], lead: Scorer | None = None) -> None:
         super().__init__(parts[0].data)
-        self._parts, self._lead = parts, lead or parts[0]
+        self._parts, self.lead = parts, lead or parts[0]
         self.live_counts = [count for part in parts for count in part.live_counts]
 
     def narrowed(self, histories: Histories) -> Histories:
@@ -108,13 +108,13 @@ class CombinedScorer(Scorer):
         return max((part.narrowed(histories) for part in self._parts), key=lambda each: each.table.n_cols)
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
-        self._lead.similar_items(items, top)
+        self.lead.similar_items(items, top)
 
     def similar_users(self, users: Array, top: TopKHeaps) -> None:
-        self._lead.similar_users(users, top)
+        self.lead.similar_users(users, top)
 
     def neighbour_index(self, *, of_users: bool) -> Neighbours | None:
-        return self._lead.neighbour_index(of_users=of_users)
+        return self.lead.neighbour_index(of_users=of_users)
 
     def item_vectors(self) -> Array | None:
         return next((found for part in self._parts if (found := part.item_vectors()) is not None), None)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.combined import Blend, CombinedScorer, Paired
 from alsoliked.algorithms.scorers.base import Scorer
 from alsoliked.algorithms.shared.knn import Neighbourhood
 from alsoliked.algorithms.shared.neighbour_index import Comparison
@@ -24,7 +25,10 @@ _ITEMS_PER_TASK = 2048  # the fewest that are worth a task of their own
 def neighbours(model: Model, dataset: Dataset, request: ListRequest, items: Array) -> LazyRDD[pl.DataFrame]:
     """The neighbours of `items`: from the state of `model` where that has them, else from `dataset`."""
     scorer, allowed = model.engine.scorer, request.allowed(model.engine)
-    if not _are_in_state(model.algorithm, scorer, request.depth, allowed):
+    algorithm = model.algorithm
+    while isinstance(algorithm, Blend | Paired) and isinstance(scorer, CombinedScorer):
+        algorithm, scorer = algorithm.parts[0], scorer.lead  # neighbours come from the first part
+    if not _are_in_state(algorithm, scorer, request.depth, allowed):
         return _found_in_data(scorer.comparison, dataset, request, items, allowed)
     parts = min(dataset.cluster.cores, -(-len(items) // _ITEMS_PER_TASK))
     return dataset.cluster.numbers(parts).flat_map(lambda part: request.neighbours(items[part::parts]))

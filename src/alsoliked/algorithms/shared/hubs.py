@@ -7,6 +7,7 @@ have to model. So a fit leaves hub users out, and whatever compares users or ite
 
 import math
 from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -53,8 +54,22 @@ def without_hub_users(data: Interactions, of_what: str) -> Interactions:
     if not len(hubs := hub_users(data)):
         return data
     named = _named("user", _largest(data.users, hubs, np.diff(data.indptr)), len(hubs), "items")
-    log.warning(f"Left {named} out of {of_what}, as a likely crawler or shared account.")
+    _report_left_out(named, of_what)
     return _without_users(data, hubs)
+
+
+def blocks_without_hub_users(blocks: UserBlocks) -> AbstractContextManager[UserBlocks]:
+    """`blocks` without the rows of hub users, with a notice. Users and items keep their numbers."""
+    if not (hubs := HubUsers.of(blocks)).how_many:
+        return nullcontext(blocks)
+    _report_left_out(_named("user", hubs.largest, hubs.how_many, "items"), "the fit")
+    return blocks.narrowed(
+        lambda block, _: block.with_events((np.diff(block.indptr) <= hubs.size)[block.events.owners()])
+    )
+
+
+def _report_left_out(named: str, of_what: str) -> None:
+    log.warning(f"Left {named} out of {of_what}, as a likely crawler or shared account.")
 
 
 @needs_polars_threads
