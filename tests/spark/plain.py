@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from pyspark import TaskContext, cloudpickle
 
 from alsoliked.io.table import frame_table
+from alsoliked.model.fitting import with_default_filters
 from alsoliked.ranking.filters import Filters
 from alsoliked.spark import scoring
 from alsoliked.spark.input.chunks import chunks_of_rows
@@ -145,7 +146,7 @@ def source_of_files(paths):
 def fit(rows, spec, *, blocks=3, parts=3, cluster=None, **options):
     reading, filters = split_options(options)
     source = source_of_files(rows) if isinstance(rows, list) else source_of(rows, parts)
-    defaults = Filters().changed(filters)
+    defaults = Filters().changed(with_default_filters(supported(spec), filters))
     return fit_source(cluster or PlainCluster(), source, supported(spec), reading, defaults, blocks)
 
 

@@ -118,9 +118,11 @@ def test_regressions_are_divided_until_a_task_can_hold_their_columns(rated, monk
     ],
 )
 def test_a_model_of_its_own_lists_as_on_one_machine(spec):
-    spread, local = plain.fit(ROWS, spec, items=CATALOGUE), al.fit(ROWS, spec, items=CATALOGUE)
+    items = CATALOGUE if spec == "content-knn" else None
+    spread, local = plain.fit(ROWS, spec, items=items), al.fit(ROWS, spec, items=items)
     assert_same_lists(spread.recommend_all(3), local.recommend_all(3), 1e-2)
-    assert_same_lists(spread.similar_items(n=3), local.similar_all(3), 1e-2)
+    if items is None:  # or else one machine also finds neighbours by their descriptions
+        assert_same_lists(spread.similar_items(n=3), local.similar_all(3), 1e-2)
     exported, expected = (model.recommend(history={4: 5, 7: 4}, n=3) for model in (spread.to_local(), local))
     assert [each.item for each in exported] == [each.item for each in expected]
 
