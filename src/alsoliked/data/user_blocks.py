@@ -41,9 +41,7 @@ class UserBlocks(ABC):
         """
 
     @abstractmethod
-    def narrowed(
-        self, function: Callable[[Interactions, int], Interactions]
-    ) -> AbstractContextManager["UserBlocks"]:
+    def narrowed(self, function: Callable[[Interactions, int], Interactions]) -> AbstractContextManager[Self]:
         """The blocks with only the rows that `function` keeps of each. Users and items keep their numbers."""
 
     def total(self, function: Callable[[Histories], tuple[Any, ...]]) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import log
+
+Blocks = TypeVar("Blocks", bound=UserBlocks)
 
 SMALLEST_HUB = 5_000  # interactions; the pairs of a smaller one take a fraction of a second
 _PAIRS_PER_INTERACTION = 100
@@ -58,7 +60,7 @@ def without_hub_users(data: Interactions, of_what: str) -> Interactions:
     return _without_users(data, hubs)
 
 
-def blocks_without_hub_users(blocks: UserBlocks) -> AbstractContextManager[UserBlocks]:
+def blocks_without_hub_users(blocks: Blocks) -> AbstractContextManager[Blocks]:
     """`blocks` without the rows of hub users, with a notice. Users and items keep their numbers."""
     if not (hubs := HubUsers.of(blocks)).how_many:
         return nullcontext(blocks)

@@ -5,13 +5,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
-
 from alsoliked.algorithms.algorithm import Algorithm, not_on_spark
-from alsoliked.algorithms.composite import Composite
-from alsoliked.algorithms.shared.hubs import HubUsers
+from alsoliked.algorithms.shared.alternating_least_squares import Alternating
+from alsoliked.algorithms.shared.hubs import blocks_without_hub_users
 from alsoliked.data.catalogue.item_names import ItemNames
-from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.io import ReadOptions
 from alsoliked.kernels.runtime.threads import single_threaded_blas
@@ -147,12 +144,11 @@ def _with_totals(dataset: Dataset, half_life: str | None) -> Dataset:
 
 
 def _to_fit(algorithm: Algorithm | Tuner, dataset: Dataset) -> AbstractContextManager[Dataset]:
-    """The rows to fit on. A model of several algorithms leaves out those of likely crawlers."""
-    if not (isinstance(algorithm, Tuner | Composite) and (hubs := HubUsers.of(dataset)).how_many):
-        return nullcontext(dataset)
-    size = hubs.report(algorithm.name).size
-
-    def of_others(block: Interactions, _number: int) -> Interactions:
-        return block.with_events((np.diff(block.indptr) <= size).repeat(block.events.lengths))
-
-    return dataset.narrowed(of_others)
+    """The rows to fit on. As on one machine, most fits leave out those of likely crawlers."""
+    keeps_everyone = isinstance(algorithm, Algorithm) and (
+        algorithm.is_baseline
+        or algorithm.is_exact
+        or algorithm.needs_all_histories
+        or isinstance(algorithm, Alternating)  # which leaves every user's vector in the blocks
+    )
+    return nullcontext(dataset) if keeps_everyone else blocks_without_hub_users(dataset)

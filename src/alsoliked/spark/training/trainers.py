@@ -1,12 +1,10 @@
 """The fit of a whole model on Spark."""
 
-from contextlib import nullcontext
 from typing import NamedTuple
 
 from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.shared.alternating_least_squares import Alternating
-from alsoliked.algorithms.shared.hubs import blocks_without_hub_users
 from alsoliked.progress import task
 from alsoliked.spark.input.blocks import Block
 from alsoliked.spark.input.dataset import Dataset
@@ -28,9 +26,8 @@ def train(algorithm: Algorithm, dataset: Dataset) -> Trained:
     """Fit the resolved `algorithm` to `dataset`."""
     if isinstance(algorithm, Alternating):  # a model of its own keeps its users' vectors, in the blocks
         return Trained(*factorised_with_users(dataset, algorithm.objective(dataset)))
-    is_whole = algorithm.is_baseline or algorithm.is_exact or algorithm.needs_all_histories
-    with task("Fitting"), nullcontext(dataset) if is_whole else blocks_without_hub_users(dataset) as fitted:
-        state = algorithm.learn_over(fitted)
+    with task("Fitting"):
+        state = algorithm.learn_over(dataset)
     size = sum(array.nbytes for array in state.values())
     require_broadcastable(size, dataset.cluster.broadcast_limit, "the model", "set a smaller k or max_items")
     return Trained(state)
