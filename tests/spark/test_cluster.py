@@ -34,6 +34,7 @@ from tests.spark.comparing import (
     pairs_to_predict,
     plays_of,
     shared_entries,
+    shop,
 )
 
 pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning:pyspark")]
@@ -243,6 +244,26 @@ def test_a_folder_of_format_2_gives_the_lists_that_it_gave(spark, name, tmp_path
         with al.spark.load(each) as model:
             expected = pl.read_csv(folder.with_suffix(".csv"), schema_overrides={"popularity": pl.Float64})
             assert_same_lists(model.recommend_all(4), expected)
+
+
+def test_the_shelves_equal_one_machines(cli):
+    shop(0).write_csv("orders.csv")
+    local = al.fit("orders.csv", "popular", exclude=[3])
+    local.save("shop.model")
+    assert cli("spark train orders.csv -a popular --exclude 3 -o model_dir")[0] == 0
+    assert cli("spark together model_dir --all -o together_dir")[0] == 0
+    assert (
+        pl.read_parquet("together_dir").sort("item", "rank").equals(local.together_all().sort("item", "rank"))
+    )
+    assert cli("spark due orders.csv --exclude 3 --all -o due_dir")[0] == 0
+    assert pl.read_parquet("due_dir").sort("user", "rank").equals(local.due_all())
+    printed = cli("spark trending model_dir --period 7d --format json")[1]
+    assert json.loads(printed) == json.loads(cli("trending shop.model --period 7d --format json")[1]) != []
+
+
+def test_an_older_folder_has_no_shelves(cli):
+    code, _, err = cli("spark trending", Path(__file__).parent / "format_2" / "next-item")
+    assert code == 1 and "train it again" in err
 
 
 def test_a_file_system_that_is_not_the_local_one(spark, ratings, tmp_path):

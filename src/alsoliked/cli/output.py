@@ -31,14 +31,20 @@ def _option(text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Output", **more)
 
 
+Format = Annotated[
+    Literal["table", "csv", "tsv", "json", "jsonl"] | None,
+    _option("table (the default), csv, tsv, json or jsonl.", metavar="FORMAT", case_sensitive=False),
+]
+AllowEmpty = Annotated[
+    bool, _option("Write a result with no rows even over a file or table that has some.", "--allow-empty")
+]
+
+
 @dataclass(frozen=True)
 class Output(Group):
     """The options that say where results go. Call `check` before the work, and `emit` with its results."""
 
-    format: Annotated[
-        Literal["table", "csv", "tsv", "json", "jsonl"] | None,
-        _option("table (the default), csv, tsv, json or jsonl.", metavar="FORMAT", case_sensitive=False),
-    ] = None
+    format: Format = None
     output: Annotated[
         str | None,
         _option(
@@ -50,9 +56,7 @@ class Output(Group):
     output_table: Annotated[
         str | None, _option("The table to make in the database, or to refill if we made it.", metavar="NAME")
     ] = None
-    allow_empty: Annotated[
-        bool, _option("Write a result with no rows even over a file or table that has some.", "--allow-empty")
-    ] = False
+    allow_empty: AllowEmpty = False
     exact_csv: Annotated[
         bool, _option("In CSV, leave alone text that a spreadsheet or terminal would run.", "--exact-csv")
     ] = False

@@ -1,6 +1,6 @@
 """`together`, `audience`, `trending` and `due`: a shop's shelves."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,15 +10,28 @@ from alsoliked.cli.options import Count, ListFilters, ModelFile
 from alsoliked.cli.output import Output
 from alsoliked.progress import log
 
+if TYPE_CHECKING:
+    import polars as pl
+
+    from alsoliked.model.model import Model
+
+CartItems = Annotated[
+    list[str] | None, typer.Option("--item", metavar="ITEM", help="An id or title. Repeat it for a cart.")
+]
+EveryItem = Annotated[bool, typer.Option("--all", help="A list for every item.")]
+Everyone = Annotated[bool, typer.Option("--all", help="A list for every user.")]
+Period = Annotated[
+    str | None,
+    typer.Option(metavar="SPAN", help="The length of a period, such as 1h. By default it suits the data."),
+]
+
 
 def together(
     model_file: ModelFile,
     filters: ListFilters,
     output: Output,
-    item: Annotated[
-        list[str] | None, typer.Option("--item", metavar="ITEM", help="An id or title. Repeat it for a cart.")
-    ] = None,
-    every_item: Annotated[bool, typer.Option("--all", help="A list for every item.")] = False,
+    item: CartItems = None,
+    every_item: EveryItem = False,
     n: Count = 10,
 ) -> None:
     """List what shares a basket with an item, or with several.
@@ -38,7 +51,10 @@ def together(
         frames = model.shelves.together_all(n, filters.given())
         output.emit(frames, integer_ids=integer_id_columns(model))
         return
-    frame = model.shelves.together(item, n, filters.given()).frame()
+    show_together(item, model, model.shelves.together(item, n, filters.given()).frame(), output)
+
+
+def show_together(item: list[str], model: "Model", frame: "pl.DataFrame", output: Output) -> None:
     if frame.is_empty():
         log.info("A pair is listed once three customers have had it in one basket, or at one time.")
     output.emit(
@@ -81,12 +97,7 @@ def trending(
         list[str] | None,
         typer.Option(metavar="COLUMN=VALUE", help="Only among those with this attribute. Repeatable."),
     ] = None,
-    period: Annotated[
-        str | None,
-        typer.Option(
-            metavar="SPAN", help="The length of a period, such as 1h. By default it suits the data."
-        ),
-    ] = None,
+    period: Period = None,
     n: Count = 10,
 ) -> None:
     """List the items that are growing by more than chance would explain.
@@ -102,7 +113,10 @@ def trending(
     """
     output.check(model_file, filters.files)
     model = open_model(model_file, filters)
-    frame = model.shelves.trending(n, segment, period, filters.given()).frame()
+    show_trending(model, model.shelves.trending(n, segment, period, filters.given()).frame(), output)
+
+
+def show_trending(model: "Model", frame: "pl.DataFrame", output: Output) -> None:
     if frame.is_empty():
         log.info("No item is growing by more than chance would explain.")
     output.emit([frame], integer_ids=integer_id_columns(model))
@@ -113,7 +127,7 @@ def due(
     filters: ListFilters,
     output: Output,
     user: User = None,
-    everyone: Annotated[bool, typer.Option("--all", help="A list for every user.")] = False,
+    everyone: Everyone = False,
     n: Count = 10,
 ) -> None:
     """List what a user buys regularly and is likely to need again.
@@ -132,5 +146,8 @@ def due(
         frames = model.shelves.due_all(n, filters.given())
         output.emit(frames, integer_ids=integer_id_columns(model))
         return
-    frame = model.shelves.due(user, n, None, filters.given()).frame()
+    show_due(model, model.shelves.due(user, n, None, filters.given()).frame(), output)
+
+
+def show_due(model: "Model", frame: "pl.DataFrame", output: Output) -> None:
     output.emit([frame], hidden=["user"], integer_ids=integer_id_columns(model))

@@ -1,28 +1,27 @@
 """`spark train`, `spark recommend` and `spark export`: the same jobs on a cluster."""
 
-import warnings
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
+from alsoliked.cli.commands.spark_shelves import due, together, trending
 from alsoliked.cli.commands.train import TrainingSplit
-from alsoliked.cli.declaring import Group, add_command, misused, new_app
+from alsoliked.cli.declaring import add_command, misused, new_app
 from alsoliked.cli.display.model_card import show_choice
 from alsoliked.cli.model_queries import with_chosen_filters
-from alsoliked.cli.options import Count, FilterOptions, ListFilters, ModelOutput, Seed, input_group
+from alsoliked.cli.options import Count, FilterOptions, ListFilters, ModelOutput, Seed
 from alsoliked.cli.output_checks import check_output
-from alsoliked.io.options import ReadOptions, flag
+from alsoliked.cli.spark_options import (
+    Blocks,
+    Scratch,
+    SparkOptions,
+    TableOptions,
+    load_pyspark,
+    require_folder_name,
+    scratch_for,
+)
+from alsoliked.io.options import flag
 from alsoliked.progress import log
-from alsoliked.spark import require_pyspark
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-    class TableOptions(Group): ...
-
-else:
-    TableOptions = input_group("TableOptions", (each.name for each in fields(ReadOptions)))
 
 app = new_app(
     """Train and recommend on Apache Spark, for data that outgrows one machine.
@@ -33,55 +32,6 @@ app = new_app(
         alsoliked spark export model_dir -o items.model
     """
 )
-
-
-def _spark(metavar: str | None, text: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Spark", **more)
-
-
-Blocks = Annotated[int | None, _spark("N", "Parts to cut the users into. By default, by their size.", min=1)]
-Scratch = Annotated[
-    str | None,
-    _spark(
-        "FOLDER", "Where to keep a working copy, for all machines to reach. By default, beside the output."
-    ),
-]
-
-
-@dataclass(frozen=True)
-class SparkOptions(Group):
-    """The options that say which cluster to use, and how."""
-
-    master: Annotated[
-        str | None, _spark("URL", "The cluster. By default, the settings in force, else local mode.")
-    ] = None
-    conf: Annotated[list[str] | None, _spark("KEY=VALUE", "A setting of Spark's own. Repeatable.")] = None
-    spark_log: Annotated[bool, _spark(None, "Show Spark's own log.", "--spark-log")] = False
-
-    def start(self) -> "SparkSession":
-        """Start a session with these options."""
-        settings = [setting.partition("=") for setting in self.conf or ()]
-        for name, equals, _ in settings:
-            if not (name and equals):
-                misused(f"--conf must be KEY=VALUE, such as spark.executor.memory=8g, not {name!r}")
-        from alsoliked.spark.runtime.sessions import session
-
-        given = {"spark.ui.showConsoleProgress": "false"} | {name: value for name, _, value in settings}
-        return session(self.master, given, show_log=self.spark_log)
-
-
-def _load_pyspark() -> None:
-    require_pyspark()
-    warnings.filterwarnings("ignore", module="pyspark")  # about pandas, which is not used
-
-
-def _scratch_for(spark: "SparkSession", output: str, scratch: str | None) -> str | None:
-    """The folder for working copies. On a cluster it defaults to the output's parent, which all can reach."""
-    from alsoliked.spark.runtime.hadoop_fs import HadoopPath
-
-    if scratch is not None or str(spark.sparkContext.master).startswith("local"):
-        return scratch
-    return str(HadoopPath.of(spark, output).path.getParent().toString())
 
 
 def train(
@@ -120,7 +70,7 @@ def train(
         alsoliked spark train ratings.csv --items movies.csv -o model_dir
         alsoliked spark train hdfs:///events -a ials:factors=128 --master yarn -o hdfs:///models/ials
     """
-    _load_pyspark()
+    load_pyspark()
     from alsoliked.spark.input.sources import input_paths
     from alsoliked.spark.runtime.failures import one_line_errors
     from alsoliked.spark.runtime.hadoop_fs import HadoopPath, check_replaceable
@@ -133,7 +83,7 @@ def train(
     with one_line_errors():
         check_replaceable(HadoopPath.of(spark, output), "model", input_paths(spark, files))
         with fit(
-            files, chosen, blocks=blocks, scratch=_scratch_for(spark, output, scratch), **options
+            files, chosen, blocks=blocks, scratch=scratch_for(spark, output, scratch), **options
         ) as model:
             model.save(output)
     if model.notes:
@@ -173,9 +123,8 @@ def recommend(
         misused("Give --all for the users of a model folder, or tables of histories after the model.")
     if not tables and (unused := [*reading.given(), *["blocks"] * (blocks is not None)]):
         misused(f"{flag(unused[0])} is for tables of histories, and none is given.")
-    if output.lower().endswith((".csv", ".tsv", ".json", ".jsonl")):
-        misused(f"Spark writes a folder of Parquet files, not {output}; give -o a folder's name.")
-    _load_pyspark()
+    require_folder_name(output)
+    load_pyspark()
     from alsoliked.spark import scoring
     from alsoliked.spark.model import load
     from alsoliked.spark.runtime.cluster import Cluster
@@ -187,7 +136,7 @@ def recommend(
         check_replaceable(HadoopPath.of(spark, output), "lists", [HadoopPath.of(spark, model_path)])
         if tables:
             model = with_chosen_filters(scoring.open_model(Cluster(spark), model_path)[0], filters)
-            options = reading.given() | filters.given() | {"scratch": _scratch_for(spark, output, scratch)}
+            options = reading.given() | filters.given() | {"scratch": scratch_for(spark, output, scratch)}
             scoring.recommend(model, tables, n, output=output, blocks=blocks, **options)
         else:
             with load(model_path, spark) as fitted:
@@ -211,12 +160,12 @@ def export(
         alsoliked spark export model_dir -o items.model
     """
     check_output(output, is_model=True)
-    _load_pyspark()
+    load_pyspark()
     from alsoliked.spark.model import load
 
     load(folder, cluster.start()).export(output)
     log.info(f"Saved {output}. It holds no users; ask it with recommend --like.")
 
 
-for _command in (train, recommend, export):
+for _command in (train, recommend, together, trending, due, export):
     add_command(app, _command, threads=False)
