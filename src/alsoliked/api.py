@@ -4,7 +4,6 @@ from typing import Any
 
 import polars as pl
 
-from alsoliked.algorithms.algorithm import Algorithm
 from alsoliked.algorithms.parameters import Parameters
 from alsoliked.algorithms.similarity_matrix import checked_choices, similarity_matrix
 from alsoliked.data.interactions import Interactions
@@ -13,7 +12,14 @@ from alsoliked.evaluation.evaluating import evaluate
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.reading.reader import read
 from alsoliked.machine import use_threads
-from alsoliked.model.fitting import Spec, data_and_filters, fit_with, parse_spec, with_default_filters, with_training_split
+from alsoliked.model.fitting import (
+    Spec,
+    data_and_filters,
+    fit_with,
+    parse_spec,
+    with_default_filters,
+    with_training_split,
+)
 from alsoliked.model.model import Model
 from alsoliked.ranking.filters import FILTER_NAMES
 from alsoliked.tuning.auto import Auto

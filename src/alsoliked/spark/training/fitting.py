@@ -16,7 +16,14 @@ from alsoliked.errors import AlsoLikedError, unknown, whole_number
 from alsoliked.io import ReadOptions
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.file.saving import Contents
-from alsoliked.model.fitting import Spec, Tuner, chosen_for, parse_spec, with_default_filters, with_training_split
+from alsoliked.model.fitting import (
+    Spec,
+    Tuner,
+    chosen_for,
+    parse_spec,
+    with_default_filters,
+    with_training_split,
+)
 from alsoliked.model.model import Model
 from alsoliked.ranking.filters import FILTER_NAMES, Filters
 from alsoliked.ranking.item_stats import ItemStats
