@@ -19,6 +19,7 @@ from alsoliked.data.user_blocks import OneBlock
 from alsoliked.ranking.two_stage.item_traits import item_traits
 from alsoliked.ranking.two_stage.live_state import learn_activity
 from alsoliked.spark.runtime import lazy_rdd
+from tests.server.conftest import Server
 from tests.spark import plain
 from tests.spark.comparing import assert_same_lists, gathered
 
@@ -138,6 +139,22 @@ def test_the_export_answers_as_the_cluster_does(live, tmp_path):
     assert_same_lists(live.similar_items(n=5), exported.similar_all(5))
 
 
+def test_a_served_export_follows_posted_events(live, tmp_path):
+    live.export(tmp_path / "items.model")
+    server, now = Server(tmp_path / "items.model"), START + 60 * DAY
+    try:
+        server.post("/v1/events", [{"user": "ann", "item": item, "time": now} for item in (1, 2)])
+        assert server.list_of("ann")[0]["item"] in range(3, 20)
+        rush = [{"user": f"u{n}", "item": item, "time": now} for n in range(300) for item in (1, 777)]
+        server.post("/v1/events", rush)
+        assert server.http.put("/v1/placements/home", json={"shelf": "recommend", "n": 3}).is_success
+        page = server.http.post("/v1/page", json={"placements": ["home"], "user": "ann"})
+        assert '"item":777' in page.text
+        assert 777 in [entry["item"] for entry in server.list_of("ann", n=3)]
+    finally:
+        server.stop()
+
+
 def test_updates_of_an_export_keep_the_counts_of_the_absent_rows(live, tmp_path):
     later = pl.DataFrame({"user": 1000 + np.arange(60), "item": [3, 500] * 30})
     later = later.with_columns(time=START + 60 * DAY + 600.0 * pl.int_range(60))
@@ -147,6 +164,11 @@ def test_updates_of_an_export_keep_the_counts_of_the_absent_rows(live, tmp_path)
         local, exported = local.update(rows), al.load(tmp_path / "items.model")
     found, expected = (activity_of(each.contents.state, each.data) for each in (exported, local))
     assert_same_counts(*(replace(each, ceilings=each.ceilings * np.inf) for each in (found, expected)))
+
+
+def test_a_first_stage_past_the_limit_is_refused():
+    with pytest.raises(al.AlsoLikedError, match=r"the first stage .*maxBroadcastMB"):
+        plain.fit(shop(), f"{SMALL},split=random", cluster=plain.PlainCluster(12_000))
 
 
 def test_auto_chooses_on_a_sample_and_still_predicts_ratings(monkeypatch):

@@ -44,6 +44,9 @@ class UserBlocks(ABC):
     def narrowed(self, function: Callable[[Interactions, int], Interactions]) -> AbstractContextManager[Self]:
         """The blocks with only the rows that `function` keeps of each. Users and items keep their numbers."""
 
+    def require_room(self, size: float, what: str, advice: str) -> None:  # noqa: B027
+        """Refuse `what`, of `size` bytes, with this `advice`, if it is too large to send to the blocks."""
+
     def total(self, function: Callable[[Histories], tuple[Any, ...]]) -> tuple[Any, ...]:
         """The sum over all blocks of each number or array that `function` gives for a block's histories."""
         return self.reduced(lambda block, _: function(Histories.of(block)), added)

@@ -273,7 +273,8 @@ def usual_gap(blocks: UserBlocks) -> float:
         return float(np.median(ages)) * (len(block) / n_pairs) if len(ages) else 0.0
 
     n_pairs = blocks.n_pairs
-    return blocks.reduced(weighted_median_age, operator.add) / (max(1, n_pairs) / 2)
+    median_age: float = blocks.reduced(weighted_median_age, operator.add)
+    return median_age / (max(1, n_pairs) / 2)
 
 
 def _entries(rows: Rows, weights: Array) -> Entries:

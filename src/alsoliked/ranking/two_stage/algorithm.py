@@ -205,6 +205,7 @@ class TwoStage(Composite):
         """The first stage, fitted on what a slice leaves of the data."""
         with notices(shown=False):  # the final fit gives the same ones
             state = self._learn_first_stage(train, showings or Showings(train.data))
+        train.require_room(sum(array.nbytes for array in state.values()), "the first stage", "use ials")
         return _FittedFirstStage(self, state, train.data)
 
     @property

@@ -121,6 +121,9 @@ class Dataset(UserBlocks):
         finally:
             kept.release()
 
+    def require_room(self, size: float, what: str, advice: str) -> None:
+        require_broadcastable(size, self.cluster.broadcast_limit, what, advice)
+
     def item_stats(self, half_life: str | None) -> ItemStats:
         """Each item's users, latest time, and popularity under `half_life`, added up over the blocks."""
         with task("Counting"):

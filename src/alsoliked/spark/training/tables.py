@@ -13,7 +13,6 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
 from alsoliked.spark.input.blocks import Block
 from alsoliked.spark.input.dataset import Dataset
-from alsoliked.spark.runtime.cluster import require_broadcastable
 from alsoliked.spark.runtime.lazy_rdd import LazyRDD, shuffle
 from alsoliked.spark.runtime.sparse_parts import NonEmptyRows, even_parts
 from alsoliked.spark.training.similarity import item_groups, nearest_of, rounds_for
@@ -36,12 +35,16 @@ class TableOnSpark(UserTable):
         return self._dataset.total(lambda histories: function(values(histories)))
 
     def lower_gram(self, size: int) -> Array:
-        self._require_room(4.0 * size * size, f"a table of {size:,} × {size:,} items", "lower max_items")
+        self._dataset.require_room(
+            4.0 * size * size, f"a table of {size:,} × {size:,} items", "lower max_items"
+        )
         with task("Counting pairs"):
             return self._large_sum(lambda rows: rows.lower_gram(size))
 
     def gram_times(self, matrix: Array) -> Array:
-        self._require_room(matrix.nbytes, f"the factors of {len(matrix):,} items", "ask for fewer factors")
+        self._dataset.require_room(
+            matrix.nbytes, f"the factors of {len(matrix):,} items", "ask for fewer factors"
+        )
         return self._large_sum(lambda rows: rows.gram_times(matrix))
 
     def nearest_items(self, measure: Measure, sizes: Sizes, k: int | None, label: str) -> Sparse:
@@ -49,7 +52,7 @@ class TableOnSpark(UserTable):
         per_item = min(k or n_items, n_items)
         connected = sum(size.squares for size in self._dataset.block_sizes)
         job = f"keeping {k or 'all'} neighbours of each of {n_items:,} items"
-        self._require_room(8.0 * min(n_items * per_item, connected), job, advice)
+        self._dataset.require_room(8.0 * min(n_items * per_item, connected), job, advice)
         groups = item_groups(self._dataset, measure, self._values, sizes)
         candidates = min(groups.largest * min(per_item * len(groups), n_items), connected)
         with task(label):
@@ -89,9 +92,6 @@ class TableOnSpark(UserTable):
 
         sums = _gathered(n_stripes, self._dataset.blocks.flat_map(stripes), lambda _, parts: sum(parts))
         return np.concatenate(sums, out=zeros(sum(map(len, sums)), sums[0].shape[1]))
-
-    def _require_room(self, size: float, what: str, advice: str) -> None:
-        require_broadcastable(size, self._dataset.cluster.broadcast_limit, what, advice)
 
 
 user_table.register(Dataset, TableOnSpark)
