@@ -1,5 +1,6 @@
 """The bestsellers: the baseline that every other method has to beat."""
 
+import operator
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,8 +33,8 @@ class Popular(Ageing):
         return [cls()]
 
     def learn_over(self, blocks: UserBlocks) -> State:
-        likes = blocks.reduced(
-            lambda block, _: fitted_popularity(block, self.half_life).astype(np.float64), np.add
+        likes: Array = blocks.reduced(
+            lambda block, _: fitted_popularity(block, self.half_life).astype(np.float64), operator.add
         )
         return {"likes": likes.astype(np.float32)}
 
