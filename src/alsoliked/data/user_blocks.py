@@ -4,7 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -43,6 +43,9 @@ class UserBlocks(ABC):
     @abstractmethod
     def narrowed(self, function: Callable[[Interactions, int], Interactions]) -> AbstractContextManager[Self]:
         """The blocks with only the rows that `function` keeps of each. Users and items keep their numbers."""
+
+    def require_room(self, size: float, what: str, advice: str) -> None:  # noqa: B027
+        """Refuse `what`, of `size` bytes, with this `advice`, if it is too large to send to the blocks."""
 
     def total(self, function: Callable[[Histories], tuple[Any, ...]]) -> tuple[Any, ...]:
         """The sum over all blocks of each number or array that `function` gives for a block's histories."""
