@@ -16,6 +16,7 @@ from alsoliked.data.splits import sampling
 from alsoliked.data.splits.block_slices import slices_over
 from alsoliked.data.splits.choosing import SPLITS
 from alsoliked.data.user_blocks import OneBlock
+from alsoliked.ranking.two_stage.first_stage import from_array
 from alsoliked.ranking.two_stage.item_traits import item_traits
 from alsoliked.ranking.two_stage.live_state import learn_activity
 from alsoliked.spark.runtime import lazy_rdd
@@ -25,6 +26,7 @@ from tests.spark.comparing import assert_same_lists, gathered
 
 DAY, START = 86_400, 1.6e9
 SMALL = "two-stage:candidates=[ials:factors=4,iterations=2;rp3beta:k=10],lists=400,hidden=16"
+GENRES = pl.DataFrame({"item": range(100), "genre": [f"genre {item // 20}" for item in range(100)]})
 
 
 def shop(rows=5000, users=240):
@@ -122,11 +124,17 @@ def test_large_results_come_in_parts_and_in_order(blocks, monkeypatch):
     assert found == list(range(30))
 
 
-@pytest.mark.parametrize("split", ["next", "time"])
-def test_it_learns_the_tastes_from_examples_of_all_blocks(split):
-    model = plain.fit(shop(), f"{SMALL},split={split}")
-    assert len(model.item_side.contents.state["network/weights"]) == 16
+def test_it_learns_from_the_catalogue_and_the_kinds_of_event():
+    kinds = np.random.default_rng(0).choice(["view", "view", "purchase"], len(shop()))
+    model = plain.fit(shop().with_columns(event=kinds), f"{SMALL},split=next", items=GENRES)
+    features = from_array(model.item_side.contents.state["features"])
+    assert {"catalogue:0 last", "user:kind view", "repeat:kind purchase"} <= set(features)
     assert share_in_taste(gathered(model.recommend_all(3))) > 0.9
+
+
+def test_a_child_that_needs_every_history_is_refused():
+    with pytest.raises(al.AlsoLikedError, match="user-knn needs every user's history"):
+        plain.fit(shop(), "two-stage:candidates=[user-knn]")
 
 
 def test_the_export_answers_as_the_cluster_does(live, tmp_path):
@@ -134,6 +142,7 @@ def test_the_export_answers_as_the_cluster_does(live, tmp_path):
     exported = al.load(tmp_path / "items.model")
     assert not any(len(exported.contents.state.get(key, ())) for key in exported.algorithm.user_state_keys())
     expected = exported.recommend_all(5, histories=shop())
+    assert share_in_taste(expected.filter(pl.col("rank") <= 3)) > 0.8
     assert_same_lists(live.recommend_all(5), expected)
     assert_same_lists(plain.recommend(exported, shop(), 5), expected)
     assert_same_lists(live.similar_items(n=5), exported.similar_all(5))
@@ -174,8 +183,7 @@ def test_a_first_stage_past_the_limit_is_refused():
 def test_auto_chooses_on_a_sample_and_still_predicts_ratings(monkeypatch):
     monkeypatch.setattr(sampling, "MOST_ROWS", 1500)
     rows = shop().drop("time").with_columns(rating=4 + pl.col("item") % 2)
-    items = pl.DataFrame({"item": range(100), "genre": [f"genre {item // 20}" for item in range(100)]})
-    model = plain.fit(rows, "auto:effort=0.05", items=items, scale=(1, 5))
+    model = plain.fit(rows, "auto:effort=0.05", items=GENRES, scale=(1, 5))
     assert "a sample of" in model.notes["validation"] and len(model.notes["leaderboard"]) > 3
     assert share_in_taste(gathered(model.recommend_all(3))) > 0.9
     predicted = plain.predict(model, rows.select("user", "item").head(50))["prediction"]

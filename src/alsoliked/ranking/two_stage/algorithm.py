@@ -97,7 +97,7 @@ class TwoStage(Composite):
     def resolved_over(self, blocks: UserBlocks) -> Self:
         data = at_hand(blocks, self.seed)
         planned = self.with_defaults(blocks, data, self.split_for(data))
-        return planned.map_children(lambda each: each.resolved_over(blocks))
+        return super(TwoStage, planned).resolved_over(blocks)
 
     @needs_polars_threads
     def split_for(self, data: Interactions) -> Split:
