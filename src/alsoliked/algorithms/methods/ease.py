@@ -12,11 +12,13 @@ from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.scorers.item_weights import DenseWeights
 from alsoliked.algorithms.shared.user_table import user_table
+from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.factorisation.inversion import invert_in_place
 from alsoliked.kernels.runtime.jit import Array
+from alsoliked.kernels.sparse import Sparse
 from alsoliked.machine import require_memory
 from alsoliked.progress import log
 
@@ -85,7 +87,12 @@ class EASE(Weighted):
                 f"ease keeps within {self.memory_mb:g} MB by modelling the {size:,} most popular of "
                 f"{data.n_items:,} items ({share:.0%} of the interactions). Raise memory_mb for more."
             )
-        return self._solved(user_table(blocks, self.weights_for(data).table).lower_gram(size))
+        weighting = self.weights_for(data)
+
+        def modelled(own: Histories) -> Sparse:  # so that the other items' weights take no memory
+            return weighting.table(own).first_columns(size)
+
+        return self._solved(user_table(blocks, modelled).lower_gram(size))
 
     def _solved(self, gram: Array) -> State:
         """The state, worked out in place: `gram` is overwritten with the weights."""
