@@ -75,6 +75,7 @@ def test_filters_and_rules_hold():
     items = items.with_columns(brand=pl.format("b{}", pl.col("item") % 4), stock=pl.col("item") % 7)
     spread, local = both(shop(0), items=items, exclude=[3])
     assert_same_shelves(spread, local, where="stock>0", max_per="brand=1", boost="brand=b2:1.5")
+    assert_same_shelves(spread, local, variety=0.7)
     assert spread.trending(period="3d") == local.trending(period="3d") != local.trending()
 
 

@@ -19,7 +19,7 @@ from alsoliked.kernels.similarity.neighbours import offer_similar
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.progress import task
 
-_NEIGHBOURS = 50  # by each measure; items further apart count as unlike
+NEIGHBOURS = 50  # by each measure; items further apart count as unlike
 
 # An evaluation fits many models to the same data, and they share its table.
 _of_data: "WeakKeyDictionary[Interactions, dict[int, Sparse]]" = WeakKeyDictionary()
@@ -37,25 +37,29 @@ def likeness(scorer: Scorer, n_items: int) -> Sparse:
     tables = _of_data.setdefault(scorer.data, {})
     if n_items not in tables:
         with task("Comparing items"):
-            tables[n_items] = _mean([_by_users(scorer), _by_catalogue(scorer.data, n_items)], n_items)
+            tables[n_items] = likeness_given(_by_users(scorer), scorer.data, n_items)
     return tables[n_items]
+
+
+def likeness_given(by_users: Sparse, data: Interactions, n_items: int) -> Sparse:
+    """`likeness`, where each warm item's `NEIGHBOURS` nearest `by_users` have been found already."""
+    return _mean([by_users.with_values(by_users.values.clip(0, 1)), _by_catalogue(data, n_items)], n_items)
 
 
 def _by_users(scorer: Scorer) -> Sparse:
     items = np.arange(scorer.data.n_items)
-    top = new_top_k(len(items), _NEIGHBOURS, np.ones(len(items), np.bool_), each_barring(items))
+    top = new_top_k(len(items), NEIGHBOURS, np.ones(len(items), np.bool_), each_barring(items))
     if isinstance(scorer.data, ItemSide):
         scorer.similar_items(items, top)
     else:
         neighbours = Neighbours(scorer.data, Comparison.default(scorer.data), of_users=False)
         offer_similar(top, neighbours.index, neighbours.vectors)
-    table = close(top).as_sparse(len(items))
-    return table.with_values(table.values.clip(0, 1))
+    return close(top).as_sparse(len(items))
 
 
 def _by_catalogue(data: Interactions, n_items: int) -> Sparse | None:
     features = None if data.catalogue is None else _features(data)
-    return None if features is None else nearest_neighbours(features, _NEIGHBOURS, n_items)
+    return None if features is None else nearest_neighbours(features, NEIGHBOURS, n_items)
 
 
 @needs_polars_threads

@@ -123,8 +123,7 @@ def _job(
             check_replaceable(HadoopPath.of(spark, options.output), "lists", inputs)
             scratch = scratch_for(spark, options.output, scratch)
         if not any(each.is_folder() and (each / "model.json").exists() for each in inputs):
-            spec = "item-knn" if filters.given().get("variety") else "popular"  # variety needs neighbours
-            model = fit(sources, spec, blocks=options.blocks, scratch=scratch, **reading.given())
+            model = fit(sources, "popular", blocks=options.blocks, scratch=scratch, **reading.given())
         elif len(inputs) > 1:
             raise AlsoLikedError("give one model folder, or else only files of data")
         elif unused := [*reading.given(), *["blocks"] * (options.blocks is not None)]:

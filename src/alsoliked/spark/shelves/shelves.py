@@ -11,6 +11,8 @@ import polars as pl
 from pyspark import Broadcast
 from pyspark.sql import DataFrame
 
+from alsoliked.algorithms.shared.hubs import HubUsers
+from alsoliked.algorithms.shared.neighbour_index import Comparison
 from alsoliked.data import durations
 from alsoliked.data.catalogue.item_names import ItemNames
 from alsoliked.data.events import Events
@@ -20,8 +22,9 @@ from alsoliked.errors import AlsoLikedError, whole_number
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 from alsoliked.model.model import Model
+from alsoliked.model.results.cells import AskedUser
 from alsoliked.model.results.records import Companion, Reminder, Trend
-from alsoliked.model.results.table import Lookup, Table
+from alsoliked.model.results.table import Table
 from alsoliked.model.shelves.baskets import SharedBaskets
 from alsoliked.model.shelves.due import (
     due_items,
@@ -33,12 +36,14 @@ from alsoliked.model.shelves.together import Together, asked_items
 from alsoliked.model.shelves.trending import Trending
 from alsoliked.progress import task
 from alsoliked.ranking.filters import Filters
+from alsoliked.ranking.likeness import NEIGHBOURS, likeness_given
 from alsoliked.ranking.pipeline import Selection
 from alsoliked.spark.input.dataset import Dataset
 from alsoliked.spark.lists import BroadcastModel
 from alsoliked.spark.runtime.dataframes import columns_of, frame_of_rows
 from alsoliked.spark.shelves.baskets import SpreadBaskets
 from alsoliked.spark.shelves.purchases import spread_purchases
+from alsoliked.spark.training.tables import TableOnSpark
 
 
 @dataclass(frozen=True)
@@ -70,13 +75,13 @@ class SparkShelves:
         self._engine, self._names, self._dataset, self._sent = model.engine, model.names, dataset, sent
 
     def together(self, item: object, n: int, filters: Mapping[str, Any]) -> Table[Companion]:
-        n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
+        n, selection = whole_number("n", n, 1), self._selection(filters)
         items = asked_items(self._names, item)
         shared = self._baskets.shared(items, as_cart=len(items) > 1)
         return Together(self._baskets.totals, self._names).shelf(items, shared, n, selection)
 
     def together_all(self, n: int, filters: Mapping[str, Any]) -> DataFrame:
-        n, (selection, sent) = whole_number("n", n, 1), self._selections(filters)
+        n, selection, sent = whole_number("n", n, 1), self._selection(filters), self._sent_selection(filters)
         totals = self._baskets.totals
         sent_totals, nothing = self._dataset.cluster.broadcast(totals), np.empty(0, np.int64)
 
@@ -88,14 +93,14 @@ class SparkShelves:
         return frame_of_rows(self._dataset.cluster.spark, self._baskets.of_every_item().map(listed), columns)
 
     def trending(self, n: int, period: str | timedelta | None, filters: Mapping[str, Any]) -> Table[Trend]:
-        n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
+        n, selection = whole_number("n", n, 1), self._selection(filters)
         seconds = None if period is None else durations.seconds(period, "period")
         with task("Finding trends"), spread_purchases(self._dataset) as purchases:
             return Trending(purchases, self._names, self._engine.segments).shelf((), seconds, n, selection)
 
     def due(self, user: object, n: int, filters: Mapping[str, Any]) -> Table[Reminder]:
         require_purchase_times(data := self._dataset.data)
-        n, selection = whole_number("n", n, 1), self._engine.shelf_selection(**filters)
+        n, selection = whole_number("n", n, 1), self._selection(filters)
 
         def events_of_user(block: Interactions, _number: int) -> Iterator[tuple[Ids, Events]]:
             if (position := block.users.position(user)) >= 0:
@@ -105,15 +110,13 @@ class SparkShelves:
         if not (found := self._dataset.gathered(events_of_user)):
             warn_of_unknown(user)
         users, events = found[0] if found else (data.users, data.events)
-        reminders = due_items(data, events, n, selection, self._names)
-        reminders.table.columns["user"] = Lookup(
-            Ids(users.values.cast(self._dataset.user_type)), reminders.owners
-        )
-        return reminders.table
+        table = due_items(data, events, n, selection, self._names).table
+        table.columns["user"] = AskedUser(Ids(users.values.cast(self._dataset.user_type)), user, table.size)
+        return table
 
     def due_all(self, n: int, filters: Mapping[str, Any]) -> DataFrame:
         require_purchase_times(data := self._dataset.data)
-        n, (selection, sent) = whole_number("n", n, 1), self._selections(filters)
+        n, selection, sent = whole_number("n", n, 1), self._selection(filters), self._sent_selection(filters)
 
         def listed(block: Interactions, _number: int) -> Iterator[pl.DataFrame]:
             return everyones_due_items(block, n, sent.selection, sent.names)
@@ -128,9 +131,19 @@ class SparkShelves:
     def _baskets(self) -> SpreadBaskets:
         return SpreadBaskets(self._dataset)
 
-    def _selections(self, filters: Mapping[str, Any]) -> tuple[Selection, _SentSelection]:
-        """What `filters` select, here and for the executors."""
+    def _selection(self, filters: Mapping[str, Any]) -> Selection:
         chosen = self._engine.filters_with(filters)
-        rules = (selection := self._engine.shelf_selection_under(chosen)).rules
-        likeness = rules.likeness if rules and rules.variety else None
-        return selection, _SentSelection(self._sent, chosen, self._dataset.cluster.broadcast(likeness))
+        return self._engine.shelf_selection_under(chosen, self._likeness if chosen.variety else None)
+
+    def _sent_selection(self, filters: Mapping[str, Any]) -> _SentSelection:
+        chosen = self._engine.filters_with(filters)
+        likeness = self._dataset.cluster.broadcast(self._likeness if chosen.variety else None)
+        return _SentSelection(self._sent, chosen, likeness)
+
+    @cached_property
+    def _likeness(self) -> Sparse:
+        """How alike the items are, for `variety`: by all the users' rows, as on one machine."""
+        comparison, data = Comparison.default(self._dataset.data), self._engine.data
+        table = TableOnSpark(self._dataset, HubUsers.of(self._dataset).left_out_of(comparison.values))
+        by_users = table.nearest_items(comparison.measure, comparison.sizes, NEIGHBOURS, "Comparing items")
+        return likeness_given(by_users, data, len(data.all_items))
