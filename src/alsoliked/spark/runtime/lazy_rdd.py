@@ -21,8 +21,8 @@ Value = TypeVar("Value")
 Result = TypeVar("Result")
 
 _FAN_IN = 16  # the most partial results that one task, or the driver, takes at once
-_BYTES_AT_ONCE = 1 << 26
 _LARGE_FAN_IN = 4  # the same for results that may be large, such as a matrix of items by items
+_BYTES_AT_ONCE = 1 << 25  # the size of each part in `collect_in_parts`
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class LazyRDD(Generic[Value]):
 
     def collect_in_parts(self) -> list[Value]:
         """All the values, in no fixed order. They may be more than the driver's JVM could take at once."""
-        kept = self.map(pickle.dumps).cached()
+        kept = LazyRDD(self.map(pickle.dumps).rdd().persist(StorageLevel.DISK_ONLY))
         try:
             n_parts = 1 + sum(kept.per_task(lambda own: [sum(map(len, own))]).collect()) // _BYTES_AT_ONCE
             if n_parts == 1:
