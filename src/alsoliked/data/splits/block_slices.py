@@ -10,8 +10,6 @@ from alsoliked.data.splits.cases import Slice
 from alsoliked.data.splits.split import Split, most_slices
 from alsoliked.data.user_blocks import Remembered, UserBlocks
 
-_MOST_ON_A_CLUSTER = 6  # where even a small fit takes many jobs
-
 
 @dataclass(frozen=True)
 class BlockSlice:
@@ -32,7 +30,7 @@ class BlockSlice:
 
 def slices_over(blocks: UserBlocks, split: Split, lists: int, seed: int) -> list[BlockSlice]:
     """`Split.slices` of all the blocks. Each block holds out its share of the `lists`."""
-    most = None if blocks.is_local else min(most_slices(blocks.n_pairs), _MOST_ON_A_CLUSTER)
+    most = None if blocks.is_local else most_slices(blocks.n_pairs)
     of_block = Remembered(partial(_share_of_slices, split, lists, blocks.n_users, seed, most))
     places = blocks.reduced(lambda block, number: [each.place for each in of_block(block, number)], _first)
     return [BlockSlice(split, place, of_block) for place in places]
