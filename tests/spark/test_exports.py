@@ -59,19 +59,24 @@ def history_of(model):
     return held.sort("user", "item")
 
 
+def rows_of_guests(data):
+    rows = data.to_event_frame().filter(pl.col("user").is_null())
+    return sorted(rows.select(pl.all().cast(pl.String).fill_null("")).rows())
+
+
 def assert_as_on_one_machine(model, source, **options):
-    goal = None if "scale" in options else "view"  # on Spark, every kind is the goal
-    local = al.read(source, goal=goal, **options)
+    local = al.read(source, **options)
     assert history_of(model).equals(local.to_frame().sort("user", "item"))
+    assert sorted(model.dataset.gathered(lambda block, _: rows_of_guests(block))) == rows_of_guests(local)
 
 
 LINES = st.tuples(
-    st.sampled_from(["1", "2", "10", "a"]),
+    st.sampled_from(["1", "2", "10", "a", None]),
     st.sampled_from("xy"),
     st.sampled_from([1, 1, 2, 0, -1]),
     st.sampled_from([1.6e9, 1.6e9 + 0.5, 1.7e9]),
     st.sampled_from(["first", "second", None]),
-    st.sampled_from(["buy", "buy", "view"]),
+    st.sampled_from(["buy", "buy", "view", "refund"]),
     st.sampled_from(["completed", "completed", "cancelled"]),
 )
 
@@ -90,8 +95,13 @@ def test_any_exports_give_the_history_of_one_machine(files, times, without, bask
         for number, (lines, at) in enumerate(zip(files, times, strict=False)):
             # A line of its own keeps a file from being empty, or a copy of another.
             rows = sales([("1", f"own-{number}", 1, 1.6e9, "first", "buy", "completed"), *lines])
-            rows = rows.with_columns(order_id=pl.format("{}-{}", "user", "order_id")).drop(without)
-            rows = rows.rename({"order_id": basket}, strict=False)
+            # One machine takes two guests' rows of one item and second for the same event.
+            is_later = pl.col("user").is_null() & (pl.col("order_id") == "second")
+            rows = rows.with_columns(pl.col("timestamp") + 60 * is_later.fill_null(False))
+            rows = rows.with_columns(
+                order_id=pl.format("{}-{}", pl.col("user").fill_null("guest"), "order_id")
+            )
+            rows = rows.drop(without).rename({"order_id": basket}, strict=False)
             paths.append(exported(Path(folder, f"{number}.parquet"), rows, at))
         options = {"feedback": "implicit", "ordered": ordered}
         assert_as_on_one_machine(plain.fit(paths, "popular", **options), paths, **options)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import pairwise
+from operator import add
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -42,7 +43,7 @@ class _Share(NamedTuple):
     def of(cls, baskets: Baskets, items: Array, as_cart: bool) -> "_Share":
         counts = [baskets.shared(items, as_cart, least) for least in range(1, LEAST_CUSTOMERS + 1)]
         tables = [_in_scipy(each.with_items) for each in counts]
-        return cls(tables[0], sum(table.sign() for table in tables), counts[0].totals)
+        return cls(tables[0], reduce(add, (table.sign() for table in tables)), counts[0].totals)
 
     def plus(self, other: "_Share") -> "_Share":
         return _Share(*added(self, other))
