@@ -259,6 +259,7 @@ def test_the_shelves_equal_one_machines(cli):
     assert pl.read_parquet("due_dir").sort("user", "rank").equals(local.due_all())
     printed = cli("spark trending model_dir --period 7d --format json")[1]
     assert json.loads(printed) == json.loads(cli("trending shop.model --period 7d --format json")[1]) != []
+    assert "is a model file, not data" in cli("spark trending shop.model")[2]
 
 
 def test_an_older_folder_has_no_shelves(cli):

@@ -67,7 +67,8 @@ def rows_of_guests(data):
 def assert_as_on_one_machine(model, source, **options):
     local = al.read(source, **options)
     assert history_of(model).equals(local.to_frame().sort("user", "item"))
-    assert sorted(model.dataset.gathered(lambda block, _: rows_of_guests(block))) == rows_of_guests(local)
+    blocks = [block.as_data(model.item_side.data) for block in model.dataset.blocks.collect()]
+    assert sorted(row for block in blocks for row in rows_of_guests(block)) == rows_of_guests(local)
 
 
 LINES = st.tuples(

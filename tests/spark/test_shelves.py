@@ -96,6 +96,25 @@ def test_a_pair_needs_three_customers_of_any_blocks():
     ]
 
 
+def test_a_block_may_have_no_user_with_a_pair():
+    """User 1 returned all that they bought, and their basket still counts."""
+    rows = [(1, "a", 1, 1), (1, "a", -1, 2), (None, "b", 1, 3)]
+    rows += [(user, item, 1, user) for user in (5, 6, 7) for item in ("a", "b", str(user))]
+    rows = pl.DataFrame(rows, ["user", "item", "quantity", "basket"], orient="row")
+    spread, local = plain.fit(rows, "user-knn", blocks=4, parts=len(rows)), al.fit(rows, "user-knn")
+    assert spread.dataset.block_sizes[0].users == 0
+    assert_same_frames(spread.together_all(), local.together_all(), "item")
+    assert_same_lists(spread.recommend_all(), local.recommend_all())
+
+
+def test_guests_have_the_same_places_among_ordered_rows():
+    def places(block, _number):
+        return block.log.rows.sequence.tolist()
+
+    spread, local = both(shop(0, baskets=100).drop("timestamp"), ordered=True)
+    assert sorted(spread.dataset.gathered(places)) == sorted(places(local.data, 0))
+
+
 def test_a_crawler_is_left_out():
     rows = shop(0)
     crawled = rows.tail(1).drop("item").join(pl.DataFrame({"item": range(6000)}), how="cross")

@@ -132,9 +132,10 @@ def raw_blocks_of(
     exports, has_visits = read.exports.numbers, is_visit(read.roles.basket)
     unused = ["time"] * (not stats.has_times) + ["kind"] * (not len(stats.kind_ids))
     may_overlap = read.exports.are_several and feedback == "implicit"
-    # As on one machine, guests' rows count as coming after all those of users.
-    first_places = first_places_of(stats.kept, 0), first_places_of(stats.guests, stats.n_kept)
-    stride = stats.n_with_guests // 2**31 + 1  # places have 32 bits, so very many rows share some
+    # On one machine, guests' rows come after those of users, and `build_table` moves them as far again.
+    first_places = first_places_of(stats.kept, 0), first_places_of(stats.guests, 2 * stats.n_kept)
+    highest = 3 * stats.n_with_guests if stats.guests else stats.n_kept
+    stride = highest // 2**31 + 1  # places have 32 bits, so very many rows share some
 
     def with_values(rows: pl.DataFrame) -> pl.DataFrame:
         if "value" not in rows.columns:
@@ -192,7 +193,11 @@ def _built(rows: pl.DataFrame, feedback: Feedback, kinds: EventKinds, has_visits
     if feedback == "implicit":
         dropped[ZERO_ROWS] = int(np.count_nonzero(table.rows.users[table.rows.values == 0] >= 0))
         table = with_effects(table, kinds)
-    return build_table(table, feedback, report=ReadReport(len(rows), dropped))
+    data = build_table(table, feedback, report=ReadReport(len(rows), dropped))
+    if data.log is not None and data.log.rows.sequence is not None and data.log.indptr[0]:
+        of_guests = data.log.rows.sequence[: data.log.indptr[0]]  # which have been moved by this block's rows
+        of_guests -= of_guests.min() - rows["place"].filter(rows["user"].is_null()).to_numpy().min()
+    return data
 
 
 def block_bounds(stats: InputStats, blocks: int) -> pl.Series:

@@ -12,6 +12,7 @@ from pyspark.sql import Column, DataFrame, SparkSession, functions
 from pyspark.sql import types as sql
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.files import MODEL_MARK
 from alsoliked.io.options import ReadOptions, flag
 from alsoliked.io.reading.notices import nothing_left
 from alsoliked.io.table import SAMPLE_ROWS, Table, Types, frame_table, labels, series
@@ -72,6 +73,10 @@ def open_source(cluster: Cluster, data: Any, options: ReadOptions) -> Source:
     if first is None:
         raise nothing_left(name, {})
     head = first.head(HEAD)
+    if head.startswith(MODEL_MARK):
+        raise AlsoLikedError(
+            f"{first.name} is a model file, not data; give CSV or Parquet, or use one machine"
+        )
     if head.startswith(b"PAR1"):
         frame = cluster.spark.read.parquet(*patterns)
         source = _of_frame(name, frame, options, _origin(), paths)
