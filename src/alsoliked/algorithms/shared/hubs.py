@@ -65,9 +65,12 @@ def blocks_without_hub_users(blocks: Blocks) -> AbstractContextManager[Blocks]:
     if not (hubs := HubUsers.of(blocks)).how_many:
         return nullcontext(blocks)
     _report_left_out(_named("user", hubs.largest, hubs.how_many, "items"), "the fit")
-    return blocks.narrowed(
-        lambda block, _: block.with_events((np.diff(block.indptr) <= hubs.size)[block.events.owners()])
-    )
+
+    def without_hubs(block: Interactions, _number: int) -> Interactions:
+        table, own = block.event_table(), np.flatnonzero(np.diff(block.indptr) > hubs.size)
+        return block.with_rows(table.where(~np.isin(table.rows.users, own)))
+
+    return blocks.narrowed(without_hubs)
 
 
 def _report_left_out(named: str, of_what: str) -> None:
@@ -116,7 +119,7 @@ class HubUsers(NamedTuple):
         return lambda own: without_rows(values(own), np.flatnonzero(own.table.lengths > size))
 
     def report(self, algorithm: str) -> "HubUsers":
-        """Name them in a notice, as left out by `algorithm`."""
+        """Name them in a notice, as left out by `algorithm`, and return them."""
         if self.how_many:
             named = _named("user", self.largest, self.how_many, "items")
             log.warning(
