@@ -17,6 +17,7 @@ from alsoliked.kernels.sparse import Sparse
 from alsoliked.spark.input.dataset import assemble
 from alsoliked.spark.input.ingesting import ingest
 from alsoliked.spark.training import tables
+from alsoliked.spark.training.trainers import train
 from tests.spark import plain
 from tests.spark.comparing import (
     assert_same_lists,
@@ -24,6 +25,7 @@ from tests.spark.comparing import (
     gathered,
     made_up,
     pairs_to_predict,
+    shop,
 )
 
 ROWS = made_up(users=150, items=60, rows=1800)
@@ -136,6 +138,14 @@ def test_a_crawler_is_left_out_of_the_fit_and_named(caplog):
     assert_same_lists(found, al.fit(crawled, spec).recommend_all(3).filter(pl.col("user") >= 0), 1e-3)
 
 
+def test_leaving_a_crawler_out_keeps_the_returns_of_other_users():
+    rows = shop(1).drop("basket").drop_nulls()
+    crawler = pl.DataFrame({"user": -1, "item": range(100, 5300), "quantity": 1, "timestamp": 1.6e9})
+    rows, spec = rows.vstack(crawler.cast(rows.schema)), "rp3beta:weighting=raw"
+    found, expected = (gathered(fit(rows, spec).recommend_all(3)) for fit in (plain.fit, al.fit))
+    assert_same_lists(found.filter(pl.col("user") >= 0), expected.filter(pl.col("user") >= 0), 1e-3)
+
+
 @pytest.mark.parametrize("spec", ["bias", "ease/als:factors=3,iterations=2"])
 def test_a_model_of_its_own_predicts_as_on_one_machine(spec):
     pairs = pairs_to_predict(ROWS).head(200)
@@ -170,3 +180,61 @@ def test_a_class_with_only_learn_runs_on_one_machine_and_is_refused_on_a_cluster
     for step in (blend.resolved_over, Doubled().learn_over):
         with pytest.raises(al.AlsoLikedError, match="doubled does not run on Spark"):
             step(cluster)
+
+
+def test_a_class_of_a_script_can_be_sent_to_the_blocks(rated):
+    class Counted(al.Popular):
+        runs_on_spark, times = True, 2
+
+        def learn_over(self, blocks):
+            return {"likes": np.array(blocks.total(lambda own: (self.times * len(own),)))}
+
+    cluster, machine = rated
+    assert Counted().learn_over(cluster)["likes"].tolist() == [2 * machine.n_users]
+
+
+def test_a_subclass_of_a_factorisation_is_fitted_by_its_own_learn_over(rated):
+    class Zeroed(al.ImplicitALS):
+        runs_on_spark = True
+
+        def learn_over(self, blocks):
+            state = super().learn_over(blocks)
+            return state | {"items": 0 * state["items"]}
+
+    algorithm = Zeroed(factors=4, iterations=1).resolved_over(rated[0])
+    assert not train(algorithm, rated[0]).state["items"].any()
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "message"),
+    [
+        ("learn", lambda self, data: {}, "define learn_over in its place"),
+        ("resolved", lambda self, data: self, "define resolved_over in its place"),
+        ("learn_over", lambda self, blocks: {"likes": [1]}, "must return a dict of NumPy arrays"),
+    ],
+)
+def test_a_mistake_in_a_class_for_spark_is_named(method, body, message):
+    mistaken = type("Mistaken", (al.Popular,), {"runs_on_spark": True, method: body})
+    with pytest.raises(al.AlsoLikedError, match=message):
+        plain.fit(ROWS, mistaken())
+
+
+def test_a_step_may_be_a_static_method_or_come_from_a_mixin(rated):
+    class Static(al.Popular):
+        @staticmethod
+        def learn(data):
+            return {"likes": data.item_counts}
+
+    class Counting:
+        def learn_over(self, blocks):
+            return {"likes": blocks.data.fitted_counts}
+
+    class Mixed(Counting, al.Popular):
+        pass
+
+    class Child(Mixed):
+        runs_on_spark = True
+
+    cluster, machine = rated
+    for state in (Static().learn_over(machine), Child().learn_over(cluster), Child().learn(machine.data)):
+        np.testing.assert_array_equal(state["likes"], machine.data.item_counts)

@@ -29,9 +29,10 @@ class Algorithm(Configurable, ABC):
     state and the data into the `Scorer` that answers questions, and is called again after each load and
     update. A subclass must define `scorer`, and needs `learn` only if it has something to fit.
 
-    `resolved_over` and `learn_over` are the same two steps for users who are in blocks, as on Spark. A
-    subclass defines either form of a step, and gets the other: one machine's data is one block, and a method
-    that has only `learn` runs only there.
+    `resolved` and `learn` take all the data at once, so they run only on one machine. Each has a second form,
+    `resolved_over` and `learn_over`, which takes the users in blocks and so can also run on Spark. Define one
+    form of a step, not both: the other is added to your class, and calls yours with the data as one block.
+    In a subclass you may override either form, whichever the parent defines, and call it with `super()`.
 
     The dataclass fields of a subclass are its parameters. The first line of its docstring is its entry in
     `alsoliked algorithms`. The class attributes tell `auto`, `evaluate`, `forget` and Spark what the method
@@ -51,15 +52,15 @@ class Algorithm(Configurable, ABC):
     is_baseline: ClassVar[bool] = False
     """It knows nothing of taste, and is what other methods are compared with."""
     runs_on_spark: ClassVar[bool] = False
-    """`alsoliked.spark` can fit it. This is not inherited, since Spark would not call a subclass's code."""
+    """`alsoliked.spark` can fit it, by `learn_over`. This is not inherited: each class must say so itself."""
     per_user_state: ClassVar[tuple[str, ...]] = ()
     """The names of the state's arrays that have a row for each user."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.runs_on_spark = vars(cls).get("runs_on_spark", False)
-        _complete_step(cls, "resolved", "resolved_over")
-        _complete_step(cls, "learn", "learn_over")
+        _add_other_form(cls, "resolved", "resolved_over")
+        _add_other_form(cls, "learn", "learn_over")
 
     def learn(self, data: Interactions) -> State:
         """Fit the method, and return what it learnt as NumPy arrays by name. By default, nothing.
@@ -110,8 +111,8 @@ class Algorithm(Configurable, ABC):
         Args:
             blocks: The training data.
         """
-        if not self.runs_on_spark:
-            _in_memory(self, blocks)
+        if not (blocks.is_local or self.runs_on_spark):
+            raise not_on_spark(self.name)
         if problem := self.unmet_need(blocks.data):
             raise AlsoLikedError(f"{self.name} {problem}")
         return self
@@ -207,23 +208,36 @@ class Algorithm(Configurable, ABC):
         return None
 
 
-def _complete_step(cls: type[Algorithm], of_data: str, of_blocks: str) -> None:
-    """Where `cls` overrides only one of a step's two methods, make the other call that override.
+def _add_other_form(cls: type[Algorithm], data_form: str, blocks_form: str) -> None:
+    """If `cls` defines only one form of a step, such as `learn` or `learn_over`, give it the other.
 
-    It calls that very function, and not a later override, so that `super()` works in both forms.
+    The added method calls the very function that `cls` defines. If it called it through `self`, a subclass
+    that overrides one form and calls `super()` could be sent back to its own override, without end.
     """
-    methods = next(vars(base) for base in cls.__mro__ if vars(base).keys() & {of_data, of_blocks})
-    if of_data not in methods:
-        setattr(cls, of_data, lambda self, data: methods[of_blocks](self, OneBlock(data)))
-    elif of_blocks not in methods:
-        setattr(cls, of_blocks, lambda self, blocks: methods[of_data](self, _in_memory(self, blocks)))
+    owner = next(base for base in cls.__mro__ if vars(base).keys() & {data_form, blocks_form})
+    if owner is not cls and issubclass(owner, Algorithm):
+        return  # both forms are inherited; any other owner is `cls` itself, or a plain mixin
+    # Not `vars(owner)` itself in the closures below, since Spark could not pickle that.
+    on_data: Any = vars(owner).get(data_form)
+    on_blocks: Any = vars(owner).get(blocks_form)
 
+    def as_one_block(self: Algorithm, data: Interactions) -> Any:
+        return on_blocks.__get__(self)(OneBlock(data))
 
-def _in_memory(algorithm: Algorithm, blocks: UserBlocks) -> Interactions:
-    """All the data, for an `algorithm` that runs on one machine only. On a cluster, that is an error."""
-    if not isinstance(blocks, OneBlock):
-        raise not_on_spark(algorithm.name)
-    return blocks.data
+    def on_one_machine(self: Algorithm, blocks: UserBlocks) -> Any:
+        if blocks.is_local:
+            return on_data.__get__(self)(blocks.data)
+        if not self.runs_on_spark:
+            raise not_on_spark(self.name)
+        raise AlsoLikedError(
+            f"{self.name} does not run on Spark, since its {data_form} needs all the data on one machine; "
+            f"define {blocks_form} in its place"
+        )
+
+    if on_data is None:
+        setattr(cls, data_form, as_one_block)
+    elif on_blocks is None:
+        setattr(cls, blocks_form, on_one_machine)
 
 
 def not_on_spark(name: str) -> AlsoLikedError:
@@ -312,8 +326,12 @@ def default_algorithms(data: Interactions, effort: float = 1.0, *, ratings: bool
 
 
 def learnt_state(algorithm: Algorithm, data: Interactions) -> State:
-    """What `algorithm` learns from `data`. Anything that a model file could not hold is an error."""
-    state = algorithm.learn(data)
+    """What `algorithm` learns from `data`, once it is checked."""
+    return storable_state(algorithm, algorithm.learn(data))
+
+
+def storable_state(algorithm: Algorithm, state: object) -> State:
+    """The `state` that `algorithm` has learnt. Anything that a model file could not hold is an error."""
     rule = f"{algorithm.name}: learn must return a dict of NumPy arrays of numbers"
     if not isinstance(state, dict):
         raise AlsoLikedError(f"{rule}, not {type(state).__name__}")

@@ -9,7 +9,7 @@ from alsoliked.algorithms.parameters import Parameters, declare
 from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.spec import parse, split_outside_brackets, unbracketed
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.user_blocks import OneBlock, UserBlocks
+from alsoliked.data.user_blocks import UserBlocks
 from alsoliked.errors import AlsoLikedError
 
 
@@ -81,7 +81,7 @@ class Composite(Algorithm):
 
     def resolved_over(self, blocks: UserBlocks) -> Self:
         checked = super().resolved_over(blocks).map_children(lambda each: each.resolved_over(blocks))
-        if not isinstance(blocks, OneBlock) and (needy := checked.children_that_need_histories()):
+        if not blocks.is_local and (needy := checked.children_that_need_histories()):
             raise AlsoLikedError(
                 f"{needy[0].name} needs every user's history here, so on Spark it cannot be part of "
                 "another algorithm; use it alone"

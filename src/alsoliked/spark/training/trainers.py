@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from alsoliked.algorithms.algorithm import Algorithm
+from alsoliked.algorithms.algorithm import Algorithm, storable_state
 from alsoliked.algorithms.scorers.base import State
 from alsoliked.algorithms.shared.alternating_least_squares import Alternating
 from alsoliked.progress import task
@@ -24,10 +24,11 @@ class Trained(NamedTuple):
 
 def train(algorithm: Algorithm, dataset: Dataset) -> Trained:
     """Fit the resolved `algorithm` to `dataset`."""
-    if isinstance(algorithm, Alternating):  # a model of its own keeps its users' vectors, in the blocks
+    # `als` and `ials` keep their users' vectors in the blocks, unless a subclass has a fit of its own.
+    if isinstance(algorithm, Alternating) and type(algorithm).learn_over is Alternating.learn_over:
         return Trained(*factorised_with_users(dataset, algorithm.objective(dataset)))
     with task("Fitting"):
-        state = algorithm.learn_over(dataset)
+        state = storable_state(algorithm, algorithm.learn_over(dataset))
     size = sum(array.nbytes for array in state.values())
     require_broadcastable(size, dataset.cluster.broadcast_limit, "the model", "set a smaller k or max_items")
     return Trained(state)
