@@ -21,9 +21,10 @@ class UserBlocks(ABC):
     """
 
     data: Interactions
-    """The items, with their `fitted_counts`, and the catalogue, scale and clock. It need hold no user."""
+    """The items, with their `fitted_counts`, and the catalogue, scale and clock. On Spark it has no users."""
     n_users: int
     n_pairs: int
+    """The number of distinct pairs of a user and an item, in all the blocks."""
     is_local: ClassVar[bool] = False
     """Whether there is one block, which is `data` itself."""
 
@@ -45,7 +46,10 @@ class UserBlocks(ABC):
         """The blocks with only the rows that `function` keeps of each. Users and items keep their numbers."""
 
     def require_room(self, size: float, what: str, advice: str) -> None:  # noqa: B027
-        """Refuse `what`, of `size` bytes, with this `advice`, if it is too large to send to the blocks."""
+        """Raise an error if `size` bytes are too many to send to the blocks, which on one machine is never.
+
+        The message says `what` is too large, and gives the `advice`.
+        """
 
     def total(self, function: Callable[[Histories], tuple[Any, ...]]) -> tuple[Any, ...]:
         """The sum over all blocks of each number or array that `function` gives for a block's histories."""
@@ -53,7 +57,7 @@ class UserBlocks(ABC):
 
 
 def added(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The sum of each two elements in the same place."""
+    """Add two tuples, element by element."""
     return tuple(map(operator.add, first, second))
 
 

@@ -21,13 +21,16 @@ Values = Callable[[Histories], Sparse]
 """Makes a table of some kind, such as ratings or weights, from a block's histories."""
 
 Sizes = Callable[[int, Sparse], Array]
-"""What a similarity divides by, for a range of items: from the first one's number, and a row for each."""
+"""Gives what each item's similarities are divided by, such as its norm, for a range of items.
+
+Its arguments are the position of the range's first item, and a table with a row for each of its items.
+"""
 
 
 class UserTable(ABC):
     """A sparse table X, with a row for each user and a column for each item.
 
-    No answer grows with the users.
+    The rows may be spread over a cluster, so no method returns anything that grows with the users.
     """
 
     n_cols: int
