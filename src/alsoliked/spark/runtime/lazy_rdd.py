@@ -67,7 +67,7 @@ class LazyRDD(Generic[Value]):
 
     def collect_in_parts(self) -> list[Value]:
         """All the values, in no fixed order. They may be more than the driver's JVM could take at once."""
-        kept = LazyRDD(self.map(pickle.dumps).rdd().persist(StorageLevel.DISK_ONLY))
+        kept: LazyRDD[bytes] = LazyRDD(self.map(pickle.dumps).rdd().persist(StorageLevel.DISK_ONLY))
         try:
             n_parts = 1 + sum(kept.per_task(lambda own: [sum(map(len, own))]).collect()) // _BYTES_AT_ONCE
             if n_parts == 1:
