@@ -221,6 +221,12 @@ def test_order_stands_in_for_time_in_a_trend():
     assert sorted(items(al.fit(rows, "popular", ordered=True).trending())) == ["beret", "fan"]
 
 
+def test_guests_do_not_hide_a_trend_where_order_stands_in_for_time():
+    rows = orders().sort("time").drop("time")
+    assert rows["customer"].has_nulls()
+    assert {"beret", "fan"} <= set(items(al.fit(rows, "popular", ordered=True).trending()))
+
+
 def test_due_goes_by_each_habits_interval(shop):
     coffee, soap = shop.due("regular")  # the gift is of one day, and nappies have been given up
     assert (coffee.item, coffee.purchases, coffee.interval_days) == ("coffee", 3, 20)

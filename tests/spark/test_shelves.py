@@ -9,6 +9,7 @@ pytest.importorskip("pyspark", reason="PySpark is not installed")
 
 import alsoliked as al
 from alsoliked.algorithms.shared import hubs
+from alsoliked.data.splits.sampling import at_hand
 from alsoliked.data.user_blocks import OneBlock
 from alsoliked.model.posted import NOTHING_SINCE
 from alsoliked.model.shelves.latest_purchases import LatestPurchases, StoredPurchases
@@ -54,7 +55,7 @@ SHAPES = {
     "kinds": (lambda rows: with_kinds(rows, 0), {}),
     "visits": (lambda rows: rows.rename({"basket": "session_id"}), {}),
     "no baskets": (lambda rows: rows.drop("basket"), {}),
-    "only an order": (lambda rows: rows.drop_nulls("user").drop("timestamp"), {"ordered": True}),
+    "only an order": (lambda rows: rows.drop("timestamp"), {"ordered": True}),
     "only pairs": (lambda rows: rows.select("user", "item").unique(maintain_order=True), {}),
     "ratings": (lambda rows: rows.with_columns(rating=pl.col("quantity") + 3).drop("quantity"), {}),
     "text ids": (
@@ -107,12 +108,25 @@ def test_a_block_may_have_no_user_with_a_pair():
     assert_same_lists(spread.recommend_all(), local.recommend_all())
 
 
-def test_guests_have_the_same_places_among_ordered_rows():
-    def places(block, _number):
-        return block.log.rows.sequence.tolist()
+def in_order_of_input(data):
+    rows = data.log.to_frame().with_columns(place=data.log.rows.sequence)
+    return rows.select("place", "user", "item", "basket").rows()
 
-    spread, local = both(shop(0, baskets=100).drop("timestamp"), ordered=True)
-    assert sorted(spread.dataset.gathered(places)) == sorted(places(local.data, 0))
+
+@pytest.mark.parametrize("value", ["quantity", "rating"])
+def test_ordered_rows_keep_their_places_whoever_made_them(value):
+    rows = shop(0, baskets=100).unique(["user", "item"], maintain_order=True)
+    rows = rows.select("user", "item", "basket", pl.col("quantity").abs().alias(value))
+    rows = rows.with_columns(item=pl.when(pl.col("item") != 5).then("item"))  # such rows are dropped
+    expected = rows.drop_nulls("item").drop(value).with_row_index().rows()
+    spread, local = both(rows, ordered=True)
+    assert sorted(in_order_of_input(local.data)) == expected
+    assert sorted(spread.dataset.gathered(lambda block, _: in_order_of_input(block))) == expected
+
+
+def test_a_sample_keeps_the_order_of_the_input():
+    spread, local = both(shop(0, baskets=100).drop_nulls("user").drop("timestamp"), ordered=True)
+    assert sorted(in_order_of_input(at_hand(spread.dataset, 0))) == sorted(in_order_of_input(local.data))
 
 
 def test_a_crawler_is_left_out():

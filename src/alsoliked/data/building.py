@@ -86,7 +86,7 @@ def build_table(
         log = replace(table, users=all_users, items=all_items, rows=rows).renumbered(users, items)
         if apart is not None:
             others = replace(table, rows=apart).without_unused_ids()
-            log = log.followed_by(others)
+            log = log.followed_by(others, same_input=True)
         log = log.in_order()
     return replace(
         Interactions.from_pairs(users, items, pairs, feedback),

@@ -102,10 +102,10 @@ class EventTable:
         """Renumber the rows so that `users` and `items` come first, followed by the table's other ids."""
         return self.with_ids(users=users.extended(self.users), items=items.extended(self.items))
 
-    def followed_by(self, more: "EventTable") -> "EventTable":
-        """These rows and then those of `more`, whose new ids come after this table's."""
+    def followed_by(self, more: "EventTable", *, same_input: bool = False) -> "EventTable":
+        """As `Rows.followed_by`. The new ids of `more` come after this table's."""
         ids = {name: getattr(self, name).extended(getattr(more, name)) for name in ID_ARRAYS}
-        rows = self.rows.followed_by(more.with_ids(**ids).rows)
+        rows = self.rows.followed_by(more.with_ids(**ids).rows, same_input=same_input)
         return EventTable(rows=rows, ordered=self.ordered or more.ordered, **ids)
 
     def without_unused_ids(self) -> "EventTable":

@@ -328,7 +328,7 @@ class Interactions:
             pairs.origins = None  # needed only to choose among a pair's repeated ratings
             guests = guests and replace(guests, origins=None)
             table, in_order = (
-                replace(table, rows=pairs if guests is None else pairs.followed_by(guests)),
+                replace(table, rows=pairs if guests is None else pairs.followed_by(guests, same_input=True)),
                 False,
             )
         log = (table if in_order else table.in_order()) if table.says_more_than(pairs) else None

@@ -103,10 +103,13 @@ class Rows:
             return self
         return replace(self, baskets=np.where(self.in_visit, np.int32(-1), self.baskets), in_visit=None)
 
-    def followed_by(self, more: "Rows") -> "Rows":
-        """These rows and then `more`. An array that only one side has is filled in for the other."""
+    def followed_by(self, more: "Rows", *, same_input: bool = False) -> "Rows":
+        """These rows and then `more`. An array that only one side has is filled in for the other.
+
+        `more` come later in the `sequence` too, unless both are parts of the `same_input`.
+        """
         first, second = self.arrays(), more.arrays()
-        if "sequence" in first or "sequence" in second:
+        if not same_input and ("sequence" in first or "sequence" in second):
             first.setdefault("sequence", np.arange(len(self), dtype=np.int32))
             own = second.get("sequence", np.arange(len(more), dtype=np.int32))
             second["sequence"] = own + (first["sequence"].max(initial=-1) + 1)

@@ -73,7 +73,7 @@ def _query_batches(
     rounds: int,
 ) -> LazyRDD[QueryBatch]:
     """Send each pair to its user's block, with its place in the input as the column `asked`."""
-    before, bounds = first_places_of(read.stats.kept, 0), dataset.bounds
+    before, bounds = first_places_of(read.stats.kept), dataset.bounds
 
     def pairs_sent(batch: RowBatch) -> Iterator[tuple[int, pl.DataFrame]]:
         asked = before.get(batch.order, 0) + np.arange(len(batch.rows))

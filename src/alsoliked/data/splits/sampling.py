@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def at_hand(blocks: UserBlocks, seed: int) -> Interactions:
 
     with task("Sampling users"):
         share = MOST_ROWS / blocks.reduced(lambda block, _: len(block.event_table()), int.__add__)
-        table = reduce(EventTable.followed_by, blocks.gathered(sampled))
+        table = reduce(partial(EventTable.followed_by, same_input=True), blocks.gathered(sampled))
     whole = blocks.data
     sample = build_table(table, whole.feedback, scale=whole.scale, catalogue=whole.catalogue)
     return replace(sample, event_kinds=whole.event_kinds)

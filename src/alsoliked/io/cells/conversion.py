@@ -62,7 +62,10 @@ class Converted:
     guest_segments: pl.DataFrame | None = None
     """The same for the baskets that have no user."""
     guests: pl.DataFrame | None = None
-    """The rows with a basket and no user, as in `frame` but for that column. `dropped` counts them."""
+    """The rows with a basket and no user, as in `frame` but for that column. `dropped` counts them.
+
+    The column place has each one's position among these rows and those of `frame`, in the order of the input.
+    """
     cancelled: pl.DataFrame | None = None
     """The rows marked as cancelled, as in `frame` but with the value 0. `dropped` counts them."""
     cancelled_guests: pl.DataFrame | None = None
@@ -214,8 +217,7 @@ class Conversion:
         if self.roles.basket:
             columns["basket"] = normalise(batch[self.roles.basket])
             if (is_guest := columns["user"].is_null()).any():
-                of_guests = None if exports is None else exports.filter(is_guest)
-                self._add_guests(row_filter.result, batch.filter(is_guest), of_guests)
+                self._add_guests(row_filter.result, batch, is_guest, exports)
         frame, result = pl.DataFrame(columns), row_filter.result
         if self.keeps_impressions and self.roles.time and is_shown is not None and is_shown.any():
             _set_impressions_aside(result, frame.select("user", "item", "time").filter(is_shown))
@@ -223,16 +225,21 @@ class Conversion:
             result.cancelled = frame.filter(is_cancelled).with_columns(value=0.0)
         return replace(result, frame=frame if result.keep is None else frame.filter(result.keep))
 
-    def _add_guests(self, result: Converted, batch: pl.DataFrame, exports: pl.Series | None) -> None:
+    def _add_guests(
+        self, result: Converted, batch: pl.DataFrame, is_guest: pl.Series, exports: pl.Series | None
+    ) -> None:
         """Add to `result` the rows that have no user, converted with their baskets in the place of users."""
-        assert self.roles.basket is not None
+        assert self.roles.basket is not None and result.keep is not None
         roles = replace(
             self.roles, user=self.roles.basket, basket=None, title=None, product=None, zero_is_guest=False
         )
-        guests = replace(self, roles=roles, keeps_impressions=False)(batch, exports)
+        of_guests = None if exports is None else exports.filter(is_guest)
+        guests = replace(self, roles=roles, keeps_impressions=False)(batch.filter(is_guest), of_guests)
+        rows = is_guest.arg_true() if guests.keep is None else is_guest.arg_true().filter(guests.keep)
+        places = result.keep.cum_sum().gather(rows).to_numpy() + np.arange(len(rows))
         result.guests, result.guest_segments, result.cancelled_guests = (
             None if frame is None else frame.rename({"user": "basket"})
-            for frame in (guests.frame, guests.segments, guests.cancelled)
+            for frame in (guests.frame.with_columns(place=places), guests.segments, guests.cancelled)
         )
 
     def _ids(self, row_filter: _RowFilter) -> dict[str, pl.Series]:

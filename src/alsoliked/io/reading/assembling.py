@@ -44,8 +44,8 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
     highest, place, has_values = -np.inf, scan.parts.name, False
     for batch in scan:
         frame = batch.converted.frame
-        gathered.add(frame, batch.run.done)
         gathered.add_guests(batch.converted.guests)
+        gathered.add(frame, batch.run.done)
         cancelled.add(batch.converted.cancelled)
         cancelled.add_guests(batch.converted.cancelled_guests)
         impressions.add(batch.converted.impressions)

@@ -126,6 +126,7 @@ class Gathered:
         self._origins, self._exports = _GrowingArray(np.uint8), _GrowingArray(np.int32)
         self._revenues = _GrowingArray(np.float32)
         self._guests: Gathered | None = None
+        self._guest_places: list[NDArray[np.int64]] = []
         self.n_rows = 0
 
     @property
@@ -176,9 +177,14 @@ class Gathered:
             self._origins.pad(POSTED, self.n_rows, expected)
 
     def add_guests(self, frame: pl.DataFrame | None) -> None:
-        """Add converted rows that have a basket and no user. They do not count in `n_rows` or `values`."""
+        """Add converted rows that have a basket and no user. They do not count in `n_rows` or `values`.
+
+        Add them before the other rows of their batch, from whose start the column place counts.
+        """
         if frame is not None and len(frame):
             self._guests = self._guests or Gathered(self._name)
+            if "place" in frame.columns:
+                self._guest_places.append(frame["place"].to_numpy() + self.n_rows + self._guests.n_rows)
             self._guests.add(frame.with_columns(user=pl.lit(0, pl.Int64)))
 
     def take(self, ordered: bool) -> EventTable:
@@ -204,4 +210,10 @@ class Gathered:
             return table
         guests = self._guests.take(ordered)
         guests.rows.users[:] = -1
-        return table.followed_by(replace(guests, users=no_ids()))
+        table = table.followed_by(replace(guests, users=no_ids()))
+        if not (ordered and self._guest_places):
+            return table
+        users_before = np.concatenate(self._guest_places) - np.arange(len(guests))
+        return table.where(
+            np.insert(np.arange(self.n_rows), users_before, np.arange(self.n_rows, len(table)))
+        )

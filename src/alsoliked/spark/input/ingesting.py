@@ -51,7 +51,7 @@ class RowBatch(NamedTuple):
     rows: pl.DataFrame
     """Converted: user, item, and any of value, time, kind and basket."""
     guests: pl.DataFrame | None = None
-    """The same for the rows that have a basket and no user. Their user is null."""
+    """The same for the rows that have a basket and no user. Their user is null. They also have place."""
     titles: pl.DataFrame | None = None
     cancelled: Sequence[pl.DataFrame] = ()
     """The rows of cancelled orders, with the value 0. Kept only if they may overrule an earlier export."""

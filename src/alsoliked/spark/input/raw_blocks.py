@@ -132,10 +132,8 @@ def raw_blocks_of(
     exports, has_visits = read.exports.numbers, is_visit(read.roles.basket)
     unused = ["time"] * (not stats.has_times) + ["kind"] * (not len(stats.kind_ids))
     may_overlap = read.exports.are_several and feedback == "implicit"
-    # On one machine, guests' rows come after those of users, and `build_table` moves them as far again.
-    first_places = first_places_of(stats.kept, 0), first_places_of(stats.guests, 2 * stats.n_kept)
-    highest = 3 * stats.n_with_guests if stats.guests else stats.n_kept
-    stride = highest // 2**31 + 1  # places have 32 bits, so very many rows share some
+    first_places = first_places_of(Counter(stats.kept) + Counter(stats.guests))
+    stride = stats.n_with_guests // 2**31 + 1  # places have 32 bits, so very many rows share some
 
     def with_values(rows: pl.DataFrame) -> pl.DataFrame:
         if "value" not in rows.columns:
@@ -143,22 +141,27 @@ def raw_blocks_of(
         rows = rows.cast({"value": pl.Float32})
         return rows.with_columns(pl.col("value").fill_null(1)) if feedback == "implicit" else rows
 
-    def prepared(rows: pl.DataFrame, order: BatchOrder, first: int, *, is_cancelled: bool) -> pl.DataFrame:
+    def prepared(rows: pl.DataFrame, order: BatchOrder, places: Array, *, is_cancelled: bool) -> pl.DataFrame:
         if ordered:
-            rows = rows.with_columns(place=((first + np.arange(len(rows))) // stride).astype(np.int32))
+            rows = rows.with_columns(place=((first_places.get(order, 0) + places) // stride).astype(np.int32))
         if may_overlap:
             export = pl.lit(exports[order[0].file], pl.Int32)
             rows = rows.with_columns(export=export, is_cancelled=is_cancelled)
         return with_values(rows).drop(unused, strict=False)
 
     def sent(batch: RowBatch) -> Iterator[tuple[int, RowBatch]]:
+        of_guests = np.empty(0, np.int64) if batch.guests is None else batch.guests["place"].to_numpy()
+        of_users = np.delete(np.arange(len(batch.rows) + len(of_guests)), of_guests)
         frames = [
-            prepared(rows, batch.order, firsts.get(batch.order, 0), is_cancelled=False)
-            for rows, firsts in zip((batch.rows, batch.guests), first_places, strict=True)
+            prepared(rows, batch.order, places, is_cancelled=False)
+            for rows, places in ((batch.rows, of_users), (batch.guests, of_guests))
             if rows is not None
         ]
         if may_overlap:
-            frames += [prepared(rows, batch.order, 0, is_cancelled=True) for rows in batch.cancelled]
+            frames += [
+                prepared(rows, batch.order, np.zeros(len(rows)), is_cancelled=True)
+                for rows in batch.cancelled
+            ]
         rows = stacked(frames)
         addresses = block_of(rows["user"], bounds)
         if (is_guest := rows["user"].is_null()).any():
@@ -177,10 +180,10 @@ def raw_blocks_of(
     return shuffle(n_blocks, read.batches.flat_map(sent)).map(built)
 
 
-def first_places_of(lengths: dict[BatchOrder, int], first: int) -> dict[BatchOrder, int]:
-    """The place of each batch's first row, where the batches have these `lengths` and begin at `first`."""
+def first_places_of(lengths: dict[BatchOrder, int]) -> dict[BatchOrder, int]:
+    """The place of each batch's first row, where the batches have these `lengths`."""
     orders = sorted(lengths)
-    return dict(zip(orders, accumulate((lengths[each] for each in orders), initial=first), strict=False))
+    return dict(zip(orders, accumulate((lengths[each] for each in orders), initial=0), strict=False))
 
 
 def _built(rows: pl.DataFrame, feedback: Feedback, kinds: EventKinds, has_visits: bool) -> Interactions:
@@ -193,11 +196,7 @@ def _built(rows: pl.DataFrame, feedback: Feedback, kinds: EventKinds, has_visits
     if feedback == "implicit":
         dropped[ZERO_ROWS] = int(np.count_nonzero(table.rows.users[table.rows.values == 0] >= 0))
         table = with_effects(table, kinds)
-    data = build_table(table, feedback, report=ReadReport(len(rows), dropped))
-    if data.log is not None and data.log.rows.sequence is not None and data.log.indptr[0]:
-        of_guests = data.log.rows.sequence[: data.log.indptr[0]]  # which have been moved by this block's rows
-        of_guests -= of_guests.min() - rows["place"].filter(rows["user"].is_null()).to_numpy().min()
-    return data
+    return build_table(table, feedback, report=ReadReport(len(rows), dropped))
 
 
 def block_bounds(stats: InputStats, blocks: int) -> pl.Series:
