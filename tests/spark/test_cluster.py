@@ -246,6 +246,15 @@ def test_a_folder_of_format_2_gives_the_lists_that_it_gave(spark, name, tmp_path
             assert_same_lists(model.recommend_all(4), expected)
 
 
+def test_a_folder_of_format_3_gives_the_lists_and_shelves_that_it_gave(spark):
+    """It was fitted to made-up orders with kinds of event, returns, guests and a catalogue."""
+    stored = Path(__file__).parent / "format_3"
+    with al.spark.load(stored / "ials") as model:
+        for name, found in (("ials", model.recommend_all(4)), ("together", model.together_all(3))):
+            expected = pl.read_csv(stored / f"{name}.csv", schema_overrides={"popularity": pl.Float64})
+            assert_same_lists(found, expected)
+
+
 def test_the_shelves_equal_one_machines(cli):
     shop(0).write_csv("orders.csv")
     local = al.fit("orders.csv", "popular", exclude=[3])
