@@ -96,9 +96,6 @@ def test_any_exports_give_the_history_of_one_machine(files, times, without, bask
         for number, (lines, at) in enumerate(zip(files, times, strict=False)):
             # A line of its own keeps a file from being empty, or a copy of another.
             rows = sales([("1", f"own-{number}", 1, 1.6e9, "first", "buy", "completed"), *lines])
-            # One machine takes two guests' rows of one item and second for the same event.
-            is_later = pl.col("user").is_null() & (pl.col("order_id") == "second")
-            rows = rows.with_columns(pl.col("timestamp") + 60 * is_later.fill_null(False))
             rows = rows.with_columns(
                 order_id=pl.format("{}-{}", pl.col("user").fill_null("guest"), "order_id")
             )
@@ -182,3 +179,13 @@ def test_the_parts_in_a_folder_are_one_export(spark, tmp_path, monkeypatch):
     monkeypatch.delattr(exports, "_listed")  # one export needs no job to list its files
     with al.spark.fit(tmp_path / "monday", "popular") as model:
         assert history_of(model)["value"].to_list() == [2] * 3
+
+
+def test_two_guests_who_see_an_item_in_one_second_are_two_events(tmp_path):
+    paths = []
+    for number, name in enumerate("ab"):
+        rows = [(name, "x", 1.6e9, name), (None, "x", 1.6e9, f"guest-{name}"), (None, "y", 1.6e9, "in-both")]
+        rows = pl.DataFrame(rows, ["user", "item", "timestamp", "session_id"], orient="row")
+        paths.append(exported(tmp_path / f"{name}.parquet", rows, 1.7e9 + number))
+    assert len(rows_of_guests(al.read(paths))) == 3
+    assert_as_on_one_machine(plain.fit(paths, "popular"), paths)

@@ -54,7 +54,9 @@ def event_groups(rows: Rows, kinds: Sequence[str], *, by_order: bool = True) -> 
     is_return = rows.values < 0
     seconds = np.zeros(len(rows)) if rows.times is None else np.nan_to_num(np.floor(rows.times), nan=0.5)
     seconds[(orders >= 0) & ~is_return] = 0  # an order has one purchase of an item, but may have many returns
-    return split_by_variant(group_numbers([rows.users, rows.items, is_return, codes, orders, seconds]), rows)
+    # Each guest's basket is another person's, even if it is a visit and not an order.
+    people = rows.users if rows.baskets is None else np.where(rows.users < 0, -1 - rows.baskets, rows.users)
+    return split_by_variant(group_numbers([people, rows.items, is_return, codes, orders, seconds]), rows)
 
 
 def spans(rows: Rows, among: NDArray[np.bool_]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
