@@ -129,6 +129,14 @@ def test_a_sample_keeps_the_order_of_the_input():
     assert sorted(in_order_of_input(at_hand(spread.dataset, 0))) == sorted(in_order_of_input(local.data))
 
 
+def test_a_few_timed_rows_do_not_make_an_untimed_export_timed():
+    pairs = shop(0, baskets=100).drop_nulls("user").select("user", "item").unique(maintain_order=True)
+    more = pairs.head(len(pairs) * 2 // 3).with_columns(pl.col("user") + 1000, timestamp=1.6e9)
+    spread, local = both(pairs)
+    assert not local.update(more).data.is_timed
+    assert not spread.to_local().update(more).data.is_timed
+
+
 def test_a_crawler_is_left_out():
     rows = shop(0)
     crawled = rows.tail(1).drop("item").join(pl.DataFrame({"item": range(6000)}), how="cross")

@@ -72,7 +72,7 @@ class ItemSide(Interactions):
 
     @property
     def is_timed(self) -> bool:
-        return bool(2 * self.clock.counts.sum() > self.absent_totals.counts.sum())
+        return bool(2 * self.clock.counts.sum() > self.fitted_counts.sum())
 
     @property
     def guest_items(self) -> Ids:
