@@ -21,7 +21,7 @@ from alsoliked.data.user_blocks import Result
 from alsoliked.errors import AlsoLikedError
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.posted import Since
-from alsoliked.model.shelves.purchases import Purchases, are_wanted
+from alsoliked.model.shelves.purchases import Purchases, are_wanted, first_guest
 from alsoliked.ranking.segments import Segments
 
 
@@ -75,7 +75,6 @@ class StoredPurchases:
     def __init__(self, data: Interactions, segments: Segments) -> None:
         require_order(data)
         self.data, self._segments = data, segments
-        self._first_guest = data.n_users if data.log is None else len(data.log.users)
         self.hubs = hub_users(data)
         """A crawler's day would dwarf everybody else's, and so hide every trend."""
         self.customers, self.items, self.times = oldest_first(data, self.hubs)
@@ -99,13 +98,13 @@ class StoredPurchases:
     def _members(self, segment: Segment) -> tuple[Array, Array]:
         """Mark the segment's customers, and its rows of the user attributes. One more row is for nobody."""
         data, holds = self.data, self._segments.holds
-        of_customers = np.zeros(self._first_guest + (0 if data.log is None else len(data.log.baskets)), bool)
+        of_customers = np.zeros(first_guest(data) + (0 if data.log is None else len(data.log.baskets)), bool)
         of_rows = np.zeros(1, np.bool_)
         if (attributes := data.user_attributes) is not None:
             of_rows = np.append(holds(segment, attributes, attributes.ids), False)
             of_customers[: data.n_users] = holds(segment, attributes, data.users)
         if data.guest_attributes is not None and data.log is not None:
-            of_customers[self._first_guest :] = holds(segment, data.guest_attributes, data.log.baskets)
+            of_customers[first_guest(data) :] = holds(segment, data.guest_attributes, data.log.baskets)
         return of_customers, of_rows
 
 

@@ -20,7 +20,7 @@ class Purchases(NamedTuple):
     """
 
     customers: Array
-    """A user's position. Each guest's basket counts as a customer too, numbered from `first_guest`."""
+    """A user's position. Each guest's basket counts as a customer too, numbered from `first_guest(data)`."""
     baskets: Array
     """Each entry's basket, numbered from 0 with no gaps."""
     items: Array
@@ -28,28 +28,19 @@ class Purchases(NamedTuple):
     times: Array | None
     sequence: Array | None
     """For ordered data, each entry's place in the input."""
-    first_guest: int
-    """A guest's number is this plus the position of their basket in `data.log.baskets`."""
 
     @classmethod
     def of(cls, data: Interactions, *, with_interest: bool = False) -> "Purchases":
         """The purchases of `data`. `with_interest` adds the events that are lighter than the goal."""
         if data.log is None and data.times is None:  # each user is one basket, and the pairs are in order
             rows = data.pairs().take(are_wanted(data, data.values))
-            return cls(
-                rows.users,
-                changes(rows.users).cumsum(dtype=np.int32) - 1,
-                rows.items,
-                None,
-                None,
-                data.n_users,
-            )
+            return cls(rows.users, changes(rows.users).cumsum(dtype=np.int32) - 1, rows.items, None, None)
         table = data.event_table()
         if (effects := table.rows.effects) is not None and not with_interest:
             table = table.where(effects & INTEREST == 0)
-        rows, first_guest = table.rows, len(table.users)
+        rows = table.rows
         named = np.full(len(rows), -1, np.int32) if rows.baskets is None else rows.baskets
-        customers = np.where(rows.users < 0, first_guest + named, rows.users)
+        customers = np.where(rows.users < 0, first_guest(data) + named, rows.users)
         moments = None
         if rows.times is not None:
             moments = np.where((named >= 0) | np.isnan(rows.times), -np.inf, rows.times)
@@ -69,7 +60,6 @@ class Purchases(NamedTuple):
             np.append(np.arange(data.n_items), others).astype(np.int32)[kept.items],
             kept.times,
             kept.sequence,
-            first_guest,
         )
 
     def basket_sizes(self) -> Array:
@@ -82,6 +72,11 @@ class Purchases(NamedTuple):
         owners, known = self.customers[changes(self.baskets)], self.items >= 0
         indptr = starts(self.basket_sizes())
         return Sparse.of(indptr, self.items[known], np.ones(indptr[-1], np.float32), n_items), owners
+
+
+def first_guest(data: Interactions) -> int:
+    """A guest's number as a customer is this plus the position of their basket in `data.log.baskets`."""
+    return data.n_users if data.log is None else len(data.log.users)
 
 
 def are_wanted(data: Interactions, values: Array) -> Array:
