@@ -8,6 +8,7 @@ import shlex
 import shutil
 import signal
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from alsoliked import progress
 from alsoliked.cli import run
 from alsoliked.io.sample import write_sample
 from alsoliked.model.file import container
+from alsoliked.spark.input import exports
 from alsoliked.spark.model import returned_or_written
 from alsoliked.spark.runtime import hadoop_fs
 from tests.spark.comparing import (
@@ -35,8 +37,9 @@ from tests.spark.comparing import (
     plays_of,
     shared_entries,
 )
+from tests.spark.test_exports import assert_as_on_one_machine, daily_sales, exported, history_of
 
-pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning:pyspark")]
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:pyspark")
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +94,8 @@ def test_tasks_run_in_other_processes_on_their_own_cores(spark):
 @pytest.mark.parametrize(
     "spec",
     [
-        *(f"{side}-knn:similarity={name},k=7" for side in ("item", "user") for name in SIMILARITIES),
+        # The sides take turns here. test_blocks.py tries every measure on both.
+        *(f"{side}-knn:similarity={name},k=7" for side, name in zip(cycle(["item", "user"]), SIMILARITIES)),
         "rp3beta:half_life=30d",
         "popular",
     ],
@@ -174,6 +178,42 @@ def test_files_in_the_order_named_and_written_as_people_write_them(spark, tmp_pa
             al.spark.fit(files, "popular")
     finally:
         spark.conf.unset("spark.sql.files.maxPartitionBytes")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_files_a_folder_and_a_glob_on_a_cluster(spark, tmp_path, suffix):
+    folder = tmp_path / "100% new + old"
+    later = exported(folder / f"a{suffix}", daily_sales(range(2, 6), ["a2"]), 1)
+    earlier = exported(folder / f"b{suffix}", daily_sales(range(4)), 0)
+    for source in ([later, earlier], folder, folder / f"*{suffix}"):
+        with al.spark.fit(source, "popular") as model:
+            assert history_of(model)["value"].to_list() == [2, 3, 3, 3, 3, 3]
+            assert_as_on_one_machine(model, source)
+    local = al.fit(folder, "popular")
+    expected = local.recommend_all(histories=folder, include_seen=True)
+    assert_same_lists(al.spark.recommend(local, folder, include_seen=True), expected)
+
+
+def test_a_stray_copy_is_passed_over_even_without_times(spark, tmp_path):
+    orders = exported(tmp_path / "orders.csv", daily_sales([0, 2]).select("user", "item"), 0)
+    shutil.copy(orders, tmp_path / "orders (1).csv")
+    exported(tmp_path / "same-size.csv", daily_sales([1, 3]).select("user", "item"), 1)
+    (tmp_path / "empty.csv").touch()
+    with al.spark.fit(tmp_path, "popular") as model:
+        assert history_of(model)["value"].to_list() == [2] * 6
+        assert_as_on_one_machine(model, tmp_path)
+
+
+def test_the_parts_in_a_folder_are_one_export(spark, tmp_path, monkeypatch):
+    for at, day in enumerate(["monday", "tuesday"]):
+        for part in range(2):
+            exported(tmp_path / day / f"part-0000{part}.parquet", daily_sales([0]), at)
+    with al.spark.fit(tmp_path / "*day", "popular") as model:
+        assert history_of(model)["value"].to_list() == [2] * 3
+        assert_as_on_one_machine(model, tmp_path / "*day")
+    monkeypatch.delattr(exports, "_listed")  # one export needs no job to list its files
+    with al.spark.fit(tmp_path / "monday", "popular") as model:
+        assert history_of(model)["value"].to_list() == [2] * 3
 
 
 def test_the_examples_in_the_docs_run(cli, tmp_path):

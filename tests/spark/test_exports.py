@@ -1,7 +1,9 @@
-"""Made-up exports that overlap give the same history on Spark as on one machine."""
+"""Made-up exports that overlap give the same history on Spark as on one machine.
+
+The cases that need a JVM are in test_cluster.py, so that one cluster serves them all.
+"""
 
 import os
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -13,12 +15,10 @@ from hypothesis import strategies as st
 pytest.importorskip("pyspark", reason="PySpark is not installed")
 
 import alsoliked as al
-import alsoliked.spark
-from alsoliked.spark.input import exports
 from tests.spark import plain
 from tests.spark.comparing import assert_same_lists
 
-pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning:pyspark")]
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:pyspark")
 
 SCHEMA = {
     "user": pl.String,
@@ -135,39 +135,3 @@ def test_ratings_go_by_the_order_named(tmp_path):
     model = plain.fit(paths, "popular", scale="1,5")
     assert history_of(model)["value"].to_list() == [2, 2]
     assert_as_on_one_machine(model, paths, scale="1,5")
-
-
-@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
-def test_files_a_folder_and_a_glob_on_a_cluster(spark, tmp_path, suffix):
-    folder = tmp_path / "100% new + old"
-    later = exported(folder / f"a{suffix}", daily_sales(range(2, 6), ["a2"]), 1)
-    earlier = exported(folder / f"b{suffix}", daily_sales(range(4)), 0)
-    for source in ([later, earlier], folder, folder / f"*{suffix}"):
-        with al.spark.fit(source, "popular") as model:
-            assert history_of(model)["value"].to_list() == [2, 3, 3, 3, 3, 3]
-            assert_as_on_one_machine(model, source)
-    local = al.fit(folder, "popular")
-    expected = local.recommend_all(histories=folder, include_seen=True)
-    assert_same_lists(al.spark.recommend(local, folder, include_seen=True), expected)
-
-
-def test_a_stray_copy_is_passed_over_even_without_times(spark, tmp_path):
-    orders = exported(tmp_path / "orders.csv", daily_sales([0, 2]).select("user", "item"), 0)
-    shutil.copy(orders, tmp_path / "orders (1).csv")
-    exported(tmp_path / "same-size.csv", daily_sales([1, 3]).select("user", "item"), 1)
-    (tmp_path / "empty.csv").touch()
-    with al.spark.fit(tmp_path, "popular") as model:
-        assert history_of(model)["value"].to_list() == [2] * 6
-        assert_as_on_one_machine(model, tmp_path)
-
-
-def test_the_parts_in_a_folder_are_one_export(spark, tmp_path, monkeypatch):
-    for at, day in enumerate(["monday", "tuesday"]):
-        for part in range(2):
-            exported(tmp_path / day / f"part-0000{part}.parquet", daily_sales([0]), at)
-    with al.spark.fit(tmp_path / "*day", "popular") as model:
-        assert history_of(model)["value"].to_list() == [2] * 3
-        assert_as_on_one_machine(model, tmp_path / "*day")
-    monkeypatch.delattr(exports, "_listed")  # one export needs no job to list its files
-    with al.spark.fit(tmp_path / "monday", "popular") as model:
-        assert history_of(model)["value"].to_list() == [2] * 3
