@@ -30,6 +30,15 @@ def _no_lines_of_progress(monkeypatch):
     monkeypatch.setattr(bars, "_LOGGED_EVERY", math.inf)
 
 
+@pytest.fixture
+def few_slices(monkeypatch):
+    """`two-stage` learns from 3 held-out slices, for tests that do not judge its accuracy.
+
+    On small data it would take 16, each of which costs a fit of the whole first stage.
+    """
+    monkeypatch.setattr("alsoliked.data.splits.split.MOST_SLICES", 3)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public data sets, which the project may not redistribute."""

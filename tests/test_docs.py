@@ -58,9 +58,8 @@ def sample(tmp_path_factory):
     return folder
 
 
-@pytest.mark.xdist_group("docs")
 @pytest.mark.parametrize("page", PAGES + RELEASED, ids=lambda page: page.name)
-def test_examples_run(page, sample, tmp_path, monkeypatch, capfd, request):
+def test_examples_run(page, sample, few_slices, tmp_path, monkeypatch, capfd, request):
     found = list(examples(page.read_text(encoding="utf-8")))
     if not found:
         pytest.skip(f"{page.name} has no examples")

@@ -29,7 +29,7 @@ def new_rows(*triples):
     )
 
 
-def test_row_order_and_threads_change_no_byte(spec, tmp_path):
+def test_row_order_and_threads_change_no_byte(spec, tmp_path, few_slices):
     table = tastes(700, 300) if spec != "bayes-mf" else tastes(300, 200)  # enough to be divided among threads
     lists = []
     for threads, rows in ((1, table), (3, table.sample(fraction=1, shuffle=True, seed=1))):

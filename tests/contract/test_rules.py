@@ -10,7 +10,7 @@ from alsoliked.testing.samples import catalogue, events, ratings
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
-def test_every_rule_holds(spec, sample):
+def test_every_rule_holds(spec, sample, few_slices):
     case = Case(spec, sample)
     if not case.is_suited:
         with pytest.raises(al.AlsoLikedError, match="needs"):
@@ -149,7 +149,7 @@ def test_a_mistake_in_an_algorithm_is_named(learnt, scores, words):
         al.fit(ratings(), Wrong()).recommend(1)
 
 
-def test_auto_cannot_tune_the_event_weights_away():
+def test_auto_cannot_tune_the_event_weights_away(few_slices):
     data = al.read(events(), event_weights="view=1,buy=50")
     assert al.EASE.search_space(data)["weighting"] == ("log", "raw")
     assert "binary" not in str(al.fit(data, "auto:effort=0.3").notes["leaderboard"])

@@ -25,8 +25,9 @@ def by_every_route(*sources):
     """The data from one reading of the sources, and from updates with them in either order."""
     base = written("base.csv", BASE, at=-1)
     found = [al.read([base, *sources]), al.read([*reversed(sources), base])]
+    fitted = al.fit(base, "popular")
     for order in (sources, sources[::-1], sources * 2):
-        model = al.fit(base, "popular")
+        model = fitted
         for source in order:
             model = model.update(source)
         found.append(model.data)

@@ -10,6 +10,8 @@ import alsoliked as al
 from alsoliked.data.splits.by_last_step import ByNext
 from alsoliked.errors import AlsoLikedError
 
+pytestmark = pytest.mark.usefixtures("few_slices")
+
 START, DAY = 1.7e9, 86_400
 ITEMS = "abcdef"
 

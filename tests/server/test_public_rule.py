@@ -22,6 +22,8 @@ from alsoliked.server.warming import warm_up_for_the_public
 from alsoliked.testing.samples import DAY, SAMPLES, START
 from tests.reference.tables import tastes
 
+pytestmark = pytest.mark.usefixtures("few_slices")
+
 SPECS = [*algorithm_classes(), "user-knn:rank_by=prediction", "ease@0.6+content@0.4/als", "auto:effort=0.1"]
 N_ITEMS = 80
 KEYS = {"key": "open-sesame-0123456789", "public_key": "for-anyone"}
