@@ -15,8 +15,6 @@ from alsoliked.io.sample import write_sample
 
 ROOT = Path(__file__).parent.parent
 
-pytestmark = pytest.mark.xdist_group("packaging")
-
 
 def output_of(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)

@@ -13,8 +13,6 @@ from alsoliked.io.databases.address import PASSWORD_VARIABLE, Address
 from tests.io import servers
 from tests.io.servers import disconnect, on_servers, refusal
 
-pytestmark = pytest.mark.xdist_group("databases")
-
 NOON = 1_706_702_400.0  # 2024-01-31 12:00 UTC
 UUID = "6f1b2c3d-0000-4000-8000-00000000000"
 ROWS = [(1, "007", 2.0), (2, "007", 1.0), (2, "mug", 3.0)]

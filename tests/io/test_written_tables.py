@@ -20,8 +20,6 @@ from tests.hangs import HANG_SECONDS
 from tests.io import servers
 from tests.io.servers import disconnect, on_servers, refusal
 
-pytestmark = pytest.mark.xdist_group("databases")
-
 
 def lists(users, items):
     return pl.DataFrame(

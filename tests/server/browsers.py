@@ -10,10 +10,9 @@ from tests.server.patience import PATIENCE
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 DARK_AND_QUIET = {"layout.css.prefers-color-scheme.content-override": 0, "network.dns.disabled": True}
-BROWSERS = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("chromium", "firefox")]
 
 
-@pytest.fixture(scope="module", params=BROWSERS)
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
 def browser(request):
     expect.set_options(timeout=1000 * PATIENCE)
     path = request.getfixturevalue(f"{request.param}_path")
