@@ -21,6 +21,8 @@ MOST_KEPT = 2_000_000
 """Raw lists are deleted after `KEPT_DAYS`, or once this many later ones have been served."""
 MODEL_NOTE, MADE_UP_NOTE = "model", "made_up"
 """The names of the notes that say which model file was last served, and that the traffic is made up."""
+MADE_UP_USERS = "made-up visitor of "
+"""How the ids of the demo's made-up visitors begin."""
 
 _EXPIRED_AT_ONCE = 1000  # lists; deleting these holds up other writes for a few milliseconds
 
@@ -97,6 +99,8 @@ _CLICKS = _Table(
     | _SOURCE
     | {"position": _WHOLE, "orders": _WHOLE, "revenue": _REAL},
     key="list_id, item",
+    on_conflict="UPDATE SET user_id = NULL, orders = excluded.orders, revenue = excluded.revenue "
+    "WHERE excluded.user_id IS NULL",  # the other copy has erased the user, and kept what they earned
 )
 _NOTES = _Table("notes", {"name": _TEXT, "value": _TEXT}, "name", "UPDATE SET value = excluded.value")
 _TABLES = (_LISTS, _COUNTS, _ENTRANTS, _CLICKS, _NOTES)
@@ -144,17 +148,7 @@ class ServedLog:
 
     def add(self, lists: Sequence[ServedList]) -> None:
         """Store lists, without waiting for the disk. One whose user has since been erased is only counted."""
-        counts = Counter(
-            (
-                each.placement,
-                int(each.time // DAY),
-                each.experiment,
-                each.arm,
-                each.first_rank,
-                len(each.items),
-            )
-            for each in lists
-        )
+        counts = Counter((*_source(each), each.first_rank, len(each.items)) for each in lists)
         digests = {each.user: user_digest(each.user) for each in lists if each.user is not None}
         with self._database.writing(is_durable=False) as transaction:
             erased = self._erasures(list(digests.values()))
@@ -180,17 +174,17 @@ class ServedLog:
         once, if the list has its item and was made for its user or for a stranger.
         """
         columns = ", ".join(f"lists.{name}" for name in _LISTS.columns)
-        query = (
+        other = "lists" if new == "events" else "events"
+        query = (  # CROSS JOIN makes SQLite start from the new rows, and not from every click ever made
             f'SELECT events."user", events.item, events.time, {columns} '
-            f"FROM events JOIN lists ON lists.id = events.list_id WHERE {new}.number > ?"
+            f"FROM {new} CROSS JOIN {other} WHERE lists.id = events.list_id AND {new}.number > ?"
         )
         clicks = []
         for user, item, time, *row in sorted(self._database.rows(query, [after]), key=lambda row: row[2]):
             shown = _as_list(row)
             if item in shown.items and (shown.user in (None, user) or shown.user in self._ids_of([user])):
                 place = shown.items.index(item)
-                arm = shown.teams[place] if shown.teams else shown.arm
-                source = shown.placement, int(shown.time // DAY), shown.experiment, arm
+                source = _source(shown._replace(arm=shown.teams[place]) if shown.teams else shown)
                 clicks.append((shown.id, item, user, time, *source, shown.first_rank + place, 0, 0.0))
         transaction.executemany(_CLICKS.insert(), clicks)
 
@@ -198,12 +192,33 @@ class ServedLog:
         """The number of the latest list that is still kept, or 0."""
         return int(self._database.rows("SELECT coalesce(max(number), 0) FROM lists")[0][0])
 
-    def read(self, after: int = 0, users: Sequence[str] | None = None) -> Iterator[list[ServedList]]:
-        """The raw lists with a number above `after`, of everyone or of `users`, in order and in batches."""
+    def read(
+        self, after: int = 0, users: Sequence[str] | None = None, through: int = 2**62
+    ) -> Iterator[list[ServedList]]:
+        """The raw lists numbered above `after` and up to `through`, of all or of `users`, in order."""
         of_users, chosen = self._database.one_of("user_id", users)
         query = f"SELECT {', '.join(_LISTS.columns)}, number FROM lists WHERE {of_users} AND number > ?"
-        for rows in self._database.batches(f"{query} ORDER BY number", [*chosen, after]):
+        for rows in self._database.batches(
+            f"{query} AND number <= ? ORDER BY number", [*chosen, after, through]
+        ):
             yield list(map(_as_list, rows))
+
+    def latest_for(self, user: str, after: int, through: int, n_items: int) -> list[ServedList]:
+        """The latest lists of `user` in a range of numbers, in order, and only enough to hold `n_items`."""
+        query = _LISTS.select("user_id = ? AND number > ? AND number <= ?") + " ORDER BY number DESC LIMIT ?"
+        lists = []
+        for row in self._database.rows(query, [user, after, through, n_items]):
+            lists.append(_as_list(row))
+            if (n_items := n_items - len(lists[-1].items)) <= 0:
+                break
+        return lists[::-1]
+
+    def latest_beginning(self, users: Sequence[str], placements: Sequence[str]) -> float | None:
+        """When any of `users` last had one of `placements` from its first rank on."""
+        of_users, chosen = self._database.one_of("user_id", users)
+        of_placements, names = self._database.one_of("placement", placements)
+        query = f"SELECT max(time) FROM lists WHERE {of_users} AND {of_placements} AND first_rank = 1"
+        return self._database.rows(query, [*chosen, *names])[0][0]  # type: ignore[no-any-return]
 
     def expire(self, now: float) -> bool:
         """Delete a few of the lists that have expired, and tell whether there were any."""
@@ -263,18 +278,23 @@ class ServedLog:
         return dict(self._database.rows(_NOTES.select()))
 
     def forget(self, transaction: Transaction, erased_at: Mapping[str, float]) -> None:
-        """Remove these ids from the rows that are older than their erasure. The counts and clicks stay."""
+        """Delete the lists and entries that these ids had before their erasure. The counts and clicks stay.
+
+        Delete their events first. A click loses its name with its event, whatever time the sender gave it.
+        """
         of_any_experiment = "experiment IN (SELECT experiment FROM list_counts)"  # so that the key is used
-        for change in (
-            "DELETE FROM lists WHERE",
-            f"DELETE FROM entrants WHERE {of_any_experiment} AND",
-            "UPDATE clicks SET user_id = NULL WHERE",
-        ):
-            transaction.executemany(f"{change} user_id = ? AND time < ?", list(erased_at.items()))
+        for rows in ("lists WHERE", f"entrants WHERE {of_any_experiment} AND"):
+            transaction.executemany(f"DELETE FROM {rows} user_id = ? AND time < ?", list(erased_at.items()))
+        its_event = 'SELECT 1 FROM events WHERE list_id = clicks.list_id AND "user" = clicks.user_id'
+        transaction.executemany(
+            f"UPDATE clicks SET user_id = NULL WHERE user_id = ? AND NOT EXISTS ({its_event})",
+            list(zip(erased_at)),
+        )
 
     def ids_among(self, erasures: Mapping[int, float]) -> dict[str, float]:
-        """The time of erasure of each id in here whose digest `erasures` has."""
-        query = " UNION ".join(f"SELECT user_id FROM {each.name}" for each in (_LISTS, _ENTRANTS, _CLICKS))
+        """The time of erasure of each id, here or among the events, whose digest `erasures` has."""
+        named = [f"SELECT user_id FROM {each.name}" for each in (_LISTS, _ENTRANTS, _CLICKS)]
+        query = " UNION ".join([*named, 'SELECT "user" FROM events'])
         ids = (id for rows in self._database.batches(query) for (id,) in rows if id is not None)
         return {id: erasures[digest] for id in ids if (digest := user_digest(id)) in erasures}
 
@@ -291,6 +311,11 @@ class ServedLog:
     def _frame(self, table: _Table, condition: str, parameters: Sequence[Any]) -> pl.DataFrame:
         schema = {name: _TYPES[kind] for name, kind in table.columns.items()}
         return frame_of(self._database.batches(table.select(condition), parameters), schema)
+
+
+def _source(served: ServedList) -> tuple[str, int, str, str]:
+    """The placement, day, experiment and arm, by which lists and their clicks are added up."""
+    return served.placement, int(served.time // DAY), served.experiment, served.arm
 
 
 def _as_row(served: ServedList) -> tuple[Any, ...]:

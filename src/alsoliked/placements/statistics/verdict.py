@@ -72,9 +72,12 @@ def _who_wins(comparison: Comparison, winner: str, metric: Metric) -> list[str]:
 
 
 def _what_may_be_hidden(comparison: Comparison, metric: Metric, has_ended: bool) -> list[str]:
-    opening, verb = ("It ended with no winner", "were") if has_ended else ("No winner yet", "are")
+    opening, verb = ("It ended with no winner", "was") if has_ended else ("No winner yet", "is")
     if not any(comparison.lifts.values()):
-        return [f"{opening}: there {verb} too few visitors with {metric} to compare the arms."]
+        return [
+            f"{opening}: there {verb} too little data on {metric} to compare the arms.",
+            "Even a very large difference could still be hidden.",
+        ]
     standings = list(_standings(comparison, metric).values())
     if len(standings) == 1:
         summary = f"{opening}: the difference in {metric} between {_listed(comparison.lifts, 'and')}"
@@ -93,7 +96,7 @@ def _how_long(days: float | None) -> str:
     wait = "a day or so" if days < 1.5 else f"about {days:.0f} more days"
     return (
         f"If the difference seen so far is real and visitors keep coming at this pace, a verdict will take "
-        f"{wait}. Early differences often shrink, and then it takes longer."
+        f"{wait}. That is a rough guess, since early differences often change."
     )
 
 
@@ -115,20 +118,20 @@ def _brings(lift: Lift, metric: Metric) -> str:
     """The interval in words, such as "brings 4% to 19% more orders". Its ends are rounded outwards."""
     low, high, less = lift["low"], lift["high"], _less(metric)
     if low > 0:
-        least = _percent(low, up=False)
-        amount = f"at least {least}" if high is None else f"{least} to {_percent(high, up=True)}"
+        least = percent(low, up=False)
+        amount = f"at least {least}" if high is None else f"{least} to {percent(high, up=True)}"
         return f"brings {amount} more {metric}"
     if high is not None and high < 0:
-        return f"brings {_percent(-high, up=False)} to {_percent(-low, up=True)} {less} {metric}"
-    most = "far" if high is None else _percent(high, up=True)
-    return f"could bring anything from {_percent(-low, up=True)} {less} to {most} more {metric}"
+        return f"brings {percent(-high, up=False)} to {percent(-low, up=True)} {less} {metric}"
+    most = "far" if high is None else percent(high, up=True)
+    return f"could bring anything from {percent(-low, up=True)} {less} to {most} more {metric}"
 
 
-def _percent(share: float, *, up: bool) -> str:
+def percent(share: float, *, up: bool) -> str:
     """A share in whole percent, or to its first digit if it is under 1%."""
-    percent = 100 * abs(share)
-    decimals = -math.floor(math.log10(percent)) if 0 < percent < 1 else 0
-    rounded = (math.ceil if up else math.floor)(round(percent * 10**decimals, 9))
+    size = 100 * abs(share)
+    decimals = -math.floor(math.log10(size)) if 0 < size < 1 else 0
+    rounded = (math.ceil if up else math.floor)(round(size * 10**decimals, 9))
     return f"{rounded / 10**decimals:,.{decimals}f}%"
 
 
