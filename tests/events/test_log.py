@@ -1,4 +1,4 @@
-"""What every store behind `EventLog` must do. To hold a new store to it, add it to `STORES`."""
+"""What every store behind `EventLog` must do. To hold a new store to it, add it to `connect`."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,18 +14,27 @@ from alsoliked.data.scale import Scale
 from alsoliked.events import served
 from alsoliked.events.log import Change, Event, StorageError
 from alsoliked.events.served import ServedList
-from alsoliked.events.sqlite import open_for_reading, open_log
+from alsoliked.events.stores import location_of, open_for_reading, open_log
 from tests.hangs import HANG_SECONDS
+from tests.io.servers import own_schema, postgresql_port  # noqa: F401 - fixtures
 
-STORES = {"sqlite": lambda folder, name: open_log(folder / f"{name}.db", private_like=Path(__file__))}
+
+def in_a_file(folder, name):
+    return open_log(folder / f"{name}.db", private_like=Path(__file__))
 
 
-@pytest.fixture(params=STORES)
+@pytest.fixture(params=["sqlite", "postgresql"])
 def connect(request, tmp_path, monkeypatch):
     """Opens the log of a name, which starts out empty. Each call is another client of it."""
     monkeypatch.setattr(sqlite_files, "BUSY_TIMEOUT", HANG_SECONDS)
+
+    def opened(name):
+        if request.param == "sqlite":
+            return in_a_file(tmp_path, name)
+        return open_log(location_of(request.getfixturevalue("own_schema")(name)), private_like=tmp_path)
+
     with ExitStack() as stack:
-        yield lambda name="events": stack.enter_context(closing(STORES[request.param](tmp_path, name)))
+        yield lambda name="events": stack.enter_context(closing(opened(name)))
 
 
 @pytest.fixture
@@ -243,7 +252,7 @@ def test_a_copy_takes_in_the_served_lists_that_it_lacks_once(log, connect):
 
 
 def test_sqlite_stores_a_list_without_reading_the_earlier_clicks(tmp_path):
-    with closing(STORES["sqlite"](tmp_path, "events")) as log:
+    with closing(in_a_file(tmp_path, "events")) as log:
         log.append([Event("ann", "1", None, 1e9, list_id=str(at)) for at in range(2000)], "implicit")
         steps = []
         log.connection().set_progress_handler(lambda: steps.append(1), 1)
@@ -252,7 +261,7 @@ def test_sqlite_stores_a_list_without_reading_the_earlier_clicks(tmp_path):
 
 
 def test_a_sqlite_file_from_before_the_served_log_is_read_whole_and_then_upgraded(tmp_path):
-    with closing(STORES["sqlite"](tmp_path, "old")) as log:
+    with closing(in_a_file(tmp_path, "old")) as log:
         log.append(bought(("ann", "1"), ("bob", "2")), "implicit")
         events = stored(log)
         for name, definition in reversed(served.tables("").items()):

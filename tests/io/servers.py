@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 import traceback
+import uuid
 from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -96,6 +97,19 @@ def started(start, server, driver):
 @pytest.fixture(scope="module")
 def postgresql_port():
     yield from started(postgresql, "postgres", "psycopg")
+
+
+@pytest.fixture
+def own_schema(postgresql_port):
+    """Gives the address of a schema of some name, which is this test's own and starts out empty."""
+    test = uuid.uuid4().hex
+
+    def address_of(name="events"):
+        with connect("postgresql", postgresql_port) as connection:
+            connection.execute(f"CREATE SCHEMA IF NOT EXISTS {name}_{test}")
+        return f"{address('postgresql', postgresql_port)}?options=-csearch_path%3D{name}_{test}"
+
+    return address_of
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 
 import alsoliked as al
+from alsoliked.addresses import PASSWORD_VARIABLE, Address
 from alsoliked.cli import run
 from alsoliked.io import read_ids, read_pairs
 from alsoliked.io.databases import connection
-from alsoliked.io.databases.address import PASSWORD_VARIABLE, Address
 from tests.io import servers
 from tests.io.servers import disconnect, on_servers, refusal
 

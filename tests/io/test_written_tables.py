@@ -11,10 +11,10 @@ import pytest
 
 import alsoliked as al
 from alsoliked import sqlite_files
+from alsoliked.addresses import Address
 from alsoliked.cli import run
 from alsoliked.io import read_pairs
 from alsoliked.io.databases import connection
-from alsoliked.io.databases.address import Address
 from alsoliked.io.sinks import write_frames
 from tests.hangs import HANG_SECONDS
 from tests.io import servers

@@ -14,7 +14,6 @@ from alsoliked.server.demo.running import add_traffic
 from alsoliked.server.demo.shop import PLACEMENTS
 from alsoliked.server.demo.traffic import make_up_traffic
 
-IN_CHROMIUM = pytest.param("chromium", marks=pytest.mark.xdist_group("chromium"))
 PLOTTED = """async (experiment) =>
     (await import("./static/experiment-results.js")).liftPlots(experiment)[0].textContent"""
 
@@ -28,7 +27,7 @@ def press(page, button):
     page.get_by_role("button", name=button).press("Enter")
 
 
-@pytest.mark.parametrize("browser", [IN_CHROMIUM], indirect=True)
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 def test_the_demos_winner_is_adopted_and_another_experiment_is_started(page, start, movies_model):
     server = start()
     before = answers(server)

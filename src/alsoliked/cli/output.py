@@ -20,7 +20,7 @@ from alsoliked.progress import log
 if TYPE_CHECKING:
     import polars as pl
 
-    from alsoliked.io.databases.address import Address
+    from alsoliked.addresses import Address
 
 _TABLE_ROWS = 20_000  # that are laid out at once
 _SHORT_TABLE = 100

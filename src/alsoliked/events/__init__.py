@@ -1,1 +1,1 @@
-"""The events that are posted to a server: `log` has the interface of a store, and `sqlite` the usual one."""
+"""The events that are posted to a server: `log` has the interface of a store, and `stores` opens one."""

@@ -6,6 +6,9 @@ from typing import Any, Protocol
 
 import polars as pl
 
+BATCH = 20_000
+"""The rows that are read at a time. Larger batches keep the garbage collector busy."""
+
 
 class Transaction(Protocol):
     def execute(self, query: str, parameters: Sequence[Any] = ..., /) -> Any: ...

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from alsoliked import sqlite_files
-from alsoliked.events.database import Transaction
+from alsoliked.events.database import BATCH, Transaction
 from alsoliked.events.log import (
     StorageError,
 )
@@ -31,7 +31,6 @@ from alsoliked.permissions import Permissions
 _IDLE = 0.2  # seconds without a write, after which SQLite's write-ahead log is emptied
 _QUICK_TO_SCRUB = 100 << 20  # bytes; rewriting this much holds up other writes for a second or two
 _PROBE_BYTES = 256 << 10  # more than a post usually writes
-_BATCH = 20_000  # events; larger batches keep the garbage collector busy
 
 
 class SQLiteLog(SqlLog):
@@ -126,7 +125,7 @@ class SQLiteLog(SqlLog):
 
     def batches(self, query: str, parameters: Sequence[Any] = ()) -> Generator[list[Any]]:
         with self._reported("read"), closing(self.connection().execute(query, parameters)) as cursor:
-            while batch := cursor.fetchmany(_BATCH):
+            while batch := cursor.fetchmany(BATCH):
                 yield batch
 
     @contextmanager

@@ -123,7 +123,7 @@ def _without_padding(lines: list[str]) -> list[str]:
     """Lines without the quotes, and the empty cells to the right, that a spreadsheet adds."""
     cells = [line.rstrip(",;\t ") for line in lines]
     return [
-        cell[1:-1].replace('""', '"').strip() if re.fullmatch(r'"(?:[^"]|"")*+"', cell) else cell
+        cell[1:-1].replace('""', '"').strip() if re.fullmatch(r'"(?>(?:[^"]|"")*)"', cell) else cell
         for cell in cells
     ]
 

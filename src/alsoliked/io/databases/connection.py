@@ -8,11 +8,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import polars as pl
 
+from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.databases.address import PASSWORD_VARIABLE, Address
 from alsoliked.io.table import BATCH_CELLS, labels, series
 
-CONNECT_TIMEOUT = 10  # seconds
 BATCH_ROWS = 200_000
 LONGEST_ID = 380  # characters; two such ids and a rank fit in one MySQL index, which holds 3,072 bytes
 
@@ -163,31 +162,18 @@ def connected(address: Address, *, to_write: bool = False) -> Iterator[Connectio
     try:
         system = import_module(f"{__package__}.{address.system}")
     except ImportError:
-        raise AlsoLikedError(
-            f"{address.name} needs a driver that is not installed; run pip install 'alsoliked[sql]'"
-        ) from None
+        raise address.missing_driver() from None
     is_open = False
     try:
         with system.open_connection(address, to_write) as connection:
             is_open = True
             yield connection
     except (system.DriverError, UnicodeError) as error:
-        reason = _reason(error, address)
+        reason = address.reason(error)
         if is_open:
             message = f"cannot {'write to' if to_write else 'read'} {address.name}: {reason}"
-        elif "password" in reason:
-            message = f"cannot log in to {address.name}: {reason}; check the user, and the password in the "
-            message += f"address or in {PASSWORD_VARIABLE}"
         else:
-            message = f"cannot open {address.name}: {reason}; check the address"
+            verb = "log in to" if "password" in reason else "open"
+            message = f"cannot {verb} {address.name}: {reason}; {address.advice(reason)}"
         # The driver's error is not kept as the cause, since its text and frames may hold the password.
         raise AlsoLikedError(message) from None
-
-
-def _reason(error: Exception, address: Address) -> str:
-    """The first line of a driver's error, with the password blanked out."""
-    text = str(error.args[1] if len(error.args) == 2 else error)  # PyMySQL puts a number first
-    text = text.strip().partition("\n")[0].rstrip(".") or "the connection was lost"
-    password = address.password
-    # Blanking out a word that the message shows anyway would tell everyone that it is the password.
-    return text.replace(password, "***") if password and password not in f"{address} password" else text

@@ -11,10 +11,9 @@ import pymysql
 from pymysql import Error as DriverError
 from pymysql.constants import FIELD_TYPE
 
+from alsoliked.addresses import CONNECT_TIMEOUT, Address
 from alsoliked.errors import AlsoLikedError, unknown
-from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import (
-    CONNECT_TIMEOUT,
     LONGEST_ID,
     Connection,
     Kind,

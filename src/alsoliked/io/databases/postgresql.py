@@ -10,9 +10,8 @@ import psycopg
 from psycopg import Error as DriverError
 from psycopg.postgres import types
 
-from alsoliked.io.databases.address import Address
+from alsoliked.addresses import Address
 from alsoliked.io.databases.connection import (
-    CONNECT_TIMEOUT,
     Connection,
     Kind,
     StoredColumn,
@@ -32,15 +31,8 @@ _LONGEST_KEY = 660  # characters of up to 4 bytes; an entry of an index holds 2,
 
 @contextmanager
 def open_connection(address: Address, to_write: bool) -> Iterator[Connection]:
-    """Connect to PostgreSQL, read-only unless `to_write`.
-
-    What the address leaves out, libpq takes from its usual variables and files, such as ~/.pgpass.
-    """
-    place = {"host": address.host, "port": address.port, "user": address.user, "dbname": address.database}
-    settings: dict[str, Any] = {"connect_timeout": CONNECT_TIMEOUT, "application_name": "alsoliked"}
-    settings |= {name: value for name, value in place.items() if value} | dict(address.settings)
-    settings |= {"password": address.password, "client_encoding": "utf8"}
-    with closing(psycopg.connect(**settings)) as driver:
+    """Connect to PostgreSQL, read-only unless `to_write`."""
+    with closing(psycopg.connect(**address.for_libpq())) as driver:
         driver.read_only = not to_write
         driver.execute("SET DateStyle = ISO")
         yield PostgreSQL(driver)

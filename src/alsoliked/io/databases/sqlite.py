@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from alsoliked.io.databases.address import Address
+from alsoliked.addresses import Address
 from alsoliked.io.databases.connection import Connection, Kind, StoredColumn, TableName
 from alsoliked.sqlite_files import connect, reading
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from alsoliked.addresses import Address
 from alsoliked.data.origin.provenance import FILE_OPTIONS, Provenance, Reading
-from alsoliked.io.databases.address import Address
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.sources.paths import entries_of, input_files, is_file_source, written_at
 from alsoliked.permissions import PRIVATE, UNRESTRICTED, Permissions

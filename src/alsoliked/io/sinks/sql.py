@@ -7,10 +7,10 @@ from pathlib import Path
 
 import polars as pl
 
+from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.sqlite import is_event_database
 from alsoliked.files import is_database
-from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import Connection, batch_rows, connected
 from alsoliked.io.databases.table_comments import mark
 from alsoliked.io.sinks.spool import spooled

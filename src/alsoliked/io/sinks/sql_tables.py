@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import Connection, StoredColumn, TableName
 from alsoliked.io.databases.table_comments import mark
 from alsoliked.io.sinks.emptiness import not_emptied

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError
-from alsoliked.io.databases.address import Address
 from alsoliked.io.sources.delimited import open_delimited
 from alsoliked.io.sources.json_files import open_json
 from alsoliked.io.sources.parquet import open_parquet

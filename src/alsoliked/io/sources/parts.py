@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from alsoliked.addresses import Address
 from alsoliked.data.origin.provenance import Export
-from alsoliked.io.databases.address import Address
 from alsoliked.io.sources.detection import open_file
 from alsoliked.io.sources.frames import open_object
 from alsoliked.io.sources.paths import File, is_file_source, located, written_at

@@ -18,9 +18,9 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError, closest
 from alsoliked.files import beside_database, is_database
-from alsoliked.io.databases.address import Address
 from alsoliked.io.limits import check_unpacked
 from alsoliked.machine import require_memory
 

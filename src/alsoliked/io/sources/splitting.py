@@ -96,7 +96,7 @@ def _are_rows(lines: Sequence[str], sep: str, width: int) -> bool:
 def _with_stray_quotes(line: str, sep: str) -> list[str] | None:
     """The cells of a line in which quotes are part of the text, or are escaped with backslashes."""
     mark = re.escape(sep)
-    cell = re.compile(rf' *+"((?:[^"\\]|""|\\.)*+)" *(?:{mark}|$)|([^{mark}]*+)(?:{mark}|$)')
+    cell = re.compile(rf' *+"((?>(?:[^"\\]|""|\\.)*))" *(?:{mark}|$)|([^{mark}]*+)(?:{mark}|$)')
     cells, at = [], 0
     while at < len(line) and (match := cell.match(line, at)):
         quoted, plain = match.groups()

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
+from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError, unknown
-from alsoliked.io.databases.address import Address
 from alsoliked.io.databases.connection import Connection, connected
 from alsoliked.io.databases.table_comments import holds_results
 from alsoliked.io.limits import check_columns
 from alsoliked.io.table import SAMPLE_ROWS, Batch, Request, Table, Types, listed, shown
 
-_COMMENTS = r"(?:\s|--[^\n]*+|/\*(?![!M])(?s:.*?)\*/)*+"  # MySQL runs what is in /*! */
+# MySQL runs what is in /*! */. The group is atomic, since Python 3.11.2 gets a possessive one wrong.
+_COMMENTS = r"(?>(?:\s|--[^\n]*+|/\*(?![!M])(?s:.*?)\*/)*)"
 _SELECT = re.compile(rf"{_COMMENTS}(?:\(|(?:select|with|values|table)\b)", re.IGNORECASE)
 _LAST_SEMICOLON = re.compile(r";[\s;]*(?:--[^\n']*\s*)*$")
 _TO_FILE = re.compile(r"\binto\s+(?:out|dump)file\b", re.IGNORECASE)  # which a read-only MySQL allows

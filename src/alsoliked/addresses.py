@@ -5,11 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 from alsoliked.errors import AlsoLikedError, without_passwords
 
 PASSWORD_VARIABLE = "ALSOLIKED_DB_PASSWORD"
+CONNECT_TIMEOUT = 10  # seconds
 _SYSTEMS = {
     "postgresql": "postgresql",
     "postgres": "postgresql",
@@ -97,6 +99,33 @@ class Address:
     def name(self) -> str:
         """What messages call the database."""
         return self.database if self.system == "sqlite" else str(self).partition("?")[0]
+
+    def for_libpq(self) -> dict[str, Any]:
+        """The settings to connect to PostgreSQL with. libpq takes the rest from its variables and files."""
+        place = {"host": self.host, "port": self.port, "user": self.user, "dbname": self.database}
+        settings: dict[str, Any] = {"connect_timeout": CONNECT_TIMEOUT, "application_name": "alsoliked"}
+        settings |= {name: value for name, value in place.items() if value} | dict(self.settings)
+        return settings | {"password": self.password, "client_encoding": "utf8"}
+
+    def reason(self, error: Exception) -> str:
+        """The first line of a driver's error, with the password blanked out."""
+        text = str(error.args[1] if len(error.args) == 2 else error)  # PyMySQL puts a number first
+        text = text.strip().partition("\n")[0].rstrip(".") or "the connection was lost"
+        password = self.password
+        # Blanking out a word that the message shows anyway would tell everyone that it is the password.
+        return text.replace(password, "***") if password and password not in f"{self} password" else text
+
+    def advice(self, reason: str) -> str:
+        """What to do when connecting has failed for this `reason`."""
+        if "password" in reason:
+            return f"check the user, and the password in the address or in {PASSWORD_VARIABLE}"
+        return "check the address"
+
+    def missing_driver(self) -> AlsoLikedError:
+        """The error for when the database's driver cannot be imported."""
+        return AlsoLikedError(
+            f"{self.name} needs a driver that is not installed; run pip install 'alsoliked[sql]'"
+        )
 
     def __str__(self) -> str:
         settings = {name: value for name, value in self.settings.items() if not _SECRET_SETTING.search(name)}
