@@ -7,7 +7,7 @@ from pathlib import Path
 from alsoliked.data.origin.ledger import EventLedger, user_digest
 from alsoliked.data.origin.provenance import Provenance
 from alsoliked.events.log import EventLog, StorageError
-from alsoliked.events.sqlite import open_log
+from alsoliked.events.stores import Location, is_event_database, location_of, open_log
 from alsoliked.files import default_events
 from alsoliked.model.loading import erasures_in, known_databases
 from alsoliked.placements.results.attribution import keep_earnings_of
@@ -17,10 +17,10 @@ from alsoliked.server.settings import Settings
 
 def open_events(settings: Settings, versions: Iterable[ModelVersion]) -> EventLog:
     """Open the database that `settings` name, or make it, to serve these `versions` of the models."""
-    path = settings.events_path
+    path = settings.events
     for source, model, _ in versions:
         provenance = model.data.provenance
-        if not path.exists() and len(provenance.ledger.keys) and _is_among(path, provenance.event_databases):
+        if len(provenance.ledger.keys) and _is_among(path, provenance.event_databases) and _is_gone(path):
             raise StorageError(
                 f"{source.path} has learnt events from {path}, which is no longer there; put it back with "
                 "`alsoliked restore` or, to go on without those events, put an empty file in its place"
@@ -40,7 +40,7 @@ def adopt_erasures(settings: Settings, events: EventLog, version: ModelVersion) 
     """
     provenance = version.model.data.provenance
     known = known_databases(version.source.path, provenance)
-    elsewhere = erasures_in(path for path in known if not _is_among(path, [settings.events_path]))
+    elsewhere = erasures_in(path for path in known if not _is_among(path, [settings.events]))
     for erasures in (provenance.ledger.erasures, elsewhere):
         if lacking := EventLedger(erasures=events.erasures()).unrecorded(erasures):
             keep_earnings_of(events.ids_of(events.served.ids_among(lacking)), events, version.model)
@@ -55,7 +55,7 @@ def tell_the_models_readers(
     They look in the databases that the model knows. If the server's is none of those, the erasure is
     recorded in the model's usual one too. It keeps its time there, or it would pass for a second erasure.
     """
-    if _is_among(settings.events_path, known_databases(model_path, provenance)):
+    if _is_among(settings.events, known_databases(model_path, provenance)):
         return True
     try:
         erased_at = max(events.erasures(list(map(user_digest, ids))).values())
@@ -66,5 +66,12 @@ def tell_the_models_readers(
     return True
 
 
-def _is_among(path: Path, others: Iterable[str | Path]) -> bool:
-    return path.resolve() in (Path(other).resolve() for other in others)
+def _is_gone(location: Location) -> bool:
+    return not (location.exists() if isinstance(location, Path) else is_event_database(location))
+
+
+def _is_among(location: Location, others: Iterable[str | Location]) -> bool:
+    def spelt(each: Location) -> str:
+        return str(each.resolve() if isinstance(each, Path) else each)
+
+    return spelt(location) in (spelt(location_of(other)) for other in others)

@@ -8,6 +8,7 @@ import webbrowser
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from alsoliked.events.stores import location_of
 from alsoliked.files import default_events
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import log, shown_by
@@ -42,7 +43,8 @@ def serve(
         model_path: The model's file.
         host: The address to listen on. Any but loopback needs ALSOLIKED_API_KEY.
         port: The port to listen on; 0 takes any free one.
-        events: The database of posted events. By default, the model's name with `.events.db` added.
+        events: The database of posted events: a SQLite file, or a `postgresql://` address that several
+            hosts may share. By default, the model's name with `.events.db` added.
         open_browser: Open the explorer in a browser.
         model: Further models for placements and their arms to name, as `{"new": "new.model"}` or as
             "NAME=PATH" texts. Each follows the same events, and is swapped when its own file is replaced.
@@ -55,7 +57,7 @@ def serve(
     path = Path(model_path).expanduser()
     settings = Settings(
         model_path=path,
-        events_path=default_events(path) if events is None else Path(events).expanduser(),
+        events=default_events(path) if events is None else location_of(events),
         host=host,
         workers=workers,
         origins=frozenset(map(origin_of, one_or_many(allow_origin))),
@@ -72,7 +74,7 @@ def serve(
         url = listening.url_of(listener)
         with_workers = f" with {workers} workers" if workers > 1 else ""
         log.info(
-            f"Serving {path} at {url}{with_workers} (events go to {settings.events_path}; Ctrl-C stops it)"
+            f"Serving {path} at {url}{with_workers} (events go to {settings.events}; Ctrl-C stops it)"
         )
         if open_browser:  # on a thread, since a text browser does not return until it is closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

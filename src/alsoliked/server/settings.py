@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.events.stores import Location
 from alsoliked.server.model_source import MAIN, ModelSource
 from alsoliked.tokens import KEY_VARIABLE
 
@@ -20,7 +21,7 @@ class Settings:
     """The arguments of `serve`, and the keys from the environment."""
 
     model_path: Path
-    events_path: Path
+    events: Location
     host: str = "127.0.0.1"
     workers: int = 1
     origins: frozenset[str] = frozenset()

@@ -16,7 +16,11 @@ def serve(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
     events: Annotated[
         str | None,
-        typer.Option(metavar="DB", help="The database of posted events. Default: MODEL.events.db."),
+        typer.Option(
+            metavar="DB",
+            help="Where posted events are kept: a file, or postgresql://USER@HOST/DATABASE, which several "
+            "hosts may share. Default: MODEL.events.db.",
+        ),
     ] = None,
     model: Annotated[
         list[str] | None,
