@@ -48,6 +48,25 @@ def postgresql():
 
 
 @contextmanager
+def pgbouncer(server_port):
+    """Yield the port of a pooler that lends each transaction one of two connections to that server."""
+    import psycopg
+
+    port = _free_port()
+    with _folder() as (folder, run):
+        (folder / "users").write_text(f'"shop" "{PASSWORD}"')
+        (folder / "pooler.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={server_port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        with _running([program("pgbouncer"), "pooler.ini"], run, signal.SIGKILL):
+            _wait_for(lambda: connect("postgresql", port), psycopg.Error)
+            yield port
+
+
+@contextmanager
 def mariadb(*options):
     """Yield the port of a server with the user shop, whose password is `PASSWORD`, and the database shop."""
     import pymysql

@@ -1,7 +1,7 @@
 """The event log: what every store of posted events offers. tests/events/test_log.py holds a store to it."""
 
 import secrets
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -222,15 +222,21 @@ def random_key() -> int:
     return secrets.randbits(64) - 2**63
 
 
-def keys_for(event: Event) -> tuple[int, int]:
-    """The key of a new event, and the one that it gets instead if a stored event has its id, user and item.
+def keys_for(events: Iterable[Event], taken: Iterable[tuple[str, str, str]]) -> Iterator[int]:
+    """The key of each new event. One with an id gets the same key wherever and whenever it is sent again.
 
-    An event with an id gets the same key wherever and whenever it is sent again.
+    The first event with some id, user and item is keyed by those three, and any later one by its kind and
+    sign too. `taken` has the three of the stored events.
     """
-    if event.id is None:
-        return random_key(), 0
-    named = event.id, event.user, event.item
-    return digest(*named), digest(*named, event.kind, (event.value or 0) < 0)
+    taken = set(taken)
+    for event in events:
+        if event.id is None:
+            yield random_key()
+        elif (named := (event.id, event.user, event.item)) in taken:
+            yield digest(*named, event.kind, (event.value or 0) < 0)
+        else:
+            taken.add(named)
+            yield digest(*named)
 
 
 def none_after(now: float, events: Sequence[Event]) -> list[Event]:

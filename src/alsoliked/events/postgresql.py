@@ -10,7 +10,8 @@ import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count, islice
+from types import SimpleNamespace
 from typing import Any
 
 import psycopg
@@ -31,6 +32,8 @@ _WAIT_SECONDS = 2  # for a connection
 _LOCK_SECONDS = 10  # for another writer. One that stalls for half as long is cut off, as its host may be gone
 _NOTICING_A_LOST_SERVER = {"keepalives_idle": 2, "keepalives_interval": 1, "tcp_user_timeout": 5000}
 _OUR_NAMES = re.compile(rf"\b({'|'.join(DEFINITIONS)})\b")
+_PLAIN_INSERT = re.compile(r"(INSERT .* VALUES )(\([?, ]+\))( ON CONFLICT .*DO NOTHING)")
+_INSERTED_AT_ONCE = 200  # rows
 _CURSORS = count()
 
 logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # it would warn of each attempt to reconnect
@@ -146,8 +149,15 @@ class _Transaction:
         return self._connection.execute(_in_dialect(query), parameters)
 
     def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> Any:
-        (cursor := self._connection.cursor()).executemany(_in_dialect(query), rows)
-        return cursor
+        """A plain insert takes many rows in one statement, since no statement is prepared."""
+        if not (insert := _PLAIN_INSERT.fullmatch(query)):
+            (cursor := self._connection.cursor()).executemany(_in_dialect(query), rows)
+            return cursor
+        rows, (start, places, end), rowcount = iter(rows), insert.groups(), 0
+        while some := list(islice(rows, _INSERTED_AT_ONCE)):
+            values = ", ".join([places] * len(some))
+            rowcount += self.execute(start + values + end, list(chain.from_iterable(some))).rowcount
+        return SimpleNamespace(rowcount=rowcount)
 
 
 def open_log(address: Address, *, may_create: bool) -> PostgresLog:
@@ -232,9 +242,7 @@ def _configure(connection: Connection) -> None:
 def _in_dialect(query: str) -> str:
     """`query` with PostgreSQL's parameters, and with names that cannot clash with a shop's own tables."""
     places = count(1)
-    return _OUR_NAMES.sub(
-        rf"{PREFIX}\1", re.sub(r"\?(\d*)", lambda mark: f"${mark[1] or next(places)}", query)
-    )
+    return _OUR_NAMES.sub(rf"{PREFIX}\1", re.sub(r"\?", lambda _: f"${next(places)}", query))
 
 
 class _TextDumper(Dumper):

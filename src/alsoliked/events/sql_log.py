@@ -34,11 +34,12 @@ from alsoliked.events.log import (
 from alsoliked.events.served import ServedLog
 
 _COLUMNS = ", ".join(f'"{name}"' for name in Event._fields)
-_INSERT = f"INSERT INTO events ({_COLUMNS}) VALUES ({{}}) ON CONFLICT DO NOTHING"
-_IS_ID_TAKEN = 'EXISTS (SELECT 1 FROM events WHERE id = ?5 AND "user" = ?1 AND item = ?2)'
-_INSERT_NEW = _INSERT.format(
-    f"?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, CASE WHEN {_IS_ID_TAKEN} THEN ?13 ELSE ?12 END, NULL, ?14"
+_INSERT = (
+    f"INSERT INTO events ({_COLUMNS}) VALUES ({', '.join('?' * len(Event._fields))}) ON CONFLICT DO NOTHING"
 )
+# With EXISTS, PostgreSQL might read every event in place of the index.
+_IS_TAKEN = '(SELECT 1 FROM events WHERE id = column1 AND "user" = column2 AND item = column3 LIMIT 1) = 1'
+_LOOKED_UP_AT_ONCE = 300  # events
 _new_event = partial(tuple.__new__, Event)  # several times as fast as a named tuple's own constructor
 
 
@@ -64,17 +65,18 @@ class SqlLog(EventLog, Database):
         return str(self.rows("SELECT id FROM about")[0][0])
 
     def append(self, events: Sequence[Event], feedback: Feedback, scale: Scale | None = None) -> int:
-        keys = list(map(keys_for, events))
         with self.writing() as transaction:
             if scale:
                 transaction.execute("UPDATE about SET low = ?, high = ?", scale)
             now, head = time.time(), self.head()
             events = none_after(now, events) if feedback == "ratings" else events
             rows = [
-                (*event[:9], feedback, now, *own, number)
-                for number, event, own in zip(count(head + 1), events, keys)
+                (*event[:9], feedback, now, key, None, number)
+                for number, event, key in zip(
+                    count(head + 1), events, keys_for(events, self._taken_ids(events))
+                )
             ]
-            if (stored := max(transaction.executemany(_INSERT_NEW, rows).rowcount, 0)) > 0:
+            if (stored := max(transaction.executemany(_INSERT, rows).rowcount, 0)) > 0:
                 self._set_head(transaction, head + len(rows))
             if any(event.list_id for event in events):
                 self.served.match_clicks(transaction, "events", head)
@@ -84,7 +86,7 @@ class SqlLog(EventLog, Database):
         with self.writing() as transaction:
             numbers = count(self.head() + 1)
             rows = ((*event[:-1], next(numbers)) for event in events)
-            transaction.executemany(_INSERT.format(", ".join("?" * len(Event._fields))), rows)
+            transaction.executemany(_INSERT, rows)
             self._set_head(transaction, next(numbers) - 1)
 
     def read(self, after: int = 0, users: Sequence[str] | None = None) -> Generator[list[Event]]:
@@ -164,6 +166,16 @@ class SqlLog(EventLog, Database):
 
     def needs_scrubbing(self) -> bool:
         return bool(self.rows("SELECT 1 FROM erasures WHERE NOT is_scrubbed LIMIT 1"))
+
+    def _taken_ids(self, events: Sequence[Event]) -> set[tuple[str, str, str]]:
+        """The id, user and item of those among `events` for which a stored event has the same three."""
+        asked, taken = [(each.id, each.user, each.item) for each in events if each.id is not None], set()
+        for start in range(0, len(asked), _LOOKED_UP_AT_ONCE):
+            some = asked[start : start + _LOOKED_UP_AT_ONCE]
+            places = ", ".join(["(?, ?, ?)"] * len(some))
+            query = f"SELECT * FROM (VALUES {places}) AS asked WHERE {_IS_TAKEN}"
+            taken.update(self.rows(query, list(chain.from_iterable(some))))
+        return taken
 
     def _of_kinds(
         self, is_wanted: Callable[[str], bool], users: Sequence[str] | None = None
