@@ -33,7 +33,7 @@ def history(data, user):
 def live_history(loaded, user):
     """{item: value} for what a server's `LoadedModel` makes the user's list from."""
     loaded.log.catch_up()
-    live = loaded.live_user(user)
+    (live,) = loaded.log.state.users([user])
     return history_with(loaded.model, live.position, loaded.on_known_items(live.events))
 
 

@@ -11,13 +11,14 @@ import pytest
 
 import alsoliked as al
 from alsoliked.data.live.now import Now
-from alsoliked.events.log import Event
+from alsoliked.events.log import Event, StorageError
 from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.sqlite import open_log
 from alsoliked.model.live import recent
 from alsoliked.server import following
 from alsoliked.server.following import LogFollower
 from alsoliked.server.loaded_model import LoadedModel
+from alsoliked.server.log_link import LogLink
 from alsoliked.server.model_source import MAIN, ModelSource, ModelVersion
 from alsoliked.server.reloader import ServedModel
 from alsoliked.server.requests import ListOptions
@@ -118,7 +119,7 @@ def test_an_erased_user_stops_counting(model, store, monkeypatch, quick_to_redo)
     (user,) = live.state.users(["1"])
     assert (user.id, [event.item for event in user.events]) == (None, ["back"])
     live.keep_up()
-    assert not live.has_work() and live.n_pending == 2
+    assert not live.is_behind() and live.n_pending == 2
     updated = model.update(store.path)
     counts = [
         dict(zip(each.names.ids.listed, each.stats.counts, strict=True))
@@ -154,6 +155,54 @@ def test_a_fold_that_fails_half_way_counts_nothing_twice(simple, store, monkeypa
     assert len(live.state.model.since.rows.items) == people_of_the_new_item(live) == live.n_pending == 2
 
 
+def fail_to_read(*_):
+    raise StorageError("the database is down")
+
+
+def test_a_recall_that_fails_in_mid_fold_spoils_neither_lists_nor_counts(simple, store, monkeypatch):
+    monkeypatch.setattr(recent, "MOST_IN_MEMORY", 1)
+    post(store, "ann", "bo")
+    live = follower(simple, store)
+    store.append([Event(user, "newer", None, CUT) for user in ("ann", "cy")], "implicit")
+    with monkeypatch.context() as patch:
+        patch.setattr(live.state, "_recall", fail_to_read)
+        with pytest.raises(StorageError):
+            live.catch_up()
+    (ann,) = live.users(["ann"], ask=lambda read: None)
+    assert ann.events == [] and len(live.state.model.recommend(ann.id, 3, history=ann.history)) == 3
+    live.catch_up()
+    assert [event.item for event in live.users(["ann"], lambda read: read())[0].events] == ["new", "newer"]
+    assert (live.n_pending, people_of_the_new_item(live)) == (4, 2)
+
+
+def test_an_erasure_holds_even_if_the_log_fails_before_it_is_folded_again(simple, store, monkeypatch):
+    post(store, "1")
+    live = follower(simple, store)
+    store.erase(["1"])
+    monkeypatch.setattr(store, "read", fail_to_read)
+    with pytest.raises(StorageError):
+        live.catch_up()
+    assert live.users(["1"], ask=lambda read: None) == [(None, -1, [], [])]
+
+
+@pytest.mark.parametrize("sign", ["a lower head", "another identity", "an outage"])
+def test_a_log_that_was_put_back_is_folded_afresh(simple, store, monkeypatch, sign):
+    post(store, "ann", "bo", "cy")
+    live = follower(simple.update(store.path), store)  # which has learnt the numbers that are used again
+    if sign == "an outage":
+        with monkeypatch.context() as patch, pytest.raises(StorageError):
+            patch.setattr(store, "head", fail_to_read)
+            live.catch_up()
+    with store.writing() as transaction:
+        transaction.execute("DELETE FROM events WHERE number > 1")
+        store._set_head(transaction, 1)
+        if sign == "another identity":
+            transaction.execute("UPDATE about SET id = 'another'")
+    post(store, *(users := ["di"] if sign == "a lower head" else ["di", "ed", "flo"]))
+    live.keep_up()
+    assert [len(user.events) for user in live.state.users(users)] == [1] * live.n_pending == [1] * len(users)
+
+
 def test_erasures_that_keep_coming_do_not_hold_up_the_earlier_ones(simple, store, monkeypatch):
     monkeypatch.setattr(following, "_QUICK_TO_REDO", 0)
     post(store, "ann", "bo", "cy")
@@ -161,8 +210,8 @@ def test_erasures_that_keep_coming_do_not_hold_up_the_earlier_ones(simple, store
     store.erase(["ann"])
     afresh = live._afresh
 
-    def afresh_while_another_is_erased():
-        fold = afresh()
+    def afresh_while_another_is_erased(pending):
+        fold = afresh(pending)
         store.erase(["bo"])
         return fold
 
@@ -170,9 +219,9 @@ def test_erasures_that_keep_coming_do_not_hold_up_the_earlier_ones(simple, store
         patch.setattr(live, "_afresh", afresh_while_another_is_erased)
         live.keep_up()
     assert people_of_the_new_item(live) == 2
-    assert live.state.users(["bo"])[0].events == [] and live.has_work()
+    assert live.state.users(["bo"])[0].events == []
     live.keep_up()
-    assert people_of_the_new_item(live) == 1 and not live.has_work()
+    assert people_of_the_new_item(live) == 1
 
 
 def test_a_fold_that_is_replaced_goes_without_the_garbage_collector(simple, store):
@@ -193,7 +242,7 @@ def test_a_user_who_is_not_in_memory_is_not_read_on_the_event_loop(simple, store
     post(store, "ann", "bo")
     version = ModelVersion(ModelSource(MAIN, store.path), simple, "unsaved")
     served = ServedModel(version.source, LoadedModel(version, Settings(store.path, store.path), store))
-    context = Context(SimpleNamespace(served={MAIN: served}), is_public=False, cost=Cost.INSTANT)
+    context = Context(SimpleNamespace(served={MAIN: served}, link=LogLink(store)), is_public=False, cost=Cost.INSTANT)
     assert recommend_for_user(context, "bo", ListOptions()).status == 200
     with pytest.raises(CostlierError):
         recommend_for_user(context, "ann", ListOptions())

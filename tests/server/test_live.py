@@ -23,7 +23,7 @@ from alsoliked.server.routing import route
 
 @route("POST", "/steps/{id}", Cost.NORMAL)
 def steps(context, id: UserInPath, body: Visitor) -> list:
-    model, user = context.model, context.loaded.live_user(id)
+    model, user = context.model, context.live_users([id])[0]
     history = user.events + body.entries()
     events = queries.of_question(model.data, model.engine.names, user.position, history).events
     items = [model.data.items[at] for at in events.items]

@@ -60,11 +60,11 @@ def test_an_ignored_item_sinks_as_if_it_had_been_posted_and_later_recovers(model
     before, times = listed(worker), [NOW + hour * HOUR for hour in range(9)]
     best = next(iter(before))
     store.served.add([served("1", [best], at) for at in times])
-    assert worker.has_work() and not worker.is_behind()
+    assert not worker.is_behind()
     worker.catch_up()
     assert listed(worker) == before
     worker.keep_up()
-    assert next(iter(listed(worker))) != best and not worker.has_work()
+    assert next(iter(listed(worker))) != best
     with closing(open_log(tmp_path / "other.db", private_like=tmp_path)) as other:
         other.append([Event("1", str(best), None, at, kind="shown") for at in times], "implicit")
         assert listed(worker) == listed(follower(model, other)) == listed(follower(model, store))

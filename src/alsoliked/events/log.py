@@ -188,6 +188,9 @@ class EventLog(Protocol):
     def tidy(self) -> None:
         """Do the store's routine upkeep, without waiting for anyone. A server calls this often."""
 
+    def interrupt(self) -> None:
+        """Make the calls that are waiting for the store on other threads fail, since it seems to hang."""
+
     def close(self) -> None:
         """Release what all threads hold of the log."""
 

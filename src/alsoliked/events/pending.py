@@ -19,7 +19,7 @@ from alsoliked.data.live.impressions import CLICKED, MOST_SHOWN
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.scale import Scale
 from alsoliked.events.log import Change, Event, EventLog
-from alsoliked.events.served import MADE_UP_NOTE, MADE_UP_USERS
+from alsoliked.events.served import MADE_UP_NOTE, MADE_UP_USERS, ServedList
 from alsoliked.events.shown import SHOWN, as_shown_events
 
 _INTERESTS = LIGHTEST_FIRST[:-1]
@@ -59,6 +59,7 @@ class PendingEvents:
         self._log, self._learner, self._ledger = log, learner, _with_keys_of_format_1(learner.ledger, log)
         self.after = _last_of_learnt_prefix(self._ledger, log, learner.event_kinds)
         """The number up to which the model has learnt every event. Starting there keeps reading quick."""
+        self.served = log.served
         self._misfits: Counter[str] = Counter()
         self._has_made_up_users = MADE_UP_NOTE in log.served.notes()
 
@@ -89,18 +90,24 @@ class PendingEvents:
             if is_last:
                 return
 
-    def served(self, after: int, through: int, users: Sequence[str] | None = None) -> Iterator[list[Event]]:
-        """The served lists in a range of their numbers, as impressions: all, or the latest of `users`."""
-        if not self._learner.event_kinds.is_impression(SHOWN) or through <= after:
-            return
-        served = self._log.served
-        latest = (served.latest_for(user, after, through, MOST_SHOWN) for user in users or ())
-        for lists in served.read(after, through=through) if users is None else latest:
-            yield self._without_erased(as_shown_events(lists))
+    def renewed(self) -> "PendingEvents":
+        """These, worked out again, for a log whose numbers may now stand for other events."""
+        return PendingEvents(self._log, self._learner)
 
-    def served_head(self) -> int:
-        """As `ServedLog.head`."""
-        return self._log.served.head()
+    def as_impressions(self, lists: Sequence[ServedList]) -> list[Event]:
+        """Served `lists` as the impressions that they are to the model, if they are any."""
+        is_wanted = self._learner.event_kinds.is_impression(SHOWN)
+        return self._without_erased(as_shown_events(lists)) if is_wanted else []
+
+    def served_to(self, user: str, after: int, through: int) -> list[Event]:
+        """The latest impressions of `user` from the served lists in a range of their numbers."""
+        if not self._learner.event_kinds.is_impression(SHOWN) or through <= after:
+            return []
+        return self.as_impressions(self.served.latest_for(user, after, through, MOST_SHOWN))
+
+    def identity(self) -> str:
+        """As `EventLog.identity`."""
+        return self._log.identity()
 
     def head(self) -> int:
         """As `EventLog.head`."""

@@ -6,9 +6,10 @@ works through a pooler such as pgbouncer.
 
 import logging
 import re
+import socket
 import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import chain, count, islice
 from types import SimpleNamespace
@@ -53,6 +54,7 @@ class PostgresLog(SqlLog):
     def __init__(self, address: Address, connection: Connection | None = None) -> None:
         super().__init__(address.name)
         self.address, self._only_connection, self._local = address, connection, threading.local()
+        self._busy_sockets, self._sockets_lock = set[socket.socket](), threading.Lock()
         self._pool = ConnectionPool[Connection](
             kwargs=_settings(address),
             configure=_configure,
@@ -83,6 +85,13 @@ class PostgresLog(SqlLog):
 
     def tidy(self) -> None:
         """PostgreSQL does its own upkeep."""
+
+    def interrupt(self) -> None:
+        """A server that hangs would ignore a request to cancel, so the connections are cut."""
+        with self._sockets_lock:
+            for each in self._busy_sockets:
+                with suppress(OSError):  # it is cut already
+                    each.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._pool.close(timeout=0)
@@ -133,12 +142,24 @@ class PostgresLog(SqlLog):
             if connection := getattr(self._local, "connection", None) or self._only_connection:
                 yield connection
                 return
-            with self._pool.connection() as connection:
+            with self._pool.connection() as connection, self._interruptible(connection):
                 try:
                     yield connection
                 finally:
                     if connection.broken:  # the server has gone, and taken the idle connections with it
                         self._pool.drain()
+
+    @contextmanager
+    def _interruptible(self, connection: Connection) -> Iterator[None]:
+        """`interrupt` gets a copy of the socket, since the driver may close its own at any time."""
+        with socket.socket(fileno=socket.dup(connection.fileno())) as copy:
+            with self._sockets_lock:
+                self._busy_sockets.add(copy)
+            try:
+                yield
+            finally:
+                with self._sockets_lock:
+                    self._busy_sockets.remove(copy)
 
 
 class _Transaction:

@@ -49,6 +49,15 @@ class ServedList(NamedTuple):
     """Its place in the served log, which the log fills in. Lists have a sequence of their own."""
 
 
+class Entrant(NamedTuple):
+    """A user's first list of an experiment. The earlier of two is the lesser."""
+
+    time: float
+    arm: str
+    experiment: str
+    user: str
+
+
 def new_list_id(time: float) -> str:
     """An id that cannot be guessed. It begins with the time, so that its index grows at one end."""
     return f"{int(time * 1000):011x}{secrets.token_hex(7)}"
@@ -147,10 +156,16 @@ class ServedLog:
         self._database, self._ids_of, self._erasures = database, ids_of, erasures
 
     def add(self, lists: Sequence[ServedList]) -> None:
-        """Store lists, without waiting for the disk. One whose user has since been erased is only counted."""
-        counts = Counter((*_source(each), each.first_rank, len(each.items)) for each in lists)
+        """Store lists, without waiting for the disk. One whose user has since been erased is only counted.
+
+        One that is stored already is left out, so a call whose outcome is unknown can be repeated.
+        """
+        is_given, ids = self._database.one_of("id", [each.id for each in lists])
         digests = {each.user: user_digest(each.user) for each in lists if each.user is not None}
         with self._database.writing(is_durable=False) as transaction:
+            stored = {id for (id,) in self._database.rows(f"SELECT id FROM lists WHERE {is_given}", ids)}
+            lists = [each for each in lists if each.id not in stored]
+            counts = Counter((*_source(each), each.first_rank, len(each.items)) for each in lists)
             erased = self._erasures(list(digests.values()))
             kept = [
                 each for each in lists if each.user is None or each.time > erased.get(digests[each.user], 0)
@@ -213,13 +228,6 @@ class ServedLog:
                 break
         return lists[::-1]
 
-    def latest_beginning(self, users: Sequence[str], placements: Sequence[str]) -> float | None:
-        """When any of `users` last had one of `placements` from its first rank on."""
-        of_users, chosen = self._database.one_of("user_id", users)
-        of_placements, names = self._database.one_of("placement", placements)
-        query = f"SELECT max(time) FROM lists WHERE {of_users} AND {of_placements} AND first_rank = 1"
-        return self._database.rows(query, [*chosen, *names])[0][0]  # type: ignore[no-any-return]
-
     def expire(self, now: float) -> bool:
         """Delete a few of the lists that have expired, and tell whether there were any."""
         if not (oldest := self._database.rows("SELECT number, time FROM lists ORDER BY number LIMIT 1")):
@@ -255,11 +263,12 @@ class ServedLog:
         schema = {"user_id": pl.String, "arm": pl.String, "time": pl.Float64}
         return frame_of(self._database.batches(query, [experiment]), schema)
 
-    def first_arm(self, experiment: str, users: Sequence[str]) -> str | None:
-        """The arm of the earliest list that any of `users` has had in the experiment."""
+    def entrants_among(self, experiments: Sequence[str], users: Sequence[str]) -> list[Entrant]:
+        """The entries of some users into some experiments."""
+        of_experiments, ids = self._database.one_of("experiment", experiments)
         of_users, chosen = self._database.one_of("user_id", users)
-        query = f"SELECT arm FROM entrants WHERE experiment = ? AND {of_users} ORDER BY time, arm LIMIT 1"
-        return next((arm for (arm,) in self._database.rows(query, [experiment, *chosen])), None)
+        query = f"SELECT time, arm, experiment, user_id FROM entrants WHERE {of_experiments} AND {of_users}"
+        return list(map(Entrant._make, self._database.rows(query, [*ids, *chosen])))
 
     def keep_earnings(self, earnings: Iterable[tuple[int, float, str, str]]) -> None:
         """Note the orders and revenue of some clicks, each named by its list and item, before an erasure."""

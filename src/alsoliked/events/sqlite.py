@@ -94,6 +94,9 @@ class SQLiteLog(SqlLog):
                 finally:
                     self.rows(f"PRAGMA busy_timeout = {sqlite_files.BUSY_TIMEOUT * 1000:.0f}")
 
+    def interrupt(self) -> None:
+        """Every wait for a file has its own time limit."""
+
     def close(self) -> None:
         """The last connection to close moves SQLite's write-ahead log into the file."""
         while self._opened:

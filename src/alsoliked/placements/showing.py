@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from alsoliked.events.served import ServedLog
 from alsoliked.placements.placement import Placement
 from alsoliked.placements.stored import StoredPlacement
 
@@ -27,7 +26,7 @@ class Showing(NamedTuple):
 
 
 def showing_for(
-    stored: StoredPlacement, ids: Sequence[str], models: Collection[str], served: ServedLog, now: float
+    stored: StoredPlacement, ids: Sequence[str], models: Collection[str], first_arm: Callable[[str, Sequence[str]], str | None], now: float
 ) -> Showing:
     """What a person gets of a placement.
 
@@ -38,7 +37,7 @@ def showing_for(
         ids: The id that the person goes by, and then those merged into it, oldest first. A stranger has none,
             and takes part in no experiment.
         models: The names of the models that are served besides the main one.
-        served: Tells which arm a person had before their ids were merged. They keep the earliest.
+        first_arm: Gives the earliest arm that any of some ids had in an experiment. A person keeps that.
         now: The time by the machine's clock.
     """
     placement, experiment = stored.placement, stored.running
@@ -49,7 +48,7 @@ def showing_for(
             placement, experiment.id, draft=Draft(experiment.arms, partial(experiment.toss, ids[0]))
         )
     # The list of a visitor who has only just signed in may not be stored yet, so their id draws the arm.
-    arm = (len(ids) > 1 and served.first_arm(experiment.id, ids)) or experiment.arm_for(ids[-1])
+    arm = (len(ids) > 1 and first_arm(experiment.id, ids)) or experiment.arm_for(ids[-1])
     return Showing(experiment.arms[arm], experiment.id, arm)
 
 

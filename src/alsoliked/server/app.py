@@ -71,10 +71,15 @@ class App:
         if is_large:
             require_affordable(Cost.COSTLY, is_public)
 
+        if is_write := route.cost is Cost.WRITE:  # and again in `job`, as it may have waited in the queue
+            self._current.link.require_up()
+
         def job(cost: Cost) -> Reply:
             charge = partial(self._access.charge, caller)
             context = Context(self._current, is_public, cost, caller.token_user, charge)
             try:
+                if is_write:
+                    self._current.link.require_up()
                 return route.call(context, ids, query, body)
             except CostlierError:
                 raise
@@ -83,8 +88,11 @@ class App:
                 return self._reply_to(error)
 
         # A client may send events and leave without waiting for the receipt.
-        told_of_leaving = None if route.cost is Cost.WRITE else receive
-        return await self._dispatcher.run(job, Cost.COSTLY if is_large else route.cost, told_of_leaving)
+        told_of_leaving = None if is_write else receive
+        reply = await self._dispatcher.run(job, Cost.COSTLY if is_large else route.cost, told_of_leaving)
+        if is_write:
+            self._current.last_writes.note()
+        return reply
 
     def _reply_to(self, error: Exception) -> Reply:
         """Turn an exception into the reply with the right status. A fault of the server is also logged."""

@@ -42,5 +42,9 @@ QUEUE_SECONDS = 5  # how long a request may wait for a thread
 STOP_SECONDS = 9  # how long requests get after a signal to stop, so that the process is gone within 10
 HUNG_SECONDS = 30  # how long a worker's event loop may stand still before the worker is replaced
 
+# An event database on another machine
+SILENT_SECONDS = 0.5  # how long it may leave a check unanswered before lists stop waiting for it
+DOWN_SECONDS = 3  # and before it counts as down, so that writes stop waiting too
+
 BODY_TOO_LARGE = f"the body is larger than the limit of {MAX_BODY:,} bytes; send it in several requests"
 QUERY_TOO_LONG = f"the query is past the limit of {MAX_QUERY:,} bytes, or of {MAX_IN_QUERY:,} items a filter"

@@ -74,10 +74,6 @@ class LoadedModel:
         """What answers the public. A server that expects none makes it when the first token comes."""
         return LivePublic(self.model, self._public_columns, self.log.state.model.names)
 
-    def live_user(self, user: str) -> LiveUser:
-        """`user`, with their pending events."""
-        return self.log.state.users([user])[0]
-
     def known_as(self, item: str) -> str:
         """An id by which `model` can place `item`. For a variant that was posted since, its product."""
         fitted, now = self.model.names.products, self.log.state.model.names.products

@@ -5,7 +5,10 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
+from alsoliked.errors import AlsoLikedError
+from alsoliked.events.log import StorageError
 from alsoliked.events.served import MODEL_NOTE, ServedList, ServedLog
+from alsoliked.progress import log
 
 _MOST_WAITING = 100_000  # lists; while the database is down, the oldest beyond these are dropped
 _JUST_SERVED = 2000  # lists, which is more than a worker serves before it has stored them
@@ -22,7 +25,7 @@ class ListRecorder:
 
     def __init__(self, served: ServedLog, model: str) -> None:
         self._served, self._storing = served, threading.Lock()
-        self._unnoted = {MODEL_NOTE: model}
+        self._unnoted, self._has_dropped_any = {MODEL_NOTE: model}, False
         self._waiting: deque[ServedList] = deque(maxlen=_MOST_WAITING)
         self._just_served: deque[ServedList] = deque(maxlen=_JUST_SERVED)
 
@@ -31,11 +34,10 @@ class ListRecorder:
         self._waiting.extend(lists)
         self._just_served.extend(lists)
 
-    def latest_beginning(self, users: Sequence[str], placements: Sequence[str]) -> float | None:
-        """As `ServedLog.latest_beginning`, counting this worker's lists that may not be stored yet."""
-        own = (each for each in self._just_served.copy() if each.user in users and each.first_rank == 1)
-        times = [each.time for each in own if each.placement in placements]
-        return max(filter(None, [*times, self._served.latest_beginning(users, placements)]), default=None)
+    def latest_beginning(self, ids: Sequence[str], placements: Sequence[str]) -> float:
+        """As `PastPages.latest_beginning`, among this worker's lists that may not be stored yet."""
+        own = (each for each in self._just_served.copy() if each.user in ids and each.first_rank == 1)
+        return max((each.time for each in own if each.placement in placements), default=0)
 
     def store_some(self) -> bool:
         """Store the oldest few lists, and tell whether as many again are waiting. A failure keeps them."""
@@ -43,7 +45,7 @@ class ListRecorder:
             if lists := [self._waiting.popleft() for _ in range(min(_AT_ONCE, len(self._waiting)))]:
                 try:
                     self._served.note(self._unnoted)
-                    self._served.add(lists)
+                    self._store(lists)
                     self._unnoted = {}
                 except BaseException:
                     self._waiting.extendleft(reversed(lists))
@@ -58,3 +60,17 @@ class ListRecorder:
     def do_upkeep(self) -> bool:
         """Store some lists and expire some, and tell whether there is more to do at once."""
         return self.store_some() | self._served.expire(time.time())
+
+    def _store(self, lists: Sequence[ServedList]) -> None:
+        """Store `lists`, but for any that the database will never take, which would block all later ones."""
+        try:
+            self._served.add(lists)
+        except StorageError:
+            raise
+        except AlsoLikedError as refusal:
+            if len(lists) > 1:
+                for each in lists:
+                    self._store([each])
+            elif not self._has_dropped_any:
+                self._has_dropped_any = True
+                log.error(f"Some served lists are left out of the results: {refusal}")

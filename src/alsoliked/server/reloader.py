@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
+from pathlib import Path
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import StorageError
 from alsoliked.progress import log
 from alsoliked.server.event_database import adopt_erasures, open_events
 from alsoliked.server.loaded_model import LoadedModel
+from alsoliked.server.log_link import LastWrites, LogLink, RemoteLogLink
 from alsoliked.server.metrics import Metrics
 from alsoliked.server.model_source import MAIN, ModelSource, ModelVersion
 from alsoliked.server.recording import ListRecorder
@@ -43,15 +45,17 @@ class ServedModel:
 class CurrentModel:
     """The models that new requests get in this process, with the event database and the metrics."""
 
-    def __init__(self, versions: Sequence[ModelVersion], settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, versions: Sequence[ModelVersion], settings: Settings, metrics: Metrics, last_writes: LastWrites) -> None:
         """Open the event database that `settings` name, and warm up the first version of each model."""
-        self.settings, self.metrics = settings, metrics
+        self.settings, self.metrics, self.last_writes = settings, metrics, last_writes
         self.served: dict[str, ServedModel] = {}
         """Each model by its name. The main one is first."""
         self.events = open_events(settings, versions)
+        is_local = isinstance(settings.events, Path)
+        self.link = LogLink(self.events) if is_local else RemoteLogLink(self.events, last_writes)
         try:
             self.token_key = settings.key or self.events.identity()
-            """What signs tokens. The log's random id can stand in for a key, since every worker has it."""
+            """What signs tokens. The log's random id can stand in for a key, since every host has it."""
             self.lists = ListRecorder(self.events.served, str(versions[0].source.path.absolute()))
             for version in versions:
                 self.served[version.source.name] = ServedModel(version.source, self._warmed(version))
@@ -67,7 +71,10 @@ class CurrentModel:
     def swap_to(self, version: ModelVersion) -> str:
         """Warm `version` up while the present one goes on answering, then serve it, and give its SPEC."""
         served = self.served[version.source.name]
-        served.loaded, served.swap_error = self._warmed(version), None
+        self.link.require_up()
+        loaded = self._warmed(version)
+        loaded.log.catch_up()  # so that nothing that other hosts wrote meanwhile is undone for a moment
+        served.loaded, served.swap_error = loaded, None
         gc.collect()  # serving makes so little garbage that an old model in a cycle could stay for days
         return version.model.spec
 

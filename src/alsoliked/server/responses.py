@@ -168,4 +168,4 @@ class ModelStatus(Card):
 
 
 class Health(TypedDict):
-    status: Literal["ready"]
+    status: Literal["ready", "degraded"]

@@ -13,7 +13,7 @@ After the context, it takes the ids in its path by their names, the query as `op
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, TypeVar, get_type_hints
@@ -22,6 +22,7 @@ from urllib.parse import parse_qs
 from pydantic import TypeAdapter, ValidationError
 
 from alsoliked.errors import AlsoLikedError
+from alsoliked.events.log import Event
 from alsoliked.model.live.state import LiveUser
 from alsoliked.model.public.histories import as_stranger
 from alsoliked.model.recommender import Recommender
@@ -81,13 +82,14 @@ class Context:
     def loaded(self) -> LoadedModel:
         """The model that the whole request is answered from, even if it is replaced meanwhile.
 
-        It has taken in every event that was stored before the request, by whichever worker.
+        It has taken in all that this host stored before the request, by whichever worker. What other hosts
+        store follows in the background, and only a write, which may be checked against it, waits for that.
         """
         if self._loaded is None:
             loaded = self.current.served[self.model_name].loaded
-            if loaded.log.is_behind():
+            if self.cost is Cost.WRITE or self.current.link.has_news_for(loaded.log):
                 self.needs(Cost.NORMAL)
-                loaded.log.catch_up()
+                self.current.link.ask(loaded.log.catch_up)
             self._loaded = loaded
         return self._loaded
 
@@ -118,13 +120,19 @@ class Context:
             self.needs(Cost.NORMAL)
             if self.loaded.log.state.merges.person(id) != id:  # the computer may be somebody else's by now
                 return LiveUser(None, -1, [], [])
-            return as_stranger(self.loaded.live_user(id), self.loaded.log.state.model, self.model)
-        if not self.loaded.log.state.has_in_memory(id):  # the log may hold any number of their events
-            self.needs(Cost.NORMAL)
-        user = self.loaded.live_user(id)
+            return as_stranger(self.live_users([id])[0], self.loaded.log.state.model, self.model)
+        (user,) = self.live_users([id])
         if len(user.events) >= FEW_EVENTS:
             self.needs(Cost.NORMAL)
         return user
+
+    def live_users(self, ids: Sequence[str]) -> list[LiveUser]:
+        """These users with their pending events, with nothing hidden. A public route must use `user`."""
+        return self.loaded.log.users(ids, self._read_events)
+
+    def _read_events(self, read: Callable[[], list[Event]]) -> list[Event] | None:
+        self.needs(Cost.NORMAL)  # the log may hold any number of them
+        return self.current.link.ask(read)
 
     def own_user(self, id: str | None) -> str | None:
         """The user that a request names, or else its token's. The public may name no other: that is a 403."""

@@ -92,7 +92,7 @@ def _serve_in_this_process(settings: Settings, listener: socket.socket, announce
     """Serve with a single worker and no supervisor. A thread watches the models' files."""
     shared, swapping = SharedMemory(settings), threading.Lock()
     reloaders = [ModelReloader(source, shared.metrics) for source in settings.sources]
-    current = CurrentModel([source.load() for source in settings.sources], settings, shared.metrics)
+    current = CurrentModel([source.load() for source in settings.sources], settings, shared.metrics, shared.last_writes)
 
     def swap(source: ModelSource) -> str:
         with swapping:

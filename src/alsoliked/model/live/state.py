@@ -37,6 +37,9 @@ from alsoliked.ranking.item_stats import LiveStats
 MOST_NEW_ITEMS = 200_000
 """Items that neither the model nor its catalogue has. Events on any further ones wait for an update."""
 
+Recall = Callable[[Sequence[str]], Iterable[Event]]
+"""Reads back the events that have been added for some users."""
+
 _RECALLED_AT_ONCE = 2  # users whom one batch of served lists brings back into memory, which bounds its cost
 _new_entry = partial(tuple.__new__, HistoryEntry)  # several times as fast as a named tuple's own constructor
 
@@ -103,7 +106,7 @@ class LiveState:
     def __init__(
         self,
         model: Recommender,
-        recall: Callable[[Sequence[str]], Iterable[Event]] | None = None,
+        recall: Recall | None = None,
         is_erased: Callable[[str], bool] = lambda _: False,
     ) -> None:
         self._fitted, self._data, self._names = model, model.data, model.names
@@ -173,7 +176,8 @@ class LiveState:
         moved = [id for id in named if person(id) != id and (before[id].size or self._position(id) >= 0)]
         if not moved:
             return
-        after = self._recalled(list(dict.fromkeys(map(person, moved))))
+        assert self._recall
+        after = self._recalled(list(dict.fromkeys(map(person, moved))), self._recall)
         positions = {id: self._position(id) for id in [*moved, *after]}
         old = [(position, before[id]) for id, position in positions.items()]
         new = [(positions[id], recent) for id, recent in after.items()]
@@ -221,18 +225,17 @@ class LiveState:
         """Read each user's events from the log again, since some of them have been erased."""
         self._recent.clear()
 
-    def users(self, ids: Sequence[str]) -> list[LiveUser]:
-        """Each of these users as they are now. A merged id stands for its person."""
+    def users(self, ids: Sequence[str], recall: Recall | None = None) -> list[LiveUser]:
+        """Each of these users as they are now. A merged id stands for its person.
+
+        A `recall` replaces the state's own. What it gives is not remembered, so it may give too little.
+        """
         found, people = [], list(map(self.merges.person, ids))
-        for user, recent in zip(people, self._recent_of(people), strict=True):
+        for user, recent in zip(people, self._recent_of(people, recall), strict=True):
             position, events, shown = self._position(user), recent.events, recent.unclicked
             is_known = position >= 0 or (self._fitted.segments.of_user(user) and not self._is_erased(user))
             found.append(LiveUser(user if is_known else None, position, events[-MOST_PENDING:], shown))
         return found
-
-    def has_in_memory(self, user: str) -> bool:
-        """Whether `users` can tell of `user` without reading the log."""
-        return self._recent.get(self.merges.person(user)) is not None
 
     def _remember(self, new: dict[str, Recent], before: Sequence[Recent]) -> None:
         for (user, own), earlier in zip(new.items(), before, strict=True):
@@ -244,18 +247,18 @@ class LiveState:
             return now
         return now.plus(Changes(no_rows(), np.empty(0, np.int8), no_rows(), due, len(self._names.ids)))
 
-    def _recent_of(self, users: Collection[str]) -> list[Recent]:
+    def _recent_of(self, users: Collection[str], recall: Recall | None = None) -> list[Recent]:
         """What has been added for each of these people, from memory or else from the log."""
         found = {user: self._recent.get(user) for user in users}
-        if self._recall and (missing := [user for user, recent in found.items() if recent is None]):
-            found.update(self._recalled(missing))
+        recall = recall or self._recall
+        if recall and (missing := [user for user, recent in found.items() if recent is None]):
+            found.update(self._recalled(missing, recall))
         return [found[user] or NOTHING for user in users]
 
-    def _recalled(self, people: Sequence[str]) -> dict[str, Recent]:
+    def _recalled(self, people: Sequence[str], recall: Recall) -> dict[str, Recent]:
         """For each of these distinct people, the stored rows of their other ids and then their events."""
-        assert self._recall
         ids = [id for person in people for id in (person, *self.merges.aliases(person))]
-        logged = _by_user(*self._entries_of(self._on_known_items(list(self._recall(ids)))))
+        logged = _by_user(*self._entries_of(self._on_known_items(list(recall(ids)))))
         return {
             person: Recent(self._stored_under_aliases(person), []).followed_by(logged.get(person, NOTHING))
             for person in people

@@ -59,6 +59,8 @@ def erase_user(context: Context, id: UserInPath) -> Erasure:
     keep_earnings_of(ids := current.events.ids_of([id]), current.events, current.loaded.log.state.model)
     erased = current.events.erase([id])
     current.metrics.users_erased.inc()
+    for served in current.served.values():
+        current.link.make_sure_of(served.loaded.log)
     awaiting, is_in_model = [], False
     if not erased.is_scrubbed:
         awaiting.append("The next update or retrain wipes their id from unused parts of the event database.")

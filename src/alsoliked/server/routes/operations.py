@@ -41,9 +41,12 @@ def _further_model(context: Context, name: str) -> FurtherModel:
 
 @route("GET", "/healthz", Cost.INSTANT, Access.OPEN)
 def health(context: Context) -> Health:
-    """200 while the event database can be used. The port opens only once the model is warm."""
-    context.current.events.check()
-    return Health(status="ready")
+    """200 while the host can serve. The port opens only once the model is warm.
+
+    An event database in a file must be usable. While one in PostgreSQL is down, the status is `degraded`.
+    """
+    (link := context.current.link).check()
+    return Health(status="degraded" if link.failure else "ready")
 
 
 @route("GET", "/metrics", Cost.INSTANT)
@@ -55,6 +58,10 @@ def prometheus_metrics(context: Context) -> Reply:
         "model_users": ("Users in the model.", card["users"]),
         "model_items": ("Items in the model.", card["items"]),
         "model_loaded_timestamp_seconds": ("When the model was loaded.", card["loaded_at"]),
+        "event_database_down": (
+            "1 while PostgreSQL cannot be used, and else 0.",
+            bool(context.current.link.failure),
+        ),
         "model_stale": ("1 if the model should be retrained, and else 0.", bool(loaded.staleness.notice)),
     }
     return Reply(context.current.metrics.text(gauges), media_type=metrics.MEDIA_TYPE)

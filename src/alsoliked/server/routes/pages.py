@@ -47,7 +47,8 @@ def fill_page(context: Context, body: PageRequest) -> dict[str, ShelfAnswer]:
     ids = [] if person is None else [person, *merges.aliases(person)]
     opened = now
     if ids and body.offset and not isinstance(body.placements, dict):  # "show more" goes on with its page
-        opened = context.current.lists.latest_beginning(ids, body.placements) or now
+        own, stored = context.current.lists, context.loaded.log.past_pages
+        opened = max(each.latest_beginning(ids, body.placements) for each in (own, stored)) or now
 
     def sources_for(model: str | None) -> ShelfSources:
         live = (own := context.under(model or MAIN)).user(user)
@@ -90,13 +91,13 @@ def _showings(context: Context, body: PageRequest, ids: list[str], now: float) -
             name: Showing(checked_placement(context, each.as_given()))
             for name, each in body.placements.items()
         }
-    stored, current = context.loaded.log.placements, context.current
+    stored, first_arm = context.loaded.log.placements, context.loaded.log.past_pages.first_arm
     if not (
         known := [name for name in body.placements if name in stored and stored[name].settings is not None]
     ):
         raise not_found(context, body.placements[0])
     return {
-        name: showing_for(stored[name], ids, current.served, current.events.served, now) for name in known
+        name: showing_for(stored[name], ids, context.current.served, first_arm, now) for name in known
     }
 
 

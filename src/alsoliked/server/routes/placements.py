@@ -53,12 +53,14 @@ def delete_placement(context: Context, name: Name) -> Deletion:
 @route("GET", "/v1/results", Cost.NORMAL)
 def list_results(context: Context) -> list[str]:
     """The names of the placements that have results: those that exist, or have been served."""
+    context.current.link.require_up()
     return placement_names(context.current.events)
 
 
 @route("GET", "/v1/placements/{name}/results", Cost.COSTLY)
 def placement_results(context: Context, name: Name) -> Results:
     """A placement's lists, clicks, and the orders that followed those, and the state of its experiments."""
+    context.current.link.require_up()
     context.current.lists.store_all()
     found = results(context.current.events, context.model, [name])[name]
     stored = context.loaded.log.placements.get(name)

@@ -16,7 +16,7 @@ def predict(context: Context, body: Pairs) -> list[Prediction]:
     if not body:
         return []
     row_of = {user: row for row, user in enumerate(dict.fromkeys(pair.user for pair in body))}
-    users, user_ids = loaded.log.state.users(list(row_of)), list(map(loaded.user_id, row_of))
+    users, user_ids = context.live_users(list(row_of)), list(map(loaded.user_id, row_of))
     answers = model.predictions.after_events(
         np.array([user.position for user in users], np.int32),
         [loaded.by_known_ids(user.events) for user in users],

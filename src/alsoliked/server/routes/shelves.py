@@ -36,7 +36,7 @@ def audience(context: Context, id: ItemInPath, options: Options) -> list[Row]:
     loaded, asked = context.loaded, 2 * options.n
     while True:
         rows = context.model.shelves.audience(id, asked).rows()
-        users = loaded.log.state.users([str(row["user"]) for row in rows])
+        users = context.live_users([str(row["user"]) for row in rows])
         kept = [
             row
             for row, user in zip(rows, users, strict=True)
@@ -62,7 +62,7 @@ def trending(context: Context, options: TrendingOptions) -> list[Row]:
 @route("GET", "/v1/users/{id}/due", Cost.NORMAL, answer=rows_of(REMINDERS))
 def due(context: Context, id: UserInPath, options: ItemFilters) -> list[Row]:
     """What a user buys regularly and is likely to need again, with their latest events folded in."""
-    user = context.loaded.live_user(id)
+    (user,) = context.live_users([id])
     shelf = context.model.shelves.due(
         user.id, options.n, context.loaded.on_known_items(user.events), options.filters()
     )

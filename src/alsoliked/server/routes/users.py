@@ -22,7 +22,7 @@ def similar_users(context: Context, id: UserInPath, options: UserFilters) -> lis
     """The users most like this one, by what the model has learnt."""
     loaded = context.loaded
     # The model's own error would name other users.
-    if not 0 <= (user := loaded.live_user(id)).position < context.model.data.n_users:
+    if not 0 <= (user := context.live_users([id])[0]).position < context.model.data.n_users:
         raise NotFoundError(f"unknown user {id!r}; users have neighbours once a model has learnt them")
 
     def nearest(n: int) -> list[Row]:
@@ -35,7 +35,7 @@ def similar_users(context: Context, id: UserInPath, options: UserFilters) -> lis
 def history(context: Context, id: UserInPath, options: Page) -> UserHistory:
     """What a user has had: the items with events that the model has yet to learn, then the latest first."""
     loaded, names = context.loaded, context.loaded.model.names
-    _, position, events, _ = loaded.live_user(id)
+    _, position, events, _ = context.live_users([id])[0]
     merged = queries.of_question(loaded.model.data, names, position, loaded.on_known_items(events))
     positions, values = merged.table.indices.tolist(), merged.table.values
     times = np.full(len(values), np.nan) if merged.times is None else merged.times

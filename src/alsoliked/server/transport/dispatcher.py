@@ -35,6 +35,8 @@ class Cost(IntEnum):
     """A small write, which mostly waits for the disk."""
     COSTLY = 3
     """Anything that may take seconds. One runs at a time."""
+    BACKGROUND = 4
+    """No request, but the server's own following of the event log, which may wait for a database."""
 
 
 class CostlierError(Exception):
@@ -45,13 +47,14 @@ class CostlierError(Exception):
 
 
 class Dispatcher:
-    """The threads and queues of one worker."""
+    """The threads and queues of one worker, with a thread for each of its `background_jobs`."""
 
-    def __init__(self) -> None:
+    def __init__(self, background_jobs: int = 0) -> None:
         self._pools = {
             Cost.NORMAL: _Pool(threads=min(max(4, thread_count()), 8), queue_length=256),
             Cost.WRITE: _Pool(threads=1, queue_length=256),
             Cost.COSTLY: _Pool(threads=1, queue_length=8),
+            Cost.BACKGROUND: _Pool(threads=background_jobs, queue_length=background_jobs),
         }
 
     async def run(self, job: Callable[[Cost], Result], cost: Cost, receive: Receive | None) -> Result:

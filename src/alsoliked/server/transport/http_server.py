@@ -18,6 +18,7 @@ from alsoliked.progress import log, shown_by
 from alsoliked.server import limits
 from alsoliked.server.access import AccessControl
 from alsoliked.server.app import App
+from alsoliked.server.following import LogFollower
 from alsoliked.server.loaded_model import is_not_about_a_request
 from alsoliked.server.reloader import CurrentModel, ServedModel
 from alsoliked.server.replies import HttpError
@@ -34,6 +35,8 @@ _SWITCH_SECONDS = 0.0002
 _ACCEPTED_AT_ONCE = 4
 _TIDY_SECONDS = 0.25
 _STALE_SECONDS = 1
+# The seconds between two runs of each. They run apart, so that slow work delays no other host's write.
+_FOLLOWING = {LogFollower.catch_up: 0.1, LogFollower.keep_up: _TIDY_SECONDS}
 
 
 class HttpServer(uvicorn.Server):
@@ -44,7 +47,8 @@ class HttpServer(uvicorn.Server):
 
         `on_ready` is called once the server accepts requests.
         """
-        self._dispatcher, self._connections, self._on_ready = Dispatcher(), OpenConnections(), on_ready
+        self._dispatcher = Dispatcher(background_jobs=len(current.served) * len(_FOLLOWING))
+        self._connections, self._on_ready = OpenConnections(), on_ready
         access = AccessControl(current.settings, current.token_key, shared.rate_limit)
         self._app = App(current, self._dispatcher, access)
         self._current, self._events, self._shared = current, current.events, shared
@@ -74,7 +78,7 @@ class HttpServer(uvicorn.Server):
         sys.setswitchinterval(_SWITCH_SECONDS)
         log.addFilter(is_not_about_a_request)
         try:
-            with shown_by(None):
+            with shown_by(None), self._current.link.watching():
                 self.run([listener])
         finally:
             is_idle = self._dispatcher.close(max(0, self._grace_ends - time.monotonic()))
@@ -86,7 +90,8 @@ class HttpServer(uvicorn.Server):
         await super().startup(sockets)
         for listener in sockets or []:
             listener.listen(BACKLOG)  # asyncio has just shortened the kernel's queue to `_ACCEPTED_AT_ONCE`
-        chores = [self._tidy_regularly(), *map(self._follow_the_log, self._current.served.values())]
+        chores = [self._follow_the_log(served, step) for served in self._current.served.values() for step in _FOLLOWING]
+        chores.append(self._tidy_regularly())
         if self._shared.is_first:
             chores.append(self._warn_when_stale())
         self._chores = list(map(asyncio.create_task, chores))
@@ -117,6 +122,8 @@ class HttpServer(uvicorn.Server):
         """Store served lists and do the log's housekeeping, in short turns on the thread that writes."""
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
+            if self._current.link.failure:
+                continue
             with suppress(StorageError, HttpError):  # the next write, and /healthz, report a real failure
                 while await self._dispatcher.run(lambda _: self._current.lists.do_upkeep(), Cost.WRITE, None):
                     pass
@@ -132,14 +139,13 @@ class HttpServer(uvicorn.Server):
                 )
             await asyncio.sleep(_STALE_SECONDS)
 
-    async def _follow_the_log(self, served: ServedModel) -> None:
+    async def _follow_the_log(self, served: ServedModel, step: Callable[[LogFollower], None]) -> None:
         """Take in new events even while nobody asks for a list, so that the next to ask need not wait."""
         while True:
-            await asyncio.sleep(_TIDY_SECONDS)
+            await asyncio.sleep(_FOLLOWING[step])
             try:
-                if served.loaded.log.has_work():
-                    await self._dispatcher.run(lambda _: served.loaded.log.keep_up(), Cost.NORMAL, None)
-            except (StorageError, HttpError):
-                pass  # requests and /healthz report the first, and the second means that the threads are busy
+                await self._dispatcher.run(lambda _: step(served.loaded.log), Cost.BACKGROUND, None)
+            except StorageError:
+                pass  # writes and /healthz report it
             except Exception as error:  # go on, since only this takes erased users out of a long log's counts
                 self._app.log_once(f"Taking in events failed with {type(error).__name__}", error)

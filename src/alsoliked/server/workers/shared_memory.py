@@ -1,4 +1,4 @@
-"""What the processes of one server keep in common: the rate limit's table, the metrics and the heartbeats."""
+"""What the processes of one server keep in common: the rate limit, metrics, last writes and heartbeats."""
 
 import mmap
 import os
@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import IO
 
 from alsoliked.server import metrics, routes  # noqa: F401 - importing the routes declares them
+from alsoliked.server.log_link import LastWrites
 from alsoliked.server.metrics import Metrics
 from alsoliked.server.routing import ROUTES
 from alsoliked.server.settings import Settings
@@ -25,14 +26,15 @@ class SharedMemory:
 
     def __init__(self, settings: Settings, file: IO[bytes] | None = None, place: int = 0) -> None:
         paths, n_processes = sorted({route.path for route in ROUTES}), settings.workers + 1
-        sizes = [rate_limit.TABLE_BYTES, n_processes * metrics.row_bytes(paths), settings.workers]
+        sizes = [rate_limit.TABLE_BYTES, n_processes * metrics.row_bytes(paths), 8 * n_processes, settings.workers]
         if file and not file.seek(0, os.SEEK_END):
             file.write(bytes(sum(sizes)))  # so that a full disk is an error now, and not a crash later
             file.flush()
         memory = memoryview(mmap.mmap(file.fileno() if file else -1, sum(sizes)))
-        rates, counts, beats = (memory[start:end] for start, end in pairwise([0, *accumulate(sizes)]))
+        rates, counts, writes, beats = (memory[start:end] for start, end in pairwise([0, *accumulate(sizes)]))
         self.rate_limit = RateLimit(settings.public_rate, rates)
         self.metrics = Metrics(paths, counts, place)
+        self.last_writes = LastWrites(writes, place)
         self._beats, self._place = beats, place
         self.is_first = place == 0
         """Whether this is the worker that logs what all of them would otherwise repeat."""

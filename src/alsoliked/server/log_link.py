@@ -1,0 +1,154 @@
+"""How a worker's requests reach the event log, which is a file on this machine or a database elsewhere.
+
+The rule is the same for both. A list first takes in what this host has written, and reads a user who is not
+in memory from the log. A file always answers, so that is simply done. A database may be down or hang, so it
+is watched, and a list goes on from memory as soon as it is silent.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import TypeVar
+
+from alsoliked.events.log import EventLog, StorageError
+from alsoliked.progress import log
+from alsoliked.server import limits
+from alsoliked.server.following import LogFollower
+
+Answer = TypeVar("Answer")
+
+_CHECK_SECONDS = 0.1  # between two checks of a database
+
+
+class LastWrites:
+    """When each worker of this host last wrote to the log, by the monotonic clock, which they share.
+
+    Args:
+        memory: Eight bytes for each worker.
+        place: The number of this worker.
+    """
+
+    def __init__(self, memory: memoryview, place: int) -> None:
+        self._times, self._place = memory.cast("d"), place
+
+    def note(self) -> None:
+        """Record that this worker has just written. Only one thread may call it."""
+        self._times[self._place] = time.monotonic()
+
+    def latest(self) -> float:
+        return max(self._times)
+
+
+class LogLink:
+    """The link to a log in a file. Its failures are raised to the request that meets them."""
+
+    def __init__(self, events: EventLog) -> None:
+        self._events = events
+        self.failure: str | None = None
+        """Why the log is known to be down, for as long as it is."""
+
+    def has_news_for(self, follower: LogFollower) -> bool:
+        """Whether `follower` must catch up before a request is answered. The event loop may ask."""
+        return follower.is_behind()
+
+    def ask(self, question: Callable[[], Answer]) -> Answer | None:
+        """Call `question`, which reads the log for a list. None means that the list must do without."""
+        return question()
+
+    def make_sure_of(self, follower: LogFollower) -> None:
+        """See that what was just written holds for `follower` even if the log goes down next.
+
+        Without its file, no list is answered at all, so there is nothing to do.
+        """
+
+    def check(self) -> None:
+        """Raise `StorageError` if this host should be taken out of service. The event loop may call it."""
+        self._events.check()
+
+    def require_up(self) -> None:
+        """Raise `StorageError` at once if the log is known to be down, so that no request waits for it."""
+        if failure := self.failure:
+            raise StorageError(failure)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Keep `failure` up to date for the length of the block."""
+        yield
+
+
+class RemoteLogLink(LogLink):
+    """The link to a database that other hosts may share. Their writes are taken in in the background."""
+
+    def __init__(self, events: EventLog, last_writes: LastWrites) -> None:
+        super().__init__(events)
+        self._last_writes = last_writes
+        self._unanswered_since = math.inf
+
+    def has_news_for(self, follower: LogFollower) -> bool:
+        return self._last_writes.latest() >= follower.caught_up_at and not self._is_silent()
+
+    def ask(self, question: Callable[[], Answer]) -> Answer | None:
+        if self._is_silent():
+            return None
+        answer, deadline = _started(question), time.monotonic() + limits.DOWN_SECONDS
+        while not wait([answer], _CHECK_SECONDS / 2).done:
+            if self._is_silent() or time.monotonic() > deadline:
+                return None
+        return None if isinstance(answer.exception(), StorageError) else answer.result()
+
+    def make_sure_of(self, follower: LogFollower) -> None:
+        self.ask(follower.catch_up)
+
+    def check(self) -> None:
+        """An outage meets every host at once, and their lists still work, so none is taken out."""
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        stop = threading.Event()
+
+        def watch() -> None:
+            while not stop.wait(_CHECK_SECONDS):
+                self._check_once(stop)
+
+        _started(watch)
+        try:
+            yield
+        finally:
+            stop.set()
+
+    def _is_silent(self) -> bool:
+        return bool(self.failure) or time.monotonic() - self._unanswered_since > limits.SILENT_SECONDS
+
+    def _check_once(self, stop: threading.Event) -> None:
+        """A slow query is no outage. So this quick one decides, and if it hangs, all of them are ended."""
+        self._unanswered_since, was_down = time.monotonic(), bool(self.failure)
+        check = _started(self._events.check)
+        if wait([check], limits.DOWN_SECONDS).done:
+            self.failure = str(error) if (error := check.exception()) else None
+        else:
+            self.failure = f"the event database {self._events.name} does not answer"
+            self._events.interrupt()
+        self._unanswered_since = math.inf
+        if stop.is_set() or was_down == bool(self.failure):
+            return
+        if self.failure:
+            log.error(f"Lists go on from memory, and writes are refused: {self.failure}")
+        else:
+            log.info(f"The event database {self._events.name} answers again.")
+
+
+def _started(job: Callable[[], Answer]) -> Future[Answer]:
+    """Run `job` on a thread of its own, which unlike an executor's cannot delay the process's exit."""
+    result = Future[Answer]()
+
+    def run() -> None:
+        try:
+            result.set_result(job())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return result
