@@ -242,7 +242,9 @@ def test_a_user_who_is_not_in_memory_is_not_read_on_the_event_loop(simple, store
     post(store, "ann", "bo")
     version = ModelVersion(ModelSource(MAIN, store.path), simple, "unsaved")
     served = ServedModel(version.source, LoadedModel(version, Settings(store.path, store.path), store))
-    context = Context(SimpleNamespace(served={MAIN: served}, link=LogLink(store)), is_public=False, cost=Cost.INSTANT)
+    context = Context(
+        SimpleNamespace(served={MAIN: served}, link=LogLink(store)), is_public=False, cost=Cost.INSTANT
+    )
     assert recommend_for_user(context, "bo", ListOptions()).status == 200
     with pytest.raises(CostlierError):
         recommend_for_user(context, "ann", ListOptions())

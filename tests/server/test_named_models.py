@@ -41,7 +41,9 @@ def new_file(tmp_path):
 def current(tmp_path, new_file):
     fitted("popular", "bo").save(tmp_path / "main.model")
     settings = Settings(tmp_path / "main.model", tmp_path / "events.db", models={"new": new_file})
-    current = CurrentModel([source.load() for source in settings.sources], settings, metrics=None, last_writes=None)
+    current = CurrentModel(
+        [source.load() for source in settings.sources], settings, metrics=None, last_writes=None
+    )
     with closing(current.events):
         yield current
 

@@ -26,7 +26,11 @@ class Showing(NamedTuple):
 
 
 def showing_for(
-    stored: StoredPlacement, ids: Sequence[str], models: Collection[str], first_arm: Callable[[str, Sequence[str]], str | None], now: float
+    stored: StoredPlacement,
+    ids: Sequence[str],
+    models: Collection[str],
+    first_arm: Callable[[str, Sequence[str]], str | None],
+    now: float,
 ) -> Showing:
     """What a person gets of a placement.
 

@@ -45,7 +45,9 @@ class ServedModel:
 class CurrentModel:
     """The models that new requests get in this process, with the event database and the metrics."""
 
-    def __init__(self, versions: Sequence[ModelVersion], settings: Settings, metrics: Metrics, last_writes: LastWrites) -> None:
+    def __init__(
+        self, versions: Sequence[ModelVersion], settings: Settings, metrics: Metrics, last_writes: LastWrites
+    ) -> None:
         """Open the event database that `settings` name, and warm up the first version of each model."""
         self.settings, self.metrics, self.last_writes = settings, metrics, last_writes
         self.served: dict[str, ServedModel] = {}

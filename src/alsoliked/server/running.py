@@ -73,9 +73,7 @@ def serve(
     def announce() -> None:
         url = listening.url_of(listener)
         with_workers = f" with {workers} workers" if workers > 1 else ""
-        log.info(
-            f"Serving {path} at {url}{with_workers} (events go to {settings.events}; Ctrl-C stops it)"
-        )
+        log.info(f"Serving {path} at {url}{with_workers} (events go to {settings.events}; Ctrl-C stops it)")
         if open_browser:  # on a thread, since a text browser does not return until it is closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
@@ -92,7 +90,9 @@ def _serve_in_this_process(settings: Settings, listener: socket.socket, announce
     """Serve with a single worker and no supervisor. A thread watches the models' files."""
     shared, swapping = SharedMemory(settings), threading.Lock()
     reloaders = [ModelReloader(source, shared.metrics) for source in settings.sources]
-    current = CurrentModel([source.load() for source in settings.sources], settings, shared.metrics, shared.last_writes)
+    current = CurrentModel(
+        [source.load() for source in settings.sources], settings, shared.metrics, shared.last_writes
+    )
 
     def swap(source: ModelSource) -> str:
         with swapping:

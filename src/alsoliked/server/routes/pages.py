@@ -96,9 +96,7 @@ def _showings(context: Context, body: PageRequest, ids: list[str], now: float) -
         known := [name for name in body.placements if name in stored and stored[name].settings is not None]
     ):
         raise not_found(context, body.placements[0])
-    return {
-        name: showing_for(stored[name], ids, context.current.served, first_arm, now) for name in known
-    }
+    return {name: showing_for(stored[name], ids, context.current.served, first_arm, now) for name in known}
 
 
 def _answer(

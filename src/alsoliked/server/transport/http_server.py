@@ -90,7 +90,11 @@ class HttpServer(uvicorn.Server):
         await super().startup(sockets)
         for listener in sockets or []:
             listener.listen(BACKLOG)  # asyncio has just shortened the kernel's queue to `_ACCEPTED_AT_ONCE`
-        chores = [self._follow_the_log(served, step) for served in self._current.served.values() for step in _FOLLOWING]
+        chores = [
+            self._follow_the_log(served, step)
+            for served in self._current.served.values()
+            for step in _FOLLOWING
+        ]
         chores.append(self._tidy_regularly())
         if self._shared.is_first:
             chores.append(self._warn_when_stale())

@@ -26,7 +26,12 @@ class SharedMemory:
 
     def __init__(self, settings: Settings, file: IO[bytes] | None = None, place: int = 0) -> None:
         paths, n_processes = sorted({route.path for route in ROUTES}), settings.workers + 1
-        sizes = [rate_limit.TABLE_BYTES, n_processes * metrics.row_bytes(paths), 8 * n_processes, settings.workers]
+        sizes = [
+            rate_limit.TABLE_BYTES,
+            n_processes * metrics.row_bytes(paths),
+            8 * n_processes,
+            settings.workers,
+        ]
         if file and not file.seek(0, os.SEEK_END):
             file.write(bytes(sum(sizes)))  # so that a full disk is an error now, and not a crash later
             file.flush()

@@ -43,7 +43,9 @@ class Worker:
         """
         with notices(shown=logs_notices):
             versions = list(map(ModelSource.load_copy, self._settings.sources, files))
-            self._current = CurrentModel(versions, self._settings, self._shared.metrics, self._shared.last_writes)
+            self._current = CurrentModel(
+                versions, self._settings, self._shared.metrics, self._shared.last_writes
+            )
         for name, reason in swap_errors.items():
             self.note_failure(name, reason)
         listening.listen(self._listener)
