@@ -52,12 +52,12 @@ class Address:
 
     @classmethod
     def parse(cls, text: object) -> "Address | None":
-        """The address that `text` spells, or None if it is not that of a database.
+        """The address that `text` spells or is, or None if it is not that of a database.
 
         A connection string in another tool's spelling is an error, so that it is never taken for a path.
         """
         if not isinstance(text, str):
-            return None
+            return text if isinstance(text, Address) else None
         if not (scheme := _SCHEME.match(text)):
             if _is_connection_string(text):
                 raise _not_understood("postgresql", "mysql")

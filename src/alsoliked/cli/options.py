@@ -28,7 +28,8 @@ EventDatabases = Annotated[
     typer.Option(
         "--events",
         metavar="DB",
-        help="An event database besides MODEL.events.db and those that the model knows.",
+        help="An event database, as a file or an address, besides MODEL.events.db and those that the "
+        "model knows.",
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace the model even if the new one looks worse.")]

@@ -1,7 +1,11 @@
-"""Backing up an event database while it is in use, and putting a backup back."""
+"""Backing up an event database while it is in use, and putting a backup back.
+
+A backup is a SQLite file wherever the events are kept, so the two also move a log from one store to another.
+"""
 
 import os
 import sqlite3
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from itertools import chain
@@ -10,20 +14,25 @@ from pathlib import Path
 import numpy as np
 
 from alsoliked import progress, sqlite_files
+from alsoliked.addresses import Address
 from alsoliked.data.origin.ledger import user_digest
 from alsoliked.errors import AlsoLikedError
+from alsoliked.events import sqlite
 from alsoliked.events.log import EventLog, StorageError, merges_erased_user
-from alsoliked.events.sqlite import (
-    SQLiteLog,
+from alsoliked.events.sql_log import SqlLog
+from alsoliked.events.sqlite import SQLiteLog, reported
+from alsoliked.events.sqlite_formats import format_of, upgrade
+from alsoliked.events.stores import (
+    Location,
+    is_among,
     is_event_database,
+    location_of,
     open_for_reading,
     open_log,
-    reported,
 )
-from alsoliked.events.sqlite_formats import format_of, upgrade
 from alsoliked.files import beside_database, is_database, replacement
 from alsoliked.locks import locked
-from alsoliked.permissions import Permissions
+from alsoliked.permissions import PRIVATE, Permissions
 
 _COMPANIONS = ("-wal", "-shm", "-journal")
 
@@ -32,23 +41,53 @@ def backup(database: str | os.PathLike[str], output: str | os.PathLike[str]) -> 
     """Copy an event database into one file that needs no other. A server may go on using the database.
 
     Args:
-        database: The event database.
+        database: The event database, by its path or its `postgresql://` address.
         output: The file to write. It may be an earlier backup of the same events, which is replaced once the
             new one is whole.
 
     Returns:
         The number of events in the backup.
     """
-    source, target = _distinct(database, output)
+    source, target = location_of(database), location_of(output)
+    if not isinstance(target, Path):
+        raise AlsoLikedError(f"a backup is a file; to put events into {target.name}, use `alsoliked restore`")
+    _require_distinct(source, target)
     if target.exists() and target.stat().st_size:
         _require_replaceable(target, source)
     with progress.task("Backing up"), _copy_of(source, target) as copy:
         return copy.count()
 
 
-def put_back(backup: Path, output: Path, erasures: Mapping[int, float], *, discard_newer: bool) -> int:
+def put_back(
+    source: Location, target: Location, erasures: Mapping[int, float], *, discard_newer: bool
+) -> int:
     """The core of `lifecycle.restoring.restore`. `erasures` hold besides the database's own."""
-    source, target = _distinct(backup, output)
+    _require_distinct(source, target)
+    if isinstance(target, Path):
+        return _replace_file(source, target, erasures, discard_newer)
+    return _replace_tables(source, target, erasures, discard_newer)
+
+
+def _replace_tables(
+    source: Location, target: Address, erasures: Mapping[int, float], discard_newer: bool
+) -> int:
+    """Work out the restored log in a temporary file, and put it in place in one transaction."""
+    with (
+        progress.task("Restoring"),
+        tempfile.TemporaryDirectory(prefix="alsoliked-") as folder,
+        _copy_of(source, Path(folder, "events.db")) as copy,
+        closing(open_log(target, private_like=Path(folder))) as present,
+    ):
+        upgrade(copy.connection())
+        with present.writing_alone() as transaction:
+            _merge(present, copy, with_events=not discard_newer)
+            copy.adopt(erasures)
+            present.overwrite_with(copy, transaction)
+        present.scrub()
+        return copy.count()
+
+
+def _replace_file(source: Location, target: Path, erasures: Mapping[int, float], discard_newer: bool) -> int:
     with reported("restore", target), locked(target), progress.task("Restoring"):
         is_sound = target.exists() and _is_sound_and_unused(target)
         with _copy_of(source, target) as copy:
@@ -67,36 +106,48 @@ def put_back(backup: Path, output: Path, erasures: Mapping[int, float], *, disca
     return count
 
 
-def _distinct(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> tuple[Path, Path]:
-    paths = Path(source).expanduser(), Path(target).expanduser()
-    if all(path.exists() for path in paths) and paths[0].samefile(paths[1]):
-        raise AlsoLikedError(f"{source} and {target} are the same file; name another to write to")
-    return paths
+def _require_distinct(source: Location, target: Location) -> None:
+    files = [each for each in (source, target) if isinstance(each, Path) and each.exists()]
+    if is_among(source, [target]) or (len(files) == 2 and files[0].samefile(files[1])):
+        kind = "file" if isinstance(source, Path) else "database"
+        raise AlsoLikedError(f"{source} and {target} are the same {kind}; name another to write to")
 
 
 @contextmanager
-def _copy_of(source: Path, target: Path) -> Iterator[SQLiteLog]:
-    """A copy of `source` that replaces `target` when the block ends."""
+def _copy_of(source: Location, target: Path) -> Iterator[SQLiteLog]:
+    """A copy of `source`, as it is at one moment, that replaces `target` when the block ends."""
+    permissions = Permissions.of(source) if isinstance(source, Path) else PRIVATE
     with open_for_reading(source) as original:
         try:
-            with (
-                replacement(target, Permissions.of(source)) as stream,
-                sqlite_files.copied(original.connection(), Path(stream.name)) as copy,
-            ):
-                if (finding := sqlite_files.damage(copy)) is not None:
+            with replacement(target, permissions) as stream, _copied(original, Path(stream.name)) as copy:
+                if (finding := sqlite_files.damage(copy.connection())) is not None:
                     raise AlsoLikedError(f"{source} is damaged ({finding}); use an earlier backup")
-                yield SQLiteLog(Path(stream.name), copy)
+                yield copy
         except (sqlite3.Error, OSError) as error:
             reason = getattr(error, "strerror", None) or error
             raise StorageError(f"cannot copy {source} to {target}: {reason}") from error
 
 
-def _require_replaceable(backup: Path, database: Path) -> None:
+@contextmanager
+def _copied(original: SqlLog, path: Path) -> Iterator[SQLiteLog]:
+    """Fill an empty file with a log. A file is copied page by page, which is quicker and shows damage."""
+    if isinstance(original, SQLiteLog):
+        with sqlite_files.copied(original.connection(), path) as connection:
+            yield SQLiteLog(path, connection)
+        return
+    with closing(sqlite3.connect(":memory:")) as nothing, sqlite_files.copied(nothing, path) as connection:
+        upgrade(connection)
+        with (copy := SQLiteLog(path, connection)).writing() as transaction:
+            copy.overwrite_with(original, transaction)
+        yield copy
+
+
+def _require_replaceable(backup: Path, database: Location) -> None:
     """Refuse to write over anything but a backup whose events `database` goes on from."""
     refusal = AlsoLikedError(f"{backup} is not a backup of events, and would be lost; write to another file")
     if not is_event_database(backup):
         raise refusal
-    with open_for_reading(backup) as old, open_for_reading(database) as present:
+    with sqlite.open_for_reading(backup) as old, open_for_reading(database) as present:
         if not old.is_backup():
             raise refusal
         if _lacks_latest(present, old):

@@ -7,6 +7,7 @@ works through a pooler such as pgbouncer.
 import logging
 import re
 import threading
+import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -30,6 +31,7 @@ Connection = psycopg.Connection[Any]
 _MOST_CONNECTIONS = 10  # of one process, which keeps only one while it is idle
 _WAIT_SECONDS = 2  # for a connection
 _LOCK_SECONDS = 10  # for another writer. One that stalls for half as long is cut off, as its host may be gone
+_WATCH_SECONDS = 2.0  # for a sign of a running server, which looks at the log more often than this
 _NOTICING_A_LOST_SERVER = {"keepalives_idle": 2, "keepalives_interval": 1, "tcp_user_timeout": 5000}
 _OUR_NAMES = re.compile(rf"\b({'|'.join(DEFINITIONS)})\b")
 _PLAIN_INSERT = re.compile(r"(INSERT .* VALUES )(\([?, ]+\))( ON CONFLICT .*DO NOTHING)")
@@ -116,6 +118,31 @@ class PostgresLog(SqlLog):
                 yield transaction
             finally:
                 self._local.connection = outer
+
+    @contextmanager
+    def writing_alone(self) -> Iterator[Transaction]:
+        if self._is_in_use():
+            raise StorageError(f"{self.name} is in use; stop every server that uses it, and try again")
+        with self.writing() as transaction:
+            transaction.execute("SET LOCAL idle_in_transaction_session_timeout = '1h'")
+            yield transaction
+
+    def _is_in_use(self) -> bool:
+        """Lock the log for a moment, and see whether anyone waits. A pooler would hide who is connected."""
+        waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+        with self._connection("write") as connection:
+            try:
+                with connection.transaction():
+                    connection.execute(f"SET LOCAL lock_timeout = '{_WAIT_SECONDS}s'")
+                    connection.execute(_in_dialect("LOCK TABLE about, lists"))
+                    deadline = time.monotonic() + _WATCH_SECONDS
+                    while time.monotonic() < deadline:
+                        if connection.execute(waiting).fetchall():
+                            return True
+                        time.sleep(0.02)
+            except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+                return True
+        return False
 
     def one_of(self, column: str, values: Sequence[str] | Sequence[int] | None) -> tuple[str, list[Any]]:
         return ("TRUE", []) if values is None else (f"{column} = ANY(?)", [list(values)])

@@ -51,6 +51,9 @@ DEFINITIONS = {
     "deleted_events": "TABLE deleted_events (key BIGINT PRIMARY KEY)",
     **served.tables("BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
 }
+TABLES = frozenset(PREFIX + name for name, each in DEFINITIONS.items() if each.startswith("TABLE"))
+"""Their names in the database, where a shop's own tables may lie beside them."""
+EVENTS_TABLE = f"{PREFIX}events"
 
 
 def first_rows() -> str:

@@ -104,6 +104,8 @@ _CLICKS = _Table(
 )
 _NOTES = _Table("notes", {"name": _TEXT, "value": _TEXT}, "name", "UPDATE SET value = excluded.value")
 _TABLES = (_LISTS, _COUNTS, _ENTRANTS, _CLICKS, _NOTES)
+SERVED_COLUMNS = {table.name: ", ".join(table.columns) for table in _TABLES}
+"""What a copy takes of each table. Lists get new numbers there."""
 _TYPES = {_TEXT: pl.String, _WHOLE: pl.Int64, _REAL: pl.Float64}
 
 

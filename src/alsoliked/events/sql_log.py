@@ -5,6 +5,7 @@ import math
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import chain, count
 
@@ -31,7 +32,7 @@ from alsoliked.events.log import (
     random_key,
     replaced,
 )
-from alsoliked.events.served import ServedLog
+from alsoliked.events.served import SERVED_COLUMNS, ServedLog
 
 _COLUMNS = ", ".join(f'"{name}"' for name in Event._fields)
 _INSERT = (
@@ -40,6 +41,12 @@ _INSERT = (
 # With EXISTS, PostgreSQL might read every event in place of the index.
 _IS_TAKEN = '(SELECT 1 FROM events WHERE id = column1 AND "user" = column2 AND item = column3 LIMIT 1) = 1'
 _LOOKED_UP_AT_ONCE = 300  # events
+_COPIED = {
+    "events": _COLUMNS,
+    "changes": ", ".join(Change._fields),
+    "deleted_events": "key",
+    **SERVED_COLUMNS,
+}
 _new_event = partial(tuple.__new__, Event)  # several times as fast as a named tuple's own constructor
 
 
@@ -176,6 +183,25 @@ class SqlLog(EventLog, Database):
             query = f"SELECT * FROM (VALUES {places}) AS asked WHERE {_IS_TAKEN}"
             taken.update(self.rows(query, list(chain.from_iterable(some))))
         return taken
+
+    def writing_alone(self) -> AbstractContextManager[Transaction]:
+        """As `writing`, for as long as it takes. A store that hosts share first sees that none uses it."""
+        return self.writing()
+
+    def overwrite_with(self, other: "SqlLog", transaction: Transaction) -> None:
+        """Make this log a whole copy of `other`, which may be in another store. Nobody may follow it now."""
+        for table, columns in _COPIED.items():
+            transaction.execute(f"DELETE FROM {table}")
+            places = ", ".join("?" for _ in columns.split(","))
+            insert = f"INSERT INTO {table} ({columns}) VALUES ({places}) ON CONFLICT DO NOTHING"
+            order = " ORDER BY number" if table in ("events", "changes", "lists") else ""
+            for rows in other.batches(f"SELECT {columns} FROM {table}{order}"):
+                transaction.executemany(insert, rows)
+        transaction.execute("DELETE FROM erasures")
+        transaction.executemany("INSERT INTO erasures VALUES (?, ?, FALSE)", other.erasures().items())
+        (about,) = other.rows("SELECT id, low, high FROM about")
+        transaction.execute("UPDATE about SET id = ?, low = ?, high = ?", about)
+        self._set_head(transaction, max(self.head(), other.head()))
 
     def _of_kinds(
         self, is_wanted: Callable[[str], bool], users: Sequence[str] | None = None

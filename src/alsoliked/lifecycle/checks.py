@@ -6,7 +6,6 @@ Each check gives the problem in words, or None.
 import re
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from alsoliked.data.deduplication.posts import REACH
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.rows import Rows
 from alsoliked.data.updates.relisting import LEAST_SIZE, n_listed_by_source, source_ids
-from alsoliked.events.sqlite import open_for_reading
+from alsoliked.events.stores import Location, open_for_reading
 from alsoliked.io.table import shown
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.model import Model
@@ -45,7 +44,7 @@ def problem_with_data(old: Interactions, new: Interactions, *, compare_values: b
     )
 
 
-def lost_events(old: Interactions, new: Interactions, databases: Sequence[Path]) -> str | None:
+def lost_events(old: Interactions, new: Interactions, databases: Sequence[Location]) -> str | None:
     """Whether `old` has learnt posted events that neither the `databases` nor the files of `new` have."""
     missing = old.provenance.ledger.keys[~new.provenance.ledger.holds(old.provenance.ledger.keys)]
     for database in databases if len(missing) else ():

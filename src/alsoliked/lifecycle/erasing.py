@@ -3,20 +3,29 @@
 import os
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from alsoliked.data.origin.ledger import EventLedger
+from alsoliked.errors import AlsoLikedError
 from alsoliked.events.erasing import erase_completely, with_merged_ids
-from alsoliked.events.sqlite import open_for_reading, open_log
+from alsoliked.events.stores import (
+    Location,
+    distinct,
+    exists,
+    is_among,
+    location_of,
+    open_for_reading,
+    open_log,
+)
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import user_ids, with_erasures
 from alsoliked.model.loading import known_databases
 from alsoliked.model.model import Model, load_as_saved
 from alsoliked.model.signing_in import merges_in, with_merges
 from alsoliked.placements.results.attribution import keep_earnings_of
-from alsoliked.progress import task
+from alsoliked.progress import log, task
 
 PathLike = str | os.PathLike[str]
 
@@ -28,7 +37,7 @@ class Forgotten(NamedTuple):
     """How many of the users the model held."""
     events: int
     """How many events were deleted."""
-    databases: list[Path]
+    databases: list[Location]
     """The event databases that were searched."""
 
 
@@ -51,35 +60,66 @@ def forget(
         databases, now = event_databases(path, old, events), time.time()
         ids = with_merged_ids(ids, databases)
         for database in databases:  # first, since a running server erases them as soon as the file changes
-            with closing(open_log(database)) as log:
-                keep_earnings_of(ids, log, old)
+            with closing(open_log(database)) as store:
+                keep_earnings_of(ids, store, old)
         Model(with_erasures(old.contents, EventLedger.of_erasure(ids, now).erasures)).save(path)
         deleted = sum(erase_completely(database, ids, now) for database in databases)
     return Forgotten(sum(old.data.row_owner(user) >= 0 for user in ids), deleted, databases)
 
 
 def event_databases(
-    path: Path, model: Model, named: PathLike | Sequence[PathLike] | None = None
-) -> list[Path]:
-    """The `named` databases and, if they exist, those that the model has learnt from and the usual one."""
-    listed = [named] if isinstance(named, str | os.PathLike) else named or []
-    found = [Path(database).expanduser() for database in listed]
+    path: Path, model: Model, named: PathLike | Sequence[PathLike] | None = None, *, force: bool = False
+) -> list[Location]:
+    """The `named` databases and, if they exist, those that the model has learnt from and the usual one.
+
+    A database server that is out of reach may be so only for now, which makes it an error. It is passed over
+    with `force`, or if some database is `named`, which is how a user says where the events have moved.
+    """
+    found = list(map(location_of, [named] if isinstance(named, str | os.PathLike) else named or []))
     for database in found:
         with open_for_reading(database):  # a mistake here must not wait until other files have changed
             pass
-    found += filter(Path.exists, known_databases(path, model.data.provenance))
-    return list({database.resolve(): database for database in found}.values())
+    can_do_without = force or bool(found)
+    for database in known_databases(path, model.data.provenance):
+        try:
+            if not is_among(database, found) and exists(database):
+                found.append(database)
+        except AlsoLikedError as error:
+            if not can_do_without:
+                raise AlsoLikedError(
+                    f"{error.template}. If the model's events have moved, say where to with --events"
+                ) from None
+            log.warning(f"Going on without one of the model's event databases: {error.template}")
+    return distinct(found)
 
 
-def in_step_with(model: Model, databases: Iterable[Path]) -> Model:
-    """Apply the databases' erasures and then their merges to `model`, and finish scrubbing those files."""
+def readable_databases(path: Path, model: Model) -> list[Location]:
+    """Those event databases of a model that can be read now, for a command that can do without the others."""
+    found = []
+    for database in known_databases(path, model.data.provenance):
+        with suppress(AlsoLikedError):  # `Model.update` has warned of it
+            if exists(database, at_a_glance=True) and _allows(database, os.R_OK):
+                found.append(database)
+    return found
+
+
+def in_step_with(model: Model, databases: Iterable[Location]) -> Model:
+    """Apply the databases' erasures and then their merges to `model`, and finish scrubbing them."""
     contents, databases = model.contents, list(databases)
     for database in databases:
         with open_for_reading(database) as reader:
             erasures, needs_scrubbing = reader.erasures(), reader.needs_scrubbing()
         contents = with_erasures(contents, erasures)
-        if needs_scrubbing and os.access(database, os.W_OK):
-            with task("Erasing"), closing(open_log(database)) as store:
-                store.scrub()  # if a reader is in the way, the next run tries again
+        if needs_scrubbing and _allows(database, os.W_OK):
+            try:
+                with task("Erasing"), closing(open_log(database)) as store:
+                    store.scrub()  # if a reader is in the way, the next run tries again
+            except AlsoLikedError as error:  # as for a database's user who may only read
+                log.warning(f"Erased users may remain in unused parts of the database: {error.template}")
     contents = with_merges(contents, merges_in(databases))
     return model if contents is model.contents else Model(contents)
+
+
+def _allows(database: Location, access: int) -> bool:
+    """Whether a file's permissions allow this `access`. A database server has to be asked."""
+    return not isinstance(database, Path) or os.access(database, access)

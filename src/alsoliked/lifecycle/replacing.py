@@ -20,7 +20,7 @@ from alsoliked.errors import AlsoLikedError, NotReplacedError
 from alsoliked.files import is_model_file, previous_model, replacement
 from alsoliked.forks import needs_polars_threads
 from alsoliked.io.reading.reader import read_without_erased
-from alsoliked.lifecycle.erasing import event_databases, in_step_with
+from alsoliked.lifecycle.erasing import in_step_with, readable_databases
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import with_erasures
 from alsoliked.model.loading import erasures_in, known_databases, load
@@ -74,10 +74,7 @@ def update_file(model: PathLike, source: Any, output: PathLike, **options: Any) 
     with _locked_if_file(output):
         old = load_as_saved(model)
         new = old.update(source, **options)
-        readable = [
-            each for each in event_databases(Path(model).expanduser(), new) if os.access(each, os.R_OK)
-        ]
-        new = in_step_with(new, readable)
+        new = in_step_with(new, readable_databases(Path(model).expanduser(), new))
         new.save(output)
     return old, new
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from alsoliked.data.building import rebuilt
@@ -21,14 +20,15 @@ from alsoliked.data.updates.posted_items import with_posts
 from alsoliked.data.updates.relisting import after_rereading
 from alsoliked.data.variants import regrouped, with_withdrawn_variants
 from alsoliked.errors import AlsoLikedError
-from alsoliked.events.sqlite import is_event_database
+from alsoliked.events.stores import Location, is_among, location_of
+from alsoliked.io.reading.event_inputs import as_events, as_tables, names_events
 from alsoliked.io.reading.reader import read_more, read_update, read_without_erased
 from alsoliked.io.sources.paths import written_at
 from alsoliked.model.updating import merged_data
 
 
 def read_again(
-    old: Interactions, files: Sequence[Any], databases: Sequence[Path], options: Mapping[str, Any]
+    old: Interactions, files: Sequence[Any], databases: Sequence[Location], options: Mapping[str, Any]
 ) -> tuple[Interactions, list[str]]:
     """The present content of a model's sources, with what `update` has added; and any warnings.
 
@@ -39,27 +39,28 @@ def read_again(
         options: Input options that override the remembered ones.
     """
     training = old.provenance.training
-    is_as_before = all(isinstance(file, str | Path) and is_event_database(Path(file)) for file in files)
+    is_as_before = all(names_events(file, options) for file in files)
     if is_as_before:
         if training.sources is None:
             raise AlsoLikedError(
                 "the model does not know its sources, since it was made from a frame or a pipe, on Spark or "
                 "by release 0.1.0; name its files, and it will remember them"
             )
-        files = [*training.sources, *files]
+        databases, files = [*map(location_of, files), *databases], as_tables(training.sources)
     # Whether the values are ratings was settled once. Data that now looks otherwise must not change it.
     settled = {} if options.keys() & {"scale", "event_weights"} else {"feedback": old.feedback}
     weights = {"event_weights": old.event_weights} if old.event_weights else {}
     options = {**settled, **weights, **training.options, **options}
     if old.grouping and old.catalogue and old.catalogue.written_at == 0 and "product_col" in options:
         options.setdefault("items", old.catalogue.grouped(None))  # it came as a frame, and names the products
-    data = read_without_erased([*files, *databases], old.provenance.ledger.erasures, **options)
+    sources = [*files, *map(as_events, databases)]
+    data = read_without_erased(sources, old.provenance.ledger.erasures, **options)
     posts, listing = data.listing.posts, after_rereading(old, data)
     data = replace(_with_attributes_from_memory(old, data), listing=listing)
     warnings = [
         f"The event database {database} is no longer there."
         for database in old.provenance.event_databases
-        if not Path(database).exists()
+        if not is_among(location_of(database), data.provenance.event_databases)
     ]
     if is_as_before and data.feedback == old.feedback:
         data = _with_updates(old, data, warnings)
@@ -87,7 +88,7 @@ def _with_updates(old: Interactions, data: Interactions, warnings: list[str]) ->
     for update in updates:
         if written_at(update.files) > update.written_at:
             try:
-                more = read_update(update.sources or None, old, **update.options)
+                more = read_update(as_tables(update.sources) or None, old, **update.options)
                 # Without times or orders, nothing tells the file's new rows from those that it had before.
                 if more.feedback == "ratings" or not are_bare(more.event_table().rows).any():
                     old = merged_data(old, more)
@@ -115,7 +116,7 @@ def _with_updates(old: Interactions, data: Interactions, warnings: list[str]) ->
 def _impressions_in(update: Reading, data: Interactions) -> EventTable | None:
     """The impressions that the files of an update hold now. No model stores them, so they are read again."""
     with suppress(AlsoLikedError):  # the update's own rows are safe in the model
-        return read_more(update.sources or None, data, **update.options).impressions
+        return read_more(as_tables(update.sources) or None, data, **update.options).impressions
     return None
 
 

@@ -72,7 +72,7 @@ def retrain(
             raise LockedError(f"{model} is being retrained already; wait for that to finish") from None
         locks.enter_context(locked(path))
         old = load_as_saved(path)
-        databases = event_databases(path, old, events)
+        databases = event_databases(path, old, events, force=force)
         if (in_step := in_step_with(old, databases)) is not old:  # saved even if a check fails
             (old := in_step).save(path)
         with notices(shown=verbose):
@@ -80,7 +80,8 @@ def retrain(
             data, warnings = read_again(old.data, named, databases, options)
         if not force:
             if problem := checks.lost_events(old.data, data, databases):
-                raise _refusal(model, problem, "put them back with `alsoliked restore`")
+                remedy = "put them back with `alsoliked restore`, say where they have moved to with --events"
+                raise _refusal(model, problem, remedy)
             compare_values = options.keys().isdisjoint(_OPTIONS_THAT_CHANGE_VALUES)
             if problem := checks.problem_with_data(old.data, data, compare_values=compare_values):
                 raise _refusal(model, problem)

@@ -7,6 +7,7 @@ from pathlib import Path
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.origin.provenance import Provenance
 from alsoliked.errors import AlsoLikedError
+from alsoliked.events.stores import Location, distinct, exists, location_of, open_for_reading
 from alsoliked.files import default_events
 from alsoliked.forks import needs_polars_threads
 from alsoliked.model.forgetting import with_erasures
@@ -35,21 +36,21 @@ def _without_users(model: Model, erasures: dict[int, float], lenient: bool) -> M
     return Model(with_erasures(model.contents, erasures), lenient=lenient)
 
 
-def known_databases(path: str | os.PathLike[str], provenance: Provenance) -> list[Path]:
+def known_databases(path: str | os.PathLike[str], provenance: Provenance) -> list[Location]:
     """The usual event database of a model file, and those that it has learnt from. Any may be gone."""
     served_as = str(Path(path).expanduser().resolve()).removesuffix(".previous")  # `path` may be a link
-    return [default_events(path), default_events(served_as), *map(Path, provenance.event_databases)]
+    learnt_from = map(location_of, provenance.event_databases)
+    return distinct([default_events(path), default_events(served_as), *learnt_from])
 
 
-def erasures_in(databases: Iterable[Path]) -> dict[int, float]:
+def erasures_in(databases: Iterable[Location]) -> dict[int, float]:
     """The erasures that those of `databases` which exist have recorded, as in `EventLedger.erasures`."""
     found = EventLedger()
-    for database in filter(os.path.exists, databases):
-        from alsoliked.events.sqlite import open_for_reading
-
+    for database in databases:
         try:
-            with open_for_reading(database) as reader:
-                found = found.merged(EventLedger(erasures=reader.erasures()))
+            if exists(database, at_a_glance=True):
+                with open_for_reading(database) as reader:
+                    found = found.merged(EventLedger(erasures=reader.erasures()))
         except AlsoLikedError as error:
             log.warning(f"Users whom the server has erased lately may not be left out: {error.template}")
     return dict(found.erasures)

@@ -13,6 +13,7 @@ from alsoliked.data.clock import Clock
 from alsoliked.data.ids import Ids
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.errors import AlsoLikedError
+from alsoliked.events.stores import location_of
 from alsoliked.files import previous_model
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.jit import Array
@@ -78,13 +79,13 @@ class Model(Recommender):
 
         Args:
             users: An id, or several.
-            events: An event database from which to delete their events too.
+            events: An event database, by its path or address, from which to delete their events too.
         """
         ids, now = user_ids(users), time.time()
         if events is not None:
             from alsoliked.events.erasing import erase_completely, with_merged_ids
 
-            database = pathlib.Path(events).expanduser()
+            database = location_of(events)
             erase_completely(database, ids := with_merged_ids(ids, [database]), now)
         return self._successor(with_erasures(self.contents, EventLedger.of_erasure(ids, now).erasures))
 

@@ -1,9 +1,7 @@
 """Joining the histories of merged ids in a fitted model, without fitting it again."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +14,7 @@ from alsoliked.data.updates.merged_users import Merges
 from alsoliked.data.updates.merging import with_all_rows
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import merged_pairs
-from alsoliked.events.sqlite import open_for_reading
+from alsoliked.events.stores import Location, distinct, exists, location_of, open_for_reading
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.forgetting import state_of_users, with_erasures
 from alsoliked.model.loading import erasures_in
@@ -24,13 +22,14 @@ from alsoliked.model.updating import with_data
 from alsoliked.progress import log
 
 
-def merges_in(databases: Iterable[Path]) -> Merges:
+def merges_in(databases: Iterable[Location]) -> Merges:
     """The merges of those event databases that exist."""
     merges = Merges()
-    for database in filter(os.path.exists, databases):
+    for database in databases:
         try:
-            with open_for_reading(database) as reader:
-                merges.add(merged_pairs(reader.changes("merge")))
+            if exists(database, at_a_glance=True):
+                with open_for_reading(database) as reader:
+                    merges.add(merged_pairs(reader.changes("merge")))
         except AlsoLikedError as error:
             log.warning(f"Visitors who have signed in may not be joined to their users: {error.template}")
     return merges
@@ -38,9 +37,8 @@ def merges_in(databases: Iterable[Path]) -> Merges:
 
 def under_the_same_ids(contents: Contents, new: Interactions) -> tuple[Contents, Interactions]:
     """A model and `new` rows for it, both with the merges of the event databases that either has read."""
-    databases = sorted(
-        map(Path, {*contents.data.provenance.event_databases, *new.provenance.event_databases})
-    )
+    names = (*new.provenance.event_databases, *contents.data.provenance.event_databases)
+    databases = sorted(distinct(map(location_of, names)), key=str)
     if not (merges := merges_in(databases)):
         return contents, new
     erasures = erasures_in(databases)  # first, or an erased visitor's rows would live on as a customer's

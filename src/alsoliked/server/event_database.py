@@ -7,7 +7,7 @@ from pathlib import Path
 from alsoliked.data.origin.ledger import EventLedger, user_digest
 from alsoliked.data.origin.provenance import Provenance
 from alsoliked.events.log import EventLog, StorageError
-from alsoliked.events.stores import Location, is_event_database, location_of, open_log
+from alsoliked.events.stores import Location, exists, is_among, open_log
 from alsoliked.files import default_events
 from alsoliked.model.loading import erasures_in, known_databases
 from alsoliked.placements.results.attribution import keep_earnings_of
@@ -20,17 +20,25 @@ def open_events(settings: Settings, versions: Iterable[ModelVersion]) -> EventLo
     path = settings.events
     for source, model, _ in versions:
         provenance = model.data.provenance
-        if len(provenance.ledger.keys) and _is_among(path, provenance.event_databases) and _is_gone(path):
-            raise StorageError(
-                f"{source.path} has learnt events from {path}, which is no longer there; put it back with "
-                "`alsoliked restore` or, to go on without those events, put an empty file in its place"
-            )
+        if len(provenance.ledger.keys) and is_among(path, provenance.event_databases) and not exists(path):
+            raise _lost(str(source.path), path)
     # Events are as private as the model's histories. Its file may be away when a worker is restarted.
     private_like = settings.model_path if settings.model_path.exists() else None
     try:
         return open_log(path, private_like=private_like)
     except StorageError as error:
         raise StorageError(f"{error.template} (--events says where events are kept)") from error
+
+
+def _lost(model: str, location: Location) -> StorageError:
+    if isinstance(location, Path):
+        fault, otherwise = "is no longer there; put it back", "put an empty file in its place"
+    else:
+        fault, otherwise = "no longer has them; put them back", "run `alsoliked retrain --force`"
+    return StorageError(
+        f"{model} has learnt events from {location}, which {fault} with `alsoliked restore`, say where the "
+        f"events have moved to with --events or, to go on without those events, {otherwise}"
+    )
 
 
 def adopt_erasures(settings: Settings, events: EventLog, version: ModelVersion) -> None:
@@ -40,7 +48,7 @@ def adopt_erasures(settings: Settings, events: EventLog, version: ModelVersion) 
     """
     provenance = version.model.data.provenance
     known = known_databases(version.source.path, provenance)
-    elsewhere = erasures_in(path for path in known if not _is_among(path, [settings.events]))
+    elsewhere = erasures_in(path for path in known if not is_among(path, [settings.events]))
     for erasures in (provenance.ledger.erasures, elsewhere):
         if lacking := EventLedger(erasures=events.erasures()).unrecorded(erasures):
             keep_earnings_of(events.ids_of(events.served.ids_among(lacking)), events, version.model)
@@ -55,7 +63,7 @@ def tell_the_models_readers(
     They look in the databases that the model knows. If the server's is none of those, the erasure is
     recorded in the model's usual one too. It keeps its time there, or it would pass for a second erasure.
     """
-    if _is_among(settings.events, known_databases(model_path, provenance)):
+    if is_among(settings.events, known_databases(model_path, provenance)):
         return True
     try:
         erased_at = max(events.erasures(list(map(user_digest, ids))).values())
@@ -66,12 +74,18 @@ def tell_the_models_readers(
     return True
 
 
-def _is_gone(location: Location) -> bool:
-    return not (location.exists() if isinstance(location, Path) else is_event_database(location))
+def left_in_unused_space(location: Location) -> list[str]:
+    """In words, what an erasure that has not been scrubbed yet leaves in the event database."""
+    if isinstance(location, Path):
+        return ["The next update or retrain wipes their id from unused parts of the event database."]
+    return [
+        "PostgreSQL keeps their deleted rows until a vacuum, which the next update or retrain with this "
+        "event database runs.",
+        "Their id then stays in PostgreSQL's free space, write-ahead log, replicas and backups, until those "
+        "are overwritten or deleted.",
+    ]
 
 
-def _is_among(location: Location, others: Iterable[str | Location]) -> bool:
-    def spelt(each: Location) -> str:
-        return str(each.resolve() if isinstance(each, Path) else each)
-
-    return spelt(location) in (spelt(location_of(other)) for other in others)
+def is_known_elsewhere(settings: Settings, provenance: Provenance) -> bool:
+    """False if the events are shared between machines, and copies of a model do not know where they are."""
+    return isinstance(settings.events, Path) or is_among(settings.events, provenance.event_databases)

@@ -73,9 +73,7 @@ def serve(
     def announce() -> None:
         url = listening.url_of(listener)
         with_workers = f" with {workers} workers" if workers > 1 else ""
-        log.info(
-            f"Serving {path} at {url}{with_workers} (events go to {settings.events}; Ctrl-C stops it)"
-        )
+        log.info(f"Serving {path} at {url}{with_workers} (events go to {settings.events}; Ctrl-C stops it)")
         if open_browser:  # on a thread, since a text browser does not return until it is closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 

@@ -1,5 +1,6 @@
 """`forget`: erasing people."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -39,4 +40,6 @@ def forget(
             f"The model did not have {len(users) - done.users:,} of the {len(users):,} ids; check their "
             "spelling. Their erasure is recorded all the same."
         )
+    if not all(isinstance(database, Path) for database in done.databases):
+        log.info("PostgreSQL keeps traces in its free space, write-ahead log, replicas and backups.")
     log.info("Your exports, backups and saved lists are not changed.")

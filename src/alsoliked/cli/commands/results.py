@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 def results(
-    events: Annotated[str, typer.Argument(metavar="EVENTS", help="A server's event database.")],
+    events: Annotated[
+        str, typer.Argument(metavar="EVENTS", help="A server's event database: a file or an address.")
+    ],
     output: Output,
     placement: Annotated[
         str | None,
@@ -40,6 +42,7 @@ def results(
     """
     output.check(events, model)
     from alsoliked.cli.display.results import show_results
+    from alsoliked.events.stores import location_of
     from alsoliked.placements.results.reading import read_results
 
     found = read_results(events, placement, model)
@@ -48,7 +51,9 @@ def results(
     elif not output.is_for_reading:
         output.emit([_days(found.values())])
     elif not found:
-        log.warning(f"{events} has no placements yet. Create one under Placements in the explorer.")
+        log.warning(
+            f"{location_of(events)} has no placements yet. Create one under Placements in the explorer."
+        )
     else:
         for number, each in enumerate(found.values()):
             if number:

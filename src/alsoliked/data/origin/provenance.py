@@ -85,7 +85,7 @@ class Provenance:
     updates: tuple[Reading, ...] = ()
     """The readings that `update` has made since training, oldest first."""
     event_databases: tuple[str, ...] = ()
-    """The absolute paths of the event databases that were read. No `Reading` lists them."""
+    """The event databases that were read, by absolute path or by address. No `Reading` lists them."""
     permissions: Permissions = UNRESTRICTED
     """What all of the sources allow. A model file's own permissions record this."""
     exports: tuple[Export, ...] = (Export(),)

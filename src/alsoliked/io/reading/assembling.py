@@ -56,12 +56,12 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
             if frame["value"].count() and (top := frame["value"].max()) > highest:  # type: ignore[operator]
                 highest, place = top, batch.place(frame["value"].arg_max() or 0)  # type: ignore[assignment]
     changes_something = use == "update" and not (gathered.is_empty and cancelled.is_empty)
-    if not (gathered.n_rows or events.paths or changes_something):
+    if not (gathered.n_rows or events.given or changes_something):
         raise nothing_left(scan.parts.name, scan.left_out, scan.bad_rows)
     values, feedback = None, None
     if scan.first and has_values and gathered.n_rows:
         values = Values(gathered.values, scan.parts.name, scan.first[1].feedback, place)
-    if events.paths:
+    if events.given:
         options = options if gathered.n_rows else events.implied(options)
         feedback = decide_feedback(values, options) if gathered.n_rows else options.feedback or "implicit"
         events.add_to(gathered, impressions, scan, feedback, options)
@@ -71,7 +71,7 @@ def interactions_of(scan: Scan, options: ReadOptions, events: EventSources, use:
             use == "histories"
             and events.like is not None
             and events.like.scale
-            and not (has_values or events.paths)
+            and not (has_values or events.given)
         ):
             feedback, table.rows.values[:] = "ratings", events.like.scale.high
         if values and options.layout == "wide":

@@ -6,7 +6,6 @@ file do not apply to them. They follow the rows of any files, being newer.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -26,9 +25,10 @@ from alsoliked.events.log import Event, merged_pairs
 from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.served import MADE_UP_USERS, ServedLog
 from alsoliked.events.shown import SHOWN, as_shown_frame
-from alsoliked.events.sqlite import is_event_database, open_for_reading
+from alsoliked.events.stores import Location, distinct, location_of, open_for_reading
 from alsoliked.io.columns.roles import Roles
 from alsoliked.io.options import NO_COLUMN, ReadOptions
+from alsoliked.io.reading.event_inputs import without_event_databases
 from alsoliked.io.reading.gathering import Gathered
 from alsoliked.io.reading.impressions import GatheredImpressions
 from alsoliked.io.reading.scanning import Scan
@@ -44,7 +44,8 @@ _EVENT = pl.Schema([*_COLUMNS.items(), ("id", pl.String), ("kind", pl.String), (
 class EventSources:
     """The event databases of one reading. An event that several of them hold is read once."""
 
-    paths: list[Path]
+    given: list[Location]
+    """The inputs that stand for them."""
     like: Interactions | None
     """The data that the events are to be added to. Those that it holds already are skipped."""
     ledger: EventLedger = field(default_factory=EventLedger)
@@ -60,17 +61,21 @@ class EventSources:
 
         The users that were erased from `like` stay erased. Without `like`, `erasures` says who they are.
         """
-        databases = [file for file in parts.files if not file.member and is_event_database(file.path)]
-        others = [file for file in parts.files if file not in databases]
+        others, databases = without_event_databases(parts)
         ledger = EventLedger(erasures=erasures if like is None else like.provenance.ledger.erasures)
-        return replace(parts, files=others), cls([file.path for file in databases], like, ledger)
+        return others, cls(databases, like, ledger)
+
+    @property
+    def locations(self) -> list[Location]:
+        """Where the databases are, each once."""
+        return distinct(map(location_of, self.given))
 
     def implied(self, options: ReadOptions) -> ReadOptions:
         """Fill in the feedback and scale of `options` from the first database, for when no file has rows.
 
         They are those of the model for which the latest event with a value was posted.
         """
-        with open_for_reading(self.paths[0]) as database:
+        with open_for_reading(self.locations[0]) as database:
             feedback, scale = ("implicit", None) if _is_off(options.value_col) else database.last_posted_for()
         if options.scale or options.event_weights or options.feedback not in (None, feedback):
             return replace(options, feedback=options.feedback or ("ratings" if options.scale else "implicit"))
@@ -89,8 +94,8 @@ class EventSources:
         kinds = options.kinds(None if self.like is None else self.like.event_kinds)
         known = EventLedger() if self.like is None else self.like.provenance.ledger
         unused = [role for role in ("value", "time") if _is_off(options.column(role))]
-        for path in self.paths:  # an erasure in any of them holds for all
-            with open_for_reading(path) as database:
+        for location in self.locations:  # an erasure in any of them holds for all
+            with open_for_reading(location) as database:
                 self.ledger = self.ledger.merged(EventLedger(erasures=database.erasures()))
                 self.merges.add(merged_pairs(database.changes("merge")))
         before, n_served = gathered.n_rows, 0
@@ -100,8 +105,8 @@ class EventSources:
             scan.kinds.update(event.kind for event in events if event.kind)
 
         wants_impressions = scan.keeps_impressions and "time" not in unused
-        for path in self.paths:
-            with open_for_reading(path) as database, progress.task("Reading events"):
+        for location in self.locations:
+            with open_for_reading(location) as database, progress.task("Reading events"):
                 learner = Learner(feedback, scale, kinds, known.merged(self.ledger))
                 pending = PendingEvents(database, learner)
                 for events in pending.batches(add_impressions if wants_impressions else None):
@@ -127,8 +132,8 @@ class EventSources:
     def posts(self) -> pl.DataFrame:
         """The changes to the catalogue that the databases hold, as in `Listing.posts`."""
         changes = []
-        for path in self.paths:
-            with open_for_reading(path) as database:
+        for location in self.locations:
+            with open_for_reading(location) as database:
                 changes += database.changes("item")
         return posts_of((change.subject, change.body, change.received) for change in changes)
 

@@ -12,17 +12,19 @@ from typing import Any
 
 from alsoliked.addresses import Address
 from alsoliked.data.origin.provenance import FILE_OPTIONS, Provenance, Reading
+from alsoliked.events.stores import Location, distinct, location_of
 from alsoliked.io.options import ReadOptions
 from alsoliked.io.sources.paths import entries_of, input_files, is_file_source, written_at
 from alsoliked.permissions import PRIVATE, UNRESTRICTED, Permissions
 
 
-def provenance_of(source: object, options: ReadOptions, event_databases: Sequence[Path]) -> Provenance:
+def provenance_of(source: object, options: ReadOptions, event_databases: Sequence[Location]) -> Provenance:
     """Record the files, options and permissions of a reading, so that `retrain` can repeat it.
 
-    `event_databases` are those of the source's files that are event databases, which are recorded apart.
+    `event_databases` are those of the source's parts that are event databases, which are recorded apart.
     """
-    databases = tuple(_absolute(path) for path in event_databases)
+    set_apart = set(map(_name, event_databases))
+    databases = tuple(map(_name, distinct(map(location_of, event_databases))))
     names = [] if isinstance(source, list) and not source else _rereadable_names(source)
     given = options.given()
     permissions = permissions_of(source) & permissions_of(given.get("users"))
@@ -30,7 +32,7 @@ def provenance_of(source: object, options: ReadOptions, event_databases: Sequenc
         if files := _rereadable_names(given.pop(name, None)):
             given[name] = files
     given = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
-    sources = None if names is None else _as_pattern([name for name in names if name not in databases])
+    sources = None if names is None else _as_pattern([name for name in names if name not in set_apart])
     reading = Reading(sources, given)
     return Provenance(replace(reading, written_at=written_at(reading.files)), (), databases, permissions)
 
@@ -86,6 +88,10 @@ def _as_pattern(names: list[str]) -> list[str]:
     }
     is_series = len(files) > 1 and len(patterns) == 1 and input_files(*patterns) == files
     return [*patterns] if is_series else names
+
+
+def _name(database: Location) -> str:
+    return _absolute(database) if isinstance(database, Path) else str(database)
 
 
 def _with_absolute_path(address: Address) -> Address:

@@ -151,7 +151,7 @@ def _read(
             parts = as_remembered(parts, source, like)
             if use == "update" and parts.files:
                 parts = without_learnt_files(parts, like)
-                if not (parts.files or parts.addresses or events.paths):
+                if not (parts.files or parts.addresses or events.given):
                     return _without_rows(like, options)
             options = parts.request.options
         scan = Scan(
@@ -163,14 +163,14 @@ def _read(
         )
         data = interactions_of(scan, options, events, use)
         # New rows may be nothing but returns, and a server may have had no events since the last update.
-        if not len(data) and not (is_addition and (data.log is not None or events.paths)):
+        if not len(data) and not (is_addition and (data.log is not None or events.given)):
             raise nothing_left(scan.parts.name, data.report.dropped, scan.bad_rows)
         assert scan.first is not None
         if not is_addition:  # a day's new rows may have any shape
             check_plausible(data, scan)
         roles = scan.first[1]
         provenance = replace(
-            provenance_of(source, options, events.paths),
+            provenance_of(source, options, events.given),
             exports=data.provenance.exports,
             ledger=events.ledger,
             first_table=first_table_of(scan),
@@ -183,7 +183,7 @@ def _read(
         )
     announce(data, scan)
     if like is None and data.feedback == "implicit":
-        warn_of_unused_aliases(data, scan.kinds, has_database=bool(events.paths))
+        warn_of_unused_aliases(data, scan.kinds, has_database=bool(events.given))
     return data
 
 

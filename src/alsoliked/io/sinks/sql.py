@@ -9,7 +9,8 @@ import polars as pl
 
 from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError
-from alsoliked.events.sqlite import is_event_database
+from alsoliked.events import postgresql_tables
+from alsoliked.events.stores import is_event_database
 from alsoliked.files import is_database
 from alsoliked.io.databases.connection import Connection, batch_rows, connected
 from alsoliked.io.databases.table_comments import mark
@@ -46,6 +47,8 @@ def output_address(output: str | os.PathLike[str], table: str | None) -> Address
         raise AlsoLikedError(f"{shown(table)} cannot name a table; choose up to {_LONGEST_NAME} letters")
     if address.path and is_event_database(address.path):
         raise AlsoLikedError(f"{address.name} is a server's event database; write to another one")
+    if address.system == "postgresql" and table.rpartition(".")[2] in postgresql_tables.TABLES:
+        raise AlsoLikedError(f"a server keeps its events in {shown(table)}; give --output-table another name")
     return replace(address, table=table)
 
 

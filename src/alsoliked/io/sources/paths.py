@@ -163,7 +163,7 @@ def written_at(source: object) -> float:
     """When the newest file of `source` was written: now for a database server, and 0 if it has no file."""
     now, times = time.time(), [0.0]
     for part in entries_of(source):
-        address = part if isinstance(part, Address) else Address.parse(part)
+        address = Address.parse(part)
         if address and not address.path:
             return now
         file = address.path if address else part.path if isinstance(part, File) else part
@@ -180,7 +180,7 @@ def located(source: Any) -> Iterator[Found]:
     with ExitStack() as stack:
         found = Found()
         for part in entries_of(source):
-            address = part if isinstance(part, Address) else Address.parse(part)
+            address = Address.parse(part)
             if address and (address.table or not address.path):
                 if address.path:
                     _matches(address.path)  # which says so if there is no such file

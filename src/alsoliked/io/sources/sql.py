@@ -6,6 +6,7 @@ from contextlib import closing
 
 from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError, unknown
+from alsoliked.events import postgresql_tables
 from alsoliked.io.databases.connection import Connection, connected
 from alsoliked.io.databases.table_comments import holds_results
 from alsoliked.io.limits import check_columns
@@ -65,7 +66,7 @@ def _find_table(database: Connection, address: Address, asked: str | None, optio
     """
     table = database.table_name(asked or "")
     comments = database.tables(table.schema)
-    names = list(comments)
+    names = [name for name in comments if name not in postgresql_tables.TABLES]  # an event log's own
     if asked is None:  # results that were written here later must not change which table is read
         names = [name for name in names if not holds_results(comments[name])] or names
     if asked is None and len(names) != 1:

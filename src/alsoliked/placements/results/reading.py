@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 import polars as pl
 
@@ -11,7 +10,7 @@ from alsoliked.data.event_kinds import PURCHASE
 from alsoliked.errors import AlsoLikedError, NotFoundError, unknown
 from alsoliked.events.log import EventLog
 from alsoliked.events.served import MADE_UP_NOTE, MODEL_NOTE
-from alsoliked.events.sqlite import open_for_reading
+from alsoliked.events.stores import location_of, open_for_reading
 from alsoliked.model.loading import load
 from alsoliked.model.recommender import Recommender
 from alsoliked.placements.results.attribution import WINDOW_DAYS, attributed, named_clicks
@@ -37,11 +36,11 @@ def read_results(
     """The results of one placement or of all, by name.
 
     Args:
-        events: The event database.
+        events: The event database, by its path or address.
         placement: A placement's name.
         model: The model whose exports' purchases count. By default, the one last served with the database.
     """
-    with open_for_reading(Path(events).expanduser()) as log:
+    with open_for_reading(location_of(events)) as log:
         names = placement_names(log) if placement is None else [placement]
         return results(log, _last_served(log) if model is None else load(model, mmap=True), names)
 

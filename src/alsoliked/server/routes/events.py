@@ -8,7 +8,7 @@ from alsoliked.events.log import Event
 from alsoliked.model.history_entries import weight_of_kind
 from alsoliked.placements.results.attribution import keep_earnings_of
 from alsoliked.server.access import Access
-from alsoliked.server.event_database import tell_the_models_readers
+from alsoliked.server.event_database import is_known_elsewhere, left_in_unused_space, tell_the_models_readers
 from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT
 from alsoliked.server.page_events import from_page
 from alsoliked.server.requests import NewEvent, NewEvents, UserInPath
@@ -59,14 +59,19 @@ def erase_user(context: Context, id: UserInPath) -> Erasure:
     keep_earnings_of(ids := current.events.ids_of([id]), current.events, current.loaded.log.state.model)
     erased = current.events.erase([id])
     current.metrics.users_erased.inc()
-    awaiting, is_in_model = [], False
+    awaiting, is_in_model = list[str](), False
     if not erased.is_scrubbed:
-        awaiting.append("The next update or retrain wipes their id from unused parts of the event database.")
+        awaiting += left_in_unused_space(current.settings.events)
     for served in current.served.values():
         path, data = served.source.path, served.loaded.model.data
         the_model = f"the model {served.source.name!r}" if current.settings.models else "the model"
         if not tell_the_models_readers(current.settings, current.events, path, data.provenance, ids):
             awaiting.append(f"Commands that open {the_model} leave them out only after `alsoliked forget`.")
+        if not is_known_elsewhere(current.settings, data.provenance):
+            awaiting.append(
+                f"Other machines' copies of {the_model} have not learnt from this event database, so name it "
+                "in their next update, retrain or forget."
+            )
         if max(data.users.each_position(ids)) >= 0:
             is_in_model = True
             awaiting += [
