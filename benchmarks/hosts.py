@@ -10,6 +10,7 @@ and nginx. It exits with 1 if an acknowledged event is lost or doubled, or the h
 import argparse
 import http.client
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -96,12 +97,20 @@ class Host:
     @contextmanager
     def swapped(self) -> Iterator[None]:
         """Its model learns the events so far, so that the hosts are on different models."""
-        label, file = ask(self.port, "/v1/model")["label"], str(self._model_file)
+        label, file = self._label(), str(self._model_file)
         subprocess.run(
             [sys.executable, "-c", SERVE, "update", file, self._database, "-o", file, "-q"], check=True
         )
-        wait_until(lambda: ask(self.port, "/v1/model")["label"] != label)
+        wait_until(lambda: self._label() != label)
         yield
+
+    def serve_as(self, other: "Host") -> None:
+        """Swap to the model of the `other` host."""
+        Path(shutil.copy(other._model_file, self._model_file.with_suffix(".new"))).replace(self._model_file)
+        wait_until(lambda: self._label() == other._label())
+
+    def _label(self) -> str:
+        return ask(self.port, "/v1/model")["label"]
 
     def _start(self) -> None:
         options = ["--events", self._database, "--port", str(self.port)]
@@ -159,7 +168,7 @@ class Clients:
                 (self.delays if n_outages == self.n_outages else self.held_up).append(
                     time.perf_counter() - start
                 )
-            if self.stop.wait(0.0 + PAUSE * (number % 7)):  # uneven, so as not to keep step with the hosts
+            if self.stop.wait(PAUSE * (number % 7)):  # uneven, so as not to keep step with the hosts
                 return
 
     def _timed(self, kind: str, path: str, body: object = None) -> bool:
@@ -170,7 +179,9 @@ class Clients:
 
 
 def shop() -> al.Model:
-    rows = [(f"user-{user}", f"item-{(7 * user + step) % ITEMS}") for user in range(1000) for step in range(8)]
+    rows = [
+        (f"user-{user}", f"item-{(7 * user + step) % ITEMS}") for user in range(1000) for step in range(8)
+    ]
     return al.fit(pl.DataFrame(rows, ["user", "item"], orient="row"), "item-knn")
 
 
@@ -202,7 +213,11 @@ def report_requests(clients: Clients, phases: list[str]) -> None:
         cells = [phase]
         for kind in ("lists", "posts"):
             failures, seconds = zip(*clients.requests[phase, kind] or [(False, 0)], strict=True)
-            cells += [f"{len(clients.requests[phase, kind]):,}", f"{sum(failures):,}", f"{max(seconds):.2f} s"]
+            cells += [
+                f"{len(clients.requests[phase, kind]):,}",
+                f"{sum(failures):,}",
+                f"{max(seconds):.2f} s",
+            ]
         print(f"| {' | '.join(cells)} |")
     if delays := clients.delays:
         print(
@@ -263,7 +278,11 @@ def main(arguments: list[str] | None = None) -> int:
         phases = {"all is well": nullcontext, "host 1 swaps": hosts[0].swapped, **outages}
         phases["host 2 swaps"] = hosts[1].swapped
         names, seconds = (list(phases)[1:4], 0.3) if is_quick else (list(phases), 4)
-        jobs = [clients.browse, clients.time_delays, *(partial(clients.post, each) for each in range(POSTERS))]
+        jobs = [
+            clients.browse,
+            clients.time_delays,
+            *(partial(clients.post, each) for each in range(POSTERS)),
+        ]
         with ThreadPoolExecutor(len(jobs)) as threads:
             clients.phase = names[0]
             traffic = [threads.submit(job) for job in jobs]

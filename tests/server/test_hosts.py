@@ -208,3 +208,14 @@ def test_a_signal_ends_a_host_whose_database_hangs(model, database, tmp_path):
         with database.hanging():
             shelf(server, "last", "u1")
             assert server.stop() == 0
+
+
+def test_the_benchmark_finds_no_event_lost_or_doubled(database, nginx_path, capsys):
+    from benchmarks import hosts
+
+    assert hosts.main(["--quick"]) == 0
+    rows = [
+        line.split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| the log")
+    ]
+    ((_, acknowledged, stored, *_),) = rows
+    assert acknowledged == stored != "0"
