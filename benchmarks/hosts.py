@@ -98,9 +98,9 @@ class Host:
     def swapped(self) -> Iterator[None]:
         """Its model learns the events so far, so that the hosts are on different models."""
         label, file = self._label(), str(self._model_file)
-        subprocess.run(
-            [sys.executable, "-c", SERVE, "update", file, self._database, "-o", file, "-q"], check=True
-        )
+        command = [sys.executable, "-c", SERVE, "update", file, self._database, "-o", file]
+        if (update := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+            raise SystemExit(update.stderr)
         wait_until(lambda: self._label() != label)
         yield
 
@@ -128,8 +128,8 @@ class Clients:
         self.requests: dict[tuple[str, str], list[tuple[bool, float]]] = defaultdict(list)
         """Whether each request failed, and its seconds, by its phase and kind."""
         self.delays: list[float] = []
-        self.held_up: list[float] = []
-        """The delays of writes that were acknowledged just before the database or the other host went."""
+        self.n_held_up = 0
+        """How many timed writes were acknowledged just before the database or the other host went."""
         self.n_outages = 0
 
     def post(self, client: int) -> None:
@@ -165,9 +165,10 @@ class Clients:
             if ask(reader, "/healthz") and ask(writer, "/v1/events", [{"user": user, "item": "item-0"}]):
                 start = time.perf_counter()
                 wait_until(partial(is_personal, reader, user))
-                (self.delays if n_outages == self.n_outages else self.held_up).append(
-                    time.perf_counter() - start
-                )
+                if n_outages == self.n_outages:
+                    self.delays.append(time.perf_counter() - start)
+                else:
+                    self.n_held_up += 1
             if self.stop.wait(PAUSE * (number % 7)):  # uneven, so as not to keep step with the hosts
                 return
 
@@ -224,8 +225,8 @@ def report_requests(clients: Clients, phases: list[str]) -> None:
             f"\nFrom a write until the other host's list shows it: median {statistics.median(delays):.2f} s, "
             f"worst {max(delays):.2f} s, over {len(delays):,} writes."
         )
-    if held_up := clients.held_up:
-        print(f"Another {len(held_up)} met the start of an outage, and took up to {max(held_up):.2f} s.")
+    if clients.n_held_up:
+        print(f"Another {clients.n_held_up} came just before an outage, and were shown once it was over.")
 
 
 def report_events(acknowledged: list[tuple[str, str]], database: str, hosts: list[int]) -> bool:
