@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import secrets
 import sys
 import time
@@ -35,6 +36,11 @@ def previous_model(path: str | os.PathLike[str]) -> Path:
 def default_events(model: str | os.PathLike[str]) -> Path:
     """Where a server keeps the events of a model file, unless it is told another place."""
     return Path(f"{Path(model).expanduser()}.events.db")
+
+
+def is_url(text: str) -> bool:
+    """Whether this is an address such as s3://models/shop.model, and not a path."""
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+]+://", text))
 
 
 def is_database(path: str | os.PathLike[str]) -> bool:

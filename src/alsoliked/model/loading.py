@@ -35,10 +35,16 @@ def _without_users(model: Model, erasures: dict[int, float], lenient: bool) -> M
     return Model(with_erasures(model.contents, erasures), lenient=lenient)
 
 
-def known_databases(path: str | os.PathLike[str], provenance: Provenance) -> list[Path]:
-    """The usual event database of a model file, and those that it has learnt from. Any may be gone."""
+def known_databases(path: str | os.PathLike[str] | None, provenance: Provenance) -> list[Path]:
+    """The usual event database of a model file, and those that it has learnt from. Any may be gone.
+
+    A model that comes from a URL has no `path`, and so no usual database.
+    """
+    learnt_from = list(map(Path, provenance.event_databases))
+    if path is None:
+        return learnt_from
     served_as = str(Path(path).expanduser().resolve()).removesuffix(".previous")  # `path` may be a link
-    return [default_events(path), default_events(served_as), *map(Path, provenance.event_databases)]
+    return [default_events(path), default_events(served_as), *learnt_from]
 
 
 def erasures_in(databases: Iterable[Path]) -> dict[int, float]:

@@ -24,7 +24,7 @@ def card_of(model: Model, source: ModelSource) -> Card:
     columns = [catalogue.column(name) for name in catalogue.columns if name != "title"] if catalogue else []
     amounts = [column.name for column in columns if _is_amount(column)]
     return Card(
-        name=source.path.name,
+        name=source.location.name,
         spec=model.spec,
         feedback=data.feedback,
         scale=RatingScale(

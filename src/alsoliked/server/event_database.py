@@ -1,7 +1,8 @@
 """The server's event database, and how it is kept in step with the models."""
 
+import os
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from alsoliked.data.origin.ledger import EventLedger, user_digest
@@ -10,6 +11,7 @@ from alsoliked.events.log import EventLog, StorageError
 from alsoliked.events.sqlite import open_log
 from alsoliked.files import default_events
 from alsoliked.model.loading import erasures_in, known_databases
+from alsoliked.permissions import PRIVATE
 from alsoliked.placements.results.attribution import keep_earnings_of
 from alsoliked.server.model_source import ModelVersion
 from alsoliked.server.settings import Settings
@@ -22,13 +24,17 @@ def open_events(settings: Settings, versions: Iterable[ModelVersion]) -> EventLo
         provenance = model.data.provenance
         if not path.exists() and len(provenance.ledger.keys) and _is_among(path, provenance.event_databases):
             raise StorageError(
-                f"{source.path} has learnt events from {path}, which is no longer there; put it back with "
+                f"{source.location} has learnt events from {path}, which is no longer there; put it back with "
                 "`alsoliked restore` or, to go on without those events, put an empty file in its place"
             )
     # Events are as private as the model's histories. Its file may be away when a worker is restarted.
-    private_like = settings.model_path if settings.model_path.exists() else None
+    private_like = settings.sources[0].path
+    if private_like is None:  # a URL has no permissions to go by
+        with suppress(OSError):  # it is there already, or opening it will say what is wrong
+            os.close(PRIVATE.create(path))
+        private_like = path
     try:
-        return open_log(path, private_like=private_like)
+        return open_log(path, private_like=private_like if private_like.exists() else None)
     except StorageError as error:
         raise StorageError(f"{error.template} (--events says where events are kept)") from error
 
@@ -48,7 +54,7 @@ def adopt_erasures(settings: Settings, events: EventLog, version: ModelVersion) 
 
 
 def tell_the_models_readers(
-    settings: Settings, events: EventLog, model_path: Path, provenance: Provenance, ids: list[str]
+    settings: Settings, events: EventLog, model_path: Path | None, provenance: Provenance, ids: list[str]
 ) -> bool:
     """See that whoever opens a model's file learns that `events` has erased `ids`. False if that fails.
 
@@ -57,6 +63,8 @@ def tell_the_models_readers(
     """
     if _is_among(settings.events_path, known_databases(model_path, provenance)):
         return True
+    if model_path is None:  # a model at a URL has no usual database
+        return False
     try:
         erased_at = max(events.erasures(list(map(user_digest, ids))).values())
         with closing(open_log(default_events(model_path), private_like=model_path)) as usual:

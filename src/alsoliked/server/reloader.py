@@ -25,8 +25,8 @@ _FIRST_RETRY, _LONGEST_RETRY = 1, 300  # seconds
 
 Swap = Callable[[ModelSource], str]
 """Loads the model that a source now holds, starts serving it, and gives its SPEC."""
-NoteFailure = Callable[[str, str], None]
-"""Is told the name of a model that could not be swapped, and why."""
+NoteFailure = Callable[[str, str | None], None]
+"""Is told the name of a model that could not be swapped, and why. None says that all is well again."""
 
 
 @dataclass
@@ -52,7 +52,10 @@ class CurrentModel:
         try:
             self.token_key = settings.key or self.events.identity()
             """What signs tokens. The log's random id can stand in for a key, since every worker has it."""
-            self.lists = ListRecorder(self.events.served, str(versions[0].source.path.absolute()))
+            main = versions[0].source
+            self.lists = ListRecorder(
+                self.events.served, str(main.path.absolute() if main.path else main.location)
+            )
             for version in versions:
                 self.served[version.source.name] = ServedModel(version.source, self._warmed(version))
         except BaseException:
@@ -71,7 +74,7 @@ class CurrentModel:
         gc.collect()  # serving makes so little garbage that an old model in a cycle could stay for days
         return version.model.spec
 
-    def note_failure(self, name: str, reason: str) -> None:
+    def note_failure(self, name: str, reason: str | None) -> None:
         """Record the `reason` why the file of the model `name` is not the one being served."""
         self.served[name].swap_error = reason
 
@@ -93,13 +96,26 @@ class ModelReloader:
         self._source, self._metrics = source, metrics
         self._seen = self._tried = source.signature()
         self._failure: str | None = None
+        self._outage: str | None = None
         self._retry_at, self._retry_delay = math.inf, _FIRST_RETRY
 
     def poll(self, swap: Swap, note_failure: NoteFailure) -> None:
         """Check the file once. Swap if it has changed and then stayed the same, or if a retry is due.
 
-        A failure is noted once for each file and cause.
+        A failure is noted once for each file and cause. So is a store's outage, during which nothing is tried.
         """
+        source = self._source
+        before, self._outage = self._outage, source.outage
+        if self._outage:
+            if self._outage != before:
+                self._report(self._outage, note_failure)
+            return
+        if before:
+            note_failure(source.name, self._failure)
+            log.info(f"{source.location} can be read again.")
+        self._swap_if_due(swap, note_failure)
+
+    def _swap_if_due(self, swap: Swap, note_failure: NoteFailure) -> None:
         source = self._source
         before, self._seen = self._seen, source.signature()
         if self._seen != before:  # it may still be being copied
@@ -119,15 +135,18 @@ class ModelReloader:
             self._retry_at = time.monotonic() + self._retry_delay
             if (reason := str(error) or type(error).__name__) != self._failure:
                 self._failure = reason
-                self._metrics.model_swap_failures.inc()
-                note_failure(source.name, reason)
-                is_expected = isinstance(error, AlsoLikedError | MemoryError)
-                which = "" if source.name == MAIN else f" {source.name!r}"
-                log.error(f"Still serving the previous model{which}: {reason}", exc_info=not is_expected)
+                self._report(reason, note_failure, isinstance(error, AlsoLikedError | MemoryError))
         else:
-            self._retry_at = math.inf
+            self._retry_at, self._failure = math.inf, None
             self._metrics.model_swaps.inc()
-            log.info(f"Now serving the new {source.path}: {spec}")
+            log.info(f"Now serving the new {source.location}: {spec}")
+
+    def _report(self, reason: str, note_failure: NoteFailure, is_expected: bool = True) -> None:
+        name = self._source.name
+        self._metrics.model_swap_failures.inc()
+        note_failure(name, reason)
+        which = "" if name == MAIN else f" {name!r}"
+        log.error(f"Still serving the previous model{which}: {reason}", exc_info=not is_expected)
 
 
 @contextmanager

@@ -6,13 +6,13 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
-from alsoliked.files import default_events
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import log, shown_by
 from alsoliked.ranking.filters import one_or_many
-from alsoliked.server.model_source import ModelSource, NamedPaths, checked_paths
+from alsoliked.server.model_source import ModelSource, NamedPaths, checked_paths, location_of, usual_events
 from alsoliked.server.reloader import CurrentModel, ModelReloader, polling
 from alsoliked.server.settings import PUBLIC_KEY_VARIABLE, Settings, origin_of
 from alsoliked.server.transport import listening
@@ -39,7 +39,7 @@ def serve(
     The keys come from the environment variables ALSOLIKED_API_KEY and ALSOLIKED_PUBLIC_KEY.
 
     Args:
-        model_path: The model's file.
+        model_path: The model's file, or its s3://, gs://, az:// or https:// URL.
         host: The address to listen on. Any but loopback needs ALSOLIKED_API_KEY.
         port: The port to listen on; 0 takes any free one.
         events: The database of posted events. By default, the model's name with `.events.db` added.
@@ -52,10 +52,10 @@ def serve(
         public_column: The columns of the catalogue that the public may see and filter by, besides the id
             and the title.
     """
-    path = Path(model_path).expanduser()
+    path = location_of(model_path)
     settings = Settings(
         model_path=path,
-        events_path=default_events(path) if events is None else Path(events).expanduser(),
+        events_path=usual_events(path) if events is None else Path(events).expanduser(),
         host=host,
         workers=workers,
         origins=frozenset(map(origin_of, one_or_many(allow_origin))),
@@ -78,7 +78,13 @@ def serve(
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     # The port is claimed first, so that a mistake need not wait for the model, and opened once that is warm.
-    with listening.bind(host, port, has_key=bool(settings.key)) as listener, single_threaded_blas():
+    with (
+        listening.bind(host, port, has_key=bool(settings.key)) as listener,
+        single_threaded_blas(),
+        ExitStack() as watching,
+    ):
+        for source in settings.sources:
+            watching.enter_context(source.watched())
         gc.freeze()  # what the imports made is never garbage, and scanning it would stall requests
         try:
             (supervise if workers > 1 else _serve_in_this_process)(settings, listener, announce)

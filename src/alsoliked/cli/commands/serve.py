@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from alsoliked.cli.options import ModelFile
-
 
 def serve(
-    model_file: ModelFile,
+    model_file: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A model file, or its s3://, gs://, az:// or https:// URL.")
+    ],
     host: Annotated[
         str,
         typer.Option("--host", metavar="HOST", help="Any address but loopback needs ALSOLIKED_API_KEY set."),
@@ -52,6 +52,7 @@ def serve(
         alsoliked serve movies.model --open
         alsoliked serve movies.model --allow-origin https://shop.example --public-column genres
         alsoliked serve movies.model --model new=new.model
+        alsoliked serve s3://models/movies.model --events events.db
         alsoliked update movies.model movies.model.events.db -o movies.model
     """
     from alsoliked import server

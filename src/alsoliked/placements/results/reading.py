@@ -12,6 +12,7 @@ from alsoliked.errors import AlsoLikedError, NotFoundError, unknown
 from alsoliked.events.log import EventLog
 from alsoliked.events.served import MADE_UP_NOTE, MODEL_NOTE
 from alsoliked.events.sqlite import open_for_reading
+from alsoliked.files import is_url
 from alsoliked.model.loading import load
 from alsoliked.model.recommender import Recommender
 from alsoliked.placements.results.attribution import WINDOW_DAYS, attributed, named_clicks
@@ -130,6 +131,8 @@ def _last_served(log: EventLog) -> Recommender | None:
     if (path := log.served.notes().get(MODEL_NOTE)) is None:
         return None
     try:
+        if is_url(path):
+            raise AlsoLikedError(f"The server's model is at {path}, so download it first.")
         return load(path, mmap=True)
     except AlsoLikedError as error:
         messages.warning(f"Purchases that are only in exports are left out; give --model. {error.template}")

@@ -73,6 +73,10 @@ def erase_user(context: Context, id: UserInPath) -> Erasure:
                 f"The next update or retrain removes their id and history from the file of {the_model}.",
                 f"The next retrain removes their share of what {the_model} has learnt about items.",
             ]
+            if path is None:
+                awaiting.append(
+                    f"Upload the new file to {served.source.location}, and delete any older versions there."
+                )
     return Erasure(
         user=current.loaded.user_id(id), events_deleted=erased.events, in_model=is_in_model, awaiting=awaiting
     )

@@ -103,7 +103,7 @@ class _Supervisor:
         self._shared = SharedMemory(settings, self._memory, place=settings.workers)
         self._reloaders = [ModelReloader(source, self._shared.metrics) for source in settings.sources]
         self._copies: dict[str, IO[bytes]] = {}  # of the files being served, in the order of the sources
-        self._swap_errors: dict[str, str] = {}
+        self._swap_errors: dict[str, str | None] = {}
         self._workers: list[_WorkerProcess] = []
         self.is_stopping = False
 
@@ -168,7 +168,7 @@ class _Supervisor:
         self._swap_errors.pop(source.name, None)
         return spec
 
-    def _note_failure(self, name: str, reason: str) -> None:
+    def _note_failure(self, name: str, reason: str | None) -> None:
         """Tell every worker why the model `name` could not be swapped, so that it can report that."""
         self._swap_errors[name] = reason
         for worker in self._workers:

@@ -33,7 +33,7 @@ class Worker:
         self._server: HttpServer | None = None
         self._may_run, self._is_answering = threading.Event(), threading.Event()
 
-    def start(self, *files: int, logs_notices: bool, swap_errors: dict[str, str]) -> None:
+    def start(self, *files: int, logs_notices: bool, swap_errors: dict[str, str | None]) -> None:
         """Warm up every model, and return once requests are answered.
 
         Args:
@@ -57,7 +57,7 @@ class Worker:
         with notices(shown=logs_notices):
             return self._current.swap_to(source.load_copy(file))
 
-    def note_failure(self, name: str, reason: str) -> None:
+    def note_failure(self, name: str, reason: str | None) -> None:
         """As `CurrentModel.note_failure`."""
         assert self._current
         self._current.note_failure(name, reason)
