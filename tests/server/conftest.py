@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import alsoliked as al
 from alsoliked.io.sample import write_sample
 from tests.server.browsers import browser, page  # noqa: F401 - they are fixtures
+from tests.server.object_store import object_store  # noqa: F401
 from tests.server.patience import PATIENCE, PATIENT_SERVER
 
 NOTES = {
@@ -33,8 +34,8 @@ NOTES = {
 
 
 class Server:
-    def __init__(self, model_file, *options, key=None, public_key=None, prelude="", port=0):
-        """`prelude` is Python that runs in the server's process first."""
+    def __init__(self, model_file, *options, key=None, public_key=None, prelude="", port=0, model_url=None):
+        """`prelude` is Python that runs in the server's process first. A `model_url` replaces the file."""
         self.model_file, self.key, self.public_key = model_file, key, public_key
         self.events_file = model_file.with_name(f"{model_file.name}.events.db")
         self._log = model_file.with_name(f"{time.monotonic_ns()}.log")
@@ -43,7 +44,7 @@ class Server:
             "-c",
             f"{PATIENT_SERVER}\n{prelude}\nfrom alsoliked.cli import main; main()",
             "serve",
-            model_file,
+            model_url or model_file,
         ]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
@@ -51,7 +52,7 @@ class Server:
                 stderr=log,
                 env=os.environ | {"ALSOLIKED_API_KEY": key or "", "ALSOLIKED_PUBLIC_KEY": public_key or ""},
             )
-        self.url = self.wait_for_log(r"(http://127\.0\.0\.1:\d+)/")[1]
+        self.url = self.wait_for_log(r" at (http://127\.0\.0\.1:\d+)/")[1]
         self.address = ("127.0.0.1", int(self.url.rpartition(":")[2]))
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.http = httpx.Client(

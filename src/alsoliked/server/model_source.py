@@ -19,7 +19,7 @@ from alsoliked.server.remote_file import RemoteFile
 MAIN = "default"
 """The name of the main model, which answers every request that names no other."""
 
-Location = Path | RemoteFile
+ModelLocation = Path | RemoteFile
 """Where a model's file is."""
 
 NamedPaths = Mapping[str, str | os.PathLike[str]] | str | Iterable[str]
@@ -38,7 +38,7 @@ class ModelSource:
     """
 
     name: str
-    location: Location
+    location: ModelLocation
 
     @property
     def path(self) -> Path | None:
@@ -122,24 +122,24 @@ class ModelVersion(NamedTuple):
     checksum: str
 
 
-def location_of(model: str | os.PathLike[str]) -> Location:
+def model_location(model: str | os.PathLike[str]) -> ModelLocation:
     """Where the model is that the user has given as a path or a URL."""
     return RemoteFile(model) if isinstance(model, str) and is_url(model) else Path(model).expanduser()
 
 
-def usual_events(location: Location) -> Path:
+def usual_events(location: ModelLocation) -> Path:
     """The default event database. That of a URL is in the current folder, and is named after the URL."""
     if isinstance(location, Path):
         return default_events(location)
     return default_events(re.sub(r"[^\w.]+", "-", str(location).partition("://")[2]))
 
 
-def checked_paths(models: NamedPaths) -> dict[str, Location]:
+def checked_paths(models: NamedPaths) -> dict[str, ModelLocation]:
     """The file of each further model, by its name. Raises an error for a bad name or a missing local file."""
     pairs = models.items() if isinstance(models, Mapping) else map(_name_and_path, one_or_many(models))
-    locations: dict[str, Location] = {}
+    locations: dict[str, ModelLocation] = {}
     for name, path in pairs:
-        location = location_of(path)
+        location = model_location(path)
         if not (isinstance(name, str) and NAME.fullmatch(name)):
             raise AlsoLikedError(f"{name!r} cannot be the name of a model: {NAME_RULE}")
         if name.lower() == MAIN:

@@ -106,9 +106,8 @@ class RemoteFile:
                 f"serving {self} needs obstore, which is not installed; run pip install 'alsoliked[cloud]'"
             ) from None
         parts = self._parts
-        for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT") * (parts.scheme == "s3"):
-            if name in os.environ and not re.fullmatch(r"https?://\S+", os.environ[name]):  # obstore panics
-                raise AlsoLikedError(f"{name} must be an address such as https://store.example:9000")
+        if parts.scheme == "s3":
+            _check_aws_variables()
         # A cloud's own endpoints use TLS, so a bucket is read without it only where the user has said so.
         client: ClientConfig = {**_TIMEOUTS, "allow_http": parts.scheme != "https"}
         if parts.username:
@@ -162,6 +161,17 @@ class RemoteFile:
             if self._download:
                 self._download.close()
             self._download = download
+
+
+def _check_aws_variables() -> None:
+    """Refuse the slips that make obstore panic, where it would otherwise raise an error."""
+    for name, value in os.environ.items():
+        if re.fullmatch("AWS_ENDPOINT(_URL(_S3)?)?", name) and not re.fullmatch(r"https?://\S+", value):
+            raise AlsoLikedError(f"{name} must be an address such as https://store.example:9000, or be unset")
+        if re.fullmatch("AWS_(ACCESS_KEY_ID|SESSION_TOKEN|(DEFAULT_)?REGION)", name) and re.search(
+            r"\s", value
+        ):
+            raise AlsoLikedError(f"{name} holds a space or a line break; take that out")
 
 
 def _explained(error: Exception) -> str:

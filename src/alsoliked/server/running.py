@@ -12,7 +12,7 @@ from pathlib import Path
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import log, shown_by
 from alsoliked.ranking.filters import one_or_many
-from alsoliked.server.model_source import ModelSource, NamedPaths, checked_paths, location_of, usual_events
+from alsoliked.server.model_source import ModelSource, NamedPaths, checked_paths, model_location, usual_events
 from alsoliked.server.reloader import CurrentModel, ModelReloader, polling
 from alsoliked.server.settings import PUBLIC_KEY_VARIABLE, Settings, origin_of
 from alsoliked.server.transport import listening
@@ -52,7 +52,7 @@ def serve(
         public_column: The columns of the catalogue that the public may see and filter by, besides the id
             and the title.
     """
-    path = location_of(model_path)
+    path = model_location(model_path)
     settings = Settings(
         model_path=path,
         events_path=usual_events(path) if events is None else Path(events).expanduser(),

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from alsoliked.errors import AlsoLikedError
-from alsoliked.server.model_source import MAIN, Location, ModelSource
+from alsoliked.server.model_source import MAIN, ModelLocation, ModelSource
 from alsoliked.tokens import KEY_VARIABLE
 
 PUBLIC_KEY_VARIABLE = "ALSOLIKED_PUBLIC_KEY"
@@ -19,7 +19,7 @@ MAX_WORKERS = 64
 class Settings:
     """The arguments of `serve`, and the keys from the environment."""
 
-    model_path: Location
+    model_path: ModelLocation
     events_path: Path
     host: str = "127.0.0.1"
     workers: int = 1
@@ -28,7 +28,7 @@ class Settings:
     public_rate: float = 20
     public_columns: tuple[str, ...] = ()
     """The columns of the catalogue that the public may see and use, besides the id and the title."""
-    models: Mapping[str, Location] = field(default_factory=dict)
+    models: Mapping[str, ModelLocation] = field(default_factory=dict)
     """The file of each further model, by the name under which placements and arms ask for it."""
     key: str | None = field(default_factory=lambda: _from_environment(KEY_VARIABLE), repr=False)
     public_key: str | None = field(default_factory=lambda: _from_environment(PUBLIC_KEY_VARIABLE), repr=False)
