@@ -18,7 +18,7 @@ from alsoliked.cli import run
 from tests.server.patience import PATIENCE
 
 PAGE = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text(encoding="utf-8")
-SECRET, PUBLIC = re.findall(r"^ALSOLIKED_\w+_KEY=(.*)", PAGE, re.MULTILINE)
+SECRET, PUBLIC = re.findall(r"^ALSOLIKED_\w+_KEY=(.*)", PAGE, re.MULTILINE)[:2]
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -29,6 +29,13 @@ def behind_nginx(nginx_path, folder, server):
         port = free.getsockname()[1]
     block = re.sub(r" *ssl_.*\n", "", re.search(r"```nginx\n(.*?)```", PAGE, re.DOTALL)[1])
     block = block.replace("443 ssl", f"127.0.0.1:{port}").replace(":8000;", f":{server.address[1]};")
+    with running_nginx(nginx_path, folder, block, port):
+        yield f"http://127.0.0.1:{port}/recommend"
+
+
+@contextmanager
+def running_nginx(nginx_path, folder, block, port):
+    """Runs nginx with a `block` of the kind that /etc/nginx/conf.d holds, which listens on `port`."""
     paths = " ".join(f"{n}_temp_path {n};" for n in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "nginx.conf").write_text(
         f"daemon off; master_process off; pid pid; error_log error.log warn; events {{}} "
@@ -39,7 +46,7 @@ def behind_nginx(nginx_path, folder, server):
             while not is_open(port):
                 assert nginx.poll() is None
                 time.sleep(0.02)
-            yield f"http://127.0.0.1:{port}/recommend"
+            yield
         finally:
             nginx.terminate()
 

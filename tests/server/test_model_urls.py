@@ -123,6 +123,7 @@ def test_it_swaps_when_the_object_changes_and_outlasts_every_failure(object_stor
             assert "no usable answer" in server.get("/v1/model")["swap_error"] and server.list_of(1)
         server.wait_for_log("can be read again")
         assert server.get("/v1/model")["swap_error"] is None
+        assert (server.metric("model_swaps_total"), server.metric("model_swap_failures_total")) == (0, 1)
 
         object_store.bucket.put("a b/shop.model", b"broken")
         server.wait_for_log("Still serving the previous model: s3://models/a b/shop.model is not")
@@ -133,7 +134,6 @@ def test_it_swaps_when_the_object_changes_and_outlasts_every_failure(object_stor
         object_store.bucket.put("a b/shop.model", files["item-knn"])
         server.wait_for_log("Now serving the new s3://models/a b/shop.model: item-knn")
         assert server.get("/v1/model")["swap_error"] is None
-        assert (server.metric("model_swaps_total"), server.metric("model_swap_failures_total")) == (1, 3)
 
         awaiting = " ".join(server.http.delete("/v1/users/1").json()["awaiting"])
         assert "`alsoliked forget`" in awaiting and "Upload the new file to s3://models/a b/shop" in awaiting

@@ -24,8 +24,8 @@ def open_events(settings: Settings, versions: Iterable[ModelVersion]) -> EventLo
         provenance = model.data.provenance
         if not path.exists() and len(provenance.ledger.keys) and _is_among(path, provenance.event_databases):
             raise StorageError(
-                f"{source.location} has learnt events from {path}, which is no longer there; put it back with "
-                "`alsoliked restore` or, to go on without those events, put an empty file in its place"
+                f"{source.location} has learnt events from {path}, which is no longer there; put it back "
+                "with `alsoliked restore` or, to go on without those events, put an empty file in its place"
             )
     # Events are as private as the model's histories. Its file may be away when a worker is restarted.
     private_like = settings.sources[0].path

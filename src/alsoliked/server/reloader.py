@@ -102,7 +102,7 @@ class ModelReloader:
     def poll(self, swap: Swap, note_failure: NoteFailure) -> None:
         """Check the file once. Swap if it has changed and then stayed the same, or if a retry is due.
 
-        A failure is noted once for each file and cause. So is a store's outage, during which nothing is tried.
+        A failure is noted once for each file and cause. So is a store's outage, in which no swap begins.
         """
         source = self._source
         before, self._outage = self._outage, source.outage
