@@ -180,17 +180,21 @@ class SQLiteLog(SqlLog):
         self._last_write_failed = False
 
 
-def open_log(path: Path, *, private_like: Path | None = None) -> SQLiteLog:
+def open_log(path: Path, *, private_like: Path | Permissions | None = None) -> SQLiteLog:
     """Open an event database for reading and writing, upgrading an older format. The caller closes it.
 
     Args:
         path: The database.
-        private_like: Makes the database if there is none, no more readable than this file.
+        private_like: Makes the database if there is none, no more readable than this file or these
+            permissions.
     """
     with reported("open", path), ExitStack() as on_failure:
         if private_like is not None:
             with suppress(FileExistsError):
-                os.close(Permissions().create(path, like=private_like.stat()))
+                if isinstance(private_like, Permissions):
+                    os.close(private_like.create(path))
+                else:
+                    os.close(Permissions().create(path, like=private_like.stat()))
                 path.chmod(path.stat().st_mode & 0o666 | 0o600)  # the model may be read-only
         log = on_failure.enter_context(closing(SQLiteLog(path)))
         checked_format(log.connection(), path, may_be_empty=private_like is not None)

@@ -9,6 +9,7 @@ from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events import sqlite
 from alsoliked.events.log import EventLog
+from alsoliked.permissions import Permissions
 
 Location = Path | Address
 """A SQLite file, or a PostgreSQL database. As text, it shows no password."""
@@ -24,12 +25,13 @@ def location_of(given: str | os.PathLike[str] | Address) -> Location:
     return address.path or address
 
 
-def open_log(location: Location, *, private_like: Path | None = None) -> EventLog:
+def open_log(location: Location, *, private_like: Path | Permissions | None = None) -> EventLog:
     """Open an event log for reading and writing. The caller closes it.
 
     Args:
         location: Where it is.
-        private_like: Makes the log if there is none. A file is then no more readable than this one.
+        private_like: Makes the log if there is none. A file is then no more readable than this file,
+            or than these permissions allow.
     """
     if isinstance(location, Path):
         return sqlite.open_log(location, private_like=private_like)

@@ -7,8 +7,8 @@ import threading
 import webbrowser
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from pathlib import Path
 
+from alsoliked.events.stores import location_of
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import log, shown_by
 from alsoliked.ranking.filters import one_or_many
@@ -42,7 +42,8 @@ def serve(
         model_path: The model's file, or its s3://, gs://, az:// or https:// URL.
         host: The address to listen on. Any but loopback needs ALSOLIKED_API_KEY.
         port: The port to listen on; 0 takes any free one.
-        events: The database of posted events. By default, the model's name with `.events.db` added.
+        events: The database of posted events: a SQLite file, or a `postgresql://` address that several
+            hosts may share. By default, the model's name with `.events.db` added.
         open_browser: Open the explorer in a browser.
         model: Further models for placements and their arms to name, as `{"new": "new.model"}` or as
             "NAME=PATH" texts. Each follows the same events, and is swapped when its own file is replaced.
@@ -55,7 +56,7 @@ def serve(
     path = model_location(model_path)
     settings = Settings(
         model_path=path,
-        events_path=usual_events(path) if events is None else Path(events).expanduser(),
+        events=usual_events(path) if events is None else location_of(events),
         host=host,
         workers=workers,
         origins=frozenset(map(origin_of, one_or_many(allow_origin))),
@@ -71,9 +72,7 @@ def serve(
     def announce() -> None:
         url = listening.url_of(listener)
         with_workers = f" with {workers} workers" if workers > 1 else ""
-        log.info(
-            f"Serving {path} at {url}{with_workers} (events go to {settings.events_path}; Ctrl-C stops it)"
-        )
+        log.info(f"Serving {path} at {url}{with_workers} (events go to {settings.events}; Ctrl-C stops it)")
         if open_browser:  # on a thread, since a text browser does not return until it is closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
