@@ -13,6 +13,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+import tomllib
 import venv
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -23,7 +24,7 @@ import yaml
 
 import alsoliked as al
 from tests.io.servers import _free_port, connect, postgresql_port  # noqa: F401 - it is a fixture
-from tests.server.patience import PATIENCE
+from tests.server.patience import PATIENCE, wait_until
 from tests.server.test_deployment import PAGE, running_nginx
 
 ROOT = Path(__file__).parents[2]
@@ -124,6 +125,14 @@ def test_the_files_hold_no_secret_and_the_user_is_not_root():
             assert not re.search("KEY|PASSWORD", name) or value is None or value.startswith("${")
 
 
+def test_the_image_installs_extras_that_exist():
+    """pip only warns of an unknown one, and the borrowed packages would hide the gap."""
+    extras = re.search(r"\[(.*)\]", next(step for _, step in STEPS if "pip install" in step))[1].split(",")
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    needed = " ".join(each for extra in extras for each in project["optional-dependencies"][extra])
+    assert "obstore" in needed and "psycopg" in needed
+
+
 def test_two_hosts_of_the_image_share_events_behind_nginx(
     postgresql_port,  # noqa: F811
     object_store,
@@ -170,4 +179,4 @@ def test_two_hosts_of_the_image_share_events_behind_nginx(
         first.terminate()
         assert first.wait(PATIENCE) == 0
         for _ in hosts:
-            assert http.get("/v1/users/a%2Fb/history").json()["total"] == 1
+            wait_until(lambda: http.get("/v1/users/a%2Fb/history").json()["total"] == 1)

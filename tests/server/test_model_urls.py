@@ -6,7 +6,6 @@ import pickle
 import stat
 import sys
 import threading
-import time
 import traceback
 from contextlib import closing, contextmanager
 from datetime import timedelta
@@ -22,7 +21,7 @@ from alsoliked.server import remote_file, serve
 from alsoliked.server.model_source import MAIN, ModelSource, model_location
 from tests.server.conftest import Server
 from tests.server.object_store import SECRET_KEY, leave_real_clouds_out
-from tests.server.patience import PATIENCE
+from tests.server.patience import wait_until
 
 QUICK_CHECKS = "from alsoliked.server import remote_file; remote_file.CHECK_SECONDS = 0.05"
 
@@ -71,13 +70,6 @@ def web(files, monkeypatch):
         yield site
         site.may_answer.set()
         server.shutdown()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @contextmanager

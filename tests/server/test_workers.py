@@ -24,7 +24,7 @@ import alsoliked as al
 from alsoliked.server import limits, serve
 from alsoliked.server.reloader import POLL_SECONDS
 from alsoliked.server.workers.supervisor import _WorkerProcess
-from tests.server.patience import PATIENCE
+from tests.server.patience import PATIENCE, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no workers")
 
@@ -44,13 +44,6 @@ def workers_of(server):
 def is_running(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @contextmanager

@@ -180,6 +180,8 @@ def _explained(error: Exception) -> str:
         return (
             f"{error.strerror} in {tempfile.gettempdir()}; make room there, or set TMPDIR to another folder"
         )
+    if "InvalidCertificate" in str(error):
+        return "the store's certificate is not trusted; renew it, or name its issuer's in SSL_CERT_FILE"
     status = re.search(r"status code: (\d{3})", str(error))
     match status and status[1]:
         case "404":
