@@ -19,6 +19,7 @@ from alsoliked.events.log import Change, Event
 from alsoliked.events.served import ServedList
 from alsoliked.events.sql_log import SqlLog
 from alsoliked.events.stores import location_of, open_for_reading, open_log
+from alsoliked.model.model import load_as_saved
 from tests.hangs import HANG_SECONDS
 from tests.io.servers import PASSWORD, connect, own_schema, postgresql_port, refusal  # noqa: F401 - fixtures
 from tests.reference.shop import history
@@ -177,8 +178,11 @@ def test_a_model_follows_its_events_when_they_move(events, command, monkeypatch)
 
 def test_two_spellings_count_once_and_a_password_in_the_address_is_enough(events, command):
     command("train", "orders.csv", "-a", "popular", "-o", "m")
+    post(events)
+    command("update", "m", events, "-o", "m")
     post(events, ("ann", "i1"))
     with opened(events) as log:
+        assert load_as_saved("m").data.provenance.event_databases == (str(location_of(events)),)
         log.merge("u1", "ann")
     assert "password" not in command("update", "m", events, "-o", "m")
     command(
@@ -192,6 +196,7 @@ def test_two_spellings_count_once_and_a_password_in_the_address_is_enough(events
     )
     assert held("ann") == {"i1": 2, "i2": 1, "i3": 1}
     assert "no placements" in command("results", events, "--format", "table")
+    assert "popular" in command("evaluate", "orders.csv", events, "-a", "popular", "--format", "json")
     assert "event database" in command("inspect", events, "--format", "json")
 
 
