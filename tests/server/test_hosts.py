@@ -23,6 +23,7 @@ EXPERIMENT = {"shelf": "popular", "n": 2, "experiment": {"arms": {"a": {}, "b": 
 PATIENT = f"""
 from alsoliked.server.workers import supervisor
 waits = "from alsoliked.server import limits; limits.SILENT_SECONDS = limits.DOWN_SECONDS = {PATIENCE}; "
+waits += "from alsoliked.server import log_link; log_link._FAR_BEHIND = {PATIENCE}; "
 supervisor._PROGRAM = waits + supervisor._PROGRAM
 """
 FORGETFUL = "from alsoliked.model.live import recent; recent.MOST_IN_MEMORY = 3"
@@ -110,6 +111,13 @@ def test_a_write_is_in_effect_at_the_next_request_on_every_worker_of_its_host(fi
     for number in range(15):
         buy(first, "eager", f"i{number}")
         assert len(history(first, "eager")) == number + 1
+
+
+def test_an_acknowledged_erasure_holds_on_every_worker_though_the_database_goes_next(database, first):
+    assert history(first, "u30")
+    sent(first, "DELETE", "/v1/users/u30")
+    with database.hanging():  # these workers would wait for it, if they had anything left to take in
+        assert [history(first, "u30") for _ in range(10)] == [{}] * 10
 
 
 def test_every_kind_of_write_reaches_the_other_host(first, second):
@@ -201,13 +209,13 @@ def test_lists_go_on_while_the_database_is_down(model, database, second, log, ou
     assert second.get("/v1/placements/{}/results", outage)["lists"] == 42
 
 
-def test_a_signal_ends_a_host_whose_database_hangs(model, database, tmp_path):
-    with host(model, database, tmp_path) as server:
-        sent(server, "PUT", "/v1/placements/last", {"shelf": "popular"})
-        eventually(lambda: "last" in server.get("/v1/placements"))
-        with database.hanging():
-            shelf(server, "last", "u1")
-            assert server.stop() == 0
+def test_a_signal_ends_a_host_whose_database_hangs(database, second):
+    """It is the last to use that host."""
+    sent(second, "PUT", "/v1/placements/last", {"shelf": "popular"})
+    eventually(lambda: "last" in second.get("/v1/placements"))
+    with database.hanging():
+        shelf(second, "last", "u1")
+        assert second.stop() == 0
 
 
 def test_the_benchmark_finds_no_event_lost_or_doubled(database, nginx_path, capsys):

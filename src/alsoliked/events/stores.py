@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError
+from alsoliked.permissions import Permissions
 
 if TYPE_CHECKING:
     from alsoliked.events.sql_log import SqlLog
@@ -58,12 +59,13 @@ def is_among(location: Location, others: Iterable[Named]) -> bool:
     return any(_place(location) == _place(location_of(other)) for other in others)
 
 
-def open_log(location: Location, *, private_like: Path | None = None) -> "SqlLog":
+def open_log(location: Location, *, private_like: Path | Permissions | None = None) -> "SqlLog":
     """Open an event log for reading and writing. The caller closes it.
 
     Args:
         location: Where it is.
-        private_like: Makes the log if there is none. A file is then no more readable than this one.
+        private_like: Makes the log if there is none. A file is then no more readable than this file,
+            or than these permissions allow.
     """
     if isinstance(location, Path):
         return _store(location).open_log(location, private_like=private_like)  # type: ignore[no-any-return]

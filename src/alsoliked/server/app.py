@@ -90,8 +90,8 @@ class App:
         # A client may send events and leave without waiting for the receipt.
         told_of_leaving = None if is_write else receive
         reply = await self._dispatcher.run(job, Cost.COSTLY if is_large else route.cost, told_of_leaving)
-        if is_write:
-            self._current.last_writes.note()
+        if is_write and reply.status == 200:
+            await self._current.link.spread_write()
         return reply
 
     def _reply_to(self, error: Exception) -> Reply:

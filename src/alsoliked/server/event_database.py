@@ -10,6 +10,7 @@ from alsoliked.events.log import EventLog, StorageError
 from alsoliked.events.stores import Location, exists, is_among, open_log
 from alsoliked.files import default_events
 from alsoliked.model.loading import erasures_in, known_databases
+from alsoliked.permissions import PRIVATE
 from alsoliked.placements.results.attribution import keep_earnings_of
 from alsoliked.server.model_source import ModelVersion
 from alsoliked.server.settings import Settings
@@ -21,9 +22,10 @@ def open_events(settings: Settings, versions: Iterable[ModelVersion]) -> EventLo
     for source, model, _ in versions:
         provenance = model.data.provenance
         if len(provenance.ledger.keys) and is_among(path, provenance.event_databases) and not exists(path):
-            raise _lost(str(source.path), path)
+            raise _lost(str(source.location), path)
     # Events are as private as the model's histories. Its file may be away when a worker is restarted.
-    private_like = settings.model_path if settings.model_path.exists() else None
+    file = settings.sources[0].path
+    private_like = PRIVATE if file is None else file if file.exists() else None
     try:
         return open_log(path, private_like=private_like)
     except StorageError as error:
@@ -56,7 +58,7 @@ def adopt_erasures(settings: Settings, events: EventLog, version: ModelVersion) 
 
 
 def tell_the_models_readers(
-    settings: Settings, events: EventLog, model_path: Path, provenance: Provenance, ids: list[str]
+    settings: Settings, events: EventLog, model_path: Path | None, provenance: Provenance, ids: list[str]
 ) -> bool:
     """See that whoever opens a model's file learns that `events` has erased `ids`. False if that fails.
 
@@ -65,6 +67,8 @@ def tell_the_models_readers(
     """
     if is_among(settings.events, known_databases(model_path, provenance)):
         return True
+    if model_path is None:  # a model at a URL has no usual database
+        return False
     try:
         erased_at = max(events.erasures(list(map(user_digest, ids))).values())
         with closing(open_log(default_events(model_path), private_like=model_path)) as usual:

@@ -5,6 +5,7 @@ in memory from the log. A file always answers, so that is simply done. A databas
 is watched, and a list goes on from memory as soon as it is silent.
 """
 
+import asyncio
 import math
 import threading
 import time
@@ -21,25 +22,38 @@ from alsoliked.server.following import LogFollower
 Answer = TypeVar("Answer")
 
 _CHECK_SECONDS = 0.1  # between two checks of a database
+_GLANCE_SECONDS = 0.004  # between two looks at the other workers' progress
+_FAR_BEHIND = 1  # seconds; no write waits for such a worker, which may be starting or gone
 
 
-class LastWrites:
-    """When each worker of this host last wrote to the log, by the monotonic clock, which they share.
+class HostProgress:
+    """When each worker of this host last wrote to the log, and up to when it has taken the log in.
+
+    The times are those of the monotonic clock, which the workers share. Only the event loop may note them.
 
     Args:
-        memory: Eight bytes for each worker.
+        memory: `BYTES` for each worker.
         place: The number of this worker.
     """
 
+    BYTES = 16
+
     def __init__(self, memory: memoryview, place: int) -> None:
-        self._times, self._place = memory.cast("d"), place
+        times, self._place = memory.cast("d"), place
+        self._written, self._caught_up = times[::2], times[1::2]
 
-    def note(self) -> None:
-        """Record that this worker has just written. Only one thread may call it."""
-        self._times[self._place] = time.monotonic()
+    def note_write(self, at: float) -> None:
+        self._written[self._place] = at
 
-    def latest(self) -> float:
-        return max(self._times)
+    def note_caught_up(self, at: float) -> None:
+        self._caught_up[self._place] = at
+
+    def latest_write(self) -> float:
+        return max(self._written)
+
+    def is_awaited(self, written: float) -> bool:
+        """Whether some worker is about to take in what was `written` at that time."""
+        return any(max(written - _FAR_BEHIND, 0) < at <= written for at in self._caught_up)
 
 
 class LogLink:
@@ -58,11 +72,12 @@ class LogLink:
         """Call `question`, which reads the log for a list. None means that the list must do without."""
         return question()
 
-    def make_sure_of(self, follower: LogFollower) -> None:
-        """See that what was just written holds for `follower` even if the log goes down next.
+    async def spread_write(self) -> None:
+        """See that a new write holds on every worker of this host. With a file, each request sees to that."""
 
-        Without its file, no list is answered at all, so there is nothing to do.
-        """
+    async def pause(self, caught_up_at: float, seconds: float) -> None:
+        """Wait until a worker that `caught_up_at` some time should do so again, or for `seconds`."""
+        await asyncio.sleep(seconds)
 
     def check(self) -> None:
         """Raise `StorageError` if this host should be taken out of service. The event loop may call it."""
@@ -82,13 +97,13 @@ class LogLink:
 class RemoteLogLink(LogLink):
     """The link to a database that other hosts may share. Their writes are taken in in the background."""
 
-    def __init__(self, events: EventLog, last_writes: LastWrites) -> None:
+    def __init__(self, events: EventLog, progress: HostProgress) -> None:
         super().__init__(events)
-        self._last_writes = last_writes
+        self._progress = progress
         self._unanswered_since = math.inf
 
     def has_news_for(self, follower: LogFollower) -> bool:
-        return self._last_writes.latest() >= follower.caught_up_at and not self._is_silent()
+        return self._progress.latest_write() >= follower.caught_up_at and not self._is_silent()
 
     def ask(self, question: Callable[[], Answer]) -> Answer | None:
         if self._is_silent():
@@ -99,8 +114,17 @@ class RemoteLogLink(LogLink):
                 return None
         return None if isinstance(answer.exception(), StorageError) else answer.result()
 
-    def make_sure_of(self, follower: LogFollower) -> None:
-        self.ask(follower.catch_up)
+    async def spread_write(self) -> None:
+        """They get a moment to take it in, so that it holds even if the database goes down next."""
+        self._progress.note_write(written := time.monotonic())
+        while self._progress.is_awaited(written) and time.monotonic() < written + limits.SILENT_SECONDS:
+            await asyncio.sleep(_GLANCE_SECONDS)
+
+    async def pause(self, caught_up_at: float, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        await asyncio.sleep(_GLANCE_SECONDS)
+        while time.monotonic() < end and (self.failure or self._progress.latest_write() < caught_up_at):
+            await asyncio.sleep(_GLANCE_SECONDS)
 
     def check(self) -> None:
         """An outage meets every host at once, and their lists still work, so none is taken out."""

@@ -59,8 +59,6 @@ def erase_user(context: Context, id: UserInPath) -> Erasure:
     keep_earnings_of(ids := current.events.ids_of([id]), current.events, current.loaded.log.state.model)
     erased = current.events.erase([id])
     current.metrics.users_erased.inc()
-    for served in current.served.values():
-        current.link.make_sure_of(served.loaded.log)
     awaiting, is_in_model = list[str](), False
     if not erased.is_scrubbed:
         awaiting += left_in_unused_space(current.settings.events)
@@ -80,6 +78,10 @@ def erase_user(context: Context, id: UserInPath) -> Erasure:
                 f"The next update or retrain removes their id and history from the file of {the_model}.",
                 f"The next retrain removes their share of what {the_model} has learnt about items.",
             ]
+            if path is None:
+                awaiting.append(
+                    f"Upload the new file to {served.source.location}, and delete any older versions there."
+                )
     return Erasure(
         user=current.loaded.user_id(id), events_deleted=erased.events, in_model=is_in_model, awaiting=awaiting
     )

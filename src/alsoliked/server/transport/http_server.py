@@ -18,7 +18,6 @@ from alsoliked.progress import log, shown_by
 from alsoliked.server import limits
 from alsoliked.server.access import AccessControl
 from alsoliked.server.app import App
-from alsoliked.server.following import LogFollower
 from alsoliked.server.loaded_model import is_not_about_a_request
 from alsoliked.server.reloader import CurrentModel, ServedModel
 from alsoliked.server.replies import HttpError
@@ -35,8 +34,7 @@ _SWITCH_SECONDS = 0.0002
 _ACCEPTED_AT_ONCE = 4
 _TIDY_SECONDS = 0.25
 _STALE_SECONDS = 1
-# The seconds between two runs of each. They run apart, so that slow work delays no other host's write.
-_FOLLOWING = {LogFollower.catch_up: 0.1, LogFollower.keep_up: _TIDY_SECONDS}
+_FOLLOW_SECONDS = 0.1  # between two looks for what other hosts have written
 
 
 class HttpServer(uvicorn.Server):
@@ -47,7 +45,7 @@ class HttpServer(uvicorn.Server):
 
         `on_ready` is called once the server accepts requests.
         """
-        self._dispatcher = Dispatcher(background_jobs=len(current.served) * len(_FOLLOWING))
+        self._dispatcher = Dispatcher(background_jobs=2 * len(current.served))
         self._connections, self._on_ready = OpenConnections(), on_ready
         access = AccessControl(current.settings, current.token_key, shared.rate_limit)
         self._app = App(current, self._dispatcher, access)
@@ -90,12 +88,9 @@ class HttpServer(uvicorn.Server):
         await super().startup(sockets)
         for listener in sockets or []:
             listener.listen(BACKLOG)  # asyncio has just shortened the kernel's queue to `_ACCEPTED_AT_ONCE`
-        chores = [
-            self._follow_the_log(served, step)
-            for served in self._current.served.values()
-            for step in _FOLLOWING
-        ]
-        chores.append(self._tidy_regularly())
+        chores = [self._tidy_regularly()]
+        for served in self._current.served.values():
+            chores += [self._follow_the_log(served), self._do_slow_following(served)]
         if self._shared.is_first:
             chores.append(self._warn_when_stale())
         self._chores = list(map(asyncio.create_task, chores))
@@ -143,13 +138,24 @@ class HttpServer(uvicorn.Server):
                 )
             await asyncio.sleep(_STALE_SECONDS)
 
-    async def _follow_the_log(self, served: ServedModel, step: Callable[[LogFollower], None]) -> None:
+    async def _follow_the_log(self, served: ServedModel) -> None:
         """Take in new events even while nobody asks for a list, so that the next to ask need not wait."""
         while True:
-            await asyncio.sleep(_FOLLOWING[step])
-            try:
-                await self._dispatcher.run(lambda _: step(served.loaded.log), Cost.BACKGROUND, None)
-            except StorageError:
-                pass  # writes and /healthz report it
-            except Exception as error:  # go on, since only this takes erased users out of a long log's counts
-                self._app.log_once(f"Taking in events failed with {type(error).__name__}", error)
+            await self._in_the_background(served.loaded.log.catch_up)
+            every_model = self._current.served.values()
+            self._shared.progress.note_caught_up(min(each.loaded.log.caught_up_at for each in every_model))
+            await self._current.link.pause(served.loaded.log.caught_up_at, _FOLLOW_SECONDS)
+
+    async def _do_slow_following(self, served: ServedModel) -> None:
+        """This runs apart from `_follow_the_log`, so that folding a long log again delays no new write."""
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            await self._in_the_background(served.loaded.log.keep_up)
+
+    async def _in_the_background(self, step: Callable[[], None]) -> None:
+        try:
+            await self._dispatcher.run(lambda _: step(), Cost.BACKGROUND, None)
+        except StorageError:
+            pass  # writes and /healthz report it
+        except Exception as error:  # go on, since only this takes erased users out of a long log's counts
+            self._app.log_once(f"Taking in events failed with {type(error).__name__}", error)
