@@ -1,9 +1,11 @@
 """Several hosts on one PostgreSQL: they follow each other, and serve on while it is down."""
 
 import secrets
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -12,6 +14,8 @@ import alsoliked as al
 from alsoliked.events.log import StorageError
 from alsoliked.events.served import ServedList, new_list_id
 from alsoliked.events.stores import location_of, open_log
+from alsoliked.server import limits
+from alsoliked.server.log_link import RemoteLogLink
 from alsoliked.server.recording import ListRecorder
 from tests.io.servers import started
 from tests.server.conftest import Server
@@ -227,3 +231,17 @@ def test_the_benchmark_finds_no_event_lost_or_doubled(database, nginx_path, caps
     ]
     ((_, acknowledged, stored, *_),) = rows
     assert acknowledged == stored != "0"
+
+
+def test_hung_calls_are_ended_even_if_the_check_gets_no_connection_to_hang_on(monkeypatch):
+    def check():
+        time.sleep(0.01)
+        raise StorageError("it cannot be reached")
+
+    monkeypatch.setattr(limits, "SILENT_SECONDS", 0)
+    monkeypatch.setattr(limits, "DOWN_SECONDS", PATIENCE)
+    interrupted = threading.Event()
+    link = RemoteLogLink(SimpleNamespace(name="events", check=check, interrupt=interrupted.set), None)
+    with link.watching():
+        assert interrupted.wait(PATIENCE)
+    assert link.failure == "it cannot be reached"

@@ -154,6 +154,8 @@ class RemoteLogLink(LogLink):
             self.failure = str(error) if (error := check.exception()) else None
         else:
             self.failure = f"the event database {self._events.name} does not answer"
+        # A check also fails slowly if it gets no connection, as when all of them hang.
+        if self.failure and time.monotonic() - self._unanswered_since > limits.SILENT_SECONDS:
             self._events.interrupt()
         self._unanswered_since = math.inf
         if stop.is_set() or was_down == bool(self.failure):
