@@ -29,6 +29,7 @@ _SERVER = re.compile(
 )
 _SETTING = re.compile(r"[\w-]+=")
 _SECRET_SETTING = re.compile(r"password|passwd|pwd|secret|scram", re.IGNORECASE)
+_NEVER_PASSED_ON = ("sslkeylogfile", "conninfo")  # with either, a model's address could have a file written
 _OTHER_TOOLS = re.compile(r"^\s*(?:jdbc|odbc):|(?:^|[\s;])dbname\s*=", re.IGNORECASE)
 
 
@@ -104,7 +105,8 @@ class Address:
         """The settings to connect to PostgreSQL with. libpq takes the rest from its variables and files."""
         place = {"host": self.host, "port": self.port, "user": self.user, "dbname": self.database}
         settings: dict[str, Any] = {"connect_timeout": CONNECT_TIMEOUT, "application_name": "alsoliked"}
-        settings |= {name: value for name, value in place.items() if value} | dict(self.settings)
+        settings |= {name: value for name, value in place.items() if value}
+        settings |= {name: value for name, value in self.settings.items() if name not in _NEVER_PASSED_ON}
         return settings | {"password": self.password, "client_encoding": "utf8"}
 
     def reason(self, error: Exception) -> str:

@@ -11,14 +11,14 @@ from pathlib import Path
 import pytest
 
 import alsoliked as al
-from alsoliked.addresses import PASSWORD_VARIABLE
+from alsoliked.addresses import PASSWORD_VARIABLE, Address
 from alsoliked.cli import run
 from alsoliked.data.scale import Scale
 from alsoliked.events import stores
 from alsoliked.events.log import Change, Event
 from alsoliked.events.served import ServedList
 from alsoliked.events.sql_log import SqlLog
-from alsoliked.events.stores import location_of, open_for_reading, open_log
+from alsoliked.events.stores import location_of, open_for_reading, open_log, remembered
 from alsoliked.model.model import load_as_saved
 from tests.hangs import HANG_SECONDS
 from tests.io.servers import PASSWORD, connect, own_schema, postgresql_port, refusal  # noqa: F401 - fixtures
@@ -33,8 +33,7 @@ def events(own_schema, tmp_path, monkeypatch):  # noqa: F811
     """An address with a password, where there is no log yet. The folder has orders.csv."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv(PASSWORD_VARIABLE, raising=False)
-    monkeypatch.setattr(stores, "_passwords", {})
-    monkeypatch.setattr(stores, "GLANCE_SECONDS", HANG_SECONDS)
+    monkeypatch.setattr(stores, "_opened", {})
     monkeypatch.setattr("alsoliked.events.postgresql._WATCH_SECONDS", 0)
     Path("orders.csv").write_text("user,item\n" + "".join(f"{user},{item}\n" for user, item in ORDERS))
     return own_schema()
@@ -53,7 +52,7 @@ def command(capsys):
     """Runs a command as a new process would, checks its exit code, and gives what it has said."""
 
     def said(*words, code=0):
-        stores._passwords.clear()
+        stores._opened.clear()
         outcome, text = run(list(words)), "".join(capsys.readouterr())
         assert (outcome, PASSWORD in text) == (code, False), text
         return " ".join(text.split())
@@ -206,9 +205,9 @@ def test_erasures_reach_the_model_and_the_database(events, command, monkeypatch)
     command("train", "orders.csv", events, "-a", "popular", "-o", "m")
     with opened(events) as log:
         log.erase(["u1"])
-        assert (held("u1"), log.needs_scrubbing()) == ({}, True)
+        assert held("u1") and log.needs_scrubbing()
         command("update", "m", "orders.csv", "-o", "m")
-        assert not log.needs_scrubbing()
+        assert not held("u1") and not log.needs_scrubbing()
         assert "1 event from postgresql://shop@" in command("forget", "m", "--user", "u2")
         al.load("m").forget("u3", events=events)
         assert [event.user for event in chain(*log.read())] == ["u4"]
@@ -216,21 +215,69 @@ def test_erasures_reach_the_model_and_the_database(events, command, monkeypatch)
     assert [bool(held(f"u{n}")) for n in range(1, 5)] == [False, False, False, True]
 
 
-def test_a_silent_database_only_delays_a_load(events, caplog, monkeypatch):
-    monkeypatch.setattr(stores, "GLANCE_SECONDS", 0.05)
+def test_opening_serving_or_replacing_a_model_connects_to_no_address_in_it(events, command):
     model = al.fit("orders.csv", "popular")
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        address = f"postgresql://shop@127.0.0.1:{silent.getsockname()[1]}/shop"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"postgresql://shop@127.0.0.1:{listener.getsockname()[1]}/shop?connect_timeout=2"
         data = model.data.with_provenance(event_databases=(address,))
-        al.Model(replace(model.contents, data=data)).save("m")
-        assert held("u0")
-    assert "does not answer" in caplog.text
+        for name in ("m", "m.previous"):
+            al.Model(replace(model.contents, data=data)).save(name)
+        command("recommend", "m", "--user", "u0")
+        command("rollback", "m")
+        server = Server(Path("m").absolute(), "--events", events)
+        try:
+            server.post("/v1/users/u1/merge", {"from": "u2"})
+            assert server.http.delete("/v1/users/u1").json()["in_model"]
+        finally:
+            server.stop()
+        command("results", events)
+        command("train", "orders.csv", "-a", "popular", "-o", "m")
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
 
 
-def test_an_address_in_a_model_cannot_have_a_file_written():
-    assert str(location_of("postgresql://db/shop?sslkeylogfile=x&sslmode=require")).endswith(
-        "?sslmode=require"
-    )
+@pytest.mark.parametrize(
+    "setting", ["passfile", "sslcert", "sslkey", "sslcrl", "sslcrldir", "sslkeylogfile", "conninfo"]
+)
+def test_a_remembered_address_names_no_file(setting):
+    assert remembered(f"postgresql://db/shop?{setting}=x&sslmode=require").settings == {"sslmode": "require"}
+
+
+def test_a_remembered_address_still_has_the_certificate_checked():
+    assert remembered("postgresql://db/shop?sslrootcert=x&sslmode=require").settings == {
+        "sslmode": "verify-ca"
+    }
+
+
+def test_no_address_can_have_a_file_written():
+    address = Address.parse("postgresql://db/shop?sslkeylogfile=x&conninfo=sslkeylogfile%3Dx")
+    assert "sslkeylogfile" not in str(address.for_libpq())
+
+
+def test_a_password_file_counts_only_in_an_address_that_the_user_names(events, command):
+    post(events, ("ann", "i1"))
+    Path("passwords").touch(0o600)
+    Path("passwords").write_text("*:*:*:*:" + PASSWORD.replace(":", "\\:"))
+    address = f"{location_of(events)}&passfile=passwords"
+    command("train", "orders.csv", "-a", "popular", "-o", "m")
+    assert "cannot open" not in command("update", "m", address, "-o", "m")
+    assert "no password" in command("retrain", "m", code=1)
+    assert "Going on without" in command("update", "m", "orders.csv", "-o", "m")
+    assert command("retrain", "m", "--events", address) == ""
+
+
+def test_a_server_tells_the_readers_of_a_model_that_has_learnt_from_its_database(events, command):
+    post(events, ("u1", "i6"))
+    command("train", "orders.csv", events, "-a", "popular", "-o", "m")
+    shutil.copy("m", "copy")
+    server = Server(Path("m").absolute(), "--events", events)
+    try:
+        awaiting = " ".join(server.http.delete("/v1/users/u1").json()["awaiting"])
+    finally:
+        server.stop()
+    assert not held("u1") and history(al.load("copy").data, "u1")
+    assert "On other machines" in awaiting and "name it" not in awaiting
 
 
 def test_a_database_out_of_reach_stops_retrain_until_it_is_told_of_another(events, command):

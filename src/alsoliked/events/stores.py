@@ -4,9 +4,7 @@ Every model that is loaded comes this way, so a store's code is imported only wh
 """
 
 import os
-import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
@@ -25,25 +23,39 @@ Location = Path | Address
 Named = str | os.PathLike[str] | Address
 """A location as a user may give it."""
 
-GLANCE_SECONDS = 3.0
-"""How long a command waits for a database server that it can do without."""
+_REMEMBERED_SETTINGS = {
+    *("host", "hostaddr", "port", "dbname", "user", "service", "options", "application_name"),
+    *("connect_timeout", "target_session_attrs", "load_balance_hosts", "krbsrvname", "gssencmode"),
+    *("sslmode", "sslnegotiation", "sslsni", "ssl_min_protocol_version"),
+    *("channel_binding", "require_auth", "requirepeer"),
+}
+"""The settings of libpq's that are taken from a model's file. None of them names a file."""
 
-_passwords: dict[str, str] = {}
-"""Those in addresses that have worked. A model keeps its address without, and this process may reopen it."""
+_opened: dict[str, Address] = {}
+"""The addresses that this process has opened, with their passwords, by the text that a model keeps."""
 
 
 def location_of(given: Named) -> Location:
-    """The location that a user has named, or that a model has remembered."""
+    """The location that a user has named."""
     if (address := Address.parse(given)) is None:
         return Path(os.path.expanduser(str(given)))  # noqa: PTH111 - Path's own raises for an unknown ~name
     if address.system == "mysql":
         raise AlsoLikedError(f"events cannot be kept in {address.name}; use PostgreSQL, or a SQLite file")
-    if address.path:
-        return address.path
-    # The address may come from a stranger's model, and this setting of libpq's would write to a file.
-    settings = {name: value for name, value in address.settings.items() if name != "sslkeylogfile"}
-    address = replace(address, table=None, settings=settings)
-    return replace(address, own_password=address.own_password or _passwords.get(str(address)))
+    return address.path or replace(address, table=None)
+
+
+def remembered(text: str) -> Location:
+    """The location that a model has remembered. It may be a stranger's, so its settings name no local file.
+
+    An address that this process has opened already is used as it was then, password and all.
+    """
+    if isinstance(location := location_of(text), Path):
+        return location
+    settings = {name: value for name, value in location.settings.items() if name in _REMEMBERED_SETTINGS}
+    if "sslrootcert" in location.settings and settings.get("sslmode") != "verify-full":
+        # The server's certificate must still be checked, now against the authority that libpq finds.
+        settings["sslmode"] = "verify-ca" if "sslmode" in settings else "verify-full"
+    return _opened.get(str(location)) or replace(location, settings=settings)
 
 
 def distinct(locations: Iterable[Location]) -> list[Location]:
@@ -70,7 +82,7 @@ def open_log(location: Location, *, private_like: Path | Permissions | None = No
     if isinstance(location, Path):
         return _store(location).open_log(location, private_like=private_like)  # type: ignore[no-any-return]
     log: SqlLog = _store(location).open_log(location, may_create=private_like is not None)
-    _keep_password(location)
+    _note_opened(location)
     return log
 
 
@@ -78,7 +90,7 @@ def open_log(location: Location, *, private_like: Path | Permissions | None = No
 def open_for_reading(location: Location) -> Iterator["SqlLog"]:
     """An event log as it is at this moment. Nothing is written, and no writer is held up."""
     with _store(location).open_for_reading(location) as log:
-        _keep_password(location)
+        _note_opened(location)
         yield log
 
 
@@ -89,33 +101,16 @@ def is_event_database(location: Location) -> bool:
     return bool(_store(location).has_log(location))
 
 
-def exists(location: Location, *, at_a_glance: bool = False) -> bool:
-    """Whether the file is there, or the database has a log. One that cannot be reached is an error.
-
-    Args:
-        location: Where to look.
-        at_a_glance: Give up after `GLANCE_SECONDS`, even on a server that connects and then says nothing.
-    """
+def exists(location: Location) -> bool:
+    """Whether the file is there, or the database has a log. One that cannot be reached is an error."""
     if isinstance(location, Path):
         return os.path.exists(location)  # noqa: PTH110 - Path's own raises in a folder that we may not enter
-    store, answer = _store(location), Future[bool]()
-
-    def ask() -> None:
-        try:
-            answer.set_result(store.has_log(location))
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=ask, daemon=True).start()  # an executor's thread would hold up the exit
-    try:
-        return answer.result(GLANCE_SECONDS if at_a_glance else None)
-    except TimeoutError:
-        raise AlsoLikedError(f"the event database {location.name} does not answer") from None
+    return is_event_database(location)
 
 
-def _keep_password(location: Location) -> None:
-    if isinstance(location, Address) and location.own_password:
-        _passwords[str(location)] = location.own_password
+def _note_opened(location: Location) -> None:
+    if isinstance(location, Address):
+        _opened[str(location)] = location
 
 
 def _place(location: Location) -> object:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -95,12 +95,7 @@ def event_databases(
 
 def readable_databases(path: Path, model: Model) -> list[Location]:
     """Those event databases of a model that can be read now, for a command that can do without the others."""
-    found = []
-    for database in known_databases(path, model.data.provenance):
-        with suppress(AlsoLikedError):  # `Model.update` has warned of it
-            if exists(database, at_a_glance=True) and _allows(database, os.R_OK):
-                found.append(database)
-    return found
+    return [each for each in event_databases(path, model, force=True) if _allows(each, os.R_OK)]
 
 
 def in_step_with(model: Model, databases: Iterable[Location]) -> Model:

@@ -23,7 +23,7 @@ from alsoliked.io.reading.reader import read_without_erased
 from alsoliked.lifecycle.erasing import in_step_with, readable_databases
 from alsoliked.locks import locked
 from alsoliked.model.forgetting import with_erasures
-from alsoliked.model.loading import erasures_in, known_databases, load
+from alsoliked.model.loading import erasures_in, known_files, load
 from alsoliked.model.model import Model, load_as_saved
 from alsoliked.model.updating import with_data
 
@@ -65,7 +65,7 @@ class Destination:
             if is_model_file(self._path):
                 data = load_as_saved(self._path, mmap=True).data
                 size, ledger, provenance = len(data), data.provenance.ledger, data.provenance
-        posted = erasures_in(known_databases(self._path, provenance))
+        posted = erasures_in(known_files(self._path, provenance))
         return size, ledger.merged(EventLedger(erasures=posted)).erasures
 
 

@@ -14,7 +14,7 @@ from alsoliked.data.updates.merged_users import Merges
 from alsoliked.data.updates.merging import with_all_rows
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import merged_pairs
-from alsoliked.events.stores import Location, distinct, exists, location_of, open_for_reading
+from alsoliked.events.stores import Location, distinct, exists, open_for_reading, remembered
 from alsoliked.model.file.saving import Contents
 from alsoliked.model.forgetting import state_of_users, with_erasures
 from alsoliked.model.loading import erasures_in
@@ -27,7 +27,7 @@ def merges_in(databases: Iterable[Location]) -> Merges:
     merges = Merges()
     for database in databases:
         try:
-            if exists(database, at_a_glance=True):
+            if exists(database):
                 with open_for_reading(database) as reader:
                     merges.add(merged_pairs(reader.changes("merge")))
         except AlsoLikedError as error:
@@ -38,7 +38,7 @@ def merges_in(databases: Iterable[Location]) -> Merges:
 def under_the_same_ids(contents: Contents, new: Interactions) -> tuple[Contents, Interactions]:
     """A model and `new` rows for it, both with the merges of the event databases that either has read."""
     names = (*new.provenance.event_databases, *contents.data.provenance.event_databases)
-    databases = sorted(distinct(map(location_of, names)), key=str)
+    databases = sorted(distinct(map(remembered, names)), key=str)
     if not (merges := merges_in(databases)):
         return contents, new
     erasures = erasures_in(databases)  # first, or an erased visitor's rows would live on as a customer's

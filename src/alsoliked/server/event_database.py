@@ -9,7 +9,7 @@ from alsoliked.data.origin.provenance import Provenance
 from alsoliked.events.log import EventLog, StorageError
 from alsoliked.events.stores import Location, exists, is_among, open_log
 from alsoliked.files import default_events
-from alsoliked.model.loading import erasures_in, known_databases
+from alsoliked.model.loading import erasures_in, known_files
 from alsoliked.permissions import PRIVATE
 from alsoliked.placements.results.attribution import keep_earnings_of
 from alsoliked.server.model_source import ModelVersion
@@ -44,12 +44,12 @@ def _lost(model: str, location: Location) -> StorageError:
 
 
 def adopt_erasures(settings: Settings, events: EventLog, version: ModelVersion) -> None:
-    """Record in `events` whom a model, or another database that it knows, has erased.
+    """Record in `events` whom a model, or another database file that it knows, has erased.
 
     Every served model follows `events`, so those users are then strangers to all of them.
     """
     provenance = version.model.data.provenance
-    known = known_databases(version.source.path, provenance)
+    known = known_files(version.source.path, provenance)
     elsewhere = erasures_in(path for path in known if not is_among(path, [settings.events]))
     for erasures in (provenance.ledger.erasures, elsewhere):
         if lacking := EventLedger(erasures=events.erasures()).unrecorded(erasures):
@@ -62,10 +62,11 @@ def tell_the_models_readers(
 ) -> bool:
     """See that whoever opens a model's file learns that `events` has erased `ids`. False if that fails.
 
-    They look in the databases that the model knows. If the server's is none of those, the erasure is
-    recorded in the model's usual one too. It keeps its time there, or it would pass for a second erasure.
+    They look in the database files that the model knows. If the server's database is none of those, the
+    erasure is recorded in the model's usual one too. It keeps its time there, or it would pass for
+    a second erasure.
     """
-    if is_among(settings.events, known_databases(model_path, provenance)):
+    if is_among(settings.events, known_files(model_path, provenance)):
         return True
     if model_path is None:  # a model at a URL has no usual database
         return False

@@ -1,6 +1,7 @@
 """Routes that write: posting events, and erasing a user."""
 
 import time
+from pathlib import Path
 
 from alsoliked.data.interactions import Interactions
 from alsoliked.errors import AlsoLikedError
@@ -66,7 +67,10 @@ def erase_user(context: Context, id: UserInPath) -> Erasure:
         path, data = served.source.path, served.loaded.model.data
         the_model = f"the model {served.source.name!r}" if current.settings.models else "the model"
         if not tell_the_models_readers(current.settings, current.events, path, data.provenance, ids):
-            awaiting.append(f"Commands that open {the_model} leave them out only after `alsoliked forget`.")
+            awaiting.append(
+                f"Commands that open {the_model} leave them out only after `alsoliked forget`, or an update "
+                "or retrain with this event database."
+            )
         if not is_known_elsewhere(current.settings, data.provenance):
             awaiting.append(
                 f"Other machines' copies of {the_model} have not learnt from this event database, so name it "
@@ -78,6 +82,11 @@ def erase_user(context: Context, id: UserInPath) -> Erasure:
                 f"The next update or retrain removes their id and history from the file of {the_model}.",
                 f"The next retrain removes their share of what {the_model} has learnt about items.",
             ]
+            if not isinstance(current.settings.events, Path):
+                awaiting.append(
+                    f"On other machines, commands that open a copy of {the_model} show them until that copy "
+                    "is updated, retrained or replaced."
+                )
             if path is None:
                 awaiting.append(
                     f"Upload the new file to {served.source.location}, and delete any older versions there."
