@@ -251,6 +251,11 @@ def test_a_copy_takes_in_the_served_lists_that_it_lacks_once(log, connect):
     assert copy.served.counts("home")["lists"].sum() == 3
 
 
+def test_an_id_with_the_character_zero_is_found_among_others(log):
+    log.append(bought(("a\0b", "1"), ("a", "2"), ("\1\3", "3")), "implicit")
+    assert [event.item for event in stored(log, 0, ["a\0b", "\1\3"])] == ["1", "3"]
+
+
 def test_sqlite_stores_a_list_without_reading_the_earlier_clicks(tmp_path):
     with closing(in_a_file(tmp_path, "events")) as log:
         log.append([Event("ann", "1", None, 1e9, list_id=str(at)) for at in range(2000)], "implicit")

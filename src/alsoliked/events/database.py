@@ -32,6 +32,11 @@ class Database(Protocol):
         """The condition that a column has one of the `values`, and its parameters. None allows any."""
 
 
+def without_zeros(text: str) -> str:
+    """`text` for a place that cannot hold the character 0, which the character 1 then escapes."""
+    return text.replace("\1", "\1\2").replace("\0", "\1\3")
+
+
 def frame_of(batches: Iterable[list[Any]], schema: Mapping[str, Any]) -> pl.DataFrame:
     """Batches of rows as one frame."""
     parts = [

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from alsoliked import sqlite_files
-from alsoliked.events.database import BATCH, Transaction
+from alsoliked.events.database import BATCH, Transaction, without_zeros
 from alsoliked.events.log import (
     StorageError,
 )
@@ -141,7 +141,10 @@ class SQLiteLog(SqlLog):
             return "TRUE", []
         if len(values) == 1:  # as in every list that a server makes
             return f"{column} = ?", list(values)
-        return f"{column} IN (SELECT value FROM json_each(?))", [json.dumps(list(values))]
+        value = "value"  # json_each would cut a text short at the character 0
+        if texts := [without_zeros(each) for each in values if isinstance(each, str)]:
+            value = "replace(replace(value, char(1, 3), char(0)), char(1, 2), char(1))"
+        return f"{column} IN (SELECT {value} FROM json_each(?))", [json.dumps(texts or list(values))]
 
     def _set_head(self, transaction: Transaction, number: int) -> None:
         transaction.execute("DELETE FROM sqlite_sequence WHERE name = 'events'")
