@@ -121,7 +121,7 @@ class Address:
         """What to do when connecting has failed for this `reason`."""
         if "password" in reason:
             return f"check the user, and the password in the address or in {PASSWORD_VARIABLE}"
-        return "check the address"
+        return "check the user's rights" if "permission denied for" in reason else "check the address"
 
     def missing_driver(self) -> AlsoLikedError:
         """The error for when the database's driver cannot be imported."""

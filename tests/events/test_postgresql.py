@@ -9,7 +9,9 @@ from secrets import token_hex
 
 import pytest
 
+import alsoliked as al
 from alsoliked.errors import AlsoLikedError
+from alsoliked.events import postgresql
 from alsoliked.events.log import Change, Event, StorageError
 from alsoliked.events.stores import is_event_database, location_of, open_for_reading, open_log
 from tests.events.test_log import bought, lists_in, shown_to, stored
@@ -102,6 +104,74 @@ def test_a_host_goes_on_after_all_its_connections_are_cut(host, admin):
     with pytest.raises(StorageError, match="cannot write the event database postgresql://shop@"):
         log.append(bought(("ann", "1")), "implicit")
     assert log.append(bought(("ann", "1")), "implicit") == log.count() == 1
+
+
+def test_numbers_keep_every_digit_on_a_server_that_prints_fewer(host, own_schema):  # noqa: F811
+    log, time = host(f"{own_schema()}%20-cextra_float_digits%3D0"), 1_700_000_000.1234567
+    log.append([Event("a\0b", "1", 0.1 + 0.2, time)], "implicit")
+    log.erase(["bob"], time)
+    assert [event[:4] for event in stored(log)] == [("a\0b", "1", 0.1 + 0.2, time)]
+    assert list(log.erasures().values()) == [time]
+
+
+def test_no_log_is_made_in_a_database_that_cannot_hold_all_text(host, admin):
+    admin.execute("CREATE DATABASE western ENCODING LATIN1 TEMPLATE template0")
+    address = servers.address("postgresql", admin.info.port).removesuffix("postgres") + "western"
+    with pytest.raises(StorageError, match=r"LATIN1.*UTF8"):
+        host(address)
+    assert not is_event_database(location_of(address))
+
+
+def test_a_user_with_few_rights_is_told_what_is_missing(host, admin, own_schema, caplog):  # noqa: F811
+    schema = own_schema().rpartition("%3D")[2]
+    address = own_schema().replace(f"shop:{servers.PASSWORD}", "clerk:made-up")
+    admin.execute(f"CREATE ROLE clerk LOGIN PASSWORD 'made-up'; GRANT USAGE ON SCHEMA {schema} TO clerk")
+    with pytest.raises(StorageError, match="check the user's rights"):
+        host(address)
+    host().check()
+    admin.execute(f"GRANT SELECT ON ALL TABLES IN SCHEMA {schema} TO clerk")
+    with pytest.raises(StorageError, match="may not write"):
+        host(address).check()
+    admin.execute(f"GRANT INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO clerk")
+    for log, is_skipped in ((host(), False), (host(address), True)):
+        log.check()
+        log.erase(["ann"])
+        assert log.scrub() and ("VACUUM" in caplog.text) == is_skipped
+
+
+def test_an_erasure_after_a_vacuum_waits_for_the_next(host, monkeypatch):
+    log, other = host(), host()
+    log.erase(["ann"])
+    writing = log.writing
+    monkeypatch.setattr(log, "writing", lambda: (other.erase(["bob"]), writing())[1])
+    log.scrub()
+    assert log.needs_scrubbing()
+
+
+def test_a_vacuum_takes_even_one_erased_id_out_of_the_index(host):
+    log = host()
+    log.append([Event(f"u{n}", token_hex(750), 1, 1e9) for n in range(1000)], "implicit")  # on 200 pages
+    log.erase(["u7"])
+    log.scrub()
+    with log.writing() as transaction:  # a bitmap scan counts the index's entries for deleted rows too
+        transaction.execute("SET LOCAL enable_indexscan = off")
+        ((plans,),) = log.rows("""EXPLAIN (ANALYZE, FORMAT YAML) SELECT * FROM events WHERE "user" = 'u7'""")
+    assert "Bitmap Index Scan" in plans and "Actual Rows: 1" not in plans
+
+
+def test_the_planner_knows_a_restored_log_and_forgets_an_erased_id(host, own_schema, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(postgresql, "_WATCH_SECONDS", 0)
+    host(own_schema("old")).append(bought(("ann", "1"), ("ann", "2"), ("bob", "1"), ("bob", "2")), "implicit")
+    al.restore(own_schema("old"), own_schema())
+    usual_users = (
+        "SELECT most_common_vals::text FROM pg_stats "
+        "WHERE schemaname = current_schema() AND tablename = 'events' AND attname = 'user'"
+    )
+    log = host()
+    assert log.rows(usual_users) == [("{ann,bob}",)]
+    log.erase(["ann"])
+    log.scrub()
+    assert log.rows(usual_users) == [("{bob}",)]
 
 
 def test_ids_too_long_to_index_are_the_senders_fault_and_store_nothing(host):

@@ -156,6 +156,14 @@ def test_a_model_of_the_first_format_knows_its_events_after_a_move(events):
     assert history(data, "c") == {"x": 3, "y": 2, "z": 1}
 
 
+@pytest.mark.parametrize("name", ["shop.model.events.db", "backup.db"])
+def test_a_log_of_the_second_format_moves_whole(events, name):
+    shutil.unpack_archive(Path(__file__).parent.parent / "events" / "formats" / "2-shop.zip", "shop")
+    al.restore(f"shop/{name}", events)
+    al.backup(events, "copy.db")
+    assert content(f"shop/{name}") == content(events) == content("copy.db")
+
+
 def test_a_model_follows_its_events_when_they_move(events, command, monkeypatch):
     post("old.db", ("ann", "i1"))
     command("train", "orders.csv", "old.db", "-a", "popular", "-o", "m")

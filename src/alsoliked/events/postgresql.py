@@ -19,11 +19,12 @@ import psycopg
 from psycopg.adapt import Dumper, Loader
 from psycopg_pool import ConnectionPool, PoolTimeout
 
+from alsoliked import progress
 from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError
-from alsoliked.events.database import BATCH, Transaction
+from alsoliked.events.database import BATCH, Transaction, without_zeros
 from alsoliked.events.log import StorageError
-from alsoliked.events.postgresql_tables import DEFINITIONS, FORMAT, PREFIX, first_rows
+from alsoliked.events.postgresql_tables import DEFINITIONS, FORMAT, PREFIX, TABLES, first_rows
 from alsoliked.events.sql_log import SqlLog
 
 Connection = psycopg.Connection[Any]
@@ -36,6 +37,7 @@ _NOTICING_A_LOST_SERVER = {"keepalives_idle": 2, "keepalives_interval": 1, "tcp_
 _OUR_NAMES = re.compile(rf"\b({'|'.join(DEFINITIONS)})\b")
 _PLAIN_INSERT = re.compile(r"(INSERT .* VALUES )(\([?, ]+\))( ON CONFLICT .*DO NOTHING)")
 _INSERTED_AT_ONCE = 200  # rows
+_ALL_TABLES = ", ".join(sorted(TABLES))
 _CURSORS = count()
 
 logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # it would warn of each attempt to reconnect
@@ -71,17 +73,41 @@ class PostgresLog(SqlLog):
 
     def scrub(self) -> bool:
         """A vacuum frees the deleted rows' space. Their bytes stay until it is used again."""
-        if self.needs_scrubbing():
-            tables = [name for name, definition in DEFINITIONS.items() if definition.startswith("TABLE")]
-            with self._connection("write") as connection:
-                connection.execute(_in_dialect(f"VACUUM {', '.join(tables)}"))
-            with self.writing() as transaction:
-                transaction.execute("UPDATE erasures SET is_scrubbed = TRUE WHERE NOT is_scrubbed")
+        if erasures := self.rows("SELECT user_digest, time FROM erasures WHERE NOT is_scrubbed"):
+            self._vacuum()
+            with self.writing() as transaction:  # an erasure that has come meanwhile needs another vacuum
+                query = "UPDATE erasures SET is_scrubbed = TRUE WHERE user_digest = ? AND time = ?"
+                transaction.executemany(query, erasures)
         return True
 
+    def _vacuum(self) -> None:
+        """By default, PostgreSQL would leave a few deleted rows in the indexes, and ids in its statistics."""
+        warnings = []
+
+        def note(notice: psycopg.errors.Diagnostic) -> None:
+            warnings.append(notice.message_primary)
+
+        with self._connection("write") as connection:
+            connection.add_notice_handler(note)  # a table that this user may not vacuum is only a warning
+            try:
+                connection.execute(f"VACUUM (ANALYZE, INDEX_CLEANUP ON) {_ALL_TABLES}")
+            finally:
+                connection.remove_notice_handler(note)
+        if warnings:
+            progress.log.warning(
+                f"{self.name} may still keep the deleted rows of erased users ({warnings[0]}). Have the "
+                "tables' owner run VACUUM (ANALYZE, INDEX_CLEANUP ON)."
+            )
+
     def check(self) -> None:
-        if self.rows("SELECT current_setting('transaction_read_only') FROM about") != [("off",)]:
+        rights = "has_table_privilege('about', 'UPDATE') AND has_table_privilege('events', 'INSERT')"
+        ((is_read_only, may_write),) = self.rows(
+            f"SELECT current_setting('transaction_read_only') = 'on', {rights} FROM about"
+        )
+        if is_read_only:
             raise StorageError(f"the event database {self.name} is read-only; name the primary server")
+        if not may_write:
+            raise StorageError(f"the user in {self.name} may not write events; grant it the rights")
 
     def tidy(self) -> None:
         """PostgreSQL does its own upkeep."""
@@ -91,7 +117,7 @@ class PostgresLog(SqlLog):
 
     def rows(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._connection("read") as connection:
-            return connection.execute(_in_dialect(query), parameters).fetchall()
+            return connection.execute(_in_dialect(query), parameters, binary=True).fetchall()
 
     def batches(self, query: str, parameters: Sequence[Any] = ()) -> Generator[list[Any]]:
         with (
@@ -100,7 +126,7 @@ class PostgresLog(SqlLog):
             psycopg.RawServerCursor(connection, f"{PREFIX}{next(_CURSORS)}") as cursor,
         ):
             connection.execute("SET LOCAL cursor_tuple_fraction = 1")  # plan it for all of its rows
-            cursor.execute(_in_dialect(query), parameters)
+            cursor.execute(_in_dialect(query), parameters, binary=True)
             while batch := cursor.fetchmany(BATCH):
                 yield batch
 
@@ -126,6 +152,7 @@ class PostgresLog(SqlLog):
         with self.writing() as transaction:
             transaction.execute("SET LOCAL idle_in_transaction_session_timeout = '1h'")
             yield transaction
+            transaction.execute(f"ANALYZE {_ALL_TABLES}")  # or queries would read whole tables for a while
 
     def _is_in_use(self) -> bool:
         """Lock the log for a moment, and see whether anyone waits. A pooler would hide who is connected."""
@@ -193,6 +220,7 @@ def open_log(address: Address, *, may_create: bool) -> PostgresLog:
         if may_create:  # hosts that start together wait here, and all but the first find the tables
             connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", [PREFIX])
             if not _has_tables(connection):
+                _require_unicode(connection, address)
                 for statement in (*(f"CREATE {each}" for each in DEFINITIONS.values()), first_rows()):
                     connection.execute(_in_dialect(statement))
         _require_tables(connection, address)
@@ -218,6 +246,15 @@ def has_log(address: Address) -> bool:
 def _has_tables(connection: Connection) -> bool:
     query = "SELECT 1 FROM pg_class WHERE relname = $1 AND pg_table_is_visible(oid)"
     return bool(connection.execute(query, [f"{PREFIX}about"]).fetchall())
+
+
+def _require_unicode(connection: Connection, address: Address) -> None:
+    """Any other encoding would refuse some visitors' events. SQL_ASCII stores whatever bytes it gets."""
+    if (encoding := connection.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
+        raise StorageError(
+            f"{address.name} has the encoding {encoding}, which cannot hold every id; "
+            "name a database that was created with ENCODING 'UTF8'"
+        )
 
 
 def _require_tables(connection: Connection, address: Address) -> None:
@@ -273,12 +310,16 @@ def _in_dialect(query: str) -> str:
 
 
 class _TextDumper(Dumper):
-    """PostgreSQL's text cannot hold the character 0, so the character 1 escapes it."""
+    """PostgreSQL's text cannot hold the character 0, so it is stored escaped."""
 
     def dump(self, obj: str) -> bytes:
-        return obj.replace("\1", "\1\2").replace("\0", "\1\3").encode()
+        return without_zeros(obj).encode()
 
 
 class _TextLoader(Loader):
+    """Rows are read in binary, since as text a server's `extra_float_digits` may round their numbers."""
+
+    format = psycopg.pq.Format.BINARY
+
     def load(self, data: Any) -> str:
         return str(data, "utf-8").replace("\1\3", "\0").replace("\1\2", "\1")
