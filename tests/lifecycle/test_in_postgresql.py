@@ -223,6 +223,17 @@ def test_erasures_reach_the_model_and_the_database(events, command, monkeypatch)
     assert [bool(held(f"u{n}")) for n in range(1, 5)] == [False, False, False, True]
 
 
+def test_a_file_of_nothing_but_erasures_leaves_the_scale_of_the_ratings(events):
+    with opened(events) as log:
+        ratings = [Event(user, item, 2 + n % 3, 1e9) for n, (user, item) in enumerate(ORDERS)]
+        log.append(ratings, "ratings", Scale(1, 10))
+    al.fit(events, "popular").save("m")
+    with opened("m.events.db") as log:  # as a server on PostgreSQL does
+        log.erase(["u1"])
+    al.retrain("m")
+    assert al.load("m").data.scale == Scale(1, 10)
+
+
 def test_opening_serving_or_replacing_a_model_connects_to_no_address_in_it(events, command):
     model = al.fit("orders.csv", "popular")
     with socket.create_server(("127.0.0.1", 0)) as listener:

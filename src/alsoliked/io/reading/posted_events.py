@@ -71,15 +71,22 @@ class EventSources:
         return distinct(map(location_of, self.given))
 
     def implied(self, options: ReadOptions) -> ReadOptions:
-        """Fill in the feedback and scale of `options` from the first database, for when no file has rows.
+        """Fill in the feedback and scale of `options` from the databases, for when no file has rows.
 
-        They are those of the model for which the latest event with a value was posted.
+        They are those of the model for which the latest event with a value was posted, in the first database
+        that has events. One may hold nothing but erasures.
         """
-        with open_for_reading(self.locations[0]) as database:
-            feedback, scale = ("implicit", None) if _is_off(options.value_col) else database.last_posted_for()
+        feedback, scale = ("implicit", None) if _is_off(options.value_col) else self._last_posted_for()
         if options.scale or options.event_weights or options.feedback not in (None, feedback):
             return replace(options, feedback=options.feedback or ("ratings" if options.scale else "implicit"))
         return replace(options, feedback=feedback, scale=scale)
+
+    def _last_posted_for(self) -> tuple[Feedback, Scale | None]:
+        for location in self.locations:
+            with open_for_reading(location) as database:
+                if database.count():
+                    return database.last_posted_for()
+        return "implicit", None
 
     def add_to(
         self,
