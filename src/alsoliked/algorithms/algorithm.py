@@ -13,6 +13,7 @@ from alsoliked.algorithms.scorers.base import Scorer, State
 from alsoliked.algorithms.shared.half_lives import half_lives_for
 from alsoliked.algorithms.shared.weighting import Weighting, default_weighting
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.user_blocks import OneBlock, UserBlocks
 from alsoliked.errors import AlsoLikedError
 
 MOST_STEPS = 5e9
@@ -27,6 +28,11 @@ class Algorithm(Configurable, ABC):
     calls `learn`, which returns the state: the NumPy arrays that the model file stores. `scorer` turns the
     state and the data into the `Scorer` that answers questions, and is called again after each load and
     update. A subclass must define `scorer`, and needs `learn` only if it has something to fit.
+
+    `resolved` and `learn` take all the data at once, so they run only on one machine. Each has a second form,
+    `resolved_over` and `learn_over`, which takes the users in blocks and so can also run on Spark. Define one
+    form of a step, not both: the other is added to your class, and calls yours with the data as one block.
+    In a subclass you may override either form, whichever the parent defines, and call it with `super()`.
 
     The dataclass fields of a subclass are its parameters. The first line of its docstring is its entry in
     `alsoliked algorithms`. The class attributes tell `auto`, `evaluate`, `forget` and Spark what the method
@@ -46,19 +52,29 @@ class Algorithm(Configurable, ABC):
     is_baseline: ClassVar[bool] = False
     """It knows nothing of taste, and is what other methods are compared with."""
     runs_on_spark: ClassVar[bool] = False
-    """`alsoliked.spark` can fit it. This is not inherited, since Spark would not call a subclass's code."""
+    """`alsoliked.spark` can fit it, by `learn_over`. This is not inherited: each class must say so itself."""
     per_user_state: ClassVar[tuple[str, ...]] = ()
     """The names of the state's arrays that have a row for each user."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         cls.runs_on_spark = vars(cls).get("runs_on_spark", False)
+        _add_other_form(cls, "resolved", "resolved_over")
+        _add_other_form(cls, "learn", "learn_over")
 
     def learn(self, data: Interactions) -> State:
         """Fit the method, and return what it learnt as NumPy arrays by name. By default, nothing.
 
         Args:
             data: The training data.
+        """
+        return {}
+
+    def learn_over(self, blocks: UserBlocks) -> State:
+        """As `learn`, for users in blocks. On a cluster, the state has no array with a row for each user.
+
+        Args:
+            blocks: The training data.
         """
         return {}
 
@@ -87,7 +103,17 @@ class Algorithm(Configurable, ABC):
         Args:
             data: The training data.
         """
-        if problem := self.unmet_need(data):
+        return Algorithm.resolved_over(self, OneBlock(data))
+
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        """As `resolved`, for users in blocks.
+
+        Args:
+            blocks: The training data.
+        """
+        if not (blocks.is_local or self.runs_on_spark):
+            raise not_on_spark(self.name)
+        if problem := self.unmet_need(blocks.data):
             raise AlsoLikedError(f"{self.name} {problem}")
         return self
 
@@ -182,6 +208,44 @@ class Algorithm(Configurable, ABC):
         return None
 
 
+def _add_other_form(cls: type[Algorithm], data_form: str, blocks_form: str) -> None:
+    """If `cls` defines only one form of a step, such as `learn` or `learn_over`, give it the other.
+
+    The added method calls the very function that `cls` defines. If it called it through `self`, a subclass
+    that overrides one form and calls `super()` could be sent back to its own override, without end.
+    """
+    owner = next(base for base in cls.__mro__ if vars(base).keys() & {data_form, blocks_form})
+    if owner is not cls and issubclass(owner, Algorithm):
+        return  # both forms are inherited; any other owner is `cls` itself, or a plain mixin
+    # Not `vars(owner)` itself in the closures below, since Spark could not pickle that.
+    on_data: Any = vars(owner).get(data_form)
+    on_blocks: Any = vars(owner).get(blocks_form)
+
+    def as_one_block(self: Algorithm, data: Interactions) -> Any:
+        return on_blocks.__get__(self)(OneBlock(data))
+
+    def on_one_machine(self: Algorithm, blocks: UserBlocks) -> Any:
+        if blocks.is_local:
+            return on_data.__get__(self)(blocks.data)
+        if not self.runs_on_spark:
+            raise not_on_spark(self.name)
+        raise AlsoLikedError(
+            f"{self.name} does not run on Spark, since its {data_form} needs all the data on one machine; "
+            f"define {blocks_form} in its place"
+        )
+
+    if on_data is None:
+        setattr(cls, data_form, as_one_block)
+    elif on_blocks is None:
+        setattr(cls, blocks_form, on_one_machine)
+
+
+def not_on_spark(name: str) -> AlsoLikedError:
+    """The error for an algorithm that Spark cannot fit. It names those that Spark can."""
+    *others, last = (each for each, cls in algorithm_classes().items() if cls.runs_on_spark)
+    return AlsoLikedError(f"{name} does not run on Spark; choose auto, {', '.join(others)} or {last}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Ageing(Algorithm):
     """An algorithm in which old interactions may count less."""
@@ -190,10 +254,10 @@ class Ageing(Algorithm):
         "An interaction of this age counts half, in the fit, the history and the fallback."
     )
 
-    def resolved(self, data: Interactions) -> Self:
-        if self.half_life is not None and data.latest is None:
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        if self.half_life is not None and blocks.data.latest is None:
             raise AlsoLikedError(f"{self.name}: half_life needs times; name their column with --time-col")
-        return super().resolved(data)
+        return super().resolved_over(blocks)
 
     @classmethod
     def search_space(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
@@ -218,13 +282,13 @@ class Weighted(Ageing):
         "signed",
     )
 
-    def resolved(self, data: Interactions) -> Self:
-        if self.weighting == "signed" and data.scale is None:
+    def resolved_over(self, blocks: UserBlocks) -> Self:
+        if self.weighting == "signed" and blocks.data.scale is None:
             raise AlsoLikedError(f"{self.name}: weighting=signed needs ratings; use binary, log or raw")
-        checked = super().resolved(data)
+        checked = super().resolved_over(blocks)
         if self.weighting != "auto":
             return checked
-        return replace(checked, weighting=self.default_weighting(data))
+        return replace(checked, weighting=self.default_weighting(blocks.data))
 
     @classmethod
     def search_space(cls, data: Interactions) -> dict[str, tuple[Any, ...]]:
@@ -262,8 +326,12 @@ def default_algorithms(data: Interactions, effort: float = 1.0, *, ratings: bool
 
 
 def learnt_state(algorithm: Algorithm, data: Interactions) -> State:
-    """What `algorithm` learns from `data`. Anything that a model file could not hold is an error."""
-    state = algorithm.learn(data)
+    """What `algorithm` learns from `data`, once it is checked."""
+    return storable_state(algorithm, algorithm.learn(data))
+
+
+def storable_state(algorithm: Algorithm, state: object) -> State:
+    """The `state` that `algorithm` has learnt. Anything that a model file could not hold is an error."""
     rule = f"{algorithm.name}: learn must return a dict of NumPy arrays of numbers"
     if not isinstance(state, dict):
         raise AlsoLikedError(f"{rule}, not {type(state).__name__}")

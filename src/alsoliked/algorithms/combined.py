@@ -10,6 +10,7 @@ from alsoliked.algorithms.composite import Composite, children, joined
 from alsoliked.algorithms.parameters import declare, number, spell
 from alsoliked.algorithms.registry import register
 from alsoliked.algorithms.scorers.base import Contributions, ItemsAndScores, Scorer, State, checked_scores
+from alsoliked.algorithms.shared.knn import Neighbourhood
 from alsoliked.algorithms.shared.neighbour_index import Neighbours
 from alsoliked.data.histories import Histories
 from alsoliked.data.interactions import Interactions
@@ -26,6 +27,7 @@ class Blend(Composite):
     """`ease@0.6+ials@0.4`: each part's scores, scaled to the same size for each user, in these shares."""
 
     name = "blend"
+    runs_on_spark = True
     parts: tuple[Algorithm, ...] = children((), "The rankers. Neighbours come from the first.")
     shares: tuple[float, ...] = declare(
         (), "Each part's weight.", "numbers", lambda v: tuple(_SHARE.read(s, "a blend's share") for s in v)
@@ -54,7 +56,7 @@ class Paired(Composite):
     """`ease/bayes-mf`: lists from the first, ratings from the second."""
 
     name = "paired"
-    can_predict = True
+    can_predict = runs_on_spark = True
     parts: tuple[Algorithm, ...] = children((), "The ranker and the rating predictor.")
 
     def __post_init__(self) -> None:
@@ -77,6 +79,10 @@ class Paired(Composite):
     def needs_all_histories(self) -> bool:
         return self.parts[0].needs_all_histories
 
+    def children_that_need_histories(self) -> list[Algorithm]:
+        voters = [part for part in self.parts[1:] if isinstance(part, Neighbourhood)]
+        return super().children_that_need_histories() + voters  # ratings are voted on from the rows
+
     def scorer(self, state: State, data: Interactions) -> Scorer:
         return _PairedScorer(self.child_scorers(state, data))
 
@@ -94,7 +100,7 @@ class CombinedScorer(Scorer):
 
     def __init__(self, parts: list[Scorer], lead: Scorer | None = None) -> None:
         super().__init__(parts[0].data)
-        self._parts, self._lead = parts, lead or parts[0]
+        self._parts, self.lead = parts, lead or parts[0]
         self.live_counts = [count for part in parts for count in part.live_counts]
 
     def narrowed(self, histories: Histories) -> Histories:
@@ -102,13 +108,13 @@ class CombinedScorer(Scorer):
         return max((part.narrowed(histories) for part in self._parts), key=lambda each: each.table.n_cols)
 
     def similar_items(self, items: Array, top: TopKHeaps) -> None:
-        self._lead.similar_items(items, top)
+        self.lead.similar_items(items, top)
 
     def similar_users(self, users: Array, top: TopKHeaps) -> None:
-        self._lead.similar_users(users, top)
+        self.lead.similar_users(users, top)
 
     def neighbour_index(self, *, of_users: bool) -> Neighbours | None:
-        return self._lead.neighbour_index(of_users=of_users)
+        return self.lead.neighbour_index(of_users=of_users)
 
     def item_vectors(self) -> Array | None:
         return next((found for part in self._parts if (found := part.item_vectors()) is not None), None)

@@ -5,10 +5,12 @@ and planning a query for each would take longer than the arithmetic.
 """
 
 import functools
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from pyspark import RDD, StorageLevel
@@ -19,6 +21,8 @@ Value = TypeVar("Value")
 Result = TypeVar("Result")
 
 _FAN_IN = 16  # the most partial results that one task, or the driver, takes at once
+_LARGE_FAN_IN = 4  # the same for results that may be large, such as a matrix of items by items
+_BYTES_AT_ONCE = 1 << 25  # the size of each part in `collect_in_parts`
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,21 @@ class LazyRDD(Generic[Value]):
         """All the values, on the driver."""
         return self.rdd().collect()
 
+    def collect_in_parts(self) -> list[Value]:
+        """All the values, in no fixed order. They may be more than the driver's JVM could take at once."""
+        kept: LazyRDD[bytes] = LazyRDD(self.map(pickle.dumps).rdd().persist(StorageLevel.DISK_ONLY))
+        try:
+            n_parts = 1 + sum(kept.per_task(lambda own: [sum(map(len, own))]).collect()) // _BYTES_AT_ONCE
+            if n_parts == 1:
+                return [pickle.loads(each) for each in kept.collect()]
+            sent = kept.per_task(lambda own: ((n % n_parts, v) for n, v in enumerate(own, task_number())))
+            parts = shuffle(n_parts, sent).flat_map(lambda got: got[1])
+            values = [pickle.loads(each) for each in parts.rdd().toLocalIterator()]
+            parts.delete_shuffled()
+            return values
+        finally:
+            kept.release()
+
     def reduce(self, merge: Callable[[Value, Value], Value], *start: Value) -> Value:
         """`merge` all values, and `start`, in a tree, so that the driver's memory does not grow with them."""
 
@@ -73,6 +92,21 @@ class LazyRDD(Generic[Value]):
             sent = partial.map(lambda value: (task_number() // _FAN_IN, value))
             partial = shuffle(-(-tasks // _FAN_IN), sent).flat_map(lambda got: got[1]).per_task(merged)
         return functools.reduce(merge, partial.collect(), *start)
+
+
+def reduce_in_order(
+    numbered: LazyRDD[tuple[int, Value]], count: int, merge: Callable[[Value, Value], Value]
+) -> Value:
+    """`merge` values in the order of their numbers, 0 to `count` - 1. No process holds more than a few."""
+
+    def merged(values: list[tuple[int, Value]]) -> Value:
+        return functools.reduce(merge, (value for _, value in sorted(values, key=itemgetter(0))))
+
+    while count > _LARGE_FAN_IN:
+        count = -(-count // _LARGE_FAN_IN)
+        received = shuffle(count, numbered.map(lambda each: (each[0] // _LARGE_FAN_IN, each)))
+        numbered = received.map(lambda got: (got[0], merged(got[1])))
+    return merged(numbered.collect())
 
 
 def shuffle(count: int, *senders: LazyRDD[tuple[int, Any]]) -> LazyRDD[tuple[Any, ...]]:
