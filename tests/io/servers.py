@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 import traceback
+import uuid
 from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,6 +43,25 @@ def postgresql():
         subprocess.run([program("initdb"), *setup.split()], check=True, **run)
         settings = f"-D data -p {port} -h 127.0.0.1 -k {folder} -c fsync=off -c timezone=Asia/Kolkata"
         with _running([program("postgres"), *settings.split()], run, signal.SIGQUIT):
+            _wait_for(lambda: connect("postgresql", port), psycopg.Error)
+            yield port
+
+
+@contextmanager
+def pgbouncer(server_port):
+    """Yield the port of a pooler that lends each transaction one of two connections to that server."""
+    import psycopg
+
+    port = _free_port()
+    with _folder() as (folder, run):
+        (folder / "users").write_text(f'"shop" "{PASSWORD}"')
+        (folder / "pooler.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={server_port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        with _running([program("pgbouncer"), "pooler.ini"], run, signal.SIGKILL):
             _wait_for(lambda: connect("postgresql", port), psycopg.Error)
             yield port
 
@@ -96,6 +116,19 @@ def started(start, server, driver):
 @pytest.fixture(scope="module")
 def postgresql_port():
     yield from started(postgresql, "postgres", "psycopg")
+
+
+@pytest.fixture
+def own_schema(postgresql_port):
+    """Gives the address of a schema of some name, which is this test's own and starts out empty."""
+    test = uuid.uuid4().hex
+
+    def address_of(name="events"):
+        with connect("postgresql", postgresql_port) as connection:
+            connection.execute(f"CREATE SCHEMA IF NOT EXISTS {name}_{test}")
+        return f"{address('postgresql', postgresql_port)}?options=-csearch_path%3D{name}_{test}"
+
+    return address_of
 
 
 @pytest.fixture(scope="module")

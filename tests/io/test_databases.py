@@ -6,14 +6,12 @@ from contextlib import closing
 import pytest
 
 import alsoliked as al
+from alsoliked.addresses import PASSWORD_VARIABLE, Address
 from alsoliked.cli import run
 from alsoliked.io import read_ids, read_pairs
 from alsoliked.io.databases import connection
-from alsoliked.io.databases.address import PASSWORD_VARIABLE, Address
 from tests.io import servers
 from tests.io.servers import disconnect, on_servers, refusal
-
-pytestmark = pytest.mark.xdist_group("databases")
 
 NOON = 1_706_702_400.0  # 2024-01-31 12:00 UTC
 UUID = "6f1b2c3d-0000-4000-8000-00000000000"

@@ -11,16 +11,14 @@ import pytest
 
 import alsoliked as al
 from alsoliked import sqlite_files
+from alsoliked.addresses import Address
 from alsoliked.cli import run
 from alsoliked.io import read_pairs
 from alsoliked.io.databases import connection
-from alsoliked.io.databases.address import Address
 from alsoliked.io.sinks import write_frames
 from tests.hangs import HANG_SECONDS
 from tests.io import servers
 from tests.io.servers import disconnect, on_servers, refusal
-
-pytestmark = pytest.mark.xdist_group("databases")
 
 
 def lists(users, items):

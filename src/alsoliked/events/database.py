@@ -6,6 +6,9 @@ from typing import Any, Protocol
 
 import polars as pl
 
+BATCH = 20_000
+"""The rows that are read at a time. Larger batches keep the garbage collector busy."""
+
 
 class Transaction(Protocol):
     def execute(self, query: str, parameters: Sequence[Any] = ..., /) -> Any: ...
@@ -27,6 +30,11 @@ class Database(Protocol):
 
     def one_of(self, column: str, values: Sequence[str] | Sequence[int] | None) -> tuple[str, list[Any]]:
         """The condition that a column has one of the `values`, and its parameters. None allows any."""
+
+
+def without_zeros(text: str) -> str:
+    """`text` for a place that cannot hold the character 0, which the character 1 then escapes."""
+    return text.replace("\1", "\1\2").replace("\0", "\1\3")
 
 
 def frame_of(batches: Iterable[list[Any]], schema: Mapping[str, Any]) -> pl.DataFrame:

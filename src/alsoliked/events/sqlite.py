@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from alsoliked import sqlite_files
-from alsoliked.events.database import Transaction
+from alsoliked.events.database import BATCH, Transaction, without_zeros
 from alsoliked.events.log import (
     StorageError,
 )
@@ -31,7 +31,6 @@ from alsoliked.permissions import Permissions
 _IDLE = 0.2  # seconds without a write, after which SQLite's write-ahead log is emptied
 _QUICK_TO_SCRUB = 100 << 20  # bytes; rewriting this much holds up other writes for a second or two
 _PROBE_BYTES = 256 << 10  # more than a post usually writes
-_BATCH = 20_000  # events; larger batches keep the garbage collector busy
 
 
 class SQLiteLog(SqlLog):
@@ -95,6 +94,9 @@ class SQLiteLog(SqlLog):
                 finally:
                     self.rows(f"PRAGMA busy_timeout = {sqlite_files.BUSY_TIMEOUT * 1000:.0f}")
 
+    def interrupt(self) -> None:
+        """Every wait for a file has its own time limit."""
+
     def close(self) -> None:
         """The last connection to close moves SQLite's write-ahead log into the file."""
         while self._opened:
@@ -126,7 +128,7 @@ class SQLiteLog(SqlLog):
 
     def batches(self, query: str, parameters: Sequence[Any] = ()) -> Generator[list[Any]]:
         with self._reported("read"), closing(self.connection().execute(query, parameters)) as cursor:
-            while batch := cursor.fetchmany(_BATCH):
+            while batch := cursor.fetchmany(BATCH):
                 yield batch
 
     @contextmanager
@@ -142,7 +144,10 @@ class SQLiteLog(SqlLog):
             return "TRUE", []
         if len(values) == 1:  # as in every list that a server makes
             return f"{column} = ?", list(values)
-        return f"{column} IN (SELECT value FROM json_each(?))", [json.dumps(list(values))]
+        value = "value"  # json_each would cut a text short at the character 0
+        if texts := [without_zeros(each) for each in values if isinstance(each, str)]:
+            value = "replace(replace(value, char(1, 3), char(0)), char(1, 2), char(1))"
+        return f"{column} IN (SELECT {value} FROM json_each(?))", [json.dumps(texts or list(values))]
 
     def _set_head(self, transaction: Transaction, number: int) -> None:
         transaction.execute("DELETE FROM sqlite_sequence WHERE name = 'events'")
@@ -181,17 +186,21 @@ class SQLiteLog(SqlLog):
         self._last_write_failed = False
 
 
-def open_log(path: Path, *, private_like: Path | None = None) -> SQLiteLog:
+def open_log(path: Path, *, private_like: Path | Permissions | None = None) -> SQLiteLog:
     """Open an event database for reading and writing, upgrading an older format. The caller closes it.
 
     Args:
         path: The database.
-        private_like: Makes the database if there is none, no more readable than this file.
+        private_like: Makes the database if there is none, no more readable than this file or these
+            permissions.
     """
     with reported("open", path), ExitStack() as on_failure:
         if private_like is not None:
             with suppress(FileExistsError):
-                os.close(Permissions().create(path, like=private_like.stat()))
+                if isinstance(private_like, Permissions):
+                    os.close(private_like.create(path))
+                else:
+                    os.close(Permissions().create(path, like=private_like.stat()))
                 path.chmod(path.stat().st_mode & 0o666 | 0o600)  # the model may be read-only
         log = on_failure.enter_context(closing(SQLiteLog(path)))
         checked_format(log.connection(), path, may_be_empty=private_like is not None)

@@ -6,13 +6,13 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from contextlib import ExitStack
 
-from alsoliked.files import default_events
+from alsoliked.events.stores import location_of
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import log, shown_by
 from alsoliked.ranking.filters import one_or_many
-from alsoliked.server.model_source import ModelSource, NamedPaths, checked_paths
+from alsoliked.server.model_source import ModelSource, NamedPaths, checked_paths, model_location, usual_events
 from alsoliked.server.reloader import CurrentModel, ModelReloader, polling
 from alsoliked.server.settings import PUBLIC_KEY_VARIABLE, Settings, origin_of
 from alsoliked.server.transport import listening
@@ -39,10 +39,11 @@ def serve(
     The keys come from the environment variables ALSOLIKED_API_KEY and ALSOLIKED_PUBLIC_KEY.
 
     Args:
-        model_path: The model's file.
+        model_path: The model's file, or its s3://, gs://, az:// or https:// URL.
         host: The address to listen on. Any but loopback needs ALSOLIKED_API_KEY.
         port: The port to listen on; 0 takes any free one.
-        events: The database of posted events. By default, the model's name with `.events.db` added.
+        events: The database of posted events: a SQLite file, or a `postgresql://` address that several
+            hosts may share. By default, the model's name with `.events.db` added.
         open_browser: Open the explorer in a browser.
         model: Further models for placements and their arms to name, as `{"new": "new.model"}` or as
             "NAME=PATH" texts. Each follows the same events, and is swapped when its own file is replaced.
@@ -52,10 +53,10 @@ def serve(
         public_column: The columns of the catalogue that the public may see and filter by, besides the id
             and the title.
     """
-    path = Path(model_path).expanduser()
+    path = model_location(model_path)
     settings = Settings(
         model_path=path,
-        events_path=default_events(path) if events is None else Path(events).expanduser(),
+        events=usual_events(path) if events is None else location_of(events),
         host=host,
         workers=workers,
         origins=frozenset(map(origin_of, one_or_many(allow_origin))),
@@ -71,14 +72,18 @@ def serve(
     def announce() -> None:
         url = listening.url_of(listener)
         with_workers = f" with {workers} workers" if workers > 1 else ""
-        log.info(
-            f"Serving {path} at {url}{with_workers} (events go to {settings.events_path}; Ctrl-C stops it)"
-        )
+        log.info(f"Serving {path} at {url}{with_workers} (events go to {settings.events}; Ctrl-C stops it)")
         if open_browser:  # on a thread, since a text browser does not return until it is closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     # The port is claimed first, so that a mistake need not wait for the model, and opened once that is warm.
-    with listening.bind(host, port, has_key=bool(settings.key)) as listener, single_threaded_blas():
+    with (
+        listening.bind(host, port, has_key=bool(settings.key)) as listener,
+        single_threaded_blas(),
+        ExitStack() as watching,
+    ):
+        for source in settings.sources:
+            watching.enter_context(source.watched())
         gc.freeze()  # what the imports made is never garbage, and scanning it would stall requests
         try:
             (supervise if workers > 1 else _serve_in_this_process)(settings, listener, announce)
@@ -90,7 +95,9 @@ def _serve_in_this_process(settings: Settings, listener: socket.socket, announce
     """Serve with a single worker and no supervisor. A thread watches the models' files."""
     shared, swapping = SharedMemory(settings), threading.Lock()
     reloaders = [ModelReloader(source, shared.metrics) for source in settings.sources]
-    current = CurrentModel([source.load() for source in settings.sources], settings, shared.metrics)
+    current = CurrentModel(
+        [source.load() for source in settings.sources], settings, shared.metrics, shared.progress
+    )
 
     def swap(source: ModelSource) -> str:
         with swapping:

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from alsoliked.cli.options import ModelFile
-
 
 def serve(
-    model_file: ModelFile,
+    model_file: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A model file, or its s3://, gs://, az:// or https:// URL.")
+    ],
     host: Annotated[
         str,
         typer.Option("--host", metavar="HOST", help="Any address but loopback needs ALSOLIKED_API_KEY set."),
@@ -16,7 +16,11 @@ def serve(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
     events: Annotated[
         str | None,
-        typer.Option(metavar="DB", help="The database of posted events. Default: MODEL.events.db."),
+        typer.Option(
+            metavar="DB",
+            help="Where posted events are kept: a file, or postgresql://USER@HOST/DATABASE, which several "
+            "hosts may share. Default: MODEL.events.db.",
+        ),
     ] = None,
     model: Annotated[
         list[str] | None,
@@ -52,6 +56,7 @@ def serve(
         alsoliked serve movies.model --open
         alsoliked serve movies.model --allow-origin https://shop.example --public-column genres
         alsoliked serve movies.model --model new=new.model
+        alsoliked serve s3://models/movies.model --events events.db
         alsoliked update movies.model movies.model.events.db -o movies.model
     """
     from alsoliked import server

@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
+from alsoliked.addresses import Address
 from alsoliked.errors import AlsoLikedError, unknown
-from alsoliked.io.databases.address import Address
+from alsoliked.events import postgresql_tables
 from alsoliked.io.databases.connection import Connection, connected
 from alsoliked.io.databases.table_comments import holds_results
 from alsoliked.io.limits import check_columns
 from alsoliked.io.table import SAMPLE_ROWS, Batch, Request, Table, Types, listed, shown
 
-_COMMENTS = r"(?:\s|--[^\n]*+|/\*(?![!M])(?s:.*?)\*/)*+"  # MySQL runs what is in /*! */
+# MySQL runs what is in /*! */. The group is atomic, since Python 3.11.2 gets a possessive one wrong.
+_COMMENTS = r"(?>(?:\s|--[^\n]*+|/\*(?![!M])(?s:.*?)\*/)*)"
 _SELECT = re.compile(rf"{_COMMENTS}(?:\(|(?:select|with|values|table)\b)", re.IGNORECASE)
 _LAST_SEMICOLON = re.compile(r";[\s;]*(?:--[^\n']*\s*)*$")
 _TO_FILE = re.compile(r"\binto\s+(?:out|dump)file\b", re.IGNORECASE)  # which a read-only MySQL allows
@@ -64,7 +66,7 @@ def _find_table(database: Connection, address: Address, asked: str | None, optio
     """
     table = database.table_name(asked or "")
     comments = database.tables(table.schema)
-    names = list(comments)
+    names = [name for name in comments if name not in postgresql_tables.TABLES]  # an event log's own
     if asked is None:  # results that were written here later must not change which table is read
         names = [name for name in names if not holds_results(comments[name])] or names
     if asked is None and len(names) != 1:

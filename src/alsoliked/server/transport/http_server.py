@@ -34,6 +34,7 @@ _SWITCH_SECONDS = 0.0002
 _ACCEPTED_AT_ONCE = 4
 _TIDY_SECONDS = 0.25
 _STALE_SECONDS = 1
+_FOLLOW_SECONDS = 0.1  # between two looks for what other hosts have written
 
 
 class HttpServer(uvicorn.Server):
@@ -44,7 +45,8 @@ class HttpServer(uvicorn.Server):
 
         `on_ready` is called once the server accepts requests.
         """
-        self._dispatcher, self._connections, self._on_ready = Dispatcher(), OpenConnections(), on_ready
+        self._dispatcher = Dispatcher(background_jobs=2 * len(current.served))
+        self._connections, self._on_ready = OpenConnections(), on_ready
         access = AccessControl(current.settings, current.token_key, shared.rate_limit)
         self._app = App(current, self._dispatcher, access)
         self._current, self._events, self._shared = current, current.events, shared
@@ -74,7 +76,7 @@ class HttpServer(uvicorn.Server):
         sys.setswitchinterval(_SWITCH_SECONDS)
         log.addFilter(is_not_about_a_request)
         try:
-            with shown_by(None):
+            with shown_by(None), self._current.link.watching():
                 self.run([listener])
         finally:
             is_idle = self._dispatcher.close(max(0, self._grace_ends - time.monotonic()))
@@ -86,7 +88,9 @@ class HttpServer(uvicorn.Server):
         await super().startup(sockets)
         for listener in sockets or []:
             listener.listen(BACKLOG)  # asyncio has just shortened the kernel's queue to `_ACCEPTED_AT_ONCE`
-        chores = [self._tidy_regularly(), *map(self._follow_the_log, self._current.served.values())]
+        chores = [self._tidy_regularly()]
+        for served in self._current.served.values():
+            chores += [self._follow_the_log(served), self._do_slow_following(served)]
         if self._shared.is_first:
             chores.append(self._warn_when_stale())
         self._chores = list(map(asyncio.create_task, chores))
@@ -117,6 +121,8 @@ class HttpServer(uvicorn.Server):
         """Store served lists and do the log's housekeeping, in short turns on the thread that writes."""
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
+            if self._current.link.failure:
+                continue
             with suppress(StorageError, HttpError):  # the next write, and /healthz, report a real failure
                 while await self._dispatcher.run(lambda _: self._current.lists.do_upkeep(), Cost.WRITE, None):
                     pass
@@ -135,11 +141,21 @@ class HttpServer(uvicorn.Server):
     async def _follow_the_log(self, served: ServedModel) -> None:
         """Take in new events even while nobody asks for a list, so that the next to ask need not wait."""
         while True:
+            await self._in_the_background(served.loaded.log.catch_up)
+            every_model = self._current.served.values()
+            self._shared.progress.note_caught_up(min(each.loaded.log.caught_up_at for each in every_model))
+            await self._current.link.pause(served.loaded.log.caught_up_at, _FOLLOW_SECONDS)
+
+    async def _do_slow_following(self, served: ServedModel) -> None:
+        """This runs apart from `_follow_the_log`, so that folding a long log again delays no new write."""
+        while True:
             await asyncio.sleep(_TIDY_SECONDS)
-            try:
-                if served.loaded.log.has_work():
-                    await self._dispatcher.run(lambda _: served.loaded.log.keep_up(), Cost.NORMAL, None)
-            except (StorageError, HttpError):
-                pass  # requests and /healthz report the first, and the second means that the threads are busy
-            except Exception as error:  # go on, since only this takes erased users out of a long log's counts
-                self._app.log_once(f"Taking in events failed with {type(error).__name__}", error)
+            await self._in_the_background(served.loaded.log.keep_up)
+
+    async def _in_the_background(self, step: Callable[[], None]) -> None:
+        try:
+            await self._dispatcher.run(lambda _: step(), Cost.BACKGROUND, None)
+        except StorageError:
+            pass  # writes and /healthz report it
+        except Exception as error:  # go on, since only this takes erased users out of a long log's counts
+            self._app.log_once(f"Taking in events failed with {type(error).__name__}", error)

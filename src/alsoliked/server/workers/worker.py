@@ -33,7 +33,7 @@ class Worker:
         self._server: HttpServer | None = None
         self._may_run, self._is_answering = threading.Event(), threading.Event()
 
-    def start(self, *files: int, logs_notices: bool, swap_errors: dict[str, str]) -> None:
+    def start(self, *files: int, logs_notices: bool, swap_errors: dict[str, str | None]) -> None:
         """Warm up every model, and return once requests are answered.
 
         Args:
@@ -43,7 +43,9 @@ class Worker:
         """
         with notices(shown=logs_notices):
             versions = list(map(ModelSource.load_copy, self._settings.sources, files))
-            self._current = CurrentModel(versions, self._settings, self._shared.metrics)
+            self._current = CurrentModel(
+                versions, self._settings, self._shared.metrics, self._shared.progress
+            )
         for name, reason in swap_errors.items():
             self.note_failure(name, reason)
         listening.listen(self._listener)
@@ -57,7 +59,7 @@ class Worker:
         with notices(shown=logs_notices):
             return self._current.swap_to(source.load_copy(file))
 
-    def note_failure(self, name: str, reason: str) -> None:
+    def note_failure(self, name: str, reason: str | None) -> None:
         """As `CurrentModel.note_failure`."""
         assert self._current
         self._current.note_failure(name, reason)
