@@ -17,6 +17,7 @@ from alsoliked.events.sqlite import open_log
 from alsoliked.model.live import recent
 from alsoliked.server import following
 from tests.reference.news import HOUR, START, newspaper
+from tests.server.patience import wait_until
 from tests.server.test_following import follower
 from tests.server.test_pages import DAY, column, page, purchases, put
 
@@ -187,8 +188,9 @@ def test_click_rates_wait_for_the_next_event_and_leave_strangers_out(store):
 
 
 def test_pages_sink_what_was_ignored_but_reloads_more_entries_and_other_shelves_stay(model, server_for):
+    forgetful = "from alsoliked.server import past_pages; past_pages._MOST_BEGINNINGS = 3"
     with (
-        server_for(model) as server,
+        server_for(model, prelude=forgetful) as server,
         closing(open_log(server.events_file, private_like=server.events_file)) as log,
     ):
         for name in ("recommend", "popular"):
@@ -197,17 +199,11 @@ def test_pages_sink_what_was_ignored_but_reloads_more_entries_and_other_shelves_
         def items(name, **body):
             return column(page(server, [name], user=1, **body)[name]["items"])
 
-        def eventually(is_so):
-            deadline = time.monotonic() + 60
-            while not is_so():
-                assert time.monotonic() < deadline
-                time.sleep(0.05)
-
         first, popular, more = items("recommend"), items("popular"), items("recommend", offset=3)
         assert items("recommend") == first and not set(first) & set(more)
         earlier = [time.time() - hours * HOUR for hours in range(1, 12)]
         log.served.add([served("1", [first[0], popular[0]], at) for at in earlier])
-        eventually(lambda: first[0] not in items("recommend"))
+        wait_until(lambda: first[0] not in items("recommend"))
         assert items("popular") == popular
 
         # User 2 opened their page some minutes ago, and has looked at further entries since.
@@ -215,7 +211,13 @@ def test_pages_sink_what_was_ignored_but_reloads_more_entries_and_other_shelves_
         opened = served("2", wanted[:3], time.time() - HOUR)._replace(placement="recommend")
         further = [served("2", wanted[:3], opened.time + 360 * step) for step in range(1, 9)]
         log.served.add([opened, *further])
-        eventually(lambda: column(server.get("/v1/users/2/recommendations?n=6")) != wanted)
+        wait_until(lambda: column(server.get("/v1/users/2/recommendations?n=6")) != wanted)
+        assert column(page(server, ["recommend"], user=2, offset=3)["recommend"]["items"]) == wanted[3:]
+
+        # So many others open pages that only the log still knows when user 2 did.
+        before = column(server.list_of(3))
+        log.served.add([served(user, before[:1], at) for user in "543" for at in earlier])
+        wait_until(lambda: column(server.list_of(3)) != before)
         assert column(page(server, ["recommend"], user=2, offset=3)["recommend"]["items"]) == wanted[3:]
 
 

@@ -230,6 +230,13 @@ class ServedLog:
                 break
         return lists[::-1]
 
+    def latest_beginning(self, users: Sequence[str], placements: Sequence[str]) -> float | None:
+        """When any of `users` last had one of `placements` from its first rank on."""
+        of_users, chosen = self._database.one_of("user_id", users)
+        of_placements, names = self._database.one_of("placement", placements)
+        query = f"SELECT max(time) FROM lists WHERE {of_users} AND {of_placements} AND first_rank = 1"
+        return self._database.rows(query, [*chosen, *names])[0][0]  # type: ignore[no-any-return]
+
     def expire(self, now: float) -> bool:
         """Delete a few of the lists that have expired, and tell whether there were any."""
         if not (oldest := self._database.rows("SELECT number, time FROM lists ORDER BY number LIMIT 1")):

@@ -47,8 +47,7 @@ def fill_page(context: Context, body: PageRequest) -> dict[str, ShelfAnswer]:
     ids = [] if person is None else [person, *merges.aliases(person)]
     opened = now
     if ids and body.offset and not isinstance(body.placements, dict):  # "show more" goes on with its page
-        own, stored = context.current.lists, context.loaded.log.past_pages
-        opened = max(each.latest_beginning(ids, body.placements) for each in (own, stored)) or now
+        opened = _opened_at(context, ids, body.placements) or now
 
     def sources_for(model: str | None) -> ShelfSources:
         live = (own := context.under(model or MAIN)).user(user)
@@ -80,6 +79,13 @@ def fill_page(context: Context, body: PageRequest) -> dict[str, ShelfAnswer]:
             ]
         )
     return answers
+
+
+def _opened_at(context: Context, ids: list[str], placements: list[str]) -> float | None:
+    """When a person last opened a page with one of `placements`. The log is read only if memory lacks it."""
+    current, past_pages = context.current, context.loaded.log.past_pages
+    in_memory = max(each.latest_beginning(ids, placements) for each in (current.lists, past_pages))
+    return in_memory or current.link.ask(lambda: current.events.served.latest_beginning(ids, placements))
 
 
 def _showings(context: Context, body: PageRequest, ids: list[str], now: float) -> dict[str, Showing]:
