@@ -101,15 +101,15 @@ def test_a_failed_swap_is_tried_again_and_reported_once(tmp_path, monkeypatch, c
 
     def swap(source):
         attempts.append(time.monotonic())
-        if len(attempts) < 4:
+        if len(attempts) < 6:
             raise StorageError("the database is locked")
         return "popular"
 
     (tmp_path / "a.model").touch()
-    for quarter in range(40):
+    for quarter in range(200):
         monkeypatch.setattr(time, "monotonic", lambda quarter=quarter: quarter / 4)
         reloader.poll(swap, lambda name, reason: failures.append(reason))
-    assert (attempts, failures) == ([0.25, 1.25, 2.25, 3.25], ["the database is locked"])
+    assert (attempts, failures) == ([0.25, 2.25, 6.25, 14.25, 22.25, 30.25], ["the database is locked"])
     assert caplog.text.count("Still serving") == 1
 
 

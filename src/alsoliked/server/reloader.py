@@ -23,6 +23,7 @@ from alsoliked.server.settings import Settings
 
 POLL_SECONDS = 0.25
 _FIRST_RETRY, _LONGEST_RETRY = 1, 300  # seconds
+_LONGEST_RETRY_FOR_THE_LOG = 8  # seconds; the event database may be back at any time, unlike a damaged file
 
 
 Swap = Callable[[ModelSource], str]
@@ -138,9 +139,8 @@ class ModelReloader:
         except Exception as error:
             if source.signature() != self._tried:  # the failure is the next file's, which gets its own turn
                 return
-            # A lock on the database passes soon. A damaged file does not, and is costly to read again.
-            if not isinstance(error, StorageError):
-                self._retry_delay = min(2 * self._retry_delay, _LONGEST_RETRY)
+            longest = _LONGEST_RETRY_FOR_THE_LOG if isinstance(error, StorageError) else _LONGEST_RETRY
+            self._retry_delay = min(2 * self._retry_delay, longest)  # each attempt reads the whole file
             self._retry_at = time.monotonic() + self._retry_delay
             if (reason := str(error) or type(error).__name__) != self._failure:
                 self._failure = reason
