@@ -76,7 +76,7 @@ class App:
 
         def job(cost: Cost) -> Reply:
             charge = partial(self._access.charge, caller)
-            context = Context(self._current, is_public, cost, caller.token_user, charge)
+            context = Context(self._current, is_public, cost, caller.token_user, charge, is_write)
             try:
                 if is_write:
                     self._current.link.require_up()

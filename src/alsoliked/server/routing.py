@@ -58,6 +58,8 @@ class Context:
     """The one user for whom a page may read and post, if it holds their signed token."""
     charge: Callable[[int], None] = lambda requests: None
     """Counts a request from the public as this many against its rate limit, or raises a 429."""
+    is_write: bool = False
+    """Whether the route writes to the event log. A large write does not run at the cost WRITE."""
     model_name: str = MAIN
     """Which of the served models `loaded`, `model` and `user` go by."""
 
@@ -87,7 +89,7 @@ class Context:
         """
         if self._loaded is None:
             loaded = self.current.served[self.model_name].loaded
-            if self.cost is Cost.WRITE or self.current.link.has_news_for(loaded.log):
+            if self.is_write or self.current.link.has_news_for(loaded.log):
                 self.needs(Cost.NORMAL)
                 self.current.link.ask(loaded.log.catch_up)
             self._loaded = loaded
