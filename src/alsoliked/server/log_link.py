@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from alsoliked.events.log import EventLog, StorageError
 from alsoliked.progress import log
@@ -52,7 +52,7 @@ class HostProgress:
         return max(self._written)
 
     def is_awaited(self, written: float) -> bool:
-        """Whether some worker is about to take in what was `written` at that time."""
+        """Whether some worker that is following the log has yet to take in a write of the time `written`."""
         return any(max(written - _FAR_BEHIND, 0) < at <= written for at in self._caught_up)
 
 
@@ -76,7 +76,7 @@ class LogLink:
         """See that a new write holds on every worker of this host. With a file, each request sees to that."""
 
     async def pause(self, caught_up_at: float, seconds: float) -> None:
-        """Wait until a worker that `caught_up_at` some time should do so again, or for `seconds`."""
+        """Wait for `seconds`. With a database, a write of this host since `caught_up_at` ends the wait."""
         await asyncio.sleep(seconds)
 
     def check(self) -> None:
@@ -101,6 +101,7 @@ class RemoteLogLink(LogLink):
         super().__init__(events)
         self._progress = progress
         self._unanswered_since = math.inf
+        self._overdue: Future[Any] | None = None  # the latest question that a list gave up waiting for
 
     def has_news_for(self, follower: LogFollower) -> bool:
         return self._progress.latest_write() >= follower.caught_up_at and not self._is_silent()
@@ -110,12 +111,14 @@ class RemoteLogLink(LogLink):
             return None
         answer, deadline = _started(question), time.monotonic() + limits.DOWN_SECONDS
         while not wait([answer], _CHECK_SECONDS / 2).done:
-            if self._is_silent() or time.monotonic() > deadline:
+            if time.monotonic() > deadline:
+                self._overdue = answer
+            if self._is_silent():
                 return None
         return None if isinstance(answer.exception(), StorageError) else answer.result()
 
     async def spread_write(self) -> None:
-        """They get a moment to take it in, so that it holds even if the database goes down next."""
+        """Wait a moment for the workers to take it in, so that it holds even if the database goes next."""
         self._progress.note_write(written := time.monotonic())
         while self._progress.is_awaited(written) and time.monotonic() < written + limits.SILENT_SECONDS:
             await asyncio.sleep(_GLANCE_SECONDS)
@@ -144,10 +147,12 @@ class RemoteLogLink(LogLink):
             stop.set()
 
     def _is_silent(self) -> bool:
+        if self._overdue and not self._overdue.done():  # a locked table holds up reads, but not the check
+            return True
         return bool(self.failure) or time.monotonic() - self._unanswered_since > limits.SILENT_SECONDS
 
     def _check_once(self, stop: threading.Event) -> None:
-        """A slow query is no outage. So this quick one decides, and if it hangs, all of them are ended."""
+        """Only this quick query decides whether the database is down. If it hangs, every query is ended."""
         self._unanswered_since, was_down = time.monotonic(), bool(self.failure)
         check = _started(self._events.check)
         if wait([check], limits.DOWN_SECONDS).done:
