@@ -34,7 +34,7 @@ from benchmarks.postgres import free_port, program, running
 from benchmarks.serving import SERVE, list_of, started
 
 ITEMS, POSTERS, BATCH, EVENTS_OF_A_USER = 200, 3, 5, 50
-PAUSE = 0.02  # seconds between two requests of one client
+PAUSE, QUICK_PAUSE = 0.02, 0.1  # seconds between two requests of one client
 PATIENCE = 600  # seconds, after which a wait ends the run
 NGINX = """
 daemon off; master_process off; pid pid; events {{}}
@@ -118,10 +118,10 @@ class Host:
 
 
 class Clients:
-    """The traffic, and what became of it in each phase."""
+    """The traffic, and what became of it in each phase. Each client waits `pause` between its requests."""
 
-    def __init__(self, proxy: int, hosts: list[int]) -> None:
-        self._proxy, self._hosts = proxy, hosts
+    def __init__(self, proxy: int, hosts: list[int], pause: float) -> None:
+        self._proxy, self._hosts, self._pause = proxy, hosts, pause
         self.phase, self.stop = "", threading.Event()
         self.acknowledged: list[tuple[str, str]] = []
         """The user and item of each event. No two events have the same."""
@@ -140,7 +140,7 @@ class Clients:
             events = [{"user": user, "item": item, "id": f"order-{first}"} for item in items]
             wait_until(partial(self._timed, "posts", "/v1/events", events))
             self.acknowledged += [(user, item) for item in items]
-            if self.stop.wait(PAUSE):
+            if self.stop.wait(self._pause):
                 return
 
     def browse(self) -> None:
@@ -149,7 +149,7 @@ class Clients:
             user = f"buyer-0-{number % 20}"
             self._timed("lists", list_of(user))
             self._timed("lists", "/v1/page", {"placements": ["home"], "user": user})
-            if self.stop.wait(PAUSE):
+            if self.stop.wait(self._pause):
                 return
 
     def time_delays(self) -> None:
@@ -169,7 +169,7 @@ class Clients:
                     self.delays.append(time.perf_counter() - start)
                 else:
                     self.n_held_up += 1
-            if self.stop.wait(PAUSE * (number % 7)):  # uneven, so as not to keep step with the hosts
+            if self.stop.wait(self._pause * (number % 7)):  # uneven, so as not to keep step with the hosts
                 return
 
     def _timed(self, kind: str, path: str, body: object = None) -> bool:
@@ -234,7 +234,7 @@ def report_events(acknowledged: list[tuple[str, str]], database: str, hosts: lis
     wanted, users = Counter(acknowledged), {user for user, _ in acknowledged}
     places = {"the log": in_the_log(database)}
     for number, port in enumerate(hosts, 1):
-        ask(port, "/v1/events", [])  # after a write, a host first catches up
+        wait_until(partial(ask, port, "/v1/events", []))  # after a write, a host first catches up
         places[f"the histories of host {number}"] = in_the_histories(port, users)
     print("\n| events in | acknowledged | stored | lost | doubled |\n|---|" + "--:|" * 4)
     for place, stored in places.items():
@@ -267,7 +267,8 @@ def main(arguments: list[str] | None = None) -> int:
             model.save(folder / name)
             hosts.append(Host(folder / name, database.address, stack))
         ports = [host.port for host in hosts]
-        clients = Clients(proxy := stack.enter_context(nginx(folder, ports)), ports)
+        proxy = stack.enter_context(nginx(folder, ports))
+        clients = Clients(proxy, ports, QUICK_PAUSE if is_quick else PAUSE)
         ask(proxy, "/v1/placements/home", {"shelf": "recommend"}, "PUT")
         wait_until(lambda: all(ask(port, "/v1/placements/home") for port in ports))
         outages = {

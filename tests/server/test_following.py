@@ -11,8 +11,9 @@ import pytest
 
 import alsoliked as al
 from alsoliked.data.live.now import Now
-from alsoliked.events.log import Event, StorageError
+from alsoliked.events.log import Change, Event, StorageError
 from alsoliked.events.pending import Learner, PendingEvents
+from alsoliked.events.served import ServedList, new_list_id
 from alsoliked.events.sqlite import open_log
 from alsoliked.model.live import recent
 from alsoliked.server import following
@@ -248,3 +249,30 @@ def test_a_user_who_is_not_in_memory_is_not_read_on_the_event_loop(simple, store
     assert recommend_for_user(context, "bo", ListOptions()).status == 200
     with pytest.raises(CostlierError):
         recommend_for_user(context, "ann", ListOptions())
+
+
+def test_first_arms_outlast_the_lists_that_a_start_reads_and_include_a_list_stored_late(
+    simple, store, monkeypatch
+):
+    monkeypatch.setattr(following, "_SERVED_WITHIN", 0)
+    store.record([Change("placement", "home", {"experiment": {"arms": {"a": {}, "b": {"n": 2}}}})])
+    running = follower(simple, store)
+    experiment = running.placements["home"].running.id
+
+    def serve(user, arm, at):
+        store.served.add([ServedList(new_list_id(at), at, user, "home", ["1"], 1, "", experiment, arm)])
+
+    def first_arms():
+        running.keep_up()
+        workers = running, follower(simple, store)
+        return {each.past_pages.first_arm(experiment, ["ann", "phone", "laptop"]) for each in workers}
+
+    serve("ann", "a", CUT)
+    serve("phone", "b", CUT - 1)
+    running.keep_up()
+    store.merge("phone", "ann")
+    assert first_arms() == {"b"}
+    store.merge("laptop", "ann")
+    running.keep_up()
+    serve("laptop", "a", CUT - 2)
+    assert first_arms() == {"a"}

@@ -1,5 +1,7 @@
 """Several hosts on one PostgreSQL: they follow each other, and serve on while it is down."""
 
+import asyncio
+import json
 import secrets
 import threading
 import time
@@ -7,19 +9,26 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
+import httpx
 import polars as pl
 import pytest
 
 import alsoliked as al
-from alsoliked.events.log import StorageError
+from alsoliked.events.log import Change, Event, StorageError
 from alsoliked.events.served import ServedList, new_list_id
 from alsoliked.events.stores import location_of, open_log
 from alsoliked.server import limits
+from alsoliked.server.access import AccessControl
+from alsoliked.server.app import App
 from alsoliked.server.log_link import RemoteLogLink
 from alsoliked.server.recording import ListRecorder
+from alsoliked.server.reloader import CurrentModel
+from alsoliked.server.settings import Settings
+from alsoliked.server.transport.dispatcher import Dispatcher
+from alsoliked.server.workers.shared_memory import SharedMemory
 from tests.io.servers import started
 from tests.server.conftest import Server
-from tests.server.patience import PATIENCE
+from tests.server.patience import PATIENCE, wait_until
 
 ANEW = {"Connection": "close"}  # a new connection may reach any worker
 EXPERIMENT = {"shelf": "popular", "n": 2, "experiment": {"arms": {"a": {}, "b": {"shelf": "recommend"}}}}
@@ -30,7 +39,10 @@ waits = "from alsoliked.server import limits; limits.SILENT_SECONDS = limits.DOW
 waits += "from alsoliked.server import log_link; log_link._FAR_BEHIND = {PATIENCE}; "
 supervisor._PROGRAM = waits + supervisor._PROGRAM
 """
-FORGETFUL = "from alsoliked.model.live import recent; recent.MOST_IN_MEMORY = 3"
+FORGETFUL = """
+from alsoliked.model.live import recent; recent.MOST_IN_MEMORY = 3
+from alsoliked.server import reloader; reloader._LONGEST_RETRY_FOR_THE_LOG = 1
+"""
 
 
 def postgres():
@@ -71,7 +83,7 @@ def first(model, database, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def second(model, database, tmp_path_factory):
-    """It keeps only three events in memory."""
+    """It keeps only three events in memory, and soon tries a failed swap again."""
     with host(model, database, tmp_path_factory.mktemp("second"), prelude=FORGETFUL) as server:
         yield server
 
@@ -82,13 +94,6 @@ def log(database, tmp_path):
         yield opened
 
 
-def eventually(is_so):
-    deadline = time.monotonic() + PATIENCE
-    while not is_so():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def history(server, user):
     answer = server.http.get(f"/v1/users/{user}/history", params={"n": 100}, headers=ANEW)
     return {row["item"]: row["value"] for row in answer.json()["items"]}
@@ -96,7 +101,7 @@ def history(server, user):
 
 def sent(server, method, path, body=None):
     """Repeats a write until it is acknowledged, as a client should."""
-    eventually(lambda: server.http.request(method, path, json=body).status_code == 200)
+    wait_until(lambda: server.http.request(method, path, json=body).status_code == 200)
 
 
 def buy(server, user, *items):
@@ -109,6 +114,18 @@ def shelf(server, name, user):
 
 def lists_counted(log, name):
     return log.served.counts(name)["lists"].sum()
+
+
+def test_the_benchmark_finds_no_event_lost_or_doubled(database, nginx_path, capsys):
+    """It comes first, so that the other tests' hosts are not running beside its own."""
+    from benchmarks import hosts
+
+    assert hosts.main(["--quick"]) == 0
+    rows = [
+        line.split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| the log")
+    ]
+    ((_, acknowledged, stored, *_),) = rows
+    assert acknowledged == stored != "0"
 
 
 def test_a_write_is_in_effect_at_the_next_request_on_every_worker_of_its_host(first):
@@ -126,16 +143,16 @@ def test_an_acknowledged_erasure_holds_on_every_worker_though_the_database_goes_
 
 def test_every_kind_of_write_reaches_the_other_host(first, second):
     buy(first, "guest", "i1")
-    eventually(lambda: history(second, "guest") == {"i1": 1})
+    wait_until(lambda: history(second, "guest") == {"i1": 1})
     sent(first, "POST", "/v1/users/u9/merge", {"from": "guest"})
-    eventually(lambda: "i1" in history(second, "u9"))
+    wait_until(lambda: "i1" in history(second, "u9"))
     sent(first, "DELETE", "/v1/users/u9")
-    eventually(lambda: history(second, "u9") == history(second, "guest") == {})
+    wait_until(lambda: history(second, "u9") == history(second, "guest") == {})
     sent(first, "PUT", "/v1/placements/all", {"shelf": "popular", "n": 20})
-    eventually(lambda: "all" in second.get("/v1/placements"))
+    wait_until(lambda: "all" in second.get("/v1/placements"))
     assert "i19" in [row["item"] for row in shelf(second, "all", None)["items"]]
     sent(first, "DELETE", "/v1/items/i19")
-    eventually(lambda: "i19" not in [row["item"] for row in shelf(second, "all", None)["items"]])
+    wait_until(lambda: "i19" not in [row["item"] for row in shelf(second, "all", None)["items"]])
 
 
 def test_a_visitors_token_is_good_on_the_other_host(first, second):
@@ -150,10 +167,30 @@ def test_hosts_on_different_models_count_each_event_once(model, database, first,
     first.swap_to(model.update(database.address))
     sent(second, "POST", "/v1/events", [{"user": "u5", "item": "i12"}])
     wanted = {"i5": 2, "i6": 1, "i7": 1, "i8": 1, "i12": 2}
-    eventually(lambda: history(first, "u5") == history(second, "u5") == wanted)
-    assert first.get("/v1/model")["pending_events"] == 1 < second.get("/v1/model")["pending_events"]
+    wait_until(lambda: history(first, "u5") == history(second, "u5") == wanted)
+    wait_until(lambda: first.get("/v1/model")["pending_events"] == 1)  # the other worker may answer this
+    assert second.get("/v1/model")["pending_events"] > 1
     second.swap_to(al.load(first.model_file))
-    assert history(second, "u5") == wanted
+    wait_until(lambda: history(second, "u5") == wanted)
+
+
+@pytest.mark.parametrize("padding", [0, limits.SMALL_REQUEST], ids=["small", "large"])
+def test_a_write_is_checked_against_what_other_hosts_have_just_written(
+    model, database, log, tmp_path, padding
+):
+    """This host has no background thread, so only a request can take the other's write in."""
+    model.save(tmp_path / "shop.model")
+    settings = Settings(tmp_path / "shop.model", location_of(database.address), key=None, public_key=None)
+    shared, dispatcher = SharedMemory(settings), Dispatcher()
+    current = CurrentModel([settings.sources[0].load()], settings, shared.metrics, shared.progress)
+    app = App(current, dispatcher, AccessControl(settings, current.token_key, shared.rate_limit))
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
+    body = json.dumps([{"item": f"new-{padding}"}]) + " " * padding
+    with closing(current.events):
+        log.record([Change("item", f"new-{padding}", {})])
+        patch = client.patch("/v1/items", content=body, headers={"Content-Type": "application/json"})
+        assert asyncio.run(patch).json() == {"stored": 1, "added": []}
+        dispatcher.close(PATIENCE)
 
 
 def test_a_list_whose_commit_went_unanswered_counts_once_and_a_refused_one_blocks_no_other(log, monkeypatch):
@@ -179,7 +216,7 @@ def test_a_list_whose_commit_went_unanswered_counts_once_and_a_refused_one_block
 def test_lists_go_on_while_the_database_is_down(model, database, second, log, outage):
     idle, erased = ("u20", "u21") if outage == "killed" else ("u22", "u23")
     sent(second, "PUT", f"/v1/placements/{outage}", EXPERIMENT)
-    eventually(lambda: outage in second.get("/v1/placements"))
+    wait_until(lambda: outage in second.get("/v1/placements"))
     arms = {user: shelf(second, outage, user)["arm"] for user in (f"{outage}-{n}" for n in range(40))}
     person, *others = arms
     alias = next(user for user in others if arms[user] != arms[person])
@@ -187,8 +224,8 @@ def test_lists_go_on_while_the_database_is_down(model, database, second, log, ou
     sent(second, "DELETE", f"/v1/users/{erased}")
     learnt = history(second, idle)
     buy(second, idle, "i10", "i11", "i12", "i13")  # too many to stay in memory
-    eventually(lambda: len(history(second, idle)) == 8 and history(second, erased) == {})
-    eventually(lambda: lists_counted(log, outage) == 40)
+    wait_until(lambda: len(history(second, idle)) == 8 and history(second, erased) == {})
+    wait_until(lambda: lists_counted(log, outage) == 40)
 
     def post(number):
         return second.http.post("/v1/events", json=[{"user": outage, "item": "i1", "id": "once"}]).status_code
@@ -202,35 +239,32 @@ def test_lists_go_on_while_the_database_is_down(model, database, second, log, ou
             for path in ("users/u1/recommendations", "items/i1/similar", "items/i1/audience", "model"):
                 assert second.get(f"/v1/{path}")
             assert set(posts) == {503}
-        eventually(lambda: second.get("/healthz") == {"status": "degraded"})
+        wait_until(lambda: second.get("/healthz") == {"status": "degraded"})
         assert second.metric("event_database_down") == 1
         assert second.http.get("/v1/results").status_code == 503
         model.save(second.model_file)
-        eventually(lambda: "event database" in (second.get("/v1/model")["swap_error"] or ""))
-    eventually(lambda: second.get("/v1/model")["swap_error"] is None)
-    eventually(lambda: post(0) == 200 and second.get("/healthz") == {"status": "ready"})
-    eventually(lambda: history(second, outage) == {"i1": 1} and len(history(second, idle)) == 8)
+        wait_until(lambda: "event database" in (second.get("/v1/model")["swap_error"] or ""))
+    wait_until(lambda: second.get("/v1/model")["swap_error"] is None)
+    wait_until(lambda: post(0) == 200 and second.get("/healthz") == {"status": "ready"})
+    wait_until(lambda: history(second, outage) == {"i1": 1} and len(history(second, idle)) == 8)
     assert second.get("/v1/placements/{}/results", outage)["lists"] == 42
 
 
 def test_a_signal_ends_a_host_whose_database_hangs(database, second):
     """It is the last to use that host."""
     sent(second, "PUT", "/v1/placements/last", {"shelf": "popular"})
-    eventually(lambda: "last" in second.get("/v1/placements"))
+    wait_until(lambda: "last" in second.get("/v1/placements"))
     with database.hanging():
         shelf(second, "last", "u1")
         assert second.stop() == 0
 
 
-def test_the_benchmark_finds_no_event_lost_or_doubled(database, nginx_path, capsys):
+def test_the_benchmark_reports_an_event_that_is_lost_or_doubled(database, log, capsys):
     from benchmarks import hosts
 
-    assert hosts.main(["--quick"]) == 0
-    rows = [
-        line.split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| the log")
-    ]
-    ((_, acknowledged, stored, *_),) = rows
-    assert acknowledged == stored != "0"
+    log.append([Event("buyer", "twice", None, 1.7e9 + step) for step in range(2)], "implicit")
+    assert not hosts.report_events([("buyer", "twice"), ("buyer", "lost")], database.address, [])
+    assert "| the log | 2 | 2 | 1 | 1 |" in capsys.readouterr().out
 
 
 def test_hung_calls_are_ended_even_if_the_check_gets_no_connection_to_hang_on(monkeypatch):
@@ -245,3 +279,14 @@ def test_hung_calls_are_ended_even_if_the_check_gets_no_connection_to_hang_on(mo
     with link.watching():
         assert interrupted.wait(PATIENCE)
     assert link.failure == "it cannot be reached"
+
+
+def test_lists_stop_waiting_while_a_read_hangs_though_the_check_is_answered(monkeypatch):
+    """That is so while a table is locked, as by VACUUM FULL."""
+    monkeypatch.setattr(limits, "DOWN_SECONDS", 0)
+    link, unlocked = RemoteLogLink(None, None), threading.Event()
+    assert link.ask(unlocked.wait) is None
+    monkeypatch.setattr(limits, "DOWN_SECONDS", PATIENCE)
+    assert link.ask(lambda: "asked") is None
+    unlocked.set()
+    wait_until(lambda: link.ask(lambda: "asked"))
