@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from alsoliked.data.interactions import Interactions
+from alsoliked.data.splits.by_last_step import ByNext
 from alsoliked.data.splits.cases import Slice
+from alsoliked.data.splits.latest_visits import LatestVisits
 from alsoliked.data.splits.split import Split, most_slices
 from alsoliked.data.user_blocks import Remembered, UserBlocks
 
@@ -31,6 +33,13 @@ class BlockSlice:
 def slices_over(blocks: UserBlocks, split: Split, lists: int, seed: int) -> list[BlockSlice]:
     """`Split.slices` of all the blocks. Each block holds out its share of the `lists`."""
     most = None if blocks.is_local else most_slices(blocks.n_pairs)
+    if most and isinstance(split, ByNext):  # what to hold out is settled for all the blocks at once
+        if split.visits:
+            visits = LatestVisits.over(blocks, lists, most)
+            return [
+                BlockSlice(split, place, partial(visits.slices, seed)) for place in range(visits.n_groups)
+            ]
+        split = replace(split, sittings=split.goes_by_sittings(blocks))
     of_block = Remembered(partial(_share_of_slices, split, lists, blocks.n_users, seed, most))
     places = blocks.reduced(lambda block, number: [each.place for each in of_block(block, number)], _first)
     return [BlockSlice(split, place, of_block) for place in places]
@@ -44,6 +53,8 @@ def of_one_block(split: Split, slices: list[Slice]) -> list[BlockSlice]:
 def _share_of_slices(
     split: Split, lists: int, n_users: int, seed: int, most: int | None, block: Interactions, _number: int
 ) -> list[Slice]:
+    if not len(block):  # it has only guests, returns or a crawler
+        return []
     return split.slices(block, math.ceil(lists * block.n_users / n_users), seed, most)
 
 

@@ -13,11 +13,12 @@ from alsoliked.data.ordering import counted, event_order, steps_of
 from alsoliked.data.rows import INTEREST
 from alsoliked.data.splits.cases import NEWCOMER_SHARE, Slice, cases_per_step
 from alsoliked.data.splits.folds import Fold, training_side
-from alsoliked.data.splits.split import MOST_SLICES, SLICE_SHARE, EventMasks, Split, most_slices
+from alsoliked.data.splits.latest_visits import LatestVisits
+from alsoliked.data.splits.split import SLICE_SHARE, EventMasks, Split, most_slices
+from alsoliked.data.user_blocks import OneBlock, UserBlocks, added
 from alsoliked.kernels.runtime.jit import Array
 
 _MOST_HELD_STEPS = 32  # of one history, over all slices
-_MOST_EVENTS_IN_HELD_VISIT = 5_000
 _ITEMS_IN_A_VISIT = 10  # at most, for the median visit
 _LONGEST_VISIT = 86_400  # seconds
 _PAUSE = 1800  # seconds without an event, which end a sitting
@@ -36,7 +37,7 @@ class ByNext(Split):
 
     kind = "next"
     sittings: bool = False
-    """What `goes_by_sittings` says of the data that the split was chosen for. Only the wording uses it."""
+    """What `goes_by_sittings` says of the data that the split was chosen for. All its blocks go by that."""
 
     def __str__(self) -> str:
         return _LAST_SITTING if self.sittings else "each user's last interaction or basket"
@@ -65,7 +66,7 @@ class ByNext(Split):
         # Returns have steps here too, so that one which follows the held-out step stays in the future.
         steps, is_event = steps_of(rows, table.ordered), rows.users >= 0
         label = "each user's last step"
-        if self.goes_by_sittings(data):
+        if self.goes_by_sittings(OneBlock(data)):
             steps, label = _sittings(rows.users, rows.times), _LAST_SITTING
         if data.feedback == "implicit":
             is_event &= counted(rows)
@@ -81,28 +82,34 @@ class ByNext(Split):
         return Fold.of(train, test, label, repeats=self.repeats)
 
     def slices(self, data: Interactions, lists: int, seed: int = 0, most: int | None = None) -> list[Slice]:
+        by_sittings = self.goes_by_sittings(OneBlock(data)) if most is None else self.sittings
         random, most = np.random.default_rng(seed), most or most_slices(len(data))
-        events = data.events
-        newcomers = 0.0 if self.visits else NEWCOMER_SHARE  # a visit starts as a newcomer anyway
-        if self.goes_by_sittings(data):
+        if self.visits:
+            groups = LatestVisits.over(OneBlock(data), lists, most).slices(seed, data, 0)
+            return [each for each in groups if len(each.cases)]
+        events, newcomers = data.events, NEWCOMER_SHARE
+        if by_sittings:
             events, newcomers = replace(events, steps=_sittings(events.owners(), events.times)), 0.0
             masks = _last_goals(events, lists, most, random)
         else:
-            masks = (
-                _latest_visits(data, lists, most) if self.visits else _last_steps(data, lists, most, random)
-            )
+            masks = _last_steps(data, lists, most, random)
         slices = (
             Slice(place, in_training, cases_per_step(events, held, newcomers, random))
             for place, (in_training, held) in enumerate(masks)
         )
         return [each for each in slices if len(each.cases) and each.in_training.any()]
 
-    def goes_by_sittings(self, data: Interactions) -> bool:
-        """Whether `data` has interest, and enough of its users come back to reach the goal."""
-        if self.visits or not (data.has_interest and data.is_timed):
+    def goes_by_sittings(self, blocks: UserBlocks) -> bool:
+        """Whether the data has interest, and enough of its users come back to reach the goal."""
+        if self.visits or not (blocks.data.has_interest and blocks.data.is_timed):
             return False
-        later = _sittings(data.events.owners(), data.events.times)[data.events.are_goals()] > 0
-        return bool(np.count_nonzero(later) > _LEAST_LATER_GOALS * len(later))
+
+        def later_and_all_goals(block: Interactions, _number: int) -> tuple[int, int]:
+            later = _sittings(block.events.owners(), block.events.times)[block.events.are_goals()] > 0
+            return int(np.count_nonzero(later)), len(later)
+
+        n_later, n_goals = blocks.reduced(later_and_all_goals, added)
+        return bool(n_later > _LEAST_LATER_GOALS * n_goals)
 
 
 def _sittings(users: Array, times: Array | None) -> Array:
@@ -161,18 +168,3 @@ def _last_steps(data: Interactions, lists: int, n_slices: int, random: np.random
     for group in range(min(groups, n_slices)):
         held = is_late & (group_of == group).repeat(events.lengths)
         yield ~held, held
-
-
-def _latest_visits(data: Interactions, lists: int, n_slices: int) -> EventMasks:
-    """Groups of whole visits, the latest first. The visits that ended before a group are for training."""
-    events = data.events
-    clock = events.times if data.is_timed else events.rows
-    assert clock is not None
-    ended = np.append(-np.inf, np.nan_to_num(clock, nan=-np.inf))[events.indptr[1:]]
-    later_visits = np.argsort(np.argsort(-ended, kind="stable")).repeat(events.lengths)
-    # Each step is a case with all earlier ones as its history, so a robot's endless visit is never held out.
-    is_short = (events.lengths <= _MOST_EVENTS_IN_HELD_VISIT).repeat(events.lengths)
-    wanted = lists / max(1, int(np.count_nonzero(events.starts_step() & (events.steps > 0) & is_short)))
-    size = math.ceil(min(wanted, SLICE_SHARE) * data.n_users)
-    for place in range(min(math.ceil(wanted / SLICE_SHARE), n_slices, MOST_SLICES // 4)):
-        yield later_visits >= (place + 1) * size, (later_visits // size == place) & is_short

@@ -11,6 +11,7 @@ from alsoliked.data.splits.by_time import ByTime, returning_users, with_period
 from alsoliked.data.splits.cold_start import ColdItems, ColdUsers
 from alsoliked.data.splits.replay import Replay, has_fast_turnover, usual_replay
 from alsoliked.data.splits.split import Split
+from alsoliked.data.user_blocks import OneBlock
 from alsoliked.errors import AlsoLikedError, unknown, whole_number
 
 SPLITS: dict[str, type[Split]] = {
@@ -86,7 +87,7 @@ def choose_split(
             split = Replay(period=split.period, n_folds=folds or 1, why=why)
     split.check(data)
     if isinstance(split, ByNext):
-        split = replace(split, sittings=split.goes_by_sittings(data))
+        split = replace(split, sittings=split.goes_by_sittings(OneBlock(data)))
     return replace(split, repeats=include_seen and data.has_repeats and not isinstance(split, AtRandom))
 
 

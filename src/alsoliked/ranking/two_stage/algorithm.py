@@ -163,6 +163,7 @@ class TwoStage(Composite):
     def learn_over(self, blocks: UserBlocks) -> State:
         slices = slices_over(blocks, self.training_split, self.lists, self.seed)
         examples, _ = self.collect_examples(blocks, slices)
+        del slices  # which hold masks and copies of the events
         return self.learn_from(examples, blocks)
 
     def collect_examples(

@@ -99,6 +99,8 @@ class _Source:
     data: Interactions
     events: Events
     split: Split
+    last_row: int
+    """Among visits that are in order, the place of the last row of all the blocks."""
 
     def total(self, per_event: Array | None = None) -> Array:
         return count(self.events.items, self.data.n_items, per_event)
@@ -118,7 +120,7 @@ class _Source:
         if times is not None and self.split.period_seconds is not None:
             return self.data.clock.age(times, np.float32) / np.float32(self.split.period_seconds)  # type: ignore[no-any-return]
         if rows is not None and self.split.visits:
-            return (1 - rows / max(1, rows.max(initial=0))) * _PERIODS_IN_ROWS  # type: ignore[no-any-return]
+            return (1 - rows / max(1, self.last_row)) * _PERIODS_IN_ROWS  # type: ignore[no-any-return]
         return None
 
 
@@ -128,8 +130,13 @@ def item_traits(blocks: UserBlocks, split: Split, *, with_trend: bool) -> dict[s
     A model that follows the live state has no use for the trend as it was at the fit.
     """
 
+    def last_row_of(block: Interactions, _number: int) -> int:
+        return 0 if block.events.rows is None else int(block.events.rows.max(initial=0))
+
+    last_row = blocks.reduced(last_row_of, max) if split.visits else 0
+
     def of_block(block: Interactions, _number: int) -> list[_Sums]:
-        source = _Source(block, block.events, split)
+        source = _Source(block, block.events, split, last_row)
         return [sums for trait in ((*_TRAITS, _trend) if with_trend else _TRAITS) for sums in trait(source)]
 
     found = blocks.reduced(of_block, lambda own, more: [a.merged(b) for a, b in zip(own, more, strict=True)])
