@@ -28,7 +28,10 @@ def at_hand(blocks: UserBlocks, seed: int) -> Interactions:
 
     with task("Sampling users"):
         share = MOST_ROWS / blocks.reduced(lambda block, _: len(block.event_table()), int.__add__)
-        table = reduce(EventTable.followed_by, blocks.gathered(sampled))
+        parts = blocks.gathered(sampled)
+    table = reduce(EventTable.followed_by, parts)
+    if table.ordered:  # the rows keep their places in the input, which `followed_by` would move
+        table.rows.sequence = np.concatenate([part.rows.sequence for part in parts])
     whole = blocks.data
     sample = build_table(table, whole.feedback, scale=whole.scale, catalogue=whole.catalogue)
     return replace(sample, event_kinds=whole.event_kinds)
