@@ -16,10 +16,13 @@ from alsoliked.data.splits import sampling
 from alsoliked.data.splits.block_slices import slices_over
 from alsoliked.data.splits.choosing import SPLITS
 from alsoliked.data.user_blocks import OneBlock
+from alsoliked.model.fitting import Choice
 from alsoliked.ranking.two_stage.first_stage import from_array
 from alsoliked.ranking.two_stage.item_traits import item_traits
 from alsoliked.ranking.two_stage.live_state import learn_activity
 from alsoliked.spark.runtime import lazy_rdd
+from alsoliked.spark.training.fitting import supported
+from alsoliked.tuning.auto import Auto
 from tests.server.conftest import Server
 from tests.spark import plain
 from tests.spark.comparing import assert_same_lists, gathered
@@ -118,6 +121,12 @@ def test_a_sample_has_whole_users_and_a_bounded_size(blocks, whole, monkeypatch)
     assert sample.sort("time").equals(theirs.sort("time"))
 
 
+def test_a_sample_keeps_the_order_of_the_rows_across_blocks():
+    rows = shop(600, 60).drop("time")
+    sample = sampling.at_hand(plain.fit(rows, "popular", ordered=True).dataset, 0)
+    np.testing.assert_array_equal(sample.events.rows, al.read(rows, ordered=True).events.rows)
+
+
 def test_large_results_come_in_parts_and_in_order(blocks, monkeypatch):
     monkeypatch.setattr(lazy_rdd, "_BYTES_AT_ONCE", 100)
     found = blocks.gathered(lambda _, number: range(10 * number, 10 * number + 10))
@@ -188,3 +197,66 @@ def test_auto_chooses_on_a_sample_and_still_predicts_ratings(monkeypatch):
     assert share_in_taste(gathered(model.recommend_all(3))) > 0.9
     predicted = plain.predict(model, rows.select("user", "item").head(50))["prediction"]
     assert (predicted - rows["rating"].head(50)).abs().mean() < 0.25
+
+
+def visits(n=300):
+    """Visits of four clicks, one each hour, whose ids rise with time as they do in most logs."""
+    user, click = np.divmod(np.arange(4 * n), 4)
+    item = np.random.default_rng(0).integers(30, size=4 * n)
+    return pl.DataFrame({"user": user, "item": item, "time": START + 3600.0 * user + 60 * click})
+
+
+@pytest.mark.parametrize("is_timed", [True, False])
+def test_the_latest_visits_are_the_latest_of_all_blocks(is_timed):
+    rows, options = (visits(), {}) if is_timed else (visits().drop("time"), {"ordered": True})
+    blocks, data = plain.fit(rows, "popular", **options).dataset, al.read(rows, **options)
+    split = SPLITS["next"](visits=True, period="1d")
+    for each, expected in zip(slices_over(blocks, split, 200, 0), split.slices(data, 200), strict=True):
+        in_training = blocks.gathered(lambda block, n, each=each: each(block, n).in_training.tolist())
+        assert in_training == expected.in_training.tolist()
+        assert sum(blocks.gathered(lambda block, n, each=each: [len(each(block, n).cases)])) == len(
+            expected.cases
+        )
+    found, expected = (item_traits(each, split, with_trend=True) for each in (blocks, OneBlock(data)))
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, atol=1e-5, err_msg=name)
+
+
+def test_all_blocks_go_by_sittings_or_none_does():
+    """Everyone views an item and buys it a minute later. Only the first block's users do so twice."""
+    user, step = np.divmod(np.arange(240), 4)
+    time = START + 60.0 * step + DAY * ((user < 15) & (step > 1))
+    rows = pl.DataFrame(
+        {"user": user, "item": user % 7 + step // 2, "time": time, "event": ["view", "buy"] * 120}
+    )
+    blocks = plain.fit(rows, "popular").dataset
+    for each in slices_over(blocks, SPLITS["next"](), 100, 0):
+        n_cases = blocks.gathered(lambda block, n, each=each: [len(each(block, n).cases)])
+        assert n_cases[0] and not any(n_cases[1:])
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("split", ["next", "next,visits=true", "last", "time,period=7d"])
+def test_a_block_may_have_no_users(split):
+    rows = shop(600, 60).with_columns(quantity=pl.when(pl.col("user") < 20).then(1).otherwise(-1))
+    model = plain.fit(rows, f"two-stage:candidates=[rp3beta:k=10],lists=30,hidden=16,split={split}", blocks=4)
+    assert model.dataset.block_sizes[-1].users == 0
+    assert from_array(model.item_side.contents.state["features"])
+
+
+def test_a_crawler_keeps_its_history_when_auto_chooses_ials(monkeypatch):
+    monkeypatch.setattr(Auto, "choose", lambda *_: Choice(al.ImplicitALS(factors=4, iterations=1), {}))
+    rows = (
+        shop(600, 60)
+        .drop("time")
+        .vstack(pl.DataFrame({"user": -1, "item": range(5300)}, dict.fromkeys(("user", "item"), pl.Int64)))
+    )
+    model = plain.fit(rows, "auto")
+    assert sum(model.dataset.gathered(lambda block, _: [len(block)])) == rows.n_unique()
+    assert_same_lists(model.recommend_all(3), model.to_local().recommend_all(3, histories=rows), 1e-3)
+
+
+@pytest.mark.parametrize("spec", ["ials+svd", "ials/bayes-mf", "two-stage:candidates=[ials;svd]"])
+def test_a_part_that_spark_cannot_fit_is_refused_before_the_data_is_read(spec):
+    with pytest.raises(al.AlsoLikedError, match=r"(svd|bayes-mf) does not run on Spark"):
+        supported(spec)

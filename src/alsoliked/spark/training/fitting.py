@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from alsoliked.algorithms.algorithm import Algorithm, not_on_spark
+from alsoliked.algorithms.composite import Composite
 from alsoliked.algorithms.shared.alternating_least_squares import Alternating
 from alsoliked.algorithms.shared.hubs import blocks_without_hub_users
 from alsoliked.data.catalogue.item_names import ItemNames
@@ -67,9 +68,16 @@ def fit(
 def supported(algorithm: Spec, seed: int | None = None, split: str | None = None) -> Algorithm | Tuner:
     """Parse the SPEC `algorithm`, with `seed` and `split`. It is an error if it does not run on Spark."""
     chosen = with_training_split(parse_spec(algorithm, seed), split)
-    if isinstance(chosen, Algorithm) and not chosen.runs_on_spark:
-        raise not_on_spark(chosen.name)
+    if isinstance(chosen, Algorithm):
+        _require_on_spark(chosen)
     return chosen
+
+
+def _require_on_spark(algorithm: Algorithm) -> None:
+    if not algorithm.runs_on_spark:
+        raise not_on_spark(algorithm.name)
+    for child in algorithm.child_algorithms if isinstance(algorithm, Composite) else ():
+        _require_on_spark(child)
 
 
 def split_options(options: dict[str, Any]) -> tuple[ReadOptions, dict[str, Any]]:
@@ -122,7 +130,7 @@ def fit_source(
         with _to_fit(algorithm, dataset) as fitted, single_threaded_blas():
             chosen, notes, _ = chosen_for(fitted, algorithm, filters)
             chosen = chosen.resolved_over(fitted)
-            state, with_vectors = train(chosen, fitted)
+            state, with_vectors = train(chosen, fitted, has_everyone=fitted is dataset)
         if chosen.fallback_half_life is not None:
             dataset = _with_totals(dataset, chosen.fallback_half_life)
         if with_vectors is not None:

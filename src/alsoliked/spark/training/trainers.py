@@ -22,10 +22,14 @@ class Trained(NamedTuple):
     """New blocks, if the fit added the users' vectors to them."""
 
 
-def train(algorithm: Algorithm, dataset: Dataset) -> Trained:
-    """Fit the resolved `algorithm` to `dataset`."""
+def train(algorithm: Algorithm, dataset: Dataset, *, has_everyone: bool = True) -> Trained:
+    """Fit the resolved `algorithm` to `dataset`. Only if that `has_everyone` may its blocks be the model's."""
     # `als` and `ials` keep their users' vectors in the blocks, unless a subclass has a fit of its own.
-    if isinstance(algorithm, Alternating) and type(algorithm).learn_over is Alternating.learn_over:
+    if (
+        has_everyone
+        and isinstance(algorithm, Alternating)
+        and type(algorithm).learn_over is Alternating.learn_over
+    ):
         return Trained(*factorised_with_users(dataset, algorithm.objective(dataset)))
     with task("Fitting"):
         state = storable_state(algorithm, algorithm.learn_over(dataset))
