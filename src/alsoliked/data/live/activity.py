@@ -110,6 +110,8 @@ class Activity:
         )
         pairs = data.pairs()
         events = data.events.to_rows() if data.has_repeats else pairs
+        if pairs.times is None:  # a model from Spark holds only the rows of its updates, if any
+            pairs, events = (replace(rows, times=np.full(len(rows), np.nan)) for rows in (pairs, events))
         everything = Changes(pairs, np.ones(len(pairs), np.int8), events, no_rows(), data.n_items)
         return replace(blank.plus(everything, data.clock), owns_sums=False)
 
