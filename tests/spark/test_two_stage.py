@@ -260,3 +260,19 @@ def test_a_crawler_keeps_its_history_when_auto_chooses_ials(monkeypatch):
 def test_a_part_that_spark_cannot_fit_is_refused_before_the_data_is_read(spec):
     with pytest.raises(al.AlsoLikedError, match=r"(svd|bayes-mf) does not run on Spark"):
         supported(spec)
+
+
+def test_an_export_takes_changes_that_bring_no_time(live):
+    exported = live.to_local()
+    expected = activity_of(exported.contents.state, exported.data)
+    forgotten = exported.forget(7)
+    assert_same_counts(activity_of(forgotten.contents.state, forgotten.data), expected)
+    updated = exported.update(pl.DataFrame({"user": 1000, "item": [1, 2]}))
+    assert activity_of(updated.contents.state, updated.data).people.sum() == expected.people.sum() + 2
+    assert updated.recommend(1000, n=1)[0].item in range(20)
+
+
+def test_auto_passes_over_a_first_stage_that_would_be_refused(caplog):
+    model = plain.fit(shop(1500, 90).drop("time"), "auto:effort=0.05", cluster=plain.PlainCluster(150_000))
+    assert not any("two-stage" in row["spec"] for row in model.notes["leaderboard"])
+    assert "two-stage" in caplog.text and "maxBroadcastMB" in caplog.text

@@ -16,10 +16,11 @@ from alsoliked.algorithms.registry import register
 from alsoliked.data.splits.choosing import TRAINING_KINDS
 from alsoliked.data.splits.sampling import at_hand
 from alsoliked.data.user_blocks import UserBlocks
+from alsoliked.errors import AlsoLikedError
 from alsoliked.forks import needs_polars_threads
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.model.fitting import Choice, Tuner
-from alsoliked.progress import notices, task
+from alsoliked.progress import log, notices, task
 from alsoliked.ranking.filters import Filters
 from alsoliked.ranking.two_stage.algorithm import TwoStage
 from alsoliked.tuning.rankers import RankerSearch
@@ -28,6 +29,7 @@ from alsoliked.tuning.second_stage import catalogue_helps
 from alsoliked.tuning.validation import Validation
 
 _FEWEST_PAIRS, _FEWEST_CASES = 200, 30
+_FIRST_STAGE_BYTES = 5_000  # for each item, at most
 _TOO_LITTLE = "There is too little data to compare methods on, so this is item-knn, untuned."
 
 
@@ -55,6 +57,7 @@ class Auto(Tuner):
         (two_stage,) = TwoStage.default_variants(data, self.effort)
         two_stage = two_stage.aimed_at(self.split, filters.include_seen).with_seed(self.seed)
         two_stage = replace(two_stage, attributes=data.user_attributes is not None)
+        with_two_stage = _has_room_for_two_stage(blocks)
         with notices(shown=False):
             with task("Holding data out"):
                 split = two_stage.split_for(data)
@@ -67,7 +70,7 @@ class Auto(Tuner):
             if planned.catalogue and not catalogue_helps(validation, self.seed):
                 planned = replace(two_stage, catalogue=False).with_defaults(blocks, data, split)
             search = RankerSearch(blocks, data, validation, planned, self.effort)
-            board = search.run(filters.include_seen or data.has_interest)
+            board = search.run(filters.include_seen or data.has_interest, with_two_stage=with_two_stage)
             ranker, notes = board.chosen.algorithm, board.to_notes(validation)
             if data.scale:
                 variants = predictor_variants(blocks, data, self.effort, self.seed)
@@ -82,3 +85,13 @@ class Auto(Tuner):
         if state is not None:
             state = joined([state, learnt_state(predictor, data)])
         return Choice(Paired(parts=(ranker, predictor)), notes, state)
+
+
+def _has_room_for_two_stage(blocks: UserBlocks) -> bool:
+    """Whether the blocks can be sent a first stage. Its fit would find that out only much later."""
+    try:
+        blocks.require_room(_FIRST_STAGE_BYTES * blocks.data.n_items, "It", "accept a simpler method")
+    except AlsoLikedError as error:
+        log.warning(f"auto does not try two-stage, which is usually the most accurate. {error}.")
+        return False
+    return True

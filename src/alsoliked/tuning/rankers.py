@@ -48,13 +48,13 @@ class RankerSearch:
         self.examples: TrainingSet | None = None
         """What the second stage was trained on, once it has been tried."""
 
-    def run(self, include_seen: bool) -> Leaderboard:
+    def run(self, include_seen: bool, *, with_two_stage: bool) -> Leaderboard:
         """Run the search. `include_seen` lets in the algorithms that list only seen items."""
         self._measure_defaults(include_seen)
         # The two-stage model's children are tuned first, and the others only if it has no clear lead.
         children = self._two_stage.child_algorithms
         self._tune([each for each in _contenders(self._results) if each.candidate.base in children])
-        second_stage, blend = self._second_stage(), None
+        second_stage, blend = self._second_stage() if with_two_stage else None, None
         if second_stage is None or not leads(
             second_stage.per_user_ndcg, self._results[0].per_user_ndcg, errors=2
         ):

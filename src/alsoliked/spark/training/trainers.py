@@ -23,7 +23,7 @@ class Trained(NamedTuple):
 
 
 def train(algorithm: Algorithm, dataset: Dataset, *, has_everyone: bool = True) -> Trained:
-    """Fit the resolved `algorithm` to `dataset`. Only if that `has_everyone` may its blocks be the model's."""
+    """Fit the resolved `algorithm` to `dataset`. It gives new blocks only if that `has_everyone`."""
     # `als` and `ials` keep their users' vectors in the blocks, unless a subclass has a fit of its own.
     if (
         has_everyone
