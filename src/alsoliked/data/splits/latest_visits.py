@@ -72,7 +72,7 @@ def _ends(data: Interactions) -> Array:
     """The time, or else the row, of each visit's last event."""
     clock = data.events.times if data.is_timed else data.events.rows
     assert clock is not None
-    return np.append(-np.inf, np.nan_to_num(clock, nan=-np.inf))[data.events.indptr[1:]]  # type: ignore[no-any-return]
+    return np.append(-np.inf, np.nan_to_num(clock, nan=-np.inf))[data.events.indptr[1:]]
 
 
 def _is_short(events: Events) -> Array:

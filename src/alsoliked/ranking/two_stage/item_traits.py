@@ -120,7 +120,7 @@ class _Source:
         if times is not None and self.split.period_seconds is not None:
             return self.data.clock.age(times, np.float32) / np.float32(self.split.period_seconds)  # type: ignore[no-any-return]
         if rows is not None and self.split.visits:
-            return (1 - rows / max(1, self.last_row)) * _PERIODS_IN_ROWS  # type: ignore[no-any-return]
+            return (1 - rows / max(1, self.last_row)) * _PERIODS_IN_ROWS
         return None
 
 
