@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -28,10 +28,7 @@ def at_hand(blocks: UserBlocks, seed: int) -> Interactions:
 
     with task("Sampling users"):
         share = MOST_ROWS / blocks.reduced(lambda block, _: len(block.event_table()), int.__add__)
-        parts = blocks.gathered(sampled)
-    table = reduce(EventTable.followed_by, parts)
-    if table.ordered:  # the rows keep their places in the input, which `followed_by` would move
-        table.rows.sequence = np.concatenate([part.rows.sequence for part in parts])
+        table = reduce(partial(EventTable.followed_by, same_input=True), blocks.gathered(sampled))
     whole = blocks.data
     sample = build_table(table, whole.feedback, scale=whole.scale, catalogue=whole.catalogue)
     return replace(sample, event_kinds=whole.event_kinds)
