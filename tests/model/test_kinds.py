@@ -145,7 +145,8 @@ def test_only_the_goal_is_due_or_bought_together():
     assert not model.together("view-only")
 
 
-def test_a_split_holds_out_the_sitting_of_the_last_goal_and_tests_on_the_goal_alone():
+def test_a_split_holds_out_the_sitting_of_the_last_goal_and_tests_on_the_goal_alone(monkeypatch):
+    monkeypatch.undo()  # of `few_slices`, since the only user may fall in any slice
     day_two = [("a", "cart"), ("b", "view"), ("a", "buy")]
     later = [("ann", item, kind, START + DAY + 60 * at) for at, (item, kind) in enumerate(day_two)]
     data = al.read(frame([*of_ann(["view"]), *later, ("ann", "c", "view", START + 2 * DAY)]))
