@@ -53,8 +53,8 @@ configs:
   nginx:
     content: |
       upstream alsoliked {
-          server host1:8000;
-          server host2:8000;
+          server host1:8000 fail_timeout=2s;
+          server host2:8000 fail_timeout=2s;
           keepalive 32;
       }
       server {
