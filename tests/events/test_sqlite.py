@@ -19,7 +19,7 @@ from alsoliked.data.scale import Scale
 from alsoliked.events.log import Event, StorageError
 from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.model.queries import of_question
-from alsoliked.server.following import LogFollower
+from alsoliked.server.event_log.following import LogFollower
 from tests.hangs import HANG_SECONDS
 from tests.reference.shop import history, opened, pending_events, post
 

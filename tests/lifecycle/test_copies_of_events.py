@@ -18,8 +18,8 @@ import alsoliked as al
 from alsoliked.events.log import Event
 from alsoliked.events.sqlite import open_log
 from alsoliked.lifecycle.replacing import update_file
-from alsoliked.server.loaded_model import LoadedModel
-from alsoliked.server.model_source import MAIN, ModelSource, ModelVersion
+from alsoliked.server.models.loaded_model import LoadedModel
+from alsoliked.server.models.model_source import MAIN, ModelSource, ModelVersion
 from alsoliked.server.settings import Settings
 from tests.reference.shop import history, live_history
 

@@ -16,7 +16,7 @@ from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.sqlite import open_log
 from alsoliked.io.attributes.patches import patches_of
 from alsoliked.model.live.state import LiveState
-from alsoliked.server.following import LogFollower
+from alsoliked.server.event_log.following import LogFollower
 
 
 class Shop:

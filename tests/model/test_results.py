@@ -12,7 +12,7 @@ from alsoliked.data.ids import Id, Ids
 from alsoliked.model.public.model import PublicModel
 from alsoliked.model.results.declaring import Result, Shown
 from alsoliked.model.results.table import Lookup, Table
-from alsoliked.server.responses import row_of, rows_of
+from alsoliked.server.schemas.responses import row_of, rows_of
 from tests.reference.tables import catalogue, tastes
 
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 import alsoliked as al
 from alsoliked.cli import run
 from alsoliked.data.item_side import ItemSide
-from alsoliked.server import responses
+from alsoliked.server.schemas import responses
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 import alsoliked as al
-from alsoliked.server.requests import NewEvent
+from alsoliked.server.schemas.requests import NewEvent
 
 
 def scored(entries):

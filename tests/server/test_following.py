@@ -16,15 +16,15 @@ from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.served import ServedList, new_list_id
 from alsoliked.events.sqlite import open_log
 from alsoliked.model.live import recent
-from alsoliked.server import following
-from alsoliked.server.following import LogFollower
-from alsoliked.server.loaded_model import LoadedModel
-from alsoliked.server.log_link import LogLink
-from alsoliked.server.model_source import MAIN, ModelSource, ModelVersion
-from alsoliked.server.reloader import ServedModel
-from alsoliked.server.requests import ListOptions
+from alsoliked.server.event_log import following
+from alsoliked.server.event_log.following import LogFollower
+from alsoliked.server.event_log.log_link import LogLink
+from alsoliked.server.models.loaded_model import LoadedModel
+from alsoliked.server.models.model_source import MAIN, ModelSource, ModelVersion
+from alsoliked.server.models.reloader import ServedModel
 from alsoliked.server.routes.lists import recommend_for_user
 from alsoliked.server.routing import Context
+from alsoliked.server.schemas.requests import ListOptions
 from alsoliked.server.settings import Settings
 from alsoliked.server.transport.dispatcher import Cost, CostlierError
 from tests.reference.news import DAY, HOUR, START, items, live_list, newspaper

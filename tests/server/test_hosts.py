@@ -20,9 +20,9 @@ from alsoliked.events.stores import location_of, open_log
 from alsoliked.server import limits
 from alsoliked.server.access import AccessControl
 from alsoliked.server.app import App
-from alsoliked.server.log_link import RemoteLogLink
-from alsoliked.server.recording import ListRecorder
-from alsoliked.server.reloader import CurrentModel
+from alsoliked.server.event_log.log_link import RemoteLogLink
+from alsoliked.server.event_log.recording import ListRecorder
+from alsoliked.server.models.reloader import CurrentModel
 from alsoliked.server.settings import Settings
 from alsoliked.server.transport.dispatcher import Dispatcher
 from alsoliked.server.workers.shared_memory import SharedMemory
@@ -36,12 +36,12 @@ EXPERIMENT = {"shelf": "popular", "n": 2, "experiment": {"arms": {"a": {}, "b": 
 PATIENT = f"""
 from alsoliked.server.workers import supervisor
 waits = "from alsoliked.server import limits; limits.SILENT_SECONDS = limits.DOWN_SECONDS = {PATIENCE}; "
-waits += "from alsoliked.server import log_link; log_link._FAR_BEHIND = {PATIENCE}; "
+waits += "from alsoliked.server.event_log import log_link; log_link._FAR_BEHIND = {PATIENCE}; "
 supervisor._PROGRAM = waits + supervisor._PROGRAM
 """
 FORGETFUL = """
 from alsoliked.model.live import recent; recent.MOST_IN_MEMORY = 3
-from alsoliked.server import reloader; reloader._LONGEST_RETRY_FOR_THE_LOG = 1
+from alsoliked.server.models import reloader; reloader._LONGEST_RETRY_FOR_THE_LOG = 1
 """
 
 

@@ -18,7 +18,7 @@ from alsoliked.ranking.filter_options import FILTER_OPTIONS
 PRELUDE = """
 from alsoliked.model import queries
 from alsoliked.server.transport.dispatcher import Cost
-from alsoliked.server.requests import UserInPath, Visitor
+from alsoliked.server.schemas.requests import UserInPath, Visitor
 from alsoliked.server.routing import route
 
 @route("POST", "/steps/{id}", Cost.NORMAL)

@@ -13,7 +13,7 @@ from alsoliked.events.pending import Learner, PendingEvents
 from alsoliked.events.sqlite import open_log
 from alsoliked.model.live import recent
 from alsoliked.model.public.live import LivePublic
-from alsoliked.server.following import LogFollower
+from alsoliked.server.event_log.following import LogFollower
 
 KEY, START = "open-sesame-0123456789", 1.7e9
 WEIGHTS = {"view": 0.5, "buy": 4}

@@ -17,13 +17,14 @@ import pytest
 
 import alsoliked as al
 from alsoliked.cli import run
-from alsoliked.server import remote_file, serve
-from alsoliked.server.model_source import MAIN, ModelSource, model_location
+from alsoliked.server import serve
+from alsoliked.server.models import remote_file
+from alsoliked.server.models.model_source import MAIN, ModelSource, model_location
 from tests.server.conftest import Server
 from tests.server.object_store import SECRET_KEY, leave_real_clouds_out
 from tests.server.patience import wait_until
 
-QUICK_CHECKS = "from alsoliked.server import remote_file; remote_file.CHECK_SECONDS = 0.05"
+QUICK_CHECKS = "from alsoliked.server.models import remote_file; remote_file.CHECK_SECONDS = 0.05"
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ from alsoliked.events.log import Event
 from alsoliked.events.sqlite import open_for_reading, open_log
 from alsoliked.files import default_events
 from alsoliked.server import serve
-from alsoliked.server.model_source import checked_paths
-from alsoliked.server.reloader import CurrentModel
+from alsoliked.server.models.model_source import checked_paths
+from alsoliked.server.models.reloader import CurrentModel
 from alsoliked.server.replies import HttpError
 from alsoliked.server.routing import Context
 from alsoliked.server.settings import Settings

@@ -17,8 +17,8 @@ from alsoliked.data.item_side import ItemSide
 from alsoliked.model.public.model import PrivateColumnError, PublicModel
 from alsoliked.server import serve
 from alsoliked.server.access import Access
+from alsoliked.server.models.warming import warm_up_for_the_public
 from alsoliked.server.routing import ROUTES
-from alsoliked.server.warming import warm_up_for_the_public
 from alsoliked.testing.samples import DAY, SAMPLES, START
 from tests.reference.tables import tastes
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import alsoliked as al
-from alsoliked.server import ready_lists
-from alsoliked.server.ready_lists import ReadyLists
+from alsoliked.server.models import ready_lists
+from alsoliked.server.models.ready_lists import ReadyLists
 from tests.reference.tables import catalogue, tastes
 
 FILTERS = [{}, {"include_seen": True}, {"min_ratings": 20}, {"variety": 0.5}, {"explore": 1}]

@@ -13,8 +13,8 @@ import pytest
 
 import alsoliked as al
 from alsoliked.events.log import StorageError
-from alsoliked.server.model_source import MAIN, ModelSource
-from alsoliked.server.reloader import ModelReloader
+from alsoliked.server.models.model_source import MAIN, ModelSource
+from alsoliked.server.models.reloader import ModelReloader
 from benchmarks import serving
 from tests.server.patience import PATIENCE, PATIENT_SERVER
 

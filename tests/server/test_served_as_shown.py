@@ -15,7 +15,7 @@ from alsoliked.events.log import Event
 from alsoliked.events.served import ServedList, new_list_id
 from alsoliked.events.sqlite import open_log
 from alsoliked.model.live import recent
-from alsoliked.server import following
+from alsoliked.server.event_log import following
 from tests.reference.news import HOUR, START, newspaper
 from tests.server.patience import wait_until
 from tests.server.test_following import follower
@@ -188,7 +188,7 @@ def test_click_rates_wait_for_the_next_event_and_leave_strangers_out(store):
 
 
 def test_pages_sink_what_was_ignored_but_reloads_more_entries_and_other_shelves_stay(model, server_for):
-    forgetful = "from alsoliked.server import past_pages; past_pages._MOST_BEGINNINGS = 3"
+    forgetful = "from alsoliked.server.event_log import past_pages; past_pages._MOST_BEGINNINGS = 3"
     with (
         server_for(model, prelude=forgetful) as server,
         closing(open_log(server.events_file, private_like=server.events_file)) as log,

@@ -22,7 +22,7 @@ import pytest
 
 import alsoliked as al
 from alsoliked.server import limits, serve
-from alsoliked.server.reloader import POLL_SECONDS
+from alsoliked.server.models.reloader import POLL_SECONDS
 from alsoliked.server.workers.supervisor import _WorkerProcess
 from tests.server.patience import PATIENCE, wait_until
 

@@ -10,9 +10,9 @@ from alsoliked.model.public.model import PrivateColumnError
 from alsoliked.progress import log
 from alsoliked.server import limits, routes  # noqa: F401 - importing the routes declares them
 from alsoliked.server.access import Access, AccessControl, RequestHeaders
-from alsoliked.server.loaded_model import is_answering
 from alsoliked.server.metrics import NO_ROUTE
-from alsoliked.server.reloader import CurrentModel
+from alsoliked.server.models.loaded_model import is_answering
+from alsoliked.server.models.reloader import CurrentModel
 from alsoliked.server.replies import CLIENT_LEFT, Headers, HttpError, Reply, busy
 from alsoliked.server.routing import Context, Route, find_route, require_affordable
 from alsoliked.server.transport.asgi import Receive, Scope, Send

@@ -4,8 +4,8 @@ from alsoliked.data.event_kinds import EventKinds
 from alsoliked.data.interactions import Interactions
 from alsoliked.server.limits import MAX_PAGE_BATCH
 from alsoliked.server.replies import HttpError
-from alsoliked.server.requests import NewEvent
 from alsoliked.server.routing import Context
+from alsoliked.server.schemas.requests import NewEvent
 
 _FIELDS = ("user", "item", "kind", "list_id")
 _MEANINGS = ("view", "click", "cart", "remove from cart", "shown", "dislike")

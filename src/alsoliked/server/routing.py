@@ -28,11 +28,11 @@ from alsoliked.model.public.histories import as_stranger
 from alsoliked.model.recommender import Recommender
 from alsoliked.server.access import Access
 from alsoliked.server.limits import FEW_EVENTS, MAX_JSON_PARTS
-from alsoliked.server.loaded_model import LoadedModel
-from alsoliked.server.model_source import MAIN
-from alsoliked.server.reloader import CurrentModel
+from alsoliked.server.models.loaded_model import LoadedModel
+from alsoliked.server.models.model_source import MAIN
+from alsoliked.server.models.reloader import CurrentModel
 from alsoliked.server.replies import UNMATCHED_CONDITIONS, HttpError, Reply, json_reply, with_list_header
-from alsoliked.server.requests import Options
+from alsoliked.server.schemas.requests import Options
 from alsoliked.server.transport.dispatcher import Cost, CostlierError
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])

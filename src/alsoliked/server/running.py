@@ -12,8 +12,14 @@ from alsoliked.events.stores import location_of
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import log, shown_by
 from alsoliked.ranking.filters import one_or_many
-from alsoliked.server.model_source import ModelSource, NamedPaths, checked_paths, model_location, usual_events
-from alsoliked.server.reloader import CurrentModel, ModelReloader, polling
+from alsoliked.server.models.model_source import (
+    ModelSource,
+    NamedPaths,
+    checked_paths,
+    model_location,
+    usual_events,
+)
+from alsoliked.server.models.reloader import CurrentModel, ModelReloader, polling
 from alsoliked.server.settings import PUBLIC_KEY_VARIABLE, Settings, origin_of
 from alsoliked.server.transport import listening
 from alsoliked.server.transport.http_server import HttpServer

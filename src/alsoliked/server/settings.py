@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.stores import Location
-from alsoliked.server.model_source import MAIN, ModelLocation, ModelSource
+from alsoliked.server.models.model_source import MAIN, ModelLocation, ModelSource
 from alsoliked.tokens import KEY_VARIABLE
 
 PUBLIC_KEY_VARIABLE = "ALSOLIKED_PUBLIC_KEY"

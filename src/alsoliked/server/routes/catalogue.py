@@ -11,8 +11,8 @@ from alsoliked.errors import AlsoLikedError, NotFoundError
 from alsoliked.events.log import Change
 from alsoliked.io.attributes.patches import patches_of
 from alsoliked.server.limits import MAX_BATCH, MAX_TEXT
-from alsoliked.server.requests import Id, id_in_path
 from alsoliked.server.routing import Context, route
+from alsoliked.server.schemas.requests import Id, id_in_path
 from alsoliked.server.transport.dispatcher import Cost
 
 _LARGEST_NUMBER = 1e38  # a vector's numbers have 32 bits

@@ -9,12 +9,16 @@ from alsoliked.events.log import Event
 from alsoliked.model.history_entries import weight_of_kind
 from alsoliked.placements.results.attribution import keep_earnings_of
 from alsoliked.server.access import Access
-from alsoliked.server.event_database import is_known_elsewhere, left_in_unused_space, tell_the_models_readers
+from alsoliked.server.event_log.event_database import (
+    is_known_elsewhere,
+    left_in_unused_space,
+    tell_the_models_readers,
+)
 from alsoliked.server.limits import MAX_AHEAD, MAX_AMOUNT
 from alsoliked.server.page_events import from_page
-from alsoliked.server.requests import NewEvent, NewEvents, UserInPath
-from alsoliked.server.responses import Erasure, Receipt
 from alsoliked.server.routing import Context, route
+from alsoliked.server.schemas.requests import NewEvent, NewEvents, UserInPath
+from alsoliked.server.schemas.responses import Erasure, Receipt
 from alsoliked.server.transport.dispatcher import Cost
 
 _TICK = 1e-6  # seconds between the events of a batch that have no time, which keeps them in their order

@@ -5,9 +5,9 @@ import numpy as np
 from alsoliked.model.results.records import SIMILAR_ITEMS
 from alsoliked.model.results.table import Row
 from alsoliked.server.access import Access
-from alsoliked.server.requests import ItemFilters, ItemInPath, Search
-from alsoliked.server.responses import Item, rows_of
 from alsoliked.server.routing import Context, route
+from alsoliked.server.schemas.requests import ItemFilters, ItemInPath, Search
+from alsoliked.server.schemas.responses import Item, rows_of
 from alsoliked.server.transport.dispatcher import Cost
 
 

@@ -12,9 +12,9 @@ from alsoliked.model.results.table import Row
 from alsoliked.server.access import Access
 from alsoliked.server.limits import FEW_EVENTS, MAX_REASONS
 from alsoliked.server.replies import HttpError, Reply, json_reply
-from alsoliked.server.requests import ItemInPath, ItemsToRank, ListOptions, UserInPath, Visitor
-from alsoliked.server.responses import row_of, rows_of
 from alsoliked.server.routing import Context, invalid, route
+from alsoliked.server.schemas.requests import ItemInPath, ItemsToRank, ListOptions, UserInPath, Visitor
+from alsoliked.server.schemas.responses import row_of, rows_of
 from alsoliked.server.transport.dispatcher import Cost
 
 _TELL_THE_HISTORY = ("explain", "include_seen", "only")

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from alsoliked.server import metrics, openapi
+from alsoliked.server import metrics
 from alsoliked.server.access import Access
-from alsoliked.server.model_source import MAIN
+from alsoliked.server.models.model_source import MAIN
 from alsoliked.server.replies import Reply
-from alsoliked.server.responses import FurtherModel, Health, ModelStatus
 from alsoliked.server.routing import Context, route
+from alsoliked.server.schemas import openapi
+from alsoliked.server.schemas.responses import FurtherModel, Health, ModelStatus
 from alsoliked.server.transport.dispatcher import Cost
 
 

@@ -12,12 +12,12 @@ from alsoliked.placements.shelves import ShelfSources, Visit
 from alsoliked.placements.showing import Showing, showing_for
 from alsoliked.server.access import Access
 from alsoliked.server.limits import SMALL_N
-from alsoliked.server.model_source import MAIN
-from alsoliked.server.placement_requests import PageRequest
+from alsoliked.server.models.model_source import MAIN
 from alsoliked.server.replies import HttpError
-from alsoliked.server.requests import entries_of
 from alsoliked.server.routes.placements import checked_placement, not_found
 from alsoliked.server.routing import Context, route
+from alsoliked.server.schemas.placement_requests import PageRequest
+from alsoliked.server.schemas.requests import entries_of
 from alsoliked.server.transport.dispatcher import Cost
 
 ShelfAnswer = TypedDict(  # noqa: UP013 (in a class, the key `list` would hide the type of that name)

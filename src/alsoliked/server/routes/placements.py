@@ -9,9 +9,9 @@ from alsoliked.placements.placement import Placement, Settings
 from alsoliked.placements.results.reading import placement_names, results
 from alsoliked.placements.results.records import Results
 from alsoliked.placements.showing import lacking_models
-from alsoliked.server.model_source import MAIN
-from alsoliked.server.placement_requests import Name, PlacementSettings
+from alsoliked.server.models.model_source import MAIN
 from alsoliked.server.routing import Context, route
+from alsoliked.server.schemas.placement_requests import Name, PlacementSettings
 from alsoliked.server.transport.dispatcher import Cost
 
 

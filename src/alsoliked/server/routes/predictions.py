@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from alsoliked.server.requests import Pairs
-from alsoliked.server.responses import Prediction
 from alsoliked.server.routing import Context, route
+from alsoliked.server.schemas.requests import Pairs
+from alsoliked.server.schemas.responses import Prediction
 from alsoliked.server.transport.dispatcher import Cost
 
 

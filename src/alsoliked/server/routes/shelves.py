@@ -6,9 +6,17 @@ from alsoliked.model.results.records import COMPANIONS, PROSPECTS, REMINDERS, TR
 from alsoliked.model.results.table import Row, renumbered
 from alsoliked.server.access import Access
 from alsoliked.server.limits import SMALL_CART
-from alsoliked.server.requests import Conditions, Ids, ItemFilters, ItemInPath, Options, Text, UserInPath
-from alsoliked.server.responses import rows_of
 from alsoliked.server.routing import Context, route
+from alsoliked.server.schemas.requests import (
+    Conditions,
+    Ids,
+    ItemFilters,
+    ItemInPath,
+    Options,
+    Text,
+    UserInPath,
+)
+from alsoliked.server.schemas.responses import rows_of
 from alsoliked.server.transport.dispatcher import Cost
 
 

@@ -11,9 +11,9 @@ from alsoliked.model import queries
 from alsoliked.model.history_entries import HistoryEntry
 from alsoliked.model.results.records import SIMILAR_USERS
 from alsoliked.model.results.table import Row, renumbered
-from alsoliked.server.requests import Page, UserFilters, UserInPath
-from alsoliked.server.responses import Interaction, UserHistory, rows_of
 from alsoliked.server.routing import Context, route
+from alsoliked.server.schemas.requests import Page, UserFilters, UserInPath
+from alsoliked.server.schemas.responses import Interaction, UserHistory, rows_of
 from alsoliked.server.transport.dispatcher import Cost
 
 

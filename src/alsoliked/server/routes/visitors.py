@@ -9,9 +9,9 @@ from alsoliked.events.log import MergeError
 from alsoliked.server.access import Access
 from alsoliked.server.limits import VISITOR_COST
 from alsoliked.server.replies import HttpError
-from alsoliked.server.requests import Id, JsonObject, Text, UserInPath
-from alsoliked.server.responses import Merge, NewVisitor
 from alsoliked.server.routing import Context, route
+from alsoliked.server.schemas.requests import Id, JsonObject, Text, UserInPath
+from alsoliked.server.schemas.responses import Merge, NewVisitor
 from alsoliked.server.transport.dispatcher import Cost
 from alsoliked.tokens import user_of_token, user_token
 

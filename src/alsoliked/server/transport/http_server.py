@@ -18,8 +18,8 @@ from alsoliked.progress import log, shown_by
 from alsoliked.server import limits
 from alsoliked.server.access import AccessControl
 from alsoliked.server.app import App
-from alsoliked.server.loaded_model import is_not_about_a_request
-from alsoliked.server.reloader import CurrentModel, ServedModel
+from alsoliked.server.models.loaded_model import is_not_about_a_request
+from alsoliked.server.models.reloader import CurrentModel, ServedModel
 from alsoliked.server.replies import HttpError
 from alsoliked.server.transport.connections import Connection, OpenConnections
 from alsoliked.server.transport.dispatcher import Cost, Dispatcher

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from typing import IO
 
 from alsoliked.server import metrics, routes  # noqa: F401 - importing the routes declares them
-from alsoliked.server.log_link import HostProgress
+from alsoliked.server.event_log.log_link import HostProgress
 from alsoliked.server.metrics import Metrics
 from alsoliked.server.routing import ROUTES
 from alsoliked.server.settings import Settings

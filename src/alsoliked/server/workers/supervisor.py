@@ -20,8 +20,8 @@ from typing import IO, Any
 from alsoliked.errors import AlsoLikedError
 from alsoliked.progress import log, task
 from alsoliked.server import limits
-from alsoliked.server.model_source import ModelSource
-from alsoliked.server.reloader import POLL_SECONDS, ModelReloader
+from alsoliked.server.models.model_source import ModelSource
+from alsoliked.server.models.reloader import POLL_SECONDS, ModelReloader
 from alsoliked.server.settings import Settings
 from alsoliked.server.workers.shared_memory import SharedMemory
 

@@ -9,9 +9,9 @@ from multiprocessing.reduction import recv_handle
 
 from alsoliked.kernels.runtime.threads import single_threaded_blas
 from alsoliked.progress import log, notices
-from alsoliked.server.loaded_model import is_not_about_a_request
-from alsoliked.server.model_source import ModelSource
-from alsoliked.server.reloader import CurrentModel
+from alsoliked.server.models.loaded_model import is_not_about_a_request
+from alsoliked.server.models.model_source import ModelSource
+from alsoliked.server.models.reloader import CurrentModel
 from alsoliked.server.settings import Settings
 from alsoliked.server.transport import listening
 from alsoliked.server.transport.http_server import HttpServer

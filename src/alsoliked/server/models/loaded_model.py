@@ -16,14 +16,14 @@ from alsoliked.model.live.state import LiveUser
 from alsoliked.model.public.live import LivePublic
 from alsoliked.model.results.cells import echoed_id
 from alsoliked.progress import log, task
-from alsoliked.server.card import card_of
-from alsoliked.server.following import LogFollower
-from alsoliked.server.model_source import MAIN, ModelVersion
-from alsoliked.server.ready_lists import ReadyLists
+from alsoliked.server.event_log.following import LogFollower
+from alsoliked.server.models.card import card_of
+from alsoliked.server.models.model_source import MAIN, ModelVersion
+from alsoliked.server.models.ready_lists import ReadyLists
+from alsoliked.server.models.stale_watch import StaleWatch
+from alsoliked.server.models.warming import longest_quick_history, warm_up, warm_up_for_the_public
 from alsoliked.server.replies import Reply
 from alsoliked.server.settings import Settings
-from alsoliked.server.stale_watch import StaleWatch
-from alsoliked.server.warming import longest_quick_history, warm_up, warm_up_for_the_public
 
 Row = TypeVar("Row")
 

@@ -2,7 +2,7 @@
 
 from alsoliked.model.model import Model, stale_at
 from alsoliked.progress import log
-from alsoliked.server.following import LogFollower
+from alsoliked.server.event_log.following import LogFollower
 
 
 class StaleWatch:

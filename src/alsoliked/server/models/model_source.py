@@ -14,7 +14,7 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.files import default_events, is_url
 from alsoliked.model.model import Model, load_with_checksum
 from alsoliked.ranking.filters import one_or_many
-from alsoliked.server.remote_file import RemoteFile
+from alsoliked.server.models.remote_file import RemoteFile
 
 MAIN = "default"
 """The name of the main model, which answers every request that names no other."""

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from alsoliked.events.log import EventLog, StorageError
 from alsoliked.progress import log
 from alsoliked.server import limits
-from alsoliked.server.following import LogFollower
+from alsoliked.server.event_log.following import LogFollower
 
 Answer = TypeVar("Answer")
 

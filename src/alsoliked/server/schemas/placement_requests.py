@@ -11,8 +11,8 @@ from alsoliked.placements.placement import DEFAULT_LENGTH, Shelf
 from alsoliked.placements.results.records import Metric
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
 from alsoliked.server.limits import MAX_ARMS, MAX_FIELDS, MAX_HISTORY, MAX_N, MAX_SHELVES, SMALL_N
-from alsoliked.server.model_source import NAME, NAME_RULE
-from alsoliked.server.requests import (
+from alsoliked.server.models.model_source import NAME, NAME_RULE
+from alsoliked.server.schemas.requests import (
     History,
     Id,
     IdAsGiven,

@@ -12,7 +12,7 @@ from alsoliked.files import default_events
 from alsoliked.model.loading import erasures_in, known_files
 from alsoliked.permissions import PRIVATE
 from alsoliked.placements.results.attribution import keep_earnings_of
-from alsoliked.server.model_source import ModelVersion
+from alsoliked.server.models.model_source import ModelVersion
 from alsoliked.server.settings import Settings
 
 

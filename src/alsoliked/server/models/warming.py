@@ -13,7 +13,7 @@ from alsoliked.errors import AlsoLikedError
 from alsoliked.model.model import Model
 from alsoliked.model.public.model import PublicModel
 from alsoliked.model.recommender import Recommender
-from alsoliked.server.card import typical_user
+from alsoliked.server.models.card import typical_user
 
 _QUICK = 0.003  # seconds for which one list may hold up other requests
 # A thread's CPU time ignores the load on the machine, but on Windows it moves in steps of 15 ms.

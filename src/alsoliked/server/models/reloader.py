@@ -13,12 +13,12 @@ from pathlib import Path
 from alsoliked.errors import AlsoLikedError
 from alsoliked.events.log import StorageError
 from alsoliked.progress import log
-from alsoliked.server.event_database import adopt_erasures, open_events
-from alsoliked.server.loaded_model import LoadedModel
-from alsoliked.server.log_link import HostProgress, LogLink, RemoteLogLink
+from alsoliked.server.event_log.event_database import adopt_erasures, open_events
+from alsoliked.server.event_log.log_link import HostProgress, LogLink, RemoteLogLink
+from alsoliked.server.event_log.recording import ListRecorder
 from alsoliked.server.metrics import Metrics
-from alsoliked.server.model_source import MAIN, ModelSource, ModelVersion
-from alsoliked.server.recording import ListRecorder
+from alsoliked.server.models.loaded_model import LoadedModel
+from alsoliked.server.models.model_source import MAIN, ModelSource, ModelVersion
 from alsoliked.server.settings import Settings
 
 POLL_SECONDS = 0.25

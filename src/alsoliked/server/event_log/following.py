@@ -19,7 +19,7 @@ from alsoliked.kernels.runtime.jit import Array
 from alsoliked.model.live.state import LiveState, LiveUser
 from alsoliked.model.model import Model
 from alsoliked.placements.stored import StoredPlacement, placements_after
-from alsoliked.server.past_pages import PastPages
+from alsoliked.server.event_log.past_pages import PastPages
 
 _SHOWN_WITHIN = 500_000  # the latest entries of the log, among which a start looks for impressions
 _SERVED_WITHIN = 30_000  # the latest served lists, which a start takes as impressions

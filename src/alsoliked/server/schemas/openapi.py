@@ -12,8 +12,8 @@ from alsoliked import __version__
 from alsoliked.model.results.records import RECOMMENDATIONS
 from alsoliked.server.access import Access
 from alsoliked.server.replies import UNKNOWN_ITEMS, UNMATCHED_CONDITIONS, Reply
-from alsoliked.server.responses import Problem, rows_of
 from alsoliked.server.routing import ROUTES, Route
+from alsoliked.server.schemas.responses import Problem, rows_of
 
 Json = dict[str, Any]
 

@@ -9,8 +9,8 @@ from alsoliked.data.catalogue.column import Column
 from alsoliked.data.item_side import ItemSide
 from alsoliked.model.model import Model
 from alsoliked.ranking.filter_options import FILTER_OPTIONS
-from alsoliked.server.model_source import ModelSource
-from alsoliked.server.responses import Card, RatingScale
+from alsoliked.server.models.model_source import ModelSource
+from alsoliked.server.schemas.responses import Card, RatingScale
 
 _MOST_FACETS = 4
 _MOST_CHOICES = 300
