@@ -6,7 +6,7 @@ A job takes a `Shop` and an `Ask`, prepares what it needs, and returns the funct
 import shutil
 import time
 from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import closing, redirect_stderr, redirect_stdout
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -18,6 +18,8 @@ import polars as pl
 import alsoliked as al
 from alsoliked import cli
 from alsoliked.algorithms.algorithm import algorithm_classes
+from alsoliked.events.sqlite import open_log
+from benchmarks import results
 from benchmarks.shop import served
 
 
@@ -252,6 +254,14 @@ def _restoring(shop, ask):
     return ["restore", backup, "-o", shop.folder / f"restored-{ask.pending}.db"]
 
 
+def _results(shop, ask):
+    if not (path := shop.folder / f"served-{ask.pending}.db").exists():
+        with closing(open_log(path, private_like=shop.model_file)) as log:
+            results.fill(log, ask.pending)
+    return ["results", path, "--model", shop.model_file]
+
+
+command("results", ("pending",), _results)
 command("rollback", ("users and items",), _rolling_back)
 command("restore", ("pending",), _restoring)
 

@@ -4,6 +4,7 @@ A table of them has only users, items and times, with ids of its own. It is sort
 user, item and time once. It is never empty: None stands for no impressions.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -17,6 +18,10 @@ from alsoliked.data.rows import Rows, sort_rows
 
 MOST_IMPRESSIONS = 20_000_000
 """Only the latest this many are kept. Each takes 16 bytes."""
+MOST_SHOWN = 500
+"""How many of a user's latest impressions count."""
+CLICKED = math.inf
+"""The value that marks an impression as a click on a list, for a model that takes no clicks as events."""
 
 _LEAST_COVERED = 1 / 3  # of the interactions, for impressions to be learnt from
 _DAY = 86_400

@@ -14,8 +14,8 @@ import numpy as np
 
 from alsoliked import progress
 from alsoliked.data.event_kinds import LIGHTEST_FIRST, EventKinds
+from alsoliked.data.impressions import CLICKED, MOST_SHOWN
 from alsoliked.data.interactions import Feedback, Interactions
-from alsoliked.data.live.impressions import CLICKED, MOST_SHOWN
 from alsoliked.data.origin.ledger import EventLedger
 from alsoliked.data.scale import Scale
 from alsoliked.events.log import Change, Event, EventLog

@@ -10,8 +10,9 @@ from alsoliked.data.deduplication.posts import without_exported_posts
 from alsoliked.data.effects import effects_of
 from alsoliked.data.histories import Histories
 from alsoliked.data.ids import no_ids
+from alsoliked.data.impressions import MOST_SHOWN
 from alsoliked.data.interactions import Interactions
-from alsoliked.data.live.impressions import MOST_SHOWN, judged
+from alsoliked.data.live.impressions import judged
 from alsoliked.data.live.now import Now
 from alsoliked.data.rows import POSTED, Rows
 from alsoliked.kernels.runtime.jit import Array

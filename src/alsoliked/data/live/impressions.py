@@ -1,6 +1,5 @@
 """What a user was shown, and which of that they ignored."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,11 +11,6 @@ from alsoliked.kernels.indptr import pair_keys
 from alsoliked.kernels.runtime.jit import Array
 from alsoliked.kernels.sparse import Sparse
 
-MOST_SHOWN = 500
-"""How many of a user's latest impressions count."""
-
-CLICKED = math.inf
-"""The value that marks an impression as a click on a list, for a model that takes no clicks as events."""
 TO_DECIDE = 300
 """The seconds for which a user may look at a page, or reload it, before they have ignored it."""
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from alsoliked.data.events import changes
 from alsoliked.data.histories import Histories
+from alsoliked.data.impressions import MOST_SHOWN
 from alsoliked.data.interactions import Interactions
 from alsoliked.data.live.changes import Changes, no_rows
-from alsoliked.data.live.impressions import MOST_SHOWN, judged
+from alsoliked.data.live.impressions import judged
 from alsoliked.data.live.now import LiveCount, Now
 from alsoliked.data.ordering import sort_order
 from alsoliked.data.rows import Rows

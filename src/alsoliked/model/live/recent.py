@@ -4,7 +4,7 @@ from collections import OrderedDict
 from operator import attrgetter
 from typing import NamedTuple
 
-from alsoliked.data.live.impressions import CLICKED, MOST_SHOWN
+from alsoliked.data.impressions import CLICKED, MOST_SHOWN
 from alsoliked.model.history_entries import HistoryEntry
 
 MOST_PENDING = 10_000
