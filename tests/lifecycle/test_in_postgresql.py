@@ -2,7 +2,9 @@
 
 import shutil
 import socket
+import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
@@ -18,7 +20,7 @@ from alsoliked.events import stores
 from alsoliked.events.log import Change, Event
 from alsoliked.events.served import ServedList
 from alsoliked.events.sql_log import SqlLog
-from alsoliked.events.stores import location_of, open_for_reading, open_log, remembered
+from alsoliked.events.stores import is_event_database, location_of, open_for_reading, open_log, remembered
 from alsoliked.model.model import load_as_saved
 from tests.hangs import HANG_SECONDS
 from tests.io.servers import PASSWORD, connect, own_schema, postgresql_port, refusal  # noqa: F401 - fixtures
@@ -260,13 +262,26 @@ def test_opening_serving_or_replacing_a_model_connects_to_no_address_in_it(event
     "setting", ["passfile", "sslcert", "sslkey", "sslcrl", "sslcrldir", "sslkeylogfile", "conninfo"]
 )
 def test_a_remembered_address_names_no_file(setting):
-    assert remembered(f"postgresql://db/shop?{setting}=x&sslmode=require").settings == {"sslmode": "require"}
+    settings = remembered(f"postgresql://db/shop?{setting}=x&sslmode=require").settings
+    assert setting not in settings and settings["sslmode"] == "require"
 
 
 def test_a_remembered_address_still_has_the_certificate_checked():
-    assert remembered("postgresql://db/shop?sslrootcert=x&sslmode=require").settings == {
-        "sslmode": "verify-ca"
-    }
+    settings = remembered("postgresql://db/shop?sslrootcert=x&sslmode=require").settings
+    assert "sslrootcert" not in settings and settings["sslmode"] == "verify-ca"
+
+
+def test_a_remembered_server_that_asks_for_the_plain_password_does_not_get_it(monkeypatch):
+    monkeypatch.setenv("ALSOLIKED_DB_PASSWORD", "the-secret")
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
+        settings = "sslmode=disable&gssencmode=disable&require_auth=password"
+        location = remembered(f"postgresql://shop@127.0.0.1:{listener.getsockname()[1]}/shop?{settings}")
+        opening = threads.submit(is_event_database, location)
+        with listener.accept()[0] as client:
+            client.recv(1000)
+            client.sendall(b"R" + struct.pack("!ii", 8, 3))  # AuthenticationCleartextPassword
+            assert b"the-secret" not in client.recv(1000)
+        assert "authentication method" in str(opening.exception())
 
 
 def test_no_address_can_have_a_file_written():

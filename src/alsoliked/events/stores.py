@@ -45,8 +45,9 @@ def location_of(given: Named) -> Location:
 
 
 def remembered(text: str) -> Location:
-    """The location that a model has remembered. It may be a stranger's, so its settings name no local file.
+    """The location that a model has remembered. It may be a stranger's.
 
+    So its settings name no local file, and its server must not ask for the password itself.
     An address that this process has opened already is used as it was then, password and all.
     """
     if isinstance(location := location_of(text), Path):
@@ -55,6 +56,8 @@ def remembered(text: str) -> Location:
     if "sslrootcert" in location.settings and settings.get("sslmode") != "verify-full":
         # The server's certificate must still be checked, now against the authority that libpq finds.
         settings["sslmode"] = "verify-ca" if "sslmode" in settings else "verify-full"
+    if settings.get("require_auth") != "scram-sha-256":
+        settings["require_auth"] = "!password"
     return _opened.get(str(location)) or replace(location, settings=settings)
 
 
