@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -54,6 +55,9 @@ class Event(NamedTuple):
     number: int = 0
     """Its place in this log. It rises with each event that is stored, and is never used again."""
 
+
+event_of = partial(tuple.__new__, Event)
+"""Makes an `Event` of all its fields, several times as fast as a named tuple's own constructor."""
 
 EVENT_TABLE = pl.Schema(
     {"user": pl.String, "item": pl.String, "kind": pl.String, "basket": pl.String}

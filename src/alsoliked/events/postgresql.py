@@ -259,7 +259,7 @@ def open_for_reading(address: Address) -> Iterator[PostgresLog]:
             yield PostgresLog(address, connection)
 
 
-def has_log(address: Address) -> bool:
+def is_event_database(address: Address) -> bool:
     """Whether the database holds an event log."""
     with _connected(address) as connection:
         return _has_tables(connection)

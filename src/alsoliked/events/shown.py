@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from alsoliked.events.log import Event
+from alsoliked.events.log import Event, event_of
 from alsoliked.events.served import ServedList
 
 SHOWN = "shown"
@@ -16,8 +16,7 @@ def as_shown_events(lists: Iterable[ServedList]) -> list[Event]:
     for each in lists:
         if each.user is not None:
             _, _, *others = Event(each.user, "", None, each.time, kind=SHOWN, received=each.time)
-            # Several times as fast as a named tuple's own constructor.
-            events += [tuple.__new__(Event, (each.user, item, *others)) for item in each.items]
+            events += [event_of((each.user, item, *others)) for item in each.items]
     return events
 
 

@@ -6,7 +6,6 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
 from itertools import chain, count
 
 import numpy as np
@@ -26,6 +25,7 @@ from alsoliked.events.log import (
     Erased,
     Event,
     EventLog,
+    event_of,
     keys_for,
     merges_erased_user,
     none_after,
@@ -47,7 +47,6 @@ _COPIED = {
     "deleted_events": "key",
     **SERVED_COLUMNS,
 }
-_new_event = partial(tuple.__new__, Event)  # several times as fast as a named tuple's own constructor
 
 
 class SqlLog(EventLog, Database):
@@ -100,7 +99,7 @@ class SqlLog(EventLog, Database):
         of_users, chosen = self.one_of('"user"', users)
         query = f"SELECT {_COLUMNS} FROM events WHERE {of_users} AND number > ? ORDER BY number"
         for rows in self.batches(query, [*chosen, after]):
-            yield list(map(_new_event, rows))
+            yield list(map(event_of, rows))
 
     def table(self, is_wanted: Callable[[str], bool], users: Sequence[str] | None = None) -> pl.DataFrame:
         of_users, chosen = self.one_of('"user"', users)

@@ -99,9 +99,7 @@ def open_for_reading(location: Location) -> Iterator["SqlLog"]:
 
 def is_event_database(location: Location) -> bool:
     """Whether there is an event log at `location`, and not nothing or something else."""
-    if isinstance(location, Path):
-        return bool(_store(location).is_event_database(location))
-    return bool(_store(location).has_log(location))
+    return bool(_store(location).is_event_database(location))
 
 
 def exists(location: Location) -> bool:

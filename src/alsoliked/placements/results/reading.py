@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -20,7 +20,7 @@ from alsoliked.placements.results.outcomes import first_entries, results_of
 from alsoliked.placements.results.records import ExperimentResults, Results, Totals
 from alsoliked.placements.results.sales import sales
 from alsoliked.placements.results.totals import Traffic
-from alsoliked.placements.stored import placements_after
+from alsoliked.placements.stored import StoredPlacement, placements_after
 from alsoliked.progress import log as messages
 from alsoliked.progress import task
 
@@ -42,21 +42,25 @@ def read_results(
         model: The model whose exports' purchases count. By default, the one last served with the database.
     """
     with open_for_reading(location_of(events)) as log:
-        names = placement_names(log) if placement is None else [placement]
+        names = None if placement is None else [placement]
         return results(log, _last_served(log) if model is None else load(model, mmap=True), names)
 
 
 def placement_names(log: EventLog) -> list[str]:
     """The placements that exist, or have been served."""
+    return _names(log, placements_after({}, log.changes("placement")))
+
+
+def _names(log: EventLog, stored: Mapping[str, StoredPlacement]) -> list[str]:
+    existing = {name for name, each in stored.items() if each.settings is not None}
+    return sorted(existing.union(log.served.placements()))
+
+
+def results(log: EventLog, model: Recommender | None, names: Sequence[str] | None) -> dict[str, Results]:
+    """The results of the placements with these `names`, or of all. Purchases come from `log` and `model`."""
     stored = placements_after({}, log.changes("placement"))
-    return sorted(
-        {name for name, each in stored.items() if each.settings is not None} | {*log.served.placements()}
-    )
-
-
-def results(log: EventLog, model: Recommender | None, names: Sequence[str]) -> dict[str, Results]:
-    """The results of the placements with these `names`. Purchases come from `log` and from `model`."""
-    known, stored = placement_names(log), placements_after({}, log.changes("placement"))
+    known = _names(log, stored)
+    names = known if names is None else names
     if wrong := [name for name in names if name not in known]:
         raise NotFoundError(unknown("placement", wrong[0], known).template)
     with task("Working out the results"):
